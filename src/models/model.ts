@@ -1,0 +1,51 @@
+import type { ProgressListener } from '../core/progress.js';
+
+/** One message of a prompt. */
+export interface Message {
+  role: 'system' | 'user' | 'assistant';
+  content: string;
+}
+
+/** Tokens spent. They are estimated when a model does not report them. */
+export interface Usage {
+  inputTokens: number;
+  outputTokens: number;
+  totalTokens: number;
+}
+
+/** One call to a model. */
+export interface ModelRequest {
+  messages: readonly Message[];
+  signal: AbortSignal;
+  /** Receives the reply as it is written. Reasoning is left out. */
+  onText(text: string): void;
+  /** A failed attempt is being made again, so the text received so far is void. */
+  onRetry?(): void;
+}
+
+/** What a model wrote. */
+export interface Reply {
+  text: string;
+  /** `length`: the token limit cut it. `filtered`: the provider withheld some or all of it. */
+  finish: 'complete' | 'length' | 'filtered';
+  usage: Usage;
+}
+
+/** What the agent needs of a model, wherever it runs. */
+export interface Model {
+  readonly name: string;
+  /** A small model copies worked examples better than it follows rules, so it gets more of them. */
+  readonly small: boolean;
+  /**
+   * Rejects with the signal's reason when aborted, and otherwise with a `CodewrightError`:
+   * its code is `model-context` when the messages are too long for the model.
+   */
+  reply(request: ModelRequest): Promise<Reply>;
+  /** Frees what the model holds. Closing twice is fine. */
+  close(): Promise<void>;
+}
+
+/** What every kind of model is given when it is opened. */
+export interface ModelContext {
+  onProgress: ProgressListener;
+}
