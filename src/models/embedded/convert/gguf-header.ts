@@ -1,0 +1,97 @@
+import { Q8_BLOCK } from './quantise.js';
+import { weightsIn } from './safetensors.js';
+
+/** A value of a GGUF file's metadata, tagged with the type that llama.cpp expects of its key. */
+export type MetadataValue =
+  | { type: 'uint32' | 'float32'; value: number }
+  | { type: 'bool'; value: boolean }
+  | { type: 'string'; value: string }
+  | { type: 'int32[]'; value: number[] }
+  | { type: 'string[]'; value: string[] };
+
+/** A GGUF file's metadata, by key. */
+export type Metadata = Record<string, MetadataValue>;
+
+/** A tensor of a GGUF file. The shape is outermost first, as in safetensors. */
+export interface GgufTensor {
+  name: string;
+  shape: number[];
+  encoding: keyof typeof ENCODING_IDS;
+}
+
+const VERSION = 3;
+const ALIGNMENT = 32;
+const ENCODING_IDS = { F32: 0, Q8_0: 8 };
+const TYPE_IDS = { uint32: 4, int32: 5, float32: 6, bool: 7, string: 8, array: 9 };
+
+/** All that precedes the tensors' data, which must follow in the same order, each one padded. */
+export function encodeHeader(metadata: Metadata, tensors: readonly GgufTensor[]): Buffer {
+  const entries = Object.entries(metadata);
+  const parts: Buffer[] = [
+    Buffer.from('GGUF'),
+    uint32(VERSION),
+    uint64(tensors.length),
+    uint64(entries.length),
+  ];
+  for (const [key, value] of entries) parts.push(string(key), ...encodeValue(value));
+
+  let offset = 0;
+  for (const tensor of tensors) {
+    const { name, shape, encoding } = tensor;
+    parts.push(string(name), uint32(shape.length), ...shape.toReversed().map(uint64));
+    parts.push(uint32(ENCODING_IDS[encoding]), uint64(offset));
+    offset += sizeOf(tensor) + paddingAfter(sizeOf(tensor)).length;
+  }
+
+  const header = Buffer.concat(parts);
+  return Buffer.concat([header, paddingAfter(header.length)]);
+}
+
+/** The size in bytes of a tensor's data, without padding. */
+export function sizeOf({ shape, encoding }: GgufTensor): number {
+  const weights = weightsIn(shape);
+  return encoding === 'F32' ? weights * 4 : (weights / Q8_BLOCK.weights) * Q8_BLOCK.bytes;
+}
+
+/** The zeros that follow a section of this size. */
+export function paddingAfter(sizeBytes: number): Buffer {
+  return Buffer.alloc((ALIGNMENT - (sizeBytes % ALIGNMENT)) % ALIGNMENT);
+}
+
+function encodeValue({ type, value }: MetadataValue): Buffer[] {
+  switch (type) {
+    case 'uint32':
+      return [uint32(TYPE_IDS.uint32), uint32(value)];
+    case 'float32':
+      return [uint32(TYPE_IDS.float32), Buffer.from(Float32Array.of(value).buffer)];
+    case 'bool':
+      return [uint32(TYPE_IDS.bool), Buffer.of(Number(value))];
+    case 'string':
+      return [uint32(TYPE_IDS.string), string(value)];
+    case 'int32[]':
+      return array(TYPE_IDS.int32, value.length, Buffer.from(Int32Array.from(value).buffer));
+    case 'string[]':
+      return array(TYPE_IDS.string, value.length, Buffer.concat(value.map(string)));
+  }
+}
+
+function array(itemTypeId: number, length: number, items: Buffer): Buffer[] {
+  return [uint32(TYPE_IDS.array), uint32(itemTypeId), uint64(length), items];
+}
+
+function string(value: string): Buffer {
+  const bytes = Buffer.from(value);
+  return Buffer.concat([uint64(bytes.length), bytes]);
+}
+
+function uint32(value: number): Buffer {
+  const bytes = Buffer.alloc(4);
+  bytes.writeUInt32LE(value);
+  return bytes;
+}
+
+function uint64(value: number): Buffer {
+  const bytes = Buffer.alloc(8);
+  bytes.writeBigUInt64LE(BigInt(value));
+  return bytes;
+}

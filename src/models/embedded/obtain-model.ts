@@ -1,0 +1,118 @@
+import { createHash } from 'node:crypto';
+import { existsSync } from 'node:fs';
+import { readdir, stat } from 'node:fs/promises';
+import { basename, join } from 'node:path';
+import { CodewrightError, messageOf } from '../../core/errors.js';
+import { writeToCache } from './cache-lock.js';
+import { CONVERTED_FILE, convertToGguf, isCheckpointFile } from './convert/convert-to-gguf.js';
+import { chooseGguf } from './gguf-choice.js';
+import { fetchModel } from './hub/fetch-model.js';
+import type { Job } from './job.js';
+import { cachePath, findCachedDefault } from './model-cache.js';
+import { DEFAULT_MODELS, HOW_TO_NAME_A_MODEL, nameOf, parseSource } from './model-source.js';
+
+/** A GGUF file on this machine, and the name of the model in it. */
+export interface ModelFile {
+  name: string;
+  path: string;
+}
+
+interface Failure {
+  name: string;
+  cause: unknown;
+}
+
+/** Finds, downloads or converts a model. If it can't, the error is `model-unavailable`. */
+export async function obtainModel(name: string | undefined, job: Job): Promise<ModelFile> {
+  if (name === undefined) return (await cachedDefault(job)) ?? (await fetchDefault(job));
+
+  try {
+    const source = parseSource(name);
+    const path =
+      'path' in source ? await fromDisk(source.path, job) : await fetchModel(source, job);
+    return { name, path };
+  } catch (cause) {
+    job.signal.throwIfAborted();
+    throw unavailable([{ name, cause }]);
+  }
+}
+
+async function cachedDefault({ onProgress }: Job): Promise<ModelFile | undefined> {
+  const cached = await findCachedDefault();
+  if (!cached) return undefined;
+
+  const [preferred] = DEFAULT_MODELS;
+  if (cached.source !== preferred) {
+    const message =
+      `Using the fallback model ${cached.source.repo}, which is already downloaded. ` +
+      `To get the default, run once with --model local/${preferred.repo}.`;
+    onProgress({ type: 'notice', message });
+  }
+  return { name: nameOf(cached.source), path: cached.path };
+}
+
+async function fetchDefault(job: Job): Promise<ModelFile> {
+  const failures: Failure[] = [];
+
+  for (const source of DEFAULT_MODELS) {
+    const previous = failures.at(-1);
+    if (previous) {
+      const message = `Can't get ${describe(previous)} Falling back to ${source.repo}.`;
+      job.onProgress({ type: 'notice', message });
+    }
+
+    try {
+      return { name: nameOf(source), path: await fetchModel(source, job) };
+    } catch (cause) {
+      job.signal.throwIfAborted();
+      failures.push({ name: source.repo, cause });
+      // The next model would go to the same disk.
+      if (cause instanceof CodewrightError && cause.code === 'file-error') break;
+    }
+  }
+  throw unavailable(failures);
+}
+
+async function fromDisk(path: string, job: Job): Promise<string> {
+  if (!existsSync(path)) throw new Error(`There is no file or folder at ${path}.`);
+  if (!(await stat(path)).isDirectory()) return path;
+
+  const names = (await readdir(path)).sort();
+  const gguf = chooseGguf(names);
+  if (gguf) return join(path, gguf);
+
+  const inputs = names.filter(isCheckpointFile).map((name) => join(path, name));
+  if (inputs.length === 0) throw new Error(`${path} holds no GGUF file and no safetensors model.`);
+
+  // No owner on the hub starts with an underscore.
+  const folder = cachePath('_converted', `${basename(path)}-${await fingerprintOf(inputs)}`);
+  const target = join(folder, CONVERTED_FILE);
+  if (existsSync(target)) return target;
+
+  await writeToCache(folder, job, async (lockedJob) => {
+    if (!existsSync(target)) await convertToGguf(path, target, lockedJob);
+  });
+  return target;
+}
+
+/** Changes whenever one of the files does, without reading gigabytes to find out. */
+async function fingerprintOf(paths: string[]): Promise<string> {
+  const hash = createHash('sha256');
+  for (const path of paths) {
+    const { size, mtimeMs } = await stat(path);
+    hash.update(JSON.stringify([path, size, mtimeMs]));
+  }
+  return hash.digest('hex').slice(0, 12);
+}
+
+function unavailable(failures: Failure[]): CodewrightError {
+  const lines = failures.map((failure) => `  ${describe(failure)}`);
+  const message = ["The embedded model can't be had.", ...lines, HOW_TO_NAME_A_MODEL].join('\n');
+  const causes = failures.map(({ cause }) => cause);
+  const cause = causes.length === 1 ? causes[0] : new AggregateError(causes);
+  return new CodewrightError('model-unavailable', message, { cause });
+}
+
+function describe({ name, cause }: Failure): string {
+  return `${name}: ${messageOf(cause)}`;
+}

@@ -1,0 +1,57 @@
+import type { Llama } from 'node-llama-cpp';
+import { CodewrightError, messageOf } from '../../../core/errors.js';
+import { importOptional } from '../../../core/optional-import.js';
+import { usableCpus } from './usable-cpus.js';
+
+const PACKAGE = 'node-llama-cpp@3.21.1';
+const OTHERWISE = 'Or name a hosted model with --model or CODEWRIGHT_MODEL, such as openai/<name>.';
+
+/** llama.cpp, ready to load models. */
+export interface Runtime {
+  library: typeof import('node-llama-cpp');
+  llama: Llama;
+  /** Each receives llama.cpp's errors. It gives the reason for a failure only in its log. */
+  errorListeners: Set<(message: string) => void>;
+}
+
+let starting: Promise<Runtime> | undefined;
+
+/** Starts llama.cpp from a prebuilt binary. Its state is global, so a process has only one. */
+export function startRuntime(): Promise<Runtime> {
+  starting ??= start().catch((error: unknown) => {
+    starting = undefined;
+    throw error;
+  });
+  return starting;
+}
+
+async function start(): Promise<Runtime> {
+  const library = await importOptional(() => import('node-llama-cpp'), {
+    install: PACKAGE,
+    neededBy: 'The embedded model',
+    otherwise: OTHERWISE,
+  });
+
+  const errorListeners: Runtime['errorListeners'] = new Set();
+  const llama = await library
+    .getLlama({
+      build: 'never',
+      skipDownload: true,
+      progressLogs: false,
+      logLevel: library.LlamaLogLevel.error,
+      logger: (_level, message) => {
+        for (const listener of errorListeners) listener(message);
+      },
+    })
+    .catch((cause: unknown) => {
+      const message =
+        `${PACKAGE} has no prebuilt binary that runs on ${process.platform}-${process.arch} ` +
+        `(${messageOf(cause)}). Install it again with its optional dependencies. ${OTHERWISE}`;
+      throw new CodewrightError('missing-dependency', message, { cause });
+    });
+
+  // The library's default is at least four threads. They spin while they wait for each other, so
+  // having more of them than cores is ruinous.
+  llama.maxThreads = Math.min(llama.cpuMathCores, await usableCpus());
+  return { library, llama, errorListeners };
+}
