@@ -1,0 +1,61 @@
+import type { Language } from '../core/language.js';
+import { announcedOutput, beginsObservation } from './markers.js';
+import { type Part, splitReply } from './split-reply.js';
+
+/** A piece of code to run. */
+export interface CodeBlock {
+  language: Language;
+  code: string;
+}
+
+/**
+ * The blocks to run in a model's reply, in order: Markdown fences and `<code>` tags, untagged ones
+ * being Python. Drafts inside `<think>` are left out, and so is all that follows a result that
+ * the model made up. The time taken is linear in the reply's length.
+ */
+export function extractCode(reply: string): CodeBlock[] {
+  return readAction(reply).blocks;
+}
+
+/** The reply without its reasoning, trimmed. It is empty if the model did nothing but reason. */
+export function proseOf(reply: string): string {
+  return textOf(splitReply(reply));
+}
+
+/** The reply as the history should keep it: without reasoning, and cut before a made-up result. */
+export function actionOf(reply: string): string {
+  return textOf(readAction(reply).parts);
+}
+
+function readAction(reply: string): { parts: Part[]; blocks: CodeBlock[] } {
+  const parts = splitReply(reply);
+  const blocks: CodeBlock[] = [];
+  const cutAt = (index: number) => ({ parts: parts.slice(0, index), blocks });
+  let label = { index: 0, text: '' };
+
+  for (const [index, part] of parts.entries()) {
+    // Until there is code, nothing can be its result: the model is only recalling an earlier one.
+    const hasCode = blocks.length > 0;
+
+    if (part.type === 'prose') {
+      if (hasCode && beginsObservation(part.text)) return cutAt(index);
+      if (part.text.trim() !== '') label = { index, text: part.text };
+      continue;
+    }
+
+    const { tag, language, code, text } = part;
+    const isUntaggedFence = tag === '' && !text.trimStart().startsWith('<');
+    const output = isUntaggedFence ? announcedOutput(label.text) : undefined;
+    if (hasCode && output === 'gave') return cutAt(label.index);
+    if (language && code && !output) blocks.push({ language, code });
+    label = { index, text: '' };
+  }
+  return { parts, blocks };
+}
+
+function textOf(parts: readonly Part[]): string {
+  return parts
+    .map((part) => part.text)
+    .join('')
+    .trim();
+}

@@ -1,0 +1,101 @@
+import { z } from 'zod';
+import { type ErrorCode, messageOf, systemCodeOf } from '../core/errors.js';
+import type { CallFailure } from './stream-parts.js';
+
+/** What a failed call means. Only `model-unavailable` is worth another attempt. */
+export interface Diagnosis {
+  code: Extract<ErrorCode, `model-${string}`>;
+  /** The provider's own words. */
+  message: string;
+  status: number | undefined;
+  /** How long the provider asked to be left alone. */
+  retryAfterMs: number | undefined;
+}
+
+const lenient = <Schema extends z.ZodType>(schema: Schema) => schema.optional().catch(undefined);
+
+/** The fields of the AI SDK's `APICallError`, and of the errors that servers put in a stream. */
+const errorSchema = z
+  .object({
+    statusCode: lenient(z.number()),
+    responseHeaders: lenient(z.record(z.string(), z.string())),
+    responseBody: lenient(z.string()),
+    isRetryable: lenient(z.boolean()),
+    code: lenient(z.union([z.string(), z.number()])),
+    type: lenient(z.string()),
+  })
+  .catch({});
+
+const CONTEXT_OVERFLOW = [
+  /context_length_exceeded|maximum context length|exceeds? the context window/i, // OpenAI
+  /prompt is too long|exceed context limit/i, // Anthropic
+  /maximum model length|context length is only/i, // vLLM
+  /exceed_context_size|context size has been exceeded/i, // llama.cpp
+  /input token count.{0,40}exceeds/i, // Gemini
+  /exceed.{0,40}context (?:length|size|window)|maximum prompt length|input is too long/i,
+];
+const SPENT_QUOTA = /insufficient[_ ](?:quota|credits|balance)|credit balance|billing_hard_limit/i;
+const BAD_KEY = /invalid[_ ]api[_ ]key|api key not valid|api_key_invalid|authentication_error/i;
+const NETWORK_FAULT = /^(?:ECONN|ETIMEDOUT|EPIPE|EAI_AGAIN|ENETUNREACH|EHOSTUNREACH|UND_ERR_)/;
+
+/** Works out what went wrong, from whichever of the usual fields the provider filled in. */
+export function diagnose({ cause, interrupted }: CallFailure): Diagnosis {
+  const error = errorSchema.parse(cause);
+  const status = [error.statusCode, Number(error.code)].find(isErrorStatus);
+  const retryAfterMs = retryAfterOf(error.responseHeaders ?? {});
+  const message = wordsOf(cause, error.responseBody);
+  const evidence = [message, error.code, error.type, error.responseBody].join(' ');
+
+  function codeOf(): Diagnosis['code'] {
+    if (status === 402 || SPENT_QUOTA.test(evidence)) return 'model-quota';
+    // Gemini words a passing rate limit as OpenAI words a spent quota.
+    const passing = retryAfterMs !== undefined || evidence.includes('RESOURCE_EXHAUSTED');
+    if (!passing && evidence.includes('exceeded your current quota')) return 'model-quota';
+
+    if (status === 401 || status === 403 || BAD_KEY.test(evidence)) return 'model-auth';
+    if (status === 413 || CONTEXT_OVERFLOW.some((words) => words.test(evidence))) {
+      return 'model-context';
+    }
+
+    const transient = status
+      ? [408, 409, 429].includes(status) || status >= 500
+      : error.type !== 'invalid_request_error' &&
+        (interrupted || error.isRetryable || isNetworkFault(cause));
+    return transient ? 'model-unavailable' : 'model-failed';
+  }
+
+  return { code: codeOf(), message, status, retryAfterMs };
+}
+
+function isErrorStatus(status: number | undefined): boolean {
+  return status !== undefined && status >= 400 && status < 600;
+}
+
+function isNetworkFault(thrown: unknown): boolean {
+  const underlying = thrown instanceof Error ? thrown.cause : undefined;
+  return [thrown, underlying].some((each) => NETWORK_FAULT.test(systemCodeOf(each) ?? ''));
+}
+
+/** A provider that cannot parse an error's body reports only the status, so the body is added. */
+function wordsOf(thrown: unknown, body = ''): string {
+  const message = messageOf(thrown);
+  const parsed = typeof thrown === 'object' && thrown !== null && 'data' in thrown && thrown.data;
+  const underlying = thrown instanceof Error && thrown.cause ? messageOf(thrown.cause) : '';
+  const detail = parsed ? '' : body.trim() || underlying;
+  return message.includes(detail) ? message : `${message}: ${detail}`;
+}
+
+function retryAfterOf(headers: Record<string, string>): number | undefined {
+  const header = (name: string) =>
+    Object.entries(headers).find(([key]) => key.toLowerCase() === name)?.[1] ?? '';
+  const numberIn = (text: string) => (/^\d+(?:\.\d+)?$/.test(text) ? Number(text) : Number.NaN);
+
+  const retryAfter = header('retry-after');
+  // A date is measured by the server's own clock, if it shows it, since ours may differ.
+  const now = Date.parse(header('date')) || Date.now();
+  return [
+    numberIn(header('retry-after-ms')),
+    numberIn(retryAfter) * 1000,
+    Math.max(0, Date.parse(retryAfter) - now),
+  ].find((waitMs) => !Number.isNaN(waitMs));
+}

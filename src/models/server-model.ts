@@ -1,0 +1,117 @@
+import { CodewrightError } from '../core/errors.js';
+import { importOptional } from '../core/optional-import.js';
+import type { AiSdkCall, AiSdkModel } from './ai-sdk.js';
+import { diagnose } from './diagnose.js';
+import type { Model, ModelContext } from './model.js';
+import { type CallLimits, providerModel } from './provider-model.js';
+import { CallFailure } from './stream-parts.js';
+
+/** A model on any server that speaks OpenAI's chat completions API. */
+export interface ServerModel extends CallLimits {
+  /** The model's name on that server. */
+  name: string;
+  /** The address up to `/chat/completions`, such as `http://localhost:8000/v1`. */
+  baseUrl: string;
+  /** Sent as a bearer token. No key is taken from the environment in its place. */
+  apiKey?: string;
+}
+
+/** What messages call a model and its settings, in the user's own terms. */
+export interface ServerLabels {
+  name: string;
+  baseUrl: string;
+  apiKey: string;
+}
+
+type Body = Record<string, unknown>;
+
+/** Fields that servers disagree on. One that refuses a request for them names them in its error. */
+const DIALECTS: Record<string, (body: Body) => Body> = {
+  stream_options: (body) => ({ ...body, stream_options: undefined }),
+  max_completion_tokens: ({ max_tokens, ...body }) => ({
+    ...body,
+    max_completion_tokens: max_tokens,
+  }),
+};
+
+/** Opens a model on an OpenAI-compatible server. Nothing is loaded or sent until its first reply. */
+export function openServerModel(
+  server: ServerModel,
+  labels: ServerLabels,
+  context: ModelContext,
+): Model {
+  const url = parseBaseUrl(server.baseUrl, labels.baseUrl);
+  const baseUrl = url.origin + url.pathname.replace(/\/(?:chat\/completions\/?)?$/, '');
+  const apiKey = parseApiKey(server.apiKey, labels.apiKey);
+  const query = Object.fromEntries(url.searchParams);
+
+  const source = chatModel(server.name, { baseUrl, apiKey, query });
+  const settings = { ...server, name: labels.name, baseUrl, apiKey, keySource: labels.apiKey };
+  return providerModel(source, settings, context);
+}
+
+function chatModel(
+  modelId: string,
+  { baseUrl, apiKey, query }: { baseUrl: string; apiKey?: string; query: Record<string, string> },
+): AiSdkModel {
+  const provider = 'openai-compatible';
+  const adopted = new Set<(body: Body) => Body>();
+
+  async function doStream(call: AiSdkCall): Promise<{ stream: ReadableStream<unknown> }> {
+    const { createOpenAICompatible } = await importOptional(
+      () => import('@ai-sdk/openai-compatible'),
+      { install: '@ai-sdk/openai-compatible@2', neededBy: `The model ${modelId}` },
+    );
+    const rewrites = [...adopted];
+    const model = createOpenAICompatible({
+      name: provider,
+      baseURL: baseUrl,
+      apiKey,
+      queryParams: query,
+      includeUsage: true,
+      transformRequestBody: (body) => rewrites.reduce((each, rewrite) => rewrite(each), body),
+    }).chatModel(modelId);
+
+    try {
+      return await model.doStream(call);
+    } catch (cause) {
+      const rewrite = rewritesAskedFor(cause).find((each) => !rewrites.includes(each));
+      if (!rewrite) throw cause;
+      adopted.add(rewrite);
+      return doStream(call);
+    }
+  }
+
+  return { specificationVersion: 'v3', provider, modelId, doStream };
+}
+
+function rewritesAskedFor(cause: unknown): ((body: Body) => Body)[] {
+  const { code, message } = diagnose(new CallFailure(cause, { interrupted: false }));
+  return Object.entries(DIALECTS)
+    .filter(([field]) => code === 'model-failed' && message.includes(field))
+    .map(([, rewrite]) => rewrite);
+}
+
+// Neither of these quotes the value that it refuses, since that may hold a secret.
+
+function parseBaseUrl(text: string, label: string): URL {
+  const url = URL.canParse(text) ? new URL(text) : undefined;
+  if (url?.protocol !== 'http:' && url?.protocol !== 'https:') {
+    const message = `${label} must be an http or https URL, such as http://localhost:8000/v1.`;
+    throw new CodewrightError('invalid-option', message);
+  }
+  if (url.username || url.password) {
+    const message = `${label} must not hold a user name or password. Give an API key instead.`;
+    throw new CodewrightError('invalid-option', message);
+  }
+  return url;
+}
+
+function parseApiKey(text: string | undefined, label: string): string | undefined {
+  const apiKey = text?.trim();
+  if (apiKey && /[^ -~]/.test(apiKey)) {
+    const message = `${label} holds a line break or a character outside ASCII. Copy the key again.`;
+    throw new CodewrightError('invalid-option', message);
+  }
+  return apiKey || undefined;
+}

@@ -1,0 +1,87 @@
+import { z } from 'zod';
+import type { AiSdkCall, AiSdkModel } from './ai-sdk.js';
+
+const tokenCount = z.object({ total: z.number().positive() }).optional().catch(undefined);
+
+const partSchema = z.discriminatedUnion('type', [
+  z.object({ type: z.enum(['text-delta', 'reasoning-delta']), delta: z.string() }),
+  z.object({ type: z.literal('error'), error: z.unknown() }),
+  z.object({
+    type: z.literal('finish'),
+    finishReason: z.object({ unified: z.string(), raw: z.string().nullish() }),
+    usage: z.object({ inputTokens: tokenCount, outputTokens: tokenCount }).nullish(),
+  }),
+]);
+
+/** The parts of a provider's stream that make up a reply. */
+export type StreamPart = Exclude<z.infer<typeof partSchema>, { type: 'error' }>;
+
+/** One call to a provider failed. Its `cause` is what the provider threw or streamed. */
+export class CallFailure extends Error {
+  /** The provider had accepted the request, or went silent: neither is a refusal. */
+  readonly interrupted: boolean;
+
+  constructor(cause: unknown, { interrupted }: { interrupted: boolean }) {
+    super('A call to a model failed.', { cause });
+    this.interrupted = interrupted;
+  }
+}
+
+/**
+ * Calls a model once and yields what it streams. Throws a {@link CallFailure} when the provider
+ * fails or is silent for `stallTimeoutMs`, and the signal's reason when aborted.
+ */
+export async function* streamParts(
+  model: AiSdkModel,
+  call: Omit<AiSdkCall, 'abortSignal'>,
+  { signal, stallTimeoutMs }: { signal: AbortSignal; stallTimeoutMs: number },
+): AsyncGenerator<StreamPart, void> {
+  signal.throwIfAborted();
+  const stop = new AbortController();
+  const forwardAbort = () => stop.abort(signal.reason);
+  signal.addEventListener('abort', forwardAbort);
+
+  const stall = () => stop.abort(new Error(`Nothing arrived for ${stallTimeoutMs / 1000} s.`));
+  const stallTimer = setTimeout(stall, stallTimeoutMs);
+  const opening = openReader(model, { ...call, abortSignal: stop.signal });
+  let accepted = false;
+
+  try {
+    const reader = await unlessAborted(opening, stop.signal);
+    accepted = true;
+
+    while (true) {
+      stallTimer.refresh();
+      const { done, value } = await unlessAborted(reader.read(), stop.signal);
+      if (done) return;
+
+      const part = partSchema.safeParse(value).data;
+      if (part?.type === 'error') throw part.error;
+      if (part) yield part;
+    }
+  } catch (cause) {
+    signal.throwIfAborted();
+    throw new CallFailure(cause, { interrupted: accepted || stop.signal.aborted });
+  } finally {
+    clearTimeout(stallTimer);
+    signal.removeEventListener('abort', forwardAbort);
+    stop.abort();
+    // Not awaited: a provider that hangs may hang here too, and its outcome no longer matters.
+    opening.then((reader) => reader.cancel()).catch(() => {});
+  }
+}
+
+async function openReader(model: AiSdkModel, call: AiSdkCall) {
+  const { stream } = await model.doStream(call);
+  return stream.getReader();
+}
+
+/** A provider is free to ignore its signal, so no wait on one relies on it. */
+function unlessAborted<Value>(work: Promise<Value>, signal: AbortSignal): Promise<Value> {
+  return new Promise((resolve, reject) => {
+    const abort = () => reject(signal.reason);
+    if (signal.aborted) abort();
+    signal.addEventListener('abort', abort);
+    work.then(resolve, reject).finally(() => signal.removeEventListener('abort', abort));
+  });
+}

@@ -1,0 +1,117 @@
+import { once } from 'node:events';
+import { createServer, type ServerResponse } from 'node:http';
+import { json } from 'node:stream/consumers';
+import { z } from 'zod';
+
+/** A reply that the server streams. */
+export interface StreamedReply {
+  content?: string;
+  reasoning?: string;
+  /** The `finish_reason`. Default: `stop`. */
+  finish?: string;
+  /** Whether to report 10 tokens in and 5 out. Default: true. */
+  usage?: boolean;
+  /** What goes wrong after the content: silence, a dropped socket, an early end, an error event. */
+  fault?: 'stall' | 'drop' | 'end' | { error: object };
+}
+
+/** An HTTP error. Its body is OpenAI's form of `message` and `code`, unless `body` is given. */
+export interface ErrorReply {
+  status: number;
+  headers?: Record<string, string>;
+  message?: string;
+  code?: string;
+  body?: string;
+}
+
+/** One step of a server's script. A `silent` one never sends even its headers. */
+export type ServerReply = string | StreamedReply | ErrorReply | { silent: true };
+
+const bodySchema = z.looseObject({
+  model: z.string(),
+  messages: z.array(z.object({ role: z.string(), content: z.string() })),
+});
+
+/** A request's JSON body, and how it arrived. */
+export type RecordedRequest = z.infer<typeof bodySchema> & {
+  url: string | undefined;
+  authorization: string | undefined;
+  receivedAtMs: number;
+  /** Settles when the response is complete or the client has hung up. */
+  closed: Promise<unknown>;
+};
+
+/** A running stand-in for a model's server. */
+export interface ModelServer {
+  requests: RecordedRequest[];
+  /** The model option that reaches it. */
+  model: { name: string; baseUrl: string; apiKey: string };
+  close(): Promise<void>;
+}
+
+/** Starts an OpenAI-compatible server on loopback that gives the replies in order. */
+export async function startModelServer(replies: readonly ServerReply[]): Promise<ModelServer> {
+  const requests: RecordedRequest[] = [];
+
+  const server = createServer(async (request, response) => {
+    const { url, headers } = request;
+    if (url?.split('?')[0] !== '/v1/chat/completions') {
+      return sendError(response, { status: 404, message: `Nothing is served at ${url}.` });
+    }
+
+    const body = bodySchema.parse(await json(request));
+    const reply = replies[requests.length] ?? { status: 400, message: 'The script has ended.' };
+    const arrival = { url, authorization: headers.authorization, receivedAtMs: Date.now() };
+    requests.push({ ...body, ...arrival, closed: once(response, 'close') });
+
+    if (typeof reply === 'string') sendStream(response, { content: reply });
+    else if ('status' in reply) sendError(response, reply);
+    else if (!('silent' in reply)) sendStream(response, reply);
+  });
+
+  await once(server.listen(0, '127.0.0.1'), 'listening');
+  const { port } = z.object({ port: z.number() }).parse(server.address());
+
+  return {
+    requests,
+    model: { name: 'stand-in', baseUrl: `http://127.0.0.1:${port}/v1`, apiKey: 'sk-stand-in-key' },
+    close() {
+      const closed = new Promise<void>((resolve) => server.close(() => resolve()));
+      server.closeAllConnections();
+      return closed;
+    },
+  };
+}
+
+function sendError(response: ServerResponse, reply: ErrorReply): void {
+  const { status, headers, message = 'Something went wrong.', code, body } = reply;
+  response.writeHead(status, { 'content-type': 'application/json', ...headers });
+  response.end(body ?? JSON.stringify({ error: { message, code } }));
+}
+
+function sendStream(response: ServerResponse, reply: StreamedReply): void {
+  const { content = '', reasoning = '', finish = 'stop', usage = true, fault } = reply;
+  const send = (event: object) => response.write(`data: ${JSON.stringify(event)}\n\n`);
+  const sendDelta = (delta: object) => send({ choices: [{ index: 0, delta }] });
+
+  response.writeHead(200, { 'content-type': 'text/event-stream' });
+  sendDelta({ role: 'assistant', content: null });
+  for (const piece of piecesOf(reasoning)) sendDelta({ reasoning_content: piece });
+  for (const piece of piecesOf(content)) sendDelta({ content: piece });
+
+  if (fault === 'stall') return;
+  if (fault === 'drop') {
+    response.write(': dropping\n\n', () => response.socket?.end());
+  } else if (fault) {
+    if (fault !== 'end') send(fault);
+    response.end();
+  } else {
+    send({ choices: [{ index: 0, delta: {}, finish_reason: finish }] });
+    if (usage) send({ choices: [], usage: { prompt_tokens: 10, completion_tokens: 5 } });
+    response.end('data: [DONE]\n\n');
+  }
+}
+
+function piecesOf(text: string): string[] {
+  return text.match(/.{1,6}/gsu) ?? [];
+}
