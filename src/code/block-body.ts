@@ -116,7 +116,7 @@ class EndFinder {
     if (line.leftQuote && !delimiter) this.#doubtful ??= before(line);
     if (delimiter) return this.#delimit(delimiter);
 
-    if (hintsAtEnd(line.text, this.#opener)) this.#doubtful ??= before(line);
+    this.#doubtful ??= hintedEnd(line, this.#opener);
     const end = this.#scan(line);
     if (!end) this.#doubtful ??= gluedCloser(line, this.#opener.closer, this.#scanner?.inString);
     return end;
@@ -230,14 +230,18 @@ function gluedCloser(line: Line, closer: string, opensString = false): End | und
   return isGlued ? { line, column, length: closer.length } : undefined;
 }
 
-/** Whether a line is something that follows a block, rather than a part of one. */
-function hintsAtEnd(line: string, { language }: Opener): boolean {
-  const text = line.trim();
-  if (text.search(REASONING_CLOSER) === 0) return true;
-  if (!language) return false;
+/** The end that a line suggests, by being the wrong closer or something that follows a block. */
+function hintedEnd(line: Line, { language }: Opener): End | undefined {
+  const text = line.text.trim();
+  if (text.search(REASONING_CLOSER) === 0) return before(line);
+  if (!language) return undefined;
 
-  const isOtherDelimiter = /^(?:```|~~~+$|<\/?code>$|<end_code>$)/.test(text);
-  return isOtherDelimiter || (/^[O*<]/.test(line) && beginsObservation(line));
+  const isWrongCloser = /^(?:```+|~~~+|<\/code>|<end_code>)$/.test(text);
+  if (isWrongCloser) return { line, column: 0, length: line.text.length };
+
+  // In lower case or after a `#`, the word is more likely a name or a comment.
+  const isObservation = /^[O*<]/.test(line.text) && beginsObservation(text);
+  return isObservation || /^(?:```|<code>$)/.test(text) ? before(line) : undefined;
 }
 
 function before(line: Line): End {

@@ -1,8 +1,8 @@
 /** A tag that begins a model's reasoning. */
 export const REASONING_OPENER = /<think(?:ing)?>/i;
 
-/** A tag that ends it. One that is followed by a quote is being talked about. */
-export const REASONING_CLOSER = /<\/think(?:ing)?>(?!["']|`(?!``))/i;
+/** A tag that ends it. One that is quoted in the middle of a line is being talked about. */
+export const REASONING_CLOSER = /^<\/think(?:ing)?>|<\/think(?:ing)?>(?!["']|`(?!``))/im;
 
 const EMPHASIS_AND_HEADING = /[*_#]/g;
 const OBSERVATION = /^(?:<observation>|observations?(?: \d+)? ?[:：]|observation$)/;

@@ -125,7 +125,8 @@ function oneLineFence(before: string, closer: string, info: string): Block | und
   if (!span) return undefined;
 
   // Without a tag, only a line of its own tells a block from an inline span.
-  const isBlock = tag ? before === '' || span.endsLine : before === '' && span.endsLine;
+  const alone = before === '' && span.endsLine && closer.startsWith('`');
+  const isBlock = tag ? before === '' || span.endsLine : alone;
   return isBlock && span.code ? { closer, tag, firstLine: span.code, oneLine: true } : undefined;
 }
 

@@ -11,7 +11,7 @@ export type Part =
 
 const LEADING_REASONING = new RegExp(`[ \\t]*${REASONING_OPENER.source}`, 'iy');
 const TRAILING_REASONING = new RegExp(`${REASONING_OPENER.source}$`, 'i');
-const END_OF_REASONING = new RegExp(REASONING_CLOSER, 'gi');
+const END_OF_REASONING = new RegExp(REASONING_CLOSER, 'gim');
 const FENCE_NEXT = /\s{0,200}(?:```|~~~)/y;
 
 /** Splits a reply into prose and blocks, with LF line ends, leaving out its reasoning. */
