@@ -1,0 +1,108 @@
+"""Tool calls in flight, and the answer that ends them."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from itertools import count
+from typing import Any, NoReturn
+
+from .channel import Channel, FrameTooLargeError, Message
+from .inbox import Inbox
+from .values import decode, encode
+
+
+class ToolError(Exception):
+    """A tool was given bad arguments, failed, or was not allowed to run."""
+
+    __module__ = "builtins"
+
+
+class FinalAnswer(SystemExit):
+    """Ends the cell. As a SystemExit it passes `except Exception` and stops an event loop."""
+
+
+def outcome_of(result: Message) -> Any:
+    if "error" in result:
+        raise ToolError(result["error"])
+    return decode(result["value"])
+
+
+class Calls:
+    """The host stops the cell's clock while it is told that the cell only waits for a tool."""
+
+    def __init__(self, channel: Channel, inbox: Inbox) -> None:
+        self.channel = channel
+        self.inbox = inbox
+        self.answered = False
+        self._in_cell = False
+        self._ids = count(1)
+        self._pending: dict[int, Callable[[Message], None]] = {}
+        self._waiters: set[object] = set()
+        inbox.on_tool_result = self._deliver
+
+    def begin_cell(self) -> None:
+        self.answered = False
+        self._in_cell = True
+
+    def end_cell(self) -> None:
+        self._in_cell = False
+        for call_id in list(self._pending):
+            self._deliver({"id": call_id, "error": "the cell ended before this call did"})
+        self.inbox.wake()
+
+    def answer(self, value: object) -> NoReturn:
+        # Sent at once, so that it stands whatever the cell goes on to do.
+        if self._in_cell and not self.answered:
+            self.channel.send({"type": "answer", "value": encode(value)})
+            self.answered = True
+        raise FinalAnswer
+
+    def call(self, name: str, arguments: dict[str, object]) -> Any:
+        results: list[Message] = []
+        self.start(name, arguments, results.append, waiting=True)
+        with self.waiting(announced=True):
+            self.inbox.wait_until(lambda: bool(results))
+        return outcome_of(results[0])
+
+    def start(
+        self,
+        name: str,
+        arguments: dict[str, object],
+        deliver: Callable[[Message], None],
+        *,
+        waiting: bool,
+    ) -> None:
+        if self.answered:
+            raise FinalAnswer
+        if not self._in_cell:
+            raise ToolError(f"{name}: tools can be called only while a cell runs")
+        try:
+            encoded = encode(arguments)
+        except ValueError as error:
+            raise ToolError(f"{name}: {error}") from None
+
+        call_id = next(self._ids)
+        self._pending[call_id] = deliver
+        message = {"type": "tool-call", "id": call_id, "name": name, "input": encoded}
+        try:
+            self.channel.send({**message, "waiting": waiting or bool(self._waiters)})
+        except FrameTooLargeError as error:
+            del self._pending[call_id]
+            raise ToolError(f"{name}: {error}") from None
+
+    @contextmanager
+    def waiting(self, *, announced: bool = False) -> Iterator[None]:
+        waiter = object()
+        self._waiters.add(waiter)
+        if self._pending and not announced:
+            self.channel.send({"type": "waiting", "waiting": True})
+        try:
+            yield
+        finally:
+            self._waiters.discard(waiter)
+            if self._pending and not self._waiters:
+                self.channel.send({"type": "waiting", "waiting": False})
+
+    def _deliver(self, result: Message) -> None:
+        deliver = self._pending.pop(result["id"], None)
+        if deliver:
+            deliver(result)

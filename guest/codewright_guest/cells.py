@@ -1,0 +1,52 @@
+"""Runs source text as a cell of `__main__`."""
+
+import ast
+import linecache
+from io import StringIO
+from types import CodeType
+from typing import Any
+
+_CO_COROUTINE = 0x80
+
+
+def run_cell(source: str, filename: str, namespace: dict[str, Any]) -> object:
+    """Returns the value of the last statement if that is an expression, else None."""
+    # An entry with no modification time is never dropped, so tracebacks can always show it.
+    lines = StringIO(source if source.endswith("\n") else f"{source}\n", newline=None).readlines()
+    linecache.cache[filename] = (len(source), None, lines, filename)
+
+    parts = _compile_parts(source, filename)
+    if any(part.co_flags & _CO_COROUTINE for part in parts):
+        from .event_loop import run_top_level
+
+        return run_top_level(_run_awaiting(parts, namespace))
+
+    value = None
+    for part in parts:
+        value = eval(part, namespace)
+    return value
+
+
+def _compile_parts(source: str, filename: str) -> list[CodeType]:
+    """The statements, then any last expression. Nothing runs unless both compile."""
+    flags = ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
+    tree = compile(source, filename, "exec", flags | ast.PyCF_ONLY_AST, dont_inherit=True)
+
+    last = tree.body[-1] if tree.body else None
+    if not isinstance(last, ast.Expr):
+        return [compile(tree, filename, "exec", flags, dont_inherit=True)]
+
+    tree.body.pop()
+    return [
+        compile(tree, filename, "exec", flags, dont_inherit=True),
+        compile(ast.Expression(last.value), filename, "eval", flags, dont_inherit=True),
+    ]
+
+
+async def _run_awaiting(parts: list[CodeType], namespace: dict[str, Any]) -> object:
+    value = None
+    for part in parts:
+        value = eval(part, namespace)
+        if part.co_flags & _CO_COROUTINE:
+            value = await value
+    return value

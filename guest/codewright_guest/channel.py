@@ -1,0 +1,62 @@
+"""Frames to and from the host. The format is described in src/sandbox/frames.ts."""
+
+import struct
+from _thread import allocate_lock
+from json import JSONDecoder, JSONEncoder
+from os import read, write
+from typing import Any
+
+Message = dict[str, Any]
+
+MAX_FRAME_BYTES = 32 * 1024 * 1024
+PREFIX = struct.Struct(">II")
+
+# Bound now, so that a cell which patches `json` does not break the protocol.
+_to_json = JSONEncoder(separators=(",", ":"), allow_nan=False).encode
+_from_json = JSONDecoder().decode
+
+
+class FrameTooLargeError(ValueError):
+    """A message is more than the host accepts."""
+
+
+class HostGoneError(BaseException):
+    """The host closed the channel."""
+
+
+def encode_frame(message: Message, payload: bytes = b"") -> bytes:
+    header = _to_json(message).encode("ascii")
+    if len(header) + len(payload) > MAX_FRAME_BYTES:
+        limit_mb = MAX_FRAME_BYTES >> 20
+        raise FrameTooLargeError(f"the value is over {limit_mb} MB; write it to a file instead")
+    return PREFIX.pack(len(header), len(payload)) + header + payload
+
+
+class Channel:
+    """A descriptor that carries frames. It never reads ahead, so `poll` on it tells the truth."""
+
+    def __init__(self, descriptor: int) -> None:
+        self.descriptor = descriptor
+        self._sending = allocate_lock()
+
+    def send(self, message: Message, payload: bytes = b"") -> None:
+        rest = memoryview(encode_frame(message, payload))
+        with self._sending:
+            while rest:
+                rest = rest[write(self.descriptor, rest) :]
+
+    def receive(self) -> tuple[Message, bytes]:
+        header_size, payload_size = PREFIX.unpack(self._read(PREFIX.size))
+        header = self._read(header_size)
+        payload = self._read(payload_size)
+        return _from_json(header.decode()), payload
+
+    def _read(self, size: int) -> bytes:
+        parts = []
+        while size:
+            part = read(self.descriptor, size)
+            if not part:
+                raise HostGoneError
+            parts.append(part)
+            size -= len(part)
+        return b"".join(parts)

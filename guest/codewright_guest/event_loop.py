@@ -1,0 +1,93 @@
+"""Awaitable tool calls and top-level `await`. Imported only by cells that use them."""
+
+import asyncio
+from collections.abc import Coroutine, Iterator
+from contextlib import contextmanager, suppress
+from functools import wraps
+from typing import Any
+from weakref import WeakSet
+
+from .calls import Calls, outcome_of
+from .channel import Message
+
+_watching: WeakSet[asyncio.AbstractEventLoop] = WeakSet()
+_top_level_loop: asyncio.AbstractEventLoop | None = None
+
+
+async def call_tool(calls: Calls, name: str, arguments: dict[str, object]) -> Any:
+    loop = asyncio.get_running_loop()
+    _watch(loop, calls)
+    result: asyncio.Future[Message] = loop.create_future()
+
+    def settle(message: Message) -> None:
+        if not result.done():
+            result.set_result(message)
+
+    def deliver(message: Message) -> None:
+        if not loop.is_closed():
+            loop.call_soon_threadsafe(settle, message)
+
+    calls.start(name, arguments, deliver, waiting=False)
+    return outcome_of(await result)
+
+
+def _watch(loop: asyncio.AbstractEventLoop, calls: Calls) -> None:
+    """Makes `loop` wake for tool results, and tell the host when it has nothing else to do."""
+    if loop in _watching:
+        return
+    _watching.add(loop)
+    loop.add_reader(calls.channel.descriptor, calls.inbox.poll)
+
+    selector = vars(loop)["_selector"]
+    select = selector.select
+
+    def select_as_waiter(timeout: float | None = None) -> Any:
+        if timeout == 0:
+            return select(timeout)
+        with calls.waiting():
+            return select(timeout)
+
+    selector.select = select_as_waiter
+
+
+def run_top_level(cell: Coroutine[Any, Any, object]) -> object:
+    """Runs a cell on one loop that lasts, so that a task can be awaited in a later cell."""
+    global _top_level_loop
+    if _top_level_loop is None or _top_level_loop.is_closed():
+        _top_level_loop = asyncio.new_event_loop()
+    loop = _top_level_loop
+
+    task = loop.create_task(cell)
+    try:
+        with _nested_run_allowed(loop):
+            return loop.run_until_complete(task)
+    finally:
+        # Another task ended the cell. The rest of it must not run during a later one.
+        if task.cancel():
+            with suppress(BaseException):
+                loop.run_until_complete(task)
+
+
+@contextmanager
+def _nested_run_allowed(loop: asyncio.AbstractEventLoop) -> Iterator[None]:
+    """Lets a cell use both `await` and `asyncio.run`, by setting the outer loop aside."""
+    plain_run = asyncio.run
+
+    @wraps(plain_run)
+    def run(main: Coroutine[Any, Any, Any], **options: Any) -> Any:
+        task = asyncio.current_task(loop) if asyncio._get_running_loop() is loop else None
+        if task is None:
+            return plain_run(main, **options)
+        asyncio._leave_task(loop, task)
+        asyncio._set_running_loop(None)
+        try:
+            return plain_run(main, **options)
+        finally:
+            asyncio._set_running_loop(loop)
+            asyncio._enter_task(loop, task)
+
+    vars(asyncio)["run"] = run
+    try:
+        yield
+    finally:
+        vars(asyncio)["run"] = plain_run

@@ -1,0 +1,52 @@
+"""An exception as the host and the model see it."""
+
+from os.path import dirname
+from traceback import StackSummary, TracebackException
+
+from .channel import Message
+
+MAX_TEXT_CHARS = 64 * 1024
+
+_RUNNER_FOLDER = dirname(__file__)
+
+
+def describe(error: BaseException) -> Message:
+    report = TracebackException(type(error), error, error.__traceback__)
+    _keep_cell_frames(report)
+    return {
+        "name": clip(type(error).__name__, 200),
+        "message": clip(_message_of(error), MAX_TEXT_CHARS),
+        "traceback": clip("".join(report.format()), MAX_TEXT_CHARS),
+    }
+
+
+def clip(text: str, max_chars: int) -> str:
+    """Keeps the head and the tail."""
+    if len(text) <= max_chars:
+        return text
+    kept = max_chars // 2 - 32
+    return f"{text[:kept]}\n[… {len(text) - 2 * kept} characters cut …]\n{text[-kept:]}"
+
+
+def _message_of(error: BaseException) -> str:
+    try:
+        return str(error)
+    except BaseException:
+        return "<the exception's __str__ failed>"
+
+
+def _keep_cell_frames(first: TracebackException) -> None:
+    # What comes before the cell's first frame is the runner, or the event loop that it drives.
+    while first.stack and not first.stack[0].filename.startswith("<cell "):
+        del first.stack[0]
+
+    reports = [first]
+    for report in reports:
+        frames = [frame for frame in report.stack if dirname(frame.filename) != _RUNNER_FOLDER]
+        report.stack = StackSummary.from_list(frames)
+        linked = [
+            report.__cause__,
+            report.__context__,
+            *(getattr(report, "exceptions", None) or ()),
+        ]
+        reports.extend(each for each in linked if each is not None)

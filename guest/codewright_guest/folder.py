@@ -1,0 +1,95 @@
+"""The kernel's working folder: what changed in it, and files to and from the host."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from os import makedirs, remove, replace, scandir, stat, stat_result
+from os.path import dirname, join
+from stat import S_ISREG
+from time import time_ns
+from typing import NamedTuple
+from zlib import crc32
+
+from .channel import Message
+
+MAX_LISTED_FILES = 10_000
+
+# File times are coarse, so a rewrite soon after a look can leave size and time as they were.
+# Small files that are that fresh are compared by content as well.
+_FRESH_NS = 20_000_000
+_MAX_COMPARED_BYTES = 1024 * 1024
+
+_open = open
+
+
+class _Seen(NamedTuple):
+    stamp: tuple[int, int, int]
+    checksum: int | None
+
+
+class Folder:
+    def __init__(self, path: str) -> None:
+        self.path = path
+        self._seen: dict[str, _Seen] = {}
+
+    def take_changes(self) -> Message:
+        """The files made, changed and removed since the last call."""
+        before, self._seen = self._seen, {}
+        changed = []
+        for name, status in self._walk():
+            earlier = before.pop(name, None)
+            now = self._seen[name] = self._look(name, status)
+            if earlier is None or self._differs(name, earlier, now):
+                changed.append({"name": name, "size": status.st_size})
+            if len(self._seen) == MAX_LISTED_FILES:
+                return {"changed": changed, "removed": []}
+        return {"changed": changed, "removed": list(before)}
+
+    def read(self, name: str, offset: int, size: int) -> bytes:
+        path = join(self.path, name)
+        if not S_ISREG(stat(path).st_mode):
+            raise OSError("it is not a regular file")
+        with _open(path, "rb") as file:
+            file.seek(offset)
+            return file.read(size)
+
+    def write(self, name: str, chunk: bytes, *, first: bool, last: bool) -> None:
+        """A file appears whole or not at all, and does not count as a cell's change."""
+        path = join(self.path, name)
+        partial = join(self.path, ".codewright-upload")
+        try:
+            with _open(partial, "wb" if first else "ab") as file:
+                file.write(chunk)
+            if last:
+                makedirs(dirname(path), exist_ok=True)
+                replace(partial, path)
+                self._seen[name] = self._look(name, stat(path))
+        except OSError:
+            with suppress(OSError):
+                remove(partial)
+            raise
+
+    def _walk(self) -> Iterator[tuple[str, stat_result]]:
+        prefixes = [""]
+        for prefix in prefixes:
+            with suppress(OSError), scandir(join(self.path, prefix)) as entries:
+                for entry in sorted(entries, key=lambda each: each.name):
+                    if entry.is_file(follow_symlinks=False):
+                        yield prefix + entry.name, entry.stat(follow_symlinks=False)
+                    elif entry.is_dir(follow_symlinks=False) and entry.name != "__pycache__":
+                        prefixes.append(f"{prefix}{entry.name}/")
+
+    def _look(self, name: str, status: stat_result) -> _Seen:
+        is_fresh = time_ns() - status.st_ctime_ns < _FRESH_NS
+        compare = is_fresh and status.st_size <= _MAX_COMPARED_BYTES
+        stamp = (status.st_size, status.st_mtime_ns, status.st_ino)
+        return _Seen(stamp, self._checksum(name) if compare else None)
+
+    def _differs(self, name: str, earlier: _Seen, now: _Seen) -> bool:
+        if earlier.stamp != now.stamp:
+            return True
+        return earlier.checksum is not None and earlier.checksum != self._checksum(name)
+
+    def _checksum(self, name: str) -> int | None:
+        with suppress(OSError):
+            return crc32(self.read(name, 0, _MAX_COMPARED_BYTES))
+        return None

@@ -1,0 +1,123 @@
+"""Python values in the tagged JSON encoding, which is described in src/core/values.ts."""
+
+import sys
+from binascii import a2b_base64, b2a_base64
+from contextlib import suppress
+from math import isfinite
+from typing import Any
+
+TAG = "$cw"
+MAX_DEPTH = 100
+MAX_SAFE_INTEGER = 2**53 - 1
+
+_FLOAT_NAMES = {"nan": "NaN", "inf": "Infinity", "-inf": "-Infinity"}
+_KEY_NAMES = {None: "null", True: "true", False: "false"}
+
+
+def encode(value: object, depth: int = 0) -> Any:
+    if depth > MAX_DEPTH:
+        raise ValueError(f"the value contains itself, or is nested over {MAX_DEPTH} deep")
+
+    if value is None or isinstance(value, (bool, str)):
+        return value
+    if isinstance(value, int):
+        if abs(value) <= MAX_SAFE_INTEGER:
+            return value
+        # Hexadecimal, because Python limits the length of decimal conversions.
+        return _tagged("bigint", int.__format__(value, "x"))
+    if isinstance(value, float):
+        return value if isfinite(value) else _tagged("number", _FLOAT_NAMES[float.__repr__(value)])
+    if isinstance(value, (bytes, bytearray, memoryview)):
+        return _tagged("bytes", b2a_base64(bytes(value), newline=False).decode())
+    if isinstance(value, dict):
+        return _encode_dict(value, depth)
+    if isinstance(value, (list, tuple)):
+        return [encode(item, depth + 1) for item in value]
+    return encode(_simplify(value), depth)
+
+
+def decode(encoded: Any) -> Any:
+    if isinstance(encoded, list):
+        return [decode(item) for item in encoded]
+    if not isinstance(encoded, dict):
+        return encoded
+
+    kind = encoded.get(TAG)
+    if kind == "bigint":
+        return int(encoded["value"], 16)
+    if kind == "number":
+        return float(encoded["value"])
+    if kind == "bytes":
+        return a2b_base64(encoded["value"])
+    fields = encoded["value"] if kind == "object" else encoded
+    return {key: decode(item) for key, item in fields.items()}
+
+
+def _tagged(kind: str, value: object) -> dict[str, object]:
+    return {TAG: kind, "value": value}
+
+
+def _encode_dict(value: dict[object, object], depth: int) -> dict[str, object]:
+    fields: dict[str, object] = {}
+    for key, item in value.items():
+        name = _key_name(key)
+        if name in fields:
+            raise ValueError(f"two keys of a dict both become {name!r}; make its keys strings")
+        fields[name] = encode(item, depth + 1)
+    return _tagged("object", fields) if TAG in fields else fields
+
+
+def _key_name(key: object) -> str:
+    if isinstance(key, str):
+        return key
+    if key is None or isinstance(key, bool):
+        return _KEY_NAMES[key]
+    if isinstance(key, (int, float, bytes, tuple, frozenset)):
+        return repr(key.item() if _is(key, "numpy", "generic") else key)  # type: ignore[union-attr]
+    return _key_name(_simplify(key))
+
+
+def _simplify(value: Any) -> object:
+    """The nearest plain value. A class can have instances only if its module is loaded."""
+    if isinstance(value, (set, frozenset)):
+        with suppress(TypeError):
+            return sorted(value)
+        return list(value)
+    if _is_missing(value):
+        return None
+    if _is(value, "datetime", "date") or _is(value, "datetime", "time"):
+        return value.isoformat()
+    if _is(value, "decimal", "Decimal") or _is(value, "fractions", "Fraction"):
+        return str(value)
+    if hasattr(type(value), "__dataclass_fields__"):
+        fields = sys.modules["dataclasses"].fields(value)
+        return {field.name: getattr(value, field.name) for field in fields}
+    if _is(value, "numpy", "ndarray") or _is(value, "numpy", "generic"):
+        return _simplify_numpy(value)
+    if _is(value, "pandas", "DataFrame"):
+        has_row_labels = any(value.index.names) or value.index.dtype.kind not in "iu"
+        return (value.reset_index() if has_row_labels else value).to_dict("records")
+    if _is(value, "pandas", "Series"):
+        has_row_labels = any(value.index.names) or value.index.dtype.kind not in "iu"
+        return value.to_dict() if has_row_labels and value.index.is_unique else value.tolist()
+    return repr(value)
+
+
+def _simplify_numpy(value: Any) -> object:
+    if value.dtype.kind in "Mm":
+        # `tolist` would give nanoseconds as bare integers.
+        return value.astype(str).tolist()
+    if value.dtype.kind == "f":
+        return value.astype(float).tolist()
+    plain = value.tolist()
+    return repr(value) if type(plain) is type(value) else plain
+
+
+def _is_missing(value: object) -> bool:
+    pandas = sys.modules.get("pandas")
+    return any(value is getattr(pandas, name, None) for name in ("NA", "NaT"))
+
+
+def _is(value: object, module: str, name: str) -> bool:
+    kind = getattr(sys.modules.get(module), name, None)
+    return isinstance(kind, type) and isinstance(value, kind)

@@ -1,0 +1,76 @@
+"""The runner on WebAssembly. Importing this prepares the image that every kernel starts from."""
+
+import asyncio
+import gc
+import importlib
+import math
+import select
+import selectors
+import sys
+import time
+import warnings
+
+from . import event_loop  # noqa: F401
+from .channel import Channel
+from .runner import Runner
+
+# Both are set up by src/sandbox/backends/wasm/realm.
+_CHANNEL_DESCRIPTOR = 3
+_WORKING_FOLDER = "/work"
+
+# The standard library ships as source, so a module in the image saves compiling it in a cell.
+_PRELOADED = """
+    base64 bisect calendar collections copy csv dataclasses datetime decimal difflib encodings.cp437
+    encodings.cp1252 encodings.latin_1 encodings.utf_8_sig enum fractions glob hashlib heapq json
+    pathlib pickle pprint random re shutil statistics string tempfile textwrap typing zoneinfo
+    _colorize _strptime
+"""
+
+
+class _EventLoop(asyncio.SelectorEventLoop):
+    """With no threads or signals, nothing has to wake the loop through a socket."""
+
+    def __init__(self) -> None:
+        super().__init__(selectors.PollSelector())
+
+    def _make_self_pipe(self) -> None: ...
+
+    def _close_self_pipe(self) -> None: ...
+
+    def _write_to_self(self) -> None: ...
+
+
+def _sleep(seconds: float, /) -> None:
+    """Delays execution for a number of seconds."""
+    # Emscripten's own sleep spins. Its `poll` is replaced by one that blocks.
+    if not seconds >= 0:
+        raise ValueError("sleep length must be non-negative")
+    deadline = time.monotonic() + seconds
+    while (left := deadline - time.monotonic()) > 0:
+        select.poll().poll(math.ceil(min(left, 3600) * 1000))
+
+
+def _prepare_image() -> None:
+    vars(time)["sleep"] = _sleep
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", DeprecationWarning)
+        vars(asyncio)["SelectorEventLoop"] = _EventLoop
+        type(asyncio.get_event_loop_policy())._loop_factory = _EventLoop  # type: ignore[attr-defined]
+
+    # Pyodide's bridge keeps state outside the heap, which a restore would leave behind.
+    for name in ("pyodide", "_pyodide_core"):
+        sys.modules[name] = None  # type: ignore[assignment]
+
+    for name in _PRELOADED.split():
+        importlib.import_module(name)
+    gc.collect()
+    gc.freeze()
+
+
+_runner = Runner(Channel(_CHANNEL_DESCRIPTOR), _WORKING_FOLDER)
+_prepare_image()
+
+
+def serve_one() -> None:
+    """Returns after each request, so that the heap can be saved with no Python frame alive."""
+    _runner.serve(*_runner.inbox.next_request())

@@ -1,0 +1,73 @@
+import type { CellResult } from '../sandbox/cell-result.js';
+import type { Sandbox } from '../sandbox/sandbox.js';
+import { describeImports } from './prompt.js';
+
+/** A cell that has run, and where. */
+export interface Attempt {
+  code: string;
+  result: CellResult;
+  sandbox: Sandbox;
+  toolNames: string[];
+}
+
+type Hint = (attempt: Attempt, failure: string) => string | false | undefined;
+
+const PIP_INSTALL = /^[ \t]*[!%]?(python3? -m |uv )?(pip3?|conda) install\b|["']pip["']/m;
+const OVERWRITES_FINAL_ANSWER =
+  /^[ \t]*(final_answer[ \t]*(:[^=\n]{1,80})?=(?!=)|def final_answer\b)/m;
+
+const HINTS: Hint[] = [
+  ({ code, sandbox }, failure) =>
+    failure !== '' &&
+    PIP_INSTALL.test(code) &&
+    `Packages cannot be installed here, so leave pip out. ${describeImports(sandbox)}`,
+
+  ({ code }, failure) =>
+    failure.startsWith('SyntaxError') &&
+    /^[!%]/m.test(code) &&
+    'This is plain Python, with no ! or % commands.',
+
+  ({ toolNames }, failure) => {
+    const name = /^(?:ModuleNotFoundError|ImportError).*?'(\w+)'/.exec(failure)?.[1];
+    const isDefined = name !== undefined && [...toolNames, 'final_answer'].includes(name);
+    return isDefined && `${name} is already defined. Call it without importing it.`;
+  },
+
+  ({ sandbox }, failure) =>
+    failure.startsWith('ModuleNotFoundError') &&
+    `That module is not here, and cannot be installed. ${describeImports(sandbox)} Do without it.`,
+
+  ({ code, toolNames }, failure) => {
+    const isAboutAwait = /^(Type|Value)Error: .*(await|coroutine|unhashable)/.test(failure);
+    const name = toolNames.find((each) => code.includes(`${each}(`));
+    return (
+      isAboutAwait &&
+      /\bawait\b|asyncio/.test(code) &&
+      name &&
+      `${name}(…) is a plain function: it has run, and returned its result. Call it without await, or use \`await ${name}.aio(…)\`.`
+    );
+  },
+
+  ({ code }) =>
+    OVERWRITES_FINAL_ANSWER.test(code) &&
+    'You overwrote final_answer, so no answer was given. It is a function again now: call final_answer(value), and give your own variables other names.',
+
+  (_, failure) => {
+    const key = /^AttributeError: 'dict' object has no attribute '(\w+)'/.exec(failure)?.[1];
+    return key && `That value is a dict. Read it with ["${key}"].`;
+  },
+
+  (_, failure) =>
+    failure.startsWith('EOFError') && 'Nobody can type input. Put the values in the code.',
+];
+
+/** Advice for a mistake that models often make, if this cell made one. */
+export function hintFor(attempt: Attempt): string | undefined {
+  const { error } = attempt.result;
+  const failure = error ? `${error.name}: ${error.message.slice(0, 500)}` : '';
+  for (const hint of HINTS) {
+    const advice = hint(attempt, failure);
+    if (advice) return advice;
+  }
+  return undefined;
+}

@@ -1,0 +1,71 @@
+import { clip } from '../core/clip.js';
+import type { Message } from '../models/model.js';
+
+interface Entry {
+  kind: 'task' | 'reply' | 'observation';
+  text: string;
+}
+
+const SHRUNK_CHARS = 300;
+const GAP_NOTE = '(Earlier steps are left out to save room. Their variables still exist.)';
+
+/** What has been said so far. It becomes messages only at the model's door. */
+export class History {
+  #entries: Entry[] = [];
+  #hasGap = false;
+
+  add(kind: Entry['kind'], text: string): void {
+    this.#entries.push({ kind, text });
+  }
+
+  /** Roles alternate, as some chat templates demand. */
+  toMessages(): Message[] {
+    const task = this.#currentTask();
+    const messages: Message[] = [];
+    for (const entry of this.#entries) {
+      const role = entry.kind === 'reply' ? 'assistant' : 'user';
+      const content = this.#hasGap && entry === task ? `${entry.text}\n\n${GAP_NOTE}` : entry.text;
+      const last = messages.at(-1);
+      if (last?.role === role) last.content += `\n\n${content}`;
+      else messages.push({ role, content });
+    }
+    return messages;
+  }
+
+  /** Gives up the least useful text that is left, but never the task. False if there is none. */
+  shrink(): boolean {
+    const latest = this.#entries.at(-1)?.kind === 'task' ? [] : this.#entries.slice(-2);
+    const older = this.#entries.filter((entry) => !latest.includes(entry));
+    const isObservation = (entry: Entry) => entry.kind === 'observation';
+    return (
+      shorten(older.filter(isObservation)) ||
+      this.#dropOldest(older) ||
+      shorten(latest.filter(isObservation)) ||
+      shorten(latest)
+    );
+  }
+
+  #currentTask(): Entry | undefined {
+    return this.#entries.findLast((entry) => entry.kind === 'task');
+  }
+
+  /** Drops the older half: whole earlier tasks if there are any, and otherwise whole steps. */
+  #dropOldest(older: Entry[]): boolean {
+    const tasks = older.filter((entry) => entry.kind === 'task');
+    const firstKept = tasks.length > 1 ? tasks[Math.ceil((tasks.length - 1) / 2)] : undefined;
+    const steps = older.length - 1;
+
+    if (firstKept) this.#entries.splice(0, this.#entries.indexOf(firstKept));
+    else if (steps > 0) this.#entries.splice(1, Math.min(steps, 2 * Math.ceil(steps / 4)));
+    else return false;
+
+    this.#hasGap = true;
+    return true;
+  }
+}
+
+function shorten(entries: Entry[]): boolean {
+  const long = entries.filter(({ text }) => text.length > SHRUNK_CHARS);
+  for (const entry of long) entry.text = clip(entry.text, SHRUNK_CHARS);
+  return long.length > 0;
+}

@@ -1,0 +1,72 @@
+/** The two halves of a step: the model's reply, and running its code. */
+import type { CodeBlock } from '../code/extract-code.js';
+import { CodewrightError } from '../core/errors.js';
+import type { Reply } from '../models/model.js';
+import { toIdentifier } from '../tools/python-syntax.js';
+import { hintFor } from './hints.js';
+import type { CallRecord, StepReport } from './observation.js';
+import type { Run } from './run.js';
+
+/** Gets the next reply, shrinking the history for as long as the model finds it too long. */
+export async function askModel(run: Run<unknown>): Promise<Reply> {
+  const { model, opening, signal, emit, usage } = run;
+  const { history } = run.workspace;
+  const step = run.steps + 1;
+
+  for (;;) {
+    signal.throwIfAborted();
+    try {
+      const reply = await model.reply({
+        messages: [...opening, ...history.toMessages()],
+        signal,
+        onText: (text) => emit({ type: 'text-delta', step, text }),
+        onRetry: () => emit({ type: 'text-delta', step, text: '', restart: true }),
+      });
+      run.steps = step;
+      usage.inputTokens += reply.usage.inputTokens;
+      usage.outputTokens += reply.usage.outputTokens;
+      usage.totalTokens += reply.usage.totalTokens;
+      emit({ type: 'reply', step, text: reply.text, usage: reply.usage });
+      return reply;
+    } catch (error) {
+      const isTooLong = error instanceof CodewrightError && error.code === 'model-context';
+      if (!isTooLong || !history.shrink()) throw error;
+    }
+  }
+}
+
+/** Runs a reply's blocks in order, until one fails or answers. */
+export async function runBlocks(run: Run<unknown>, blocks: CodeBlock[]): Promise<StepReport> {
+  const { emit, signal, runId, sandbox, toolNames, steps: step } = run;
+  const kernel = await run.workspace.kernel(signal);
+  const report: StepReport = { results: [], calls: [], blocksSkipped: 0, hint: undefined };
+
+  for (const { language, code } of blocks) {
+    const calls = new Map<string, CallRecord>();
+    emit({ type: 'cell-start', step, language, code });
+    const result = await kernel.run(code, {
+      language,
+      signal,
+      runId,
+      onOutput: (output) => emit({ type: 'output', ...output }),
+      onToolCall(call) {
+        calls.set(call.id, { name: toIdentifier(call.tool), call });
+        emit({ type: 'tool-call', ...call });
+      },
+      onToolResult(toolResult) {
+        const record = calls.get(toolResult.id);
+        if (record) record.result = toolResult;
+        emit({ type: 'tool-result', ...toolResult });
+      },
+    });
+    emit({ type: 'cell-end', step, result });
+
+    for (const file of result.files) run.files.set(file.name, file);
+    report.results.push(result);
+    report.calls = [...calls.values()];
+    if (result.answer) return { ...report, hint: undefined };
+    report.hint = hintFor({ code, result, sandbox, toolNames }) ?? report.hint;
+    if (result.status !== 'ok' || result.state === 'lost') break;
+  }
+  return { ...report, blocksSkipped: blocks.length - report.results.length };
+}

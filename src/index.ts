@@ -1,0 +1,10 @@
+export { Agent } from './agent/agent.js';
+export type { AgentEvent, RunResult } from './agent/events.js';
+export type { AgentOptions, RunOptions } from './agent/options.js';
+export { type CodeBlock, extractCode } from './code/extract-code.js';
+export { CodewrightError, type ErrorCode } from './core/errors.js';
+export type { CellResult } from './sandbox/cell-result.js';
+export type { CellOptions, Kernel } from './sandbox/kernel.js';
+export type { SandboxOptions } from './sandbox/options.js';
+export { createSandbox, type KernelOptions, type Sandbox } from './sandbox/sandbox.js';
+export { type Tool, type ToolContext, tool } from './tools/tool.js';

@@ -1,0 +1,63 @@
+import type { FsStream, Runtime } from './emscripten.js';
+import type { HeapCopy } from './heap.js';
+
+interface Descriptor {
+  stream: FsStream;
+  number: number;
+  shared: FsStream['shared'];
+}
+
+const FILE_TYPE_MASK = 0o170000;
+const PIPE_TYPE = 0o010000;
+
+/** The interpreter at one moment: its heap, and what it keeps outside the heap. */
+export class Checkpoint {
+  readonly #runtime: Runtime;
+  readonly #heap: HeapCopy;
+  readonly #stackPointer: number;
+  readonly #folder: string;
+  readonly #descriptors: Descriptor[];
+  readonly #linkedCode: string;
+
+  /** `heap` must hold the heap as it is now. */
+  constructor(runtime: Runtime, heap: HeapCopy) {
+    this.#runtime = runtime;
+    this.#heap = heap;
+    this.#stackPointer = runtime.stackSave();
+    this.#folder = runtime.FS.currentPath;
+    this.#descriptors = runtime.FS.streams.flatMap((stream, number) =>
+      stream ? [{ stream, number, shared: { ...stream.shared } }] : [],
+    );
+    this.#linkedCode = linkedCodeOf(runtime);
+  }
+
+  /** Code that was linked since, such as a shared library, would outlive its data. */
+  get hasSameCode(): boolean {
+    return this.#linkedCode === linkedCodeOf(this.#runtime);
+  }
+
+  /** A pipe's unread bytes are not saved. */
+  get holdsPipe(): boolean {
+    return this.#descriptors.some(
+      ({ stream }) => (stream.node.mode & FILE_TYPE_MASK) === PIPE_TYPE,
+    );
+  }
+
+  restore(): void {
+    const { FS } = this.#runtime;
+    this.#heap.restore();
+    this.#runtime.stackRestore(this.#stackPointer);
+    FS.currentPath = this.#folder;
+
+    FS.streams.length = 0;
+    for (const { stream, number, shared } of this.#descriptors) {
+      Object.assign(stream.shared, shared);
+      stream.fd = number;
+      FS.streams[number] = stream;
+    }
+  }
+}
+
+function linkedCodeOf({ LDSO, wasmTable }: Runtime): string {
+  return `${wasmTable.length} ${Object.keys(LDSO.loadedLibsByName).join()}`;
+}

@@ -1,0 +1,134 @@
+import { childrenOf, Errno, type FsNode, type Runtime, treeOf } from './emscripten.js';
+
+/** Where cells start. guest/codewright_guest/wasm.py has the same path. */
+export const WORKING_FOLDER = '/work';
+
+const WRITABLE_FOLDERS = [WORKING_FOLDER, '/tmp'];
+const FOLDER_MODE = 0o40777;
+const MAX_NAME_CHARS = 255;
+// Charged for each entry, so that empty files are not free.
+const ENTRY_BYTES = 4096;
+
+/** The in-memory file system: read-only but for two folders, which share a quota. */
+export class Disk {
+  readonly #runtime: Runtime;
+  readonly #quotaBytes: number;
+  readonly #writableRoots: FsNode[];
+  readonly #readOnly: Set<FsNode>;
+  /** Never below the truth. Nothing is subtracted: it is counted afresh when it passes the quota. */
+  #chargedBytes = 0;
+
+  constructor(runtime: Runtime, quotaBytes: number) {
+    const { FS } = runtime;
+    this.#runtime = runtime;
+    this.#quotaBytes = quotaBytes;
+    this.#writableRoots = WRITABLE_FOLDERS.map((path) => FS.lookupPath(path).node);
+    this.#readOnly = new Set(treeOf(FS.root).filter((node) => !this.#writableRoots.includes(node)));
+    this.empty();
+    this.#guardFolders();
+    this.#guardFiles();
+  }
+
+  empty(): void {
+    for (const root of this.#writableRoots) {
+      root.contents = Object.create(null);
+      root.mode = FOLDER_MODE;
+    }
+    this.#chargedBytes = 0;
+    this.reindex();
+  }
+
+  /** Rebuilds the table of names from the folders. A stack overflow can leave it half changed. */
+  reindex(): void {
+    const { FS } = this.#runtime;
+    FS.nameTable.fill(undefined);
+    for (const folder of treeOf(FS.root)) {
+      for (const [name, node] of Object.entries(childrenOf(folder))) {
+        FS.hashAddNode(Object.assign(node, { name, parent: folder }));
+      }
+    }
+  }
+
+  #guardFolders(): void {
+    const { MEMFS } = this.#runtime;
+    const { createNode } = MEMFS;
+    MEMFS.createNode = (parent, name, mode, device) => {
+      if (parent) this.#checkEntry(parent, name);
+      this.#charge(ENTRY_BYTES);
+      const node = createNode(parent, name, mode, device);
+      // With a prototype, a file named "__proto__" would vanish.
+      if (node.contents && !(node.contents instanceof Uint8Array))
+        node.contents = Object.create(null);
+      return node;
+    };
+
+    const folders = MEMFS.ops_table.dir.node;
+    const { rename } = folders;
+    folders.rename = (node, folder, name) => {
+      this.#checkWritable(node.parent);
+      this.#checkEntry(folder, name);
+      rename(node, folder, name);
+    };
+    for (const operation of ['unlink', 'rmdir'] as const) {
+      const remove = folders[operation];
+      folders[operation] = (folder, name) => {
+        this.#checkWritable(folder);
+        remove(folder, name);
+      };
+    }
+  }
+
+  #guardFiles(): void {
+    const { dir, file, chrdev } = this.#runtime.MEMFS.ops_table;
+    for (const operations of [dir.node, file.node, chrdev.node]) {
+      const { setattr } = operations;
+      operations.setattr = (node, attributes) => {
+        this.#checkGrowth(node, attributes.size ?? 0);
+        setattr(node, attributes);
+      };
+    }
+
+    const { write, msync } = file.stream;
+    file.stream.write = (stream, bytes, offset, length, position) => {
+      this.#checkGrowth(stream.node, position + length);
+      return write(stream, bytes, offset, length, position);
+    };
+    file.stream.msync = (stream, bytes, position, length) => {
+      this.#checkGrowth(stream.node, position + length);
+      return msync(stream, bytes, position, length);
+    };
+  }
+
+  #checkEntry(folder: FsNode, name: string): void {
+    this.#checkWritable(folder);
+    if (name.length > MAX_NAME_CHARS) throw new this.#runtime.FS.ErrnoError(Errno.ENAMETOOLONG);
+  }
+
+  #checkGrowth(node: FsNode, size: number): void {
+    this.#checkWritable(node);
+    this.#charge(Math.max(0, size - (node.usedBytes ?? 0)));
+  }
+
+  #checkWritable(node: FsNode): void {
+    if (this.#readOnly.has(node)) throw new this.#runtime.FS.ErrnoError(Errno.EROFS);
+  }
+
+  #charge(bytes: number): void {
+    if (bytes === 0) return;
+    if (this.#chargedBytes + bytes > this.#quotaBytes) this.#chargedBytes = this.#usedBytes();
+    if (this.#chargedBytes + bytes > this.#quotaBytes) {
+      throw new this.#runtime.FS.ErrnoError(Errno.ENOSPC);
+    }
+    this.#chargedBytes += bytes;
+  }
+
+  /** A deleted file counts for as long as it is open. */
+  #usedBytes(): number {
+    const open = this.#runtime.FS.streams.flatMap((stream) => (stream ? [stream.node] : []));
+    let total = 0;
+    for (const node of new Set([...this.#writableRoots.flatMap(treeOf), ...open])) {
+      if (!this.#readOnly.has(node)) total += ENTRY_BYTES + (node.usedBytes ?? 0);
+    }
+    return total;
+  }
+}

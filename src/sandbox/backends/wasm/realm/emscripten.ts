@@ -1,0 +1,129 @@
+/** The parts of Emscripten's runtime that the realm uses, as the pinned Pyodide builds it. */
+
+/** A file, folder, link or device. */
+export interface FsNode {
+  id: number;
+  name: string;
+  mode: number;
+  parent: FsNode;
+  mounted: { root: FsNode } | null;
+  /** A folder's children, or a file's bytes. */
+  contents?: Record<string, FsNode> | Uint8Array;
+  usedBytes?: number;
+  /** The next node in its bucket of the name table. */
+  name_next?: FsNode;
+}
+
+/** An open descriptor. Duplicates have one `shared`. */
+export interface FsStream {
+  fd: number | null;
+  node: FsNode;
+  shared: { position: number; flags: number };
+  stream_ops: Partial<DeviceOps>;
+  getdents?: unknown;
+}
+
+/** What a device does. */
+export interface DeviceOps {
+  open(stream: FsStream & { seekable: boolean }): void;
+  read(stream: FsStream, heap: Int8Array, offset: number, length: number): number;
+  write(stream: FsStream, heap: Int8Array, offset: number, length: number): number;
+  poll(): number;
+}
+
+/** Emscripten's `FS`. */
+export interface FileSystem {
+  root: FsNode;
+  streams: (FsStream | null | undefined)[];
+  nameTable: (FsNode | undefined)[];
+  currentPath: string;
+  ErrnoError: new (errno: number) => object;
+  makedev(major: number, minor: number): number;
+  registerDevice(device: number, ops: Partial<DeviceOps>): void;
+  mkdev(path: string, device: number): void;
+  mkdirTree(path: string): void;
+  writeFile(path: string, data: Uint8Array, options: { canOwn: boolean }): void;
+  open(path: string, flags: string): FsStream;
+  lookupPath(path: string): { node: FsNode };
+  hashAddNode(node: FsNode): void;
+  isFile(mode: number): boolean;
+  chdir(path: string): void;
+}
+
+type Attributes = { size?: number };
+
+/** The operations of the in-memory file system that change something. */
+export interface MemoryFileSystem {
+  createNode(parent: FsNode | null, name: string, mode: number, device: number): FsNode;
+  ops_table: {
+    dir: {
+      node: {
+        setattr(node: FsNode, attributes: Attributes): void;
+        rename(node: FsNode, folder: FsNode, name: string): void;
+        unlink(folder: FsNode, name: string): void;
+        rmdir(folder: FsNode, name: string): void;
+      };
+    };
+    file: {
+      node: { setattr(node: FsNode, attributes: Attributes): void };
+      stream: {
+        write(
+          stream: FsStream,
+          bytes: Int8Array,
+          offset: number,
+          length: number,
+          position: number,
+        ): number;
+        msync(stream: FsStream, bytes: Uint8Array, position: number, length: number): number;
+      };
+    };
+    chrdev: { node: { setattr(node: FsNode, attributes: Attributes): void } };
+  };
+}
+
+/** Emscripten's `Module`. */
+export interface Runtime {
+  FS: FileSystem;
+  MEMFS: MemoryFileSystem;
+  ENV: Record<string, string | undefined>;
+  LDSO: { loadedLibsByName: Record<string, unknown> };
+  HEAPU8: Uint8Array;
+  memory: WebAssembly.Memory;
+  wasmTable: WebAssembly.Table;
+  growMemory(size: number): number | undefined;
+  stackSave(): number;
+  stackRestore(pointer: number): void;
+  stringToNewUTF8(text: string): number;
+  _sbrk(increment: number): number;
+  _emscripten_stack_get_base(): number;
+  _emscripten_stack_get_end(): number;
+  _PyImport_ImportModule(name: number): number;
+  _PyObject_GetAttrString(object: number, name: number): number;
+  _PyObject_CallNoArgs(callable: number): number;
+  _PyErr_Print(): void;
+}
+
+/** The functions that the WebAssembly module imports. */
+export type Imports = Record<string, (...numbers: number[]) => unknown>;
+
+/** Emscripten numbers errors as WASI does. */
+export const Errno = {
+  EINTR: 27,
+  ENAMETOOLONG: 37,
+  ENETUNREACH: 40,
+  ENOSPC: 51,
+  EROFS: 69,
+} as const;
+
+/** A folder's children. Anything else has none. */
+export function childrenOf(node: FsNode): Record<string, FsNode> {
+  const { contents } = node;
+  return contents && !(contents instanceof Uint8Array) ? contents : {};
+}
+
+/** `root` and all beneath it. */
+export function treeOf(root: FsNode): FsNode[] {
+  const nodes = [root];
+  for (const node of nodes) for (const child of Object.values(childrenOf(node))) nodes.push(child);
+  return nodes;
+}

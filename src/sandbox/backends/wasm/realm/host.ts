@@ -1,0 +1,46 @@
+/**
+ * Everything in this folder runs inside the bare realm, beside Pyodide and so within a guest's
+ * reach. It imports nothing from outside the folder.
+ */
+
+/** Where the realm's bytes go. */
+export const Target = { channel: 0, stdout: 1, stderr: 2 } as const;
+
+/** The realm's only way out. Numbers cross as arguments, and bytes through one shared buffer. */
+export interface HostCalls {
+  /** Puts up to `size` bytes from the channel in the buffer, and says how many. Never blocks. */
+  read(size: number): number;
+  write(target: number, size: number): number;
+  /** Blocks for the time given (below 0: no limit) or until input comes. 1: input. -1: a stop. */
+  wait(timeoutMs: number, forInput: number): number;
+  fillRandom(size: number): number;
+  now(): number;
+  /** While this is 1, a stop waits. */
+  shield(on: number): number;
+}
+
+/** The buffer that {@link HostCalls} fill and drain. */
+export const transfer = new Uint8Array(256 * 1024);
+
+/** Hides the host's functions in closures, and lets nothing but numbers through them. */
+export function seal(calls: HostCalls): HostCalls {
+  const sealed =
+    (call: (first: number, second: number) => number) =>
+    (first = 0, second = 0): number => {
+      try {
+        return +call(+first, +second);
+      } catch {
+        // What the host throws, such as a stack overflow, is an object of the host's realm.
+        throw new RangeError('a host call failed');
+      }
+    };
+
+  return {
+    read: sealed(calls.read),
+    write: sealed(calls.write),
+    wait: sealed(calls.wait),
+    fillRandom: sealed(calls.fillRandom),
+    now: sealed(calls.now),
+    shield: sealed(calls.shield),
+  };
+}

@@ -1,0 +1,52 @@
+import { createHash } from 'node:crypto';
+import { readdirSync, readFileSync, realpathSync } from 'node:fs';
+import { createRequire } from 'node:module';
+import { dirname, join } from 'node:path';
+import { z } from 'zod';
+import { packageRoot } from '../../../core/package-root.js';
+import type { RealmSources } from './worker/load-realm.js';
+
+/** What a worker is made from. */
+export interface WasmSources extends RealmSources {
+  pythonVersion: string;
+  /** The worker's compiled code. */
+  codeFolder: string;
+  /** Changes whenever an image made from other sources would differ. */
+  imageKey: string;
+}
+
+const pyodideLock = z.object({ info: z.object({ python: z.string() }) });
+
+/** Finds Pyodide, the runner and the worker in this installation. */
+export function findSources(): WasmSources {
+  const manifest = createRequire(import.meta.url).resolve('pyodide/package.json');
+  const pyodideFolder = dirname(realpathSync(manifest));
+  const lock = readFileSync(join(pyodideFolder, 'pyodide-lock.json'), 'utf8');
+  const pythonVersion = pyodideLock.parse(JSON.parse(lock)).info.python;
+
+  const guest = join(packageRoot, 'guest');
+  const runner = filesIn(join(guest, 'codewright_guest'), '.py');
+  const codeFolder = join(packageRoot, 'dist', 'sandbox', 'backends', 'wasm');
+  const realm = filesIn(join(codeFolder, 'realm'), '.js');
+  const timeZones = join(guest, 'data', 'tzdata.zip');
+
+  // V8's version decides which functions Pyodide adds to its table, and the heap points into that.
+  const hash = createHash('sha256').update(`${process.versions.v8} ${process.arch}`);
+  for (const path of [manifest, timeZones, ...runner.values(), ...realm.values()]) {
+    hash.update(readFileSync(path));
+  }
+
+  const [major, minor] = pythonVersion.split('.');
+  const files = Object.fromEntries([
+    [`/lib/python${major}${minor}.zip`, join(pyodideFolder, 'python_stdlib.zip')],
+    ['/lib/codewright/data/tzdata.zip', timeZones],
+    ...[...runner].map(([name, path]) => [`/lib/codewright/codewright_guest/${name}`, path]),
+  ]);
+  const imageKey = `${pythonVersion}-${hash.digest('hex').slice(0, 16)}`;
+  return { pyodideFolder, files, pythonVersion, codeFolder, imageKey };
+}
+
+function filesIn(folder: string, ending: string): Map<string, string> {
+  const names = readdirSync(folder).filter((name) => name.endsWith(ending));
+  return new Map(names.sort().map((name) => [name, join(folder, name)]));
+}

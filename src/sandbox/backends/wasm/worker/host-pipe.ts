@@ -1,0 +1,132 @@
+import { randomFillSync } from 'node:crypto';
+import { writeSync } from 'node:fs';
+import { type MessagePort, receiveMessageOnPort } from 'node:worker_threads';
+import { encodeFrame, frameType } from '../../../frames.js';
+import type { GuestMessage } from '../../../protocol.js';
+import { type HostCalls, Target } from '../realm/host.js';
+import type { StopGate } from './stop-gate.js';
+
+const NEWLINE = 10;
+const MAX_HELD_BYTES = 8192;
+const NOTHING = Buffer.alloc(0);
+
+/** Writes all of `bytes` to a blocking descriptor. */
+export function writeAll(descriptor: number, bytes: Uint8Array): void {
+  for (let offset = 0; offset < bytes.length; ) offset += writeSync(descriptor, bytes, offset);
+}
+
+/** The main thread's traffic with the host. All of it blocks, as Python's system calls do. */
+export class HostPipe {
+  readonly #port: MessagePort;
+  readonly #gate: StopGate;
+  /** A frame that has come, and is not yet taken. */
+  #next: Buffer | undefined;
+  /** What the runner has yet to read of its current frame. */
+  #unread: Buffer = NOTHING;
+  /** An unfinished line. `print` writes in pieces, and a frame for each would be slow. */
+  #held = { target: 0, bytes: Buffer.alloc(MAX_HELD_BYTES), size: 0 };
+
+  constructor(port: MessagePort, gate: StopGate) {
+    this.#port = port;
+    this.#gate = gate;
+  }
+
+  nextRequest(): Buffer {
+    for (;;) {
+      const seen = this.#gate.news;
+      const frame = this.#peek();
+      this.#next = undefined;
+      if (!frame) this.#gate.sleep(seen, Number.POSITIVE_INFINITY);
+      else if (frameType(frame) !== 'tool-result') return frame;
+    }
+  }
+
+  /** Makes `frame` the next thing that the runner reads. */
+  feed(frame: Buffer): void {
+    this.#unread = frame;
+  }
+
+  send(message: GuestMessage): void {
+    this.#flush();
+    writeAll(1, encodeFrame(message));
+  }
+
+  /** The realm's way out, with `transfer` as the buffer that it shares. */
+  callsFor(transfer: Buffer): HostCalls {
+    return {
+      read: (size) => {
+        const count = this.#unread.copy(transfer, 0, 0, size);
+        this.#unread = this.#unread.subarray(count);
+        return count;
+      },
+      write: (target, size) => {
+        this.#write(target, transfer.subarray(0, size));
+        return size;
+      },
+      wait: (timeoutMs, forInput) => this.#wait(timeoutMs, forInput === 1),
+      fillRandom: (size) => randomFillSync(transfer.subarray(0, size)).length,
+      now: () => performance.now(),
+      shield: (on) => {
+        this.#gate.shield(on === 1);
+        return on;
+      },
+    };
+  }
+
+  #peek(): Buffer | undefined {
+    if (this.#next) return this.#next;
+    const bytes: Uint8Array | undefined = receiveMessageOnPort(this.#port)?.message;
+    this.#next = bytes && Buffer.from(bytes.buffer);
+    return this.#next;
+  }
+
+  /** In the middle of a request, the runner is given tool results and nothing else. */
+  #hasInput(): boolean {
+    if (this.#unread.length > 0) return true;
+    const frame = this.#peek();
+    if (!frame || frameType(frame) !== 'tool-result') return false;
+    this.#unread = frame;
+    this.#next = undefined;
+    return true;
+  }
+
+  #wait(timeoutMs: number, forInput: boolean): number {
+    this.#flush();
+    const deadline = timeoutMs < 0 ? Number.POSITIVE_INFINITY : performance.now() + timeoutMs;
+    for (;;) {
+      const seen = this.#gate.news;
+      if (this.#gate.isStopWanted) return -1;
+      if (forInput && this.#hasInput()) return 1;
+      const leftMs = deadline - performance.now();
+      if (!(leftMs > 0)) return 0;
+      this.#gate.sleep(seen, leftMs);
+    }
+  }
+
+  #write(target: number, bytes: Buffer): void {
+    const held = this.#held;
+    if (target !== held.target || held.size + bytes.length > MAX_HELD_BYTES) this.#flush();
+
+    if (target === Target.channel) writeAll(1, bytes);
+    else if (bytes.length > MAX_HELD_BYTES) sendOutput(target, bytes);
+    else {
+      held.target = target;
+      held.size += bytes.copy(held.bytes, held.size);
+      if (bytes.includes(NEWLINE)) this.#flush();
+    }
+  }
+
+  #flush(): void {
+    const held = this.#held;
+    if (held.size > 0) sendOutput(held.target, held.bytes.subarray(0, held.size));
+    held.size = 0;
+  }
+}
+
+function sendOutput(target: number, bytes: Buffer): void {
+  const message: GuestMessage = {
+    type: 'output',
+    stream: target === Target.stdout ? 'stdout' : 'stderr',
+  };
+  writeAll(1, encodeFrame(message, bytes));
+}

@@ -1,0 +1,83 @@
+import { closeSync, fstatSync, openSync, readFileSync, readSync } from 'node:fs';
+import { join } from 'node:path';
+import vm from 'node:vm';
+import type { Runtime } from '../realm/emscripten.js';
+import type * as Entry from '../realm/entry.js';
+import type { HostCalls } from '../realm/host.js';
+
+/** The host files that a realm is made from. */
+export interface RealmSources {
+  pyodideFolder: string;
+  /** Host paths, by their paths in the kernel. */
+  files: Record<string, string>;
+}
+
+/** A realm that holds Pyodide and nothing of Node. */
+export interface Realm {
+  entry: typeof Entry;
+  /** The host's own view of the realm's transfer buffer. No guest can change its methods. */
+  transfer: Buffer;
+  /** Fills a byte array of the realm's from a descriptor. */
+  readBytes(descriptor: number, size: number): Uint8Array;
+  start(calls: HostCalls, runMain: boolean): Promise<Runtime>;
+}
+
+/** Makes the realm. It can build no code from strings, and import nothing. */
+export async function loadRealm({ pyodideFolder, files }: RealmSources): Promise<Realm> {
+  // An ordinary context's global object would wrap one of the host's.
+  const context = vm.createContext(vm.constants.DONT_CONTEXTIFY, {
+    codeGeneration: { strings: false, wasm: true },
+  });
+  const entry = await evaluate<typeof Entry>(context, readRealmSource('entry.js'));
+
+  const readBytes = (descriptor: number, size: number) => {
+    const bytes = entry.allocate(size);
+    for (let offset = 0; offset < size; ) {
+      const count = readSync(descriptor, bytes, offset, size - offset, null);
+      if (count === 0) throw new Error('a file or the snapshot ended early');
+      offset += count;
+    }
+    return bytes;
+  };
+  const readFile = (path: string) => {
+    const descriptor = openSync(path, 'r');
+    const bytes = readBytes(descriptor, fstatSync(descriptor).size);
+    closeSync(descriptor);
+    return bytes;
+  };
+
+  const wasm = entry.compile(readFile(join(pyodideFolder, 'pyodide.asm.wasm')));
+  for (const [path, source] of Object.entries(files)) entry.addFile(path, readFile(source));
+
+  // Node answers `import()` from its own realm, so the calls are taken out. None is needed.
+  const glue = readFileSync(join(pyodideFolder, 'pyodide.asm.mjs'), 'utf8');
+  const pyodide = await evaluate<{ default: Parameters<typeof Entry.start>[1] }>(
+    context,
+    glue.replace(/\bimport\(/g, 'Promise.reject('),
+  );
+
+  return {
+    entry,
+    transfer: Buffer.from(entry.transfer.buffer),
+    readBytes,
+    start: (calls, runMain) => entry.start(calls, pyodide.default, wasm, runMain),
+  };
+}
+
+async function evaluate<Exports>(context: vm.Context, source: string): Promise<Exports> {
+  const siblings = new Map<string, vm.Module>();
+  const module = new vm.SourceTextModule(source, { context });
+  await module.link((name) => {
+    const sibling =
+      siblings.get(name) ?? new vm.SourceTextModule(readRealmSource(name), { context });
+    siblings.set(name, sibling);
+    return sibling;
+  });
+  await module.evaluate();
+  // As with `import()` of a computed name, only the caller knows what the module exports.
+  return module.namespace as Exports;
+}
+
+function readRealmSource(name: string): string {
+  return readFileSync(new URL(`../realm/${name}`, import.meta.url), 'utf8');
+}

@@ -1,0 +1,14 @@
+import type { RealmSources } from './load-realm.js';
+
+/** What a worker is told on its command line. */
+export interface WorkerSettings extends RealmSources {
+  /** Absent when the worker's job is to make the image. */
+  kernel?: { imageBytes: number; diskBytes: number };
+  maxResidentBytes: number;
+}
+
+/** The pipe that carries the image: in to a kernel, or out from the worker that makes it. */
+export const IMAGE_DESCRIPTOR = 3;
+
+/** Written to stderr by a worker that kills itself for using too much memory. */
+export const OUT_OF_MEMORY_NOTE = 'it ran out of memory\n';

@@ -1,0 +1,92 @@
+import vm from 'node:vm';
+
+const Slot = { state: 0, stopWanted: 1, news: 2 } as const;
+const State = { shielded: 0, open: 1, stopping: 2 } as const;
+
+/**
+ * Lets the watchdog thread stop Python, which only SIGINT can do. Outside `breakOnSigint` that
+ * signal would kill the process, and inside a system call it would leave work half done. So it is
+ * raised only by a thread that moves the shared state from open to stopping, and from then on the
+ * main thread cannot leave the interruptible scope except by being interrupted.
+ */
+export class StopGate {
+  readonly memory: SharedArrayBuffer;
+  readonly #slots: Int32Array;
+  #scope: { script: vm.Script; context: vm.Context } | undefined;
+  #isInScope = false;
+
+  constructor(memory = new SharedArrayBuffer(12)) {
+    this.memory = memory;
+    this.#slots = new Int32Array(memory);
+  }
+
+  get isStopWanted(): boolean {
+    return Atomics.load(this.#slots, Slot.stopWanted) === 1;
+  }
+
+  /** Counts what the watchdog has announced. Read it before looking, then pass it to `sleep`. */
+  get news(): number {
+    return Atomics.load(this.#slots, Slot.news);
+  }
+
+  /** For the watchdog: stops Python as soon as that is safe. */
+  requestStop(): void {
+    Atomics.store(this.#slots, Slot.stopWanted, 1);
+    this.#interruptIfOpen();
+  }
+
+  /** For the watchdog: wakes the main thread. */
+  announce(): void {
+    Atomics.add(this.#slots, Slot.news, 1);
+    Atomics.notify(this.#slots, Slot.news);
+  }
+
+  /** Blocks without spinning, until there is more news than `seen` or the time is up. */
+  sleep(seen: number, timeoutMs: number): void {
+    Atomics.wait(this.#slots, Slot.news, seen, timeoutMs);
+  }
+
+  clearStop(): void {
+    Atomics.store(this.#slots, Slot.stopWanted, 0);
+  }
+
+  /** Gives `work`'s result, or `undefined` if it was stopped. `work` must not throw. */
+  runStoppable<Result>(work: () => Result): Result | undefined {
+    this.#scope ??= { script: new vm.Script('run()'), context: vm.createContext() };
+    const { script, context } = this.#scope;
+    context.run = () => {
+      this.shield(false);
+      const result = work();
+      this.shield(true);
+      return result;
+    };
+
+    this.#isInScope = true;
+    try {
+      return script.runInContext(context, { breakOnSigint: true, displayErrors: false });
+    } catch {
+      return undefined;
+    } finally {
+      this.#isInScope = false;
+      Atomics.store(this.#slots, Slot.state, State.shielded);
+    }
+  }
+
+  /** Holds stops back, or lets them through again. */
+  shield(on: boolean): void {
+    if (!this.#isInScope) return;
+    const [from, to] = on ? [State.open, State.shielded] : [State.shielded, State.open];
+    Atomics.compareExchange(this.#slots, Slot.state, from, to);
+    if (!on && this.isStopWanted) this.#interruptIfOpen();
+
+    // The signal is on its way, and ends this wait.
+    while (Atomics.load(this.#slots, Slot.state) === State.stopping) {
+      Atomics.wait(this.#slots, Slot.state, State.stopping);
+    }
+  }
+
+  #interruptIfOpen(): void {
+    const before = Atomics.compareExchange(this.#slots, Slot.state, State.open, State.stopping);
+    if (before === State.open) process.kill(process.pid, 'SIGINT');
+  }
+}

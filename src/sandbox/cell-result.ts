@@ -1,0 +1,49 @@
+/** A file in a kernel's working folder. */
+export interface FileInfo {
+  /** Relative to the working folder, with `/` between folders. */
+  name: string;
+  size: number;
+  mediaType: string;
+}
+
+/** What a cell did. The code's own failures are reported here, never thrown. */
+export interface CellResult {
+  status: 'ok' | 'error' | 'timeout' | 'out-of-memory' | 'crashed' | 'aborted';
+  /** What became of the variables. `restored` means as they were before this cell. */
+  state: 'kept' | 'restored' | 'lost';
+  /** At most 1 MiB: past that, its head and tail. */
+  stdout: string;
+  stderr: string;
+  truncated: boolean;
+  /** The `repr` of a last expression, unless that is `None`. */
+  value?: string;
+  /** Set when `final_answer` was called. The status is then `ok`. */
+  answer?: { value: unknown };
+  /** Set for every status but `ok`. */
+  error?: { name: string; message: string; traceback: string };
+  /** The files that this cell made or changed. */
+  files: FileInfo[];
+  /** 0 if ok, `sys.exit`'s own code, 124 on a timeout, and otherwise 1. */
+  exitCode: number;
+  durationMs: number;
+}
+
+/** An error that the host reports for a cell, shaped like Python's own. */
+export function hostError(name: string, message: string): NonNullable<CellResult['error']> {
+  return { name, message, traceback: `${name}: ${message}\n` };
+}
+
+/** The result of a cell that was never started. */
+export function notRun(status: 'error' | 'aborted', name: string, message: string): CellResult {
+  return {
+    status,
+    state: 'kept',
+    stdout: '',
+    stderr: '',
+    truncated: false,
+    error: hostError(name, message),
+    files: [],
+    exitCode: 1,
+    durationMs: 0,
+  };
+}

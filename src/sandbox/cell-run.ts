@@ -1,0 +1,185 @@
+import { after, whenAborted } from '../core/timing.js';
+import { decodeValue } from '../core/values.js';
+import { CellClock } from './cell-clock.js';
+import { type CellResult, hostError } from './cell-result.js';
+import { type Connection, KernelGoneError } from './connection.js';
+import { OutputCapture } from './output-capture.js';
+import type { FileChanges, GuestMessage } from './protocol.js';
+import { type ToolCallContext, ToolCalls } from './tool-calls.js';
+
+/** A piece of what a cell printed. */
+export interface Output {
+  stream: 'stdout' | 'stderr';
+  text: string;
+}
+
+/** One cell, and all that it needs. */
+export interface CellRequest extends Omit<ToolCallContext, 'send' | 'onSettled'> {
+  code: string;
+  number: number;
+  timeoutMs: number;
+  signal: AbortSignal;
+  onOutput(output: Output): void;
+}
+
+/** A result, but for what the kernel adds. A stopped cell could not report its `changes`. */
+export type CellOutcome = Omit<CellResult, 'files' | 'durationMs'> & { changes?: FileChanges };
+
+type Finished = Extract<GuestMessage, { type: 'result' }>;
+type Stop = Pick<CellResult, 'status' | 'error'>;
+
+// Time for `finally` blocks after an answer. A cell that caught the answer and went on is stopped.
+const WIND_DOWN_MS = 3000;
+// Time for a backend to stop a cell, before its process is killed.
+const UNDO_MS = 5000;
+
+/** The host's side of one cell: its clock, output and tool calls, and stopping it. */
+export class CellRun {
+  readonly #connection: Connection;
+  readonly #request: CellRequest;
+  readonly #clock: CellClock;
+  readonly #calls: ToolCalls;
+  readonly #output: Record<Output['stream'], OutputCapture>;
+  readonly #watchers: { cancel(): void }[] = [];
+  #isWaiting = false;
+  #ranOutOfMemory = false;
+  #answer: CellResult['answer'];
+  #finished: Finished | undefined;
+  #stopped: Stop | undefined;
+
+  constructor(connection: Connection, request: CellRequest) {
+    this.#connection = connection;
+    this.#request = request;
+    this.#clock = new CellClock(request.timeoutMs, () => this.#stop(this.#timeout()));
+    this.#calls = new ToolCalls({
+      ...request,
+      send: (message) => connection.send(message),
+      onSettled: () => this.#setWaiting(this.#isWaiting),
+    });
+    const capture = (stream: Output['stream']) =>
+      new OutputCapture((text) => request.onOutput({ stream, text }));
+    this.#output = { stdout: capture('stdout'), stderr: capture('stderr') };
+  }
+
+  async run(): Promise<CellOutcome> {
+    const { code, number, signal } = this.#request;
+    this.#connection.send({ type: 'run', code, number });
+    this.#clock.resume();
+    const aborted: Stop = {
+      status: 'aborted',
+      error: hostError('Aborted', 'the cell was aborted'),
+    };
+    this.#watchers.push(whenAborted(signal, () => this.#stop(aborted)));
+
+    const state = await this.#connection
+      .until((message, payload) => this.#handle(message, payload))
+      .catch((error: unknown) => this.#lose(error));
+
+    this.#clock.finish();
+    for (const watcher of this.#watchers) watcher.cancel();
+    await this.#calls.close();
+    return this.#outcome(state);
+  }
+
+  #handle(message: GuestMessage, payload: Buffer): CellResult['state'] | undefined {
+    switch (message.type) {
+      case 'output':
+        this.#output[message.stream].add(payload);
+        return undefined;
+      case 'tool-call':
+        this.#calls.start(message.id, message.name, decodeValue(message.input));
+        this.#setWaiting(message.waiting);
+        return undefined;
+      case 'waiting':
+        this.#setWaiting(message.waiting);
+        return undefined;
+      case 'answer':
+        this.#takeAnswer(message.value);
+        return undefined;
+      case 'out-of-memory':
+        this.#ranOutOfMemory = true;
+        return undefined;
+      case 'crashed':
+        this.#stop(this.#ranOutOfMemory ? this.#outOfMemory() : crash(message.reason));
+        return undefined;
+      case 'result':
+        this.#finished = message;
+        if (this.#ranOutOfMemory) this.#stop(this.#outOfMemory());
+        return this.#stopped ? undefined : 'kept';
+      default:
+        if (message.type === 'undone' && this.#stopped) return message.state;
+        throw new Error(`an untimely "${message.type}"`);
+    }
+  }
+
+  /** A kernel's claim to be waiting counts only while the host is at work on a call. */
+  #setWaiting(waiting: boolean): void {
+    this.#isWaiting = waiting && this.#calls.arePending;
+    if (this.#isWaiting) this.#clock.pause();
+    else this.#clock.resume();
+  }
+
+  #takeAnswer(encoded: unknown): void {
+    if (this.#answer || this.#stopped) return;
+    this.#answer = { value: decodeValue(encoded) };
+    void this.#calls.close();
+    this.#watchers.push(after(WIND_DOWN_MS, () => this.#stop(this.#timeout())));
+  }
+
+  #stop(stop: Stop): void {
+    if (this.#stopped) return;
+    this.#stopped = stop;
+    this.#clock.finish();
+    this.#connection.send({ type: 'undo' });
+    void this.#calls.close();
+    this.#watchers.push(after(UNDO_MS, () => this.#connection.kill('it could not be stopped')));
+  }
+
+  #lose(error: unknown): 'lost' {
+    if (!(error instanceof KernelGoneError)) throw error;
+    const { reason, outOfMemory } = error.ending;
+    this.#stopped ??= outOfMemory || this.#ranOutOfMemory ? this.#outOfMemory() : crash(reason);
+    return 'lost';
+  }
+
+  #timeout(): Stop {
+    const message = `the cell ran past its time limit of ${this.#request.timeoutMs} ms`;
+    return { status: 'timeout', error: hostError('Timeout', message) };
+  }
+
+  #outOfMemory(): Stop {
+    const limit = `the cell ran past the memory limit of ${this.#request.limits.memoryMb} MB`;
+    const error = hostError('MemoryError', limit);
+    const traceback = this.#finished?.error?.traceback ?? error.traceback;
+    return { status: 'out-of-memory', error: { ...error, traceback } };
+  }
+
+  #outcome(state: CellResult['state']): CellOutcome {
+    const stdout = this.#output.stdout.finish();
+    const stderr = this.#output.stderr.finish();
+    const finished = this.#stopped ? undefined : this.#finished;
+    const common = {
+      state,
+      stdout: stdout.text,
+      stderr: stderr.text,
+      truncated: stdout.truncated || stderr.truncated,
+      changes: finished?.files,
+    };
+
+    if (this.#answer) return { status: 'ok', ...common, answer: this.#answer, exitCode: 0 };
+    if (this.#stopped) {
+      return {
+        ...this.#stopped,
+        ...common,
+        exitCode: this.#stopped.status === 'timeout' ? 124 : 1,
+      };
+    }
+    const { error, exitCode, value } = finished ?? {};
+    if (error) return { status: 'error', ...common, error, exitCode: exitCode || 1 };
+    return { status: 'ok', ...common, ...(value !== undefined && { value }), exitCode: 0 };
+  }
+}
+
+function crash(reason: string): Stop {
+  return { status: 'crashed', error: hostError('Crash', `Python crashed: ${reason}`) };
+}

@@ -1,0 +1,128 @@
+import { CodewrightError, messageOf } from '../core/errors.js';
+import { after } from '../core/timing.js';
+import type { Ending, Link } from './backend.js';
+import { decodeFrame, encodeFrame, FrameSplitter } from './frames.js';
+import { type GuestMessage, guestMessage, type HostMessage } from './protocol.js';
+
+// Requests other than cells run no user code, unless a cell has tampered with the runner.
+const REQUEST_TIMEOUT_MS = 60_000;
+
+/** The kernel's process died, or was killed for breaking the protocol. */
+export class KernelGoneError extends CodewrightError {
+  readonly ending: Ending;
+
+  constructor(ending: Ending) {
+    super(
+      'sandbox-failed',
+      `The kernel stopped: ${ending.reason}. \`codewright doctor\` checks the set-up.`,
+    );
+    this.ending = ending;
+  }
+}
+
+/** Returns a value to end the exchange. A throw means that the kernel broke the protocol. */
+type Handler<Result> = (message: GuestMessage, payload: Buffer) => Result | undefined;
+
+/** Checked messages over a link, one exchange at a time. */
+export class Connection {
+  /** Settles when nothing of the kernel is left. */
+  readonly closed: Promise<void>;
+  readonly #link: Link;
+  readonly #frames = new FrameSplitter();
+  #exchange: { handle: Handler<void>; fail(error: Error): void } | undefined;
+  #killedFor: string | undefined;
+  #ending: Ending | undefined;
+
+  constructor(link: Link) {
+    this.#link = link;
+    link.hold(false);
+    // A broken pipe is reported through `ended`, with its cause.
+    link.input.on('error', () => {});
+    link.output.on('error', () => {});
+    link.output.on('data', (chunk: Buffer) => {
+      if (this.#killedFor) return;
+      this.#frames.push(chunk);
+      this.#deliver();
+    });
+    this.closed = link.ended.then((ending) => {
+      this.#ending = this.#killedFor ? { reason: this.#killedFor, outOfMemory: false } : ending;
+      this.#deliver();
+    });
+  }
+
+  get isOpen(): boolean {
+    return !this.#ending && !this.#killedFor;
+  }
+
+  send(message: HostMessage, payload?: Uint8Array): void {
+    this.#link.input.write(encodeFrame(message, payload));
+  }
+
+  /** Hands messages to `handle` until it returns something. Rejects with {@link KernelGoneError}. */
+  until<Result>(handle: Handler<Result>): Promise<Result> {
+    return new Promise<Result>((resolve, reject) => {
+      this.#exchange = {
+        fail: reject,
+        handle: (message, payload) => {
+          const result = handle(message, payload);
+          if (result === undefined) return;
+          this.#exchange = undefined;
+          this.#link.hold(false);
+          resolve(result);
+        },
+      };
+      this.#link.hold(true);
+      this.#link.output.resume();
+      this.#deliver();
+    });
+  }
+
+  /** Sends a request that has one reply. */
+  async request(
+    message: HostMessage,
+    payload?: Uint8Array,
+  ): Promise<{ reply: GuestMessage; payload: Buffer }> {
+    this.send(message, payload);
+    const timer = after(REQUEST_TIMEOUT_MS, () => this.kill(`it did not answer "${message.type}"`));
+    try {
+      return await this.until((reply, payload) => {
+        if (['done', 'failed', 'changes'].includes(reply.type)) return { reply, payload };
+        if (reply.type === 'output') return undefined;
+        throw new Error(reply.type === 'crashed' ? reply.reason : `an untimely "${reply.type}"`);
+      });
+    } finally {
+      timer.cancel();
+    }
+  }
+
+  kill(reason: string): void {
+    if (!this.isOpen) return;
+    this.#killedFor = reason;
+    this.#link.hold(true);
+    this.#link.output.resume();
+    this.#link.kill();
+  }
+
+  #deliver(): void {
+    try {
+      while (this.#exchange && !this.#killedFor) {
+        const frame = this.#frames.next();
+        if (!frame) break;
+        const { header, payload } = decodeFrame(frame);
+        const message = guestMessage.safeParse(header);
+        if (!message.success) throw new Error('a malformed message');
+        this.#exchange.handle(message.data, payload);
+      }
+    } catch (error) {
+      this.kill(`it broke the protocol (${messageOf(error).slice(0, 200)})`);
+    }
+
+    if (this.#ending) {
+      this.#exchange?.fail(new KernelGoneError(this.#ending));
+      this.#exchange = undefined;
+    } else if (!this.#exchange && this.#frames.bufferedBytes > 0 && this.isOpen) {
+      // What a kernel sends unasked waits in its pipe, not in the host's memory.
+      this.#link.output.pause();
+    }
+  }
+}

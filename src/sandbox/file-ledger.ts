@@ -1,0 +1,76 @@
+import mime from 'mime';
+import { CodewrightError } from '../core/errors.js';
+import type { FileInfo } from './cell-result.js';
+import type { Connection } from './connection.js';
+import { download, plainFileName, upload } from './file-transfer.js';
+import type { FileChanges } from './protocol.js';
+
+/** What the host knows of a working folder, with copies of its files if the backend needs them. */
+export class FileLedger {
+  readonly #files = new Map<string, { size: number; copy?: Uint8Array }>();
+  readonly #keepsCopies: boolean;
+  readonly #maxBytes: number;
+
+  constructor(options: { keepsCopies: boolean; maxBytes: number }) {
+    this.#keepsCopies = options.keepsCopies;
+    this.#maxBytes = options.maxBytes;
+  }
+
+  noteWritten(name: string, data: Uint8Array): void {
+    this.#files.set(name, { size: data.length, copy: this.#keepsCopies ? data : undefined });
+  }
+
+  /** Takes in what a cell did, and gives the files that it made or changed. */
+  async noteChanges(changes: FileChanges, connection: Connection): Promise<FileInfo[]> {
+    for (const name of changes.removed) this.#files.delete(name);
+    const changed = changes.changed.filter(({ name }) => plainFileName(name) === name);
+    for (const { name, size } of changed) this.#files.set(name, { size });
+
+    if (this.#keepsCopies && changed.length > 0) await this.#copy(changed, connection);
+    return changed.map(({ name, size }) => ({ name, size, mediaType: mediaTypeOf(name) }));
+  }
+
+  /** A new runner reports every file as new. This keeps the ones that the ledger can tell are. */
+  changesWithin(listing: FileChanges): FileChanges {
+    const present = new Set(listing.changed.map(({ name }) => name));
+    return {
+      changed: listing.changed.filter(({ name, size }) => this.#files.get(name)?.size !== size),
+      removed: [...this.#files.keys()].filter((name) => !present.has(name)),
+    };
+  }
+
+  /** Fills a new kernel's folder from the copies. */
+  async putBack(connection: Connection): Promise<void> {
+    for (const [name, { copy }] of this.#files) {
+      const isBack = copy && (await upload(connection, name, copy).then(() => true, skipFile));
+      if (!isBack) this.#files.delete(name);
+    }
+  }
+
+  clear(): void {
+    this.#files.clear();
+  }
+
+  async #copy(changed: FileChanges['changed'], connection: Connection): Promise<void> {
+    let room = this.#maxBytes;
+    for (const { copy } of this.#files.values()) room -= copy?.length ?? 0;
+
+    for (const { name, size } of changed) {
+      const copy = await download(connection, name, room).catch(skipFile);
+      room -= copy?.length ?? 0;
+      this.#files.set(name, { size, copy });
+    }
+  }
+}
+
+/** A file's media type, going by its name. */
+export function mediaTypeOf(name: string): string {
+  if (name.endsWith('.py')) return 'text/x-python';
+  return (name.includes('.') && mime.getType(name)) || 'application/octet-stream';
+}
+
+/** Copies are a safety net, so a file that cannot be copied does not fail the cell. */
+function skipFile(error: unknown): undefined {
+  if (error instanceof CodewrightError) return undefined;
+  throw error;
+}

@@ -1,0 +1,87 @@
+/** Files travel through the protocol, so the host never opens a path that a guest chose. */
+import { posix } from 'node:path';
+import { CodewrightError } from '../core/errors.js';
+import type { Connection } from './connection.js';
+import type { HostMessage } from './protocol.js';
+
+// Small enough that a large file does not have to fit in Python's memory.
+const CHUNK_BYTES = 1024 * 1024;
+const MAX_NAME_BYTES = 4096;
+
+/** The plain form of a name inside the working folder, or `undefined` if it leads outside. */
+export function plainFileName(name: string): string | undefined {
+  const plain = posix.normalize(name);
+  const isInside = !/^(\/|\.\.(\/|$)|\.$)|\/$|\0/.test(plain);
+  return isInside && Buffer.byteLength(plain) <= MAX_NAME_BYTES ? plain : undefined;
+}
+
+/** Like {@link plainFileName}, for a name that a user gave. */
+export function checkFileName(name: unknown): string {
+  const plain = typeof name === 'string' ? plainFileName(name) : undefined;
+  if (plain !== undefined) return plain;
+  const advice = 'Give a path inside the working folder, such as "data/sales.csv".';
+  throw new CodewrightError('file-error', `${JSON.stringify(name)} is no file name. ${advice}`);
+}
+
+/** Writes a file, making its folders. It appears whole or not at all. */
+export async function upload(
+  connection: Connection,
+  name: string,
+  data: Uint8Array,
+): Promise<void> {
+  for (let offset = 0; offset === 0 || offset < data.length; offset += CHUNK_BYTES) {
+    const end = offset + CHUNK_BYTES;
+    const message = {
+      type: 'write-file',
+      name,
+      first: offset === 0,
+      last: end >= data.length,
+    } as const;
+    await transfer(connection, message, data.subarray(offset, end));
+  }
+}
+
+/** Reads a file. A sparse or endless one is refused past `maxBytes`. */
+export async function download(
+  connection: Connection,
+  name: string,
+  maxBytes: number,
+): Promise<Uint8Array> {
+  const chunks: Buffer[] = [];
+  let size = 0;
+  do {
+    const chunk = await transfer(connection, {
+      type: 'read-file',
+      name,
+      offset: size,
+      size: CHUNK_BYTES,
+    });
+    chunks.push(chunk);
+    size += chunk.length;
+    if (size > maxBytes) throw tooLarge(name, maxBytes);
+  } while (chunks.at(-1)?.length === CHUNK_BYTES);
+  return new Uint8Array(Buffer.concat(chunks));
+}
+
+/** The error for a file that cannot fit in a kernel. */
+export function tooLarge(name: string, maxBytes: number): CodewrightError {
+  const limit = `the kernel's ${maxBytes / 2 ** 20} MB of disk`;
+  const message = `${JSON.stringify(name)} is larger than ${limit}. Raise limits.diskMb.`;
+  return new CodewrightError('limit-exceeded', message);
+}
+
+async function transfer(
+  connection: Connection,
+  message: Extract<HostMessage, { name: string }>,
+  data?: Uint8Array,
+): Promise<Buffer> {
+  const { reply, payload } = await connection.request(message, data);
+  if (reply.type !== 'failed') return payload;
+
+  const action = `${message.type === 'read-file' ? 'read' : 'write'} ${JSON.stringify(message.name)}`;
+  const advice = /No space/.test(reply.reason) ? ' Raise limits.diskMb.' : '';
+  throw new CodewrightError(
+    'file-error',
+    `Could not ${action} in the kernel: ${reply.reason}.${advice}`,
+  );
+}

@@ -1,0 +1,84 @@
+/**
+ * The bytes between a host and a kernel. A frame is two big-endian 32-bit lengths, a JSON header
+ * of the first length, and a raw payload of the second. A header's first key is its `type`.
+ */
+
+/** The most that a frame's header and payload may hold together. */
+export const MAX_FRAME_BYTES = 32 * 1024 * 1024;
+
+const PREFIX_BYTES = 8;
+const NO_PAYLOAD = new Uint8Array(0);
+
+/** A frame is larger than {@link MAX_FRAME_BYTES}. */
+export class FrameTooLargeError extends Error {
+  constructor() {
+    super(`a message is over the limit of ${MAX_FRAME_BYTES / 2 ** 20} MB`);
+  }
+}
+
+/** One whole frame. */
+export function encodeFrame(message: { type: string }, payload: Uint8Array = NO_PAYLOAD): Buffer {
+  const { type, ...fields } = message;
+  const header = JSON.stringify({ type, ...fields });
+  const headerBytes = Buffer.byteLength(header);
+  if (headerBytes + payload.length > MAX_FRAME_BYTES) throw new FrameTooLargeError();
+
+  const frame = Buffer.allocUnsafe(PREFIX_BYTES + headerBytes + payload.length);
+  frame.writeUInt32BE(headerBytes, 0);
+  frame.writeUInt32BE(payload.length, 4);
+  frame.write(header, PREFIX_BYTES);
+  frame.set(payload, PREFIX_BYTES + headerBytes);
+  return frame;
+}
+
+/** The two parts of a whole frame. Throws if the header is not JSON. */
+export function decodeFrame(frame: Buffer): { header: unknown; payload: Buffer } {
+  const end = PREFIX_BYTES + frame.readUInt32BE(0);
+  return {
+    header: JSON.parse(frame.toString('utf8', PREFIX_BYTES, end)),
+    payload: frame.subarray(end),
+  };
+}
+
+/** The type of a frame that the host wrote, without parsing a header that may be large. */
+export function frameType(frame: Buffer): string | undefined {
+  return /^\{"type":"([a-z-]+)"/.exec(frame.toString('latin1', PREFIX_BYTES, 48))?.[1];
+}
+
+/** Cuts a byte stream into whole frames, copying each byte at most twice. */
+export class FrameSplitter {
+  #chunks: Buffer[] = [];
+  #bufferedBytes = 0;
+
+  get bufferedBytes(): number {
+    return this.#bufferedBytes;
+  }
+
+  push(chunk: Buffer): void {
+    this.#chunks.push(chunk);
+    this.#bufferedBytes += chunk.length;
+  }
+
+  /** The next frame, if all of it has come. Refuses an oversized one from its prefix alone. */
+  next(): Buffer | undefined {
+    const prefix = this.#head(PREFIX_BYTES);
+    if (!prefix) return undefined;
+    const bodyBytes = prefix.readUInt32BE(0) + prefix.readUInt32BE(4);
+    if (bodyBytes > MAX_FRAME_BYTES) throw new FrameTooLargeError();
+
+    const size = PREFIX_BYTES + bodyBytes;
+    const head = this.#head(size);
+    if (!head) return undefined;
+    if (head.length === size) this.#chunks.shift();
+    else this.#chunks[0] = head.subarray(size);
+    this.#bufferedBytes -= size;
+    return head.subarray(0, size);
+  }
+
+  /** The first chunk, once it can be made to hold `size` bytes. */
+  #head(size: number): Buffer | undefined {
+    if (this.#bufferedBytes < size) return undefined;
+    if ((this.#chunks[0]?.length ?? 0) < size) this.#chunks = [Buffer.concat(this.#chunks)];
+    return this.#chunks[0];
+  }
+}

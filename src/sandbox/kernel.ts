@@ -1,0 +1,204 @@
+import { z } from 'zod';
+import { CodewrightError } from '../core/errors.js';
+import { normaliseLanguage } from '../core/language.js';
+import { callback, milliseconds, optionsObject, parseOptions } from '../core/options.js';
+import { whenAborted } from '../core/timing.js';
+import { type CellResult, notRun } from './cell-result.js';
+import type { Output } from './cell-run.js';
+import { checkFileName } from './file-transfer.js';
+import type { Policy } from './options.js';
+import { Session, type SessionOptions } from './session.js';
+import type { ApprovalHandler, ToolCall, ToolResult } from './tool-calls.js';
+
+/** The options of {@link Kernel.run}. */
+export interface CellOptions {
+  /** Default: `python`. */
+  language?: string;
+  /** Overrides the sandbox's `limits.timeoutMs` for this cell. */
+  timeoutMs?: number;
+  /** Stops the cell, which then has the status `aborted`. */
+  signal?: AbortSignal;
+  /** Passed on to the tools that the cell calls. */
+  runId?: string;
+  /** Receives output as it is printed. */
+  onOutput?(output: Output): void;
+  /** A tool starts: its arguments are valid, and any approval was given. */
+  onToolCall?(call: ToolCall): void;
+  onToolResult?(result: ToolResult): void;
+}
+
+/** A Python session with its own variables and files. Its methods take effect in call order. */
+export interface Kernel {
+  /** Runs code as the next cell of `__main__`. */
+  run(code: string, options?: CellOptions): Promise<CellResult>;
+  /** Writes a file in the working folder. Text is written as UTF-8. */
+  writeFile(name: string, data: Uint8Array | string): Promise<void>;
+  readFile(name: string): Promise<Uint8Array>;
+  /** Makes the kernel as it was when opened, for the same user's next job. */
+  reset(): Promise<void>;
+  /** Aborts any running cell and ends the process. Closing twice is fine. */
+  close(): Promise<void>;
+}
+
+const MAX_CODE_CHARS = 4 * 1024 * 1024;
+
+const cellOptions = optionsObject({
+  language: z.string().optional(),
+  timeoutMs: milliseconds.optional(),
+  signal: z.instanceof(AbortSignal).optional(),
+  runId: z.string().optional(),
+  onOutput: callback.optional(),
+  onToolCall: callback.optional(),
+  onToolResult: callback.optional(),
+});
+
+interface KernelOptions extends Omit<SessionOptions, 'closing'> {
+  onApproval: ApprovalHandler | undefined;
+  onClosed(): void;
+}
+
+/** Checks what users pass, and keeps their calls in order. */
+export class QueuedKernel implements Kernel {
+  readonly #options: KernelOptions;
+  readonly #session: Session;
+  readonly #closing = new AbortController();
+  #last: Promise<unknown> = Promise.resolve();
+  #closed: Promise<void> | undefined;
+
+  constructor(options: KernelOptions) {
+    this.#options = options;
+    this.#session = new Session({ ...options, closing: this.#closing.signal });
+  }
+
+  async start(): Promise<void> {
+    await this.#enqueue(() => this.#session.connect());
+  }
+
+  async run(code: string, options: CellOptions = {}): Promise<CellResult> {
+    this.#closing.signal.throwIfAborted();
+    parseOptions(cellOptions, options, 'kernel.run');
+    checkCode(code);
+    const refusal = refuseLanguage(options.language ?? 'python', this.#options.settings.policy);
+    if (refusal) return refusal;
+
+    // A cell that is aborted while it waits its turn answers at once, and is then skipped.
+    return new Promise((resolve, reject) => {
+      const skip = () => notRun('aborted', 'Aborted', 'the cell was aborted before it began');
+      const waiting = whenAborted(options.signal, () => resolve(skip()));
+      this.#enqueue(async () => {
+        if (options.signal?.aborted) return skip();
+        await this.#session.connect();
+        waiting.cancel();
+        return options.signal?.aborted ? skip() : this.#runCell(code, options);
+      })
+        .then(resolve, reject)
+        .finally(waiting.cancel);
+    });
+  }
+
+  async writeFile(name: string, data: Uint8Array | string): Promise<void> {
+    const plain = checkFileName(name);
+    if (typeof data !== 'string' && !(data instanceof Uint8Array)) {
+      throw new CodewrightError('invalid-option', 'writeFile: pass a string or a Uint8Array.');
+    }
+    // Copied now, as the caller may reuse its array before this call's turn.
+    const bytes = typeof data === 'string' ? Buffer.from(data) : new Uint8Array(data);
+    await this.#enqueue(() => this.#session.writeFile(plain, bytes));
+  }
+
+  async readFile(name: string): Promise<Uint8Array> {
+    const plain = checkFileName(name);
+    return this.#enqueue(() => this.#session.readFile(plain));
+  }
+
+  reset(): Promise<void> {
+    return this.#enqueue(() => this.#session.reset());
+  }
+
+  close(): Promise<void> {
+    this.#closed ??= this.#close();
+    return this.#closed;
+  }
+
+  async #close(): Promise<void> {
+    this.#closing.abort(new CodewrightError('closed', 'This kernel is closed. Open another.'));
+    await this.#session.close();
+    await this.#last;
+    this.#options.onClosed();
+  }
+
+  #enqueue<Result>(work: () => Promise<Result>): Promise<Result> {
+    const { signal } = this.#closing;
+    const result = this.#last
+      .then(() => {
+        signal.throwIfAborted();
+        return work();
+      })
+      .catch((error: unknown) => {
+        throw signal.aborted ? signal.reason : error;
+      });
+    this.#last = result.catch(() => {});
+    return result;
+  }
+
+  async #runCell(code: string, options: CellOptions): Promise<CellResult> {
+    const { toolbox, settings, onApproval } = this.#options;
+    const stop = new AbortController();
+    const watchers = [options.signal, this.#closing.signal].map((signal) =>
+      whenAborted(signal, () => stop.abort()),
+    );
+
+    // A listener that throws stops the cell, and its error is thrown once the kernel is sound.
+    const failures: unknown[] = [];
+    const guard =
+      <Event>(listen?: (event: Event) => void) =>
+      (event: Event) => {
+        try {
+          if (failures.length === 0) listen?.(event);
+        } catch (error) {
+          failures.push(error);
+          stop.abort();
+        }
+      };
+
+    try {
+      const result = await this.#session.run({
+        code,
+        toolbox,
+        onApproval,
+        limits: settings.limits,
+        timeoutMs: options.timeoutMs ?? settings.limits.timeoutMs,
+        signal: stop.signal,
+        runId: options.runId,
+        onOutput: guard(options.onOutput),
+        onToolCall: guard(options.onToolCall),
+        onToolResult: guard(options.onToolResult),
+      });
+      if (failures.length > 0) throw failures[0];
+      return result;
+    } finally {
+      for (const watcher of watchers) watcher.cancel();
+    }
+  }
+}
+
+function checkCode(code: unknown): void {
+  if (typeof code !== 'string') {
+    throw new CodewrightError('invalid-option', 'kernel.run: pass the code as a string.');
+  }
+  if (code.length > MAX_CODE_CHARS) {
+    const message = `A cell may hold ${MAX_CODE_CHARS} characters. Pass large data with writeFile.`;
+    throw new CodewrightError('limit-exceeded', message);
+  }
+}
+
+function refuseLanguage(tag: string, { languages }: Policy): CellResult | undefined {
+  const plain = (name: string) => normaliseLanguage(name) ?? name;
+  const language = plain(tag);
+  if (languages && !languages.map(plain).includes(language)) {
+    const message = `${language} is not allowed. Allowed languages: ${languages.join(', ') || 'none'}`;
+    return notRun('error', 'PolicyError', message);
+  }
+  if (language === 'python') return undefined;
+  return notRun('error', 'LanguageError', `this kernel cannot run ${language}. It runs: python`);
+}

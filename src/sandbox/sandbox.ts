@@ -1,0 +1,89 @@
+import { z } from 'zod';
+import { CodewrightError } from '../core/errors.js';
+import { callback, optionsObject, parseOptions } from '../core/options.js';
+import { abortable } from '../core/timing.js';
+import type { Tool } from '../tools/tool.js';
+import { openToolbox } from '../tools/toolbox.js';
+import type { Backend, Capability } from './backend.js';
+import { type Kernel, QueuedKernel } from './kernel.js';
+import { type Limits, type Policy, type SandboxOptions, settingsOf } from './options.js';
+import type { ApprovalHandler } from './tool-calls.js';
+
+/** The options of {@link Sandbox.open}. */
+export interface KernelOptions {
+  /** Each becomes a Python function in the kernel. */
+  tools?: readonly Tool[];
+  /** Decides calls to `needsApproval` tools. Without it they are denied. */
+  onApproval?: ApprovalHandler;
+  /** Gives up on opening. It has no effect on a kernel that is open. */
+  signal?: AbortSignal;
+}
+
+/** A source of confined kernels, which share its settings and nothing else. */
+export interface Sandbox {
+  /** The backend in use. */
+  readonly backend: Backend['name'];
+  /** What this backend offers and enforces on this machine. */
+  readonly capabilities: readonly Capability[];
+  readonly pythonVersion: string;
+  /** Packages that can be imported, besides the standard library. */
+  readonly packages: readonly string[];
+  readonly limits: Readonly<Limits>;
+  readonly policy: Readonly<Policy>;
+  open(options?: KernelOptions): Promise<Kernel>;
+  /** Closes its kernels too. Closing twice is fine. */
+  close(): Promise<void>;
+}
+
+const kernelOptions = optionsObject({
+  tools: z.array(z.unknown()).optional(),
+  onApproval: callback.optional(),
+  signal: z.instanceof(AbortSignal).optional(),
+});
+
+/** Prepares a backend. No process runs until a kernel is opened. */
+export async function createSandbox(options: SandboxOptions = {}): Promise<Sandbox> {
+  const settings = settingsOf(options);
+  const { createWasmBackend } = await import('./backends/wasm/backend.js');
+  const backend = await createWasmBackend(settings);
+  const kernels = new Set<Kernel>();
+  let closed: Promise<void> | undefined;
+
+  return {
+    backend: backend.name,
+    capabilities: backend.capabilities,
+    pythonVersion: backend.pythonVersion,
+    packages: backend.packages,
+    limits: settings.limits,
+    policy: settings.policy,
+
+    async open(given = {}) {
+      parseOptions(kernelOptions, given, 'sandbox.open');
+      const toolbox = await openToolbox(given.tools ?? []);
+      if (closed) throw new CodewrightError('closed', 'This sandbox is closed. Create another.');
+
+      const kernel: QueuedKernel = new QueuedKernel({
+        backend,
+        settings,
+        toolbox,
+        onApproval: given.onApproval,
+        onClosed: () => kernels.delete(kernel),
+      });
+      kernels.add(kernel);
+      try {
+        await abortable(kernel.start(), given.signal);
+        return kernel;
+      } catch (error) {
+        await kernel.close();
+        throw error;
+      }
+    },
+
+    close() {
+      closed ??= Promise.all([...kernels].map((kernel) => kernel.close())).then(() =>
+        backend.close(),
+      );
+      return closed;
+    },
+  };
+}

@@ -1,0 +1,123 @@
+import type { Toolbox } from '../tools/toolbox.js';
+import type { Backend } from './backend.js';
+import type { CellResult } from './cell-result.js';
+import { type CellOutcome, type CellRequest, CellRun } from './cell-run.js';
+import { Connection, KernelGoneError } from './connection.js';
+import { FileLedger } from './file-ledger.js';
+import { download, tooLarge, upload } from './file-transfer.js';
+import type { SandboxSettings } from './options.js';
+import type { FileChanges } from './protocol.js';
+
+const NO_CHANGES: FileChanges = { changed: [], removed: [] };
+
+/** What a kernel is made from. */
+export interface SessionOptions {
+  backend: Backend;
+  settings: SandboxSettings;
+  toolbox: Toolbox;
+  /** Aborts when the kernel is closed. */
+  closing: AbortSignal;
+}
+
+/** A kernel's runner and files, started again whenever they die. It does one thing at a time. */
+export class Session {
+  readonly #options: SessionOptions;
+  readonly #maxFileBytes: number;
+  readonly #files: FileLedger;
+  #connection: Connection | undefined;
+  #cellCount = 0;
+  /** There are variables that a user could miss. */
+  #hasState = false;
+  /** The runner died between cells, and no result has said so yet. */
+  #lostUnseen = false;
+
+  constructor(options: SessionOptions) {
+    this.#options = options;
+    this.#maxFileBytes = options.settings.limits.diskMb * 2 ** 20;
+    const keepsCopies = options.backend.filesAreFragile;
+    this.#files = new FileLedger({ keepsCopies, maxBytes: this.#maxFileBytes });
+  }
+
+  /** Starts the runner, unless it is alive. */
+  async connect(): Promise<Connection> {
+    if (this.#connection?.isOpen) return this.#connection;
+    const { backend, closing } = this.#options;
+    this.#lostUnseen ||= this.#hasState;
+
+    const connection = new Connection(await backend.launch(closing));
+    this.#connection = connection;
+    if (closing.aborted) connection.kill('it was closed');
+    await this.#configure(connection);
+    await this.#files.putBack(connection);
+    return connection;
+  }
+
+  async run(request: Omit<CellRequest, 'number'>): Promise<CellResult> {
+    const connection = await this.connect();
+    const started = performance.now();
+    const number = ++this.#cellCount;
+    const { changes, ...outcome } = await new CellRun(connection, { ...request, number }).run();
+    const durationMs = performance.now() - started;
+
+    const changed = changes ?? (await this.#recover(connection, outcome.state));
+    const files = await this.#files.noteChanges(changed, connection);
+    const isLost = this.#lostUnseen || !connection.isOpen;
+    this.#lostUnseen = false;
+    this.#hasState = outcome.state !== 'lost' && connection.isOpen;
+    return { ...outcome, state: isLost ? 'lost' : outcome.state, files, durationMs };
+  }
+
+  async writeFile(name: string, data: Uint8Array): Promise<void> {
+    if (data.length > this.#maxFileBytes) throw tooLarge(name, this.#maxFileBytes);
+    await upload(await this.connect(), name, data);
+    this.#files.noteWritten(name, data);
+  }
+
+  async readFile(name: string): Promise<Uint8Array> {
+    return download(await this.connect(), name, this.#maxFileBytes);
+  }
+
+  async reset(): Promise<void> {
+    this.#files.clear();
+    this.#cellCount = 0;
+    this.#hasState = false;
+    this.#lostUnseen = false;
+
+    const connection = this.#connection;
+    try {
+      if (!connection?.isOpen) return;
+      const { reply } = await connection.request({ type: 'reset' });
+      if (reply.type === 'done') await this.#configure(connection);
+      else connection.kill('it could not be reset in place');
+    } catch (error) {
+      // The next request starts a new runner, which is as good as a reset.
+      if (!(error instanceof KernelGoneError)) throw error;
+    }
+  }
+
+  async close(): Promise<void> {
+    this.#files.clear();
+    this.#connection?.kill('it was closed');
+    await this.#connection?.closed;
+  }
+
+  async #configure(connection: Connection): Promise<void> {
+    const { toolbox, settings } = this.#options;
+    const tools = [...toolbox.values()].map(({ binding }) => binding);
+    await connection.request({ type: 'configure', tools, policy: settings.policy });
+  }
+
+  /** After a stop: finds what the cell did to the files, and sets up a runner that is new. */
+  async #recover(connection: Connection, state: CellOutcome['state']): Promise<FileChanges> {
+    try {
+      const { reply } = await connection.request({ type: 'list-changes' });
+      const listing = reply.type === 'changes' ? reply.files : NO_CHANGES;
+      if (state !== 'lost') return listing;
+      await this.#configure(connection);
+      return this.#files.changesWithin(listing);
+    } catch (error) {
+      if (error instanceof KernelGoneError) return NO_CHANGES;
+      throw error;
+    }
+  }
+}

@@ -1,0 +1,176 @@
+import { randomUUID } from 'node:crypto';
+import { messageOf } from '../core/errors.js';
+import { abortable, after } from '../core/timing.js';
+import { encodeValue } from '../core/values.js';
+import { describeIssues } from '../tools/schema.js';
+import type { ReadyTool, Toolbox } from '../tools/toolbox.js';
+import type { Limits } from './options.js';
+import type { HostMessage } from './protocol.js';
+
+/** A call that code made to a tool. */
+export interface ToolCall {
+  id: string;
+  /** The tool's own name, not its Python one. */
+  tool: string;
+  input: unknown;
+}
+
+/** How a {@link ToolCall} ended: with `output`, or with the `error` that the code was given. */
+export type ToolResult = { id: string; tool: string; durationMs: number } & (
+  | { output: unknown }
+  | { error: string }
+);
+
+/** Decides a call to a `needsApproval` tool. A denial's reason is shown to the code. */
+export type ApprovalHandler = (
+  call: ToolCall,
+) => { approved: boolean; reason?: string } | Promise<{ approved: boolean; reason?: string }>;
+
+/** What the tool calls of one cell depend on. */
+export interface ToolCallContext {
+  toolbox: Toolbox;
+  limits: Limits;
+  runId: string | undefined;
+  onApproval: ApprovalHandler | undefined;
+  /** A call has passed its checks, and its tool starts now. */
+  onToolCall(call: ToolCall): void;
+  onToolResult(result: ToolResult): void;
+  send(message: HostMessage): void;
+  /** A call has been answered. */
+  onSettled(): void;
+}
+
+// More than this wait their turn, so that one `gather` cannot flood a service.
+const MAX_AT_ONCE = 64;
+
+/** The tool calls of one cell. */
+export class ToolCalls {
+  readonly #context: ToolCallContext;
+  readonly #active = new Map<AbortController, Promise<void>>();
+  readonly #queued: (() => void)[] = [];
+  #count = 0;
+  #closed = false;
+
+  constructor(context: ToolCallContext) {
+    this.#context = context;
+  }
+
+  get arePending(): boolean {
+    return this.#active.size > 0;
+  }
+
+  /** Starts a call, and sends the kernel its result in time. */
+  start(id: number, name: string, input: unknown): void {
+    const { limits, send, onSettled } = this.#context;
+    this.#count += 1;
+    if (this.#closed || this.#count > limits.toolCalls) {
+      const error = this.#closed
+        ? 'the cell has ended'
+        : `a cell may make at most ${limits.toolCalls} tool calls`;
+      send({ type: 'tool-result', id, error });
+      return;
+    }
+
+    const begin = () => {
+      const controller = new AbortController();
+      const settled = this.#answer(id, name, input, controller).then(() => {
+        this.#active.delete(controller);
+        this.#queued.shift()?.();
+        onSettled();
+      });
+      this.#active.set(controller, settled);
+    };
+    if (this.#active.size < MAX_AT_ONCE) begin();
+    else this.#queued.push(begin);
+  }
+
+  /** Aborts the calls under way, and refuses later ones. Settles once each has been reported. */
+  async close(): Promise<void> {
+    this.#closed = true;
+    this.#queued.length = 0;
+    for (const controller of this.#active.keys()) {
+      controller.abort(new Error('the cell ended before this call did, so its outcome is unknown'));
+    }
+    await Promise.all(this.#active.values());
+  }
+
+  async #answer(id: number, name: string, given: unknown, controller: AbortController) {
+    const { toolbox, send, onToolCall, onToolResult } = this.#context;
+    let started: { id: string; tool: string; at: number } | undefined;
+    const report = (outcome: { output: unknown } | { error: string }) => {
+      if (!started) return;
+      const { at, ...call } = started;
+      onToolResult({ ...call, ...outcome, durationMs: performance.now() - at });
+    };
+
+    try {
+      const ready = toolbox.get(name);
+      if (!ready) throw new Error('there is no such tool');
+      const call = await abortable(this.#admit(ready, given, controller.signal), controller.signal);
+      controller.signal.throwIfAborted();
+
+      started = { id: call.id, tool: call.tool, at: performance.now() };
+      onToolCall(call);
+      const output = await this.#execute(ready, call, controller);
+      this.#sendOutput(id, name, output);
+      report({ output });
+    } catch (thrown) {
+      const error = messageOf(thrown).slice(0, 100_000);
+      send({ type: 'tool-result', id, error });
+      report({ error });
+    }
+  }
+
+  /** Checks the arguments, then gets any approval. */
+  async #admit(ready: ReadyTool, given: unknown, signal: AbortSignal): Promise<ToolCall> {
+    const { tool, binding } = ready;
+    const checked = await ready.input.check(given);
+    if (checked.issues) {
+      const inPython = (key: PropertyKey) =>
+        binding.parameters.find((parameter) => parameter.key === key)?.name ?? key;
+      const issues = checked.issues.map(({ path, message }) => ({
+        path: path.map((key, index) => (index === 0 ? inPython(key) : key)),
+        message,
+      }));
+      throw new Error(`bad arguments for ${binding.name}: ${describeIssues(issues)}`);
+    }
+
+    const call = { id: randomUUID(), tool: tool.name, input: checked.value };
+    const { needsApproval } = tool;
+    if (!(typeof needsApproval === 'function' ? await needsApproval(call.input) : needsApproval)) {
+      return call;
+    }
+
+    signal.throwIfAborted();
+    const { onApproval = () => ({ approved: false, reason: 'nobody is there to approve it' }) } =
+      this.#context;
+    const decision = await onApproval(call);
+    if (decision?.approved === true) return call;
+    throw new Error(
+      `the call to ${binding.name} was denied${decision?.reason ? `: ${decision.reason}` : ''}`,
+    );
+  }
+
+  async #execute({ tool, binding }: ReadyTool, call: ToolCall, controller: AbortController) {
+    const { limits, runId } = this.#context;
+    const timeoutMs = tool.timeoutMs ?? limits.toolTimeoutMs;
+    const timer = after(timeoutMs, () =>
+      controller.abort(new Error(`${binding.name} timed out after ${timeoutMs} ms`)),
+    );
+    const { signal } = controller;
+    try {
+      const work = tool.execute(call.input, { signal, callId: call.id, runId });
+      return await abortable(Promise.resolve(work), signal);
+    } finally {
+      timer.cancel();
+    }
+  }
+
+  #sendOutput(id: number, name: string, output: unknown): void {
+    try {
+      this.#context.send({ type: 'tool-result', id, value: encodeValue(output) });
+    } catch (cause) {
+      throw new Error(`${name} ran, but its result cannot be returned: ${messageOf(cause)}`);
+    }
+  }
+}

@@ -1,0 +1,81 @@
+import { dereference, type OutputUnit, type SchemaDraft, Validator } from '@cfworker/json-schema';
+import { isRecord } from '../core/values.js';
+import type { Issue, JsonSchema, Schema } from './schema.js';
+
+// These only say that something beneath them failed, which its own error says better.
+const WRAPPING_KEYWORDS = new Set(['$ref', 'allOf', 'false', 'items', 'prefixItems', 'properties']);
+
+/** A plain JSON Schema. Checking fills in no defaults, so an omitted property stays omitted. */
+export function fromJsonSchema<Value>(source: JsonSchema): Schema<Value> {
+  // The validator marks the objects that it is given, so it gets a copy.
+  const json: Record<string, unknown> = JSON.parse(JSON.stringify(source), admitNullable);
+  checkReferences(json);
+  const validator = new Validator(json, draftOf(json), false);
+
+  return {
+    json,
+    async check(value) {
+      const { valid, errors } = validator.validate(asJson(value));
+      // A JSON Schema has no static type: `Value` is the user's word for what passes it.
+      return valid ? { value: value as Value } : { issues: issuesOf(errors) };
+    },
+  };
+}
+
+/** OpenAPI 3.0 writes `nullable: true` where JSON Schema lists the type `null`. */
+function admitNullable(_key: string, node: unknown): unknown {
+  const applies = isRecord(node) && node.nullable === true && typeof node.type === 'string';
+  return applies ? { ...node, type: [node.type, 'null'] } : node;
+}
+
+function checkReferences(json: Record<string, unknown>): void {
+  const known = dereference(json);
+  for (const node of Object.values(known)) {
+    if (typeof node === 'object' && node.__absolute_ref__ && !(node.__absolute_ref__ in known)) {
+      throw new Error(`"$ref": "${node.$ref}" points to nothing in the schema`);
+    }
+  }
+}
+
+function draftOf({ $schema }: Record<string, unknown>): SchemaDraft {
+  if (String($schema).includes('draft-04')) return '4';
+  return /draft-0[67]/.test(String($schema)) ? '7' : '2020-12';
+}
+
+/** JSON Schema knows no bigint or bytes. With no prototype, "constructor" is no property. */
+function asJson(value: unknown): unknown {
+  if (typeof value === 'bigint') {
+    return Math.max(-Number.MAX_VALUE, Math.min(Number(value), Number.MAX_VALUE));
+  }
+  if (value instanceof Uint8Array) return Buffer.from(value).toString('latin1');
+  if (Array.isArray(value)) return value.map(asJson);
+  if (!isRecord(value)) return value;
+
+  const copy: Record<string, unknown> = Object.create(null);
+  for (const [key, item] of Object.entries(value)) copy[key] = asJson(item);
+  return copy;
+}
+
+function issuesOf(errors: OutputUnit[]): Issue[] {
+  // A known property that fails is also reported as an additional one.
+  const failed = new Set(errors.filter(({ keyword }) => keyword === 'properties').map(propertyOf));
+  const telling = errors.filter((error) =>
+    error.keyword === 'additionalProperties'
+      ? !failed.has(propertyOf(error))
+      : !WRAPPING_KEYWORDS.has(error.keyword),
+  );
+
+  return (telling.length > 0 ? telling : errors).map(({ instanceLocation, error }) => ({
+    path: instanceLocation.split('/').slice(1).map(unescapeStep),
+    message: error.replace(/^Instance /, '').replace(/\.$/, ''),
+  }));
+}
+
+function propertyOf({ instanceLocation, error }: OutputUnit): string {
+  return `${instanceLocation} ${error.slice(0, error.lastIndexOf('"'))}`;
+}
+
+function unescapeStep(step: string): string | number {
+  if (/^\d+$/.test(step)) return Number(step);
+  return decodeURI(step).replaceAll('~1', '/').replaceAll('~0', '~');
+}

@@ -1,0 +1,178 @@
+import { isRecord } from '../core/values.js';
+import { toIdentifier, toLiteral } from './python-syntax.js';
+import {
+  branchesOf,
+  type Field,
+  fieldsOf,
+  listOf,
+  partsOf,
+  resolveReference,
+  type SchemaNode,
+} from './schema-shape.js';
+
+// Past these a type is shown as `Any`. A few `$ref`s can describe one of exponential size.
+const MAX_DEPTH = 32;
+const MAX_TYPE_CHARS = 8000;
+
+const SCALARS = new Map([
+  ['string', 'str'],
+  ['integer', 'int'],
+  ['number', 'float'],
+  ['boolean', 'bool'],
+  ['null', 'None'],
+]);
+const PYTHON_OWN_NAME =
+  /^(Any|Literal|NotRequired|TypedDict|Ellipsis|NotImplemented|Stop\w*Iteration|KeyboardInterrupt)$|(Error|Exception|ExceptionGroup|Exit|Warning)$/;
+const CONSTRAINTS = `format pattern minimum exclusiveMinimum maximum exclusiveMaximum minLength
+  maxLength minItems maxItems`.split(/\s+/);
+
+interface Place {
+  root: SchemaNode;
+  /** What to call an object found here, if it has no name of its own. */
+  name: string;
+  depth: number;
+}
+
+/** Writes JSON Schemas as Python type hints, with a `TypedDict` for each object. */
+export class TypeWriter {
+  /** The source of each `TypedDict` so far, by its name. */
+  readonly classes = new Map<string, string>();
+  readonly #taken: Set<string>;
+  readonly #written = new Map<SchemaNode, string[]>();
+
+  constructor(takenNames: Iterable<string> = []) {
+    this.#taken = new Set(takenNames);
+  }
+
+  /** The alternatives of a type: `['str', 'None']` is `str | None`. */
+  write(schema: unknown, root: SchemaNode, name: string): string[] {
+    return this.#union(schema, { root, name, depth: 0 });
+  }
+
+  #union(node: unknown, place: Place): string[] {
+    if (!isRecord(node) || place.depth > MAX_DEPTH) return ['Any'];
+    const known = this.#written.get(node);
+    if (known) return known;
+
+    // Stands in while the node is written, for a recursive type that has no name.
+    this.#written.set(node, ['Any']);
+    const found = mergeLiterals(this.#alternatives(node, { ...place, depth: place.depth + 1 }));
+    const isLoose = found.length === 0 || found.includes('Any');
+    const union = isLoose || found.join().length > MAX_TYPE_CHARS ? ['Any'] : found;
+    this.#written.set(node, union);
+    return union;
+  }
+
+  #alternatives(node: SchemaNode, place: Place): string[] {
+    const choices = 'const' in node ? [node.const] : listOf(node.enum);
+    if (choices.length > 0) {
+      return choices.map((value) => (value === null ? 'None' : `Literal[${toLiteral(value)}]`));
+    }
+
+    if (!isRecord(node.properties)) {
+      if (typeof node.$ref === 'string') {
+        const name = node.$ref.split('/').slice(1).at(-1) ?? place.name;
+        return this.#union(resolveReference(node.$ref, place.root), { ...place, name });
+      }
+      const branches = branchesOf(node).flatMap((branch) => this.#union(branch, place));
+      if (branches.length > 0 && !branches.includes('Any')) return branches;
+
+      const parts = listOf(node.allOf);
+      if (parts.length === 1 || (parts.length > 0 && fieldsOf(node, place.root).length === 0)) {
+        return this.#union(parts[0], place);
+      }
+    }
+
+    const implied = node.properties || node.allOf ? 'object' : node.items ? 'array' : [];
+    return [node.type ?? implied].flat().map((type) => {
+      if (type === 'object') return this.#object(node, place);
+      if (type === 'array') return this.#array(node, place);
+      return SCALARS.get(String(type)) ?? 'Any';
+    });
+  }
+
+  #array(node: SchemaNode, place: Place): string {
+    const write = (item: unknown) =>
+      this.#union(item, { ...place, name: `${place.name} item` }).join(' | ');
+    const fixed = listOf(node.prefixItems ?? node.items);
+    return fixed.length > 0
+      ? `tuple[${fixed.map(write).join(', ')}]`
+      : `list[${write(node.items)}]`;
+  }
+
+  #object(node: SchemaNode, place: Place): string {
+    const fields = fieldsOf(node, place.root);
+    if (fields.length === 0) {
+      const values = this.#union(node.additionalProperties, {
+        ...place,
+        name: `${place.name} value`,
+      });
+      return `dict[str, ${values.join(' | ')}]`;
+    }
+
+    const name = this.#claimName(typeof node.title === 'string' ? node.title : place.name);
+    this.#written.set(node, [name]);
+    const hints = fields.map((field) => {
+      const inner = { ...place, name: `${name} ${field.key}` };
+      const type = this.#union(field.schema, inner).join(' | ');
+      const note = noteOn(field.schema, place.root);
+      return { ...field, hint: field.required ? type : `NotRequired[${type}]`, note };
+    });
+    this.classes.set(name, typedDict(name, hints));
+    return name;
+  }
+
+  #claimName(words: string): string {
+    const joined = words.replace(/(?:^|[^\p{L}\p{N}]+)(.?)/gu, (_, first) => first.toUpperCase());
+    const identifier = toIdentifier(joined || 'Item');
+    const base = PYTHON_OWN_NAME.test(identifier) ? `${identifier}Dict` : identifier;
+
+    let name = base;
+    for (let count = 2; this.#taken.has(name); count += 1) name = `${base}${count}`;
+    this.#taken.add(name);
+    return name;
+  }
+}
+
+/** A schema's description and the constraints that a type hint cannot show, on one line. */
+export function noteOn(schema: unknown, root: SchemaNode): string {
+  const parts = partsOf(schema, root);
+  const read = (keyword: string) => parts.find((part) => keyword in part)?.[keyword];
+
+  const constraints = CONSTRAINTS.flatMap((keyword) => {
+    const value = read(keyword);
+    // Zod bounds every integer, and gives each format its whole pattern.
+    const isNoise =
+      Math.abs(Number(value)) === Number.MAX_SAFE_INTEGER ||
+      (keyword === 'pattern' && read('format'));
+    return value === undefined || isNoise ? [] : [`${keyword} ${String(value)}`];
+  });
+  const note = [read('description'), constraints.length > 0 && `(${constraints.join(', ')})`];
+  return note
+    .filter(Boolean)
+    .join(' ')
+    .replace(/[\s\0]+/g, ' ')
+    .trim();
+}
+
+function typedDict(name: string, fields: (Field & { hint: string; note: string })[]): string {
+  const line = (text: string, note: string) => `    ${text}${note && `  # ${note}`}`;
+  if (fields.every(({ key }) => key === toIdentifier(key) && !key.startsWith('__'))) {
+    const lines = fields.map(({ key, hint, note }) => line(`${key}: ${hint}`, note));
+    return [`class ${name}(TypedDict):`, ...lines].join('\n');
+  }
+  const lines = fields.map(({ key, hint, note }) => line(`${toLiteral(key)}: ${hint},`, note));
+  return [`${name} = TypedDict("${name}", {`, ...lines, '})'].join('\n');
+}
+
+/** `Literal["a"] | Literal["b"]` reads better as `Literal["a", "b"]`. `None` goes last. */
+function mergeLiterals(types: string[]): string[] {
+  const distinct = [...new Set(types)];
+  const isLiteral = (type: string) => type.startsWith('Literal[');
+  const values = distinct.filter(isLiteral).map((type) => type.slice('Literal['.length, -1));
+  return [
+    ...(values.length > 0 ? [`Literal[${values.join(', ')}]`] : []),
+    ...distinct.filter((type) => !isLiteral(type) && type !== 'None'),
+    ...distinct.filter((type) => type === 'None'),
+  ];
+}

@@ -1,0 +1,83 @@
+/** Reads JSON Schema for display. What it cannot follow is shown loosely, and checked all the same. */
+import { isRecord } from '../core/values.js';
+
+/** A schema, or a part of one. */
+export type SchemaNode = Record<string, unknown>;
+
+/** One property of an object schema. */
+export interface Field {
+  key: string;
+  schema: unknown;
+  required: boolean;
+}
+
+/** The node that a local `$ref` points to. */
+export function resolveReference(reference: string, root: SchemaNode): SchemaNode | undefined {
+  if (reference !== '#' && !reference.startsWith('#/')) return undefined;
+
+  let node: unknown = root;
+  for (const step of reference.split('/').slice(1)) {
+    const key = step
+      .replace(/(%[0-9a-f]{2})+/gi, (hex) => Buffer.from(hex.replaceAll('%', ''), 'hex').toString())
+      .replaceAll('~1', '/')
+      .replaceAll('~0', '~');
+    node = typeof node === 'object' && node !== null ? Reflect.get(node, key) : undefined;
+  }
+  return isRecord(node) ? node : undefined;
+}
+
+/** The alternatives of `anyOf` or `oneOf`. */
+export function branchesOf(node: SchemaNode): unknown[] {
+  return listOf(node.anyOf ?? node.oneOf);
+}
+
+/** `value` if it is an array, else an empty one. */
+export function listOf(value: unknown): unknown[] {
+  return Array.isArray(value) ? value : [];
+}
+
+/** A node, and every node that it takes in through `$ref` and `allOf`. */
+export function partsOf(node: unknown, root: SchemaNode): SchemaNode[] {
+  const parts = new Set<SchemaNode>(isRecord(node) ? [node] : []);
+  for (const part of parts) {
+    const target = typeof part.$ref === 'string' && resolveReference(part.$ref, root);
+    for (const next of [target, ...listOf(part.allOf)]) if (isRecord(next)) parts.add(next);
+  }
+  return [...parts];
+}
+
+/** An object's properties. One of a union is required only if every alternative requires it. */
+export function fieldsOf(node: unknown, root: SchemaNode): Field[] {
+  const parts = partsOf(node, root);
+  const fields = new Map(ownFields(parts).map((field) => [field.key, field]));
+  const required = requiredKeys(parts);
+
+  const branches = parts.flatMap(branchesOf).map((branch) => partsOf(branch, root));
+  const alternatives = branches.flatMap(ownFields);
+  for (const { key } of alternatives) {
+    if (fields.has(key)) continue;
+    const schemas = alternatives.filter((field) => field.key === key).map(({ schema }) => schema);
+    fields.set(key, {
+      key,
+      schema: schemas.length === 1 ? schemas[0] : { anyOf: schemas },
+      required: required.has(key) || branches.every((branch) => requiredKeys(branch).has(key)),
+    });
+  }
+  return [...fields.values()];
+}
+
+function ownFields(parts: SchemaNode[]): Field[] {
+  const required = requiredKeys(parts);
+  const schemas = new Map<string, unknown>();
+  for (const { properties } of parts) {
+    for (const [key, schema] of Object.entries(isRecord(properties) ? properties : {})) {
+      if (!schemas.has(key)) schemas.set(key, schema);
+    }
+  }
+  for (const key of required) if (!schemas.has(key)) schemas.set(key, true);
+  return [...schemas].map(([key, schema]) => ({ key, schema, required: required.has(key) }));
+}
+
+function requiredKeys(parts: SchemaNode[]): Set<string> {
+  return new Set(parts.flatMap((part) => listOf(part.required).map(String)));
+}

@@ -1,0 +1,51 @@
+import type { StandardSchemaV1 } from '@standard-schema/spec';
+import { z } from 'zod';
+import { callback, milliseconds, optionsObject, parseOptions } from '../core/options.js';
+import { type JsonSchema, schemaOption } from './schema.js';
+
+/** What a tool is told about the call that it serves. */
+export interface ToolContext {
+  /** Aborts when the call times out, or its cell is stopped or ends. */
+  signal: AbortSignal;
+  callId: string;
+  /** Absent when the kernel is used without an agent. */
+  runId?: string;
+}
+
+/** A TypeScript function that sandboxed code may call. Make one with {@link tool}. */
+export interface Tool<Input = unknown, Output = unknown> {
+  /** In Python it becomes an identifier: `get-user` is `get_user`. */
+  name: string;
+  /** The docstring that the model reads. */
+  description: string;
+  /** An object schema, whose properties are the parameters. Without it the tool takes none. */
+  input?: StandardSchemaV1<unknown, Input> | JsonSchema;
+  /** The return type that the model is shown. Results are not checked against it. */
+  output?: StandardSchemaV1<unknown, Output> | JsonSchema;
+  /** Whether a call must pass `onApproval` first. */
+  // Written as a method so that tools with different inputs fit in one array.
+  needsApproval?: boolean | { check(input: Input): boolean | Promise<boolean> }['check'];
+  /** Overrides the sandbox's `limits.toolTimeoutMs` for this tool. */
+  timeoutMs?: number;
+  /** Gets validated input. A throw reaches the code as a `ToolError` with the same message. */
+  execute(input: Input, context: ToolContext): NoInfer<Output> | Promise<NoInfer<Output>>;
+}
+
+const toolDefinition = optionsObject({
+  name: z.string().min(1).max(200),
+  description: z.string(),
+  input: schemaOption.optional(),
+  output: schemaOption.optional(),
+  needsApproval: z.union([z.boolean(), callback], 'expected a boolean or a function').optional(),
+  timeoutMs: milliseconds.optional(),
+  execute: callback,
+});
+
+/** Defines a tool. The type of `execute`'s input is inferred from the schema. */
+export function tool<Input = Record<string, unknown>, Output = unknown>(
+  definition: Tool<Input, Output>,
+): Tool<Input, Output> {
+  const name = typeof definition?.name === 'string' ? ` "${definition.name}"` : '';
+  parseOptions(toolDefinition, definition, `tool${name}`);
+  return definition;
+}

@@ -1,0 +1,61 @@
+import { CodewrightError, messageOf } from '../core/errors.js';
+import { toIdentifier } from './python-syntax.js';
+import { TypeWriter } from './python-types.js';
+import { loadSchema, type Schema } from './schema.js';
+import { type Signature, signatureOf } from './signature.js';
+import { type Tool, tool } from './tool.js';
+
+/** A tool with its schema loaded and its Python face worked out. */
+export interface ReadyTool extends Signature {
+  tool: Tool;
+  input: Schema;
+}
+
+/** Tools by their Python names. */
+export type Toolbox = ReadonlyMap<string, ReadyTool>;
+
+const KERNEL_NAMES = ['final_answer', 'ToolError'];
+const NO_INPUT = { type: 'object', properties: {} };
+
+/** Tools by their Python names. Throws if a tool is malformed or two names collide. */
+export function nameTools(tools: readonly Tool[]): Map<string, Tool> {
+  const named = new Map<string, Tool>();
+  for (const each of tools.map((definition) => tool(definition))) {
+    const name = toIdentifier(each.name);
+    const rival = named.get(name);
+    if (rival || KERNEL_NAMES.includes(name)) {
+      const clash = rival
+        ? `The tools "${rival.name}" and "${each.name}" are both \`${name}\` in Python. Rename one.`
+        : `The tool "${each.name}" would hide the kernel's own \`${name}\`. Rename it.`;
+      throw new CodewrightError('invalid-tool', clash);
+    }
+    named.set(name, each);
+  }
+  return named;
+}
+
+/** Loads the tools' schemas and writes their signatures. */
+export async function openToolbox(tools: readonly Tool[]): Promise<Toolbox> {
+  const named = nameTools(tools);
+  const types = new TypeWriter(named.keys());
+  const toolbox = new Map<string, ReadyTool>();
+
+  for (const [name, each] of named) {
+    try {
+      const input = await loadSchema(each.input ?? NO_INPUT, 'input');
+      const output = each.output && (await loadSchema(each.output, 'output'));
+      const described = {
+        name,
+        description: each.description,
+        input: input.json,
+        output: output?.json,
+      };
+      toolbox.set(name, { tool: each, input, ...signatureOf(described, types) });
+    } catch (cause) {
+      if (cause instanceof CodewrightError) throw cause;
+      const message = `The tool "${each.name}" cannot be used: ${messageOf(cause)}.`;
+      throw new CodewrightError('invalid-tool', message, { cause });
+    }
+  }
+  return toolbox;
+}
