@@ -1,5 +1,6 @@
 import { CodewrightError, messageOf } from '../../core/errors.js';
 import type { Model, ModelContext, ModelRequest, Reply } from '../model.js';
+import { unlessAborted } from './job.js';
 
 /** A model that is in memory. It takes one call at a time. */
 type LoadedModel = Pick<Model, 'name' | 'reply' | 'close'>;
@@ -49,7 +50,7 @@ class EmbeddedModel implements Model {
 
     try {
       // Native work stops only between batches. The next call waits for that; this caller need not.
-      return await Promise.race([turn, rejectOnAbort(call.signal)]);
+      return await unlessAborted(turn, call.signal);
     } finally {
       request.signal.removeEventListener('abort', abort);
       this.#calls.delete(call);
@@ -85,10 +86,6 @@ class EmbeddedModel implements Model {
     const { loadModel } = await import('./runtime/load-model.js');
     return { name: file.name, ...(await loadModel(runtime, file.path, signal)) };
   }
-}
-
-function rejectOnAbort(signal: AbortSignal): Promise<never> {
-  return new Promise((_, reject) => signal.addEventListener('abort', () => reject(signal.reason)));
 }
 
 function closedError(): CodewrightError {

@@ -23,3 +23,13 @@ export function trackBytes(
     onProgress({ type: 'bytes', message, doneBytes, totalBytes });
   };
 }
+
+/** Settles as `work` does, or rejects as soon as the signal aborts. The work itself is not stopped. */
+export function unlessAborted<Result>(work: Promise<Result>, signal: AbortSignal): Promise<Result> {
+  return new Promise((resolve, reject) => {
+    const abort = () => reject(signal.reason);
+    if (signal.aborted) abort();
+    signal.addEventListener('abort', abort);
+    work.then(resolve, reject).finally(() => signal.removeEventListener('abort', abort));
+  });
+}

@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { z } from 'zod';
 import { messageOf } from '../../../core/errors.js';
+import { unlessAborted } from '../job.js';
 import { isPlainPath } from '../model-source.js';
 
 /** Where models are downloaded from, and how patiently. */
@@ -85,7 +86,8 @@ export async function* readFromHub(
     const stall = () => connection.abort(new Error(`nothing arrived for ${hub.stallMs / 1000} s`));
     const timer = setTimeout(stall, hub.stallMs);
     try {
-      return await pending;
+      // On Node 20, a read never settles if the abort came after the body's last byte.
+      return await unlessAborted(pending, connection.signal);
     } catch (cause) {
       signal.throwIfAborted();
       const reason = messageOf((cause instanceof Error && cause.cause) || cause);

@@ -9,19 +9,25 @@ const MIN_REPLY_TOKENS = 256;
 
 interface GenerateOptions extends Pick<ModelRequest, 'signal' | 'onText'> {
   sampling: SequenceEvaluateOptions;
+  adjustThreads(): void;
 }
 
 /** Continues a prompt. Whatever it has in common with the start of the last one is not read again. */
 export async function generate(
   sequence: LlamaContextSequence,
   prompt: Token[],
-  { signal, onText, sampling }: GenerateOptions,
+  { signal, onText, sampling, adjustThreads }: GenerateOptions,
 ): Promise<Reply> {
   const { model } = sequence;
   const limit = replyLimit(sequence.contextSize, prompt.length);
 
+  const betweenBatches = () => {
+    signal.throwIfAborted();
+    adjustThreads();
+  };
+
   // The last token is always evaluated, because that is what predicts the first of the reply.
-  await readPrompt(sequence, prompt.slice(0, -1), signal);
+  await readPrompt(sequence, prompt.slice(0, -1), betweenBatches);
 
   const tokens: Token[] = [];
   let decoded = 0;
@@ -29,7 +35,7 @@ export async function generate(
   let finish: Reply['finish'] = 'complete';
 
   for await (const token of sequence.evaluate(prompt.slice(-1), sampling)) {
-    signal.throwIfAborted();
+    betweenBatches();
     if (tokens.length === limit) {
       finish = 'length';
       break;
@@ -68,15 +74,15 @@ function replyLimit(contextTokens: number, promptTokens: number): number {
 async function readPrompt(
   sequence: LlamaContextSequence,
   prompt: Token[],
-  signal: AbortSignal,
+  betweenBatches: () => void,
 ): Promise<void> {
   const allowShift = false;
   await sequence.adaptStateToTokens(prompt, allowShift);
 
   const { batchSize } = sequence.context;
   for (let start = sequence.nextTokenIndex; start < prompt.length; start += batchSize) {
-    signal.throwIfAborted();
+    betweenBatches();
     await sequence.evaluateWithoutGeneratingNewTokens(prompt.slice(start, start + batchSize));
   }
-  signal.throwIfAborted();
+  betweenBatches();
 }

@@ -1,4 +1,5 @@
 import { open } from 'node:fs/promises';
+import { setTimeout as sleep } from 'node:timers/promises';
 import type { LlamaModel } from 'node-llama-cpp';
 import { CodewrightError, messageOf } from '../../../core/errors.js';
 import type { Model } from '../../model.js';
@@ -14,20 +15,24 @@ const MAX_CONTEXT_TOKENS = 8192;
 /** A batch can't be interrupted, so on a CPU it is kept to about a second of work. */
 const CPU_BATCH_TOKENS = 128;
 
+/** llama.cpp logs from another thread, so the reason for a failure may come just after it. */
+const LOG_DELAY_MS = 50;
+
 /** Loads a GGUF file. The result takes one call at a time. */
 export async function loadModel(
   runtime: Runtime,
   path: string,
   signal: AbortSignal,
 ): Promise<Pick<Model, 'reply' | 'close'>> {
-  const { library, llama } = runtime;
+  const { library, llama, adjustThreads } = runtime;
   const model = await loadWeights(runtime, path, signal);
 
   try {
+    // A context never uses more threads than were allowed when it was made.
+    llama.maxThreads = runtime.mostThreads;
     const context = await model.createContext({
       contextSize: { max: MAX_CONTEXT_TOKENS },
       batchSize: model.gpuLayers === 0 ? CPU_BATCH_TOKENS : undefined,
-      threads: llama.maxThreads,
       createSignal: signal,
     });
     const sequence = context.getSequence();
@@ -39,6 +44,7 @@ export async function loadModel(
         generate(sequence, encodePrompt(messages), {
           signal,
           onText,
+          adjustThreads,
           sampling: {
             ...samplingFor(messages),
             grammarEvaluationState: new library.LlamaGrammarEvaluationState({ model, grammar }),
@@ -57,18 +63,22 @@ async function loadWeights(
   path: string,
   signal: AbortSignal,
 ): Promise<LlamaModel> {
+  if (!(await startsAsGguf(path))) {
+    const message = `${path} is not a GGUF model file.\n${HOW_TO_NAME_A_MODEL}`;
+    throw new CodewrightError('model-unavailable', message);
+  }
+
   const logged: string[] = [];
   const listener = (message: string) => logged.push(message.trim());
   errorListeners.add(listener);
 
   try {
-    if (!(await startsAsGguf(path))) throw new Error('it is not a GGUF file');
     return await llama.loadModel({ modelPath: path, loadSignal: signal });
   } catch (cause) {
-    signal.throwIfAborted();
+    await sleep(LOG_DELAY_MS, undefined, { signal });
     const message =
-      `Can't load ${path}: ${logged[0] ?? messageOf(cause)}.\n` +
-      `If the file is damaged, delete it and get it again.\n${HOW_TO_NAME_A_MODEL}`;
+      `Can't load ${path}. If it is damaged or incomplete, delete it and get it again.\n` +
+      `llama.cpp says: ${logged[0] ?? messageOf(cause)}\n${HOW_TO_NAME_A_MODEL}`;
     throw new CodewrightError('model-unavailable', message, { cause });
   } finally {
     errorListeners.delete(listener);
@@ -78,8 +88,9 @@ async function loadWeights(
 async function startsAsGguf(path: string): Promise<boolean> {
   const file = await open(path);
   try {
-    const { buffer } = await file.read(Buffer.alloc(4), 0, 4, 0);
-    return buffer.toString() === 'GGUF';
+    const { buffer } = await file.read(Buffer.alloc(8), 0, 8, 0);
+    const version = buffer.readUInt32LE(4);
+    return buffer.toString('latin1', 0, 4) === 'GGUF' && (version === 2 || version === 3);
   } finally {
     await file.close();
   }

@@ -1,7 +1,7 @@
 import type { Llama } from 'node-llama-cpp';
 import { CodewrightError, messageOf } from '../../../core/errors.js';
 import { importOptional } from '../../../core/optional-import.js';
-import { usableCpus } from './usable-cpus.js';
+import { threadCounter, usableCpus } from './thread-count.js';
 
 const PACKAGE = 'node-llama-cpp@3.21.1';
 const OTHERWISE = 'Or name a hosted model with --model or CODEWRIGHT_MODEL, such as openai/<name>.';
@@ -12,6 +12,10 @@ export interface Runtime {
   llama: Llama;
   /** Each receives llama.cpp's errors. It gives the reason for a failure only in its log. */
   errorListeners: Set<(message: string) => void>;
+  /** One for each physical core that this process may use. */
+  mostThreads: number;
+  /** Fits the number of threads to the machine's load. Call it between batches. */
+  adjustThreads(): void;
 }
 
 let starting: Promise<Runtime> | undefined;
@@ -50,8 +54,11 @@ async function start(): Promise<Runtime> {
       throw new CodewrightError('missing-dependency', message, { cause });
     });
 
-  // The library's default is at least four threads. They spin while they wait for each other, so
-  // having more of them than cores is ruinous.
-  llama.maxThreads = Math.min(llama.cpuMathCores, await usableCpus());
-  return { library, llama, errorListeners };
+  const mostThreads = Math.min(llama.cpuMathCores, await usableCpus());
+  const countThreads = threadCounter(mostThreads);
+  const adjustThreads = () => {
+    llama.maxThreads = countThreads();
+  };
+
+  return { library, llama, errorListeners, mostThreads, adjustThreads };
 }
