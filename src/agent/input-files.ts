@@ -1,5 +1,7 @@
-import { readFile, stat } from 'node:fs/promises';
+import { createReadStream } from 'node:fs';
+import { stat } from 'node:fs/promises';
 import { basename } from 'node:path';
+import { buffer } from 'node:stream/consumers';
 import { CodewrightError, messageOf, systemCodeOf } from '../core/errors.js';
 import { checkFileName, tooLarge } from '../sandbox/file-transfer.js';
 import type { InputFile } from './options.js';
@@ -41,18 +43,28 @@ export async function loadFiles(
 }
 
 /** A file's bytes, or an error that says why not. */
-export async function readHostFile(path: string, maxBytes: number): Promise<Uint8Array> {
-  try {
-    const status = await stat(path);
-    if (status.size > maxBytes) throw tooLarge(path, maxBytes);
-    if (status.isDirectory()) throw new Error('it is a folder; name the files in it');
-    if (!status.isFile() && !status.isFIFO()) throw new Error('it is not a regular file');
-    return await readFile(path);
-  } catch (cause) {
-    if (cause instanceof CodewrightError) throw cause;
-    const reason = systemCodeOf(cause) === 'ENOENT' ? 'there is no such file' : messageOf(cause);
-    throw new CodewrightError('file-error', `Could not read ${JSON.stringify(path)}: ${reason}.`, {
+export async function readHostFile(
+  path: string,
+  maxBytes: number,
+  overLimit = (): Error => tooLarge(path, maxBytes),
+): Promise<Uint8Array> {
+  const unreadable = (reason: string, cause?: unknown) =>
+    new CodewrightError('file-error', `Could not read ${JSON.stringify(path)}: ${reason}.`, {
       cause,
     });
-  }
+  const fail = (cause: unknown) => {
+    throw unreadable(
+      systemCodeOf(cause) === 'ENOENT' ? 'there is no such file' : messageOf(cause),
+      cause,
+    );
+  };
+
+  const status = await stat(path).catch(fail);
+  if (status.isDirectory()) throw unreadable('it is a folder; name the files in it');
+  if (status.size > maxBytes) throw overLimit();
+
+  // A pipe or a device gives no size, so reading stops one byte past the limit.
+  const bytes = await buffer(createReadStream(path, { end: maxBytes })).catch(fail);
+  if (bytes.length > maxBytes) throw overLimit();
+  return bytes;
 }

@@ -1,12 +1,19 @@
-// Control characters but for newline and tab, and the marks that reorder text on screen.
-const UNSAFE = /[^\P{Cc}\n\t]|[\u202a-\u202e\u2066-\u2069]/gu;
+// Control characters but for tabs and line ends, and the marks that reorder text on screen.
+const UNSAFE = /[^\P{Cc}\r\n\t]|\r(?!\n)|[\u202a-\u202e\u2066-\u2069]/gu;
 
 /** Text that a terminal will show, not obey. What it would obey appears as an escape. */
 export function printable(text: string): string {
-  return text.replaceAll('\r\n', '\n').replace(UNSAFE, (character) => {
-    const code = character.charCodeAt(0);
-    return code > 0xff ? `\\u${code.toString(16)}` : `\\x${code.toString(16).padStart(2, '0')}`;
+  return text.replace(UNSAFE, (character) => {
+    const digits = character.charCodeAt(0).toString(16);
+    return digits.length > 2 ? `\\u${digits}` : `\\x${digits.padStart(2, '0')}`;
   });
+}
+
+/** JSON that is safe on a terminal too. `JSON.stringify` leaves some control characters raw. */
+export function printableJson(value: unknown): string {
+  const escaped = (character: string) =>
+    `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`;
+  return JSON.stringify(value).replace(UNSAFE, escaped);
 }
 
 /** A size for people to read, such as `1.2 MB`. */

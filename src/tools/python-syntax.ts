@@ -1,32 +1,47 @@
-import { isRecord } from '../core/values.js';
-
 const KEYWORDS = new Set(
   `False None True and as assert async await break class continue def del elif else except finally
    for from global if import in is lambda nonlocal not or pass raise return try while with yield
    __debug__`.split(/\s+/),
 );
 
+/** Whether Python reserves the word. */
+export function isKeyword(word: string): boolean {
+  return KEYWORDS.has(word);
+}
+
 /** `get-user` gives `get_user`, `from` gives `from_`, and `2fa` gives `_2fa`. */
 export function toIdentifier(name: string): string {
   // Python reads identifiers in this normal form.
   const word = name.normalize('NFKC').replace(/\P{XID_Continue}/gu, '_');
-  if (KEYWORDS.has(word)) return `${word}_`;
+  if (isKeyword(word)) return `${word}_`;
   return /^[\p{XID_Start}_]/u.test(word) ? word : `_${word}`;
 }
 
-/** A value as Python source. */
+/** A value as Python would write it. A value inside itself is `...`. */
 export function toLiteral(value: unknown): string {
+  const enclosing = new Set<unknown>();
+  const write = (item: unknown): string => {
+    if (typeof item !== 'object' || item === null) return scalarLiteral(item);
+    if (item instanceof Uint8Array) return `<${item.length} bytes>`;
+    if (item instanceof Date) return JSON.stringify(item);
+    if (enclosing.has(item)) return '...';
+
+    enclosing.add(item);
+    const text = Array.isArray(item)
+      ? `[${item.map(write).join(', ')}]`
+      : `{${Object.entries(item)
+          .map(([key, field]) => `${write(key)}: ${write(field)}`)
+          .join(', ')}}`;
+    enclosing.delete(item);
+    return text;
+  };
+  return write(value);
+}
+
+function scalarLiteral(value: unknown): string {
   if (value === null || value === undefined) return 'None';
   if (typeof value === 'boolean') return value ? 'True' : 'False';
-  if (typeof value === 'string') return JSON.stringify(value);
-  if (value instanceof Uint8Array) return `<${value.length} bytes>`;
-  if (Array.isArray(value)) return `[${value.map(toLiteral).join(', ')}]`;
-  if (!isRecord(value)) return String(value);
-
-  const fields = Object.entries(value).map(
-    ([key, item]) => `${toLiteral(key)}: ${toLiteral(item)}`,
-  );
-  return `{${fields.join(', ')}}`;
+  return typeof value === 'string' ? JSON.stringify(value) : String(value);
 }
 
 /** An indented docstring that no text can close early. */

@@ -1,0 +1,97 @@
+import { access, constants, mkdir } from 'node:fs/promises';
+import { cacheFolder } from '../core/cache-folder.js';
+import { messageOf } from '../core/errors.js';
+import { printable } from '../core/terminal-text.js';
+import { embeddedModelStatus } from '../models/embedded/status.js';
+import { openModel } from '../models/open-model.js';
+import { createSandbox } from '../sandbox/sandbox.js';
+import { Exit } from './exit.js';
+import { printJson } from './print-result.js';
+
+interface Finding {
+  /** A `warning` costs speed or choice. A `problem` stops `codewright run` from working. */
+  level: 'ok' | 'warning' | 'problem';
+  detail: string;
+}
+
+const MARKS = { ok: '✓', warning: '!', problem: '✗' };
+const NODE_FLOOR = { major: 20, minor: 19 };
+
+const CHECKS: Record<string, () => Promise<Finding>> = {
+  async node() {
+    const [major = 0, minor = 0] = process.versions.node.split('.').map(Number);
+    const isRecent =
+      major > NODE_FLOOR.major || (major === NODE_FLOOR.major && minor >= NODE_FLOOR.minor);
+    if (isRecent) return { level: 'ok', detail: `${process.version} on ${process.platform}` };
+    const floor = `${NODE_FLOOR.major}.${NODE_FLOOR.minor}`;
+    return {
+      level: 'problem',
+      detail: `${process.version} is too old. Install ${floor} or newer.`,
+    };
+  },
+
+  async cache() {
+    const folder = cacheFolder();
+    try {
+      await mkdir(folder, { recursive: true });
+      await access(folder, constants.W_OK);
+      return { level: 'ok', detail: folder };
+    } catch {
+      const advice = 'Set CODEWRIGHT_CACHE to a folder that can, and kernels will start sooner.';
+      return { level: 'warning', detail: `${folder} cannot be written to. ${advice}` };
+    }
+  },
+
+  async sandbox() {
+    const sandbox = await createSandbox();
+    try {
+      const started = performance.now();
+      const { value, error } = await (await sandbox.open()).run('6 * 7');
+      if (value !== '42') throw new Error(`A test cell failed: ${error?.message ?? value}`);
+      const tookMs = Math.round(performance.now() - started);
+      const detail = [
+        `${sandbox.backend}, Python ${sandbox.pythonVersion}, first result in ${tookMs} ms`,
+        `has: ${sandbox.capabilities.join(', ')}`,
+      ];
+      return { level: 'ok', detail: detail.join('\n') };
+    } finally {
+      await sandbox.close();
+    }
+  },
+
+  async model() {
+    const model = openModel(undefined, { onProgress() {} });
+    await model.close();
+    if (!model.small) return { level: 'ok', detail: `${model.name} (not called by this check)` };
+
+    const { runtimeInstalled, cached } = await embeddedModelStatus();
+    if (!runtimeInstalled) {
+      const advice =
+        'Set CODEWRIGHT_MODEL or OPENAI_API_KEY, or run `npm install node-llama-cpp@3.21.1`.';
+      return { level: 'problem', detail: `the embedded model has no runtime. ${advice}` };
+    }
+    if (model.name !== 'local')
+      return { level: 'ok', detail: `${model.name} (not loaded by this check)` };
+    return {
+      level: 'ok',
+      detail: cached ? `embedded, ${cached}` : 'embedded, downloaded on first use',
+    };
+  },
+};
+
+/** `codewright doctor`. It calls no model and downloads nothing. */
+export async function doctor({ json }: { json?: boolean }): Promise<number> {
+  const findings: Record<string, Finding> = {};
+  for (const [name, check] of Object.entries(CHECKS)) {
+    const finding = await check().catch(
+      (error: unknown): Finding => ({ level: 'problem', detail: messageOf(error) }),
+    );
+    findings[name] = finding;
+    if (json) continue;
+    const detail = printable(finding.detail).replaceAll('\n', `\n${' '.repeat(11)}`);
+    process.stdout.write(`${MARKS[finding.level]} ${name.padEnd(8)} ${detail}\n`);
+  }
+
+  if (json) printJson(findings);
+  return Object.values(findings).some(({ level }) => level === 'problem') ? Exit.failed : Exit.done;
+}

@@ -1,0 +1,37 @@
+import { constants } from 'node:os';
+
+/** The command's exit statuses. */
+export const Exit = { done: 0, failed: 1, usage: 2 } as const;
+
+/** The command line asked for something that cannot be done. */
+export class UsageError extends Error {}
+
+/** The user pressed Ctrl-C, or the process was told to end. */
+export class Interrupted extends Error {
+  readonly signal: 'SIGINT' | 'SIGTERM';
+  readonly exitCode: number;
+
+  constructor(signal: Interrupted['signal']) {
+    super(`stopped by ${signal}`);
+    this.signal = signal;
+    this.exitCode = 128 + constants.signals[signal];
+  }
+}
+
+/** Runs `work` with a signal that Ctrl-C aborts. A second Ctrl-C ends the process at once. */
+export async function interruptible<Result>(
+  work: (signal: AbortSignal) => Promise<Result>,
+): Promise<Result> {
+  const controller = new AbortController();
+  const listeners = (['SIGINT', 'SIGTERM'] as const).map((name) => {
+    const listener = () => controller.abort(new Interrupted(name));
+    process.once(name, listener);
+    return () => process.off(name, listener);
+  });
+
+  try {
+    return await work(controller.signal);
+  } finally {
+    for (const remove of listeners) remove();
+  }
+}

@@ -1,0 +1,78 @@
+import { type Command, InvalidArgumentError, Option } from 'commander';
+import type { AgentOptions } from '../agent/options.js';
+import type { SandboxOptions } from '../sandbox/options.js';
+import { UsageError } from './exit.js';
+
+/** The flags of every command that runs code. */
+export interface SandboxFlags {
+  file?: string[];
+  tools?: string[];
+  out?: string;
+  backend?: SandboxOptions['backend'];
+  timeout?: number;
+  memory?: number;
+  disk?: number;
+  verbose?: boolean;
+  json?: boolean;
+}
+
+/** The flags of every command that calls a model. */
+export interface AgentFlags extends SandboxFlags {
+  model?: string;
+  baseUrl?: string;
+  instructions?: string;
+  maxSteps?: number;
+}
+
+/** Declares {@link SandboxFlags}. */
+export function addSandboxFlags(command: Command): Command {
+  return command
+    .option('--file <path>', 'give the code a file; repeatable', collect)
+    .option('--tools <module>', 'a TS or JS module that exports tools; repeatable', collect)
+    .option('--out <folder>', 'where to save the files that the code makes')
+    .addOption(new Option('--backend <name>', 'where the code runs').choices(['auto', 'wasm']))
+    .option('--timeout <seconds>', 'the time limit of each cell', positiveNumber)
+    .option('--memory <mb>', 'the memory limit', positiveNumber)
+    .option('--disk <mb>', 'the limit on files', positiveNumber)
+    .option('--verbose', 'also show reasoning, tool results, timings and all output');
+}
+
+/** Declares {@link AgentFlags}. */
+export function addAgentFlags(command: Command): Command {
+  command
+    .option('--model <name>', 'such as openai/gpt-4o-mini, ollama/qwen2.5-coder or local')
+    .option('--base-url <url>', 'an OpenAI-compatible server; its key is CODEWRIGHT_API_KEY')
+    .option('--instructions <text>', 'added to the system prompt')
+    .option('--max-steps <count>', 'the most replies for a task', positiveNumber);
+  return addSandboxFlags(command);
+}
+
+/** The sandbox that the flags ask for. */
+export function sandboxOptionsOf({ backend, timeout, memory, disk }: SandboxFlags): SandboxOptions {
+  return {
+    backend,
+    limits: { timeoutMs: timeout && timeout * 1000, memoryMb: memory, diskMb: disk },
+  };
+}
+
+/** The agent that the flags ask for, but for its tools. */
+export function agentOptionsOf(flags: AgentFlags): AgentOptions {
+  const { instructions, maxSteps } = flags;
+  return { model: modelOf(flags), instructions, maxSteps, sandbox: sandboxOptionsOf(flags) };
+}
+
+function modelOf({ model, baseUrl }: AgentFlags): AgentOptions['model'] {
+  if (baseUrl === undefined) return model;
+  const name = model ?? process.env.CODEWRIGHT_MODEL;
+  if (!name) throw new UsageError('--base-url needs --model, with the name that the server knows.');
+  return { name, baseUrl, apiKey: process.env.CODEWRIGHT_API_KEY || undefined };
+}
+
+function collect(value: string, earlier: string[] = []): string[] {
+  return [...earlier, value];
+}
+
+function positiveNumber(text: string): number {
+  if (Number(text) > 0) return Number(text);
+  throw new InvalidArgumentError('Give a number above 0.');
+}
