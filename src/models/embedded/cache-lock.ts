@@ -38,7 +38,7 @@ export async function writeToCache<Result>(
     const problem = DISK_PROBLEMS[systemCodeOf(cause) ?? ''];
     if (problem === undefined) throw cause;
 
-    const message = `Can't write to ${folder}: ${problem}. Set CODEWRIGHT_CACHE to use another folder.`;
+    const message = `Can't write to ${folder}: ${problem}. Set CODEWRIGHT_CACHE to another folder.`;
     throw new CodewrightError('file-error', message, { cause });
   }
 }

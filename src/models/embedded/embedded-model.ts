@@ -6,7 +6,7 @@ import { unlessAborted } from './job.js';
 type LoadedModel = Pick<Model, 'name' | 'reply' | 'close'>;
 
 /**
- * A model that runs in this process. Nothing is imported, downloaded or loaded until the first reply.
+ * A model that runs in this process. Nothing is downloaded or loaded until the first reply.
  *
  * `source` is a Hugging Face `owner/repo` or `owner/repo/file.gguf`, or the path of a GGUF file or
  * of a folder of safetensors. Without it, the best default model that can be had is used.

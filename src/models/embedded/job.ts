@@ -24,7 +24,7 @@ export function trackBytes(
   };
 }
 
-/** Settles as `work` does, or rejects as soon as the signal aborts. The work itself is not stopped. */
+/** Settles as `work` does, or rejects as soon as the signal aborts. The work is not stopped. */
 export function unlessAborted<Result>(work: Promise<Result>, signal: AbortSignal): Promise<Result> {
   return new Promise((resolve, reject) => {
     const abort = () => reject(signal.reason);

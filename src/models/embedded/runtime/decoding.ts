@@ -5,7 +5,7 @@ const OPENING_FENCE = '```python';
 const MAX_THOUGHT_CHARS = 200;
 
 /**
- * In llama.cpp's GBNF: an optional line of thought, one Python block that is not empty, and no more.
+ * In llama.cpp's GBNF: an optional line of thought, one non-empty Python block, and no more.
  * The thought can open no fence or tag, and no line of code can start with a backtick (`\x60`).
  */
 export const REPLY_GRAMMAR = String.raw`
@@ -19,8 +19,8 @@ const TEMPERATURE_PER_REPEAT = 0.6;
 const MAX_TEMPERATURE = 1.2;
 
 /**
- * The likeliest token makes the best code, but a small model that always takes it can write the same
- * failing code for ever. So each time the latest code has been written before, sampling gets freer.
+ * The likeliest token makes the best code, but a small model that always takes it can write the
+ * same failing code for ever. So sampling gets freer each time the latest code has come before.
  */
 export function samplingFor(messages: readonly Message[]): { temperature: number; seed: number } {
   const attempts = messages.filter(({ role }) => role === 'assistant').map(codeOf);

@@ -12,7 +12,7 @@ interface GenerateOptions extends Pick<ModelRequest, 'signal' | 'onText'> {
   adjustThreads(): void;
 }
 
-/** Continues a prompt. Whatever it has in common with the start of the last one is not read again. */
+/** Continues a prompt. The start that it shares with the last one is not read again. */
 export async function generate(
   sequence: LlamaContextSequence,
   prompt: Token[],

@@ -12,8 +12,11 @@ import type { Runtime } from './start-runtime.js';
 /** A longer context costs memory from the start, and small models make poor use of it. */
 const MAX_CONTEXT_TOKENS = 8192;
 
-/** A batch can't be interrupted, so on a CPU it is kept to about a second of work. */
-const CPU_BATCH_TOKENS = 128;
+/**
+ * A batch can't be interrupted, so on a CPU it is kept to a second or two of work. There, flash
+ * attention slows the writing that follows a long prompt.
+ */
+const CPU_CONTEXT_OPTIONS = { batchSize: 128, flashAttention: false };
 
 /** llama.cpp logs from another thread, so the reason for a failure may come just after it. */
 const LOG_DELAY_MS = 50;
@@ -32,7 +35,7 @@ export async function loadModel(
     llama.maxThreads = runtime.mostThreads;
     const context = await model.createContext({
       contextSize: { max: MAX_CONTEXT_TOKENS },
-      batchSize: model.gpuLayers === 0 ? CPU_BATCH_TOKENS : undefined,
+      ...(model.gpuLayers === 0 && CPU_CONTEXT_OPTIONS),
       createSignal: signal,
     });
     const sequence = context.getSequence();

@@ -10,7 +10,7 @@ test('threads give way to other processes, and come back', () => {
   let othersMs = 0;
   const count = threadCounter(4, () => ({ atMs: performance.now(), count: 8, othersMs }));
 
-  const counts = [0, 4, 5, 8, 0].map((busyCpus) => {
+  const counts = [0, 4.2, 4.5, 8, 0].map((busyCpus) => {
     vi.advanceTimersByTime(1000);
     othersMs += busyCpus * 1000;
     return count();

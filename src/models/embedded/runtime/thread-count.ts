@@ -4,6 +4,9 @@ import { availableParallelism, cpus } from 'node:os';
 /** Long enough for the OS's coarse clock to say something. */
 const WINDOW_MS = 500;
 
+/** Under a half, which is what a busy process gets of a CPU that it shares with our thread. */
+const TOLERATED_CPUS = 0.3;
+
 /** The machine's CPUs at one moment. */
 export interface CpuSample {
   atMs: number;
@@ -27,7 +30,7 @@ export function threadCounter(most: number, sample = sampleCpus): () => number {
     const next = sample();
     const taken = (next.othersMs - last.othersMs) / (next.atMs - last.atMs);
     last = next;
-    threads = Math.max(1, Math.min(most, Math.round(next.count - taken)));
+    threads = Math.max(1, Math.min(most, Math.floor(next.count - taken + TOLERATED_CPUS)));
     return threads;
   };
 }
