@@ -57,6 +57,10 @@ const HINTS: Hint[] = [
     return key && `That value is a dict. Read it with ["${key}"].`;
   },
 
+  ({ result }) =>
+    result.status === 'timeout' &&
+    'Look for a loop that never ends, or use a faster method, such as a loop in place of recursion.',
+
   (_, failure) =>
     failure.startsWith('EOFError') && 'Nobody can type input. Put the values in the code.',
 ];

@@ -3,7 +3,7 @@ import { clip } from '../core/clip.js';
 import { toLiteral } from '../tools/python-syntax.js';
 import { describeIssues } from '../tools/schema.js';
 import type { Ending } from './events.js';
-import { explainUnusable, FORMAT_REMINDER, observe } from './observation.js';
+import { explainUnusable, FORMAT_REMINDER, observe, REPEAT_WARNING } from './observation.js';
 import type { Run } from './run.js';
 import { askModel, runBlocks } from './step.js';
 
@@ -12,6 +12,7 @@ export async function loop<Answer>(run: Run<Answer>): Promise<Ending<Answer>> {
   const { history } = run.workspace;
   const { maxSteps, maxObservationChars, budget } = run.limits;
   let takesProse = false;
+  let lastStep = '';
 
   while (run.steps < maxSteps) {
     if (run.usage.totalTokens >= (budget.tokens ?? Number.POSITIVE_INFINITY))
@@ -36,7 +37,11 @@ export async function loop<Answer>(run: Run<Answer>): Promise<Ending<Answer>> {
     }
 
     const report = await runBlocks(run, blocks);
-    history.add('observation', observe(report, maxObservationChars));
+    const observation = observe(report, maxObservationChars);
+    const thisStep = JSON.stringify([blocks, observation.replace(/<cell \d+>/g, '')]);
+    history.add('observation', observation);
+    if (thisStep === lastStep) history.add('observation', REPEAT_WARNING);
+    lastStep = thisStep;
     takesProse = true;
 
     const given = report.results.at(-1)?.answer;

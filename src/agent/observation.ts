@@ -29,6 +29,10 @@ const MAX_ITEM_CHARS = 160;
 /** For a reply with prose and no code. */
 export const FORMAT_REMINDER = `Your reply had no code to run. ${FORMAT} To finish, call final_answer(value) in it.`;
 
+/** For a reply that repeats the one before it, to the same effect. */
+export const REPEAT_WARNING =
+  'You ran the same code again, and got the same result. Write different code, or call final_answer.';
+
 /** Why a reply can be neither run nor taken as the answer. */
 export function explainUnusable(finish: Reply['finish']): string {
   if (finish === 'length') {

@@ -14,6 +14,7 @@ export interface RealmSources {
 
 /** A realm that holds Pyodide and nothing of Node. */
 export interface Realm {
+  global: vm.Context;
   entry: typeof Entry;
   /** The host's own view of the realm's transfer buffer. No guest can change its methods. */
   transfer: Buffer;
@@ -57,6 +58,7 @@ export async function loadRealm({ pyodideFolder, files }: RealmSources): Promise
   );
 
   return {
+    global: context,
     entry,
     transfer: Buffer.from(entry.transfer.buffer),
     readBytes,

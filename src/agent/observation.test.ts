@@ -1,0 +1,135 @@
+import { describe, expect, test } from 'vitest';
+import { python, scriptedAgents } from '../../test/support/agents.js';
+import { type AgentOptions, tool } from '../index.js';
+
+const scripted = await scriptedAgents();
+const tools = [
+  tool({
+    name: 'look-up',
+    description: 'Looks.',
+    input: { type: 'object' },
+    execute: () => ({ size: 1 }),
+  }),
+];
+
+async function toldAfter(reply: string, options?: AgentOptions): Promise<string> {
+  const { agent, told } = scripted([reply, python('final_answer(0)')], { tools, ...options });
+  expect((await agent.run('Go.')).answer).toBe(0);
+  return told(1);
+}
+
+test('the prompt tells the truth about the kernel', async () => {
+  const { agent, model } = scripted(
+    [python('import statistics\nfinal_answer(statistics.sys.version.split()[0])')],
+    {
+      tools,
+      instructions: 'Be brief.',
+      sandbox: {
+        backend: 'wasm',
+        limits: { timeoutMs: 5000 },
+        policy: { imports: ['statistics'], builtins: 'restricted' },
+      },
+    },
+  );
+  const { answer } = await agent.run('Go.');
+  for (const fact of [
+    `Python ${answer}.`,
+    'imported: statistics.',
+    'no threads',
+    '5 s and 512 MB',
+    'eval',
+    'def look_up(**kwargs)',
+    'Be brief.',
+  ]) {
+    expect(model.requests[0]?.[0]?.content).toContain(fact);
+  }
+});
+
+test('long output is cut to its head and tail, and the error still shows', async () => {
+  const told = await toldAfter(python('print("HEAD" + "x" * 90_000 + "TAIL")\n1 / 0'), {
+    maxObservationChars: 1000,
+  });
+  expect(told).toMatch(/HEAD.*characters cut.*TAIL.*ZeroDivisionError/s);
+  expect(told.length).toBeLessThan(1020);
+});
+
+test('after a stop, the model is told what was undone and what was not', async () => {
+  const told = await toldAfter(
+    python('import os\nlook_up(key="a")\nopen("left.txt", "w").close()\nos._exit(1)'),
+  );
+  expect(told).toMatch(/variables are as they were before it/);
+  expect(told).toContain('not undone:\n- look_up({"key": "a"}): finished');
+  expect(told).toContain('Files written: "left.txt"');
+});
+
+describe('hints', () => {
+  test.each([
+    ['!pip install requests\nimport requests', /cannot be installed here.*standard library/],
+    ['%time 1', /no ! or % commands/],
+    ['import no_such_package', /not here.*standard library/],
+    ['import look_up', /look_up is already defined/],
+    ['await look_up()', /without await, or use `await look_up.aio/],
+    ['import asyncio\nawait asyncio.gather(look_up(), look_up())', /look_up.aio/],
+    ['final_answer = 5', /You overwrote final_answer/],
+    ['final_answer = 5\nfinal_answer(final_answer)', /You overwrote final_answer/],
+    ['look_up().size', /Read it with \["size"\]/],
+  ])('%j', async (code, hint) => {
+    expect((await toldAfter(python(code))).split('Hint: ')[1]).toMatch(hint);
+  });
+
+  test('a shell block that installs something', async () => {
+    expect(await toldAfter('```bash\npip install requests\n```')).toMatch(
+      /Hint: Packages cannot be installed/,
+    );
+  });
+
+  test('a timeout, and then the same code again', async () => {
+    const slow = python('while True: pass');
+    const { agent, told } = scripted([slow, slow, 'No.'], {
+      sandbox: { limits: { timeoutMs: 50 } },
+    });
+    await agent.run('Go.');
+    expect(told(1)).toMatch(/Hint: .*faster/);
+    expect(told(2)).toMatch(/same code/);
+  });
+
+  test('sound code gets none', async () => {
+    expect(await toldAfter(python('print("pip install x", final_answer == 1)'))).not.toContain(
+      'Hint',
+    );
+  });
+});
+
+describe('when the context is full', () => {
+  const tooLong = () =>
+    Object.assign(new Error("This model's maximum context length is 8 tokens"), {
+      statusCode: 400,
+    });
+  const noisy = (letter: string) => python(`print("${letter}" * 1500)`);
+
+  test('old observations shrink first, then old steps go, and the task stays', async () => {
+    const { agent, model } = scripted([
+      noisy('a'),
+      noisy('b'),
+      noisy('c'),
+      tooLong,
+      tooLong,
+      'Done.',
+    ]);
+    expect(await agent.run('The task.')).toMatchObject({ answer: 'Done.', steps: 4 });
+
+    const [full, shrunk, dropped] = model.requests
+      .slice(3)
+      .map((messages) => JSON.stringify(messages));
+    expect(full).toContain('a'.repeat(1500));
+    expect(shrunk).toMatch(/a{50}.{0,200}cut/);
+    expect(dropped).not.toContain('aaa');
+    expect(dropped).toMatch(/The task\..*left out/);
+    expect(dropped).toContain('c'.repeat(1500));
+  });
+
+  test('a task that can never fit is an error', async () => {
+    const { agent } = scripted([tooLong]);
+    await expect(agent.run('The task.')).rejects.toMatchObject({ code: 'model-context' });
+  });
+});

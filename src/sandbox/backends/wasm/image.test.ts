@@ -1,0 +1,54 @@
+import { readdirSync, readFileSync, statSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { afterEach, expect, test, vi } from 'vitest';
+import { scratchFolder } from '../../../../test/support/scratch.js';
+import { createSandbox } from '../../../index.js';
+import { readImage, writeImage } from './image-cache.js';
+
+afterEach(() => void vi.unstubAllEnvs());
+
+async function runsCell(): Promise<boolean> {
+  const sandbox = await createSandbox({ backend: 'wasm' });
+  const cell = await (await sandbox.open()).run('6 * 7');
+  await sandbox.close();
+  return cell.value === '42';
+}
+
+test('the image is made once even by rivals, reused, and made again if damaged', async () => {
+  const cache = scratchFolder();
+  vi.stubEnv('CODEWRIGHT_CACHE', cache);
+  expect(await Promise.all([runsCell(), runsCell()])).toEqual([true, true]);
+
+  const names = readdirSync(join(cache, 'wasm'));
+  expect(names).toEqual([expect.stringMatching(/^3\.14\.\d+-[0-9a-f]{16}\.image$/)]);
+  const path = join(cache, 'wasm', names.join());
+  const { ino } = statSync(path);
+  expect(await runsCell()).toBe(true);
+  expect(statSync(path).ino).toBe(ino);
+
+  writeFileSync(path, readFileSync(path).fill(7, 3_000_000, 9_000_000));
+  expect(await runsCell()).toBe(true);
+  expect(await readImage(path)).toBeDefined();
+});
+
+test('a cache folder that cannot be written to still works', async () => {
+  // Permissions do not stop root, but nobody can make a folder inside a file.
+  const file = join(scratchFolder(), 'file');
+  writeFileSync(file, '');
+  vi.stubEnv('CODEWRIGHT_CACHE', join(file, 'cache'));
+  expect(await runsCell()).toBe(true);
+});
+
+test('an empty or cut file is no image, and old images are cleared away', async () => {
+  const folder = scratchFolder();
+  for (let index = 0; index < 12; index += 1)
+    await writeImage(join(folder, `${index}.image`), Buffer.from('image'));
+  expect(readdirSync(folder)).toHaveLength(8);
+
+  const path = join(folder, '11.image');
+  expect(String(await readImage(path))).toBe('image');
+  for (const size of [7, 4, 0]) {
+    writeFileSync(path, readFileSync(path).subarray(0, size));
+    expect(await readImage(path)).toBeUndefined();
+  }
+});

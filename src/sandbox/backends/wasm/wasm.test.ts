@@ -1,0 +1,125 @@
+import { readFileSync } from 'node:fs';
+import { afterAll, expect, onTestFinished, test } from 'vitest';
+import { answerOf } from '../../../../test/support/backends.js';
+import { descendantsOf, stillAlive } from '../../../../test/support/processes.js';
+import { createSandbox } from '../../../index.js';
+
+const sandbox = await createSandbox({ backend: 'wasm', limits: { memoryMb: 128, diskMb: 8 } });
+afterAll(() => sandbox.close());
+
+async function open() {
+  const kernel = await sandbox.open();
+  onTestFinished(() => kernel.close());
+  const [pid = 0] = descendantsOf(process.pid);
+  return { kernel, pid };
+}
+
+test("Pyodide's JS bridge is not loaded", async () => {
+  const { kernel } = await open();
+  for (const name of ['js', 'pyodide_js', 'pyodide.ffi']) {
+    expect((await kernel.run(`import ${name}`)).error?.name).toBe('ModuleNotFoundError');
+  }
+});
+
+test('ctypes can make the realm run no code, and its failure is one short line', async () => {
+  const { kernel } = await open();
+  const cell = await kernel.run('import ctypes\nctypes.CDLL(None).emscripten_run_script(b"1")');
+  expect(cell.status).toBe('crashed');
+  expect(cell.error?.message).toMatch(/^.{0,100}Code generation from strings disallowed.{0,100}$/);
+});
+
+test.each([
+  [
+    'a stack overflow',
+    'import functools, sys\nsys.setrecursionlimit(10**7)\nf = functools.cache(lambda n: f(n + 1))\nf(0)',
+    /stack overflowed/,
+  ],
+  ['a wild pointer', 'ctypes.string_at(0xFFFFFFF0, 8)', /out of bounds/],
+])('%s is undone, again and again', async (_, code, reason) => {
+  const { kernel } = await open();
+  await kernel.run('import ctypes\nkept = 1');
+  for (let round = 0; round < 3; round += 1) {
+    const cell = await kernel.run(`kept = 2\n${code}`);
+    expect(cell).toMatchObject({
+      status: 'crashed',
+      state: 'restored',
+      error: { message: expect.stringMatching(reason) },
+    });
+  }
+  expect((await kernel.run('kept')).value).toBe('1');
+});
+
+test.each([
+  [
+    'code was linked in the stopped cell',
+    'import ctypes',
+    'callback = ctypes.CFUNCTYPE(None)(print)',
+  ],
+  ['a pipe was open', 'pipe = os.pipe()', 'pass'],
+])('the state is lost, and the files kept, when %s', async (_, before, during) => {
+  const { kernel } = await open();
+  await kernel.run(
+    `import os\nkept = 1\nwith open("made", "w") as file: file.write("m")\n${before}`,
+  );
+  expect(await kernel.run(`${during}\nos._exit(1)`)).toMatchObject({
+    status: 'crashed',
+    state: 'lost',
+    files: [],
+  });
+  expect(
+    await answerOf(kernel, 'final_answer(["kept" in globals(), open("made").read()])'),
+  ).toEqual([false, 'm']);
+});
+
+test('memory outside the heap is capped too', async () => {
+  const { kernel } = await open();
+  const cell = await kernel.run(
+    'import os\n_, pipe = os.pipe()\nwhile True: os.write(pipe, b"x" * 5_000_000)',
+  );
+  expect(cell).toMatchObject({ status: 'out-of-memory', state: 'lost' });
+  expect((await kernel.run('1')).value).toBe('1');
+});
+
+test('a worker that is killed between cells is replaced, with its files, and the loss is told', async () => {
+  const { kernel, pid } = await open();
+  await kernel.writeFile('given', 'g');
+  await kernel.writeFile('gone', '');
+  await kernel.run('import os\nos.remove("gone")\nwith open("made", "w") as file: file.write("m")');
+  process.kill(pid, 'SIGKILL');
+  await expect.poll(() => stillAlive([pid])).toEqual([]);
+
+  expect((await kernel.run('pass')).state).toBe('lost');
+  const code = 'import os\nfinal_answer({name: open(name).read() for name in os.listdir()})';
+  expect(await answerOf(kernel, code)).toEqual({ given: 'g', made: 'm' });
+});
+
+test('a file cannot be stretched past the disk limit', async () => {
+  const { kernel } = await open();
+  expect((await kernel.run('open("a", "w").truncate(1 << 30)')).error?.message).toMatch(/No space/);
+});
+
+test.runIf(process.platform === 'linux')(
+  'the worker has no environment, and sleeps without spinning',
+  async () => {
+    const { kernel, pid } = await open();
+    expect(readFileSync(`/proc/${pid}/environ`, 'utf8')).toBe('TZ=UTC\0');
+
+    const stop = new AbortController();
+    const sleeping = kernel.run('import time\ntime.sleep(600)', { signal: stop.signal });
+    const mainThreadState = () => readFileSync(`/proc/${pid}/stat`, 'utf8').split(') ')[1]?.[0];
+    await new Promise((resolve) => setTimeout(resolve, 300));
+    await expect.poll(mainThreadState).toBe('S');
+    stop.abort();
+    expect((await sleeping).status).toBe('aborted');
+  },
+);
+
+test('a missing option value or an impossible limit says what to do', async () => {
+  await expect(createSandbox({ backend: 'wasm', limits: { memoryMb: 8000 } })).rejects.toThrow(
+    /Lower limits.memoryMb/,
+  );
+  await expect(createSandbox(JSON.parse('{"limits": {"timeout": 1}}'))).rejects.toThrow(
+    /unknown option "timeout"; the options are timeoutMs/,
+  );
+  await expect(createSandbox(JSON.parse('{"backend": "cloud"}'))).rejects.toThrow(/"wasm"/);
+});

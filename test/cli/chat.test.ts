@@ -1,0 +1,46 @@
+import { spawnSync } from 'node:child_process';
+import { expect, test } from 'vitest';
+import { python } from '../support/agents.js';
+import { codewright, codewrightOnTerminal, modelFlags } from '../support/command.js';
+
+const hasPython = spawnSync('python3', ['-c', 'import pty']).status === 0;
+
+test('variables last from turn to turn', async () => {
+  const model = await modelFlags([
+    python('x = 20\nfinal_answer(x)'),
+    python('final_answer(x + 1)'),
+  ]);
+  const { code, stdout } = await codewright(['chat', ...model], { input: 'Set x.\r\n\r\nAdd one.' })
+    .finished;
+  expect({ code, stdout }).toEqual({ code: 0, stdout: '20\n21\n' });
+});
+
+test.runIf(hasPython || process.env.CI)(
+  'on a terminal it has colour and a spinner, and Ctrl-C stops only the turn',
+  async () => {
+    const model = await modelFlags([
+      python('x = 20\nfinal_answer(x * 101)'),
+      python('x = 0\nprint("bu" + "sy", end="\\n")\nwhile True: pass'),
+      python('final_answer(x * 303)'),
+    ]);
+    const chat = codewrightOnTerminal(['chat', ...model]);
+    const type = (keys: string) => chat.child.stdin?.write(keys);
+
+    await chat.shows('> ');
+    type('Set x.\r');
+    await chat.shows('2020\r\n');
+    type('Spin.\r');
+    await chat.shows('busy');
+    await chat.shows('Running');
+    type('\x03');
+    await chat.shows('Stopped.');
+    type('Go on.\r');
+    await chat.shows('6060');
+    type('exit\r');
+
+    const { code, stdout } = await chat.finished;
+    expect(code).toBe(0);
+    expect(stdout).toContain('\x1b[35mwhile\x1b[39m');
+    expect(stdout).toMatch(/[⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏]/);
+  },
+);

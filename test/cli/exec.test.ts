@@ -1,0 +1,75 @@
+import { writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { expect, test } from 'vitest';
+import { codewright } from '../support/command.js';
+import { scratchFolder } from '../support/scratch.js';
+
+const exec = (input: string | Uint8Array, ...flags: string[]) =>
+  codewright(['exec', ...flags], { input }).finished;
+const SCRIPT = 'if True:\n    print("café €")\n';
+
+test.each([
+  ['plain UTF-8', Buffer.from(SCRIPT)],
+  ['a BOM and CRLF', Buffer.from(`\ufeff${SCRIPT.replaceAll('\n', '\r\n')}`)],
+  ['UTF-16', Buffer.from(`\ufeff${SCRIPT}`, 'utf16le')],
+  [
+    'a declared encoding',
+    Buffer.from(
+      `#!/usr/bin/python\n# -*- coding: cp1252 -*-\n${SCRIPT.replace('€', '\x80')}`,
+      'latin1',
+    ),
+  ],
+])('a file saved with %s runs the same', async (_, bytes) => {
+  const path = join(scratchFolder(), 'my script.py');
+  writeFileSync(path, bytes);
+  expect(await exec('', path)).toEqual({ code: 0, stdout: 'café €\n', stderr: '' });
+});
+
+test('an undeclared encoding is named as the cause', async () => {
+  expect(await exec(Buffer.from('print("caf\xe9")', 'latin1'))).toMatchObject({
+    code: 2,
+    stderr: expect.stringMatching(/Save it as UTF-8/),
+  });
+});
+
+test("the exit status is the code's own", async () => {
+  expect(await exec('print("a")\n1 / 0')).toMatchObject({
+    code: 1,
+    stdout: 'a\n',
+    stderr: expect.stringMatching(/line 2.*ZeroDivisionError/s),
+  });
+  expect((await exec('raise SystemExit(7)')).code).toBe(7);
+  expect((await exec('raise SystemExit(256)')).code).toBe(1);
+  expect((await exec('while True: pass', '--timeout', '0.1')).code).toBe(124);
+});
+
+test('--file gives it a file, and --json gives the whole result', async () => {
+  const { stdout } = await exec(
+    'import json\nprint(1)\njson.load(open("package.json"))["name"]',
+    '--file',
+    'package.json',
+    '--json',
+  );
+  expect(JSON.parse(stdout)).toMatchObject({ status: 'ok', stdout: '1\n', value: "'codewright'" });
+});
+
+test('control characters are escaped, and line ends are not', async () => {
+  expect((await exec('print("\\x1b[2Ja\\tb\\r")')).stdout).toBe('\\x1b[2Ja\tb\r\n');
+});
+
+test('doctor runs a cell, and names a broken model setting', async () => {
+  const healthy = await codewright(['doctor']).finished;
+  expect(healthy).toMatchObject({
+    code: 0,
+    stdout: expect.stringMatching(/✓ sandbox +\w+, Python 3/),
+  });
+
+  const broken = await codewright(['doctor', '--json'], {
+    env: { CODEWRIGHT_MODEL: 'openai/gpt-4o' },
+  }).finished;
+  expect(broken.code).toBe(1);
+  expect(JSON.parse(broken.stdout).model).toEqual({
+    level: 'problem',
+    detail: expect.stringContaining('OPENAI_API_KEY'),
+  });
+});

@@ -1,0 +1,97 @@
+import { randomBytes } from 'node:crypto';
+import { expect, test } from 'vitest';
+import { answerOf, forEachBackend } from '../support/backends.js';
+
+forEachBackend('files', ({ fresh }) => {
+  test.each([0, 5, 2 ** 20, 3 * 2 ** 20 + 1])('%i bytes go in and out unchanged', async (size) => {
+    const kernel = await fresh();
+    const data = randomBytes(size);
+    await kernel.writeFile('in/données 1.bin', data);
+    const cell = await kernel.run('import shutil\nshutil.copy("in/données 1.bin", "out.bin")');
+    expect(cell.files).toEqual([{ name: 'out.bin', size, mediaType: 'application/octet-stream' }]);
+
+    const copy = await kernel.readFile('out.bin');
+    expect(copy.constructor).toBe(Uint8Array);
+    expect(data.equals(copy)).toBe(true);
+  });
+
+  test('a cell lists only what it made or changed', async () => {
+    const kernel = await fresh();
+    const namesAfter = async (code: string) =>
+      (await kernel.run(code)).files.map(({ name }) => name);
+    await kernel.writeFile('given.txt', 'a');
+    expect(await namesAfter('from pathlib import Path\nPath("given.txt").read_text()')).toEqual([]);
+    expect(
+      await namesAfter(
+        'Path("d").mkdir()\nPath("d/x.csv").touch()\nPath("__proto__").touch()\n1 / 0',
+      ),
+    ).toEqual(['__proto__', 'd/x.csv']);
+    expect(
+      await namesAfter(
+        'Path("d/x.csv").unlink()\nPath("/tmp/t").touch()\nPath("link").symlink_to("given.txt")',
+      ),
+    ).toEqual([]);
+    for (const letter of 'bcdefg') {
+      expect(await namesAfter(`Path("given.txt").write_text("${letter}")`)).toEqual(['given.txt']);
+    }
+  });
+
+  test('a module in the working folder can be imported', async () => {
+    const kernel = await fresh();
+    expect((await kernel.run('import prices')).error?.name).toBe('ModuleNotFoundError');
+    await kernel.writeFile('prices.py', 'tea = 3');
+    expect(await kernel.run('import prices\nprices.tea')).toMatchObject({ value: '3', files: [] });
+  });
+
+  test.each(['../x', '/etc/passwd', 'a/../../x', '', '.', 'a/', 'a\0b'])(
+    'the name %j is refused',
+    async (name) => {
+      const kernel = await fresh();
+      await expect(kernel.writeFile(name, '')).rejects.toThrow(/inside the working folder/);
+      await expect(kernel.readFile(name)).rejects.toMatchObject({ code: 'file-error' });
+    },
+  );
+
+  test('reading what is no file says why', async () => {
+    const kernel = await fresh();
+    await kernel.run('import os\nos.mkdir("folder")\nos.symlink("/dev/urandom", "endless")');
+    await expect(kernel.readFile('missing')).rejects.toThrow(/"missing".*No such file/);
+    await expect(kernel.readFile('folder')).rejects.toThrow(/not a regular file/);
+    await expect(kernel.readFile('endless')).rejects.toThrow(/not a regular file/);
+  });
+
+  test.each([
+    ['one large file', 'with open("a", "wb") as file:\n    while True: file.write(bytes(1 << 20))'],
+    ['many empty files', 'for n in range(1_000_000): open(f"/tmp/{n}", "w").close()'],
+    [
+      'deleted files held open',
+      'import tempfile\nheld = []\nwhile True:\n    held.append(tempfile.TemporaryFile())\n    held[-1].write(bytes(1 << 20))',
+    ],
+    [
+      'both folders together',
+      'for name in ("a", "/tmp/b"):\n    with open(name, "wb") as file: file.write(bytes(10 << 20))',
+    ],
+  ])('the disk limit holds for %s', async (_, code) => {
+    expect((await (await fresh()).run(code)).error?.message).toMatch(/No space left/);
+  });
+
+  test('deleting a file frees its space', async () => {
+    const code = `import os
+for _ in range(5):
+    with open("a", "wb") as file: file.write(bytes(10 << 20))
+    os.remove("a")
+final_answer(os.listdir())`;
+    expect(await answerOf(await fresh(), code)).toEqual([]);
+  });
+
+  test('a write that does not fit leaves the old file as it was', async () => {
+    const kernel = await fresh();
+    await kernel.writeFile('filler', new Uint8Array(10 << 20));
+    await kernel.writeFile('a', 'old');
+    await expect(kernel.writeFile('a', new Uint8Array(10 << 20))).rejects.toThrow(/limits.diskMb/);
+    await expect(kernel.writeFile('a', new Uint8Array(17 << 20))).rejects.toThrow(/16 MB of disk/);
+    expect(
+      await answerOf(kernel, 'import os\nfinal_answer([sorted(os.listdir()), open("a").read()])'),
+    ).toEqual([['a', 'filler'], 'old']);
+  });
+});

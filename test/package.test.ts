@@ -1,0 +1,64 @@
+import { mkdirSync, readdirSync, writeFileSync } from 'node:fs';
+import { dirname, join } from 'node:path';
+import { expect, test } from 'vitest';
+import { python } from './support/agents.js';
+import { startModelServer } from './support/model-server.js';
+import { BUILT_ENTRY, start } from './support/processes.js';
+import { scratchFolder } from './support/scratch.js';
+
+/** What a model would write for each example, and what the example then prints. */
+const EXAMPLES: Record<string, { replies: string[]; prints: RegExp }> = {
+  'sandbox.js': { replies: [], prints: /^\[1, 4, 9\]\ntimeout restored\n14\n$/ },
+  'tools.js': {
+    replies: [
+      python('final_answer(max(["Oslo", "Rome"], key=lambda city: get_weather(city)["celsius"]))'),
+    ],
+    prints: /^Rome\n$/,
+  },
+  'typed-answer.js': {
+    replies: [
+      python(`import csv
+rows = list(csv.DictReader(open("sales.csv")))
+print(len(rows), "rows")
+final_answer({"total": sum(float(row["amount"]) for row in rows), "best": max(rows, key=lambda row: float(row["amount"]))["item"]})`),
+    ],
+    prints: /3 rows\nTotal 61.5, led by lamp\n$/,
+  },
+};
+
+test.each(readdirSync('examples'))('examples/%s runs', async (name) => {
+  const { replies, prints } = EXAMPLES[name] ?? expect.unreachable(`add ${name} to EXAMPLES`);
+  const server = await startModelServer(replies);
+  const env = { CODEWRIGHT_MODEL: 'openai/stand-in', OPENAI_BASE_URL: server.model.baseUrl };
+  const result = await start([join('examples', name)], { env }).finished;
+  await server.close();
+  expect(result).toMatchObject({ code: 0, stderr: '', stdout: expect.stringMatching(prints) });
+});
+
+test('importing the package loads no backend, provider or model runtime', async () => {
+  const hooks = `import { writeSync } from 'node:fs';
+    export const load = (url, context, next) => (writeSync(1, url + '\\n'), next(url, context));`;
+  const script = `import { register } from 'node:module';
+    register(${JSON.stringify(`data:text/javascript,${encodeURIComponent(hooks)}`)});
+    new (await import(${JSON.stringify(BUILT_ENTRY)})).Agent();`;
+  const { stdout } = await start(['--input-type=module', '--eval', script]).finished;
+  expect(stdout).toContain('dist/agent/agent.js');
+  expect(stdout).not.toMatch(/backends|pyodide|@ai-sdk|llama|jiti|commander/);
+});
+
+test('the import check refuses an import that points up, sideways or out of the realm', async () => {
+  const root = scratchFolder();
+  const files = {
+    'core/a.ts': "import type { A } from '../agent/a.js';",
+    'models/b.ts': "await import('../code/b.js');",
+    'sandbox/backends/wasm/realm/c.ts': "import 'node:fs';",
+    'agent/fine.ts': "import '../core/a.js';",
+  };
+  for (const [name, source] of Object.entries(files)) {
+    mkdirSync(dirname(join(root, name)), { recursive: true });
+    writeFileSync(join(root, name), source);
+  }
+  const { code, stderr } = await start(['scripts/check-imports.js', root]).finished;
+  expect(code).toBe(1);
+  expect(stderr.match(/\w+\.ts/g)?.sort()).toEqual(['a.ts', 'b.ts', 'c.ts']);
+});

@@ -1,0 +1,56 @@
+import { afterAll, beforeAll, describe, expect, onTestFinished } from 'vitest';
+import {
+  type CellOptions,
+  createSandbox,
+  type Kernel,
+  type KernelOptions,
+  type Sandbox,
+  type SandboxOptions,
+} from '../../src/index.js';
+
+/** A backend joins the conformance suite by being listed here. */
+const BACKENDS = ['wasm'] as const;
+
+export interface Bench {
+  backend: (typeof BACKENDS)[number];
+  sandbox(): Sandbox;
+  /** A kernel with no tools, which the tests of a file share. It is reset for each. */
+  fresh(): Promise<Kernel>;
+  /** A new kernel, closed when the test ends. */
+  open(options?: KernelOptions, sandboxOptions?: SandboxOptions): Promise<Kernel>;
+}
+
+export function forEachBackend(title: string, define: (bench: Bench) => void): void {
+  describe.each(BACKENDS)(`${title} on %s`, (backend) => {
+    let sandbox: Sandbox;
+    let shared: Kernel | undefined;
+    beforeAll(async () => {
+      sandbox = await createSandbox({ backend, limits: { memoryMb: 256, diskMb: 16 } });
+    });
+    afterAll(() => sandbox.close());
+
+    define({
+      backend,
+      sandbox: () => sandbox,
+      async fresh() {
+        await shared?.reset();
+        shared ??= await sandbox.open();
+        return shared;
+      },
+      async open(options, sandboxOptions) {
+        const own = sandboxOptions && (await createSandbox({ ...sandboxOptions, backend }));
+        const kernel = await (own ?? sandbox).open(options);
+        onTestFinished(() => (own ?? kernel).close());
+        return kernel;
+      },
+    });
+  });
+}
+
+/** What a cell that must succeed gives to `final_answer`. */
+export async function answerOf(kernel: Kernel, code: string, options?: CellOptions) {
+  const cell = await kernel.run(code, options);
+  expect(cell.error?.traceback).toBeUndefined();
+  expect(cell.answer).toBeDefined();
+  return cell.answer?.value;
+}

@@ -1,0 +1,84 @@
+import { type ChildProcess, execFileSync, spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { join } from 'node:path';
+import { pathToFileURL } from 'node:url';
+import { onTestFinished } from 'vitest';
+import { packageRoot } from '../../src/core/package-root.js';
+
+export const BUILT_ENTRY = pathToFileURL(join(packageRoot, 'dist', 'index.js')).href;
+export const BUILT_COMMAND = join(packageRoot, 'dist', 'cli', 'main.js');
+
+export interface Started {
+  child: ChildProcess;
+  /** Settles once stdout or stderr has shown `text`. */
+  shows(text: string): Promise<void>;
+  finished: Promise<{ code: number | null; stdout: string; stderr: string }>;
+}
+
+export interface StartOptions {
+  cwd?: string;
+  env?: Record<string, string>;
+  /** `null` leaves stdin open. */
+  input?: string | Uint8Array | null;
+  program?: string;
+}
+
+/** Starts Node with no model keys in its environment. It is killed when the test ends. */
+export function start(args: string[], options: StartOptions = {}): Started {
+  const { cwd, env, input = '', program = process.execPath } = options;
+  const { PATH, HOME, CODEWRIGHT_CACHE, XDG_CACHE_HOME } = process.env;
+  const child = spawn(program, args, {
+    cwd,
+    env: { PATH, HOME, CODEWRIGHT_CACHE, XDG_CACHE_HOME, ...env },
+  });
+  onTestFinished(() => void child.kill('SIGKILL'));
+  child.stdin.on('error', () => {});
+  if (input !== null) child.stdin.end(input);
+
+  const seen = { stdout: '', stderr: '' };
+  for (const name of ['stdout', 'stderr'] as const) {
+    child[name].setEncoding('utf8').on('data', (text) => {
+      seen[name] += text;
+      child.emit('shown');
+    });
+  }
+  const finished = once(child, 'close').then(([code]) => ({ code, ...seen }));
+
+  async function shows(text: string) {
+    while (!(seen.stdout + seen.stderr).includes(text)) {
+      const ended = await Promise.race([once(child, 'shown').then(() => undefined), finished]);
+      if (ended) throw new Error(`It ended without showing "${text}": ${JSON.stringify(ended)}`);
+    }
+  }
+  return { child, shows, finished };
+}
+
+/** Runs a module that has the built package as `api`. */
+export function startScript(source: string, options?: StartOptions): Started {
+  const module = `import * as api from ${JSON.stringify(BUILT_ENTRY)};\n${source}`;
+  return start(['--input-type=module', '--eval', module], options);
+}
+
+function liveProcesses(): { pid: number; parent: number }[] {
+  const table = execFileSync('ps', ['-A', '-o', 'pid=,ppid=,stat=,comm='], { encoding: 'utf8' });
+  return table
+    .trim()
+    .split('\n')
+    .map((line) => line.trim().split(/\s+/))
+    .filter(([, , state, command]) => !state?.startsWith('Z') && command !== 'ps')
+    .map(([pid, parent]) => ({ pid: Number(pid), parent: Number(parent) }));
+}
+
+export function descendantsOf(root: number | undefined): number[] {
+  const table = liveProcesses();
+  const found = [root];
+  for (const each of found)
+    found.push(...table.filter(({ parent }) => parent === each).map(({ pid }) => pid));
+  return found.slice(1).map(Number);
+}
+
+export function stillAlive(pids: number[]): number[] {
+  return liveProcesses()
+    .map(({ pid }) => pid)
+    .filter((pid) => pids.includes(pid));
+}

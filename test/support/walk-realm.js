@@ -1,0 +1,93 @@
+// Boots a realm as a worker does, then walks all that can be reached in it, looking for objects of
+// this realm. It prints what it found. The argument `plant` hides one there, to test the walk.
+import { types } from 'node:util';
+import { findSources } from '../../dist/sandbox/backends/wasm/sources.js';
+import { loadRealm } from '../../dist/sandbox/backends/wasm/worker/load-realm.js';
+
+let isThrowing = false;
+const hostCall = (size) => {
+  if (isThrowing) throw new Error('a host error');
+  return size;
+};
+const names = ['read', 'write', 'wait', 'fillRandom', 'now', 'shield'];
+const realm = await loadRealm(findSources());
+const runtime = await realm.start(Object.fromEntries(names.map((name) => [name, hostCall])), true);
+const interpreter = realm.entry.resume(runtime, realm.entry.makeImage(runtime), 2 ** 20);
+// A guest that uses ctypes can load Pyodide's bridge, so the walk covers that too.
+runtime._PyImport_ImportModule(runtime.stringToNewUTF8('_pyodide'));
+
+const { global } = realm;
+if (process.argv[2] === 'plant')
+  runtime.FS.root.contents.dev.planted = new global.Map([[1, () => {}]]);
+
+function attempt(action) {
+  try {
+    return action();
+  } catch (error) {
+    return error;
+  }
+}
+
+isThrowing = true;
+const roots = {
+  global,
+  runtime,
+  interpreter,
+  entry: realm.entry,
+  hostError: attempt(() => global.performance.now()),
+  deviceError: attempt(() => runtime.FS.write(runtime.FS.streams[1], runtime.HEAP8, 0, 1)),
+  evalError: attempt(() => global.eval('1')),
+  functionError: attempt(() => global.constructor.constructor('return process')),
+  stack: new global.Error().stack,
+};
+
+/** Every object of a realm leads to that realm's `Object.prototype`, or has no prototype at all. */
+function isHostObject(value) {
+  for (let link = value; link; link = Object.getPrototypeOf(link)) {
+    if (link === Object.prototype) return true;
+  }
+  return false;
+}
+
+function* neighboursOf(value) {
+  yield ['[[Prototype]]', Object.getPrototypeOf(value)];
+  if (types.isMap(value)) for (const entry of value) yield* entry.map((item) => ['[[Map]]', item]);
+  if (types.isSet(value)) for (const item of value) yield ['[[Set]]', item];
+  if (types.isTypedArray(value)) return yield ['buffer', value.buffer];
+
+  for (const key of Reflect.ownKeys(value)) {
+    const { value: own, get, set } = Object.getOwnPropertyDescriptor(value, key) ?? {};
+    const got = get && attempt(() => Reflect.apply(get, value, []));
+    for (const item of [own, get, set, got]) yield [String(key), item];
+  }
+}
+
+const paths = new Map(
+  Object.entries(roots)
+    .filter(([, root]) => Object(root) === root)
+    .map(([name, root]) => [root, name]),
+);
+const leaks = [];
+for (const [value, path] of paths) {
+  if (isHostObject(value)) {
+    leaks.push(path);
+    continue;
+  }
+  for (const [key, next] of neighboursOf(value)) {
+    if (Object(next) === next && !paths.has(next)) paths.set(next, `${path}.${key}`);
+  }
+}
+
+const errors = [roots.hostError, roots.deviceError, roots.evalError, roots.functionError].map(
+  (error) => error.name,
+);
+console.log(
+  JSON.stringify({
+    visited: paths.size,
+    leaks,
+    errors,
+    stack: roots.stack ?? null,
+    globals: Object.getOwnPropertyNames(global),
+  }),
+);
+process.exit(0);
