@@ -1,21 +1,22 @@
 import type { Message } from '../models/model.js';
 
-const tell = (content: string): Message => ({ role: 'user', content });
-const act = (thought: string, code: string[]): Message => ({
-  role: 'assistant',
-  content: [thought, '```python', ...code, '```'].join('\n'),
-});
+function example(task: string, code: string[]): Message[] {
+  return [
+    { role: 'user', content: `Task: ${task}` },
+    { role: 'assistant', content: ['```python', ...code, '```'].join('\n') },
+  ];
+}
 
 /** Turns that a small model sees before its task. It follows these better than any rule. */
 export const WORKED_EXAMPLES: readonly Message[] = [
-  tell('Task: A van holds 14 crates of 6 melons. 9 melons split. How many are whole?'),
-  act('I will compute each quantity in turn.', [
+  ...example('A van holds 14 crates of 6 melons. 9 melons split. How many are whole?', [
     'melons = 14 * 6',
     'whole = melons - 9',
     'final_answer(whole)',
   ]),
-  tell('Task: What is the mean of the first 20 numbers whose digits add up to 9?'),
-  act('I will collect numbers until I have 20, then take their mean.', [
+  ...example('What is the mean of the first 20 numbers whose digits add up to 9?', [
+    'import statistics',
+    '',
     'def digit_sum(n):',
     '    return sum(int(digit) for digit in str(n))',
     '',
@@ -25,6 +26,6 @@ export const WORKED_EXAMPLES: readonly Message[] = [
     '    if digit_sum(n) == 9:',
     '        found.append(n)',
     '    n += 1',
-    'final_answer(sum(found) / len(found))',
+    'final_answer(statistics.mean(found))',
   ]),
 ];

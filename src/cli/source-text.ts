@@ -14,7 +14,9 @@ export async function readSourceText(path: string): Promise<string> {
 
   let text: string;
   try {
-    text = new TextDecoder(encoding, { fatal: true }).decode(bytes);
+    // Unless it is streaming, Node 20 decodes windows-1252 as Latin-1.
+    const decoder = new TextDecoder(encoding, { fatal: true });
+    text = decoder.decode(bytes, { stream: true }) + decoder.decode();
   } catch (cause) {
     const advice = 'Save it as UTF-8, or name its encoding on its first line: # coding: cp1252';
     throw new UsageError(`${name} cannot be read as ${encoding} text. ${advice}`, { cause });

@@ -11,8 +11,9 @@ export function isKeyword(word: string): boolean {
 
 /** `get-user` gives `get_user`, `from` gives `from_`, and `2fa` gives `_2fa`. */
 export function toIdentifier(name: string): string {
-  // Python reads identifiers in this normal form.
-  const word = name.normalize('NFKC').replace(/\P{XID_Continue}/gu, '_');
+  // Python reads identifiers in this normal form. Node may know newer letters than Python does,
+  // and those lie past U+FFFF.
+  const word = name.normalize('NFKC').replace(/\P{XID_Continue}|[\u{10000}-\u{10ffff}]/gu, '_');
   if (isKeyword(word)) return `${word}_`;
   return /^[\p{XID_Start}_]/u.test(word) ? word : `_${word}`;
 }

@@ -7,6 +7,10 @@ import { createSandbox } from '../../../index.js';
 const sandbox = await createSandbox({ backend: 'wasm', limits: { memoryMb: 128, diskMb: 8 } });
 afterAll(() => sandbox.close());
 
+// The smallest side module: the WebAssembly header, and a `dylink.0` section that asks for nothing.
+const WRITE_LIBRARY = String.raw`with open("/tmp/empty.so", "wb") as file:
+    file.write(b"\0asm\1\0\0\0" b"\0\x0f\x08dylink.0" b"\1\4\0\0\0\0")`;
+
 async function open() {
   const kernel = await sandbox.open();
   onTestFinished(() => kernel.close());
@@ -51,9 +55,9 @@ test.each([
 
 test.each([
   [
-    'code was linked in the stopped cell',
-    'import ctypes',
-    'callback = ctypes.CFUNCTYPE(None)(print)',
+    'a shared library was loaded in the stopped cell',
+    `import ctypes\n${WRITE_LIBRARY}`,
+    'ctypes.CDLL("/tmp/empty.so")',
   ],
   ['a pipe was open', 'pipe = os.pipe()', 'pass'],
 ])('the state is lost, and the files kept, when %s', async (_, before, during) => {
@@ -69,6 +73,17 @@ test.each([
   expect(
     await answerOf(kernel, 'final_answer(["kept" in globals(), open("made").read()])'),
   ).toEqual([false, 'm']);
+});
+
+test('a ctypes callback that a stopped cell freed still works', async () => {
+  const { kernel } = await open();
+  await kernel.run(
+    'import ctypes, os\nmake = ctypes.CFUNCTYPE(ctypes.c_int)\none = make(lambda: 1)',
+  );
+  expect((await kernel.run('del one\nimport gc\ngc.collect()\nos._exit(1)')).state).toBe(
+    'restored',
+  );
+  expect((await kernel.run('two = make(lambda: 2)\none(), two()')).value).toBe('(1, 2)');
 });
 
 test('memory outside the heap is capped too', async () => {

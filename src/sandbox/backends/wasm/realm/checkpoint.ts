@@ -17,7 +17,7 @@ export class Checkpoint {
   readonly #stackPointer: number;
   readonly #folder: string;
   readonly #descriptors: Descriptor[];
-  readonly #linkedCode: string;
+  readonly #libraries: string;
 
   /** `heap` must hold the heap as it is now. */
   constructor(runtime: Runtime, heap: HeapCopy) {
@@ -28,12 +28,12 @@ export class Checkpoint {
     this.#descriptors = runtime.FS.streams.flatMap((stream, number) =>
       stream ? [{ stream, number, shared: { ...stream.shared } }] : [],
     );
-    this.#linkedCode = linkedCodeOf(runtime);
+    this.#libraries = librariesOf(runtime);
   }
 
-  /** Code that was linked since, such as a shared library, would outlive its data. */
-  get hasSameCode(): boolean {
-    return this.#linkedCode === linkedCodeOf(this.#runtime);
+  /** A shared library that was loaded since would outlive its data. */
+  get hasSameLibraries(): boolean {
+    return this.#libraries === librariesOf(this.#runtime);
   }
 
   /** A pipe's unread bytes are not saved. */
@@ -58,6 +58,6 @@ export class Checkpoint {
   }
 }
 
-function linkedCodeOf({ LDSO, wasmTable }: Runtime): string {
-  return `${wasmTable.length} ${Object.keys(LDSO.loadedLibsByName).join()}`;
+function librariesOf({ LDSO }: Runtime): string {
+  return Object.keys(LDSO.loadedLibsByName).join();
 }

@@ -89,7 +89,6 @@ export interface Runtime {
   LDSO: { loadedLibsByName: Record<string, unknown> };
   HEAPU8: Uint8Array;
   memory: WebAssembly.Memory;
-  wasmTable: WebAssembly.Table;
   growMemory(size: number): number | undefined;
   stackSave(): number;
   stackRestore(pointer: number): void;

@@ -51,17 +51,17 @@ export function resume(runtime: Runtime, image: Uint8Array, diskBytes: number): 
 
     undo() {
       disk.reindex();
-      if (latest?.hasSameCode && !latest.holdsPipe) {
+      if (latest?.hasSameLibraries && !latest.holdsPipe) {
         latest.restore();
         return 'restored';
       }
-      if (!start.hasSameCode) return 'unusable';
+      if (!start.hasSameLibraries) return 'unusable';
       start.restore();
       return 'lost';
     },
 
     reset() {
-      if (!start.hasSameCode) return false;
+      if (!start.hasSameLibraries) return false;
       latest = undefined;
       disk.empty();
       start.restore();

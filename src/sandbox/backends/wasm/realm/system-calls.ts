@@ -22,6 +22,8 @@ export function replaceSystemCalls(imports: Imports, runtime: Runtime, host: Hos
       throw new Crash('it aborted');
     },
     __syscall_socket: () => -Errno.ENETUNREACH,
+    // A restore can bring a freed ctypes callback back, so its slot in the table is never reused.
+    ffi_closure_free_js() {},
 
     // Emscripten's own `poll` never blocks.
     __syscall_poll(entries: number, count: number, timeoutMs: number) {

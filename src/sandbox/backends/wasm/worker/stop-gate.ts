@@ -1,18 +1,23 @@
 import vm from 'node:vm';
 
-const Slot = { state: 0, stopWanted: 1, news: 2 } as const;
-const State = { shielded: 0, open: 1, stopping: 2 } as const;
+const Slot = { state: 0, cellToStop: 1, news: 2 } as const;
+/** Any other state means that the cell of that number may be interrupted now. */
+const State = { shielded: 0, stopping: -1 } as const;
 
 /**
  * Lets the watchdog thread stop Python, which only SIGINT can do. Outside `breakOnSigint` that
  * signal would kill the process, and inside a system call it would leave work half done. So it is
  * raised only by a thread that moves the shared state from open to stopping, and from then on the
  * main thread cannot leave the interruptible scope except by being interrupted.
+ *
+ * Both threads count cells from 1. A cell has sent its result a moment before it returns, so
+ * without its number a stop meant for the next cell could land on it.
  */
 export class StopGate {
   readonly memory: SharedArrayBuffer;
   readonly #slots: Int32Array;
   #scope: { script: vm.Script; context: vm.Context } | undefined;
+  #cellCount = 0;
   #isInScope = false;
 
   constructor(memory = new SharedArrayBuffer(12)) {
@@ -21,7 +26,7 @@ export class StopGate {
   }
 
   get isStopWanted(): boolean {
-    return Atomics.load(this.#slots, Slot.stopWanted) === 1;
+    return this.#isInScope && Atomics.load(this.#slots, Slot.cellToStop) === this.#cellCount;
   }
 
   /** Counts what the watchdog has announced. Read it before looking, then pass it to `sleep`. */
@@ -29,9 +34,14 @@ export class StopGate {
     return Atomics.load(this.#slots, Slot.news);
   }
 
-  /** For the watchdog: stops Python as soon as that is safe. */
+  /** For the watchdog: a cell has been sent. */
+  countCell(): void {
+    this.#cellCount += 1;
+  }
+
+  /** For the watchdog: stops the last cell that was sent, as soon as that is safe. */
   requestStop(): void {
-    Atomics.store(this.#slots, Slot.stopWanted, 1);
+    Atomics.store(this.#slots, Slot.cellToStop, this.#cellCount);
     this.#interruptIfOpen();
   }
 
@@ -46,21 +56,18 @@ export class StopGate {
     Atomics.wait(this.#slots, Slot.news, seen, timeoutMs);
   }
 
-  clearStop(): void {
-    Atomics.store(this.#slots, Slot.stopWanted, 0);
-  }
-
-  /** Gives `work`'s result, or `undefined` if it was stopped. `work` must not throw. */
-  runStoppable<Result>(work: () => Result): Result | undefined {
+  /** Runs the next cell. Gives its result, or `undefined` if it was stopped. It must not throw. */
+  runCell<Result>(cell: () => Result): Result | undefined {
     this.#scope ??= { script: new vm.Script('run()'), context: vm.createContext() };
     const { script, context } = this.#scope;
     context.run = () => {
       this.shield(false);
-      const result = work();
+      const result = cell();
       this.shield(true);
       return result;
     };
 
+    this.countCell();
     this.#isInScope = true;
     try {
       return script.runInContext(context, { breakOnSigint: true, displayErrors: false });
@@ -75,7 +82,8 @@ export class StopGate {
   /** Holds stops back, or lets them through again. */
   shield(on: boolean): void {
     if (!this.#isInScope) return;
-    const [from, to] = on ? [State.open, State.shielded] : [State.shielded, State.open];
+    const open = this.#cellCount;
+    const [from, to] = on ? [open, State.shielded] : [State.shielded, open];
     Atomics.compareExchange(this.#slots, Slot.state, from, to);
     if (!on && this.isStopWanted) this.#interruptIfOpen();
 
@@ -86,7 +94,8 @@ export class StopGate {
   }
 
   #interruptIfOpen(): void {
-    const before = Atomics.compareExchange(this.#slots, Slot.state, State.open, State.stopping);
-    if (before === State.open) process.kill(process.pid, 'SIGINT');
+    const open = this.#cellCount;
+    const before = Atomics.compareExchange(this.#slots, Slot.state, open, State.stopping);
+    if (before === open) process.kill(process.pid, 'SIGINT');
   }
 }

@@ -15,7 +15,6 @@ export function supervise(interpreter: Interpreter, pipe: HostPipe, gate: StopGa
     const type = frameType(frame);
 
     if (type === 'undo') {
-      gate.clearStop();
       const state = contained(undo);
       if (state !== 'restored' && state !== 'lost') return;
       pipe.send({ type: 'undone', state });
@@ -25,7 +24,7 @@ export function supervise(interpreter: Interpreter, pipe: HostPipe, gate: StopGa
     } else {
       if (type === 'run' && contained(checkpoint) === null) return;
       pipe.feed(frame);
-      const crash = type === 'run' ? gate.runStoppable(() => contained(serve)) : contained(serve);
+      const crash = type === 'run' ? gate.runCell(() => contained(serve)) : contained(serve);
       if (crash === '' || crash === undefined) continue;
       pipe.send({
         type: 'crashed',

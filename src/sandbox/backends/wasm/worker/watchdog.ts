@@ -30,7 +30,9 @@ new Socket({ fd: 0, readable: true, writable: false })
   .on('data', (chunk: Buffer) => {
     frames.push(chunk);
     for (let frame = frames.next(); frame; frame = frames.next()) {
-      if (frameType(frame) === 'undo') gate.requestStop();
+      const type = frameType(frame);
+      if (type === 'run') gate.countCell();
+      if (type === 'undo') gate.requestStop();
       const copy = new Uint8Array(frame);
       data.port.postMessage(copy, [copy.buffer]);
       gate.announce();
