@@ -61,14 +61,17 @@ class Runner:
         if "random" in sys.modules:
             sys.modules["random"].seed()
 
-        vars(builtins)["ToolError"] = ToolError
+        tools = {binding["name"]: Tool(self._calls, binding) for binding in request["tools"]}
+        # As builtins too, so that `del` brings back a tool whose name a cell has reused.
+        for name, value in {"ToolError": ToolError, **tools}.items():
+            vars(builtins).setdefault(name, value)
+
         namespace = vars(self._main)
         namespace["__builtins__"] = builtins_under(request["policy"])
         for binding in request["tools"]:
             # Signatures name the shapes of dicts, and a model may call such a name to make one.
             namespace.update(dict.fromkeys(binding["typeNames"], dict))
-        for binding in request["tools"]:
-            namespace[binding["name"]] = Tool(self._calls, binding)
+        namespace.update(tools)
 
         self._folder.take_changes()
         self._channel.send({"type": "done"})

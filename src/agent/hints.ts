@@ -16,6 +16,8 @@ const PIP_INSTALL = /^[ \t]*[!%]?(python3? -m |uv )?(pip3?|conda) install\b|["']
 const OVERWRITES_FINAL_ANSWER =
   /^[ \t]*(final_answer[ \t]*(:[^=\n]{1,80})?=(?!=)|def final_answer\b)/m;
 
+const DEFINES_NAME = /^(?:(?:async )?def (\w+)|(\w+) ?=(?!=))/gm;
+
 const HINTS: Hint[] = [
   ({ code, sandbox }, failure) =>
     failure !== '' &&
@@ -51,6 +53,12 @@ const HINTS: Hint[] = [
   ({ code }) =>
     OVERWRITES_FINAL_ANSWER.test(code) &&
     'You overwrote final_answer, so no answer was given. It is a function again now: call final_answer(value), and give your own variables other names.',
+
+  ({ code, toolNames }) => {
+    const defined = [...code.matchAll(DEFINES_NAME)].map((match) => match[1] ?? match[2]);
+    const name = toolNames.find((each) => defined.includes(each));
+    return name && `You replaced the real ${name} with your own. \`del ${name}\` brings it back.`;
+  },
 
   (_, failure) => {
     const key = /^AttributeError: 'dict' object has no attribute '(\w+)'/.exec(failure)?.[1];

@@ -7,6 +7,9 @@ import { explainUnusable, FORMAT_REMINDER, observe, REPEAT_WARNING } from './obs
 import type { Run } from './run.js';
 import { askModel, runBlocks } from './step.js';
 
+// A reply that was cut off is often one line repeated, which a model would go on copying.
+const UNUSABLE_REPLY_CHARS = 300;
+
 /** The agent: ask the model, run its code, show it what happened, until it answers. */
 export async function loop<Answer>(run: Run<Answer>): Promise<Ending<Answer>> {
   const { history } = run.workspace;
@@ -21,7 +24,7 @@ export async function loop<Answer>(run: Run<Answer>): Promise<Ending<Answer>> {
     const reply = await askModel(run);
     const prose = proseOf(reply.text);
     if (reply.finish !== 'complete' || prose === '') {
-      history.add('reply', clip(prose, maxObservationChars) || '(empty)');
+      history.add('reply', clip(prose, UNUSABLE_REPLY_CHARS) || '(empty)');
       history.add('observation', explainUnusable(reply.finish));
       continue;
     }

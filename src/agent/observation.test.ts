@@ -72,6 +72,7 @@ describe('hints', () => {
     ['import asyncio\nawait asyncio.gather(look_up(), look_up())', /look_up.aio/],
     ['final_answer = 5', /You overwrote final_answer/],
     ['final_answer = 5\nfinal_answer(final_answer)', /You overwrote final_answer/],
+    ['def look_up(): pass', /`del look_up` brings it back/],
     ['look_up().size', /Read it with \["size"\]/],
   ])('%j', async (code, hint) => {
     expect((await toldAfter(python(code))).split('Hint: ')[1]).toMatch(hint);

@@ -66,7 +66,8 @@ async function beginRun<Answer>(request: RunRequest<Answer>): Promise<Run<Answer
       return onApproval(call);
     });
   workspace.prepare(sandbox, { tools, onApproval: askApproval }, files);
-  workspace.history.add('task', describeTask(task, files, output));
+  const setting = { sandbox, toolbox, instructions, isSmallModel: model.small };
+  workspace.history.add('task', describeTask({ task, files, output }, setting));
   emit({ type: 'run-start', task, model: model.name, backend: sandbox.backend, agent: agent.name });
 
   return {
@@ -77,7 +78,7 @@ async function beginRun<Answer>(request: RunRequest<Answer>): Promise<Run<Answer
     limits,
     signal,
     emit,
-    opening: openingMessages({ sandbox, toolbox, instructions, isSmallModel: model.small }),
+    opening: openingMessages(setting),
     toolNames: [...toolbox.keys()],
     hasOutputSchema: output !== undefined,
     // With no schema to infer it from, `Answer` is `unknown`.

@@ -5,9 +5,10 @@ import { noteOn, TypeWriter } from '../tools/python-types.js';
 import type { Schema } from '../tools/schema.js';
 import type { Toolbox } from '../tools/toolbox.js';
 import type { LoadedFile } from './input-files.js';
-import { WORKED_EXAMPLES } from './worked-examples.js';
+import { toolReminder, WORKED_EXAMPLES, WORKED_TOOL_EXAMPLE } from './worked-examples.js';
 
-interface Setting {
+/** What the prompt describes. */
+export interface Setting {
   sandbox: Sandbox;
   toolbox: Toolbox;
   instructions: string | undefined;
@@ -30,21 +31,23 @@ export function openingMessages({
 }: Setting): Message[] {
   const parts = [METHOD, describeKernel(sandbox), describeTools(toolbox), instructions?.trim()];
   const system: Message = { role: 'system', content: parts.filter(Boolean).join('\n\n') };
-  return isSmallModel ? [system, ...WORKED_EXAMPLES] : [system];
+  if (!isSmallModel) return [system];
+  return [system, ...WORKED_EXAMPLES, ...(toolbox.size > 0 ? WORKED_TOOL_EXAMPLE : [])];
 }
 
 /** A task, with the files that came with it and the shape that its answer must have. */
 export function describeTask(
-  task: string,
-  files: LoadedFile[],
-  output: Schema | undefined,
+  { task, files, output }: { task: string; files: LoadedFile[]; output: Schema | undefined },
+  { toolbox, isSmallModel }: Setting,
 ): string {
+  const headers = isSmallModel ? [...toolbox.values()].map(({ header }) => header) : [];
   const listed = files.map(
     ({ name, data }) => `- ${JSON.stringify(name)} (${formatBytes(data.length)})`,
   );
   return [
     `Task: ${task}`,
     listed.length > 0 && ['Files in the working folder:', ...listed].join('\n'),
+    headers.length > 0 && toolReminder(headers),
     output && describeAnswer(output),
   ]
     .filter(Boolean)

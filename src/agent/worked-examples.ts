@@ -29,3 +29,14 @@ export const WORKED_EXAMPLES: readonly Message[] = [
     'final_answer(statistics.mean(found))',
   ]),
 ];
+
+/** Said beside each task, as a small model that only sees a `def` tends to write it out again. */
+export function toolReminder(headers: string[]): string {
+  return ['You can call:', ...headers.map((header) => `- ${header}`)].join('\n');
+}
+
+/** One more turn, for a small model that has tools. */
+export const WORKED_TOOL_EXAMPLE: readonly Message[] = example(
+  `How much older is Ada than Bo?\n\n${toolReminder(['find_person(name: str) -> FindPersonResult'])}`,
+  ['ada = find_person("Ada")', 'bo = find_person("Bo")', 'final_answer(ada["age"] - bo["age"])'],
+);

@@ -18,6 +18,8 @@ export interface Signature {
   binding: Binding;
   /** The `def` that the model is shown, after any types that it needs. */
   source: string;
+  /** Just `name(parameters) -> type`. */
+  header: string;
 }
 
 interface Described {
@@ -47,9 +49,11 @@ export function signatureOf(tool: Described, types: TypeWriter): Signature {
     returnNote && `Returns: ${returnNote}`,
   ];
   const docstring = paragraphs.filter(Boolean).join('\n\n');
-  const definition = `def ${name}(${list.join(', ')}) -> ${returns}:\n${toDocstring(docstring)}`;
+  const header = `${name}(${list.join(', ')}) -> ${returns}`;
+  const definition = `def ${header}:\n${toDocstring(docstring)}`;
 
   return {
+    header,
     source: [...newTypes.map(([, source]) => source), definition].join('\n\n'),
     binding: {
       name,

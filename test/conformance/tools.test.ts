@@ -214,8 +214,9 @@ forEachBackend('tools', ({ open }) => {
     expect(execute).not.toHaveBeenCalled();
   });
 
-  test('tools are still there after a reset', async () => {
+  test('a tool whose name was reused comes back with `del`, or after a reset', async () => {
     const kernel = await open({ tools: [make('one', () => 1)] });
+    expect((await kernel.run('one = None\ndel one\none()')).value).toBe('1');
     await kernel.run('one = None');
     await kernel.reset();
     expect((await kernel.run('one()')).value).toBe('1');

@@ -1,0 +1,14 @@
+/** `npm run bench [-- NAME…]` prints Markdown tables. Each ratio comes from this one run. */
+import { availableParallelism, cpus } from 'node:os';
+import { printTable } from './measure.js';
+import { benchWasm } from './wasm.js';
+
+const BENCHMARKS = { wasm: benchWasm };
+
+const wanted = process.argv.slice(2);
+console.log(
+  `${availableParallelism()} cores of ${cpus()[0]?.model}, ${process.platform}, Node ${process.versions.node}`,
+);
+for (const [name, run] of Object.entries(BENCHMARKS)) {
+  if (wanted.length === 0 || wanted.includes(name)) printTable(name, await run());
+}
