@@ -1,17 +1,46 @@
-/** Compiles src/ into an empty dist/. */
+/**
+ * Builds dist/: declarations by tsc, and code by esbuild. The code is bundled because Node spends
+ * over half a millisecond on each module, which came to a fifth of the time to a first result.
+ */
 import { spawnSync } from 'node:child_process';
-import { chmodSync, rmSync } from 'node:fs';
+import { copyFileSync, rmSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import { fileURLToPath } from 'node:url';
+import { build } from 'esbuild';
 
 process.chdir(fileURLToPath(new URL('..', import.meta.url)));
 rmSync('dist', { recursive: true, force: true });
 
 const tsc = createRequire(import.meta.url).resolve('typescript/bin/tsc');
-const { status } = spawnSync(process.execPath, [tsc], { stdio: ['ignore', 2, 2] });
-if (status !== 0) {
-  // So that a failed build is never taken for a current one.
-  rmSync('dist/cli/main.js', { force: true });
-  process.exit(1);
-}
-chmodSync('dist/cli/main.js', 0o755);
+if (spawnSync(process.execPath, [tsc], { stdio: ['ignore', 2, 2] }).status !== 0) process.exit(1);
+
+/** @type {import('esbuild').BuildOptions} */
+const common = {
+  bundle: true,
+  format: 'esm',
+  platform: 'node',
+  target: 'node20',
+  packages: 'external',
+  outdir: 'dist',
+};
+
+// The worker may read this folder of dist/ and no other.
+const wasm = 'src/sandbox/backends/wasm';
+await build({
+  ...common,
+  entryPoints: {
+    'wasm/worker': `${wasm}/worker/main.ts`,
+    'wasm/watchdog': `${wasm}/worker/watchdog.ts`,
+    'wasm/realm': `${wasm}/realm/entry.ts`,
+  },
+});
+
+// Zod is a hundred modules, so it is the one dependency that is taken in.
+copyFileSync('node_modules/zod/LICENSE', 'dist/LICENSE-zod');
+await build({
+  ...common,
+  entryPoints: ['src/index.ts', 'src/testing.ts', 'src/cli/main.ts'],
+  alias: { zod: './node_modules/zod' },
+  splitting: true,
+  chunkNames: 'chunks/[name]-[hash]',
+});

@@ -42,8 +42,8 @@ test('importing the package loads no backend, provider or model runtime', async 
     register(${JSON.stringify(`data:text/javascript,${encodeURIComponent(hooks)}`)});
     new (await import(${JSON.stringify(BUILT_ENTRY)})).Agent();`;
   const { stdout } = await start(['--input-type=module', '--eval', script]).finished;
-  expect(stdout).toContain('dist/agent/agent.js');
-  expect(stdout).not.toMatch(/backends|pyodide|@ai-sdk|llama|jiti|commander/);
+  expect(stdout).toContain('dist/index.js');
+  expect(stdout).not.toMatch(/backend|pyodide|@ai-sdk|llama|runtime|jiti|commander/);
 });
 
 test('the import check refuses an import that points up, sideways or out of the realm', async () => {

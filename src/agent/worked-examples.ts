@@ -14,19 +14,17 @@ export const WORKED_EXAMPLES: readonly Message[] = [
     'whole = melons - 9',
     'final_answer(whole)',
   ]),
-  ...example('What is the mean of the first 20 numbers whose digits add up to 9?', [
-    'import statistics',
+  ...example('Calculate the sum of cubes of the first 20 palindromic numbers.', [
+    'def is_palindrome(n):',
+    '    return str(n) == str(n)[::-1]',
     '',
-    'def digit_sum(n):',
-    '    return sum(int(digit) for digit in str(n))',
-    '',
-    'found = []',
+    'palindromes = []',
     'n = 1',
-    'while len(found) < 20:',
-    '    if digit_sum(n) == 9:',
-    '        found.append(n)',
+    'while len(palindromes) < 20:',
+    '    if is_palindrome(n):',
+    '        palindromes.append(n)',
     '    n += 1',
-    'final_answer(statistics.mean(found))',
+    'final_answer(sum(p**3 for p in palindromes))',
   ]),
 ];
 

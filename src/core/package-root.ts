@@ -1,4 +1,4 @@
 import { fileURLToPath } from 'node:url';
 
-/** The folder that holds package.json. It is the same from `src/` and from `dist/`. */
+/** The folder that holds package.json. This module is two levels below it, in `dist/` too. */
 export const packageRoot: string = fileURLToPath(new URL('../..', import.meta.url));

@@ -1,8 +1,11 @@
 // Boots a realm as a worker does, then walks all that can be reached in it, looking for objects of
 // this realm. It prints what it found. The argument `plant` hides one there, to test the walk.
 import { types } from 'node:util';
-import { findSources } from '../../dist/sandbox/backends/wasm/sources.js';
-import { loadRealm } from '../../dist/sandbox/backends/wasm/worker/load-realm.js';
+import { createJiti } from 'jiti';
+
+const jiti = createJiti(import.meta.url, { fsCache: false });
+const { findSources } = await jiti.import('../../src/sandbox/backends/wasm/sources.ts');
+const { loadRealm } = await jiti.import('../../src/sandbox/backends/wasm/worker/load-realm.ts');
 
 let isThrowing = false;
 const hostCall = (size) => {

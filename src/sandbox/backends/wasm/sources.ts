@@ -9,8 +9,6 @@ import type { RealmSources } from './worker/load-realm.js';
 /** What a worker is made from. */
 export interface WasmSources extends RealmSources {
   pythonVersion: string;
-  /** The worker's compiled code. */
-  codeFolder: string;
   /** Changes whenever an image made from other sources would differ. */
   imageKey: string;
 }
@@ -26,13 +24,13 @@ export function findSources(): WasmSources {
 
   const guest = join(packageRoot, 'guest');
   const runner = filesIn(join(guest, 'codewright_guest'), '.py');
-  const codeFolder = join(packageRoot, 'dist', 'sandbox', 'backends', 'wasm');
-  const realm = filesIn(join(codeFolder, 'realm'), '.js');
+  const codeFolder = join(packageRoot, 'dist', 'wasm');
+  const realm = join(codeFolder, 'realm.js');
   const timeZones = join(guest, 'data', 'tzdata.zip');
 
   // V8's version decides which functions Pyodide adds to its table, and the heap points into that.
   const hash = createHash('sha256').update(`${process.versions.v8} ${process.arch}`);
-  for (const path of [manifest, timeZones, ...runner.values(), ...realm.values()]) {
+  for (const path of [manifest, timeZones, realm, ...runner.values()]) {
     hash.update(readFileSync(path));
   }
 

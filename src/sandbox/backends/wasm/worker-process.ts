@@ -25,13 +25,14 @@ export function spawnWorker(
   kernel?: WorkerSettings['kernel'],
 ): WorkerProcess {
   const settings: WorkerSettings = {
+    codeFolder: sources.codeFolder,
     pyodideFolder: sources.pyodideFolder,
     files: sources.files,
     kernel,
     // The heap has its checkpoint, and a growing file has its old storage until that is collected.
     maxResidentBytes: (2 * memoryMb + OVERHEAD_MB) * MB + 3 * (kernel?.diskBytes ?? 0),
   };
-  const main = join(sources.codeFolder, 'worker', 'main.js');
+  const main = join(sources.codeFolder, 'worker.js');
   const child = spawn(
     process.execPath,
     [...nodeFlags(sources, memoryMb), main, JSON.stringify(settings)],
@@ -84,9 +85,9 @@ export function spawnWorker(
   };
 }
 
-function nodeFlags({ pyodideFolder }: WasmSources, memoryMb: number): string[] {
+function nodeFlags({ codeFolder, pyodideFolder }: WasmSources, memoryMb: number): string[] {
   const isStable = process.allowedNodeEnvironmentFlags.has('--permission');
-  const readable = [join(packageRoot, 'dist'), join(packageRoot, 'guest'), pyodideFolder];
+  const readable = [codeFolder, join(packageRoot, 'guest'), pyodideFolder];
   return [
     isStable ? '--permission' : '--experimental-permission',
     ...readable.map((folder) => `--allow-fs-read=${join(folder, '*')}`),

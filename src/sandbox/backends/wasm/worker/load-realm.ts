@@ -7,6 +7,8 @@ import type { HostCalls } from '../realm/host.js';
 
 /** The host files that a realm is made from. */
 export interface RealmSources {
+  /** Holds the built worker, watchdog and realm. */
+  codeFolder: string;
   pyodideFolder: string;
   /** Host paths, by their paths in the kernel. */
   files: Record<string, string>;
@@ -24,12 +26,19 @@ export interface Realm {
 }
 
 /** Makes the realm. It can build no code from strings, and import nothing. */
-export async function loadRealm({ pyodideFolder, files }: RealmSources): Promise<Realm> {
+export async function loadRealm({
+  codeFolder,
+  pyodideFolder,
+  files,
+}: RealmSources): Promise<Realm> {
   // An ordinary context's global object would wrap one of the host's.
   const context = vm.createContext(vm.constants.DONT_CONTEXTIFY, {
     codeGeneration: { strings: false, wasm: true },
   });
-  const entry = await evaluate<typeof Entry>(context, readRealmSource('entry.js'));
+  const entry = await evaluate<typeof Entry>(
+    context,
+    readFileSync(join(codeFolder, 'realm.js'), 'utf8'),
+  );
 
   const readBytes = (descriptor: number, size: number) => {
     const bytes = entry.allocate(size);
@@ -67,19 +76,11 @@ export async function loadRealm({ pyodideFolder, files }: RealmSources): Promise
 }
 
 async function evaluate<Exports>(context: vm.Context, source: string): Promise<Exports> {
-  const siblings = new Map<string, vm.Module>();
   const module = new vm.SourceTextModule(source, { context });
   await module.link((name) => {
-    const sibling =
-      siblings.get(name) ?? new vm.SourceTextModule(readRealmSource(name), { context });
-    siblings.set(name, sibling);
-    return sibling;
+    throw new Error(`the realm may not import ${name}`);
   });
   await module.evaluate();
   // As with `import()` of a computed name, only the caller knows what the module exports.
   return module.namespace as Exports;
-}
-
-function readRealmSource(name: string): string {
-  return readFileSync(new URL(`../realm/${name}`, import.meta.url), 'utf8');
 }
