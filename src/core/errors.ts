@@ -8,6 +8,7 @@ export type ErrorCode =
   | 'closed'
   | 'missing-dependency'
   | 'sandbox-failed'
+  | 'package-failed'
   | 'model-unavailable'
   | 'model-auth'
   | 'model-quota'
