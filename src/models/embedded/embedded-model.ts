@@ -1,6 +1,6 @@
 import { CodewrightError, messageOf } from '../../core/errors.js';
+import { abortable } from '../../core/timing.js';
 import type { Model, ModelContext, ModelRequest, Reply } from '../model.js';
-import { unlessAborted } from './job.js';
 
 /** A model that is in memory. It takes one call at a time. */
 type LoadedModel = Pick<Model, 'name' | 'reply' | 'close'>;
@@ -50,7 +50,7 @@ class EmbeddedModel implements Model {
 
     try {
       // Native work stops only between batches. The next call waits for that; this caller need not.
-      return await unlessAborted(turn, call.signal);
+      return await abortable(turn, call.signal);
     } finally {
       request.signal.removeEventListener('abort', abort);
       this.#calls.delete(call);

@@ -2,12 +2,12 @@ import { createHash } from 'node:crypto';
 import { existsSync } from 'node:fs';
 import { readdir, stat } from 'node:fs/promises';
 import { basename, join } from 'node:path';
+import { writeToCache } from '../../core/cache-lock.js';
 import { CodewrightError, messageOf } from '../../core/errors.js';
-import { writeToCache } from './cache-lock.js';
+import type { Job } from '../../core/job.js';
 import { CONVERTED_FILE, convertToGguf, isCheckpointFile } from './convert/convert-to-gguf.js';
 import { chooseGguf } from './gguf-choice.js';
 import { fetchModel } from './hub/fetch-model.js';
-import type { Job } from './job.js';
 import { cachePath, findCachedDefault } from './model-cache.js';
 import { DEFAULT_MODELS, HOW_TO_NAME_A_MODEL, nameOf, parseSource } from './model-source.js';
 

@@ -1,15 +1,15 @@
 import { existsSync } from 'node:fs';
 import { rm } from 'node:fs/promises';
 import { join } from 'node:path';
-import { writeToCache } from '../cache-lock.js';
+import { writeToCache } from '../../../core/cache-lock.js';
+import { downloadFile } from '../../../core/download/download-file.js';
+import type { Job } from '../../../core/job.js';
 import { CONVERTED_FILE, convertToGguf, isCheckpointFile } from '../convert/convert-to-gguf.js';
 import { describeModel } from '../convert/describe-model.js';
 import { chooseGguf, continues } from '../gguf-choice.js';
-import type { Job } from '../job.js';
 import { cachePath, findCached } from '../model-cache.js';
 import { type HubSource, isGguf } from '../model-source.js';
-import { downloadFile } from './download-file.js';
-import { type Hub, type HubFile, hubFromEnvironment, listFiles } from './hub.js';
+import { type Hub, type HubFile, hubFromEnvironment, listFiles, remoteFile } from './hub.js';
 
 /** The path of a hub model's GGUF file. The network is used only if the cache doesn't have it. */
 export async function fetchModel(source: HubSource, job: Job): Promise<string> {
@@ -73,7 +73,7 @@ async function downloadMissing(
 ): Promise<void> {
   for (const file of files) {
     const target = join(folder, file.path);
-    if (!existsSync(target)) await downloadFile(hub, file, target, job);
+    if (!existsSync(target)) await downloadFile(remoteFile(hub, file), target, job);
   }
 }
 

@@ -9,11 +9,11 @@ import {
   recordingJob,
   sha256Of,
   startHub,
-} from '../../../../test/support/model-hub.js';
-import { downloadFile } from './download-file.js';
+} from '../../../test/support/model-hub.js';
+import { downloadFile, type RemoteFile } from './download-file.js';
 
 const content = randomBytes(300_000);
-const file = { repo: 'a/b', path: 'm.gguf', size: content.length, sha256: sha256Of(content) };
+const file = { name: 'm.gguf', size: content.length, sha256: sha256Of(content) };
 const repos = { 'a/b': { 'm.gguf': content } };
 
 const overloaded: Fault = (response) => response.writeHead(503).end();
@@ -30,14 +30,19 @@ async function setUp(...faults: Fault[]) {
   server.faults.push(...faults);
   const folder = await folderWith({});
   const target = join(folder, 'm.gguf');
-  const hub = { endpoint: server.url, token: 'hf_test', stallMs: 1000, retryDelaysMs: [1, 1] };
+  const resource = {
+    url: `${server.url}/a/b/resolve/main/m.gguf`,
+    headers: { authorization: 'Bearer hf_test' },
+    patience: { stallMs: 1000, retryDelaysMs: [1, 1] },
+  };
 
   return {
     server,
     folder,
     target,
     ranges: () => server.requests.map(({ headers }) => headers.range),
-    download: (job = recordingJob()) => downloadFile(hub, file, target, job),
+    download: (job = recordingJob(), size: RemoteFile['size'] = file.size) =>
+      downloadFile({ ...file, ...resource, size }, target, job),
     async expectWhole() {
       expect(await readdir(folder)).toEqual(['m.gguf']);
       expect(sha256Of(await readFile(target))).toBe(file.sha256);
@@ -52,6 +57,17 @@ test('downloads a file, and reports progress up to its size', async () => {
 
   await expectWhole();
   expect(job.progress.at(-1)).toMatchObject({ doneBytes: file.size, totalBytes: file.size });
+});
+
+test('a file of unknown size is resumed, reported and held to a limit', async () => {
+  const { download, expectWhole, ranges } = await setUp(stalls);
+  const job = recordingJob();
+  await download(job, { atMost: 1e6 });
+
+  await expectWhole();
+  expect(ranges()).toEqual([undefined, 'bytes=1000-']);
+  expect(job.progress.at(-1)).toMatchObject({ doneBytes: file.size, totalBytes: file.size });
+  await expect(download(job, { atMost: 1000 })).rejects.toThrow('longer than the 1000 bytes');
 });
 
 test('an aborted download is resumed by the next', async () => {

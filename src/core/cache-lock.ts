@@ -1,7 +1,7 @@
 import { mkdir } from 'node:fs/promises';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { lock } from 'proper-lockfile';
-import { CodewrightError, systemCodeOf } from '../../core/errors.js';
+import { CodewrightError, systemCodeOf } from './errors.js';
 import type { Job } from './job.js';
 
 const POLL_MS = 250;

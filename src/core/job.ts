@@ -1,4 +1,4 @@
-import type { ProgressListener } from '../../core/progress.js';
+import type { ProgressListener } from './progress.js';
 
 /** What slow work needs: a way to be stopped, and someone to tell how it is going. */
 export interface Job {
@@ -22,14 +22,4 @@ export function trackBytes(
     reportedAt = now;
     onProgress({ type: 'bytes', message, doneBytes, totalBytes });
   };
-}
-
-/** Settles as `work` does, or rejects as soon as the signal aborts. The work is not stopped. */
-export function unlessAborted<Result>(work: Promise<Result>, signal: AbortSignal): Promise<Result> {
-  return new Promise((resolve, reject) => {
-    const abort = () => reject(signal.reason);
-    if (signal.aborted) abort();
-    signal.addEventListener('abort', abort);
-    work.then(resolve, reject).finally(() => signal.removeEventListener('abort', abort));
-  });
 }
