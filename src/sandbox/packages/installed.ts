@@ -1,6 +1,6 @@
 import { readdir, readFile } from 'node:fs/promises';
 import { join } from 'node:path';
-import { parseMetadata } from './metadata.js';
+import { parseMetadata } from './standards/metadata.js';
 
 /** A site-packages folder, and the distributions in it that were asked for. */
 export interface Installed {
@@ -28,7 +28,7 @@ export async function readInstalled(folder: string): Promise<Installed['packages
     const { name, version } = parseMetadata(metadata);
     if (!name || !version) continue;
 
-    // RECORD lists what is really there, but system packages and editable installs have no use for it.
+    // System packages may have no RECORD, and that of an editable install lists no modules.
     let modules = publicNames(record.split('\n').map(moduleOfRow), name);
     if (modules.length === 0)
       modules = publicNames((await read('top_level.txt')).split(/\s+/), name);
@@ -40,7 +40,8 @@ export async function readInstalled(folder: string): Promise<Installed['packages
 /** The top-level name under which a RECORD row's file is imported, or '' if it is no module. */
 function moduleOfRow(row: string): string {
   const [, quoted, plain = ''] = /^(?:"([^"]*)"|([^,]*))/.exec(row) ?? [];
-  const [top = '', ...below] = (quoted ?? plain).trim().split(/[/\\]/);
+  const path = (quoted ?? plain).trim().replace(/^[^/]+\.data\/(?:pure|plat)lib\//, '');
+  const [top = '', ...below] = path.split(/[/\\]/);
   const file = /^([^.]+)\.(?:py|(?:[\w-]+\.)?(?:so|pyd))$/.exec(below.at(-1) ?? top);
   if (!file) return '';
   return below.length > 0 ? top : (file[1] ?? '');
