@@ -10,6 +10,8 @@ export interface Diagnosis {
   status: number | undefined;
   /** How long the provider asked to be left alone. */
   retryAfterMs: number | undefined;
+  /** The request was refused in words that point at images or at the form of its content. */
+  blamesImages: boolean;
 }
 
 const lenient = <Schema extends z.ZodType>(schema: Schema) => schema.optional().catch(undefined);
@@ -36,6 +38,11 @@ const CONTEXT_OVERFLOW = [
 ];
 const SPENT_QUOTA = /insufficient[_ ](?:quota|credits|balance)|credit balance|billing_hard_limit/i;
 const BAD_KEY = /invalid[_ ]api[_ ]key|api key not valid|api_key_invalid|authentication_error/i;
+const IMAGE_REFUSAL = [
+  /\bimages?\b|image_url|multi-?modal|\svision\s|content[ _-](?:type|part)/i,
+  // A server that knows only text objects to a list of parts, and never names the image in it.
+  /content.{0,80}(?:be a (?:valid )?string|(?:expected|of type) (?:a )?string)/i,
+];
 const NETWORK_FAULT = /^(?:ECONN|ETIMEDOUT|EPIPE|EAI_AGAIN|ENETUNREACH|EHOSTUNREACH|UND_ERR_)/;
 
 /** Works out what went wrong, from whichever of the usual fields the provider filled in. */
@@ -64,7 +71,11 @@ export function diagnose({ cause, interrupted }: CallFailure): Diagnosis {
     return transient ? 'model-unavailable' : 'model-failed';
   }
 
-  return { code: codeOf(), message, status, retryAfterMs };
+  const code = codeOf();
+  const isRefusal = code === 'model-failed' && status !== undefined;
+  const blamesImages =
+    isRefusal && (status === 415 || IMAGE_REFUSAL.some((words) => words.test(evidence)));
+  return { code, message, status, retryAfterMs, blamesImages };
 }
 
 function isErrorStatus(status: number | undefined): boolean {

@@ -13,6 +13,15 @@ export interface ModelIdentity {
   keySource?: string;
 }
 
+interface FailedCall {
+  model: ModelIdentity;
+  cause: unknown;
+  hasImages: boolean;
+  outcome?: string;
+}
+
+const IMAGE_ADVICE = 'The model may not take images: turn off the `images` option (`--images`).';
+
 const MAX_QUOTED_CHARS = 600;
 
 /** Anything shorter is a placeholder such as `none`, and hiding it would garble the message. */
@@ -28,10 +37,11 @@ export function quoteProvider({ message, status }: Diagnosis, model: ModelIdenti
 /** The error for a call that will not be made again. `outcome` says why, if it could have been. */
 export function explainFailure(
   diagnosis: Diagnosis,
-  { model, cause, outcome }: { model: ModelIdentity; cause: unknown; outcome?: string },
+  { model, cause, hasImages, outcome }: FailedCall,
 ): CodewrightError {
   const quote = quoteProvider(diagnosis, model);
-  const sentences = [`${model.name} failed: ${quote}`, outcome, adviceFor(diagnosis, model)];
+  const advice = hasImages && diagnosis.blamesImages ? IMAGE_ADVICE : adviceFor(diagnosis, model);
+  const sentences = [`${model.name} failed: ${quote}`, outcome, advice];
 
   // Servers echo keys, and a logged error prints its cause in full.
   const logged = inspect(cause, { depth: 8, maxStringLength: null });

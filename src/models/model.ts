@@ -1,9 +1,18 @@
 import type { ProgressListener } from '../core/progress.js';
 
+/** A picture for a model to look at. */
+export interface MessageImage {
+  data: Uint8Array;
+  /** Such as `image/png`. */
+  mediaType: string;
+}
+
 /** One message of a prompt. */
 export interface Message {
   role: 'system' | 'user' | 'assistant';
   content: string;
+  /** Shown after the text. They are sent only with a user's message. */
+  images?: MessageImage[];
 }
 
 /** Tokens spent. They are estimated when a model does not report them. */

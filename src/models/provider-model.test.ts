@@ -1,14 +1,16 @@
 import { afterEach, expect, test, vi } from 'vitest';
-import type { AiSdkModel } from './ai-sdk.js';
+import type { AiSdkModelOf } from './ai-sdk.js';
 import type { ModelRequest } from './model.js';
 import { openModel } from './open-model.js';
 import { MAX_REPLY_CHARS } from './read-reply.js';
 
+type DoStream = AiSdkModelOf<'v4'>['doStream'];
+
 const never = () => new Promise<never>(() => {});
 const finish = { type: 'finish', finishReason: { unified: 'stop' }, usage: {} };
 
-function ask(doStream: AiSdkModel['doStream'], request?: Partial<ModelRequest>) {
-  const source: AiSdkModel = { specificationVersion: 'v4', provider: 'p', modelId: 'm', doStream };
+function ask(doStream: DoStream, request?: Partial<ModelRequest>) {
+  const source = { specificationVersion: 'v4', provider: 'p', modelId: 'm', doStream } as const;
   return openModel(source, { onProgress() {} }).reply({
     messages: [{ role: 'user', content: 'Hi.' }],
     signal: new AbortController().signal,
@@ -37,7 +39,20 @@ test('a model of specification v4 replies, and parts of other kinds are passed o
   expect(await ask(hello)).toMatchObject({ text: 'Hello.', finish: 'complete' });
 });
 
-test.each<[string, AiSdkModel['doStream']]>([
+test('a model of specification v4 is given an image as tagged data', async () => {
+  const data = Uint8Array.of(1, 2, 3);
+  const doStream = vi.fn<DoStream>(hello);
+  await ask(doStream, {
+    messages: [{ role: 'user', content: 'Look.', images: [{ data, mediaType: 'image/png' }] }],
+  });
+
+  expect(doStream.mock.lastCall?.[0].prompt[0]?.content).toEqual([
+    { type: 'text', text: 'Look.' },
+    { type: 'file', data: { type: 'data', data }, mediaType: 'image/png' },
+  ]);
+});
+
+test.each<[string, DoStream]>([
   ['opens', never],
   ['streams', async () => ({ stream: new ReadableStream({ pull: never, cancel: never }) })],
 ])('a provider that ignores its signal and hangs as it %s is left behind', async (_, hang) => {
@@ -47,7 +62,7 @@ test.each<[string, AiSdkModel['doStream']]>([
   await expect(aborted).rejects.toBe('stop');
 
   vi.useFakeTimers({ toFake: ['setTimeout', 'clearTimeout'] });
-  const stalled = ask(vi.fn<AiSdkModel['doStream']>(hello).mockImplementationOnce(hang));
+  const stalled = ask(vi.fn<DoStream>(hello).mockImplementationOnce(hang));
   await vi.advanceTimersByTimeAsync(180_000);
   vi.useRealTimers();
   expect((await stalled).text).toBe('Hello.');

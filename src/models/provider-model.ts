@@ -1,4 +1,4 @@
-import type { AiSdkMessage, AiSdkModel } from './ai-sdk.js';
+import type { AiSdkCall, AiSdkMessage, AiSdkModel } from './ai-sdk.js';
 import type { ModelIdentity } from './explain-failure.js';
 import type { Message, Model, ModelContext, ModelRequest, Reply } from './model.js';
 import { readReply } from './read-reply.js';
@@ -26,7 +26,9 @@ export function providerModel(
 
   function reply(request: ModelRequest): Promise<Reply> {
     const { messages, signal } = request;
-    const call = { prompt: messages.map(toAiSdkMessage), maxOutputTokens };
+    const hasImages = messages.some(({ images = [] }) => images.length > 0);
+    const open = (abortSignal: AbortSignal) =>
+      openStream(source, messages, { abortSignal, maxOutputTokens });
     let hasGivenText = false;
 
     function onText(text: string): void {
@@ -40,15 +42,41 @@ export function providerModel(
     }
 
     return withRetries(
-      () => readReply(streamParts(source, call, { signal, stallTimeoutMs }), { messages, onText }),
-      { model: settings, signal, onProgress, onRetry },
+      () => readReply(streamParts(open, { signal, stallTimeoutMs }), { messages, onText }),
+      { model: settings, hasImages, signal, onProgress, onRetry },
     );
   }
 
   return { name, small: false, reply, close: async () => {} };
 }
 
-function toAiSdkMessage({ role, content }: Message): AiSdkMessage {
-  if (role === 'system') return { role, content };
-  return { role, content: [{ type: 'text', text: content }] };
+function openStream(
+  source: AiSdkModel,
+  messages: readonly Message[],
+  options: Omit<AiSdkCall, 'prompt'>,
+) {
+  if (source.specificationVersion === 'v3') {
+    return source.doStream({ ...options, prompt: toPrompt(messages, (data) => data) });
+  }
+  return source.doStream({
+    ...options,
+    prompt: toPrompt(messages, (data) => ({ type: 'data', data })),
+  });
+}
+
+function toPrompt<Data>(
+  messages: readonly Message[],
+  toFileData: (bytes: Uint8Array) => Data,
+): AiSdkMessage<Data>[] {
+  return messages.map(({ role, content, images = [] }) => {
+    if (role === 'system') return { role, content };
+
+    const text = { type: 'text', text: content } as const;
+    if (role === 'assistant') return { role, content: [text] };
+
+    const files = images.map(
+      ({ data, mediaType }) => ({ type: 'file', data: toFileData(data), mediaType }) as const,
+    );
+    return { role, content: [text, ...files] };
+  });
 }

@@ -1,6 +1,6 @@
 import type { ModelRequest, Reply, Usage } from './model.js';
 import { CallFailure, type StreamPart } from './stream-parts.js';
-import { estimateTokens } from './tokens.js';
+import { estimatePromptTokens, estimateTokens } from './tokens.js';
 
 /** The most that one reply may hold, reasoning included. It stops a model that never would. */
 export const MAX_REPLY_CHARS = 1_000_000;
@@ -16,9 +16,7 @@ export async function readReply(
   let reasoning = '';
 
   function usageOf(reported?: Finish['usage']): Usage {
-    const inputTokens =
-      reported?.inputTokens?.total ??
-      messages.reduce((sum, message) => sum + estimateTokens(message.content), 0);
+    const inputTokens = reported?.inputTokens?.total ?? estimatePromptTokens(messages);
     const outputTokens = reported?.outputTokens?.total ?? estimateTokens(reasoning + text);
     return { inputTokens, outputTokens, totalTokens: inputTokens + outputTokens };
   }

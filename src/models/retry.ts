@@ -11,6 +11,8 @@ const MAX_RETRY_AFTER_MS = 120_000;
 
 interface RetryOptions {
   model: ModelIdentity;
+  /** Whether the request holds images, which a refusal may be about. */
+  hasImages: boolean;
   signal: AbortSignal;
   onProgress: ProgressListener;
   /** Called as soon as it is known that another attempt will follow. */
@@ -35,13 +37,14 @@ export async function withRetries<Result>(
 async function waitOrGiveUp(
   failure: CallFailure,
   attempt: number,
-  { model, signal, onProgress, onRetry }: RetryOptions,
+  { model, hasImages, signal, onProgress, onRetry }: RetryOptions,
 ): Promise<void> {
   const { cause } = failure;
   if (cause instanceof CodewrightError) throw cause;
 
   const diagnosis = diagnose(failure);
-  const giveUp = (outcome?: string) => explainFailure(diagnosis, { model, cause, outcome });
+  const giveUp = (outcome?: string) =>
+    explainFailure(diagnosis, { model, cause, hasImages, outcome });
   if (diagnosis.code !== 'model-unavailable') throw giveUp();
   if (attempt === MAX_ATTEMPTS) throw giveUp(`That was the last of ${MAX_ATTEMPTS} attempts.`);
 

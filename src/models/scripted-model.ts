@@ -1,7 +1,7 @@
 import { CodewrightError } from '../core/errors.js';
-import type { AiSdkCall, AiSdkMessage, AiSdkModel } from './ai-sdk.js';
+import type { AiSdkCall, AiSdkMessage, AiSdkModelOf } from './ai-sdk.js';
 import type { Message } from './model.js';
-import { estimateTokens } from './tokens.js';
+import { estimatePromptTokens, estimateTokens } from './tokens.js';
 
 type FixedReply = string | { text: string; finish?: 'length' } | Error;
 
@@ -10,9 +10,8 @@ export type ScriptedReply =
   FixedReply | ((messages: Message[]) => FixedReply | PromiseLike<FixedReply>);
 
 /** A model for tests. Pass it wherever a model goes. */
-export interface ScriptedModel extends AiSdkModel {
-  readonly specificationVersion: 'v3';
-  /** The messages of each call so far. */
+export interface ScriptedModel extends AiSdkModelOf<'v3'> {
+  /** The messages of each call so far. Only one that came with images has `images`. */
   readonly requests: readonly Message[][];
   /** Throws unless the model was called exactly once for each reply. */
   assertDone(): void;
@@ -26,7 +25,7 @@ export function scriptedModel(replies: readonly ScriptedReply[]): ScriptedModel 
   const script = [...replies];
   const requests: Message[][] = [];
 
-  async function doStream({ prompt }: AiSdkCall) {
+  async function doStream({ prompt }: AiSdkCall<'v3'>) {
     const messages = prompt.map(toMessage);
     const next = script[requests.length];
     requests.push(messages);
@@ -59,9 +58,14 @@ export function scriptedModel(replies: readonly ScriptedReply[]): ScriptedModel 
   };
 }
 
-function toMessage({ role, content }: AiSdkMessage): Message {
+function toMessage({ role, content }: AiSdkMessage<Uint8Array>): Message {
   if (typeof content === 'string') return { role, content };
-  return { role, content: content.map((part) => part.text).join('') };
+
+  const text = content.map((part) => (part.type === 'text' ? part.text : '')).join('');
+  const images = content.flatMap((part) =>
+    part.type === 'file' ? [{ data: part.data, mediaType: part.mediaType }] : [],
+  );
+  return images.length > 0 ? { role, content: text, images } : { role, content: text };
 }
 
 function streamOf(
@@ -70,7 +74,7 @@ function streamOf(
 ): ReadableStream<unknown> {
   const id = 'text';
   const usage = {
-    inputTokens: { total: estimateTokens(messages.map(({ content }) => content).join('')) },
+    inputTokens: { total: estimatePromptTokens(messages) },
     outputTokens: { total: estimateTokens(text) },
   };
   const parts = [

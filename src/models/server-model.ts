@@ -1,6 +1,6 @@
 import { CodewrightError } from '../core/errors.js';
 import { importOptional } from '../core/optional-import.js';
-import type { AiSdkCall, AiSdkModel } from './ai-sdk.js';
+import type { AiSdkCall, AiSdkModelOf } from './ai-sdk.js';
 import { diagnose } from './diagnose.js';
 import type { Model, ModelContext } from './model.js';
 import { type CallLimits, providerModel } from './provider-model.js';
@@ -53,11 +53,11 @@ export function openServerModel(
 function chatModel(
   modelId: string,
   { baseUrl, apiKey, query }: { baseUrl: string; apiKey?: string; query: Record<string, string> },
-): AiSdkModel {
+): AiSdkModelOf<'v3'> {
   const provider = 'openai-compatible';
   const adopted = new Set<(body: Body) => Body>();
 
-  async function doStream(call: AiSdkCall): Promise<{ stream: ReadableStream<unknown> }> {
+  async function doStream(call: AiSdkCall<'v3'>): Promise<{ stream: ReadableStream<unknown> }> {
     const { createOpenAICompatible } = await importOptional(
       () => import('@ai-sdk/openai-compatible'),
       { install: '@ai-sdk/openai-compatible@2', neededBy: `The model ${modelId}` },

@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import type { AiSdkCall, AiSdkModel } from './ai-sdk.js';
+import type { AiSdkModel } from './ai-sdk.js';
 
 const tokenCount = z.object({ total: z.number().positive() }).optional().catch(undefined);
 
@@ -15,6 +15,8 @@ const partSchema = z.discriminatedUnion('type', [
 
 /** The parts of a provider's stream that make up a reply. */
 export type StreamPart = Exclude<z.infer<typeof partSchema>, { type: 'error' }>;
+
+type OpenStream = (abortSignal: AbortSignal) => ReturnType<AiSdkModel['doStream']>;
 
 /** One call to a provider failed. Its `cause` is what the provider threw or streamed. */
 export class CallFailure extends Error {
@@ -32,8 +34,7 @@ export class CallFailure extends Error {
  * fails or is silent for `stallTimeoutMs`, and the signal's reason when aborted.
  */
 export async function* streamParts(
-  model: AiSdkModel,
-  call: Omit<AiSdkCall, 'abortSignal'>,
+  open: OpenStream,
   { signal, stallTimeoutMs }: { signal: AbortSignal; stallTimeoutMs: number },
 ): AsyncGenerator<StreamPart, void> {
   signal.throwIfAborted();
@@ -43,7 +44,7 @@ export async function* streamParts(
 
   const stall = () => stop.abort(new Error(`Nothing arrived for ${stallTimeoutMs / 1000} s.`));
   const stallTimer = setTimeout(stall, stallTimeoutMs);
-  const opening = openReader(model, { ...call, abortSignal: stop.signal });
+  const opening = openReader(open, stop.signal);
   let accepted = false;
 
   try {
@@ -71,8 +72,8 @@ export async function* streamParts(
   }
 }
 
-async function openReader(model: AiSdkModel, call: AiSdkCall) {
-  const { stream } = await model.doStream(call);
+async function openReader(open: OpenStream, signal: AbortSignal) {
+  const { stream } = await open(signal);
   return stream.getReader();
 }
 

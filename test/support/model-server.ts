@@ -27,9 +27,14 @@ export interface ErrorReply {
 /** One step of a server's script. A `silent` one never sends even its headers. */
 export type ServerReply = string | StreamedReply | ErrorReply | { silent: true };
 
+const partSchema = z.discriminatedUnion('type', [
+  z.strictObject({ type: z.literal('text'), text: z.string() }),
+  z.strictObject({ type: z.literal('image_url'), image_url: z.object({ url: z.string() }) }),
+]);
+
 const bodySchema = z.looseObject({
   model: z.string(),
-  messages: z.array(z.object({ role: z.string(), content: z.string() })),
+  messages: z.array(z.object({ role: z.string(), content: z.string().or(z.array(partSchema)) })),
 });
 
 /** A request's JSON body, and how it arrived. */
