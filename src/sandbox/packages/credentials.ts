@@ -1,9 +1,12 @@
 import { unescape as unescapeUrl } from 'node:querystring';
 import type { Resource } from '../../core/download/resource.js';
 
+// A password may be unescaped and hold anything, but an `@` in a path is no sign of one.
+const CREDENTIALS = /:\/\/(?:[^\s/:]*:(?!\d+\/).*?@)?(?:[^\s/]*@)?/g;
+
 /** Takes the user name and password out of each URL in a text. */
 export function withoutCredentials(text: string): string {
-  return text.replace(/:\/\/\S*@/g, '://');
+  return text.replace(CREDENTIALS, '://');
 }
 
 /** A resource with credentials moved to a header: its own, or those of `home` on the same origin. */

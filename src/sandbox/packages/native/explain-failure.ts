@@ -28,7 +28,7 @@ const CAUSES: readonly (readonly [RegExp, string])[] = [
     'The index refused the request. Check the credentials in its URL.',
   ],
   [
-    /connection broken by|Max retries exceeded|Failed to fetch|error sending request/,
+    /Retry\(total=0|Max retries exceeded|Failed to fetch|error sending request/,
     `The index can't be reached. ${NETWORK_ADVICE}`,
   ],
   [
