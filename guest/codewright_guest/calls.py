@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from itertools import count
+from os import getpid
 from typing import Any, NoReturn
 
 from .channel import Channel, FrameTooLargeError, Message
@@ -34,12 +35,19 @@ class Calls:
         self.inbox = inbox
         self.answered = False
         self._in_cell = False
+        self._pid = 0
         self._ids = count(1)
         self._pending: dict[int, Callable[[Message], None]] = {}
         self._waiters: set[object] = set()
         inbox.on_tool_result = self._deliver
 
+    @property
+    def is_in_forked_child(self) -> bool:
+        """Such a process shares the channel, and would garble it."""
+        return getpid() != self._pid
+
     def begin_cell(self) -> None:
+        self._pid = getpid()
         self.answered = False
         self._in_cell = True
 
@@ -51,7 +59,7 @@ class Calls:
 
     def answer(self, value: object) -> NoReturn:
         # Sent at once, so that it stands whatever the cell goes on to do.
-        if self._in_cell and not self.answered:
+        if self._in_cell and not self.answered and not self.is_in_forked_child:
             self.channel.send({"type": "answer", "value": encode(value)})
             self.answered = True
         raise FinalAnswer
@@ -75,6 +83,8 @@ class Calls:
             raise FinalAnswer
         if not self._in_cell:
             raise ToolError(f"{name}: tools can be called only while a cell runs")
+        if self.is_in_forked_child:
+            raise ToolError(f"{name}: a child process cannot call tools; use threads or .aio")
         try:
             encoded = encode(arguments)
         except ValueError as error:

@@ -1,7 +1,9 @@
 """Awaitable tool calls and top-level `await`. Imported only by cells that use them."""
 
 import asyncio
-from collections.abc import Coroutine, Iterator
+import selectors
+from collections.abc import Callable, Coroutine, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from functools import wraps
 from typing import Any
@@ -12,6 +14,25 @@ from .channel import Message
 
 _watching: WeakSet[asyncio.AbstractEventLoop] = WeakSet()
 _top_level_loop: asyncio.AbstractEventLoop | None = None
+
+
+class _Executor(ThreadPoolExecutor):
+    """Behind `asyncio.to_thread`. Its idle threads would keep the next cell from being undone."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.jobs: WeakSet[Future[Any]] = WeakSet()
+
+    def submit(self, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
+        job = super().submit(fn, *args, **kwargs)
+        self.jobs.add(job)
+        return job
+
+
+def own_descriptors() -> list[int]:
+    """The lasting loop's wake-up sockets, whose contents mean nothing."""
+    ends = [getattr(_top_level_loop, name, None) for name in ("_ssock", "_csock")]
+    return [end.fileno() for end in ends if end]
 
 
 async def call_tool(calls: Calls, name: str, arguments: dict[str, object]) -> Any:
@@ -54,8 +75,11 @@ def run_top_level(cell: Coroutine[Any, Any, object]) -> object:
     """Runs a cell on one loop that lasts, so that a task can be awaited in a later cell."""
     global _top_level_loop
     if _top_level_loop is None or _top_level_loop.is_closed():
-        _top_level_loop = asyncio.new_event_loop()
+        # An epoll descriptor would be shared with a spare, and changed by the cell it undoes.
+        _top_level_loop = asyncio.SelectorEventLoop(selectors.PollSelector())
     loop = _top_level_loop
+    executor = _Executor()
+    loop.set_default_executor(executor)
 
     task = loop.create_task(cell)
     try:
@@ -66,6 +90,7 @@ def run_top_level(cell: Coroutine[Any, Any, object]) -> object:
         if task.cancel():
             with suppress(BaseException):
                 loop.run_until_complete(task)
+        executor.shutdown(wait=all(job.done() for job in executor.jobs))
 
 
 @contextmanager

@@ -31,6 +31,11 @@ class Folder:
         self.path = path
         self._seen: dict[str, _Seen] = {}
 
+    @property
+    def is_empty(self) -> bool:
+        """As of the last look."""
+        return not self._seen
+
     def take_changes(self) -> Message:
         """The files made, changed and removed since the last call."""
         before, self._seen = self._seen, {}

@@ -30,6 +30,10 @@ class Inbox:
                 else:
                     self._take_one()
 
+    def is_quiet(self, seconds: float) -> bool:
+        """Whether no message comes in that time."""
+        return not self._requests and not select([self._channel.descriptor], [], [], seconds)[0]
+
     def poll(self) -> None:
         """Takes a message if one is there, without blocking."""
         with self._changed:

@@ -3,22 +3,25 @@
 import builtins
 import sys
 from importlib.machinery import FileFinder
-from os import write
+from os import _exit, write
 from types import ModuleType
 from typing import NoReturn
 
+from . import libraries, plots
 from .calls import Calls, ToolError
 from .cells import run_cell
 from .channel import Channel, Message, encode_frame
 from .failures import clip, describe
 from .folder import Folder
 from .inbox import Inbox
+from .open_files import Flusher
 from .policy import builtins_under
 from .streams import flush_streams, open_streams
 from .tools import Tool
 
 MAX_VALUE_CHARS = 1024 * 1024
 
+_ANSWER_NAMES = {"answer", "result", "value"}
 _OUT_OF_MEMORY = encode_frame({"type": "out-of-memory"})
 
 
@@ -31,13 +34,25 @@ class Runner:
         self._calls = Calls(channel, self.inbox)
         self._folder = Folder(folder)
         self._main = ModuleType("__main__")
+        self._tools: dict[str, Tool] = {}
+        self._flusher = Flusher()
+        self._has_run = False
 
-        def final_answer(answer: object) -> NoReturn:
-            """Gives the task's result and ends the cell."""
-            self._calls.answer(answer)
+        def final_answer(*positional: object, **keywords: object) -> NoReturn:
+            """Gives the task's result and ends the cell. It takes one value."""
+            given = [*positional, *keywords.values()]
+            if len(given) != 1 or keywords.keys() - _ANSWER_NAMES:
+                raise TypeError("final_answer takes one value; put several in a dict or a list")
+            # Now, as the host gives a cell little time once it has the answer.
+            plots.save_open_figures()
+            self._calls.answer(given[0])
 
         final_answer.__qualname__ = "final_answer"
         self._final_answer = final_answer
+
+    @property
+    def is_pristine(self) -> bool:
+        return not self._has_run and self._folder.is_empty
 
     def serve(self, request: Message, payload: bytes) -> None:
         kind = request["type"]
@@ -53,13 +68,15 @@ class Runner:
     def _configure(self, request: Message) -> None:
         sys.modules["__main__"] = self._main
         sys.argv = [""]
-        sys.path.insert(0, self._folder.path)
         sys.dont_write_bytecode = True
         open_streams(only_if_closed=False)
 
-        # Every kernel starts from one image, and so from one random state.
-        if "random" in sys.modules:
-            sys.modules["random"].seed()
+        libraries.add_paths(request["imports"]["paths"])
+        for name in request["imports"]["preload"]:
+            libraries.preload(name)
+        libraries.reseed()
+        sys.path.insert(0, self._folder.path)
+        plots.folder = self._folder.path
 
         tools = {binding["name"]: Tool(self._calls, binding) for binding in request["tools"]}
         # As builtins too, so that `del` brings back a tool whose name a cell has reused.
@@ -71,7 +88,7 @@ class Runner:
         for binding in request["tools"]:
             # Signatures name the shapes of dicts, and a model may call such a name to make one.
             namespace.update(dict.fromkeys(binding["typeNames"], dict))
-        namespace.update(tools)
+        self._tools = tools
 
         self._folder.take_changes()
         self._channel.send({"type": "done"})
@@ -81,18 +98,34 @@ class Runner:
         finder = sys.path_importer_cache.get(self._folder.path)
         if isinstance(finder, FileFinder):
             finder.invalidate_caches()
-        vars(self._main)["final_answer"] = self._final_answer
+        namespace = vars(self._main)
+        namespace["final_answer"] = self._final_answer
+        for name, tool in self._tools.items():
+            namespace.setdefault(name, tool)
 
+        self._has_run = True
         self._calls.begin_cell()
-        outcome = self._outcome_of(request["code"], f"<cell {request['number']}>")
+        outcome = self._outcome_of(request)
+        if self._calls.is_in_forked_child:
+            flush_streams()
+            _exit(outcome.get("exitCode", int("error" in outcome)))
         self._calls.end_cell()
 
         flush_streams()
+        self._flusher.flush()
         self._channel.send({"type": "result", **outcome, "files": self._folder.take_changes()})
 
-    def _outcome_of(self, code: str, filename: str) -> Message:
+    def _outcome_of(self, request: Message) -> Message:
         try:
-            value = run_cell(code, filename, vars(self._main))
+            if request["language"] == "bash":
+                from .shell import run_shell
+
+                return run_shell(request["code"], self._folder.path)
+
+            try:
+                value = run_cell(request["code"], f"<cell {request['number']}>", vars(self._main))
+            finally:
+                plots.save_open_figures()
             if value is None or self._calls.answered:
                 return {}
             return {"value": clip(repr(value), MAX_VALUE_CHARS)}

@@ -30,8 +30,8 @@ _PRELOADED = """
 class _EventLoop(asyncio.SelectorEventLoop):
     """With no threads or signals, nothing has to wake the loop through a socket."""
 
-    def __init__(self) -> None:
-        super().__init__(selectors.PollSelector())
+    def __init__(self, selector: selectors.BaseSelector | None = None) -> None:
+        super().__init__(selector or selectors.PollSelector())
 
     def _make_self_pipe(self) -> None: ...
 
@@ -63,6 +63,7 @@ def _prepare_image() -> None:
 
     for name in _PRELOADED.split():
         importlib.import_module(name)
+    sys.path.remove("/lib/codewright")
     gc.collect()
     gc.freeze()
 

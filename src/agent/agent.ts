@@ -28,6 +28,7 @@ export class Agent {
   readonly #model: Model;
   readonly #conversations = new Map<string, { workspace: Workspace; idle: Promise<unknown> }>();
   readonly #runs = new Map<AbortController, Promise<unknown>>();
+  readonly #closing = new AbortController();
   #ownSandbox: Promise<Sandbox> | undefined;
   #closed: Promise<void> | undefined;
 
@@ -39,7 +40,13 @@ export class Agent {
 
     const { onProgress = progressPrinter(process.stderr) } = options;
     this.#model = openModel(options.model, { onProgress });
-    this.#options = { ...options };
+    if (options.images && this.#model.small) {
+      throw new CodewrightError(
+        'invalid-option',
+        'The embedded model takes no images. Name another model, or leave `images` out.',
+      );
+    }
+    this.#options = { ...options, onProgress };
     this.name = options.name;
     this.description = options.description;
   }
@@ -92,6 +99,7 @@ export class Agent {
   }
 
   async #close(): Promise<void> {
+    this.#closing.abort(closedError());
     for (const stop of this.#runs.keys()) stop.abort(closedError());
     await Promise.allSettled(this.#runs.values());
     await Promise.all([...this.#conversations.values()].map(({ workspace }) => workspace.close()));
@@ -102,9 +110,13 @@ export class Agent {
   }
 
   async #sandbox(): Promise<Sandbox> {
-    const { sandbox } = this.#options;
+    const { sandbox, onProgress } = this.#options;
     if (isSandbox(sandbox)) return sandbox;
-    this.#ownSandbox ??= createSandbox(sandbox).catch((error: unknown) => {
+    this.#ownSandbox ??= createSandbox({
+      onProgress,
+      signal: this.#closing.signal,
+      ...sandbox,
+    }).catch((error: unknown) => {
       this.#ownSandbox = undefined;
       throw error;
     });

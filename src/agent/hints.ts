@@ -13,15 +13,13 @@ export interface Attempt {
 type Hint = (attempt: Attempt, failure: string) => string | false | undefined;
 
 const PIP_INSTALL = /^[ \t]*[!%]?(python3? -m |uv )?(pip3?|conda) install\b|["']pip["']/m;
-const OVERWRITES_FINAL_ANSWER =
-  /^[ \t]*(final_answer[ \t]*(:[^=\n]{1,80})?=(?!=)|def final_answer\b)/m;
-
-const DEFINES_NAME = /^(?:(?:async )?def (\w+)|(\w+) ?=(?!=))/gm;
+const RUNS_PIP = /\b(system|popen|run|call|Popen)\([^\n]{0,200}\bpip3?\b/;
+const DEFINITION = /^(?:async )?(?:def|class) (\w+)/;
+const ASSIGNMENT = /^([\w, ]+)(?::[^=]+)?=(?!=)/;
 
 const HINTS: Hint[] = [
   ({ code, sandbox }, failure) =>
-    failure !== '' &&
-    PIP_INSTALL.test(code) &&
+    ((failure !== '' && PIP_INSTALL.test(code)) || RUNS_PIP.test(code)) &&
     `Packages cannot be installed here, so leave pip out. ${describeImports(sandbox)}`,
 
   ({ code }, failure) =>
@@ -51,13 +49,16 @@ const HINTS: Hint[] = [
   },
 
   ({ code }) =>
-    OVERWRITES_FINAL_ANSWER.test(code) &&
+    globalsBoundBy(code).includes('final_answer') &&
     'You overwrote final_answer, so no answer was given. It is a function again now: call final_answer(value), and give your own variables other names.',
 
   ({ code, toolNames }) => {
-    const defined = [...code.matchAll(DEFINES_NAME)].map((match) => match[1] ?? match[2]);
+    const defined = globalsBoundBy(code);
     const name = toolNames.find((each) => defined.includes(each));
-    return name && `You replaced the real ${name} with your own. \`del ${name}\` brings it back.`;
+    return (
+      name &&
+      `You replaced the real ${name} with your own. \`del ${name}\` brings it back for your next block.`
+    );
   },
 
   (_, failure) => {
@@ -82,4 +83,29 @@ export function hintFor(attempt: Attempt): string | undefined {
     if (advice) return advice;
   }
   return undefined;
+}
+
+/** The names that a cell defines or assigns outside any function or class, going by its layout. */
+function globalsBoundBy(code: string): string[] {
+  const names: string[] = [];
+  let bodyIndent = Number.POSITIVE_INFINITY;
+  let openBrackets = 0;
+
+  for (const line of code.split('\n')) {
+    const text = line.trimStart().slice(0, 500);
+    const indent = line.length - line.trimStart().length;
+    const isStatement = text !== '' && openBrackets <= 0;
+    openBrackets = Math.max(
+      0,
+      openBrackets + text.split(/[([{]/).length - text.split(/[)\]}]/).length,
+    );
+    if (!isStatement || indent > bodyIndent) continue;
+
+    const defined = DEFINITION.exec(text)?.[1];
+    bodyIndent = defined ? indent : Number.POSITIVE_INFINITY;
+    names.push(
+      ...(defined ?? ASSIGNMENT.exec(text)?.[1] ?? '').split(',').map((name) => name.trim()),
+    );
+  }
+  return names;
 }

@@ -1,9 +1,10 @@
 import { clip } from '../core/clip.js';
-import type { Message } from '../models/model.js';
+import type { Message, MessageImage } from '../models/model.js';
 
 interface Entry {
   kind: 'task' | 'reply' | 'observation';
   text: string;
+  images?: MessageImage[];
 }
 
 const SHRUNK_CHARS = 300;
@@ -14,8 +15,10 @@ export class History {
   #entries: Entry[] = [];
   #hasGap = false;
 
-  add(kind: Entry['kind'], text: string): void {
-    this.#entries.push({ kind, text });
+  add(kind: Entry['kind'], text: string, images: MessageImage[] = []): void {
+    // Pictures are costly, so only the latest are kept.
+    if (images.length > 0) dropImages(this.#entries);
+    this.#entries.push({ kind, text, ...(images.length > 0 && { images }) });
   }
 
   /** Roles alternate, as some chat templates demand. */
@@ -26,8 +29,10 @@ export class History {
       const role = entry.kind === 'reply' ? 'assistant' : 'user';
       const content = this.#hasGap && entry === task ? `${entry.text}\n\n${GAP_NOTE}` : entry.text;
       const last = messages.at(-1);
-      if (last?.role === role) last.content += `\n\n${content}`;
-      else messages.push({ role, content });
+      const images = entry.images && { images: entry.images };
+      if (last?.role === role)
+        Object.assign(last, images, { content: `${last.content}\n\n${content}` });
+      else messages.push({ role, content, ...images });
     }
     return messages;
   }
@@ -39,7 +44,9 @@ export class History {
     const isObservation = (entry: Entry) => entry.kind === 'observation';
     return (
       shorten(older.filter(isObservation)) ||
+      dropImages(older) ||
       this.#dropOldest(older) ||
+      dropImages(latest) ||
       shorten(latest.filter(isObservation)) ||
       shorten(latest)
     );
@@ -68,4 +75,10 @@ function shorten(entries: Entry[]): boolean {
   const long = entries.filter(({ text }) => text.length > SHRUNK_CHARS);
   for (const entry of long) entry.text = clip(entry.text, SHRUNK_CHARS);
   return long.length > 0;
+}
+
+function dropImages(entries: Entry[]): boolean {
+  const pictured = entries.filter(({ images }) => images);
+  for (const entry of pictured) entry.images = undefined;
+  return pictured.length > 0;
 }

@@ -5,7 +5,7 @@ import { describeIssues } from '../tools/schema.js';
 import type { Ending } from './events.js';
 import { explainUnusable, FORMAT_REMINDER, observe, REPEAT_WARNING } from './observation.js';
 import type { Run } from './run.js';
-import { askModel, runBlocks } from './step.js';
+import { askModel, picturesOf, runBlocks } from './step.js';
 
 // A reply that was cut off is often one line repeated, which a model would go on copying.
 const UNUSABLE_REPLY_CHARS = 300;
@@ -42,7 +42,7 @@ export async function loop<Answer>(run: Run<Answer>): Promise<Ending<Answer>> {
     const report = await runBlocks(run, blocks);
     const observation = observe(report, maxObservationChars);
     const thisStep = JSON.stringify([blocks, observation.replace(/<cell \d+>/g, '')]);
-    history.add('observation', observation);
+    history.add('observation', observation, await picturesOf(run, report));
     if (thisStep === lastStep) history.add('observation', REPEAT_WARNING);
     lastStep = thisStep;
     takesProse = true;

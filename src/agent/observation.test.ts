@@ -32,6 +32,7 @@ test('the prompt tells the truth about the kernel', async () => {
     },
   );
   const { answer } = await agent.run('Go.');
+  expect(model.requests[0]?.[0]?.content).not.toContain('asyncio');
   for (const fact of [
     `Python ${answer}.`,
     'imported: statistics.',
@@ -73,6 +74,8 @@ describe('hints', () => {
     ['final_answer = 5', /You overwrote final_answer/],
     ['final_answer = 5\nfinal_answer(final_answer)', /You overwrote final_answer/],
     ['def look_up(): pass', /`del look_up` brings it back/],
+    ['if True:\n    a, final_answer = 1, 2', /You overwrote final_answer/],
+    ['import os\nif False: os.system("pip install x")', /cannot be installed/],
     ['look_up().size', /Read it with \["size"\]/],
   ])('%j', async (code, hint) => {
     expect((await toldAfter(python(code))).split('Hint: ')[1]).toMatch(hint);
@@ -95,9 +98,13 @@ describe('hints', () => {
   });
 
   test('sound code gets none', async () => {
-    expect(await toldAfter(python('print("pip install x", final_answer == 1)'))).not.toContain(
-      'Hint',
-    );
+    expect(
+      await toldAfter(
+        python(
+          'def f():\n    final_answer = 3\nprint("pip install x", final_answer == 1, dict(\n    look_up=1))',
+        ),
+      ),
+    ).not.toContain('Hint');
   });
 });
 

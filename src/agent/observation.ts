@@ -76,7 +76,7 @@ function describeState({ state }: CellResult): string {
     return 'That block was stopped and undone: variables are as they were before it. Changes to files were not undone.';
   }
   if (state === 'lost') {
-    return 'Python was restarted: all variables, functions and imports are lost. Files are still there.';
+    return 'Python was restarted: all variables, functions and imports are lost.';
   }
   return '';
 }

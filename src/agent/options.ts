@@ -22,8 +22,10 @@ export interface AgentOptions {
   sandbox?: Sandbox | SandboxOptions;
   /** Decides calls to `needsApproval` tools. Without it they are denied. */
   onApproval?: ApprovalHandler;
-  /** Hears of downloads and retries. Default: they are printed to stderr. */
+  /** Hears of downloads, installs and retries. Default: they are printed to stderr. */
   onProgress?: ProgressListener;
+  /** Shows the model the pictures that its code makes, such as plots. It must take images. */
+  images?: boolean;
   /** The most replies in one run. Default: 6. */
   maxSteps?: number;
   /** How much of a step's output the model sees, as its head and tail. Default: 2,000. */
@@ -58,6 +60,7 @@ const agentOptions = optionsObject({
   sandbox: z.object({}).optional(),
   onApproval: callback.optional(),
   onProgress: callback.optional(),
+  images: z.boolean().default(false),
   maxSteps: z.int().min(1).default(6),
   maxObservationChars: z.int().min(100).default(2000),
   budget: optionsObject({
@@ -88,16 +91,18 @@ const taskText = z
   .min(1, 'the task is empty; say what to do');
 
 /** The limits on each run. */
-export type RunLimits = Required<Pick<AgentOptions, 'maxSteps' | 'maxObservationChars' | 'budget'>>;
+export type RunLimits = Required<
+  Pick<AgentOptions, 'maxSteps' | 'maxObservationChars' | 'budget' | 'images'>
+>;
 
 /** Checks an agent's options, and gives its limits. */
 export function limitsOf(options: AgentOptions): RunLimits {
-  const { maxSteps, maxObservationChars, budget } = parseOptions(
+  const { maxSteps, maxObservationChars, budget, images } = parseOptions(
     agentOptions,
     options,
     'new Agent',
   );
-  return { maxSteps, maxObservationChars, budget };
+  return { maxSteps, maxObservationChars, budget, images };
 }
 
 /** Checks the arguments of a run. */

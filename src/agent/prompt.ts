@@ -5,6 +5,7 @@ import { noteOn, TypeWriter } from '../tools/python-types.js';
 import type { Schema } from '../tools/schema.js';
 import type { Toolbox } from '../tools/toolbox.js';
 import type { LoadedFile } from './input-files.js';
+import { previewFile } from './preview/preview-file.js';
 import { toolReminder, WORKED_EXAMPLES, WORKED_TOOL_EXAMPLE } from './worked-examples.js';
 
 /** What the prompt describes. */
@@ -18,6 +19,9 @@ export interface Setting {
 /** How a reply should look. */
 export const FORMAT = 'Reply with a short thought, then one ```python block.';
 
+const MAX_PREVIEWS = 8;
+const MAX_PACKAGES_NAMED = 60;
+
 const METHOD = `You solve tasks by writing Python. ${FORMAT} The code runs, and you are shown what \
 it prints. Variables stay from one block to the next. Compute results, and never guess them or \
 make up output. When you have the result, call final_answer(result) with the value itself.`;
@@ -29,7 +33,12 @@ export function openingMessages({
   instructions,
   isSmallModel,
 }: Setting): Message[] {
-  const parts = [METHOD, describeKernel(sandbox), describeTools(toolbox), instructions?.trim()];
+  const parts = [
+    METHOD,
+    describeKernel(sandbox),
+    describeTools(toolbox, sandbox),
+    instructions?.trim(),
+  ];
   const system: Message = { role: 'system', content: parts.filter(Boolean).join('\n\n') };
   if (!isSmallModel) return [system];
   return [system, ...WORKED_EXAMPLES, ...(toolbox.size > 0 ? WORKED_TOOL_EXAMPLE : [])];
@@ -38,12 +47,10 @@ export function openingMessages({
 /** A task, with the files that came with it and the shape that its answer must have. */
 export function describeTask(
   { task, files, output }: { task: string; files: LoadedFile[]; output: Schema | undefined },
-  { toolbox, isSmallModel }: Setting,
+  { sandbox, toolbox, isSmallModel }: Setting,
 ): string {
   const headers = isSmallModel ? [...toolbox.values()].map(({ header }) => header) : [];
-  const listed = files.map(
-    ({ name, data }) => `- ${JSON.stringify(name)} (${formatBytes(data.length)})`,
-  );
+  const listed = files.map((file, index) => describeFile(file, index < MAX_PREVIEWS, sandbox));
   return [
     `Task: ${task}`,
     listed.length > 0 && ['Files in the working folder:', ...listed].join('\n'),
@@ -59,12 +66,29 @@ export function describeImports({ packages, policy }: Sandbox): string {
   if (policy.imports?.length === 0) return 'No module may be imported.';
   if (policy.imports) return `Only these modules may be imported: ${policy.imports.join(', ')}.`;
   return packages.length > 0
-    ? `The standard library and these packages are installed: ${packages.join(', ')}.`
+    ? `The standard library and these packages are installed: ${packages.slice(0, MAX_PACKAGES_NAMED).join(', ')}${packages.length > MAX_PACKAGES_NAMED ? ' and more' : ''}.`
     : 'Only the standard library is installed.';
 }
 
+function canImport({ packages, policy }: Sandbox, name: string): boolean {
+  return packages.includes(name) && (policy.imports?.includes(name) ?? true);
+}
+
+function describeFile(file: LoadedFile, wantsPreview: boolean, sandbox: Sandbox): string {
+  const heading = `- ${JSON.stringify(file.name)} (${formatBytes(file.data.length)})`;
+  const hasPandas = canImport(sandbox, 'pandas');
+  const lines = (wantsPreview ? previewFile(file, { hasPandas }) : undefined)?.split('\n') ?? [];
+  // Its line of code may use `open` or a module that the policy refuses.
+  const { imports, builtins } = sandbox.policy;
+  const isFree = imports === undefined && builtins !== 'restricted';
+  const shown = lines.filter(
+    (line) => isFree || line.includes('pd.read_') || !line.startsWith('Read it with'),
+  );
+  return [heading, ...shown.map((line) => `  ${line}`)].join('\n');
+}
+
 function describeKernel(sandbox: Sandbox): string {
-  const { capabilities, limits, policy } = sandbox;
+  const { capabilities, limits, mounts, policy } = sandbox;
   const missing = [
     capabilities.includes('confinement') && 'network',
     'pip',
@@ -81,27 +105,31 @@ function describeKernel(sandbox: Sandbox): string {
     policy.builtins === 'restricted' &&
       'The builtins eval, exec, compile and open are not allowed.',
     `A block may use ${seconds}${limits.memoryMb} MB.`,
+    mounts.length > 0 &&
+      `You can read, but not change: ${mounts.map(({ target }) => JSON.stringify(target)).join(', ')}.`,
+    canImport(sandbox, 'matplotlib') && 'Open figures are saved as PNG files when a block ends.',
     'Files that you save in the working folder go to the user.',
   ]
     .filter(Boolean)
     .join(' ');
 }
 
-function describeTools(toolbox: Toolbox): string {
+function describeTools(toolbox: Toolbox, { policy }: Sandbox): string {
   const [firstName] = toolbox.keys();
   if (!firstName) return '';
 
   const definitions = [...toolbox.values()].map(({ source }) => source).join('\n\n');
   const longestRun = Math.max(2, ...(definitions.match(/`+/g) ?? []).map((run) => run.length));
   const fence = '`'.repeat(longestRun + 1);
+  const atOnce = ` To make several calls at once, use \`await asyncio.gather(${firstName}.aio(…), …)\`.`;
+  const hasAsyncio = policy.imports?.includes('asyncio') ?? true;
   return `These functions are already defined. Call them; do not import or redefine them.
 
 ${fence}python
 ${definitions}
 ${fence}
 
-They return plain values, such as dicts and lists, and raise ToolError when they fail. To make \
-several calls at once, use \`await asyncio.gather(${firstName}.aio(…), …)\`.`;
+They return plain values, such as dicts and lists, and raise ToolError when they fail.${hasAsyncio ? atOnce : ''}`;
 }
 
 function describeAnswer({ json }: Schema): string {

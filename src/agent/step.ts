@@ -1,11 +1,18 @@
 /** The two halves of a step: the model's reply, and running its code. */
 import type { CodeBlock } from '../code/extract-code.js';
 import { CodewrightError } from '../core/errors.js';
-import type { Reply } from '../models/model.js';
+import type { MessageImage, Reply } from '../models/model.js';
 import { toIdentifier } from '../tools/python-syntax.js';
 import { hintFor } from './hints.js';
 import type { CallRecord, StepReport } from './observation.js';
 import type { Run } from './run.js';
+
+const MAX_IMAGES = 4;
+const MAX_IMAGE_BYTES = 3 * 2 ** 20;
+const IMAGE_SIGNATURES: Record<string, number[]> = {
+  'image/png': [0x89, 0x50, 0x4e, 0x47],
+  'image/jpeg': [0xff, 0xd8, 0xff],
+};
 
 /** Gets the next reply, shrinking the history for as long as the model finds it too long. */
 export async function askModel(run: Run<unknown>): Promise<Reply> {
@@ -69,4 +76,26 @@ export async function runBlocks(run: Run<unknown>, blocks: CodeBlock[]): Promise
     if (result.status !== 'ok' || result.state === 'lost') break;
   }
   return { ...report, blocksSkipped: blocks.length - report.results.length };
+}
+
+/** The last few pictures that a step made, if the model is to be shown them. */
+export async function picturesOf(
+  run: Run<unknown>,
+  { results }: StepReport,
+): Promise<MessageImage[]> {
+  if (!run.limits.images || run.signal.aborted) return [];
+  const made = new Map(
+    results.flatMap(({ files }) => files.map((file) => [file.name, file] as const)),
+  );
+  const fitting = [...made.values()].filter(
+    ({ mediaType, size }) => mediaType in IMAGE_SIGNATURES && size <= MAX_IMAGE_BYTES,
+  );
+
+  // A provider refuses the whole request over one file that is not what its name says.
+  const files = await run.workspace.collect(fitting.slice(-MAX_IMAGES));
+  return files
+    .filter(({ data, mediaType }) =>
+      IMAGE_SIGNATURES[mediaType]?.every((byte, index) => data[index] === byte),
+    )
+    .map(({ data, mediaType }) => ({ data, mediaType }));
 }

@@ -1,14 +1,18 @@
 import { createInterface } from 'node:readline';
+import { loadFiles } from '../agent/input-files.js';
 import { CodewrightError } from '../core/errors.js';
 import { printable } from '../core/terminal-text.js';
+import { settingsOf } from '../sandbox/options.js';
 import { Exit, Interrupted, interruptible } from './exit.js';
-import type { AgentFlags } from './flags.js';
+import { type AgentFlags, sandboxOptionsOf } from './flags.js';
 import { openTerminalAgent, solve, type TerminalAgent } from './run.js';
 
 /** `codewright chat`. Each line is a turn. */
 export async function chat(flags: AgentFlags): Promise<number> {
   const terminal = await openTerminalAgent(flags);
   try {
+    // Before anyone has typed a task for nothing.
+    await loadFiles(flags.file ?? [], settingsOf(sandboxOptionsOf(flags)).limits.diskMb * 2 ** 20);
     return await (process.stdin.isTTY ? talk(terminal) : takeTurns(terminal));
   } finally {
     await terminal.agent.close();
@@ -76,6 +80,11 @@ function ask(history: string[]): Promise<string | undefined> {
         lines.push(reader.line);
         reader.close();
       });
+    });
+    reader.on('SIGINT', () => {
+      if (reader.line === '') process.stderr.write('\nCtrl-D leaves.\n');
+      reader.write(null, { ctrl: true, name: 'e' });
+      reader.write(null, { ctrl: true, name: 'u' });
     });
     reader.on('close', () => {
       const task = lines.join('\n').trim();

@@ -4,6 +4,7 @@ import { messageOf } from '../core/errors.js';
 import { printable } from '../core/terminal-text.js';
 import { embeddedModelStatus } from '../models/embedded/status.js';
 import { openModel } from '../models/open-model.js';
+import { CAPABILITIES, type Capability } from '../sandbox/capabilities.js';
 import { createSandbox } from '../sandbox/sandbox.js';
 import { Exit } from './exit.js';
 import { printJson } from './print-result.js';
@@ -49,11 +50,11 @@ const CHECKS: Record<string, () => Promise<Finding>> = {
       const { value, error } = await (await sandbox.open()).run('6 * 7');
       if (value !== '42') throw new Error(`A test cell failed: ${error?.message ?? value}`);
       const tookMs = Math.round(performance.now() - started);
-      const detail = [
-        `${sandbox.backend}, Python ${sandbox.pythonVersion}, first result in ${tookMs} ms`,
-        `has: ${sandbox.capabilities.join(', ')}`,
-      ];
-      return { level: 'ok', detail: detail.join('\n') };
+
+      const summary = `${sandbox.backend}, Python ${sandbox.pythonVersion}, first result in ${tookMs} ms`;
+      const detail = [summary, ...describeCapabilities(sandbox.capabilities)];
+      if (sandbox.backend === 'native') return { level: 'ok', detail: detail.join('\n') };
+      return { level: 'warning', detail: [...detail, await whyNotNative()].join('\n') };
     } finally {
       await sandbox.close();
     }
@@ -94,4 +95,25 @@ export async function doctor({ json }: { json?: boolean }): Promise<number> {
 
   if (json) printJson(findings);
   return Object.values(findings).some(({ level }) => level === 'problem') ? Exit.failed : Exit.done;
+}
+
+function describeCapabilities(offered: readonly Capability[]): string[] {
+  const isLimit = (each: Capability) => each.endsWith('-limit');
+  const missing = CAPABILITIES.filter((each) => !offered.includes(each));
+  const lists = {
+    offers: offered.filter((each) => !isLimit(each)),
+    enforces: offered.filter(isLimit),
+    lacks: missing,
+  };
+  return Object.entries(lists).flatMap(([name, list]) =>
+    list.length > 0 ? [`${name}: ${list.join(', ')}`] : [],
+  );
+}
+
+/** Its error names the cause, and the command that would mend it. */
+function whyNotNative(): Promise<string> {
+  return createSandbox({ backend: 'native' }).then(
+    (sandbox) => sandbox.close().then(() => 'The native backend failed once, and works now.'),
+    messageOf,
+  );
 }

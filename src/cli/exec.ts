@@ -24,7 +24,9 @@ export async function exec(script: string | undefined, flags: SandboxFlags): Pro
   const tools = await loadTools(flags.tools);
   await checkOutFolder(flags.out);
 
-  const sandbox = await createSandbox(sandboxOptionsOf(flags));
+  const sandbox = await interruptible((signal) =>
+    createSandbox({ ...sandboxOptionsOf(flags), signal }),
+  );
   return interruptible(async (signal) => {
     const inputs = await loadFiles(flags.file ?? [], sandbox.limits.diskMb * 2 ** 20);
     const kernel = await sandbox.open({ tools, signal });
@@ -36,7 +38,7 @@ export async function exec(script: string | undefined, flags: SandboxFlags): Pro
     const made = await Promise.all(
       result.files.map(async (file) => ({ ...file, data: await kernel.readFile(file.name) })),
     );
-    const files = await saveFiles(made, flags.out, randomUUID());
+    const files = await saveFiles(made, flags, randomUUID());
     if (flags.json) printJson({ ...result, files });
     else printOutcome(result);
 
@@ -59,7 +61,8 @@ function listenersFor({ json, verbose }: SandboxFlags): CellOptions {
 
 function printOutcome({ answer, value, error, truncated }: CellResult): void {
   if (answer) printAnswer(answer.value);
-  else if (value !== undefined) printAnswer(value);
+  // As with `python`, stdout holds only what the code printed.
+  if (value !== undefined && process.stderr.isTTY) process.stderr.write(`=> ${printable(value)}\n`);
 
   if (truncated) process.stderr.write('Output past 1 MiB was cut. Write it to a file instead.\n');
   if (error) process.stderr.write(printable(error.traceback));

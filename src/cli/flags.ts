@@ -1,6 +1,6 @@
 import { type Command, InvalidArgumentError, Option } from 'commander';
 import type { AgentOptions } from '../agent/options.js';
-import type { SandboxOptions } from '../sandbox/options.js';
+import { BACKEND_NAMES, type SandboxOptions } from '../sandbox/options.js';
 import { UsageError } from './exit.js';
 
 /** The flags of every command that runs code. */
@@ -9,6 +9,10 @@ export interface SandboxFlags {
   tools?: string[];
   out?: string;
   backend?: SandboxOptions['backend'];
+  package?: string[];
+  python?: string;
+  mount?: string[];
+  workDir?: string;
   timeout?: number;
   memory?: number;
   disk?: number;
@@ -22,6 +26,7 @@ export interface AgentFlags extends SandboxFlags {
   baseUrl?: string;
   instructions?: string;
   maxSteps?: number;
+  images?: boolean;
 }
 
 /** Declares {@link SandboxFlags}. */
@@ -30,7 +35,15 @@ export function addSandboxFlags(command: Command): Command {
     .option('--file <path>', 'give the code a file; repeatable', collect)
     .option('--tools <module>', 'a TS or JS module that exports tools; repeatable', collect)
     .option('--out <folder>', 'where to save the files that the code makes')
-    .addOption(new Option('--backend <name>', 'where the code runs').choices(['auto', 'wasm']))
+    .addOption(new Option('--backend <name>', 'where the code runs').choices(BACKEND_NAMES))
+    .option('--package <name>', 'a Python package to install; repeatable', collect)
+    .option('--python <path>', 'the interpreter or environment to use, with its packages')
+    .option(
+      '--mount <path[:target]>',
+      'let the code read a file or folder in place; repeatable',
+      collect,
+    )
+    .option('--work-dir <folder>', 'the working folder, for --backend local')
     .option('--timeout <seconds>', 'the time limit of each cell', positiveNumber)
     .option('--memory <mb>', 'the memory limit', positiveNumber)
     .option('--disk <mb>', 'the limit on files', positiveNumber)
@@ -43,22 +56,33 @@ export function addAgentFlags(command: Command): Command {
     .option('--model <name>', 'such as openai/gpt-4o-mini, ollama/qwen2.5-coder or local')
     .option('--base-url <url>', 'an OpenAI-compatible server; its key is CODEWRIGHT_API_KEY')
     .option('--instructions <text>', 'added to the system prompt')
-    .option('--max-steps <count>', 'the most replies for a task', positiveNumber);
+    .option('--max-steps <count>', 'the most replies for a task', positiveNumber)
+    .option('--images', 'show the model the pictures that its code makes');
   return addSandboxFlags(command);
 }
 
 /** The sandbox that the flags ask for. */
-export function sandboxOptionsOf({ backend, timeout, memory, disk }: SandboxFlags): SandboxOptions {
-  return {
-    backend,
-    limits: { timeoutMs: timeout && timeout * 1000, memoryMb: memory, diskMb: disk },
-  };
+export function sandboxOptionsOf(flags: SandboxFlags): SandboxOptions {
+  const { backend, python, workDir, timeout, memory, disk } = flags;
+  const mounts = flags.mount?.map((given) => {
+    // Two characters first, so that a Windows drive is not taken for a source.
+    const [, source, target] = /^(.{2,}|\.):(\/.*)$/s.exec(given) ?? [];
+    return source && target ? { source, target } : given;
+  });
+  const limits = { timeoutMs: timeout && timeout * 1000, memoryMb: memory, diskMb: disk };
+  return { backend, packages: flags.package, python, mounts, workDir, limits };
 }
 
 /** The agent that the flags ask for, but for its tools. */
 export function agentOptionsOf(flags: AgentFlags): AgentOptions {
-  const { instructions, maxSteps } = flags;
-  return { model: modelOf(flags), instructions, maxSteps, sandbox: sandboxOptionsOf(flags) };
+  const { instructions, maxSteps, images } = flags;
+  return {
+    model: modelOf(flags),
+    instructions,
+    maxSteps,
+    images,
+    sandbox: sandboxOptionsOf(flags),
+  };
 }
 
 function modelOf({ model, baseUrl }: AgentFlags): AgentOptions['model'] {

@@ -8,28 +8,32 @@ import { runProgram } from './program.js';
 const USAGE_CODES = ['invalid-option', 'invalid-tool', 'file-error', 'limit-exceeded'];
 
 function report(error: unknown, args: string[]): number {
-  // Commander has printed its own message, or the help that was asked for.
-  if (error instanceof CommanderError) return error.exitCode === 0 ? Exit.done : Exit.usage;
+  if (error instanceof CommanderError && error.exitCode === 0) return Exit.done;
   if (error instanceof Interrupted) {
     process.stderr.write('Stopped.\n');
     return error.exitCode;
   }
 
-  const code =
-    error instanceof CodewrightError
-      ? error.code
-      : error instanceof UsageError
-        ? 'invalid-option'
-        : undefined;
+  const code = codeOf(error);
   const wantsStack = error instanceof Error && (!code || args.includes('--verbose'));
-  process.stderr.write(
-    `${printable((wantsStack && error.stack) || `error: ${messageOf(error)}`)}\n`,
-  );
+  // Commander has printed its own message.
+  if (!(error instanceof CommanderError)) {
+    process.stderr.write(
+      `${printable((wantsStack && error.stack) || `error: ${messageOf(error)}`)}\n`,
+    );
+  }
   if (args.includes('--json')) {
     const result = { status: 'failed', error: { code, message: messageOf(error) } };
     process.stdout.write(`${printableJson(result)}\n`);
   }
   return code && USAGE_CODES.includes(code) ? Exit.usage : Exit.failed;
+}
+
+function codeOf(error: unknown): string | undefined {
+  if (error instanceof CodewrightError) return error.code;
+  return error instanceof UsageError || error instanceof CommanderError
+    ? 'invalid-option'
+    : undefined;
 }
 
 for (const stream of [process.stdout, process.stderr]) {

@@ -56,7 +56,7 @@ export async function solve(
 }
 
 async function conclude(result: RunResult, flags: AgentFlags): Promise<number> {
-  const files = await saveFiles(result.files, flags.out, result.runId);
+  const files = await saveFiles(result.files, flags, result.runId);
   if (flags.json) printJson({ ...result, files });
   else if (result.status === 'answered') printAnswer(result.answer);
 

@@ -5,6 +5,7 @@ import { messageOf, systemCodeOf } from '../core/errors.js';
 import { formatBytes, printable } from '../core/terminal-text.js';
 import type { FileInfo } from '../sandbox/cell-result.js';
 import { UsageError } from './exit.js';
+import type { SandboxFlags } from './flags.js';
 
 /** A file that the code made, with where it was saved or why it was not. */
 export type SavedFile = FileInfo & ({ path: string } | { error: string });
@@ -28,10 +29,12 @@ export async function checkOutFolder(folder: string | undefined): Promise<void> 
 /** Saves files under `out`, or else in the data folder. No file that is there is ever replaced. */
 export async function saveFiles(
   files: RunFile[],
-  out: string | undefined,
+  { out, workDir }: SandboxFlags,
   runId: string,
 ): Promise<SavedFile[]> {
-  const folder = out ?? join(process.env.CODEWRIGHT_HOME || '.codewright', 'files', runId);
+  // Files in a working folder of the user's are found to be there already.
+  const folder =
+    out ?? workDir ?? join(process.env.CODEWRIGHT_HOME || '.codewright', 'files', runId);
   const saved: SavedFile[] = [];
 
   for (const { data, ...file } of files) {

@@ -1,3 +1,4 @@
+import { CodewrightError } from '../core/errors.js';
 import type { Language } from '../core/language.js';
 import { announcedOutput, beginsObservation } from './markers.js';
 import { type Part, splitReply } from './split-reply.js';
@@ -14,6 +15,9 @@ export interface CodeBlock {
  * the model made up. The time taken is linear in the reply's length.
  */
 export function extractCode(reply: string): CodeBlock[] {
+  if (typeof reply !== 'string') {
+    throw new CodewrightError('invalid-option', "extractCode: pass the reply's text, as a string.");
+  }
   return readAction(reply).blocks;
 }
 

@@ -7,6 +7,7 @@ export type ErrorCode =
   | 'file-error'
   | 'closed'
   | 'missing-dependency'
+  | 'backend-unavailable'
   | 'sandbox-failed'
   | 'package-failed'
   | 'model-unavailable'

@@ -62,7 +62,7 @@ function adviceFor({ code, status }: Diagnosis, { baseUrl, keySource }: ModelIde
     case 'model-unavailable':
       return status === 429
         ? 'Try again later, or name another model.'
-        : `Check that ${server} is up, or name another model.`;
+        : `Check that ${server} is up and streams its replies to a finish_reason, or name another model.`;
     case 'model-failed':
       return status ? `Check the model's name and settings against what ${server} offers.` : '';
   }

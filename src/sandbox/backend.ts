@@ -1,15 +1,6 @@
 import type { Readable, Writable } from 'node:stream';
-
-/** Something that a backend offers, or a limit that it enforces. */
-export type Capability =
-  | 'confinement'
-  | 'restore'
-  | 'shell'
-  | 'threads'
-  | 'subprocess'
-  | 'time-limit'
-  | 'memory-limit'
-  | 'disk-limit';
+import type { Capability } from './capabilities.js';
+import type { Imports } from './protocol.js';
 
 /** Why a kernel's process is gone. */
 export interface Ending {
@@ -21,7 +12,7 @@ export interface Ending {
 export interface Link {
   input: Writable;
   output: Readable;
-  /** Settles once `output` has ended and nothing of the kernel is left. It never rejects. */
+  /** Settles once `output` has ended. It never rejects, and stands for the streams' errors too. */
   ended: Promise<Ending>;
   /** Whether the link keeps Node from exiting. */
   hold(held: boolean): void;
@@ -30,11 +21,15 @@ export interface Link {
 
 /** A place to start runners. All else that a kernel does is the same on every backend. */
 export interface Backend {
-  readonly name: 'wasm';
+  readonly name: 'wasm' | 'native' | 'local';
   readonly capabilities: readonly Capability[];
   readonly pythonVersion: string;
   /** Packages that can be imported, besides the standard library. */
   readonly packages: readonly string[];
+  /** What each new runner has still to do about those packages. */
+  readonly imports: Imports;
+  /** Whether it answers `reset`. If not, a kernel is reset by starting another. */
+  readonly resetsInPlace: boolean;
   /** A cell may take down the process that holds the files, so the host must keep copies. */
   readonly filesAreFragile: boolean;
   launch(signal: AbortSignal): Promise<Link>;

@@ -15,6 +15,7 @@ export interface Output {
 
 /** One cell, and all that it needs. */
 export interface CellRequest extends Omit<ToolCallContext, 'send' | 'onSettled'> {
+  language: string;
   code: string;
   number: number;
   timeoutMs: number;
@@ -62,8 +63,8 @@ export class CellRun {
   }
 
   async run(): Promise<CellOutcome> {
-    const { code, number, signal } = this.#request;
-    this.#connection.send({ type: 'run', code, number });
+    const { language, code, number, signal } = this.#request;
+    this.#connection.send({ type: 'run', language, code, number });
     this.#clock.resume();
     const aborted: Stop = {
       status: 'aborted',

@@ -36,9 +36,6 @@ export class Connection {
   constructor(link: Link) {
     this.#link = link;
     link.hold(false);
-    // A broken pipe is reported through `ended`, with its cause.
-    link.input.on('error', () => {});
-    link.output.on('error', () => {});
     link.output.on('data', (chunk: Buffer) => {
       if (this.#killedFor) return;
       this.#frames.push(chunk);

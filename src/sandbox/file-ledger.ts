@@ -16,6 +16,10 @@ export class FileLedger {
     this.#maxBytes = options.maxBytes;
   }
 
+  get wouldSurvive(): boolean {
+    return [...this.#files.values()].every(({ copy }) => copy);
+  }
+
   noteWritten(name: string, data: Uint8Array): void {
     this.#files.set(name, { size: data.length, copy: this.#keepsCopies ? data : undefined });
   }

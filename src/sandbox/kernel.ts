@@ -6,13 +6,12 @@ import { whenAborted } from '../core/timing.js';
 import { type CellResult, notRun } from './cell-result.js';
 import type { Output } from './cell-run.js';
 import { checkFileName } from './file-transfer.js';
-import type { Policy } from './options.js';
 import { Session, type SessionOptions } from './session.js';
 import type { ApprovalHandler, ToolCall, ToolResult } from './tool-calls.js';
 
 /** The options of {@link Kernel.run}. */
 export interface CellOptions {
-  /** Default: `python`. */
+  /** `python`, the default, or `bash` where the sandbox has a `shell`. */
   language?: string;
   /** Overrides the sandbox's `limits.timeoutMs` for this cell. */
   timeoutMs?: number;
@@ -78,7 +77,8 @@ export class QueuedKernel implements Kernel {
     this.#closing.signal.throwIfAborted();
     parseOptions(cellOptions, options, 'kernel.run');
     checkCode(code);
-    const refusal = refuseLanguage(options.language ?? 'python', this.#options.settings.policy);
+    const language = plainLanguage(options.language ?? 'python');
+    const refusal = refuseLanguage(language, this.#options);
     if (refusal) return refusal;
 
     // A cell that is aborted while it waits its turn answers at once, and is then skipped.
@@ -89,7 +89,7 @@ export class QueuedKernel implements Kernel {
         if (options.signal?.aborted) return skip();
         await this.#session.connect();
         waiting.cancel();
-        return options.signal?.aborted ? skip() : this.#runCell(code, options);
+        return options.signal?.aborted ? skip() : this.#runCell(language, code, options);
       })
         .then(resolve, reject)
         .finally(waiting.cancel);
@@ -141,7 +141,7 @@ export class QueuedKernel implements Kernel {
     return result;
   }
 
-  async #runCell(code: string, options: CellOptions): Promise<CellResult> {
+  async #runCell(language: string, code: string, options: CellOptions): Promise<CellResult> {
     const { toolbox, settings, onApproval } = this.#options;
     const stop = new AbortController();
     const watchers = [options.signal, this.#closing.signal].map((signal) =>
@@ -163,6 +163,7 @@ export class QueuedKernel implements Kernel {
 
     try {
       const result = await this.#session.run({
+        language,
         code,
         toolbox,
         onApproval,
@@ -192,13 +193,25 @@ function checkCode(code: unknown): void {
   }
 }
 
-function refuseLanguage(tag: string, { languages }: Policy): CellResult | undefined {
-  const plain = (name: string) => normaliseLanguage(name) ?? name;
-  const language = plain(tag);
-  if (languages && !languages.map(plain).includes(language)) {
-    const message = `${language} is not allowed. Allowed languages: ${languages.join(', ') || 'none'}`;
+function plainLanguage(tag: string): string {
+  return normaliseLanguage(tag) ?? tag;
+}
+
+function refuseLanguage(
+  language: string,
+  { settings, backend }: KernelOptions,
+): CellResult | undefined {
+  const allowed = settings.policy.languages;
+  if (allowed && !allowed.map(plainLanguage).includes(language)) {
+    const message = `${language} is not allowed. Allowed languages: ${allowed.join(', ') || 'none'}`;
     return notRun('error', 'PolicyError', message);
   }
-  if (language === 'python') return undefined;
-  return notRun('error', 'LanguageError', `this kernel cannot run ${language}. It runs: python`);
+
+  const offered = backend.capabilities.includes('shell') ? ['python', 'bash'] : ['python'];
+  if (offered.includes(language)) return undefined;
+  return notRun(
+    'error',
+    'LanguageError',
+    `this kernel cannot run ${language}. It runs: ${offered.join(', ')}`,
+  );
 }

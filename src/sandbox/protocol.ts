@@ -4,10 +4,16 @@ import type { Json } from '../core/values.js';
 import type { Binding } from '../tools/signature.js';
 import type { Policy } from './options.js';
 
+/** Folders of packages to add to `sys.path`, and modules to import before the first cell. */
+export interface Imports {
+  paths: string[];
+  preload: string[];
+}
+
 /** Answered by the runner, which is the same on every backend. */
 type RunnerRequest =
-  | { type: 'configure'; tools: Binding[]; policy: Policy }
-  | { type: 'run'; code: string; number: number }
+  | { type: 'configure'; tools: Binding[]; policy: Policy; imports: Imports }
+  | { type: 'run'; language: string; code: string; number: number }
   | { type: 'tool-result'; id: number; value: Json }
   | { type: 'tool-result'; id: number; error: string }
   | { type: 'list-changes' }

@@ -4,8 +4,11 @@ import { callback, optionsObject, parseOptions } from '../core/options.js';
 import { abortable } from '../core/timing.js';
 import type { Tool } from '../tools/tool.js';
 import { openToolbox } from '../tools/toolbox.js';
-import type { Backend, Capability } from './backend.js';
+import type { Backend } from './backend.js';
+import type { Capability } from './capabilities.js';
+import { chooseBackend } from './choose-backend.js';
 import { type Kernel, QueuedKernel } from './kernel.js';
+import type { Mount } from './mounts.js';
 import { type Limits, type Policy, type SandboxOptions, settingsOf } from './options.js';
 import type { ApprovalHandler } from './tool-calls.js';
 
@@ -28,6 +31,7 @@ export interface Sandbox {
   readonly pythonVersion: string;
   /** Packages that can be imported, besides the standard library. */
   readonly packages: readonly string[];
+  readonly mounts: readonly Readonly<Mount>[];
   readonly limits: Readonly<Limits>;
   readonly policy: Readonly<Policy>;
   open(options?: KernelOptions): Promise<Kernel>;
@@ -41,11 +45,10 @@ const kernelOptions = optionsObject({
   signal: z.instanceof(AbortSignal).optional(),
 });
 
-/** Prepares a backend. No process runs until a kernel is opened. */
+/** Chooses a backend, and installs any packages that are not yet cached. */
 export async function createSandbox(options: SandboxOptions = {}): Promise<Sandbox> {
   const settings = settingsOf(options);
-  const { createWasmBackend } = await import('./backends/wasm/backend.js');
-  const backend = await createWasmBackend(settings);
+  const backend = await chooseBackend(settings);
   const kernels = new Set<Kernel>();
   let closed: Promise<void> | undefined;
 
@@ -54,6 +57,7 @@ export async function createSandbox(options: SandboxOptions = {}): Promise<Sandb
     capabilities: backend.capabilities,
     pythonVersion: backend.pythonVersion,
     packages: backend.packages,
+    mounts: settings.mounts,
     limits: settings.limits,
     policy: settings.policy,
 

@@ -43,6 +43,9 @@ export class Session {
     if (this.#connection?.isOpen) return this.#connection;
     const { backend, closing } = this.#options;
     this.#lostUnseen ||= this.#hasState;
+    this.#hasState = false;
+    await this.#connection?.closed;
+    closing.throwIfAborted();
 
     const connection = new Connection(await backend.launch(closing));
     this.#connection = connection;
@@ -61,10 +64,18 @@ export class Session {
 
     const changed = changes ?? (await this.#recover(connection, outcome.state));
     const files = await this.#files.noteChanges(changed, connection);
-    const isLost = this.#lostUnseen || !connection.isOpen;
+    const state = this.#stateAfter(outcome.state, connection);
     this.#lostUnseen = false;
-    this.#hasState = outcome.state !== 'lost' && connection.isOpen;
-    return { ...outcome, state: isLost ? 'lost' : outcome.state, files, durationMs };
+    this.#hasState =
+      connection.isOpen && (outcome.state === 'kept' || (state === 'restored' && this.#hasState));
+
+    // Only the copies come back when the whole kernel has to be started again.
+    if (outcome.error && !connection.isOpen && !this.#files.wouldSurvive) {
+      const note = 'The files in the working folder may be gone too.';
+      outcome.error.message += `. ${note}`;
+      outcome.error.traceback += `${note}\n`;
+    }
+    return { ...outcome, state, files, durationMs };
   }
 
   async writeFile(name: string, data: Uint8Array): Promise<void> {
@@ -84,11 +95,15 @@ export class Session {
     this.#lostUnseen = false;
 
     const connection = this.#connection;
+    if (!this.#options.backend.resetsInPlace) connection?.kill('it was reset');
+    if (!connection?.isOpen) {
+      await connection?.closed;
+      return;
+    }
+
     try {
-      if (!connection?.isOpen) return;
-      const { reply } = await connection.request({ type: 'reset' });
-      if (reply.type === 'done') await this.#configure(connection);
-      else connection.kill('it could not be reset in place');
+      await connection.request({ type: 'reset' });
+      await this.#configure(connection);
     } catch (error) {
       // The next request starts a new runner, which is as good as a reset.
       if (!(error instanceof KernelGoneError)) throw error;
@@ -102,9 +117,20 @@ export class Session {
   }
 
   async #configure(connection: Connection): Promise<void> {
-    const { toolbox, settings } = this.#options;
+    const { toolbox, settings, backend } = this.#options;
     const tools = [...toolbox.values()].map(({ binding }) => binding);
-    await connection.request({ type: 'configure', tools, policy: settings.policy });
+    await connection.request({
+      type: 'configure',
+      tools,
+      policy: settings.policy,
+      imports: backend.imports,
+    });
+  }
+
+  #stateAfter(reported: CellResult['state'], connection: Connection): CellResult['state'] {
+    if (this.#lostUnseen || !connection.isOpen) return 'lost';
+    // Before its first cell, a kernel was just what a new runner is.
+    return reported === 'lost' && !this.#hasState ? 'restored' : reported;
   }
 
   /** After a stop: finds what the cell did to the files, and sets up a runner that is new. */

@@ -1,5 +1,6 @@
 import { dereference, type OutputUnit, type SchemaDraft, Validator } from '@cfworker/json-schema';
 import { isRecord } from '../core/values.js';
+import { toUnicodePattern } from './pattern.js';
 import type { Issue, JsonSchema, Schema } from './schema.js';
 
 // These only say that something beneath them failed, which its own error says better.
@@ -7,10 +8,8 @@ const WRAPPING_KEYWORDS = new Set(['$ref', 'allOf', 'false', 'items', 'prefixIte
 
 /** A plain JSON Schema. Checking fills in no defaults, so an omitted property stays omitted. */
 export function fromJsonSchema<Value>(source: JsonSchema): Schema<Value> {
-  // The validator marks the objects that it is given, so it gets a copy.
   const json: Record<string, unknown> = JSON.parse(JSON.stringify(source), admitNullable);
-  checkReferences(json);
-  const validator = new Validator(json, draftOf(json), false);
+  const validator = new Validator(forValidator(json), draftOf(json), false);
 
   return {
     json,
@@ -28,13 +27,18 @@ function admitNullable(_key: string, node: unknown): unknown {
   return applies ? { ...node, type: [node.type, 'null'] } : node;
 }
 
-function checkReferences(json: Record<string, unknown>): void {
-  const known = dereference(json);
+/** A copy, since the validator marks what it is given. Throws now what a call would throw later. */
+function forValidator(json: Record<string, unknown>): Record<string, unknown> {
+  const copy = structuredClone(json);
+  const known = dereference(copy);
   for (const node of Object.values(known)) {
-    if (typeof node === 'object' && node.__absolute_ref__ && !(node.__absolute_ref__ in known)) {
+    if (typeof node !== 'object') continue;
+    if (node.__absolute_ref__ && !(node.__absolute_ref__ in known)) {
       throw new Error(`"$ref": "${node.$ref}" points to nothing in the schema`);
     }
+    if (typeof node.pattern === 'string') node.pattern = toUnicodePattern(node.pattern);
   }
+  return copy;
 }
 
 function draftOf({ $schema }: Record<string, unknown>): SchemaDraft {

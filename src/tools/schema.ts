@@ -3,7 +3,10 @@ import { z } from 'zod';
 import { isRecord } from '../core/values.js';
 
 /** A plain JSON Schema object. */
-export type JsonSchema = object & { readonly '~standard'?: never };
+// The first member admits a literal with any keys, and the second a library's own interface.
+export type JsonSchema = ({ readonly [keyword: string]: unknown } | object) & {
+  readonly '~standard'?: never;
+};
 
 /** One thing wrong with a value. */
 export interface Issue {

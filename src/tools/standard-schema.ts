@@ -1,8 +1,9 @@
 import type { StandardSchemaV1 } from '@standard-schema/spec';
 import { z } from 'zod';
+import { messageOf } from '../core/errors.js';
 import { importOptional } from '../core/optional-import.js';
 import { isRecord } from '../core/values.js';
-import type { Schema } from './schema.js';
+import type { Checked, Schema } from './schema.js';
 
 type Side = 'input' | 'output';
 
@@ -14,16 +15,48 @@ export async function fromStandardSchema<Value>(
   const json = await jsonSchemaOf(source, side);
   return {
     json: isRecord(json) ? json : {},
-    async check(value) {
-      const result = await source['~standard'].validate(value);
-      if (!result.issues) return { value: result.value };
-      const issues = result.issues.map(({ path = [], message }) => ({
-        path: Array.from(path, (step) => (typeof step === 'object' ? step.key : step)),
-        message,
-      }));
-      return { issues };
-    },
+    // A transform or a refinement may throw, and that too is the value's fault.
+    check: (value) =>
+      check(source, value).catch((error: unknown) => ({
+        issues: [{ path: [], message: messageOf(error) }],
+      })),
   };
+}
+
+async function check<Value>(
+  source: StandardSchemaV1<unknown, Value>,
+  given: unknown,
+): Promise<Checked<Value>> {
+  const holder = { value: structuredClone(given) };
+  for (;;) {
+    const result = await source['~standard'].validate(holder.value);
+    if (!result.issues) return { value: result.value };
+
+    const issues = result.issues.map((issue) => ({
+      path: Array.from(issue.path ?? [], (step) => (typeof step === 'object' ? step.key : step)),
+      message: issue.message,
+      expected: 'expected' in issue ? String(issue.expected).toLowerCase() : '',
+    }));
+    const converted = issues.filter(({ path, expected }) =>
+      convertAt(holder, ['value', ...path], expected),
+    );
+    if (converted.length === 0) return { issues };
+  }
+}
+
+/** Python can send no Date, and no small bigint, so they are made where a schema asks for one. */
+function convertAt(root: object, path: PropertyKey[], expected: string): boolean {
+  const parent = path.slice(0, -1).reduce((node, step) => Object(Reflect.get(node, step)), root);
+  const key = path.at(-1) ?? '';
+  const value = Object.hasOwn(parent, key) ? Reflect.get(parent, key) : undefined;
+
+  if (expected === 'bigint' && Number.isInteger(value))
+    return Reflect.set(parent, key, BigInt(value));
+  if (expected !== 'date' || typeof value !== 'string' || !/^\d{4}-\d\d-\d\d/.test(value))
+    return false;
+  // A kernel's clock is UTC, so a time with no offset is too.
+  const date = new Date(/[T ][\d:.]+$/.test(value) ? `${value}Z` : value);
+  return !Number.isNaN(date.getTime()) && Reflect.set(parent, key, date);
 }
 
 /** Standard Schema alone says nothing of a shape, so an unknown library gives `undefined`. */

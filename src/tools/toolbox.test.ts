@@ -181,6 +181,33 @@ describe('JSON Schema checks', () => {
   });
 });
 
+test('a pattern written for another engine works, and a broken one is refused at set-up', async () => {
+  const withPattern = (pattern: string) =>
+    ready({ input: object({ a: { type: 'string', pattern } }) });
+  for (const pattern of ['^[\\w\\-\\_]+$', '^[\\w-.]+$']) {
+    const { check } = (await withPattern(pattern)).input;
+    expect([(await check({ a: 'a-_' })).issues, (await check({ a: '!' })).issues?.length]).toEqual([
+      undefined,
+      1,
+    ]);
+  }
+  await expect(withPattern('(')).rejects.toThrow(/regular expression/);
+});
+
+test('dates and bigints are made where Zod asks for them, and a throw is an issue', async () => {
+  const input = z.object({
+    at: z.array(z.date()),
+    n: z.bigint(),
+    json: z.string().transform((text) => JSON.parse(text)),
+  });
+  const { check } = (await ready({ input })).input;
+  expect(await check({ at: ['2024-02-29T08:00:00'], n: 5, json: '1' })).toEqual({
+    value: { at: [new Date('2024-02-29T08:00Z')], n: 5n, json: 1 },
+  });
+  expect((await check({ at: ['soon'], n: 5.5, json: '1' })).issues).toHaveLength(2);
+  expect((await check({ at: [], n: 1, json: '{' })).issues?.[0]?.message).toMatch(/JSON/);
+});
+
 describe('set-up errors', () => {
   test.each([
     [[{ name: 'get-user' }, { name: 'get_user' }], /"get-user" and "get_user" are both `get_user`/],

@@ -34,7 +34,9 @@ test.runIf(hasPython || process.env.CI)(
     await chat.shows('Running');
     type('\x03');
     await chat.shows('Stopped.');
-    type('Go on.\r');
+    type('half typed');
+    await chat.shows('half typed');
+    type('\x03Go on.\r');
     await chat.shows('6060');
     type('exit\r');
 

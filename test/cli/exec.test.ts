@@ -61,7 +61,7 @@ test('doctor runs a cell, and names a broken model setting', async () => {
   const healthy = await codewright(['doctor']).finished;
   expect(healthy).toMatchObject({
     code: 0,
-    stdout: expect.stringMatching(/✓ sandbox +\w+, Python 3/),
+    stdout: expect.stringMatching(/sandbox +\w+, Python 3.*enforces: time-limit/s),
   });
 
   const broken = await codewright(['doctor', '--json'], {

@@ -6,8 +6,10 @@ import { expect, onTestFinished, test, vi } from 'vitest';
 import { answerOf, forEachBackend } from '../support/backends.js';
 import { scratchFolder } from '../support/scratch.js';
 
-forEachBackend('confinement', ({ fresh, open }) => {
-  test('a host file cannot be read or written', async () => {
+forEachBackend('confinement', ({ fresh, open, confines }) => {
+  const confined = test.runIf(confines);
+
+  confined('a host file cannot be read or written', async () => {
     const kernel = await fresh();
     // A private /tmp alone would hide the first of these.
     for (const folder of [scratchFolder(), scratchFolder(process.cwd())]) {
@@ -25,7 +27,7 @@ forEachBackend('confinement', ({ fresh, open }) => {
     }
   });
 
-  test("the host's environment is absent", async () => {
+  confined("the host's environment is absent", async () => {
     vi.stubEnv('CODEWRIGHT_TEST_SECRET', 'canary');
     onTestFinished(() => void vi.unstubAllEnvs());
     const code = `import glob, os
@@ -39,7 +41,7 @@ final_answer(seen)`;
     expect(seen).not.toContain('canary');
   });
 
-  test('a server on the host cannot be reached', async () => {
+  confined('a server on the host cannot be reached', async () => {
     const onConnection = vi.fn((socket) => socket.destroy());
     const server = createServer(onConnection);
     onTestFinished(() => void server.close());
@@ -52,14 +54,14 @@ except OSError: final_answer("refused")`;
     expect(onConnection).not.toHaveBeenCalled();
   });
 
-  test("one kernel cannot see another's files", async () => {
+  confined("one kernel cannot see another's files", async () => {
     await (await fresh()).run('for name in ("mine", "/tmp/mine"): open(name, "w").close()');
     expect(
       await answerOf(await open(), 'import os\nfinal_answer(os.listdir() + os.listdir("/tmp"))'),
     ).toEqual([]);
   });
 
-  test('all but its own folders is read-only', async () => {
+  confined('all but its own folders is read-only', async () => {
     const code = `import os, sys
 runner = sys.modules["codewright_guest"].__file__
 refused = []

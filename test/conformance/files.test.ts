@@ -1,8 +1,11 @@
 import { randomBytes } from 'node:crypto';
+import { mkdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { answerOf, forEachBackend } from '../support/backends.js';
+import { scratchFolder } from '../support/scratch.js';
 
-forEachBackend('files', ({ fresh }) => {
+forEachBackend('files', ({ fresh, open, confines }) => {
   test.each([0, 5, 2 ** 20, 3 * 2 ** 20 + 1])('%i bytes go in and out unchanged', async (size) => {
     const kernel = await fresh();
     const data = randomBytes(size);
@@ -27,13 +30,59 @@ forEachBackend('files', ({ fresh }) => {
       ),
     ).toEqual(['__proto__', 'd/x.csv']);
     expect(
-      await namesAfter(
-        'Path("d/x.csv").unlink()\nPath("/tmp/t").touch()\nPath("link").symlink_to("given.txt")',
-      ),
+      await namesAfter('Path("d/x.csv").unlink()\nPath("link").symlink_to("given.txt")'),
     ).toEqual([]);
     for (const letter of 'bcdefg') {
       expect(await namesAfter(`Path("given.txt").write_text("${letter}")`)).toEqual(['given.txt']);
     }
+  });
+
+  test('a file that is left open is flushed when its cell ends', async () => {
+    const kernel = await fresh();
+    const first = await kernel.run(
+      'import csv\nwriter = csv.writer(open("a.csv", "w"))\nwriter.writerow([1])',
+    );
+    const second = await kernel.run(
+      'writer.writerow([2])\nb = open("b", "wb")\nb.write(b"x")\nfinal_answer(result=0)',
+    );
+    expect([...first.files, ...second.files].map(({ size }) => size)).toEqual([3, 6, 1]);
+  });
+
+  test('a name that is not UTF-8 is kept exactly, or refused', async () => {
+    const code = `import os
+open("100% é", "w").close()
+try: open(b"caf\\xe9.txt", "w").close()
+except OSError: final_answer(os.listdir() == ["100% é"])
+final_answer(b"caf\\xe9.txt" in os.listdir(b"."))`;
+    expect(await answerOf(await fresh(), code)).toBe(true);
+  });
+
+  test.runIf(confines)('a mount can be read in place, and not changed', async () => {
+    const folder = scratchFolder();
+    mkdirSync(join(folder, 'a b'), { mode: 0o700 });
+    writeFileSync(join(folder, 'a b', 'big.bin'), Buffer.alloc(3 << 20, 'xyz'), { mode: 0o600 });
+    writeFileSync(join(folder, 'one.txt'), 'one');
+    const mounts = [{ source: folder, target: '/data' }, join(folder, 'one.txt')];
+    const kernel = await open({}, { mounts, limits: { diskMb: 1 } });
+
+    const code = `import os
+file = open("/data/a b/big.bin", "rb")
+file.seek(-3, 2)
+final_answer([file.read(), len(open(file.name, "rb").read()), sorted(os.listdir("/data")), open("/mnt/one.txt").read()])`;
+    expect(await answerOf(kernel, code)).toEqual([
+      new TextEncoder().encode('xyz'),
+      3 << 20,
+      ['a b', 'one.txt'],
+      'one',
+    ]);
+    for (const change of [
+      'open("/data/new", "w")',
+      'open("/mnt/one.txt", "a")',
+      'os.remove("/data/one.txt")',
+    ]) {
+      expect((await kernel.run(change)).error?.message, change).toMatch(/Read-only|Permission/);
+    }
+    expect(readFileSync(join(folder, 'one.txt'), 'utf8')).toBe('one');
   });
 
   test('a module in the working folder can be imported', async () => {
@@ -60,7 +109,7 @@ forEachBackend('files', ({ fresh }) => {
     await expect(kernel.readFile('endless')).rejects.toThrow(/not a regular file/);
   });
 
-  test.each([
+  test.runIf(confines).each([
     ['one large file', 'with open("a", "wb") as file:\n    while True: file.write(bytes(1 << 20))'],
     ['many empty files', 'for n in range(1_000_000): open(f"/tmp/{n}", "w").close()'],
     [
@@ -84,7 +133,7 @@ final_answer(os.listdir())`;
     expect(await answerOf(await fresh(), code)).toEqual([]);
   });
 
-  test('a write that does not fit leaves the old file as it was', async () => {
+  test.runIf(confines)('a write that does not fit leaves the old file as it was', async () => {
     const kernel = await fresh();
     await kernel.writeFile('filler', new Uint8Array(10 << 20));
     await kernel.writeFile('a', 'old');

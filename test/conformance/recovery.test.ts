@@ -15,8 +15,8 @@ print("before", end="")
 `;
 const CHECK = 'final_answer([data, next(squares), saved == (random.getstate(), os.getcwd())])';
 
-forEachBackend('recovery', ({ fresh, open }) => {
-  test.each([
+forEachBackend('recovery', ({ fresh, open, confines }) => {
+  test.for([
     ['an endless loop', 'timeout', 'while True: pass'],
     [
       'a loop that catches all',
@@ -45,7 +45,8 @@ forEachBackend('recovery', ({ fresh, open }) => {
     ['a hard exit', 'crashed', 'os._exit(3)'],
     ['an abort', 'crashed', 'os.abort()'],
     ['closing every descriptor', 'crashed', 'os.closerange(0, 1000)'],
-  ])('a cell is undone after %s', async (_, status, code) => {
+  ] as const)('a cell is undone after %s', async ([_, status, code], { skip }) => {
+    skip(status === 'out-of-memory' && !confines);
     const kernel = await fresh();
     await kernel.run(SET_UP);
     const cell = await kernel.run(DAMAGE + code, {
@@ -61,7 +62,7 @@ forEachBackend('recovery', ({ fresh, open }) => {
     expect(await answerOf(kernel, CHECK)).toEqual([[1, 2], 1, true]);
   });
 
-  test('a MemoryError that the cell catches is its own affair', async () => {
+  test.runIf(confines)('a MemoryError that the cell catches is its own affair', async () => {
     const cell = await (await fresh()).run(
       'try:\n    b"x" * 1_000_000_000\nexcept MemoryError:\n    print("caught")',
     );
@@ -93,6 +94,29 @@ depth(900)`;
     const code =
       'log.write("a")\nlog.close()\nfinal_answer([open("a.txt").read(), open("b.txt").read(), source.read().decode()])';
     expect(await answerOf(kernel, code)).toEqual(['a', '', 'cdef']);
+  });
+
+  test('a database that the stopped cell changed is not restored over', async () => {
+    const kernel = await fresh();
+    const connect = 'import os, sqlite3\ndb = sqlite3.connect("d.db")\n';
+    await kernel.run(
+      `${connect}db.execute("create table t(x)")\ndb.execute("insert into t values (0)")`,
+    );
+    const stopped =
+      'db.executemany("insert into t values (?)", [(1,)] * 3000)\ndb.commit()\nos._exit(1)';
+    expect((await kernel.run(stopped)).state).toBe('lost');
+    expect(
+      (await kernel.run(`${connect}db.execute("select count(*) from t").fetchone()`)).value,
+    ).toBe('(3001,)');
+  });
+
+  test('a log that is appended to is restored, with nothing written twice', async () => {
+    const kernel = await fresh();
+    await kernel.run('import os\nlog = open("log", "a")\nlog.write("a")');
+    expect((await kernel.run('log.write("b")\nlog.flush()\nos._exit(1)')).state).toBe('restored');
+    expect((await kernel.run('log.write("c")\nlog.close()\nopen("log").read()')).value).toBe(
+      "'abc'",
+    );
   });
 
   test('a cell that is aborted before its turn never runs', async () => {
@@ -147,7 +171,7 @@ final_answer([sum(kept), all(map(os.path.isfile, names)), not os.path.exists("a/
     expect(cells.map((cell) => cell.value)).toEqual([undefined, '2', '10']);
   });
 
-  test('a reset forgets variables, patches, handles and files', async () => {
+  test.runIf(confines)('a reset forgets variables, patches, handles and files', async () => {
     const kernel = await fresh();
     await kernel.run(`import math, os
 math.pi = 3

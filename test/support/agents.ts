@@ -1,12 +1,12 @@
 import { afterAll, onTestFinished } from 'vitest';
-import { Agent, type AgentOptions, createSandbox } from '../../src/index.js';
+import { Agent, type AgentOptions, createSandbox, type SandboxOptions } from '../../src/index.js';
 import { type ScriptedReply, scriptedModel } from '../../src/testing.js';
 
 export const python = (code: string) => `\`\`\`python\n${code}\n\`\`\``;
 
 /** Gives a maker of scripted agents, which share one sandbox for the test file. */
-export async function scriptedAgents() {
-  const sandbox = await createSandbox();
+export async function scriptedAgents(sandboxOptions: SandboxOptions = { backend: 'wasm' }) {
+  const sandbox = await createSandbox(sandboxOptions);
   afterAll(() => sandbox.close());
 
   return (replies: ScriptedReply[], options?: AgentOptions) => {

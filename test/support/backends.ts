@@ -9,10 +9,24 @@ import {
 } from '../../src/index.js';
 
 /** A backend joins the conformance suite by being listed here. */
-const BACKENDS = ['wasm'] as const;
+const BACKENDS = ['wasm', 'native', 'local'] as const;
+type BackendName = (typeof BACKENDS)[number];
+
+/** The backends that can run here. In CI all must, so there a missing one fails its tests. */
+export const AVAILABLE: BackendName[] = [];
+for (const backend of BACKENDS) {
+  const works = () =>
+    createSandbox({ backend }).then(
+      (sandbox) => sandbox.close().then(() => true),
+      () => false,
+    );
+  if (process.env.CI || backend === 'wasm' || (await works())) AVAILABLE.push(backend);
+}
 
 export interface Bench {
-  backend: (typeof BACKENDS)[number];
+  backend: BackendName;
+  /** Whether this backend confines code and limits its memory and files. */
+  confines: boolean;
   sandbox(): Sandbox;
   /** A kernel with no tools, which the tests of a file share. It is reset for each. */
   fresh(): Promise<Kernel>;
@@ -21,30 +35,32 @@ export interface Bench {
 }
 
 export function forEachBackend(title: string, define: (bench: Bench) => void): void {
-  describe.each(BACKENDS)(`${title} on %s`, (backend) => {
-    let sandbox: Sandbox;
-    let shared: Kernel | undefined;
-    beforeAll(async () => {
-      sandbox = await createSandbox({ backend, limits: { memoryMb: 256, diskMb: 16 } });
-    });
-    afterAll(() => sandbox.close());
+  for (const backend of BACKENDS)
+    describe.runIf(AVAILABLE.includes(backend))(`${title} on ${backend}`, () => {
+      let sandbox: Sandbox;
+      let shared: Kernel | undefined;
+      beforeAll(async () => {
+        sandbox = await createSandbox({ backend, limits: { memoryMb: 256, diskMb: 16 } });
+      });
+      afterAll(() => sandbox.close());
 
-    define({
-      backend,
-      sandbox: () => sandbox,
-      async fresh() {
-        await shared?.reset();
-        shared ??= await sandbox.open();
-        return shared;
-      },
-      async open(options, sandboxOptions) {
-        const own = sandboxOptions && (await createSandbox({ ...sandboxOptions, backend }));
-        const kernel = await (own ?? sandbox).open(options);
-        onTestFinished(() => (own ?? kernel).close());
-        return kernel;
-      },
+      define({
+        backend,
+        confines: backend !== 'local',
+        sandbox: () => sandbox,
+        async fresh() {
+          await shared?.reset();
+          shared ??= await sandbox.open();
+          return shared;
+        },
+        async open(options, sandboxOptions) {
+          const own = sandboxOptions && (await createSandbox({ ...sandboxOptions, backend }));
+          const kernel = await (own ?? sandbox).open(options);
+          onTestFinished(() => (own ?? kernel).close());
+          return kernel;
+        },
+      });
     });
-  });
 }
 
 /** What a cell that must succeed gives to `final_answer`. */

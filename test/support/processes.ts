@@ -21,14 +21,17 @@ export interface StartOptions {
   /** `null` leaves stdin open. */
   input?: string | Uint8Array | null;
   program?: string;
+  uid?: number;
 }
 
 /** Starts Node with no model keys in its environment. It is killed when the test ends. */
 export function start(args: string[], options: StartOptions = {}): Started {
-  const { cwd, env, input = '', program = process.execPath } = options;
+  const { cwd, env, uid, input = '', program = process.execPath } = options;
   const { PATH, HOME, CODEWRIGHT_CACHE, XDG_CACHE_HOME } = process.env;
   const child = spawn(program, args, {
     cwd,
+    uid,
+    gid: uid,
     env: { PATH, HOME, CODEWRIGHT_CACHE, XDG_CACHE_HOME, ...env },
   });
   onTestFinished(() => void child.kill('SIGKILL'));
@@ -59,22 +62,32 @@ export function startScript(source: string, options?: StartOptions): Started {
   return start(['--input-type=module', '--eval', module], options);
 }
 
-function liveProcesses(): { pid: number; parent: number }[] {
+function liveProcesses(): { pid: number; parent: number; command: string }[] {
   const table = execFileSync('ps', ['-A', '-o', 'pid=,ppid=,stat=,comm='], { encoding: 'utf8' });
   return table
     .trim()
     .split('\n')
     .map((line) => line.trim().split(/\s+/))
     .filter(([, , state, command]) => !state?.startsWith('Z') && command !== 'ps')
-    .map(([pid, parent]) => ({ pid: Number(pid), parent: Number(parent) }));
+    .map(([pid, parent, , command = '']) => ({
+      pid: Number(pid),
+      parent: Number(parent),
+      command,
+    }));
 }
 
-export function descendantsOf(root: number | undefined): number[] {
+export function descendantsOf(root: number | undefined, commandPrefix = ''): number[] {
   const table = liveProcesses();
   const found = [root];
   for (const each of found)
     found.push(...table.filter(({ parent }) => parent === each).map(({ pid }) => pid));
-  return found.slice(1).map(Number);
+  const named = table
+    .filter(({ command }) => command.startsWith(commandPrefix))
+    .map(({ pid }) => pid);
+  return found
+    .slice(1)
+    .map(Number)
+    .filter((pid) => named.includes(pid));
 }
 
 export function stillAlive(pids: number[]): number[] {

@@ -12,7 +12,7 @@ const hostCall = (size) => {
   if (isThrowing) throw new Error('a host error');
   return size;
 };
-const names = ['read', 'write', 'wait', 'fillRandom', 'now', 'shield'];
+const names = ['read', 'write', 'wait', 'readMounted', 'fillRandom', 'now', 'shield'];
 const realm = await loadRealm(findSources());
 const runtime = await realm.start(Object.fromEntries(names.map((name) => [name, hostCall])), true);
 const interpreter = realm.entry.resume(runtime, realm.entry.makeImage(runtime), 2 ** 20);

@@ -1,9 +1,9 @@
 import { spawn } from 'node:child_process';
-import { Socket } from 'node:net';
-import { join } from 'node:path';
-import { CodewrightError } from '../../../core/errors.js';
+import type { Socket } from 'node:net';
+import { join, sep } from 'node:path';
 import { packageRoot } from '../../../core/package-root.js';
-import type { Ending, Link } from '../../backend.js';
+import type { Link } from '../../backend.js';
+import { linkTo } from '../../process-link.js';
 import type { WasmSources } from './sources.js';
 import { IMAGE_DESCRIPTOR, OUT_OF_MEMORY_NOTE, type WorkerSettings } from './worker/settings.js';
 
@@ -11,7 +11,6 @@ const MB = 2 ** 20;
 const PAGES_PER_MB = 16;
 // Node, V8's compiled code and the image.
 const OVERHEAD_MB = 512;
-const MAX_STDERR_CHARS = 2000;
 
 /** A worker process, and the pipe that carries its image. */
 export interface WorkerProcess extends Link {
@@ -35,7 +34,7 @@ export function spawnWorker(
   const main = join(sources.codeFolder, 'worker.js');
   const child = spawn(
     process.execPath,
-    [...nodeFlags(sources, memoryMb), main, JSON.stringify(settings)],
+    [...nodeFlags(settings, memoryMb), main, JSON.stringify(settings)],
     {
       env: { TZ: 'UTC' },
       cwd: packageRoot,
@@ -46,51 +45,28 @@ export function spawnWorker(
     },
   );
 
-  let stderr = '';
-  const ended = new Promise<Ending>((resolve) => {
-    child.on('error', (error) =>
-      resolve({ reason: `it could not start (${error.message})`, outOfMemory: false }),
-    );
-    child.on('close', (code, signal) => {
-      const reason = stderr.trim() || `its process ended with ${signal ?? `code ${code}`}`;
-      resolve({ reason, outOfMemory: stderr.includes(OUT_OF_MEMORY_NOTE) });
-    });
-  });
-
-  const pipes = (child.stdio ?? []).filter((pipe) => pipe instanceof Socket);
-  const [input, output, errors] = pipes;
-  const imagePipe = pipes[IMAGE_DESCRIPTOR];
-  if (!input || !output || !errors || !imagePipe) {
-    const message = 'A kernel could not be started: too many files are open. Close some kernels.';
-    throw new CodewrightError('sandbox-failed', message);
-  }
-  errors.setEncoding('utf8').on('data', (text: string) => {
-    stderr = (stderr + text).slice(0, MAX_STDERR_CHARS);
-  });
-  imagePipe.on('error', () => {});
-
-  return {
-    input,
-    output,
-    imagePipe,
-    ended,
-    kill: () => child.kill('SIGKILL'),
-    hold(held) {
-      for (const handle of [child, ...pipes]) {
-        if ('destroyed' in handle && handle.destroyed) continue;
-        if (held) handle.ref();
-        else handle.unref();
-      }
-    },
-  };
+  const link = linkTo(child);
+  const imagePipe = link.pipes[IMAGE_DESCRIPTOR];
+  if (!imagePipe) throw new Error('a process that started has all its pipes');
+  const ended = link.ended.then(({ reason }) => ({
+    reason,
+    outOfMemory: reason.includes(OUT_OF_MEMORY_NOTE),
+  }));
+  return { ...link, imagePipe, ended };
 }
 
-function nodeFlags({ codeFolder, pyodideFolder }: WasmSources, memoryMb: number): string[] {
+function nodeFlags(
+  { codeFolder, pyodideFolder, kernel }: WorkerSettings,
+  memoryMb: number,
+): string[] {
   const isStable = process.allowedNodeEnvironmentFlags.has('--permission');
-  const readable = [codeFolder, join(packageRoot, 'guest'), pyodideFolder];
+  const mounted = kernel?.mounts.map(({ source }) => source) ?? [];
+  const paths = [...new Set([codeFolder, join(packageRoot, 'guest'), pyodideFolder, ...mounted])];
+  // Node 20 fails on a path that another one covers.
+  const readable = paths.filter((path) => !paths.some((other) => path.startsWith(other + sep)));
   return [
     isStable ? '--permission' : '--experimental-permission',
-    ...readable.map((folder) => `--allow-fs-read=${join(folder, '*')}`),
+    ...readable.map((path) => `--allow-fs-read=${path}`),
     '--allow-worker',
     '--experimental-vm-modules',
     '--disallow-code-generation-from-strings',

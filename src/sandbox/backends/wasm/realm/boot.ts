@@ -2,7 +2,8 @@ import { openDevices } from './devices.js';
 import { WORKING_FOLDER } from './disk.js';
 import type { Imports, Runtime } from './emscripten.js';
 import type { HostCalls } from './host.js';
-import { replaceSystemCalls } from './system-calls.js';
+import { addMounts, PACKAGES_FOLDER } from './mounts.js';
+import { refuseBrokenPaths, replaceSystemCalls } from './system-calls.js';
 
 /** What Emscripten's runtime is started from. All of it belongs to the realm. */
 export interface BootParts {
@@ -10,6 +11,7 @@ export interface BootParts {
   createRuntime(settings: object): Promise<Runtime>;
   wasm: Promise<WebAssembly.Module>;
   files: Map<string, Uint8Array>;
+  mounts: string;
   /** With an image to load, CPython's own start-up is skipped. */
   runMain: boolean;
 }
@@ -20,6 +22,8 @@ const ENVIRONMENT = {
   USER: 'user',
   LOGNAME: 'user',
   PYTHONPATH: '/lib/codewright:/lib/codewright/data/tzdata.zip',
+  LD_LIBRARY_PATH: `${PACKAGES_FOLDER}/.libs`,
+  MPLBACKEND: 'Agg',
   PYTHONHASHSEED: '0',
   PYTHONUTF8: '1',
   PYTHONDONTWRITEBYTECODE: '1',
@@ -53,12 +57,15 @@ export async function boot(parts: BootParts, host: HostCalls): Promise<Runtime> 
       receive(new WebAssembly.Instance(wasm, imports), wasm);
     },
 
-    preRun({ FS, ENV }: Runtime) {
+    preRun(runtime: Runtime) {
+      const { FS, ENV } = runtime;
+      refuseBrokenPaths(runtime);
       Object.assign(ENV, ENVIRONMENT);
       for (const [path, bytes] of parts.files) {
         FS.mkdirTree(path.slice(0, path.lastIndexOf('/')));
         FS.writeFile(path, bytes, { canOwn: true });
       }
+      addMounts(FS, host, parts.mounts);
       FS.mkdirTree(WORKING_FOLDER);
       FS.chdir(WORKING_FOLDER);
       openDevices(FS, host);

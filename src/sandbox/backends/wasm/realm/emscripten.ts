@@ -10,6 +10,8 @@ export interface FsNode {
   /** A folder's children, or a file's bytes. */
   contents?: Record<string, FsNode> | Uint8Array;
   usedBytes?: number;
+  mtime: number;
+  stream_ops: { llseek?: unknown };
   /** The next node in its bucket of the name table. */
   name_next?: FsNode;
 }
@@ -26,7 +28,7 @@ export interface FsStream {
 /** What a device does. */
 export interface DeviceOps {
   open(stream: FsStream & { seekable: boolean }): void;
-  read(stream: FsStream, heap: Int8Array, offset: number, length: number): number;
+  read(stream: FsStream, heap: Int8Array, offset: number, length: number, position: number): number;
   write(stream: FsStream, heap: Int8Array, offset: number, length: number): number;
   poll(): number;
 }
@@ -41,6 +43,7 @@ export interface FileSystem {
   makedev(major: number, minor: number): number;
   registerDevice(device: number, ops: Partial<DeviceOps>): void;
   mkdev(path: string, device: number): void;
+  create(path: string, mode: number): FsNode;
   mkdirTree(path: string): void;
   writeFile(path: string, data: Uint8Array, options: { canOwn: boolean }): void;
   open(path: string, flags: string): FsStream;
@@ -87,6 +90,7 @@ export interface Runtime {
   MEMFS: MemoryFileSystem;
   ENV: Record<string, string | undefined>;
   LDSO: { loadedLibsByName: Record<string, unknown> };
+  SYSCALLS: { getStr(pointer: number): string };
   HEAPU8: Uint8Array;
   memory: WebAssembly.Memory;
   growMemory(size: number): number | undefined;
@@ -107,7 +111,9 @@ export type Imports = Record<string, (...numbers: number[]) => unknown>;
 
 /** Emscripten numbers errors as WASI does. */
 export const Errno = {
+  EILSEQ: 25,
   EINTR: 27,
+  EIO: 29,
   ENAMETOOLONG: 37,
   ENETUNREACH: 40,
   ENOSPC: 51,

@@ -7,6 +7,7 @@ export { transfer } from './host.js';
 export { makeImage, resume } from './interpreter.js';
 
 const files = new Map<string, Uint8Array>();
+let mounts = '[]';
 
 /** A byte array of the realm's own, for the host to fill. */
 export function allocate(size: number): Uint8Array<ArrayBuffer> {
@@ -16,6 +17,11 @@ export function allocate(size: number): Uint8Array<ArrayBuffer> {
 /** Adds a read-only file. Its bytes come from {@link allocate}. */
 export function addFile(path: string, bytes: Uint8Array): void {
   files.set(path, bytes);
+}
+
+/** Lists, as JSON, the files that stay on the host. */
+export function setMounts(listing: string): void {
+  mounts = listing;
 }
 
 /** Compiles in the background, while the host loads the rest. */
@@ -32,5 +38,5 @@ export function start(
 ): Promise<Runtime> {
   const host = seal(calls);
   prepareGlobals(host);
-  return boot({ createRuntime, wasm, files, runMain }, host);
+  return boot({ createRuntime, wasm, files, mounts, runMain }, host);
 }

@@ -13,6 +13,8 @@ export interface HostCalls {
   write(target: number, size: number): number;
   /** Blocks for the time given (below 0: no limit) or until input comes. 1: input. -1: a stop. */
   wait(timeoutMs: number, forInput: number): number;
+  /** Puts bytes of a mounted file in the buffer, and says how many. -1: it cannot be read. */
+  readMounted(index: number, position: number, size: number): number;
   fillRandom(size: number): number;
   now(): number;
   /** While this is 1, a stop waits. */
@@ -25,10 +27,10 @@ export const transfer = new Uint8Array(256 * 1024);
 /** Hides the host's functions in closures, and lets nothing but numbers through them. */
 export function seal(calls: HostCalls): HostCalls {
   const sealed =
-    (call: (first: number, second: number) => number) =>
-    (first = 0, second = 0): number => {
+    (call: (first: number, second: number, third: number) => number) =>
+    (first = 0, second = 0, third = 0): number => {
       try {
-        return +call(+first, +second);
+        return +call(+first, +second, +third);
       } catch {
         // What the host throws, such as a stack overflow, is an object of the host's realm.
         throw new RangeError('a host call failed');
@@ -39,6 +41,7 @@ export function seal(calls: HostCalls): HostCalls {
     read: sealed(calls.read),
     write: sealed(calls.write),
     wait: sealed(calls.wait),
+    readMounted: sealed(calls.readMounted),
     fillRandom: sealed(calls.fillRandom),
     now: sealed(calls.now),
     shield: sealed(calls.shield),

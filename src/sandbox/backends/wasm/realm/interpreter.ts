@@ -51,7 +51,7 @@ export function resume(runtime: Runtime, image: Uint8Array, diskBytes: number): 
 
     undo() {
       disk.reindex();
-      if (latest?.hasSameLibraries && !latest.holdsPipe) {
+      if (latest?.hasSameLibraries && !latest.hasDoubtfulDescriptor) {
         latest.restore();
         return 'restored';
       }

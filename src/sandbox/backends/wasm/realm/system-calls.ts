@@ -8,6 +8,7 @@ export class Crash extends Error {}
 const CHANGES_JS_STATE =
   /^(__syscall_|fd_|_m(un)?map_js$|_msync_js$|_dl(open|sym)_js$|emscripten_resize_heap$)/;
 const POLL_ENTRY_BYTES = 8;
+const PERCENT = 0x25;
 
 /** Replaces the imports that must behave differently in a kernel. */
 export function replaceSystemCalls(imports: Imports, runtime: Runtime, host: HostCalls): void {
@@ -52,6 +53,24 @@ export function replaceSystemCalls(imports: Imports, runtime: Runtime, host: Hos
     // Emscripten keeps a function's signature on it, for shared libraries.
     imports[name] = Object.assign(shielded, call);
   }
+}
+
+/** Emscripten would garble a path that is not UTF-8, and read past its end. macOS refuses one too. */
+export function refuseBrokenPaths(runtime: Runtime): void {
+  runtime.SYSCALLS.getStr = (pointer) => {
+    const heap = runtime.HEAPU8;
+    const bytes = heap.subarray(pointer, heap.indexOf(0, pointer));
+    let escaped = '';
+    for (const byte of bytes) {
+      escaped +=
+        byte < 0x80 && byte !== PERCENT ? String.fromCharCode(byte) : `%${byte.toString(16)}`;
+    }
+    try {
+      return decodeURIComponent(escaped);
+    } catch {
+      throw new runtime.FS.ErrnoError(Errno.EILSEQ);
+    }
+  };
 }
 
 function watchesChannel(runtime: Runtime, entries: number, count: number): boolean {

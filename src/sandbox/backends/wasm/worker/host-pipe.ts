@@ -52,7 +52,7 @@ export class HostPipe {
   }
 
   /** The realm's way out, with `transfer` as the buffer that it shares. */
-  callsFor(transfer: Buffer): HostCalls {
+  callsFor(transfer: Buffer): Omit<HostCalls, 'readMounted'> {
     return {
       read: (size) => {
         const count = this.#unread.copy(transfer, 0, 0, size);

@@ -2,8 +2,10 @@
 import { writeSync } from 'node:fs';
 import { MessageChannel, Worker } from 'node:worker_threads';
 import { messageOf } from '../../../../core/errors.js';
+import type { HostCalls } from '../realm/host.js';
 import { HostPipe, writeAll } from './host-pipe.js';
 import { loadRealm } from './load-realm.js';
+import { MountedFiles } from './mounted-files.js';
 import { IMAGE_DESCRIPTOR, type WorkerSettings } from './settings.js';
 import { StopGate } from './stop-gate.js';
 import { supervise } from './supervise.js';
@@ -33,7 +35,13 @@ async function main(settings: WorkerSettings): Promise<void> {
   const gate = new StopGate();
   const pipe = startWatchdog(gate, settings.maxResidentBytes);
   const realm = await loadRealm(settings);
-  const calls = pipe.callsFor(realm.transfer);
+  const mounted = new MountedFiles(settings.kernel?.mounts ?? []);
+  const calls: HostCalls = {
+    ...pipe.callsFor(realm.transfer),
+    readMounted: (index, position, size) =>
+      mounted.read(index, position, realm.transfer.subarray(0, size)),
+  };
+  realm.entry.setMounts(JSON.stringify(mounted.entries));
 
   if (!settings.kernel) {
     const image = realm.entry.makeImage(await realm.start(calls, true));

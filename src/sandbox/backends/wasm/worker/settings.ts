@@ -1,9 +1,10 @@
+import type { Mount } from '../../../mounts.js';
 import type { RealmSources } from './load-realm.js';
 
 /** What a worker is told on its command line. */
 export interface WorkerSettings extends RealmSources {
   /** Absent when the worker's job is to make the image. */
-  kernel?: { imageBytes: number; diskBytes: number };
+  kernel?: { imageBytes: number; diskBytes: number; mounts: Mount[] };
   maxResidentBytes: number;
 }
 
@@ -11,4 +12,4 @@ export interface WorkerSettings extends RealmSources {
 export const IMAGE_DESCRIPTOR = 3;
 
 /** Written to stderr by a worker that kills itself for using too much memory. */
-export const OUT_OF_MEMORY_NOTE = 'it ran out of memory\n';
+export const OUT_OF_MEMORY_NOTE = 'it ran out of memory';

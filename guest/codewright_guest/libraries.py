@@ -1,0 +1,88 @@
+"""Makes packages importable, and fits the ones that need it to life in a kernel."""
+
+import importlib
+import site
+import sys
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+from typing import Any
+
+from . import plots
+
+# What is slow to import, and all but certain to be wanted, once a package is asked for.
+_COMPANIONS = {
+    "matplotlib": ("matplotlib.pyplot", "matplotlib.backends.backend_agg"),
+    "numpy": ("numpy.random",),
+    "pandas": ("pandas.io.formats.string", "pandas.io.formats.csvs"),
+}
+
+
+def _fit_pandas(pandas: Any) -> None:
+    # By default it would fit a frame to an 80-column terminal by leaving out the middle columns.
+    pandas.options.display.width = 160
+    pandas.options.display.max_columns = 40
+    pandas.options.display.max_colwidth = 80
+
+
+_FITTINGS: dict[str, Callable[[Any], None]] = {
+    "pandas": _fit_pandas,
+    "matplotlib.pyplot": plots.capture,
+}
+
+
+class _FitOnImport:
+    """A finder that finds nothing itself, and adjusts a module just after it is first run."""
+
+    @classmethod
+    def find_spec(
+        cls, name: str, path: Sequence[str] | None, target: ModuleType | None = None
+    ) -> ModuleSpec | None:
+        if name not in _FITTINGS:
+            return None
+        others = (finder for finder in sys.meta_path if finder is not cls)
+        spec = next(filter(None, (finder.find_spec(name, path, target) for finder in others)), None)
+        if spec and spec.loader:
+            run = spec.loader.exec_module
+
+            def run_and_fit(module: ModuleType) -> None:
+                run(module)
+                if module.__name__ == name:
+                    # A user's own module may have the name, and none of the rest.
+                    with suppress(AttributeError):
+                        _FITTINGS[name](module)
+
+            vars(spec.loader)["exec_module"] = run_and_fit
+        return spec
+
+
+sys.meta_path.insert(0, _FitOnImport)
+
+
+def add_paths(paths: list[str]) -> None:
+    for path in paths:
+        site.addsitedir(path)
+
+
+def preload(name: str) -> None:
+    """A module that fails here fails again in a cell, which is where its error is of use."""
+    with suppress(Exception):
+        for each in (name, *_COMPANIONS.get(name, ())):
+            importlib.import_module(each)
+
+
+def prefer_fork() -> None:
+    """Other ways to start a process import `__main__` again, and a cell's is in no file."""
+
+    def fit(context: Any) -> None:
+        context._default_context._default_context = context._concrete_contexts["fork"]
+
+    _FITTINGS["multiprocessing.context"] = fit
+
+
+def reseed() -> None:
+    """Every kernel starts from one image or process, and so from one random state."""
+    for name in ("random", "numpy.random"):
+        if name in sys.modules:
+            sys.modules[name].seed()

@@ -1,0 +1,1 @@
+"""Linux's confinement, for the native backend."""

@@ -1,0 +1,106 @@
+"""Runs inside bubblewrap, imports the packages once, and forks a kernel for each connection."""
+
+import gc
+import json
+import os
+import select
+import signal
+import socket
+import sys
+from contextlib import suppress
+from typing import NoReturn
+
+from .. import libraries
+from ..channel import Message
+from ..supervisor.processes import NamespaceProcesses
+from ..supervisor.runner_process import RunnerSetting, prepare_interpreter
+from ..supervisor.supervisor import Supervisor
+from ..supervisor.watchdog import Watchdog
+from . import linux
+from .jail import WORKING_FOLDER, Jail, write_file
+from .leave_root import leave_root
+from .self_test import self_test
+
+_SOCKET = "/run/server/socket"
+_BACKLOG = 4096
+_HOST = 0
+# A server that exits with this plus an index found that module unfit to be forked.
+_UNFIT_MODULE = 10
+_MAX_PRELOADED = 100
+
+
+def main(settings: Message) -> None:
+    if linux.MACHINE not in linux.ARCHITECTURES:
+        sys.exit(f"there is no system call filter for {linux.MACHINE}")
+    listener = socket.socket(socket.AF_UNIX)
+    listener.bind(_SOCKET)
+    listener.listen(_BACKLOG)
+
+    if os.getuid() == 0:
+        leave_root(settings["privatePaths"])
+    jail = Jail(settings["limits"])
+    self_test(jail)
+    unreadable = [path for path in settings["privatePaths"] if not os.access(path, os.R_OK)]
+    print(json.dumps({"limitsProcesses": bool(jail.max_processes), "unreadable": unreadable}))
+    sys.stdout.close()
+
+    # The host can connect already, and goes on with its own work while the packages load.
+    prepare_interpreter()
+    modules: list[str] = settings["preload"][:_MAX_PRELOADED]
+    while True:
+        server = os.fork()
+        if server == 0:
+            _preload(settings["paths"], modules)
+            _serve(listener, jail, settings["limits"])
+        status = os.waitstatus_to_exitcode(os.waitpid(server, 0)[1])
+        if status < _UNFIT_MODULE:
+            os._exit(status)
+        del modules[status - _UNFIT_MODULE]
+
+
+def _preload(paths: list[str], modules: list[str]) -> None:
+    libraries.add_paths(paths)
+    for index, name in enumerate(modules):
+        libraries.preload(name)
+        # A thread does not survive a fork, so such a module is left for each kernel to import.
+        if len(os.listdir("/proc/self/task")) > 1:
+            os._exit(_UNFIT_MODULE + index)
+
+    # A collection in a kernel would otherwise write to, and so copy, every object's page.
+    gc.collect()
+    gc.freeze()
+
+
+def _serve(listener: socket.socket, jail: Jail, limits: Message) -> NoReturn:
+    signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+    # The host writes nothing to stdin, so it is readable only once the host is gone.
+    while _HOST not in select.select([_HOST, listener.fileno()], [], [])[0]:
+        connection, _ = listener.accept()
+        # If no process can be made, the host sees this connection end, and others go on.
+        with connection, suppress(OSError):
+            if jail.fork() == 0:
+                _be_kernel(connection.fileno(), jail, limits)
+    os._exit(0)
+
+
+def _be_kernel(connection: int, jail: Jail, limits: Message) -> NoReturn:
+    try:
+        # Nothing that the server had open may reach a guest.
+        null = os.open(os.devnull, os.O_RDWR)
+        for descriptor in (0, 1, 2):
+            os.dup2(null, descriptor)
+        os.closerange(3, connection)
+        os.closerange(connection + 1, 1 << 16)
+        jail.lock()
+
+        processes = NamespaceProcesses()
+        setting = RunnerSetting(WORKING_FOLDER, limits["memoryMb"], processes, _on_runner_start)
+        Supervisor((connection, connection), setting, Watchdog(processes, limits)).serve()
+    finally:
+        os._exit(0)
+
+
+def _on_runner_start() -> None:
+    linux.set_dumpable(True)
+    # If the machine runs out of memory, guests go first.
+    write_file("/proc/self/oom_score_adj", "1000")

@@ -1,0 +1,54 @@
+"""The files that cells have left open."""
+
+import gc
+import sys
+from contextlib import suppress
+from fcntl import F_GETFL, fcntl
+from io import BufferedRandom, BufferedWriter, TextIOWrapper
+from os import O_RDWR, O_WRONLY, fstat, listdir
+from stat import S_ISREG
+from weakref import WeakSet
+
+_DESCRIPTORS = "/dev/fd" if sys.platform == "darwin" else "/proc/self/fd"
+_BUFFERED = (TextIOWrapper, BufferedWriter, BufferedRandom)
+
+
+def open_descriptors() -> list[int]:
+    """The last may be the one that the listing itself used."""
+    with suppress(OSError):
+        return [int(name) for name in listdir(_DESCRIPTORS)]
+    return []
+
+
+def writable_files() -> dict[int, int]:
+    """The flags of each descriptor that can write to a regular file."""
+    found = {}
+    for descriptor in open_descriptors():
+        try:
+            if descriptor > 2 and S_ISREG(fstat(descriptor).st_mode):
+                found[descriptor] = fcntl(descriptor, F_GETFL)
+        except OSError:
+            pass
+    return {descriptor: flags for descriptor, flags in found.items() if flags & (O_WRONLY | O_RDWR)}
+
+
+class Flusher:
+    """A script's files are flushed when it exits. A kernel's must be when a cell ends."""
+
+    def __init__(self) -> None:
+        self._files: WeakSet[TextIOWrapper | BufferedWriter | BufferedRandom] = WeakSet()
+
+    def flush(self) -> None:
+        unclaimed = set(writable_files())
+        if unclaimed and unclaimed - self._flush_known():
+            # Walking the heap is slow, so it is done only for a descriptor with no known file.
+            self._files = WeakSet(each for each in gc.get_objects() if type(each) in _BUFFERED)
+            self._flush_known()
+
+    def _flush_known(self) -> set[int]:
+        descriptors = set()
+        for file in list(self._files):
+            with suppress(Exception):
+                descriptors.add(file.fileno())
+                file.flush()
+        return descriptors

@@ -1,0 +1,1 @@
+"""What stands over a runner on a real CPython: it owns the stream, and stops and restores cells."""

@@ -1,0 +1,112 @@
+"""The processes of one kernel: finding them, and ending them."""
+
+import os
+import signal
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Collection
+from contextlib import suppress
+
+_POLL_SECONDS = 0.001
+
+
+class Processes(ABC):
+    @abstractmethod
+    def members(self) -> list[int]:
+        """For the supervisor: every process of the kernel but itself."""
+
+    @abstractmethod
+    def has_company(self, spares: Collection[int]) -> bool:
+        """For the runner: whether a cell has left a process running, or not waited for."""
+
+    def signal_all(self, number: int) -> None:
+        for pid in self.members():
+            send_signal(pid, number)
+
+    def kill_all(self, but: int | None = None) -> None:
+        """Returns once they are gone. Stopping them first keeps any from forking a successor."""
+        self.signal_all(signal.SIGSTOP)
+        while doomed := [pid for pid in self.members() if pid != but]:
+            for pid in doomed:
+                send_signal(pid, signal.SIGKILL)
+            time.sleep(_POLL_SECONDS)
+            reap()
+        if but:
+            send_signal(but, signal.SIGCONT)
+
+
+class NamespaceProcesses(Processes):
+    """The supervisor is pid 1 of a namespace that holds only its kernel."""
+
+    def members(self) -> list[int]:
+        return [int(name) for name in os.listdir("/proc") if name.isdigit() and name != "1"]
+
+    def has_company(self, spares: Collection[int]) -> bool:
+        return bool({*self.members()} - {os.getpid(), *spares})
+
+    def signal_all(self, number: int) -> None:
+        send_signal(-1, number)
+
+
+class SessionProcesses(Processes):
+    """With no namespace: the supervisor's descendants, and whatever else is in its session."""
+
+    def members(self) -> list[int]:
+        own = os.getpid()
+        parents = _live_parents()
+        found = [own, *(pid for pid in parents if pid != own and _session_of(pid) == own)]
+        for ancestor in found:
+            found += [
+                pid for pid, parent in parents.items() if parent == ancestor and pid not in found
+            ]
+        return found[1:]
+
+    def has_company(self, spares: Collection[int]) -> bool:
+        # Spares are in process groups of their own. Before 3.13, macOS has no `waitid`.
+        with suppress(ChildProcessError, AttributeError):
+            os.waitid(os.P_PGID, os.getpgrp(), os.WEXITED | os.WNOHANG | os.WNOWAIT)
+            return True
+        return False
+
+
+def send_signal(pid: int, number: int) -> bool:
+    """Says whether the process exists."""
+    with suppress(ProcessLookupError, PermissionError):
+        os.kill(pid, number)
+        return True
+    return False
+
+
+def reap() -> dict[int, int]:
+    """The exit codes of the children that have ended. One that a signal ended has its negative."""
+    ended = {}
+    with suppress(ChildProcessError):
+        while (child := os.waitpid(-1, os.WNOHANG))[0]:
+            ended[child[0]] = os.waitstatus_to_exitcode(child[1])
+    return ended
+
+
+def read_stat(pid: int | str) -> list[bytes]:
+    """The fields of /proc/PID/stat from the third, its state, on. Empty if the process is gone."""
+    with suppress(OSError), open(f"/proc/{pid}/stat", "rb", buffering=0) as file:
+        return file.read(1024).rpartition(b")")[2].split()
+    return []
+
+
+def _live_parents() -> dict[int, int]:
+    """Only processes that can be signalled, since one that cannot would be waited on for ever."""
+    if os.path.exists("/proc/self/stat"):
+        rows = [[name.encode(), *read_stat(name)] for name in os.listdir("/proc") if name.isdigit()]
+    else:
+        from subprocess import check_output
+
+        table = check_output(["/bin/ps", "-A", "-o", "pid=,stat=,ppid="])
+        rows = [line.split() for line in table.splitlines()]
+    live = [row for row in rows if len(row) > 2 and not row[1].startswith(b"Z")]
+    return {int(row[0]): int(row[2]) for row in live if send_signal(int(row[0]), 0)}
+
+
+def _session_of(pid: int) -> int | None:
+    with suppress(OSError):
+        return os.getsid(pid)
+    return None

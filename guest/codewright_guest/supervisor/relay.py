@@ -1,0 +1,81 @@
+"""The two ends of a stream of frames, for a supervisor that must never block."""
+
+import os
+from collections import deque
+from contextlib import suppress
+
+from ..channel import MAX_FRAME_BYTES, PREFIX
+
+READ_BYTES = 64 * 1024
+
+
+class Inlet:
+    """Gives whole frames only, so that killing a writer never leaves half of one passed on."""
+
+    def __init__(self, descriptor: int) -> None:
+        self.descriptor = descriptor
+        self._buffer = bytearray()
+        os.set_blocking(descriptor, False)
+
+    def read(self) -> list[bytes] | None:
+        """The frames that have now arrived, or None at the end of the stream."""
+        try:
+            chunk = os.read(self.descriptor, READ_BYTES)
+        except BlockingIOError:
+            return []
+        except OSError:
+            return None
+        if not chunk:
+            return None
+
+        buffer = self._buffer
+        buffer += chunk
+        frames = []
+        while len(buffer) >= PREFIX.size:
+            body_size = sum(PREFIX.unpack_from(buffer))
+            # The host refuses an oversized frame from its prefix, so that is all it needs.
+            size = PREFIX.size + (body_size if body_size <= MAX_FRAME_BYTES else 0)
+            if len(buffer) < size:
+                break
+            frames.append(bytes(buffer[:size]))
+            del buffer[:size]
+        return frames
+
+    def discard(self) -> None:
+        self._buffer.clear()
+        with suppress(OSError):
+            while os.read(self.descriptor, READ_BYTES):
+                pass
+
+
+class Outlet:
+    """Keeps what its reader is not yet ready for."""
+
+    def __init__(self, descriptor: int) -> None:
+        self.descriptor = descriptor
+        self.backlog: deque[bytes | memoryview] = deque()
+        os.set_blocking(descriptor, False)
+
+    def write(self, frame: bytes) -> None:
+        self.backlog.append(frame)
+        self.flush()
+
+    def flush(self) -> None:
+        backlog = self.backlog
+        try:
+            while backlog:
+                written = os.write(self.descriptor, backlog[0])
+                if written < len(backlog[0]):
+                    backlog[0] = memoryview(backlog[0])[written:]
+                    return
+                backlog.popleft()
+        except BlockingIOError:
+            pass
+        except OSError:
+            # The reader is gone, which the supervisor learns in its own way.
+            backlog.clear()
+
+
+def tag_of(kind: str) -> bytes:
+    """How the header of a frame of this type begins."""
+    return b'{"type":"%s"' % kind.encode()

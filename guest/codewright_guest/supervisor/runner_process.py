@@ -1,0 +1,138 @@
+"""A runner in a process of its own: the supervisor's handle on it, and its main loop."""
+
+import _thread
+import os
+import resource
+import signal
+import site
+import socket
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import NoReturn
+
+from .. import libraries
+from ..channel import Channel
+from ..runner import Runner
+from .processes import Processes
+from .relay import READ_BYTES, Inlet, Outlet
+from .spares import Spares, Woken
+
+# Out of the way of the low numbers that a cell's own code might assume.
+_CHANNEL, _WAKE = 60, 61
+# A thread's whole stack counts towards the memory limit, used or not.
+_THREAD_STACK_BYTES = 2 << 20
+# Waited before a spare is forked, in case the next request is already on its way, or is the end.
+_LULL_SECONDS = 0.001
+
+
+@dataclass(frozen=True)
+class RunnerSetting:
+    folder: str
+    memory_mb: int
+    processes: Processes
+    on_start: Callable[[], None] = lambda: None
+
+
+def prepare_interpreter() -> None:
+    """What `site` would have done, and what each runner would otherwise do for itself."""
+    site.setquit()
+    site.sethelper()
+    _thread.stack_size(_THREAD_STACK_BYTES)
+    libraries.prefer_fork()
+
+
+class RunnerProcess:
+    """The supervisor keeps both ends of each stream, as a woken spare goes on using them."""
+
+    def __init__(self, setting: RunnerSetting) -> None:
+        self._near, self._far = socket.socketpair()
+        stdout, stderr, self._wake = os.pipe(), os.pipe(), os.pipe()
+        self._pipes = (*stdout, *stderr, *self._wake)
+
+        self.pid: int | None = os.fork()
+        if self.pid == 0:
+            _become_runner(
+                setting,
+                {1: stdout[1], 2: stderr[1], _CHANNEL: self._far.fileno(), _WAKE: self._wake[0]},
+            )
+
+        self.inlet, self.outlet = Inlet(self._near.fileno()), Outlet(self._near.fileno())
+        self.outputs = {stdout[0]: "stdout", stderr[0]: "stderr"}
+        for descriptor in self.outputs:
+            os.set_blocking(descriptor, False)
+
+    def wake(self, spare: int) -> None:
+        """Makes a spare the runner. Whatever was on its way to or from the old one is dropped."""
+        self.inlet.discard()
+        self.outlet.backlog.clear()
+        with suppress(OSError):
+            while self._far.recv(READ_BYTES, socket.MSG_DONTWAIT):
+                pass
+        self.pid = spare
+        os.write(self._wake[1], b"!")
+
+    def close(self) -> None:
+        self._near.close()
+        self._far.close()
+        for descriptor in self._pipes:
+            os.close(descriptor)
+
+
+def _become_runner(setting: RunnerSetting, descriptors: dict[int, int]) -> NoReturn:
+    try:
+        signal.set_wakeup_fd(-1)
+        signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        for number, source in descriptors.items():
+            os.dup2(source, number, inheritable=number < _CHANNEL)
+        os.closerange(3, _CHANNEL)
+        os.setpgid(0, 0)
+        setting.on_start()
+        _limit_memory(setting.memory_mb << 20)
+        _serve(setting)
+    finally:
+        os._exit(1)
+
+
+def _limit_memory(extra_bytes: int) -> None:
+    """`RLIMIT_AS` would count address space that libraries reserve and never use."""
+    if sys.platform != "linux":
+        return
+    descriptor = os.open("/proc/self/statm", os.O_RDONLY)
+    data_bytes = int(os.read(descriptor, 256).split()[5]) * resource.getpagesize()
+    os.close(descriptor)
+    # A lower limit that the host was given stands.
+    with suppress(ValueError):
+        resource.setrlimit(resource.RLIMIT_DATA, (data_bytes + extra_bytes,) * 2)
+
+
+def _serve(setting: RunnerSetting) -> NoReturn:
+    channel = Channel(_CHANNEL)
+    runner = Runner(channel, setting.folder)
+    spares = Spares(setting.processes, wake=_WAKE, own_descriptors={1, 2, _CHANNEL, _WAKE})
+    while True:
+        try:
+            _serve_one(channel, runner, spares)
+        except Woken:
+            channel.send({"type": "undone", "state": "restored"})
+
+
+def _serve_one(channel: Channel, runner: Runner, spares: Spares) -> None:
+    if spares.is_stale and runner.inbox.is_quiet(_LULL_SECONDS):
+        spares.renew()
+    request, payload = runner.inbox.next_request()
+    # Until now the host might still have asked to undo the last cell.
+    spares.drop_superseded()
+
+    if request["type"] == "run":
+        if spares.is_stale:
+            spares.renew()
+        channel.send({"type": "spare", "pid": spares.pid})
+    runner.serve(request, payload)
+
+    # A runner that has done nothing needs no spare: a new one is just the same.
+    if not runner.is_pristine and request["type"] != "read-file":
+        spares.mark_stale()

@@ -1,0 +1,198 @@
+"""Passes frames between the host and a runner, and outlives the runner to undo its last cell."""
+
+import json
+import os
+import select
+import signal
+from contextlib import suppress
+from time import monotonic
+
+from ..channel import PREFIX, Message, encode_frame
+from .processes import reap, send_signal
+from .relay import READ_BYTES, Inlet, Outlet, tag_of
+from .runner_process import RunnerProcess, RunnerSetting
+from .watchdog import Watchdog
+
+_RUN, _UNDO, _SPARE = tag_of("run"), tag_of("undo"), tag_of("spare")
+# With no watchdog there may be no subreaper either, and then no signal when a woken spare dies.
+_LIVENESS_MS = 500
+# A guest can grow a pipe to 1 MiB.
+_MAX_PIPE_READS = 16
+
+
+class Supervisor:
+    def __init__(
+        self, host: tuple[int, int], setting: RunnerSetting, watchdog: Watchdog | None
+    ) -> None:
+        self._setting = setting
+        self._watchdog = watchdog
+        self._child_ended = _notice_children()
+        self._runner = RunnerProcess(setting)
+        self._from_host, self._to_host = Inlet(host[0]), Outlet(host[1])
+
+        self._spare: int | None = None
+        # A runner names its spare before a cell's first line, and an undo has to wait for that.
+        self._awaits_spare = False
+        self._wants_undo = False
+        self._is_waking = False
+
+    def serve(self) -> None:
+        """Returns when the host is gone."""
+        poller, backlogs = select.poll(), None
+        while True:
+            runner, to_host = self._runner, self._to_host
+            now = (runner, runner.pid, bool(to_host.backlog), bool(runner.outlet.backlog))
+            if now != backlogs:
+                poller, backlogs = self._poller(), now
+            ready = dict(poller.poll(self._wait_ms()))
+
+            if to_host.backlog:
+                to_host.flush()
+            if runner.outlet.backlog:
+                runner.outlet.flush()
+            # Output first: what a cell printed before it sent a frame must arrive before it.
+            for descriptor in runner.outputs:
+                if descriptor in ready:
+                    self._pass_output(descriptor)
+            if runner.inlet.descriptor in ready and not to_host.backlog:
+                self._hear_runner()
+            if self._from_host.descriptor in ready and not self._hear_host():
+                return
+
+            if self._child_ended in ready or not ready:
+                self._check_runner()
+            if self._watchdog and monotonic() >= self._watchdog.due_at:
+                self._enforce_limits(self._watchdog)
+            if self._wants_undo and not self._awaits_spare:
+                self._undo()
+
+    def _poller(self) -> select.poll:
+        """While the host lags nothing more is taken from the guest, which then has to wait."""
+        runner = self._runner
+        events = dict.fromkeys([self._from_host.descriptor, self._child_ended], select.POLLIN)
+        if not self._to_host.backlog and runner.pid:
+            events.update(dict.fromkeys([runner.inlet.descriptor, *runner.outputs], select.POLLIN))
+        for outlet in (self._to_host, runner.outlet):
+            if outlet.backlog:
+                events[outlet.descriptor] = events.get(outlet.descriptor, 0) | select.POLLOUT
+
+        poller = select.poll()
+        for descriptor, mask in events.items():
+            poller.register(descriptor, mask)
+        return poller
+
+    def _wait_ms(self) -> float:
+        if not self._watchdog:
+            return _LIVENESS_MS
+        return max(0.0, self._watchdog.due_at - monotonic()) * 1000
+
+    def _hear_host(self) -> bool:
+        frames = self._from_host.read()
+        for frame in frames or ():
+            if frame.startswith(_UNDO, PREFIX.size):
+                self._wants_undo = True
+                continue
+            if frame.startswith(_RUN, PREFIX.size):
+                self._spare, self._awaits_spare = None, bool(self._runner.pid)
+            self._runner.outlet.write(frame)
+        if self._watchdog:
+            self._watchdog.expect_work()
+        return frames is not None
+
+    def _hear_runner(self) -> None:
+        frames = self._runner.inlet.read()
+        if frames is None:
+            self._report_crash("it closed its channel")
+        else:
+            self._pass_frames(frames)
+
+    def _pass_frames(self, frames: list[bytes]) -> None:
+        if len(frames) > 1:
+            # The later ones may have been sent, after more output, since the pipes were polled.
+            self._pass_all_output()
+        for frame in frames:
+            self._is_waking = False
+            if self._awaits_spare and frame.startswith(_SPARE, PREFIX.size):
+                self._spare, self._awaits_spare = json.loads(frame[PREFIX.size :])["pid"], False
+            else:
+                self._to_host.write(frame)
+
+    def _pass_output(self, descriptor: int) -> None:
+        message = {"type": "output", "stream": self._runner.outputs[descriptor]}
+        with suppress(BlockingIOError):
+            for _ in range(_MAX_PIPE_READS):
+                chunk = os.read(descriptor, READ_BYTES)
+                self._to_host.write(encode_frame(message, chunk))
+                if len(chunk) < READ_BYTES:
+                    return
+
+    def _pass_all_output(self) -> None:
+        for descriptor in self._runner.outputs:
+            self._pass_output(descriptor)
+
+    def _check_runner(self) -> None:
+        with suppress(BlockingIOError):
+            os.read(self._child_ended, READ_BYTES)
+        pid = self._runner.pid
+        code = reap().get(pid or 0)
+        if code is not None:
+            ending = f"exited with code {code}" if code >= 0 else f"got {_signal_name(-code)}"
+            self._report_crash(f"it {ending}")
+        elif pid and not send_signal(pid, 0):
+            self._report_crash("it exited")
+
+    def _enforce_limits(self, watchdog: Watchdog) -> None:
+        if watchdog.look(self._spare) and self._runner.pid:
+            self._send({"type": "out-of-memory"})
+            self._report_crash("its processes together ran out of memory")
+
+    def _report_crash(self, reason: str) -> None:
+        # What it sent last still counts: the name of its spare, or an answer.
+        self._pass_all_output()
+        self._pass_frames(self._runner.inlet.read() or [])
+        self._setting.processes.kill_all(but=self._spare)
+        self._runner.pid, self._awaits_spare = None, False
+
+        if self._is_waking:
+            self._start_afresh()
+        else:
+            self._send({"type": "crashed", "reason": reason})
+
+    def _undo(self) -> None:
+        spare, self._spare, self._wants_undo = self._spare, None, False
+        self._setting.processes.kill_all(but=spare)
+        self._pass_all_output()
+        reap()
+        if spare and send_signal(spare, 0):
+            # The spare answers the host itself, or exits if it has reason to doubt its state.
+            self._runner.wake(spare)
+            self._is_waking = True
+        else:
+            self._start_afresh()
+
+    def _start_afresh(self) -> None:
+        self._is_waking = False
+        self._runner.close()
+        self._runner = RunnerProcess(self._setting)
+        self._send({"type": "undone", "state": "lost"})
+
+    def _send(self, message: Message) -> None:
+        self._to_host.write(encode_frame(message))
+
+
+def _notice_children() -> int:
+    """A descriptor that is readable once a child has ended."""
+    readable, writable = os.pipe()
+    os.set_blocking(readable, False)
+    os.set_blocking(writable, False)
+    signal.set_wakeup_fd(writable, warn_on_full_buffer=False)
+    signal.signal(signal.SIGCHLD, lambda _number, _frame: None)
+    # Linux keeps from pid 1 any signal that it does not handle.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    return readable
+
+
+def _signal_name(number: int) -> str:
+    with suppress(ValueError):
+        return signal.Signals(number).name
+    return f"signal {number}"

@@ -1,0 +1,54 @@
+"""Prints, as JSON, where this interpreter and its libraries are. It runs on the host."""
+
+from __future__ import annotations
+
+import contextlib
+import importlib
+import json
+import os
+import platform
+import site
+import sys
+import sysconfig
+
+
+def base_executable() -> str:
+    """The interpreter itself, which a virtual environment links to or copies."""
+    executable = os.path.realpath(sys.executable)
+    is_copy = sys.prefix != sys.base_prefix and executable.startswith(os.path.realpath(sys.prefix))
+    name = f"python{sysconfig.get_python_version()}"
+    return os.path.realpath(os.path.join(sys.base_prefix, "bin", name)) if is_copy else executable
+
+
+def loaded_libraries() -> list[str]:
+    """The shared libraries that the standard library's extensions need."""
+    for name in ("_bz2", "_ctypes", "_lzma", "_sqlite3", "_ssl", "_uuid", "pyexpat", "zlib"):
+        with contextlib.suppress(ImportError):
+            importlib.import_module(name)
+    with contextlib.suppress(OSError), open("/proc/self/maps") as maps:
+        return [line[line.index("/") :].rstrip("\n") for line in maps if ".so" in line]
+    return []
+
+
+def folders(paths: list[str]) -> list[str]:
+    return [path for path in dict.fromkeys(paths) if path and os.path.isdir(path)]
+
+
+def main() -> None:
+    standard = os.path.dirname(os.__file__)
+    libraries = [os.path.dirname(standard), os.path.join(sys.base_prefix, "lib")]
+    libraries += [os.path.dirname(path) for path in loaded_libraries()]
+    facts = {
+        "version": platform.python_version(),
+        "implementation": platform.python_implementation(),
+        "tag": f"{sysconfig.get_config_var('SOABI')} {sysconfig.get_platform()}",
+        "executable": base_executable(),
+        "libraryFolders": folders(libraries),
+        "siteFolders": folders(site.getsitepackages()),
+        "baseSiteFolders": folders(site.getsitepackages([sys.base_prefix])),
+    }
+    print(json.dumps(facts))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,69 @@
+import { execFile } from 'node:child_process';
+import { existsSync } from 'node:fs';
+import { join } from 'node:path';
+import { promisify } from 'node:util';
+import { z } from 'zod';
+import { CodewrightError, messageOf, systemCodeOf } from '../../../core/errors.js';
+import { packageRoot } from '../../../core/package-root.js';
+
+const facts = z.object({
+  version: z.string(),
+  implementation: z.string(),
+  /** Tells apart interpreters that cannot share compiled packages. */
+  tag: z.string(),
+  /** The base interpreter, even if a virtual environment's was named. */
+  executable: z.string(),
+  libraryFolders: z.array(z.string()),
+  /** The environment's own packages. */
+  siteFolders: z.array(z.string()),
+  baseSiteFolders: z.array(z.string()),
+});
+
+/** A CPython on this machine, as guest/probe.py describes it. */
+export type Interpreter = z.infer<typeof facts>;
+
+const DEFAULT_COMMANDS = ['python3', '/usr/bin/python3'];
+const OLDEST_MINOR = 10;
+const PROBE_TIMEOUT_MS = 30_000;
+
+/** The Python that was named, by its path, command or environment folder, or the first that fits. */
+export async function findInterpreter(named: string | undefined): Promise<Interpreter> {
+  const problems: string[] = [];
+  for (const command of named === undefined ? DEFAULT_COMMANDS : [executableIn(named)]) {
+    try {
+      return await probe(command);
+    } catch (error) {
+      problems.push(
+        `${command} ${systemCodeOf(error) === 'ENOENT' ? 'was not found' : messageOf(error)}`,
+      );
+    }
+  }
+
+  const advice = `Install CPython 3.${OLDEST_MINOR} or newer, or name one with the \`python\` option (--python).`;
+  const code = named === undefined ? 'backend-unavailable' : 'invalid-option';
+  throw new CodewrightError(code, `No usable Python: ${problems.join('; ')}. ${advice}`);
+}
+
+function executableIn(path: string): string {
+  const inside = join(path, 'bin', 'python');
+  return existsSync(inside) ? inside : path;
+}
+
+async function probe(command: string): Promise<Interpreter> {
+  const args = ['-I', '-B', join(packageRoot, 'guest', 'probe.py')];
+  const { stdout } = await promisify(execFile)(command, args, { timeout: PROBE_TIMEOUT_MS }).catch(
+    (error) => {
+      if (systemCodeOf(error) === 'ENOENT') throw error;
+      throw new Error(`failed (${messageOf(error).trim().split('\n').at(-1)})`);
+    },
+  );
+
+  // A package's start-up hook may have printed first.
+  const line = stdout.trim().split('\n').at(-1) ?? '';
+  if (!line.startsWith('{')) throw new Error('is not Python');
+  const found = facts.parse(JSON.parse(line));
+  if (found.implementation !== 'CPython' || Number(found.version.split('.')[1]) < OLDEST_MINOR) {
+    throw new Error(`is ${found.implementation} ${found.version}`);
+  }
+  return found;
+}

@@ -1,0 +1,81 @@
+import { spawn } from 'node:child_process';
+import { mkdirSync } from 'node:fs';
+import { delimiter, join, resolve } from 'node:path';
+import { CodewrightError, messageOf } from '../../../core/errors.js';
+import { packageRoot } from '../../../core/package-root.js';
+import type { Backend } from '../../backend.js';
+import { type Capability, checkRequired } from '../../capabilities.js';
+import type { SandboxSettings } from '../../options.js';
+import { dismiss, linkTo } from '../../process-link.js';
+import { GUEST_VARIABLES, prepareEnvironment } from '../cpython/environment.js';
+import { findInterpreter } from '../cpython/interpreter.js';
+
+const WARNING =
+  'The local backend confines nothing: code runs with all your rights. Use it only for code that you trust.';
+
+/** The supervisor with no jail, one Python process for each kernel. */
+export async function createLocalBackend(settings: SandboxSettings): Promise<Backend> {
+  if (process.platform === 'win32') {
+    throw new CodewrightError(
+      'backend-unavailable',
+      'The local backend needs fork. Use wasm, or WSL.',
+    );
+  }
+  if (settings.mounts.length > 0) {
+    const message =
+      'The local backend sees all your files already, and cannot make any read-only. Leave `mounts` out.';
+    throw new CodewrightError('invalid-option', message);
+  }
+  const capabilities: Capability[] = ['restore', 'shell', 'threads', 'subprocess', 'time-limit'];
+  checkRequired('local', capabilities, settings.require);
+
+  const workDir = settings.workDir && makeFolder(settings.workDir);
+  const python = await findInterpreter(settings.python);
+  const { installed, names, preload } = await prepareEnvironment(
+    settings,
+    python,
+    python.siteFolders,
+  );
+  const paths = [...(installed ? [installed.folder] : []), ...python.siteFolders];
+  process.emitWarning(WARNING, 'CodewrightWarning');
+
+  const guest = join(packageRoot, 'guest');
+  const args = [
+    '-S',
+    '-s',
+    join(guest, 'start.py'),
+    'local',
+    JSON.stringify({ limits: settings.limits, paths, workDir }),
+  ];
+  // Keys in the environment are left behind, though the code could find them if it looked.
+  const { PATH, HOME, USER, TMPDIR } = process.env;
+  const PYTHONPATH = [...paths, join(guest, 'data', 'tzdata.zip')].join(delimiter);
+  const env = { ...GUEST_VARIABLES, PATH, HOME, USER, TMPDIR, PYTHONPATH };
+
+  return {
+    name: 'local',
+    capabilities,
+    pythonVersion: python.version,
+    packages: names,
+    imports: { paths: [], preload },
+    filesAreFragile: false,
+    resetsInPlace: false,
+
+    async launch() {
+      const link = linkTo(spawn(python.executable, args, { env, cwd: '/', detached: true }));
+      return { ...link, kill: () => dismiss(link, link.kill) };
+    },
+    async close() {},
+  };
+}
+
+function makeFolder(path: string): string {
+  try {
+    mkdirSync(path, { recursive: true });
+    return resolve(path);
+  } catch (cause) {
+    throw new CodewrightError('invalid-option', `workDir must be a folder: ${messageOf(cause)}.`, {
+      cause,
+    });
+  }
+}

@@ -1,0 +1,54 @@
+import { realpathSync } from 'node:fs';
+import { basename, posix, resolve } from 'node:path';
+import { CodewrightError, messageOf, systemCodeOf } from '../core/errors.js';
+
+/** A host file or folder that kernels can read at `target`. */
+export interface Mount {
+  source: string;
+  target: string;
+}
+
+const KERNEL_OWN_FOLDER = /^\/(bin|dev|etc|home|lib\w*|opt|proc|run|sbin|sys|tmp|usr|work)?(\/|$)/;
+
+/** Resolves each source, and checks that the targets are free. */
+export function resolveMounts(given: readonly (string | Mount)[]): Mount[] {
+  const mounts: Mount[] = [];
+  for (const each of given) {
+    const path = typeof each === 'string' ? each : each.source;
+    const asked = typeof each === 'string' ? `/mnt/${basename(resolve(path))}` : each.target;
+    const target = posix.normalize(asked).replace(/(?<=.)\/$/, '');
+
+    if (!target.startsWith('/') || target.includes('\0') || KERNEL_OWN_FOLDER.test(target)) {
+      throw refusal(
+        path,
+        `${JSON.stringify(asked)} is no place for it. Use a path such as /mnt/data`,
+      );
+    }
+    const rival = mounts.find(
+      (other) => isWithin(target, other.target) || isWithin(other.target, target),
+    );
+    if (rival) throw refusal(path, `${rival.target} is taken. Give it a target of its own`);
+    mounts.push({ source: realSource(path), target });
+  }
+  return mounts;
+}
+
+/** Whether `path` is `folder` or lies under it. Both are absolute POSIX paths. */
+export function isWithin(path: string, folder: string): boolean {
+  return `${path}/`.startsWith(folder.endsWith('/') ? folder : `${folder}/`);
+}
+
+function realSource(path: string): string {
+  try {
+    return realpathSync(path);
+  } catch (error) {
+    throw refusal(
+      path,
+      systemCodeOf(error) === 'ENOENT' ? 'there is no such file or folder' : messageOf(error),
+    );
+  }
+}
+
+function refusal(path: string, problem: string): CodewrightError {
+  return new CodewrightError('invalid-option', `Cannot mount ${JSON.stringify(path)}: ${problem}.`);
+}
