@@ -69,6 +69,8 @@ export const ms = (time) => `${time >= 100 ? Math.round(time) : time.toPrecision
  * @returns {Row}
  */
 export function compare(work, oursMs, [name, rivalMs], { atLeast, atMost } = {}) {
+  if (Number.isNaN(rivalMs))
+    return { work, ours: ms(oursMs), against: `${name}: not installed`, ratio: '', goal: '' };
   const speedUp = rivalMs / oursMs;
   const times = (/** @type {number} */ ratio) =>
     `${ratio >= 100 ? Math.round(ratio) : ratio.toPrecision(3)}×`;

@@ -2,10 +2,11 @@
 
 import gc
 import sys
+from collections.abc import Container
 from contextlib import suppress
 from fcntl import F_GETFL, fcntl
 from io import BufferedRandom, BufferedWriter, TextIOWrapper
-from os import O_RDWR, O_WRONLY, fstat, listdir
+from os import O_RDWR, O_WRONLY, close, fstat, listdir
 from stat import S_ISREG
 from weakref import WeakSet
 
@@ -18,6 +19,14 @@ def open_descriptors() -> list[int]:
     with suppress(OSError):
         return [int(name) for name in listdir(_DESCRIPTORS)]
     return []
+
+
+def close_all_but(kept: Container[int]) -> None:
+    """`os.closerange` tries every number in turn, where Python was built for an older system."""
+    for descriptor in open_descriptors():
+        if descriptor not in kept:
+            with suppress(OSError):
+                close(descriptor)
 
 
 def writable_files() -> dict[int, int]:

@@ -110,6 +110,12 @@ depth(900)`;
     ).toBe('(3001,)');
   });
 
+  test('a cell is undone beside a large file', async () => {
+    const kernel = await fresh();
+    await kernel.run('import os\nwith open("big", "wb") as file: file.write(bytes(15 << 20))');
+    expect((await kernel.run('os._exit(1)')).state).toBe('restored');
+  });
+
   test('a log that is appended to is restored, with nothing written twice', async () => {
     const kernel = await fresh();
     await kernel.run('import os\nlog = open("log", "a")\nlog.write("a")');

@@ -12,6 +12,7 @@ from typing import NoReturn
 
 from .. import libraries
 from ..channel import Message
+from ..open_files import close_all_but
 from ..supervisor.processes import NamespaceProcesses
 from ..supervisor.runner_process import RunnerSetting, prepare_interpreter
 from ..supervisor.supervisor import Supervisor
@@ -89,8 +90,7 @@ def _be_kernel(connection: int, jail: Jail, limits: Message) -> NoReturn:
         null = os.open(os.devnull, os.O_RDWR)
         for descriptor in (0, 1, 2):
             os.dup2(null, descriptor)
-        os.closerange(3, connection)
-        os.closerange(connection + 1, 1 << 16)
+        close_all_but({0, 1, 2, connection})
         jail.lock()
 
         processes = NamespaceProcesses()

@@ -59,7 +59,8 @@ class SessionProcesses(Processes):
             found += [
                 pid for pid, parent in parents.items() if parent == ancestor and pid not in found
             ]
-        return found[1:]
+        # One that cannot be signalled, such as `sudo`, would be waited on for ever.
+        return [pid for pid in found[1:] if send_signal(pid, 0)]
 
     def has_company(self, spares: Collection[int]) -> bool:
         # Spares are in process groups of their own. Before 3.13, macOS has no `waitid`.
@@ -94,7 +95,6 @@ def read_stat(pid: int | str) -> list[bytes]:
 
 
 def _live_parents() -> dict[int, int]:
-    """Only processes that can be signalled, since one that cannot would be waited on for ever."""
     if os.path.exists("/proc/self/stat"):
         rows = [[name.encode(), *read_stat(name)] for name in os.listdir("/proc") if name.isdigit()]
     else:
@@ -103,7 +103,7 @@ def _live_parents() -> dict[int, int]:
         table = check_output(["/bin/ps", "-A", "-o", "pid=,stat=,ppid="])
         rows = [line.split() for line in table.splitlines()]
     live = [row for row in rows if len(row) > 2 and not row[1].startswith(b"Z")]
-    return {int(row[0]): int(row[2]) for row in live if send_signal(int(row[0]), 0)}
+    return {int(row[0]): int(row[2]) for row in live}
 
 
 def _session_of(pid: int) -> int | None:

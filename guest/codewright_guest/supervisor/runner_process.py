@@ -14,6 +14,7 @@ from typing import NoReturn
 
 from .. import libraries
 from ..channel import Channel
+from ..open_files import close_all_but
 from ..runner import Runner
 from .processes import Processes
 from .relay import READ_BYTES, Inlet, Outlet
@@ -88,7 +89,7 @@ def _become_runner(setting: RunnerSetting, descriptors: dict[int, int]) -> NoRet
         signal.signal(signal.SIGINT, signal.default_int_handler)
         for number, source in descriptors.items():
             os.dup2(source, number, inheritable=number < _CHANNEL)
-        os.closerange(3, _CHANNEL)
+        close_all_but({0, *descriptors})
         os.setpgid(0, 0)
         setting.on_start()
         _limit_memory(setting.memory_mb << 20)

@@ -39,6 +39,9 @@ const SYSTEM = [
   '/etc/alternatives',
   '/etc/ld.so.cache',
 ];
+// Each kernel mounts its own folders over these, so an interpreter that lives there is moved.
+const COVERED = ['/tmp', '/work', '/run', '/dev'];
+const MOVED = '/opt/host';
 const DEVICES = ['null', 'zero', 'full', 'random', 'urandom'];
 
 /** Builds the jail. `socketFolder` is the one host folder that the server can write to. */
@@ -54,7 +57,9 @@ export function describeJail(view: View, socketFolder: string): Jail {
     ...(packagesFolder ? [{ source: packagesFolder, target: PACKAGES }] : []),
   ];
   const interpreter = interpreterMounts(view);
-  const paths = [...(packagesFolder ? [PACKAGES] : []), ...siteFolders];
+  const paths = [...(packagesFolder ? [PACKAGES] : []), ...siteFolders.map(inside)];
+  const executable = inside(python.executable);
+  const movedLibraries = python.libraryFolders.filter((path) => inside(path) !== path).map(inside);
   const isPrivate = ({ source }: Mount) => (statSync(source).mode & 0o004) === 0;
 
   const args = [
@@ -72,21 +77,18 @@ export function describeJail(view: View, socketFolder: string): Jail {
       ...deviceArgs(),
     ],
     ...SYSTEM.filter(existsSync).flatMap(systemArgs),
-    ...layered(interpreter, hiddenFolders(view, interpreter)),
+    ...layered(interpreter, hiddenFolders(view, interpreter).map(inside)),
     ...[...own, ...mounts].flatMap(bindArgs),
-    ...['python', 'python3'].flatMap((name) => [
-      '--symlink',
-      python.executable,
-      `${COMMANDS}/${name}`,
-    ]),
+    ...['python', 'python3'].flatMap((name) => ['--symlink', executable, `${COMMANDS}/${name}`]),
     ...['--bind', socketFolder, '/run/server', '--remount-ro', '/', '--chdir', '/'],
-    ...['--', python.executable, '-S', '-s', `${GUEST}/start.py`],
+    ...['--', executable, '-S', '-s', `${GUEST}/start.py`],
   ];
   const env = {
     ...GUEST_VARIABLES,
     PATH: `${COMMANDS}:/usr/bin:/bin`,
     HOME: '/tmp',
     USER: 'user',
+    ...(movedLibraries.length > 0 && { LD_LIBRARY_PATH: movedLibraries.join(':') }),
     // For a Python that a cell starts, too.
     PYTHONPATH: [...paths, `${GUEST}/data/tzdata.zip`].join(':'),
   };
@@ -123,7 +125,7 @@ function bindArgs({ source, target }: Mount): string[] {
   return ['--perms', '0755', '--dir', join(target, '..'), '--ro-bind', source, target];
 }
 
-/** These keep their paths, which are built into the interpreter and its extensions. */
+/** These keep their paths if they can, as those are built into the interpreter. */
 function interpreterMounts({ python, siteFolders }: View): Mount[] {
   const bothForms = (path: string) => [path, realpathSync(path)];
   const outer = [...new Set([python.executable, ...python.libraryFolders].flatMap(bothForms))];
@@ -133,12 +135,16 @@ function interpreterMounts({ python, siteFolders }: View): Mount[] {
         isWithin(path, other),
       ),
   );
-  return [...needed, ...siteFolders].map((path) => ({ source: path, target: path }));
+  return [...needed, ...siteFolders].map((path) => ({ source: path, target: inside(path) }));
+}
+
+function inside(path: string): string {
+  return COVERED.some((folder) => isWithin(path, folder)) ? MOVED + path : path;
 }
 
 /** What lies inside a visible folder and is none of a kernel's business. */
 function hiddenFolders({ python, siteFolders }: View, interpreter: Mount[]): string[] {
-  const visible = [...SYSTEM, ...interpreter.map(({ target }) => target)];
+  const visible = [...SYSTEM, ...interpreter.map(({ source }) => source)];
   const needed = [python.executable, ...python.libraryFolders, ...SYSTEM];
   const candidates = [...python.baseSiteFolders, homedir(), process.cwd()].filter(existsSync);
   return [...new Set(candidates)].filter(

@@ -88,7 +88,7 @@ final_answer([[path for path in ${JSON.stringify(paths)} if os.path.exists(path)
 
       const sandbox = await native({ python: project });
       const code = `import os, own, subprocess
-final_answer([own.value, subprocess.check_output(["python", "-c", "import own; print(own.value)"], text=True), os.listdir(${JSON.stringify(project)})])`;
+final_answer([own.value, subprocess.check_output(["python", "-c", "import own; print(own.value)"], text=True), os.listdir(own.__file__.split("/lib/")[0])])`;
       expect(await answerOf(await sandbox.open(), code)).toEqual([7, '7\n', ['lib']]);
       expect(sandbox.packages).toEqual(['own']);
     },
@@ -106,6 +106,8 @@ final_answer([own.value, subprocess.check_output(["python", "-c", "import own; p
 zoneinfo.ZoneInfo("Asia/Tokyo")
 def same(n): return n
 with multiprocessing.Pool(1) as pool: kept = pool.map(same, [await one.aio(), asyncio.run(one.aio())])
+del pool
+__import__("gc").collect()
 final_answer(platform.python_version())`;
       expect(await answerOf(kernel, code)).toBe(sandbox.pythonVersion);
       expect((await kernel.run('kept = 0\nwhile True: pass', { timeoutMs: 100 })).state).toBe(

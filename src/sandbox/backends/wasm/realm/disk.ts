@@ -57,8 +57,7 @@ export class Disk {
       this.#charge(ENTRY_BYTES);
       const node = createNode(parent, name, mode, device);
       // With a prototype, a file named "__proto__" would vanish.
-      if (node.contents && !(node.contents instanceof Uint8Array))
-        node.contents = Object.create(null);
+      if (node.contents && !ArrayBuffer.isView(node.contents)) node.contents = Object.create(null);
       return node;
     };
 

@@ -8,7 +8,7 @@ export interface FsNode {
   parent: FsNode;
   mounted: { root: FsNode } | null;
   /** A folder's children, or a file's bytes. */
-  contents?: Record<string, FsNode> | Uint8Array;
+  contents?: Record<string, FsNode> | ArrayBufferView;
   usedBytes?: number;
   mtime: number;
   stream_ops: { llseek?: unknown };
@@ -123,7 +123,7 @@ export const Errno = {
 /** A folder's children. Anything else has none. */
 export function childrenOf(node: FsNode): Record<string, FsNode> {
   const { contents } = node;
-  return contents && !(contents instanceof Uint8Array) ? contents : {};
+  return contents && !ArrayBuffer.isView(contents) ? contents : {};
 }
 
 /** `root` and all beneath it. */

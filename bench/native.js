@@ -1,0 +1,195 @@
+import { execFileSync, spawnSync } from 'node:child_process';
+import { readFileSync } from 'node:fs';
+import { createSandbox, tool } from 'codewright';
+import { z } from 'zod';
+import { compare, race, runChecked } from './measure.js';
+import { pythonWith, startRival } from './rivals.js';
+
+/** @typedef {import('./measure.js').Row} Row */
+/** @typedef {import('codewright').Sandbox} Sandbox */
+
+const KERNELS = 200;
+const CALLS = 200;
+const PANDAS = 'import pandas\nint(pandas.DataFrame({"a": [1, 1]})["a"].sum())';
+const FIB = 'def fib(n):\n    return n if n < 2 else fib(n - 1) + fib(n - 2)\nfib(22)';
+
+/** @returns {Promise<Row[]>} */
+export async function benchNative() {
+  const sandbox = await createSandbox({ backend: 'native' }).catch((error) =>
+    console.log(`\n${error.message}`),
+  );
+  if (!sandbox) return [];
+
+  const [bare, jupyter, smolagents, monty] = [
+    await startRival([]),
+    await startRival(['ipykernel']),
+    await startRival(['smolagents']),
+    await startRival(['pydantic-monty']),
+  ];
+  const rivals = { bare, jupyter, smolagents, monty };
+  const rows = [
+    ...(await opening(sandbox, rivals)),
+    await openingWithPandas(),
+    ...(await cells(sandbox, rivals)),
+    await toolCalls(sandbox, bare),
+    ...(await computing(sandbox, rivals)),
+    await idleMemory(sandbox),
+  ];
+  await Promise.all([sandbox, ...Object.values(rivals)].map((each) => each.close()));
+  return rows;
+}
+
+/** @typedef {Record<'bare' | 'jupyter' | 'smolagents' | 'monty', Awaited<ReturnType<typeof startRival>>>} Rivals */
+
+/**
+ * The median of a job that is done over and over with nothing between, so that work which it leaves
+ * in the background falls on its own later rounds.
+ * @param {number} rounds @param {() => unknown} job
+ */
+async function sustained(rounds, job) {
+  return (await race(rounds, { job })).job;
+}
+
+/** @param {Sandbox} sandbox @param {string} [code] */
+async function openRunClose(sandbox, code) {
+  const kernel = await sandbox.open();
+  await runChecked(kernel, code);
+  await kernel.close();
+}
+
+/** @param {Sandbox} sandbox @param {Rivals} rivals */
+async function opening(sandbox, { bare, smolagents, monty }) {
+  const { executable } = await pythonWith([]);
+  const work = 'Open a kernel, run a cell, close it';
+  const python = await sustained(KERNELS, () =>
+    spawnSync(executable, ['-I', '-S', '-c', 'pass'], { stdio: 'ignore' }),
+  );
+  const ours = await sustained(2 * KERNELS, () => openRunClose(sandbox));
+  return [
+    compare(work, ours, ['`python3 -I -S -c pass`', python], { atLeast: 1 }),
+    compare(work, ours, [
+      'the floor, `fork` and `unshare`',
+      await sustained(KERNELS, bare.job('floor open')),
+    ]),
+    compare(work, ours, [
+      'smolagents',
+      await sustained(KERNELS, smolagents.job('smolagents open')),
+    ]),
+    compare(work, ours, ['pydantic-monty', await sustained(KERNELS, monty.job('monty open'))]),
+  ];
+}
+
+async function openingWithPandas() {
+  const { executable, env } = await pythonWith(['pandas']);
+  const python = await sustained(15, () =>
+    execFileSync(executable, ['-c', 'import pandas'], { env }),
+  );
+  const sandbox = await createSandbox({ backend: 'native', packages: ['pandas'] });
+  const ours = await sustained(KERNELS, () => openRunClose(sandbox, PANDAS));
+  await sandbox.close();
+  return compare('The same, summing a DataFrame', ours, ['`python3 -c "import pandas"`', python], {
+    atLeast: 20,
+  });
+}
+
+/** @param {Sandbox} sandbox @param {Rivals} rivals */
+async function cells(sandbox, { jupyter, smolagents, monty }) {
+  const kernel = await sandbox.open();
+  const work = 'A trivial cell, with its checkpoint';
+  const ours = await sustained(1000, () => runChecked(kernel));
+  await kernel.close();
+  return [
+    compare(work, ours, ['ipykernel', await sustained(500, jupyter.job('ipykernel cell'))], {
+      atLeast: 2,
+    }),
+    compare(work, ours, ['smolagents', await sustained(500, smolagents.job('smolagents cell'))]),
+    compare(work, ours, ['pydantic-monty', await sustained(500, monty.job('monty cell'))]),
+  ];
+}
+
+/** @param {Sandbox} sandbox @param {Rivals['bare']} bare */
+async function toolCalls(sandbox, bare) {
+  const echo = tool({
+    name: 'echo',
+    description: 'Gives n back.',
+    input: z.object({ n: z.int() }),
+    execute: ({ n }) => n,
+  });
+  const kernel = await sandbox.open({ tools: [echo] });
+  const times = await race(50, {
+    ours: () => runChecked(kernel, `sum(echo(n) == n for n in range(${CALLS}))`, String(CALLS)),
+    async bare() {
+      for (let n = 0; n < CALLS; n += 1) await bare.ask({ job: 'echo', n });
+    },
+  });
+  await kernel.close();
+  return compare(
+    'A tool call',
+    times.ours / CALLS,
+    ['a JSON echo over a pipe', times.bare / CALLS],
+    { atMost: 4 },
+  );
+}
+
+/** @param {Sandbox} sandbox @param {Rivals} rivals */
+async function computing(sandbox, { bare, smolagents, monty }) {
+  const kernel = await sandbox.open();
+  const timed = `import time\nstarted = time.perf_counter()\n${FIB}\nfinal_answer((time.perf_counter() - started) * 1000)`;
+  const work = 'CPU-bound code, `fib(22)`';
+  const times = await race(KERNELS, {
+    ours: async () => Number((await kernel.run(timed)).answer?.value),
+    python: bare.job('cpython fib'),
+    monty: monty.job('monty fib'),
+  });
+  await kernel.close();
+  return [
+    compare(work, times.ours, ['the same CPython', times.python], { atMost: 1.05 }),
+    compare(work, times.ours, ['smolagents', await sustained(3, smolagents.job('smolagents fib'))]),
+    compare(work, times.ours, ['pydantic-monty', times.monty]),
+  ];
+}
+
+/** @param {Sandbox} sandbox @returns {Promise<Row>} */
+async function idleMemory(sandbox) {
+  const kernels = [];
+  for (let count = 0; count < KERNELS; count += 1) {
+    const kernel = await sandbox.open();
+    await runChecked(kernel);
+    kernels.push(kernel);
+  }
+  const sizes = descendantsOf(
+    Number(execFileSync('pgrep', ['-P', String(process.pid), 'bwrap'])),
+  ).map(proportionalMb);
+  await Promise.all(kernels.map((kernel) => kernel.close()));
+
+  const totalMb = Math.round(sizes.reduce((sum, size) => sum + size));
+  const work = `${KERNELS} idle kernels, each after a cell (PSS of ${sizes.length} processes)`;
+  return {
+    work,
+    ours: `${totalMb} MB`,
+    against: '',
+    ratio: '',
+    goal: 'under 2 GB',
+    met: totalMb < 2000,
+  };
+}
+
+/** @param {number} root */
+function descendantsOf(root) {
+  const table = execFileSync('ps', ['-A', '-o', 'pid=,ppid='], { encoding: 'utf8' });
+  const rows = table
+    .trim()
+    .split('\n')
+    .map((line) => line.trim().split(/\s+/).map(Number));
+  const found = [root];
+  for (const each of found)
+    found.push(...rows.flatMap(([pid = 0, parent]) => (parent === each ? [pid] : [])));
+  return found;
+}
+
+/** @param {number} pid */
+function proportionalMb(pid) {
+  return (
+    Number(/^Pss: +(\d+)/m.exec(readFileSync(`/proc/${pid}/smaps_rollup`, 'utf8'))?.[1]) / 1024
+  );
+}
