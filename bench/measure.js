@@ -17,12 +17,14 @@ export function median(samples) {
  * @template {string} Name
  * @param {number} rounds
  * @param {Record<Name, () => unknown>} jobs
+ * @param {number} batch How often a job is done in a row, so that work which it leaves in the
+ *   background falls on its own later samples.
  * @returns {Promise<Record<Name, number>>}
  */
-export async function race(rounds, jobs) {
+export async function race(rounds, jobs, batch = 1) {
   const entries = Object.entries(jobs).map(([name, job]) => ({ name, job, samples: Array(0) }));
   for (let round = 0; round < rounds; round += 1) {
-    for (const { job, samples } of entries) {
+    for (const { job, samples } of entries.flatMap((entry) => Array(batch).fill(entry))) {
       const started = performance.now();
       const result = await job();
       samples.push(typeof result === 'number' ? result : performance.now() - started);

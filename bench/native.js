@@ -1,4 +1,4 @@
-import { execFileSync, spawnSync } from 'node:child_process';
+import { execFileSync } from 'node:child_process';
 import { readFileSync } from 'node:fs';
 import { createSandbox, tool } from 'codewright';
 import { z } from 'zod';
@@ -9,6 +9,7 @@ import { pythonWith, startRival } from './rivals.js';
 /** @typedef {import('codewright').Sandbox} Sandbox */
 
 const KERNELS = 200;
+const BATCH = 40;
 const CALLS = 200;
 const PANDAS = 'import pandas\nint(pandas.DataFrame({"a": [1, 1]})["a"].sum())';
 const FIB = 'def fib(n):\n    return n if n < 2 else fib(n - 1) + fib(n - 2)\nfib(22)';
@@ -41,15 +42,6 @@ export async function benchNative() {
 
 /** @typedef {Record<'bare' | 'jupyter' | 'smolagents' | 'monty', Awaited<ReturnType<typeof startRival>>>} Rivals */
 
-/**
- * The median of a job that is done over and over with nothing between, so that work which it leaves
- * in the background falls on its own later rounds.
- * @param {number} rounds @param {() => unknown} job
- */
-async function sustained(rounds, job) {
-  return (await race(rounds, { job })).job;
-}
-
 /** @param {Sandbox} sandbox @param {string} [code] */
 async function openRunClose(sandbox, code) {
   const kernel = await sandbox.open();
@@ -59,51 +51,56 @@ async function openRunClose(sandbox, code) {
 
 /** @param {Sandbox} sandbox @param {Rivals} rivals */
 async function opening(sandbox, { bare, smolagents, monty }) {
-  const { executable } = await pythonWith([]);
   const work = 'Open a kernel, run a cell, close it';
-  const python = await sustained(KERNELS, () =>
-    spawnSync(executable, ['-I', '-S', '-c', 'pass'], { stdio: 'ignore' }),
-  );
-  const ours = await sustained(2 * KERNELS, () => openRunClose(sandbox));
+  const jobs = {
+    ours: () => openRunClose(sandbox),
+    python: bare.job('cpython start'),
+    floor: bare.job('floor open'),
+    smolagents: smolagents.job('smolagents open'),
+    monty: monty.job('monty open'),
+  };
+  const times = await race(15, jobs, BATCH);
   return [
-    compare(work, ours, ['`python3 -I -S -c pass`', python], { atLeast: 1 }),
-    compare(work, ours, [
-      'the floor, `fork` and `unshare`',
-      await sustained(KERNELS, bare.job('floor open')),
-    ]),
-    compare(work, ours, [
-      'smolagents',
-      await sustained(KERNELS, smolagents.job('smolagents open')),
-    ]),
-    compare(work, ours, ['pydantic-monty', await sustained(KERNELS, monty.job('monty open'))]),
+    compare(work, times.ours, ['`python3 -I -S -c pass`', times.python], { atLeast: 1 }),
+    compare(work, times.ours, ['the floor, `fork` and `unshare`', times.floor]),
+    compare(work, times.ours, ['smolagents', times.smolagents]),
+    compare(work, times.ours, ['pydantic-monty', times.monty]),
   ];
 }
 
 async function openingWithPandas() {
   const { executable, env } = await pythonWith(['pandas']);
-  const python = await sustained(15, () =>
-    execFileSync(executable, ['-c', 'import pandas'], { env }),
-  );
   const sandbox = await createSandbox({ backend: 'native', packages: ['pandas'] });
-  const ours = await sustained(KERNELS, () => openRunClose(sandbox, PANDAS));
-  await sandbox.close();
-  return compare('The same, summing a DataFrame', ours, ['`python3 -c "import pandas"`', python], {
-    atLeast: 20,
+  await openRunClose(sandbox, PANDAS);
+  const times = await race(11, {
+    python: () => execFileSync(executable, ['-c', 'import pandas'], { env }),
+    ours: async () => (await race(BATCH, { job: () => openRunClose(sandbox, PANDAS) })).job,
   });
+  await sandbox.close();
+  return compare(
+    'The same, summing a DataFrame',
+    times.ours,
+    ['`python3 -c "import pandas"`', times.python],
+    { atLeast: 20 },
+  );
 }
 
 /** @param {Sandbox} sandbox @param {Rivals} rivals */
 async function cells(sandbox, { jupyter, smolagents, monty }) {
   const kernel = await sandbox.open();
   const work = 'A trivial cell, with its checkpoint';
-  const ours = await sustained(1000, () => runChecked(kernel));
+  const jobs = {
+    ours: () => runChecked(kernel),
+    jupyter: jupyter.job('ipykernel cell'),
+    smolagents: smolagents.job('smolagents cell'),
+    monty: monty.job('monty cell'),
+  };
+  const times = await race(20, jobs, BATCH);
   await kernel.close();
   return [
-    compare(work, ours, ['ipykernel', await sustained(500, jupyter.job('ipykernel cell'))], {
-      atLeast: 2,
-    }),
-    compare(work, ours, ['smolagents', await sustained(500, smolagents.job('smolagents cell'))]),
-    compare(work, ours, ['pydantic-monty', await sustained(500, monty.job('monty cell'))]),
+    compare(work, times.ours, ['ipykernel', times.jupyter], { atLeast: 2 }),
+    compare(work, times.ours, ['smolagents', times.smolagents]),
+    compare(work, times.ours, ['pydantic-monty', times.monty]),
   ];
 }
 
@@ -141,10 +138,11 @@ async function computing(sandbox, { bare, smolagents, monty }) {
     python: bare.job('cpython fib'),
     monty: monty.job('monty fib'),
   });
+  const slow = await race(3, { smolagents: smolagents.job('smolagents fib') });
   await kernel.close();
   return [
     compare(work, times.ours, ['the same CPython', times.python], { atMost: 1.05 }),
-    compare(work, times.ours, ['smolagents', await sustained(3, smolagents.job('smolagents fib'))]),
+    compare(work, times.ours, ['smolagents', slow.smolagents]),
     compare(work, times.ours, ['pydantic-monty', times.monty]),
   ];
 }

@@ -14,7 +14,14 @@ export async function pythonWith(packages) {
   const code = 'import os, sys\nfinal_answer([sys.executable, os.environ["PYTHONPATH"]])';
   const [executable, PYTHONPATH] = Object((await (await sandbox.open()).run(code)).answer?.value);
   await sandbox.close();
-  return { executable, env: { PATH: process.env.PATH, HOME: process.env.HOME, PYTHONPATH } };
+  return {
+    executable,
+    env: {
+      PATH: `${PYTHONPATH.split(':')[0]}/bin:${process.env.PATH}`,
+      HOME: process.env.HOME,
+      PYTHONPATH,
+    },
+  };
 }
 
 /**

@@ -14,6 +14,10 @@ FIB = "def fib(n):\n    return n if n < 2 else fib(n - 1) + fib(n - 2)\nfib(22)"
 ALL_NAMESPACES = 0x78020000
 
 
+def start_python() -> None:
+    os.waitpid(os.posix_spawn(sys.executable, [sys.executable, "-I", "-S", "-c", "pass"], {}), 0)
+
+
 def floor_open() -> None:
     libc = ctypes.CDLL(None)
     if (pid := os.fork()) == 0:
@@ -57,6 +61,7 @@ def kept_monty_checkout() -> Any:
 kept_executor = cache(smolagents_executor)
 
 JOBS: dict[str, Callable[[], object]] = {
+    "cpython start": start_python,
     "floor open": floor_open,
     "cpython fib": lambda: exec(FIB, {}),
     "ipykernel cell": ipykernel_cell,

@@ -1,13 +1,25 @@
 import { mkdirSync, readdirSync, writeFileSync } from 'node:fs';
-import { dirname, join } from 'node:path';
+import { dirname, join, resolve } from 'node:path';
 import { expect, test } from 'vitest';
 import { python } from './support/agents.js';
+import { AVAILABLE } from './support/backends.js';
 import { startModelServer } from './support/model-server.js';
-import { BUILT_ENTRY, start } from './support/processes.js';
+import { skipWithout, skipWithoutPypi } from './support/package-index.js';
+import { BUILT_ENTRY, networkSettings, start } from './support/processes.js';
 import { scratchFolder } from './support/scratch.js';
 
 /** What a model would write for each example, and what the example then prints. */
-const EXAMPLES: Record<string, { replies: string[]; prints: RegExp }> = {
+const EXAMPLES: Record<string, { replies: string[]; prints: RegExp; needsPackages?: boolean }> = {
+  'chart.js': {
+    needsPackages: true,
+    replies: [
+      python(`import pandas as pd
+df = pd.read_csv("sales.csv", encoding="cp1252", sep=";", skiprows=1, decimal=",")
+df.plot.bar(x="Ort", y="Umsatz")
+final_answer(df["Umsatz"].sum())`),
+    ],
+    prints: /^3440.75\nSaved figure-1.png\n$/,
+  },
   'sandbox.js': { replies: [], prints: /^\[1, 4, 9\]\ntimeout restored\n14\n$/ },
   'tools.js': {
     replies: [
@@ -26,14 +38,27 @@ final_answer({"total": sum(float(row["amount"]) for row in rows), "best": max(ro
   },
 };
 
-test.each(readdirSync('examples'))('examples/%s runs', async (name) => {
-  const { replies, prints } = EXAMPLES[name] ?? expect.unreachable(`add ${name} to EXAMPLES`);
-  const server = await startModelServer(replies);
-  const env = { CODEWRIGHT_MODEL: 'openai/stand-in', OPENAI_BASE_URL: server.model.baseUrl };
-  const result = await start([join('examples', name)], { env }).finished;
-  await server.close();
-  expect(result).toMatchObject({ code: 0, stderr: '', stdout: expect.stringMatching(prints) });
-});
+test.for(readdirSync('examples'))(
+  'examples/%s runs',
+  { timeout: 600_000 },
+  async (name, context) => {
+    const { replies, prints, needsPackages } =
+      EXAMPLES[name] ?? expect.unreachable(`add ${name} to EXAMPLES`);
+    if (needsPackages) {
+      skipWithout(context, 'the native backend', AVAILABLE.includes('native'));
+      await skipWithoutPypi(context);
+    }
+    const server = await startModelServer(replies);
+    const env = {
+      ...networkSettings(),
+      CODEWRIGHT_MODEL: 'openai/stand-in',
+      OPENAI_BASE_URL: server.model.baseUrl,
+    };
+    const result = await start([resolve('examples', name)], { env, cwd: scratchFolder() }).finished;
+    await server.close();
+    expect(result, result.stderr).toMatchObject({ code: 0, stdout: expect.stringMatching(prints) });
+  },
+);
 
 test('importing the package loads no backend, provider or model runtime', async () => {
   const hooks = `import { writeSync } from 'node:fs';

@@ -1,7 +1,6 @@
 """Tool calls in flight, and the answer that ends them."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from itertools import count
 from os import getpid
 from typing import Any, NoReturn
@@ -67,8 +66,11 @@ class Calls:
     def call(self, name: str, arguments: dict[str, object]) -> Any:
         results: list[Message] = []
         self.start(name, arguments, results.append, waiting=True)
-        with self.waiting(announced=True):
-            self.inbox.wait_until(lambda: bool(results))
+        waiter = self.begin_waiting(announce=False)
+        try:
+            self.inbox.wait_until(results.__len__)
+        finally:
+            self.end_waiting(waiter)
         return outcome_of(results[0])
 
     def start(
@@ -99,18 +101,17 @@ class Calls:
             del self._pending[call_id]
             raise ToolError(f"{name}: {error}") from None
 
-    @contextmanager
-    def waiting(self, *, announced: bool = False) -> Iterator[None]:
+    def begin_waiting(self, *, announce: bool) -> object:
         waiter = object()
         self._waiters.add(waiter)
-        if self._pending and not announced:
+        if announce and self._pending:
             self.channel.send({"type": "waiting", "waiting": True})
-        try:
-            yield
-        finally:
-            self._waiters.discard(waiter)
-            if self._pending and not self._waiters:
-                self.channel.send({"type": "waiting", "waiting": False})
+        return waiter
+
+    def end_waiting(self, waiter: object) -> None:
+        self._waiters.discard(waiter)
+        if self._pending and not self._waiters:
+            self.channel.send({"type": "waiting", "waiting": False})
 
     def _deliver(self, result: Message) -> None:
         deliver = self._pending.pop(result["id"], None)

@@ -13,7 +13,7 @@ PREFIX = struct.Struct(">II")
 
 # Bound now, so that a cell which patches `json` does not break the protocol.
 _to_json = JSONEncoder(separators=(",", ":"), allow_nan=False).encode
-_from_json = JSONDecoder().decode
+_from_json = JSONDecoder().raw_decode
 
 
 class FrameTooLargeError(ValueError):
@@ -33,28 +33,29 @@ def encode_frame(message: Message, payload: bytes = b"") -> bytes:
 
 
 class Channel:
-    """A descriptor that carries frames. It never reads ahead, so `poll` on it tells the truth."""
+    """Frames over two descriptors. It never reads ahead, so `poll` tells the truth."""
 
-    def __init__(self, descriptor: int) -> None:
-        self.descriptor = descriptor
+    def __init__(self, inbound: int, outbound: int) -> None:
+        self.inbound, self.outbound = inbound, outbound
         self._sending = allocate_lock()
 
     def send(self, message: Message, payload: bytes = b"") -> None:
-        rest = memoryview(encode_frame(message, payload))
+        frame = encode_frame(message, payload)
         with self._sending:
-            while rest:
-                rest = rest[write(self.descriptor, rest) :]
+            written = write(self.outbound, frame)
+            while written < len(frame):
+                written += write(self.outbound, memoryview(frame)[written:])
 
     def receive(self) -> tuple[Message, bytes]:
         header_size, payload_size = PREFIX.unpack(self._read(PREFIX.size))
         header = self._read(header_size)
-        payload = self._read(payload_size)
-        return _from_json(header.decode()), payload
+        payload = self._read(payload_size) if payload_size else b""
+        return _from_json(header.decode())[0], payload
 
     def _read(self, size: int) -> bytes:
         parts = []
         while size:
-            part = read(self.descriptor, size)
+            part = read(self.inbound, size)
             if not part:
                 raise HostGoneError
             parts.append(part)

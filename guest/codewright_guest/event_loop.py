@@ -57,7 +57,7 @@ def _watch(loop: asyncio.AbstractEventLoop, calls: Calls) -> None:
     if loop in _watching:
         return
     _watching.add(loop)
-    loop.add_reader(calls.channel.descriptor, calls.inbox.poll)
+    loop.add_reader(calls.channel.inbound, calls.inbox.poll)
 
     selector = vars(loop)["_selector"]
     select = selector.select
@@ -65,8 +65,11 @@ def _watch(loop: asyncio.AbstractEventLoop, calls: Calls) -> None:
     def select_as_waiter(timeout: float | None = None) -> Any:
         if timeout == 0:
             return select(timeout)
-        with calls.waiting():
+        waiter = calls.begin_waiting(announce=True)
+        try:
             return select(timeout)
+        finally:
+            calls.end_waiting(waiter)
 
     selector.select = select_as_waiter
 

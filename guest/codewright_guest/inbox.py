@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Callable
 from select import select
-from threading import Condition
+from threading import Condition, Lock
 
 from .channel import Channel, Message
 
@@ -15,45 +15,55 @@ class Inbox:
         self.on_tool_result: Callable[[Message], None] = lambda _message: None
         self._channel = channel
         self._requests: deque[tuple[Message, bytes]] = deque()
-        self._changed = Condition()
+        self._lock = Lock()
+        self._changed = Condition(self._lock)
+        self._followers = 0
         self._reading = False
 
     def next_request(self) -> tuple[Message, bytes]:
-        self.wait_until(lambda: bool(self._requests))
+        self.wait_until(self._requests.__len__)
         return self._requests.popleft()
 
-    def wait_until(self, is_done: Callable[[], bool]) -> None:
-        with self._changed:
+    def wait_until(self, is_done: Callable[[], object]) -> None:
+        with self._lock:
             while not is_done():
                 if self._reading:
-                    self._changed.wait()
+                    self._follow()
                 else:
                     self._take_one()
 
     def is_quiet(self, seconds: float) -> bool:
         """Whether no message comes in that time."""
-        return not self._requests and not select([self._channel.descriptor], [], [], seconds)[0]
+        return not self._requests and not select([self._channel.inbound], [], [], seconds)[0]
 
     def poll(self) -> None:
         """Takes a message if one is there, without blocking."""
-        with self._changed:
-            if not self._reading and select([self._channel.descriptor], [], [], 0)[0]:
+        with self._lock:
+            if not self._reading and select([self._channel.inbound], [], [], 0)[0]:
                 self._take_one()
 
     def wake(self) -> None:
         """Makes waiting threads look at their conditions again."""
-        with self._changed:
+        with self._lock:
             self._changed.notify_all()
+
+    def _follow(self) -> None:
+        self._followers += 1
+        try:
+            self._changed.wait()
+        finally:
+            self._followers -= 1
 
     def _take_one(self) -> None:
         self._reading = True
-        self._changed.release()
+        self._lock.release()
         try:
             message, payload = self._channel.receive()
         finally:
-            self._changed.acquire()
+            self._lock.acquire()
             self._reading = False
-            self._changed.notify_all()
+            if self._followers:
+                self._changed.notify_all()
 
         if message["type"] == "tool-result":
             self.on_tool_result(message)

@@ -10,7 +10,7 @@ from contextlib import suppress
 from . import libraries
 from .channel import Message
 from .supervisor.processes import SessionProcesses
-from .supervisor.runner_process import RunnerSetting, prepare_interpreter
+from .supervisor.runner_process import RunnerProcess, RunnerSetting, prepare_interpreter
 from .supervisor.supervisor import Supervisor
 
 
@@ -35,7 +35,7 @@ def main(settings: Message) -> None:
     try:
         os.chdir(folder)
         setting = RunnerSetting(os.getcwd(), settings["limits"]["memoryMb"], processes)
-        Supervisor(host, setting, None).serve()
+        Supervisor(host, RunnerProcess(setting), None).serve()
     finally:
         processes.kill_all()
         if not settings.get("workDir"):

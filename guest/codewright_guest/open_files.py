@@ -29,16 +29,12 @@ def close_all_but(kept: Container[int]) -> None:
                 close(descriptor)
 
 
-def writable_files() -> dict[int, int]:
-    """The flags of each descriptor that can write to a regular file."""
-    found = {}
-    for descriptor in open_descriptors():
-        try:
-            if descriptor > 2 and S_ISREG(fstat(descriptor).st_mode):
-                found[descriptor] = fcntl(descriptor, F_GETFL)
-        except OSError:
-            pass
-    return {descriptor: flags for descriptor, flags in found.items() if flags & (O_WRONLY | O_RDWR)}
+def _writes_to_file(descriptor: int) -> bool:
+    try:
+        is_file = S_ISREG(fstat(descriptor).st_mode)
+        return is_file and bool(fcntl(descriptor, F_GETFL) & (O_WRONLY | O_RDWR))
+    except OSError:
+        return False
 
 
 class Flusher:
@@ -48,7 +44,7 @@ class Flusher:
         self._files: WeakSet[TextIOWrapper | BufferedWriter | BufferedRandom] = WeakSet()
 
     def flush(self) -> None:
-        unclaimed = set(writable_files())
+        unclaimed = set(filter(_writes_to_file, open_descriptors()))
         if unclaimed and unclaimed - self._flush_known():
             # Walking the heap is slow, so it is done only for a descriptor with no known file.
             self._files = WeakSet(each for each in gc.get_objects() if type(each) in _BUFFERED)

@@ -131,7 +131,7 @@ class Runner:
             return {"value": clip(repr(value), MAX_VALUE_CHARS)}
         except MemoryError as error:
             # Sent first, as there may be no room left to describe the error.
-            write(self._channel.descriptor, _OUT_OF_MEMORY)
+            write(self._channel.outbound, _OUT_OF_MEMORY)
             return {"error": describe(error)}
         except SystemExit as error:
             if self._calls.answered or error.code in (None, 0):

@@ -1,6 +1,5 @@
 """The standard streams, which a cell may close or replace."""
 
-import os
 import sys
 from contextlib import suppress
 from io import FileIO, TextIOWrapper
@@ -16,7 +15,7 @@ def open_streams(*, only_if_closed: bool) -> None:
                 _install(name, FileIO(descriptor, "w", closefd=False))
     if not only_if_closed or _is_closed("stdin"):
         with suppress(OSError):
-            _install("stdin", FileIO(os.devnull))
+            _install("stdin", FileIO(0, closefd=False))
 
 
 def flush_streams() -> None:

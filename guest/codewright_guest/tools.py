@@ -21,6 +21,7 @@ class Tool:
         self._parameters: dict[str, Message] = {
             each["name"]: each for each in binding["parameters"]
         }
+        self._names_by_key = {each["key"]: each["name"] for each in binding["parameters"]}
         self._takes_any_keyword: bool = binding["takesAnyKeyword"]
 
     def __call__(self, /, *positional: object, **keywords: object) -> Any:
@@ -58,10 +59,9 @@ class Tool:
             raise self._misuse(f"got {len(positional)} positional arguments")
 
         given = dict(zip(self._parameters, positional, strict=False))
-        names_by_key = {each["key"]: name for name, each in self._parameters.items()}
         for keyword, value in keywords.items():
             # `send(**record)` may spell a name as the schema does: "from" for `from_`.
-            name = names_by_key.get(keyword, keyword)
+            name = self._names_by_key.get(keyword, keyword)
             if name in given:
                 raise self._misuse(f"got two values for '{name}'")
             if name not in self._parameters and not self._takes_any_keyword:

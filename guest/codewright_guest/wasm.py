@@ -68,7 +68,7 @@ def _prepare_image() -> None:
     gc.freeze()
 
 
-_runner = Runner(Channel(_CHANNEL_DESCRIPTOR), _WORKING_FOLDER)
+_runner = Runner(Channel(_CHANNEL_DESCRIPTOR, _CHANNEL_DESCRIPTOR), _WORKING_FOLDER)
 _prepare_image()
 
 

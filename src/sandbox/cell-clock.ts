@@ -4,7 +4,9 @@ import { after } from '../core/timing.js';
 export class CellClock {
   readonly #onExpiry: () => void;
   #leftMs: number;
-  #running: { since: number; timer: { cancel(): void } } | undefined;
+  #runningSince: number | undefined;
+  /** Left set through a pause, since a cell may pause thousands of times a second. */
+  #timer: { cancel(): void } | undefined;
   #finished = false;
 
   constructor(limitMs: number, onExpiry: () => void) {
@@ -13,24 +15,30 @@ export class CellClock {
   }
 
   resume(): void {
-    if (this.#running || this.#finished) return;
-    // A cell that pauses many times a millisecond would outrun any timer.
+    if (this.#runningSince !== undefined || this.#finished) return;
     if (this.#leftMs <= 0) {
       this.#onExpiry();
       return;
     }
-    this.#running = { since: performance.now(), timer: after(this.#leftMs, this.#onExpiry) };
+    this.#runningSince = performance.now();
+    this.#timer ??= after(this.#leftMs, () => this.#check());
   }
 
   pause(): void {
-    if (!this.#running) return;
-    this.#running.timer.cancel();
-    this.#leftMs -= performance.now() - this.#running.since;
-    this.#running = undefined;
+    if (this.#runningSince === undefined) return;
+    this.#leftMs -= performance.now() - this.#runningSince;
+    this.#runningSince = undefined;
   }
 
   finish(): void {
-    this.pause();
+    this.#timer?.cancel();
     this.#finished = true;
+  }
+
+  #check(): void {
+    this.#timer = undefined;
+    if (this.#runningSince === undefined) return;
+    this.pause();
+    this.resume();
   }
 }

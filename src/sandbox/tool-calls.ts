@@ -1,9 +1,10 @@
 import { randomUUID } from 'node:crypto';
 import { messageOf } from '../core/errors.js';
-import { abortable, after } from '../core/timing.js';
+import { after } from '../core/timing.js';
 import { encodeValue } from '../core/values.js';
 import { describeIssues } from '../tools/schema.js';
 import type { ReadyTool, Toolbox } from '../tools/toolbox.js';
+import { CallControl } from './call-control.js';
 import type { Limits } from './options.js';
 import type { HostMessage } from './protocol.js';
 
@@ -46,7 +47,7 @@ const MAX_AT_ONCE = 64;
 /** The tool calls of one cell. */
 export class ToolCalls {
   readonly #context: ToolCallContext;
-  readonly #active = new Map<AbortController, Promise<void>>();
+  readonly #active = new Map<CallControl, Promise<void>>();
   readonly #queued: (() => void)[] = [];
   #count = 0;
   #closed = false;
@@ -72,13 +73,13 @@ export class ToolCalls {
     }
 
     const begin = () => {
-      const controller = new AbortController();
-      const settled = this.#answer(id, name, input, controller).then(() => {
-        this.#active.delete(controller);
+      const control = new CallControl();
+      const settled = this.#answer(id, name, input, control).then(() => {
+        this.#active.delete(control);
         this.#queued.shift()?.();
         onSettled();
       });
-      this.#active.set(controller, settled);
+      this.#active.set(control, settled);
     };
     if (this.#active.size < MAX_AT_ONCE) begin();
     else this.#queued.push(begin);
@@ -88,13 +89,13 @@ export class ToolCalls {
   async close(): Promise<void> {
     this.#closed = true;
     this.#queued.length = 0;
-    for (const controller of this.#active.keys()) {
-      controller.abort(new Error('the cell ended before this call did, so its outcome is unknown'));
+    for (const control of this.#active.keys()) {
+      control.abort(new Error('the cell ended before this call did, so its outcome is unknown'));
     }
     await Promise.all(this.#active.values());
   }
 
-  async #answer(id: number, name: string, given: unknown, controller: AbortController) {
+  async #answer(id: number, name: string, given: unknown, control: CallControl) {
     const { toolbox, send, onToolCall, onToolResult } = this.#context;
     let started: { id: string; tool: string; at: number } | undefined;
     const report = (outcome: { output: unknown } | { error: string }) => {
@@ -106,12 +107,12 @@ export class ToolCalls {
     try {
       const ready = toolbox.get(name);
       if (!ready) throw new Error('there is no such tool');
-      const call = await abortable(this.#admit(ready, given, controller.signal), controller.signal);
-      controller.signal.throwIfAborted();
+      const call = await control.race(this.#admit(ready, given, control));
+      control.throwIfAborted();
 
       started = { id: call.id, tool: call.tool, at: performance.now() };
       onToolCall(call);
-      const output = await this.#execute(ready, call, controller);
+      const output = await this.#execute(ready, call, control);
       this.#sendOutput(id, name, output);
       report({ output });
     } catch (thrown) {
@@ -122,7 +123,7 @@ export class ToolCalls {
   }
 
   /** Checks the arguments, then gets any approval. */
-  async #admit(ready: ReadyTool, given: unknown, signal: AbortSignal): Promise<ToolCall> {
+  async #admit(ready: ReadyTool, given: unknown, control: CallControl): Promise<ToolCall> {
     const { tool, binding } = ready;
     const checked = await ready.input.check(given);
     if (checked.issues) {
@@ -141,7 +142,7 @@ export class ToolCalls {
       return call;
     }
 
-    signal.throwIfAborted();
+    control.throwIfAborted();
     const { onApproval = () => ({ approved: false, reason: 'nobody is there to approve it' }) } =
       this.#context;
     const decision = await onApproval(call);
@@ -151,19 +152,23 @@ export class ToolCalls {
     );
   }
 
-  async #execute({ tool, binding }: ReadyTool, call: ToolCall, controller: AbortController) {
+  async #execute({ tool, binding }: ReadyTool, call: ToolCall, control: CallControl) {
     const { limits, runId } = this.#context;
+    const context = {
+      callId: call.id,
+      runId,
+      get signal() {
+        return control.signal;
+      },
+    };
+    const work = tool.execute(call.input, context);
+    if (typeof Object(work).then !== 'function') return work;
+
     const timeoutMs = tool.timeoutMs ?? limits.toolTimeoutMs;
     const timer = after(timeoutMs, () =>
-      controller.abort(new Error(`${binding.name} timed out after ${timeoutMs} ms`)),
+      control.abort(new Error(`${binding.name} timed out after ${timeoutMs} ms`)),
     );
-    const { signal } = controller;
-    try {
-      const work = tool.execute(call.input, { signal, callId: call.id, runId });
-      return await abortable(Promise.resolve(work), signal);
-    } finally {
-      timer.cancel();
-    }
+    return control.race(work).finally(timer.cancel);
   }
 
   #sendOutput(id: number, name: string, output: unknown): void {

@@ -85,7 +85,7 @@ final_answer(len(refused))`;
     const kernel = await open();
     const code = `import os, struct
 from codewright_guest.channel import encode_frame
-os.write(final_answer.__closure__[0].cell_contents._channel.descriptor, ${bytes})
+os.write(final_answer.__closure__[0].cell_contents._channel.outbound, ${bytes})
 while True: pass`;
     const cell = await kernel.run(code);
     expect(cell).toMatchObject({ status: 'crashed', state: 'lost' });

@@ -178,10 +178,15 @@ export function skipWithout({ skip }: TestContext, what: string, isThere: boolea
   skip(`needs ${what}`);
 }
 
+/** Whether PyPI answers. */
+export function reachesPypi(): Promise<boolean> {
+  const answer = fetch('https://pypi.org/simple/six/', { signal: AbortSignal.timeout(10_000) });
+  return answer.then(({ ok }) => ok).catch(() => false);
+}
+
 /** Skips a test, as {@link skipWithout} does, unless PyPI answers. */
 export async function skipWithoutPypi(context: TestContext): Promise<void> {
-  const answer = fetch('https://pypi.org/simple/six/', { signal: AbortSignal.timeout(10_000) });
-  skipWithout(context, 'PyPI', await answer.then(({ ok }) => ok).catch(() => false));
+  skipWithout(context, 'PyPI', await reachesPypi());
 }
 
 function lines(texts: string[]): string {

@@ -95,3 +95,13 @@ export function stillAlive(pids: number[]): number[] {
     .map(({ pid }) => pid)
     .filter((pid) => pids.includes(pid));
 }
+
+/** The variables that a started process needs in order to reach a package index as this one does. */
+export function networkSettings(): Record<string, string> {
+  const isNeeded = (name: string) => /^(PIP|UV|SSL)_|_PROXY$|CA_(CERTS|BUNDLE)$/i.test(name);
+  return Object.fromEntries(
+    Object.entries(process.env).flatMap(([name, value]) =>
+      value && isNeeded(name) ? [[name, value]] : [],
+    ),
+  );
+}

@@ -14,7 +14,7 @@ from .. import libraries
 from ..channel import Message
 from ..open_files import close_all_but
 from ..supervisor.processes import NamespaceProcesses
-from ..supervisor.runner_process import RunnerSetting, prepare_interpreter
+from ..supervisor.runner_process import RunnerProcess, RunnerSetting, prepare_interpreter
 from ..supervisor.supervisor import Supervisor
 from ..supervisor.watchdog import Watchdog
 from . import linux
@@ -73,29 +73,52 @@ def _preload(paths: list[str], modules: list[str]) -> None:
 
 
 def _serve(listener: socket.socket, jail: Jail, limits: Message) -> NoReturn:
+    """Keeps one kernel waiting for the next connection, and makes another when that is taken."""
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
-    # The host writes nothing to stdin, so it is readable only once the host is gone.
-    while _HOST not in select.select([_HOST, listener.fileno()], [], [])[0]:
-        connection, _ = listener.accept()
-        # If no process can be made, the host sees this connection end, and others go on.
-        with connection, suppress(OSError):
-            if jail.fork() == 0:
-                _be_kernel(connection.fileno(), jail, limits)
-    os._exit(0)
+    while True:
+        # Each end of this learns from its closing that the other has moved on, or died.
+        ours, theirs = socket.socketpair()
+        with ours:
+            with theirs, suppress(OSError):
+                if jail.fork() == 0:
+                    _be_kernel(listener, theirs, jail, limits)
+            _wait_for(ours)
+            was_taken = ours.recv(1)
+        if not was_taken:
+            # No kernel could be made. The next caller is turned away, and then it is tried again.
+            _wait_for(listener)
+            listener.accept()[0].close()
 
 
-def _be_kernel(connection: int, jail: Jail, limits: Message) -> NoReturn:
+def _wait_for(source: socket.socket) -> None:
+    # The host writes nothing to stdin, so that is readable only once the host is gone.
+    if _HOST in select.select([_HOST, source.fileno()], [], [])[0]:
+        os._exit(0)
+
+
+def _be_kernel(
+    listener: socket.socket, server: socket.socket, jail: Jail, limits: Message
+) -> NoReturn:
     try:
         # Nothing that the server had open may reach a guest.
         null = os.open(os.devnull, os.O_RDWR)
         for descriptor in (0, 1, 2):
             os.dup2(null, descriptor)
-        close_all_but({0, 1, 2, connection})
+        close_all_but({0, 1, 2, listener.fileno(), server.fileno()})
         jail.lock()
-
         processes = NamespaceProcesses()
-        setting = RunnerSetting(WORKING_FOLDER, limits["memoryMb"], processes, _on_runner_start)
-        Supervisor((connection, connection), setting, Watchdog(processes, limits)).serve()
+        runner = RunnerProcess(
+            RunnerSetting(WORKING_FOLDER, limits["memoryMb"], processes, _on_runner_start)
+        )
+
+        with listener, server:
+            if server in select.select([listener, server], [], [])[0]:
+                os._exit(0)
+            connection, _ = listener.accept()
+            server.send(b"!")
+        with connection:
+            Supervisor((connection.fileno(),) * 2, runner, Watchdog(processes, limits)).serve()
+            processes.signal_all(signal.SIGKILL)
     finally:
         os._exit(0)
 

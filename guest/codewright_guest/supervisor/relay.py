@@ -29,6 +29,12 @@ class Inlet:
             return None
 
         buffer = self._buffer
+        # Nearly always one whole frame has come, and can be passed on as it is.
+        if not buffer and len(chunk) >= PREFIX.size:
+            header_size, payload_size = PREFIX.unpack_from(chunk)
+            if len(chunk) == PREFIX.size + header_size + payload_size:
+                return [chunk]
+
         buffer += chunk
         frames = []
         while len(buffer) >= PREFIX.size:

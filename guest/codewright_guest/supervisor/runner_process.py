@@ -3,14 +3,13 @@
 import _thread
 import os
 import resource
+import select
 import signal
 import site
-import socket
 import sys
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
-from typing import NoReturn
+from typing import NamedTuple, NoReturn
 
 from .. import libraries
 from ..channel import Channel
@@ -21,19 +20,18 @@ from .relay import READ_BYTES, Inlet, Outlet
 from .spares import Spares, Woken
 
 # Out of the way of the low numbers that a cell's own code might assume.
-_CHANNEL, _WAKE = 60, 61
+_INBOUND, _OUTBOUND, _WAKE = 60, 61, 62
 # A thread's whole stack counts towards the memory limit, used or not.
 _THREAD_STACK_BYTES = 2 << 20
-# Waited before a spare is forked, in case the next request is already on its way, or is the end.
-_LULL_SECONDS = 0.001
+# Waited before the first spare is forked, as a kernel is often closed after one cell.
+_LULL_SECONDS = 0.003
 
 
-@dataclass(frozen=True)
-class RunnerSetting:
+class RunnerSetting(NamedTuple):
     folder: str
     memory_mb: int
     processes: Processes
-    on_start: Callable[[], None] = lambda: None
+    on_start: Callable[[], None] | None = None
 
 
 def prepare_interpreter() -> None:
@@ -45,21 +43,20 @@ def prepare_interpreter() -> None:
 
 
 class RunnerProcess:
-    """The supervisor keeps both ends of each stream, as a woken spare goes on using them."""
+    """The supervisor keeps both ends of each pipe, as a woken spare goes on using them."""
 
     def __init__(self, setting: RunnerSetting) -> None:
-        self._near, self._far = socket.socketpair()
-        stdout, stderr, self._wake = os.pipe(), os.pipe(), os.pipe()
-        self._pipes = (*stdout, *stderr, *self._wake)
+        self.setting = setting
+        self._pipes = [os.pipe() for _ in range(5)]
+        stdout, stderr, frames_out, frames_in, wake = self._pipes
+        self._unread, self._wake = frames_in[0], wake[1]
 
         self.pid: int | None = os.fork()
         if self.pid == 0:
-            _become_runner(
-                setting,
-                {1: stdout[1], 2: stderr[1], _CHANNEL: self._far.fileno(), _WAKE: self._wake[0]},
-            )
+            written = {1: stdout[1], 2: stderr[1], _OUTBOUND: frames_out[1]}
+            _become_runner(setting, {**written, _INBOUND: frames_in[0], _WAKE: wake[0]})
 
-        self.inlet, self.outlet = Inlet(self._near.fileno()), Outlet(self._near.fileno())
+        self.inlet, self.outlet = Inlet(frames_out[0]), Outlet(frames_in[1])
         self.outputs = {stdout[0]: "stdout", stderr[0]: "stderr"}
         for descriptor in self.outputs:
             os.set_blocking(descriptor, False)
@@ -68,17 +65,15 @@ class RunnerProcess:
         """Makes a spare the runner. Whatever was on its way to or from the old one is dropped."""
         self.inlet.discard()
         self.outlet.backlog.clear()
-        with suppress(OSError):
-            while self._far.recv(READ_BYTES, socket.MSG_DONTWAIT):
-                pass
+        while select.select([self._unread], [], [], 0)[0]:
+            os.read(self._unread, READ_BYTES)
         self.pid = spare
-        os.write(self._wake[1], b"!")
+        os.write(self._wake, b"!")
 
     def close(self) -> None:
-        self._near.close()
-        self._far.close()
-        for descriptor in self._pipes:
-            os.close(descriptor)
+        for ends in self._pipes:
+            for descriptor in ends:
+                os.close(descriptor)
 
 
 def _become_runner(setting: RunnerSetting, descriptors: dict[int, int]) -> NoReturn:
@@ -88,10 +83,11 @@ def _become_runner(setting: RunnerSetting, descriptors: dict[int, int]) -> NoRet
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
         signal.signal(signal.SIGINT, signal.default_int_handler)
         for number, source in descriptors.items():
-            os.dup2(source, number, inheritable=number < _CHANNEL)
+            os.dup2(source, number, inheritable=number < _INBOUND)
         close_all_but({0, *descriptors})
         os.setpgid(0, 0)
-        setting.on_start()
+        if setting.on_start:
+            setting.on_start()
         _limit_memory(setting.memory_mb << 20)
         _serve(setting)
     finally:
@@ -111,9 +107,11 @@ def _limit_memory(extra_bytes: int) -> None:
 
 
 def _serve(setting: RunnerSetting) -> NoReturn:
-    channel = Channel(_CHANNEL)
+    channel = Channel(_INBOUND, _OUTBOUND)
     runner = Runner(channel, setting.folder)
-    spares = Spares(setting.processes, wake=_WAKE, own_descriptors={1, 2, _CHANNEL, _WAKE})
+    spares = Spares(
+        setting.processes, wake=_WAKE, own_descriptors={0, 1, 2, _INBOUND, _OUTBOUND, _WAKE}
+    )
     while True:
         try:
             _serve_one(channel, runner, spares)
@@ -122,7 +120,7 @@ def _serve(setting: RunnerSetting) -> NoReturn:
 
 
 def _serve_one(channel: Channel, runner: Runner, spares: Spares) -> None:
-    if spares.is_stale and runner.inbox.is_quiet(_LULL_SECONDS):
+    if spares.is_stale and runner.inbox.is_quiet(0 if spares.has_forked else _LULL_SECONDS):
         spares.renew()
     request, payload = runner.inbox.next_request()
     # Until now the host might still have asked to undo the last cell.

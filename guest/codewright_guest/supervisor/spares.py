@@ -3,19 +3,22 @@
 The cell runs in the original, because threads and their locks do not survive a fork.
 """
 
+import ctypes
 import signal
 import stat
 import sys
+from _signal import pthread_sigmask  # type: ignore[import-not-found]
 from _thread import _count as count_threads
-from collections.abc import Collection
 from contextlib import suppress
+from fcntl import F_GETFL, fcntl
 from os import (
     O_APPEND,
+    O_RDWR,
+    O_WRONLY,
     SEEK_CUR,
     SEEK_SET,
     WNOHANG,
     _exit,
-    fork,
     fstat,
     listdir,
     lseek,
@@ -23,14 +26,16 @@ from os import (
     setpgid,
     waitpid,
 )
+from typing import NamedTuple
 
-from ..open_files import open_descriptors, writable_files
+from ..open_files import open_descriptors
 from .processes import Processes, send_signal
 
 _IS_LINUX = sys.platform == "linux"
+_ALL_SIGNALS = [int(number) for number in signal.valid_signals()]
+_RESTORABLE_KINDS = (stat.S_IFREG, stat.S_IFDIR, stat.S_IFCHR)
 
-
-_Stamps = dict[int, tuple[int, int]]
+_fork = ctypes.PyDLL(None).fork
 
 
 class Woken(BaseException):
@@ -41,6 +46,7 @@ class Spares:
     def __init__(self, processes: Processes, *, wake: int, own_descriptors: set[int]) -> None:
         self.pid: int | None = None
         self.is_stale = False
+        self.has_forked = False
         self._processes = processes
         self._wake = wake
         self._own_descriptors = own_descriptors
@@ -63,22 +69,19 @@ class Spares:
         if count_threads() or self._processes.has_company(self._superseded + self._dying):
             return
         try:
-            offsets, stamps = self._offsets(), _stamps()
-            # A fork shares file offsets, and reseeds `random`.
-            generator = getattr(sys.modules.get("random"), "_inst", None)
-            random_state = generator and generator.getstate()
-            pid = fork()
-        except (OSError, MemoryError):
+            files = {number: _FileState.of(number) for number in self._open_descriptors()}
+        except MemoryError:
             return
-
+        # The spare stands for this very process, so none of Python's hooks for a new one may run:
+        # one would reseed `random`. Skipping them also saves most of the spare's page faults.
+        pid = _fork()
+        if pid < 0:
+            return
         if pid == 0:
-            self._sleep(stamps)
-            for descriptor, offset in offsets.items():
-                lseek(descriptor, offset, SEEK_SET)
-            if generator:
-                generator.setstate(random_state)
+            self._sleep(files)
             raise Woken
 
+        self.has_forked = True
         with suppress(OSError):
             setpgid(pid, pid)
         # Counted now, since a library that can be forked, such as OpenBLAS, has just ended its own.
@@ -91,48 +94,59 @@ class Spares:
         own = self._own_descriptors
         return [number for number in open_descriptors() if number not in own]
 
-    def _offsets(self) -> dict[int, int]:
-        offsets = {}
-        for descriptor in self._open_descriptors():
-            with suppress(OSError):
-                offsets[descriptor] = lseek(descriptor, 0, SEEK_CUR)
-        return offsets
-
-    def _sleep(self, stamps: _Stamps) -> None:
-        # No handler that a cell set may run here.
-        mask = signal.pthread_sigmask(signal.SIG_BLOCK, _ALL_SIGNALS)
+    def _sleep(self, files: dict[int, "_FileState | None"]) -> None:
+        # No handler that a cell set may run here. `signal`'s wrapper would touch many more pages.
+        mask = pthread_sigmask(signal.SIG_BLOCK, _ALL_SIGNALS)
         try:
-            is_wanted = read(self._wake, 1) and not self._shares_state() and _stamps() == stamps
+            is_sound = read(self._wake, 1) and _put_back(files) and not _shares_memory()
         except BaseException:
-            is_wanted = False
-        if not is_wanted:
+            is_sound = False
+        if not is_sound:
             _exit(0)
-        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+        pthread_sigmask(signal.SIG_SETMASK, mask)
         self._superseded, self._dying = [], []
 
-    def _shares_state(self) -> bool:
-        """Whether the undone cell could have changed something that a fork does not copy."""
-        event_loop = sys.modules.get("codewright_guest.event_loop")
-        harmless: Collection[int] = event_loop.own_descriptors() if event_loop else ()
-        for descriptor in self._open_descriptors():
-            with suppress(OSError):
-                kind = stat.S_IFMT(fstat(descriptor).st_mode)
-                is_plain = kind in (stat.S_IFREG, stat.S_IFDIR, stat.S_IFCHR)
-                if not is_plain and descriptor not in harmless:
-                    return True
 
-        with suppress(FileNotFoundError), open("/proc/self/maps") as maps:
-            return any(line.split()[1] == "rw-s" for line in maps)
-        return False
+class _FileState(NamedTuple):
+    """What a fork shares of a descriptor, rather than copies."""
+
+    kind: int
+    offset: int | None
+    # For a file that is written in place. Once it has changed, what its writer remembers of it is
+    # wrong: SQLite would roll back what has since been committed.
+    stamp: tuple[int, int] | None
+
+    @classmethod
+    def of(cls, descriptor: int) -> "_FileState | None":
+        try:
+            status, flags = fstat(descriptor), fcntl(descriptor, F_GETFL)
+            if not stat.S_ISREG(status.st_mode):
+                return cls(stat.S_IFMT(status.st_mode), None, None)
+            writes_in_place = flags & (O_WRONLY | O_RDWR) and not flags & O_APPEND
+            stamp = (status.st_size, status.st_mtime_ns) if writes_in_place else None
+            return cls(stat.S_IFREG, lseek(descriptor, 0, SEEK_CUR), stamp)
+        except OSError:
+            return None
 
 
-_ALL_SIGNALS = [int(number) for number in signal.valid_signals()]
+def _put_back(files: dict[int, _FileState | None]) -> bool:
+    """Restores offsets. False if the undone cell may have changed what cannot be put back."""
+    event_loop = sys.modules.get("codewright_guest.event_loop")
+    harmless = event_loop.own_descriptors() if event_loop else ()
+    for descriptor, before in files.items():
+        if before is None or descriptor in harmless:
+            continue
+        if before.offset is not None:
+            lseek(descriptor, before.offset, SEEK_SET)
+        if before.kind not in _RESTORABLE_KINDS or _FileState.of(descriptor) != before:
+            return False
+    return True
 
 
-def _stamps() -> _Stamps:
-    """If one of these files changes, what its writer remembers of it, as SQLite does, is wrong."""
-    in_place = [number for number, flags in writable_files().items() if not flags & O_APPEND]
-    return {number: (fstat(number).st_size, fstat(number).st_mtime_ns) for number in in_place}
+def _shares_memory() -> bool:
+    with suppress(FileNotFoundError), open("/proc/self/maps") as maps:
+        return any(line.split()[1] == "rw-s" for line in maps)
+    return False
 
 
 def _reaped(pid: int) -> bool:

@@ -10,7 +10,7 @@ from time import monotonic
 from ..channel import PREFIX, Message, encode_frame
 from .processes import reap, send_signal
 from .relay import READ_BYTES, Inlet, Outlet, tag_of
-from .runner_process import RunnerProcess, RunnerSetting
+from .runner_process import RunnerProcess
 from .watchdog import Watchdog
 
 _RUN, _UNDO, _SPARE = tag_of("run"), tag_of("undo"), tag_of("spare")
@@ -22,12 +22,12 @@ _MAX_PIPE_READS = 16
 
 class Supervisor:
     def __init__(
-        self, host: tuple[int, int], setting: RunnerSetting, watchdog: Watchdog | None
+        self, host: tuple[int, int], runner: RunnerProcess, watchdog: Watchdog | None
     ) -> None:
-        self._setting = setting
+        self._setting = runner.setting
         self._watchdog = watchdog
         self._child_ended = _notice_children()
-        self._runner = RunnerProcess(setting)
+        self._runner = runner
         self._from_host, self._to_host = Inlet(host[0]), Outlet(host[1])
 
         self._spare: int | None = None
@@ -38,31 +38,31 @@ class Supervisor:
 
     def serve(self) -> None:
         """Returns when the host is gone."""
-        poller, backlogs = select.poll(), None
+        poller, polled_for = select.poll(), None
         while True:
-            runner, to_host = self._runner, self._to_host
-            now = (runner, runner.pid, bool(to_host.backlog), bool(runner.outlet.backlog))
-            if now != backlogs:
-                poller, backlogs = self._poller(), now
-            ready = dict(poller.poll(self._wait_ms()))
+            runner, to_host, watchdog = self._runner, self._to_host, self._watchdog
+            situation = (runner, runner.pid, not to_host.backlog, not runner.outlet.backlog)
+            if situation != polled_for:
+                poller, polled_for = self._poller(), situation
+            wait_ms = max(0.0, watchdog.due_at - monotonic()) * 1000 if watchdog else _LIVENESS_MS
+            ready = dict(poller.poll(wait_ms))
 
-            if to_host.backlog:
-                to_host.flush()
-            if runner.outlet.backlog:
-                runner.outlet.flush()
             # Output first: what a cell printed before it sent a frame must arrive before it.
             for descriptor in runner.outputs:
                 if descriptor in ready:
                     self._pass_output(descriptor)
-            if runner.inlet.descriptor in ready and not to_host.backlog:
+            if runner.inlet.descriptor in ready:
                 self._hear_runner()
             if self._from_host.descriptor in ready and not self._hear_host():
                 return
+            if to_host.backlog or runner.outlet.backlog:
+                to_host.flush()
+                runner.outlet.flush()
 
             if self._child_ended in ready or not ready:
                 self._check_runner()
-            if self._watchdog and monotonic() >= self._watchdog.due_at:
-                self._enforce_limits(self._watchdog)
+            if watchdog and monotonic() >= watchdog.due_at:
+                self._enforce_limits(watchdog)
             if self._wants_undo and not self._awaits_spare:
                 self._undo()
 
@@ -80,11 +80,6 @@ class Supervisor:
         for descriptor, mask in events.items():
             poller.register(descriptor, mask)
         return poller
-
-    def _wait_ms(self) -> float:
-        if not self._watchdog:
-            return _LIVENESS_MS
-        return max(0.0, self._watchdog.due_at - monotonic()) * 1000
 
     def _hear_host(self) -> bool:
         frames = self._from_host.read()

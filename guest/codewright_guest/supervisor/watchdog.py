@@ -33,13 +33,11 @@ class Watchdog:
         self._is_paused = False
         self._looked_at = monotonic()
         self._interval = _BUSY_SECONDS
-
-    @property
-    def due_at(self) -> float:
-        return self._looked_at + self._interval
+        self.due_at = self._looked_at + self._interval
 
     def expect_work(self) -> None:
         self._interval = _BUSY_SECONDS
+        self.due_at = self._looked_at + _BUSY_SECONDS
 
     def look(self, spare: int | None) -> bool:
         """Pauses or resumes the kernel as its share demands. Says whether it is over its memory."""
@@ -71,6 +69,7 @@ class Watchdog:
             self._processes.signal_all(signal.SIGSTOP if self._is_paused else signal.SIGCONT)
         is_busy = spent > 0 or self._is_paused
         self._interval = _BUSY_SECONDS if is_busy else min(2 * self._interval, _IDLE_SECONDS)
+        self.due_at = now + self._interval
 
 
 def _own_bytes(pid: int, resident_bytes: int) -> int:

@@ -1,0 +1,165 @@
+import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
+import { Agent, createSandbox, type Sandbox } from '../src/index.js';
+import { type ScriptedReply, scriptedModel } from '../src/testing.js';
+import { python } from './support/agents.js';
+import { AVAILABLE, answerOf } from './support/backends.js';
+import { codewright } from './support/command.js';
+import { reachesPypi } from './support/package-index.js';
+import { networkSettings } from './support/processes.js';
+
+const canRun = process.env.CI || (AVAILABLE.includes('native') && (await reachesPypi()));
+const PLOT = 'import matplotlib.pyplot as plt\nplt.plot([1, 3, 2])\n';
+const PNG = [0x89, 0x50, 0x4e, 0x47];
+
+describe.runIf(canRun)('pandas and Matplotlib on native', () => {
+  let sandbox: Sandbox;
+  beforeAll(async () => {
+    const options = {
+      packages: ['pandas', 'matplotlib'],
+      limits: { memoryMb: 256 },
+      onProgress() {},
+    };
+    sandbox = await createSandbox({ backend: 'native', ...options });
+  }, 600_000);
+  afterAll(() => sandbox.close());
+
+  async function runAgent(
+    replies: ScriptedReply[],
+    images: boolean,
+    files: { name: string; data: Uint8Array }[] = [],
+  ) {
+    const model = scriptedModel(replies);
+    const agent = new Agent({ model, sandbox, images });
+    onTestFinished(() => agent.close());
+    return { model, result: await agent.run('Go.', { files }) };
+  }
+
+  test('they are loaded before the first cell, read-only, and numpy is seeded for each kernel', async () => {
+    const code = `import os, sys
+assert {"pandas", "matplotlib.pyplot"} <= set(sys.modules) and not os.access(sys.modules["pandas"].__file__, os.W_OK)
+final_answer(sys.modules["numpy"].random.random())`;
+    expect(await answerOf(await sandbox.open(), code)).not.toBe(
+      await answerOf(await sandbox.open(), code),
+    );
+    expect(sandbox.packages.toSorted()).toEqual(['matplotlib', 'pandas']);
+  });
+
+  test.each([
+    ['shown', `${PLOT}plt.show()\nplt.bar([1], [1])\nplt.show()`, ['figure-1.png', 'figure-2.png']],
+    ['left open', PLOT, ['figure-1.png']],
+    ['open at the answer', `${PLOT}final_answer(0)`, ['figure-1.png']],
+    ['open at an error', `${PLOT}1 / 0`, ['figure-1.png']],
+    ['saved by the cell', `${PLOT}plt.savefig("mine.png")\nplt.show()`, ['mine.png']],
+    ["pandas' own", 'import pandas\npandas.Series([1, 2]).plot()', ['figure-1.png']],
+  ])('a figure that is %s becomes one PNG', async (_, code, names) => {
+    const kernel = await sandbox.open();
+    const cell = await kernel.run(code);
+    expect(cell.stderr).toBe('');
+    expect(cell.files).toMatchObject(names.map((name) => ({ name, mediaType: 'image/png' })));
+    expect([...(await kernel.readFile(names[0] ?? '')).subarray(0, 4)]).toEqual(PNG);
+    expect((await kernel.run('pass')).files).toEqual([]);
+  });
+
+  test('a figure that cannot be drawn does not cost the answer', async () => {
+    const cell = await (await sandbox.open()).run(
+      `${PLOT}plt.title("$\\\\nonsense{$")\nfinal_answer(1)`,
+    );
+    expect(cell).toMatchObject({
+      answer: { value: 1 },
+      stderr: expect.stringContaining('could not be drawn'),
+    });
+  });
+
+  test('a wide frame prints every column', async () => {
+    const code = 'import pandas\nprint(pandas.DataFrame({f"column_{n}": [n] for n in range(25)}))';
+    const { stdout } = await (await sandbox.open()).run(code);
+    expect(stdout.match(/column_\d+/g)).toHaveLength(25);
+  });
+
+  test('frames, series and arrays come out as plain data', async () => {
+    const code = `import numpy as np, pandas as pd
+frame = pd.DataFrame({"k": ["a", "b"], "n": pd.array([1, None]), "at": pd.to_datetime(["2024-01-02", None])})
+final_answer([frame, frame.groupby("k")[["n"]].sum(), frame["k"].value_counts(), np.eye(2), np.float32(0.5), np.bool_(True), {np.int64(1): np.int64(2)}])`;
+    expect(await answerOf(await sandbox.open(), code)).toEqual([
+      [
+        { k: 'a', n: 1, at: '2024-01-02T00:00:00' },
+        { k: 'b', n: null, at: null },
+      ],
+      [
+        { k: 'a', n: 1 },
+        { k: 'b', n: 0 },
+      ],
+      { a: 1, b: 1 },
+      [
+        [1, 0],
+        [0, 1],
+      ],
+      0.5,
+      true,
+      { 1: 2 },
+    ]);
+  });
+
+  test('a frame is restored after a cell that runs out of memory', async () => {
+    const kernel = await sandbox.open();
+    await kernel.run(
+      'import numpy as np, pandas as pd\nframe = pd.DataFrame(np.ones((1000, 1000)) @ np.eye(1000))',
+    );
+    expect(await kernel.run('frame.iloc[0] = 0\nnp.ones(10 ** 8)')).toMatchObject({
+      status: 'out-of-memory',
+      state: 'restored',
+    });
+    expect(await answerOf(kernel, 'final_answer(frame.sum().sum())')).toBe(1e6);
+  });
+
+  test.each([
+    ['a BOM', Buffer.from('\ufeffOrt,Wert\nKöln,1.5\nUlm,2\n')],
+    ['semicolons and Latin-1', Buffer.from('Ort;Wert\r\nKöln;1,5\r\nUlm;2,0\r\n', 'latin1')],
+    ['a title row', Buffer.from('Umsatz 2024\n\nOrt\tWert\nKöln\t1.5\nUlm\t2\n')],
+  ])("the preview's line reads a CSV with %s at the first try", async (_, data) => {
+    const obey: ScriptedReply = (messages) =>
+      python(
+        `${/Read it with: (.*)/.exec(messages.at(-1)?.content ?? '')?.[1]}\nfinal_answer([df, open("a.csv", "rb").read()])`,
+      );
+    const { result } = await runAgent([obey], false, [{ name: 'a.csv', data }]);
+    expect(result.answer).toEqual([
+      [
+        { Ort: 'Köln', Wert: 1.5 },
+        { Ort: 'Ulm', Wert: 2 },
+      ],
+      new Uint8Array(data),
+    ]);
+  });
+
+  test('the model is shown the latest pictures only when the user asks for that', async () => {
+    const replies = [python(PLOT), python(`${PLOT}open("fake.png", "w").write("text")`), 'Done.'];
+    const picturesIn = async (images: boolean) => {
+      const { model, result } = await runAgent(replies, images);
+      expect(result.files).toHaveLength(3);
+      return model.requests.map(
+        (messages) => messages.flatMap((message) => message.images ?? []).length,
+      );
+    };
+    expect(await picturesIn(true)).toEqual([0, 1, 1]);
+    expect(await picturesIn(false)).toEqual([0, 0, 0]);
+    expect(() => new Agent({ model: 'local', images: true })).toThrow(/takes no images/);
+  });
+
+  test('--package and --mount reach the command', async () => {
+    const flags = [
+      '--package',
+      'matplotlib',
+      '--package',
+      'pandas',
+      '--mount',
+      'package.json:/data/p.json',
+    ];
+    const input = 'import pandas\nprint(pandas.read_json("/data/p.json", typ="series")["name"])';
+    expect(
+      await codewright(['exec', ...flags], { input, env: networkSettings() }).finished,
+    ).toMatchObject({
+      code: 0,
+      stdout: 'codewright\n',
+    });
+  });
+});
