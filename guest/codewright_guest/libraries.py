@@ -65,11 +65,20 @@ def add_paths(paths: list[str]) -> None:
         site.addsitedir(path)
 
 
-def preload(name: str) -> None:
+def preload(name: str) -> bool:
     """A module that fails here fails again in a cell, which is where its error is of use."""
-    with suppress(Exception):
-        for each in (name, *_COMPANIONS.get(name, ())):
-            importlib.import_module(each)
+    try:
+        importlib.import_module(name)
+    except Exception:
+        # Parts that did load would make that second import fail in some other way.
+        for loaded in [each for each in sys.modules if each.startswith(f"{name}.")]:
+            del sys.modules[loaded]
+        return False
+
+    for companion in _COMPANIONS.get(name, ()):
+        with suppress(Exception):
+            importlib.import_module(companion)
+    return True
 
 
 def prefer_fork() -> None:

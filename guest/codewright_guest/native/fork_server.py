@@ -7,6 +7,7 @@ import select
 import signal
 import socket
 import sys
+import time
 from contextlib import suppress
 from typing import NoReturn
 
@@ -62,14 +63,22 @@ def main(settings: Message) -> None:
 def _preload(paths: list[str], modules: list[str]) -> None:
     libraries.add_paths(paths)
     for index, name in enumerate(modules):
-        libraries.preload(name)
         # A thread does not survive a fork, so such a module is left for each kernel to import.
-        if len(os.listdir("/proc/self/task")) > 1:
+        if not libraries.preload(name) or not _threads_end():
             os._exit(_UNFIT_MODULE + index)
 
     # A collection in a kernel would otherwise write to, and so copy, every object's page.
     gc.collect()
     gc.freeze()
+
+
+def _threads_end() -> bool:
+    """Gives a moment to one that is on its way out, such as Matplotlib's timer."""
+    for _ in range(20):
+        if len(os.listdir("/proc/self/task")) == 1:
+            return True
+        time.sleep(0.01)
+    return False
 
 
 def _serve(listener: socket.socket, jail: Jail, limits: Message) -> NoReturn:

@@ -65,17 +65,9 @@ export function describeJail(view: View, socketFolder: string): Jail {
   const args = [
     ...['--unshare-pid', '--unshare-ipc', '--unshare-net', '--unshare-uts', '--unshare-cgroup-try'],
     ...['--new-session', '--hostname', 'sandbox', ...userArgs()],
-    ...[
-      '--proc',
-      '/proc',
-      '--tmpfs',
-      '/tmp',
-      '--dir',
-      '/work',
-      '--dir',
-      '/dev/shm',
-      ...deviceArgs(),
-    ],
+    ...['/work', '/dev/shm', '/run', '/etc', COMMANDS].flatMap(folderArgs),
+    // The server's own /tmp, for packages that write as they load. Each kernel covers it.
+    ...['--proc', '/proc', '--perms', '1777', '--tmpfs', '/tmp', ...deviceArgs()],
     ...SYSTEM.filter(existsSync).flatMap(systemArgs),
     ...layered(interpreter, hiddenFolders(view, interpreter).map(inside)),
     ...[...own, ...mounts].flatMap(bindArgs),
@@ -122,7 +114,12 @@ function systemArgs(path: string): string[] {
 }
 
 function bindArgs({ source, target }: Mount): string[] {
-  return ['--perms', '0755', '--dir', join(target, '..'), '--ro-bind', source, target];
+  return [...folderArgs(join(target, '..')), '--ro-bind', source, target];
+}
+
+/** A folder that bubblewrap makes unasked is closed to `nobody`. */
+function folderArgs(path: string): string[] {
+  return ['--perms', '0755', '--dir', path];
 }
 
 /** These keep their paths if they can, as those are built into the interpreter. */
