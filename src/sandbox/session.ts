@@ -41,9 +41,18 @@ export class Session {
   /** Starts the runner, unless it is alive. */
   async connect(): Promise<Connection> {
     if (this.#connection?.isOpen) return this.#connection;
-    const { backend, closing } = this.#options;
     this.#lostUnseen ||= this.#hasState;
     this.#hasState = false;
+
+    // No code has run in a runner that dies as it starts, so one more try is safe.
+    return this.#start().catch((error: unknown) => {
+      if (error instanceof KernelGoneError) return this.#start();
+      throw error;
+    });
+  }
+
+  async #start(): Promise<Connection> {
+    const { backend, closing } = this.#options;
     await this.#connection?.closed;
     closing.throwIfAborted();
 

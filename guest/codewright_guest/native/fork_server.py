@@ -26,9 +26,6 @@ from .self_test import self_test
 _SOCKET = "/run/server/socket"
 _BACKLOG = 4096
 _HOST = 0
-# A server that exits with this plus an index found that module unfit to be forked.
-_UNFIT_MODULE = 10
-_MAX_PRELOADED = 100
 
 
 def main(settings: Message) -> None:
@@ -48,24 +45,30 @@ def main(settings: Message) -> None:
 
     # The host can connect already, and goes on with its own work while the packages load.
     prepare_interpreter()
-    modules: list[str] = settings["preload"][:_MAX_PRELOADED]
+    modules: list[str] = settings["preload"]
     while True:
-        server = os.fork()
-        if server == 0:
-            _preload(settings["paths"], modules)
+        progress, report = os.pipe()
+        if (server := os.fork()) == 0:
+            _preload(settings["paths"], modules, report)
             _serve(listener, jail, settings["limits"])
-        status = os.waitstatus_to_exitcode(os.waitpid(server, 0)[1])
-        if status < _UNFIT_MODULE:
-            os._exit(status)
-        del modules[status - _UNFIT_MODULE]
+        os.close(report)
+        with open(progress, "rb") as file:
+            loaded = len(file.read())
+        os.waitpid(server, 0)
+        if loaded == len(modules):
+            os._exit(0)
+        # That module failed, crashed or started a thread. Each kernel can import it for itself.
+        del modules[loaded]
 
 
-def _preload(paths: list[str], modules: list[str]) -> None:
+def _preload(paths: list[str], modules: list[str], report: int) -> None:
+    """Writes a byte to `report` for each module that is fit to be forked."""
     libraries.add_paths(paths)
-    for index, name in enumerate(modules):
-        # A thread does not survive a fork, so such a module is left for each kernel to import.
+    for name in modules:
         if not libraries.preload(name) or not _threads_end():
-            os._exit(_UNFIT_MODULE + index)
+            os._exit(1)
+        os.write(report, b".")
+    os.close(report)
 
     # A collection in a kernel would otherwise write to, and so copy, every object's page.
     gc.collect()

@@ -4,6 +4,7 @@ import json
 import os
 import select
 import signal
+from collections import deque
 from contextlib import suppress
 from time import monotonic
 
@@ -31,6 +32,8 @@ class Supervisor:
         self._from_host, self._to_host = Inlet(host[0]), Outlet(host[1])
 
         self._spare: int | None = None
+        # The one before it takes a moment to die, and until then holds the memory of an old state.
+        self._last_spares: deque[int | None] = deque(maxlen=2)
         # A runner names its spare before a cell's first line, and an undo has to wait for that.
         self._awaits_spare = False
         self._wants_undo = False
@@ -109,6 +112,7 @@ class Supervisor:
             self._is_waking = False
             if self._awaits_spare and frame.startswith(_SPARE, PREFIX.size):
                 self._spare, self._awaits_spare = json.loads(frame[PREFIX.size :])["pid"], False
+                self._last_spares.append(self._spare)
             else:
                 self._to_host.write(frame)
 
@@ -137,7 +141,7 @@ class Supervisor:
             self._report_crash("it exited")
 
     def _enforce_limits(self, watchdog: Watchdog) -> None:
-        if watchdog.look(self._spare) and self._runner.pid:
+        if watchdog.look({*self._last_spares} - {self._runner.pid}) and self._runner.pid:
             self._send({"type": "out-of-memory"})
             self._report_crash("its processes together ran out of memory")
 

@@ -2,6 +2,7 @@
 
 import os
 import signal
+from collections.abc import Container
 from contextlib import suppress
 from time import monotonic
 
@@ -39,7 +40,7 @@ class Watchdog:
         self._interval = _BUSY_SECONDS
         self.due_at = self._looked_at + _BUSY_SECONDS
 
-    def look(self, spare: int | None) -> bool:
+    def look(self, spares: Container[int | None]) -> bool:
         """Pauses or resumes the kernel as its share demands. Says whether it is over its memory."""
         stats = {pid: stat for pid in self._processes.members() if (stat := read_stat(pid))}
         ticks = sum(int(field) for stat in stats.values() for field in stat[_CPU_FIELDS])
@@ -49,7 +50,7 @@ class Watchdog:
         resident = {
             pid: int(stat[_RESIDENT_FIELD]) * _PAGE_BYTES
             for pid, stat in stats.items()
-            if pid != spare
+            if pid not in spares
         }
         # Resident sizes count shared pages many times, so they only say when to measure properly.
         if sum(resident.values()) <= self._max_bytes:

@@ -117,6 +117,15 @@ final_answer(platform.python_version())`;
     },
   );
 
+  test("a spare's copy of an old state is not held against the memory limit", async () => {
+    const kernel = await (await native({ limits: { memoryMb: 128 } })).open();
+    for (let round = 0; round < 4; round += 1) {
+      const cell = await kernel.run('data = None\ndata = b"x" * (110 << 20)');
+      expect(cell).toMatchObject({ status: 'ok', state: 'kept' });
+      await new Promise((resolve) => setTimeout(resolve, 150));
+    }
+  });
+
   test('if the fork server dies it is restarted, and its kernels live on', async () => {
     const sandbox = await native();
     const kernel = await sandbox.open();
@@ -149,9 +158,10 @@ final_answer(platform.python_version())`;
     expect([readdirSync(temporary), mounts()]).toEqual([[], null]);
   });
 
-  test('a package that starts a thread as it loads is left for each kernel to import', async () => {
+  test('a package that starts a thread or crashes as it loads is left for each kernel to import', async () => {
     const packagesFolder = scratchFolder();
     writeFileSync(join(packagesFolder, 'calm.py'), '');
+    writeFileSync(join(packagesFolder, 'fatal.py'), 'import os\nos.abort()');
     writeFileSync(
       join(packagesFolder, 'busy.py'),
       'import threading, time\nthreading.Thread(target=time.sleep, args=[99]).start()',
@@ -167,7 +177,7 @@ final_answer(platform.python_version())`;
     const server = await startForkServer({
       ...plan,
       limits: (await native()).limits,
-      preload: ['busy', 'calm'],
+      preload: ['busy', 'fatal', 'calm'],
     });
 
     const connection = new Connection(await server.connect());
