@@ -1,5 +1,5 @@
-// Node fires a longer timer at once.
-const MAX_TIMER_MS = 2 ** 31 - 1;
+/** Node fires a longer timer at once. */
+export const MAX_TIMER_MS = 2 ** 31 - 1;
 
 /** Like `setTimeout`, but a delay too long for it, such as `Infinity`, never fires. */
 export function after(delayMs: number, action: () => void): { cancel(): void } {

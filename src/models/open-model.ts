@@ -1,5 +1,6 @@
 import { z } from 'zod';
 import { CodewrightError } from '../core/errors.js';
+import { MAX_TIMER_MS } from '../core/timing.js';
 import type { AiSdkModel } from './ai-sdk.js';
 import { openEmbeddedModel } from './embedded/embedded-model.js';
 import type { Model, ModelContext } from './model.js';
@@ -14,9 +15,6 @@ import { openServerModel, type ServerModel } from './server-model.js';
 export type ModelOption = string | ServerModel | AiSdkModel;
 
 const DEFAULT_OPENAI_MODEL = 'openai/gpt-4o-mini';
-
-/** A longer delay overflows Node's timers, which then fire at once. */
-const MAX_TIMER_MS = 2 ** 31 - 1;
 
 const serverSchema = z.strictObject({
   name: z.string().min(1),

@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { abortable } from '../core/timing.js';
 import type { AiSdkModel } from './ai-sdk.js';
 
 const tokenCount = z.object({ total: z.number().positive() }).optional().catch(undefined);
@@ -48,12 +49,12 @@ export async function* streamParts(
   let accepted = false;
 
   try {
-    const reader = await unlessAborted(opening, stop.signal);
+    const reader = await abortable(opening, stop.signal);
     accepted = true;
 
     while (true) {
       stallTimer.refresh();
-      const { done, value } = await unlessAborted(reader.read(), stop.signal);
+      const { done, value } = await abortable(reader.read(), stop.signal);
       if (done) return;
 
       const part = partSchema.safeParse(value).data;
@@ -75,14 +76,4 @@ export async function* streamParts(
 async function openReader(open: OpenStream, signal: AbortSignal) {
   const { stream } = await open(signal);
   return stream.getReader();
-}
-
-/** A provider is free to ignore its signal, so no wait on one relies on it. */
-function unlessAborted<Value>(work: Promise<Value>, signal: AbortSignal): Promise<Value> {
-  return new Promise((resolve, reject) => {
-    const abort = () => reject(signal.reason);
-    if (signal.aborted) abort();
-    signal.addEventListener('abort', abort);
-    work.then(resolve, reject).finally(() => signal.removeEventListener('abort', abort));
-  });
 }

@@ -42,11 +42,18 @@ class Watchdog:
 
     def look(self, spares: Container[int | None]) -> bool:
         """Pauses or resumes the kernel as its share demands. Says whether it is over its memory."""
-        stats = {pid: stat for pid in self._processes.members() if (stat := read_stat(pid))}
+        stats = self._stats()
         ticks = sum(int(field) for stat in stats.values() for field in stat[_CPU_FIELDS])
         times = os.times()
         self._share_cpu(ticks / _TICKS_PER_SECOND + times.children_user + times.children_system)
 
+        # A fork or an exit in the middle of a measurement can make it count pages twice.
+        return self._is_over(stats, spares) and self._is_over(self._stats(), spares)
+
+    def _stats(self) -> dict[int, list[bytes]]:
+        return {pid: stat for pid in self._processes.members() if (stat := read_stat(pid))}
+
+    def _is_over(self, stats: dict[int, list[bytes]], spares: Container[int | None]) -> bool:
         resident = {
             pid: int(stat[_RESIDENT_FIELD]) * _PAGE_BYTES
             for pid, stat in stats.items()
