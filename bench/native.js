@@ -131,19 +131,23 @@ async function toolCalls(sandbox, bare) {
 /** @param {Sandbox} sandbox @param {Rivals} rivals */
 async function computing(sandbox, { bare, smolagents, monty }) {
   const kernel = await sandbox.open();
-  const timed = `import time\nstarted = time.perf_counter()\n${FIB}\nfinal_answer((time.perf_counter() - started) * 1000)`;
-  const work = 'CPU-bound code, `fib(22)`';
-  const times = await race(KERNELS, {
-    ours: async () => Number((await kernel.run(timed)).answer?.value),
-    python: bare.job('cpython fib'),
+  // Long enough that the watchdog's visits, every 50 ms, are part of each sample.
+  const long = await race(15, {
+    ours: () => runChecked(kernel, FIB.replace('fib(22)', 'fib(33)'), '3524578'),
+    python: bare.job('cpython long fib'),
+  });
+  const short = await race(5, {
+    ours: () => runChecked(kernel, FIB, '17711'),
+    smolagents: smolagents.job('smolagents fib'),
     monty: monty.job('monty fib'),
   });
-  const slow = await race(3, { smolagents: smolagents.job('smolagents fib') });
   await kernel.close();
   return [
-    compare(work, times.ours, ['the same CPython', times.python], { atMost: 1.05 }),
-    compare(work, times.ours, ['smolagents', slow.smolagents]),
-    compare(work, times.ours, ['pydantic-monty', times.monty]),
+    compare('CPU-bound code, `fib(33)`', long.ours, ['the same CPython', long.python], {
+      atMost: 1.05,
+    }),
+    compare('CPU-bound code, `fib(22)`', short.ours, ['smolagents', short.smolagents]),
+    compare('CPU-bound code, `fib(22)`', short.ours, ['pydantic-monty', short.monty]),
   ];
 }
 

@@ -63,7 +63,7 @@ kept_executor = cache(smolagents_executor)
 JOBS: dict[str, Callable[[], object]] = {
     "cpython start": start_python,
     "floor open": floor_open,
-    "cpython fib": lambda: exec(FIB, {}),
+    "cpython long fib": lambda: exec(FIB.replace("fib(22)", "fib(33)"), {}),
     "ipykernel cell": ipykernel_cell,
     "smolagents open": lambda: smolagents_executor()("1 + 1"),
     "smolagents cell": lambda: kept_executor()("1 + 1"),

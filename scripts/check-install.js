@@ -44,7 +44,10 @@ function check(project, source) {
     'the model runtime is optional',
   );
 
-  assert.equal(run(project, ['npx', '--no', 'codewright', 'exec'], 'print(6 * 7)'), '42\n');
+  for (const backend of ['wasm', 'native', 'local']) {
+    const command = ['npx', '--no', '--', 'codewright', 'exec', '--backend', backend];
+    assert.equal(run(project, command, 'print(6 * 7)'), '42\n');
+  }
 
   writeFileSync(join(project, 'main.ts'), PROGRAM);
   const types = ['--typeRoots', resolve('node_modules/@types'), '--types', 'node'];

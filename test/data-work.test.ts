@@ -50,14 +50,64 @@ final_answer(sys.modules["numpy"].random.random())`;
     ['open at the answer', `${PLOT}final_answer(0)`, ['figure-1.png']],
     ['open at an error', `${PLOT}1 / 0`, ['figure-1.png']],
     ['saved by the cell', `${PLOT}plt.savefig("mine.png")\nplt.show()`, ['mine.png']],
+    [
+      'changed after it was saved',
+      `${PLOT}plt.savefig("a.png")\nplt.title("new")\nplt.show()`,
+      ['a.png', 'figure-1.png'],
+    ],
+    ['shown by itself, then closed', `${PLOT}plt.gcf().show()\nplt.close()`, ['figure-1.png']],
     ["pandas' own", 'import pandas\npandas.Series([1, 2]).plot()', ['figure-1.png']],
-  ])('a figure that is %s becomes one PNG', async (_, code, names) => {
+  ])('a figure that is %s becomes a PNG', async (_, code, names) => {
     const kernel = await sandbox.open();
     const cell = await kernel.run(code);
     expect(cell.stderr).toBe('');
     expect(cell.files).toMatchObject(names.map((name) => ({ name, mediaType: 'image/png' })));
     expect([...(await kernel.readFile(names[0] ?? '')).subarray(0, 4)]).toEqual(PNG);
     expect((await kernel.run('pass')).files).toEqual([]);
+  });
+
+  test('a figure can be drawn on in later cells, and saved after it was shown', async () => {
+    const kernel = await sandbox.open();
+    const namesAfter = async (code: string) =>
+      (await kernel.run(code)).files.map(({ name }) => name);
+    expect(
+      await namesAfter('import matplotlib.pyplot as plt\nfigure, axes = plt.subplots()'),
+    ).toEqual([]);
+    expect(await namesAfter('axes.plot([1, 2])')).toEqual(['figure-1.png']);
+    expect(await namesAfter('axes.plot([2, 1])\nplt.show()')).toEqual(['figure-2.png']);
+    expect(
+      await answerOf(kernel, 'plt.savefig("late.png")\nfinal_answer(plt.imread("late.png").min())'),
+    ).toBe(0);
+  });
+
+  test.each([
+    [
+      'df.groupby("a").agg({"a": "count"})',
+      [
+        { a_index: 'x', a: 2 },
+        { a_index: 'y', a: 1 },
+      ],
+    ],
+    [
+      'df.set_index("a")["n"]',
+      [
+        ['x', 5],
+        ['x', 5],
+        ['y', 7],
+      ],
+    ],
+    ['df["n"].rename(None).value_counts()', { 5: 2, 7: 1 }],
+    [
+      'df["n"], df["a"].unique(), df.columns',
+      [
+        [5, 5, 7],
+        ['x', 'y'],
+        ['a', 'n'],
+      ],
+    ],
+  ])('%s keeps its labels', async (expression, value) => {
+    const code = `import pandas\ndf = pandas.DataFrame({"a": list("xxy"), "n": [5, 5, 7]})\nfinal_answer((${expression}))`;
+    expect(await answerOf(await sandbox.open(), code)).toEqual(value);
   });
 
   test('a figure that cannot be drawn does not cost the answer', async () => {

@@ -95,12 +95,34 @@ def _simplify(value: Any) -> object:
     if _is(value, "numpy", "ndarray") or _is(value, "numpy", "generic"):
         return _simplify_numpy(value)
     if _is(value, "pandas", "DataFrame"):
-        has_row_labels = any(value.index.names) or value.index.dtype.kind not in "iu"
-        return (value.reset_index() if has_row_labels else value).to_dict("records")
+        return _simplify_frame(value)
     if _is(value, "pandas", "Series"):
-        has_row_labels = any(value.index.names) or value.index.dtype.kind not in "iu"
-        return value.to_dict() if has_row_labels and value.index.is_unique else value.tolist()
+        return _simplify_series(value)
+    if _is(value, "pandas", "Index") or _is(value, "pandas.api.extensions", "ExtensionArray"):
+        return list(value)
+    if _is(value, "polars", "DataFrame"):
+        return value.to_dicts()
+    if _is(value, "polars", "Series"):
+        return value.to_list()
     return repr(value)
+
+
+def _simplify_frame(frame: Any) -> object:
+    if not frame.columns.is_unique:
+        raise ValueError("two columns of the DataFrame have one name; rename one")
+    index = frame.index
+    if any(index.names) or index.dtype.kind not in "iu":
+        names = [f"{name}_index" if name in frame.columns else name for name in index.names]
+        frame = frame.rename_axis(names).reset_index()
+    return frame.to_dict("records")
+
+
+def _simplify_series(series: Any) -> object:
+    # Whole numbers can be labels too, as after `value_counts`, which names its result.
+    is_counted = series.name in ("count", "proportion")
+    if _is(series.index, "pandas", "RangeIndex") and not series.index.name and not is_counted:
+        return series.tolist()
+    return series.to_dict() if series.index.is_unique else list(series.items())
 
 
 def _simplify_numpy(value: Any) -> object:

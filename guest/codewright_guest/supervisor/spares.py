@@ -4,6 +4,8 @@ The cell runs in the original, because threads and their locks do not survive a 
 """
 
 import ctypes
+import errno
+import os
 import signal
 import stat
 import sys
@@ -52,6 +54,8 @@ class Spares:
         self._own_descriptors = own_descriptors
         self._superseded: list[int] = []
         self._dying: list[int] = []
+        self._parent = 0
+        vars(os).update(waitpid=self._waitpid, wait=lambda: self._waitpid(-1, 0))
 
     def mark_stale(self) -> None:
         if self.pid:
@@ -81,7 +85,7 @@ class Spares:
             self._sleep(files)
             raise Woken
 
-        self.has_forked = True
+        self.has_forked, self._parent = True, os.getpid()
         with suppress(OSError):
             setpgid(pid, pid)
         # Counted now, since a library that can be forked, such as OpenBLAS, has just ended its own.
@@ -89,6 +93,17 @@ class Spares:
             self._superseded.append(pid)
         else:
             self.pid, self.is_stale = pid, False
+
+    def _waitpid(self, pid: int, options: int, /) -> tuple[int, int]:
+        """`os.waitpid` for cells. A spare is a child too, and waiting for it would never end."""
+        spares = [self.pid or 0, *self._superseded, *self._dying]
+        while pid == -1 and os.getpid() == self._parent:
+            if not self._processes.has_company(spares):
+                raise ChildProcessError(errno.ECHILD, os.strerror(errno.ECHILD))
+            ended = waitpid(pid, options)
+            if not ended[0] or ended[0] not in spares:
+                return ended
+        return waitpid(pid, options)
 
     def _open_descriptors(self) -> list[int]:
         own = self._own_descriptors

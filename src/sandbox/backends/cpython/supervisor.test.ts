@@ -55,6 +55,17 @@ final_answer(squares)`;
       expect((await kernel.run('1')).value).toBe('1');
     });
 
+    test('waiting for any child finds only the children of cells', async () => {
+      const kernel = await fresh();
+      await kernel.run('import os');
+      await kernel.run('pass');
+      const code = `made = {os.fork() or os._exit(0) for _ in range(3)}
+try:
+    while True: made.remove(os.wait()[0])
+except ChildProcessError: final_answer(made)`;
+      expect(await answerOf(kernel, code, { timeoutMs: 20_000 })).toEqual([]);
+    });
+
     test("a stop kills the cell's descendants, even one that left its session", async () => {
       const kernel = await open();
       await kernel.run('import subprocess');

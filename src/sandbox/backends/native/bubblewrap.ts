@@ -36,6 +36,7 @@ const SYSTEM = [
   '/bin',
   '/lib',
   '/lib64',
+  '/usr/share/zoneinfo',
   '/etc/alternatives',
   '/etc/ld.so.cache',
 ];
