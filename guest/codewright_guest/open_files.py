@@ -37,18 +37,28 @@ def _writes_to_file(descriptor: int) -> bool:
         return False
 
 
+def _identify(descriptors: set[int]) -> set[tuple[int, int]]:
+    with suppress(OSError):
+        return {(descriptor, fstat(descriptor).st_ino) for descriptor in descriptors}
+    return set()
+
+
 class Flusher:
     """A script's files are flushed when it exits. A kernel's must be when a cell ends."""
 
     def __init__(self) -> None:
         self._files: WeakSet[TextIOWrapper | BufferedWriter | BufferedRandom] = WeakSet()
+        # Descriptors, with their inodes, that no file object stands behind, such as SQLite's.
+        self._bare: set[tuple[int, int]] = set()
 
     def flush(self) -> None:
-        unclaimed = set(filter(_writes_to_file, open_descriptors()))
-        if unclaimed and unclaimed - self._flush_known():
-            # Walking the heap is slow, so it is done only for a descriptor with no known file.
+        writable = set(filter(_writes_to_file, open_descriptors()))
+        if not writable:
+            return
+        # Walking the heap is slow, so it is done only when a descriptor is new.
+        if not _identify(writable - self._flush_known()) <= self._bare:
             self._files = WeakSet(each for each in gc.get_objects() if type(each) in _BUFFERED)
-            self._flush_known()
+            self._bare = _identify(writable - self._flush_known())
 
     def _flush_known(self) -> set[int]:
         descriptors = set()

@@ -2,13 +2,13 @@ import { randomUUID } from 'node:crypto';
 import { loadFiles } from '../agent/input-files.js';
 import { printable } from '../core/terminal-text.js';
 import type { CellResult } from '../sandbox/cell-result.js';
-import type { Output } from '../sandbox/cell-run.js';
 import type { CellOptions } from '../sandbox/kernel.js';
 import { createSandbox } from '../sandbox/sandbox.js';
 import { toLiteral } from '../tools/python-syntax.js';
 import { Exit, interruptible, UsageError } from './exit.js';
 import { type SandboxFlags, sandboxOptionsOf } from './flags.js';
 import { loadTools } from './load-tools.js';
+import { OutputWriter } from './output-writer.js';
 import { printAnswer, printJson } from './print-result.js';
 import { checkOutFolder, saveFiles } from './save-files.js';
 import { readSourceText } from './source-text.js';
@@ -32,7 +32,9 @@ export async function exec(script: string | undefined, flags: SandboxFlags): Pro
     const kernel = await sandbox.open({ tools, signal });
     for (const { name, data } of inputs) await kernel.writeFile(name, data);
 
-    const result = await kernel.run(code, { signal, ...listenersFor(flags) });
+    const output = new OutputWriter();
+    const result = await kernel.run(code, { signal, ...listenersFor(flags, output) });
+    output.end();
     signal.throwIfAborted();
 
     const made = await Promise.all(
@@ -49,10 +51,10 @@ export async function exec(script: string | undefined, flags: SandboxFlags): Pro
   }).finally(() => sandbox.close());
 }
 
-function listenersFor({ json, verbose }: SandboxFlags): CellOptions {
+function listenersFor({ json, verbose }: SandboxFlags, output: OutputWriter): CellOptions {
   const note = (text: string) => verbose && process.stderr.write(`${printable(text)}\n`);
   return {
-    onOutput: ({ stream, text }: Output) => json || process[stream].write(printable(text)),
+    onOutput: json ? undefined : output.write,
     onToolCall: ({ tool, input }) => note(`→ ${tool} ${toLiteral(input)}`),
     onToolResult: (result) =>
       note(`← ${result.tool} ${'error' in result ? result.error : toLiteral(result.output)}`),

@@ -28,16 +28,16 @@ test.runIf(hasPython || process.env.CI)(
 
     await chat.shows('> ');
     type('Set x.\r');
-    await chat.shows('2020\r\n');
+    await chat.shows(/2020\r\n.*> /s);
     type('Spin.\r');
     await chat.shows('busy');
     await chat.shows('Running');
     type('\x03');
-    await chat.shows('Stopped.');
+    await chat.shows(/Stopped\..*> /s);
     type('half typed');
     await chat.shows('half typed');
     type('\x03Go on.\r');
-    await chat.shows('6060');
+    await chat.shows(/6060.*> /s);
     type('exit\r');
 
     const { code, stdout } = await chat.finished;

@@ -11,7 +11,7 @@ export const BUILT_COMMAND = join(packageRoot, 'dist', 'cli', 'main.js');
 export interface Started {
   child: ChildProcess;
   /** Settles once stdout or stderr has shown `text`. */
-  shows(text: string): Promise<void>;
+  shows(text: string | RegExp): Promise<void>;
   finished: Promise<{ code: number | null; stdout: string; stderr: string }>;
 }
 
@@ -47,8 +47,9 @@ export function start(args: string[], options: StartOptions = {}): Started {
   }
   const finished = once(child, 'close').then(([code]) => ({ code, ...seen }));
 
-  async function shows(text: string) {
-    while (!(seen.stdout + seen.stderr).includes(text)) {
+  async function shows(text: string | RegExp) {
+    const isIn = (all: string) => (typeof text === 'string' ? all.includes(text) : text.test(all));
+    while (!isIn(seen.stdout + seen.stderr)) {
       const ended = await Promise.race([once(child, 'shown').then(() => undefined), finished]);
       if (ended) throw new Error(`It ended without showing "${text}": ${JSON.stringify(ended)}`);
     }
