@@ -3,7 +3,7 @@
  * over half a millisecond on each module, which came to a fifth of the time to a first result.
  */
 import { spawnSync } from 'node:child_process';
-import { copyFileSync, rmSync } from 'node:fs';
+import { copyFileSync, readFileSync, rmSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import { fileURLToPath } from 'node:url';
 import { build } from 'esbuild';
@@ -14,13 +14,15 @@ rmSync('dist', { recursive: true, force: true });
 const tsc = createRequire(import.meta.url).resolve('typescript/bin/tsc');
 if (spawnSync(process.execPath, [tsc], { stdio: ['ignore', 2, 2] }).status !== 0) process.exit(1);
 
+const { dependencies, peerDependencies } = JSON.parse(readFileSync('package.json', 'utf8'));
 /** @type {import('esbuild').BuildOptions} */
 const common = {
   bundle: true,
   format: 'esm',
   platform: 'node',
   target: 'node20',
-  packages: 'external',
+  // Zod is a hundred modules, so the parts of it that are used are taken in.
+  external: Object.keys({ ...dependencies, ...peerDependencies }).filter((name) => name !== 'zod'),
   outdir: 'dist',
 };
 
@@ -35,12 +37,10 @@ await build({
   },
 });
 
-// Zod is a hundred modules, so it is the one dependency that is taken in.
 copyFileSync('node_modules/zod/LICENSE', 'dist/LICENSE-zod');
 await build({
   ...common,
   entryPoints: ['src/index.ts', 'src/testing.ts', 'src/cli/main.ts'],
-  alias: { zod: './node_modules/zod' },
   splitting: true,
   chunkNames: 'chunks/[name]-[hash]',
 });

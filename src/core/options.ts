@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { CodewrightError } from './errors.js';
 
 /** A time limit. `Infinity` means none. */

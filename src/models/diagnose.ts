@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { type ErrorCode, messageOf, systemCodeOf } from '../core/errors.js';
 import type { CallFailure } from './stream-parts.js';
 

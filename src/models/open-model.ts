@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { CodewrightError } from '../core/errors.js';
 import { MAX_TIMER_MS } from '../core/timing.js';
 import type { AiSdkModel } from './ai-sdk.js';

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { abortable } from '../core/timing.js';
 import type { AiSdkModel } from './ai-sdk.js';
 

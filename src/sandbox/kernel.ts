@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { CodewrightError } from '../core/errors.js';
 import { normaliseLanguage } from '../core/language.js';
 import { callback, milliseconds, optionsObject, parseOptions } from '../core/options.js';

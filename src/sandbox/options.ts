@@ -1,5 +1,5 @@
 import { availableParallelism } from 'node:os';
-import { z } from 'zod';
+import * as z from 'zod';
 import { callback, milliseconds, optionsObject, parseOptions } from '../core/options.js';
 import type { ProgressListener } from '../core/progress.js';
 import { progressPrinter } from '../core/progress-printer.js';

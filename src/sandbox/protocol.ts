@@ -1,5 +1,5 @@
 /** The messages between a host and a kernel. guest/codewright_guest/runner.py is the other end. */
-import { z } from 'zod';
+import * as z from 'zod';
 import type { Json } from '../core/values.js';
 import type { Binding } from '../tools/signature.js';
 import type { Policy } from './options.js';

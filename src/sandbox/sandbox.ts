@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { CodewrightError } from '../core/errors.js';
 import { callback, optionsObject, parseOptions } from '../core/options.js';
 import { abortable } from '../core/timing.js';

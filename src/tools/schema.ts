@@ -1,5 +1,5 @@
 import type { StandardSchemaV1 } from '@standard-schema/spec';
-import { z } from 'zod';
+import * as z from 'zod';
 import { isRecord } from '../core/values.js';
 
 /** A plain JSON Schema object. */

@@ -1,5 +1,5 @@
 import type { StandardSchemaV1 } from '@standard-schema/spec';
-import { z } from 'zod';
+import { $ZodType, toJSONSchema } from 'zod/v4/core';
 import { messageOf } from '../core/errors.js';
 import { importOptional } from '../core/optional-import.js';
 import { isRecord } from '../core/values.js';
@@ -61,7 +61,7 @@ function convertAt(root: object, path: PropertyKey[], expected: string): boolean
 
 /** Standard Schema alone says nothing of a shape, so an unknown library gives `undefined`. */
 async function jsonSchemaOf(source: StandardSchemaV1, side: Side): Promise<unknown> {
-  if (source instanceof z.core.$ZodType) return zodToJson(source, side);
+  if (source instanceof $ZodType) return zodToJson(source, side);
 
   const standard: StandardSchemaV1.Props & { jsonSchema?: unknown } = source['~standard'];
   const convert = isRecord(standard.jsonSchema) ? standard.jsonSchema[side] : undefined;
@@ -86,8 +86,8 @@ async function jsonSchemaOf(source: StandardSchemaV1, side: Side): Promise<unkno
   return undefined;
 }
 
-function zodToJson(source: z.core.$ZodType, side: Side): unknown {
-  return z.toJSONSchema(source, {
+function zodToJson(source: $ZodType, side: Side): unknown {
+  return toJSONSchema(source, {
     io: side,
     unrepresentable: 'any',
     override({ zodSchema, jsonSchema }) {

@@ -1,5 +1,5 @@
 import type { StandardSchemaV1 } from '@standard-schema/spec';
-import { z } from 'zod';
+import * as z from 'zod';
 import { callback, milliseconds, optionsObject, parseOptions } from '../core/options.js';
 import { type JsonSchema, schemaOption } from './schema.js';
 

@@ -12,7 +12,7 @@ import {
   writeFile,
 } from 'node:fs/promises';
 import { join } from 'node:path';
-import { z } from 'zod';
+import * as z from 'zod';
 import { cacheFolder } from '../../core/cache-folder.js';
 import { writeToCache } from '../../core/cache-lock.js';
 import { CodewrightError, messageOf } from '../../core/errors.js';

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import type { Metadata } from './gguf-header.js';
 
 const size = z.int().positive();

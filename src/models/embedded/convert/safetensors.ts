@@ -1,5 +1,5 @@
 import { open, stat } from 'node:fs/promises';
-import { z } from 'zod';
+import * as z from 'zod';
 import { fromHalf } from './half-float.js';
 
 const BYTES_PER_WEIGHT = { BF16: 2, F16: 2, F32: 4 };

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import type { Metadata } from './gguf-header.js';
 
 const TOKEN_TYPES = { normal: 1, control: 3, userDefined: 4, unused: 5 };

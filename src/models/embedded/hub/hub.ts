@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import type { RemoteFile } from '../../../core/download/download-file.js';
 import { hostOf, type Resource, readText } from '../../../core/download/resource.js';
 import { isPlainPath } from '../model-source.js';

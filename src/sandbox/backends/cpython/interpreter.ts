@@ -2,7 +2,7 @@ import { execFile } from 'node:child_process';
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
-import { z } from 'zod';
+import * as z from 'zod';
 import { CodewrightError, messageOf, systemCodeOf } from '../../../core/errors.js';
 import { packageRoot } from '../../../core/package-root.js';
 

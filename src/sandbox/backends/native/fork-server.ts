@@ -5,7 +5,7 @@ import { connect } from 'node:net';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { createInterface } from 'node:readline';
-import { z } from 'zod';
+import * as z from 'zod';
 import { CodewrightError } from '../../../core/errors.js';
 import type { Link } from '../../backend.js';
 import type { Limits } from '../../options.js';

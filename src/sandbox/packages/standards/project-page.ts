@@ -1,6 +1,6 @@
 import { unescape as unescapeUrl } from 'node:querystring';
 import { Parser } from 'htmlparser2';
-import { z } from 'zod';
+import * as z from 'zod';
 
 /** A file that an index lists for a project. */
 export interface ListedFile {

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import type { MarkerVariables } from '../standards/marker.js';
 import { normaliseName } from '../standards/requirement.js';
 import { parseVersion, type Version } from '../standards/version.js';
