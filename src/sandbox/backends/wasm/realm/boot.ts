@@ -57,18 +57,20 @@ export async function boot(parts: BootParts, host: HostCalls): Promise<Runtime> 
       receive(new WebAssembly.Instance(wasm, imports), wasm);
     },
 
-    preRun(runtime: Runtime) {
-      const { FS, ENV } = runtime;
-      refuseBrokenPaths(runtime);
-      Object.assign(ENV, ENVIRONMENT);
-      for (const [path, bytes] of parts.files) {
-        FS.mkdirTree(path.slice(0, path.lastIndexOf('/')));
-        FS.writeFile(path, bytes, { canOwn: true });
-      }
-      addMounts(FS, host, parts.mounts);
-      FS.mkdirTree(WORKING_FOLDER);
-      FS.chdir(WORKING_FOLDER);
-      openDevices(FS, host);
-    },
+    preRun: [
+      (runtime: Runtime) => {
+        const { FS, ENV } = runtime;
+        refuseBrokenPaths(runtime);
+        Object.assign(ENV, ENVIRONMENT);
+        for (const [path, bytes] of parts.files) {
+          FS.mkdirTree(path.slice(0, path.lastIndexOf('/')));
+          FS.writeFile(path, bytes, { canOwn: true });
+        }
+        addMounts(FS, host, parts.mounts);
+        FS.mkdirTree(WORKING_FOLDER);
+        FS.chdir(WORKING_FOLDER);
+        openDevices(FS, host);
+      },
+    ],
   });
 }

@@ -21,6 +21,10 @@ export function prepareGlobals(host: HostCalls): void {
     },
   });
 
+  // Where V8 can switch stacks Pyodide would, and that needs its loader and an event loop.
+  for (const name of ['Suspending', 'Suspender', 'promising'])
+    Reflect.deleteProperty(WebAssembly, name);
+
   // Node implements these, and formats stack traces, in its own realm: an error raised there
   // would be a host object. With no stack trace limit, V8 never asks Node for a trace.
   Reflect.deleteProperty(WebAssembly, 'compileStreaming');
