@@ -216,3 +216,7 @@ describe('the text of a reply', () => {
     expect([proseOf(reply), actionOf(reply)]).toEqual(['', '']);
   });
 });
+
+test('a reply that is not text is refused with advice', () => {
+  expect(() => extractCode(JSON.parse('null'))).toThrow(/as a string/);
+});

@@ -1,4 +1,4 @@
-import { writeFileSync } from 'node:fs';
+import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { codewright } from '../support/command.js';
@@ -72,4 +72,12 @@ test('doctor runs a cell, and names a broken model setting', async () => {
     level: 'problem',
     detail: expect.stringContaining('OPENAI_API_KEY'),
   });
+});
+
+test('as with python, stdout holds no last expression, and a file left open is saved whole', async () => {
+  const out = scratchFolder();
+  const code =
+    'import sys\nfile = open("a.txt", "w")\nfile.write("hello")\nsys.stdout.write("abc")';
+  expect((await exec(code, '--out', out)).stdout).toBe('abc');
+  expect(readFileSync(join(out, 'a.txt'), 'utf8')).toBe('hello');
 });

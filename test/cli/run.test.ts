@@ -168,6 +168,7 @@ test.each([
   [['run', 'Go.', '--model', 'gpt'], /openai\/<model>/],
   [['run', 'Go.', '--base-url', 'http://127.0.0.1:1'], /needs --model/],
   [['run', 'Go.', '--file', 'missing.csv'], /no such file/],
+  [['chat', '--file', 'missing.csv'], /no such file/],
   [['run', 'Go.', '--tools', 'missing.ts'], /no file "missing.ts"/],
   [['run', 'Go.', '--out', 'package.json'], /needs a folder/],
 ])('wrong usage exits with 2: %j', async (args, message) => {
@@ -175,4 +176,9 @@ test.each([
   expect(stderr).toMatch(message);
   expect(stderr).not.toMatch(/\n\s+at /);
   expect(code).toBe(2);
+});
+
+test('wrong usage is a JSON result too, when one was asked for', async () => {
+  const { stdout } = await codewright(['run', 'Go.', '--json', '--nope']).finished;
+  expect(JSON.parse(stdout)).toMatchObject({ status: 'failed', error: { code: 'invalid-option' } });
 });
