@@ -1,5 +1,5 @@
 /** What the model is told about its reply. */
-import { clip } from '../core/clip.js';
+import { clip, truncate } from '../core/clip.js';
 import type { Reply } from '../models/model.js';
 import type { CellResult } from '../sandbox/cell-result.js';
 import type { ToolCall, ToolResult } from '../sandbox/tool-calls.js';
@@ -86,7 +86,8 @@ function describeCalls(calls: CallRecord[]): string {
   const lines = calls.map(({ name, call, result }) => {
     const outcome =
       result && 'output' in result ? 'finished' : (result?.error ?? 'outcome unknown');
-    return `- ${name}(${cut(toLiteral(call.input))}): ${cut(outcome)}`;
+    const input = truncate(toLiteral(call.input), MAX_ITEM_CHARS);
+    return `- ${name}(${input}): ${truncate(outcome, MAX_ITEM_CHARS)}`;
   });
   return `It made these tool calls, which were not undone:\n${listed(lines, '\n')}`;
 }
@@ -94,8 +95,4 @@ function describeCalls(calls: CallRecord[]): string {
 function listed(items: string[], separator: string): string {
   const more = items.length > MAX_LISTED ? [`and ${items.length - MAX_LISTED} more`] : [];
   return [...items.slice(0, MAX_LISTED), ...more].join(separator);
-}
-
-function cut(text: string): string {
-  return text.length > MAX_ITEM_CHARS ? `${text.slice(0, MAX_ITEM_CHARS)}…` : text;
 }

@@ -71,7 +71,11 @@ export function describeImports({ packages, policy }: Sandbox): string {
 }
 
 function canImport({ packages, policy }: Sandbox, name: string): boolean {
-  return packages.includes(name) && (policy.imports?.includes(name) ?? true);
+  return packages.includes(name) && policyAllows(policy, name);
+}
+
+function policyAllows(policy: Sandbox['policy'], name: string): boolean {
+  return policy.imports?.includes(name) ?? true;
 }
 
 function describeFile(file: LoadedFile, wantsPreview: boolean, sandbox: Sandbox): string {
@@ -122,7 +126,7 @@ function describeTools(toolbox: Toolbox, { policy }: Sandbox): string {
   const longestRun = Math.max(2, ...(definitions.match(/`+/g) ?? []).map((run) => run.length));
   const fence = '`'.repeat(longestRun + 1);
   const atOnce = ` To make several calls at once, use \`await asyncio.gather(${firstName}.aio(…), …)\`.`;
-  const hasAsyncio = policy.imports?.includes('asyncio') ?? true;
+  const hasAsyncio = policyAllows(policy, 'asyncio');
   return `These functions are already defined. Call them; do not import or redefine them.
 
 ${fence}python

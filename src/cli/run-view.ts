@@ -1,4 +1,5 @@
 import type { AgentEvent } from '../agent/events.js';
+import { truncate } from '../core/clip.js';
 import { printable } from '../core/terminal-text.js';
 import type { CellResult } from '../sandbox/cell-result.js';
 import { toLiteral } from '../tools/python-syntax.js';
@@ -115,11 +116,8 @@ export class RunView {
   #cellLine(mark: string, text: string, color: (text: string) => string): void {
     this.#cellLines += 1;
     if (!this.#isVerbose && this.#cellLines > MAX_CELL_LINES) return;
-    const isCut = !this.#isVerbose && text.length > MAX_LINE_CHARS;
-    const shown = printable(isCut ? `${text.slice(0, MAX_LINE_CHARS)}…` : text).replace(
-      /\r?\n/g,
-      ' ',
-    );
+    const kept = this.#isVerbose ? text : truncate(text, MAX_LINE_CHARS);
+    const shown = printable(kept).replace(/\r?\n/g, ' ');
     this.#screen.line(`  ${this.#screen.colors.dim(mark)} ${color(shown)}`);
   }
 

@@ -1,11 +1,10 @@
 import picocolors from 'picocolors';
 import type { ProgressListener } from '../core/progress.js';
-import { progressPrinter } from '../core/progress-printer.js';
+import { CLEAR_LINE, progressPrinter } from '../core/progress-printer.js';
 import { printable } from '../core/terminal-text.js';
 
 const SPINNER = '⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏';
 const FRAME_MS = 80;
-const CLEAR_LINE = '\r\x1b[2K';
 // With wrapping off, a live line of any width stays on one row, and can be cleared.
 const [WRAP_OFF, WRAP_ON] = ['\x1b[?7l', '\x1b[?7h'];
 

@@ -8,3 +8,8 @@ export function clip(text: string, maxChars: number): string {
   const tail = text.slice(text.length - kept).replace(/^[\udc00-\udfff]/, '');
   return head + marker(text.length - head.length - tail.length) + tail;
 }
+
+/** The first `maxChars` of a text, and an ellipsis if there was more. */
+export function truncate(text: string, maxChars: number): string {
+  return text.length > maxChars ? `${text.slice(0, maxChars)}…` : text;
+}

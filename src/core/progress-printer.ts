@@ -2,7 +2,7 @@ import type { ProgressListener } from './progress.js';
 import { formatBytes, printable } from './terminal-text.js';
 
 const BAR_CELLS = 20;
-const CLEAR_LINE = '\r\x1b[2K';
+export const CLEAR_LINE = '\r\x1b[2K';
 
 /** Prints progress as a bar on a terminal, and elsewhere as a line for each tenth. */
 export function progressPrinter(

@@ -1,4 +1,5 @@
 import { inspect } from 'node:util';
+import { truncate } from '../core/clip.js';
 import { CodewrightError } from '../core/errors.js';
 import type { Diagnosis } from './diagnose.js';
 
@@ -30,7 +31,7 @@ const MIN_SECRET_CHARS = 8;
 /** The provider's words as one short sentence, safe to show. */
 export function quoteProvider({ message, status }: Diagnosis, model: ModelIdentity): string {
   const words = hideKey(message, model).replace(/\s+/g, ' ').trim().replace(/\.$/, '');
-  const shown = words.length > MAX_QUOTED_CHARS ? `${words.slice(0, MAX_QUOTED_CHARS)}…` : words;
+  const shown = truncate(words, MAX_QUOTED_CHARS);
   return status ? `${shown} (HTTP ${status}).` : `${shown}.`;
 }
 

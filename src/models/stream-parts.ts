@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import { abortable } from '../core/timing.js';
+import { abortable, whenAborted } from '../core/timing.js';
 import type { AiSdkModel } from './ai-sdk.js';
 
 const tokenCount = z.object({ total: z.number().positive() }).optional().catch(undefined);
@@ -40,8 +40,7 @@ export async function* streamParts(
 ): AsyncGenerator<StreamPart, void> {
   signal.throwIfAborted();
   const stop = new AbortController();
-  const forwardAbort = () => stop.abort(signal.reason);
-  signal.addEventListener('abort', forwardAbort);
+  const listener = whenAborted(signal, () => stop.abort(signal.reason));
 
   const stall = () => stop.abort(new Error(`Nothing arrived for ${stallTimeoutMs / 1000} s.`));
   const stallTimer = setTimeout(stall, stallTimeoutMs);
@@ -66,7 +65,7 @@ export async function* streamParts(
     throw new CallFailure(cause, { interrupted: accepted || stop.signal.aborted });
   } finally {
     clearTimeout(stallTimer);
-    signal.removeEventListener('abort', forwardAbort);
+    listener.cancel();
     stop.abort();
     // Not awaited: a provider that hangs may hang here too, and its outcome no longer matters.
     opening.then((reader) => reader.cancel()).catch(() => {});

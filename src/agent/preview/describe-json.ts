@@ -1,3 +1,4 @@
+import { isRecord } from '../../core/values.js';
 import { openCall, type TextFile } from './python-line.js';
 import { quote } from './quote.js';
 
@@ -70,7 +71,7 @@ function sketch(values: unknown[], detail: { depth: number; keys: number }): str
   const inner = { ...detail, depth: detail.depth - 1 };
   const shapes = new Set(values.flatMap((value) => scalarType(value) ?? []));
   const lists = values.filter((value) => Array.isArray(value));
-  const objects = values.filter(isObject);
+  const objects = values.filter(isRecord);
 
   if (lists.length > 0) {
     const items = lists.flat().slice(0, SAMPLED_ITEMS);
@@ -100,8 +101,4 @@ function scalarType(value: unknown): string | undefined {
   if (typeof value === 'number') return Number.isInteger(value) ? 'int' : 'float';
   if (typeof value === 'boolean') return 'bool';
   return typeof value === 'string' ? 'str' : undefined;
-}
-
-function isObject(value: unknown): value is Record<string, unknown> {
-  return typeof value === 'object' && value !== null && !Array.isArray(value);
 }

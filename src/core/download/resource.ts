@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { messageOf } from '../errors.js';
-import { abortable } from '../timing.js';
+import { abortable, whenAborted } from '../timing.js';
 
 /** How long to bear with a server. */
 export interface Patience {
@@ -64,9 +64,8 @@ export async function* streamResource(
   const { stallMs } = resource.patience ?? DEFAULT_PATIENCE;
   const host = hostOf(resource);
   const connection = new AbortController();
-  const abort = () => connection.abort(signal.reason);
   signal.throwIfAborted();
-  signal.addEventListener('abort', abort);
+  const listener = whenAborted(signal, () => connection.abort(signal.reason));
 
   /** Only time spent waiting on the network counts as a stall, and only its failures may pass. */
   async function receive<Value>(pending: Promise<Value>): Promise<Value> {
@@ -106,7 +105,7 @@ export async function* streamResource(
       position += bytes.length;
     }
   } finally {
-    signal.removeEventListener('abort', abort);
+    listener.cancel();
     connection.abort();
   }
 }

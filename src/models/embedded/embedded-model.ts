@@ -1,5 +1,5 @@
 import { CodewrightError, messageOf } from '../../core/errors.js';
-import { abortable } from '../../core/timing.js';
+import { abortable, whenAborted } from '../../core/timing.js';
 import type { Model, ModelContext, ModelRequest, Reply } from '../model.js';
 
 /** A model that is in memory. It takes one call at a time. */
@@ -41,8 +41,7 @@ class EmbeddedModel implements Model {
     if (this.#closing) throw closedError();
 
     const call = new AbortController();
-    const abort = () => call.abort(request.signal.reason);
-    request.signal.addEventListener('abort', abort);
+    const listener = whenAborted(request.signal, () => call.abort(request.signal.reason));
     this.#calls.add(call);
 
     const turn = this.#queue.then(() => this.#answer({ ...request, signal: call.signal }));
@@ -52,7 +51,7 @@ class EmbeddedModel implements Model {
       // Native work stops only between batches. The next call waits for that; this caller need not.
       return await abortable(turn, call.signal);
     } finally {
-      request.signal.removeEventListener('abort', abort);
+      listener.cancel();
       this.#calls.delete(call);
     }
   }

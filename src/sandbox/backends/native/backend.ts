@@ -1,6 +1,6 @@
 import { existsSync } from 'node:fs';
-import { delimiter, isAbsolute, join } from 'node:path';
 import { CodewrightError, messageOf, systemCodeOf } from '../../../core/errors.js';
+import { placesOnPath } from '../../../core/search-path.js';
 import type { Backend } from '../../backend.js';
 import { CAPABILITIES, checkRequired } from '../../capabilities.js';
 import type { SandboxSettings } from '../../options.js';
@@ -91,8 +91,7 @@ export async function createNativeBackend(settings: SandboxSettings): Promise<Ba
 }
 
 function findBubblewrap(): string {
-  const folders = (process.env.PATH ?? '').split(delimiter).filter(isAbsolute);
-  const found = folders.map((folder) => join(folder, 'bwrap')).find(existsSync);
+  const found = placesOnPath('bwrap').find(existsSync);
   if (found) return found;
   throw missingBubblewrap();
 }

@@ -1,6 +1,7 @@
 /** The image is a snapshot of CPython's heap with the runner imported. Kernels start from it. */
 import { buffer } from 'node:stream/consumers';
 import { CodewrightError } from '../../../core/errors.js';
+import { whenAborted } from '../../../core/timing.js';
 import { Connection, KernelGoneError } from '../../connection.js';
 import { imagePath, readImage, writeImage } from './image-cache.js';
 import type { WasmSources } from './sources.js';
@@ -24,7 +25,7 @@ async function buildImage(sources: WasmSources, signal: AbortSignal): Promise<Bu
   const worker = spawnWorker(sources, BUILD_MEMORY_MB);
   const connection = new Connection(worker);
   const image = buffer(worker.imagePipe).catch(() => undefined);
-  signal.addEventListener('abort', worker.kill);
+  const listener = whenAborted(signal, worker.kill);
 
   let printed = '';
   try {
@@ -41,7 +42,7 @@ async function buildImage(sources: WasmSources, signal: AbortSignal): Promise<Bu
     const message = `Python could not be started: ${reason}. Reinstall codewright.\n${printed}`;
     throw new CodewrightError('sandbox-failed', message.trim(), { cause });
   } finally {
-    signal.removeEventListener('abort', worker.kill);
+    listener.cancel();
     await connection.closed;
   }
 }

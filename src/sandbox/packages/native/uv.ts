@@ -1,5 +1,5 @@
 import { accessSync, constants, existsSync, statSync } from 'node:fs';
-import { delimiter, isAbsolute, join } from 'node:path';
+import { placesOnPath } from '../../../core/search-path.js';
 import type { PipSettings } from '../pip-settings.js';
 import { formatRequirement } from '../standards/requirement.js';
 import type { Command } from './command.js';
@@ -17,8 +17,7 @@ export const UV_INDEX_VARIABLES = [
 /** The command that does a task with uv, if uv is on PATH. */
 export function uvCommand(task: InstallTask): Command | undefined {
   const name = process.platform === 'win32' ? 'uv.exe' : 'uv';
-  const folders = (process.env.PATH ?? '').split(delimiter).filter(isAbsolute);
-  const program = folders.map((folder) => join(folder, name)).find(isProgram);
+  const program = placesOnPath(name).find(isProgram);
   if (program === undefined) return undefined;
 
   const followsPip = !UV_INDEX_VARIABLES.some((variable) => process.env[variable]);

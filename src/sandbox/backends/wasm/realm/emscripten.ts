@@ -6,14 +6,11 @@ export interface FsNode {
   name: string;
   mode: number;
   parent: FsNode;
-  mounted: { root: FsNode } | null;
   /** A folder's children, or a file's bytes. */
   contents?: Record<string, FsNode> | ArrayBufferView;
   usedBytes?: number;
   mtime: number;
   stream_ops: { llseek?: unknown };
-  /** The next node in its bucket of the name table. */
-  name_next?: FsNode;
 }
 
 /** An open descriptor. Duplicates have one `shared`. */
@@ -22,7 +19,6 @@ export interface FsStream {
   node: FsNode;
   shared: { position: number; flags: number };
   stream_ops: Partial<DeviceOps>;
-  getdents?: unknown;
 }
 
 /** What a device does. */
@@ -49,7 +45,6 @@ export interface FileSystem {
   open(path: string, flags: string): FsStream;
   lookupPath(path: string): { node: FsNode };
   hashAddNode(node: FsNode): void;
-  isFile(mode: number): boolean;
   chdir(path: string): void;
 }
 
