@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from os import makedirs, remove, replace, scandir, stat, stat_result
-from os.path import dirname, join
+from os.path import dirname, join, realpath
 from stat import S_ISREG
 from time import time_ns
 from typing import NamedTuple
@@ -62,6 +62,8 @@ class Folder:
         path = join(self.path, name)
         partial = join(self.path, ".codewright-upload")
         try:
+            if first and not f"{realpath(dirname(path))}/".startswith(join(self.path, "")):
+                raise OSError("a link leads it out of the working folder")
             with _open(partial, "wb" if first else "ab") as file:
                 file.write(chunk)
             if last:

@@ -5,32 +5,22 @@ import shutil
 import signal
 import sys
 import tempfile
-from contextlib import suppress
 
 from . import libraries
 from .channel import Message
 from .supervisor.processes import SessionProcesses
 from .supervisor.runner_process import RunnerProcess, RunnerSetting, prepare_interpreter
+from .supervisor.standard_streams import take_standard_streams
 from .supervisor.supervisor import Supervisor
 
 
 def main(settings: Message) -> None:
-    host = (os.dup(0), os.dup(1))
-    null = os.open(os.devnull, os.O_RDWR)
-    os.dup2(null, 0)
-    os.dup2(null, 1)
-    with suppress(OSError):
-        os.setsid()
-    if sys.platform == "linux":
-        with suppress(ImportError):
-            from .native.linux import adopt_orphans
-
-            adopt_orphans()
-
+    host = take_standard_streams()
+    processes = SessionProcesses()
+    processes.lead()
     prepare_interpreter()
     libraries.add_paths(settings["paths"])
     signal.signal(signal.SIGTERM, lambda _number, _frame: sys.exit())
-    processes = SessionProcesses()
     folder = settings.get("workDir") or tempfile.mkdtemp(prefix="codewright-")
     try:
         os.chdir(folder)

@@ -1,6 +1,7 @@
-"""Runs a cell with bash."""
+"""Runs a cell with bash, or with sh in an image that has no other."""
 
 import os
+import shutil
 import subprocess
 import tempfile
 
@@ -13,7 +14,8 @@ def run_shell(code: str, folder: str) -> Message:
     with tempfile.NamedTemporaryFile("wb", prefix="cell-", suffix=".sh") as script:
         script.write(os.fsencode(code))
         script.flush()
-        status = subprocess.call(["bash", script.name], cwd=folder, stdin=subprocess.DEVNULL)
+        shell = "bash" if shutil.which("bash") else "sh"
+        status = subprocess.call([shell, script.name], cwd=folder, stdin=subprocess.DEVNULL)
     if status == 0:
         return {}
 

@@ -1,5 +1,8 @@
+/** All that a kernel can run. */
+export const LANGUAGES = ['python', 'bash', 'javascript', 'typescript'] as const;
+
 /** A language that a block of code can be written in. */
-export type Language = 'python' | 'bash' | 'javascript' | 'typescript';
+export type Language = (typeof LANGUAGES)[number];
 
 const NAMES: readonly (readonly [Language, RegExp])[] = [
   ['python', /^(?:py|i?python)(?:3(?:\.\d+)?)?$/],

@@ -21,7 +21,7 @@ export interface Link {
 
 /** A place to start runners. All else that a kernel does is the same on every backend. */
 export interface Backend {
-  readonly name: 'wasm' | 'native' | 'local';
+  readonly name: 'wasm' | 'native' | 'docker' | 'local';
   readonly capabilities: readonly Capability[];
   readonly pythonVersion: string;
   /** Packages that can be imported, besides the standard library. */

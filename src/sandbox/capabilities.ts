@@ -1,7 +1,7 @@
 import { CodewrightError } from '../core/errors.js';
 
-/** All that a backend may offer, and all the limits that it may enforce. */
-export const CAPABILITIES = [
+/** All that a sealed kernel may be offered, and all the limits that it may be held to. */
+export const SEALED_CAPABILITIES = [
   'confinement',
   'restore',
   'shell',
@@ -12,6 +12,15 @@ export const CAPABILITIES = [
   'disk-limit',
   'cpu-limit',
   'process-limit',
+] as const;
+
+/** Those, and the ways in which a kernel may be less than sealed. */
+export const CAPABILITIES = [
+  ...SEALED_CAPABILITIES,
+  'network',
+  // The network and the variables are those of the user's container, whatever they hold.
+  'own-network',
+  'own-environment',
 ] as const;
 
 /** Something that a backend offers, or a limit that it enforces. */

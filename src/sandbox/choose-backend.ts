@@ -7,6 +7,8 @@ const CREATE = {
     (await import('./backends/wasm/backend.js')).createWasmBackend(settings),
   native: async (settings: SandboxSettings) =>
     (await import('./backends/native/backend.js')).createNativeBackend(settings),
+  docker: async (settings: SandboxSettings) =>
+    (await import('./backends/docker/backend.js')).createDockerBackend(settings),
   local: async (settings: SandboxSettings) =>
     (await import('./backends/local/backend.js')).createLocalBackend(settings),
 };

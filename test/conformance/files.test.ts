@@ -1,3 +1,4 @@
+import { execFileSync } from 'node:child_process';
 import { randomBytes } from 'node:crypto';
 import { mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
@@ -5,7 +6,7 @@ import { expect, test } from 'vitest';
 import { answerOf, forEachBackend } from '../support/backends.js';
 import { scratchFolder } from '../support/scratch.js';
 
-forEachBackend('files', ({ fresh, open, confines }) => {
+forEachBackend('files', ({ fresh, open, confines, backend }) => {
   test.each([0, 5, 2 ** 20, 3 * 2 ** 20 + 1])('%i bytes go in and out unchanged', async (size) => {
     const kernel = await fresh();
     const data = randomBytes(size);
@@ -62,6 +63,9 @@ final_answer(b"caf\\xe9.txt" in os.listdir(b"."))`;
     mkdirSync(join(folder, 'a b'), { mode: 0o700 });
     writeFileSync(join(folder, 'a b', 'big.bin'), Buffer.alloc(3 << 20, 'xyz'), { mode: 0o600 });
     writeFileSync(join(folder, 'one.txt'), 'one');
+    // No container runs as root, so there private files must be an ordinary user's.
+    if (backend === 'docker' && process.getuid?.() === 0)
+      execFileSync('chown', ['-R', '54321', folder]);
     const mounts = [{ source: folder, target: '/data' }, join(folder, 'one.txt')];
     const kernel = await open({}, { mounts, limits: { diskMb: 1 } });
 
@@ -83,6 +87,16 @@ final_answer([file.read(), len(open(file.name, "rb").read()), sorted(os.listdir(
       expect((await kernel.run(change)).error?.message, change).toMatch(/Read-only|Permission/);
     }
     expect(readFileSync(join(folder, 'one.txt'), 'utf8')).toBe('one');
+  });
+
+  test('a file is not written through a link that leads out of the folder', async () => {
+    const kernel = await fresh();
+    await kernel.run(
+      'import os\nos.symlink("/tmp", "out")\nos.mkdir("real")\nos.symlink("real", "in")',
+    );
+    await expect(kernel.writeFile('out/new/a', 'x')).rejects.toThrow(/out of the working folder/);
+    await kernel.writeFile('in/a', 'x');
+    expect((await kernel.run('os.listdir("real")')).value).toBe("['a']");
   });
 
   test('a module in the working folder can be imported', async () => {

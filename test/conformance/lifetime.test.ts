@@ -1,30 +1,45 @@
 import { expect, test } from 'vitest';
 import { createSandbox } from '../../src/index.js';
-import { forEachBackend } from '../support/backends.js';
+import { forEachBackend, optionsFor } from '../support/backends.js';
+import { containersWith, readableFolder } from '../support/docker.js';
 import { descendantsOf, startScript, stillAlive } from '../support/processes.js';
 
 forEachBackend('lifetime', ({ backend }) => {
-  const OPEN = `const kernel = await (await api.createSandbox({ backend: '${backend}' })).open();`;
+  /** A sandbox's options, and a way to list its containers, which are no child processes. */
+  function watched() {
+    const mounts = backend === 'docker' ? [readableFolder()] : [];
+    const options = { ...optionsFor(backend), mounts };
+    return {
+      options,
+      open: `const kernel = await (await api.createSandbox(${JSON.stringify(options)})).open();`,
+      containers: async () => (await Promise.all(mounts.map(containersWith))).flat(),
+    };
+  }
 
   test('an idle kernel does not keep Node from exiting', async () => {
-    const { finished } = startScript(`${OPEN} console.log((await kernel.run('1 + 1')).value);`);
+    const { open, containers } = watched();
+    const { finished } = startScript(`${open} console.log((await kernel.run('1 + 1')).value);`);
     expect(await finished).toMatchObject({ code: 0, stdout: '2\n' });
+    await expect.poll(containers, { timeout: 20_000 }).toEqual([]);
   });
 
   test('a busy kernel dies when its host is killed', async () => {
-    const host = startScript(`${OPEN}
+    const { open, containers } = watched();
+    const host = startScript(`${open}
       await kernel.run('print("busy")\\nwhile True: pass', { onOutput: ({ text }) => console.log(text) });`);
     await host.shows('busy');
     const kernel = descendantsOf(host.child.pid);
-    expect(kernel).not.toEqual([]);
+    expect([...kernel, ...(await containers())]).not.toEqual([]);
 
     host.child.kill('SIGKILL');
     await expect.poll(() => stillAlive(kernel), { timeout: 10_000 }).toEqual([]);
+    await expect.poll(containers, { timeout: 20_000 }).toEqual([]);
   });
 
   test('closing aborts the running cell, refuses later work and leaves no process', async () => {
     const before = descendantsOf(process.pid);
-    const sandbox = await createSandbox({ backend });
+    const { options, containers } = watched();
+    const sandbox = await createSandbox(options);
     const kernel = await sandbox.open();
     const running = kernel.run('print()\nwhile True: pass', {
       onOutput: () => void sandbox.close(),
@@ -37,11 +52,13 @@ forEachBackend('lifetime', ({ backend }) => {
     await expect(kernel.readFile('a')).rejects.toMatchObject({ code: 'closed' });
     await expect(sandbox.open()).rejects.toMatchObject({ code: 'closed' });
     expect(descendantsOf(process.pid)).toEqual(before);
+    expect(await containers()).toEqual([]);
   });
 
   test('closing or aborting while a kernel opens leaves no process', async () => {
     const before = descendantsOf(process.pid);
-    const sandbox = await createSandbox({ backend });
+    const { options, containers } = watched();
+    const sandbox = await createSandbox(options);
     await expect(
       sandbox.open({ signal: AbortSignal.abort(new Error('never mind')) }),
     ).rejects.toThrow('never mind');
@@ -49,5 +66,6 @@ forEachBackend('lifetime', ({ backend }) => {
     await sandbox.close();
     expect(await opening).toBe('closed');
     expect(descendantsOf(process.pid)).toEqual(before);
+    expect(await containers()).toEqual([]);
   });
 });

@@ -7,10 +7,16 @@ import {
   type Sandbox,
   type SandboxOptions,
 } from '../../src/index.js';
+import { HAS_DOCKER, testImage } from './docker-setting.js';
 
 /** A backend joins the conformance suite by being listed here. */
-const BACKENDS = ['wasm', 'native', 'local'] as const;
+const BACKENDS = ['wasm', 'native', 'docker', 'local'] as const;
 type BackendName = (typeof BACKENDS)[number];
+
+/** What to create a sandbox on this backend with. */
+export function optionsFor(backend: BackendName): SandboxOptions {
+  return backend === 'docker' ? { backend, image: testImage() } : { backend };
+}
 
 /** The backends that can run here. In CI all must, so there a missing one fails its tests. */
 export const AVAILABLE: BackendName[] = [];
@@ -20,7 +26,8 @@ for (const backend of BACKENDS) {
       (sandbox) => sandbox.close().then(() => true),
       () => false,
     );
-  if (process.env.CI || backend === 'wasm' || (await works())) AVAILABLE.push(backend);
+  const isThere = async () => (backend === 'docker' ? HAS_DOCKER : works());
+  if (process.env.CI || backend === 'wasm' || (await isThere())) AVAILABLE.push(backend);
 }
 
 export interface Bench {
@@ -40,7 +47,10 @@ export function forEachBackend(title: string, define: (bench: Bench) => void): v
       let sandbox: Sandbox;
       let shared: Kernel | undefined;
       beforeAll(async () => {
-        sandbox = await createSandbox({ backend, limits: { memoryMb: 256, diskMb: 16 } });
+        sandbox = await createSandbox({
+          ...optionsFor(backend),
+          limits: { memoryMb: 256, diskMb: 16 },
+        });
       });
       afterAll(() => sandbox.close());
 
@@ -54,7 +64,8 @@ export function forEachBackend(title: string, define: (bench: Bench) => void): v
           return shared;
         },
         async open(options, sandboxOptions) {
-          const own = sandboxOptions && (await createSandbox({ ...sandboxOptions, backend }));
+          const own =
+            sandboxOptions && (await createSandbox({ ...sandboxOptions, ...optionsFor(backend) }));
           const kernel = await (own ?? sandbox).open(options);
           onTestFinished(() => (own ?? kernel).close());
           return kernel;

@@ -27,12 +27,12 @@ export interface StartOptions {
 /** Starts Node with no model keys in its environment. It is killed when the test ends. */
 export function start(args: string[], options: StartOptions = {}): Started {
   const { cwd, env, uid, input = '', program = process.execPath } = options;
-  const { PATH, HOME, CODEWRIGHT_CACHE, XDG_CACHE_HOME } = process.env;
+  const { PATH, HOME, CODEWRIGHT_CACHE, XDG_CACHE_HOME, DOCKER_HOST } = process.env;
   const child = spawn(program, args, {
     cwd,
     uid,
     gid: uid,
-    env: { PATH, HOME, CODEWRIGHT_CACHE, XDG_CACHE_HOME, ...env },
+    env: { PATH, HOME, CODEWRIGHT_CACHE, XDG_CACHE_HOME, DOCKER_HOST, ...env },
   });
   onTestFinished(() => void child.kill('SIGKILL'));
   child.stdin.on('error', () => {});

@@ -19,7 +19,7 @@ from ..supervisor.runner_process import RunnerProcess, RunnerSetting, prepare_in
 from ..supervisor.supervisor import Supervisor
 from ..supervisor.watchdog import Watchdog
 from . import linux
-from .jail import WORKING_FOLDER, Jail, write_file
+from .jail import WORKING_FOLDER, Jail
 from .leave_root import leave_root
 from .self_test import self_test
 
@@ -120,7 +120,7 @@ def _be_kernel(
         jail.lock()
         processes = NamespaceProcesses()
         runner = RunnerProcess(
-            RunnerSetting(WORKING_FOLDER, limits["memoryMb"], processes, _on_runner_start)
+            RunnerSetting(WORKING_FOLDER, limits["memoryMb"], processes, linux.become_guest)
         )
 
         with listener, server:
@@ -133,9 +133,3 @@ def _be_kernel(
             processes.signal_all(signal.SIGKILL)
     finally:
         os._exit(0)
-
-
-def _on_runner_start() -> None:
-    linux.set_dumpable(True)
-    # If the machine runs out of memory, guests go first.
-    write_file("/proc/self/oom_score_adj", "1000")

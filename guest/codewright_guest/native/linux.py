@@ -4,6 +4,7 @@ import ctypes
 import os
 import signal
 import struct
+from contextlib import suppress
 
 # PyDLL keeps the interpreter's lock, so a cloned child wakes up holding it.
 _libc = ctypes.PyDLL(None, use_errno=True)
@@ -56,6 +57,13 @@ def remount_with_owners(path: str, user_namespace: int) -> None:
 def set_dumpable(dumpable: bool) -> None:
     """A process that is not dumpable cannot be traced, or read through /proc, by its own user."""
     _call("prctl", _SET_DUMPABLE, int(dumpable), 0, 0, 0)
+
+
+def become_guest() -> None:
+    """Unlike its supervisor a runner is open to its own user, and dies first if memory runs out."""
+    set_dumpable(True)
+    with suppress(OSError), open("/proc/self/oom_score_adj", "wb", buffering=0) as file:
+        file.write(b"1000")
 
 
 def adopt_orphans() -> None:

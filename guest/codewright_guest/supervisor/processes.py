@@ -2,6 +2,7 @@
 
 import os
 import signal
+import sys
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Collection
@@ -15,9 +16,9 @@ class Processes(ABC):
     def members(self) -> list[int]:
         """For the supervisor: every process of the kernel but itself."""
 
-    @abstractmethod
     def has_company(self, spares: Collection[int]) -> bool:
         """For the runner: whether a cell has left a process running, or not waited for."""
+        return bool({*self.members()} - {os.getpid(), *spares})
 
     def signal_all(self, number: int) -> None:
         for pid in self.members():
@@ -31,6 +32,8 @@ class Processes(ABC):
                 send_signal(pid, signal.SIGKILL)
             time.sleep(_POLL_SECONDS)
             reap()
+        # The last to die were not yet there to be reaped, and a container's pid 1 may never do it.
+        reap()
         if but:
             send_signal(but, signal.SIGCONT)
 
@@ -41,15 +44,21 @@ class NamespaceProcesses(Processes):
     def members(self) -> list[int]:
         return [int(name) for name in os.listdir("/proc") if name.isdigit() and name != "1"]
 
-    def has_company(self, spares: Collection[int]) -> bool:
-        return bool({*self.members()} - {os.getpid(), *spares})
-
     def signal_all(self, number: int) -> None:
         send_signal(-1, number)
 
 
 class SessionProcesses(Processes):
     """With no namespace: the supervisor's descendants, and whatever else is in its session."""
+
+    def lead(self) -> None:
+        """Keeps what this process starts within reach, even once a parent between has died."""
+        with suppress(OSError):
+            os.setsid()
+        if sys.platform == "linux":
+            from ..native.linux import adopt_orphans
+
+            adopt_orphans()
 
     def members(self) -> list[int]:
         own = os.getpid()

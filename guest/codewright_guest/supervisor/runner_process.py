@@ -32,6 +32,10 @@ class RunnerSetting(NamedTuple):
     memory_mb: int
     processes: Processes
     on_start: Callable[[], None] | None = None
+    # Empties the kernel's folders, for a backend that resets in place.
+    on_reset: Callable[[], None] | None = None
+    # Asked when a runner has died of SIGKILL, where something else keeps the memory limit.
+    was_killed_for_memory: Callable[[], bool] | None = None
 
 
 def prepare_interpreter() -> None:

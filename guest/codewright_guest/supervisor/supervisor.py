@@ -14,7 +14,7 @@ from .relay import READ_BYTES, Inlet, Outlet, tag_of
 from .runner_process import RunnerProcess
 from .watchdog import Watchdog
 
-_RUN, _UNDO, _SPARE = tag_of("run"), tag_of("undo"), tag_of("spare")
+_RUN, _UNDO, _RESET, _SPARE = map(tag_of, ("run", "undo", "reset", "spare"))
 # With no watchdog there may be no subreaper either, and then no signal when a woken spare dies.
 _LIVENESS_MS = 500
 # A guest can grow a pipe to 1 MiB.
@@ -90,6 +90,9 @@ class Supervisor:
             if frame.startswith(_UNDO, PREFIX.size):
                 self._wants_undo = True
                 continue
+            if frame.startswith(_RESET, PREFIX.size):
+                self._reset()
+                continue
             if frame.startswith(_RUN, PREFIX.size):
                 self._spare, self._awaits_spare = None, bool(self._runner.pid)
             self._runner.outlet.write(frame)
@@ -135,6 +138,9 @@ class Supervisor:
         pid = self._runner.pid
         code = reap().get(pid or 0)
         if code is not None:
+            was_for_memory = self._setting.was_killed_for_memory
+            if code == -signal.SIGKILL and was_for_memory and was_for_memory():
+                self._send({"type": "out-of-memory"})
             ending = f"exited with code {code}" if code >= 0 else f"got {_signal_name(-code)}"
             self._report_crash(f"it {ending}")
         elif pid and not send_signal(pid, 0):
@@ -170,10 +176,21 @@ class Supervisor:
             self._start_afresh()
 
     def _start_afresh(self) -> None:
+        self._replace_runner()
+        self._send({"type": "undone", "state": "lost"})
+
+    def _reset(self) -> None:
+        self._spare = None
+        self._setting.processes.kill_all()
+        if self._setting.on_reset:
+            self._setting.on_reset()
+        self._replace_runner()
+        self._send({"type": "done"})
+
+    def _replace_runner(self) -> None:
         self._is_waking = False
         self._runner.close()
         self._runner = RunnerProcess(self._setting)
-        self._send({"type": "undone", "state": "lost"})
 
     def _send(self, message: Message) -> None:
         self._to_host.write(encode_frame(message))

@@ -11,7 +11,6 @@ export interface Environment {
   preload: string[];
 }
 
-// They are in most environments, and a model that is told of them would try to use them.
 const INSTALLERS = ['pip', 'setuptools', 'wheel', 'uv'];
 
 /** The variables that the guest starts with, beside those that depend on the backend. */
@@ -42,12 +41,16 @@ export async function prepareEnvironment(
   const present = (await Promise.all(siteFolders.map(readInstalled))).flat();
 
   const asked = installed?.packages ?? [];
-  const names = [...asked, ...present.filter(({ name }) => !INSTALLERS.includes(name))].map(
-    ({ name }) => name,
-  );
+  const namesOf = (list: Installed['packages']) => list.map(({ name }) => name);
+  const names = [...namesOf(asked), ...withoutInstallers(namesOf(present))];
   return {
     installed,
     names: [...new Set(names)],
     preload: asked.flatMap(({ modules }) => modules),
   };
+}
+
+/** They are in most environments, and a model that is told of them would try to use them. */
+export function withoutInstallers(names: string[]): string[] {
+  return names.filter((name) => !INSTALLERS.includes(name));
 }

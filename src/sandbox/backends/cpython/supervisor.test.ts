@@ -1,6 +1,7 @@
-/** What `native` and `local` share: real threads and processes, and undoing by a spare. */
+/** What `native`, `docker` and `local` share: real threads and processes, and undoing by a spare. */
 import { describe, expect, test } from 'vitest';
 import { answerOf, forEachBackend } from '../../../../test/support/backends.js';
+import { commandsIn, containersWith, readableFolder } from '../../../../test/support/docker.js';
 import { descendantsOf } from '../../../../test/support/processes.js';
 import { tool } from '../../../index.js';
 
@@ -67,12 +68,17 @@ except ChildProcessError: final_answer(made)`;
     });
 
     test("a stop kills the cell's descendants, even one that left its session", async () => {
-      const kernel = await open();
+      const mounts = backend === 'docker' ? [readableFolder()] : [];
+      const kernel = await open({}, { mounts });
       await kernel.run('import subprocess');
       const code = `subprocess.Popen(["sleep", "601"], start_new_session=True)
 subprocess.run("(sleep 602 &); echo started; sleep 603", shell=True)`;
       const stop = new AbortController();
-      const sleepers = () => descendantsOf(process.pid, 'sleep');
+      const sleepers = async () => {
+        const [container] = mounts[0] ? await containersWith(mounts[0]) : [];
+        if (!container) return descendantsOf(process.pid, 'sleep');
+        return (await commandsIn(container.Id)).filter((command) => command.startsWith('sleep'));
+      };
       const running = kernel.run(code, { signal: stop.signal });
       await expect.poll(sleepers, { timeout: 20_000 }).toHaveLength(3);
       stop.abort();
@@ -81,7 +87,7 @@ subprocess.run("(sleep 602 &); echo started; sleep 603", shell=True)`;
         state: 'restored',
         stdout: 'started\n',
       });
-      expect(sleepers()).toEqual([]);
+      expect(await sleepers()).toEqual([]);
     });
 
     test.each([

@@ -1,7 +1,6 @@
 import { spawn } from 'node:child_process';
-import { mkdirSync } from 'node:fs';
-import { delimiter, join, resolve } from 'node:path';
-import { CodewrightError, messageOf } from '../../../core/errors.js';
+import { delimiter, join } from 'node:path';
+import { CodewrightError } from '../../../core/errors.js';
 import { packageRoot } from '../../../core/package-root.js';
 import type { Backend } from '../../backend.js';
 import { type Capability, checkRequired } from '../../capabilities.js';
@@ -9,6 +8,7 @@ import type { SandboxSettings } from '../../options.js';
 import { dismiss, linkTo } from '../../process-link.js';
 import { GUEST_VARIABLES, prepareEnvironment } from '../cpython/environment.js';
 import { findInterpreter } from '../cpython/interpreter.js';
+import { makeWorkDir } from '../cpython/work-dir.js';
 
 const WARNING =
   'The local backend confines nothing: code runs with all your rights. Use it only for code that you trust.';
@@ -29,7 +29,7 @@ export async function createLocalBackend(settings: SandboxSettings): Promise<Bac
   const capabilities: Capability[] = ['restore', 'shell', 'threads', 'subprocess', 'time-limit'];
   checkRequired('local', capabilities, settings.require);
 
-  const workDir = settings.workDir && makeFolder(settings.workDir);
+  const workDir = settings.workDir && makeWorkDir(settings.workDir);
   const python = await findInterpreter(settings.python);
   const { installed, names, preload } = await prepareEnvironment(
     settings,
@@ -67,15 +67,4 @@ export async function createLocalBackend(settings: SandboxSettings): Promise<Bac
     },
     async close() {},
   };
-}
-
-function makeFolder(path: string): string {
-  try {
-    mkdirSync(path, { recursive: true });
-    return resolve(path);
-  } catch (cause) {
-    throw new CodewrightError('invalid-option', `workDir must be a folder: ${messageOf(cause)}.`, {
-      cause,
-    });
-  }
 }

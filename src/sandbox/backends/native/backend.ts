@@ -2,7 +2,7 @@ import { existsSync } from 'node:fs';
 import { CodewrightError, messageOf, systemCodeOf } from '../../../core/errors.js';
 import { placesOnPath } from '../../../core/search-path.js';
 import type { Backend } from '../../backend.js';
-import { CAPABILITIES, checkRequired } from '../../capabilities.js';
+import { checkRequired, SEALED_CAPABILITIES } from '../../capabilities.js';
 import type { SandboxSettings } from '../../options.js';
 import { prepareEnvironment } from '../cpython/environment.js';
 import { findInterpreter } from '../cpython/interpreter.js';
@@ -31,7 +31,7 @@ export async function createNativeBackend(settings: SandboxSettings): Promise<Ba
     preload: [],
   };
   let server = await startForkServer(bare);
-  const capabilities = CAPABILITIES.filter(
+  const capabilities = SEALED_CAPABILITIES.filter(
     (each) => each !== 'process-limit' || server.limitsProcesses,
   );
 

@@ -1,0 +1,58 @@
+"""The supervisor as one more process in a container that is somebody else's."""
+
+import os
+import signal
+import sys
+import tempfile
+
+from ..channel import Message
+from ..native import linux
+from ..supervisor.processes import SessionProcesses
+from ..supervisor.runner_process import RunnerProcess, RunnerSetting, prepare_interpreter
+from ..supervisor.standard_streams import take_standard_streams
+from ..supervisor.supervisor import Supervisor
+from ..supervisor.watchdog import Watchdog
+from .cgroup import MemoryKills
+from .scratch import empty_folder, install_time_zones, remove_scratch, scratch_folders
+
+
+def main(settings: Message) -> None:
+    host = take_standard_streams()
+    processes = SessionProcesses()
+    processes.lead()
+    prepare_interpreter()
+    signal.signal(signal.SIGTERM, lambda _number, _frame: sys.exit())
+
+    try:
+        scratch = _make_scratch(settings["id"])
+        own_folder = os.path.join(scratch, "work")
+        folder = settings.get("workDir") or own_folder
+        for each in (own_folder, folder):
+            os.makedirs(each, exist_ok=True)
+        os.chdir(folder)
+        install_time_zones(scratch)
+
+        setting = RunnerSetting(
+            os.getcwd(),
+            settings["limits"]["memoryMb"],
+            processes,
+            on_start=linux.become_guest,
+            on_reset=lambda: empty_folder(own_folder),
+            was_killed_for_memory=MemoryKills().has_grown,
+        )
+        Supervisor(host, RunnerProcess(setting), Watchdog(processes, settings["limits"])).serve()
+    finally:
+        processes.kill_all()
+        remove_scratch(settings["id"])
+
+
+def _make_scratch(kernel_id: str) -> str:
+    for folder in scratch_folders(kernel_id):
+        try:
+            os.mkdir(folder, 0o700)
+        except OSError:
+            continue
+        if os.path.dirname(folder) != os.environ.get("TMPDIR", "/tmp"):
+            os.environ["TMPDIR"] = tempfile.tempdir = folder
+        return folder
+    sys.exit("neither /tmp nor /dev/shm can be written to")

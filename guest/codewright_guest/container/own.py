@@ -1,0 +1,45 @@
+"""The supervisor as pid 1 of a container that holds only its kernel. Docker keeps the limits."""
+
+import os
+import resource
+
+from ..channel import Message
+from ..native import linux
+from ..supervisor.processes import NamespaceProcesses
+from ..supervisor.runner_process import RunnerProcess, RunnerSetting, prepare_interpreter
+from ..supervisor.standard_streams import take_standard_streams
+from ..supervisor.supervisor import Supervisor
+from .cgroup import MemoryKills
+from .scratch import empty_folder, install_time_zones
+
+# The container's limit covers the supervisor and the spare too. Leaving them room means that most
+# cells get a MemoryError, with its traceback, before Linux has to kill one.
+_RESERVED_MB = 24
+
+
+def main(settings: Message) -> None:
+    host = take_standard_streams()
+    linux.set_dumpable(False)
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    prepare_interpreter()
+    # Only now, since the image's own home may hold packages.
+    os.environ["HOME"] = "/tmp"
+    os.environ.setdefault("USER", "user")
+    os.chdir(settings["folder"])
+
+    def clear() -> None:
+        for folder in settings["scratch"]:
+            empty_folder(folder)
+        install_time_zones("/dev/shm")
+
+    clear()
+    memory_mb = settings["limits"]["memoryMb"] - _RESERVED_MB
+    setting = RunnerSetting(
+        settings["folder"],
+        memory_mb,
+        NamespaceProcesses(),
+        on_start=linux.become_guest,
+        on_reset=clear,
+        was_killed_for_memory=MemoryKills().has_grown,
+    )
+    Supervisor(host, RunnerProcess(setting), None).serve()

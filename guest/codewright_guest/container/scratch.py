@@ -1,0 +1,45 @@
+"""The folders that a kernel in a container writes to."""
+
+import os
+import sys
+from binascii import a2b_base64
+from contextlib import suppress
+from importlib import import_module
+
+
+def scratch_folders(kernel_id: str) -> list[str]:
+    """Where a kernel may keep its files in somebody else's container, best first."""
+    parents = (os.environ.get("TMPDIR", "/tmp"), "/tmp", "/dev/shm")
+    return [os.path.join(parent, f"codewright-{kernel_id}") for parent in parents]
+
+
+def remove_scratch(kernel_id: str) -> None:
+    for folder in scratch_folders(kernel_id):
+        with suppress(OSError):
+            empty_folder(folder)
+            os.rmdir(folder)
+
+
+def empty_folder(folder: str) -> None:
+    """Follows no link, and is not put off by what a cell has made read-only."""
+    if os.path.islink(folder):
+        return
+    with suppress(PermissionError):
+        os.chmod(folder, os.stat(folder).st_mode | 0o700)
+    for entry in list(os.scandir(folder)):
+        if entry.is_dir(follow_symlinks=False):
+            empty_folder(entry.path)
+            os.rmdir(entry.path)
+        else:
+            os.remove(entry.path)
+
+
+def install_time_zones(folder: str) -> None:
+    """Gives `zoneinfo` its data, which the host sends only if the container has none."""
+    with suppress(ModuleNotFoundError):
+        archive = a2b_base64(import_module("codewright_guest.time_zones").ARCHIVE)
+        path = os.path.join(folder, ".tzdata.zip")
+        with open(path, "wb") as file:
+            file.write(archive)
+        if path not in sys.path:
+            sys.path.append(path)

@@ -1,0 +1,34 @@
+"""Clears up after a supervisor that was killed in somebody else's container."""
+
+import os
+from contextlib import suppress
+
+from ..channel import Message
+from ..supervisor.processes import Processes, read_stat, send_signal
+from .scratch import remove_scratch
+
+
+class MarkedProcesses(Processes):
+    """Those with a kernel's mark in their environment, and the rest of their sessions."""
+
+    def __init__(self, mark: str) -> None:
+        self._mark = mark.encode()
+        self._sessions: set[bytes] = set()
+
+    def members(self) -> list[int]:
+        stats = {int(name): read_stat(name) for name in os.listdir("/proc") if name.isdigit()}
+        sessions = {pid: stat[3] for pid, stat in stats.items() if stat and stat[0] != b"Z"}
+        # 0 stands for any session whose leader is outside the container.
+        self._sessions |= {sessions[pid] for pid in sessions if self._is_marked(pid)} - {b"0"}
+        found = [pid for pid in sessions if sessions[pid] in self._sessions or self._is_marked(pid)]
+        return [pid for pid in found if send_signal(pid, 0)]
+
+    def _is_marked(self, pid: int) -> bool:
+        with suppress(OSError), open(f"/proc/{pid}/environ", "rb") as file:
+            return self._mark in file.read().split(b"\0")
+        return False
+
+
+def main(settings: Message) -> None:
+    MarkedProcesses(settings["mark"]).kill_all()
+    remove_scratch(settings["id"])
