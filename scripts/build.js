@@ -37,6 +37,17 @@ await build({
   },
 });
 
+const script = 'src/sandbox/script';
+await build({ ...common, entryPoints: { 'script/worker': `${script}/worker/main.ts` } });
+// This one runs inside QuickJS.
+await build({
+  ...common,
+  entryPoints: { 'script/inside': `${script}/inside/entry.ts` },
+  format: 'iife',
+  platform: 'neutral',
+  inject: [`${script}/inside/buffer.ts`],
+});
+
 copyFileSync('node_modules/zod/LICENSE', 'dist/LICENSE-zod');
 await build({
   ...common,

@@ -19,7 +19,7 @@ import {
 import { performRun } from './perform-run.js';
 import { Workspace } from './workspace.js';
 
-/** A model that solves tasks by writing Python, which runs confined and can call your tools. */
+/** A model that solves tasks by writing code, which runs confined and can call your tools. */
 export class Agent {
   readonly name: string | undefined;
   readonly description: string | undefined;

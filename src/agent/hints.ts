@@ -1,23 +1,14 @@
-import type { CellResult } from '../sandbox/cell-result.js';
-import type { Sandbox } from '../sandbox/sandbox.js';
-import { describeImports } from './prompt.js';
-
-/** A cell that has run, and where. */
-export interface Attempt {
-  code: string;
-  result: CellResult;
-  sandbox: Sandbox;
-  toolNames: string[];
-}
-
-type Hint = (attempt: Attempt, failure: string) => string | false | undefined;
+import { isScript } from '../sandbox/script/is-script.js';
+import type { Attempt, Hint } from './attempt.js';
+import { describeImports } from './dialects/python.js';
+import { SCRIPT_HINTS } from './script-hints.js';
 
 const PIP_INSTALL = /^[ \t]*[!%]?(python3? -m |uv )?(pip3?|conda) install\b|["']pip["']/m;
 const RUNS_PIP = /\b(system|popen|run|call|Popen)\([^\n]{0,200}\bpip3?\b/;
 const DEFINITION = /^(?:async )?(?:def|class) (\w+)/;
 const ASSIGNMENT = /^([\w, ]+)(?::[^=]+)?=(?!=)/;
 
-const HINTS: Hint[] = [
+const PYTHON_HINTS: Hint[] = [
   ({ code, sandbox }, failure) =>
     ((failure !== '' && PIP_INSTALL.test(code)) || RUNS_PIP.test(code)) &&
     `Packages cannot be installed here, so leave pip out. ${describeImports(sandbox)}`,
@@ -78,7 +69,7 @@ const HINTS: Hint[] = [
 export function hintFor(attempt: Attempt): string | undefined {
   const { error } = attempt.result;
   const failure = error ? `${error.name}: ${error.message.slice(0, 500)}` : '';
-  for (const hint of HINTS) {
+  for (const hint of isScript(attempt.language) ? SCRIPT_HINTS : PYTHON_HINTS) {
     const advice = hint(attempt, failure);
     if (advice) return advice;
   }

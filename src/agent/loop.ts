@@ -1,9 +1,8 @@
-import { actionOf, extractCode, proseOf } from '../code/extract-code.js';
+import { actionOf, blocksOf, proseOf } from '../code/extract-code.js';
 import { clip } from '../core/clip.js';
-import { toLiteral } from '../tools/python-syntax.js';
 import { describeIssues } from '../tools/schema.js';
 import type { Ending } from './events.js';
-import { explainUnusable, FORMAT_REMINDER, observe, REPEAT_WARNING } from './observation.js';
+import { explainUnusable, observe, REPEAT_WARNING, remindOfFormat } from './observation.js';
 import type { Run } from './run.js';
 import { askModel, picturesOf, runBlocks } from './step.js';
 
@@ -12,6 +11,7 @@ const UNUSABLE_REPLY_CHARS = 300;
 
 /** The agent: ask the model, run its code, show it what happened, until it answers. */
 export async function loop<Answer>(run: Run<Answer>): Promise<Ending<Answer>> {
+  const { dialect } = run;
   const { history } = run.workspace;
   const { maxSteps, maxObservationChars, budget } = run.limits;
   let takesProse = false;
@@ -22,25 +22,25 @@ export async function loop<Answer>(run: Run<Answer>): Promise<Ending<Answer>> {
       return { status: 'budget' };
 
     const reply = await askModel(run);
-    const prose = proseOf(reply.text);
+    const prose = proseOf(reply.text, dialect.language);
     if (reply.finish !== 'complete' || prose === '') {
       history.add('reply', clip(prose, UNUSABLE_REPLY_CHARS) || '(empty)');
-      history.add('observation', explainUnusable(reply.finish));
+      history.add('observation', explainUnusable(reply.finish, dialect));
       continue;
     }
-    history.add('reply', actionOf(reply.text));
+    history.add('reply', actionOf(reply.text, dialect.language));
 
-    const blocks = extractCode(reply.text);
+    const blocks = blocksOf(reply.text, dialect.language);
     if (blocks.length === 0) {
       const checked = takesProse && !run.hasOutputSchema && (await run.checkAnswer(prose));
       if (checked && !checked.issues) return { status: 'answered', answer: checked.value };
-      history.add('observation', FORMAT_REMINDER);
+      history.add('observation', remindOfFormat(dialect));
       takesProse = true;
       continue;
     }
 
     const report = await runBlocks(run, blocks);
-    const observation = observe(report, maxObservationChars);
+    const observation = observe(report, maxObservationChars, dialect);
     const thisStep = JSON.stringify([blocks, observation.replace(/<cell \d+>/g, '')]);
     history.add('observation', observation, await picturesOf(run, report));
     if (thisStep === lastStep) history.add('observation', REPEAT_WARNING);
@@ -53,10 +53,8 @@ export async function loop<Answer>(run: Run<Answer>): Promise<Ending<Answer>> {
 
     const checked = await run.checkAnswer(given.value);
     if (!checked.issues) {
-      history.add(
-        'observation',
-        `You answered: ${clip(toLiteral(given.value), maxObservationChars)}`,
-      );
+      const shown = clip(dialect.toLiteral(given.value), maxObservationChars);
+      history.add('observation', `You answered: ${shown}`);
       return { status: 'answered', answer: checked.value };
     }
     const issues = clip(describeIssues(checked.issues), maxObservationChars);

@@ -3,10 +3,10 @@ import { clip, truncate } from '../core/clip.js';
 import type { Reply } from '../models/model.js';
 import type { CellResult } from '../sandbox/cell-result.js';
 import type { ToolCall, ToolResult } from '../sandbox/tool-calls.js';
-import { toLiteral } from '../tools/python-syntax.js';
-import { FORMAT } from './prompt.js';
+import type { Dialect } from './dialects/dialect.js';
+import { describeFormat } from './prompt.js';
 
-/** A tool call that a cell started, by its Python name. */
+/** A tool call that a cell started, by the name that the code used. */
 export interface CallRecord {
   name: string;
   call: ToolCall;
@@ -27,25 +27,27 @@ const MAX_LISTED = 10;
 const MAX_ITEM_CHARS = 160;
 
 /** For a reply with prose and no code. */
-export const FORMAT_REMINDER = `Your reply had no code to run. ${FORMAT} To finish, call final_answer(value) in it.`;
+export function remindOfFormat(dialect: Dialect): string {
+  return `Your reply had no code to run. ${describeFormat(dialect)} To finish, call final_answer(value) in it.`;
+}
 
 /** For a reply that repeats the one before it, to the same effect. */
 export const REPEAT_WARNING =
   'You ran the same code again, and got the same result. Write different code, or call final_answer.';
 
 /** Why a reply can be neither run nor taken as the answer. */
-export function explainUnusable(finish: Reply['finish']): string {
+export function explainUnusable(finish: Reply['finish'], dialect: Dialect): string {
   if (finish === 'length') {
     return 'Your reply was cut off at the token limit, so none of it was run. Write less.';
   }
   if (finish === 'filtered') {
     return "Your reply was stopped by the provider's filter, so none of it was run.";
   }
-  return `Your reply was empty, or held only reasoning. ${FORMAT}`;
+  return `Your reply was empty, or held only reasoning. ${describeFormat(dialect)}`;
 }
 
 /** The output, cut to `maxChars`, then notes on what the output does not show. */
-export function observe(report: StepReport, maxChars: number): string {
+export function observe(report: StepReport, maxChars: number, dialect: Dialect): string {
   const { results, calls, blocksSkipped, hint } = report;
   const last = results.at(-1);
   const printed = results.map(printedBy).filter(Boolean).join('\n');
@@ -58,12 +60,12 @@ export function observe(report: StepReport, maxChars: number): string {
   const files = [...new Set(results.flatMap((result) => result.files.map(({ name }) => name)))];
   const notes = [
     last && describeState(last),
-    last && last.state !== 'kept' && describeCalls(calls),
-    files.length > 0 && `Files written: ${listed(files.map(toLiteral), ', ')}`,
+    last && last.state !== 'kept' && describeCalls(calls, dialect),
+    files.length > 0 && `Files written: ${listed(files.map(dialect.toLiteral), ', ')}`,
     blocksSkipped > 0 && `The ${blocksSkipped} later block(s) of your reply did not run.`,
     hint && `Hint: ${hint}`,
   ];
-  const nothing = last?.answer ? '(none)' : '(none: print what you need to see)';
+  const nothing = last?.answer ? '(none)' : `(none: ${dialect.printVerb} what you need to see)`;
   return [`Output:\n${output || nothing}`, ...notes].filter(Boolean).join('\n\n');
 }
 
@@ -81,7 +83,7 @@ function describeState({ state }: CellResult): string {
   return '';
 }
 
-function describeCalls(calls: CallRecord[]): string {
+function describeCalls(calls: CallRecord[], { toLiteral }: Dialect): string {
   if (calls.length === 0) return '';
   const lines = calls.map(({ name, call, result }) => {
     const outcome =

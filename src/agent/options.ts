@@ -8,11 +8,14 @@ import type { Sandbox } from '../sandbox/sandbox.js';
 import type { ApprovalHandler } from '../sandbox/tool-calls.js';
 import { type JsonSchema, schemaOption } from '../tools/schema.js';
 import type { Tool } from '../tools/tool.js';
+import type { AgentLanguage } from './dialects/dialect.js';
 
 /** The options of `new Agent`. */
 export interface AgentOptions {
   /** Default: `CODEWRIGHT_MODEL`, else OpenAI if its key is set, else the embedded model. */
   model?: ModelOption;
+  /** What the model writes. Default: `python`, unless the policy allows only `typescript`. */
+  language?: AgentLanguage;
   tools?: readonly Tool[];
   /** Added to the system prompt. */
   instructions?: string;
@@ -53,6 +56,7 @@ export interface RunOptions<Answer = unknown> {
 
 const agentOptions = optionsObject({
   model: z.unknown().optional(),
+  language: z.enum(['python', 'typescript']).optional(),
   tools: z.array(z.unknown()).optional(),
   instructions: z.string().optional(),
   name: z.string().optional(),

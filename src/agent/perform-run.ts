@@ -4,6 +4,7 @@ import type { Sandbox } from '../sandbox/sandbox.js';
 import type { ApprovalHandler } from '../sandbox/tool-calls.js';
 import { loadSchema } from '../tools/schema.js';
 import { openToolbox } from '../tools/toolbox.js';
+import { chooseDialect } from './dialects/choose-dialect.js';
 import type { Ending, EventBody } from './events.js';
 import { loadFiles } from './input-files.js';
 import { loop } from './loop.js';
@@ -55,6 +56,7 @@ export async function performRun<Answer>(request: RunRequest<Answer>): Promise<v
 async function beginRun<Answer>(request: RunRequest<Answer>): Promise<Run<Answer>> {
   const { task, runId, agent, limits, model, sandbox, workspace, signal, emit } = request;
   const { tools = [], instructions, onApproval } = agent;
+  const dialect = chooseDialect(agent.language, sandbox.policy);
   const toolbox = await openToolbox(tools);
   const output = request.output && (await loadSchema(request.output, 'input'));
   const files = await loadFiles(request.files ?? [], sandbox.limits.diskMb * 2 ** 20);
@@ -66,13 +68,14 @@ async function beginRun<Answer>(request: RunRequest<Answer>): Promise<Run<Answer
       return onApproval(call);
     });
   workspace.prepare(sandbox, { tools, onApproval: askApproval }, files);
-  const setting = { sandbox, toolbox, instructions, isSmallModel: model.small };
+  const setting = { dialect, sandbox, toolbox, instructions, isSmallModel: model.small };
   workspace.history.add('task', describeTask({ task, files, output }, setting));
   emit({ type: 'run-start', task, model: model.name, backend: sandbox.backend, agent: agent.name });
 
   return {
     runId,
     model,
+    dialect,
     sandbox,
     workspace,
     limits,

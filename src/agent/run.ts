@@ -2,6 +2,7 @@ import type { Message, Model, Usage } from '../models/model.js';
 import type { FileInfo } from '../sandbox/cell-result.js';
 import type { Sandbox } from '../sandbox/sandbox.js';
 import type { Checked } from '../tools/schema.js';
+import type { Dialect } from './dialects/dialect.js';
 import type { EventBody } from './events.js';
 import type { RunLimits } from './options.js';
 import type { Workspace } from './workspace.js';
@@ -10,6 +11,7 @@ import type { Workspace } from './workspace.js';
 export interface Run<Answer> {
   readonly runId: string;
   readonly model: Model;
+  readonly dialect: Dialect;
   readonly sandbox: Sandbox;
   readonly workspace: Workspace;
   readonly limits: RunLimits;

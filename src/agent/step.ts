@@ -2,7 +2,6 @@
 import type { CodeBlock } from '../code/extract-code.js';
 import { CodewrightError } from '../core/errors.js';
 import type { MessageImage, Reply } from '../models/model.js';
-import { toIdentifier } from '../tools/python-syntax.js';
 import { hintFor } from './hints.js';
 import type { CallRecord, StepReport } from './observation.js';
 import type { Run } from './run.js';
@@ -57,7 +56,7 @@ export async function runBlocks(run: Run<unknown>, blocks: CodeBlock[]): Promise
       runId,
       onOutput: (output) => emit({ type: 'output', ...output }),
       onToolCall(call) {
-        calls.set(call.id, { name: toIdentifier(call.tool), call });
+        calls.set(call.id, { name: run.dialect.toToolName(call.tool), call });
         emit({ type: 'tool-call', ...call });
       },
       onToolResult(toolResult) {
@@ -72,7 +71,7 @@ export async function runBlocks(run: Run<unknown>, blocks: CodeBlock[]): Promise
     report.results.push(result);
     report.calls = [...calls.values()];
     if (result.answer) return { ...report, hint: undefined };
-    report.hint = hintFor({ code, result, sandbox, toolNames }) ?? report.hint;
+    report.hint = hintFor({ language, code, result, sandbox, toolNames }) ?? report.hint;
     if (result.status !== 'ok' || result.state === 'lost') break;
   }
   return { ...report, blocksSkipped: blocks.length - report.results.length };

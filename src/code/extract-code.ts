@@ -18,21 +18,26 @@ export function extractCode(reply: string): CodeBlock[] {
   if (typeof reply !== 'string') {
     throw new CodewrightError('invalid-option', "extractCode: pass the reply's text, as a string.");
   }
-  return readAction(reply).blocks;
+  return blocksOf(reply, 'python');
+}
+
+/** Like {@link extractCode}, with `untagged` as the language of a block that names none. */
+export function blocksOf(reply: string, untagged: Language): CodeBlock[] {
+  return readAction(reply, untagged).blocks;
 }
 
 /** The reply without its reasoning, trimmed. It is empty if the model did nothing but reason. */
-export function proseOf(reply: string): string {
-  return textOf(splitReply(reply));
+export function proseOf(reply: string, untagged?: Language): string {
+  return textOf(splitReply(reply, untagged));
 }
 
 /** The reply as the history should keep it: without reasoning, and cut before a made-up result. */
-export function actionOf(reply: string): string {
-  return textOf(readAction(reply).parts);
+export function actionOf(reply: string, untagged?: Language): string {
+  return textOf(readAction(reply, untagged).parts);
 }
 
-function readAction(reply: string): { parts: Part[]; blocks: CodeBlock[] } {
-  const parts = splitReply(reply);
+function readAction(reply: string, untagged?: Language): { parts: Part[]; blocks: CodeBlock[] } {
+  const parts = splitReply(reply, untagged);
   const blocks: CodeBlock[] = [];
   const cutAt = (index: number) => ({ parts: parts.slice(0, index), blocks });
   let label = { index: 0, text: '' };

@@ -54,7 +54,7 @@ export function tagOf(info: string): string {
 }
 
 /** The block that a line of prose opens. A marker that is merely mentioned opens none. */
-export function openerOf(line: string): Opener | undefined {
+export function openerOf(line: string, untagged: Language): Opener | undefined {
   const prefix = CONTAINERS.exec(line)?.[0] ?? '';
   const content = line.slice(prefix.length).trimEnd();
 
@@ -66,7 +66,8 @@ export function openerOf(line: string): Opener | undefined {
   const quotes = prefix.split('>');
   const margin = quotes.at(-1) ?? '';
   const indent = quotes.length > 1 ? margin.replace(/^ /, '').length : margin.length;
-  return { ...block, language: languageOfTag(block.tag), quoteDepth: quotes.length - 1, indent };
+  const language = block.tag === '' ? untagged : languageOfTag(block.tag);
+  return { ...block, language, quoteDepth: quotes.length - 1, indent };
 }
 
 type Block = Pick<Opener, 'closer' | 'tag' | 'firstLine' | 'oneLine'>;

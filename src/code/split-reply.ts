@@ -15,7 +15,7 @@ const END_OF_REASONING = new RegExp(REASONING_CLOSER, 'gim');
 const FENCE_NEXT = /\s{0,200}(?:```|~~~)/y;
 
 /** Splits a reply into prose and blocks, with LF line ends, leaving out its reasoning. */
-export function splitReply(original: string): Part[] {
+export function splitReply(original: string, untagged: Language = 'python'): Part[] {
   const reply = original.replace(/\r\n?/g, '\n');
   let parts: Part[] = [];
   let hasReasoned = false;
@@ -32,7 +32,7 @@ export function splitReply(original: string): Part[] {
 
     const nextLine = endOfLine(reply, at) + 1;
     const line = reply.slice(at, nextLine - 1);
-    const opener = openerOf(line);
+    const opener = openerOf(line, untagged);
 
     // Some chat templates write the opening tag themselves, so a reply may begin within reasoning.
     if (!hasReasoned && !opener?.firstLine && endsUnopenedReasoning(line)) {

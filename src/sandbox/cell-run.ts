@@ -5,6 +5,7 @@ import { type CellResult, hostError } from './cell-result.js';
 import { type Connection, KernelGoneError } from './connection.js';
 import { OutputCapture } from './output-capture.js';
 import type { FileChanges, GuestMessage } from './protocol.js';
+import { isScript } from './script/is-script.js';
 import { type ToolCallContext, ToolCalls } from './tool-calls.js';
 
 /** A piece of what a cell printed. */
@@ -101,7 +102,7 @@ export class CellRun {
         this.#ranOutOfMemory = true;
         return undefined;
       case 'crashed':
-        this.#stop(this.#ranOutOfMemory ? this.#outOfMemory() : crash(message.reason));
+        this.#stop(this.#ranOutOfMemory ? this.#outOfMemory() : this.#crash(message.reason));
         return undefined;
       case 'result':
         this.#finished = message;
@@ -139,13 +140,19 @@ export class CellRun {
   #lose(error: unknown): 'lost' {
     if (!(error instanceof KernelGoneError)) throw error;
     const { reason, outOfMemory } = error.ending;
-    this.#stopped ??= outOfMemory || this.#ranOutOfMemory ? this.#outOfMemory() : crash(reason);
+    this.#stopped ??=
+      outOfMemory || this.#ranOutOfMemory ? this.#outOfMemory() : this.#crash(reason);
     return 'lost';
   }
 
   #timeout(): Stop {
     const message = `the cell ran past its time limit of ${this.#request.timeoutMs} ms`;
     return { status: 'timeout', error: hostError('Timeout', message) };
+  }
+
+  #crash(reason: string): Stop {
+    const engine = isScript(this.#request.language) ? 'QuickJS' : 'Python';
+    return { status: 'crashed', error: hostError('Crash', `${engine} crashed: ${reason}`) };
   }
 
   #outOfMemory(): Stop {
@@ -179,8 +186,4 @@ export class CellRun {
     if (error) return { status: 'error', ...common, error, exitCode: exitCode || 1 };
     return { status: 'ok', ...common, ...(value !== undefined && { value }), exitCode: 0 };
   }
-}
-
-function crash(reason: string): Stop {
-  return { status: 'crashed', error: hostError('Crash', `Python crashed: ${reason}`) };
 }

@@ -68,7 +68,7 @@ export class FileLedger {
 }
 
 /** A file's media type, going by its name. */
-function mediaTypeOf(name: string): string {
+export function mediaTypeOf(name: string): string {
   if (name.endsWith('.py')) return 'text/x-python';
   return (name.includes('.') && mime.getType(name)) || 'application/octet-stream';
 }

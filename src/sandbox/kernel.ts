@@ -6,12 +6,14 @@ import { whenAborted } from '../core/timing.js';
 import { type CellResult, notRun } from './cell-result.js';
 import type { Output } from './cell-run.js';
 import { checkFileName } from './file-transfer.js';
+import { isScript } from './script/is-script.js';
+import { ScriptSession } from './script/script-session.js';
 import { Session, type SessionOptions } from './session.js';
 import type { ApprovalHandler, ToolCall, ToolResult } from './tool-calls.js';
 
 /** The options of {@link Kernel.run}. */
 export interface CellOptions {
-  /** `python`, the default, or `bash` where the sandbox has a `shell`. */
+  /** `python`, the default, `javascript`, `typescript`, or `bash` where the sandbox has a `shell`. */
   language?: string;
   /** Overrides the sandbox's `limits.timeoutMs` for this cell. */
   timeoutMs?: number;
@@ -26,9 +28,9 @@ export interface CellOptions {
   onToolResult?(result: ToolResult): void;
 }
 
-/** A Python session with its own variables and files. Its methods take effect in call order. */
+/** A session with its own variables and files. Its methods take effect in call order. */
 export interface Kernel {
-  /** Runs code as the next cell of `__main__`. */
+  /** Runs code as the next cell. Python has one set of variables, and the two scripts another. */
   run(code: string, options?: CellOptions): Promise<CellResult>;
   /** Writes a file in the working folder. Text is written as UTF-8. */
   writeFile(name: string, data: Uint8Array | string): Promise<void>;
@@ -60,13 +62,17 @@ interface KernelOptions extends Omit<SessionOptions, 'closing'> {
 export class QueuedKernel implements Kernel {
   readonly #options: KernelOptions;
   readonly #session: Session;
+  readonly #scripts: ScriptSession;
   readonly #closing = new AbortController();
   #last: Promise<unknown> = Promise.resolve();
+  #cellCount = 0;
   #closed: Promise<void> | undefined;
 
   constructor(options: KernelOptions) {
     this.#options = options;
-    this.#session = new Session({ ...options, closing: this.#closing.signal });
+    const closing = this.#closing.signal;
+    this.#session = new Session({ ...options, closing });
+    this.#scripts = new ScriptSession({ ...options, closing, folder: this.#session });
   }
 
   async start(): Promise<void> {
@@ -87,7 +93,7 @@ export class QueuedKernel implements Kernel {
       const waiting = whenAborted(options.signal, () => resolve(skip()));
       this.#enqueue(async () => {
         if (options.signal?.aborted) return skip();
-        await this.#session.connect();
+        await this.#sessionFor(language).connect();
         waiting.cancel();
         return options.signal?.aborted ? skip() : this.#runCell(language, code, options);
       })
@@ -112,7 +118,11 @@ export class QueuedKernel implements Kernel {
   }
 
   reset(): Promise<void> {
-    return this.#enqueue(() => this.#session.reset());
+    return this.#enqueue(async () => {
+      this.#cellCount = 0;
+      await this.#scripts.clear();
+      await this.#session.reset();
+    });
   }
 
   close(): Promise<void> {
@@ -122,9 +132,13 @@ export class QueuedKernel implements Kernel {
 
   async #close(): Promise<void> {
     this.#closing.abort(new CodewrightError('closed', 'This kernel is closed. Open another.'));
-    await this.#session.close();
+    await Promise.all([this.#session.close(), this.#scripts.clear()]);
     await this.#last;
     this.#options.onClosed();
+  }
+
+  #sessionFor(language: string): Session | ScriptSession {
+    return isScript(language) ? this.#scripts : this.#session;
   }
 
   #enqueue<Result>(work: () => Promise<Result>): Promise<Result> {
@@ -162,9 +176,10 @@ export class QueuedKernel implements Kernel {
       };
 
     try {
-      const result = await this.#session.run({
+      const result = await this.#sessionFor(language).run({
         language,
         code,
+        number: ++this.#cellCount,
         toolbox,
         onApproval,
         limits: settings.limits,
@@ -207,7 +222,8 @@ function refuseLanguage(
     return notRun('error', 'PolicyError', message);
   }
 
-  const offered = backend.capabilities.includes('shell') ? ['python', 'bash'] : ['python'];
+  const shell = backend.capabilities.includes('shell') ? ['bash'] : [];
+  const offered = ['python', ...shell, 'javascript', 'typescript'];
   if (offered.includes(language)) return undefined;
   return notRun(
     'error',

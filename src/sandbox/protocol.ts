@@ -1,4 +1,7 @@
-/** The messages between a host and a kernel. guest/codewright_guest/runner.py is the other end. */
+/**
+ * The messages between a host and a kernel. The other end is guest/codewright_guest/runner.py, or
+ * script/worker/runner.ts for JavaScript and TypeScript.
+ */
 import * as z from 'zod';
 import type { Json } from '../core/values.js';
 import type { Binding } from '../tools/signature.js';
@@ -12,7 +15,8 @@ export interface Imports {
 
 /** Answered by the runner, which is the same on every backend. */
 type RunnerRequest =
-  | { type: 'configure'; tools: Binding[]; policy: Policy; imports: Imports }
+  /** `seed` is for JavaScript's `Math.random`. */
+  | { type: 'configure'; tools: Binding[]; policy: Policy; imports: Imports; seed?: number }
   | { type: 'run'; language: string; code: string; number: number }
   | { type: 'tool-result'; id: number; value: Json }
   | { type: 'tool-result'; id: number; error: string }

@@ -25,7 +25,6 @@ export class Session {
   readonly #maxFileBytes: number;
   readonly #files: FileLedger;
   #connection: Connection | undefined;
-  #cellCount = 0;
   /** There are variables that a user could miss. */
   #hasState = false;
   /** The runner died between cells, and no result has said so yet. */
@@ -64,11 +63,10 @@ export class Session {
     return connection;
   }
 
-  async run(request: Omit<CellRequest, 'number'>): Promise<CellResult> {
+  async run(request: CellRequest): Promise<CellResult> {
     const connection = await this.connect();
     const started = performance.now();
-    const number = ++this.#cellCount;
-    const { changes, ...outcome } = await new CellRun(connection, { ...request, number }).run();
+    const { changes, ...outcome } = await new CellRun(connection, request).run();
     const durationMs = performance.now() - started;
 
     const changed = changes ?? (await this.#recover(connection, outcome.state));
@@ -99,7 +97,6 @@ export class Session {
 
   async reset(): Promise<void> {
     this.#files.clear();
-    this.#cellCount = 0;
     this.#hasState = false;
     this.#lostUnseen = false;
 

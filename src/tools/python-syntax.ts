@@ -1,3 +1,5 @@
+import { writeLiteral } from './literal.js';
+
 const KEYWORDS = new Set(
   `False None True and as assert async await break class continue def del elif else except finally
    for from global if import in is lambda nonlocal not or pass raise return try while with yield
@@ -20,23 +22,7 @@ export function toIdentifier(name: string): string {
 
 /** A value as Python would write it. A value inside itself is `...`. */
 export function toLiteral(value: unknown): string {
-  const enclosing = new Set<unknown>();
-  const write = (item: unknown): string => {
-    if (typeof item !== 'object' || item === null) return scalarLiteral(item);
-    if (item instanceof Uint8Array) return `<${item.length} bytes>`;
-    if (item instanceof Date) return JSON.stringify(item);
-    if (enclosing.has(item)) return '...';
-
-    enclosing.add(item);
-    const text = Array.isArray(item)
-      ? `[${item.map(write).join(', ')}]`
-      : `{${Object.entries(item)
-          .map(([key, field]) => `${write(key)}: ${write(field)}`)
-          .join(', ')}}`;
-    enclosing.delete(item);
-    return text;
-  };
-  return write(value);
+  return writeLiteral(value, { key: scalarLiteral, scalar: scalarLiteral });
 }
 
 function scalarLiteral(value: unknown): string {

@@ -5,14 +5,11 @@ import {
   type Field,
   fieldsOf,
   listOf,
-  partsOf,
+  noteOn,
   resolveReference,
   type SchemaNode,
 } from './schema-shape.js';
-
-// Past these a type is shown as `Any`. A few `$ref`s can describe one of exponential size.
-const MAX_DEPTH = 32;
-const MAX_TYPE_CHARS = 8000;
+import { claimTypeName, MAX_DEPTH, MAX_TYPE_CHARS, type Place } from './type-names.js';
 
 const SCALARS = new Map([
   ['string', 'str'],
@@ -23,15 +20,6 @@ const SCALARS = new Map([
 ]);
 const PYTHON_OWN_NAME =
   /^(Any|Literal|NotRequired|TypedDict|Ellipsis|NotImplemented|Stop\w*Iteration|KeyboardInterrupt)$|(Error|Exception|ExceptionGroup|Exit|Warning)$/;
-const CONSTRAINTS = `format pattern minimum exclusiveMinimum maximum exclusiveMaximum minLength
-  maxLength minItems maxItems`.split(/\s+/);
-
-interface Place {
-  root: SchemaNode;
-  /** What to call an object found here, if it has no name of its own. */
-  name: string;
-  depth: number;
-}
 
 /** Writes JSON Schemas as Python type hints, with a `TypedDict` for each object. */
 export class TypeWriter {
@@ -110,7 +98,8 @@ export class TypeWriter {
       return `dict[str, ${values.join(' | ')}]`;
     }
 
-    const name = this.#claimName(typeof node.title === 'string' ? node.title : place.name);
+    const words = typeof node.title === 'string' ? node.title : place.name;
+    const name = claimTypeName(words, this.#taken, { reserved: PYTHON_OWN_NAME, suffix: 'Dict' });
     this.#written.set(node, [name]);
     const hints = fields.map((field) => {
       const inner = { ...place, name: `${name} ${field.key}` };
@@ -121,38 +110,6 @@ export class TypeWriter {
     this.classes.set(name, typedDict(name, hints));
     return name;
   }
-
-  #claimName(words: string): string {
-    const joined = words.replace(/(?:^|[^\p{L}\p{N}]+)(.?)/gu, (_, first) => first.toUpperCase());
-    const identifier = toIdentifier(joined || 'Item');
-    const base = PYTHON_OWN_NAME.test(identifier) ? `${identifier}Dict` : identifier;
-
-    let name = base;
-    for (let count = 2; this.#taken.has(name); count += 1) name = `${base}${count}`;
-    this.#taken.add(name);
-    return name;
-  }
-}
-
-/** A schema's description and the constraints that a type hint cannot show, on one line. */
-export function noteOn(schema: unknown, root: SchemaNode): string {
-  const parts = partsOf(schema, root);
-  const read = (keyword: string) => parts.find((part) => keyword in part)?.[keyword];
-
-  const constraints = CONSTRAINTS.flatMap((keyword) => {
-    const value = read(keyword);
-    // Zod bounds every integer, and gives each format its whole pattern.
-    const isNoise =
-      Math.abs(Number(value)) === Number.MAX_SAFE_INTEGER ||
-      (keyword === 'pattern' && read('format'));
-    return value === undefined || isNoise ? [] : [`${keyword} ${String(value)}`];
-  });
-  const note = [read('description'), constraints.length > 0 && `(${constraints.join(', ')})`];
-  return note
-    .filter(Boolean)
-    .join(' ')
-    .replace(/[\s\0]+/g, ' ')
-    .trim();
 }
 
 function typedDict(name: string, fields: (Field & { hint: string; note: string })[]): string {

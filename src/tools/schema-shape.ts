@@ -11,6 +11,9 @@ export interface Field {
   required: boolean;
 }
 
+const CONSTRAINTS = `format pattern minimum exclusiveMinimum maximum exclusiveMaximum minLength
+  maxLength minItems maxItems`.split(/\s+/);
+
 /** The node that a local `$ref` points to. */
 export function resolveReference(reference: string, root: SchemaNode): SchemaNode | undefined {
   if (reference !== '#' && !reference.startsWith('#/')) return undefined;
@@ -64,6 +67,27 @@ export function fieldsOf(node: unknown, root: SchemaNode): Field[] {
     });
   }
   return [...fields.values()];
+}
+
+/** A schema's description and the constraints that a type hint cannot show, on one line. */
+export function noteOn(schema: unknown, root: SchemaNode): string {
+  const parts = partsOf(schema, root);
+  const read = (keyword: string) => parts.find((part) => keyword in part)?.[keyword];
+
+  const constraints = CONSTRAINTS.flatMap((keyword) => {
+    const value = read(keyword);
+    // Zod bounds every integer, and gives each format its whole pattern.
+    const isNoise =
+      Math.abs(Number(value)) === Number.MAX_SAFE_INTEGER ||
+      (keyword === 'pattern' && read('format'));
+    return value === undefined || isNoise ? [] : [`${keyword} ${String(value)}`];
+  });
+  const note = [read('description'), constraints.length > 0 && `(${constraints.join(', ')})`];
+  return note
+    .filter(Boolean)
+    .join(' ')
+    .replace(/[\s\0]+/g, ' ')
+    .trim();
 }
 
 function ownFields(parts: SchemaNode[]): Field[] {

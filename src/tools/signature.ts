@@ -1,7 +1,7 @@
 import { isRecord } from '../core/values.js';
 import { toDocstring, toIdentifier, toLiteral } from './python-syntax.js';
-import { noteOn, type TypeWriter } from './python-types.js';
-import { fieldsOf, partsOf, type SchemaNode } from './schema-shape.js';
+import type { TypeWriter } from './python-types.js';
+import { fieldsOf, noteOn, partsOf, type SchemaNode } from './schema-shape.js';
 
 /** What the runner needs to turn a Python call into a tool's input. */
 export interface Binding {

@@ -2,6 +2,8 @@ import { CodewrightError, messageOf } from '../core/errors.js';
 import { toIdentifier } from './python-syntax.js';
 import { TypeWriter } from './python-types.js';
 import { loadSchema, type Schema } from './schema.js';
+import type { SchemaNode } from './schema-shape.js';
+import { toScriptName } from './script-syntax.js';
 import { type Signature, signatureOf } from './signature.js';
 import { type Tool, tool } from './tool.js';
 
@@ -9,6 +11,7 @@ import { type Tool, tool } from './tool.js';
 export interface ReadyTool extends Signature {
   tool: Tool;
   input: Schema;
+  output: SchemaNode | undefined;
 }
 
 /** Tools by their Python names. */
@@ -31,6 +34,14 @@ export function nameTools(tools: readonly Tool[]): Map<string, Tool> {
     }
     named.set(name, each);
   }
+
+  for (const [name, each] of named) {
+    const scriptName = toScriptName(name);
+    const rival = scriptName !== name && named.get(scriptName);
+    if (!rival) continue;
+    const clash = `The tools "${rival.name}" and "${each.name}" are both \`${scriptName}\` in JavaScript. Rename one.`;
+    throw new CodewrightError('invalid-tool', clash);
+  }
   return named;
 }
 
@@ -50,7 +61,12 @@ export async function openToolbox(tools: readonly Tool[]): Promise<Toolbox> {
         input: input.json,
         output: output?.json,
       };
-      toolbox.set(name, { tool: each, input, ...signatureOf(described, types) });
+      toolbox.set(name, {
+        tool: each,
+        input,
+        output: output?.json,
+        ...signatureOf(described, types),
+      });
     } catch (cause) {
       if (cause instanceof CodewrightError) throw cause;
       const message = `The tool "${each.name}" cannot be used: ${messageOf(cause)}.`;
@@ -58,4 +74,15 @@ export async function openToolbox(tools: readonly Tool[]): Promise<Toolbox> {
     }
   }
   return toolbox;
+}
+
+/** The same tools by their JavaScript names, where a parameter goes by the schema's own key. */
+export function scriptToolbox(toolbox: Toolbox): Toolbox {
+  return new Map(
+    [...toolbox.values()].map((ready) => {
+      const name = toScriptName(ready.binding.name);
+      const parameters = ready.binding.parameters.map((each) => ({ ...each, name: each.key }));
+      return [name, { ...ready, binding: { ...ready.binding, name, parameters } }];
+    }),
+  );
 }

@@ -1,0 +1,30 @@
+/** What passes between a script link and its worker thread. */
+import type { Snapshot } from 'quickjs-wasi';
+
+/** A cell's `writeFile`, or without `data` its `readFile`. */
+export interface FileRequest {
+  type: 'file';
+  id: number;
+  name: string;
+  data: Uint8Array | undefined;
+}
+
+/** From the link. `start` comes first. A frame holds a message of the kernel protocol. */
+export type ToWorker =
+  | { type: 'start'; memoryMb: number; snapshot: Snapshot | undefined; unread: Int32Array }
+  | { type: 'frame'; frame: Uint8Array }
+  | { type: 'file-result'; id: number; data?: Uint8Array; error?: string };
+
+/** From the worker. A `snapshot` comes just before the frame that holds a cell's result. */
+export type FromWorker =
+  { type: 'frame'; frame: Uint8Array } | { type: 'snapshot'; snapshot: Snapshot } | FileRequest;
+
+/** What a frame adds to `unread`, the shared count that keeps a worker from flooding the host. */
+export function weightOf(frame: Uint8Array): number {
+  return frame.length + 1024;
+}
+
+/** The same bytes, which lose their class on the way between threads. */
+export function asBuffer({ buffer, byteOffset, byteLength }: Uint8Array): Buffer {
+  return Buffer.from(buffer, byteOffset, byteLength);
+}

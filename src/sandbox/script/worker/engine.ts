@@ -1,0 +1,154 @@
+import { readFileSync } from 'node:fs';
+import { createRequire } from 'node:module';
+import {
+  EvalFlags,
+  type JSValueHandle,
+  MAX_STACK_SIZE,
+  QuickJS,
+  type QuickJSOptions,
+  type Snapshot,
+} from 'quickjs-wasi';
+import { messageOf } from '../../../core/errors.js';
+import { CONTROLS } from '../controls-name.js';
+import type { Controls } from '../inside/entry.js';
+import type { Host } from '../inside/host.js';
+
+// The URL extension needs WebAssembly features that Node 20 lacks.
+const EXTENSIONS = ['encoding', 'structured-clone'];
+const WASI_BAD_DESCRIPTOR = 8;
+// Addresses in the engine have 32 bits, and its bindings take them as signed.
+const MAX_MEMORY_MB = 1280;
+
+/** The host's functions, as QuickJS calls them. It is told only whether a result is truthy. */
+export type HostFunctions = Record<keyof Host, (...given: JSValueHandle[]) => unknown>;
+
+/** What an engine is made from. */
+export interface EngineOptions {
+  memoryMb: number;
+  /** The state to go on from. Without one the engine is new, and needs `configure`. */
+  snapshot: Snapshot | undefined;
+  host: HostFunctions;
+  shouldInterrupt(): boolean;
+}
+
+/** By the promise's address, which holding the promise keeps from being used again. */
+type Unhandled = Map<number, { promise: JSValueHandle; reason: JSValueHandle }>;
+
+type Argument = string | number | boolean | undefined | Uint8Array | JSValueHandle;
+
+/** One QuickJS, with our code loaded in it. Calls throw a `JSException` for what QuickJS throws. */
+export class Engine {
+  readonly #vm: QuickJS;
+  readonly #unhandled: Unhandled;
+  /** Whether its memory has grown well past the limit, by a way that QuickJS does not count. */
+  readonly isOvergrown: () => boolean;
+
+  private constructor(vm: QuickJS, unhandled: Unhandled, isOvergrown: () => boolean) {
+    this.#vm = vm;
+    this.#unhandled = unhandled;
+    this.isOvergrown = isOvergrown;
+  }
+
+  static async open({ memoryMb, snapshot, host, shouldInterrupt }: EngineOptions): Promise<Engine> {
+    const memoryLimit = Math.min(memoryMb, MAX_MEMORY_MB) * 2 ** 20;
+    const unhandled: Unhandled = new Map();
+    let memory: WebAssembly.Memory | undefined;
+    const isOvergrown = () => (memory?.buffer.byteLength ?? 0) > 1.5 * memoryLimit;
+
+    const options: QuickJSOptions = {
+      wasm: readAsset('quickjs.wasm'),
+      extensions: EXTENSIONS.map((name) => ({ name, wasm: readAsset(`${name}.so`) })),
+      memoryLimit,
+      maxStackSize: MAX_STACK_SIZE,
+      timezoneOffset: 0,
+      interruptHandler: () => shouldInterrupt() || isOvergrown(),
+      onUnhandledRejection(promise, reason, isHandled) {
+        if (isHandled) forget(unhandled, promise.identity);
+        else unhandled.set(promise.identity, { promise: promise.dup(), reason: reason.dup() });
+      },
+      wasi(given) {
+        memory = given;
+        // The default writes to the host's own stdout.
+        return { fd_write: () => WASI_BAD_DESCRIPTOR };
+      },
+    };
+
+    const vm = snapshot ? await QuickJS.restore(snapshot, options) : await QuickJS.create(options);
+    if (!snapshot) loadOurCode(vm, Object.keys(host));
+    for (const [name, call] of Object.entries(host)) {
+      vm.registerHostCallback(name, (...given) => {
+        try {
+          return call(...given) ? vm.true : vm.false;
+        } catch (error) {
+          // As text, since an error would bring its stack, with the host's paths in it.
+          throw messageOf(error);
+        }
+      });
+    }
+    return new Engine(vm, unhandled, isOvergrown);
+  }
+
+  /** Calls one of the controls, and gives its result if that is text. */
+  call(name: keyof Controls, ...given: Argument[]): string | undefined {
+    const vm = this.#vm;
+    const controls = vm.global.getProp(CONTROLS);
+    const method = controls.getProp(name);
+    const handles = given.map((value) =>
+      typeof value === 'object' && 'dup' in value ? value.dup() : vm.hostToHandle(value),
+    );
+    try {
+      const result = vm.callFunction(method, controls, ...handles);
+      return result.consume((handle) => (handle.isString ? handle.toString() : undefined));
+    } finally {
+      for (const handle of [controls, method, ...handles]) handle.dispose();
+    }
+  }
+
+  /** Starts a script, which may `await`. */
+  evaluate(script: string, fileName: string, endsInExpression: boolean): void {
+    const body = this.#vm.evalCode(script, fileName, EvalFlags.ASYNC);
+    try {
+      this.call('follow', body, endsInExpression);
+    } finally {
+      body.dispose();
+    }
+  }
+
+  runMicrotasks(): void {
+    this.#vm.executePendingJobs();
+  }
+
+  /** The reason of the first rejected promise that nothing has caught, as a list of one or none. */
+  firstUnhandled(): JSValueHandle[] {
+    const [first] = this.#unhandled.values();
+    return first ? [first.reason] : [];
+  }
+
+  /** The state between two cells. */
+  snapshot(): Snapshot {
+    for (const identity of this.#unhandled.keys()) forget(this.#unhandled, identity);
+    return this.#vm.snapshot();
+  }
+}
+
+function forget(unhandled: Unhandled, identity: number): void {
+  for (const handle of Object.values(unhandled.get(identity) ?? {})) handle.dispose();
+  unhandled.delete(identity);
+}
+
+function readAsset(name: string) {
+  return readFileSync(createRequire(import.meta.url).resolve(`quickjs-wasi/${name}`));
+}
+
+function loadOurCode(vm: QuickJS, hostNames: string[]): void {
+  vm.withScope(() => {
+    const host = vm.newObject();
+    for (const name of hostNames)
+      host.setProp(
+        name,
+        vm.newFunction(name, () => vm.undefined),
+      );
+    vm.global.setProp('$host', host);
+    vm.evalCode(readFileSync(new URL('inside.js', import.meta.url), 'utf8'), '<codewright>');
+  });
+}
