@@ -7,10 +7,10 @@ const LOOKS_LIKE_PYTHON = /^(?:def \w+\(|from [\w.]+ import |import \w+$|print\(
 
 /** Advice for JavaScript and TypeScript cells. The first that applies is given. */
 export const SCRIPT_HINTS: Hint[] = [
-  ({ code }, failure) =>
+  ({ code, language }, failure) =>
     /^(Syntax|Reference)Error/.test(failure) &&
     LOOKS_LIKE_PYTHON.test(code) &&
-    'That looks like Python, but it ran as TypeScript. Print with console.log.',
+    `That looks like Python, but it ran as ${language}. Print with console.log.`,
 
   (_, failure) =>
     failure.startsWith('ModuleNotFoundError') &&

@@ -1,15 +1,14 @@
 import { isRecord } from '../core/values.js';
 import { toIdentifier, toLiteral } from './python-syntax.js';
+import { type Field, fieldsOf, listOf, noteOn, type SchemaNode } from './schema-shape.js';
 import {
-  branchesOf,
-  type Field,
-  fieldsOf,
-  listOf,
-  noteOn,
-  resolveReference,
-  type SchemaNode,
-} from './schema-shape.js';
-import { claimTypeName, MAX_DEPTH, MAX_TYPE_CHARS, type Place } from './type-names.js';
+  borrowedType,
+  claimTypeName,
+  kindsOf,
+  MAX_DEPTH,
+  MAX_TYPE_CHARS,
+  type Place,
+} from './type-writing.js';
 
 const SCALARS = new Map([
   ['string', 'str'],
@@ -57,22 +56,13 @@ export class TypeWriter {
       return choices.map((value) => (value === null ? 'None' : `Literal[${toLiteral(value)}]`));
     }
 
-    if (!isRecord(node.properties)) {
-      if (typeof node.$ref === 'string') {
-        const name = node.$ref.split('/').slice(1).at(-1) ?? place.name;
-        return this.#union(resolveReference(node.$ref, place.root), { ...place, name });
-      }
-      const branches = branchesOf(node).flatMap((branch) => this.#union(branch, place));
-      if (branches.length > 0 && !branches.includes('Any')) return branches;
+    const borrowed = borrowedType(node, place, {
+      anything: 'Any',
+      write: (inner, at) => this.#union(inner, at),
+    });
+    if (borrowed) return borrowed;
 
-      const parts = listOf(node.allOf);
-      if (parts.length === 1 || (parts.length > 0 && fieldsOf(node, place.root).length === 0)) {
-        return this.#union(parts[0], place);
-      }
-    }
-
-    const implied = node.properties || node.allOf ? 'object' : node.items ? 'array' : [];
-    return [node.type ?? implied].flat().map((type) => {
+    return kindsOf(node).map((type) => {
       if (type === 'object') return this.#object(node, place);
       if (type === 'array') return this.#array(node, place);
       return SCALARS.get(String(type)) ?? 'Any';

@@ -1,6 +1,5 @@
 import { isRecord } from '../core/values.js';
 import {
-  branchesOf,
   type Field,
   fieldsOf,
   listOf,
@@ -10,7 +9,14 @@ import {
   type SchemaNode,
 } from './schema-shape.js';
 import { toJsDoc, toScriptKey, toScriptLiteral } from './script-syntax.js';
-import { claimTypeName, MAX_DEPTH, MAX_TYPE_CHARS, type Place } from './type-names.js';
+import {
+  borrowedType,
+  claimTypeName,
+  kindsOf,
+  MAX_DEPTH,
+  MAX_TYPE_CHARS,
+  type Place,
+} from './type-writing.js';
 
 // An object that is longer than this gets a name, and is written once.
 const MAX_INLINE_CHARS = 600;
@@ -56,24 +62,15 @@ export class TypeScriptWriter {
     const choices = 'const' in node ? [node.const] : listOf(node.enum);
     if (choices.length > 0) return choices.map(toScriptLiteral);
 
-    if (!isRecord(node.properties)) {
-      if (typeof node.$ref === 'string') {
-        const name = node.$ref.split('/').slice(1).at(-1) ?? place.name;
-        const target = resolveReference(node.$ref, place.root);
-        this.#referenced.add(target);
-        return this.#union(target, { ...place, name });
-      }
-      const branches = branchesOf(node).flatMap((branch) => this.#union(branch, place));
-      if (branches.length > 0 && !branches.includes('unknown')) return branches;
+    if (typeof node.$ref === 'string')
+      this.#referenced.add(resolveReference(node.$ref, place.root));
+    const borrowed = borrowedType(node, place, {
+      anything: 'unknown',
+      write: (inner, at) => this.#union(inner, at),
+    });
+    if (borrowed) return borrowed;
 
-      const parts = listOf(node.allOf);
-      if (parts.length === 1 || (parts.length > 0 && fieldsOf(node, place.root).length === 0)) {
-        return this.#union(parts[0], place);
-      }
-    }
-
-    const implied = node.properties || node.allOf ? 'object' : node.items ? 'array' : [];
-    return [node.type ?? implied].flat().map((type) => {
+    return kindsOf(node).map((type) => {
       if (type === 'object') return this.#object(node, place);
       if (type === 'array') return this.#array(node, place);
       return SCALARS.get(String(type)) ?? 'unknown';

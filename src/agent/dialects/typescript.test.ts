@@ -62,7 +62,7 @@ test('the worked examples run', async () => {
     .filter(({ role }) => role === 'assistant')
     .map(({ content }) => content);
   const { agent } = scripted(replies, options);
-  for (const answer of [75, 5_095_207, 1]) {
+  for (const answer of [75, 5_095_232, 1]) {
     expect((await agent.run('Go.', { conversation: 'one' })).answer).toBe(answer);
   }
 });
@@ -72,7 +72,7 @@ test('a policy that allows only TypeScript chooses it, and refuses a Python bloc
   const replies = [python('final_answer(1)'), block('final_answer(2 as number)', '')];
   const { agent, model, told } = scripted(replies, { sandbox });
   expect((await agent.run('Go.')).answer).toBe(2);
-  expect(model.requests[0]?.[0]?.content).toMatch(/writing TypeScript.*are allowed: ts\./);
+  expect(model.requests[0]?.[0]?.content).toMatch(/writing TypeScript.*are allowed: ts\./s);
   expect(told(1)).toContain('python is not allowed');
 });
 

@@ -132,6 +132,7 @@ describe('a stopped cell is undone', () => {
     ['for (;;) console.log("x")', 'timeout'],
     ['const all = []; await 0; for (;;) all.push(new Uint8Array(1e6))', 'out-of-memory'],
     ['try { new Uint8Array(1e9) } catch {}', 'out-of-memory'],
+    ['let list; for (;;) list = { list }', 'out-of-memory'],
     ['JSON.stringify = () => "{"', 'crashed'],
   ])('%s', async (code, status) => {
     await run('const state = { n: 1 }');
