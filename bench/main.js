@@ -1,10 +1,11 @@
 /** `npm run bench [-- NAME…]` prints Markdown tables. Each ratio comes from this one run. */
 import { availableParallelism, cpus } from 'node:os';
+import { benchDocker } from './docker.js';
 import { printTable } from './measure.js';
 import { benchNative } from './native.js';
 import { benchWasm } from './wasm.js';
 
-const BENCHMARKS = { native: benchNative, wasm: benchWasm };
+const BENCHMARKS = { native: benchNative, wasm: benchWasm, docker: benchDocker };
 
 const wanted = process.argv.slice(2);
 console.log(

@@ -43,7 +43,7 @@ export async function benchNative() {
 /** @typedef {Record<'bare' | 'jupyter' | 'smolagents' | 'monty', Awaited<ReturnType<typeof startRival>>>} Rivals */
 
 /** @param {Sandbox} sandbox @param {string} [code] */
-async function openRunClose(sandbox, code) {
+export async function openRunClose(sandbox, code) {
   const kernel = await sandbox.open();
   await runChecked(kernel, code);
   await kernel.close();

@@ -1,6 +1,8 @@
 export { Agent } from './agent/agent.js';
+export { type CodeTool, type CodeToolOptions, createCodeTool } from './agent/code-tool.js';
 export type { AgentEvent, RunResult } from './agent/events.js';
 export type { AgentOptions, RunOptions } from './agent/options.js';
+export { type BlocksOptions, type BlocksResult, executeBlocks } from './code/execute-blocks.js';
 export { type CodeBlock, extractCode } from './code/extract-code.js';
 export { CodewrightError, type ErrorCode } from './core/errors.js';
 export type { CellResult } from './sandbox/cell-result.js';

@@ -4,8 +4,8 @@ import { progressPrinter } from '../core/progress-printer.js';
 import { abortable, whenAborted } from '../core/timing.js';
 import type { Model } from '../models/model.js';
 import { openModel } from '../models/open-model.js';
-import { type SandboxOptions, settingsOf } from '../sandbox/options.js';
-import { createSandbox, type Sandbox } from '../sandbox/sandbox.js';
+import { settingsOf } from '../sandbox/options.js';
+import { createSandbox, isSandbox, type Sandbox } from '../sandbox/sandbox.js';
 import { nameTools } from '../tools/toolbox.js';
 import { streamOf } from './event-stream.js';
 import type { AgentEvent, EventBody, RunResult } from './events.js';
@@ -142,10 +142,6 @@ export class Agent {
     this.#conversations.set(id, { workspace, idle: Promise.allSettled([idle, turn]) });
     return turn;
   }
-}
-
-function isSandbox(given: Sandbox | SandboxOptions | undefined): given is Sandbox {
-  return given !== undefined && 'open' in given;
 }
 
 function closedError(): CodewrightError {

@@ -1,12 +1,8 @@
 import type { Usage } from '../models/model.js';
-import type { CellResult, FileInfo } from '../sandbox/cell-result.js';
+import type { CellResult } from '../sandbox/cell-result.js';
 import type { Output } from '../sandbox/cell-run.js';
+import type { OutputFile } from '../sandbox/kernel-files.js';
 import type { ToolCall, ToolResult } from '../sandbox/tool-calls.js';
-
-/** A file that a run made or changed, as it stood at the end. */
-export interface RunFile extends FileInfo {
-  data: Uint8Array;
-}
 
 /** Why a run ended. */
 export type Ending<Answer> =
@@ -18,7 +14,7 @@ export type RunResult<Answer = unknown> = Ending<Answer> & {
   /** How many replies the model gave. */
   steps: number;
   usage: Usage;
-  files: RunFile[];
+  files: OutputFile[];
 };
 
 /** An event, before it is given its place in a run. */

@@ -26,6 +26,21 @@ export interface StepReport {
 const MAX_LISTED = 10;
 const MAX_ITEM_CHARS = 160;
 
+/** Listeners for a cell, and the list of its calls that they keep. */
+export function recordCalls(dialect: Dialect) {
+  const calls: CallRecord[] = [];
+  return {
+    calls,
+    onToolCall(call: ToolCall): void {
+      calls.push({ name: dialect.toToolName(call.tool), call });
+    },
+    onToolResult(result: ToolResult): void {
+      const record = calls.findLast(({ call }) => call.id === result.id);
+      if (record) record.result = result;
+    },
+  };
+}
+
 /** For a reply with prose and no code. */
 export function remindOfFormat(dialect: Dialect): string {
   return `Your reply had no code to run. ${describeFormat(dialect)} To finish, call final_answer(value) in it.`;

@@ -3,6 +3,7 @@ import * as z from 'zod';
 import { callback, milliseconds, optionsObject, parseOptions } from '../core/options.js';
 import type { ProgressListener } from '../core/progress.js';
 import type { ModelOption } from '../models/open-model.js';
+import { type InputFile, inputFiles } from '../sandbox/kernel-files.js';
 import type { SandboxOptions } from '../sandbox/options.js';
 import type { Sandbox } from '../sandbox/sandbox.js';
 import type { ApprovalHandler } from '../sandbox/tool-calls.js';
@@ -37,9 +38,6 @@ export interface AgentOptions {
   budget?: { tokens?: number; timeMs?: number };
 }
 
-/** A path on the host, or a file's name and contents. */
-export type InputFile = string | { name: string; data: Uint8Array | string };
-
 /** The options of `agent.run` and `agent.stream`. */
 export interface RunOptions<Answer = unknown> {
   /** Copied into the kernel's working folder. A path keeps only its last part as its name. */
@@ -54,7 +52,8 @@ export interface RunOptions<Answer = unknown> {
   runId?: string;
 }
 
-const agentOptions = optionsObject({
+/** Checks an agent's options, and fills in their defaults. */
+export const agentOptions = optionsObject({
   model: z.unknown().optional(),
   language: z.enum(['python', 'typescript']).optional(),
   tools: z.array(z.unknown()).optional(),
@@ -73,16 +72,8 @@ const agentOptions = optionsObject({
   }).default({}),
 });
 
-const inputFile = z.union(
-  [
-    z.string(),
-    z.object({ name: z.string(), data: z.union([z.string(), z.instanceof(Uint8Array)]) }),
-  ],
-  'expected a path, or { name, data } with text or a Uint8Array',
-);
-
 const runOptions = optionsObject({
-  files: z.array(inputFile).optional(),
+  files: inputFiles.optional(),
   output: schemaOption.optional(),
   signal: z.instanceof(AbortSignal).optional(),
   conversation: z.string().min(1).optional(),

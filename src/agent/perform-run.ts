@@ -1,12 +1,12 @@
 import { after, whenAborted } from '../core/timing.js';
 import type { Model } from '../models/model.js';
+import { loadFiles } from '../sandbox/kernel-files.js';
 import type { Sandbox } from '../sandbox/sandbox.js';
 import type { ApprovalHandler } from '../sandbox/tool-calls.js';
 import { loadSchema } from '../tools/schema.js';
 import { openToolbox } from '../tools/toolbox.js';
 import { chooseDialect } from './dialects/choose-dialect.js';
 import type { Ending, EventBody } from './events.js';
-import { loadFiles } from './input-files.js';
 import { loop } from './loop.js';
 import type { AgentOptions, RunLimits, RunOptions } from './options.js';
 import { describeTask, openingMessages } from './prompt.js';
@@ -43,7 +43,7 @@ export async function performRun<Answer>(request: RunRequest<Answer>): Promise<v
       if (stop.signal.reason === outOfTime) return { status: 'budget' };
       throw error;
     });
-    const files = await workspace.collect(run.files.values());
+    const files = await workspace.collect([...run.files.values()]);
     emit({
       type: 'run-end',
       result: { runId, ...ending, steps: run.steps, usage: run.usage, files },

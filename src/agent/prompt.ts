@@ -1,12 +1,12 @@
 import { formatBytes } from '../core/terminal-text.js';
 import type { Message } from '../models/model.js';
+import type { LoadedFile } from '../sandbox/kernel-files.js';
 import type { Sandbox } from '../sandbox/sandbox.js';
 import type { Schema } from '../tools/schema.js';
 import { noteOn } from '../tools/schema-shape.js';
 import type { Toolbox } from '../tools/toolbox.js';
 import type { Dialect } from './dialects/dialect.js';
 import { toolReminder } from './dialects/worked-examples.js';
-import type { LoadedFile } from './input-files.js';
 
 /** What the prompt describes. */
 export interface Setting {
@@ -69,7 +69,8 @@ function describeFile(file: LoadedFile, wantsPreview: boolean, setting: Setting)
   return [heading, ...lines.map((line) => `  ${line}`)].join('\n');
 }
 
-function describeKernel({ dialect, sandbox }: Setting): string {
+/** What the engine is, and its limits. */
+export function describeKernel({ dialect, sandbox }: Pick<Setting, 'dialect' | 'sandbox'>): string {
   const { limits, policy } = sandbox;
   const seconds = Number.isFinite(limits.timeoutMs) ? `${limits.timeoutMs / 1000} s and ` : '';
 
@@ -84,7 +85,9 @@ function describeKernel({ dialect, sandbox }: Setting): string {
     .join(' ');
 }
 
-function describeTools({ dialect, toolbox, sandbox }: Setting): string {
+/** The tools' definitions, and how to call them. Empty if there are none. */
+export function describeTools(setting: Pick<Setting, 'dialect' | 'sandbox' | 'toolbox'>): string {
+  const { dialect, toolbox, sandbox } = setting;
   const [firstName] = toolbox.keys();
   if (!firstName) return '';
 

@@ -3,7 +3,7 @@ import type { CodeBlock } from '../code/extract-code.js';
 import { CodewrightError } from '../core/errors.js';
 import type { MessageImage, Reply } from '../models/model.js';
 import { hintFor } from './hints.js';
-import type { CallRecord, StepReport } from './observation.js';
+import { recordCalls, type StepReport } from './observation.js';
 import type { Run } from './run.js';
 
 const MAX_IMAGES = 4;
@@ -48,7 +48,7 @@ export async function runBlocks(run: Run<unknown>, blocks: CodeBlock[]): Promise
   const report: StepReport = { results: [], calls: [], blocksSkipped: 0, hint: undefined };
 
   for (const { language, code } of blocks) {
-    const calls = new Map<string, CallRecord>();
+    const recorder = recordCalls(run.dialect);
     emit({ type: 'cell-start', step, language, code });
     const result = await kernel.run(code, {
       language,
@@ -56,12 +56,11 @@ export async function runBlocks(run: Run<unknown>, blocks: CodeBlock[]): Promise
       runId,
       onOutput: (output) => emit({ type: 'output', ...output }),
       onToolCall(call) {
-        calls.set(call.id, { name: run.dialect.toToolName(call.tool), call });
+        recorder.onToolCall(call);
         emit({ type: 'tool-call', ...call });
       },
       onToolResult(toolResult) {
-        const record = calls.get(toolResult.id);
-        if (record) record.result = toolResult;
+        recorder.onToolResult(toolResult);
         emit({ type: 'tool-result', ...toolResult });
       },
     });
@@ -69,7 +68,7 @@ export async function runBlocks(run: Run<unknown>, blocks: CodeBlock[]): Promise
 
     for (const file of result.files) run.files.set(file.name, file);
     report.results.push(result);
-    report.calls = [...calls.values()];
+    report.calls = recorder.calls;
     if (result.answer) return { ...report, hint: undefined };
     report.hint = hintFor({ language, code, result, sandbox, toolNames }) ?? report.hint;
     if (result.status !== 'ok' || result.state === 'lost') break;

@@ -1,11 +1,9 @@
-import { CodewrightError } from '../core/errors.js';
 import { abortable } from '../core/timing.js';
 import type { FileInfo } from '../sandbox/cell-result.js';
 import type { Kernel } from '../sandbox/kernel.js';
+import { collectFiles, type LoadedFile, type OutputFile } from '../sandbox/kernel-files.js';
 import type { KernelOptions, Sandbox } from '../sandbox/sandbox.js';
-import type { RunFile } from './events.js';
 import { History } from './history.js';
-import type { LoadedFile } from './input-files.js';
 
 /** The kernel and history of one run, or of all the runs of a conversation. */
 export class Workspace {
@@ -42,18 +40,9 @@ export class Workspace {
     return abortable(this.#ready ?? Promise.reject(new Error('prepare comes first')), signal);
   }
 
-  /** The files as they stand now. One that has since been removed is left out. */
-  async collect(files: Iterable<FileInfo>): Promise<RunFile[]> {
-    const collected: RunFile[] = [];
-    for (const file of files) {
-      try {
-        const data = await (await this.kernel()).readFile(file.name);
-        collected.push({ ...file, size: data.length, data });
-      } catch (error) {
-        if (!(error instanceof CodewrightError && error.code === 'file-error')) throw error;
-      }
-    }
-    return collected;
+  /** The files as they stand now. With none to fetch, the kernel is not waited for. */
+  async collect(files: FileInfo[]): Promise<OutputFile[]> {
+    return files.length === 0 ? [] : collectFiles(await this.kernel(), files);
   }
 
   async close(): Promise<void> {

@@ -1,7 +1,7 @@
 import { createInterface } from 'node:readline';
-import { loadFiles } from '../agent/input-files.js';
 import { CodewrightError } from '../core/errors.js';
 import { printable } from '../core/terminal-text.js';
+import { loadFiles } from '../sandbox/kernel-files.js';
 import { settingsOf } from '../sandbox/options.js';
 import { Exit, Interrupted, interruptible } from './exit.js';
 import { type AgentFlags, sandboxOptionsOf } from './flags.js';

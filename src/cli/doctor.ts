@@ -4,9 +4,10 @@ import { messageOf } from '../core/errors.js';
 import { printable } from '../core/terminal-text.js';
 import { embeddedModelStatus } from '../models/embedded/status.js';
 import { openModel } from '../models/open-model.js';
-import { CAPABILITIES, type Capability } from '../sandbox/capabilities.js';
+import { type Capability, SEALED_CAPABILITIES } from '../sandbox/capabilities.js';
 import { createSandbox } from '../sandbox/sandbox.js';
 import { Exit } from './exit.js';
+import { type SandboxFlags, sandboxOptionsOf } from './flags.js';
 import { printJson } from './print-result.js';
 
 interface Finding {
@@ -18,7 +19,7 @@ interface Finding {
 const MARKS = { ok: '✓', warning: '!', problem: '✗' };
 const NODE_FLOOR = { major: 20, minor: 19 };
 
-const CHECKS: Record<string, () => Promise<Finding>> = {
+const CHECKS: Record<string, (flags: SandboxFlags) => Promise<Finding>> = {
   async node() {
     const [major = 0, minor = 0] = process.versions.node.split('.').map(Number);
     const isRecent =
@@ -43,8 +44,8 @@ const CHECKS: Record<string, () => Promise<Finding>> = {
     }
   },
 
-  async sandbox() {
-    const sandbox = await createSandbox();
+  async sandbox(flags) {
+    const sandbox = await createSandbox(sandboxOptionsOf(flags));
     try {
       const started = performance.now();
       const { value, error } = await (await sandbox.open()).run('6 * 7');
@@ -53,7 +54,8 @@ const CHECKS: Record<string, () => Promise<Finding>> = {
 
       const summary = `${sandbox.backend}, Python ${sandbox.pythonVersion}, first result in ${tookMs} ms`;
       const detail = [summary, ...describeCapabilities(sandbox.capabilities)];
-      if (sandbox.backend === 'native') return { level: 'ok', detail: detail.join('\n') };
+      const fellBack = sandbox.backend === 'wasm' && flags.backend !== 'wasm';
+      if (!fellBack) return { level: 'ok', detail: detail.join('\n') };
       return { level: 'warning', detail: [...detail, await whyNotNative()].join('\n') };
     } finally {
       await sandbox.close();
@@ -80,11 +82,12 @@ const CHECKS: Record<string, () => Promise<Finding>> = {
   },
 };
 
-/** `codewright doctor`. It calls no model and downloads nothing. */
-export async function doctor({ json }: { json?: boolean }): Promise<number> {
+/** `codewright doctor`. It calls no model, and downloads nothing but a missing image. */
+export async function doctor(flags: SandboxFlags): Promise<number> {
+  const { json } = flags;
   const findings: Record<string, Finding> = {};
   for (const [name, check] of Object.entries(CHECKS)) {
-    const finding = await check().catch(
+    const finding = await check(flags).catch(
       (error: unknown): Finding => ({ level: 'problem', detail: messageOf(error) }),
     );
     findings[name] = finding;
@@ -99,7 +102,7 @@ export async function doctor({ json }: { json?: boolean }): Promise<number> {
 
 function describeCapabilities(offered: readonly Capability[]): string[] {
   const isLimit = (each: Capability) => each.endsWith('-limit');
-  const missing = CAPABILITIES.filter((each) => !offered.includes(each));
+  const missing = SEALED_CAPABILITIES.filter((each) => !offered.includes(each));
   const lists = {
     offers: offered.filter((each) => !isLimit(each)),
     enforces: offered.filter(isLimit),

@@ -1,9 +1,11 @@
 import { randomUUID } from 'node:crypto';
-import { loadFiles } from '../agent/input-files.js';
+import { extname } from 'node:path';
+import { type BlocksResult, executeWith } from '../code/execute-blocks.js';
+import { type Block, runBlock } from '../code/run-block.js';
+import { normaliseLanguage } from '../core/language.js';
 import { printable } from '../core/terminal-text.js';
 import type { CellResult } from '../sandbox/cell-result.js';
 import type { CellOptions } from '../sandbox/kernel.js';
-import { createSandbox } from '../sandbox/sandbox.js';
 import { toLiteral } from '../tools/python-syntax.js';
 import { Exit, interruptible, UsageError } from './exit.js';
 import { type SandboxFlags, sandboxOptionsOf } from './flags.js';
@@ -13,42 +15,70 @@ import { printAnswer, printJson } from './print-result.js';
 import { checkOutFolder, saveFiles } from './save-files.js';
 import { readSourceText } from './source-text.js';
 
+/** The flags of `codewright exec`. */
+export interface ExecFlags extends SandboxFlags {
+  language?: string;
+  retries?: number;
+}
+
+const MARKDOWN = /^(md|markdown|mdx|qmd|rmd)$/i;
+
 /** `codewright exec`. Like `python`, it exits with the code's own status. */
-export async function exec(script: string | undefined, flags: SandboxFlags): Promise<number> {
-  if (script === undefined && process.stdin.isTTY) {
+export async function exec(path: string | undefined, flags: ExecFlags): Promise<number> {
+  if (path === undefined && process.stdin.isTTY) {
     throw new UsageError(
-      'Name a file of Python, or pipe code in: echo "print(1)" | codewright exec',
+      'Name a script or a Markdown file, or pipe code in: echo "print(1)" | codewright exec',
     );
   }
-  const code = await readSourceText(script ?? '-');
+  const { isDocument, blocks } = await readBlocks(path ?? '-', flags.language);
   const tools = await loadTools(flags.tools);
   await checkOutFolder(flags.out);
 
-  const sandbox = await interruptible((signal) =>
-    createSandbox({ ...sandboxOptionsOf(flags), signal }),
-  );
-  return interruptible(async (signal) => {
-    const inputs = await loadFiles(flags.file ?? [], sandbox.limits.diskMb * 2 ** 20);
-    const kernel = await sandbox.open({ tools, signal });
-    for (const { name, data } of inputs) await kernel.writeFile(name, data);
-
-    const output = new OutputWriter();
-    const result = await kernel.run(code, { signal, ...listenersFor(flags, output) });
+  const output = new OutputWriter();
+  const run: typeof runBlock = async (place, block, options) => {
+    // A script is a file already, whatever its first comment says.
+    const cell = await (isDocument
+      ? runBlock(place, block, options)
+      : place.kernel.run(block.code, { ...options, language: block.language }));
     output.end();
+    if (!flags.json) printOutcome(cell);
+    return cell;
+  };
+
+  const result = await interruptible(async (signal) => {
+    const { file: files, retries } = flags;
+    const options = { sandbox: sandboxOptionsOf(flags), files, tools, retries, signal };
+    const ended = await executeWith(run, blocks, { ...options, ...listenersFor(flags, output) });
     signal.throwIfAborted();
+    return ended;
+  });
 
-    const made = await Promise.all(
-      result.files.map(async (file) => ({ ...file, data: await kernel.readFile(file.name) })),
-    );
-    const files = await saveFiles(made, flags, randomUUID());
-    if (flags.json) printJson({ ...result, files });
-    else printOutcome(result);
+  const files = await saveFiles(result.files, flags, randomUUID());
+  const { results, category, attempts } = result;
+  if (!flags.json) printFailure(result, blocks);
+  else printJson(isDocument ? { ...result, files } : { ...results[0], category, attempts, files });
 
-    if (result.exitCode === 0)
-      return files.every((file) => 'path' in file) ? Exit.done : Exit.failed;
-    // A status keeps only its low byte, which must not make a failure look like success.
-    return result.exitCode & 0xff || Exit.failed;
-  }).finally(() => sandbox.close());
+  if (result.exitCode === 0) return files.every((file) => 'path' in file) ? Exit.done : Exit.failed;
+  // A status keeps only its low byte, which must not make a failure look like success.
+  return result.exitCode & 0xff || Exit.failed;
+}
+
+async function readBlocks(path: string, named: string | undefined) {
+  const extension = extname(path).slice(1);
+  if (!MARKDOWN.test(named ?? extension)) {
+    const language = named ?? normaliseLanguage(extension) ?? 'python';
+    const code = await readSourceText(path, { isPython: normaliseLanguage(language) === 'python' });
+    // Python keeps its own rules for line ends, but a shell takes a CR for part of a word.
+    return { isDocument: false, blocks: [{ language, code: code.replaceAll('\r\n', '\n') }] };
+  }
+
+  const { blocksOfMarkdown } = await import('../code/markdown-blocks.js');
+  const blocks = blocksOfMarkdown(await readSourceText(path));
+  if (blocks.length > 0) return { isDocument: true, blocks };
+  const name = path === '-' ? 'The input' : path;
+  throw new UsageError(
+    `${name} has no code to run. Put it in a fenced block, such as \`\`\`python.`,
+  );
 }
 
 function listenersFor({ json, verbose }: SandboxFlags, output: OutputWriter): CellOptions {
@@ -61,11 +91,25 @@ function listenersFor({ json, verbose }: SandboxFlags, output: OutputWriter): Ce
   };
 }
 
-function printOutcome({ answer, value, error, truncated }: CellResult): void {
+function printOutcome({ answer, value, truncated }: CellResult): void {
   if (answer) printAnswer(answer.value);
   // As with `python`, stdout holds only what the code printed.
   if (value !== undefined && process.stderr.isTTY) process.stderr.write(`=> ${printable(value)}\n`);
-
   if (truncated) process.stderr.write('Output past 1 MiB was cut. Write it to a file instead.\n');
-  if (error) process.stderr.write(printable(error.traceback));
+}
+
+function printFailure(
+  { results, category, attempts }: BlocksResult,
+  blocks: (Block & { line?: number })[],
+): void {
+  const error = results.at(-1)?.error;
+  if (!error) return;
+  process.stderr.write(printable(error.traceback));
+
+  const line = blocks[results.length - 1]?.line;
+  const why = attempts > 1 ? `${category}, after ${attempts} attempts` : category;
+  if (line === undefined) return;
+  process.stderr.write(
+    `Block ${results.length} of ${blocks.length}, at line ${line}, failed (${why}).\n`,
+  );
 }

@@ -13,6 +13,11 @@ export interface SandboxFlags {
   python?: string;
   mount?: string[];
   workDir?: string;
+  image?: string;
+  container?: string;
+  network?: string;
+  allowLanguage?: string[];
+  denyLanguage?: string[];
   timeout?: number;
   memory?: number;
   disk?: number;
@@ -25,25 +30,40 @@ export interface AgentFlags extends SandboxFlags {
   model?: string;
   baseUrl?: string;
   instructions?: string;
+  language?: AgentOptions['language'];
   maxSteps?: number;
   images?: boolean;
 }
 
+/** Declares the flags that say where code runs. */
+export function addBackendFlags(command: Command): Command {
+  return command
+    .addOption(new Option('--backend <name>', 'where the code runs').choices(BACKEND_NAMES))
+    .option('--python <path>', 'the interpreter or environment to use, with its packages')
+    .option('--image <name>', 'run in a new Docker container from this image')
+    .option('--network <name>', "give that container a network, such as Docker's own bridge")
+    .option('--container <name>', 'run in this running container, or Compose PROJECT/SERVICE');
+}
+
 /** Declares {@link SandboxFlags}. */
 export function addSandboxFlags(command: Command): Command {
-  return command
+  return addBackendFlags(command)
     .option('--file <path>', 'give the code a file; repeatable', collect)
     .option('--tools <module>', 'a TS or JS module that exports tools; repeatable', collect)
     .option('--out <folder>', 'where to save the files that the code makes')
-    .addOption(new Option('--backend <name>', 'where the code runs').choices(BACKEND_NAMES))
     .option('--package <name>', 'a Python package to install; repeatable', collect)
-    .option('--python <path>', 'the interpreter or environment to use, with its packages')
     .option(
       '--mount <path[:target]>',
       'let the code read a file or folder in place; repeatable',
       collect,
     )
-    .option('--work-dir <folder>', 'the working folder, for --backend local')
+    .option('--work-dir <folder>', 'the working folder, for the local and docker backends')
+    .option('--allow-language <name>', 'run only code in this language; repeatable', collect)
+    .addOption(
+      new Option('--deny-language <name>', 'refuse this language; repeatable')
+        .argParser(collect)
+        .conflicts('allowLanguage'),
+    )
     .option('--timeout <seconds>', 'the time limit of each cell', positiveNumber)
     .option('--memory <mb>', 'the memory limit', positiveNumber)
     .option('--disk <mb>', 'the limit on files', positiveNumber)
@@ -56,6 +76,9 @@ export function addAgentFlags(command: Command): Command {
     .option('--model <name>', 'such as openai/gpt-4o-mini, ollama/qwen2.5-coder or local')
     .option('--base-url <url>', 'an OpenAI-compatible server; its key is CODEWRIGHT_API_KEY')
     .option('--instructions <text>', 'added to the system prompt')
+    .addOption(
+      new Option('--language <name>', 'what the model writes').choices(['python', 'typescript']),
+    )
     .option('--max-steps <count>', 'the most replies for a task', positiveNumber)
     .option('--images', 'show the model the pictures that its code makes');
   return addSandboxFlags(command);
@@ -63,22 +86,39 @@ export function addAgentFlags(command: Command): Command {
 
 /** The sandbox that the flags ask for. */
 export function sandboxOptionsOf(flags: SandboxFlags): SandboxOptions {
-  const { backend, python, workDir, timeout, memory, disk } = flags;
+  const { backend, python, workDir, image, network, timeout, memory, disk } = flags;
   const mounts = flags.mount?.map((given) => {
     // Two characters first, so that a Windows drive is not taken for a source.
     const [, source, target] = /^(.{2,}|\.):(\/.*)$/s.exec(given) ?? [];
     return source && target ? { source, target } : given;
   });
   const limits = { timeoutMs: timeout && timeout * 1000, memoryMb: memory, diskMb: disk };
-  return { backend, packages: flags.package, python, mounts, workDir, limits };
+  const [project, service] = flags.container?.split(/(?<=.)\/(.*)/s) ?? [];
+  const container = project && service ? { project, service } : flags.container;
+  const policy = {
+    languages: flags.denyLanguage ? { deny: flags.denyLanguage } : flags.allowLanguage,
+  };
+  return {
+    backend,
+    packages: flags.package,
+    python,
+    mounts,
+    workDir,
+    image,
+    network,
+    container,
+    limits,
+    policy,
+  };
 }
 
 /** The agent that the flags ask for, but for its tools. */
 export function agentOptionsOf(flags: AgentFlags): AgentOptions {
-  const { instructions, maxSteps, images } = flags;
+  const { instructions, language, maxSteps, images } = flags;
   return {
     model: modelOf(flags),
     instructions,
+    language,
     maxSteps,
     images,
     sandbox: sandboxOptionsOf(flags),
@@ -99,4 +139,10 @@ function collect(value: string, earlier: string[] = []): string[] {
 function positiveNumber(text: string): number {
   if (Number(text) > 0) return Number(text);
   throw new InvalidArgumentError('Give a number above 0.');
+}
+
+/** Parses a flag that counts something. */
+export function wholeNumber(text: string): number {
+  if (/^\d+$/.test(text)) return Number(text);
+  throw new InvalidArgumentError('Give a whole number, such as 0 or 3.');
 }

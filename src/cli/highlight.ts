@@ -1,12 +1,23 @@
 import type { Colors } from 'picocolors/types.js';
+import { isScript } from '../sandbox/script/is-script.js';
 import { isKeyword } from '../tools/python-syntax.js';
+import { isReserved } from '../tools/script-syntax.js';
 
 const MAX_HIGHLIGHTED_CHARS = 2000;
-const TOKEN =
-  /(?<comment>#.*)|(?<long>"""|''')|(?<text>"(?:\\.|[^"\\])*"?|'(?:\\.|[^'\\])*'?)|(?<number>\b\d[\w.]*)|(?<word>[\p{L}_][\p{L}\p{N}_]*)/gu;
+const REST =
+  /(?<text>"(?:\\.|[^"\\])*"?|'(?:\\.|[^'\\])*'?)|(?<number>\b\d[\w.]*)|(?<word>[\p{L}_][\p{L}\p{N}_]*)/u;
+const PYTHON = {
+  isKeyword,
+  tokens: new RegExp(`(?<comment>#.*)|(?<long>"""|''')|${REST.source}`, 'gu'),
+};
+const SCRIPT = {
+  isKeyword: isReserved,
+  tokens: new RegExp(`(?<comment>//.*)|(?<long>\`)|${REST.source}`, 'gu'),
+};
 
-/** Colours Python a line at a time, so that code can be shown while it is written. */
-export function pythonHighlighter(colors: Colors): (line: string) => string {
+/** Colours code a line at a time, so that it can be shown while it is written. */
+export function highlighter(language: string, colors: Colors): (line: string) => string {
+  const syntax = isScript(language) ? SCRIPT : PYTHON;
   /** The quotes of a long string that an earlier line left open. */
   let openQuotes = '';
 
@@ -25,13 +36,14 @@ export function pythonHighlighter(colors: Colors): (line: string) => string {
         continue;
       }
 
-      TOKEN.lastIndex = position;
-      const token = TOKEN.exec(line);
+      syntax.tokens.lastIndex = position;
+      const token = syntax.tokens.exec(line);
       if (!token) break;
       styled += line.slice(position, token.index);
-      position = TOKEN.lastIndex;
+      position = syntax.tokens.lastIndex;
       openQuotes = token.groups?.long ?? '';
-      styled += colorOf(token, line[position], colors)(token[0]);
+      const isSpecial = syntax.isKeyword(token[0]);
+      styled += (isSpecial ? colors.magenta : colorOf(token, line[position], colors))(token[0]);
     }
     return styled + line.slice(position);
   };
@@ -41,6 +53,5 @@ function colorOf({ groups = {} }: RegExpExecArray, next: string | undefined, col
   if (groups.comment) return colors.gray;
   if (groups.number) return colors.yellow;
   if (!groups.word) return colors.green;
-  if (isKeyword(groups.word)) return colors.magenta;
   return next === '(' ? colors.blue : String;
 }

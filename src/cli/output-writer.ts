@@ -13,7 +13,9 @@ export class OutputWriter {
   };
 
   end(): void {
-    process.stdout.write(printable(this.#held.stdout));
-    process.stderr.write(printable(this.#held.stderr));
+    for (const stream of ['stdout', 'stderr'] as const) {
+      process[stream].write(printable(this.#held[stream]));
+      this.#held[stream] = '';
+    }
   }
 }

@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { Command } from 'commander';
 import { packageRoot } from '../core/package-root.js';
 import { Exit } from './exit.js';
-import { addAgentFlags, addSandboxFlags } from './flags.js';
+import { addAgentFlags, addBackendFlags, addSandboxFlags, wholeNumber } from './flags.js';
 
 /** Parses the arguments and runs the command. Gives its exit status. */
 export async function runProgram(args: string[]): Promise<number> {
@@ -24,8 +24,13 @@ export async function runProgram(args: string[]): Promise<number> {
     });
 
   addSandboxFlags(program.command('exec'))
-    .description('run Python in the sandbox, with no model')
-    .argument('[script]', 'a file of Python; without it, or as -, stdin')
+    .description('run a script, or the blocks of a Markdown file, in the sandbox with no model')
+    .argument(
+      '[file]',
+      'Python, shell, JavaScript, TypeScript or Markdown; without it, or as -, stdin',
+    )
+    .option('--language <name>', "which of those it is; by default its extension's, or python")
+    .option('--retries <count>', 'how often to retry a sandbox that fails to start', wholeNumber)
     .option('--json', 'print the result as one line of JSON')
     .action(async (script, flags) => {
       exitCode = await (await import('./exec.js')).exec(script, flags);
@@ -38,8 +43,7 @@ export async function runProgram(args: string[]): Promise<number> {
       exitCode = await (await import('./chat.js')).chat(flags);
     });
 
-  program
-    .command('doctor')
+  addBackendFlags(program.command('doctor'))
     .description('check the sandbox and the model set-up')
     .option('--json', 'print the findings as one line of JSON')
     .action(async (flags) => {

@@ -1,5 +1,6 @@
+import { openerOf } from '../code/opener.js';
 import { printable } from '../core/terminal-text.js';
-import { pythonHighlighter } from './highlight.js';
+import { highlighter } from './highlight.js';
 import { LineBuffer } from './line-buffer.js';
 import type { Screen } from './screen.js';
 
@@ -29,10 +30,10 @@ export class ReplyView {
   }
 
   /** Shows code that is about to run, unless it has just streamed past as code. */
-  showCode(code: string): void {
+  showCode({ language, code }: { language: string; code: string }): void {
     const lines = code.split('\n');
     if (lines.every((line) => !line.trim() || this.#codeShown.has(line.trim()))) return;
-    const highlight = pythonHighlighter(this.#screen.colors);
+    const highlight = highlighter(language, this.#screen.colors);
     for (const line of lines) this.#showCodeLine(line, highlight);
   }
 
@@ -44,7 +45,8 @@ export class ReplyView {
       this.#isReasoning = !/<\/think(ing)?>/.test(line);
       if (this.#showsReasoning) screen.line(`  ${screen.colors.dim(printable(line))}`);
     } else if (FENCE.test(line)) {
-      this.#highlight = this.#highlight ? undefined : pythonHighlighter(screen.colors);
+      const language = openerOf(line, 'python')?.language ?? '';
+      this.#highlight = this.#highlight ? undefined : highlighter(language, screen.colors);
     } else if (this.#highlight) {
       this.#codeShown.add(line.trim());
       this.#showCodeLine(line, this.#highlight);

@@ -53,7 +53,7 @@ export class RunView {
         screen.status('Working');
         break;
       case 'cell-start':
-        this.#replyView(event.step).showCode(event.code);
+        this.#replyView(event.step).showCode(event);
         this.#cellLines = 0;
         screen.status('Running');
         break;

@@ -1,9 +1,9 @@
 import { access, constants, lstat, mkdir, readFile, writeFile } from 'node:fs/promises';
 import { join, parse } from 'node:path';
-import type { RunFile } from '../agent/events.js';
 import { messageOf, systemCodeOf } from '../core/errors.js';
 import { formatBytes, printable } from '../core/terminal-text.js';
 import type { FileInfo } from '../sandbox/cell-result.js';
+import type { OutputFile } from '../sandbox/kernel-files.js';
 import { UsageError } from './exit.js';
 import type { SandboxFlags } from './flags.js';
 
@@ -28,13 +28,15 @@ export async function checkOutFolder(folder: string | undefined): Promise<void> 
 
 /** Saves files under `out`, or else in the data folder. No file that is there is ever replaced. */
 export async function saveFiles(
-  files: RunFile[],
-  { out, workDir }: SandboxFlags,
+  files: OutputFile[],
+  { out, workDir, container }: SandboxFlags,
   runId: string,
 ): Promise<SavedFile[]> {
   // Files in a working folder of the user's are found to be there already.
   const folder =
-    out ?? workDir ?? join(process.env.CODEWRIGHT_HOME || '.codewright', 'files', runId);
+    out ??
+    (container ? undefined : workDir) ??
+    join(process.env.CODEWRIGHT_HOME || '.codewright', 'files', runId);
   const saved: SavedFile[] = [];
 
   for (const { data, ...file } of files) {

@@ -1,16 +1,16 @@
-import { readHostFile } from '../agent/input-files.js';
+import { readHostFile } from '../sandbox/kernel-files.js';
 import { UsageError } from './exit.js';
 
 const MAX_BYTES = 4 * 1024 * 1024;
 // PEP 263: a comment on one of the first two lines.
 const CODING_LINE = /^(?:[^\r\n]*(?:\r\n?|\n))??[ \t\f]*#[^\r\n]*?coding[:=][ \t]*([-\w.]+)/;
 
-/** The text of a file, or of stdin for `-`, in whichever encoding it declares. */
-export async function readSourceText(path: string): Promise<string> {
+/** The text of a file, or of stdin for `-`, in whichever encoding it is marked with. */
+export async function readSourceText(path: string, { isPython = false } = {}): Promise<string> {
   const name = path === '-' ? 'The input' : path;
   const bytes =
     path === '-' ? await readStdin() : await readHostFile(path, MAX_BYTES, () => tooLong(name));
-  const encoding = encodingOf(Buffer.from(bytes));
+  const encoding = encodingOf(Buffer.from(bytes), isPython);
 
   let text: string;
   try {
@@ -18,17 +18,18 @@ export async function readSourceText(path: string): Promise<string> {
     const decoder = new TextDecoder(encoding, { fatal: true });
     text = decoder.decode(bytes, { stream: true }) + decoder.decode();
   } catch (cause) {
-    const advice = 'Save it as UTF-8, or name its encoding on its first line: # coding: cp1252';
+    const advice = `Save it as UTF-8${isPython ? ', or name its encoding on its first line: # coding: cp1252' : '.'}`;
     throw new UsageError(`${name} cannot be read as ${encoding} text. ${advice}`, { cause });
   }
   if (text.includes('\0')) throw new UsageError(`${name} holds NUL bytes. Save it as UTF-8 text.`);
   return text;
 }
 
-function encodingOf(bytes: Buffer): string {
+function encodingOf(bytes: Buffer, isPython: boolean): string {
   const start = bytes.toString('latin1', 0, 1000);
   if (start.startsWith('\xff\xfe')) return 'utf-16le';
   if (start.startsWith('\xfe\xff')) return 'utf-16be';
+  if (!isPython) return 'utf-8';
   const declared = CODING_LINE.exec(start)?.[1]?.toLowerCase() ?? 'utf-8';
   return declared
     .replace(/^latin[-_]/, 'latin')

@@ -1,6 +1,8 @@
 import type { Language } from '../core/language.js';
 import type { Opener } from './opener.js';
 
+type Fence = Pick<Opener, 'tag' | 'language' | 'indent'>;
+
 interface Prompts {
   first: RegExp;
   continuation: RegExp;
@@ -12,7 +14,7 @@ const PROMPTS: Partial<Record<Language, Prompts>> = {
 };
 
 /** A block's code, without the margin of a list or the prompts and output of a transcript. */
-export function codeOfBlock(body: readonly string[], opener: Opener): string {
+export function codeOfBlock(body: readonly string[], opener: Fence): string {
   const lines = removeMargin(trimBlankLines(body), opener);
   const prompts = opener.language && PROMPTS[opener.language];
   const firstStatement = lines.find((line) => !isBlank(line) && !line.startsWith('#')) ?? '';
@@ -29,7 +31,7 @@ function trimBlankLines(lines: readonly string[]): string[] {
   return lines.slice(first, lines.findLastIndex((line) => !isBlank(line)) + 1);
 }
 
-function removeMargin(lines: string[], { indent, language }: Opener): string[] {
+function removeMargin(lines: string[], { indent, language }: Fence): string[] {
   const first = indentOf(lines[0] ?? '');
   // Python cannot begin indented, so there an indent that every line shares is margin too.
   const shared =

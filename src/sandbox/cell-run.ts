@@ -141,7 +141,7 @@ export class CellRun {
     if (!(error instanceof KernelGoneError)) throw error;
     const { reason, outOfMemory } = error.ending;
     this.#stopped ??=
-      outOfMemory || this.#ranOutOfMemory ? this.#outOfMemory() : this.#crash(reason);
+      outOfMemory || this.#ranOutOfMemory ? this.#outOfMemory() : this.#kernelLost(reason);
     return 'lost';
   }
 
@@ -153,6 +153,12 @@ export class CellRun {
   #crash(reason: string): Stop {
     const engine = isScript(this.#request.language) ? 'QuickJS' : 'Python';
     return { status: 'crashed', error: hostError('Crash', `${engine} crashed: ${reason}`) };
+  }
+
+  /** Not just the runner, but all that stood over it: its container, say. */
+  #kernelLost(reason: string): Stop {
+    if (isScript(this.#request.language)) return this.#crash(reason);
+    return { status: 'crashed', error: hostError('KernelLost', `the kernel stopped: ${reason}`) };
   }
 
   #outOfMemory(): Stop {

@@ -43,7 +43,8 @@ export interface Kernel {
 
 const MAX_CODE_CHARS = 4 * 1024 * 1024;
 
-const cellOptions = optionsObject({
+/** Checks {@link CellOptions}. */
+export const cellOptions = optionsObject({
   language: z.string().optional(),
   timeoutMs: milliseconds.optional(),
   signal: z.instanceof(AbortSignal).optional(),

@@ -91,3 +91,8 @@ export async function createSandbox(options: SandboxOptions = {}): Promise<Sandb
     },
   };
 }
+
+/** Tells a sandbox to share from the options for a new one. */
+export function isSandbox(given: Sandbox | SandboxOptions | undefined): given is Sandbox {
+  return given !== undefined && 'open' in given;
+}

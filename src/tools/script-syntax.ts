@@ -14,7 +14,7 @@ const TAKEN = new Set(
 /** The name that Python uses, unless JavaScript has taken it: `delete` gives `delete_`. */
 export function toScriptName(name: string): string {
   const identifier = toIdentifier(name);
-  return TAKEN.has(identifier) ? `${identifier}_` : identifier;
+  return isReserved(identifier) ? `${identifier}_` : identifier;
 }
 
 /** A property's key, quoted if it has to be. */
@@ -41,4 +41,9 @@ export function toJsDoc(text: string): string {
     .split(/\r\n?|[\n\u2028\u2029]/);
   if (lines.length === 1) return `/** ${lines[0]} */`;
   return ['/**', ...lines.map((line) => ` * ${line}`.trimEnd()), ' */'].join('\n');
+}
+
+/** Whether JavaScript reserves the word, or cannot do without a global of that name. */
+export function isReserved(word: string): boolean {
+  return TAKEN.has(word);
 }

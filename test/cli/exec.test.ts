@@ -1,7 +1,9 @@
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
+import { AVAILABLE } from '../support/backends.js';
 import { codewright } from '../support/command.js';
+import { testImage } from '../support/docker-setting.js';
 import { scratchFolder } from '../support/scratch.js';
 
 const exec = (input: string | Uint8Array, ...flags: string[]) =>
@@ -80,4 +82,79 @@ test('as with python, stdout holds no last expression, and a file left open is s
     'import sys\nfile = open("a.txt", "w")\nfile.write("hello")\nsys.stdout.write("abc")';
   expect((await exec(code, '--out', out)).stdout).toBe('abc');
   expect(readFileSync(join(out, 'a.txt'), 'utf8')).toBe('hello');
+});
+
+const NOTES = `# Encoding: notes on café
+
+\`\`\`python
+# filename: price.py
+price = "3 €"
+\`\`\`
+
+\`\`\`ts
+console.log((await readFile('price.py', 'utf8')).split('\\n').length);
+\`\`\`
+
+\`\`\`python
+print(price)
+import absent
+\`\`\`
+`;
+
+function saved(name: string, data: string | Buffer) {
+  const path = join(scratchFolder(), name);
+  writeFileSync(path, data);
+  return path;
+}
+
+test.each([
+  ['plain UTF-8', Buffer.from(NOTES)],
+  ['a BOM and CRLF', Buffer.from(`\ufeff${NOTES.replaceAll('\n', '\r\n')}`)],
+  ['UTF-16', Buffer.from(`\ufeff${NOTES}`, 'utf16le')],
+])('Markdown saved with %s runs block by block', async (_, bytes) => {
+  const out = scratchFolder();
+  expect(await exec('', saved('notes.md', bytes), '--out', out)).toMatchObject({
+    code: 1,
+    stdout: '3\n3 €\n',
+    stderr: expect.stringContaining('Block 3 of 3, at line 12, failed (missing-module).'),
+  });
+  expect(readFileSync(join(out, 'price.py'), 'utf8')).toContain('3 €');
+});
+
+test('a language can be denied, and --json gives every result', async () => {
+  const flags = [
+    '--language',
+    'markdown',
+    '--deny-language',
+    'ts',
+    '--json',
+    '--out',
+    scratchFolder(),
+  ];
+  expect(JSON.parse((await exec(NOTES, ...flags)).stdout)).toMatchObject({
+    exitCode: 1,
+    category: 'policy',
+    attempts: 1,
+    results: [{ status: 'ok' }, { error: { name: 'PolicyError' } }],
+  });
+});
+
+test("a script's language is its extension's, and a document needs code", async () => {
+  expect((await exec('', saved('a.ts', '// filename: /a\nconsole.log(1 as number)'))).stdout).toBe(
+    '1\n',
+  );
+  expect(await exec('', saved('a.md', 'Only prose.'))).toMatchObject({
+    code: 2,
+    stderr: expect.stringContaining('has no code to run'),
+  });
+});
+
+test.runIf(AVAILABLE.includes('docker'))('--image runs it in a container', async () => {
+  const script = saved('a.sh', 'echo $PWD\r\nexit 3\r\n');
+  expect(await exec('', script, '--image', testImage())).toMatchObject({
+    code: 3,
+    stdout: '/work\n',
+  });
+  const { stdout } = await codewright(['doctor', '--image', testImage()]).finished;
+  expect(stdout).toMatch(/✓ sandbox +docker, Python 3/);
 });

@@ -1,8 +1,8 @@
 import type { Message } from '../../models/model.js';
+import type { LoadedFile } from '../../sandbox/kernel-files.js';
 import type { Sandbox } from '../../sandbox/sandbox.js';
 import type { SchemaNode } from '../../tools/schema-shape.js';
 import type { Toolbox } from '../../tools/toolbox.js';
-import type { LoadedFile } from '../input-files.js';
 
 /** A language that an agent can be told to write. */
 export type AgentLanguage = 'python' | 'typescript';

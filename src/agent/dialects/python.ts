@@ -18,9 +18,8 @@ export const python: Dialect = {
 
   describeEngine(sandbox) {
     const { capabilities, policy } = sandbox;
-    const hasNetwork = capabilities.some((each: string) => each === 'network');
     const missing = [
-      capabilities.includes('confinement') && !hasNetwork && 'network',
+      !capabilities.includes('network') && 'network',
       'pip',
       !capabilities.includes('threads') && 'threads',
       !capabilities.includes('subprocess') && 'subprocesses',

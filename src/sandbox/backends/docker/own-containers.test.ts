@@ -22,7 +22,11 @@ async function create(options: SandboxOptions = {}) {
 }
 
 /** The test image, after a shell command and with Dockerfile instructions. */
-async function derivedImage(command: string, changes = ['LABEL derived=yes'], repo = 'codewright-test') {
+async function derivedImage(
+  command: string,
+  changes = ['LABEL derived=yes'],
+  repo = 'codewright-test',
+) {
   const docker = engine();
   const container = await docker.createContainer({
     Image: testImage(),
@@ -158,7 +162,11 @@ final_answer((time.process_time() - before) / (time.monotonic() - started))`;
   test('an image that is missing is pulled, with progress', async (context) => {
     const registry = process.env.CODEWRIGHT_TEST_REGISTRY;
     skipWithout(context, 'a registry in CODEWRIGHT_TEST_REGISTRY', Boolean(registry));
-    const image = await derivedImage('head -c 3000000 /dev/urandom > /big', undefined, `${registry}/mine`);
+    const image = await derivedImage(
+      'head -c 3000000 /dev/urandom > /big',
+      undefined,
+      `${registry}/mine`,
+    );
     execFileSync('docker', ['push', image]);
     await engine().getImage(image).remove();
 

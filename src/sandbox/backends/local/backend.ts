@@ -26,7 +26,14 @@ export async function createLocalBackend(settings: SandboxSettings): Promise<Bac
       'The local backend sees all your files already, and cannot make any read-only. Leave `mounts` out.';
     throw new CodewrightError('invalid-option', message);
   }
-  const capabilities: Capability[] = ['restore', 'shell', 'threads', 'subprocess', 'time-limit'];
+  const capabilities: Capability[] = [
+    'restore',
+    'shell',
+    'threads',
+    'subprocess',
+    'time-limit',
+    'network',
+  ];
   checkRequired('local', capabilities, settings.require);
 
   const workDir = settings.workDir && makeWorkDir(settings.workDir);

@@ -53,7 +53,11 @@ const controls = {
   fail: (thrown: unknown) => cell.fail(thrown),
 
   failToParse(message: string, place: string): void {
-    cell.fail(Object.assign(namedError('SyntaxError', message), { stack: `at ${place}` }));
+    cell.fail(
+      Object.assign(namedError('SyntaxError', `${message}. Nothing was run`), {
+        stack: `at ${place}`,
+      }),
+    );
   },
 
   takeToolResult(json: string): void {

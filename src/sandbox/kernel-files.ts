@@ -1,10 +1,32 @@
+/** The files that a job brings to a kernel, and those that it takes away. */
 import { createReadStream } from 'node:fs';
 import { stat } from 'node:fs/promises';
 import { basename } from 'node:path';
 import { buffer } from 'node:stream/consumers';
+import * as z from 'zod';
 import { CodewrightError, messageOf, systemCodeOf } from '../core/errors.js';
-import { checkFileName, tooLarge } from '../sandbox/file-transfer.js';
-import type { InputFile } from './options.js';
+import type { FileInfo } from './cell-result.js';
+import { checkFileName, tooLarge } from './file-transfer.js';
+import type { Kernel } from './kernel.js';
+
+/** A path on the host, or a file's name and contents. */
+export type InputFile = string | { name: string; data: Uint8Array | string };
+
+/** A file that code made or changed, as it stood at the end. */
+export interface OutputFile extends FileInfo {
+  data: Uint8Array;
+}
+
+/** Checks a `files` option. */
+export const inputFiles = z.array(
+  z.union(
+    [
+      z.string(),
+      z.object({ name: z.string(), data: z.union([z.string(), z.instanceof(Uint8Array)]) }),
+    ],
+    'expected a path, or { name, data } with text or a Uint8Array',
+  ),
+);
 
 /** A file for the kernel. */
 export interface LoadedFile {
@@ -40,6 +62,23 @@ export async function loadFiles(
     loaded.set(name, data);
   }
   return [...loaded].map(([name, data]) => ({ name, data }));
+}
+
+/** The files as they stand now, each once. One that has since been removed is left out. */
+export async function collectFiles(
+  kernel: Kernel,
+  files: readonly FileInfo[],
+): Promise<OutputFile[]> {
+  const collected: OutputFile[] = [];
+  for (const file of new Map(files.map((each) => [each.name, each])).values()) {
+    try {
+      const data = await kernel.readFile(file.name);
+      collected.push({ ...file, size: data.length, data });
+    } catch (error) {
+      if (!(error instanceof CodewrightError && error.code === 'file-error')) throw error;
+    }
+  }
+  return collected;
 }
 
 /** A file's bytes, or an error that says why not. */

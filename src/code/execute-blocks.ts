@@ -1,0 +1,157 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import * as z from 'zod';
+import { CodewrightError } from '../core/errors.js';
+import { callback, optionsObject, parseOptions } from '../core/options.js';
+import { type CellResult, notRun } from '../sandbox/cell-result.js';
+import { type CellOptions, cellOptions, type Kernel } from '../sandbox/kernel.js';
+import {
+  collectFiles,
+  type InputFile,
+  inputFiles,
+  loadFiles,
+  type OutputFile,
+} from '../sandbox/kernel-files.js';
+import type { SandboxOptions } from '../sandbox/options.js';
+import { createSandbox, isSandbox, type KernelOptions, type Sandbox } from '../sandbox/sandbox.js';
+import { categoryOf, type FailureCategory } from './failure-category.js';
+import { type Block, runBlock } from './run-block.js';
+
+/** The options of {@link executeBlocks}. `timeoutMs` is for each block. */
+export interface BlocksOptions extends KernelOptions, Omit<CellOptions, 'language'> {
+  /** A sandbox to use, which is left open, or the options for one that lasts for this call. */
+  sandbox?: Sandbox | SandboxOptions;
+  /** Copied into the working folder first. */
+  files?: readonly InputFile[];
+  /** How often to try again when the infrastructure fails before a block has begun. Default: 3. */
+  retries?: number;
+}
+
+/** What some blocks came to. */
+export interface BlocksResult {
+  /** The last block's: 0 if all succeeded, and 124 on a timeout. */
+  exitCode: number;
+  /** Each block's stdout, stderr and traceback, end to end. */
+  output: string;
+  /** One for each block that was reached. Only the last can have failed. */
+  results: CellResult[];
+  /** Why the last one failed, if it did. */
+  category?: FailureCategory;
+  /** The files that the blocks saved, made or changed, as they stood at the end. */
+  files: OutputFile[];
+  /** 1, and 1 more for each retry. */
+  attempts: number;
+  durationMs: number;
+}
+
+const FIRST_DELAY_MS = 250;
+const LONGEST_DELAY_MS = 30_000;
+
+const blockList = z.array(
+  z.object({ language: z.string(), code: z.string() }, 'expected { language, code }'),
+  'pass an array of { language, code }, such as extractCode gives',
+);
+
+const { language: _, ...forEachCell } = cellOptions.shape;
+const blocksOptions = optionsObject({
+  sandbox: z.object({}).optional(),
+  files: inputFiles.optional(),
+  tools: z.array(z.unknown()).optional(),
+  onApproval: callback.optional(),
+  retries: z.int().min(0).default(3),
+  ...forEachCell,
+});
+
+/** Runs blocks in order on one new kernel, until one fails. No block is ever run twice. */
+export function executeBlocks(
+  blocks: readonly Block[],
+  options: BlocksOptions = {},
+): Promise<BlocksResult> {
+  return executeWith(runBlock, blocks, options);
+}
+
+/** Like {@link executeBlocks}, with another way to run each. */
+export async function executeWith(
+  run: typeof runBlock,
+  blocks: readonly Block[],
+  options: BlocksOptions,
+): Promise<BlocksResult> {
+  const started = performance.now();
+  parseOptions(blockList, blocks, 'executeBlocks');
+  const { retries } = parseOptions(blocksOptions, options, 'executeBlocks');
+  const { sandbox: given, files: inputs = [], tools, onApproval, retries: _, ...forCell } = options;
+  const { signal } = options;
+
+  let sandbox = isSandbox(given) ? given : undefined;
+  let kernel: Kernel | undefined;
+  let hasInputs = false;
+  const prepare = async () => {
+    sandbox ??= await createSandbox({ signal, ...given });
+    kernel ??= await sandbox.open({ tools, onApproval, signal });
+    if (!hasInputs) {
+      const loaded = await loadFiles(inputs, sandbox.limits.diskMb * 2 ** 20);
+      for (const { name, data } of loaded) await kernel.writeFile(name, data);
+      hasInputs = true;
+    }
+    return { kernel, policy: sandbox.policy };
+  };
+
+  const tries = { attempts: 1, retries, signal };
+  const results: CellResult[] = [];
+  try {
+    for (const block of blocks) {
+      results.push(await persist(tries, async () => run(await prepare(), block, forCell)));
+      if (results.at(-1)?.status !== 'ok') break;
+    }
+    const made = results.flatMap(({ files }) => files);
+    const files = kernel ? await collectFiles(kernel, made).catch(unlessInfrastructure) : [];
+    const durationMs = performance.now() - started;
+    return { ...summaryOf(results), files, attempts: tries.attempts, durationMs };
+  } finally {
+    await (isSandbox(given) ? kernel : sandbox)?.close();
+  }
+}
+
+/** A kernel reports what befalls a cell that has begun, and throws only before that. */
+async function persist(
+  tries: { attempts: number; retries: number; signal: AbortSignal | undefined },
+  attempt: () => Promise<CellResult>,
+): Promise<CellResult> {
+  const { retries, signal } = tries;
+  while (!signal?.aborted) {
+    try {
+      return await attempt();
+    } catch (error) {
+      if (signal?.aborted) break;
+      if (!isInfrastructure(error)) throw error;
+      if (tries.attempts > retries) return notRun('error', 'InfrastructureError', error.message);
+    }
+    const delayMs = Math.min(FIRST_DELAY_MS * 2 ** (tries.attempts - 1), LONGEST_DELAY_MS);
+    tries.attempts += await sleep(delayMs, 1, { signal }).catch(() => 0);
+  }
+  return notRun('aborted', 'Aborted', 'the block was aborted before it began');
+}
+
+function summaryOf(results: CellResult[]) {
+  const last = results.at(-1);
+  const category = last && categoryOf(last);
+  const output = results.map(
+    ({ stdout, stderr, error }) => stdout + stderr + (error?.traceback ?? ''),
+  );
+  return {
+    exitCode: last?.exitCode ?? 0,
+    output: output.join(''),
+    results,
+    ...(category && { category }),
+  };
+}
+
+function isInfrastructure(error: unknown): error is CodewrightError {
+  const codes = ['backend-unavailable', 'sandbox-failed'];
+  return error instanceof CodewrightError && codes.includes(error.code);
+}
+
+/** The files went with their kernel, but the results still stand. */
+function unlessInfrastructure(error: unknown): [] {
+  if (isInfrastructure(error)) return [];
+  throw error;
+}

@@ -1,0 +1,58 @@
+import { CodewrightError } from '../core/errors.js';
+import { normaliseLanguage } from '../core/language.js';
+import { type CellResult, notRun } from '../sandbox/cell-result.js';
+import { mediaTypeOf } from '../sandbox/file-ledger.js';
+import { plainFileName } from '../sandbox/file-transfer.js';
+import type { CellOptions, Kernel } from '../sandbox/kernel.js';
+import type { Policy } from '../sandbox/options.js';
+import { fileHeaderOf } from './file-header.js';
+import { languageOfTag } from './opener.js';
+
+/** Code in any language. One that no kernel runs can still be saved, by a `# filename:` line. */
+export interface Block {
+  language: string;
+  code: string;
+}
+
+/** Saves a block if it names a file, and runs it if it is code. Throws only before it has begun. */
+export async function runBlock(
+  { kernel, policy }: { kernel: Kernel; policy: Policy },
+  { language: tag, code }: Block,
+  options: CellOptions,
+): Promise<CellResult> {
+  const language = languageOfTag(tag.trim().toLowerCase());
+  const run = () => kernel.run(code, { ...options, language: language ?? tag });
+  const header = fileHeaderOf(code);
+  const isDenied =
+    language && policy.languages?.map(normaliseLanguage).includes(language) === false;
+  if (!header || isDenied) return run();
+
+  const name = plainFileName(header.name);
+  if (name === undefined) return outside(header.name);
+  // Code keeps the line, so that a traceback's numbers fit the file. JSON could not keep it.
+  const text = (language ? code : header.body).replace(/(?<!\n)$/, '\n');
+  try {
+    await kernel.writeFile(name, text);
+  } catch (error) {
+    const isAboutFile =
+      error instanceof CodewrightError && ['file-error', 'limit-exceeded'].includes(error.code);
+    if (!isAboutFile) throw error;
+    if (error.message.includes('out of the working folder')) return outside(name);
+    return notRun('error', 'FileError', error.message);
+  }
+
+  const result = language ? await run() : saved();
+  if (result.files.some((file) => file.name === name)) return result;
+  const file = { name, size: Buffer.byteLength(text), mediaType: mediaTypeOf(name) };
+  return { ...result, files: [file, ...result.files] };
+}
+
+function outside(name: string): CellResult {
+  const problem = `${JSON.stringify(name)} is no file inside the working folder`;
+  return notRun('error', 'PolicyError', `${problem}. Give a filename such as "src/app.py"`);
+}
+
+function saved(): CellResult {
+  const output = { stdout: '', stderr: '', truncated: false };
+  return { status: 'ok', state: 'kept', ...output, files: [], exitCode: 0, durationMs: 0 };
+}
