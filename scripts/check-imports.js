@@ -4,7 +4,15 @@ import { posix } from 'node:path';
 import ts from 'typescript';
 
 /** Top to bottom. A folder may import from itself and from the rows below it. */
-const LAYERS = [['cli'], ['agent'], ['models', 'code'], ['sandbox'], ['tools'], ['core']];
+const LAYERS = [
+  ['cli'],
+  ['config'],
+  ['agent'],
+  ['models', 'code', 'store'],
+  ['sandbox'],
+  ['tools'],
+  ['core'],
+];
 const REALM = 'sandbox/backends/wasm/realm/';
 
 /** @param {string} folder */

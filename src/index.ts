@@ -1,12 +1,17 @@
 export { Agent } from './agent/agent.js';
 export { type CodeTool, type CodeToolOptions, createCodeTool } from './agent/code-tool.js';
 export type { AgentEvent, RunResult } from './agent/events.js';
-export type { AgentOptions, RunOptions } from './agent/options.js';
+export type { AgentOptions, ResumeOptions, RunOptions } from './agent/options.js';
 export { type BlocksOptions, type BlocksResult, executeBlocks } from './code/execute-blocks.js';
 export { type CodeBlock, extractCode } from './code/extract-code.js';
+export type { FailureCategory } from './code/failure-category.js';
+export type { Block } from './code/run-block.js';
 export { CodewrightError, type ErrorCode } from './core/errors.js';
 export type { CellResult } from './sandbox/cell-result.js';
 export type { CellOptions, Kernel } from './sandbox/kernel.js';
 export type { SandboxOptions } from './sandbox/options.js';
 export { createSandbox, type KernelOptions, type Sandbox } from './sandbox/sandbox.js';
+export { createMemory, type Memory, type Turn } from './store/memory.js';
+export type { RunSummary } from './store/records.js';
+export { openStore, type Store } from './store/store.js';
 export { type Tool, type ToolContext, tool } from './tools/tool.js';

@@ -90,8 +90,10 @@ def prefer_fork() -> None:
     _FITTINGS["multiprocessing.context"] = fit
 
 
-def reseed() -> None:
+def reseed(seed: int | None) -> None:
     """Every kernel starts from one image or process, and so from one random state."""
     for name in ("random", "numpy.random"):
+        if seed is not None:
+            _FITTINGS[name] = lambda module: module.seed(seed)
         if name in sys.modules:
-            sys.modules[name].seed()
+            sys.modules[name].seed(seed)

@@ -74,7 +74,7 @@ class Runner:
         libraries.add_paths(request["imports"]["paths"])
         for name in request["imports"]["preload"]:
             libraries.preload(name)
-        libraries.reseed()
+        libraries.reseed(request.get("seed"))
         sys.path.insert(0, self._folder.path)
         plots.folder = self._folder.path
 

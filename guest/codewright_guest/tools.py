@@ -23,15 +23,14 @@ class Tool:
         }
         self._names_by_key = {each["key"]: each["name"] for each in binding["parameters"]}
         self._takes_any_keyword: bool = binding["takesAnyKeyword"]
+        self._ends_cell: bool = binding.get("endsCell", False)
 
     def __call__(self, /, *positional: object, **keywords: object) -> Any:
-        return self._calls.call(self.__name__, self._bind(positional, keywords))
+        return self._finish(self._calls.call(self.__name__, self._bind(positional, keywords)))
 
     def aio(self, /, *positional: object, **keywords: object) -> Coroutine[Any, Any, Any]:
         """The same call as an awaitable, so that `asyncio.gather` can make several at once."""
-        from .event_loop import call_tool
-
-        return call_tool(self._calls, self.__name__, self._bind(positional, keywords))
+        return self._call_async(self._bind(positional, keywords))
 
     def __repr__(self) -> str:
         return f"<tool {self.__name__}({', '.join(self._parameters)})>"
@@ -51,6 +50,16 @@ class Tool:
         if self._takes_any_keyword:
             parameters.append(Parameter("kwargs", Parameter.VAR_KEYWORD))
         return Signature(parameters)
+
+    async def _call_async(self, arguments: dict[str, object]) -> Any:
+        from .event_loop import call_tool
+
+        return self._finish(await call_tool(self._calls, self.__name__, arguments))
+
+    def _finish(self, result: Any) -> Any:
+        if self._ends_cell:
+            self._calls.answer(None)
+        return result
 
     def _bind(
         self, positional: tuple[object, ...], keywords: dict[str, object]

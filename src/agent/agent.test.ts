@@ -33,7 +33,7 @@ describe('a run', () => {
       .map(({ type }) => type)
       .filter((type, index, all) => type !== all[index - 1]);
     expect(types.join(' ')).toBe(
-      'run-start text-delta reply cell-start approval-request tool-call tool-result output cell-end ' +
+      'run-start text-delta reply cell-start approval-request approval-result tool-call tool-result output cell-end ' +
         'text-delta reply cell-start cell-end run-end',
     );
     expect(events.map(({ seq, runId }) => [seq, runId])).toEqual(

@@ -2,19 +2,20 @@ import * as z from 'zod';
 import { parseOptions } from '../core/options.js';
 import type { CellResult } from '../sandbox/cell-result.js';
 import type { Kernel } from '../sandbox/kernel.js';
-import { createSandbox, isSandbox } from '../sandbox/sandbox.js';
+import type { SandboxOptions } from '../sandbox/options.js';
+import { createSandbox, isSandbox, type Sandbox } from '../sandbox/sandbox.js';
 import { openToolbox } from '../tools/toolbox.js';
 import { chooseDialect } from './dialects/choose-dialect.js';
 import { hintFor } from './hints.js';
-import { observe, recordCalls } from './observation.js';
+import { CallRecorder, observe } from './observation.js';
 import { type AgentOptions, agentOptions } from './options.js';
 import { describeKernel, describeTools } from './prompt.js';
 
 /** The options of {@link createCodeTool}. Each means what it does for an agent. */
 export type CodeToolOptions = Pick<
   AgentOptions,
-  'sandbox' | 'tools' | 'onApproval' | 'language' | 'maxObservationChars'
->;
+  'tools' | 'onApproval' | 'language' | 'maxObservationChars'
+> & { sandbox?: Sandbox | SandboxOptions };
 
 /** A cell's result, and the text that the model is shown for it. */
 export type CodeToolResult = CellResult & { observation: string };
@@ -69,13 +70,19 @@ export async function createCodeTool(options: CodeToolOptions = {}): Promise<Cod
       close,
 
       async execute({ code }, { abortSignal: signal } = {}) {
-        const { calls, ...listeners } = recordCalls(dialect);
-        const result = await opened.run(code, { language, signal, ...listeners });
+        const recorder = new CallRecorder(dialect);
+        const { onToolCall, onToolResult } = recorder;
+        const result = await opened.run(code, { language, signal, onToolCall, onToolResult });
         signal?.throwIfAborted();
 
         const hint = hintFor({ language, code, result, sandbox, toolNames: [...toolbox.keys()] });
         const value = result.answer ? dialect.toLiteral(result.answer.value) : result.value;
-        const report = { results: [{ ...result, value }], calls, blocksSkipped: 0, hint };
+        const report = {
+          results: [{ ...result, value }],
+          calls: recorder.calls,
+          blocksSkipped: 0,
+          hint,
+        };
         return { ...result, observation: observe(report, maxObservationChars, dialect) };
       },
 

@@ -1,9 +1,8 @@
 import { clip } from '../core/clip.js';
 import type { Message, MessageImage } from '../models/model.js';
+import type { TurnEntry } from '../store/memory.js';
 
-interface Entry {
-  kind: 'task' | 'reply' | 'observation';
-  text: string;
+interface Entry extends TurnEntry {
   images?: MessageImage[];
 }
 
@@ -12,8 +11,22 @@ const GAP_NOTE = '(Earlier steps are left out to save room. Their variables stil
 
 /** What has been said so far. It becomes messages only at the model's door. */
 export class History {
-  #entries: Entry[] = [];
+  readonly #entries: Entry[];
   #hasGap = false;
+
+  constructor(entries: readonly TurnEntry[] = []) {
+    this.#entries = entries.map((entry) => ({ ...entry }));
+  }
+
+  /** Without their pictures. */
+  get entries(): TurnEntry[] {
+    return this.#entries.map(({ kind, text }) => ({ kind, text }));
+  }
+
+  /** Those from the current task on. */
+  get ownEntries(): TurnEntry[] {
+    return this.entries.slice(this.#entries.findLastIndex(({ kind }) => kind === 'task'));
+  }
 
   add(kind: Entry['kind'], text: string, images: MessageImage[] = []): void {
     // Pictures are costly, so only the latest are kept.

@@ -1,27 +1,25 @@
 import { actionOf, blocksOf, proseOf } from '../code/extract-code.js';
 import { clip } from '../core/clip.js';
 import { describeIssues } from '../tools/schema.js';
+import { digestOf } from './durable/call-ids.js';
 import type { Ending } from './events.js';
 import { explainUnusable, observe, REPEAT_WARNING, remindOfFormat } from './observation.js';
 import type { Run } from './run.js';
-import { askModel, picturesOf, runBlocks } from './step.js';
+import { nextReply, picturesOf, runBlocks } from './step.js';
+import { handOff, handoffIn } from './team/handoff.js';
 
 // A reply that was cut off is often one line repeated, which a model would go on copying.
 const UNUSABLE_REPLY_CHARS = 300;
 
 /** The agent: ask the model, run its code, show it what happened, until it answers. */
 export async function loop<Answer>(run: Run<Answer>): Promise<Ending<Answer>> {
-  const { dialect } = run;
-  const { history } = run.workspace;
-  const { maxSteps, maxObservationChars, budget } = run.limits;
-  let takesProse = false;
-  let lastStep = '';
+  const { dialect, history, state } = run;
+  const { maxObservationChars } = run.limits;
 
-  while (run.steps < maxSteps) {
-    if (run.usage.totalTokens >= (budget.tokens ?? Number.POSITIVE_INFINITY))
-      return { status: 'budget' };
+  for (;;) {
+    const reply = await nextReply(run);
+    if (typeof reply === 'string') return { status: reply };
 
-    const reply = await askModel(run);
     const prose = proseOf(reply.text, dialect.language);
     if (reply.finish !== 'complete' || prose === '') {
       history.add('reply', clip(prose, UNUSABLE_REPLY_CHARS) || '(empty)');
@@ -32,23 +30,25 @@ export async function loop<Answer>(run: Run<Answer>): Promise<Ending<Answer>> {
 
     const blocks = blocksOf(reply.text, dialect.language);
     if (blocks.length === 0) {
-      const checked = takesProse && !run.hasOutputSchema && (await run.checkAnswer(prose));
+      const checked = state.takesProse && !state.output && (await run.checkAnswer(prose));
       if (checked && !checked.issues) return { status: 'answered', answer: checked.value };
       history.add('observation', remindOfFormat(dialect));
-      takesProse = true;
+      state.takesProse = true;
       continue;
     }
 
     const report = await runBlocks(run, blocks);
     const observation = observe(report, maxObservationChars, dialect);
-    const thisStep = JSON.stringify([blocks, observation.replace(/<cell \d+>/g, '')]);
+    const thisStep = digestOf([blocks, observation.replace(/<cell \d+>/g, '')]);
     history.add('observation', observation, await picturesOf(run, report));
-    if (thisStep === lastStep) history.add('observation', REPEAT_WARNING);
-    lastStep = thisStep;
-    takesProse = true;
+    if (thisStep === state.lastStep) history.add('observation', REPEAT_WARNING);
+    Object.assign(state, { lastStep: thisStep, takesProse: true });
 
-    const given = report.results.at(-1)?.answer;
     run.signal.throwIfAborted();
+    if (report.approvals) return { status: 'paused', approvals: report.approvals };
+    const handoff = handoffIn(run, report);
+    if (handoff) return handOff(run, handoff);
+    const given = report.results.at(-1)?.answer;
     if (!given) continue;
 
     const checked = await run.checkAnswer(given.value);
@@ -63,5 +63,4 @@ export async function loop<Answer>(run: Run<Answer>): Promise<Ending<Answer>> {
       `That answer has the wrong shape: ${issues}. Call final_answer again.`,
     );
   }
-  return { status: 'step-limit' };
 }

@@ -2,8 +2,9 @@
 import { clip, truncate } from '../core/clip.js';
 import type { Reply } from '../models/model.js';
 import type { CellResult } from '../sandbox/cell-result.js';
-import type { ToolCall, ToolResult } from '../sandbox/tool-calls.js';
+import type { ToolCall, ToolResult } from '../sandbox/mediator.js';
 import type { Dialect } from './dialects/dialect.js';
+import type { PastCell } from './durable/past.js';
 import { describeFormat } from './prompt.js';
 
 /** A tool call that a cell started, by the name that the code used. */
@@ -21,24 +22,48 @@ export interface StepReport {
   calls: CallRecord[];
   blocksSkipped: number;
   hint: string | undefined;
+  /** The last block was stopped to wait for these. */
+  approvals?: ToolCall[];
 }
 
 const MAX_LISTED = 10;
+const MAX_LISTED_AFTER_LOSS = 100;
 const MAX_ITEM_CHARS = 160;
 
-/** Listeners for a cell, and the list of its calls that they keep. */
-export function recordCalls(dialect: Dialect) {
-  const calls: CallRecord[] = [];
-  return {
-    calls,
-    onToolCall(call: ToolCall): void {
-      calls.push({ name: dialect.toToolName(call.tool), call });
-    },
-    onToolResult(result: ToolResult): void {
-      const record = calls.findLast(({ call }) => call.id === result.id);
-      if (record) record.result = result;
-    },
+/** Keeps a list of the calls that were started, beginning with those of `cells`. */
+export class CallRecorder {
+  readonly #dialect: Dialect;
+  readonly #records = new Map<string, CallRecord>();
+
+  constructor(dialect: Dialect, cells: readonly PastCell[] = []) {
+    this.#dialect = dialect;
+    for (const call of cells.flatMap(({ calls }) => [...calls.values()])) {
+      if (call.hasStarted) this.onToolCall(call);
+      if (call.result) this.onToolResult(call.result);
+    }
+  }
+
+  get calls(): CallRecord[] {
+    return [...this.#records.values()];
+  }
+
+  readonly onToolCall = (call: ToolCall): void => {
+    this.#records.set(call.id, { name: this.#dialect.toToolName(call.tool), call });
   };
+
+  readonly onToolResult = (result: ToolResult): void => {
+    const record = this.#records.get(result.id);
+    if (record) record.result = result;
+  };
+}
+
+/** For a resumed run whose variables could not be brought back. */
+export function explainLoss(calls: CallRecord[], dialect: Dialect): string {
+  const made =
+    calls.length > 0
+      ? `These tool calls were made, and no others. Do not repeat them by accident:\n${listCalls(calls, dialect, MAX_LISTED_AFTER_LOSS)}`
+      : 'No tool call has been made.';
+  return `This run was interrupted, and its code could not be replayed, perhaps because it used the clock. All variables, functions and imports are lost. Files are kept. ${made}`;
 }
 
 /** For a reply with prose and no code. */
@@ -76,6 +101,8 @@ export function observe(report: StepReport, maxChars: number, dialect: Dialect):
   const notes = [
     last && describeState(last),
     last && last.state !== 'kept' && describeCalls(calls, dialect),
+    report.approvals &&
+      `It was waiting for approval to call ${[...new Set(report.approvals.map(({ tool }) => tool))].join(', ')}, and did not.`,
     files.length > 0 && `Files written: ${listed(files.map(dialect.toLiteral), ', ')}`,
     blocksSkipped > 0 && `The ${blocksSkipped} later block(s) of your reply did not run.`,
     hint && `Hint: ${hint}`,
@@ -98,18 +125,22 @@ function describeState({ state }: CellResult): string {
   return '';
 }
 
-function describeCalls(calls: CallRecord[], { toLiteral }: Dialect): string {
+function describeCalls(calls: CallRecord[], dialect: Dialect): string {
   if (calls.length === 0) return '';
+  return `It made these tool calls, which were not undone:\n${listCalls(calls, dialect, MAX_LISTED)}`;
+}
+
+function listCalls(calls: CallRecord[], { toLiteral }: Dialect, most: number): string {
   const lines = calls.map(({ name, call, result }) => {
     const outcome =
       result && 'output' in result ? 'finished' : (result?.error ?? 'outcome unknown');
     const input = truncate(toLiteral(call.input), MAX_ITEM_CHARS);
     return `- ${name}(${input}): ${truncate(outcome, MAX_ITEM_CHARS)}`;
   });
-  return `It made these tool calls, which were not undone:\n${listed(lines, '\n')}`;
+  return listed(lines, '\n', most);
 }
 
-function listed(items: string[], separator: string): string {
-  const more = items.length > MAX_LISTED ? [`and ${items.length - MAX_LISTED} more`] : [];
-  return [...items.slice(0, MAX_LISTED), ...more].join(separator);
+function listed(items: string[], separator: string, most = MAX_LISTED): string {
+  const more = items.length > most ? [`and ${items.length - most} more`] : [];
+  return [...items.slice(0, most), ...more].join(separator);
 }

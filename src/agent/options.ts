@@ -1,15 +1,27 @@
 import type { StandardSchemaV1 } from '@standard-schema/spec';
 import * as z from 'zod';
-import { callback, milliseconds, optionsObject, parseOptions } from '../core/options.js';
+import {
+  callback,
+  identifier,
+  milliseconds,
+  optionsObject,
+  parseOptions,
+} from '../core/options.js';
 import type { ProgressListener } from '../core/progress.js';
 import type { ModelOption } from '../models/open-model.js';
 import { type InputFile, inputFiles } from '../sandbox/kernel-files.js';
+import type { ApprovalHandler, Decision } from '../sandbox/mediator.js';
 import type { SandboxOptions } from '../sandbox/options.js';
 import type { Sandbox } from '../sandbox/sandbox.js';
-import type { ApprovalHandler } from '../sandbox/tool-calls.js';
+import type { Memory } from '../store/memory.js';
+import { type Store, storeOption } from '../store/store.js';
 import { type JsonSchema, schemaOption } from '../tools/schema.js';
 import type { Tool } from '../tools/tool.js';
+import type { Agent } from './agent.js';
 import type { AgentLanguage } from './dialects/dialect.js';
+
+// Each handoff nests a run, and runs may be nested 32 deep.
+const MAX_HANDOFFS = 24;
 
 /** The options of `new Agent`. */
 export interface AgentOptions {
@@ -22,9 +34,19 @@ export interface AgentOptions {
   instructions?: string;
   name?: string;
   description?: string;
-  /** A sandbox to share, which the agent never closes, or the options for one of its own. */
-  sandbox?: Sandbox | SandboxOptions;
-  /** Decides calls to `needsApproval` tools. Without it they are denied. */
+  /** A sandbox to share, which the agent never closes, a function that gives one, or options. */
+  sandbox?: Sandbox | (() => Promise<Sandbox>) | SandboxOptions;
+  /** Named agents that its code may pass the task to. A function lets agents name each other. */
+  handoffs?: readonly Agent[] | (() => readonly Agent[]);
+  /** How often one task may be handed on, among all the agents that get it. Default: 8. */
+  maxHandoffs?: number;
+  /** Records its runs, so that they can be paused and resumed. The agent never closes it. */
+  store?: Store;
+  /** Keeps its conversations. Default: the store's, or else one that lasts as long as the agent. */
+  memory?: Memory;
+  /** How much of a conversation's earlier turns the model is shown. Default: 8,000. */
+  maxHistoryTokens?: number;
+  /** Decides calls to `needsApproval` tools. Without it a run pauses, or with no store is denied. */
   onApproval?: ApprovalHandler;
   /** Hears of downloads, installs and retries. Default: they are printed to stderr. */
   onProgress?: ProgressListener;
@@ -34,7 +56,7 @@ export interface AgentOptions {
   maxSteps?: number;
   /** How much of a step's output the model sees, as its head and tail. Default: 2,000. */
   maxObservationChars?: number;
-  /** For each run. `tokens` is checked before each model call; `timeMs` stops whatever runs. */
+  /** For a run and those nested in it. `tokens` is checked before each model call; `timeMs` stops whatever runs. */
   budget?: { tokens?: number; timeMs?: number };
 }
 
@@ -46,11 +68,25 @@ export interface RunOptions<Answer = unknown> {
   output?: StandardSchemaV1<unknown, Answer> | JsonSchema;
   /** Stops the run, which then throws the signal's reason. */
   signal?: AbortSignal;
-  /** Runs with the same id share their history, variables and files, until the agent is closed. */
+  /** Runs with the same id take turns, and share their history, variables and files. */
   conversation?: string;
   /** Default: a new UUID. */
   runId?: string;
 }
+
+/** The options of `agent.resume` and `agent.resumeStream`. */
+export interface ResumeOptions<Answer = unknown> extends Pick<RunOptions<Answer>, 'signal'> {
+  /** Decisions, by the ids of the calls that wait. One that is left out is asked for again. */
+  approvals?: Record<string, Decision>;
+  /** The run's schema again. Without it the answer is checked against its JSON Schema form. */
+  output?: RunOptions<Answer>['output'];
+}
+
+/** The options of `agent.asTool`. `name` and `description` default to the agent's. */
+export type AgentToolOptions = Partial<
+  Pick<Tool<{ task: string }>, 'name' | 'description' | 'needsApproval'>
+> &
+  Pick<RunOptions, 'output'>;
 
 /** Checks an agent's options, and fills in their defaults. */
 export const agentOptions = optionsObject({
@@ -60,7 +96,12 @@ export const agentOptions = optionsObject({
   instructions: z.string().optional(),
   name: z.string().optional(),
   description: z.string().optional(),
-  sandbox: z.object({}).optional(),
+  sandbox: z.union([z.object({}), callback], 'expected a sandbox, or its options').optional(),
+  handoffs: z.union([z.array(z.unknown()), callback], 'expected an array of agents').optional(),
+  maxHandoffs: z.int().min(0).max(MAX_HANDOFFS).default(8),
+  store: storeOption.optional(),
+  memory: z.object({ load: callback, save: callback }).optional(),
+  maxHistoryTokens: z.int().min(0).default(8000),
   onApproval: callback.optional(),
   onProgress: callback.optional(),
   images: z.boolean().default(false),
@@ -76,8 +117,21 @@ const runOptions = optionsObject({
   files: inputFiles.optional(),
   output: schemaOption.optional(),
   signal: z.instanceof(AbortSignal).optional(),
-  conversation: z.string().min(1).optional(),
-  runId: z.string().min(1).optional(),
+  conversation: identifier.optional(),
+  runId: identifier.optional(),
+});
+
+const resumeOptions = runOptions.pick({ output: true, signal: true }).extend({
+  approvals: z
+    .record(z.string(), optionsObject({ approved: z.boolean(), reason: z.string().optional() }))
+    .optional(),
+});
+
+const agentToolOptions = optionsObject({
+  name: z.string().min(1).optional(),
+  description: z.string().optional(),
+  output: schemaOption.optional(),
+  needsApproval: z.unknown().optional(),
 });
 
 const taskText = z
@@ -87,21 +141,30 @@ const taskText = z
 
 /** The limits on each run. */
 export type RunLimits = Required<
-  Pick<AgentOptions, 'maxSteps' | 'maxObservationChars' | 'budget' | 'images'>
+  Pick<
+    AgentOptions,
+    'maxSteps' | 'maxObservationChars' | 'maxHandoffs' | 'maxHistoryTokens' | 'budget' | 'images'
+  >
 >;
 
 /** Checks an agent's options, and gives its limits. */
 export function limitsOf(options: AgentOptions): RunLimits {
-  const { maxSteps, maxObservationChars, budget, images } = parseOptions(
-    agentOptions,
-    options,
-    'new Agent',
-  );
-  return { maxSteps, maxObservationChars, budget, images };
+  return parseOptions(agentOptions, options, 'new Agent');
 }
 
 /** Checks the arguments of a run. */
 export function checkRun(task: string, options: RunOptions): void {
   parseOptions(taskText, task, 'agent.run');
   parseOptions(runOptions, options, 'agent.run');
+}
+
+/** Checks the arguments of a resume. */
+export function checkResume(runId: string, options: ResumeOptions): void {
+  parseOptions(identifier, runId, 'agent.resume');
+  parseOptions(resumeOptions, options, 'agent.resume');
+}
+
+/** Checks the options of `asTool`. */
+export function checkAgentTool(options: AgentToolOptions): void {
+  parseOptions(agentToolOptions, options, 'agent.asTool');
 }

@@ -1,93 +1,178 @@
+import { CodewrightError } from '../core/errors.js';
 import { after, whenAborted } from '../core/timing.js';
-import type { Model } from '../models/model.js';
+import { noUsage } from '../models/model.js';
 import { loadFiles } from '../sandbox/kernel-files.js';
 import type { Sandbox } from '../sandbox/sandbox.js';
-import type { ApprovalHandler } from '../sandbox/tool-calls.js';
-import { loadSchema } from '../tools/schema.js';
+import { loadSchema, type Schema } from '../tools/schema.js';
 import { openToolbox } from '../tools/toolbox.js';
+import type { AgentCore, Job } from './agent-core.js';
+import type { Setup } from './conversations.js';
 import { chooseDialect } from './dialects/choose-dialect.js';
-import type { Ending, EventBody } from './events.js';
+import type { Checkpoint } from './durable/checkpoint.js';
+import { rebuildKernel } from './durable/rebuild-kernel.js';
+import type { Ending, RunResult } from './events.js';
+import { History } from './history.js';
 import { loop } from './loop.js';
-import type { AgentOptions, RunLimits, RunOptions } from './options.js';
-import { describeTask, openingMessages } from './prompt.js';
+import { describeTask, openingMessages, type Setting } from './prompt.js';
 import type { Run } from './run.js';
-import type { Workspace } from './workspace.js';
+import type { Caller } from './team/caller.js';
 
-/** A task, and the parts of an agent that work on it. */
-export interface RunRequest<Answer> extends Pick<RunOptions<Answer>, 'files' | 'output'> {
-  task: string;
-  runId: string;
-  agent: AgentOptions;
-  limits: RunLimits;
-  model: Model;
+/** A job, and all that works on it. */
+export interface RunRequest extends Setup {
+  core: AgentCore;
+  job: Job;
+  above: Caller;
   sandbox: Sandbox;
-  workspace: Workspace;
   signal: AbortSignal;
-  emit(event: EventBody<Answer>): void;
 }
 
-/** Sets a run up, drives the loop within the time budget, and ends with `run-end`. */
-export async function performRun<Answer>(request: RunRequest<Answer>): Promise<void> {
-  const { runId, workspace, limits, signal, emit } = request;
+/** Sets a run up, or takes it up again, and drives the loop within the time budget. */
+export async function performRun(request: RunRequest): Promise<RunResult> {
+  const { signal, workspace } = request;
   const stop = new AbortController();
   const outOfTime = new Error('the time budget is spent');
-  const watchers = [
-    whenAborted(signal, () => stop.abort(signal.reason)),
-    after(limits.budget.timeMs ?? Number.POSITIVE_INFINITY, () => stop.abort(outOfTime)),
-  ];
+  const watchers = [whenAborted(signal, () => stop.abort(signal.reason))];
+  let run: Run<unknown> | undefined;
 
   try {
-    const run = await beginRun({ ...request, signal: stop.signal });
-    const ending = await loop(run).catch((error: unknown): Ending<Answer> => {
+    run = await beginRun(request, stop.signal);
+    const leftMs = (run.limits.budget.timeMs ?? Number.POSITIVE_INFINITY) - run.state.elapsedMs;
+    watchers.push(after(leftMs, () => stop.abort(outOfTime)));
+
+    const ending = await loop(run).catch((error: unknown): Ending<unknown> => {
       signal.throwIfAborted();
       if (stop.signal.reason === outOfTime) return { status: 'budget' };
       throw error;
     });
     const files = await workspace.collect([...run.files.values()]);
-    emit({
-      type: 'run-end',
-      result: { runId, ...ending, steps: run.steps, usage: run.usage, files },
-    });
+    const usage = { ...(run.caller.accounts[0]?.usage ?? noUsage()) };
+    return { runId: run.runId, ...ending, steps: run.state.steps, usage, files };
   } finally {
     for (const watcher of watchers) watcher.cancel();
+    await Promise.allSettled(run?.caller.nested ?? []);
+    if (run) await request.remember(run);
   }
 }
 
-async function beginRun<Answer>(request: RunRequest<Answer>): Promise<Run<Answer>> {
-  const { task, runId, agent, limits, model, sandbox, workspace, signal, emit } = request;
-  const { tools = [], instructions, onApproval } = agent;
-  const dialect = chooseDialect(agent.language, sandbox.policy);
+async function beginRun(request: RunRequest, signal: AbortSignal): Promise<Run<unknown>> {
+  const { core, job, above, sandbox, workspace } = request;
+  const { options, limits, model } = core;
+  const { journal } = above;
+  const { runId } = job;
+  const saved = journal.checkpointOf(runId);
+  const past = journal.past.of(runId);
+
+  const { tools, handoffs } = core.equipment();
   const toolbox = await openToolbox(tools);
-  const output = request.output && (await loadSchema(request.output, 'input'));
-  const files = await loadFiles(request.files ?? [], sandbox.limits.diskMb * 2 ** 20);
+  const dialect = chooseDialect(options.language, sandbox.policy);
+  const setting = {
+    dialect,
+    sandbox,
+    toolbox,
+    instructions: options.instructions,
+    isSmallModel: model.small,
+  };
+  const outputOption = job.output ?? saved?.output;
+  const output = outputOption && (await loadSchema(outputOption, 'input'));
 
-  const askApproval: ApprovalHandler | undefined =
-    onApproval &&
-    ((call) => {
-      emit({ type: 'approval-request', ...call });
-      return onApproval(call);
-    });
-  workspace.prepare(sandbox, { tools, onApproval: askApproval }, files);
-  const setting = { dialect, sandbox, toolbox, instructions, isSmallModel: model.small };
-  workspace.history.add('task', describeTask({ task, files, output }, setting));
-  emit({ type: 'run-start', task, model: model.name, backend: sandbox.backend, agent: agent.name });
+  if (saved) workspace.takeUp(saved);
+  const { history: entries, ...state } = saved ?? (await firstCheckpoint(request, setting, output));
+  workspace.prepare(sandbox, tools, runId);
 
-  return {
+  const history = new History(entries);
+  const origin = { runId, ...(above.runId !== undefined && { parentId: above.runId }) };
+  let lastSaved = performance.now();
+  const finished = past?.cells.flatMap(({ result }) => result?.files ?? []) ?? [];
+  const run: Run<unknown> = {
     runId,
+    name: options.name,
     model,
     dialect,
     sandbox,
     workspace,
     limits,
-    signal,
-    emit,
     opening: openingMessages(setting),
     toolNames: [...toolbox.keys()],
-    hasOutputSchema: output !== undefined,
-    // With no schema to infer it from, `Answer` is `unknown`.
-    checkAnswer: async (value) => output?.check(value) ?? { value: value as Answer },
+    handoffs,
+    outputOption,
+    caller: callerFor(request),
+    past,
+    signal,
+    isInterrupted: () => request.signal.aborted,
+    emit: (event) => void journal.emit(origin, event),
+    saveCheckpoint() {
+      state.elapsedMs += performance.now() - lastSaved;
+      lastSaved = performance.now();
+      if (journal.storage) journal.saveCheckpoint(runId, { ...state, history: history.entries });
+    },
+    checkAnswer: async (value) => output?.check(value) ?? { value },
+    history,
+    state,
+    files: new Map(finished.map((file) => [file.name, file])),
+    isLost: false,
+  };
+
+  if (!saved) run.saveCheckpoint();
+  const about = {
+    task: state.task,
+    model: model.name,
+    backend: sandbox.backend,
+    agent: options.name,
+  };
+  run.emit({ type: 'run-start', ...about, ...(saved && { resumed: true }) });
+  if (saved) await rebuildKernel(run);
+  lastSaved = performance.now();
+  return run;
+}
+
+async function firstCheckpoint(
+  { job, above, sandbox, workspace, earlier }: RunRequest,
+  setting: Setting,
+  output: Schema | undefined,
+): Promise<Checkpoint> {
+  const { task, handedOver } = job;
+  const files = await loadFiles(job.files ?? [], sandbox.limits.diskMb * 2 ** 20);
+  const { history, note, leftFiles = [] } = handedOver ?? earlier;
+  workspace.stage(leftFiles, files);
+  above.journal.saveFiles(job.runId, 'input', [...leftFiles, ...files]);
+
+  const text = [note, describeTask({ task, files, output }, setting)].filter(Boolean).join('\n\n');
+  return {
+    task,
+    output: output?.json,
+    seed: workspace.seed,
+    earlierRuns: [...workspace.runIds],
+    history: [...history, { kind: 'task', text }],
     steps: 0,
-    usage: { inputTokens: 0, outputTokens: 0, totalTokens: 0 },
-    files: new Map(),
+    cells: 0,
+    takesProse: false,
+    lastStep: '',
+    elapsedMs: 0,
+  };
+}
+
+const MAX_DEPTH = 32;
+
+function callerFor({ core: { options, limits }, job: { runId }, above }: RunRequest): Caller {
+  const { journal, accounts } = above;
+  if (accounts.length >= MAX_DEPTH) {
+    throw new CodewrightError(
+      'limit-exceeded',
+      `Runs may be nested ${MAX_DEPTH} deep. Do this one yourself.`,
+    );
+  }
+  const usage = { ...(journal.past.of(runId)?.usage ?? noUsage()) };
+  return {
+    journal,
+    runId,
+    accounts: [{ usage, maxTokens: limits.budget.tokens ?? Number.POSITIVE_INFINITY }, ...accounts],
+    onApproval: options.onApproval ?? above.onApproval,
+    handoffsLeft: Math.min(
+      above.handoffsLeft,
+      above.runId === undefined
+        ? limits.maxHandoffs
+        : (options.maxHandoffs ?? Number.POSITIVE_INFINITY),
+    ),
+    nested: new Set(),
   };
 }

@@ -1,10 +1,11 @@
 /** The two halves of a step: the model's reply, and running its code. */
 import type { CodeBlock } from '../code/extract-code.js';
 import { CodewrightError } from '../core/errors.js';
-import type { MessageImage, Reply } from '../models/model.js';
+import { addUsage, type MessageImage, type Reply } from '../models/model.js';
 import { hintFor } from './hints.js';
-import { recordCalls, type StepReport } from './observation.js';
+import { CallRecorder, explainLoss, type StepReport } from './observation.js';
 import type { Run } from './run.js';
+import { runCell } from './run-cell.js';
 
 const MAX_IMAGES = 4;
 const MAX_IMAGE_BYTES = 3 * 2 ** 20;
@@ -13,27 +14,47 @@ const IMAGE_SIGNATURES: Record<string, number[]> = {
   'image/jpeg': [0xff, 0xd8, 0xff],
 };
 
-/** Gets the next reply, shrinking the history for as long as the model finds it too long. */
-export async function askModel(run: Run<unknown>): Promise<Reply> {
-  const { model, opening, signal, emit, usage } = run;
-  const { history } = run.workspace;
-  const step = run.steps + 1;
+/** The next step's reply, from the journal or else from the model, or why there is to be none. */
+export async function nextReply(run: Run<unknown>): Promise<Reply | 'step-limit' | 'budget'> {
+  const { state, history, caller } = run;
+  const journalled = run.past?.replies.get(state.steps + 1);
+  if (journalled) {
+    state.steps += 1;
+    return journalled;
+  }
 
+  if (run.isLost) {
+    history.add(
+      'observation',
+      explainLoss(new CallRecorder(run.dialect, run.past?.cells).calls, run.dialect),
+    );
+    state.lostAfter = state.cells;
+    run.isLost = false;
+  }
+  run.saveCheckpoint();
+  if (state.steps >= run.limits.maxSteps) return 'step-limit';
+  if (caller.accounts.some(({ usage, maxTokens }) => usage.totalTokens >= maxTokens))
+    return 'budget';
+
+  const reply = await askModel(run, state.steps + 1);
+  state.steps += 1;
+  for (const { usage } of caller.accounts) addUsage(usage, reply.usage);
+  run.emit({ type: 'reply', step: state.steps, ...reply });
+  return reply;
+}
+
+/** Shrinks the history for as long as the model finds it too long. */
+async function askModel(run: Run<unknown>, step: number): Promise<Reply> {
+  const { model, opening, history, signal, emit } = run;
   for (;;) {
     signal.throwIfAborted();
     try {
-      const reply = await model.reply({
+      return await model.reply({
         messages: [...opening, ...history.toMessages()],
         signal,
         onText: (text) => emit({ type: 'text-delta', step, text }),
         onRetry: () => emit({ type: 'text-delta', step, text: '', restart: true }),
       });
-      run.steps = step;
-      usage.inputTokens += reply.usage.inputTokens;
-      usage.outputTokens += reply.usage.outputTokens;
-      usage.totalTokens += reply.usage.totalTokens;
-      emit({ type: 'reply', step, text: reply.text, usage: reply.usage });
-      return reply;
     } catch (error) {
       const isTooLong = error instanceof CodewrightError && error.code === 'model-context';
       if (!isTooLong || !history.shrink()) throw error;
@@ -41,36 +62,19 @@ export async function askModel(run: Run<unknown>): Promise<Reply> {
   }
 }
 
-/** Runs a reply's blocks in order, until one fails or answers. */
+/** Runs a reply's blocks in order, until one fails, answers or has to wait. */
 export async function runBlocks(run: Run<unknown>, blocks: CodeBlock[]): Promise<StepReport> {
-  const { emit, signal, runId, sandbox, toolNames, steps: step } = run;
-  const kernel = await run.workspace.kernel(signal);
+  const { sandbox, toolNames } = run;
   const report: StepReport = { results: [], calls: [], blocksSkipped: 0, hint: undefined };
 
-  for (const { language, code } of blocks) {
-    const recorder = recordCalls(run.dialect);
-    emit({ type: 'cell-start', step, language, code });
-    const result = await kernel.run(code, {
-      language,
-      signal,
-      runId,
-      onOutput: (output) => emit({ type: 'output', ...output }),
-      onToolCall(call) {
-        recorder.onToolCall(call);
-        emit({ type: 'tool-call', ...call });
-      },
-      onToolResult(toolResult) {
-        recorder.onToolResult(toolResult);
-        emit({ type: 'tool-result', ...toolResult });
-      },
-    });
-    emit({ type: 'cell-end', step, result });
-
+  for (const block of blocks) {
+    const { result, calls, approvals } = await runCell(run, block);
     for (const file of result.files) run.files.set(file.name, file);
     report.results.push(result);
-    report.calls = recorder.calls;
+    report.calls = calls;
+    if (approvals) return { ...report, approvals, hint: undefined };
     if (result.answer) return { ...report, hint: undefined };
-    report.hint = hintFor({ language, code, result, sandbox, toolNames }) ?? report.hint;
+    report.hint = hintFor({ ...block, result, sandbox, toolNames }) ?? report.hint;
     if (result.status !== 'ok' || result.state === 'lost') break;
   }
   return { ...report, blocksSkipped: blocks.length - report.results.length };

@@ -17,7 +17,7 @@ import { categoryOf, type FailureCategory } from './failure-category.js';
 import { type Block, runBlock } from './run-block.js';
 
 /** The options of {@link executeBlocks}. `timeoutMs` is for each block. */
-export interface BlocksOptions extends KernelOptions, Omit<CellOptions, 'language'> {
+export interface BlocksOptions extends Omit<KernelOptions, 'seed'>, Omit<CellOptions, 'language'> {
   /** A sandbox to use, which is left open, or the options for one that lasts for this call. */
   sandbox?: Sandbox | SandboxOptions;
   /** Copied into the working folder first. */

@@ -7,6 +7,11 @@ export const milliseconds = z.custom<number>(
   'expected a number of milliseconds above 0',
 );
 
+/** The id of a run or a conversation. */
+export const identifier = z
+  .string()
+  .regex(/^[^\p{Cc}\p{Cs}]{1,200}$/u, 'expected 1 to 200 characters, with no control character');
+
 /** A function that a user passes. */
 export const callback = z.custom((value) => typeof value === 'function', 'expected a function');
 

@@ -22,6 +22,18 @@ export interface Usage {
   totalTokens: number;
 }
 
+/** Nothing spent yet. */
+export function noUsage(): Usage {
+  return { inputTokens: 0, outputTokens: 0, totalTokens: 0 };
+}
+
+/** Adds `spent` to `total`. */
+export function addUsage(total: Usage, spent: Usage): void {
+  total.inputTokens += spent.inputTokens;
+  total.outputTokens += spent.outputTokens;
+  total.totalTokens += spent.totalTokens;
+}
+
 /** One call to a model. */
 export interface ModelRequest {
   messages: readonly Message[];

@@ -5,7 +5,7 @@
 export class CallControl {
   readonly #controller = new AbortController();
   #reason: Error | undefined;
-  #reject: ((reason: Error) => void) | undefined;
+  readonly #rejects: ((reason: Error) => void)[] = [];
 
   get signal(): AbortSignal {
     return this.#controller.signal;
@@ -13,7 +13,7 @@ export class CallControl {
 
   abort(reason: Error): void {
     this.#reason ??= reason;
-    this.#reject?.(reason);
+    for (const reject of this.#rejects) reject(reason);
     this.#controller.abort(reason);
   }
 
@@ -21,10 +21,10 @@ export class CallControl {
     if (this.#reason) throw this.#reason;
   }
 
-  /** Settles as `work` does, unless the call is aborted first. One at a time. */
+  /** Settles as `work` does, unless the call is aborted first. */
   race<Result>(work: Result | PromiseLike<Result>): Promise<Result> {
     return new Promise((resolve, reject) => {
-      this.#reject = reject;
+      this.#rejects.push(reject);
       Promise.resolve(work).then(resolve, reject);
       if (this.#reason) reject(this.#reason);
     });

@@ -6,10 +6,16 @@ import { whenAborted } from '../core/timing.js';
 import { type CellResult, notRun } from './cell-result.js';
 import type { Output } from './cell-run.js';
 import { checkFileName } from './file-transfer.js';
+import {
+  type ApprovalHandler,
+  askingFirst,
+  MEDIATOR,
+  type ToolCall,
+  type ToolResult,
+} from './mediator.js';
 import { isScript } from './script/is-script.js';
 import { ScriptSession } from './script/script-session.js';
 import { Session, type SessionOptions } from './session.js';
-import type { ApprovalHandler, ToolCall, ToolResult } from './tool-calls.js';
 
 /** The options of {@link Kernel.run}. */
 export interface CellOptions {
@@ -182,7 +188,7 @@ export class QueuedKernel implements Kernel {
         code,
         number: ++this.#cellCount,
         toolbox,
-        onApproval,
+        mediate: Reflect.get(options, MEDIATOR) ?? askingFirst(onApproval),
         limits: settings.limits,
         timeoutMs: options.timeoutMs ?? settings.limits.timeoutMs,
         signal: stop.signal,

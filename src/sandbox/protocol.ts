@@ -15,7 +15,7 @@ export interface Imports {
 
 /** Answered by the runner, which is the same on every backend. */
 type RunnerRequest =
-  /** `seed` is for JavaScript's `Math.random`. */
+  /** Without a `seed`, Python draws its own. */
   | { type: 'configure'; tools: Binding[]; policy: Policy; imports: Imports; seed?: number }
   | { type: 'run'; language: string; code: string; number: number }
   | { type: 'tool-result'; id: number; value: Json }

@@ -8,9 +8,9 @@ import type { Backend } from './backend.js';
 import type { Capability } from './capabilities.js';
 import { chooseBackend } from './choose-backend.js';
 import { type Kernel, QueuedKernel } from './kernel.js';
+import type { ApprovalHandler } from './mediator.js';
 import type { Mount } from './mounts.js';
 import { type Limits, type Policy, type SandboxOptions, settingsOf } from './options.js';
-import type { ApprovalHandler } from './tool-calls.js';
 
 /** The options of {@link Sandbox.open}. */
 export interface KernelOptions {
@@ -18,6 +18,8 @@ export interface KernelOptions {
   tools?: readonly Tool[];
   /** Decides calls to `needsApproval` tools. Without it they are denied. */
   onApproval?: ApprovalHandler;
+  /** Seeds `random`, NumPy's global generator and `Math.random`. A whole number under 2 ** 32. */
+  seed?: number;
   /** Gives up on opening. It has no effect on a kernel that is open. */
   signal?: AbortSignal;
 }
@@ -32,6 +34,8 @@ export interface Sandbox {
   /** Packages that can be imported, besides the standard library. */
   readonly packages: readonly string[];
   readonly mounts: readonly Readonly<Mount>[];
+  /** The folder of the user's that its kernels work in, if there is one. */
+  readonly workDir: string | undefined;
   readonly limits: Readonly<Limits>;
   readonly policy: Readonly<Policy>;
   open(options?: KernelOptions): Promise<Kernel>;
@@ -42,6 +46,7 @@ export interface Sandbox {
 const kernelOptions = optionsObject({
   tools: z.array(z.unknown()).optional(),
   onApproval: callback.optional(),
+  seed: z.uint32().optional(),
   signal: z.instanceof(AbortSignal).optional(),
 });
 
@@ -58,6 +63,7 @@ export async function createSandbox(options: SandboxOptions = {}): Promise<Sandb
     pythonVersion: backend.pythonVersion,
     packages: backend.packages,
     mounts: settings.mounts,
+    workDir: settings.workDir,
     limits: settings.limits,
     policy: settings.policy,
 
@@ -71,6 +77,7 @@ export async function createSandbox(options: SandboxOptions = {}): Promise<Sandb
         settings,
         toolbox,
         onApproval: given.onApproval,
+        seed: given.seed,
         onClosed: () => kernels.delete(kernel),
       });
       kernels.add(kernel);

@@ -15,6 +15,7 @@ export interface SessionOptions {
   backend: Backend;
   settings: SandboxSettings;
   toolbox: Toolbox;
+  seed: number | undefined;
   /** Aborts when the kernel is closed. */
   closing: AbortSignal;
 }
@@ -123,13 +124,14 @@ export class Session {
   }
 
   async #configure(connection: Connection): Promise<void> {
-    const { toolbox, settings, backend } = this.#options;
+    const { toolbox, settings, backend, seed } = this.#options;
     const tools = [...toolbox.values()].map(({ binding }) => binding);
     await connection.request({
       type: 'configure',
       tools,
       policy: settings.policy,
       imports: backend.imports,
+      seed,
     });
   }
 

@@ -1,38 +1,19 @@
-import { randomUUID } from 'node:crypto';
 import { messageOf } from '../core/errors.js';
 import { after } from '../core/timing.js';
 import { encodeValue } from '../core/values.js';
 import { describeIssues } from '../tools/schema.js';
 import type { ReadyTool, Toolbox } from '../tools/toolbox.js';
 import { CallControl } from './call-control.js';
+import type { CheckedCall, Mediator, ToolCall, ToolResult } from './mediator.js';
 import type { Limits } from './options.js';
 import type { HostMessage } from './protocol.js';
-
-/** A call that code made to a tool. */
-export interface ToolCall {
-  id: string;
-  /** The tool's own name, not its Python one. */
-  tool: string;
-  input: unknown;
-}
-
-/** How a {@link ToolCall} ended: with `output`, or with the `error` that the code was given. */
-export type ToolResult = { id: string; tool: string; durationMs: number } & (
-  | { output: unknown }
-  | { error: string }
-);
-
-/** Decides a call to a `needsApproval` tool. A denial's reason is shown to the code. */
-export type ApprovalHandler = (
-  call: ToolCall,
-) => { approved: boolean; reason?: string } | Promise<{ approved: boolean; reason?: string }>;
 
 /** What the tool calls of one cell depend on. */
 export interface ToolCallContext {
   toolbox: Toolbox;
   limits: Limits;
   runId: string | undefined;
-  onApproval: ApprovalHandler | undefined;
+  mediate: Mediator;
   /** A call has passed its checks, and its tool starts now. */
   onToolCall(call: ToolCall): void;
   onToolResult(result: ToolResult): void;
@@ -96,7 +77,7 @@ export class ToolCalls {
   }
 
   async #answer(id: number, name: string, given: unknown, control: CallControl) {
-    const { toolbox, send, onToolCall, onToolResult } = this.#context;
+    const { toolbox, mediate, send, onToolCall, onToolResult } = this.#context;
     let started: { id: string; tool: string; at: number } | undefined;
     const report = (outcome: { output: unknown } | { error: string }) => {
       if (!started) return;
@@ -107,12 +88,29 @@ export class ToolCalls {
     try {
       const ready = toolbox.get(name);
       if (!ready) throw new Error('there is no such tool');
-      const call = await control.race(this.#admit(ready, given, control));
+      const { tool } = ready;
+      const { needsApproval } = tool;
+      const input = await control.race(checkInput(ready, given));
       control.throwIfAborted();
 
-      started = { id: call.id, tool: call.tool, at: performance.now() };
-      onToolCall(call);
-      const output = await this.#execute(ready, call, control);
+      const call: CheckedCall = {
+        tool,
+        name,
+        given,
+        input,
+        throwIfAborted: () => control.throwIfAborted(),
+        needsApproval: async () =>
+          Boolean(typeof needsApproval === 'function' ? await needsApproval(input) : needsApproval),
+        execute: async (callId, extra) => {
+          control.throwIfAborted();
+          started = { id: callId, tool: tool.name, at: performance.now() };
+          onToolCall({ id: callId, tool: tool.name, input });
+          // A listener that could not record the call has stopped the cell.
+          control.throwIfAborted();
+          return this.#execute(call, { ...extra, callId }, control);
+        },
+      };
+      const output = await control.race(mediate(call));
       this.#sendOutput(id, name, output);
       report({ output });
     } catch (thrown) {
@@ -122,51 +120,21 @@ export class ToolCalls {
     }
   }
 
-  /** Checks the arguments, then gets any approval. */
-  async #admit(ready: ReadyTool, given: unknown, control: CallControl): Promise<ToolCall> {
-    const { tool, binding } = ready;
-    const checked = await ready.input.check(given);
-    if (checked.issues) {
-      const inPython = (key: PropertyKey) =>
-        binding.parameters.find((parameter) => parameter.key === key)?.name ?? key;
-      const issues = checked.issues.map(({ path, message }) => ({
-        path: path.map((key, index) => (index === 0 ? inPython(key) : key)),
-        message,
-      }));
-      throw new Error(`bad arguments for ${binding.name}: ${describeIssues(issues)}`);
-    }
-
-    const call = { id: randomUUID(), tool: tool.name, input: checked.value };
-    const { needsApproval } = tool;
-    if (!(typeof needsApproval === 'function' ? await needsApproval(call.input) : needsApproval)) {
-      return call;
-    }
-
-    control.throwIfAborted();
-    const { onApproval = () => ({ approved: false, reason: 'nobody is there to approve it' }) } =
-      this.#context;
-    const decision = await onApproval(call);
-    if (decision?.approved === true) return call;
-    throw new Error(
-      `the call to ${binding.name} was denied${decision?.reason ? `: ${decision.reason}` : ''}`,
-    );
-  }
-
-  async #execute({ tool, binding }: ReadyTool, call: ToolCall, control: CallControl) {
+  #execute({ tool, name, input }: CheckedCall, known: { callId: string }, control: CallControl) {
     const { limits, runId } = this.#context;
     const context = {
-      callId: call.id,
+      ...known,
       runId,
       get signal() {
         return control.signal;
       },
     };
-    const work = tool.execute(call.input, context);
+    const work = tool.execute(input, context);
     if (typeof Object(work).then !== 'function') return work;
 
     const timeoutMs = tool.timeoutMs ?? limits.toolTimeoutMs;
     const timer = after(timeoutMs, () =>
-      control.abort(new Error(`${binding.name} timed out after ${timeoutMs} ms`)),
+      control.abort(new Error(`${name} timed out after ${timeoutMs} ms`)),
     );
     return control.race(work).finally(timer.cancel);
   }
@@ -178,4 +146,17 @@ export class ToolCalls {
       throw new Error(`${name} ran, but its result cannot be returned: ${messageOf(cause)}`);
     }
   }
+}
+
+async function checkInput({ input, binding }: ReadyTool, given: unknown): Promise<unknown> {
+  const checked = await input.check(given);
+  if (!checked.issues) return checked.value;
+
+  const asWritten = (key: PropertyKey) =>
+    binding.parameters.find((parameter) => parameter.key === key)?.name ?? key;
+  const issues = checked.issues.map(({ path, message }) => ({
+    path: path.map((key, index) => (index === 0 ? asWritten(key) : key)),
+    message,
+  }));
+  throw new Error(`bad arguments for ${binding.name}: ${describeIssues(issues)}`);
 }

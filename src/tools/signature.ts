@@ -11,6 +11,8 @@ export interface Binding {
   takesAnyKeyword: boolean;
   /** The `TypedDict`s that this tool's signature brought in. */
   typeNames: string[];
+  /** Once a call has succeeded, the cell ends as if with an answer of null. */
+  endsCell?: true;
 }
 
 /** A tool as Python sees it. */

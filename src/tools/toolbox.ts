@@ -17,6 +17,9 @@ export interface ReadyTool extends Signature {
 /** Tools by their Python names. */
 export type Toolbox = ReadonlyMap<string, ReadyTool>;
 
+/** Marks a tool that ends the cell which calls it, as a handoff does. */
+export const ENDS_CELL = Symbol.for('codewright.endsCell');
+
 const KERNEL_NAMES = ['final_answer', 'ToolError'];
 const NO_INPUT = { type: 'object', properties: {} };
 
@@ -61,12 +64,9 @@ export async function openToolbox(tools: readonly Tool[]): Promise<Toolbox> {
         input: input.json,
         output: output?.json,
       };
-      toolbox.set(name, {
-        tool: each,
-        input,
-        output: output?.json,
-        ...signatureOf(described, types),
-      });
+      const signature = signatureOf(described, types);
+      if (ENDS_CELL in each) signature.binding.endsCell = true;
+      toolbox.set(name, { tool: each, input, output: output?.json, ...signature });
     } catch (cause) {
       if (cause instanceof CodewrightError) throw cause;
       const message = `The tool "${each.name}" cannot be used: ${messageOf(cause)}.`;

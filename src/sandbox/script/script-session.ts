@@ -15,7 +15,7 @@ export interface ScriptOptions {
   folder: Folder;
   /** Aborts when the kernel is closed. */
   closing: AbortSignal;
-  /** For `Math.random`: a whole number under 2 ** 48. Default: a new one after each reset. */
+  /** For `Math.random`. Default: a new one after each reset. */
   seed?: number;
 }
 

@@ -9,14 +9,16 @@ import { request } from './requests.js';
 /** A tool as an async function of one object. */
 export function toolFunction(binding: Binding): (...given: unknown[]) => Promise<unknown> {
   const { name } = binding;
-  const call = async (...given: unknown[]) =>
-    request((id) => {
+  const call = async (...given: unknown[]) => {
+    const result = await request((id) => {
       try {
         host.callTool(id, name, JSON.stringify(encodeValue(inputOf(binding, given))));
       } catch (error) {
         throw new ToolError(`bad arguments for ${name}: ${messageOf(error)}`);
       }
     }, new ToolError());
+    return binding.endsCell ? finalAnswer(null) : result;
+  };
   return Object.defineProperty(call, 'name', { value: name });
 }
 

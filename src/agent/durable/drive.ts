@@ -1,0 +1,102 @@
+/** The outermost run: taking hold of it in the store, and letting go. */
+import { CodewrightError, messageOf } from '../../core/errors.js';
+import type { Decision } from '../../sandbox/mediator.js';
+import { archiveOf } from '../../store/store.js';
+import type { AgentCore, Job } from '../agent-core.js';
+import type { AgentEvent } from '../events.js';
+import type { ResumeOptions } from '../options.js';
+import { outermost } from '../team/caller.js';
+import { Journal } from './journal.js';
+
+/** Where a run's events go, and what stops it. */
+export interface Audience {
+  push(event: AgentEvent): void;
+  signal: AbortSignal;
+}
+
+/** Performs a new run. */
+export async function driveNew(core: AgentCore, job: Job, audience: Audience): Promise<void> {
+  const { store, name: agent } = core.options;
+  const archive = store && archiveOf(store);
+  const heading = { task: job.task, agent, conversation: job.conversation };
+  const storage = archive && { archive, writer: archive.begin(job.runId, heading) };
+  await drive(core, job, new Journal(audience.push, storage), audience.signal);
+}
+
+/** Goes on with a stored run. One that has ended gives its last event again. */
+export async function driveStored(
+  core: AgentCore,
+  { runId, approvals = {}, output }: ResumeOptions & { runId: string },
+  audience: Audience,
+): Promise<void> {
+  const { store, name } = core.options;
+  if (!store) {
+    const message = 'agent.resume: this agent has no `store`. Give it the one that the run had.';
+    throw new CodewrightError('invalid-option', message);
+  }
+  const archive = archiveOf(store);
+  archive.secrets.learn(...core.equipment().handoffs.map(({ apiKey }) => apiKey));
+  const { writer, before } = archive.takeOver(runId);
+
+  let journal: Journal;
+  try {
+    const reader = archive.read(runId, { forReplay: true });
+    journal = new Journal(audience.push, { archive, writer, reader });
+    const [result, last] = [journal.resultOf(runId), journal.past.last];
+    if (result && last) {
+      writer.release(before.status);
+      return audience.push({ type: 'run-end', result, runId, seq: last.seq, time: last.time });
+    }
+
+    if (before.agent !== undefined && before.agent !== name) {
+      const message = `agent.resume: that run is the agent ${JSON.stringify(before.agent)}'s. Resume it with that one.`;
+      throw new CodewrightError('invalid-option', message);
+    }
+    core.checkHasTools(journal.past, runId);
+    decide(journal, approvals);
+  } catch (error) {
+    writer.release(before.status, before.error);
+    throw error;
+  }
+  const { task, conversation } = before;
+  await drive(core, { runId, task, conversation, output }, journal, audience.signal);
+}
+
+async function drive(core: AgentCore, job: Job, journal: Journal, signal: AbortSignal) {
+  try {
+    journal.end({ runId: job.runId }, await core.perform(job, outermost(journal), signal));
+  } catch (error) {
+    const wasStopped = signal.aborted || core.isClosed;
+    try {
+      journal.storage?.writer.release(
+        wasStopped ? 'interrupted' : 'failed',
+        wasStopped ? undefined : messageOf(error),
+      );
+    } catch {
+      // The store has failed too, and the first error is the one to report.
+    }
+    throw error;
+  }
+}
+
+/** All are checked before any is journalled. Giving one again, after a crash, is fine. */
+function decide(journal: Journal, approvals: Record<string, Decision>): void {
+  const { undecided, calls } = journal.past;
+  for (const [id, { approved }] of Object.entries(approvals)) {
+    const earlier = calls.get(id)?.decision;
+    if (earlier ? earlier.approved === approved : undecided.some((call) => call.id === id))
+      continue;
+    const problem = earlier
+      ? `was ${earlier.approved ? 'approved' : 'denied'} already`
+      : 'is not waiting for approval';
+    const waiting = undecided.map((call) => call.id).join(', ') || 'none';
+    const message = `agent.resume: the call ${JSON.stringify(id)} ${problem}. Those that wait: ${waiting}.`;
+    throw new CodewrightError('invalid-option', message);
+  }
+
+  for (const { id, tool, origin } of undecided) {
+    const decision = approvals[id];
+    if (!decision) continue;
+    journal.past.add(journal.emit(origin, { type: 'approval-result', id, tool, ...decision }));
+  }
+}

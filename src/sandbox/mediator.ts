@@ -1,0 +1,68 @@
+/** What stands between code that calls a tool and the tool. */
+import { randomUUID } from 'node:crypto';
+import type { Tool } from '../tools/tool.js';
+
+/** A call that code made to a tool. */
+export interface ToolCall {
+  id: string;
+  /** The tool's own name, not its Python one. */
+  tool: string;
+  input: unknown;
+}
+
+/** How a {@link ToolCall} ended: with `output`, or with the `error` that the code was given. */
+export type ToolResult = { id: string; tool: string; durationMs: number } & (
+  | { output: unknown }
+  | { error: string }
+);
+
+/** Whether a call may go ahead. A denial's reason is shown to the code. */
+export interface Decision {
+  approved: boolean;
+  reason?: string;
+}
+
+/** Decides a call to a `needsApproval` tool. */
+export type ApprovalHandler = (call: ToolCall) => Decision | Promise<Decision>;
+
+/** A call whose arguments are valid, and which has been neither approved nor started. */
+export interface CheckedCall {
+  tool: Tool;
+  /** What the code called it. */
+  name: string;
+  /** The arguments as the code gave them, and as the tool's schema gives them back. */
+  given: unknown;
+  input: unknown;
+  /** Throws if the cell has ended. */
+  throwIfAborted(): void;
+  needsApproval(): Promise<boolean>;
+  /** Reports the call under this id, and runs the tool. `extra` is added to its context. */
+  execute(id: string, extra?: object): Promise<unknown>;
+}
+
+/** Decides what becomes of each call. What it gives or throws goes to the code. */
+export type Mediator = (call: CheckedCall) => Promise<unknown>;
+
+/** Under this key in a cell's options, a mediator takes the place of `onApproval`. */
+export const MEDIATOR = Symbol.for('codewright.mediator');
+
+/** What stands in for `onApproval` where there is none. */
+export const NOBODY_THERE = { approved: false, reason: 'nobody is there to approve it' } as const;
+
+/** What code is told of a call that was denied. */
+export function denialOf(name: string, reason: string | undefined): Error {
+  return new Error(`the call to ${name} was denied${reason ? `: ${reason}` : ''}`);
+}
+
+/** Asks for approval where a tool needs it, and then runs it. */
+export function askingFirst(onApproval: ApprovalHandler = () => NOBODY_THERE): Mediator {
+  return async (call) => {
+    const id = randomUUID();
+    if (await call.needsApproval()) {
+      call.throwIfAborted();
+      const decision = await onApproval({ id, tool: call.tool.name, input: call.input });
+      if (decision?.approved !== true) throw denialOf(call.name, decision?.reason);
+    }
+    return call.execute(id);
+  };
+}

@@ -1,0 +1,42 @@
+import { createHash } from 'node:crypto';
+
+// Anything shorter is a placeholder such as `none`.
+const MIN_SECRET_CHARS = 8;
+
+/**
+ * Keeps API keys out of what is stored, should a task, a tool or an error quote one. A key becomes
+ * a mark, which a process that has the same key can turn back, so a replay sees what the run saw.
+ */
+export class Secrets {
+  readonly #marks = new Map<string, string>();
+
+  /** Takes in these keys, and any in a variable whose name ends with `API_KEY`. */
+  learn(...given: (string | undefined)[]): void {
+    const named = Object.keys(process.env).filter((name) => name.endsWith('API_KEY'));
+    for (const text of [...given, ...named.map((name) => process.env[name])]) {
+      const key = JSON.stringify(text?.trim() ?? '').slice(1, -1);
+      if (key.length < MIN_SECRET_CHARS || this.#marks.has(key)) continue;
+      this.#marks.set(
+        key,
+        `[API key ${createHash('sha256').update(key).digest('hex').slice(0, 8)}]`,
+      );
+    }
+  }
+
+  /** Takes and gives JSON. Only its text values change, since a placeholder may be any word. */
+  hide(json: string): string {
+    const present = [...this.#marks].filter(([key]) => json.includes(key));
+    if (present.length === 0) return json;
+    present.sort(([a], [b]) => b.length - a.length);
+
+    const hideIn = (text: string) =>
+      present.reduce((kept, [key, mark]) => kept.replaceAll(JSON.parse(`"${key}"`), mark), text);
+    return JSON.stringify(JSON.parse(json), (_, value) =>
+      typeof value === 'string' ? hideIn(value) : value,
+    );
+  }
+
+  reveal(json: string): string {
+    return [...this.#marks].reduce((text, [key, mark]) => text.replaceAll(mark, () => key), json);
+  }
+}
