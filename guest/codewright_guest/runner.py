@@ -100,6 +100,8 @@ class Runner:
             finder.invalidate_caches()
         namespace = vars(self._main)
         namespace["final_answer"] = self._final_answer
+        if "fileName" in request:
+            namespace["__file__"] = f"{self._folder.path}/{request['fileName']}"
         for name, tool in self._tools.items():
             namespace.setdefault(name, tool)
 
@@ -120,7 +122,7 @@ class Runner:
             if request["language"] == "bash":
                 from .shell import run_shell
 
-                return run_shell(request["code"], self._folder.path)
+                return run_shell(request["code"], self._folder.path, request.get("fileName"))
 
             try:
                 value = run_cell(request["code"], f"<cell {request['number']}>", vars(self._main))

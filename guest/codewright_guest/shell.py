@@ -8,14 +8,17 @@ import tempfile
 from .channel import Message
 
 
-def run_shell(code: str, folder: str) -> Message:
+def run_shell(code: str, folder: str, file_name: str | None) -> Message:
     """Output goes straight to the kernel's streams, so a background job does not hold the cell."""
-    # A file, since one argument can hold only 128 KB.
-    with tempfile.NamedTemporaryFile("wb", prefix="cell-", suffix=".sh") as script:
+    shell = "bash" if shutil.which("bash") else "sh"
+    # A file, since one argument can hold only 128 KB. With no name, a stop cannot leave it behind.
+    with tempfile.TemporaryFile(buffering=0) as script:
         script.write(os.fsencode(code))
-        script.flush()
-        shell = "bash" if shutil.which("bash") else "sh"
-        status = subprocess.call([shell, script.name], cwd=folder, stdin=subprocess.DEVNULL)
+        script.seek(0)
+        path = f"./{file_name}" if file_name else f"/dev/fd/{script.fileno()}"
+        status = subprocess.call(
+            [shell, path], cwd=folder, stdin=subprocess.DEVNULL, pass_fds=[script.fileno()]
+        )
     if status == 0:
         return {}
 

@@ -2,7 +2,7 @@ import { toScriptName } from '../tools/script-syntax.js';
 import type { Hint } from './attempt.js';
 
 const DECLARATION = /^(?:export )?(?:const|let|var|class|(?:async )?function) (\w+)/gm;
-const NODE_GLOBAL = /^ReferenceError: (fetch|process|Buffer|fs|Intl|URL|module|__dirname) is not/;
+const NODE_GLOBAL = /^ReferenceError: (fetch|process|Buffer|fs|URL|module|__dirname) is not/;
 const LOOKS_LIKE_PYTHON = /^(?:def \w+\(|from [\w.]+ import |import \w+$|print\(|for \w+ in .*:$)/m;
 
 /** Advice for JavaScript and TypeScript cells. The first that applies is given. */

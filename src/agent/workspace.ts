@@ -1,10 +1,14 @@
 import { randomInt } from 'node:crypto';
-import { CodewrightError } from '../core/errors.js';
 import { abortable } from '../core/timing.js';
 import type { FileInfo } from '../sandbox/cell-result.js';
 import { mediaTypeOf } from '../sandbox/file-ledger.js';
 import type { Kernel } from '../sandbox/kernel.js';
-import { collectFiles, type LoadedFile, type OutputFile } from '../sandbox/kernel-files.js';
+import {
+  collectFiles,
+  isAboutFile,
+  type LoadedFile,
+  type OutputFile,
+} from '../sandbox/kernel-files.js';
 import type { Sandbox } from '../sandbox/sandbox.js';
 import type { Tool } from '../tools/tool.js';
 
@@ -97,8 +101,7 @@ export class Workspace {
     this.note(files);
     for (const { name, data } of files.toReversed()) {
       await kernel.writeFile(name, data).catch((error: unknown) => {
-        const code = error instanceof CodewrightError && error.code;
-        if (code !== 'file-error' && code !== 'limit-exceeded') throw error;
+        if (!isAboutFile(error)) throw error;
       });
     }
   }

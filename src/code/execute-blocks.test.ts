@@ -62,6 +62,7 @@ describe('on the default backend', () => {
     ['missing-module', typescript('import fs from "node:fs"; fs')],
     ['policy', bash('# filename: a.sh\necho hi')],
     ['policy', block('ruby')('puts 1')],
+    ['policy', block('pyhton')('# filename: a.py\nprint(1)')],
     ['policy', python('# filename: ../a.py\nprint(1)')],
     ['policy', python('# filename: /tmp/a.py\nprint(1)')],
     ['memory', python('b"x" * (1 << 30)')],
@@ -74,6 +75,24 @@ describe('on the default backend', () => {
   test('an unknown language is named, beside those that run', async () => {
     const { output } = await executeBlocks([block('ruby')('puts 1')]);
     expect(output).toMatch(/cannot run ruby\. It runs: python/);
+  });
+
+  test('a saved block knows its file', async () => {
+    const blocks = [python('# filename: a/b.py\nprint(open(__file__).readline(), end="")')];
+    expect((await executeBlocks(blocks)).output).toBe('# filename: a/b.py\n');
+  });
+
+  test('a file too large to bring back does not cost the results', async () => {
+    const sandbox = { backend: 'local', workDir: scratchFolder(), limits: { diskMb: 1 } } as const;
+    const blocks = [
+      python('open("big", "wb").truncate(2 << 20)'),
+      bash('# filename: a.sh\necho $0'),
+    ];
+    expect(await executeBlocks(blocks, { sandbox })).toMatchObject({
+      output: './a.sh\n',
+      results: [{ files: [{ name: 'big' }] }, {}],
+      files: [{ name: 'a.sh' }],
+    });
   });
 
   test('a link does not lead a file out of the folder', async () => {

@@ -17,7 +17,9 @@ import { categoryOf, type FailureCategory } from './failure-category.js';
 import { type Block, runBlock } from './run-block.js';
 
 /** The options of {@link executeBlocks}. `timeoutMs` is for each block. */
-export interface BlocksOptions extends Omit<KernelOptions, 'seed'>, Omit<CellOptions, 'language'> {
+export interface BlocksOptions
+  extends Omit<KernelOptions, 'seed'>,
+    Omit<CellOptions, 'language' | 'fileName'> {
   /** A sandbox to use, which is left open, or the options for one that lasts for this call. */
   sandbox?: Sandbox | SandboxOptions;
   /** Copied into the working folder first. */
@@ -51,7 +53,7 @@ const blockList = z.array(
   'pass an array of { language, code }, such as extractCode gives',
 );
 
-const { language: _, ...forEachCell } = cellOptions.shape;
+const forEachCell = cellOptions.omit({ language: true, fileName: true }).shape;
 const blocksOptions = optionsObject({
   sandbox: z.object({}).optional(),
   files: inputFiles.optional(),

@@ -27,7 +27,10 @@ export function categoryOf(result: CellResult): FailureCategory | undefined {
 /** Code that runs may raise a SyntaxError too, as `eval` and `JSON.parse` do. */
 function didNotParse({ error, exitCode, stderr }: CellResult): boolean {
   if (error?.name === 'ShellError') {
-    return exitCode === 2 && /\.sh: (line )?\d+: (syntax error|unexpected EOF)/i.test(stderr);
+    return (
+      exitCode === 2 &&
+      /^(\/dev\/fd|\.)\/.*: (line )?\d+: (syntax error|unexpected EOF)/im.test(stderr)
+    );
   }
   if (!error || !/^(Syntax|Indentation|Tab)Error$/.test(error.name)) return false;
   // Python's report then has no frames, and QuickJS's says so.

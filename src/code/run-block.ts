@@ -1,9 +1,10 @@
-import { CodewrightError } from '../core/errors.js';
+import { extname } from 'node:path';
 import { normaliseLanguage } from '../core/language.js';
 import { type CellResult, notRun } from '../sandbox/cell-result.js';
 import { mediaTypeOf } from '../sandbox/file-ledger.js';
 import { plainFileName } from '../sandbox/file-transfer.js';
 import type { CellOptions, Kernel } from '../sandbox/kernel.js';
+import { isAboutFile } from '../sandbox/kernel-files.js';
 import type { Policy } from '../sandbox/options.js';
 import { fileHeaderOf } from './file-header.js';
 import { languageOfTag } from './opener.js';
@@ -21,11 +22,14 @@ export async function runBlock(
   options: CellOptions,
 ): Promise<CellResult> {
   const language = languageOfTag(tag.trim().toLowerCase());
-  const run = () => kernel.run(code, { ...options, language: language ?? tag });
+  const run = (fileName?: string) =>
+    kernel.run(code, { ...options, fileName, language: language ?? tag });
   const header = fileHeaderOf(code);
   const isDenied =
     language && policy.languages?.map(normaliseLanguage).includes(language) === false;
-  if (!header || isDenied) return run();
+  // Such a block would be saved and not run, with nothing said.
+  const isMistagged = !language && header && normaliseLanguage(extname(header.name).slice(1));
+  if (!header || isDenied || isMistagged) return run();
 
   const name = plainFileName(header.name);
   if (name === undefined) return outside(header.name);
@@ -34,14 +38,12 @@ export async function runBlock(
   try {
     await kernel.writeFile(name, text);
   } catch (error) {
-    const isAboutFile =
-      error instanceof CodewrightError && ['file-error', 'limit-exceeded'].includes(error.code);
-    if (!isAboutFile) throw error;
+    if (!isAboutFile(error)) throw error;
     if (error.message.includes('out of the working folder')) return outside(name);
     return notRun('error', 'FileError', error.message);
   }
 
-  const result = language ? await run() : saved();
+  const result = language ? await run(name) : saved();
   if (result.files.some((file) => file.name === name)) return result;
   const file = { name, size: Buffer.byteLength(text), mediaType: mediaTypeOf(name) };
   return { ...result, files: [file, ...result.files] };

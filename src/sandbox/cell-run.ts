@@ -18,6 +18,7 @@ export interface Output {
 export interface CellRequest extends Omit<ToolCallContext, 'send' | 'onSettled'> {
   language: string;
   code: string;
+  fileName: string | undefined;
   number: number;
   timeoutMs: number;
   signal: AbortSignal;
@@ -64,8 +65,8 @@ export class CellRun {
   }
 
   async run(): Promise<CellOutcome> {
-    const { language, code, number, signal } = this.#request;
-    this.#connection.send({ type: 'run', language, code, number });
+    const { language, code, fileName, number, signal } = this.#request;
+    this.#connection.send({ type: 'run', language, code, fileName, number });
     this.#clock.resume();
     const aborted: Stop = {
       status: 'aborted',

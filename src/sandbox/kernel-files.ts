@@ -64,7 +64,7 @@ export async function loadFiles(
   return [...loaded].map(([name, data]) => ({ name, data }));
 }
 
-/** The files as they stand now, each once. One that has since been removed is left out. */
+/** The files as they stand now, each once. One that is gone, or over `diskMb`, is left out. */
 export async function collectFiles(
   kernel: Kernel,
   files: readonly FileInfo[],
@@ -75,7 +75,7 @@ export async function collectFiles(
       const data = await kernel.readFile(file.name);
       collected.push({ ...file, size: data.length, data });
     } catch (error) {
-      if (!(error instanceof CodewrightError && error.code === 'file-error')) throw error;
+      if (!isAboutFile(error)) throw error;
     }
   }
   return collected;
@@ -106,4 +106,9 @@ export async function readHostFile(
   const bytes = await buffer(createReadStream(path, { end: maxBytes })).catch(fail);
   if (bytes.length > maxBytes) throw overLimit();
   return bytes;
+}
+
+/** Whether one file could not be read or written, in a kernel that is sound. */
+export function isAboutFile(error: unknown): error is CodewrightError {
+  return error instanceof CodewrightError && ['file-error', 'limit-exceeded'].includes(error.code);
 }

@@ -21,6 +21,8 @@ import { Session, type SessionOptions } from './session.js';
 export interface CellOptions {
   /** `python`, the default, `javascript`, `typescript`, or `bash` where the sandbox has a `shell`. */
   language?: string;
+  /** Where in the working folder this code has been saved: Python's `__file__`, a shell's `$0`. */
+  fileName?: string;
   /** Overrides the sandbox's `limits.timeoutMs` for this cell. */
   timeoutMs?: number;
   /** Stops the cell, which then has the status `aborted`. */
@@ -52,6 +54,7 @@ const MAX_CODE_CHARS = 4 * 1024 * 1024;
 /** Checks {@link CellOptions}. */
 export const cellOptions = optionsObject({
   language: z.string().optional(),
+  fileName: z.string().optional(),
   timeoutMs: milliseconds.optional(),
   signal: z.instanceof(AbortSignal).optional(),
   runId: z.string().optional(),
@@ -186,6 +189,7 @@ export class QueuedKernel implements Kernel {
       const result = await this.#sessionFor(language).run({
         language,
         code,
+        fileName: options.fileName === undefined ? undefined : checkFileName(options.fileName),
         number: ++this.#cellCount,
         toolbox,
         mediate: Reflect.get(options, MEDIATOR) ?? askingFirst(onApproval),

@@ -17,7 +17,7 @@ export interface Imports {
 type RunnerRequest =
   /** Without a `seed`, Python draws its own. */
   | { type: 'configure'; tools: Binding[]; policy: Policy; imports: Imports; seed?: number }
-  | { type: 'run'; language: string; code: string; number: number }
+  | { type: 'run'; language: string; code: string; fileName?: string; number: number }
   | { type: 'tool-result'; id: number; value: Json }
   | { type: 'tool-result'; id: number; error: string }
   | { type: 'list-changes' }

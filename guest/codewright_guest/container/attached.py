@@ -3,7 +3,7 @@
 import os
 import signal
 import sys
-import tempfile
+from contextlib import suppress
 
 from ..channel import Message
 from ..native import linux
@@ -25,19 +25,23 @@ def main(settings: Message) -> None:
 
     try:
         scratch = _make_scratch(settings["id"])
-        own_folder = os.path.join(scratch, "work")
-        folder = settings.get("workDir") or own_folder
-        for each in (own_folder, folder):
-            os.makedirs(each, exist_ok=True)
-        os.chdir(folder)
+        own_folders = [os.path.join(scratch, name) for name in ("work", "tmp")]
+        for each in own_folders:
+            os.mkdir(each)
+        os.environ["TMPDIR"] = own_folders[1]
+        os.chdir(settings.get("workDir") or own_folders[0])
         install_time_zones(scratch)
+
+        def clear() -> None:
+            for each in own_folders:
+                empty_folder(each)
 
         setting = RunnerSetting(
             os.getcwd(),
             settings["limits"]["memoryMb"],
             processes,
             on_start=linux.become_guest,
-            on_reset=lambda: empty_folder(own_folder),
+            on_reset=clear,
             was_killed_for_memory=MemoryKills().has_grown,
         )
         Supervisor(host, RunnerProcess(setting), Watchdog(processes, settings["limits"])).serve()
@@ -48,11 +52,7 @@ def main(settings: Message) -> None:
 
 def _make_scratch(kernel_id: str) -> str:
     for folder in scratch_folders(kernel_id):
-        try:
+        with suppress(OSError):
             os.mkdir(folder, 0o700)
-        except OSError:
-            continue
-        if os.path.dirname(folder) != os.environ.get("TMPDIR", "/tmp"):
-            os.environ["TMPDIR"] = tempfile.tempdir = folder
-        return folder
+            return folder
     sys.exit("neither /tmp nor /dev/shm can be written to")

@@ -23,7 +23,7 @@ def main(settings: Message) -> None:
         "hasTimeZones": _has_time_zones(),
         "packages": _packages(),
         "unreadable": [path for path in settings["mounts"] if not os.access(path, os.R_OK)],
-        "canWork": not folder or _can_write(folder),
+        "canWork": not folder or os.access(f"{folder}/", os.W_OK | os.X_OK),
     }
     print("\n" + json.dumps(facts))
 
@@ -45,10 +45,3 @@ def _packages() -> dict[str, str]:
                     name, version, *_ = [*stem.split("-"), ""]
                     found.setdefault(name, version)
     return found
-
-
-def _can_write(folder: str) -> bool:
-    """Whether it can be written to, or else made."""
-    while not os.path.exists(folder):
-        folder = os.path.dirname(folder)
-    return os.path.isdir(folder) and os.access(folder, os.W_OK | os.X_OK)

@@ -9,8 +9,7 @@ from importlib import import_module
 
 def scratch_folders(kernel_id: str) -> list[str]:
     """Where a kernel may keep its files in somebody else's container, best first."""
-    parents = (os.environ.get("TMPDIR", "/tmp"), "/tmp", "/dev/shm")
-    return [os.path.join(parent, f"codewright-{kernel_id}") for parent in parents]
+    return [f"{parent}/codewright-{kernel_id}" for parent in ("/tmp", "/dev/shm")]
 
 
 def remove_scratch(kernel_id: str) -> None:

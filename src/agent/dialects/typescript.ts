@@ -27,7 +27,7 @@ export const typescript: Dialect = {
   declareTools,
 
   describeEngine: ({ policy }) => [
-    'This is QuickJS, with top-level await. It is not Node: there is no import, no require, no fetch, no process, no URL and no Intl.',
+    'This is QuickJS, with top-level await. It is not Node: there is no import, no require, no fetch, no process and no URL.',
     policy.builtins === 'restricted' && 'The builtins eval and Function are not allowed.',
   ],
 

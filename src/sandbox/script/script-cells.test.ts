@@ -224,3 +224,20 @@ test('an idle engine lets Node exit', async () => {
   const result = await start(['--input-type=module', '--eval', script]).finished;
   expect(result).toMatchObject({ code: 0, stdout: '2\n' });
 });
+
+test.each([
+  '(1234.5).toLocaleString("en-US", { style: "currency", currency: "USD" })',
+  '(10n ** 20n).toLocaleString("de-DE")',
+  'new Date(0).toLocaleDateString("fr", { month: "long", timeZone: "UTC" })',
+  '["b10", "a", "C", "b9"].sort((a, b) => a.localeCompare(b, "en", { numeric: true })).join()',
+  'new Intl.NumberFormat("en", { style: "percent" }).format(0.25)',
+  'Intl.DateTimeFormat("en-GB", { dateStyle: "full", timeStyle: "short", timeZone: "Asia/Tokyo" }).format(0)',
+])('%s is as in Node', async (code) => {
+  expect((await run(`final_answer(${code})`)).answer?.value).toBe(runInThisContext(code));
+});
+
+test('console can time, count and group', async () => {
+  const code =
+    'console.time(); console.group("g"); console.count(); console.count(); console.timeEnd()';
+  expect((await run(code)).stdout).toMatch(/^g\ndefault: 1\ndefault: 2\ndefault: [\d.]+ms\n$/);
+});

@@ -84,7 +84,8 @@ final_answer([os.environ["ROLE"], shop.price, urllib.request.urlopen("http://127
     expect((await kernel.run('import os\nos.listdir()')).value).toBe('[]');
     expect((await neighbour.run('import os\nkept, os.listdir()')).value).toBe("(1, ['mine'])");
 
-    await neighbour.run(STRAYS);
+    await kernel.run('sleep 600', { language: 'bash', timeoutMs: 200 });
+    await neighbour.run(`import tempfile\ntempfile.mkstemp()\n${STRAYS}`);
     await sandbox.close();
     expect(await leftBehind()).toEqual([]);
   });
@@ -118,6 +119,12 @@ final_answer([os.environ["ROLE"], shop.price, urllib.request.urlopen("http://127
   );
 
   test('one that is missing, or has no such Python, is refused', async () => {
+    await expect(create({ container: service, workDir: '..' })).rejects.toThrow(
+      /cannot be the root/,
+    );
+    await expect(create({ container: service, workDir: 'typo' })).rejects.toThrow(
+      /must be a folder/,
+    );
     await expect(create({ container: 'no-such-one' })).rejects.toThrow(/no container no-such-one/);
     await expect(create({ container: service, python: '/opt/python' })).rejects.toThrow(
       /No usable Python in the container .*: \/opt\/python was not found/,

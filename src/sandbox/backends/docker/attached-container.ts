@@ -1,6 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { posix } from 'node:path';
 import type Docker from 'dockerode';
+import { CodewrightError } from '../../../core/errors.js';
 import type { Link } from '../../backend.js';
 import type { ContainerOption } from '../../container-option.js';
 import type { SandboxSettings } from '../../options.js';
@@ -20,6 +21,11 @@ export async function inRunningContainer(
 ): Promise<Place> {
   const { Name, Config, HostConfig } = await findContainer(engine, option);
   const workDir = settings.workDir && posix.resolve('/', Config.WorkingDir, settings.workDir);
+  if (workDir === '/') {
+    // Every cell would list all the container's files, /proc among them.
+    const message = 'workDir cannot be the root of the container. Name a folder, such as "/app".';
+    throw new CodewrightError('invalid-option', message);
+  }
   const network = HostConfig.NetworkMode === 'none' ? [] : (['network'] as const);
 
   return {

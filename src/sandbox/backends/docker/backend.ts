@@ -24,7 +24,8 @@ export async function createDockerBackend(settings: SandboxSettings): Promise<Ba
     if (cause instanceof CodewrightError || (signal?.aborted && cause === signal.reason)) {
       throw cause;
     }
-    const advice = `Check the engine at ${engine.address} with \`docker info\`.`;
+    const command = /\bnetwork\b/.test(reasonOf(cause)) ? 'docker network ls' : 'docker info';
+    const advice = `Check the engine at ${engine.address} with \`${command}\`.`;
     const message = `Docker could not start a kernel: ${reasonOf(cause)}. ${advice}`;
     throw new CodewrightError('sandbox-failed', message, { cause });
   };
@@ -62,7 +63,8 @@ function checkAccess(place: Place, facts: Facts, { mounts, container }: SandboxS
     throw refuse(`The USER of ${place.title} is another name for root. Give it an ordinary one.`);
   }
   if (!facts.canWork) {
-    const advice = "Let the container's user write to it, or leave workDir out.";
+    const advice =
+      "It must be a folder there that the container's user can write to. Or leave workDir out.";
     throw refuse(`Kernels in ${place.title} cannot write to ${place.workDir}. ${advice}`);
   }
 

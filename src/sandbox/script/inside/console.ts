@@ -32,7 +32,16 @@ const log = (...values: unknown[]) => host.print('stdout', `${format(values)}\n`
 const error = (...values: unknown[]) => host.print('stderr', `${format(values)}\n`);
 const logFirst = (value: unknown) => log(inspect(value));
 
-/** A cell's `console`. A table is shown as any other value is. */
+const counts = new Map<unknown, number>();
+const timers = new Map<unknown, number>();
+
+function logTime(label: unknown = 'default'): void {
+  const started = timers.get(label);
+  if (started === undefined) error(`There is no timer ${plain(label)}`);
+  else log(`${plain(label)}: ${(performance.now() - started).toFixed(3)}ms`);
+}
+
+/** A cell's `console`. A table is shown as any other value is, and a group is not indented. */
 export const cellConsole = {
   log,
   info: log,
@@ -41,6 +50,20 @@ export const cellConsole = {
   table: logFirst,
   error,
   warn: error,
+  trace: error,
+  group: (...values: unknown[]) => void (values.length > 0 && log(...values)),
+  groupEnd() {},
+  count(label: unknown = 'default'): void {
+    counts.set(label, (counts.get(label) ?? 0) + 1);
+    log(`${plain(label)}: ${counts.get(label)}`);
+  },
+  countReset: (label: unknown = 'default') => void counts.delete(label),
+  time: (label: unknown = 'default') => void timers.set(label, performance.now()),
+  timeLog: logTime,
+  timeEnd(label: unknown = 'default'): void {
+    logTime(label);
+    timers.delete(label);
+  },
   assert(condition: unknown, ...values: unknown[]): void {
     if (!condition)
       error(values.length > 0 ? `Assertion failed: ${format(values)}` : 'Assertion failed');

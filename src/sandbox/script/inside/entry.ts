@@ -6,6 +6,7 @@ import { Cell } from './cell.js';
 import { cellConsole } from './console.js';
 import { namedError, refuseModule, ToolError } from './errors.js';
 import { readFile, writeFile } from './files.js';
+import { installLocales } from './locale.js';
 import { seededRandom } from './random.js';
 import { settleRequest } from './requests.js';
 import { restrictBuiltins } from './restrict.js';
@@ -91,6 +92,7 @@ const controls = {
 /** What the worker can call inside QuickJS. */
 export type Controls = typeof controls;
 
+installLocales();
 Object.defineProperty(globalThis, CONTROLS, { value: Object.freeze(controls) });
 Object.assign(globalThis, {
   ...timerGlobals,

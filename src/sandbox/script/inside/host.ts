@@ -7,6 +7,8 @@ export interface Host {
   answer(value: string): void;
   /** Writes `data`, or reads if there is none. One at a time. */
   transferFile(id: number, name: string, data?: Uint8Array): void;
+  /** Takes a method, its values, the locales and the options, as JSON. */
+  localise(request: string): string;
   isPending(promise: Promise<unknown>): boolean;
 }
 

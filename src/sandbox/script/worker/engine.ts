@@ -19,7 +19,7 @@ const WASI_BAD_DESCRIPTOR = 8;
 // Addresses in the engine have 32 bits, and its bindings take them as signed.
 const MAX_MEMORY_MB = 1280;
 
-/** The host's functions, as QuickJS calls them. It is told only whether a result is truthy. */
+/** The host's functions, as QuickJS calls them. Of a result that is not text, it is told only the truth. */
 export type HostFunctions = Record<keyof Host, (...given: JSValueHandle[]) => unknown>;
 
 /** What an engine is made from. */
@@ -78,7 +78,9 @@ export class Engine {
     for (const [name, call] of Object.entries(host)) {
       vm.registerHostCallback(name, (...given) => {
         try {
-          return call(...given) ? vm.true : vm.false;
+          const result = call(...given);
+          if (typeof result === 'string') return vm.newString(result);
+          return result ? vm.true : vm.false;
         } catch (error) {
           // As text, since an error would bring its stack, with the host's paths in it.
           throw messageOf(error);

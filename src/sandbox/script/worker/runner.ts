@@ -6,6 +6,7 @@ import type { GuestMessage, HostMessage } from '../../protocol.js';
 import type { Progress } from '../inside/cell.js';
 import type { FileRequest, ToWorker } from '../messages.js';
 import { Engine, type HostFunctions } from './engine.js';
+import { localise } from './localise.js';
 import { rewrite } from './rewrite.js';
 
 const OUTPUT_CHUNK_BYTES = 256 * 1024;
@@ -156,6 +157,7 @@ export class Runner {
         this.#fileInTransfer = id.toNumber();
         requestFile({ type: 'file', id: this.#fileInTransfer, name: name.toString(), data: bytes });
       },
+      localise: (request) => localise(request.toString()),
       isPending: (promise) => promise.promiseState === PENDING,
     };
   }
