@@ -1,3 +1,4 @@
+import { decodeText } from '../core/decode-text.js';
 import { readHostFile } from '../sandbox/kernel-files.js';
 import { UsageError } from './exit.js';
 
@@ -10,26 +11,14 @@ export async function readSourceText(path: string, { isPython = false } = {}): P
   const name = path === '-' ? 'The input' : path;
   const bytes =
     path === '-' ? await readStdin() : await readHostFile(path, MAX_BYTES, () => tooLong(name));
-  const encoding = encodingOf(Buffer.from(bytes), isPython);
+  if (!isPython) return decodeText(bytes, name);
 
-  let text: string;
-  try {
-    // Unless it is streaming, Node 20 decodes windows-1252 as Latin-1.
-    const decoder = new TextDecoder(encoding, { fatal: true });
-    text = decoder.decode(bytes, { stream: true }) + decoder.decode();
-  } catch (cause) {
-    const advice = `Save it as UTF-8${isPython ? ', or name its encoding on its first line: # coding: cp1252' : '.'}`;
-    throw new UsageError(`${name} cannot be read as ${encoding} text. ${advice}`, { cause });
-  }
-  if (text.includes('\0')) throw new UsageError(`${name} holds NUL bytes. Save it as UTF-8 text.`);
-  return text;
+  const advice = 'Save it as UTF-8, or name its encoding on its first line: # coding: cp1252';
+  return decodeText(bytes, name, { unmarked: declaredEncoding(bytes), advice });
 }
 
-function encodingOf(bytes: Buffer, isPython: boolean): string {
-  const start = bytes.toString('latin1', 0, 1000);
-  if (start.startsWith('\xff\xfe')) return 'utf-16le';
-  if (start.startsWith('\xfe\xff')) return 'utf-16be';
-  if (!isPython) return 'utf-8';
+function declaredEncoding(bytes: Uint8Array): string {
+  const start = Buffer.from(bytes).toString('latin1', 0, 1000);
   const declared = CODING_LINE.exec(start)?.[1]?.toLowerCase() ?? 'utf-8';
   return declared
     .replace(/^latin[-_]/, 'latin')

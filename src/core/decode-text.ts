@@ -1,0 +1,29 @@
+import { CodewrightError } from './errors.js';
+
+/** The text of the file `name`: UTF-16 if a byte order mark says so, else in `unmarked`. */
+export function decodeText(
+  bytes: Uint8Array,
+  name: string,
+  { unmarked = 'utf-8', advice = 'Save it as UTF-8.' } = {},
+): string {
+  const encoding = markedEncoding(bytes) ?? unmarked;
+
+  let text: string;
+  try {
+    // Unless it is streaming, Node 20 decodes windows-1252 as Latin-1.
+    const decoder = new TextDecoder(encoding, { fatal: true });
+    text = decoder.decode(bytes, { stream: true }) + decoder.decode();
+  } catch (cause) {
+    const message = `${name} cannot be read as ${encoding} text. ${advice}`;
+    throw new CodewrightError('invalid-option', message, { cause });
+  }
+  if (text.includes('\0')) {
+    throw new CodewrightError('invalid-option', `${name} holds NUL bytes. Save it as UTF-8 text.`);
+  }
+  return text;
+}
+
+function markedEncoding([first, second]: Uint8Array): string | undefined {
+  if (first === 0xff && second === 0xfe) return 'utf-16le';
+  return first === 0xfe && second === 0xff ? 'utf-16be' : undefined;
+}
