@@ -16,7 +16,8 @@ export type ModelOption = string | ServerModel | AiSdkModel;
 
 const DEFAULT_OPENAI_MODEL = 'openai/gpt-4o-mini';
 
-const serverSchema = z.strictObject({
+/** Checks the settings of a model on an OpenAI-compatible server. */
+export const serverSchema = z.strictObject({
   name: z.string().min(1),
   baseUrl: z.string(),
   apiKey: z.string().optional(),

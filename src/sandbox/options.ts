@@ -108,7 +108,8 @@ const languagesOption = z.preprocess((given, context) => {
   return LANGUAGES.filter((language) => !denied.includes(language));
 }, z.array(languageName));
 
-const sandboxOptions = optionsObject({
+/** Checks each of a sandbox's options, and fills in their defaults. */
+export const sandboxOptions = optionsObject({
   backend: z.enum(BACKEND_NAMES).default('auto'),
   require: z.array(z.enum(CAPABILITIES)).default([]),
   python: z.string().min(1).optional(),

@@ -28,8 +28,8 @@ export const HOW_TO_NAME_A_MODEL = [
 ].join('\n');
 
 /** Reads what follows `local/`. Something that exists on disk wins over a name on the hub. */
-export function parseSource(source: string): HubSource | { path: string } {
-  const path = resolve(source.startsWith('~/') ? join(homedir(), source.slice(2)) : source);
+export function parseSource(source: string, folder = '.'): HubSource | { path: string } {
+  const path = resolve(folder, source.startsWith('~/') ? join(homedir(), source.slice(2)) : source);
   if (existsSync(path) || !isPlainPath(source)) return { path };
 
   const [owner, name, ...rest] = source.split('/');

@@ -1,0 +1,122 @@
+import { Agent } from '../agent/agent.js';
+import type { AgentOptions } from '../agent/options.js';
+import { isSandbox } from '../sandbox/sandbox.js';
+import type { Tool } from '../tools/tool.js';
+import type { AgentConfig, Config } from './config.js';
+import { mergeSandbox, overlay, sandboxOf } from './merge-sandbox.js';
+import { invalidConfig, type Path, sentenceOf } from './mistakes.js';
+import { blaming, requireKey } from './origins.js';
+import { adviceOnModel, referenceMistakes } from './reference-mistakes.js';
+import { SandboxPool } from './sandbox-pool.js';
+import { suggest } from './suggest.js';
+import type { Team, TeamOverrides } from './team.js';
+import { loadToolModule } from './tool-modules.js';
+
+/** Makes the agent that gets the task and those that it can reach. No sandbox is started yet. */
+export async function buildTeam(config: Config, overrides: TeamOverrides): Promise<Team> {
+  const mistakes = referenceMistakes(config);
+  if (mistakes.length > 0) throw invalidConfig(mistakes.map(sentenceOf).join('\n'));
+
+  const declared = new Map(Object.entries(config.agents ?? {}));
+  const names = declared.size > 0 ? [...declared.keys()] : ['default'];
+  const [first = ''] = names;
+  const { agent: entry = first, store, onApproval, onProgress } = overrides;
+  if (!names.includes(entry)) {
+    throw invalidConfig(`There is no agent "${entry}". ${suggest(entry, names)}`);
+  }
+
+  const agents = new Map<string, Agent>();
+  const pool = new SandboxPool();
+  const reached = new Set([entry]);
+
+  async function build(name: string): Promise<Agent> {
+    const built = agents.get(name);
+    if (built) return built;
+
+    const own = declared.get(name) ?? {};
+    const {
+      model,
+      sandbox,
+      policy,
+      tools: modules = [],
+      handoffs = [],
+      calls = [],
+      ...plain
+    } = own;
+    const {
+      tools: added = [],
+      instructions,
+      language,
+      maxSteps,
+      images,
+    }: TeamOverrides = name === entry ? overrides : {};
+    for (const target of handoffs) reached.add(target);
+
+    const tools: Tool[] = [];
+    for (const [index, module] of modules.entries()) {
+      const path = ['agents', name, 'tools', index];
+      tools.push(...(await blaming(config, [path], () => loadToolModule(module))));
+    }
+    for (const called of new Set(calls)) tools.push((await build(called)).asTool());
+
+    const chosen = modelFor(config, name, overrides.model);
+    for (const path of chosen.paths) requireKey(config, path);
+    const options: AgentOptions = {
+      ...overlay(plain, { instructions, language, maxSteps, images }),
+      name: declared.has(name) ? name : undefined,
+      model: chosen.model,
+      sandbox: await sandboxFor(name, own),
+      tools: [...new Set([...tools, ...added])],
+      handoffs: () => [...new Set(handoffs)].flatMap((target) => agents.get(target) ?? []),
+      store,
+      onApproval,
+      onProgress,
+    };
+    const paths = [...(declared.has(name) ? [['agents', name]] : []), ...chosen.paths];
+    const agent = await blaming(config, paths, () => new Agent(options));
+    agents.set(name, agent);
+    return agent;
+  }
+
+  async function sandboxFor(name: string, own: AgentConfig): Promise<AgentOptions['sandbox']> {
+    const { sandbox: given = {} } = overrides;
+    if (typeof given === 'function' || isSandbox(given)) return given;
+
+    const options = { onProgress, ...mergeSandbox(sandboxOf(config, own), given) };
+    const paths = [own.sandbox && ['agents', name, 'sandbox'], config.sandbox && ['sandbox']];
+    const used = paths.filter((path) => path !== undefined);
+    return blaming(config, used, () => pool.reserve(options));
+  }
+
+  const agent = await build(entry);
+  // The set grows while it is walked.
+  for (const name of reached) await build(name);
+
+  async function close(): Promise<void> {
+    try {
+      await Promise.all([...agents.values()].map((each) => each.close()));
+    } finally {
+      await pool.close();
+    }
+  }
+  return { agent, agents, close };
+}
+
+/** An agent's model with any name looked up, and the settings that it came from. */
+function modelFor(
+  config: Config,
+  agent: string,
+  given: AgentOptions['model'],
+): { model: AgentOptions['model']; paths: Path[] } {
+  const models = new Map(Object.entries(config.models ?? {}));
+  const own = config.agents?.[agent]?.model;
+  const model = given ?? own ?? config.model;
+  if (typeof model === 'string' && models.has(model)) {
+    return { model: models.get(model), paths: [['models', model]] };
+  }
+
+  const advice = typeof model === 'string' && adviceOnModel(model, [...models.keys()]);
+  if (advice && models.size > 0) throw invalidConfig(`There is no model "${model}". ${advice}`);
+  if (given !== undefined || model === undefined) return { model, paths: [] };
+  return { model, paths: [own ? ['agents', agent, 'model'] : ['model']] };
+}

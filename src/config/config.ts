@@ -1,0 +1,44 @@
+import type { AgentOptions } from '../agent/options.js';
+import type { ServerModel } from '../models/server-model.js';
+import type { SandboxOptions } from '../sandbox/options.js';
+
+/** A name from `models`, a string such as `openai/gpt-4o-mini`, or an OpenAI-compatible server. */
+export type ModelConfig = string | ServerModel;
+
+/** The path of a module that exports tools. `only` picks some by their names. */
+export type ToolModule = string | { module: string; only?: readonly string[] };
+
+/** What the top level sets for all agents, and each agent may set for itself. */
+export interface SharedConfig {
+  model?: ModelConfig;
+  sandbox?: Omit<SandboxOptions, 'onProgress' | 'signal'>;
+  /** Merged over `sandbox.policy`. */
+  policy?: SandboxOptions['policy'];
+}
+
+type PlainOption =
+  | 'description'
+  | 'instructions'
+  | 'language'
+  | 'images'
+  | 'budget'
+  | 'maxSteps'
+  | 'maxObservationChars'
+  | 'maxHandoffs'
+  | 'maxHistoryTokens';
+
+/** One of a config's `agents`. */
+export interface AgentConfig extends SharedConfig, Pick<AgentOptions, PlainOption> {
+  tools?: readonly ToolModule[];
+  /** Agents that it may pass the conversation to. */
+  handoffs?: readonly string[];
+  /** Agents that it may call as tools. */
+  calls?: readonly string[];
+}
+
+/** What `codewright.yaml` holds. */
+export interface Config extends SharedConfig {
+  models?: Record<string, ModelConfig>;
+  /** The first gets the task. Default: one plain agent. */
+  agents?: Record<string, AgentConfig>;
+}

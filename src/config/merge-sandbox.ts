@@ -1,0 +1,52 @@
+import type { SandboxOptions } from '../sandbox/options.js';
+import type { SharedConfig } from './config.js';
+
+/** Where code runs: a backend, or `container` for one that is running already. */
+export function placeOf({ backend = 'auto', image, container }: SandboxOptions) {
+  if (backend !== 'auto' && backend !== 'docker') return backend;
+  if (container) return 'container';
+  return image ? 'docker' : backend;
+}
+
+/** Whether `python` names something in a container there, and not on the host. */
+export const isInDocker = (place: string): boolean => place === 'docker' || place === 'container';
+
+/** The fields of `base`, and over them those of `over` that are not undefined. */
+export function overlay<Fields extends object>(base: Fields, over: Partial<Fields> = {}): Fields {
+  const given = Object.entries(over).filter(([, value]) => value !== undefined);
+  return { ...base, ...Object.fromEntries(given) };
+}
+
+/** The sandbox that the levels of a config ask for, each merged over those before it. */
+export function sandboxOf(...levels: SharedConfig[]): SandboxOptions {
+  return levels
+    .flatMap(({ sandbox = {}, policy }) => [sandbox, { policy }])
+    .reduce(mergeSandbox, {});
+}
+
+/** Limits and policy merge field by field, and lists are replaced. */
+export function mergeSandbox(base: SandboxOptions, over: SandboxOptions): SandboxOptions {
+  return {
+    ...overlay(overlay<SandboxOptions>({}, keptFrom(base, over)), over),
+    limits: overlay(base.limits ?? {}, over.limits),
+    policy: overlay(base.policy ?? {}, over.policy),
+  };
+}
+
+/** When `over` moves the code elsewhere, the options that belong to the old place are dropped. */
+function keptFrom(base: SandboxOptions, over: SandboxOptions): SandboxOptions {
+  const from = placeOf(base);
+  const to = placeOf(over);
+  const staysInDocker = isInDocker(from) && to === 'docker' && !over.image;
+  if (from === to || staysInDocker || (to === 'auto' && !over.backend)) return base;
+
+  const { backend, image, network, container, python, workDir, mounts, ...anywhere } = base;
+  const keepsWorkDir = from !== 'container' && (to === 'local' || to === 'docker');
+  return {
+    ...anywhere,
+    python: to !== 'wasm' && isInDocker(from) === isInDocker(to) ? python : undefined,
+    workDir: keepsWorkDir ? workDir : undefined,
+    network: to === 'docker' ? network : undefined,
+    mounts: to === 'container' ? undefined : mounts,
+  };
+}

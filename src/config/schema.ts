@@ -1,0 +1,56 @@
+import * as z from 'zod';
+import { agentOptions } from '../agent/options.js';
+import { LANGUAGES } from '../core/language.js';
+import { serverSchema } from '../models/open-model.js';
+import { containerOption } from '../sandbox/container-option.js';
+import { sandboxOptions } from '../sandbox/options.js';
+
+const name = z.string().min(1);
+const names = z.array(name);
+const model = z.union([name, serverSchema]);
+
+// The library's `languages` and `container` run code to check a value, which an editor cannot.
+const languages = z.array(z.enum(LANGUAGES));
+const [containerName, , composeService] = containerOption.options;
+
+const policy = sandboxOptions.shape.policy.unwrap().extend({
+  languages: z.union([languages, z.strictObject({ deny: languages })]).optional(),
+});
+
+const sandbox = sandboxOptions.omit({ onProgress: true, signal: true }).extend({
+  container: z.union([containerName, composeService]).optional(),
+  policy: policy.optional(),
+});
+
+const shared = { model: model.optional(), sandbox: sandbox.optional(), policy: policy.optional() };
+
+const toolModule = z.union([name, z.strictObject({ module: name, only: names.optional() })]);
+
+const agent = agentOptions
+  .pick({
+    description: true,
+    instructions: true,
+    language: true,
+    images: true,
+    budget: true,
+    maxSteps: true,
+    maxObservationChars: true,
+    maxHandoffs: true,
+    maxHistoryTokens: true,
+  })
+  .extend({
+    ...shared,
+    tools: z.array(toolModule).optional(),
+    handoffs: names.optional(),
+    calls: names.optional(),
+  });
+
+// An object puts keys that are numbers first, which would change who gets the task.
+const agentName = z.string().regex(/\D/, 'a name cannot be only digits');
+
+/** Checks a config file. Keep its input: the defaults in its output would spoil merging. */
+export const configSchema = z.strictObject({
+  models: z.record(name, model).optional(),
+  ...shared,
+  agents: z.record(agentName, agent).optional(),
+});

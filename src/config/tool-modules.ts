@@ -1,0 +1,77 @@
+import { existsSync } from 'node:fs';
+import { createRequire } from 'node:module';
+import { dirname, join, resolve } from 'node:path';
+import { CodewrightError, messageOf } from '../core/errors.js';
+import { packageRoot } from '../core/package-root.js';
+import { isRecord } from '../core/values.js';
+import type { Tool } from '../tools/tool.js';
+import type { ToolModule } from './config.js';
+import { suggest } from './suggest.js';
+
+/** The tools that a module exports, singly or in arrays. It runs on the host, unconfined. */
+export async function loadToolModule(given: ToolModule): Promise<Tool[]> {
+  const { module: path, only } = typeof given === 'string' ? { module: given } : given;
+  const tools = [...new Set(toolsIn(await importModule(path), 3))];
+  if (tools.length === 0) {
+    throw refusal(`${path} exports no tools. Write: export const add = tool({ … }).`);
+  }
+  if (!only) return tools;
+
+  const names = tools.map(({ name }) => name);
+  const missing = only.find((name) => !names.includes(name));
+  if (missing !== undefined) {
+    throw refusal(`${path} has no tool "${missing}". ${suggest(missing, names)}`);
+  }
+  return tools.filter(({ name }) => only.includes(name));
+}
+
+async function importModule(path: string): Promise<unknown> {
+  const file = resolve(path);
+  if (!existsSync(file))
+    throw refusal(`Cannot load tools: there is no file ${JSON.stringify(path)}.`);
+
+  const { createJiti } = await import('jiti');
+  const jiti = createJiti(file, {
+    alias: fallbacksFor(file),
+    fsCache: false,
+    interopDefault: false,
+  });
+  try {
+    return await jiti.import(file);
+  } catch (cause) {
+    throw refusal(`${path} could not be loaded: ${messageOf(cause)}`, { cause });
+  }
+}
+
+/** So that a lone file works, outside any project that has installed these. */
+function fallbacksFor(file: string): Record<string, string> {
+  const own = {
+    codewright: join(packageRoot, 'dist', 'index.js'),
+    zod: dirname(createRequire(import.meta.url).resolve('zod/package.json')),
+  };
+  const isMissing = ([name]: [string, string]) => {
+    try {
+      return !createRequire(file).resolve(name);
+    } catch {
+      return true;
+    }
+  };
+  return Object.fromEntries(Object.entries(own).filter(isMissing));
+}
+
+function toolsIn(exported: unknown, depth: number): Tool[] {
+  if (isTool(exported)) return [exported];
+  if (depth === 0 || typeof exported !== 'object' || exported === null) return [];
+  const isContainer =
+    Array.isArray(exported) || [null, Object.prototype].includes(Object.getPrototypeOf(exported));
+  return isContainer ? Object.values(exported).flatMap((each) => toolsIn(each, depth - 1)) : [];
+}
+
+/** The rest of its shape is checked when it is used. */
+function isTool(value: unknown): value is Tool {
+  return isRecord(value) && 'name' in value && typeof value.execute === 'function';
+}
+
+function refusal(message: string, options?: ErrorOptions): CodewrightError {
+  return new CodewrightError('invalid-option', message, options);
+}
