@@ -3,9 +3,10 @@ import { availableParallelism, cpus } from 'node:os';
 import { benchDocker } from './docker.js';
 import { printTable } from './measure.js';
 import { benchNative } from './native.js';
+import { benchStore } from './store.js';
 import { benchWasm } from './wasm.js';
 
-const BENCHMARKS = { native: benchNative, wasm: benchWasm, docker: benchDocker };
+const BENCHMARKS = { native: benchNative, wasm: benchWasm, docker: benchDocker, store: benchStore };
 
 const wanted = process.argv.slice(2);
 console.log(

@@ -6,6 +6,8 @@ export { type BlocksOptions, type BlocksResult, executeBlocks } from './code/exe
 export { type CodeBlock, extractCode } from './code/extract-code.js';
 export type { FailureCategory } from './code/failure-category.js';
 export type { Block } from './code/run-block.js';
+export type { Config } from './config/config.js';
+export { openTeam, type Team, type TeamOverrides } from './config/team.js';
 export { CodewrightError, type ErrorCode } from './core/errors.js';
 export type { CellResult } from './sandbox/cell-result.js';
 export type { CellOptions, Kernel } from './sandbox/kernel.js';

@@ -68,7 +68,9 @@ test('importing the package loads no backend, provider or model runtime', async 
     new (await import(${JSON.stringify(BUILT_ENTRY)})).Agent();`;
   const { stdout } = await start(['--input-type=module', '--eval', script]).finished;
   expect(stdout).toContain('dist/index.js');
-  expect(stdout).not.toMatch(/backend|pyodide|@ai-sdk|llama|runtime|jiti|commander/);
+  expect(stdout).not.toMatch(
+    /backend|pyodide|@ai-sdk|llama|runtime|jiti|commander|yaml|dotenv|libsql|archive|dockerode|quickjs|markdown-it/,
+  );
 });
 
 test('the import check refuses an import that points up, sideways or out of the realm', async () => {

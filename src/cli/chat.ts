@@ -1,22 +1,27 @@
+import { randomUUID } from 'node:crypto';
 import { createInterface } from 'node:readline';
 import { CodewrightError } from '../core/errors.js';
 import { printable } from '../core/terminal-text.js';
 import { loadFiles } from '../sandbox/kernel-files.js';
 import { settingsOf } from '../sandbox/options.js';
 import { Exit, Interrupted, interruptible } from './exit.js';
-import { type AgentFlags, sandboxOptionsOf } from './flags.js';
-import { openTerminalAgent, solve, type TerminalAgent } from './run.js';
+import type { AgentFlags } from './flags.js';
+import { follow, type TerminalAgent, withTerminalAgent } from './terminal-agent.js';
 
 /** `codewright chat`. Each line is a turn. */
-export async function chat(flags: AgentFlags): Promise<number> {
-  const terminal = await openTerminalAgent(flags);
-  try {
+export function chat(given: AgentFlags): Promise<number> {
+  const flags = { ...given, conversation: given.conversation ?? randomUUID() };
+  return withTerminalAgent(flags, async (terminal) => {
     // Before anyone has typed a task for nothing.
-    await loadFiles(flags.file ?? [], settingsOf(sandboxOptionsOf(flags)).limits.diskMb * 2 ** 20);
-    return await (process.stdin.isTTY ? talk(terminal) : takeTurns(terminal));
-  } finally {
-    await terminal.agent.close();
-  }
+    await loadFiles(flags.file ?? [], settingsOf(terminal.sandbox).limits.diskMb * 2 ** 20);
+    return process.stdin.isTTY ? talk(terminal) : takeTurns(terminal);
+  });
+}
+
+function takeTurn(terminal: TerminalAgent, task: string, files: string[] | undefined) {
+  const { agent, flags } = terminal;
+  const options = { conversation: flags.conversation, files };
+  return interruptible((signal) => follow(terminal, agent.stream(task, { ...options, signal })));
 }
 
 /** With a person: Ctrl-C or a model's failure ends only the turn, so the variables are not lost. */
@@ -30,9 +35,8 @@ async function talk(terminal: TerminalAgent): Promise<number> {
 
   for (let task = await ask(history); task !== undefined; task = await ask(history)) {
     if (!task.trim()) continue;
-    const options = { conversation: 'chat', files };
     try {
-      await interruptible((signal) => solve(terminal, task, { ...options, signal }));
+      await takeTurn(terminal, task, files);
     } catch (error) {
       if (error instanceof Interrupted && error.signal === 'SIGINT') screen.line('Stopped.');
       else if (error instanceof CodewrightError && error.code.startsWith('model-')) {
@@ -42,6 +46,12 @@ async function talk(terminal: TerminalAgent): Promise<number> {
     files = undefined;
     screen.line();
   }
+  if (history.length > 0)
+    screen.line(
+      screen.colors.dim(
+        printable(`To come back: codewright chat --conversation ${flags.conversation}`),
+      ),
+    );
   return Exit.done;
 }
 
@@ -55,8 +65,7 @@ async function takeTurns(terminal: TerminalAgent): Promise<number> {
   })) {
     if (!task.trim()) continue;
     if (isFarewell(task)) break;
-    const options = { conversation: 'chat', files };
-    const turn = await interruptible((signal) => solve(terminal, task, { ...options, signal }));
+    const turn = await takeTurn(terminal, task, files);
     exitCode ||= turn;
     files = undefined;
   }

@@ -5,10 +5,12 @@ import { printable } from '../core/terminal-text.js';
 import { embeddedModelStatus } from '../models/embedded/status.js';
 import { openModel } from '../models/open-model.js';
 import { type Capability, SEALED_CAPABILITIES } from '../sandbox/capabilities.js';
+import type { SandboxOptions } from '../sandbox/options.js';
 import { createSandbox } from '../sandbox/sandbox.js';
 import { Exit } from './exit.js';
-import { type SandboxFlags, sandboxOptionsOf } from './flags.js';
+import type { SandboxFlags } from './flags.js';
 import { printJson } from './print-result.js';
+import { loadConfig, sandboxUnder } from './settings.js';
 
 interface Finding {
   /** A `warning` costs speed or choice. A `problem` stops `codewright run` from working. */
@@ -19,7 +21,7 @@ interface Finding {
 const MARKS = { ok: '✓', warning: '!', problem: '✗' };
 const NODE_FLOOR = { major: 20, minor: 19 };
 
-const CHECKS: Record<string, (flags: SandboxFlags) => Promise<Finding>> = {
+const CHECKS: Record<string, (options: SandboxOptions) => Promise<Finding>> = {
   async node() {
     const [major = 0, minor = 0] = process.versions.node.split('.').map(Number);
     const isRecent =
@@ -44,8 +46,8 @@ const CHECKS: Record<string, (flags: SandboxFlags) => Promise<Finding>> = {
     }
   },
 
-  async sandbox(flags) {
-    const sandbox = await createSandbox(sandboxOptionsOf(flags));
+  async sandbox(options) {
+    const sandbox = await createSandbox(options);
     try {
       const started = performance.now();
       const { value, error } = await (await sandbox.open()).run('6 * 7');
@@ -54,7 +56,7 @@ const CHECKS: Record<string, (flags: SandboxFlags) => Promise<Finding>> = {
 
       const summary = `${sandbox.backend}, Python ${sandbox.pythonVersion}, first result in ${tookMs} ms`;
       const detail = [summary, ...describeCapabilities(sandbox.capabilities)];
-      const fellBack = sandbox.backend === 'wasm' && flags.backend !== 'wasm';
+      const fellBack = sandbox.backend === 'wasm' && options.backend !== 'wasm';
       if (!fellBack) return { level: 'ok', detail: detail.join('\n') };
       return { level: 'warning', detail: [...detail, await whyNotNative()].join('\n') };
     } finally {
@@ -85,9 +87,10 @@ const CHECKS: Record<string, (flags: SandboxFlags) => Promise<Finding>> = {
 /** `codewright doctor`. It calls no model, and downloads nothing but a missing image. */
 export async function doctor(flags: SandboxFlags): Promise<number> {
   const { json } = flags;
+  const options = sandboxUnder(await loadConfig(flags), flags);
   const findings: Record<string, Finding> = {};
   for (const [name, check] of Object.entries(CHECKS)) {
-    const finding = await check(flags).catch(
+    const finding = await check(options).catch(
       (error: unknown): Finding => ({ level: 'problem', detail: messageOf(error) }),
     );
     findings[name] = finding;

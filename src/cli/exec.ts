@@ -8,11 +8,12 @@ import type { CellResult } from '../sandbox/cell-result.js';
 import type { CellOptions } from '../sandbox/kernel.js';
 import { toLiteral } from '../tools/python-syntax.js';
 import { Exit, interruptible, UsageError } from './exit.js';
-import { type SandboxFlags, sandboxOptionsOf } from './flags.js';
+import type { SandboxFlags } from './flags.js';
 import { loadTools } from './load-tools.js';
 import { OutputWriter } from './output-writer.js';
 import { printAnswer, printJson } from './print-result.js';
 import { checkOutFolder, saveFiles } from './save-files.js';
+import { loadConfig, sandboxUnder } from './settings.js';
 import { readSourceText } from './source-text.js';
 
 /** The flags of `codewright exec`. */
@@ -31,6 +32,7 @@ export async function exec(path: string | undefined, flags: ExecFlags): Promise<
     );
   }
   const { isDocument, blocks } = await readBlocks(path ?? '-', flags.language);
+  const sandbox = sandboxUnder(await loadConfig(flags), flags);
   const tools = await loadTools(flags.tools);
   await checkOutFolder(flags.out);
 
@@ -47,7 +49,7 @@ export async function exec(path: string | undefined, flags: ExecFlags): Promise<
 
   const result = await interruptible(async (signal) => {
     const { file: files, retries } = flags;
-    const options = { sandbox: sandboxOptionsOf(flags), files, tools, retries, signal };
+    const options = { sandbox, files, tools, retries, signal };
     const ended = await executeWith(run, blocks, { ...options, ...listenersFor(flags, output) });
     signal.throwIfAborted();
     return ended;

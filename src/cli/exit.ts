@@ -1,7 +1,7 @@
 import { constants } from 'node:os';
 
 /** The command's exit statuses. */
-export const Exit = { done: 0, failed: 1, usage: 2 } as const;
+export const Exit = { done: 0, failed: 1, usage: 2, paused: 3 } as const;
 
 /** The command line asked for something that cannot be done. */
 export class UsageError extends Error {}

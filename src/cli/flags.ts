@@ -5,6 +5,7 @@ import { UsageError } from './exit.js';
 
 /** The flags of every command that runs code. */
 export interface SandboxFlags {
+  config?: string | false;
   file?: string[];
   tools?: string[];
   out?: string;
@@ -27,6 +28,9 @@ export interface SandboxFlags {
 
 /** The flags of every command that calls a model. */
 export interface AgentFlags extends SandboxFlags {
+  agent?: string;
+  store?: string;
+  conversation?: string;
   model?: string;
   baseUrl?: string;
   instructions?: string;
@@ -38,6 +42,8 @@ export interface AgentFlags extends SandboxFlags {
 /** Declares the flags that say where code runs. */
 export function addBackendFlags(command: Command): Command {
   return command
+    .option('--config <path>', 'the settings file; by default ./codewright.yaml, if it is there')
+    .option('--no-config', 'read neither codewright.yaml nor .env')
     .addOption(new Option('--backend <name>', 'where the code runs').choices(BACKEND_NAMES))
     .option('--python <path>', 'the interpreter or environment to use, with its packages')
     .option('--image <name>', 'run in a new Docker container from this image')
@@ -48,7 +54,6 @@ export function addBackendFlags(command: Command): Command {
 /** Declares {@link SandboxFlags}. */
 export function addSandboxFlags(command: Command): Command {
   return addBackendFlags(command)
-    .option('--file <path>', 'give the code a file; repeatable', collect)
     .option('--tools <module>', 'a TS or JS module that exports tools; repeatable', collect)
     .option('--out <folder>', 'where to save the files that the code makes')
     .option('--package <name>', 'a Python package to install; repeatable', collect)
@@ -70,9 +75,23 @@ export function addSandboxFlags(command: Command): Command {
     .option('--verbose', 'also show reasoning, tool results, timings and all output');
 }
 
+/** Declares `--file`. */
+export function addFileFlag(command: Command): Command {
+  return command.option('--file <path>', 'give the code a file; repeatable', collect);
+}
+
+/** Declares `--store`. */
+export function addStoreFlag(command: Command): Command {
+  return command.option(
+    '--store <path>',
+    'where runs are recorded; by default .codewright/runs.db',
+  );
+}
+
 /** Declares {@link AgentFlags}. */
 export function addAgentFlags(command: Command): Command {
-  command
+  addStoreFlag(command)
+    .option('--agent <name>', 'which agent of codewright.yaml gets the task')
     .option('--model <name>', 'such as openai/gpt-4o-mini, ollama/qwen2.5-coder or local')
     .option('--base-url <url>', 'an OpenAI-compatible server; its key is CODEWRIGHT_API_KEY')
     .option('--instructions <text>', 'added to the system prompt')
@@ -87,11 +106,7 @@ export function addAgentFlags(command: Command): Command {
 /** The sandbox that the flags ask for. */
 export function sandboxOptionsOf(flags: SandboxFlags): SandboxOptions {
   const { backend, python, workDir, image, network, timeout, memory, disk } = flags;
-  const mounts = flags.mount?.map((given) => {
-    // Two characters first, so that a Windows drive is not taken for a source.
-    const [, source, target] = /^(.{2,}|\.):(\/.*)$/s.exec(given) ?? [];
-    return source && target ? { source, target } : given;
-  });
+  const mounts = flags.mount?.map(splitMount);
   const limits = { timeoutMs: timeout && timeout * 1000, memoryMb: memory, diskMb: disk };
   const [project, service] = flags.container?.split(/(?<=.)\/(.*)/s) ?? [];
   const container = project && service ? { project, service } : flags.container;
@@ -132,7 +147,15 @@ function modelOf({ model, baseUrl }: AgentFlags): AgentOptions['model'] {
   return { name, baseUrl, apiKey: process.env.CODEWRIGHT_API_KEY || undefined };
 }
 
-function collect(value: string, earlier: string[] = []): string[] {
+/** A `--mount` as the `mounts` option takes it. */
+export function splitMount(given: string): string | { source: string; target: string } {
+  // Two characters first, so that a Windows drive is not taken for a source.
+  const [, source, target] = /^(.{2,}|\.):(\/.*)$/s.exec(given) ?? [];
+  return source && target ? { source, target } : given;
+}
+
+/** Parses a flag that can be repeated. */
+export function collect(value: string, earlier: string[] = []): string[] {
   return [...earlier, value];
 }
 

@@ -5,7 +5,13 @@ import { printable, printableJson } from '../core/terminal-text.js';
 import { Exit, Interrupted, UsageError } from './exit.js';
 import { runProgram } from './program.js';
 
-const USAGE_CODES = ['invalid-option', 'invalid-tool', 'file-error', 'limit-exceeded'];
+const USAGE_CODES = [
+  'invalid-option',
+  'invalid-tool',
+  'file-error',
+  'limit-exceeded',
+  'run-not-found',
+];
 
 function report(error: unknown, args: string[]): number {
   if (error instanceof CommanderError && error.exitCode === 0) return Exit.done;

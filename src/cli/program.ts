@@ -1,9 +1,17 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { Command } from 'commander';
+import { Command, Option } from 'commander';
 import { packageRoot } from '../core/package-root.js';
 import { Exit } from './exit.js';
-import { addAgentFlags, addBackendFlags, addSandboxFlags, wholeNumber } from './flags.js';
+import {
+  addAgentFlags,
+  addBackendFlags,
+  addFileFlag,
+  addSandboxFlags,
+  addStoreFlag,
+  collect,
+  wholeNumber,
+} from './flags.js';
 
 /** Parses the arguments and runs the command. Gives its exit status. */
 export async function runProgram(args: string[]): Promise<number> {
@@ -15,7 +23,7 @@ export async function runProgram(args: string[]): Promise<number> {
     .exitOverride();
   let exitCode: number = Exit.done;
 
-  addAgentFlags(program.command('run'))
+  addTaskFlags(program.command('run'))
     .description('solve a task, showing each step, and print the answer')
     .argument('<task...>', 'what to do; - reads it from stdin')
     .option('--json', 'print the result as one line of JSON')
@@ -23,7 +31,7 @@ export async function runProgram(args: string[]): Promise<number> {
       exitCode = await (await import('./run.js')).run(words.join(' '), flags);
     });
 
-  addSandboxFlags(program.command('exec'))
+  addSandboxFlags(addFileFlag(program.command('exec')))
     .description('run a script, or the blocks of a Markdown file, in the sandbox with no model')
     .argument(
       '[file]',
@@ -36,12 +44,28 @@ export async function runProgram(args: string[]): Promise<number> {
       exitCode = await (await import('./exec.js')).exec(script, flags);
     });
 
-  addAgentFlags(program.command('chat'))
+  addTaskFlags(program.command('chat'))
     .description('talk to an agent that keeps its variables between turns')
     .option('--json', "print each turn's result as one line of JSON")
     .action(async (flags) => {
       exitCode = await (await import('./chat.js')).chat(flags);
     });
+
+  addAgentFlags(program.command('resume'))
+    .description('go on with a run that was paused, stopped or killed, with its own flags')
+    .argument('<id>', "the run's id, or its first few characters")
+    .addOption(new Option('--approve', 'allow the calls that wait').conflicts('deny'))
+    .option('--deny', 'refuse them')
+    .option('--reason <text>', 'what the code is told of a refusal')
+    .option('--call <id>', 'decide only this call; repeatable', collect)
+    .option('--json', 'print the result as one line of JSON')
+    .action(async (id, flags) => {
+      exitCode = await (await import('./resume.js')).resume(id, flags);
+    });
+
+  addRunsCommands(
+    program.command('runs').description('list, show, delete and export recorded runs'),
+  );
 
   addBackendFlags(program.command('doctor'))
     .description('check the sandbox and the model set-up')
@@ -52,4 +76,38 @@ export async function runProgram(args: string[]): Promise<number> {
 
   await program.parseAsync(args, { from: 'user' });
   return exitCode;
+}
+
+function addTaskFlags(command: Command): Command {
+  const about = 'go on with the conversation of this name, or begin it';
+  return addAgentFlags(addFileFlag(command).option('--conversation <id>', about));
+}
+
+/** These succeed or throw. */
+function addRunsCommands(runs: Command): void {
+  const add = (name: string, options?: { isDefault: boolean }) =>
+    addStoreFlag(runs.command(name, options));
+  const load = () => import('./runs.js');
+
+  add('list', { isDefault: true })
+    .description('list runs, newest first')
+    .option('--limit <count>', 'how many; by default 20', wholeNumber)
+    .option('--before <id>', 'only those older than this run')
+    .option('--json', 'print them as one line of JSON')
+    .action(async (flags) => (await load()).listRuns(flags));
+
+  add('show <id>')
+    .description("show a run's steps, and what it waits for")
+    .option('--verbose', 'also show reasoning, tool results, timings and all output')
+    .option('--json', 'print it and its events as one line of JSON')
+    .action(async (id, flags) => (await load()).showRun(id, flags));
+
+  add('delete <id...>')
+    .description('delete runs, with their files and their turns of conversations')
+    .action(async (ids, flags) => (await load()).deleteRuns(ids, flags));
+
+  add('export <id>')
+    .description('write a run as a Jupyter notebook')
+    .option('--out <file>', 'a new file to write; by default stdout')
+    .action(async (id, flags) => (await load()).exportRun(id, flags));
 }

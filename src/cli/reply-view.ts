@@ -2,20 +2,20 @@ import { openerOf } from '../code/opener.js';
 import { printable } from '../core/terminal-text.js';
 import { highlighter } from './highlight.js';
 import { LineBuffer } from './line-buffer.js';
-import type { Screen } from './screen.js';
+import type { Surface } from './screen.js';
 
 const FENCE = /^\s*(```|~~~|<\/?code>\s*$)/;
 
 /** Shows one reply as it streams. Its idea of what is code is for display alone. */
 export class ReplyView {
-  readonly #screen: Screen;
+  readonly #screen: Surface;
   readonly #showsReasoning: boolean;
   readonly #lines = new LineBuffer((line) => this.#show(line));
   readonly #codeShown = new Set<string>();
   #highlight: ((line: string) => string) | undefined;
   #isReasoning = false;
 
-  constructor(screen: Screen, showsReasoning: boolean) {
+  constructor(screen: Surface, showsReasoning: boolean) {
     this.#screen = screen;
     this.#showsReasoning = showsReasoning;
   }

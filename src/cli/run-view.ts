@@ -5,7 +5,7 @@ import type { CellResult } from '../sandbox/cell-result.js';
 import { toLiteral } from '../tools/python-syntax.js';
 import { LineBuffer } from './line-buffer.js';
 import { ReplyView } from './reply-view.js';
-import type { Screen } from './screen.js';
+import type { Surface } from './screen.js';
 
 // Without --verbose, so that a chatty cell does not push its code off the screen.
 const MAX_CELL_LINES = 40;
@@ -19,17 +19,17 @@ const STATE_NOTES = {
 
 /** Draws a run's events on the screen. */
 export class RunView {
-  readonly #screen: Screen;
+  readonly #screen: Surface;
   readonly #isVerbose: boolean;
-  readonly #started = performance.now();
   readonly #output = {
     stdout: new LineBuffer((line) => this.#cellLine('›', line, String)),
     stderr: new LineBuffer((line) => this.#cellLine('›', line, this.#screen.colors.yellow)),
   };
   #reply: { step: number; view: ReplyView } | undefined;
   #cellLines = 0;
+  #started = 0;
 
-  constructor(screen: Screen, isVerbose: boolean) {
+  constructor(screen: Surface, isVerbose: boolean) {
     this.#screen = screen;
     this.#isVerbose = isVerbose;
   }
@@ -40,8 +40,16 @@ export class RunView {
 
     switch (event.type) {
       case 'run-start':
-        screen.line(dim(printable(`${event.model} on the ${event.backend} sandbox`)));
-        screen.status('Waiting for the model');
+        this.#started = event.time;
+        this.#reply = undefined;
+        screen.line(
+          dim(
+            printable(
+              `${event.resumed ? 'Resuming with ' : ''}${event.model} on the ${event.backend} sandbox`,
+            ),
+          ),
+        );
+        screen.status(event.resumed ? 'Replaying' : 'Waiting for the model');
         break;
       case 'text-delta':
         if (event.restart) this.#reply = undefined;
@@ -61,6 +69,17 @@ export class RunView {
         this.#output[event.stream].add(event.text);
         screen.status(this.#output[event.stream].partial || 'Running');
         break;
+      case 'approval-result':
+        this.#cellLine(
+          event.approved ? '✓' : '✗',
+          `${event.tool} was ${event.approved ? 'approved' : 'denied'}`,
+          dim,
+        );
+        break;
+      case 'handoff':
+        screen.line();
+        screen.line(screen.colors.bold(printable(`Handing off to ${event.to}`)));
+        break;
       case 'tool-call':
         this.#cellLine('→', `${event.tool} ${toLiteral(event.input)}`, cyan);
         break;
@@ -75,7 +94,7 @@ export class RunView {
         break;
       case 'run-end': {
         const { steps, usage } = event.result;
-        const seconds = ((performance.now() - this.#started) / 1000).toFixed(1);
+        const seconds = ((event.time - this.#started) / 1000).toFixed(1);
         screen.clearStatus();
         screen.line();
         screen.line(

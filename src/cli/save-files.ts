@@ -6,6 +6,7 @@ import type { FileInfo } from '../sandbox/cell-result.js';
 import type { OutputFile } from '../sandbox/kernel-files.js';
 import { UsageError } from './exit.js';
 import type { SandboxFlags } from './flags.js';
+import { inHome } from './home.js';
 
 /** A file that the code made, with where it was saved or why it was not. */
 export type SavedFile = FileInfo & ({ path: string } | { error: string });
@@ -34,9 +35,7 @@ export async function saveFiles(
 ): Promise<SavedFile[]> {
   // Files in a working folder of the user's are found to be there already.
   const folder =
-    out ??
-    (container ? undefined : workDir) ??
-    join(process.env.CODEWRIGHT_HOME || '.codewright', 'files', runId);
+    out ?? (container ? undefined : workDir) ?? inHome('files', runId.replace(/[^\w-]/g, '_'));
   const saved: SavedFile[] = [];
 
   for (const { data, ...file } of files) {

@@ -129,7 +129,7 @@ export class Archive {
   #require(id: string): RunRow {
     const row = this.#find(id);
     if (row) return row;
-    const message = `There is no run ${JSON.stringify(id)} in ${this.#database.path}. \`codewright runs\` and store.listRuns() list those that are.`;
+    const message = `There is no run ${JSON.stringify(id)} in the store. \`codewright runs\` and store.listRuns() list those that are.`;
     throw new CodewrightError('run-not-found', message);
   }
 

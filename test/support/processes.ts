@@ -4,6 +4,7 @@ import { join } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { onTestFinished } from 'vitest';
 import { packageRoot } from '../../src/core/package-root.js';
+import { scratchFolder } from './scratch.js';
 
 export const BUILT_ENTRY = pathToFileURL(join(packageRoot, 'dist', 'index.js')).href;
 export const BUILT_COMMAND = join(packageRoot, 'dist', 'cli', 'main.js');
@@ -28,11 +29,13 @@ export interface StartOptions {
 export function start(args: string[], options: StartOptions = {}): Started {
   const { cwd, env, uid, input = '', program = process.execPath } = options;
   const { PATH, HOME, CODEWRIGHT_CACHE, XDG_CACHE_HOME, DOCKER_HOST } = process.env;
+  // Runs are recorded, and the checkout is no place for those of tests.
+  const CODEWRIGHT_HOME = cwd === undefined ? scratchFolder() : undefined;
   const child = spawn(program, args, {
     cwd,
     uid,
     gid: uid,
-    env: { PATH, HOME, CODEWRIGHT_CACHE, XDG_CACHE_HOME, DOCKER_HOST, ...env },
+    env: { PATH, HOME, CODEWRIGHT_CACHE, XDG_CACHE_HOME, DOCKER_HOST, CODEWRIGHT_HOME, ...env },
   });
   onTestFinished(() => void child.kill('SIGKILL'));
   child.stdin.on('error', () => {});

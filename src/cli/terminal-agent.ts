@@ -1,0 +1,120 @@
+import type { Agent } from '../agent/agent.js';
+import type { AgentEvent, RunResult } from '../agent/events.js';
+import { openTeam } from '../config/team.js';
+import { printable } from '../core/terminal-text.js';
+import type { SandboxOptions } from '../sandbox/options.js';
+import { archiveOf, type Store } from '../store/store.js';
+import { approvalPrompt, argumentLines } from './approval-prompt.js';
+import { Exit } from './exit.js';
+import { type AgentFlags, agentOptionsOf } from './flags.js';
+import { openCommandStore } from './home.js';
+import { launchOf } from './launch.js';
+import { loadTools, sendConsoleToStderr } from './load-tools.js';
+import { printAnswer, printJson } from './print-result.js';
+import { checkOutFolder, saveFiles } from './save-files.js';
+import { Screen } from './screen.js';
+import { loadConfig, sandboxUnder } from './settings.js';
+import { TeamView } from './team-view.js';
+
+/** The agent that the flags and codewright.yaml describe, and the screen that it reports to. */
+export interface TerminalAgent {
+  agent: Agent;
+  screen: Screen;
+  flags: AgentFlags;
+  sandbox: SandboxOptions;
+}
+
+const WHY_NO_ANSWER = {
+  'step-limit':
+    'There was no answer within the step limit. Raise --max-steps, or try a stronger --model.',
+  budget: "There was no answer within the budget. Raise the agent's `budget`.",
+};
+
+/** Opens that agent for as long as `work` takes. It records its runs in `given`, or the usual store. */
+export async function withTerminalAgent(
+  flags: AgentFlags,
+  work: (terminal: TerminalAgent) => Promise<number>,
+  given?: Store,
+): Promise<number> {
+  sendConsoleToStderr();
+  const screen = new Screen();
+  const config = await loadConfig(flags);
+  const overrides = {
+    ...agentOptionsOf(flags),
+    agent: flags.agent,
+    tools: await loadTools(flags.tools),
+  };
+  await checkOutFolder(flags.out);
+
+  const store = given ?? (await openCommandStore(flags));
+  try {
+    archiveOf(store).launch = launchOf(flags);
+    const listeners = { onApproval: approvalPrompt(screen), onProgress: screen.onProgress };
+    const team = await openTeam(config, { ...overrides, ...listeners, store });
+    const terminal = { agent: team.agent, screen, flags, sandbox: sandboxUnder(config, flags) };
+    return await work(terminal).finally(() => team.close());
+  } finally {
+    if (!given) await store.close();
+  }
+}
+
+/** Shows a run as it goes, and prints what came of it. Gives the exit status. */
+export async function follow(
+  { screen, flags }: TerminalAgent,
+  events: AsyncIterable<AgentEvent>,
+): Promise<number> {
+  const view = new TeamView(screen, Boolean(flags.verbose));
+  let runId: string | undefined;
+  try {
+    for await (const event of events) {
+      view.show(event);
+      if (event.parentId !== undefined) continue;
+      runId = event.runId;
+      if (event.type === 'run-end') return await conclude(event.result, flags);
+    }
+    return Exit.failed;
+  } catch (error) {
+    screen.stopAsking();
+    if (runId)
+      screen.line(screen.colors.dim(`To go on with this run: ${resumeCommand(runId, flags)}`));
+    throw error;
+  } finally {
+    screen.stopAsking();
+    screen.clearStatus();
+  }
+}
+
+async function conclude(result: RunResult, flags: AgentFlags): Promise<number> {
+  const isPaused = result.status === 'paused';
+  // A paused run's files are in the store, and may yet change.
+  const files = isPaused ? [] : await saveFiles(result.files, flags, result.runId);
+  if (flags.json) printJson({ ...result, files });
+
+  if (result.status === 'answered') {
+    if (!flags.json) printAnswer(result.answer);
+    return files.every((file) => 'path' in file) ? Exit.done : Exit.failed;
+  }
+  if (result.status !== 'paused') {
+    process.stderr.write(`${WHY_NO_ANSWER[result.status]}\n`);
+    return Exit.failed;
+  }
+
+  const command = resumeCommand(result.runId, flags);
+  const lines = [
+    'The run is paused until these calls are decided:',
+    ...result.approvals.flatMap((call) => [
+      printable(`  ${call.tool} (${call.id})`),
+      ...argumentLines(call),
+    ]),
+    `${command} --approve`,
+    `${command} --deny`,
+  ];
+  process.stderr.write(`${lines.join('\n')}\n`);
+  return Exit.paused;
+}
+
+function resumeCommand(runId: string, { store }: AgentFlags): string {
+  const quoted = (word: string) =>
+    /^[\w./-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`;
+  return printable(`codewright resume ${quoted(runId)}${store ? ` --store ${quoted(store)}` : ''}`);
+}

@@ -1,0 +1,108 @@
+import { existsSync, readFileSync } from 'node:fs';
+import { join, resolve } from 'node:path';
+import { pathToFileURL } from 'node:url';
+import fc from 'fast-check';
+import Libsql from 'libsql';
+import { afterAll, expect, test } from 'vitest';
+import * as api from '../src/index.js';
+import { scriptedModel } from '../src/testing.js';
+import { paymentRun } from './support/payment-run.js';
+import { startScript } from './support/processes.js';
+import { scratchFolder } from './support/scratch.js';
+
+const POINTS = 50;
+const options = { limits: { timeoutMs: 700 } };
+const sandbox = await api.createSandbox(options);
+afterAll(() => sandbox.close());
+
+const finish = (folder: string, tick = () => {}) =>
+  paymentRun({ ...api, scriptedModel }, { folder, sandbox, tick });
+const urlOf = (path: string) => JSON.stringify(pathToFileURL(resolve(path)).href);
+
+function logOf(folder: string): string[][] {
+  const path = join(folder, 'calls.txt');
+  const lines = existsSync(path) ? readFileSync(path, 'utf8').trim().split('\n') : [];
+  return lines.map((line) => line.split(' '));
+}
+
+async function eventsIn(folder: string) {
+  const store = await api.openStore(join(folder, 'runs.db'));
+  return store.getEvents('run').finally(() => store.close());
+}
+
+/** At a tick, or just after it and so perhaps inside a write. */
+async function killAndResume(point: number, delayMs: number) {
+  const folder = scratchFolder();
+  const host = startScript(`
+    import { scriptedModel } from ${urlOf('dist/testing.js')};
+    import { paymentRun } from ${urlOf('test/support/payment-run.js')};
+    const die = () => process.kill(process.pid, 'SIGKILL');
+    let ticks = 0;
+    const tick = () => ++ticks === ${point} && (${delayMs} ? setTimeout(die, ${delayMs}) : die());
+    await paymentRun({ ...api, scriptedModel }, { ...${JSON.stringify({ folder, sandbox: options })}, tick });`);
+  const { stderr } = await host.finished;
+  expect([host.child.signalCode, stderr]).toEqual(['SIGKILL', '']);
+
+  const [before, loggedBefore] = [await eventsIn(folder), logOf(folder).length];
+  const { status, answer } = await finish(folder);
+  const log = logOf(folder);
+
+  // No call is made twice, finished or not, and no journalled reply is asked for again.
+  const calls = log.filter(([name]) => name === 'quote' || name === 'pay');
+  expect(new Set(calls.map(([, id]) => id)).size).toBe(calls.length);
+  expect(calls.length).toBeLessThanOrEqual(7);
+  const askedAgain = log
+    .slice(loggedBefore)
+    .flatMap(([name, step]) => (name === 'model' ? [Number(step)] : []));
+  for (const { type, step } of before) if (type === 'reply') expect(askedAgain).not.toContain(step);
+
+  for (const [index, [name, id, amount]] of log.entries()) {
+    if (name !== 'pay') continue;
+    expect(log.slice(0, index)).toContainEqual(['approve', id]);
+    expect(Number(amount)).toBe(answer.token);
+  }
+
+  // Only a call that was cut off may be unknown.
+  const ended = new Set(before.filter(({ type }) => type === 'tool-result').map(({ id }) => id));
+  const cutOff = before.filter(({ type, id }) => type === 'tool-call' && !ended.has(id));
+  const valueFor = (tool: string, n: number) =>
+    cutOff.some((call) => call.tool === tool && Object(call.input).n === n)
+      ? expect.toBeOneOf([n + 1, 'unknown'])
+      : n + 1;
+  expect({ status, ...answer }).toEqual({
+    status: 'answered',
+    token: expect.toSatisfy((token) => token > 0),
+    quotes: [1, 2, 3, answer.token].map((n) => valueFor('quote', n)),
+    paid: valueFor('pay', answer.token),
+    log: 'ab\nc',
+  });
+
+  const events = await eventsIn(folder);
+  expect(events.slice(0, before.length)).toEqual(before);
+  expect(events.map(({ seq }) => seq)).toEqual(events.map((_, index) => index + 1));
+  const database = new Libsql(join(folder, 'runs.db'));
+  expect(database.prepare('PRAGMA integrity_check').all()).toEqual([{ integrity_check: 'ok' }]);
+  database.close();
+}
+
+test(`a host killed at ${POINTS} points is resumed from each`, { timeout: 600_000 }, async () => {
+  let ticks = 0;
+  await finish(scratchFolder(), () => {
+    ticks += 1;
+  });
+  // Output may come in fewer pieces in another run, so the last few ticks are not sure to come.
+  const all = Array.from({ length: ticks - 4 }, (_, index) => index + 1);
+  const chosen = fc.shuffledSubarray(all, { minLength: POINTS, maxLength: POINTS });
+  const [points = []] = fc.sample(chosen, { seed: 5, numRuns: 1 });
+
+  const worker = async () => {
+    for (let point = points.pop(); point; point = points.pop()) {
+      await killAndResume(point, point % 3 === 0 && point < ticks - 10 ? 1 + (point % 4) : 0).catch(
+        (cause) => {
+          throw new Error(`killed at point ${point}: ${cause.message}`, { cause });
+        },
+      );
+    }
+  };
+  await Promise.all([worker(), worker()]);
+});

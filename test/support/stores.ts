@@ -1,0 +1,48 @@
+import { join } from 'node:path';
+import { onTestFinished, vi } from 'vitest';
+import { z } from 'zod';
+import { type AgentEvent, openStore, type RunResult, tool } from '../../src/index.js';
+import { scratchFolder } from './scratch.js';
+
+/** A store that is closed when the test ends. */
+export async function scratchStore(path = join(scratchFolder(), 'runs.db')) {
+  const store = await openStore(path);
+  onTestFinished(() => store.close());
+  return Object.assign(store, { path });
+}
+
+/** `quote` gives n + 1 and `pay` needs approval. `made` lists their calls. */
+export function shopTools() {
+  const made: string[] = [];
+  const logged = (name: string, needsApproval: boolean) => {
+    const execute = vi.fn(({ n }: { n: number }, _context): unknown => {
+      made.push(`${name} ${n}`);
+      return n + 1;
+    });
+    return tool({
+      name,
+      description: '',
+      input: z.object({ n: z.number() }),
+      needsApproval,
+      execute,
+    });
+  };
+  const [quote, pay] = [logged('quote', false), logged('pay', true)];
+  return { made, quote, pay, tools: [quote, pay] };
+}
+
+/** The options that decide all that a paused run waits for. */
+export function deciding(
+  paused: RunResult,
+  decision: { approved: boolean; reason?: string } = { approved: true },
+) {
+  if (paused.status !== 'paused')
+    throw new Error(`The run is not paused: ${JSON.stringify(paused)}`);
+  return { approvals: Object.fromEntries(paused.approvals.map(({ id }) => [id, decision])) };
+}
+
+export async function collect(stream: AsyncIterable<AgentEvent>): Promise<AgentEvent[]> {
+  const events: AgentEvent[] = [];
+  for await (const event of stream) events.push(event);
+  return events;
+}
