@@ -7,6 +7,7 @@ import ts from 'typescript';
 const LAYERS = [
   ['cli'],
   ['config'],
+  ['toolsmith'],
   ['agent'],
   ['models', 'code', 'store'],
   ['sandbox'],

@@ -16,4 +16,9 @@ export { createSandbox, type KernelOptions, type Sandbox } from './sandbox/sandb
 export { createMemory, type Memory, type Turn } from './store/memory.js';
 export type { RunSummary } from './store/records.js';
 export { openStore, type Store } from './store/store.js';
+export type { PythonTool } from './tools/python-tool.js';
 export { type Tool, type ToolContext, tool } from './tools/tool.js';
+export type { ToolReport } from './toolsmith/pipeline.js';
+export { openRegistry, type Registry } from './toolsmith/registry/registry.js';
+export type { TestCase } from './toolsmith/tester/test-case.js';
+export { Toolsmith, type ToolsmithOptions } from './toolsmith/toolsmith.js';

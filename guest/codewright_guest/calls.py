@@ -56,6 +56,11 @@ class Calls:
             self._deliver({"id": call_id, "error": "the cell ended before this call did"})
         self.inbox.wake()
 
+    def tell(self, message: Message) -> None:
+        """Sends news that needs no reply, if this process may."""
+        if self._in_cell and not self.is_in_forked_child:
+            self.channel.send(message)
+
     def answer(self, value: object) -> NoReturn:
         # Sent at once, so that it stands whatever the cell goes on to do.
         if self._in_cell and not self.answered and not self.is_in_forked_child:

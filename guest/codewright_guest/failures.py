@@ -7,7 +7,7 @@ from .channel import Message
 
 MAX_TEXT_CHARS = 64 * 1024
 
-_RUNNER_FOLDER = dirname(__file__)
+_RUNNER_FOLDER = f"{dirname(__file__)}/"
 
 
 def describe(error: BaseException) -> Message:
@@ -37,12 +37,12 @@ def _message_of(error: BaseException) -> str:
 
 def _keep_cell_frames(first: TracebackException) -> None:
     # What comes before the cell's first frame is the runner, or the event loop that it drives.
-    while first.stack and not first.stack[0].filename.startswith("<cell "):
+    while first.stack and not first.stack[0].filename.startswith(("<cell ", "<tool ")):
         del first.stack[0]
 
     reports = [first]
     for report in reports:
-        frames = [frame for frame in report.stack if dirname(frame.filename) != _RUNNER_FOLDER]
+        frames = [frame for frame in report.stack if not frame.filename.startswith(_RUNNER_FOLDER)]
         report.stack = StackSummary.from_list(frames)
         linked = [
             report.__cause__,

@@ -2,10 +2,11 @@
 
 import builtins
 import sys
+from collections.abc import Callable
 from importlib.machinery import FileFinder
 from os import _exit, write
 from types import ModuleType
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from . import libraries, plots
 from .calls import Calls, ToolError
@@ -18,6 +19,8 @@ from .open_files import Flusher
 from .policy import builtins_under
 from .streams import flush_streams, open_streams
 from .tools import Tool
+from .toolsmith.python_tool import PythonTool
+from .values import decode
 
 MAX_VALUE_CHARS = 1024 * 1024
 
@@ -34,7 +37,10 @@ class Runner:
         self._calls = Calls(channel, self.inbox)
         self._folder = Folder(folder)
         self._main = ModuleType("__main__")
-        self._tools: dict[str, Tool] = {}
+        self._tools: dict[str, Callable[..., Any]] = {}
+        self._python_tools: list[PythonTool] = []
+        self._defined_key = None
+        self._policy: Message = {}
         self._flusher = Flusher()
         self._has_run = False
 
@@ -78,7 +84,10 @@ class Runner:
         sys.path.insert(0, self._folder.path)
         plots.folder = self._folder.path
 
-        tools = {binding["name"]: Tool(self._calls, binding) for binding in request["tools"]}
+        tools = {
+            binding["name"]: Tool(self._calls, binding, self._define)
+            for binding in request["tools"]
+        }
         # As builtins too, so that `del` brings back a tool whose name a cell has reused.
         for name, value in {"ToolError": ToolError, **tools}.items():
             vars(builtins).setdefault(name, value)
@@ -88,10 +97,17 @@ class Runner:
         for binding in request["tools"]:
             # Signatures name the shapes of dicts, and a model may call such a name to make one.
             namespace.update(dict.fromkeys(binding["typeNames"], dict))
-        self._tools = tools
+        self._tools, self._policy = {**tools}, request["policy"]
+        self._define(request.get("pythonTools", []))
 
         self._folder.take_changes()
         self._channel.send({"type": "done"})
+
+    def _define(self, definitions: list[Message]) -> None:
+        for definition in definitions:
+            tool = PythonTool(self._calls, definition, self._policy)
+            self._python_tools.append(tool)
+            self._tools[tool.__name__] = vars(self._main)[tool.__name__] = tool
 
     def _run(self, request: Message) -> None:
         open_streams(only_if_closed=True)
@@ -100,6 +116,9 @@ class Runner:
             finder.invalidate_caches()
         namespace = vars(self._main)
         namespace["final_answer"] = self._final_answer
+        if "define" in request and request["define"]["key"] != self._defined_key:
+            self._defined_key = request["define"]["key"]
+            self._define(request["define"]["tools"])
         if "fileName" in request:
             namespace["__file__"] = f"{self._folder.path}/{request['fileName']}"
         for name, tool in self._tools.items():
@@ -111,6 +130,8 @@ class Runner:
         if self._calls.is_in_forked_child:
             flush_streams()
             _exit(outcome.get("exitCode", int("error" in outcome)))
+        for python_tool in self._python_tools:
+            python_tool.end_cell()
         self._calls.end_cell()
 
         flush_streams()
@@ -119,6 +140,10 @@ class Runner:
 
     def _outcome_of(self, request: Message) -> Message:
         try:
+            if entry := request.get("entry"):
+                from .toolsmith.entries import ENTRIES
+
+                self._calls.answer(ENTRIES[entry["name"]](decode(entry["input"]), self._tools))
             if request["language"] == "bash":
                 from .shell import run_shell
 

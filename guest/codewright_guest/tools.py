@@ -1,6 +1,6 @@
 """The host's tools, as Python callables."""
 
-from collections.abc import Coroutine
+from collections.abc import Callable, Coroutine
 from typing import TYPE_CHECKING, Any
 
 from .calls import Calls, ToolError
@@ -13,7 +13,9 @@ if TYPE_CHECKING:
 class Tool:
     """Binds arguments to names. Their values are checked on the host."""
 
-    def __init__(self, calls: Calls, binding: Message) -> None:
+    def __init__(
+        self, calls: Calls, binding: Message, define: Callable[[list[Message]], None]
+    ) -> None:
         self.__name__: str = binding["name"]
         self.__qualname__ = self.__name__
         self.__doc__ = binding["description"]
@@ -24,6 +26,7 @@ class Tool:
         self._names_by_key = {each["key"]: each["name"] for each in binding["parameters"]}
         self._takes_any_keyword: bool = binding["takesAnyKeyword"]
         self._ends_cell: bool = binding.get("endsCell", False)
+        self._define = define if binding.get("definesTools") else None
 
     def __call__(self, /, *positional: object, **keywords: object) -> Any:
         return self._finish(self._calls.call(self.__name__, self._bind(positional, keywords)))
@@ -59,6 +62,9 @@ class Tool:
     def _finish(self, result: Any) -> Any:
         if self._ends_cell:
             self._calls.answer(None)
+        if self._define:
+            self._define(result["define"])
+            return result["value"]
         return result
 
     def _bind(

@@ -13,6 +13,7 @@ import warnings
 from . import event_loop  # noqa: F401
 from .channel import Channel
 from .runner import Runner
+from .toolsmith import entries, facts  # noqa: F401
 
 # Both are set up by src/sandbox/backends/wasm/realm.
 _CHANNEL_DESCRIPTOR = 3

@@ -2,50 +2,51 @@ import { setMaxListeners } from 'node:events';
 import { CodewrightError } from '../core/errors.js';
 import { progressPrinter } from '../core/progress-printer.js';
 import { abortable, whenAborted } from '../core/timing.js';
-import { isRecord } from '../core/values.js';
 import type { Model } from '../models/model.js';
-import { openModel } from '../models/open-model.js';
-import { settingsOf } from '../sandbox/options.js';
-import { createSandbox, isSandbox, type Sandbox } from '../sandbox/sandbox.js';
+import { apiKeyOf, openModel } from '../models/open-model.js';
 import { createMemory } from '../store/memory.js';
 import { archiveOf } from '../store/store.js';
+import { toIdentifier } from '../tools/python-syntax.js';
+import { type AnyTool, isPythonTool } from '../tools/python-tool.js';
 import type { Tool } from '../tools/tool.js';
 import { nameTools } from '../tools/toolbox.js';
-import { Conversations, type Earlier } from './conversations.js';
+import { Conversations } from './conversations.js';
 import type { Past } from './durable/past.js';
 import type { RunResult } from './events.js';
-import { type AgentOptions, limitsOf, type RunLimits, type RunOptions } from './options.js';
+import { type Borrower, LIBRARY, type Library } from './library.js';
+import { type AgentOptions, limitsOf, type RunLimits } from './options.js';
 import { performRun } from './perform-run.js';
+import { SandboxSource } from './sandbox-source.js';
 import type { Caller } from './team/caller.js';
 import { handoffTool } from './team/handoff.js';
-
-/** A task for an agent. */
-export interface Job extends Pick<RunOptions, 'files' | 'output' | 'conversation'> {
-  runId: string;
-  task: string;
-  handedOver?: Earlier;
-}
-
-/** The key of an agent's core. Registered, so that one from another copy of this package has it. */
-export const CORE = Symbol.for('codewright.core');
+import { type Job, SPECIALIST, type Specialist } from './team/specialist.js';
 
 /** An agent as other agents and its own runs see it: its model, sandbox and conversations. */
-export class AgentCore {
+export class AgentCore implements Specialist {
+  /** Empty if it has none. */
+  readonly name: string;
+  readonly description: string | undefined;
+  readonly apiKey: string | undefined;
+  readonly library: Library | undefined;
   readonly options: AgentOptions;
   readonly limits: RunLimits;
   readonly model: Model;
   readonly #conversations: Conversations;
   readonly #running = new Set<Promise<unknown>>();
   readonly #closing = new AbortController();
-  #ownSandbox: Promise<Sandbox> | undefined;
+  readonly #sandbox: SandboxSource;
   #closed: Promise<void> | undefined;
 
   constructor(options: AgentOptions) {
     const { sandbox, store, handoffs, onProgress = progressPrinter(process.stderr) } = options;
     this.limits = limitsOf(options);
     this.options = { ...options, onProgress };
+    this.name = options.name ?? '';
+    this.description = options.description;
+    this.apiKey = apiKeyOf(options.model);
+    this.library = options.registry?.[LIBRARY];
     nameTools(typeof handoffs === 'function' ? (options.tools ?? []) : this.equipment().tools);
-    if (typeof sandbox !== 'function' && !isSandbox(sandbox)) settingsOf(sandbox ?? {});
+    this.#sandbox = new SandboxSource(sandbox, onProgress);
 
     this.model = openModel(options.model, { onProgress });
     if (options.images && this.model.small) {
@@ -59,24 +60,19 @@ export class AgentCore {
     setMaxListeners(0, this.#closing.signal);
   }
 
-  get apiKey(): string | undefined {
-    const { model } = this.options;
-    return isRecord(model) && typeof model.apiKey === 'string' ? model.apiKey : undefined;
-  }
-
   get isClosed(): boolean {
     return this.#closing.signal.aborted;
   }
 
   /** The agents that it can hand off to, and its tools with a function for each of those. */
-  equipment(): { tools: Tool[]; handoffs: AgentCore[] } {
+  equipment(): { tools: AnyTool[]; handoffs: Specialist[] } {
     const { tools = [], handoffs: given = [] } = this.options;
-    const handoffs = (typeof given === 'function' ? given() : given).map((agent) => {
-      const core: AgentCore | undefined = Reflect.get(Object(agent), CORE);
-      if (core?.options.name) return core;
+    const handoffs = (typeof given === 'function' ? given() : given).map((target) => {
+      if (target?.[SPECIALIST]?.name) return target[SPECIALIST];
       throw new CodewrightError('invalid-option', 'handoffs: each must be an Agent with a `name`.');
     });
-    return { tools: [...tools, ...handoffs.map(handoffTool)], handoffs };
+    const finders = this.library?.toolsFor(this.borrower) ?? [];
+    return { tools: [...tools, ...finders, ...handoffs.map(handoffTool)], handoffs };
   }
 
   /** Without a tool that it had called, a run could only lose its variables. */
@@ -103,7 +99,7 @@ export class AgentCore {
     const turn = { conversation: job.conversation, isResumed, archive, signal };
     const running = this.#conversations.take(turn, async (setup) => {
       signal.throwIfAborted();
-      const sandbox = await abortable(this.#sandbox(), signal);
+      const sandbox = await abortable(this.#sandbox.get(), signal);
       return performRun({ ...setup, core: this, job, above, sandbox, signal });
     });
     return this.track(running).finally(() => {
@@ -111,18 +107,8 @@ export class AgentCore {
     });
   }
 
-  /** Performs a run inside another, unless the journal has its result. */
-  async performNested(job: Job, caller: Caller, signal: AbortSignal): Promise<RunResult> {
-    const { journal, nested, runId: parentId } = caller;
-    const known = journal.resultOf(job.runId);
-    if (known) return known;
-
-    const running = this.perform(job, caller, signal).then((result) => {
-      journal.end({ runId: job.runId, parentId }, result);
-      return result;
-    });
-    nested.add(running);
-    return running.finally(() => nested.delete(running));
+  performNested(job: Job, caller: Caller, signal: AbortSignal): Promise<RunResult> {
+    return caller.journal.nest(job.runId, caller, () => this.perform(job, caller, signal));
   }
 
   /** `close` waits for this work. */
@@ -140,22 +126,18 @@ export class AgentCore {
     this.#closing.abort(new CodewrightError('closed', 'This agent is closed. Make another.'));
     await Promise.allSettled(this.#running);
     await this.#conversations.close();
-    const sandbox = await this.#ownSandbox?.catch(() => undefined);
-    await Promise.all([sandbox?.close(), this.model.close()]);
+    await Promise.all([this.#sandbox.close(), this.model.close()]);
   }
 
-  async #sandbox(): Promise<Sandbox> {
-    const { sandbox, onProgress } = this.options;
-    if (typeof sandbox === 'function') return sandbox();
-    if (isSandbox(sandbox)) return sandbox;
-    this.#ownSandbox ??= createSandbox({
-      onProgress,
-      signal: this.#closing.signal,
-      ...sandbox,
-    }).catch((error: unknown) => {
-      this.#ownSandbox = undefined;
-      throw error;
-    });
-    return this.#ownSandbox;
+  /** How a library sees it. */
+  get borrower(): Borrower {
+    const { tools = [], createTools = true } = this.options;
+    return {
+      model: () => this.model,
+      sandbox: () => this.#sandbox.get(),
+      hostTools: tools.filter((each): each is Tool => !isPythonTool(each)),
+      takenNames: tools.map(({ name }) => toIdentifier(name)),
+      createsTools: createTools,
+    };
   }
 }

@@ -2,7 +2,7 @@ import { randomUUID } from 'node:crypto';
 import { CodewrightError } from '../core/errors.js';
 import { whenAborted } from '../core/timing.js';
 import type { Tool } from '../tools/tool.js';
-import { AgentCore, CORE } from './agent-core.js';
+import { AgentCore } from './agent-core.js';
 import { type Audience, driveNew, driveStored } from './durable/drive.js';
 import { streamOf } from './event-stream.js';
 import type { AgentEvent, RunResult } from './events.js';
@@ -16,6 +16,7 @@ import {
   type RunOptions,
 } from './options.js';
 import { agentTool } from './team/agent-tool.js';
+import { SPECIALIST, type Specialist } from './team/specialist.js';
 
 type Events<Answer> = AsyncGenerator<AgentEvent<Answer>, void, undefined>;
 
@@ -28,9 +29,12 @@ export class Agent {
   /** Checks the options. Nothing is loaded or started until the first run. */
   constructor(options: AgentOptions = {}) {
     this.#core = new AgentCore(options);
-    Object.defineProperty(this, CORE, { value: this.#core });
     this.name = options.name;
     this.description = options.description;
+  }
+
+  get [SPECIALIST](): Specialist {
+    return this.#core;
   }
 
   /** Runs a task to its end, or to a pause. Runs may overlap: each has its own kernel. */

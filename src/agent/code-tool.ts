@@ -4,6 +4,7 @@ import type { CellResult } from '../sandbox/cell-result.js';
 import type { Kernel } from '../sandbox/kernel.js';
 import type { SandboxOptions } from '../sandbox/options.js';
 import { createSandbox, isSandbox, type Sandbox } from '../sandbox/sandbox.js';
+import { isPythonTool } from '../tools/python-tool.js';
 import { openToolbox } from '../tools/toolbox.js';
 import { chooseDialect } from './dialects/choose-dialect.js';
 import { hintFor } from './hints.js';
@@ -61,7 +62,12 @@ export async function createCodeTool(options: CodeToolOptions = {}): Promise<Cod
     const opened = await sandbox.open({ tools, onApproval });
     kernel = opened;
 
-    const setting = { dialect, sandbox, toolbox };
+    const setting = {
+      dialect,
+      sandbox,
+      toolbox,
+      pythonTools: language === 'python' ? tools.filter(isPythonTool) : [],
+    };
     const purpose = `Runs ${title}, and returns what it prints and the value of its last expression. Variables and files stay from one call to the next.`;
     return {
       description: [purpose, describeKernel(setting), describeTools(setting)].join('\n\n').trim(),

@@ -11,14 +11,15 @@ import type { ProgressListener } from '../core/progress.js';
 import type { ModelOption } from '../models/open-model.js';
 import { type InputFile, inputFiles } from '../sandbox/kernel-files.js';
 import type { ApprovalHandler, Decision } from '../sandbox/mediator.js';
-import type { SandboxOptions } from '../sandbox/options.js';
-import type { Sandbox } from '../sandbox/sandbox.js';
 import type { Memory } from '../store/memory.js';
 import { type Store, storeOption } from '../store/store.js';
+import type { AnyTool } from '../tools/python-tool.js';
 import { type JsonSchema, schemaOption } from '../tools/schema.js';
 import type { Tool } from '../tools/tool.js';
-import type { Agent } from './agent.js';
 import type { AgentLanguage } from './dialects/dialect.js';
+import { LIBRARY, type ToolLibrary } from './library.js';
+import type { SandboxOption } from './sandbox-source.js';
+import type { HandoffTarget } from './team/specialist.js';
 
 // Each handoff nests a run, and runs may be nested 32 deep.
 const MAX_HANDOFFS = 24;
@@ -29,15 +30,19 @@ export interface AgentOptions {
   model?: ModelOption;
   /** What the model writes. Default: `python`, unless the policy allows only `typescript`. */
   language?: AgentLanguage;
-  tools?: readonly Tool[];
+  tools?: readonly AnyTool[];
+  /** Saved tools that it can find, call and add to. */
+  registry?: ToolLibrary;
+  /** Whether it may add to its registry. Default: true. */
+  createTools?: boolean;
   /** Added to the system prompt. */
   instructions?: string;
   name?: string;
   description?: string;
   /** A sandbox to share, which the agent never closes, a function that gives one, or options. */
-  sandbox?: Sandbox | (() => Promise<Sandbox>) | SandboxOptions;
+  sandbox?: SandboxOption;
   /** Named agents that its code may pass the task to. A function lets agents name each other. */
-  handoffs?: readonly Agent[] | (() => readonly Agent[]);
+  handoffs?: readonly HandoffTarget[] | (() => readonly HandoffTarget[]);
   /** How often one task may be handed on, among all the agents that get it. Default: 8. */
   maxHandoffs?: number;
   /** Records its runs, so that they can be paused and resumed. The agent never closes it. */
@@ -93,6 +98,10 @@ export const agentOptions = optionsObject({
   model: z.unknown().optional(),
   language: z.enum(['python', 'typescript']).optional(),
   tools: z.array(z.unknown()).optional(),
+  registry: z
+    .custom((given) => LIBRARY in Object(given), 'expected a registry or a Toolsmith')
+    .optional(),
+  createTools: z.boolean().optional(),
   instructions: z.string().optional(),
   name: z.string().optional(),
   description: z.string().optional(),

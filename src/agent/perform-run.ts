@@ -3,9 +3,10 @@ import { after, whenAborted } from '../core/timing.js';
 import { noUsage } from '../models/model.js';
 import { loadFiles } from '../sandbox/kernel-files.js';
 import type { Sandbox } from '../sandbox/sandbox.js';
+import { definitionOf, isPythonTool } from '../tools/python-tool.js';
 import { loadSchema, type Schema } from '../tools/schema.js';
 import { openToolbox } from '../tools/toolbox.js';
-import type { AgentCore, Job } from './agent-core.js';
+import type { AgentCore } from './agent-core.js';
 import type { Setup } from './conversations.js';
 import { chooseDialect } from './dialects/choose-dialect.js';
 import type { Checkpoint } from './durable/checkpoint.js';
@@ -16,6 +17,7 @@ import { loop } from './loop.js';
 import { describeTask, openingMessages, type Setting } from './prompt.js';
 import type { Run } from './run.js';
 import type { Caller } from './team/caller.js';
+import type { Job } from './team/specialist.js';
 
 /** A job, and all that works on it. */
 export interface RunRequest extends Setup {
@@ -65,10 +67,21 @@ async function beginRun(request: RunRequest, signal: AbortSignal): Promise<Run<u
   const { tools, handoffs } = core.equipment();
   const toolbox = await openToolbox(tools);
   const dialect = chooseDialect(options.language, sandbox.policy);
+  const shown =
+    saved?.shown ?? core.library?.shownTo(core.borrower, job.handedOver?.message || job.task) ?? [];
+  const borrowed = core.library?.load(shown) ?? [];
+  const pythonTools = [...tools.filter(isPythonTool), ...borrowed];
+  if (dialect.language !== 'python' && (core.library || pythonTools.length > 0)) {
+    throw new CodewrightError(
+      'invalid-option',
+      "A registry's tools are Python, so only an agent that writes Python can have them.",
+    );
+  }
   const setting = {
     dialect,
     sandbox,
     toolbox,
+    pythonTools,
     instructions: options.instructions,
     isSmallModel: model.small,
   };
@@ -76,7 +89,10 @@ async function beginRun(request: RunRequest, signal: AbortSignal): Promise<Run<u
   const output = outputOption && (await loadSchema(outputOption, 'input'));
 
   if (saved) workspace.takeUp(saved);
-  const { history: entries, ...state } = saved ?? (await firstCheckpoint(request, setting, output));
+  const { history: entries, ...state } = saved ?? {
+    ...(await firstCheckpoint(request, setting, output)),
+    shown,
+  };
   workspace.prepare(sandbox, tools, runId);
 
   const history = new History(entries);
@@ -92,7 +108,10 @@ async function beginRun(request: RunRequest, signal: AbortSignal): Promise<Run<u
     workspace,
     limits,
     opening: openingMessages(setting),
-    toolNames: [...toolbox.keys()],
+    toolNames: [...toolbox.keys(), ...pythonTools.map(({ name }) => name)],
+    library: core.library
+      ? { define: { key: runId, tools: borrowed.map(definitionOf) }, onUse: core.library.logUse }
+      : {},
     handoffs,
     outputOption,
     caller: callerFor(request),
@@ -129,7 +148,7 @@ async function firstCheckpoint(
   { job, above, sandbox, workspace, earlier }: RunRequest,
   setting: Setting,
   output: Schema | undefined,
-): Promise<Checkpoint> {
+): Promise<Omit<Checkpoint, 'shown'>> {
   const { task, handedOver } = job;
   const files = await loadFiles(job.files ?? [], sandbox.limits.diskMb * 2 ** 20);
   const { history, note, leftFiles = [] } = handedOver ?? earlier;

@@ -2,6 +2,7 @@ import { formatBytes } from '../core/terminal-text.js';
 import type { Message } from '../models/model.js';
 import type { LoadedFile } from '../sandbox/kernel-files.js';
 import type { Sandbox } from '../sandbox/sandbox.js';
+import { declarationOf, type PythonTool } from '../tools/python-tool.js';
 import type { Schema } from '../tools/schema.js';
 import { noteOn } from '../tools/schema-shape.js';
 import type { Toolbox } from '../tools/toolbox.js';
@@ -13,6 +14,7 @@ export interface Setting {
   dialect: Dialect;
   sandbox: Sandbox;
   toolbox: Toolbox;
+  pythonTools: readonly PythonTool[];
   instructions: string | undefined;
   isSmallModel: boolean;
 }
@@ -43,8 +45,12 @@ export function describeTask(
   { task, files, output }: { task: string; files: LoadedFile[]; output: Schema | undefined },
   setting: Setting,
 ): string {
-  const { dialect, toolbox, isSmallModel } = setting;
-  const headers = isSmallModel ? dialect.declareTools(toolbox).map(({ header }) => header) : [];
+  const { dialect, toolbox, pythonTools, isSmallModel } = setting;
+  const declared = [
+    ...dialect.declareTools(toolbox).map(({ header }) => header),
+    ...pythonTools.map(({ signature }) => signature),
+  ];
+  const headers = isSmallModel ? declared : [];
   const listed = files.map((file, index) => describeFile(file, index < MAX_PREVIEWS, setting));
   return [
     `Task: ${task}`,
@@ -86,13 +92,15 @@ export function describeKernel({ dialect, sandbox }: Pick<Setting, 'dialect' | '
 }
 
 /** The tools' definitions, and how to call them. Empty if there are none. */
-export function describeTools(setting: Pick<Setting, 'dialect' | 'sandbox' | 'toolbox'>): string {
-  const { dialect, toolbox, sandbox } = setting;
-  const [firstName] = toolbox.keys();
+export function describeTools(
+  setting: Pick<Setting, 'dialect' | 'sandbox' | 'toolbox' | 'pythonTools'>,
+): string {
+  const { dialect, toolbox, pythonTools, sandbox } = setting;
+  const [firstName = pythonTools[0]?.name] = toolbox.keys();
   if (!firstName) return '';
 
   const sources = dialect.declareTools(toolbox).map(({ source }) => source);
-  const definitions = sources.join('\n\n');
+  const definitions = [...sources, ...pythonTools.map(declarationOf)].join('\n\n');
   const longestRun = Math.max(2, ...(definitions.match(/`+/g) ?? []).map((run) => run.length));
   const fence = '`'.repeat(longestRun + 1);
   return `These functions are already defined. Call them; do not import or redefine them.

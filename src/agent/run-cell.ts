@@ -1,6 +1,7 @@
 import type { CodeBlock } from '../code/extract-code.js';
+import { withExtras } from '../sandbox/cell-extras.js';
 import { type CellResult, notRun } from '../sandbox/cell-result.js';
-import { MEDIATOR, type ToolCall } from '../sandbox/mediator.js';
+import type { ToolCall } from '../sandbox/mediator.js';
 import { CallGate } from './durable/call-gate.js';
 import { callNamer } from './durable/call-ids.js';
 import type { PastCell } from './durable/past.js';
@@ -78,7 +79,7 @@ async function execute(
       onOutput: (output) => emit({ type: 'output', ...output }),
       onToolCall: (call) => emit({ type: 'tool-call', ...call }),
       onToolResult: (toolResult) => emit({ type: 'tool-result', ...toolResult }),
-      ...{ [MEDIATOR]: gate.mediate },
+      ...withExtras({ ...run.library, mediate: gate.mediate }),
     })
     .finally(() => gate.close());
 

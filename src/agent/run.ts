@@ -1,8 +1,8 @@
 import type { Message, Model } from '../models/model.js';
+import type { CellExtras } from '../sandbox/cell-extras.js';
 import type { FileInfo } from '../sandbox/cell-result.js';
 import type { Sandbox } from '../sandbox/sandbox.js';
 import type { Checked } from '../tools/schema.js';
-import type { AgentCore } from './agent-core.js';
 import type { Dialect } from './dialects/dialect.js';
 import type { Checkpoint } from './durable/checkpoint.js';
 import type { PastRun } from './durable/past.js';
@@ -10,6 +10,7 @@ import type { EventBody } from './events.js';
 import type { History } from './history.js';
 import type { RunLimits, RunOptions } from './options.js';
 import type { Caller } from './team/caller.js';
+import type { Specialist } from './team/specialist.js';
 import type { Workspace } from './workspace.js';
 
 /** One run: what it works with, and where it stands. */
@@ -25,7 +26,9 @@ export interface Run<Answer> {
   /** The messages that come before the history. */
   readonly opening: Message[];
   readonly toolNames: string[];
-  readonly handoffs: readonly AgentCore[];
+  readonly handoffs: readonly Specialist[];
+  /** Defines the registry's tools in each cell, and counts their calls. */
+  readonly library: Pick<CellExtras, 'define' | 'onUse'>;
   readonly outputOption: RunOptions['output'];
   /** This run, as those nested in it see it. */
   readonly caller: Caller;

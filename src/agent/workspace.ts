@@ -10,7 +10,7 @@ import {
   type OutputFile,
 } from '../sandbox/kernel-files.js';
 import type { Sandbox } from '../sandbox/sandbox.js';
-import type { Tool } from '../tools/tool.js';
+import type { AnyTool } from '../tools/python-tool.js';
 
 /** The kernel of one run, or of the runs of a conversation. */
 export class Workspace {
@@ -36,7 +36,7 @@ export class Workspace {
   }
 
   /** Starts the kernel and sends it files, in the background: the model need not wait for this. */
-  prepare(sandbox: Sandbox, tools: readonly Tool[], runId: string): void {
+  prepare(sandbox: Sandbox, tools: readonly AnyTool[], runId: string): void {
     const { old, given } = this.#staged;
     this.stage([], []);
     this.runIds.push(runId);

@@ -85,3 +85,8 @@ function invalidModel(problem: string): CodewrightError {
     'OpenAI-compatible server, or an AI SDK language model.';
   return new CodewrightError('invalid-option', `${problem} ${forms}`);
 }
+
+/** The key that a model was given outright, if it was. */
+export function apiKeyOf(option: ModelOption | undefined): string | undefined {
+  return typeof option === 'object' && 'apiKey' in option ? option.apiKey : undefined;
+}

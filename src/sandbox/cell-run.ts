@@ -1,12 +1,14 @@
 import { after, whenAborted } from '../core/timing.js';
-import { decodeValue } from '../core/values.js';
+import { decodeValue, encodeValue } from '../core/values.js';
 import { CellClock } from './cell-clock.js';
+import type { CellExtras, Entry } from './cell-extras.js';
 import { type CellResult, hostError } from './cell-result.js';
 import { type Connection, KernelGoneError } from './connection.js';
 import { OutputCapture } from './output-capture.js';
 import type { FileChanges, GuestMessage } from './protocol.js';
 import { isScript } from './script/is-script.js';
 import { type ToolCallContext, ToolCalls } from './tool-calls.js';
+import { type ToolUse, ToolUses } from './tool-uses.js';
 
 /** A piece of what a cell printed. */
 export interface Output {
@@ -20,6 +22,9 @@ export interface CellRequest extends Omit<ToolCallContext, 'send' | 'onSettled'>
   code: string;
   fileName: string | undefined;
   number: number;
+  entry: Entry | undefined;
+  define: CellExtras['define'];
+  onUse(use: ToolUse): void;
   timeoutMs: number;
   signal: AbortSignal;
   onOutput(output: Output): void;
@@ -44,6 +49,7 @@ export class CellRun {
   readonly #calls: ToolCalls;
   readonly #output: Record<Output['stream'], OutputCapture>;
   readonly #watchers: { cancel(): void }[] = [];
+  readonly #uses = new ToolUses();
   #isWaiting = false;
   #ranOutOfMemory = false;
   #answer: CellResult['answer'];
@@ -65,8 +71,17 @@ export class CellRun {
   }
 
   async run(): Promise<CellOutcome> {
-    const { language, code, fileName, number, signal } = this.#request;
-    this.#connection.send({ type: 'run', language, code, fileName, number });
+    const { language, code, fileName, number, entry, define, signal } = this.#request;
+    const encoded = entry && { ...entry, input: encodeValue(entry.input) };
+    this.#connection.send({
+      type: 'run',
+      language,
+      code,
+      fileName,
+      number,
+      entry: encoded,
+      define,
+    });
     this.#clock.resume();
     const aborted: Stop = {
       status: 'aborted',
@@ -81,6 +96,8 @@ export class CellRun {
     this.#clock.finish();
     for (const watcher of this.#watchers) watcher.cancel();
     await this.#calls.close();
+    // An abort, such as a pause for approval, is no tool's fault.
+    if (this.#stopped?.status !== 'aborted') this.#uses.finish().forEach(this.#request.onUse);
     return this.#outcome(state);
   }
 
@@ -95,6 +112,9 @@ export class CellRun {
         return undefined;
       case 'waiting':
         this.#setWaiting(message.waiting);
+        return undefined;
+      case 'tool-use':
+        this.#uses.add(message);
         return undefined;
       case 'answer':
         this.#takeAnswer(message.value);

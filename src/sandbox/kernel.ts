@@ -3,19 +3,15 @@ import { CodewrightError } from '../core/errors.js';
 import { normaliseLanguage } from '../core/language.js';
 import { callback, milliseconds, optionsObject, parseOptions } from '../core/options.js';
 import { whenAborted } from '../core/timing.js';
+import { extrasOf } from './cell-extras.js';
 import { type CellResult, notRun } from './cell-result.js';
 import type { Output } from './cell-run.js';
 import { checkFileName } from './file-transfer.js';
-import {
-  type ApprovalHandler,
-  askingFirst,
-  MEDIATOR,
-  type ToolCall,
-  type ToolResult,
-} from './mediator.js';
+import { type ApprovalHandler, askingFirst, type ToolCall, type ToolResult } from './mediator.js';
 import { isScript } from './script/is-script.js';
 import { ScriptSession } from './script/script-session.js';
 import { Session, type SessionOptions } from './session.js';
+import type { ToolUse } from './tool-uses.js';
 
 /** The options of {@link Kernel.run}. */
 export interface CellOptions {
@@ -94,7 +90,7 @@ export class QueuedKernel implements Kernel {
     parseOptions(cellOptions, options, 'kernel.run');
     checkCode(code);
     const language = plainLanguage(options.language ?? 'python');
-    const refusal = refuseLanguage(language, this.#options);
+    const refusal = !extrasOf(options).entry && refuseLanguage(language, this.#options);
     if (refusal) return refusal;
 
     // A cell that is aborted while it waits its turn answers at once, and is then skipped.
@@ -166,7 +162,12 @@ export class QueuedKernel implements Kernel {
   }
 
   async #runCell(language: string, code: string, options: CellOptions): Promise<CellResult> {
-    const { toolbox, settings, onApproval } = this.#options;
+    const { toolbox, pythonTools, settings, onApproval } = this.#options;
+    const { mediate = askingFirst(onApproval), entry, define, onUse } = extrasOf(options);
+    const tellTool = (use: ToolUse) =>
+      pythonTools
+        .find(({ name, version }) => name === use.name && version === use.version)
+        ?.onUse?.(use);
     const stop = new AbortController();
     const watchers = [options.signal, this.#closing.signal].map((signal) =>
       whenAborted(signal, () => stop.abort()),
@@ -192,7 +193,10 @@ export class QueuedKernel implements Kernel {
         fileName: options.fileName === undefined ? undefined : checkFileName(options.fileName),
         number: ++this.#cellCount,
         toolbox,
-        mediate: Reflect.get(options, MEDIATOR) ?? askingFirst(onApproval),
+        mediate,
+        entry,
+        define,
+        onUse: guard(onUse ?? tellTool),
         limits: settings.limits,
         timeoutMs: options.timeoutMs ?? settings.limits.timeoutMs,
         signal: stop.signal,

@@ -43,9 +43,6 @@ export interface CheckedCall {
 /** Decides what becomes of each call. What it gives or throws goes to the code. */
 export type Mediator = (call: CheckedCall) => Promise<unknown>;
 
-/** Under this key in a cell's options, a mediator takes the place of `onApproval`. */
-export const MEDIATOR = Symbol.for('codewright.mediator');
-
 /** What stands in for `onApproval` where there is none. */
 export const NOBODY_THERE = { approved: false, reason: 'nobody is there to approve it' } as const;
 

@@ -4,7 +4,9 @@
  */
 import * as z from 'zod';
 import type { Json } from '../core/values.js';
+import type { Definition } from '../tools/python-tool.js';
 import type { Binding } from '../tools/signature.js';
+import type { CellExtras, Entry } from './cell-extras.js';
 import type { Policy } from './options.js';
 
 /** Folders of packages to add to `sys.path`, and modules to import before the first cell. */
@@ -16,8 +18,23 @@ export interface Imports {
 /** Answered by the runner, which is the same on every backend. */
 type RunnerRequest =
   /** Without a `seed`, Python draws its own. */
-  | { type: 'configure'; tools: Binding[]; policy: Policy; imports: Imports; seed?: number }
-  | { type: 'run'; language: string; code: string; fileName?: string; number: number }
+  | {
+      type: 'configure';
+      tools: Binding[];
+      policy: Policy;
+      imports: Imports;
+      seed?: number;
+      pythonTools?: Definition[];
+    }
+  | {
+      type: 'run';
+      language: string;
+      code: string;
+      fileName?: string;
+      number: number;
+      entry?: Entry;
+      define?: CellExtras['define'];
+    }
   | { type: 'tool-result'; id: number; value: Json }
   | { type: 'tool-result'; id: number; error: string }
   | { type: 'list-changes' }
@@ -55,6 +72,19 @@ export const guestMessage = z.discriminatedUnion('type', [
   }),
   /** Whether the cell has nothing to do but wait for its tool calls. */
   z.object({ type: z.literal('waiting'), waiting: z.boolean() }),
+  /** Calls to a Python tool since its last report, and whether one is now under way. */
+  z.object({
+    type: z.literal('tool-use'),
+    name: z.string().max(200),
+    version: z.uint32(),
+    calls: z.uint32(),
+    failures: z.uint32(),
+    ms: z
+      .number()
+      .min(0)
+      .max(2 ** 40),
+    isInside: z.boolean(),
+  }),
   z.object({ type: z.literal('answer'), value: z.unknown() }),
   z.object({ type: z.literal('out-of-memory') }),
   z.object({

@@ -2,7 +2,7 @@ import * as z from 'zod';
 import { CodewrightError } from '../core/errors.js';
 import { callback, optionsObject, parseOptions } from '../core/options.js';
 import { abortable } from '../core/timing.js';
-import type { Tool } from '../tools/tool.js';
+import { type AnyTool, isPythonTool } from '../tools/python-tool.js';
 import { openToolbox } from '../tools/toolbox.js';
 import type { Backend } from './backend.js';
 import type { Capability } from './capabilities.js';
@@ -15,7 +15,7 @@ import { type Limits, type Policy, type SandboxOptions, settingsOf } from './opt
 /** The options of {@link Sandbox.open}. */
 export interface KernelOptions {
   /** Each becomes a Python function in the kernel. */
-  tools?: readonly Tool[];
+  tools?: readonly AnyTool[];
   /** Decides calls to `needsApproval` tools. Without it they are denied. */
   onApproval?: ApprovalHandler;
   /** Seeds `random`, NumPy's global generator and `Math.random`. A whole number under 2 ** 32. */
@@ -76,6 +76,7 @@ export async function createSandbox(options: SandboxOptions = {}): Promise<Sandb
         backend,
         settings,
         toolbox,
+        pythonTools: given.tools?.filter(isPythonTool) ?? [],
         onApproval: given.onApproval,
         seed: given.seed,
         onClosed: () => kernels.delete(kernel),

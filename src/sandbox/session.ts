@@ -1,3 +1,4 @@
+import { definitionOf, type PythonTool } from '../tools/python-tool.js';
 import type { Toolbox } from '../tools/toolbox.js';
 import type { Backend } from './backend.js';
 import type { CellResult } from './cell-result.js';
@@ -15,6 +16,7 @@ export interface SessionOptions {
   backend: Backend;
   settings: SandboxSettings;
   toolbox: Toolbox;
+  pythonTools: readonly PythonTool[];
   seed: number | undefined;
   /** Aborts when the kernel is closed. */
   closing: AbortSignal;
@@ -124,7 +126,7 @@ export class Session {
   }
 
   async #configure(connection: Connection): Promise<void> {
-    const { toolbox, settings, backend, seed } = this.#options;
+    const { toolbox, settings, backend, seed, pythonTools } = this.#options;
     const tools = [...toolbox.values()].map(({ binding }) => binding);
     await connection.request({
       type: 'configure',
@@ -132,6 +134,7 @@ export class Session {
       policy: settings.policy,
       imports: backend.imports,
       seed,
+      pythonTools: pythonTools.map(definitionOf),
     });
   }
 

@@ -13,6 +13,8 @@ export interface Binding {
   typeNames: string[];
   /** Once a call has succeeded, the cell ends as if with an answer of null. */
   endsCell?: true;
+  /** Its result is `{ value, define }`. */
+  definesTools?: true;
 }
 
 /** A tool as Python sees it. */

@@ -1,5 +1,6 @@
 import { CodewrightError, messageOf } from '../core/errors.js';
 import { toIdentifier } from './python-syntax.js';
+import { type AnyTool, DEFINES_TOOLS, isPythonTool } from './python-tool.js';
 import { TypeWriter } from './python-types.js';
 import { loadSchema, type Schema } from './schema.js';
 import type { SchemaNode } from './schema-shape.js';
@@ -24,9 +25,9 @@ const KERNEL_NAMES = ['final_answer', 'ToolError'];
 const NO_INPUT = { type: 'object', properties: {} };
 
 /** Tools by their Python names. Throws if a tool is malformed or two names collide. */
-export function nameTools(tools: readonly Tool[]): Map<string, Tool> {
-  const named = new Map<string, Tool>();
-  for (const each of tools.map((definition) => tool(definition))) {
+export function nameTools(tools: readonly AnyTool[]): Map<string, AnyTool> {
+  const named = new Map<string, AnyTool>();
+  for (const each of tools.map((given) => (isPythonTool(given) ? given : tool(given)))) {
     const name = toIdentifier(each.name);
     const rival = named.get(name);
     if (rival || KERNEL_NAMES.includes(name)) {
@@ -45,16 +46,26 @@ export function nameTools(tools: readonly Tool[]): Map<string, Tool> {
     const clash = `The tools "${rival.name}" and "${each.name}" are both \`${scriptName}\` in JavaScript. Rename one.`;
     throw new CodewrightError('invalid-tool', clash);
   }
+
+  for (const { name, uses } of tools.filter(isPythonTool)) {
+    const missing = uses.filter((used) => !named.has(used));
+    if (missing.length === 0) continue;
+    throw new CodewrightError(
+      'invalid-tool',
+      `The tool "${name}" calls ${missing.join(' and ')}. Add that to \`tools\`.`,
+    );
+  }
   return named;
 }
 
-/** Loads the tools' schemas and writes their signatures. */
-export async function openToolbox(tools: readonly Tool[]): Promise<Toolbox> {
+/** Loads the host tools' schemas and writes their signatures. */
+export async function openToolbox(tools: readonly AnyTool[]): Promise<Toolbox> {
   const named = nameTools(tools);
   const types = new TypeWriter(named.keys());
   const toolbox = new Map<string, ReadyTool>();
 
   for (const [name, each] of named) {
+    if (isPythonTool(each)) continue;
     try {
       const input = await loadSchema(each.input ?? NO_INPUT, 'input');
       const output = each.output && (await loadSchema(each.output, 'output'));
@@ -66,6 +77,7 @@ export async function openToolbox(tools: readonly Tool[]): Promise<Toolbox> {
       };
       const signature = signatureOf(described, types);
       if (ENDS_CELL in each) signature.binding.endsCell = true;
+      if (DEFINES_TOOLS in each) signature.binding.definesTools = true;
       toolbox.set(name, { tool: each, input, output: output?.json, ...signature });
     } catch (cause) {
       if (cause instanceof CodewrightError) throw cause;

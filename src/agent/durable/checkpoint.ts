@@ -9,6 +9,8 @@ export const checkpoint = z.object({
   seed: z.int(),
   /** The runs of its conversation that used its kernel before it, oldest first. */
   earlierRuns: z.array(z.string()),
+  /** The registry's tools that its prompt shows. */
+  shown: z.array(z.object({ name: z.string(), version: z.int() })).default([]),
   history: z.array(turnEntry),
   steps: z.int(),
   cells: z.int(),

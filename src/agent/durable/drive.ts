@@ -2,10 +2,11 @@
 import { CodewrightError, messageOf } from '../../core/errors.js';
 import type { Decision } from '../../sandbox/mediator.js';
 import { archiveOf } from '../../store/store.js';
-import type { AgentCore, Job } from '../agent-core.js';
+import type { AgentCore } from '../agent-core.js';
 import type { AgentEvent } from '../events.js';
 import type { ResumeOptions } from '../options.js';
 import { outermost } from '../team/caller.js';
+import type { Job } from '../team/specialist.js';
 import { Journal } from './journal.js';
 
 /** Where a run's events go, and what stops it. */

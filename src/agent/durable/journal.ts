@@ -4,6 +4,7 @@ import type { FileSlot, StoredFile } from '../../store/records.js';
 import type { RunReader } from '../../store/run-reader.js';
 import type { RunWriter } from '../../store/run-writer.js';
 import type { AgentEvent, EventBody, Origin, RunResult } from '../events.js';
+import type { Caller } from '../team/caller.js';
 import { type Checkpoint, checkpoint } from './checkpoint.js';
 import { Past } from './past.js';
 
@@ -67,6 +68,19 @@ export class Journal {
     if (origin.parentId === undefined) writer?.release(result.status);
     else writer?.commit();
     this.#push(event);
+  }
+
+  /** Performs a run inside another and emits its end, unless it has ended already. */
+  async nest(runId: string, caller: Caller, perform: () => Promise<RunResult>): Promise<RunResult> {
+    const known = this.resultOf(runId);
+    if (known) return known;
+
+    const running = perform().then((result) => {
+      this.end({ runId, parentId: caller.runId }, result);
+      return result;
+    });
+    caller.nested.add(running);
+    return running.finally(() => caller.nested.delete(running));
   }
 
   /** The result of a run that has ended for good, in this process or before. */

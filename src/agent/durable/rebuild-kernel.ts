@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
+import { withExtras } from '../../sandbox/cell-extras.js';
 import type { CellResult } from '../../sandbox/cell-result.js';
-import { MEDIATOR } from '../../sandbox/mediator.js';
 import type { Run } from '../run.js';
 import { CallGate } from './call-gate.js';
 import { callNamer } from './call-ids.js';
@@ -44,7 +44,9 @@ async function replayCell(run: Run<unknown>, runId: string, cell: PastCell) {
   const idOf = callNamer(runId, run.state.seed, cell.number);
   const gate = new CallGate({ past: cell, idOf, caller: run.caller, emit: run.emit });
   const signal = AbortSignal.any([run.signal, gate.signal]);
-  const options = { language: cell.language, signal, [MEDIATOR]: gate.mediate };
+  // Its calls were counted the first time.
+  const extras = withExtras({ ...run.library, mediate: gate.mediate, onUse() {} });
+  const options = { language: cell.language, signal, ...extras };
 
   const kernel = await run.workspace.kernel(run.signal);
   const result = await kernel.run(cell.code, options).finally(() => gate.close());

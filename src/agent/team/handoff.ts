@@ -2,16 +2,16 @@ import { clip } from '../../core/clip.js';
 import { isRecord } from '../../core/values.js';
 import type { Tool } from '../../tools/tool.js';
 import { ENDS_CELL } from '../../tools/toolbox.js';
-import type { AgentCore } from '../agent-core.js';
 import type { Ending } from '../events.js';
 import type { StepReport } from '../observation.js';
 import type { Run } from '../run.js';
 import { callerIn, NESTS } from './caller.js';
+import type { Specialist } from './specialist.js';
 
 /** A call by which code has passed its task on. */
 export interface Handoff {
   id: string;
-  target: AgentCore;
+  target: Specialist;
   message: string;
 }
 
@@ -21,13 +21,13 @@ const MESSAGE_INPUT = {
 };
 
 /** The name of the function that hands off to an agent. */
-export function handoffName({ options }: AgentCore): string {
-  return `hand_off_to_${options.name}`;
+export function handoffName({ name }: Specialist): string {
+  return `hand_off_to_${name}`;
 }
 
 /** The function that hands off to an agent. It only ends the cell: the loop does the rest. */
-export function handoffTool(target: AgentCore): Tool {
-  const { name, description } = target.options;
+export function handoffTool(target: Specialist): Tool {
+  const { name, description } = target;
   const purpose = `Passes the conversation to ${name}, who answers in your place. It ends your work, as final_answer does.`;
   const definition: Tool = {
     name: handoffName(target),
@@ -61,7 +61,7 @@ export function handoffIn(run: Run<unknown>, { results, calls }: StepReport): Ha
 export async function handOff<Answer>(run: Run<Answer>, handoff: Handoff): Promise<Ending<Answer>> {
   const { id, target, message } = handoff;
   const { caller, workspace, history, state, dialect } = run;
-  const to = String(target.options.name);
+  const to = target.name;
   if (!caller.journal.past.calls.get(id)?.isHandoff) run.emit({ type: 'handoff', id, to, message });
 
   const note = [
@@ -74,7 +74,7 @@ export async function handOff<Answer>(run: Run<Answer>, handoff: Handoff): Promi
     task: state.task,
     output: run.outputOption,
     files: await workspace.everyFile(),
-    handedOver: { history: history.entries, note: note.filter(Boolean).join(' ') },
+    handedOver: { history: history.entries, message, note: note.filter(Boolean).join(' ') },
   };
   const below = { ...caller, handoffsLeft: caller.handoffsLeft - 1 };
   const {

@@ -23,7 +23,9 @@ export function findSources(): WasmSources {
   const pythonVersion = pyodideLock.parse(JSON.parse(lock)).info.python;
 
   const guest = join(packageRoot, 'guest');
-  const runner = filesIn(join(guest, 'codewright_guest'), '.py');
+  const runner = new Map(
+    ['', 'toolsmith/'].flatMap((part) => sourcesIn(join(guest, 'codewright_guest'), part)),
+  );
   const codeFolder = join(packageRoot, 'dist', 'wasm');
   const realm = join(codeFolder, 'realm.js');
   const timeZones = join(guest, 'data', 'tzdata.zip');
@@ -44,7 +46,8 @@ export function findSources(): WasmSources {
   return { pyodideFolder, files, pythonVersion, codeFolder, imageKey };
 }
 
-function filesIn(folder: string, ending: string): Map<string, string> {
-  const names = readdirSync(folder).filter((name) => name.endsWith(ending));
-  return new Map(names.sort().map((name) => [name, join(folder, name)]));
+/** The Python files directly in one part of the guest, by their names within the whole. */
+function sourcesIn(guest: string, part: string): [string, string][] {
+  const names = readdirSync(join(guest, part)).filter((name) => name.endsWith('.py'));
+  return names.sort().map((name) => [part + name, join(guest, part, name)]);
 }

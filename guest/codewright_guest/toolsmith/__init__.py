@@ -1,0 +1,1 @@
+"""Reading and running the Python tools that a registry holds."""

@@ -1,0 +1,112 @@
+"""What the names in a syntax tree stand for, going by its scopes and imports."""
+
+import ast
+from collections.abc import Iterable
+
+from ..channel import Message
+
+# A name that an import bound stands for that dotted path. Any other of the code's own, for None.
+Scope = dict[str, str | None]
+
+_FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
+_COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
+
+
+class Names:
+    def __init__(self, tree: ast.Module) -> None:
+        self.imports: list[Message] = []
+        # Uses of what the code did not define itself: builtins, tools, and what it imported.
+        self.references: list[Message] = []
+        self.attributes: list[Message] = []
+        self.loops: list[ast.While | ast.For] = []
+        self._meanings: dict[ast.AST, str] = {}
+        self._called: set[ast.AST] = set()
+        self._visit_all(tree.body, [_bound_by(tree.body)], [])
+
+    def meaning_of(self, node: ast.AST) -> str | None:
+        return self._meanings.get(node)
+
+    def _visit_all(self, nodes: Iterable[ast.AST], scopes: list[Scope], own: list[Scope]) -> None:
+        """`own` is a class's scope, which its body sees and its methods do not."""
+        for node in nodes:
+            self._visit(node, scopes, own)
+
+    def _visit(self, node: ast.AST, scopes: list[Scope], own: list[Scope]) -> None:
+        children = list(ast.iter_child_nodes(node))
+        if isinstance(node, (*_FUNCTIONS, ast.ClassDef)):
+            body = node.body if isinstance(node.body, list) else [node.body]
+            self._visit_all([child for child in children if child not in body], scopes, own)
+            if isinstance(node, ast.ClassDef):
+                self._visit_all(body, scopes, [_bound_by(body)])
+            else:
+                self._visit_all(body, [_bound_by([node.args, *body]), *scopes], [])
+            return
+        if isinstance(node, _COMPREHENSIONS):
+            own = [_bound_by([each.target for each in node.generators]), *own]
+
+        if isinstance(node, ast.Call):
+            self._called.add(node.func)
+        self._visit_all(children, scopes, own)
+        self._note(node, [*own, *scopes])
+
+    def _note(self, node: ast.AST, scopes: list[Scope]) -> None:
+        if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load):
+            self._refer(node, next((each[node.id] for each in scopes if node.id in each), node.id))
+        elif isinstance(node, ast.Attribute):
+            self.attributes.append({"name": node.attr, "line": node.end_lineno})
+            owner = self._meanings.get(node.value)
+            self._refer(node, owner and f"{owner}.{node.attr}")
+        elif isinstance(node, ast.Import | ast.ImportFrom):
+            self.imports += [
+                {"name": _path_of(node, each), "line": node.lineno} for each in node.names
+            ]
+        elif isinstance(node, ast.While | ast.For):
+            self.loops.append(node)
+
+    def _refer(self, node: ast.expr, meaning: str | None) -> None:
+        if meaning:
+            self._meanings[node] = meaning
+            name = meaning.removeprefix("builtins.")
+            self.references.append(
+                {"name": name, "line": node.lineno, "isCall": node in self._called}
+            )
+
+
+def _path_of(statement: ast.Import | ast.ImportFrom, alias: ast.alias) -> str:
+    if isinstance(statement, ast.Import):
+        return alias.name
+    module = f"{statement.module}." if statement.module else ""
+    return "." * statement.level + module + alias.name
+
+
+def _bound_by(nodes: Iterable[ast.AST]) -> Scope:
+    """The names that these bind in their own scope."""
+    scope: Scope = {}
+    outer: list[str] = []
+    pending = list(nodes)
+    for node in pending:
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            for alias in node.names:
+                name = alias.asname or alias.name.partition(".")[0]
+                is_whole = alias.asname or isinstance(node, ast.ImportFrom)
+                scope[name] = _path_of(node, alias) if is_whole else name
+        elif isinstance(node, ast.Global | ast.Nonlocal):
+            outer += node.names
+        elif name := _name_bound_by(node):
+            scope.setdefault(name, None)
+
+        if isinstance(node, ast.comprehension):
+            pending += node.ifs
+        elif not isinstance(node, (*_FUNCTIONS, ast.ClassDef)):
+            pending += ast.iter_child_nodes(node)
+    return {name: meaning for name, meaning in scope.items() if name not in outer}
+
+
+def _name_bound_by(node: ast.AST) -> str:
+    if isinstance(node, ast.Name):
+        return "" if isinstance(node.ctx, ast.Load) else node.id
+    if isinstance(node, ast.arg):
+        return node.arg
+    # Definitions, exception handlers and the patterns of `match`.
+    name = getattr(node, "name", None) or getattr(node, "rest", None)
+    return name if isinstance(name, str) else ""

@@ -1,0 +1,34 @@
+/** Options of a cell that only Codewright's own layers pass. */
+import type { Definition } from '../tools/python-tool.js';
+import type { Mediator } from './mediator.js';
+import type { ToolUse } from './tool-uses.js';
+
+/** Their key in a cell's options. */
+export const EXTRAS = Symbol.for('codewright.cellExtras');
+
+/** Work that guest/codewright_guest/toolsmith/entries.py does in place of a cell's code. */
+export interface Entry {
+  name: 'analyse' | 'literal' | 'call';
+  input: unknown;
+}
+
+/** What can be under {@link EXTRAS}. */
+export interface CellExtras {
+  /** Takes the place of `onApproval`. */
+  mediate?: Mediator;
+  entry?: Entry;
+  /** Python tools to define first, unless those of this `key` were the last to be. */
+  define?: { key: string; tools: Definition[] };
+  /** Hears of the calls to Python tools, in place of each one's `onUse`. */
+  onUse?(use: ToolUse): void;
+}
+
+/** For spreading into a cell's options. */
+export function withExtras(extras: CellExtras): object {
+  return { [EXTRAS]: extras };
+}
+
+/** The reverse of {@link withExtras}. */
+export function extrasOf(options: object): CellExtras {
+  return Reflect.get(options, EXTRAS) ?? {};
+}

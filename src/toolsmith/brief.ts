@@ -1,0 +1,133 @@
+/** What the model that writes a tool is told, and how its reply is read. */
+import { splitReply } from '../code/split-reply.js';
+import { messageOf } from '../core/errors.js';
+import { parseOptions } from '../core/options.js';
+import { isRecord } from '../core/values.js';
+import type { Message, Reply } from '../models/model.js';
+import { toLiteral } from '../tools/python-syntax.js';
+import { openToolbox } from '../tools/toolbox.js';
+import type { Problem } from './pipeline.js';
+import { type TestCase, testCases } from './tester/test-case.js';
+import { readLiteral } from './validator/facts.js';
+import type { Workshop } from './workshop.js';
+
+/** A request for a tool. */
+export interface Commission {
+  request: string;
+  name?: string | undefined;
+  /** The user's own cases, which always run. */
+  tests: readonly TestCase[];
+  replaceTests?: boolean | undefined;
+}
+
+const MAX_PROBLEMS_SHOWN = 8;
+const MAX_CASES_SHOWN = 20;
+const FORMAT =
+  'Reply with one ```python block that holds the function, then one ```json block that holds its test cases.';
+
+const EXAMPLE: Message[] = [
+  { role: 'user', content: 'Write a tool: count the words in a text.' },
+  {
+    role: 'assistant',
+    content: `\`\`\`python
+def count_words(text: str) -> int:
+    """Counts the words in a text."""
+    return len(text.split())
+\`\`\`
+\`\`\`json
+[
+  {"input": {"text": "one two"}, "expected": 2},
+  {"input": {"text": ""}, "expected": 0}
+]
+\`\`\``,
+  },
+];
+
+/** The messages up to the model's first reply. */
+export async function briefFor(workshop: Workshop, commission: Commission): Promise<Message[]> {
+  const { validator, catalogue, hostTools } = workshop;
+  const { request, name, tests } = commission;
+  const {
+    allowedImports = (await workshop.sandbox()).policy.imports,
+    blockedImports,
+    forbiddenCalls,
+  } = validator;
+  const { packages } = await workshop.sandbox();
+  const sources = [...(await openToolbox(hostTools)).values()].map(({ source }) => source);
+
+  const system = [
+    `You write one reusable Python function, with type hints and a docstring. ${FORMAT}`,
+    'A case is {"input": {each argument by name}, "expected": the result}, or {"input": {…}, "raises": "ValueError"}. Write a few, whose results you are sure of.',
+    allowedImports
+      ? `It may import only: ${allowedImports.join(', ') || 'nothing'}.`
+      : `It may import the standard library${packages.length > 0 ? ` and ${packages.slice(0, 40).join(', ')}` : ''}, but not: ${blockedImports.join(', ') || 'nothing'}.`,
+    forbiddenCalls.length > 0 && `It may not use: ${forbiddenCalls.join(', ')}.`,
+    sources.length > 0 &&
+      `It may call these, which are already defined:\n\n${sources.join('\n\n')}\n\nIn tests they are mocks that return None. A case can add "mocks": {"name": {"returns": value}}, and "calls": [{"tool": "name", "input": {…}}] to check every call in order.`,
+  ];
+  const current = name !== undefined && catalogue.find(name) && catalogue.read(name).source;
+  const ask = [
+    `Write a tool: ${request}`,
+    name && `Name it ${name}.`,
+    current && `It replaces this:\n\`\`\`python\n${current}\`\`\``,
+    tests.length > 0 &&
+      `It must pass these cases:\n${tests.slice(0, MAX_CASES_SHOWN).map(toLiteral).join('\n')}`,
+  ];
+  return [
+    { role: 'system', content: system.filter(Boolean).join('\n\n') },
+    ...EXAMPLE,
+    { role: 'user', content: ask.filter(Boolean).join('\n\n') },
+  ];
+}
+
+/** The code and cases in a reply. What it leaves out is taken from the reply before. */
+export async function readDraft(
+  workshop: Workshop,
+  reply: Reply,
+  before: { code: string; tests: TestCase[] },
+): Promise<{ code: string; tests: TestCase[]; problem?: string }> {
+  if (reply.finish !== 'complete')
+    return { ...before, problem: 'Your reply was cut off. Write less.' };
+  const blocks = splitReply(reply.text, 'python').filter((part) => part.type === 'block');
+  const isData = ({ tag, code }: (typeof blocks)[number]) =>
+    /^json/.test(tag) || /^[[{]/.test(code);
+  const code = blocks.find(
+    (block) => block.language === 'python' && /^(async )?def /m.test(block.code),
+  )?.code;
+  const data = blocks.findLast(isData)?.code;
+
+  const draft = { code: code ?? before.code, tests: before.tests };
+  if (!draft.code) return { ...draft, problem: `Your reply had no function. ${FORMAT}` };
+  if (data === undefined) return draft;
+  try {
+    return {
+      ...draft,
+      tests: parseOptions(testCases, await readCases(workshop, data), 'The cases'),
+    };
+  } catch (error) {
+    return { ...draft, problem: messageOf(error) };
+  }
+}
+
+/** What went wrong, for the model to mend. */
+export function feedbackOn(errors: readonly Problem[]): string {
+  const lines = errors
+    .slice(0, MAX_PROBLEMS_SHOWN)
+    .map(({ line, message }) => `- ${line ? `Line ${line}: ` : ''}${message}`);
+  const blame = errors.some(({ rule }) => rule === 'test')
+    ? 'Mend the function, or a case of your own if that is what is wrong.'
+    : 'Mend that.';
+  return `It was not accepted:\n${lines.join('\n')}\n${blame} ${FORMAT}`;
+}
+
+/** Models write `None`, single quotes and trailing commas in what they call JSON. */
+async function readCases(workshop: Workshop, text: string): Promise<unknown> {
+  let found: unknown;
+  try {
+    // Python keeps large whole numbers exact, so it goes first.
+    found = (await readLiteral(await workshop.sandbox(), text)) ?? JSON.parse(text);
+  } catch (cause) {
+    throw new Error(`The cases are not JSON: ${messageOf(cause)}.`);
+  }
+  return isRecord(found) ? (found.tests ?? found.cases ?? [found]) : found;
+}

@@ -1,0 +1,209 @@
+/** A model writing a tool, as a run in a journal: it nests, pauses and resumes as an agent's does. */
+import { CallGate } from '../agent/durable/call-gate.js';
+import { callNamer } from '../agent/durable/call-ids.js';
+import type { EventBody, Origin } from '../agent/events.js';
+import { type Caller, Paused } from '../agent/team/caller.js';
+import { messageOf } from '../core/errors.js';
+import { abortable } from '../core/timing.js';
+import { isRecord } from '../core/values.js';
+import { addUsage, type Message, noUsage, type Reply, type Usage } from '../models/model.js';
+import { type CellResult, notRun } from '../sandbox/cell-result.js';
+import type { CheckedCall } from '../sandbox/mediator.js';
+import { briefFor, type Commission, feedbackOn, readDraft } from './brief.js';
+import { type Candidate, examine, register, reportOf, type ToolReport } from './pipeline.js';
+import type { TestCase } from './tester/test-case.js';
+import type { Workshop } from './workshop.js';
+
+/** Where such a run stands in its tree. */
+export interface Place {
+  origin: Origin;
+  caller: Caller;
+  agent: string;
+  signal: AbortSignal;
+}
+
+const REGISTER = { name: 'register_tool', description: '', execute() {} };
+
+const refusal = (message: string): ToolReport => ({
+  status: 'validation-failed',
+  errors: [{ rule: 'reply', message }],
+  warnings: [],
+  tests: [],
+});
+
+/** One request, from the first attempt to the last. Each attempt is a step, and its checking a cell. */
+export class ForgeRun {
+  attempts = 0;
+  readonly usage: Usage;
+  readonly #workshop: Workshop;
+  readonly #commission: Commission;
+  readonly #place: Place;
+
+  constructor(workshop: Workshop, commission: Commission, place: Place) {
+    this.#workshop = workshop;
+    this.#commission = commission;
+    this.#place = place;
+    this.usage = { ...(this.#past?.usage ?? noUsage()) };
+  }
+
+  /** Throws {@link Paused} if it has to wait for approval. */
+  async perform(): Promise<ToolReport | 'budget'> {
+    const workshop = this.#workshop;
+    const { backend } = await abortable(workshop.sandbox(), this.#place.signal);
+    const about = {
+      task: this.#commission.request,
+      model: workshop.model().name,
+      backend,
+      agent: this.#place.agent,
+    };
+    this.#emit({ type: 'run-start', ...about, ...(this.#past && { resumed: true }) });
+
+    const messages = await briefFor(workshop, this.#commission);
+    let draft: { code: string; tests: TestCase[]; problem?: string } = { code: '', tests: [] };
+    for (;;) {
+      const reply = await this.#nextReply(messages);
+      if (!reply) return 'budget';
+      draft = await readDraft(workshop, reply, { code: draft.code, tests: draft.tests });
+
+      const report = await this.#attempt(draft);
+      const isOver = report.status === 'registered' || report.status === 'denied';
+      if (isOver || this.attempts >= workshop.maxAttempts) return report;
+      messages.push({ role: 'assistant', content: reply.text || '(empty)' });
+      messages.push({ role: 'user', content: feedbackOn(report.errors) });
+    }
+  }
+
+  get #past() {
+    return this.#place.caller.journal.past.of(this.#place.origin.runId);
+  }
+
+  #emit(event: EventBody): void {
+    this.#place.caller.journal.emit(this.#place.origin, event);
+  }
+
+  async #nextReply(messages: Message[]): Promise<Reply | undefined> {
+    const { caller, signal } = this.#place;
+    const step = this.attempts + 1;
+    let reply = this.#past?.replies.get(step);
+    if (!reply) {
+      if (caller.accounts.some(({ usage, maxTokens }) => usage.totalTokens >= maxTokens))
+        return undefined;
+      reply = await this.#workshop.model().reply({
+        messages: [...messages],
+        signal,
+        onText: (text) => this.#emit({ type: 'text-delta', step, text }),
+        onRetry: () => this.#emit({ type: 'text-delta', step, text: '', restart: true }),
+      });
+      for (const { usage } of [this, ...caller.accounts]) addUsage(usage, reply.usage);
+      this.#emit({ type: 'reply', step, ...reply });
+    }
+    this.attempts = step;
+    return reply;
+  }
+
+  async #attempt({
+    code,
+    tests,
+    problem,
+  }: {
+    code: string;
+    tests: TestCase[];
+    problem?: string;
+  }): Promise<ToolReport> {
+    const workshop = this.#workshop;
+    const place = { step: this.attempts, cell: this.attempts };
+    const journalled = this.#past?.cells[place.cell - 1]?.result?.answer?.value;
+    if (isReport(journalled)) return journalled;
+
+    this.#emit({ type: 'cell-start', ...place, language: 'python', code });
+    const { request, name, replaceTests, tests: users } = this.#commission;
+    const origin = { kind: 'model', model: workshop.model().name, request } as const;
+    const draft = { name, code, tests: [...users, ...tests], replaceTests, origin };
+    const examined = problem
+      ? refusal(problem)
+      : await examine(workshop, draft, this.#place.signal);
+
+    const report = 'status' in examined ? examined : await this.#registerOnce(examined);
+    const result = cellResultOf(report);
+    if (result.stdout) this.#emit({ type: 'output', stream: 'stdout', text: result.stdout });
+    this.#emit({ type: 'cell-end', ...place, result });
+    return report;
+  }
+
+  /** Registering is a tool call like any other, so it is approved and journalled like one. */
+  async #registerOnce(candidate: Candidate): Promise<ToolReport> {
+    const { caller, origin, signal } = this.#place;
+    const workshop = this.#workshop;
+    const gate = new CallGate({
+      past: this.#past?.cells[this.attempts - 1],
+      idOf: callNamer(origin.runId, 0, this.attempts),
+      caller: { ...caller, onApproval: workshop.onApproval ?? caller.onApproval },
+      emit: (event) => this.#emit(event),
+    });
+    const input = approvalInputOf(candidate);
+    let hasStarted = false;
+    const call: CheckedCall = {
+      tool: REGISTER,
+      name: REGISTER.name,
+      given: input,
+      input,
+      throwIfAborted: () => signal.throwIfAborted(),
+      needsApproval: async () => workshop.needsApproval,
+      execute: async (id) => {
+        hasStarted = true;
+        const started = performance.now();
+        this.#emit({ type: 'tool-call', id, tool: REGISTER.name, input });
+        const output = await register(workshop, candidate, signal);
+        this.#emit({
+          type: 'tool-result',
+          id,
+          tool: REGISTER.name,
+          output,
+          durationMs: performance.now() - started,
+        });
+        return output;
+      },
+    };
+
+    try {
+      const report = await abortable(gate.mediate(call), AbortSignal.any([signal, gate.signal]));
+      return isReport(report) ? report : refusal('Its registration is not in the journal.');
+    } catch (error) {
+      if (hasStarted || signal.aborted) throw error;
+      if (gate.isPaused) throw new Paused(gate.approvals);
+      return {
+        ...reportOf(candidate, 'denied'),
+        errors: [{ rule: 'approval', message: messageOf(error) }],
+      };
+    } finally {
+      gate.close();
+    }
+  }
+}
+
+/** What a person who approves a registration is shown. */
+export function approvalInputOf({ tool, draft }: Candidate): object {
+  return { name: tool.name, code: tool.source, tests: draft.tests };
+}
+
+/** A report in a sentence or two. */
+export function summarise({ status, name, version, errors, tests }: ToolReport): string {
+  if (status !== 'registered')
+    return `No tool was registered: ${errors.map(({ message }) => message).join(' ')}`;
+  return `Registered ${name} as version ${version}. It passed ${tests.length} test case${tests.length === 1 ? '' : 's'}.`;
+}
+
+function cellResultOf(report: ToolReport): CellResult {
+  const problems = report.errors.map(({ line, message }) =>
+    line ? `line ${line}: ${message}` : message,
+  );
+  const { error, ...failed } = notRun('error', report.status, problems.join('\n'));
+  const answer = { value: report };
+  if (report.status !== 'registered') return { ...failed, error, answer };
+  return { ...failed, status: 'ok', exitCode: 0, stdout: `${summarise(report)}\n`, answer };
+}
+
+/** Tells a report that this file journalled from nothing. */
+export function isReport(value: unknown): value is ToolReport {
+  return isRecord(value) && 'status' in value && Array.isArray(value.errors);
+}

@@ -1,0 +1,121 @@
+/** A registry as an agent sees it: the tools in its prompt, and functions to find and make more. */
+import type { Borrower, Library } from '../agent/library.js';
+import { callerIn, NESTS, Paused } from '../agent/team/caller.js';
+import { CodewrightError } from '../core/errors.js';
+import { toIdentifier } from '../tools/python-syntax.js';
+import { DEFINES_TOOLS, declarationOf, definitionOf } from '../tools/python-tool.js';
+import type { Tool } from '../tools/tool.js';
+import { isReport, summarise } from './forge-run.js';
+import { forgeNested } from './nested-forge.js';
+import type { Catalogue, ToolSummary } from './registry/catalogue.js';
+import { settingsOf, type Workshop } from './workshop.js';
+
+// Up to this many are all put in the prompt. Of more, only those that fit the task are.
+const MAX_SHOWN = 10;
+const MAX_FOUND = 5;
+
+const text = (description: string) => ({ type: 'string', pattern: '\\S', description });
+
+/** Tools are made in `workshop`, or else with the agent's own model, sandbox and tools. */
+export function libraryOf(catalogue: Catalogue, workshop?: Workshop): Library {
+  return {
+    logUse: (use) => catalogue.logUse(use),
+
+    toolsFor(agent) {
+      const used = workshop ?? { ...agent, ...settingsOf({}), catalogue };
+      return [
+        searchTool(catalogue, agent),
+        ...(agent.createsTools ? [createTool(used, agent)] : []),
+      ];
+    },
+
+    shownTo(agent, task) {
+      const { names } = catalogue;
+      const isUsable = usableBy(agent);
+      const shown =
+        names.length > MAX_SHOWN
+          ? catalogue.search(task, MAX_FOUND, isUsable)
+          : names.flatMap((name) => catalogue.findSound(name) ?? []).filter(isUsable);
+      return shown.map(({ name, version }) => ({ name, version }));
+    },
+
+    load: (pins) =>
+      pins.flatMap(({ name, version }) => {
+        try {
+          return [catalogue.load(name, version)];
+        } catch (error) {
+          // It has been deleted or edited since the run began.
+          if (error instanceof CodewrightError) return [];
+          throw error;
+        }
+      }),
+  };
+}
+
+function usableBy({ hostTools, takenNames }: Borrower): (tool: ToolSummary) => boolean {
+  const has = new Set(hostTools.map(({ name }) => toIdentifier(name)));
+  return ({ name, uses, edited }) =>
+    !edited && !takenNames.includes(name) && uses.every((used) => has.has(used));
+}
+
+function searchTool(catalogue: Catalogue, agent: Borrower): Tool {
+  const definition: Tool<{ query: string }> = {
+    name: 'search_tools',
+    description:
+      'Finds saved, tested functions. Those that it returns are then defined: call them by name.',
+    input: {
+      type: 'object',
+      properties: { query: text('A few words on what it should do.') },
+      required: ['query'],
+    },
+    output: { type: 'array', items: { type: 'string' } },
+    execute({ query }) {
+      const found = catalogue.search(query, MAX_FOUND, usableBy(agent));
+      const define = found.map(({ name, version }) => definitionOf(catalogue.load(name, version)));
+      return { value: define.map(declarationOf), define };
+    },
+  };
+  return Object.assign(definition, { [DEFINES_TOOLS]: true });
+}
+
+function createTool(workshop: Workshop, agent: Borrower): Tool {
+  const definition: Tool<{ request: string; name?: string }> = {
+    name: 'create_tool',
+    description:
+      'Has a function written, tested and saved for later tasks, and returns its signature. It is then defined: call it by name. Use it when you are asked for a tool, and search first.',
+    input: {
+      type: 'object',
+      properties: {
+        request: text('What it must do, with its parameters and result.'),
+        name: text('In lower case. The name of a saved function makes a new version of that.'),
+      },
+      required: ['request'],
+    },
+    output: { type: 'string' },
+    timeoutMs: Number.POSITIVE_INFINITY,
+
+    async execute({ request, name }, context) {
+      const caller = callerIn(context);
+      if (!caller) throw new Error('only an agent can call this');
+      const commission = { request, name, tests: [] };
+      const order = {
+        runId: context.callId,
+        agent: 'toolsmith',
+        commission,
+        answerOf: async (value: unknown) => ({ value }),
+      };
+      const result = await forgeNested(workshop, order, caller, context.signal);
+
+      if (result.status === 'paused') throw new Paused(result.approvals);
+      const report = result.answer;
+      if (!isReport(report)) throw new Error('no tool was made, as the budget is spent');
+      if (report.status !== 'registered' || !report.name) throw new Error(summarise(report));
+
+      const tool = workshop.catalogue.load(report.name, report.version);
+      if (agent.takenNames.includes(tool.name))
+        throw new Error(`${tool.name} was saved, but you have a tool of that name`);
+      return { value: declarationOf(tool), define: [definitionOf(tool)] };
+    },
+  };
+  return Object.assign(definition, { [DEFINES_TOOLS]: true, [NESTS]: true });
+}

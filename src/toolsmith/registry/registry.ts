@@ -1,0 +1,91 @@
+import { resolve } from 'node:path';
+import * as z from 'zod';
+import { LIBRARY, type ToolLibrary } from '../../agent/library.js';
+import { optionsObject, parseOptions } from '../../core/options.js';
+import { isRecord } from '../../core/values.js';
+import type { PythonTool } from '../../tools/python-tool.js';
+import type { Catalogue, ToolSummary, ToolVersion } from './catalogue.js';
+import { explaining } from './explain-failure.js';
+
+/** Tested Python tools in a folder of plain files, which processes may share. A `Toolsmith` adds them. */
+export interface Registry extends ToolLibrary {
+  /** By name. */
+  list(options?: { kind?: 'all' | 'generated' | 'predefined' }): Promise<ToolSummary[]>;
+  /** By the words of names, descriptions and tags. The best 5 by default. */
+  search(query: string, options?: { limit?: number }): Promise<ToolSummary[]>;
+  /** Oldest first. */
+  versions(name: string): Promise<ToolVersion[]>;
+  /** Of the active version, by default. */
+  source(name: string, options?: { version?: number }): Promise<string>;
+  /** A tool for `tools`. The active version, by default. */
+  load(name: string, options?: { version?: number }): Promise<PythonTool>;
+  /** Changes how a tool is described and found. Its versions stay as they are. */
+  update(name: string, metadata: { description?: string; tags?: readonly string[] }): Promise<void>;
+  /** Makes a version the active one, until a newer is registered. */
+  rollback(name: string, version: number): Promise<void>;
+  /** Deletes all the versions of a tool that is not predefined. */
+  delete(name: string): Promise<void>;
+}
+
+const CATALOGUE = Symbol.for('codewright.catalogue');
+
+const version = z.int().min(1);
+const versionOptions = optionsObject({ version: version.optional() });
+const listOptions = optionsObject({
+  kind: z.enum(['all', 'generated', 'predefined']).default('all'),
+});
+const searchOptions = optionsObject({ limit: z.int().min(1).default(5) });
+const metadata = optionsObject({
+  description: z.string().trim().min(1).max(4000).optional(),
+  tags: z
+    .array(
+      z
+        .string()
+        .trim()
+        .regex(/^.{1,100}$/, 'expected a word or a few'),
+    )
+    .max(50)
+    .optional(),
+});
+
+/** Checks a `registry` option. */
+export const registryOption = z.custom(
+  (given) => isRecord(given) && CATALOGUE in given,
+  'expected a registry: await openRegistry(folder)',
+);
+
+/** Opens the registry in a folder, which is made when the first tool is registered. */
+export async function openRegistry(folder: string): Promise<Registry> {
+  parseOptions(z.string('give the path of a folder').min(1), folder, 'openRegistry');
+  const [{ Catalogue }, { libraryOf }] = await Promise.all([
+    import('./catalogue.js'),
+    import('../library.js'),
+  ]);
+  const guard = async <Result>(work: () => Result): Promise<Result> => explaining(folder, work);
+  const tools = await guard(() => new Catalogue(resolve(folder)));
+  const versionIn = (options: unknown) => parseOptions(versionOptions, options, 'registry').version;
+
+  const registry: Registry = {
+    list: (options = {}) =>
+      guard(() => tools.list(parseOptions(listOptions, options, 'registry.list').kind)),
+    search: (query, options = {}) =>
+      guard(() =>
+        tools.search(String(query), parseOptions(searchOptions, options, 'registry.search').limit),
+      ),
+    versions: (name) => guard(() => tools.versions(name)),
+    source: (name, options = {}) => guard(() => tools.read(name, versionIn(options)).source),
+    load: (name, options = {}) => guard(() => tools.load(name, versionIn(options))),
+    update: (name, given) =>
+      guard(() => tools.update(name, parseOptions(metadata, given, 'registry.update'))),
+    rollback: (name, to) =>
+      guard(() => tools.rollback(name, parseOptions(version, to, 'registry.rollback'))),
+    delete: (name) => guard(() => tools.delete(name)),
+    [LIBRARY]: libraryOf(tools),
+  };
+  return Object.assign(registry, { [CATALOGUE]: tools });
+}
+
+/** The part of a registry that is not for users. */
+export function catalogueOf(registry: Registry): Catalogue {
+  return Reflect.get(registry, CATALOGUE);
+}

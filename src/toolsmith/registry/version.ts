@@ -1,0 +1,73 @@
+/** One version of a tool, as its two files hold it. */
+import { createHash } from 'node:crypto';
+import * as z from 'zod';
+import { decodeValue, encodeValue } from '../../core/values.js';
+import type { TestResult } from '../tester/run-tests.js';
+import { type TestCase, testCases } from '../tester/test-case.js';
+
+/** Where a version came from. All but `predefined` count as generated. */
+export interface Origin {
+  kind: 'model' | 'submitted' | 'edited' | 'predefined';
+  model?: string;
+  /** What the model was asked for. */
+  request?: string;
+}
+
+/** All that is recorded of a version. None of it ever changes. */
+export interface VersionRecord {
+  description: string;
+  signature: string;
+  /** Its parameters, as JSON Schema. */
+  input: Record<string, unknown>;
+  /** The host tools that it calls. */
+  uses: string[];
+  tests: TestCase[];
+  results: TestResult[];
+  origin: Origin;
+  /** As ISO text. */
+  createdAt: string;
+  /** SHA-256 of its code and tests. */
+  hash: string;
+}
+
+const record = z.object({
+  description: z.string(),
+  signature: z.string(),
+  input: z.record(z.string(), z.unknown()),
+  uses: z.array(z.string()),
+  tests: testCases,
+  results: z.array(z.object({ passed: z.boolean(), output: z.string(), durationMs: z.number() })),
+  origin: z.object({
+    kind: z.enum(['model', 'submitted', 'edited', 'predefined']),
+    model: z.string().optional(),
+    request: z.string().optional(),
+  }),
+  createdAt: z.string(),
+  hash: z.string(),
+});
+
+/** Code as it is kept and hashed, so that git and editors may change its line ends. */
+export function normaliseSource(code: string): string {
+  const text = code.replace(/^\ufeff/, '').replace(/\r\n?/g, '\n');
+  return text.endsWith('\n') ? text : `${text}\n`;
+}
+
+/** What a version's `hash` must be. */
+export function hashOf(source: string, tests: TestCase[]): string {
+  // Parsed, so that the order in which a case's keys were given does not count.
+  const both = JSON.stringify([source, encodeValue(testCases.parse(tests))]);
+  return createHash('sha256').update(both).digest('hex');
+}
+
+/** The text of `version.json`. */
+export function formatRecord(given: VersionRecord): string {
+  return `${JSON.stringify(encodeValue(given), null, 2)}\n`;
+}
+
+/** The reverse of {@link formatRecord}. Throws what is wrong with the text. */
+export function parseRecord(text: string): VersionRecord {
+  const parsed = record.safeParse(decodeValue(JSON.parse(text)));
+  if (parsed.success) return parsed.data;
+  const [issue] = parsed.error.issues;
+  throw new Error(`${issue?.path.join('.')}: ${issue?.message}`);
+}

@@ -1,0 +1,156 @@
+import * as z from 'zod';
+import { clip, truncate } from '../../core/clip.js';
+import { isRecord } from '../../core/values.js';
+import { withExtras } from '../../sandbox/cell-extras.js';
+import type { CellResult } from '../../sandbox/cell-result.js';
+import type { Sandbox } from '../../sandbox/sandbox.js';
+import { toIdentifier, toLiteral } from '../../tools/python-syntax.js';
+import type { PythonTool } from '../../tools/python-tool.js';
+import type { Tool } from '../../tools/tool.js';
+import { matches } from './compare.js';
+import type { TestCase } from './test-case.js';
+
+/** How one case went. */
+export interface TestResult {
+  passed: boolean;
+  /** Why not. */
+  message?: string;
+  /** In the tool's code, if it raised there. */
+  line?: number;
+  /** What it printed, cut to 2,000 characters. */
+  output: string;
+  durationMs: number;
+}
+
+/** Where cases are run. The host tools lend their names and schemas, and are never called. */
+export interface Bench {
+  sandbox: Sandbox;
+  hostTools: readonly Tool[];
+  timeoutMs: number;
+  signal: AbortSignal | undefined;
+}
+
+type Call = { tool: string; input: unknown };
+
+const MAX_OUTPUT_CHARS = 2000;
+const MAX_VALUE_CHARS = 300;
+
+const outcome = z.union([
+  z.object({
+    raised: z.array(z.string()),
+    name: z.string(),
+    message: z.string(),
+    traceback: z.string(),
+  }),
+  z.object({ returned: z.unknown() }),
+]);
+
+const short = (value: unknown) => truncate(toLiteral(value), MAX_VALUE_CHARS);
+
+/** Runs each case on a clean kernel. */
+export async function runTests(
+  bench: Bench,
+  tool: PythonTool,
+  cases: readonly TestCase[],
+): Promise<TestResult[]> {
+  const { sandbox, hostTools, timeoutMs, signal } = bench;
+  if (cases.length === 0) return [];
+  let current: { mocks: TestCase['mocks']; calls: Call[] } = { mocks: {}, calls: [] };
+
+  const mocks = hostTools.map(
+    ({ name, description, input }): Tool => ({
+      name,
+      description,
+      input,
+      execute: (given) => answerCall({ tool: toIdentifier(name), input: given }, current),
+    }),
+  );
+  const kernel = await sandbox.open({ tools: [...mocks, tool], seed: 0, signal });
+  try {
+    const results: TestResult[] = [];
+    for (const each of cases) {
+      if (results.length > 0) await kernel.reset();
+      current = { mocks: each.mocks, calls: [] };
+      const entry = { name: 'call', input: { name: tool.name, input: each.input } } as const;
+      const cell = await kernel.run('', { timeoutMs, signal, ...withExtras({ entry }) });
+      signal?.throwIfAborted();
+
+      const failure = judge(each, cell) ?? judgeCalls(each, current.calls);
+      results.push({
+        passed: !failure,
+        ...(failure && {
+          ...failure,
+          message: `${describeCall(tool.name, each.input)} ${failure.message}`,
+        }),
+        output: clip(cell.stdout + cell.stderr, MAX_OUTPUT_CHARS),
+        durationMs: Math.round(cell.durationMs * 10) / 10,
+      });
+    }
+    return results;
+  } finally {
+    await kernel.close();
+  }
+}
+
+function answerCall(
+  call: Call,
+  { mocks = {}, calls }: { mocks: TestCase['mocks']; calls: Call[] },
+): unknown {
+  const turn = calls.filter(({ tool }) => tool === call.tool).length;
+  calls.push(call);
+  const mock = Object.hasOwn(mocks, call.tool) ? mocks[call.tool] : undefined;
+  if (!mock || 'returns' in mock) return mock?.returns;
+  if ('raises' in mock) throw new Error(mock.raises);
+  if (turn < mock.returnsInTurn.length) return mock.returnsInTurn[turn];
+  throw new Error(`the mock of ${call.tool} has only ${turn} values`);
+}
+
+function judge({ expected, raises, tolerance }: TestCase, cell: CellResult) {
+  const found = outcome.safeParse(cell.answer?.value).data;
+  if (!found) return { message: `did not return: ${cell.error?.message ?? 'it exited'}.` };
+
+  const wanted = raises
+    ? `raise ${raises}`
+    : expected === undefined
+      ? 'return'
+      : `give ${short(expected)}`;
+  if ('raised' in found) {
+    if (raises && found.raised.includes(raises)) return undefined;
+    const line = [...found.traceback.matchAll(/File "<tool \w+>", line (\d+)/g)].at(-1)?.[1];
+    const message = `raised ${found.name}: ${truncate(found.message, MAX_VALUE_CHARS)}. It should ${wanted}.`;
+    return { message, ...(line && { line: Number(line) }) };
+  }
+  const isRight =
+    !raises && (expected === undefined || matches(found.returned, expected, tolerance));
+  return isRight ? undefined : { message: `gave ${short(found.returned)}. It should ${wanted}.` };
+}
+
+function judgeCalls({ calls: wanted, tolerance }: TestCase, made: Call[]) {
+  if (!wanted) return undefined;
+  const fits = (index: number) => {
+    const [want, got] = [wanted[index], made[index]];
+    const given = isRecord(got?.input) ? got.input : {};
+    const hasArguments = Object.entries(want?.input ?? {}).every(([key, value]) =>
+      matches(given[key], value, tolerance),
+    );
+    return want && got && toIdentifier(want.tool) === got.tool && hasArguments;
+  };
+
+  const wrong = Array.from({ length: Math.max(wanted.length, made.length) }).findIndex(
+    (_, index) => !fits(index),
+  );
+  if (wrong < 0) return undefined;
+  const show = (call: Partial<Call> | undefined) =>
+    call?.tool ? describeCall(call.tool, call.input) : 'nothing';
+  return {
+    message: `called ${show(made[wrong])} as call ${wrong + 1}. It should call ${show(wanted[wrong])}.`,
+  };
+}
+
+/** A call as Python would write it. */
+export function describeCall(name: string, input: unknown): string {
+  const given = Object.entries(isRecord(input) ? input : {}).map(
+    ([key, value]) => `${key}=${toLiteral(value)}`,
+  );
+  return `${name}(${truncate(given.join(', '), MAX_VALUE_CHARS)})`;
+}

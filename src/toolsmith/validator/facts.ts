@@ -1,0 +1,70 @@
+import * as z from 'zod';
+import { CodewrightError } from '../../core/errors.js';
+import { type Entry, withExtras } from '../../sandbox/cell-extras.js';
+import type { CellResult } from '../../sandbox/cell-result.js';
+import type { Kernel } from '../../sandbox/kernel.js';
+import type { Sandbox } from '../../sandbox/sandbox.js';
+
+const named = z.object({ name: z.string(), line: z.int() });
+
+const functionFacts = named.extend({
+  signature: z.string(),
+  docstring: z.string(),
+  parameters: z.array(
+    named.extend({
+      hasHint: z.boolean(),
+      isRequired: z.boolean(),
+      schema: z.record(z.string(), z.unknown()),
+    }),
+  ),
+  hasReturnHint: z.boolean(),
+  takesOnlyNames: z.boolean(),
+  isAsync: z.boolean(),
+  hidesBuiltin: z.boolean(),
+});
+
+const facts = z.object({
+  imports: z.array(named),
+  references: z.array(named.extend({ isCall: z.boolean() })),
+  attributes: z.array(named),
+  functions: z.array(functionFacts),
+  endlessLoops: z.array(z.int()),
+  bareCode: z.string(),
+});
+
+const analysis = z.union([facts, z.object({ syntaxError: z.string(), line: z.int() })]);
+
+/** What guest/codewright_guest/toolsmith/facts.py reads from code that parses. */
+export type Facts = z.infer<typeof facts>;
+
+/** A function at the top level of that code. */
+export type FunctionFacts = z.infer<typeof functionFacts>;
+
+const READING_TIMEOUT_MS = 30_000;
+
+// No code is run in it, so one serves all who use its sandbox, and is closed with that.
+const readers = new WeakMap<Sandbox, Promise<Kernel>>();
+
+/** Parses code in the sandbox, with the Python that will run it. */
+export async function analyse(sandbox: Sandbox, code: string): Promise<z.infer<typeof analysis>> {
+  const { answer, error, status } = await read(sandbox, { name: 'analyse', input: { code } });
+  if (answer) return analysis.parse(answer.value);
+  if (status === 'aborted')
+    throw new CodewrightError('closed', 'This sandbox is closed. Create another.');
+  return { syntaxError: `it could not be read (${error?.message})`, line: 1 };
+}
+
+/** The value of a Python literal, or undefined if the text is none. */
+export async function readLiteral(sandbox: Sandbox, text: string): Promise<unknown> {
+  return (await read(sandbox, { name: 'literal', input: { text } })).answer?.value;
+}
+
+async function read(sandbox: Sandbox, entry: Entry): Promise<CellResult> {
+  const opening = readers.get(sandbox) ?? sandbox.open();
+  readers.set(sandbox, opening);
+  const kernel = await opening.catch((error: unknown) => {
+    readers.delete(sandbox);
+    throw error;
+  });
+  return kernel.run('', { timeoutMs: READING_TIMEOUT_MS, ...withExtras({ entry }) });
+}
