@@ -106,11 +106,11 @@ class Calls:
             del self._pending[call_id]
             raise ToolError(f"{name}: {error}") from None
 
-    def begin_waiting(self, *, announce: bool) -> object:
+    def begin_waiting(self, *, announce: bool, has_timers: bool = False) -> object:
         waiter = object()
         self._waiters.add(waiter)
         if announce and self._pending:
-            self.channel.send({"type": "waiting", "waiting": True})
+            self.channel.send({"type": "waiting", "waiting": True, "hasTimers": has_timers})
         return waiter
 
     def end_waiting(self, waiter: object) -> None:

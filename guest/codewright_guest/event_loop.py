@@ -65,7 +65,7 @@ def _watch(loop: asyncio.AbstractEventLoop, calls: Calls) -> None:
     def select_as_waiter(timeout: float | None = None) -> Any:
         if timeout == 0:
             return select(timeout)
-        waiter = calls.begin_waiting(announce=True)
+        waiter = calls.begin_waiting(announce=True, has_timers=timeout is not None)
         try:
             return select(timeout)
         finally:

@@ -66,6 +66,40 @@ test("a paused turn resumes with an earlier turn's variables, after a restart to
   );
 });
 
+test.each([
+  ['used the clock', 'import time\ntotal = 0\nfinal_answer(time.time_ns())', false],
+  ['was deleted', 'total = 0\nfinal_answer(0)', true],
+])(
+  'if an earlier turn %s, the approved call is made, and no stale value is used',
+  async (_, second, deletes) => {
+    const { tools, made } = shopTools();
+    const store = await scratchStore();
+    const cells = [
+      'total = 10\nfinal_answer(0)',
+      second,
+      'pay(1)\nquote(total)',
+      'final_answer(0)',
+    ];
+    const { agent, model } = scripted(cells.map(python), { tools, store });
+    await agent.run('One.', chat);
+    const { runId } = await agent.run('Two.', chat);
+    const paused = await agent.run('Three.', chat);
+    if (deletes) await store.deleteRun(runId);
+
+    await agent.resume(paused.runId, deciding(paused));
+    expect(made).toEqual(['pay 1']);
+    expect(JSON.stringify(model.requests[3])).toMatch(/earlier tasks are lost.*NameError/);
+  },
+);
+
+test('a file that was moved away does not come back after a restart', async () => {
+  const store = await scratchStore();
+  const cells = ['open("a", "w").close()', 'import os\nos.rename("a", "b")\nfinal_answer(0)'];
+  await scripted(cells.map(python), { store }).agent.run('One.', chat);
+  const { agent } = scripted([python('import os\nfinal_answer(os.listdir())')], { store });
+  expect((await agent.run('Two.', chat)).answer).toEqual(['b']);
+});
+
 test('earlier turns fit their budget, newest first, and each begins with its task', () => {
   const turn = fc.array(fc.nat(3000), { minLength: 1, maxLength: 5 });
   const property = fc.property(fc.array(turn, { maxLength: 12 }), fc.nat(4000), (sizes, budget) => {

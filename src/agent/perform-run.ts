@@ -52,6 +52,7 @@ export async function performRun(request: RunRequest): Promise<RunResult> {
   } finally {
     for (const watcher of watchers) watcher.cancel();
     await Promise.allSettled(run?.caller.nested ?? []);
+    run?.saveCheckpoint({ onlyTime: true });
     if (run) await request.remember(run);
   }
 }
@@ -97,6 +98,7 @@ async function beginRun(request: RunRequest, signal: AbortSignal): Promise<Run<u
 
   const history = new History(entries);
   const origin = { runId, ...(above.runId !== undefined && { parentId: above.runId }) };
+  let kept = saved;
   let lastSaved = performance.now();
   const finished = past?.cells.flatMap(({ result }) => result?.files ?? []) ?? [];
   const run: Run<unknown> = {
@@ -119,10 +121,15 @@ async function beginRun(request: RunRequest, signal: AbortSignal): Promise<Run<u
     signal,
     isInterrupted: () => request.signal.aborted,
     emit: (event) => void journal.emit(origin, event),
-    saveCheckpoint() {
+    saveCheckpoint({ onlyTime = false } = {}) {
       state.elapsedMs += performance.now() - lastSaved;
       lastSaved = performance.now();
-      if (journal.storage) journal.saveCheckpoint(runId, { ...state, history: history.entries });
+      if (!journal.storage) return;
+      kept =
+        onlyTime && kept
+          ? { ...kept, elapsedMs: state.elapsedMs }
+          : { ...state, history: history.entries };
+      journal.saveCheckpoint(runId, kept);
     },
     checkAnswer: async (value) => output?.check(value) ?? { value },
     history,

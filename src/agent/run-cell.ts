@@ -79,7 +79,7 @@ async function execute(
       onOutput: (output) => emit({ type: 'output', ...output }),
       onToolCall: (call) => emit({ type: 'tool-call', ...call }),
       onToolResult: (toolResult) => emit({ type: 'tool-result', ...toolResult }),
-      ...withExtras({ ...run.library, mediate: gate.mediate }),
+      ...withExtras({ ...run.library, mediate: gate.mediate, onIdle: gate.onIdle }),
     })
     .finally(() => gate.close());
 

@@ -39,7 +39,8 @@ export interface Run<Answer> {
   /** Whether the caller has stopped it. Like a killed run, it then journals no more. */
   isInterrupted(): boolean;
   emit(event: EventBody): void;
-  saveCheckpoint(): void;
+  /** In the middle of a step, only the time spent may be saved. */
+  saveCheckpoint(options?: { onlyTime?: boolean }): void;
   checkAnswer(value: unknown): Promise<Checked<Answer>>;
 
   readonly history: History;

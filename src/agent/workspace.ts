@@ -96,7 +96,7 @@ export class Workspace {
     await kernel?.close();
   }
 
-  /** Old copies include files that were since deleted, so together they may be too much. */
+  /** The limit on disk may be lower now than when they were made. */
   async #writeWhatFits(kernel: Kernel, files: readonly LoadedFile[]): Promise<void> {
     this.note(files);
     for (const { name, data } of files.toReversed()) {

@@ -44,7 +44,12 @@ function decisionsOf(
 ): Record<string, Decision> {
   const { approve = false, deny, reason, call } = flags;
   if (!approve && !deny) return {};
-  const waiting = () => new Past(archive.read(runId).events()).undecided.map(({ id }) => id);
+  const waiting = new Past(archive.read(runId).events()).undecided.map(({ id }) => id);
+  if (waiting.length === 0) {
+    throw new UsageError(
+      'No call of that run is waiting, so nothing was decided. `codewright runs show` has what it did, and `resume` alone goes on with it.',
+    );
+  }
   const decision = { approved: approve, reason: reason ?? (deny ? 'the user said no' : undefined) };
-  return Object.fromEntries((call ?? waiting()).map((id) => [id, decision]));
+  return Object.fromEntries((call ?? waiting).map((id) => [id, decision]));
 }

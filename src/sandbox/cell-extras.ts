@@ -16,6 +16,8 @@ export interface Entry {
 export interface CellExtras {
   /** Takes the place of `onApproval`. */
   mediate?: Mediator;
+  /** Hears whether nothing but a tool's result can make the code go on. */
+  onIdle?(isIdle: boolean): void;
   entry?: Entry;
   /** Python tools to define first, unless those of this `key` were the last to be. */
   define?: { key: string; tools: Definition[] };

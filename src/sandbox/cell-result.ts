@@ -23,6 +23,8 @@ export interface CellResult {
   error?: { name: string; message: string; traceback: string };
   /** The files that this cell made or changed. */
   files: FileInfo[];
+  /** The names of those that it deleted or moved away, if there are any. */
+  removed?: string[];
   /** 0 if ok, `sys.exit`'s own code, 124 on a timeout, and otherwise 1. */
   exitCode: number;
   durationMs: number;

@@ -25,6 +25,7 @@ export interface CellRequest extends Omit<ToolCallContext, 'send' | 'onSettled'>
   entry: Entry | undefined;
   define: CellExtras['define'];
   onUse(use: ToolUse): void;
+  onIdle: CellExtras['onIdle'];
   timeoutMs: number;
   signal: AbortSignal;
   onOutput(output: Output): void;
@@ -108,9 +109,11 @@ export class CellRun {
         return undefined;
       case 'tool-call':
         this.#calls.start(message.id, message.name, decodeValue(message.input));
+        this.#request.onIdle?.(message.waiting);
         this.#setWaiting(message.waiting);
         return undefined;
       case 'waiting':
+        this.#request.onIdle?.(message.waiting && !message.hasTimers);
         this.#setWaiting(message.waiting);
         return undefined;
       case 'tool-use':

@@ -163,7 +163,7 @@ export class QueuedKernel implements Kernel {
 
   async #runCell(language: string, code: string, options: CellOptions): Promise<CellResult> {
     const { toolbox, pythonTools, settings, onApproval } = this.#options;
-    const { mediate = askingFirst(onApproval), entry, define, onUse } = extrasOf(options);
+    const { mediate = askingFirst(onApproval), entry, define, onUse, onIdle } = extrasOf(options);
     const tellTool = (use: ToolUse) =>
       pythonTools
         .find(({ name, version }) => name === use.name && version === use.version)
@@ -196,6 +196,7 @@ export class QueuedKernel implements Kernel {
         mediate,
         entry,
         define,
+        onIdle,
         onUse: guard(onUse ?? tellTool),
         limits: settings.limits,
         timeoutMs: options.timeoutMs ?? settings.limits.timeoutMs,

@@ -71,7 +71,7 @@ export const guestMessage = z.discriminatedUnion('type', [
     waiting: z.boolean(),
   }),
   /** Whether the cell has nothing to do but wait for its tool calls. */
-  z.object({ type: z.literal('waiting'), waiting: z.boolean() }),
+  z.object({ type: z.literal('waiting'), waiting: z.boolean(), hasTimers: z.boolean().optional() }),
   /** Calls to a Python tool since its last report, and whether one is now under way. */
   z.object({
     type: z.literal('tool-use'),

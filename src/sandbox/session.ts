@@ -85,7 +85,8 @@ export class Session {
       outcome.error.message += `. ${note}`;
       outcome.error.traceback += `${note}\n`;
     }
-    return { ...outcome, state, files, durationMs };
+    const { removed } = changed;
+    return { ...outcome, state, files, ...(removed.length > 0 && { removed }), durationMs };
   }
 
   async writeFile(name: string, data: Uint8Array): Promise<void> {

@@ -22,6 +22,9 @@ export interface ToolCallContext {
   onSettled(): void;
 }
 
+/** The error of a call that was still under way when its cell ended. The code never sees it. */
+export const OUTLIVED_CELL = 'the cell ended before this call did, so its outcome is unknown';
+
 // More than this wait their turn, so that one `gather` cannot flood a service.
 const MAX_AT_ONCE = 64;
 
@@ -71,7 +74,7 @@ export class ToolCalls {
     this.#closed = true;
     this.#queued.length = 0;
     for (const control of this.#active.keys()) {
-      control.abort(new Error('the cell ended before this call did, so its outcome is unknown'));
+      control.abort(new Error(OUTLIVED_CELL));
     }
     await Promise.all(this.#active.values());
   }

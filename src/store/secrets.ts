@@ -1,7 +1,10 @@
 import { createHash } from 'node:crypto';
+import { isRecord } from '../core/values.js';
 
 // Anything shorter is a placeholder such as `none`.
 const MIN_SECRET_CHARS = 8;
+// A placeholder may be any word, and the names of our own fields must not change.
+const MAX_OWN_NAME_CHARS = 13;
 
 /**
  * Keeps API keys out of what is stored, should a task, a tool or an error quote one. A key becomes
@@ -23,7 +26,7 @@ export class Secrets {
     }
   }
 
-  /** Takes and gives JSON. Only its text values change, since a placeholder may be any word. */
+  /** Takes and gives JSON. */
   hide(json: string): string {
     const present = [...this.#marks].filter(([key]) => json.includes(key));
     if (present.length === 0) return json;
@@ -31,9 +34,14 @@ export class Secrets {
 
     const hideIn = (text: string) =>
       present.reduce((kept, [key, mark]) => kept.replaceAll(JSON.parse(`"${key}"`), mark), text);
-    return JSON.stringify(JSON.parse(json), (_, value) =>
-      typeof value === 'string' ? hideIn(value) : value,
-    );
+    const hideName = (name: string) => (name.length > MAX_OWN_NAME_CHARS ? hideIn(name) : name);
+    return JSON.stringify(JSON.parse(json), (_, value) => {
+      if (typeof value === 'string') return hideIn(value);
+      if (!isRecord(value)) return value;
+      return Object.fromEntries(
+        Object.entries(value).map(([name, field]) => [hideName(name), field]),
+      );
+    });
   }
 
   reveal(json: string): string {

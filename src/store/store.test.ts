@@ -155,13 +155,13 @@ test('runs are paged, and a deleted one leaves nothing in the file', async () =>
 test('API keys never reach it, and a replay still sees them', async () => {
   vi.stubEnv('WEATHER_API_KEY', 'weather-key-123');
   onTestFinished(() => void vi.unstubAllEnvs());
-  const code = 'key = leak()\nprint(key)\nother = "sk-stand-in-key"';
+  const code = '[key] = leak()\nprint(key)\nother = "sk-stand-in-key"';
   const server = await startModelServer([
     python(code),
     python('pay(len(key + other))\nfinal_answer(key)'),
   ]);
   onTestFinished(server.close);
-  const leak = tool({ name: 'leak', description: '', execute: () => process.env.WEATHER_API_KEY });
+  const leak = tool({ name: 'leak', description: '', execute: () => ({ 'weather-key-123': 1 }) });
   const store = await scratchStore();
   const { agent } = scripted([], { model: server.model, tools: [leak, shopTools().pay], store });
 

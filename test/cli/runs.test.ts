@@ -61,6 +61,7 @@ test('a run pauses with nobody there, and resumes from any folder with its own f
     { status: 'answered', task: 'Pay.' },
   ]);
 
+  expect((await cli('resume', id, '--deny')).stderr).toContain('nothing was decided');
   expect((await cli('runs', 'delete', id)).code).toBe(0);
   expect(await cli('resume', id)).toMatchObject({
     code: 2,

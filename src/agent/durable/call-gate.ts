@@ -62,8 +62,7 @@ export class CallGate {
   readonly mediate: Mediator = async (call) => {
     const id = this.#options.idOf(call);
     const past = this.#options.past?.calls.get(id);
-    this.#replay.arrive(id);
-    if (past && (past.result || past.decision?.approved === false)) {
+    if (this.#replay.arrive(id) && past) {
       await this.#replay.turnOf(id);
       return outcomeOf(past, call);
     }
@@ -73,6 +72,7 @@ export class CallGate {
     call.throwIfAborted();
     if (this.#isPausing) return forever();
 
+    if (past?.result) return outcomeOf(past, call);
     if (past?.hasStarted && !(NESTS in call.tool)) {
       this.#options.emit({
         type: 'tool-result',
@@ -88,6 +88,8 @@ export class CallGate {
       throw error;
     });
   };
+
+  readonly onIdle = (isIdle: boolean): void => this.#replay.setIdle(isIdle);
 
   close(): void {
     this.#replay.close();

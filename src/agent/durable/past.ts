@@ -1,6 +1,7 @@
 import { addUsage, noUsage, type Reply, type Usage } from '../../models/model.js';
 import type { CellResult } from '../../sandbox/cell-result.js';
 import type { Decision, ToolCall, ToolResult } from '../../sandbox/mediator.js';
+import { OUTLIVED_CELL } from '../../sandbox/tool-calls.js';
 import type { StoredEvent } from '../../store/records.js';
 import type { AgentEvent, Origin, RunResult } from '../events.js';
 
@@ -22,8 +23,11 @@ export interface PastCell {
   language: string;
   code: string;
   calls: Map<string, PastCall>;
-  /** The ids of the calls that were answered or denied, in that order. */
+  /** The ids of the calls that were answered or denied while the code still ran, in that order. */
   settled: string[];
+  /** The longest that it has been seen to run. */
+  spanMs: number;
+  startedAt: number;
   result?: CellResult;
 }
 
@@ -65,6 +69,15 @@ export class Past {
     const run = this.#runOf(event);
     const call = 'id' in event ? this.#callOf(event, run) : undefined;
 
+    const current = run.cells.at(-1);
+    if (
+      current &&
+      !current.result &&
+      /^(output|tool-call|approval-request|cell-end)$/.test(event.type)
+    ) {
+      current.spanMs = Math.max(current.spanMs, event.time - current.startedAt);
+    }
+
     if (event.type === 'reply') {
       run.replies.set(event.step, event);
       for (let each: PastRun | undefined = run; each; each = this.of(each.origin.parentId ?? '')) {
@@ -72,7 +85,10 @@ export class Past {
       }
     } else if (event.type === 'cell-start') {
       const { cell: number, step, language, code } = event;
-      run.cells[number - 1] ??= { number, step, language, code, calls: new Map(), settled: [] };
+      const blank = { number, step, language, code, calls: new Map(), settled: [], spanMs: 0 };
+      run.cells[number - 1] = Object.assign(run.cells[number - 1] ?? blank, {
+        startedAt: event.time,
+      });
     } else if (event.type === 'cell-end') {
       const cell = run.cells[event.cell - 1];
       if (cell) cell.result = event.result;
@@ -124,6 +140,6 @@ function advance(call: PastCall, event: AgentEvent): void {
   }
   if (event.type === 'tool-result') {
     call.result = event;
-    call.cell.settled.push(call.id);
+    if (!('error' in event) || event.error !== OUTLIVED_CELL) call.cell.settled.push(call.id);
   }
 }

@@ -10,6 +10,13 @@ import { type AgentOptions, type RunOptions, tool } from '../../index.js';
 
 const scripted = await scriptedAgents({ limits: { timeoutMs: 2000 } });
 
+const wait = tool({
+  name: 'wait',
+  description: '',
+  input: z.object({ ms: z.int() }),
+  execute: ({ ms }) => sleep(ms, ms),
+});
+
 /** Runs cells until they pause. `again` gives a new agent on the same file, as after a restart. */
 async function pause(cells: string[], options: AgentOptions = {}, runOptions: RunOptions = {}) {
   const shop = shopTools();
@@ -129,12 +136,6 @@ describe('a replay', () => {
   });
 
   test('gives results in their old order', async () => {
-    const wait = tool({
-      name: 'wait',
-      description: '',
-      input: z.object({ ms: z.int() }),
-      execute: ({ ms }) => sleep(ms, ms),
-    });
     const { pay, made } = shopTools();
     const cells = [
       'import asyncio\norder = [await each for each in asyncio.as_completed([wait.aio(ms) for ms in (300, 0, 150)])]',
@@ -167,6 +168,53 @@ describe('a replay', () => {
     expect(made).toEqual(before);
     // What was given up is not tried again.
     expect((await (await again()).agent.resume('r', deciding(next))).answer).toEqual([false, 'm']);
+  });
+
+  test.each([
+    [
+      'gave up on a call',
+      'try: x = await asyncio.wait_for(wait.aio(400), 0.1)\nexcept asyncio.TimeoutError: x = "late"\nawait asyncio.sleep(0.5)',
+      'late',
+    ],
+    [
+      'took the first of two',
+      'done, _ = await asyncio.wait([asyncio.create_task(wait.aio(ms)) for ms in (900, 1)], return_when="FIRST_COMPLETED")\nx = [each.result() for each in done]',
+      [1],
+    ],
+  ])('of code that %s does so again', async (_, code, expected) => {
+    const { paused, again } = await pause([`import asyncio\n${code}`, 'pay(1)\nfinal_answer(x)'], {
+      tools: [wait, shopTools().pay],
+    });
+    expect((await (await again()).agent.resume('r', deciding(paused))).answer).toEqual(expected);
+  });
+
+  test('waits for code that sleeps beside a call that is held', async () => {
+    const { tools, made } = shopTools();
+    const stop = new AbortController();
+    const hang = tool({ name: 'hang', description: '', execute: () => new Promise(() => {}) });
+    const halt = tool({
+      name: 'halt',
+      description: '',
+      execute: () => new Promise(() => stop.abort()),
+    });
+    const code =
+      'import asyncio\nasync def later():\n    await asyncio.sleep(1.8)\n    await quote.aio(1)\n    await halt.aio()\nr = await asyncio.gather(hang.aio(), later(), return_exceptions=True)\nfinal_answer(len(r))';
+    const options = { tools: [...tools, hang, halt], store: await scratchStore() };
+    const { agent } = scripted([python(code)], options);
+    await agent.run('Go.', { runId: 'r', signal: stop.signal }).catch(() => {});
+    expect([(await agent.resume('r')).answer, made]).toEqual([2, ['quote 1']]);
+  });
+
+  test('counts the time before each pause against the budget', async () => {
+    const options = { tools: [wait, shopTools().pay], budget: { timeMs: 3000 } };
+    const { paused, again } = await pause(
+      ['for n in range(9):\n    wait(1100)\n    pay(n)'],
+      options,
+    );
+    const { agent } = await again();
+    let result = paused;
+    while (result.status === 'paused') result = await agent.resume('r', deciding(result));
+    expect(result.status).toBe('budget');
   });
 
   test('that diverges between steps is told of before the next reply, once', async () => {

@@ -10,6 +10,8 @@ export interface Moment {
   cell?: PastCell;
   /** The kernel had no variables after it. */
   isLoss: boolean;
+  /** It stands for a run that has been deleted. */
+  isMissing?: boolean;
   files(): StoredFile[];
 }
 
@@ -22,7 +24,9 @@ export function timelineOf(
   const earlier = reader.checkpoint(runId, checkpoint)?.earlierRuns ?? [];
   const before = earlier.flatMap((id) => {
     const stored = readRun(archive, id);
-    return stored ? momentsOf(id, stored) : [];
+    return stored
+      ? momentsOf(id, stored)
+      : [{ runId: id, isLoss: false, isMissing: true, files: () => [] }];
   });
   return [...before, ...momentsOf(runId, { reader, past })];
 }
@@ -36,7 +40,10 @@ export function filesLeftBy(archive: Archive, runId: string): StoredFile[] {
 /** The last state of each file. */
 export function latestFiles(moments: Moment[]): StoredFile[] {
   const latest = new Map<string, StoredFile>();
-  for (const moment of moments) for (const file of moment.files()) latest.set(file.name, file);
+  for (const { cell, files } of moments) {
+    for (const name of cell?.result?.removed ?? []) latest.delete(name);
+    for (const file of files()) latest.set(file.name, file);
+  }
   return [...latest.values()];
 }
 

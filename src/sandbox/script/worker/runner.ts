@@ -81,7 +81,11 @@ export class Runner {
       this.#finish(progress.outcome);
       return;
     }
-    this.#outlet.send({ type: 'waiting', waiting: true });
+    this.#outlet.send({
+      type: 'waiting',
+      waiting: true,
+      hasTimers: progress.wakeInMs !== undefined,
+    });
     this.#timer = after(progress.wakeInMs ?? Number.POSITIVE_INFINITY, () =>
       this.#turn(() => this.#engine.call('fireTimer')),
     );
