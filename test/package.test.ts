@@ -38,7 +38,8 @@ final_answer({"total": sum(float(row["amount"]) for row in rows), "best": max(ro
   },
 };
 
-test.for(readdirSync('examples'))(
+// Each folder there has a test of its own.
+test.for(readdirSync('examples').filter((name) => name.endsWith('.js')))(
   'examples/%s runs',
   { timeout: 600_000 },
   async (name, context) => {
@@ -69,7 +70,7 @@ test('importing the package loads no backend, provider or model runtime', async 
   const { stdout } = await start(['--input-type=module', '--eval', script]).finished;
   expect(stdout).toContain('dist/index.js');
   expect(stdout).not.toMatch(
-    /backend|pyodide|@ai-sdk|llama|runtime|jiti|commander|yaml|dotenv|libsql|archive|dockerode|quickjs|markdown-it/,
+    /backend|pyodide|@ai-sdk|llama|runtime|jiti|commander|yaml|dotenv|libsql|archive|dockerode|quickjs|markdown-it|minisearch/,
   );
 });
 

@@ -45,7 +45,6 @@ export class AgentCore implements Specialist {
     this.description = options.description;
     this.apiKey = apiKeyOf(options.model);
     this.library = options.registry?.[LIBRARY];
-    nameTools(typeof handoffs === 'function' ? (options.tools ?? []) : this.equipment().tools);
     this.#sandbox = new SandboxSource(sandbox, onProgress);
 
     this.model = openModel(options.model, { onProgress });
@@ -54,6 +53,7 @@ export class AgentCore implements Specialist {
         'The embedded model takes no images. Name another model, or leave `images` out.';
       throw new CodewrightError('invalid-option', message);
     }
+    nameTools(typeof handoffs === 'function' ? (options.tools ?? []) : this.equipment().tools);
     const memory = options.memory ?? store?.memory ?? createMemory();
     this.#conversations = new Conversations(memory, this.limits.maxHistoryTokens);
     if (store) archiveOf(store).secrets.learn(this.apiKey);
@@ -131,7 +131,7 @@ export class AgentCore implements Specialist {
 
   /** How a library sees it. */
   get borrower(): Borrower {
-    const { tools = [], createTools = true } = this.options;
+    const { tools = [], createTools = !this.model.small } = this.options;
     return {
       model: () => this.model,
       sandbox: () => this.#sandbox.get(),

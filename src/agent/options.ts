@@ -33,7 +33,7 @@ export interface AgentOptions {
   tools?: readonly AnyTool[];
   /** Saved tools that it can find, call and add to. */
   registry?: ToolLibrary;
-  /** Whether it may add to its registry. Default: true. */
+  /** Whether it may add to its registry. Default: true, but for the embedded model. */
   createTools?: boolean;
   /** Added to the system prompt. */
   instructions?: string;

@@ -30,6 +30,7 @@ export interface SandboxFlags {
 export interface AgentFlags extends SandboxFlags {
   agent?: string;
   store?: string;
+  registry?: string | false;
   conversation?: string;
   model?: string;
   baseUrl?: string;
@@ -39,11 +40,16 @@ export interface AgentFlags extends SandboxFlags {
   images?: boolean;
 }
 
-/** Declares the flags that say where code runs. */
-export function addBackendFlags(command: Command): Command {
+/** Declares the flags that say which settings are read. */
+export function addConfigFlags(command: Command): Command {
   return command
     .option('--config <path>', 'the settings file; by default ./codewright.yaml, if it is there')
-    .option('--no-config', 'read neither codewright.yaml nor .env')
+    .option('--no-config', 'read neither codewright.yaml nor .env');
+}
+
+/** Declares the flags that say where code runs. */
+export function addBackendFlags(command: Command): Command {
+  return addConfigFlags(command)
     .addOption(new Option('--backend <name>', 'where the code runs').choices(BACKEND_NAMES))
     .option('--python <path>', 'the interpreter or environment to use, with its packages')
     .option('--image <name>', 'run in a new Docker container from this image')
@@ -55,7 +61,6 @@ export function addBackendFlags(command: Command): Command {
 export function addSandboxFlags(command: Command): Command {
   return addBackendFlags(command)
     .option('--tools <module>', 'a TS or JS module that exports tools; repeatable', collect)
-    .option('--out <folder>', 'where to save the files that the code makes')
     .option('--package <name>', 'a Python package to install; repeatable', collect)
     .option(
       '--mount <path[:target]>',
@@ -75,6 +80,9 @@ export function addSandboxFlags(command: Command): Command {
     .option('--verbose', 'also show reasoning, tool results, timings and all output');
 }
 
+/** What `--out` means, where code makes files. */
+export const OUT_FLAG = 'where to save the files that the code makes';
+
 /** Declares `--file`. */
 export function addFileFlag(command: Command): Command {
   return command.option('--file <path>', 'give the code a file; repeatable', collect);
@@ -88,12 +96,23 @@ export function addStoreFlag(command: Command): Command {
   );
 }
 
+/** Declares the flags that name a model. */
+export function addModelFlags(command: Command): Command {
+  return command
+    .option('--model <name>', 'such as openai/gpt-4o-mini, ollama/qwen2.5-coder or local')
+    .option('--base-url <url>', 'an OpenAI-compatible server; its key is CODEWRIGHT_API_KEY');
+}
+
 /** Declares {@link AgentFlags}. */
 export function addAgentFlags(command: Command): Command {
-  addStoreFlag(command)
+  addModelFlags(addStoreFlag(command))
     .option('--agent <name>', 'which agent of codewright.yaml gets the task')
-    .option('--model <name>', 'such as openai/gpt-4o-mini, ollama/qwen2.5-coder or local')
-    .option('--base-url <url>', 'an OpenAI-compatible server; its key is CODEWRIGHT_API_KEY')
+    .option(
+      '--registry <folder>',
+      'the saved tools to use and add to; by default .codewright/tools',
+    )
+    .option('--no-registry', 'use no saved tools, and make none')
+    .option('--out <folder>', OUT_FLAG)
     .option('--instructions <text>', 'added to the system prompt')
     .addOption(
       new Option('--language <name>', 'what the model writes').choices(['python', 'typescript']),

@@ -14,7 +14,7 @@ const launch = z.object({
 /** What to keep of the flags, with paths that hold from any folder. */
 export function launchOf(given: AgentFlags): z.infer<typeof launch> {
   const { file: _file, json: _json, verbose: _verbose, store: _store, ...flags } = given;
-  const { tools, mount, python, workDir, out, baseUrl, container, image } = flags;
+  const { tools, mount, python, workDir, out, baseUrl, container, image, registry } = flags;
   const config = configPathOf(flags);
   const lacksBaseUrl = /[?@]/.test(baseUrl ?? '');
   const isHostPath = !container && !image && python !== undefined && /[\\/]/.test(python);
@@ -34,6 +34,7 @@ export function launchOf(given: AgentFlags): z.infer<typeof launch> {
       python: isHostPath ? resolve(python) : python,
       workDir: workDir && (container ? workDir : resolve(workDir)),
       out: out && resolve(out),
+      registry: registry && resolve(registry),
     },
   };
 }

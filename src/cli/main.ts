@@ -11,6 +11,7 @@ const USAGE_CODES = [
   'file-error',
   'limit-exceeded',
   'run-not-found',
+  'tool-not-found',
 ];
 
 function report(error: unknown, args: string[]): number {

@@ -10,8 +10,10 @@ import {
   addSandboxFlags,
   addStoreFlag,
   collect,
+  OUT_FLAG,
   wholeNumber,
 } from './flags.js';
+import { addToolsCommands } from './tools-commands.js';
 
 /** Parses the arguments and runs the command. Gives its exit status. */
 export async function runProgram(args: string[]): Promise<number> {
@@ -38,6 +40,7 @@ export async function runProgram(args: string[]): Promise<number> {
       'Python, shell, JavaScript, TypeScript or Markdown; without it, or as -, stdin',
     )
     .option('--language <name>', "which of those it is; by default its extension's, or python")
+    .option('--out <folder>', OUT_FLAG)
     .option('--retries <count>', 'how often to retry a sandbox that fails to start', wholeNumber)
     .option('--json', 'print the result as one line of JSON')
     .action(async (script, flags) => {
@@ -65,6 +68,13 @@ export async function runProgram(args: string[]): Promise<number> {
 
   addRunsCommands(
     program.command('runs').description('list, show, delete and export recorded runs'),
+  );
+
+  addToolsCommands(
+    program.command('tools').description('make, test and manage saved tools'),
+    (code) => {
+      exitCode = code;
+    },
   );
 
   addBackendFlags(program.command('doctor'))

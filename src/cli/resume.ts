@@ -2,9 +2,9 @@ import { Past } from '../agent/durable/past.js';
 import type { Decision } from '../sandbox/mediator.js';
 import type { Archive } from '../store/archive.js';
 import { archiveOf } from '../store/store.js';
+import { openCommandStore } from './command-store.js';
 import { interruptible, UsageError } from './exit.js';
 import type { AgentFlags } from './flags.js';
-import { openCommandStore } from './home.js';
 import { relaunch } from './launch.js';
 import { follow, type TerminalAgent, withTerminalAgent } from './terminal-agent.js';
 

@@ -1,12 +1,12 @@
 import { access, constants, lstat, mkdir, readFile, writeFile } from 'node:fs/promises';
 import { join, parse } from 'node:path';
 import { messageOf, systemCodeOf } from '../core/errors.js';
+import { inHome } from '../core/home.js';
 import { formatBytes, printable } from '../core/terminal-text.js';
 import type { FileInfo } from '../sandbox/cell-result.js';
 import type { OutputFile } from '../sandbox/kernel-files.js';
 import { UsageError } from './exit.js';
 import type { SandboxFlags } from './flags.js';
-import { inHome } from './home.js';
 
 /** A file that the code made, with where it was saved or why it was not. */
 export type SavedFile = FileInfo & ({ path: string } | { error: string });

@@ -1,13 +1,14 @@
 import type { Agent } from '../agent/agent.js';
 import type { AgentEvent, RunResult } from '../agent/events.js';
+import { registryFolder } from '../config/build-toolsmith.js';
 import { openTeam } from '../config/team.js';
 import { printable } from '../core/terminal-text.js';
 import type { SandboxOptions } from '../sandbox/options.js';
 import { archiveOf, type Store } from '../store/store.js';
 import { approvalPrompt, argumentLines } from './approval-prompt.js';
+import { openCommandStore } from './command-store.js';
 import { Exit } from './exit.js';
 import { type AgentFlags, agentOptionsOf } from './flags.js';
-import { openCommandStore } from './home.js';
 import { launchOf } from './launch.js';
 import { loadTools, sendConsoleToStderr } from './load-tools.js';
 import { printAnswer, printJson } from './print-result.js';
@@ -39,16 +40,20 @@ export async function withTerminalAgent(
   sendConsoleToStderr();
   const screen = new Screen();
   const config = await loadConfig(flags);
+  // A config's own agents each say whether they have it.
+  const registry =
+    flags.registry ?? (config.agents ? undefined : registryFolder(config, undefined));
   const overrides = {
     ...agentOptionsOf(flags),
     agent: flags.agent,
+    registry,
     tools: await loadTools(flags.tools),
   };
   await checkOutFolder(flags.out);
 
   const store = given ?? (await openCommandStore(flags));
   try {
-    archiveOf(store).launch = launchOf(flags);
+    archiveOf(store).launch = launchOf({ ...flags, registry });
     const listeners = { onApproval: approvalPrompt(screen), onProgress: screen.onProgress };
     const team = await openTeam(config, { ...overrides, ...listeners, store });
     const terminal = { agent: team.agent, screen, flags, sandbox: sandboxUnder(config, flags) };

@@ -1,12 +1,18 @@
 import { Agent } from '../agent/agent.js';
 import type { AgentOptions } from '../agent/options.js';
+import { normaliseLanguage } from '../core/language.js';
+import { type SandboxOptions, settingsOf } from '../sandbox/options.js';
 import { isSandbox } from '../sandbox/sandbox.js';
 import type { Tool } from '../tools/tool.js';
+import { openRegistry } from '../toolsmith/registry/registry.js';
+import type { Toolsmith } from '../toolsmith/toolsmith.js';
+import { buildToolsmith, registryFolder } from './build-toolsmith.js';
+import { chooseModel } from './choose-model.js';
 import type { AgentConfig, Config } from './config.js';
 import { mergeSandbox, overlay, sandboxOf } from './merge-sandbox.js';
-import { invalidConfig, type Path, sentenceOf } from './mistakes.js';
+import { invalidConfig, sentenceOf } from './mistakes.js';
 import { blaming, requireKey } from './origins.js';
-import { adviceOnModel, referenceMistakes } from './reference-mistakes.js';
+import { referenceMistakes } from './reference-mistakes.js';
 import { SandboxPool } from './sandbox-pool.js';
 import { suggest } from './suggest.js';
 import type { Team, TeamOverrides } from './team.js';
@@ -29,6 +35,20 @@ export async function buildTeam(config: Config, overrides: TeamOverrides): Promi
   const pool = new SandboxPool();
   const reached = new Set([entry]);
 
+  let madeSmith: Toolsmith | undefined;
+  async function toolsmith(): Promise<Toolsmith> {
+    const sandbox = await sandboxFor('', {});
+    madeSmith ??= (await buildToolsmith(config, { ...overrides, sandbox })).toolsmith;
+    return madeSmith;
+  }
+
+  function policyFor(own: AgentConfig): SandboxOptions['policy'] {
+    const { sandbox: given = {} } = overrides;
+    return typeof given === 'function'
+      ? {}
+      : mergeSandbox(sandboxOf(config, own), { policy: given.policy }).policy;
+  }
+
   async function build(name: string): Promise<Agent> {
     const built = agents.get(name);
     if (built) return built;
@@ -41,6 +61,7 @@ export async function buildTeam(config: Config, overrides: TeamOverrides): Promi
       tools: modules = [],
       handoffs = [],
       calls = [],
+      registry,
       ...plain
     } = own;
     const {
@@ -50,7 +71,8 @@ export async function buildTeam(config: Config, overrides: TeamOverrides): Promi
       maxSteps,
       images,
     }: TeamOverrides = name === entry ? overrides : {};
-    for (const target of handoffs) reached.add(target);
+    for (const target of handoffs) if (declared.has(target)) reached.add(target);
+    const smith = handoffs.some((target) => !declared.has(target)) && (await toolsmith());
 
     const tools: Tool[] = [];
     for (const [index, module] of modules.entries()) {
@@ -59,7 +81,7 @@ export async function buildTeam(config: Config, overrides: TeamOverrides): Promi
     }
     for (const called of new Set(calls)) tools.push((await build(called)).asTool());
 
-    const chosen = modelFor(config, name, overrides.model);
+    const chosen = chooseModel(config, { place: ['agents', name], own: model }, overrides.model);
     for (const path of chosen.paths) requireKey(config, path);
     const options: AgentOptions = {
       ...overlay(plain, { instructions, language, maxSteps, images }),
@@ -67,11 +89,18 @@ export async function buildTeam(config: Config, overrides: TeamOverrides): Promi
       model: chosen.model,
       sandbox: await sandboxFor(name, own),
       tools: [...new Set([...tools, ...added])],
-      handoffs: () => [...new Set(handoffs)].flatMap((target) => agents.get(target) ?? []),
+      handoffs: () =>
+        [...new Set(handoffs)].flatMap((target) => agents.get(target) ?? (smith || [])),
       store,
       onApproval,
       onProgress,
     };
+    const isOffered = name === entry && overrides.registry && writesPython(options, policyFor(own));
+    if (overrides.registry !== false && (registry ?? isOffered)) {
+      options.registry = config.toolsmith
+        ? await toolsmith()
+        : await openRegistry(registryFolder(config, overrides.registry));
+    }
     const paths = [...(declared.has(name) ? [['agents', name]] : []), ...chosen.paths];
     const agent = await blaming(config, paths, () => new Agent(options));
     agents.set(name, agent);
@@ -94,7 +123,7 @@ export async function buildTeam(config: Config, overrides: TeamOverrides): Promi
 
   async function close(): Promise<void> {
     try {
-      await Promise.all([...agents.values()].map((each) => each.close()));
+      await Promise.all([...agents.values(), madeSmith].map((each) => each?.close()));
     } finally {
       await pool.close();
     }
@@ -102,21 +131,8 @@ export async function buildTeam(config: Config, overrides: TeamOverrides): Promi
   return { agent, agents, close };
 }
 
-/** An agent's model with any name looked up, and the settings that it came from. */
-function modelFor(
-  config: Config,
-  agent: string,
-  given: AgentOptions['model'],
-): { model: AgentOptions['model']; paths: Path[] } {
-  const models = new Map(Object.entries(config.models ?? {}));
-  const own = config.agents?.[agent]?.model;
-  const model = given ?? own ?? config.model;
-  if (typeof model === 'string' && models.has(model)) {
-    return { model: models.get(model), paths: [['models', model]] };
-  }
-
-  const advice = typeof model === 'string' && adviceOnModel(model, [...models.keys()]);
-  if (advice && models.size > 0) throw invalidConfig(`There is no model "${model}". ${advice}`);
-  if (given !== undefined || model === undefined) return { model, paths: [] };
-  return { model, paths: [own ? ['agents', agent, 'model'] : ['model']] };
+/** A registry's tools are of use only then. */
+function writesPython({ language }: AgentOptions, policy: SandboxOptions['policy']): boolean {
+  const allowed = settingsOf({ policy }).policy.languages?.map(normaliseLanguage);
+  return language ? language === 'python' : (allowed?.includes('python') ?? true);
 }

@@ -1,6 +1,7 @@
 import type { AgentOptions } from '../agent/options.js';
 import type { ServerModel } from '../models/server-model.js';
 import type { SandboxOptions } from '../sandbox/options.js';
+import type { WorkshopOptions } from '../toolsmith/workshop.js';
 
 /** A name from `models`, a string such as `openai/gpt-4o-mini`, or an OpenAI-compatible server. */
 export type ModelConfig = string | ServerModel;
@@ -21,6 +22,7 @@ type PlainOption =
   | 'instructions'
   | 'language'
   | 'images'
+  | 'createTools'
   | 'budget'
   | 'maxSteps'
   | 'maxObservationChars'
@@ -34,6 +36,18 @@ export interface AgentConfig extends SharedConfig, Pick<AgentOptions, PlainOptio
   handoffs?: readonly string[];
   /** Agents that it may call as tools. */
   calls?: readonly string[];
+  /** Whether it can find, call and add to the toolsmith's tools. */
+  registry?: boolean;
+}
+
+/** A config's `toolsmith`, which agents can name among their `handoffs`. */
+export interface ToolsmithConfig extends WorkshopOptions {
+  /** The folder of its tools. Default: `.codewright/tools`. */
+  registry?: string;
+  description?: string;
+  model?: ModelConfig;
+  /** The host tools that its tools may call. */
+  tools?: readonly ToolModule[];
 }
 
 /** What `codewright.yaml` holds. */
@@ -41,4 +55,5 @@ export interface Config extends SharedConfig {
   models?: Record<string, ModelConfig>;
   /** The first gets the task. Default: one plain agent. */
   agents?: Record<string, AgentConfig>;
+  toolsmith?: ToolsmithConfig;
 }

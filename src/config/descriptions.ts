@@ -2,7 +2,7 @@
 export const DESCRIPTIONS: Readonly<Record<string, string>> = {
   models: 'Models by name, for `model` and --model to refer to.',
   model: 'A name from `models`, a string such as openai/gpt-4o-mini, or { name, baseUrl, apiKey }.',
-  name: "The model's name on its server.",
+  name: "The model's name on its server, or a rule's name.",
   baseUrl: 'The address up to /chat/completions, such as http://localhost:8000/v1.',
   apiKey: 'Sent as a bearer token. Take it from a variable.',
   maxOutputTokens: 'The most tokens in one reply.',
@@ -26,6 +26,23 @@ export const DESCRIPTIONS: Readonly<Record<string, string>> = {
   handoffs: 'Agents that this one may pass the conversation to.',
   calls: 'Agents that this one may call as tools.',
 
+  registry: 'For an agent, whether it has the saved tools. For the toolsmith, their folder.',
+  createTools: 'Whether this agent may add to the saved tools.',
+
+  toolsmith: 'Writes, tests and saves Python tools. Agents can hand off to it by this name.',
+  needsApproval: 'Whether a tool that passes its tests must be approved too.',
+  maxAttempts: 'How often the model may try, for one tool.',
+  validator: "What a tool's code may not do.",
+  allowedImports: 'If given, only these modules may be imported.',
+  blockedImports: 'Modules that may not be imported.',
+  forbiddenCalls: 'Builtins and dotted names that may not be used.',
+  typeHints: "Whether a tool's function must have type hints.",
+  docstring: "Whether a tool's function must have a docstring.",
+  rules: 'Patterns that no line of code may match, outside comments and strings.',
+  pattern: 'A regular expression.',
+  message: 'What the writer of the code is told.',
+  severity: 'Only an error keeps a tool from being saved.',
+
   sandbox: "Where code runs. An agent's is merged over the top-level one.",
   backend: 'What confines the code. `local` confines nothing.',
   require: 'Capabilities without which the sandbox fails to start.',
@@ -42,7 +59,7 @@ export const DESCRIPTIONS: Readonly<Record<string, string>> = {
   service: "The Compose service's name.",
 
   limits: 'What each kernel may use.',
-  timeoutMs: "A cell's own time, not counting waits for tools.",
+  timeoutMs: "A cell's own time, not counting waits for tools, or a test case's.",
   memoryMb: "The memory of a kernel's processes together.",
   diskMb: 'The working folder and /tmp together.',
   cpus: "The cores' worth of CPU that a kernel's processes share.",

@@ -50,11 +50,17 @@ export function referenceMistakes(
   for (const [name, model] of models) checkModel(model, ['models', name], []);
   checkModel(top.get('model'), ['model'], [...models.keys()]);
 
+  checkModel(
+    fieldsOf(top.get('toolsmith')).get('model'),
+    ['toolsmith', 'model'],
+    [...models.keys()],
+  );
+
   for (const [agent, fields] of agents) {
     checkModel(fieldsOf(fields).get('model'), ['agents', agent, 'model'], [...models.keys()]);
     checkCalls(agent, []);
     for (const { name, path } of [...linksOf(agent, 'handoffs'), ...linksOf(agent, 'calls')]) {
-      if (agents.has(name)) continue;
+      if (agents.has(name) || (name === 'toolsmith' && path.includes('handoffs', 2))) continue;
       const advice = suggest(name, [...agents.keys()]);
       mistakes.push({ path, message: `unknown agent ${quote(name, path)}. ${advice}` });
     }

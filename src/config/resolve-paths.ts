@@ -7,7 +7,7 @@ import { isInDocker, placeOf, sandboxOf } from './merge-sandbox.js';
 
 /** Makes a config's paths on the host absolute, in place. */
 export function resolvePaths(config: Config, folder: string): void {
-  const { models = {}, agents = {} } = config;
+  const { models = {}, agents = {}, toolsmith } = config;
   const absolute = (path: string) =>
     resolve(folder, path.startsWith('~/') ? join(homedir(), path.slice(2)) : path);
 
@@ -37,7 +37,8 @@ export function resolvePaths(config: Config, folder: string): void {
 
   for (const [name, model] of Object.entries(models)) models[name] = resolveModel(model);
   resolveShared(config);
-  for (const agent of Object.values(agents)) {
+  if (toolsmith?.registry) toolsmith.registry = absolute(toolsmith.registry);
+  for (const agent of [...Object.values(agents), toolsmith ?? {}]) {
     resolveShared(agent);
     agent.tools &&= agent.tools.map((each) =>
       typeof each === 'string' ? absolute(each) : { ...each, module: absolute(each.module) },

@@ -4,6 +4,8 @@ import { LANGUAGES } from '../core/language.js';
 import { serverSchema } from '../models/open-model.js';
 import { containerOption } from '../sandbox/container-option.js';
 import { sandboxOptions } from '../sandbox/options.js';
+import { patternRule, validatorOptions } from '../toolsmith/validator/options.js';
+import { workshopOptions } from '../toolsmith/workshop.js';
 
 const name = z.string().min(1);
 const names = z.array(name);
@@ -32,6 +34,7 @@ const agent = agentOptions
     instructions: true,
     language: true,
     images: true,
+    createTools: true,
     budget: true,
     maxSteps: true,
     maxObservationChars: true,
@@ -43,7 +46,16 @@ const agent = agentOptions
     tools: z.array(toolModule).optional(),
     handoffs: names.optional(),
     calls: names.optional(),
+    registry: z.boolean().optional(),
   });
+
+const toolsmith = workshopOptions.extend({
+  registry: name.optional(),
+  description: z.string().optional(),
+  model: model.optional(),
+  tools: z.array(toolModule).optional(),
+  validator: validatorOptions.extend({ rules: z.array(patternRule).optional() }).optional(),
+});
 
 // An object puts keys that are numbers first, which would change who gets the task.
 const agentName = z.string().regex(/\D/, 'a name cannot be only digits');
@@ -53,4 +65,5 @@ export const configSchema = z.strictObject({
   models: z.record(name, model).optional(),
   ...shared,
   agents: z.record(agentName, agent).optional(),
+  toolsmith: toolsmith.optional(),
 });

@@ -23,6 +23,8 @@ type ForEntryAgent = 'tools' | 'instructions' | 'language' | 'maxSteps' | 'image
 export interface TeamOverrides extends Pick<AgentOptions, ForAllAgents | ForEntryAgent> {
   /** The name of the agent that gets the task. Default: the first. */
   agent?: string;
+  /** A registry's folder, which the agent that gets the task then has, or `false` for none at all. */
+  registry?: string | false;
 }
 
 /** Opens the agents of a config, or of the file at a path. Its tool modules run on the host. */

@@ -16,15 +16,17 @@ const MAX_FOUND = 5;
 
 const text = (description: string) => ({ type: 'string', pattern: '\\S', description });
 
-/** Tools are made in `workshop`, or else with the agent's own model, sandbox and tools. */
-export function libraryOf(catalogue: Catalogue, workshop?: Workshop): Library {
+/** Tools are made with the agent's own model, sandbox and tools, but for what `own` has. */
+export function libraryOf(catalogue: Catalogue, own?: Partial<Workshop>): Library {
   return {
     logUse: (use) => catalogue.logUse(use),
 
     toolsFor(agent) {
-      const used = workshop ?? { ...agent, ...settingsOf({}), catalogue };
+      const used = { ...agent, ...settingsOf({}), catalogue, ...own };
+      // A small model does worse for every function that it is shown.
+      const searches = !agent.model().small || catalogue.names.length > MAX_SHOWN;
       return [
-        searchTool(catalogue, agent),
+        ...(searches ? [searchTool(catalogue, agent)] : []),
         ...(agent.createsTools ? [createTool(used, agent)] : []),
       ];
     },

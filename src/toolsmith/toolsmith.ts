@@ -111,7 +111,13 @@ export class Toolsmith {
       sandbox: () => this.#sandbox.get(),
       model: () => (this.#model ??= openModel(options.model, { onProgress })),
     };
-    this[LIBRARY] = libraryOf(this.#workshop.catalogue, this.#workshop);
+    const { model, sandbox, hostTools, ...settings } = this.#workshop;
+    const given = {
+      ...(options.model && { model }),
+      ...(options.sandbox && { sandbox }),
+      ...(options.tools && { hostTools }),
+    };
+    this[LIBRARY] = libraryOf(settings.catalogue, { ...settings, ...given });
     this[SPECIALIST] = specialistOf(this.#workshop, {
       name,
       description,

@@ -92,6 +92,11 @@ export async function runTests(
   }
 }
 
+/** What a tool returned or raised, in a cell whose entry was `call`. Undefined if it did neither. */
+export function callOutcome(cell: CellResult): z.infer<typeof outcome> | undefined {
+  return outcome.safeParse(cell.answer?.value).data;
+}
+
 function answerCall(
   call: Call,
   { mocks = {}, calls }: { mocks: TestCase['mocks']; calls: Call[] },
@@ -106,7 +111,7 @@ function answerCall(
 }
 
 function judge({ expected, raises, tolerance }: TestCase, cell: CellResult) {
-  const found = outcome.safeParse(cell.answer?.value).data;
+  const found = callOutcome(cell);
   if (!found) return { message: `did not return: ${cell.error?.message ?? 'it exited'}.` };
 
   const wanted = raises

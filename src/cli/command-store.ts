@@ -1,12 +1,7 @@
 import { existsSync } from 'node:fs';
-import { join } from 'node:path';
 import { CodewrightError } from '../core/errors.js';
+import { inHome } from '../core/home.js';
 import { openStore, type Store } from '../store/store.js';
-
-/** A path in the folder that holds the command's data. */
-export function inHome(...names: string[]): string {
-  return join(process.env.CODEWRIGHT_HOME || '.codewright', ...names);
-}
 
 /** The store that `--store` names, or the usual one. With `ifThere`, none is made: it is empty. */
 export async function openCommandStore(

@@ -1,0 +1,179 @@
+/** The subcommands of `codewright tools` that need a sandbox: create, add, test and run. */
+import { buildToolsmith } from '../config/build-toolsmith.js';
+import { parseOptions } from '../core/options.js';
+import { printable } from '../core/terminal-text.js';
+import { isRecord } from '../core/values.js';
+import { withExtras } from '../sandbox/cell-extras.js';
+import { createSandbox } from '../sandbox/sandbox.js';
+import { summarise } from '../toolsmith/forge-run.js';
+import type { ToolReport } from '../toolsmith/pipeline.js';
+import { callOutcome, describeCall } from '../toolsmith/tester/run-tests.js';
+import { type TestCase, testCases } from '../toolsmith/tester/test-case.js';
+import { approvalPrompt } from './approval-prompt.js';
+import { Exit, interruptible, UsageError } from './exit.js';
+import { type AgentFlags, agentOptionsOf } from './flags.js';
+import { loadTools, sendConsoleToStderr } from './load-tools.js';
+import { printAnswer, printJson } from './print-result.js';
+import { parseData } from './read-data.js';
+import { Screen } from './screen.js';
+import { loadConfig, sandboxUnder } from './settings.js';
+import { readSourceText } from './source-text.js';
+import { TeamView } from './team-view.js';
+import { splitVersion } from './tools-browse.js';
+
+/** The flags of those subcommands. */
+export interface MakeFlags extends AgentFlags {
+  name?: string;
+  tests?: string;
+  replaceTests?: boolean;
+  predefined?: boolean;
+}
+
+type Bench = Awaited<ReturnType<typeof buildToolsmith>> & { screen: Screen; signal: AbortSignal };
+
+/** Has the model write a tool. */
+export async function createTool(request: string, flags: MakeFlags): Promise<number> {
+  const tests = await readCases(flags.tests);
+  return withToolsmith(flags, { usesModel: true }, async ({ toolsmith, screen, signal }) => {
+    const view = new TeamView(screen, Boolean(flags.verbose));
+    const { name, replaceTests } = flags;
+    const report = await toolsmith.create(request, {
+      name,
+      tests,
+      replaceTests,
+      signal,
+      onEvent: (event) => view.show(event),
+    });
+    screen.clearStatus();
+    if (flags.json) printJson(report);
+    else
+      (report.status === 'registered' ? process.stdout : process.stderr).write(
+        `${printable(summarise(report))}\n`,
+      );
+    return report.status === 'registered' ? Exit.done : Exit.failed;
+  });
+}
+
+/** Registers a file of Python. */
+export async function addTool(path: string, flags: MakeFlags): Promise<number> {
+  const [code, tests] = [
+    await readSourceText(path, { isPython: true }),
+    await readCases(flags.tests),
+  ];
+  const { name, replaceTests, predefined } = flags;
+  return withToolsmith(flags, { usesModel: false }, async ({ toolsmith, signal }) =>
+    printReport(
+      await toolsmith.submit({ code, name, tests, replaceTests, predefined, signal }),
+      path,
+      flags,
+    ),
+  );
+}
+
+/** Checks a registered version again. */
+export function testTool(given: string, flags: MakeFlags): Promise<number> {
+  const { name, version } = splitVersion(given);
+  return withToolsmith(flags, { usesModel: false }, async ({ toolsmith, signal }) =>
+    printReport(await toolsmith.test(name, { version, signal }), 'tool.py', flags),
+  );
+}
+
+/** Calls a tool, with the real host tools behind it. */
+export function runTool(
+  given: string,
+  text: string | undefined,
+  flags: MakeFlags,
+): Promise<number> {
+  const { name, version } = splitVersion(given);
+  const input = parseData(text ?? '{}', 'The input');
+  if (!isRecord(input)) throw new UsageError(`Give the arguments by name, such as '{"n": 4}'.`);
+
+  return withToolsmith(
+    flags,
+    { usesModel: false },
+    async ({ registry, hostTools, screen, signal }) => {
+      const tools = [...hostTools, await registry.load(name, { version })];
+      const sandbox = await createSandbox({
+        ...sandboxUnder(await loadConfig(flags), flags),
+        signal,
+      });
+      const call = async () => {
+        const kernel = await sandbox.open({ tools, onApproval: approvalPrompt(screen), signal });
+        const onOutput = ({ text }: { text: string }) => process.stderr.write(printable(text));
+        return kernel.run('', {
+          signal,
+          onOutput,
+          ...withExtras({ entry: { name: 'call', input: { name, input } } }),
+        });
+      };
+      const cell = await call().finally(() => sandbox.close());
+      signal.throwIfAborted();
+
+      const outcome = callOutcome(cell);
+      if (outcome && 'returned' in outcome) {
+        if (flags.json) printJson({ status: 'ok', value: outcome.returned });
+        else printAnswer(outcome.returned);
+        return Exit.done;
+      }
+      const error = outcome ?? cell.error;
+      if (flags.json) printJson({ status: 'error', error });
+      else process.stderr.write(printable(error?.traceback ?? 'It exited without returning.\n'));
+      return cell.exitCode || Exit.failed;
+    },
+  );
+}
+
+async function withToolsmith(
+  flags: MakeFlags,
+  needs: { usesModel: boolean },
+  work: (bench: Bench) => Promise<number>,
+) {
+  sendConsoleToStderr();
+  const screen = new Screen();
+  const config = await loadConfig(flags);
+  const overrides = {
+    model: agentOptionsOf(flags).model,
+    sandbox: sandboxUnder(config, flags),
+    tools: await loadTools(flags.tools),
+    registry: flags.registry,
+    onApproval: approvalPrompt(screen),
+    onProgress: screen.onProgress,
+    // A person who hands in a file has approved of it.
+    needsApproval: needs.usesModel ? undefined : false,
+  };
+  const built = await buildToolsmith(config, overrides, needs);
+  try {
+    return await interruptible((signal) => work({ ...built, screen, signal }));
+  } finally {
+    screen.stopAsking();
+    screen.clearStatus();
+    await built.toolsmith.close();
+  }
+}
+
+async function readCases(path: string | undefined): Promise<TestCase[]> {
+  if (path === undefined) return [];
+  return parseOptions(testCases, parseData(await readSourceText(path), path), path);
+}
+
+function printReport(report: ToolReport, file: string, { json, verbose }: MakeFlags): number {
+  const { status, name = '', version, errors, warnings, tests } = report;
+  const isGood = status === 'registered' || status === 'passed';
+  if (json) printJson(report);
+  if (json) return isGood ? Exit.done : Exit.failed;
+
+  const at = (line: number | undefined) => (line ? `${file}:${line}: ` : '');
+  const lines = [
+    ...warnings.map(({ line, rule, message }) => `! ${at(line)}${message} (${rule})`),
+    ...tests
+      .filter(({ passed }) => passed && verbose)
+      .map((each) => `✓ ${describeCall(name, each.input)} in ${each.durationMs} ms`),
+    ...errors.map(({ line, rule, message }) => `✗ ${at(line)}${message} (${rule})`),
+  ];
+  for (const line of lines) process.stderr.write(`${printable(line)}\n`);
+  if (!isGood) return Exit.failed;
+
+  const passed = `Version ${version} of ${name} passes all of its ${tests.length} case${tests.length === 1 ? '' : 's'}.`;
+  process.stdout.write(`${status === 'passed' ? passed : summarise(report)}\n`);
+  return Exit.done;
+}
