@@ -4,9 +4,16 @@ import { benchDocker } from './docker.js';
 import { printTable } from './measure.js';
 import { benchNative } from './native.js';
 import { benchStore } from './store.js';
+import { benchToolsmith } from './toolsmith.js';
 import { benchWasm } from './wasm.js';
 
-const BENCHMARKS = { native: benchNative, wasm: benchWasm, docker: benchDocker, store: benchStore };
+const BENCHMARKS = {
+  native: benchNative,
+  wasm: benchWasm,
+  docker: benchDocker,
+  store: benchStore,
+  toolsmith: benchToolsmith,
+};
 
 const wanted = process.argv.slice(2);
 console.log(

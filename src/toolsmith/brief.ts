@@ -7,8 +7,8 @@ import type { Message, Reply } from '../models/model.js';
 import { toLiteral } from '../tools/python-syntax.js';
 import { openToolbox } from '../tools/toolbox.js';
 import type { Problem } from './pipeline.js';
-import { type TestCase, testCases } from './tester/test-case.js';
-import { readLiteral } from './validator/facts.js';
+import { MAX_CASES, type TestCase, testCases } from './tester/test-case.js';
+import { readAsserts, readLiteral } from './validator/facts.js';
 import type { Workshop } from './workshop.js';
 
 /** A request for a tool. */
@@ -22,26 +22,36 @@ export interface Commission {
 
 const MAX_PROBLEMS_SHOWN = 8;
 const MAX_CASES_SHOWN = 20;
-const FORMAT =
-  'Reply with one ```python block that holds the function, then one ```json block that holds its test cases.';
-
-const EXAMPLE: Message[] = [
-  { role: 'user', content: 'Write a tool: count the words in a text.' },
-  {
-    role: 'assistant',
-    content: `\`\`\`python
-def count_words(text: str) -> int:
+const COUNT_WORDS = `def count_words(text: str) -> int:
     """Counts the words in a text."""
-    return len(text.split())
-\`\`\`
+    return len(text.split())`;
+
+const WITH_JSON = {
+  format:
+    'Reply with one ```python block that holds the function, then one ```json block that holds its test cases.',
+  cases:
+    'A case is {"input": {each argument by name}, "expected": the result}, or {"input": {…}, "raises": "ValueError"}.',
+  example: `\`\`\`python\n${COUNT_WORDS}\n\`\`\`
 \`\`\`json
 [
   {"input": {"text": "one two"}, "expected": 2},
   {"input": {"text": ""}, "expected": 0}
 ]
 \`\`\``,
-  },
-];
+};
+
+// The embedded model is stopped at the end of its first block.
+const WITH_ASSERTS = {
+  format: 'Reply with one ```python block that holds the function, and below it its test cases.',
+  cases: 'A case is a line such as: assert name(argument) == result',
+  example: `\`\`\`python\n${COUNT_WORDS}
+
+assert count_words("one two") == 2
+assert count_words("") == 0
+\`\`\``,
+};
+
+const styleOf = (workshop: Workshop) => (workshop.model().small ? WITH_ASSERTS : WITH_JSON);
 
 /** The messages up to the model's first reply. */
 export async function briefFor(workshop: Workshop, commission: Commission): Promise<Message[]> {
@@ -55,9 +65,10 @@ export async function briefFor(workshop: Workshop, commission: Commission): Prom
   const { packages } = await workshop.sandbox();
   const sources = [...(await openToolbox(hostTools)).values()].map(({ source }) => source);
 
+  const { format, cases, example } = styleOf(workshop);
   const system = [
-    `You write one reusable Python function, with type hints and a docstring. ${FORMAT}`,
-    'A case is {"input": {each argument by name}, "expected": the result}, or {"input": {…}, "raises": "ValueError"}. Write a few, whose results you are sure of.',
+    `You write one reusable Python function, with type hints and a docstring. ${format}`,
+    `${cases} Write a few, whose results you are sure of.`,
     allowedImports
       ? `It may import only: ${allowedImports.join(', ') || 'nothing'}.`
       : `It may import the standard library${packages.length > 0 ? ` and ${packages.slice(0, 40).join(', ')}` : ''}, but not: ${blockedImports.join(', ') || 'nothing'}.`,
@@ -75,7 +86,8 @@ export async function briefFor(workshop: Workshop, commission: Commission): Prom
   ];
   return [
     { role: 'system', content: system.filter(Boolean).join('\n\n') },
-    ...EXAMPLE,
+    { role: 'user', content: 'Write a tool: count the words in a text.' },
+    { role: 'assistant', content: example },
     { role: 'user', content: ask.filter(Boolean).join('\n\n') },
   ];
 }
@@ -96,8 +108,20 @@ export async function readDraft(
   )?.code;
   const data = blocks.findLast(isData)?.code;
 
-  const draft = { code: code ?? before.code, tests: before.tests };
-  if (!draft.code) return { ...draft, problem: `Your reply had no function. ${FORMAT}` };
+  const split = code === undefined ? undefined : await readAsserts(await workshop.sandbox(), code);
+  // Any others are of its helpers.
+  const last = split?.cases.at(-1)?.name;
+  const asserted =
+    split?.cases
+      .filter(({ name }) => name === last)
+      .map(({ input, expected }) => ({ input, expected })) ?? [];
+
+  const draft = {
+    code: split?.code ?? code ?? before.code,
+    tests: asserted.length > 0 ? asserted.slice(0, MAX_CASES) : before.tests,
+  };
+  if (!draft.code)
+    return { ...draft, problem: `Your reply had no function. ${styleOf(workshop).format}` };
   if (data === undefined) return draft;
   try {
     return {
@@ -110,14 +134,14 @@ export async function readDraft(
 }
 
 /** What went wrong, for the model to mend. */
-export function feedbackOn(errors: readonly Problem[]): string {
+export function feedbackOn(workshop: Workshop, errors: readonly Problem[]): string {
   const lines = errors
     .slice(0, MAX_PROBLEMS_SHOWN)
     .map(({ line, message }) => `- ${line ? `Line ${line}: ` : ''}${message}`);
   const blame = errors.some(({ rule }) => rule === 'test')
     ? 'Mend the function, or a case of your own if that is what is wrong.'
     : 'Mend that.';
-  return `It was not accepted:\n${lines.join('\n')}\n${blame} ${FORMAT}`;
+  return `It was not accepted:\n${lines.join('\n')}\n${blame} ${styleOf(workshop).format}`;
 }
 
 /** Models write `None`, single quotes and trailing commas in what they call JSON. */

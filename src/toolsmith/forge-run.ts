@@ -69,7 +69,7 @@ export class ForgeRun {
       const isOver = report.status === 'registered' || report.status === 'denied';
       if (isOver || this.attempts >= workshop.maxAttempts) return report;
       messages.push({ role: 'assistant', content: reply.text || '(empty)' });
-      messages.push({ role: 'user', content: feedbackOn(report.errors) });
+      messages.push({ role: 'user', content: feedbackOn(workshop, report.errors) });
     }
   }
 

@@ -16,6 +16,12 @@ def analyse(given: Message, _tools: Tools) -> object:
     return facts_of(given["code"])
 
 
+def read_asserts(given: Message, _tools: Tools) -> object:
+    from .asserts import split_asserts
+
+    return split_asserts(given["code"])
+
+
 def read_literal(given: Message, _tools: Tools) -> object:
     return ast.literal_eval(given["text"])
 
@@ -30,4 +36,4 @@ def call(given: Message, tools: Tools) -> object:
         return {"raised": [kind.__name__ for kind in type(error).__mro__], **describe(error)}
 
 
-ENTRIES = {"analyse": analyse, "literal": read_literal, "call": call}
+ENTRIES = {"analyse": analyse, "asserts": read_asserts, "literal": read_literal, "call": call}

@@ -34,6 +34,13 @@ const facts = z.object({
 
 const analysis = z.union([facts, z.object({ syntaxError: z.string(), line: z.int() })]);
 
+const asserts = z.object({
+  code: z.string(),
+  cases: z.array(
+    z.object({ name: z.string(), input: z.record(z.string(), z.unknown()), expected: z.unknown() }),
+  ),
+});
+
 /** What guest/codewright_guest/toolsmith/facts.py reads from code that parses. */
 export type Facts = z.infer<typeof facts>;
 
@@ -57,6 +64,16 @@ export async function analyse(sandbox: Sandbox, code: string): Promise<z.infer<t
 /** The value of a Python literal, or undefined if the text is none. */
 export async function readLiteral(sandbox: Sandbox, text: string): Promise<unknown> {
   return (await read(sandbox, { name: 'literal', input: { text } })).answer?.value;
+}
+
+/** Code without the asserts below its functions, and those as cases. Undefined if it does not parse. */
+export async function readAsserts(
+  sandbox: Sandbox,
+  code: string,
+): Promise<z.infer<typeof asserts> | undefined> {
+  return asserts.safeParse(
+    (await read(sandbox, { name: 'asserts', input: { code } })).answer?.value,
+  ).data;
 }
 
 async function read(sandbox: Sandbox, entry: Entry): Promise<CellResult> {

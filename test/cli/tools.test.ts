@@ -1,0 +1,100 @@
+import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { join, resolve } from 'node:path';
+import { expect, test } from 'vitest';
+import { python } from '../support/agents.js';
+import { codewright, modelFlags } from '../support/command.js';
+import { scratchFolder } from '../support/scratch.js';
+import { scale, toolReply } from '../support/toolsmiths.js';
+
+test('a tool is created, used by a later run, changed, compared, rolled back and deleted', async () => {
+  const cwd = scratchFolder();
+  const cli = (...args: string[]) => codewright(args, { cwd }).finished;
+  const tools = (...args: string[]) => cli('tools', ...args);
+
+  const created = await tools(
+    'create',
+    'double it',
+    ...(await modelFlags([toolReply(scale('return a * 2'))])),
+  );
+  expect(created).toMatchObject({
+    code: 0,
+    stdout: 'Registered scale as version 1. It passed 1 test case.\n',
+  });
+  expect(
+    (await cli('run', 'Go.', ...(await modelFlags([python('final_answer(scale(21))')])))).stdout,
+  ).toBe('42\n');
+
+  writeFileSync(join(cwd, 'bad.py'), `import os\n${scale('return a')}`);
+  expect(await tools('add', 'bad.py')).toMatchObject({
+    code: 1,
+    stderr: expect.stringMatching(/^✗ bad.py:1: .* \(import\)/),
+  });
+  writeFileSync(join(cwd, 'new.py'), scale('return a * a').replaceAll('\n', '\r\n'));
+  writeFileSync(
+    join(cwd, 'cases.json'),
+    '\ufeff[{"input": {"a": 10000000001}, "expected": 100000000020000000001},]',
+  );
+  expect((await tools('add', 'new.py', '--tests', 'cases.json')).stdout).toContain(
+    'version 2. It passed 2',
+  );
+
+  expect((await tools()).stdout).toBe('scale(a: int) -> int  [v2]\n    Scales a whole number.\n');
+  expect((await tools('diff', 'scale')).stdout).toContain('-    return a * 2\n+    return a * a\n');
+  expect((await tools('run', 'scale', '{"a": 5}')).stdout).toBe('25\n');
+  expect(await tools('run', 'scale@1', '{b: 5}')).toMatchObject({
+    code: 1,
+    stderr: expect.stringContaining('TypeError'),
+  });
+
+  await tools('rollback', 'scale', '1');
+  expect((await tools('show', 'scale')).stdout).toMatch(
+    /return a \* 2.*\* 1 .*2 calls, 1 failed.*\n {2}2 .*1 calls, 0 failed/s,
+  );
+  expect((await tools('test', 'scale')).stdout).toBe(
+    'Version 1 of scale passes all of its 1 case.\n',
+  );
+  expect([(await tools('delete', 'scale')).code, (await tools('show', 'scale')).code]).toEqual([
+    0, 2,
+  ]);
+});
+
+test("the robot team's toolsmith teaches a gesture on a mock, and its controller performs it", async () => {
+  const cwd = scratchFolder();
+  const wave = (degrees: number) => `def wave(times: int) -> None:
+    """Waves the hand."""
+    for _ in range(times):
+        move_joint("wrist", ${degrees})
+        move_joint("wrist", 0)`;
+  const cases = [
+    {
+      input: { times: 1 },
+      calls: [{ tool: 'move_joint' }, { tool: 'move_joint', input: { degrees: 0 } }],
+    },
+  ];
+  const model = await modelFlags([
+    python('hand_off_to_toolsmith("A wave.")'),
+    toolReply(wave(80), cases),
+    toolReply(wave(40), cases),
+    python('hand_off_to_controller()'),
+    python('wave(2)\nfinal_answer(get_pose()["wrist"])'),
+    python('hand_off_to_analyst()'),
+    python(
+      'photo = take_photo()\nopen("frame.png", "wb").write(photo["png"])\nfinal_answer("red" if "r" in "".join(photo["rows"]) else "none")',
+    ),
+  ]);
+  const config = ['--config', resolve('examples/robot-team/codewright.yaml'), '--out', 'out'];
+  const input = 'Teach the robot to wave.\nWave twice.\nWhat colour is the ball?\n';
+  const { stdout, stderr } = await codewright(['chat', ...config, ...model], { cwd, input })
+    .finished;
+
+  expect(stdout, stderr).toBe('Registered wave as version 1. It passed 1 test case.\n0\nred\n');
+  expect(stderr).toContain('the limits are shoulder ±90');
+  expect(stderr.match(/\[robot\] wrist at \d+/g)?.map((line) => line.split(' ').at(-1))).toEqual([
+    '40',
+    '0',
+    '40',
+    '0',
+  ]);
+  expect(readdirSync(join(cwd, '.codewright/tools/wave'))).toEqual(['1']);
+  expect(readFileSync(join(cwd, 'out/frame.png')).toString('latin1', 1, 4)).toBe('PNG');
+});
