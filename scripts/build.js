@@ -48,10 +48,16 @@ await build({
   inject: [`${script}/inside/buffer.ts`],
 });
 
+// Temporal's worker bundles this again, for its own sandbox.
+await build({
+  ...common,
+  entryPoints: { 'temporal/workflow': 'src/workflow/temporal/generic-workflow.ts' },
+});
+
 copyFileSync('node_modules/zod/LICENSE', 'dist/LICENSE-zod');
 await build({
   ...common,
-  entryPoints: ['src/index.ts', 'src/testing.ts', 'src/cli/main.ts'],
+  entryPoints: ['src/index.ts', 'src/testing.ts', 'src/temporal.ts', 'src/cli/main.ts'],
   splitting: true,
   chunkNames: 'chunks/[name]-[hash]',
 });

@@ -7,6 +7,7 @@ import ts from 'typescript';
 const LAYERS = [
   ['cli'],
   ['config'],
+  ['workflow'],
   ['toolsmith'],
   ['agent'],
   ['models', 'code', 'store'],

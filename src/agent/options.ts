@@ -130,11 +130,15 @@ const runOptions = optionsObject({
   runId: identifier.optional(),
 });
 
-const resumeOptions = runOptions.pick({ output: true, signal: true }).extend({
-  approvals: z
-    .record(z.string(), optionsObject({ approved: z.boolean(), reason: z.string().optional() }))
-    .optional(),
-});
+/** Checks an `approvals` option. */
+export const decisions = z.record(
+  z.string(),
+  optionsObject({ approved: z.boolean(), reason: z.string().optional() }),
+);
+
+const resumeOptions = runOptions
+  .pick({ output: true, signal: true })
+  .extend({ approvals: decisions.optional() });
 
 const agentToolOptions = optionsObject({
   name: z.string().min(1).optional(),

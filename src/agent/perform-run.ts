@@ -195,9 +195,10 @@ function callerFor({ core: { options, limits }, job: { runId }, above }: RunRequ
     onApproval: options.onApproval ?? above.onApproval,
     handoffsLeft: Math.min(
       above.handoffsLeft,
-      above.runId === undefined
-        ? limits.maxHandoffs
-        : (options.maxHandoffs ?? Number.POSITIVE_INFINITY),
+      // The default is for the first agent alone.
+      Number.isFinite(above.handoffsLeft)
+        ? (options.maxHandoffs ?? above.handoffsLeft)
+        : limits.maxHandoffs,
     ),
     nested: new Set(),
   };

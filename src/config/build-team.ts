@@ -1,6 +1,7 @@
 import { Agent } from '../agent/agent.js';
 import type { AgentOptions } from '../agent/options.js';
 import { normaliseLanguage } from '../core/language.js';
+import { suggest } from '../core/suggest.js';
 import { type SandboxOptions, settingsOf } from '../sandbox/options.js';
 import { isSandbox } from '../sandbox/sandbox.js';
 import type { Tool } from '../tools/tool.js';
@@ -14,7 +15,6 @@ import { invalidConfig, sentenceOf } from './mistakes.js';
 import { blaming, requireKey } from './origins.js';
 import { referenceMistakes } from './reference-mistakes.js';
 import { SandboxPool } from './sandbox-pool.js';
-import { suggest } from './suggest.js';
 import type { Team, TeamOverrides } from './team.js';
 import { loadToolModule } from './tool-modules.js';
 

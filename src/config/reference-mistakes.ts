@@ -1,7 +1,7 @@
+import { suggest } from '../core/suggest.js';
 import { isRecord } from '../core/values.js';
 import { PROVIDER_NAMES } from '../models/providers.js';
 import { type Mistake, type Path, quoteName } from './mistakes.js';
-import { suggest } from './suggest.js';
 
 const PREFIXES = [...PROVIDER_NAMES, 'local'];
 

@@ -1,8 +1,8 @@
 import type * as z from 'zod';
+import { suggest } from '../core/suggest.js';
 import { formsAt } from './json-schema.js';
 import { type Mistake, type Path, quoteName } from './mistakes.js';
 import { configSchema } from './schema.js';
-import { suggest } from './suggest.js';
 
 type Issue = z.core.$ZodIssue;
 

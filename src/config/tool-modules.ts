@@ -3,10 +3,10 @@ import { createRequire } from 'node:module';
 import { dirname, join, resolve } from 'node:path';
 import { CodewrightError, messageOf } from '../core/errors.js';
 import { packageRoot } from '../core/package-root.js';
+import { suggest } from '../core/suggest.js';
 import { isRecord } from '../core/values.js';
 import type { Tool } from '../tools/tool.js';
 import type { ToolModule } from './config.js';
-import { suggest } from './suggest.js';
 
 /** The tools that a module exports, singly or in arrays. It runs on the host, unconfined. */
 export async function loadToolModule(given: ToolModule): Promise<Tool[]> {

@@ -16,6 +16,8 @@ export type ErrorCode =
   | 'registry-failed'
   | 'tool-not-found'
   | 'tool-edited'
+  | 'workflow-changed'
+  | 'engine-failed'
   | 'model-unavailable'
   | 'model-auth'
   | 'model-quota'

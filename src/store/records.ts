@@ -12,6 +12,8 @@ export interface RunSummary {
   task: string;
   /** The name of its agent, if that has one. */
   agent?: string;
+  /** The name of its workflow, if it is a workflow's. */
+  workflow?: string;
   conversation?: string;
   /** Why it failed. */
   error?: string;
@@ -43,6 +45,7 @@ const RUN_STATUSES = [
   'paused',
   'interrupted',
   'failed',
+  'completed',
   'answered',
   'step-limit',
   'budget',
@@ -65,6 +68,7 @@ export const turnEntry = z.object({
 const heading = z.object({
   task: z.string(),
   agent: z.string().optional(),
+  workflow: z.string().optional(),
   conversation: z.string().optional(),
 });
 

@@ -5,6 +5,13 @@ import { decodeEvent, type FileSlot, type StoredEvent, type StoredFile } from '.
 
 const fileRow = z.object({ name: z.string(), hash: z.string(), data: z.instanceof(ArrayBuffer) });
 
+/** All that a store holds of a run, as JSON, for another store to take in. */
+export interface RunCopy {
+  events: { seq: number; body: string }[];
+  checkpoints: { part: string; body: string }[];
+  files: { part: string; slot: string; name: string; data: string }[];
+}
+
 /** What a store holds of one run and of those nested in it, each of which is a `part`. */
 export class RunReader {
   readonly #database: Database;
@@ -31,6 +38,28 @@ export class RunReader {
       .transform(({ body }) => shape.parse(JSON.parse(this.#reveal(body))));
     const sql = 'SELECT body FROM checkpoints WHERE run = ? AND part = ?';
     return this.#database.all(row, sql, this.#key, part)[0];
+  }
+
+  copy(): RunCopy {
+    const all = <Row>(row: z.ZodType<Row>, sql: string) => this.#database.all(row, sql, this.#key);
+    const text = z.string();
+    const base64 = z
+      .instanceof(ArrayBuffer)
+      .transform((data) => Buffer.from(data).toString('base64'));
+    return {
+      events: all(
+        z.object({ seq: z.int(), body: text }),
+        'SELECT seq, body FROM events WHERE run = ? ORDER BY seq',
+      ),
+      checkpoints: all(
+        z.object({ part: text, body: text }),
+        'SELECT part, body FROM checkpoints WHERE run = ?',
+      ),
+      files: all(
+        z.object({ part: text, slot: text, name: text, data: base64 }),
+        'SELECT part, slot, name, data FROM files JOIN contents USING (run, hash) WHERE run = ? ORDER BY files.rowid',
+      ),
+    };
   }
 
   files(part: string, slot: FileSlot): StoredFile[] {

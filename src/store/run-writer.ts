@@ -6,7 +6,7 @@ import {
   type RunStatus,
   type StoredFile,
 } from './records.js';
-import { hashOf } from './run-reader.js';
+import { hashOf, type RunCopy } from './run-reader.js';
 import type { Secrets } from './secrets.js';
 
 type Piece = EventHead & { text?: string };
@@ -46,7 +46,7 @@ export class RunWriter {
     this.#writes.push((key) => this.#database.run(sql, key, part, body));
   }
 
-  addFiles(part: string, slot: FileSlot, files: readonly StoredFile[]): void {
+  addFiles(part: string, slot: FileSlot | string, files: readonly StoredFile[]): void {
     for (const { name, data } of files) {
       const hash = hashOf(data);
       this.#writes.push((key) => {
@@ -55,6 +55,14 @@ export class RunWriter {
         this.#database.run(sql, key, part, String(slot), name, hash);
       });
     }
+  }
+
+  /** Takes in all that another store held of this run. */
+  addCopy({ events, checkpoints, files }: RunCopy): void {
+    for (const { seq, body } of events) this.#events.push({ seq, body, piece: undefined });
+    for (const { part, body } of checkpoints) this.setCheckpoint(part, JSON.parse(body));
+    for (const { part, slot, name, data } of files)
+      this.addFiles(part, slot, [{ name, data: Buffer.from(data, 'base64') }]);
   }
 
   /** With `sync`, it is on the disk before this returns. */
@@ -80,6 +88,15 @@ export class RunWriter {
       'UPDATE runs SET status = ?, error = ?, driver = NULL, updated_at = ? WHERE key = ?';
     this.#writes.push((key) => this.#database.run(sql, status, why, Date.now(), key));
     this.commit();
+  }
+
+  /** Lets go of a run that has failed with `error`, or else was stopped. It never throws. */
+  abandon(error: string | undefined): void {
+    try {
+      this.release(error === undefined ? 'interrupted' : 'failed', error);
+    } catch {
+      // The store has failed too, and the first error is the one to report.
+    }
   }
 
   /** A key may be spread over several pieces of text. A later event holds that text whole. */

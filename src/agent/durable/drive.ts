@@ -41,6 +41,12 @@ export async function driveStored(
 
   let journal: Journal;
   try {
+    if (before.workflow !== undefined) {
+      throw new CodewrightError(
+        'invalid-option',
+        `agent.resume: that run is the workflow "${before.workflow}"'s. Resume it with that.`,
+      );
+    }
     const reader = archive.read(runId, { forReplay: true });
     journal = new Journal(audience.push, { archive, writer, reader });
     const [result, last] = [journal.resultOf(runId), journal.past.last];
@@ -67,21 +73,13 @@ async function drive(core: AgentCore, job: Job, journal: Journal, signal: AbortS
   try {
     journal.end({ runId: job.runId }, await core.perform(job, outermost(journal), signal));
   } catch (error) {
-    const wasStopped = signal.aborted || core.isClosed;
-    try {
-      journal.storage?.writer.release(
-        wasStopped ? 'interrupted' : 'failed',
-        wasStopped ? undefined : messageOf(error),
-      );
-    } catch {
-      // The store has failed too, and the first error is the one to report.
-    }
+    journal.storage?.writer.abandon(signal.aborted || core.isClosed ? undefined : messageOf(error));
     throw error;
   }
 }
 
 /** All are checked before any is journalled. Giving one again, after a crash, is fine. */
-function decide(journal: Journal, approvals: Record<string, Decision>): void {
+export function decide(journal: Journal, approvals: Record<string, Decision>): void {
   const { undecided, calls } = journal.past;
   for (const [id, { approved }] of Object.entries(approvals)) {
     const earlier = calls.get(id)?.decision;
@@ -91,7 +89,7 @@ function decide(journal: Journal, approvals: Record<string, Decision>): void {
       ? `was ${earlier.approved ? 'approved' : 'denied'} already`
       : 'is not waiting for approval';
     const waiting = undecided.map((call) => call.id).join(', ') || 'none';
-    const message = `agent.resume: the call ${JSON.stringify(id)} ${problem}. Those that wait: ${waiting}.`;
+    const message = `resume: the call ${JSON.stringify(id)} ${problem}. Those that wait: ${waiting}.`;
     throw new CodewrightError('invalid-option', message);
   }
 

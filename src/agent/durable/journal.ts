@@ -1,3 +1,5 @@
+import * as z from 'zod';
+import type { Json } from '../../core/values.js';
 import type { OutputFile } from '../../sandbox/kernel-files.js';
 import type { Archive } from '../../store/archive.js';
 import type { FileSlot, StoredFile } from '../../store/records.js';
@@ -19,6 +21,8 @@ export interface Storage {
 const CAN_WAIT = ['text-delta', 'output', 'cell-start'];
 const MAX_WAITING = 500;
 
+const memo = z.object({ value: z.custom<Json>() });
+
 /** The events of one run and of all those nested in it: numbered, stored, and then passed on. */
 export class Journal {
   /** What had happened before this process took the run over. */
@@ -37,15 +41,35 @@ export class Journal {
 
   /** Throws if the event could not be stored, and then what it announces must not happen. */
   emit(origin: Origin, body: EventBody): AgentEvent {
-    const event: AgentEvent = { ...body, ...origin, seq: ++this.#seq, time: Date.now() };
+    const event = this.record(origin, body);
+    this.#push(event);
+    return event;
+  }
+
+  /** Like `emit`, for an event of any kind, which is the caller's to pass on. */
+  record<Body extends { type: string }>(
+    origin: Origin,
+    body: Body,
+  ): Body & Origin & { seq: number; time: number } {
+    const event = { ...body, ...origin, seq: ++this.#seq, time: Date.now() };
     const writer = this.storage?.writer;
     writer?.addEvent(event);
     if (writer && (!CAN_WAIT.includes(event.type) || writer.backlog > MAX_WAITING)) {
       // Not even a power cut may lose the fact that a tool was started.
       writer.commit({ sync: event.type === 'tool-call' });
     }
-    this.#push(event);
     return event;
+  }
+
+  /** Keeps a value that a resumed run must not work out again. */
+  remember(key: string, value: Json): void {
+    this.storage?.writer.setCheckpoint(`memo ${key}`, { value });
+    this.storage?.writer.commit();
+  }
+
+  /** What was remembered. Only a resumed run looks. */
+  recall(key: string): Json | undefined {
+    return this.storage?.reader?.checkpoint(`memo ${key}`, memo)?.value;
   }
 
   /** Emits `run-end`. After the outermost one, the run is free for another to drive. */

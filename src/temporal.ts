@@ -1,0 +1,7 @@
+export type { TemporalOptions } from './workflow/temporal/server.js';
+export { temporalEngine } from './workflow/temporal/temporal-engine.js';
+export {
+  startWorker,
+  type WorkerOptions,
+  type WorkflowWorker,
+} from './workflow/temporal/worker.js';

@@ -1,0 +1,52 @@
+import { CodewrightError } from '../core/errors.js';
+import type { PhaseOptions, PhaseView } from './phase.js';
+
+/** What `@phase(…)` takes. `name` defaults to the method's. */
+export interface MethodOptions
+  extends PhaseOptions<readonly string[], readonly string[], never, unknown> {
+  name?: string;
+  when?: { check(view: PhaseView): unknown }['check'];
+}
+
+type Method = (context: never) => unknown;
+type Decorator = (method: Method, context: ClassMethodDecoratorContext) => void;
+
+const OPTIONS = Symbol.for('codewright.phase');
+
+/** Marks a method as a phase, for `workflow(…).phases(instance)`. Write `@phase` or `@phase({ after })`. */
+export function phase(options?: MethodOptions): Decorator;
+export function phase(method: Method, context: ClassMethodDecoratorContext): void;
+export function phase(...given: unknown[]): Decorator | undefined {
+  if (given.length < 2) return (...applied) => mark(applied, given[0] ?? {});
+  mark(given, {});
+  return undefined;
+}
+
+/** An object's marked methods as phases, in the order they were written, a base class's first. */
+export function phasesOf(instance: object): [name: string, options: object][] {
+  const prototypes: object[] = [];
+  for (let each = Object.getPrototypeOf(instance); each; each = Object.getPrototypeOf(each))
+    prototypes.unshift(each);
+
+  const marked = new Map<string, MethodOptions>();
+  for (const prototype of prototypes) {
+    for (const [key, { value }] of Object.entries(Object.getOwnPropertyDescriptors(prototype))) {
+      if (typeof value === 'function' && OPTIONS in value) marked.set(key, value[OPTIONS]);
+    }
+  }
+  if (marked.size === 0) {
+    throw new CodewrightError(
+      'invalid-option',
+      'phases: pass an instance of a class with @phase methods.',
+    );
+  }
+  return [...marked].map(([key, { name = key, ...options }]) => [
+    name,
+    { ...options, run: Reflect.get(instance, key).bind(instance) },
+  ]);
+}
+
+/** Some loaders still apply decorators the older way, with a descriptor as the third argument. */
+function mark([first, , descriptor]: unknown[], options: unknown): void {
+  Object.defineProperty(descriptor ? Object(descriptor).value : first, OPTIONS, { value: options });
+}

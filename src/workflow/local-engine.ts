@@ -1,0 +1,147 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import * as z from 'zod';
+import { decide } from '../agent/durable/drive.js';
+import { Journal } from '../agent/durable/journal.js';
+import { Past } from '../agent/durable/past.js';
+import { outermost } from '../agent/team/caller.js';
+import { truncate } from '../core/clip.js';
+import { CodewrightError, messageOf } from '../core/errors.js';
+import { abortable } from '../core/timing.js';
+import type { Json } from '../core/values.js';
+import type { Archive } from '../store/archive.js';
+import { archiveOf } from '../store/store.js';
+import {
+  type Engine,
+  type EngineRequest,
+  resultOf,
+  startOf,
+  type WorkflowEventBody,
+  type WorkflowResult,
+} from './engine.js';
+import { Executor } from './executor.js';
+import type { Effects, Graph } from './graph.js';
+import { checkSameGraph } from './graph-changes.js';
+import { walk } from './walk.js';
+
+const BEGINNING = '#beginning';
+const MESSAGES = '#messages';
+const MAX_TASK_CHARS = 2000;
+
+const beginning = z.object({ graph: z.custom<Graph>(), input: z.custom<Json>() });
+
+/** Runs a workflow in this process, with its agents' events and its own in one journal. */
+export const localEngine: Engine = {
+  start(request, input) {
+    const { store, runId, graph, onEvent = () => {} } = request;
+    const archive = store && archiveOf(store);
+    const heading = {
+      task: truncate(startOf(request, input, false).task, MAX_TASK_CHARS),
+      workflow: graph.name,
+    };
+    const journal = new Journal(
+      onEvent,
+      archive && { archive, writer: archive.begin(runId, heading) },
+    );
+    journal.storage?.writer.setCheckpoint(BEGINNING, { graph, input });
+    return drive(request, journal, input);
+  },
+
+  async resume(request, approvals) {
+    const { runId, graph, onEvent = () => {} } = request;
+    const archive = archiveIn(request);
+    const { writer, before } = archive.takeOver(runId);
+    try {
+      const reader = archive.read(runId, { forReplay: true });
+      const begun = reader.checkpoint(BEGINNING, beginning);
+      if (!begun)
+        throw new CodewrightError(
+          'invalid-option',
+          `The run ${runId} is an agent's. Resume it with that agent.`,
+        );
+      checkSameGraph(begun.graph, graph);
+
+      const journal = new Journal(onEvent, { archive, writer, reader });
+      decide(journal, approvals);
+      return drive(request, journal, begun.input);
+    } catch (error) {
+      writer.release(before.status, before.error);
+      throw error;
+    }
+  },
+
+  async waiting(request) {
+    return new Past(archiveIn(request).read(request.runId).events()).undecided.map(({ id }) => id);
+  },
+};
+
+function archiveIn({ store }: EngineRequest): Archive {
+  if (store) return archiveOf(store);
+  throw new CodewrightError('invalid-option', 'flow.resume: give it the `store` that the run had.');
+}
+
+async function drive(
+  request: EngineRequest,
+  journal: Journal,
+  input: Json,
+): Promise<WorkflowResult> {
+  const { runId, graph, definition, signal } = request;
+  const { writer, reader } = journal.storage ?? {};
+  const executor = new Executor(definition);
+  const tell = (body: WorkflowEventBody) => {
+    const event = journal.record({ runId }, body);
+    request.onEvent?.(event);
+  };
+
+  try {
+    tell(startOf(request, input, reader !== undefined));
+    const walked = await walk(graph, input, effectsFor(request, { journal, executor, tell }));
+    const result = resultOf(request, walked, executor.causes.get(walked.error?.phase ?? ''));
+    const end = journal.record({ runId }, {
+      type: 'run-end',
+      result,
+      workflow: graph.name,
+    } as const);
+    writer?.release(result.status, result.error?.message);
+    request.onEvent?.(end);
+    return result;
+  } catch (error) {
+    writer?.abandon(signal?.aborted ? undefined : messageOf(error));
+    throw error;
+  }
+}
+
+function effectsFor(
+  { runId, onApproval, onBreak, signal = new AbortController().signal }: EngineRequest,
+  {
+    journal,
+    executor,
+    tell,
+  }: { journal: Journal; executor: Executor; tell(event: WorkflowEventBody): void },
+): Effects {
+  const caller = { ...outermost(journal), runId, onApproval };
+  const messages = [journal.recall(MESSAGES) ?? []].flat().map(String);
+  const around = { runId, signal, caller: async () => caller, tell, messages, onBreak };
+  let hasBegun = false;
+
+  const mayBegin = async (phase: string) => {
+    const choice = hasBegun
+      ? await abortable(Promise.resolve(onBreak?.({ phase })), signal)
+      : undefined;
+    if (choice?.message) journal.remember(MESSAGES, [...messages, choice.message]);
+    if (choice?.message) messages.push(choice.message);
+    return !choice?.quit;
+  };
+  return {
+    perform: (task, upstream) => executor.perform(task, upstream, around),
+    release: (scope, names) => executor.release(scope, names),
+    recall: (key) => journal.recall(`phase ${key}`),
+    remember(key, value) {
+      hasBegun ||= !key.includes('#');
+      journal.remember(`phase ${key}`, value);
+    },
+    tell,
+    sleep: (ms) => sleep(ms, undefined, { signal }).catch(() => signal.throwIfAborted()),
+    ...(onBreak && { mayBegin }),
+    fanOutWidth: 8,
+  };
+}

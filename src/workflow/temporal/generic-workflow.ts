@@ -1,0 +1,203 @@
+/** The one Temporal workflow. It walks any graph, and leaves all of the user's code to activities. */
+import {
+  ActivityCancellationType,
+  CancellationScope,
+  condition,
+  defineQuery,
+  defineSignal,
+  isCancellation,
+  proxyActivities,
+  rootCause,
+  setHandler,
+  sleep,
+} from '@temporalio/workflow';
+import type { Decision } from '../../sandbox/mediator.js';
+import type { Effects, Outcome, PhaseEvent, Task, Upstream } from '../graph.js';
+import { type Walked, walk } from '../walk.js';
+import {
+  type Activities,
+  type Carried,
+  type Finish,
+  NAMES,
+  overLimit,
+  type Start,
+  type Status,
+  sizeOf,
+} from './messages.js';
+
+// A phase's own limits and retries are kept by the walk. These are for a worker that dies.
+const activities = proxyActivities<Activities>({
+  startToCloseTimeout: '365 days',
+  heartbeatTimeout: '10 seconds',
+  retry: { maximumAttempts: 5, initialInterval: '200 milliseconds' },
+  cancellationType: ActivityCancellationType.WAIT_CANCELLATION_COMPLETED,
+});
+
+// One message to the server may have 4 MB, and a history 50 MB and 51,200 events, six to a task.
+const MAX_BYTES_AT_ONCE = 3_000_000;
+const MAX_HISTORY_BYTES = 40_000_000;
+const MAX_TASKS = 8000;
+
+/** Runs until the walk completes or fails, waiting for a signal at each pause. */
+export async function codewrightWorkflow(start: Start): Promise<Finish> {
+  const execution = new Execution(start);
+  setHandler(defineQuery<Status, [number]>(NAMES.status), (seen) => execution.statusAfter(seen));
+  setHandler(defineSignal<[Record<string, Decision>]>(NAMES.decide), (given) =>
+    execution.decide(given),
+  );
+
+  const walked = await execution.run().catch((error: unknown) => {
+    if (!isCancellation(error)) throw error;
+    return undefined;
+  });
+  return execution.finish(walked);
+}
+
+class Execution implements Effects {
+  readonly fanOutWidth = 500;
+  readonly #start: Start;
+  readonly #memory: Map<string, Start['memory'][string]>;
+  readonly #events: PhaseEvent[] = [];
+  readonly #progress = new Map<string, PhaseEvent>();
+  /** The tasks that are paused, by key. */
+  readonly #waiting = new Map<
+    string,
+    Carried & { outcome: Extract<Outcome, { approvals: unknown }> }
+  >();
+  readonly #used = { tasks: 0, bytes: 0, bytesAtOnce: 0 };
+  #paused: Walked | undefined;
+  #pauses = 0;
+
+  constructor(start: Start) {
+    this.#start = start;
+    this.#memory = new Map(Object.entries(start.memory));
+  }
+
+  async run(): Promise<Walked> {
+    for (;;) {
+      const walked = await walk(this.#start.graph, this.#start.input, this);
+      if (walked.status !== 'paused') return walked;
+      const isDecided = () =>
+        [...this.#waiting.values()].some(({ decisions }) => Object.keys(decisions).length > 0);
+      if (isDecided()) continue;
+
+      this.#paused = walked;
+      this.#pauses += 1;
+      await condition(isDecided);
+      this.#paused = undefined;
+    }
+  }
+
+  statusAfter(seen: number): Status {
+    return {
+      events: this.#events.slice(seen),
+      progress: [...this.#progress.values()],
+      paused: this.#paused,
+      pauses: this.#pauses,
+    };
+  }
+
+  /** Anyone may send a signal, so only a call that waits is decided, and only once. */
+  decide(given: Record<string, Decision>): void {
+    for (const { outcome, decisions } of this.#waiting.values()) {
+      for (const { id } of outcome.approvals) {
+        const { approved, reason } = Object(given?.[id]);
+        if (typeof approved === 'boolean')
+          decisions[id] ??= { approved, ...(typeof reason === 'string' && { reason }) };
+      }
+    }
+  }
+
+  finish(walked: Walked | undefined): Finish {
+    const events = this.#events;
+    const tooLarge =
+      walked && overLimit("The workflow's results together", sizeOf([walked, events]));
+    if (tooLarge)
+      return {
+        walked: {
+          ...walked,
+          status: 'failed',
+          results: {},
+          error: walked.error ?? { message: tooLarge },
+        },
+        events,
+      };
+    if (walked?.status === 'completed') return { walked, events };
+
+    // A finished fan-out's items are all in its result.
+    const needed = [...this.#memory].filter(
+      ([key]) => !key.includes('#') || !this.#memory.has(key.split('#')[0] ?? ''),
+    );
+    const whole = {
+      walked,
+      events,
+      restart: { ...this.#start, memory: Object.fromEntries(needed) },
+    };
+    return overLimit('', sizeOf(whole)) ? { walked, events } : whole;
+  }
+
+  async perform(task: Task, upstream: Upstream): Promise<Outcome> {
+    const waiting = this.#waiting.get(task.key);
+    if (waiting && Object.keys(waiting.decisions).length === 0) return waiting.outcome;
+    this.#waiting.delete(task.key);
+
+    const results = Object.fromEntries(
+      upstream.names().map((name) => [name, upstream.get(name) ?? null]),
+    );
+    const carried = waiting && { journal: waiting.journal, decisions: waiting.decisions };
+    const call = { fingerprint: this.#start.fingerprint, task, results, carried };
+    const bytes = sizeOf(call);
+    const refusal = overLimit('Its input and the results before it', bytes) ?? this.#spend(bytes);
+    if (refusal) return { error: refusal, isFinal: true };
+
+    const used = this.#used;
+    while (used.bytesAtOnce + bytes > MAX_BYTES_AT_ONCE)
+      await condition(() => used.bytesAtOnce + bytes <= MAX_BYTES_AT_ONCE);
+    used.bytesAtOnce += bytes;
+    try {
+      const { journal = '', ...outcome } = await activities.perform(call);
+      used.bytes += sizeOf(outcome) + journal.length;
+      if ('approvals' in outcome) this.#waiting.set(task.key, { journal, decisions: {}, outcome });
+      return outcome;
+    } catch (error) {
+      if (isCancellation(error)) throw error;
+      return { error: `No worker could finish it: ${rootCause(error)}`, isFinal: true };
+    } finally {
+      used.bytesAtOnce -= bytes;
+    }
+  }
+
+  release(scope: string[], names?: string[]): Promise<string | undefined> {
+    const released = CancellationScope.nonCancellable(() => activities.release({ scope, names }));
+    return released.then(({ error }) => error, rootCause);
+  }
+
+  recall(key: string) {
+    return this.#memory.get(key);
+  }
+
+  remember(key: string, value: Start['memory'][string]): void {
+    this.#memory.set(key, value);
+  }
+
+  tell(event: PhaseEvent): void {
+    if (event.type === 'phase-progress') this.#progress.set(event.phase, event);
+    else
+      this.#events.push(
+        'error' in event && event.error ? { ...event, error: event.error.slice(0, 500) } : event,
+      );
+  }
+
+  sleep(ms: number): Promise<void> {
+    return sleep(ms);
+  }
+
+  /** Stops short of the limits at which Temporal would end the execution, and lose its results. */
+  #spend(bytes: number): string | undefined {
+    const used = this.#used;
+    used.tasks += 1;
+    used.bytes += bytes;
+    if (used.tasks <= MAX_TASKS && used.bytes <= MAX_HISTORY_BYTES) return undefined;
+    return `One execution on Temporal has room for ${MAX_TASKS} tasks and ${MAX_HISTORY_BYTES / 1e6} MB. Resume the run, or put several items in each task.`;
+  }
+}

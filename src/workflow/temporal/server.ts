@@ -1,0 +1,56 @@
+import * as z from 'zod';
+import { CodewrightError, messageOf } from '../../core/errors.js';
+import { importOptional } from '../../core/optional-import.js';
+import { optionsObject } from '../../core/options.js';
+
+/** Where Temporal is. */
+export interface TemporalOptions {
+  /** Default: `TEMPORAL_ADDRESS`, or `127.0.0.1:7233`. */
+  address?: string;
+  /** Default: `TEMPORAL_NAMESPACE`, or `default`. */
+  namespace?: string;
+  /** Default: `codewright-` and the workflow's name. */
+  taskQueue?: string;
+  /** Turns TLS on. Default: `TEMPORAL_API_KEY`. */
+  apiKey?: string;
+}
+
+const text = z.string().min(1).optional();
+
+/** Checks {@link TemporalOptions}. */
+export const temporalOptions = optionsObject({
+  address: text,
+  namespace: text,
+  taskQueue: text,
+  apiKey: text,
+});
+
+/** Fills in the defaults, for one workflow. */
+export function serverFor(options: TemporalOptions, workflow: string) {
+  const { TEMPORAL_ADDRESS, TEMPORAL_NAMESPACE, TEMPORAL_API_KEY } = process.env;
+  const { address = TEMPORAL_ADDRESS || '127.0.0.1:7233', apiKey = TEMPORAL_API_KEY || undefined } =
+    options;
+  const { namespace = TEMPORAL_NAMESPACE || 'default', taskQueue = `codewright-${workflow}` } =
+    options;
+  return { namespace, taskQueue, connection: { address, ...(apiKey && { apiKey, tls: true }) } };
+}
+
+/** Loads a part of Temporal's SDK. */
+export function importSdk<Module>(load: () => Promise<Module>): Promise<Module> {
+  const install = ['client', 'worker', 'workflow', 'activity']
+    .map((part) => `@temporalio/${part}`)
+    .join(' ');
+  return importOptional(load, { install, neededBy: 'The Temporal engine' });
+}
+
+/** The error for a server that cannot be used. */
+export function unreachable(address: string, cause: unknown): CodewrightError {
+  const advice =
+    'Start one with `temporal server start-dev`, or check TEMPORAL_ADDRESS and TEMPORAL_NAMESPACE.';
+  const reason = messageOf(Object(cause).cause ?? cause).replace(/\.$/, '');
+  return new CodewrightError(
+    'engine-failed',
+    `Temporal at ${address} cannot be used: ${reason}. ${advice}`,
+    { cause },
+  );
+}

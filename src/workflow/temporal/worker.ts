@@ -1,0 +1,82 @@
+import { availableParallelism } from 'node:os';
+import { join } from 'node:path';
+import * as z from 'zod';
+import { parseOptions } from '../../core/options.js';
+import { packageRoot } from '../../core/package-root.js';
+import { DEFINITION, type Definition } from '../definition.js';
+import { createActivities } from './activities.js';
+import {
+  importSdk,
+  serverFor,
+  type TemporalOptions,
+  temporalOptions,
+  unreachable,
+} from './server.js';
+
+/** The options of {@link startWorker}. */
+export interface WorkerOptions extends TemporalOptions {
+  /** How many tasks it takes at once. Default: four for each core. */
+  concurrency?: number;
+}
+
+/** A worker that is taking tasks. */
+export interface WorkflowWorker {
+  taskQueue: string;
+  /** Settles when it has stopped, and rejects if it failed. */
+  stopped: Promise<void>;
+  /** Gives its tasks 10 s to end, leaves the rest to other workers, and closes its resources. */
+  close(): Promise<void>;
+}
+
+const workerOptions = temporalOptions.extend({
+  concurrency: z
+    .int()
+    .min(1)
+    .default(4 * availableParallelism()),
+});
+
+/** Serves a workflow's tasks from Temporal. Any number of these may serve the same one. */
+export async function startWorker(
+  flow: { [DEFINITION]: Definition },
+  options: WorkerOptions = {},
+): Promise<WorkflowWorker> {
+  const { concurrency } = parseOptions(workerOptions, options, 'startWorker');
+  const definition = flow[DEFINITION];
+  const { namespace, taskQueue, connection: settings } = serverFor(options, definition.name);
+  const { NativeConnection, Worker } = await importSdk(() => import('@temporalio/worker'));
+  const { Context } = await importSdk(() => import('@temporalio/activity'));
+  const { activities, closeResources } = createActivities(definition, () => Context.current());
+
+  const connection = await NativeConnection.connect(settings).catch((cause: unknown) => {
+    throw unreachable(settings.address, cause);
+  });
+  const worker = await Worker.create({
+    connection,
+    namespace,
+    taskQueue,
+    activities,
+    workflowsPath: join(packageRoot, 'dist', 'temporal', 'workflow.js'),
+    maxConcurrentActivityTaskExecutions: concurrency,
+    // A cancellation comes as the answer to a heartbeat.
+    maxHeartbeatThrottleInterval: '1 second',
+    shutdownGraceTime: '10 seconds',
+  }).catch(async (cause: unknown) => {
+    await connection.close();
+    throw unreachable(settings.address, cause);
+  });
+
+  const stopped = worker.run().finally(async () => {
+    await closeResources();
+    await connection.close();
+  });
+  // Whoever waits for it hears of a failure. Nobody has to.
+  stopped.catch(() => {});
+  return {
+    taskQueue,
+    stopped,
+    close() {
+      if (worker.getState() === 'RUNNING') worker.shutdown();
+      return stopped;
+    },
+  };
+}
