@@ -1,7 +1,10 @@
 import { HAS_DOCKER, NO_DOCKER } from './docker-setting.js';
+import { isTemporalNamed, NO_TEMPORAL } from './temporal.js';
 
 export default function setUp() {
   return () => {
-    if (!HAS_DOCKER) console.warn(`${process.env.CI ? 'Missing' : 'Skipped'}: ${NO_DOCKER}`);
+    const word = process.env.CI ? 'Missing' : 'Skipped';
+    if (!HAS_DOCKER) console.warn(`${word}: ${NO_DOCKER}`);
+    if (!isTemporalNamed) console.warn(`${word}: ${NO_TEMPORAL}`);
   };
 }
