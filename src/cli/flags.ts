@@ -38,6 +38,24 @@ export interface AgentFlags extends SandboxFlags {
   language?: AgentOptions['language'];
   maxSteps?: number;
   images?: boolean;
+  workflow?: 'code-tool';
+}
+
+/** The flags that decide the calls of a paused run. */
+export interface DecisionFlags {
+  approve?: boolean;
+  deny?: boolean;
+  reason?: string;
+  call?: string[];
+}
+
+/** Declares {@link DecisionFlags}. */
+export function addDecisionFlags(command: Command): Command {
+  return command
+    .addOption(new Option('--approve', 'allow the calls that wait').conflicts('deny'))
+    .option('--deny', 'refuse them')
+    .option('--reason <text>', 'what the code is told of a refusal')
+    .option('--call <id>', 'decide only this call; repeatable', collect);
 }
 
 /** Declares the flags that say which settings are read. */
@@ -181,6 +199,12 @@ export function collect(value: string, earlier: string[] = []): string[] {
 function positiveNumber(text: string): number {
   if (Number(text) > 0) return Number(text);
   throw new InvalidArgumentError('Give a number above 0.');
+}
+
+/** Parses a flag that counts something of which there must be one. */
+export function countingNumber(text: string): number {
+  if (/^0*[1-9]\d*$/.test(text)) return Number(text);
+  throw new InvalidArgumentError('Give a whole number above 0.');
 }
 
 /** Parses a flag that counts something. */

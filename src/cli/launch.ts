@@ -9,6 +9,7 @@ const launch = z.object({
   flags: z.custom<AgentFlags>((given) => typeof given === 'object'),
   /** The address held a query or a login, either of which may be a key. */
   lacksBaseUrl: z.boolean(),
+  workflowFile: z.string().optional(),
 });
 
 /** What to keep of the flags, with paths that hold from any folder. */
@@ -37,6 +38,11 @@ export function launchOf(given: AgentFlags): z.infer<typeof launch> {
       registry: registry && resolve(registry),
     },
   };
+}
+
+/** The file that `codewright workflow` was given, if that began the run. */
+export function workflowFileOf(kept: unknown): string | undefined {
+  return launch.safeParse(kept).data?.workflowFile;
 }
 
 /** The kept flags, under those that are given now. */

@@ -6,14 +6,17 @@ import { Exit } from './exit.js';
 import {
   addAgentFlags,
   addBackendFlags,
+  addConfigFlags,
+  addDecisionFlags,
   addFileFlag,
   addSandboxFlags,
   addStoreFlag,
-  collect,
+  countingNumber,
   OUT_FLAG,
   wholeNumber,
 } from './flags.js';
 import { addToolsCommands } from './tools-commands.js';
+import { addTemporalFlags, addWorkflowFlags } from './workflow-flags.js';
 
 /** Parses the arguments and runs the command. Gives its exit status. */
 export async function runProgram(args: string[]): Promise<number> {
@@ -21,6 +24,8 @@ export async function runProgram(args: string[]): Promise<number> {
   const program = new Command('codewright')
     .description('Agents that act by writing Python, which runs confined.')
     .version(version)
+    // So that a workflow can have a `--version` of its own.
+    .enablePositionalOptions()
     .showHelpAfterError('Add --help to see the usage.')
     .exitOverride();
   let exitCode: number = Exit.done;
@@ -28,6 +33,11 @@ export async function runProgram(args: string[]): Promise<number> {
   addTaskFlags(program.command('run'))
     .description('solve a task, showing each step, and print the answer')
     .argument('<task...>', 'what to do; - reads it from stdin')
+    .addOption(
+      new Option('--workflow <name>', 'use a built-in workflow, not an agent').choices([
+        'code-tool',
+      ]),
+    )
     .option('--json', 'print the result as one line of JSON')
     .action(async (words, flags) => {
       exitCode = await (await import('./run.js')).run(words.join(' '), flags);
@@ -54,16 +64,33 @@ export async function runProgram(args: string[]): Promise<number> {
       exitCode = await (await import('./chat.js')).chat(flags);
     });
 
-  addAgentFlags(program.command('resume'))
+  addDecisionFlags(addAgentFlags(program.command('resume')))
     .description('go on with a run that was paused, stopped or killed, with its own flags')
     .argument('<id>', "the run's id, or its first few characters")
-    .addOption(new Option('--approve', 'allow the calls that wait').conflicts('deny'))
-    .option('--deny', 'refuse them')
-    .option('--reason <text>', 'what the code is told of a refusal')
-    .option('--call <id>', 'decide only this call; repeatable', collect)
     .option('--json', 'print the result as one line of JSON')
     .action(async (id, flags) => {
       exitCode = await (await import('./resume.js')).resume(id, flags);
+    });
+
+  addWorkflowFlags(program.command('workflow'))
+    .description('run the workflow that a TS or JS file exports, with its input as flags')
+    .usage('<file> [options]')
+    .allowUnknownOption()
+    .allowExcessArguments()
+    .action(async (_flags, command) => {
+      exitCode = await (await import('./workflow.js')).workflow(command, args.slice(1));
+    });
+
+  addConfigFlags(addTemporalFlags(program.command('worker')))
+    .description("take a workflow's tasks from Temporal, until stopped")
+    .argument('<file>', 'a TS or JS file whose default export is the workflow')
+    .option(
+      '--concurrency <count>',
+      'how many tasks at once; by default four for each core',
+      countingNumber,
+    )
+    .action(async (path, flags) => {
+      exitCode = await (await import('./worker.js')).worker(path, flags);
     });
 
   addRunsCommands(

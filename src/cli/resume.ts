@@ -1,55 +1,62 @@
 import { Past } from '../agent/durable/past.js';
-import type { Decision } from '../sandbox/mediator.js';
-import type { Archive } from '../store/archive.js';
 import { archiveOf } from '../store/store.js';
 import { openCommandStore } from './command-store.js';
+import { checkDecisionFlags, decisionsOf } from './decisions.js';
 import { interruptible, UsageError } from './exit.js';
-import type { AgentFlags } from './flags.js';
-import { relaunch } from './launch.js';
+import type { AgentFlags, DecisionFlags } from './flags.js';
+import { relaunch, workflowFileOf } from './launch.js';
+import { commandLine } from './resume-advice.js';
 import { follow, type TerminalAgent, withTerminalAgent } from './terminal-agent.js';
 
 /** The flags of `codewright resume`. */
-export interface ResumeFlags extends AgentFlags {
-  approve?: boolean;
-  deny?: boolean;
-  reason?: string;
-  call?: string[];
-}
+export interface ResumeFlags extends AgentFlags, DecisionFlags {}
+
+const FOR_WORKFLOW_FILES = 'store config approve deny reason call verbose json'.split(' ');
 
 /** `codewright resume` */
 export async function resume(given: string, flags: ResumeFlags): Promise<number> {
-  if ((flags.reason || flags.call) && !flags.approve && !flags.deny) {
-    throw new UsageError('--reason and --call go with --approve or --deny.');
-  }
+  checkDecisionFlags(flags);
   const store = await openCommandStore(flags, { ifThere: true });
   try {
     const archive = archiveOf(store);
     const runId = archive.complete(given);
-    const approvals = decisionsOf(archive, runId, flags);
+    const launch = archive.launchOf(runId);
+    if (archive.find(runId)?.workflow !== undefined)
+      return await resumeWorkflow(runId, launch, flags);
+
+    const approvals = await decisionsOf(flags, () =>
+      new Past(archive.read(runId).events()).undecided.map(({ id }) => id),
+    );
     const goOn = (terminal: TerminalAgent) =>
       interruptible((signal) =>
         follow(terminal, terminal.agent.resumeStream(runId, { approvals, signal })),
       );
-    return await withTerminalAgent(relaunch(archive.launchOf(runId), flags), goOn, store);
+    return await withTerminalAgent(relaunch(launch, flags), goOn, store);
   } finally {
     await store.close();
   }
 }
 
-/** For the calls that wait now, and for no later one. */
-function decisionsOf(
-  archive: Archive,
-  runId: string,
-  flags: ResumeFlags,
-): Record<string, Decision> {
-  const { approve = false, deny, reason, call } = flags;
-  if (!approve && !deny) return {};
-  const waiting = new Past(archive.read(runId).events()).undecided.map(({ id }) => id);
-  if (waiting.length === 0) {
+async function resumeWorkflow(runId: string, launch: unknown, given: ResumeFlags): Promise<number> {
+  const flags = relaunch(launch, given);
+  if (flags.workflow) return (await import('./code-tool.js')).runCodeTool(flags, { runId });
+
+  const path = workflowFileOf(launch);
+  if (path === undefined) {
+    const command = commandLine(['workflow', 'FILE', '--resume', runId]);
     throw new UsageError(
-      'No call of that run is waiting, so nothing was decided. `codewright runs show` has what it did, and `resume` alone goes on with it.',
+      `A program began that run, so its workflow's file is not known. Use: ${command}`,
     );
   }
-  const decision = { approved: approve, reason: reason ?? (deny ? 'the user said no' : undefined) };
-  return Object.fromEntries((call ?? waiting).map((id) => [id, decision]));
+  const unused = Object.entries(given).find(
+    ([name, value]) => value && !FOR_WORKFLOW_FILES.includes(name),
+  );
+  if (unused) {
+    const flag = unused[0].replace(/[A-Z]/g, '-$&').toLowerCase();
+    throw new UsageError(
+      `That is a run of ${path}, which sets up its own agents. Leave out --${flag}.`,
+    );
+  }
+  const flow = await (await import('./load-workflow.js')).loadWorkflow(path, flags);
+  return (await import('./workflow-file.js')).runWorkflowFile({ path, flow, flags }, { runId });
 }

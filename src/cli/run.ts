@@ -7,6 +7,9 @@ import { follow, withTerminalAgent } from './terminal-agent.js';
 export async function run(given: string, flags: AgentFlags): Promise<number> {
   const task = given === '-' ? await readSourceText('-') : given;
   const { file: files, conversation } = flags;
+  if (flags.workflow) {
+    return (await import('./code-tool.js')).runCodeTool(flags, { input: { task, conversation } });
+  }
   return withTerminalAgent(flags, (terminal) =>
     interruptible((signal) =>
       follow(terminal, terminal.agent.stream(task, { files, conversation, signal })),

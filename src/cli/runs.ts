@@ -2,18 +2,20 @@
 import { writeFile } from 'node:fs/promises';
 import { toNotebook } from '../agent/durable/notebook.js';
 import { asAgentEvent, Past } from '../agent/durable/past.js';
+import type { RunResult } from '../agent/events.js';
 import { truncate } from '../core/clip.js';
 import { messageOf, systemCodeOf } from '../core/errors.js';
 import { printable, printableJson } from '../core/terminal-text.js';
 import type { Archive } from '../store/archive.js';
 import { archiveOf } from '../store/store.js';
 import { toLiteral } from '../tools/python-syntax.js';
+import type { WorkflowResult } from '../workflow/engine.js';
 import { argumentLines } from './approval-prompt.js';
 import { openCommandStore } from './command-store.js';
 import { UsageError } from './exit.js';
-import { printJson } from './print-result.js';
+import { printJson, resultLines } from './print-result.js';
 import { Screen } from './screen.js';
-import { TeamView } from './team-view.js';
+import { WorkflowView } from './workflow-view.js';
 
 /** The flags of those subcommands. */
 export interface RunsFlags {
@@ -64,11 +66,13 @@ export function showRun(given: string, flags: RunsFlags): Promise<void> {
     const screen = new Screen(process.stdout);
     screen.line(screen.colors.bold(printable(`Run ${runId}: ${summary?.status}`)));
     screen.line(printable(`Task: ${summary?.task}`));
-    const view = new TeamView(screen, Boolean(flags.verbose));
+    const view = new WorkflowView(screen, Boolean(flags.verbose));
     for (const event of events) view.show(asAgentEvent(event));
     screen.clearStatus();
 
-    const result = past.of(runId)?.result;
+    const result = resultOf(past, runId);
+    if (result?.status === 'completed')
+      for (const line of resultLines(result.results)) screen.line(line);
     if (result?.status === 'answered')
       screen.line(printable(`Answer: ${toLiteral(result.answer)}`));
     if (summary?.error) screen.line(printable(`Error: ${summary.error}`));
@@ -105,6 +109,10 @@ export function exportRun(given: string, flags: RunsFlags): Promise<void> {
     );
     process.stderr.write(printable(`Saved ${out}\n`));
   });
+}
+
+function resultOf(past: Past, runId: string): RunResult | WorkflowResult | undefined {
+  return past.of(runId)?.result;
 }
 
 async function withArchive(flags: RunsFlags, work: (archive: Archive) => unknown): Promise<void> {

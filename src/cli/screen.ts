@@ -1,9 +1,9 @@
-import { createInterface } from 'node:readline';
 import { setImmediate } from 'node:timers/promises';
 import picocolors from 'picocolors';
 import type { ProgressListener } from '../core/progress.js';
 import { CLEAR_LINE, progressPrinter } from '../core/progress-printer.js';
 import { printable } from '../core/terminal-text.js';
+import { readLine } from './read-line.js';
 
 const SPINNER = '⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏';
 const FRAME_MS = 80;
@@ -60,7 +60,14 @@ export class Screen {
       this.clearStatus();
       this.#held = [];
       this.#stream.write(lines.join('\n'));
-      return readLine(signal).finally(() => this.#release());
+      try {
+        const line = await readLine(signal);
+        // Only a terminal shows what it is given.
+        if (!process.stdin.isTTY) this.#stream.write(`${printable(line)}\n`);
+        return line;
+      } finally {
+        this.#release();
+      }
     });
     this.#questions = answer.catch(() => {});
     return answer;
@@ -102,13 +109,4 @@ export class Screen {
     const frame = SPINNER[Math.floor(performance.now() / FRAME_MS) % SPINNER.length];
     this.#stream.write(`${CLEAR_LINE}${WRAP_OFF}${cyan(frame)} ${dim(text)}${WRAP_ON}`);
   }
-}
-
-/** Empty at the end of the input. The terminal does the editing, so Ctrl-C is still a signal. */
-function readLine(signal: AbortSignal): Promise<string> {
-  if (process.stdin.readableEnded) return Promise.resolve('');
-  const reader = createInterface({ input: process.stdin, terminal: false, signal });
-  return new Promise<string>((resolve) => {
-    reader.once('line', (line) => resolve(line.trim())).once('close', () => resolve(''));
-  }).finally(() => reader.close());
 }

@@ -2,16 +2,16 @@ import type { Agent } from '../agent/agent.js';
 import type { AgentEvent, RunResult } from '../agent/events.js';
 import { registryFolder } from '../config/build-toolsmith.js';
 import { openTeam } from '../config/team.js';
-import { printable } from '../core/terminal-text.js';
 import type { SandboxOptions } from '../sandbox/options.js';
 import { archiveOf, type Store } from '../store/store.js';
-import { approvalPrompt, argumentLines } from './approval-prompt.js';
+import { approvalPrompt } from './approval-prompt.js';
 import { openCommandStore } from './command-store.js';
 import { Exit } from './exit.js';
 import { type AgentFlags, agentOptionsOf } from './flags.js';
 import { launchOf } from './launch.js';
 import { loadTools, sendConsoleToStderr } from './load-tools.js';
 import { printAnswer, printJson } from './print-result.js';
+import { printPause, resumeCommand } from './resume-advice.js';
 import { checkOutFolder, saveFiles } from './save-files.js';
 import { Screen } from './screen.js';
 import { loadConfig, sandboxUnder } from './settings.js';
@@ -104,22 +104,6 @@ async function conclude(result: RunResult, flags: AgentFlags): Promise<number> {
     return Exit.failed;
   }
 
-  const command = resumeCommand(result.runId, flags);
-  const lines = [
-    'The run is paused until these calls are decided:',
-    ...result.approvals.flatMap((call) => [
-      printable(`  ${call.tool} (${call.id})`),
-      ...argumentLines(call),
-    ]),
-    `${command} --approve`,
-    `${command} --deny`,
-  ];
-  process.stderr.write(`${lines.join('\n')}\n`);
+  printPause(result.approvals, resumeCommand(result.runId, flags));
   return Exit.paused;
-}
-
-function resumeCommand(runId: string, { store }: AgentFlags): string {
-  const quoted = (word: string) =>
-    /^[\w./-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`;
-  return printable(`codewright resume ${quoted(runId)}${store ? ` --store ${quoted(store)}` : ''}`);
 }

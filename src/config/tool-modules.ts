@@ -11,7 +11,7 @@ import type { ToolModule } from './config.js';
 /** The tools that a module exports, singly or in arrays. It runs on the host, unconfined. */
 export async function loadToolModule(given: ToolModule): Promise<Tool[]> {
   const { module: path, only } = typeof given === 'string' ? { module: given } : given;
-  const tools = [...new Set(toolsIn(await importModule(path), 3))];
+  const tools = [...new Set(toolsIn(await importModule(path, 'tools'), 3))];
   if (tools.length === 0) {
     throw refusal(`${path} exports no tools. Write: export const add = tool({ … }).`);
   }
@@ -25,10 +25,11 @@ export async function loadToolModule(given: ToolModule): Promise<Tool[]> {
   return tools.filter(({ name }) => only.includes(name));
 }
 
-async function importModule(path: string): Promise<unknown> {
+/** Runs a user's TS or JS file, and gives its exports. `what` is what an error says it was to give. */
+export async function importModule(path: string, what: string): Promise<unknown> {
   const file = resolve(path);
   if (!existsSync(file))
-    throw refusal(`Cannot load tools: there is no file ${JSON.stringify(path)}.`);
+    throw refusal(`Cannot load ${what}: there is no file ${JSON.stringify(path)}.`);
 
   const { createJiti } = await import('jiti');
   const jiti = createJiti(file, {
@@ -47,6 +48,8 @@ async function importModule(path: string): Promise<unknown> {
 function fallbacksFor(file: string): Record<string, string> {
   const own = {
     codewright: join(packageRoot, 'dist', 'index.js'),
+    'codewright/testing': join(packageRoot, 'dist', 'testing.js'),
+    'codewright/temporal': join(packageRoot, 'dist', 'temporal.js'),
     zod: dirname(createRequire(import.meta.url).resolve('zod/package.json')),
   };
   const isMissing = ([name]: [string, string]) => {

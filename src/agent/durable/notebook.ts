@@ -5,6 +5,7 @@ import { mediaTypeOf } from '../../sandbox/file-ledger.js';
 import { isScript } from '../../sandbox/script/is-script.js';
 import type { RunReader } from '../../store/run-reader.js';
 import { toLiteral } from '../../tools/python-syntax.js';
+import type { WorkflowEvent } from '../../workflow/engine.js';
 import type { AgentEvent } from '../events.js';
 import { asAgentEvent, Past, type PastCall, type PastCell } from './past.js';
 
@@ -19,7 +20,7 @@ const MAX_VALUE_CHARS = 300;
 export function toNotebook(reader: RunReader): object {
   const stored = reader.events();
   const past = new Past(stored);
-  const events = stored.map(asAgentEvent);
+  const events: WorkflowEvent[] = stored.map(asAgentEvent);
   const starts = events.filter((event) => event.type === 'cell-start');
   const isAllScript = starts.length > 0 && starts.every(({ language }) => isScript(language));
   const kernelspec = isAllScript ? KERNELS.typescript : KERNELS.python;
@@ -41,6 +42,11 @@ export function toNotebook(reader: RunReader): object {
   const byRun = new Map<string, object[]>();
   const shown = new Set<PastCell>();
   for (const event of events) {
+    if ('phase' in event || 'workflow' in event) {
+      // A workflow's own events go between the runs of its agents.
+      byRun.set(`${event.runId} ${event.seq}`, markdown(workflowProseOf(event)));
+      continue;
+    }
     const cells = byRun.get(event.runId) ?? [];
     byRun.set(event.runId, cells);
     const cell = event.type === 'cell-start' && past.of(event.runId)?.cells[event.cell - 1];
@@ -83,6 +89,28 @@ function proseOf(event: AgentEvent): string {
   const { status, answer } = event.result;
   if (status !== 'answered') return `## No answer: ${status}`;
   return `## Answer\n\n${asText(typeof answer === 'string' ? answer : toLiteral(answer))}`;
+}
+
+function workflowProseOf(event: Exclude<WorkflowEvent, AgentEvent>): string {
+  switch (event.type) {
+    case 'run-start':
+      return event.resumed ? '' : `# Workflow\n\n${asText(event.task)}`;
+    case 'phase-start':
+      return `# Phase ${asText(event.phase)}`;
+    case 'phase-end':
+      return event.error ? asText(`${event.phase} failed: ${event.error}`) : '';
+    case 'channel':
+      return event.message ? asText(`${event.message.from}: ${event.message.text}`) : '';
+    case 'run-end': {
+      if (event.result.status !== 'completed') return '';
+      const lines = Object.entries(event.result.results).map(
+        ([phase, value]) => `- ${asText(`${phase}: ${toLiteral(value)}`)}`,
+      );
+      return `# Results\n\n${lines.join('\n')}`;
+    }
+    default:
+      return '';
+  }
 }
 
 function outputsOf({ stdout, stderr, value, error }: CellResult, count: number): object[] {

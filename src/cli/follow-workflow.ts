@@ -1,0 +1,94 @@
+import { printable } from '../core/terminal-text.js';
+import type { EngineOptions, WorkflowResult } from '../workflow/engine.js';
+import { localEngine } from '../workflow/local-engine.js';
+import { requestOf, type Workflow } from '../workflow/workflow.js';
+import { approvalPrompt } from './approval-prompt.js';
+import { breakPrompt } from './break-prompt.js';
+import { decisionsOf } from './decisions.js';
+import { Exit, interruptible } from './exit.js';
+import { printJson } from './print-result.js';
+import { printPause } from './resume-advice.js';
+import type { Screen } from './screen.js';
+import type { WorkflowFlags } from './workflow-flags.js';
+import { WorkflowView } from './workflow-view.js';
+
+/** A workflow, where it runs, and the screen that it reports to. */
+export interface TerminalWorkflow extends Pick<EngineOptions, 'store' | 'engine'> {
+  flow: Pick<Workflow, 'run' | 'resume'> & Parameters<typeof requestOf>[0];
+  screen: Screen;
+  flags: WorkflowFlags;
+  /** The command that goes on with a run. */
+  resumeCommand(runId: string): string;
+  /** Prints a completed run, unless `--json` does. */
+  print(results: Record<string, unknown>): void;
+}
+
+/** A new run, or one to go on with. */
+export type Beginning = { input: unknown } | { runId: string };
+
+/** Runs a workflow, shows it as it goes, and prints what came of it. Gives the exit status. */
+export async function followWorkflow(
+  terminal: TerminalWorkflow,
+  beginning: Beginning,
+): Promise<number> {
+  const { screen, flags, store, engine } = terminal;
+  const view = new WorkflowView(screen, Boolean(flags.verbose));
+  let runId: string | undefined;
+
+  const result = await interruptible((signal) =>
+    begin(terminal, beginning, {
+      store,
+      engine,
+      signal,
+      onApproval: approvalPrompt(screen),
+      onBreak: flags.interactive ? breakPrompt(screen, signal) : undefined,
+      onEvent(event) {
+        if (event.parentId === undefined) runId = event.runId;
+        view.show(event);
+      },
+    }).finally(() => {
+      screen.stopAsking();
+      screen.clearStatus();
+    }),
+  ).catch((error: unknown) => {
+    if (runId) sayHowToGoOn(terminal, runId);
+    throw error;
+  });
+  return conclude(terminal, result);
+}
+
+async function begin(
+  { flow, flags, engine = localEngine }: TerminalWorkflow,
+  beginning: Beginning,
+  options: EngineOptions,
+): Promise<WorkflowResult> {
+  if ('input' in beginning) return flow.run(beginning.input, options);
+  const { runId } = beginning;
+  const approvals = await decisionsOf(flags, () => engine.waiting(requestOf(flow, runId, options)));
+  return flow.resume(runId, { ...options, approvals });
+}
+
+function conclude(terminal: TerminalWorkflow, result: WorkflowResult): number {
+  const { screen, flags } = terminal;
+  if (flags.json) printJson(result);
+
+  if (result.status === 'completed') {
+    if (!flags.json) terminal.print(result.results);
+    return Exit.done;
+  }
+  if (result.status === 'paused') {
+    if (result.approvals.length === 0) sayHowToGoOn(terminal, result.runId);
+    else printPause(result.approvals, terminal.resumeCommand(result.runId));
+    return Exit.paused;
+  }
+
+  const { phase, message, cause } = result.error;
+  const detail = (flags.verbose && cause instanceof Error && cause.stack) || message;
+  screen.line(printable(`error: ${phase ? `The phase "${phase}" failed: ` : ''}${detail}`));
+  sayHowToGoOn(terminal, result.runId);
+  return Exit.failed;
+}
+
+function sayHowToGoOn({ screen, resumeCommand }: TerminalWorkflow, runId: string): void {
+  screen.line(screen.colors.dim(`To go on with this run: ${resumeCommand(runId)}`));
+}

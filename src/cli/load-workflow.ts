@@ -1,0 +1,25 @@
+import { importModule } from '../config/tool-modules.js';
+import { DEFINITION, type Definition } from '../workflow/definition.js';
+import { Workflow } from '../workflow/workflow.js';
+import { UsageError } from './exit.js';
+import type { SandboxFlags } from './flags.js';
+import { sendConsoleToStderr } from './load-tools.js';
+import { loadConfig } from './settings.js';
+
+/** A file's default export. The file sees `.env`, and runs on the host, unconfined. */
+export async function loadWorkflow(
+  path: string,
+  { config }: Pick<SandboxFlags, 'config'>,
+): Promise<Workflow> {
+  sendConsoleToStderr();
+  await loadConfig({ config });
+  const exported = await importModule(path, 'the workflow');
+
+  // CommonJS has no `default`. The file may have its own copy of the package, so no `instanceof`.
+  const found = Object(exported).default ?? exported;
+  const definition: Definition | undefined = Object(found)[DEFINITION];
+  if (definition) return new Workflow(definition);
+  throw new UsageError(
+    `${path} has no workflow as its default export. Write: export default workflow({ … }).phase(…).`,
+  );
+}

@@ -1,0 +1,35 @@
+import { once } from 'node:events';
+import { printable } from '../core/terminal-text.js';
+import { startWorker } from '../temporal.js';
+import { importSdk } from '../workflow/temporal/server.js';
+import { Exit, interruptible } from './exit.js';
+import { loadWorkflow } from './load-workflow.js';
+import { type TemporalFlags, temporalOptionsOf } from './workflow-flags.js';
+
+/** The flags of `codewright worker`. */
+export interface WorkerFlags extends TemporalFlags {
+  config?: string | false;
+  concurrency?: number;
+}
+
+/** `codewright worker`. Being told to stop is how it ends, so that is no failure. */
+export async function worker(path: string, flags: WorkerFlags): Promise<number> {
+  const flow = await loadWorkflow(path, flags);
+  const { Runtime, DefaultLogger } = await importSdk(() => import('@temporalio/worker'));
+  // The SDK would take the signals for itself, and a second Ctrl-C would then end nothing.
+  Runtime.install({ logger: new DefaultLogger('WARN'), shutdownSignals: [] });
+  const say = (text: string) => process.stderr.write(printable(`${text}\n`));
+
+  return interruptible(async (signal) => {
+    const told = once(signal, 'abort');
+    const { concurrency } = flags;
+    const started = await startWorker(flow, { ...temporalOptionsOf(flags), concurrency });
+    say(`The worker is ready: ${flow.name}, on the task queue ${started.taskQueue}.`);
+
+    await Promise.race([told, started.stopped]);
+    say('Stopping, once its tasks have ended or been handed back.');
+    await started.close();
+    say('Stopped.');
+    return Exit.done;
+  });
+}
