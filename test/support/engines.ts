@@ -1,0 +1,30 @@
+import { randomUUID } from 'node:crypto';
+import { DefaultLogger, Runtime } from '@temporalio/worker';
+import { onTestFinished } from 'vitest';
+import { startWorker, temporalEngine } from '../../src/temporal.js';
+import type { EngineOptions } from '../../src/workflow/engine.js';
+import { scratchStore } from './stores.js';
+import { hasTemporal, temporalAddress } from './temporal.js';
+
+Runtime.install({ logger: new DefaultLogger('ERROR') });
+
+type Served = Parameters<typeof startWorker>[0];
+
+export const newQueue = () => ({ address: temporalAddress(), taskQueue: randomUUID() });
+
+/** Serves a workflow from a worker in this process, until the test ends. */
+export async function onTemporal(flow: Served, queue = newQueue()): Promise<EngineOptions> {
+  const worker = await startWorker(flow, queue);
+  onTestFinished(() => worker.close());
+  return { engine: temporalEngine(queue) };
+}
+
+/** `serve` gives the options that run a workflow there, such that it can be resumed. */
+export const ENGINES = [
+  {
+    name: 'local',
+    isThere: true,
+    serve: async (_flow: Served): Promise<EngineOptions> => ({ store: await scratchStore() }),
+  },
+  { name: 'temporal', isThere: hasTemporal, serve: (flow: Served) => onTemporal(flow) },
+];

@@ -1,0 +1,111 @@
+import { readFileSync, writeFileSync } from 'node:fs';
+import { createServer } from 'node:net';
+import { join } from 'node:path';
+import { describe, expect, test, vi } from 'vitest';
+import { workflow } from '../../src/index.js';
+import { temporalEngine } from '../../src/temporal.js';
+import { newQueue, onTemporal } from '../support/engines.js';
+import { BUILT_COMMAND, BUILT_ENTRY, start } from '../support/processes.js';
+import { scratchFolder } from '../support/scratch.js';
+import { scratchStore } from '../support/stores.js';
+import { hasTemporal } from '../support/temporal.js';
+
+const SQUARES = `
+import { appendFileSync } from 'node:fs';
+import { createSandbox, workflow } from ${JSON.stringify(BUILT_ENTRY)};
+
+export default workflow({ name: 'squares', resources: { sandbox: { open: () => createSandbox() } } })
+  .phase('square', {
+    uses: ['sandbox'],
+    over: () => Array.from({ length: 200 }, (_, n) => n),
+    async run({ item, resources }) {
+      appendFileSync('started', process.pid + '\\n');
+      const kernel = await resources.sandbox.open();
+      const code = 'import time; time.sleep(0.05); final_answer(' + item + ' ** 2)';
+      const { answer } = await kernel.run(code).finally(() => kernel.close());
+      return { square: answer.value, pid: process.pid };
+    },
+  });
+`;
+
+describe.skipIf(!hasTemporal)('Temporal', () => {
+  test('200 sandboxed tasks finish, though one of two workers is killed midway', {
+    timeout: 300_000,
+  }, async () => {
+    const cwd = scratchFolder();
+    writeFileSync(join(cwd, 'flow.mjs'), SQUARES);
+    writeFileSync(join(cwd, 'started'), '');
+    const { address, taskQueue } = newQueue();
+    const flags = ['--temporal-address', address, '--task-queue', taskQueue];
+    const command = (...args: string[]) => start([BUILT_COMMAND, ...args, ...flags], { cwd });
+    const workers = [0, 1].map(() => command('worker', 'flow.mjs', '--concurrency', '2'));
+    const [victim, survivor] = workers.map(({ child }) => child.pid);
+    const started = () =>
+      readFileSync(join(cwd, 'started'), 'utf8').split('\n').filter(Boolean).map(Number);
+    await Promise.all(workers.map(({ shows }) => shows(taskQueue)));
+
+    const client = command('workflow', 'flow.mjs', '--engine', 'temporal', '--json');
+    await vi.waitUntil(() => started().length >= 80 && started().at(-1) === victim, {
+      timeout: 200_000,
+      interval: 5,
+    });
+    workers[0]?.child.kill('SIGKILL');
+    expect(started().length).toBeLessThan(200);
+    const { code, stdout } = await client.finished;
+
+    const squares: { square: number; pid: number }[] = JSON.parse(stdout).results.square;
+    expect(code).toBe(0);
+    expect(squares.map(({ square }) => square)).toEqual(
+      Array.from({ length: 200 }, (_, n) => n * n),
+    );
+    expect(new Set(squares.map(({ pid }) => pid))).toEqual(new Set([victim, survivor]));
+    // What the killed worker had begun was begun again.
+    expect(started().length).toBeGreaterThan(200);
+  });
+
+  test('a result over the payload limit fails its phase, once, with the cause', async () => {
+    const run = vi.fn(() => 'x'.repeat(2_500_000));
+    const flow = workflow({ name: 'large' }).phase('big', { retries: 3, run });
+
+    const { error } = await flow.run({}, await onTemporal(flow));
+
+    expect(error).toEqual({
+      phase: 'big',
+      message: expect.stringMatching(/^Its result came to 2.5 MB.*payload limit/),
+    });
+    expect(run).toHaveBeenCalledOnce();
+  });
+
+  test('results that are too large only together are refused too', async () => {
+    const flow = workflow({ name: 'large' }).phase('each', {
+      over: () => [1, 2, 3],
+      run: () => 'x'.repeat(900_000),
+    });
+    expect((await flow.run({}, await onTemporal(flow))).error?.message).toMatch(
+      /together came to 2.7 MB/,
+    );
+  });
+
+  test('a worker with another graph says so', async () => {
+    const served = workflow({ name: 'drift' }).phase('a', { run: () => 1 });
+    const { error } = await served.phase('b', { run: () => 2 }).run({}, await onTemporal(served));
+    expect(error?.message).toMatch(/worker's workflow has other phases/);
+  });
+
+  test('a store is refused', async () => {
+    const flow = workflow({ name: 'stored' }).phase('a', { run: () => 1 });
+    const options = { engine: temporalEngine(newQueue()), store: await scratchStore() };
+    await expect(flow.run({}, options)).rejects.toThrow(/Leave out `store`/);
+  });
+});
+
+test('a server that is not Temporal gets advice', async () => {
+  const server = createServer((socket) => socket.destroy());
+  await new Promise<void>((resolve) => server.listen(0, '127.0.0.1', resolve));
+  const engine = temporalEngine({ address: `127.0.0.1:${Object(server.address()).port}` });
+  const flow = workflow({ name: 'alone' }).phase('a', { run: () => 1 });
+
+  await expect(flow.run({}, { engine }).finally(() => server.close())).rejects.toThrow(
+    /temporal server start-dev/,
+  );
+});
