@@ -6,6 +6,7 @@ import { benchNative } from './native.js';
 import { benchStore } from './store.js';
 import { benchToolsmith } from './toolsmith.js';
 import { benchWasm } from './wasm.js';
+import { benchWorkflow } from './workflow.js';
 
 const BENCHMARKS = {
   native: benchNative,
@@ -13,6 +14,7 @@ const BENCHMARKS = {
   docker: benchDocker,
   store: benchStore,
   toolsmith: benchToolsmith,
+  workflow: benchWorkflow,
 };
 
 const wanted = process.argv.slice(2);

@@ -70,7 +70,7 @@ test('importing the package loads no backend, provider or model runtime', async 
   const { stdout } = await start(['--input-type=module', '--eval', script]).finished;
   expect(stdout).toContain('dist/index.js');
   expect(stdout).not.toMatch(
-    /backend|pyodide|@ai-sdk|llama|runtime|jiti|commander|yaml|dotenv|libsql|archive|dockerode|quickjs|markdown-it|minisearch/,
+    /backend|pyodide|@ai-sdk|llama|runtime|jiti|commander|yaml|dotenv|libsql|archive|dockerode|quickjs|markdown-it|minisearch|temporalio/,
   );
 });
 
