@@ -6,7 +6,9 @@ import ts from 'typescript';
 /** Top to bottom. A folder may import from itself and from the rows below it. */
 const LAYERS = [
   ['cli'],
+  ['server'],
   ['config'],
+  ['mcp'],
   ['workflow'],
   ['toolsmith'],
   ['agent'],
