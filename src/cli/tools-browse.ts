@@ -40,6 +40,7 @@ export async function listTools(words: string[], flags: BrowseFlags): Promise<vo
 
   print(
     tools.map((tool) => {
+      if (tool.problem) return `${tool.name}  [unreadable]\n    ${tool.problem}`;
       const notes = [
         `v${tool.version}`,
         tool.kind === 'predefined' && tool.kind,

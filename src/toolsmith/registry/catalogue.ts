@@ -19,6 +19,8 @@ export interface ToolSummary {
   uses: string[];
   /** Its files were changed by hand, so it cannot be loaded. */
   edited: boolean;
+  /** Why its files cannot be read, if so. Only `list` gives such a tool. */
+  problem?: string;
 }
 
 /** One version of a tool, and how it has fared. */
@@ -48,8 +50,13 @@ export class Catalogue {
     return this.#index.names;
   }
 
+  /** The active version of each of those. */
+  get active(): Record<string, number> {
+    return this.#index.versions;
+  }
+
   list(kind: 'all' | ToolSummary['kind']): ToolSummary[] {
-    const all = this.folder.names().flatMap((name) => this.find(name) ?? []);
+    const all = this.folder.names().flatMap((name) => this.#listed(name) ?? []);
     return all.filter((tool) => kind === 'all' || tool.kind === kind);
   }
 
@@ -63,13 +70,15 @@ export class Catalogue {
   }
 
   find(name: string): ToolSummary | undefined {
-    const { active } = this.folder.shelf(name);
+    const { active, versions } = this.folder.shelf(name);
     if (active === undefined) return undefined;
     const { signature, description, uses, origin, edited } = this.folder.readVersion(name, active);
+    const isPredefined =
+      active === versions.at(-1) ? origin.kind === 'predefined' : this.isPredefined(name);
     return {
       name,
       version: active,
-      kind: origin.kind === 'predefined' ? 'predefined' : 'generated',
+      kind: isPredefined ? 'predefined' : 'generated',
       signature,
       description: this.#descriptionOf(name) ?? description,
       tags: this.folder.readNote(name, 'tags.txt')?.split(/\r?\n/).filter(Boolean) ?? [],
@@ -80,12 +89,7 @@ export class Catalogue {
 
   /** One tool whose files are spoilt must not keep the others from being found. */
   findSound(name: string): ToolSummary | undefined {
-    try {
-      return this.find(name);
-    } catch (error) {
-      if (error instanceof CodewrightError) return undefined;
-      throw error;
-    }
+    return unlessSpoilt(() => this.find(name));
   }
 
   versions(name: string): ToolVersion[] {
@@ -143,22 +147,43 @@ export class Catalogue {
   }
 
   delete(name: string): void {
-    const shelf = this.#shelfOf(name);
+    const { versions, spent } = this.folder.numbering(name);
+    if (versions.length === 0) throw this.#notFound(name);
     if (this.isPredefined(name)) {
       throw new CodewrightError(
         'invalid-option',
         `${name} is predefined, so it cannot be deleted.`,
       );
     }
-    this.folder.remove(name, shelf);
+    this.folder.remove(name, spent);
   }
 
-  /** By its newest version, so that a rollback does not lift the protection. */
+  /** By its newest version that can be read, so that a rollback does not lift the protection. */
   isPredefined(name: string): boolean {
-    const newest = this.folder.shelf(name).versions.at(-1);
-    return (
-      newest !== undefined && this.folder.readVersion(name, newest).origin.kind === 'predefined'
-    );
+    for (const version of this.folder.numbering(name).versions.toReversed()) {
+      const stored = unlessSpoilt(() => this.folder.readVersion(name, version));
+      if (stored) return stored.origin.kind === 'predefined';
+    }
+    return false;
+  }
+
+  #listed(name: string): ToolSummary | undefined {
+    try {
+      return this.find(name);
+    } catch (error) {
+      if (!(error instanceof CodewrightError)) throw error;
+      return {
+        name,
+        version: this.folder.numbering(name).spent,
+        kind: this.isPredefined(name) ? 'predefined' : 'generated',
+        signature: name,
+        description: '',
+        tags: [],
+        uses: [],
+        edited: true,
+        problem: error.message,
+      };
+    }
   }
 
   #descriptionOf(name: string): string | undefined {
@@ -176,14 +201,27 @@ export class Catalogue {
   #shelfOf(name: string) {
     const shelf = this.folder.shelf(name);
     if (shelf.active !== undefined) return { ...shelf, active: shelf.active };
+    throw this.#notFound(name);
+  }
+
+  #notFound(name: string): CodewrightError {
     const similar = this.#index.search(name).slice(0, 3);
     const advice =
       similar.length > 0
         ? `Did you mean ${similar.join(' or ')}?`
         : '`codewright tools list` shows those that are.';
-    throw new CodewrightError(
+    return new CodewrightError(
       'tool-not-found',
       `There is no tool ${name} in ${this.folder.path}. ${advice}`,
     );
+  }
+}
+
+function unlessSpoilt<Result>(read: () => Result): Result | undefined {
+  try {
+    return read();
+  } catch (error) {
+    if (error instanceof CodewrightError) return undefined;
+    throw error;
   }
 }

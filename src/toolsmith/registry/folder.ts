@@ -74,7 +74,8 @@ export class RegistryFolder {
       .sort();
   }
 
-  shelf(name: string): Shelf {
+  /** Goes by the names of files alone, so it works whatever is in them. */
+  numbering(name: string): Omit<Shelf, 'active'> {
     const entries = listIfThere(this.#folderOf(name));
     const numbers = (pattern: RegExp) =>
       entries.flatMap((entry) => pattern.exec(entry.name)?.[1] ?? []).map(Number);
@@ -82,9 +83,12 @@ export class RegistryFolder {
     const versions = numbers(/^([1-9]\d{0,8})$/)
       .filter((number) => number > deleted)
       .sort((a, b) => a - b);
+    return { versions, spent: versions.at(-1) ?? deleted };
+  }
 
-    const text =
-      entries.some((entry) => entry.name === 'active.json') && this.readNote(name, 'active.json');
+  shelf(name: string): Shelf {
+    const { versions, spent } = this.numbering(name);
+    const text = this.readNote(name, 'active.json');
     const chosen = text
       ? this.#parse(join(name, 'active.json'), () => pointer.parse(JSON.parse(text)))
       : undefined;
@@ -93,7 +97,7 @@ export class RegistryFolder {
     return {
       versions,
       active: isChosen ? chosen.active : versions.at(-1),
-      spent: versions.at(-1) ?? deleted,
+      spent,
     };
   }
 
@@ -138,7 +142,7 @@ export class RegistryFolder {
     this.#replace(join(this.#folderOf(name), file), text);
   }
 
-  remove(name: string, { spent }: Shelf): void {
+  remove(name: string, spent: number): void {
     const folder = this.#folderOf(name);
     this.writeNote(name, `deleted-${spent}`, 'These version numbers are not used again.\n');
     for (const { name: entry } of listIfThere(folder)) {

@@ -3,8 +3,17 @@ import MiniSearch from 'minisearch';
 /** What can be found. */
 export interface Searchable {
   name: string;
+  version: number;
   description: string;
   tags: string[];
+}
+
+interface Built {
+  index: MiniSearch<Searchable>;
+  names: string[];
+  versions: Record<string, number>;
+  changedAtMs: number;
+  atMs: number;
 }
 
 // Git may change files without changing the top folder, so an index is not trusted for long.
@@ -21,9 +30,7 @@ const STOP_WORDS = new Set(
 /** Finds tools by words, and reads the registry again only when that has changed. */
 export class SearchIndex {
   readonly #source: { changedAtMs(): number; readAll(): Searchable[] };
-  #built:
-    | { index: MiniSearch<Searchable>; names: string[]; changedAtMs: number; atMs: number }
-    | undefined;
+  #built: Built | undefined;
 
   constructor(source: { changedAtMs(): number; readAll(): Searchable[] }) {
     this.#source = source;
@@ -32,6 +39,11 @@ export class SearchIndex {
   /** Of all the tools. */
   get names(): string[] {
     return this.#current().names;
+  }
+
+  /** Their versions, by name. */
+  get versions(): Record<string, number> {
+    return this.#current().versions;
   }
 
   /** Names, the best match first. */
@@ -56,7 +68,8 @@ export class SearchIndex {
     });
     const tools = this.#source.readAll();
     index.addAll(tools);
-    this.#built = { index, names: tools.map(({ name }) => name), changedAtMs, atMs };
+    const versions = Object.fromEntries(tools.map(({ name, version }) => [name, version]));
+    this.#built = { index, names: tools.map(({ name }) => name), versions, changedAtMs, atMs };
     return this.#built;
   }
 }

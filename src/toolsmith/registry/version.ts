@@ -16,6 +16,8 @@ export interface Origin {
 /** All that is recorded of a version. None of it ever changes. */
 export interface VersionRecord {
   description: string;
+  /** The description was given, and is not the docstring. */
+  hasOwnDescription?: boolean;
   signature: string;
   /** Its parameters, as JSON Schema. */
   input: Record<string, unknown>;
@@ -32,6 +34,7 @@ export interface VersionRecord {
 
 const record = z.object({
   description: z.string(),
+  hasOwnDescription: z.boolean().optional(),
   signature: z.string(),
   input: z.record(z.string(), z.unknown()),
   uses: z.array(z.string()),
