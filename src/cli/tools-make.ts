@@ -7,7 +7,7 @@ import { withExtras } from '../sandbox/cell-extras.js';
 import { createSandbox } from '../sandbox/sandbox.js';
 import { summarise } from '../toolsmith/forge-run.js';
 import type { ToolReport } from '../toolsmith/pipeline.js';
-import { callOutcome, describeCall } from '../toolsmith/tester/run-tests.js';
+import { callOutcome, describeCase } from '../toolsmith/tester/run-tests.js';
 import { type TestCase, testCases } from '../toolsmith/tester/test-case.js';
 import { approvalPrompt } from './approval-prompt.js';
 import { Exit, interruptible, UsageError } from './exit.js';
@@ -167,7 +167,7 @@ function printReport(report: ToolReport, file: string, { json, verbose }: MakeFl
     ...warnings.map(({ line, rule, message }) => `! ${at(line)}${message} (${rule})`),
     ...tests
       .filter(({ passed }) => passed && verbose)
-      .map((each) => `✓ ${describeCall(name, each.input)} in ${each.durationMs} ms`),
+      .map((each) => `✓ ${describeCase(name, each)} in ${each.durationMs} ms`),
     ...errors.map(({ line, rule, message }) => `✗ ${at(line)}${message} (${rule})`),
   ];
   for (const line of lines) process.stderr.write(`${printable(line)}\n`);

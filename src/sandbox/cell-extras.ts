@@ -8,7 +8,7 @@ export const EXTRAS = Symbol.for('codewright.cellExtras');
 
 /** Work that guest/codewright_guest/toolsmith/entries.py does in place of a cell's code. */
 export interface Entry {
-  name: 'analyse' | 'asserts' | 'literal' | 'call';
+  name: 'analyse' | 'asserts' | 'cases' | 'call';
   input: unknown;
 }
 

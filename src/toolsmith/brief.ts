@@ -1,14 +1,9 @@
-/** What the model that writes a tool is told, and how its reply is read. */
-import { splitReply } from '../code/split-reply.js';
-import { messageOf } from '../core/errors.js';
-import { parseOptions } from '../core/options.js';
-import { isRecord } from '../core/values.js';
-import type { Message, Reply } from '../models/model.js';
+/** What the model that writes a tool is told. */
+import type { Message } from '../models/model.js';
 import { toLiteral } from '../tools/python-syntax.js';
 import { openToolbox } from '../tools/toolbox.js';
 import type { Problem } from './pipeline.js';
-import { MAX_CASES, type TestCase, testCases } from './tester/test-case.js';
-import { readAsserts, readLiteral } from './validator/facts.js';
+import type { TestCase } from './tester/test-case.js';
 import type { Workshop } from './workshop.js';
 
 /** A request for a tool. */
@@ -92,45 +87,9 @@ export async function briefFor(workshop: Workshop, commission: Commission): Prom
   ];
 }
 
-/** The code and cases in a reply. What it leaves out is taken from the reply before. */
-export async function readDraft(
-  workshop: Workshop,
-  reply: Reply,
-  before: { code: string; tests: TestCase[] },
-): Promise<{ code: string; tests: TestCase[]; problem?: string }> {
-  if (reply.finish !== 'complete')
-    return { ...before, problem: 'Your reply was cut off. Write less.' };
-  const blocks = splitReply(reply.text, 'python').filter((part) => part.type === 'block');
-  const isData = ({ tag, code }: (typeof blocks)[number]) =>
-    /^json/.test(tag) || /^[[{]/.test(code);
-  const code = blocks.find(
-    (block) => block.language === 'python' && /^(async )?def /m.test(block.code),
-  )?.code;
-  const data = blocks.findLast(isData)?.code;
-
-  const split = code === undefined ? undefined : await readAsserts(await workshop.sandbox(), code);
-  // Any others are of its helpers.
-  const last = split?.cases.at(-1)?.name;
-  const asserted =
-    split?.cases
-      .filter(({ name }) => name === last)
-      .map(({ input, expected }) => ({ input, expected })) ?? [];
-
-  const draft = {
-    code: split?.code ?? code ?? before.code,
-    tests: asserted.length > 0 ? asserted.slice(0, MAX_CASES) : before.tests,
-  };
-  if (!draft.code)
-    return { ...draft, problem: `Your reply had no function. ${styleOf(workshop).format}` };
-  if (data === undefined) return draft;
-  try {
-    return {
-      ...draft,
-      tests: parseOptions(testCases, await readCases(workshop, data), 'The cases'),
-    };
-  } catch (error) {
-    return { ...draft, problem: messageOf(error) };
-  }
+/** The form that a reply must have. */
+export function formatFor(workshop: Workshop): string {
+  return styleOf(workshop).format;
 }
 
 /** What went wrong, for the model to mend. */
@@ -141,17 +100,5 @@ export function feedbackOn(workshop: Workshop, errors: readonly Problem[]): stri
   const blame = errors.some(({ rule }) => rule === 'test')
     ? 'Mend the function, or a case of your own if that is what is wrong.'
     : 'Mend that.';
-  return `It was not accepted:\n${lines.join('\n')}\n${blame} ${styleOf(workshop).format}`;
-}
-
-/** Models write `None`, single quotes and trailing commas in what they call JSON. */
-async function readCases(workshop: Workshop, text: string): Promise<unknown> {
-  let found: unknown;
-  try {
-    // Python keeps large whole numbers exact, so it goes first.
-    found = (await readLiteral(await workshop.sandbox(), text)) ?? JSON.parse(text);
-  } catch (cause) {
-    throw new Error(`The cases are not JSON: ${messageOf(cause)}.`);
-  }
-  return isRecord(found) ? (found.tests ?? found.cases ?? [found]) : found;
+  return `It was not accepted:\n${lines.join('\n')}\n${blame} ${formatFor(workshop)}`;
 }

@@ -9,9 +9,9 @@ import { isRecord } from '../core/values.js';
 import { addUsage, type Message, noUsage, type Reply, type Usage } from '../models/model.js';
 import { type CellResult, notRun } from '../sandbox/cell-result.js';
 import type { CheckedCall } from '../sandbox/mediator.js';
-import { briefFor, type Commission, feedbackOn, readDraft } from './brief.js';
+import { briefFor, type Commission, feedbackOn } from './brief.js';
 import { type Candidate, examine, register, reportOf, type ToolReport } from './pipeline.js';
-import type { TestCase } from './tester/test-case.js';
+import { readDraft, type Written } from './read-draft.js';
 import type { Workshop } from './workshop.js';
 
 /** Where such a run stands in its tree. */
@@ -59,14 +59,17 @@ export class ForgeRun {
     this.#emit({ type: 'run-start', ...about, ...(this.#past && { resumed: true }) });
 
     const messages = await briefFor(workshop, this.#commission);
-    let draft: { code: string; tests: TestCase[]; problem?: string } = { code: '', tests: [] };
+    let draft: Written = { code: '', tests: [] };
     for (;;) {
       const reply = await this.#nextReply(messages);
       if (!reply) return 'budget';
-      draft = await readDraft(workshop, reply, { code: draft.code, tests: draft.tests });
+      draft = await readDraft(workshop, reply, { name: this.#commission.name, before: draft });
 
       const report = await this.#attempt(draft);
-      const isOver = report.status === 'registered' || report.status === 'denied';
+      const isOver =
+        report.status === 'registered' ||
+        report.status === 'denied' ||
+        report.errors.some(({ rule }) => rule === 'edited');
       if (isOver || this.attempts >= workshop.maxAttempts) return report;
       messages.push({ role: 'assistant', content: reply.text || '(empty)' });
       messages.push({ role: 'user', content: feedbackOn(workshop, report.errors) });
@@ -101,24 +104,17 @@ export class ForgeRun {
     return reply;
   }
 
-  async #attempt({
-    code,
-    tests,
-    problem,
-  }: {
-    code: string;
-    tests: TestCase[];
-    problem?: string;
-  }): Promise<ToolReport> {
+  async #attempt({ problem, ...written }: Written): Promise<ToolReport> {
+    const { code, tests } = written;
     const workshop = this.#workshop;
     const place = { step: this.attempts, cell: this.attempts };
     const journalled = this.#past?.cells[place.cell - 1]?.result?.answer?.value;
     if (isReport(journalled)) return journalled;
 
     this.#emit({ type: 'cell-start', ...place, language: 'python', code });
-    const { request, name, replaceTests, tests: users } = this.#commission;
+    const { request, name = written.name, replaceTests, tests: users } = this.#commission;
     const origin = { kind: 'model', model: workshop.model().name, request } as const;
-    const draft = { name, code, tests: [...users, ...tests], replaceTests, origin };
+    const draft = { ...written, name, tests: [...users, ...tests], replaceTests, origin };
     const examined = problem
       ? refusal(problem)
       : await examine(workshop, draft, this.#place.signal);

@@ -34,7 +34,20 @@ describe('the tester', () => {
       { expected: 4 },
       'It should give 4',
     ],
-    ['final_answer({"returned": 4})', { expected: 4 }, 'NameError'],
+    ['final_answer({"returned": 4})', { expected: 4 }, 'final_answer is not defined'],
+    ['return 0.0', { expected: 6.6e-34 }, 'It should give 6.6e-34'],
+    ['return 6.7e-34', { expected: 6.6e-34 }, 'It should give 6.6e-34'],
+    ['return 2.2e-34 * 3', { expected: 6.6e-34 }, undefined],
+    ['import math; return math.sin(math.pi)', { expected: 0 }, undefined],
+    ['return 1e-10', { expected: 0 }, 'It should give 0'],
+    ['return 4', { raises: 'TypeError', literals: { b: '1' } }, 'has no parameter b'],
+    ['return 4', { raises: 'ValueError', literals: { a: 'int()' } }, 'a is no Python literal'],
+    ['return 4\nint("x")', { raises: 'ValueError' }, 'never ran, as loading its code raised'],
+    [
+      'return 4',
+      { expected: 4, mocks: { pya: { returns: 1 } } },
+      'mocks pya, which is no host tool',
+    ],
     ['raise SystemExit', { expected: null }, 'did not return'],
     ['return globals()["__builtins__"]["eval"]("4")', { expected: 4 }, 'PolicyError'],
     ['while a: pass', { expected: 4 }, 'time limit of 500 ms'],
@@ -47,6 +60,34 @@ describe('the tester', () => {
     expect(errors.map(({ message }) => message)).toEqual(
       failure ? [expect.stringContaining(failure)] : [],
     );
+  });
+
+  test.each<[TestCase, string]>([
+    [{ input: { b: 2 }, raises: 'TypeError' }, 'scale(a: int) -> int has no parameter b'],
+    [{ input: {}, raises: 'Exception' }, 'scale(a: int) -> int needs a'],
+    [{ script: 'try: scale()\nexcept TypeError: pass' }, 'never ran the tool'],
+    [{ script: 'assert True' }, 'never ran the tool'],
+    [{ script: 'import os\nassert scale(2)' }, 'In a case: Importing os is not allowed'],
+  ])('%o shows nothing of the tool', async (each, message) => {
+    const { smith } = await workshop();
+    expect((await smith.submit({ code: scale('return 4'), tests: [each] })).errors).toMatchObject([
+      { message: expect.stringContaining(message) },
+    ]);
+  });
+
+  test.each<[string, TestCase, string]>([
+    ['float', { input: { a: 2 } }, '2.0'],
+    ['list[float] | None', { input: { a: [2] } }, '[2.0]'],
+    ['dict[int, set[str]]', { input: { a: { 1: ['x'] } } }, "{1: {'x'}}"],
+    ['tuple[int, float]', { input: { a: [1, 2] } }, '(1, 2.0)'],
+    ['tuple[int, ...]', { input: { a: [1, 2, 3] } }, '(1, 2, 3)'],
+    ['dict[int, int]', { input: { a: { x: 1 } } }, "{'x': 1}"],
+    ['object', { literals: { a: '{1: (2.0, {3})}' } }, '{1: (2.0, {3})}'],
+  ])('an argument for %s keeps its type: %o', async (hint, given, expected) => {
+    const { smith } = await workshop();
+    const code = scale('return repr(a)').replace('a: int', `a: ${hint}`);
+    expect((await smith.submit({ code, tests: [{ ...given, expected }] })).errors).toEqual([]);
+    expect((await smith.test('scale')).status).toBe('passed');
   });
 
   test('gives each case a clean kernel, and keeps its output and line', async () => {
@@ -117,6 +158,34 @@ describe('submit', () => {
     );
   });
 
+  test.each(['', 'from math import *\n'])(
+    'refuses a name that no case reaches, after %j',
+    async (head) => {
+      const { smith } = await workshop();
+      const code = head + scale('return 4 if a else mth.floor(a)');
+      expect((await smith.submit({ code, tests: DOUBLES })).errors).toMatchObject([
+        {
+          rule: 'undefined-name',
+          line: head ? 4 : 3,
+          message: expect.stringMatching(/^mth is not/),
+        },
+      ]);
+    },
+  );
+
+  test('takes no name for undefined that Python would find', async () => {
+    const code = `from math import *
+from calendar import *
+def _keep(value):
+    global kept
+    kept = value
+    return kept
+${scale('return [last := floor(n) for n in [a]] and _keep(last) * len([ToolError, isleap])')}`;
+    const { smith } = await workshop();
+    for (const each of [code, code.replace('import *\ndef', 'import isleap\ndef')])
+      expect((await smith.submit({ code: each, tests: DOUBLES })).errors).toEqual([]);
+  });
+
   test("a new version must pass the active one's cases, unless they are replaced", async () => {
     const { smith, registry } = await workshop();
     await smith.submit({ code: scale('return a * 2'), tests: DOUBLES });
@@ -181,9 +250,13 @@ describe('create', () => {
   test('takes asserts below the function as cases, and leaves them out of the tool', async () => {
     const code = scale('return a * 2');
     const lines =
-      'assert scale(2) == 4\nassert scale(\n  a=-1) == -2, "why"\nassert scale(len("ab")) == 9\nprint(scale(1))';
+      'assert scale(2) == 4\nassert scale(\n  a=-1) == -2, "why"\nassert scale(len("ab")) == 4\nprint(scale(1))';
     const { report, registry } = await create([python(`${code}\n${lines}`)]);
-    expect(report.tests).toMatchObject([DOUBLES[0], { input: { a: -1 }, expected: -2 }]);
+    expect(report.tests).toMatchObject([
+      DOUBLES[0],
+      { input: { a: -1 }, expected: -2 },
+      { script: "assert scale(len('ab')) == 4" },
+    ]);
     expect(await registry.source('scale')).toBe(code);
   });
 

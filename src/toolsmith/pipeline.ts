@@ -6,9 +6,9 @@ import { problemWithName } from './registry/tool-name.js';
 import { hashOf, normaliseSource, type Origin } from './registry/version.js';
 import { runTests, type TestResult } from './tester/run-tests.js';
 import { distinctCases, keyOf, MAX_CASES, type TestCase } from './tester/test-case.js';
-import type { FunctionFacts } from './validator/facts.js';
+import type { Facts, FunctionFacts } from './validator/facts.js';
 import type { Finding } from './validator/options.js';
-import { validate } from './validator/validate.js';
+import { validate, validateScript } from './validator/validate.js';
 import type { Workshop } from './workshop.js';
 
 /** A tool that is not yet checked. */
@@ -16,6 +16,8 @@ export interface Draft {
   name?: string | undefined;
   code: string;
   tests: readonly TestCase[];
+  /** Asserts on its other functions. They must pass, but are not kept and prove nothing of the tool. */
+  helperTests?: readonly TestCase[] | undefined;
   description?: string | undefined;
   replaceTests?: boolean | undefined;
   origin: Origin;
@@ -63,14 +65,16 @@ export async function examine(
   );
   const name = draft.name ?? entry?.name;
   const warnings = findings.filter(({ severity }) => severity === 'warning');
+  const hostNames = workshop.hostTools.map((each) => toIdentifier(each.name));
   const errors: Problem[] = [
     ...(name === undefined ? [] : problemsWithName(workshop, name, draft)),
     ...findings.filter(({ severity }) => severity === 'error'),
+    ...undefinedNames(facts, hostNames),
+    ...(await problemsWithScripts(workshop, draft)),
   ];
   if (errors.length > 0 || !entry || !facts)
     return { status: 'validation-failed', name, errors, warnings, tests: [] };
 
-  const hostNames = workshop.hostTools.map((each) => toIdentifier(each.name));
   const tool: PythonTool = {
     kind: 'python',
     name: entry.name,
@@ -82,7 +86,11 @@ export async function examine(
     source,
   };
   const candidate: Candidate = { draft, tool, warnings, cases: [], results: new Map() };
-  return (await test(workshop, candidate, signal)) ?? candidate;
+  return (
+    (await test(workshop, candidate, signal)) ??
+    (await testHelpers(workshop, candidate, signal)) ??
+    candidate
+  );
 }
 
 /** Makes it the next version. If another got in first, it must pass that one's cases too. */
@@ -104,6 +112,7 @@ export async function register(
     const { cases: tests, results: byKey } = candidate;
     const results = tests.flatMap((each) => byKey.get(keyOf(each)) ?? []);
     const stamp = {
+      ...(draft.description !== undefined && { hasOwnDescription: true }),
       origin: draft.origin,
       createdAt: new Date().toISOString(),
       hash: hashOf(source, tests),
@@ -137,6 +146,11 @@ async function test(workshop: Workshop, candidate: Candidate, signal: AbortSigna
   candidate.cases = cases;
 
   const refuse = (errors: Problem[]) => ({ ...reportOf(candidate, 'testing-failed'), errors });
+  if (active?.edited) {
+    const problem = `Version ${active.version} of ${tool.name} was edited by hand, so its cases may not be those that it passed.`;
+    const advice = `Undo the edit, accept it with \`codewright tools test ${tool.name}\`, or replace its cases.`;
+    return refuse([{ rule: 'edited', message: `${problem} ${advice}` }]);
+  }
   if (cases.length === 0)
     return refuse([{ rule: 'test', message: 'A tool needs at least one test case.' }]);
   if (cases.length > MAX_CASES) {
@@ -158,6 +172,43 @@ async function test(workshop: Workshop, candidate: Candidate, signal: AbortSigna
     return passed ? [] : [{ rule: 'test', message: `${message}${from}`, ...(line && { line }) }];
   });
   return errors.length > 0 ? refuse(errors) : undefined;
+}
+
+async function testHelpers(
+  workshop: Workshop,
+  candidate: Candidate,
+  signal: AbortSignal | undefined,
+) {
+  const { hostTools, timeoutMs } = workshop;
+  const { tool, draft } = candidate;
+  const bench = { sandbox: await workshop.sandbox(), hostTools, timeoutMs, signal };
+  const results = await runTests(bench, tool, draft.helperTests ?? [], { ofHelpers: true });
+  const errors = results.flatMap(({ message }) => (message ? { rule: 'test', message } : []));
+  return errors.length > 0 ? { ...reportOf(candidate, 'testing-failed'), errors } : undefined;
+}
+
+/** No case need reach such a name, and it would fail in use. */
+function undefinedNames(facts: Facts | undefined, hostNames: string[]): Problem[] {
+  const unknown = facts?.unknownNames.filter(({ name }) => !hostNames.includes(name)) ?? [];
+  return unknown
+    .filter((each) => each === unknown.find(({ name }) => name === each.name))
+    .map(({ name, line }) => ({
+      rule: 'undefined-name',
+      line,
+      message: `${name} is not defined. Define or import it, or if it is a host tool, add that to \`tools\`.`,
+    }));
+}
+
+async function problemsWithScripts(workshop: Workshop, draft: Draft): Promise<Problem[]> {
+  const problems: Problem[] = [];
+  for (const { script } of [...draft.tests, ...(draft.helperTests ?? [])]) {
+    if (!script) continue;
+    const findings = await validateScript(await workshop.sandbox(), script, workshop.validator);
+    problems.push(
+      ...findings.map(({ rule, message }) => ({ rule, message: `In a case: ${message}` })),
+    );
+  }
+  return problems;
 }
 
 function problemsWithName(

@@ -1,42 +1,123 @@
-"""Test cases out of the `assert` lines that a model writes below its function."""
+"""Parts a model's code into the tool, and the asserts and examples around it."""
 
 import ast
-from contextlib import suppress
 from io import StringIO
 
 from ..channel import Message
+from .outline import Function, has_check, is_driver, names_bound_by, names_in, reached_from, tool_of
+from .plain_case import plain_case
+from .signature import signature_of
+
+_IMPORTS = (ast.Import, ast.ImportFrom)
+_DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 
 
-def split_asserts(code: str) -> Message:
-    """The code without its top-level asserts and prints, and the cases among those."""
+def split_asserts(code: str, name: str | None) -> Message:
+    """Each assert ends up in `cases`, in `helperCases`, or in `unread` if nothing would run it."""
     tree = ast.parse(code)
-    functions = {node.name: node for node in tree.body if isinstance(node, ast.FunctionDef)}
-    lines = StringIO(code).readlines()
-    cases = []
-    for node in reversed(tree.body):
-        is_print = isinstance(node, ast.Expr) and ast.unparse(node).startswith("print(")
-        if not (is_print or isinstance(node, ast.Assert)) or node.col_offset:
+    tool = tool_of(tree, name)
+    if not tool:
+        return {"code": code, "cases": [], "helperCases": [], "unread": []}
+
+    examples = _examples_in(tree, tool)
+    steps = [
+        step
+        for node in tree.body
+        if node in examples or not isinstance(node, _DEFINITIONS)
+        for step in _steps_of(node)
+        if not _imports(step, tool.name)
+    ]
+    checkers = {node.name for node in steps if isinstance(node, _DEFINITIONS) and has_check(node)}
+
+    cases, helper_cases = [], []
+    used: set[str] = set()
+    setup: list[ast.stmt] = []
+    for step in steps:
+        if isinstance(step, _DEFINITIONS) or not (has_check(step) or names_in([step]) & checkers):
+            setup.append(step)
             continue
-        del lines[node.lineno - 1 : node.end_lineno]
-        with suppress(ValueError, TypeError, KeyError):
-            if isinstance(node, ast.Assert):
-                cases.append(_case_of(node.test, functions))
-    return {"code": "".join(lines).rstrip(), "cases": cases[::-1]}
+        script = [*_needed_by(step, setup), step]
+        used |= names_in(script)
+        as_script = {"script": "\n".join(map(ast.unparse, script))}
+        if tool.name in names_in(script):
+            cases.append(plain_case(step, tool) or as_script)
+        else:
+            helper_cases.append(as_script)
+
+    return {
+        "name": tool.name,
+        "signature": signature_of(tool),
+        "code": _without(examples, tree, code),
+        "cases": cases,
+        "helperCases": helper_cases,
+        "unread": sorted(checkers - used),
+    }
 
 
-def _case_of(test: ast.expr, functions: dict[str, ast.FunctionDef]) -> Message:
-    """Raises unless it is a call with literal arguments, compared with a literal."""
-    call, expected = test, True
-    if isinstance(test, ast.UnaryOp) and isinstance(test.op, ast.Not):
-        call, expected = test.operand, False
-    elif isinstance(test, ast.Compare) and isinstance(test.ops[0], ast.Eq | ast.Is):
-        call, expected = test.left, ast.literal_eval(test.comparators[0])
-    if not isinstance(call, ast.Call):
-        raise ValueError("no call")
+def _examples_in(tree: ast.Module, tool: Function) -> list[ast.stmt]:
+    """The statements that test or show the tool, and that it does not need."""
+    needed = reached_from(tool, tree) | {tool.name}
+    shown = {tool.name}
+    examples = []
+    for node in tree.body:
+        bound = names_bound_by(node)
+        is_use = bool(names_in([node]) & shown) and not bound & needed
+        if isinstance(node, _DEFINITIONS):
+            is_test = isinstance(node, Function) and is_driver(node) and not bound & needed
+            is_example = is_use or is_test
+        else:
+            is_aside = _is_print(node) or _is_main_guard(node) or _imports(node, tool.name)
+            is_example = is_use or is_aside or (has_check(node) and not bound & needed)
+        if is_example:
+            examples.append(node)
+            shown |= bound - needed
+    return examples
 
-    name = ast.unparse(call.func)
-    parameters = [each.arg for each in functions[name].args.args][: len(call.args)]
-    given = dict(zip(parameters, call.args, strict=True))
-    given.update((str(each.arg), each.value) for each in call.keywords)
-    arguments = {key: ast.literal_eval(value) for key, value in given.items()}
-    return {"name": name, "input": arguments, "expected": expected}
+
+def _steps_of(node: ast.stmt) -> list[ast.stmt]:
+    """Opens a main guard or a test function, so that each of its asserts is a case."""
+    is_test = isinstance(node, ast.FunctionDef) and is_driver(node) and not node.decorator_list
+    if isinstance(node, ast.If | ast.FunctionDef) and (is_test or _is_main_guard(node)):
+        return [step for inner in node.body for step in _steps_of(inner)]
+    return [] if _is_print(node) else [node]
+
+
+def _needed_by(check: ast.stmt, setup: list[ast.stmt]) -> list[ast.stmt]:
+    """The earlier statements that make or may change what it uses."""
+    plain = [node for node in setup if not isinstance(node, (*_IMPORTS, *_DEFINITIONS))]
+    variables = {name for node in plain for name in names_bound_by(node)}
+    wanted = names_in([check])
+    needed: list[ast.stmt] = []
+    for node in reversed(setup):
+        changed = names_in([node]) & variables if node in plain else set()
+        if (names_bound_by(node) | changed) & wanted:
+            needed.insert(0, node)
+            wanted |= names_in([node])
+    return needed
+
+
+def _without(examples: list[ast.stmt], tree: ast.Module, code: str) -> str:
+    kept = [node for node in tree.body if node not in examples]
+    gone = {number for node in examples for number in _lines_of(node)}
+    if any(gone.intersection(_lines_of(node)) for node in kept):
+        return "\n".join(map(ast.unparse, kept))
+    lines = enumerate(StringIO(code), start=1)
+    return "".join(line for number, line in lines if number not in gone).rstrip()
+
+
+def _lines_of(node: ast.stmt) -> range:
+    decorators = node.decorator_list if isinstance(node, _DEFINITIONS) else []
+    first = decorators[0].lineno if decorators else node.lineno
+    return range(first, (node.end_lineno or first) + 1)
+
+
+def _imports(node: ast.stmt, name: str) -> bool:
+    return isinstance(node, _IMPORTS) and name in names_bound_by(node)
+
+
+def _is_print(node: ast.stmt) -> bool:
+    return isinstance(node, ast.Expr) and ast.unparse(node).startswith("print(")
+
+
+def _is_main_guard(node: ast.stmt) -> bool:
+    return isinstance(node, ast.If) and ast.unparse(node.test) == "__name__ == '__main__'"

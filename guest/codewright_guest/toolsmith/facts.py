@@ -8,6 +8,7 @@ from io import StringIO
 
 from ..channel import Message
 from .names import Names
+from .outline import tool_of
 from .signature import describe_function
 
 _ENDLESS_ITERATORS = ("itertools.count", "itertools.cycle")
@@ -37,7 +38,10 @@ def _read(tree: ast.Module, code: str) -> Message:
         node for node in tree.body if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef)
     ]
     loops = [node for node in names.loops if _is_endless(node, names) and not _can_leave(node)]
+    tool = tool_of(tree, None)
     return {
+        "toolName": tool and tool.name,
+        "unknownNames": names.unknown,
         "imports": names.imports,
         "references": names.references,
         "attributes": names.attributes,

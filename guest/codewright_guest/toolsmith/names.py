@@ -1,9 +1,11 @@
 """What the names in a syntax tree stand for, going by its scopes and imports."""
 
 import ast
+import builtins
 from collections.abc import Iterable
 
 from ..channel import Message
+from .starred import names_starred_from
 
 # A name that an import bound stands for that dotted path. Any other of the code's own, for None.
 Scope = dict[str, str | None]
@@ -21,7 +23,20 @@ class Names:
         self.loops: list[ast.While | ast.For] = []
         self._meanings: dict[ast.AST, str] = {}
         self._called: set[ast.AST] = set()
-        self._visit_all(tree.body, [_bound_by(tree.body)], [])
+        self._unbound: list[ast.Name] = []
+        self._globals: set[str] = set()
+        self._visit_all(tree.body, [bound_by(tree.body)], [])
+
+        starred = [each["name"][:-2] for each in self.imports if each["name"].endswith(".*")]
+        stars = [module for module in starred if names_starred_from(module) is None]
+        unknown = [node for node in self._unbound if node.id not in self._globals]
+        for star in stars:
+            for node in unknown:
+                self._refer(node, f"{star}.{node.id}")
+        # Neither the code's own nor builtins. An `import *` that is not understood may bind any.
+        self.unknown: list[Message] = [
+            {"name": node.id, "line": node.lineno} for node in unknown if not stars
+        ]
 
     def meaning_of(self, node: ast.AST) -> str | None:
         return self._meanings.get(node)
@@ -33,16 +48,18 @@ class Names:
 
     def _visit(self, node: ast.AST, scopes: list[Scope], own: list[Scope]) -> None:
         children = list(ast.iter_child_nodes(node))
+        if type_parameters := getattr(node, "type_params", None):
+            scopes = [bound_by(type_parameters), *scopes]
         if isinstance(node, (*_FUNCTIONS, ast.ClassDef)):
             body = node.body if isinstance(node.body, list) else [node.body]
             self._visit_all([child for child in children if child not in body], scopes, own)
             if isinstance(node, ast.ClassDef):
-                self._visit_all(body, scopes, [_bound_by(body)])
+                self._visit_all(body, scopes, [bound_by(body)])
             else:
-                self._visit_all(body, [_bound_by([node.args, *body]), *scopes], [])
+                self._visit_all(body, [bound_by([node.args, *body]), *scopes], [])
             return
         if isinstance(node, _COMPREHENSIONS):
-            own = [_bound_by([each.target for each in node.generators]), *own]
+            scopes = [bound_by([each.target for each in node.generators]), *scopes]
 
         if isinstance(node, ast.Call):
             self._called.add(node.func)
@@ -52,6 +69,11 @@ class Names:
     def _note(self, node: ast.AST, scopes: list[Scope]) -> None:
         if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load):
             self._refer(node, next((each[node.id] for each in scopes if node.id in each), node.id))
+            is_given = hasattr(builtins, node.id) or node.id.startswith("__")
+            if not is_given and not any(node.id in each for each in scopes):
+                self._unbound.append(node)
+        elif isinstance(node, ast.Global):
+            self._globals.update(node.names)
         elif isinstance(node, ast.Attribute):
             self.attributes.append({"name": node.attr, "line": node.end_lineno})
             owner = self._meanings.get(node.value)
@@ -79,7 +101,7 @@ def _path_of(statement: ast.Import | ast.ImportFrom, alias: ast.alias) -> str:
     return "." * statement.level + module + alias.name
 
 
-def _bound_by(nodes: Iterable[ast.AST]) -> Scope:
+def bound_by(nodes: Iterable[ast.AST]) -> Scope:
     """The names that these bind in their own scope."""
     scope: Scope = {}
     outer: list[str] = []
@@ -90,6 +112,9 @@ def _bound_by(nodes: Iterable[ast.AST]) -> Scope:
                 name = alias.asname or alias.name.partition(".")[0]
                 is_whole = alias.asname or isinstance(node, ast.ImportFrom)
                 scope[name] = _path_of(node, alias) if is_whole else name
+                if name == "*" and isinstance(node, ast.ImportFrom):
+                    starred = names_starred_from(node.module) or []
+                    scope.update({each: f"{node.module}.{each}" for each in starred})
         elif isinstance(node, ast.Global | ast.Nonlocal):
             outer += node.names
         elif name := _name_bound_by(node):

@@ -7,7 +7,7 @@ from time import perf_counter
 from types import ModuleType
 from typing import Any
 
-from ..calls import Calls
+from ..calls import Calls, ToolError
 from ..channel import Message
 from ..policy import builtins_under
 
@@ -23,6 +23,12 @@ class PythonTool:
         self.__name__: str = definition["name"]
         self.__qualname__ = self.__name__
         self.__doc__ = definition["description"]
+        self.signature: str = definition["signature"]
+        self.version: int = definition["version"]
+        # It is no longer the registry's active version. A cell may still hold it by another name.
+        self.is_withdrawn = False
+        # Its module's names, once that has been run.
+        self.namespace: dict[str, Any] = {}
         self._calls = calls
         self._definition = definition
         self._policy = {**policy, "builtins": "restricted"}
@@ -31,6 +37,8 @@ class PythonTool:
         self._unreported = {"calls": 0, "failures": 0, "ms": 0.0}
 
     def __call__(self, /, *positional: object, **keywords: object) -> Any:
+        if self.is_withdrawn:
+            raise ToolError(f"version {self.version} of {self.__name__} was deleted or replaced")
         self._calls_in_cell += 1
         is_single = self._calls_in_cell <= _CALLS_REPORTED_SINGLY
         self._unreported["calls"] += 1
@@ -53,7 +61,7 @@ class PythonTool:
         return self(*positional, **keywords)
 
     def __repr__(self) -> str:
-        return f"<tool {self._definition['signature']}>"
+        return f"<tool {self.signature}>"
 
     @property
     def __wrapped__(self) -> Callable[..., Any]:
@@ -72,10 +80,11 @@ class PythonTool:
         module = sys.modules[filename] = ModuleType(filename)
         vars(module)["__builtins__"] = builtins_under(self._policy)
         exec(compile(source, filename, "exec", dont_inherit=True), vars(module))
-        function: Callable[..., Any] = vars(module)[self.__name__]
+        self.namespace = vars(module)
+        function: Callable[..., Any] = self.namespace[self.__name__]
         return function
 
     def _report(self, *, is_inside: bool) -> None:
         counts, self._unreported = self._unreported, {"calls": 0, "failures": 0, "ms": 0.0}
-        which = {"name": self.__name__, "version": self._definition["version"]}
+        which = {"name": self.__name__, "version": self.version}
         self._calls.tell({"type": "tool-use", **which, **counts, "isInside": is_inside})

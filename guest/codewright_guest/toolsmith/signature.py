@@ -36,17 +36,21 @@ def describe_function(node: ast.FunctionDef | ast.AsyncFunctionDef) -> Message:
         }
         for each, is_optional in zip([*positional, *given.kwonlyargs], has_default, strict=True)
     ]
-    returns = f" -> {ast.unparse(node.returns)}" if node.returns else ""
     return {
         "name": node.name,
         "line": node.lineno,
-        "signature": f"{node.name}({ast.unparse(given)}){returns}",
+        "signature": signature_of(node),
         "docstring": ast.get_docstring(node) or "",
         "parameters": parameters,
         "hasReturnHint": node.returns is not None,
         "takesOnlyNames": not (given.posonlyargs or given.vararg or given.kwarg),
         "isAsync": isinstance(node, ast.AsyncFunctionDef),
     }
+
+
+def signature_of(node: ast.FunctionDef | ast.AsyncFunctionDef) -> str:
+    returns = f" -> {ast.unparse(node.returns)}" if node.returns else ""
+    return f"{node.name}({ast.unparse(node.args)}){returns}"
 
 
 def _schema_of(hint: ast.expr | None) -> Message:

@@ -1,6 +1,8 @@
 import { decodeValue, encodeValue, isRecord } from '../../core/values.js';
 
 const DEFAULT_TOLERANCE = 1e-9;
+// No share of 0 is anything, yet sin(pi) should pass for it.
+const TOLERANCE_AT_ZERO = 1e-12;
 
 /** Whether a value from Python is the expected one. `True` is not 1, and a tuple is a list. */
 export function matches(actual: unknown, expected: unknown, tolerance?: number): boolean {
@@ -51,5 +53,8 @@ function isClose(
 
   const [a, b] = [Number(actual), Number(expected)];
   if (!Number.isFinite(a) || !Number.isFinite(b)) return Object.is(a, b);
-  return Math.abs(a - b) <= (tolerance ?? DEFAULT_TOLERANCE * Math.max(1, Math.abs(b)));
+  return (
+    Math.abs(a - b) <=
+    (tolerance ?? (b === 0 ? TOLERANCE_AT_ZERO : DEFAULT_TOLERANCE * Math.abs(b)))
+  );
 }

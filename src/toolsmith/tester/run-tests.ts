@@ -8,6 +8,7 @@ import { toIdentifier, toLiteral } from '../../tools/python-syntax.js';
 import type { PythonTool } from '../../tools/python-tool.js';
 import type { Tool } from '../../tools/tool.js';
 import { matches } from './compare.js';
+import { misfitOf } from './misfit.js';
 import type { TestCase } from './test-case.js';
 
 /** How one case went. */
@@ -38,6 +39,7 @@ const MAX_VALUE_CHARS = 300;
 const outcome = z.union([
   z.object({
     raised: z.array(z.string()),
+    isLoaded: z.boolean(),
     name: z.string(),
     message: z.string(),
     traceback: z.string(),
@@ -47,11 +49,12 @@ const outcome = z.union([
 
 const short = (value: unknown) => truncate(toLiteral(value), MAX_VALUE_CHARS);
 
-/** Runs each case on a clean kernel. */
+/** Runs each case on a clean kernel. Only those `ofHelpers` may pass without calling the tool. */
 export async function runTests(
   bench: Bench,
   tool: PythonTool,
   cases: readonly TestCase[],
+  { ofHelpers = false } = {},
 ): Promise<TestResult[]> {
   const { sandbox, hostTools, timeoutMs, signal } = bench;
   if (cases.length === 0) return [];
@@ -69,18 +72,26 @@ export async function runTests(
   try {
     const results: TestResult[] = [];
     for (const each of cases) {
+      const misfit = misfitOf(each, tool, hostTools);
+      if (misfit) {
+        const message = `${describeCase(tool.name, each)} cannot be tried: ${misfit}.`;
+        results.push({ passed: false, message, output: '', durationMs: 0 });
+        continue;
+      }
+
       if (results.length > 0) await kernel.reset();
       current = { mocks: each.mocks, calls: [] };
-      const entry = { name: 'call', input: { name: tool.name, input: each.input } } as const;
+      const { input = {}, literals, script } = each;
+      const entry = { name: 'call', input: { name: tool.name, input, literals, script } } as const;
       const cell = await kernel.run('', { timeoutMs, signal, ...withExtras({ entry }) });
       signal?.throwIfAborted();
 
-      const failure = judge(each, cell) ?? judgeCalls(each, current.calls);
+      const failure = judge(each, cell, ofHelpers) ?? judgeCalls(each, current.calls);
       results.push({
         passed: !failure,
         ...(failure && {
           ...failure,
-          message: `${describeCall(tool.name, each.input)} ${failure.message}`,
+          message: `${describeCase(tool.name, each)} ${failure.message}`,
         }),
         output: clip(cell.stdout + cell.stderr, MAX_OUTPUT_CHARS),
         durationMs: Math.round(cell.durationMs * 10) / 10,
@@ -110,7 +121,11 @@ function answerCall(
   throw new Error(`the mock of ${call.tool} has only ${turn} values`);
 }
 
-function judge({ expected, raises, tolerance }: TestCase, cell: CellResult) {
+function judge(
+  { expected, raises, tolerance, script }: TestCase,
+  cell: CellResult,
+  ofHelpers: boolean,
+) {
   const found = callOutcome(cell);
   if (!found) return { message: `did not return: ${cell.error?.message ?? 'it exited'}.` };
 
@@ -120,11 +135,14 @@ function judge({ expected, raises, tolerance }: TestCase, cell: CellResult) {
       ? 'return'
       : `give ${short(expected)}`;
   if ('raised' in found) {
-    if (raises && found.raised.includes(raises)) return undefined;
+    if (found.isLoaded && raises && found.raised.includes(raises)) return undefined;
     const line = [...found.traceback.matchAll(/File "<tool \w+>", line (\d+)/g)].at(-1)?.[1];
-    const message = `raised ${found.name}: ${truncate(found.message, MAX_VALUE_CHARS)}. It should ${wanted}.`;
+    const raised = `raised ${found.name}${found.message && ': '}${truncate(found.message, MAX_VALUE_CHARS)}.`;
+    const advice = script ? '' : ` It should ${wanted}.`;
+    const message = found.isLoaded ? raised + advice : `never ran, as loading its code ${raised}`;
     return { message, ...(line && { line: Number(line) }) };
   }
+  if (script) return found.returned || ofHelpers ? undefined : { message: 'never ran the tool.' };
   const isRight =
     !raises && (expected === undefined || matches(found.returned, expected, tolerance));
   return isRight ? undefined : { message: `gave ${short(found.returned)}. It should ${wanted}.` };
@@ -152,10 +170,19 @@ function judgeCalls({ calls: wanted, tolerance }: TestCase, made: Call[]) {
   };
 }
 
+/** A case's call, or the end of its script. */
+export function describeCase(name: string, { input, literals, script }: TestCase): string {
+  if (!script) return describeCall(name, input, literals);
+  return `\`${script.length > MAX_VALUE_CHARS ? '…' : ''}${script.slice(-MAX_VALUE_CHARS)}\``;
+}
+
 /** A call as Python would write it. */
-export function describeCall(name: string, input: unknown): string {
-  const given = Object.entries(isRecord(input) ? input : {}).map(
-    ([key, value]) => `${key}=${toLiteral(value)}`,
-  );
+function describeCall(name: string, input: unknown, literals: TestCase['literals'] = {}): string {
+  const given = [
+    ...Object.entries(isRecord(input) ? input : {}).map(
+      ([key, value]) => `${key}=${toLiteral(value)}`,
+    ),
+    ...Object.entries(literals).map(([key, text]) => `${key}=${text}`),
+  ];
   return `${name}(${truncate(given.join(', '), MAX_VALUE_CHARS)})`;
 }

@@ -5,12 +5,16 @@ import { encodeValue } from '../../core/values.js';
 /** What a mocked host tool does: gives one value each time, gives each in turn, or fails. */
 export type Mock = { returns: unknown } | { returnsInTurn: unknown[] } | { raises: string };
 
-/** One call of a tool, and what must come of it: at least one of `expected`, `raises` and `calls`. */
+/** One call of a tool, and what must come of it: at least one of `expected`, `raises` and `calls`. Or a `script`. */
 export interface TestCase {
-  /** Its arguments, by name. */
-  input: Record<string, unknown>;
+  /** Its arguments, by name. They take the types that its hints name: `float`, `tuple`, `set`, `dict[int, …]`. */
+  input?: Record<string, unknown>;
+  /** More arguments, each as a Python literal, such as `'{1: 2.0}'`. */
+  literals?: Record<string, string>;
+  /** In place of `input` and `expected`: Python that calls the tool, and asserts. */
+  script?: string;
   expected?: unknown;
-  /** How far a number may be from the expected one. Default: a billionth, and none for whole ones. */
+  /** How far a number may be from the expected one. Default: a billionth of it, and none for whole ones. */
   tolerance?: number;
   /** The name of an exception, or of one of its bases. */
   raises?: string;
@@ -41,6 +45,8 @@ const mock = z.union(
 /** Checks a {@link TestCase}. */
 export const testCase = optionsObject({
   input: fields.default({}),
+  literals: z.record(z.string(), z.string()).optional(),
+  script: z.string().min(1).optional(),
   expected: z.unknown().optional(),
   tolerance: z.number().min(0).optional(),
   raises: z.string().min(1).optional(),
@@ -48,12 +54,18 @@ export const testCase = optionsObject({
   calls: z.array(optionsObject({ tool: z.string(), input: fields.optional() })).optional(),
 })
   .refine(
-    ({ expected, raises, calls }) => expected !== undefined || raises || calls,
+    ({ expected, raises, calls, script }) => expected !== undefined || raises || calls || script,
     'it checks nothing; give `expected`, `raises` or `calls`',
   )
   .refine(
     ({ expected, raises }) => expected === undefined || !raises,
     'give `expected` or `raises`, not both',
+  )
+  .refine(
+    ({ script, input, literals, expected, raises }) =>
+      !script ||
+      (Object.keys({ ...input, ...literals }).length === 0 && expected === undefined && !raises),
+    'a `script` takes the place of `input`, `expected` and `raises`',
   )
   .refine(isData, 'it holds something that is no data');
 

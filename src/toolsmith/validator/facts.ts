@@ -24,6 +24,8 @@ const functionFacts = named.extend({
 });
 
 const facts = z.object({
+  toolName: z.string().nullable(),
+  unknownNames: z.array(named),
   imports: z.array(named),
   references: z.array(named.extend({ isCall: z.boolean() })),
   attributes: z.array(named),
@@ -35,10 +37,12 @@ const facts = z.object({
 const analysis = z.union([facts, z.object({ syntaxError: z.string(), line: z.int() })]);
 
 const asserts = z.object({
+  name: z.string().optional(),
+  signature: z.string().optional(),
   code: z.string(),
-  cases: z.array(
-    z.object({ name: z.string(), input: z.record(z.string(), z.unknown()), expected: z.unknown() }),
-  ),
+  cases: z.array(z.unknown()),
+  helperCases: z.array(z.unknown()),
+  unread: z.array(z.string()),
 });
 
 /** What guest/codewright_guest/toolsmith/facts.py reads from code that parses. */
@@ -61,19 +65,22 @@ export async function analyse(sandbox: Sandbox, code: string): Promise<z.infer<t
   return { syntaxError: `it could not be read (${error?.message})`, line: 1 };
 }
 
-/** The value of a Python literal, or undefined if the text is none. */
-export async function readLiteral(sandbox: Sandbox, text: string): Promise<unknown> {
-  return (await read(sandbox, { name: 'literal', input: { text } })).answer?.value;
+/** The cases in a block of a reply, not yet checked. Models write `None` and trailing commas in what they call JSON. */
+export async function readCases(
+  sandbox: Sandbox,
+  input: { text: string; signature: string | undefined },
+): Promise<unknown> {
+  const { answer, error } = await read(sandbox, { name: 'cases', input });
+  if (answer) return answer.value;
+  throw new Error(`The cases are not JSON: ${error?.message}.`);
 }
 
 /** Code without the asserts below its functions, and those as cases. Undefined if it does not parse. */
 export async function readAsserts(
   sandbox: Sandbox,
-  code: string,
+  input: { code: string; name: string | undefined },
 ): Promise<z.infer<typeof asserts> | undefined> {
-  return asserts.safeParse(
-    (await read(sandbox, { name: 'asserts', input: { code } })).answer?.value,
-  ).data;
+  return asserts.safeParse((await read(sandbox, { name: 'asserts', input })).answer?.value).data;
 }
 
 async function read(sandbox: Sandbox, entry: Entry): Promise<CellResult> {

@@ -3,12 +3,18 @@ import { expect, test } from 'vitest';
 import { forEachBackend } from '../../../test/support/backends.js';
 import { scratchFolder } from '../../../test/support/scratch.js';
 import { scale, toolsmiths } from '../../../test/support/toolsmiths.js';
-import { openRegistry, Toolsmith, type ToolsmithOptions } from '../../index.js';
+import {
+  type Finding,
+  openRegistry,
+  type Rule,
+  Toolsmith,
+  type ToolsmithOptions,
+} from '../../index.js';
 
 const { workshop } = await toolsmiths({ policy: { imports: [], languages: ['typescript'] } });
 
 async function found(code: string, validator?: ToolsmithOptions['validator']) {
-  const findings = await (await workshop({ validator })).smith.validate(code);
+  const findings: Finding[] = await (await workshop({ validator })).smith.validate(code);
   return findings.map(({ rule, line }) => `${line} ${rule}`);
 }
 
@@ -41,6 +47,12 @@ def scale(a, b: int):
 test.each([
   ['from os import path', 'import'],
   ['from . import other', 'import'],
+  ['from pathlib import os', 'import'],
+  ['import random; random._os.getcwd()', 'import'],
+  ['import importlib; importlib.import_module("os")', 'forbidden-call'],
+  ['from importlib import import_module as load; load("os")', 'forbidden-call'],
+  ['import io; io.open(a)', 'forbidden-call'],
+  ['from codecs import open; open(a)', 'forbidden-call'],
   ['return list(map(eval, a))', 'forbidden-call'],
   ['import builtins as b; b.open(a)', 'forbidden-call'],
   ['from builtins import exec as run; run(a)', 'forbidden-call'],
@@ -68,8 +80,19 @@ test.each([
   'while True:\n        if a: return a',
   'while True:\n        for _ in a: pass\n        else: break',
   'while a: pass',
+  'import io; return io.StringIO(a.os), a.sys',
 ])('%j is no finding', async (body) => {
   expect(await found(scale(body))).toEqual([]);
+});
+
+test.each([
+  ['re', 'compile(a)', []],
+  ['re', 'eval(a)', ['4 forbidden-call']],
+  ['math', 'compile(a)', ['4 forbidden-call']],
+  ['io', 'open(a)', ['4 forbidden-call']],
+  ['importlib', 'import_module(a)', ['4 forbidden-call']],
+])('after from %s import *, %s gives %j', async (module, call, findings) => {
+  expect(await found(`from ${module} import *\n${scale(`return ${call}`)}`)).toEqual(findings);
 });
 
 test('nothing in a comment or a string is a finding', async () => {
@@ -129,7 +152,7 @@ test('lists can be changed, and rules added', async () => {
       name: 'few',
       check: ({ imports }) => imports.slice(2).map(({ line }) => ({ line, message: 'Too many.' })),
     },
-  ] satisfies NonNullable<ToolsmithOptions['validator']>['rules'];
+  ] satisfies Rule[];
   expect(await found(code, { blockedImports: [], forbiddenCalls: [], rules })).toEqual([
     '4 few',
     '5 quiet',

@@ -17,6 +17,20 @@ export const MAX_CODE_CHARS = 100_000;
 const INTROSPECTIVE =
   /^__(bases?|builtins|class|closure|code|delattr|dict|func|getattr|getattribute|globals|import|loader|mro|reduce|reduce_ex|self|setattr|spec|subclasses|traceback|wrapped)__$/;
 
+// Other ways to what a builtin does. They are forbidden if it is.
+const STAND_INS = new Map([
+  ['io.open', 'open'],
+  ['io.open_code', 'open'],
+  ['io.FileIO', 'open'],
+  ['codecs.open', 'open'],
+  ['importlib.import_module', '__import__'],
+  ['importlib.__import__', '__import__'],
+  ['pkgutil.resolve_name', '__import__'],
+]);
+
+// Modules that others import, and so pass on: `pathlib.os`, `random._os`.
+const PASSED_ON = /\._?(os|sys|subprocess|socket|pickle|shelve)(?=\.|$)/;
+
 const error = (rule: string, line: number, message: string): Finding => ({
   rule,
   severity: 'error',
@@ -24,7 +38,7 @@ const error = (rule: string, line: number, message: string): Finding => ({
   message,
 });
 
-/** Checks code without running it. With no `name`, the tool is its last public function. */
+/** Checks code without running it. With no `name`, the tool is the last public function that no other uses. */
 export async function validate(
   sandbox: Sandbox,
   { code, name }: { code: string; name?: string | undefined },
@@ -40,13 +54,9 @@ export async function validate(
     return { findings: [error('syntax', facts.line, `Syntax error: ${facts.syntaxError}.`)] };
   }
 
-  const entry = facts.functions.findLast((each) =>
-    name ? each.name === name : !each.name.startsWith('_'),
-  );
+  const entry = facts.functions.findLast((each) => each.name === (name || facts.toolName));
   const findings = [
-    ...checkImports(facts, settings),
-    ...checkCalls(facts, settings),
-    ...checkIntrospection(facts, settings),
+    ...checkReach(facts, settings),
     ...checkFunction(entry, name, settings),
     ...facts.endlessLoops.map(
       (line): Finding => ({
@@ -64,11 +74,43 @@ export async function validate(
   return { findings: [...distinct.values()].sort((a, b) => a.line - b.line), facts, entry };
 }
 
+/** What a case's script may not do, as a tool may not. One that does not parse fails when it is run. */
+export async function validateScript(
+  sandbox: Sandbox,
+  script: string,
+  settings: ValidatorSettings,
+): Promise<Finding[]> {
+  const facts = await analyse(sandbox, script);
+  return 'syntaxError' in facts ? [] : checkReach(facts, settings);
+}
+
+function checkReach(facts: Facts, settings: ValidatorSettings): Finding[] {
+  return [
+    ...checkImports(facts.imports, settings),
+    ...checkImports(passedOn(facts, settings), settings),
+    ...checkCalls(facts, settings),
+    ...checkIntrospection(facts, settings),
+  ];
+}
+
+/** The modules that are reached through an import that is itself allowed. */
+function passedOn({ imports, references }: Facts, settings: ValidatorSettings): Facts['imports'] {
+  const direct = imports.map(({ name }) => name).filter((name) => !PASSED_ON.test(name));
+  const uses = references.filter(({ name }) => covering(direct, name));
+  return [...imports, ...uses].flatMap((each) => {
+    const name = PASSED_ON.exec(each.name)?.[1];
+    return name && checkImports([each], settings).length === 0 ? { name, line: each.line } : [];
+  });
+}
+
 function covering(names: readonly string[], path: string): string | undefined {
   return names.find((name) => `${path}.`.startsWith(`${name}.`));
 }
 
-function checkImports({ imports }: Facts, { allowedImports, blockedImports }: ValidatorSettings) {
+function checkImports(
+  imports: Facts['imports'],
+  { allowedImports, blockedImports }: ValidatorSettings,
+) {
   return imports.flatMap(({ name, line }) => {
     if (name.startsWith('.'))
       return error('import', line, 'A tool is one file, so it has no relative imports.');
@@ -90,7 +132,9 @@ function checkImports({ imports }: Facts, { allowedImports, blockedImports }: Va
 /** Naming one is enough, as in `map(eval, texts)`. */
 function checkCalls({ references }: Facts, { forbiddenCalls }: ValidatorSettings) {
   return references
-    .filter(({ name }) => forbiddenCalls.includes(name))
+    .filter(({ name }) =>
+      forbiddenCalls.some((each) => each === name || each === STAND_INS.get(name)),
+    )
     .map(({ name, line }) =>
       error('forbidden-call', line, `Using ${name} is not allowed. Do without it.`),
     );
