@@ -40,6 +40,8 @@ class Runner:
         self._tools: dict[str, Callable[..., Any]] = {}
         self._python_tools: list[PythonTool] = []
         self._defined_key = None
+        # How many of the Python tools the kernel was opened with. The later ones are a registry's.
+        self._own_tool_count = 0
         self._policy: Message = {}
         self._flusher = Flusher()
         self._has_run = False
@@ -99,15 +101,36 @@ class Runner:
             namespace.update(dict.fromkeys(binding["typeNames"], dict))
         self._tools, self._policy = {**tools}, request["policy"]
         self._define(request.get("pythonTools", []))
+        self._own_tool_count = len(self._python_tools)
 
         self._folder.take_changes()
         self._channel.send({"type": "done"})
 
     def _define(self, definitions: list[Message]) -> None:
+        """A name that a cell has given to something else keeps that."""
+        namespace = vars(self._main)
         for definition in definitions:
             tool = PythonTool(self._calls, definition, self._policy)
+            name = tool.__name__
             self._python_tools.append(tool)
-            self._tools[tool.__name__] = vars(self._main)[tool.__name__] = tool
+            self._unbind(name)
+            self._tools[name] = tool
+            if namespace.setdefault(name, tool) is not tool:
+                advice = f"To call the tool, `del {name}`, and it is there from the next cell on."
+                print(f"Your own `{name}` hides the saved tool. {advice}", file=sys.stderr)
+
+    def _withdraw_all_but(self, active: dict[str, int]) -> None:
+        for tool in self._python_tools[self._own_tool_count :]:
+            name = tool.__name__
+            tool.is_withdrawn = active.get(name) != tool.version
+            if tool.is_withdrawn and self._tools.get(name) is tool:
+                self._unbind(name)
+
+    def _unbind(self, name: str) -> None:
+        namespace = vars(self._main)
+        tool = self._tools.pop(name, None)
+        if tool and namespace.get(name) is tool:
+            del namespace[name]
 
     def _run(self, request: Message) -> None:
         open_streams(only_if_closed=True)
@@ -118,6 +141,7 @@ class Runner:
         namespace["final_answer"] = self._final_answer
         if "define" in request and request["define"]["key"] != self._defined_key:
             self._defined_key = request["define"]["key"]
+            self._withdraw_all_but(request["define"]["active"])
             self._define(request["define"]["tools"])
         if "fileName" in request:
             namespace["__file__"] = f"{self._folder.path}/{request['fileName']}"

@@ -35,5 +35,7 @@ export interface Library {
   /** Those that are in the prompt for this task, and defined from its start. */
   shownTo(agent: Borrower, task: string): Pin[];
   load(pins: readonly Pin[]): PythonTool[];
+  /** The active version of each that is saved now, by name. */
+  active(): Record<string, number>;
   logUse(use: ToolUse): void;
 }

@@ -112,7 +112,10 @@ async function beginRun(request: RunRequest, signal: AbortSignal): Promise<Run<u
     opening: openingMessages(setting),
     toolNames: [...toolbox.keys(), ...pythonTools.map(({ name }) => name)],
     library: core.library
-      ? { define: { key: runId, tools: borrowed.map(definitionOf) }, onUse: core.library.logUse }
+      ? {
+          define: { key: runId, tools: borrowed.map(definitionOf), active: core.library.active() },
+          onUse: core.library.logUse,
+        }
       : {},
     handoffs,
     outputOption,

@@ -19,8 +19,11 @@ export interface CellExtras {
   /** Hears whether nothing but a tool's result can make the code go on. */
   onIdle?(isIdle: boolean): void;
   entry?: Entry;
-  /** Python tools to define first, unless those of this `key` were the last to be. */
-  define?: { key: string; tools: Definition[] };
+  /**
+   * Python tools to define first, unless those of this `key` were the last to be. Any that an
+   * earlier cell was given, and whose version is not the `active` one, is taken away.
+   */
+  define?: { key: string; tools: Definition[]; active: Record<string, number> };
   /** Hears of the calls to Python tools, in place of each one's `onUse`. */
   onUse?(use: ToolUse): void;
 }

@@ -2,6 +2,7 @@ import { expect, test } from 'vitest';
 import { python, scriptedAgents } from '../../test/support/agents.js';
 import { collect, deciding, scratchStore, shopTools } from '../../test/support/stores.js';
 import { DOUBLES, scale, toolReply, toolsmiths } from '../../test/support/toolsmiths.js';
+import { openRegistry } from '../index.js';
 import { scriptedModel } from '../testing.js';
 
 const { workshop } = await toolsmiths();
@@ -117,6 +118,73 @@ test('the toolsmith can be handed off to', async () => {
   expect(model.requests[0]?.at(-1)?.content).toBe(
     'Write a tool: Make a doubler.\nFor whole numbers.',
   );
+});
+
+test('a variable is not overwritten by a tool of its name, in a cell or between turns', async () => {
+  const { smith, registry } = await workshop();
+  const { agent, model } = scripted(
+    [
+      python('total = 100\nfinal_answer(total)'),
+      python('search_tools("total")\nprint(total)'),
+      python('kept = total\ndel total'),
+      python('final_answer([kept, total(2)])'),
+    ],
+    { registry },
+  );
+  await agent.run('One.', { conversation: 'c' });
+  await smith.submit({ code: scale('return a * 2', 'total'), tests: DOUBLES });
+  expect((await agent.run('Two.', { conversation: 'c' })).answer).toEqual([100, 4]);
+  expect(model.requests[2]?.at(-1)?.content).toContain('Your own `total` hides the saved tool');
+});
+
+test('a conversation follows a rollback, and loses a deleted tool under any name', async () => {
+  const { smith, registry } = await workshop();
+  for (const body of ['return a * 2', 'return a * a'])
+    await smith.submit({ code: scale(body), tests: DOUBLES });
+  const attempt = (call: string) =>
+    python(`try: final_answer(${call})\nexcept Exception as error: final_answer(str(error))`);
+  const { agent } = scripted(
+    ['scale(5)', '(alias := scale)(5)', 'scale(5)', 'alias(5)'].map(attempt),
+    { registry },
+  );
+  const turn = async () => (await agent.run('Go.', { conversation: 'c' })).answer;
+
+  expect(await turn()).toBe(25);
+  await registry.rollback('scale', 1);
+  expect(await turn()).toBe(10);
+  await registry.delete('scale');
+  expect(await turn()).toBe("name 'scale' is not defined");
+  expect(await turn()).toBe('version 1 of scale was deleted or replaced');
+});
+
+test('create_tool needs the approval that a toolsmith on the same folder does', async () => {
+  const { smith, folder } = await workshop({ needsApproval: true });
+  const registry = await openRegistry(folder);
+  const { agent } = scripted(
+    [python('create_tool("double")\nfinal_answer(scale(5))'), toolReply(scale('return a * 2'))],
+    { registry, handoffs: [smith], store: await scratchStore() },
+  );
+  const paused = await agent.run('Go.');
+  expect(paused).toMatchObject({ status: 'paused', approvals: [{ tool: 'register_tool' }] });
+  expect(await registry.list()).toEqual([]);
+  expect((await agent.resume(paused.runId, deciding(paused))).answer).toBe(10);
+});
+
+test('create_tool does not hand over a tool that calls what the agent lacks', async () => {
+  const { smith } = await workshop({ tools: shopTools().tools });
+  const { agent } = scripted(
+    [
+      python(
+        'try: create_tool("pay")\nexcept ToolError as error: final_answer([str(error), "scale" in dir()])',
+      ),
+      toolReply(scale('pay(a); return 4')),
+    ],
+    { registry: smith },
+  );
+  expect((await agent.run('Go.')).answer).toEqual([
+    expect.stringContaining('scale was saved, but it calls pay, which you lack'),
+    false,
+  ]);
 });
 
 test('an agent that writes TypeScript cannot have one', async () => {

@@ -6,6 +6,7 @@ import { toIdentifier } from '../tools/python-syntax.js';
 import { DEFINES_TOOLS, declarationOf, definitionOf } from '../tools/python-tool.js';
 import type { Tool } from '../tools/tool.js';
 import { isReport, summarise } from './forge-run.js';
+import { gatekeeperOf } from './gatekeepers.js';
 import { forgeNested } from './nested-forge.js';
 import type { Catalogue, ToolSummary } from './registry/catalogue.js';
 import { settingsOf, type Workshop } from './workshop.js';
@@ -20,9 +21,15 @@ const text = (description: string) => ({ type: 'string', pattern: '\\S', descrip
 export function libraryOf(catalogue: Catalogue, own?: Partial<Workshop>): Library {
   return {
     logUse: (use) => catalogue.logUse(use),
+    active: () => catalogue.active,
 
     toolsFor(agent) {
-      const used = { ...agent, ...settingsOf({}), catalogue, ...own };
+      const used = () => ({
+        ...agent,
+        ...settingsOf({}),
+        ...(own ?? gatekeeperOf(catalogue)),
+        catalogue,
+      });
       // A small model does worse for every function that it is shown.
       const searches = !agent.model().small || catalogue.names.length > MAX_SHOWN;
       return [
@@ -54,10 +61,14 @@ export function libraryOf(catalogue: Catalogue, own?: Partial<Workshop>): Librar
   };
 }
 
-function usableBy({ hostTools, takenNames }: Borrower): (tool: ToolSummary) => boolean {
-  const has = new Set(hostTools.map(({ name }) => toIdentifier(name)));
+function usableBy(agent: Borrower): (tool: ToolSummary) => boolean {
   return ({ name, uses, edited }) =>
-    !edited && !takenNames.includes(name) && uses.every((used) => has.has(used));
+    !edited && !agent.takenNames.includes(name) && lackedAmong(agent.hostTools, uses).length === 0;
+}
+
+/** The host tools that a tool `uses`, and that are not among these. */
+export function lackedAmong(hostTools: readonly Tool[], uses: string[]): string[] {
+  return uses.filter((used) => !hostTools.some(({ name }) => toIdentifier(name) === used));
 }
 
 function searchTool(catalogue: Catalogue, agent: Borrower): Tool {
@@ -80,7 +91,7 @@ function searchTool(catalogue: Catalogue, agent: Borrower): Tool {
   return Object.assign(definition, { [DEFINES_TOOLS]: true });
 }
 
-function createTool(workshop: Workshop, agent: Borrower): Tool {
+function createTool(workshopNow: () => Workshop, agent: Borrower): Tool {
   const definition: Tool<{ request: string; name?: string }> = {
     name: 'create_tool',
     description:
@@ -99,6 +110,7 @@ function createTool(workshop: Workshop, agent: Borrower): Tool {
     async execute({ request, name }, context) {
       const caller = callerIn(context);
       if (!caller) throw new Error('only an agent can call this');
+      const workshop = workshopNow();
       const commission = { request, name, tests: [] };
       const order = {
         runId: context.callId,
@@ -116,6 +128,11 @@ function createTool(workshop: Workshop, agent: Borrower): Tool {
       const tool = workshop.catalogue.load(report.name, report.version);
       if (agent.takenNames.includes(tool.name))
         throw new Error(`${tool.name} was saved, but you have a tool of that name`);
+      const lacked = lackedAmong(agent.hostTools, tool.uses);
+      if (lacked.length > 0)
+        throw new Error(
+          `${tool.name} was saved, but it calls ${lacked.join(' and ')}, which you lack`,
+        );
       return { value: declarationOf(tool), define: [definitionOf(tool)] };
     },
   };

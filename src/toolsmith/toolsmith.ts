@@ -17,7 +17,8 @@ import { loadSchema } from '../tools/schema.js';
 import type { Tool } from '../tools/tool.js';
 import { nameTools } from '../tools/toolbox.js';
 import { approvalInputOf, ForgeRun, summarise } from './forge-run.js';
-import { libraryOf } from './library.js';
+import { keepGate } from './gatekeepers.js';
+import { lackedAmong, libraryOf } from './library.js';
 import { forgeNested } from './nested-forge.js';
 import { type Draft, examine, register, reportOf, type ToolReport } from './pipeline.js';
 import { catalogueOf, type Registry, registryOption } from './registry/registry.js';
@@ -39,7 +40,7 @@ export interface ToolsmithOptions extends WorkshopOptions, Pick<AgentOptions, As
 
 /** The options of `toolsmith.create`. */
 export interface CreateOptions {
-  /** Default: that of the code's last public function. A known name makes a new version. */
+  /** Default: that of the code's last public function that no other uses. A known name makes a new version. */
   name?: string;
   /** They always run, beside those of the active version and any that the model writes. */
   tests?: readonly TestCase[];
@@ -94,6 +95,7 @@ export class Toolsmith {
   readonly [SPECIALIST]: Specialist;
   readonly #workshop: Workshop;
   readonly #sandbox: SandboxSource;
+  readonly #leaveGate: (() => void) | undefined;
   #model: Model | undefined;
 
   constructor(options: ToolsmithOptions) {
@@ -118,6 +120,7 @@ export class Toolsmith {
       ...(options.tools && { hostTools }),
     };
     this[LIBRARY] = libraryOf(settings.catalogue, { ...settings, ...given });
+    this.#leaveGate = settings.needsApproval ? keepGate(settings) : undefined;
     this[SPECIALIST] = specialistOf(this.#workshop, {
       name,
       description,
@@ -171,13 +174,29 @@ export class Toolsmith {
     name: string,
     { version, signal }: { version?: number; signal?: AbortSignal } = {},
   ): Promise<ToolReport> {
-    const { catalogue } = this.#workshop;
+    const { catalogue, hostTools } = this.#workshop;
     const stored = catalogue.read(name, version);
+    // An edit may have taken the calls out.
+    const lacked = stored.edited ? [] : lackedAmong(hostTools, stored.uses);
+    if (lacked.length > 0) {
+      const message = `${name} calls ${lacked.join(' and ')}, so its cases need the schemas. Add that to \`tools\`, or to --tools. Nothing real is called.`;
+      const errors = [{ rule: 'host-tool', message }];
+      return {
+        status: 'validation-failed',
+        name,
+        version: stored.version,
+        errors,
+        warnings: [],
+        tests: [],
+      };
+    }
+
     const kind = catalogue.isPredefined(name) ? 'predefined' : 'edited';
     const draft: Draft = {
       name,
       code: stored.source,
       tests: stored.tests,
+      description: stored.hasOwnDescription ? stored.description : undefined,
       replaceTests: true,
       origin: { kind },
     };
@@ -193,6 +212,7 @@ export class Toolsmith {
 
   /** Frees its model, and a sandbox that it made. */
   async close(): Promise<void> {
+    this.#leaveGate?.();
     await Promise.all([this.#sandbox.close(), this.#model?.close()]);
   }
 

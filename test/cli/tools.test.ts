@@ -1,4 +1,4 @@
-import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { cpSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join, resolve } from 'node:path';
 import { expect, test } from 'vitest';
 import { python } from '../support/agents.js';
@@ -56,6 +56,25 @@ test('a tool is created, used by a later run, changed, compared, rolled back and
   expect([(await tools('delete', 'scale')).code, (await tools('show', 'scale')).code]).toEqual([
     0, 2,
   ]);
+});
+
+test('a spoilt tool is listed and deleted, and a test names the host tools that it needs', async () => {
+  const cwd = scratchFolder();
+  const tools = (...args: string[]) => codewright(['tools', ...args], { cwd }).finished;
+  cpSync('test/fixtures/registry-1', join(cwd, '.codewright/tools'), { recursive: true });
+  writeFileSync(join(cwd, '.codewright/tools/twice/1/version.json'), '{');
+
+  expect(await tools('list')).toMatchObject({
+    code: 0,
+    stdout: expect.stringMatching(
+      /^settle.*twice {2}\[unreadable\].*version\.json cannot be read/s,
+    ),
+  });
+  expect((await tools('delete', 'twice')).code).toBe(0);
+  expect(await tools('test', 'settle')).toMatchObject({
+    code: 1,
+    stderr: expect.stringMatching(/settle calls pay.*--tools/),
+  });
 });
 
 test("the robot team's toolsmith teaches a gesture on a mock, and its controller performs it", async () => {

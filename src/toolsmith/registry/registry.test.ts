@@ -1,11 +1,16 @@
 import { cpSync, existsSync, readdirSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { describe, expect, onTestFinished, test } from 'vitest';
+import { describe, expect, expectTypeOf, onTestFinished, test } from 'vitest';
 import { startScript } from '../../../test/support/processes.js';
 import { scratchFolder } from '../../../test/support/scratch.js';
 import { shopTools } from '../../../test/support/stores.js';
 import { DOUBLES, scale, toolsmiths } from '../../../test/support/toolsmiths.js';
-import { type KernelOptions, openRegistry } from '../../index.js';
+import {
+  type KernelOptions,
+  openRegistry,
+  type ToolSummary,
+  type ToolVersion,
+} from '../../index.js';
 import { FORMAT } from './folder.js';
 
 const { workshop, sandbox } = await toolsmiths();
@@ -59,6 +64,8 @@ test('is listed by kind, searched, and described anew', async () => {
   expect(names(await registry.list({ kind: 'generated' }))).toEqual(['twice']);
   expect(names(await registry.search('a tool for doubling'))).toEqual(['twice']);
   expect(await registry.search('invoices')).toEqual([]);
+  expectTypeOf(await registry.list()).toEqualTypeOf<ToolSummary[]>();
+  expectTypeOf(await registry.versions('twice')).toEqualTypeOf<ToolVersion[]>();
 
   await (await openRegistry(folder)).update('settle', { tags: ['invoice'] });
   expect(names(await registry.search('invoices'))).toEqual(['settle']);
@@ -89,6 +96,16 @@ test('a predefined tool cannot be deleted or shadowed', async () => {
   const given = { code: scale('return 4', 'settle'), tests: DOUBLES, replaceTests: true };
   expect((await smith.submit(given)).status).toBe('validation-failed');
   expect((await smith.submit({ ...given, predefined: true })).version).toBe(2);
+});
+
+test('a rollback leaves a tool predefined', async () => {
+  const { registry, smith } = await kept();
+  const given = { code: scale('return a * 2', 'twice'), tests: DOUBLES };
+  await smith.submit({ ...given, predefined: true });
+  await registry.rollback('twice', 1);
+  expect((await registry.list())[1]).toMatchObject({ version: 1, kind: 'predefined' });
+  await expect(registry.delete('twice')).rejects.toThrow('predefined');
+  expect((await smith.submit(given)).errors).toMatchObject([{ rule: 'name' }]);
 });
 
 test.each(['../up', '/tmp/x', 'a/b', '..', '', 'A', 'a\0', 'nul', 'final_answer'])(
@@ -143,6 +160,47 @@ describe('a file that was changed by hand', () => {
     );
     await expect(registry.load('twice')).rejects.toMatchObject({ code: 'tool-edited' });
   });
+
+  test("does not weaken the next version's cases", async () => {
+    const { smith, folder } = await kept();
+    edit(join(folder, 'twice/1/version.json'), (text) =>
+      text.replace('"expected": 4', '"expected": 6'),
+    );
+    const triples = {
+      code: scale('return a * 3', 'twice'),
+      tests: [{ input: { a: 1 }, expected: 3 }],
+    };
+    expect(await smith.submit(triples)).toMatchObject({
+      status: 'testing-failed',
+      errors: [{ rule: 'edited' }],
+    });
+    expect((await smith.submit({ ...triples, replaceTests: true })).version).toBe(3);
+  });
+
+  test.each([
+    ['Given.', 'Given.'],
+    [undefined, 'Doubles a whole number.'],
+  ])('with the description %j is then described as %j', async (description, after) => {
+    const { registry, smith, folder } = await workshop();
+    await smith.submit({ code: scale('return a * 2'), tests: DOUBLES, description });
+    edit(join(folder, 'scale/1/tool.py'), (text) => text.replace('Scales', 'Doubles'));
+    await smith.test('scale');
+    expect(await registry.list()).toMatchObject([{ version: 2, description: after }]);
+  });
+
+  test.each(['1/version.json', 'active.json'])(
+    'is listed and can be deleted, if %s is spoilt',
+    async (file) => {
+      const { registry, folder } = await kept();
+      writeFileSync(join(folder, 'twice', file), '{');
+      expect(await registry.list()).toMatchObject([
+        { name: 'settle' },
+        { name: 'twice', problem: expect.stringContaining('cannot be read') },
+      ]);
+      await registry.delete('twice');
+      expect(await registry.list()).toMatchObject([{ name: 'settle' }]);
+    },
+  );
 
   test('is named if it cannot be read, and the others are still found', async () => {
     const { registry, folder } = await kept();
