@@ -6,7 +6,8 @@ import type { EngineOptions } from '../../src/workflow/engine.js';
 import { scratchStore } from './stores.js';
 import { hasTemporal, temporalAddress } from './temporal.js';
 
-Runtime.install({ logger: new DefaultLogger('ERROR') });
+// Warnings stay on, those of the SDK's core too: one that shows is a fault to mend.
+Runtime.install({ logger: new DefaultLogger('WARN') });
 
 type Served = Parameters<typeof startWorker>[0];
 

@@ -1,9 +1,10 @@
 import { readFileSync, writeFileSync } from 'node:fs';
 import { createServer } from 'node:net';
 import { join } from 'node:path';
-import { describe, expect, test, vi } from 'vitest';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { workflow } from '../../src/index.js';
-import { temporalEngine } from '../../src/temporal.js';
+import { startWorker, temporalEngine } from '../../src/temporal.js';
 import { newQueue, onTemporal } from '../support/engines.js';
 import { BUILT_COMMAND, BUILT_ENTRY, start } from '../support/processes.js';
 import { scratchFolder } from '../support/scratch.js';
@@ -90,6 +91,35 @@ describe.skipIf(!hasTemporal)('Temporal', () => {
     const served = workflow({ name: 'drift' }).phase('a', { run: () => 1 });
     const { error } = await served.phase('b', { run: () => 2 }).run({}, await onTemporal(served));
     expect(error?.message).toMatch(/worker's workflow has other phases/);
+  });
+
+  test("a long run leaks no listeners, and a fan-out's progress is between its start and end", async () => {
+    const onWarning = vi.fn();
+    process.on('warning', onWarning);
+    onTestFinished(() => void process.off('warning', onWarning));
+    const flow = workflow({ name: 'long' })
+      .phase('slow', { run: () => sleep(3000) })
+      .phase('each', { over: () => [1], run: () => 1 });
+    const types: string[] = [];
+
+    await flow.run({}, { ...(await onTemporal(flow)), onEvent: ({ type }) => types.push(type) });
+
+    expect(onWarning).not.toHaveBeenCalled();
+    expect(types.slice(3)).toEqual(['phase-start', 'phase-progress', 'phase-end', 'run-end']);
+  });
+
+  test('a decision for a run that has ended is refused', async () => {
+    const flow = workflow({ name: 'ended' }).phase('a', { run: () => 1 });
+    const options = await onTemporal(flow);
+    const { runId } = await flow.run({}, options);
+
+    await expect(
+      flow.resume(runId, { ...options, approvals: { late: { approved: true } } }),
+    ).rejects.toThrow(/"late" is not waiting/);
+  });
+
+  test('a worker refuses a workflow with no phase', async () => {
+    await expect(startWorker(workflow({ name: 'empty' }), newQueue())).rejects.toThrow(/no phase/);
   });
 
   test('a store is refused', async () => {

@@ -1,7 +1,8 @@
+import { setMaxListeners } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Client, WorkflowHandle } from '@temporalio/client';
 import { CodewrightError } from '../../core/errors.js';
-import { abortable } from '../../core/timing.js';
+import { abortable, whenAborted } from '../../core/timing.js';
 import type { Decision } from '../../sandbox/mediator.js';
 import {
   type EngineRequest,
@@ -10,13 +11,16 @@ import {
   type WorkflowEventBody,
   type WorkflowResult,
 } from '../engine.js';
-import type { PhaseEvent } from '../graph.js';
 import type { Walked } from '../walk.js';
-import { type Finish, NAMES, type Status } from './messages.js';
+import { type Finish, NAMES, type Progress, type Status } from './messages.js';
 
 const POLL_MS = 200;
 // How long an abort waits for the workers to stop their tasks and close their resources.
 const CANCEL_MS = 15_000;
+// How long a query that is under way gets to end. A worker warns of each one that is dropped.
+const LAST_QUERY_MS = 1000;
+// The gRPC codes of a query that no worker took: DEADLINE_EXCEEDED and FAILED_PRECONDITION.
+const UNANSWERED = [4, 9];
 
 /** A client's view of one execution: it passes its events on, until that ends or pauses. */
 export class Follower {
@@ -26,8 +30,10 @@ export class Follower {
   readonly #done = new Map<string, number>();
   #seen = 0;
   #seq = 0;
+  #hasEnded = false;
   /** The pauses that have been answered. */
   #pauses = 0;
+  #lastQuery: Promise<unknown> = Promise.resolve();
 
   constructor(client: Client, handle: WorkflowHandle, request: EngineRequest) {
     this.#client = client;
@@ -41,14 +47,10 @@ export class Follower {
 
   /** For an execution that is running or paused. */
   async goOn(approvals: Record<string, Decision>): Promise<WorkflowResult> {
-    const { paused, pauses, events } = await this.#status();
-    const waiting = paused?.approvals.map(({ id }) => id) ?? [];
-    const stray = Object.keys(approvals).find((id) => !waiting.includes(id));
-    if (stray !== undefined) {
-      const message = `flow.resume: the call ${JSON.stringify(stray)} is not waiting for approval. Those that wait: ${waiting.join(', ') || 'none'}.`;
-      throw new CodewrightError('invalid-option', message);
-    }
+    const { paused, pauses, events, progress } = await this.#status();
+    checkWaiting(approvals, paused?.approvals.map(({ id }) => id) ?? []);
     this.#seen = events.length;
+    for (const { phase, done } of progress) this.#done.set(phase, done);
     if (Object.keys(approvals).length > 0) await this.#decide(approvals, pauses);
     return this.follow(startOf(this.#request, {}, true));
   }
@@ -57,11 +59,13 @@ export class Follower {
     const { signal, graph } = this.#request;
     this.#tell(start);
     const left = new AbortController();
+    // The SDK adds a listener for each long poll of the result, and removes none.
+    setMaxListeners(0, left.signal);
     const ending: Promise<Finish> = this.#client.withAbortSignal(left.signal, () =>
       this.#handle.result(),
     );
-    const ended = ending.then(({ walked, events }) => {
-      this.#pass(events.slice(this.#seen));
+    const ended = ending.then(({ walked, events, progress }) => {
+      this.#pass({ events: events.slice(this.#seen), progress });
       return walked;
     });
 
@@ -81,27 +85,24 @@ export class Follower {
       await abortable(ended, AbortSignal.timeout(CANCEL_MS)).catch(() => {});
       throw signal.reason;
     } finally {
+      this.#hasEnded = true;
+      await abortable(this.#lastQuery, AbortSignal.timeout(LAST_QUERY_MS)).catch(() => {});
       left.abort();
     }
   }
 
-  async #untilPaused(left: AbortSignal): Promise<Walked> {
-    const { onApproval } = this.#request;
+  async #untilPaused(left: AbortSignal): Promise<Walked | undefined> {
+    const { onApproval, signal } = this.#request;
     for (;;) {
       await sleep(POLL_MS, undefined, { signal: left });
-      // A query needs a worker, and there may be none just now.
+      if (this.#hasEnded) return undefined;
       const seen = this.#seen;
-      const status = await this.#client
-        .withAbortSignal(left, () => this.#handle.query<Status, [number]>(NAMES.status, seen))
-        .catch(() => undefined);
-      left.throwIfAborted();
+      // A query needs a worker, and there may be none just now.
+      const status = await this.#query(seen, left).catch(() => undefined);
+      if (this.#hasEnded || signal?.aborted) return undefined;
       if (!status || seen !== this.#seen) continue;
 
-      const ends = status.events.findIndex(({ type }) => type === 'phase-end');
-      const cut = ends < 0 ? status.events.length : ends;
-      this.#pass(status.events.slice(0, cut));
-      for (const event of status.progress) this.#passProgress(event);
-      this.#pass(status.events.slice(cut));
+      this.#pass(status);
       if (!status.paused || status.pauses <= this.#pauses) continue;
 
       const result = resultOf(this.#request, status.paused);
@@ -115,8 +116,30 @@ export class Follower {
     }
   }
 
-  #status(): Promise<Status> {
-    return abortable(this.#handle.query<Status, [number]>(NAMES.status, 0), this.#request.signal);
+  /** Waits for a worker, as a new run does. */
+  async #status(): Promise<Status> {
+    const { signal } = this.#request;
+    for (;;) {
+      try {
+        signal?.throwIfAborted();
+        return await this.#query(0, signal);
+      } catch (error) {
+        signal?.throwIfAborted();
+        if (!UNANSWERED.includes(Object(Object(error).cause).code)) throw error;
+      }
+      await sleep(POLL_MS);
+    }
+  }
+
+  /** The SDK never takes its listener off a call's signal, so each call has a signal of its own. */
+  #query(seen: number, signal: AbortSignal | undefined): Promise<Status> {
+    const call = new AbortController();
+    const watcher = whenAborted(signal, () => call.abort());
+    const status = this.#client
+      .withAbortSignal(call.signal, () => this.#handle.query<Status, [number]>(NAMES.status, seen))
+      .finally(watcher.cancel);
+    this.#lastQuery = status;
+    return status;
   }
 
   async #decide(decisions: Record<string, Decision>, pauses: number): Promise<void> {
@@ -124,13 +147,20 @@ export class Follower {
     this.#pauses = pauses;
   }
 
-  #pass(events: PhaseEvent[]): void {
+  /** A fan-out's progress comes apart from the events, and goes between its start and its end. */
+  #pass({ events, progress }: Pick<Status, 'events' | 'progress'>): void {
     this.#seen += events.length;
-    for (const event of events) this.#tell(event);
+    for (const event of events) {
+      const last =
+        event.type === 'phase-end' && progress.find(({ phase }) => phase === event.phase);
+      if (last) this.#passProgress(last);
+      this.#tell(event);
+    }
+    for (const event of progress) this.#passProgress(event);
   }
 
-  #passProgress(event: PhaseEvent): void {
-    if (event.type !== 'phase-progress' || this.#done.get(event.phase) === event.done) return;
+  #passProgress(event: Progress): void {
+    if (this.#done.get(event.phase) === event.done) return;
     this.#done.set(event.phase, event.done);
     this.#tell(event);
   }
@@ -139,4 +169,12 @@ export class Follower {
     const { runId, onEvent } = this.#request;
     onEvent?.({ ...body, runId, seq: ++this.#seq, time: Date.now() });
   }
+}
+
+/** Throws if a decision is for a call that does not wait. */
+export function checkWaiting(approvals: Record<string, Decision>, waiting: string[]): void {
+  const stray = Object.keys(approvals).find((id) => !waiting.includes(id));
+  if (stray === undefined) return;
+  const message = `flow.resume: the call ${JSON.stringify(stray)} is not waiting for approval. Those that wait: ${waiting.join(', ') || 'none'}.`;
+  throw new CodewrightError('invalid-option', message);
 }

@@ -20,6 +20,7 @@ import {
   type Finish,
   NAMES,
   overLimit,
+  type Progress,
   type Start,
   type Status,
   sizeOf,
@@ -58,7 +59,7 @@ class Execution implements Effects {
   readonly #start: Start;
   readonly #memory: Map<string, Start['memory'][string]>;
   readonly #events: PhaseEvent[] = [];
-  readonly #progress = new Map<string, PhaseEvent>();
+  readonly #progress = new Map<string, Progress>();
   /** The tasks that are paused, by key. */
   readonly #waiting = new Map<
     string,
@@ -109,9 +110,9 @@ class Execution implements Effects {
   }
 
   finish(walked: Walked | undefined): Finish {
-    const events = this.#events;
+    const { events, progress } = this.statusAfter(0);
     const tooLarge =
-      walked && overLimit("The workflow's results together", sizeOf([walked, events]));
+      walked && overLimit("The workflow's results together", sizeOf([walked, events, progress]));
     if (tooLarge)
       return {
         walked: {
@@ -121,8 +122,9 @@ class Execution implements Effects {
           error: walked.error ?? { message: tooLarge },
         },
         events,
+        progress,
       };
-    if (walked?.status === 'completed') return { walked, events };
+    if (walked?.status === 'completed') return { walked, events, progress };
 
     // A finished fan-out's items are all in its result.
     const needed = [...this.#memory].filter(
@@ -131,9 +133,10 @@ class Execution implements Effects {
     const whole = {
       walked,
       events,
+      progress,
       restart: { ...this.#start, memory: Object.fromEntries(needed) },
     };
-    return overLimit('', sizeOf(whole)) ? { walked, events } : whole;
+    return overLimit('', sizeOf(whole)) ? { walked, events, progress } : whole;
   }
 
   async perform(task: Task, upstream: Upstream): Promise<Outcome> {

@@ -19,11 +19,14 @@ export interface Start {
   memory: Record<string, Json>;
 }
 
+/** How far a fan-out is. */
+export type Progress = Extract<PhaseEvent, { type: 'phase-progress' }>;
+
 /** The answer to the `status` query, which takes how many events the client has seen. */
 export interface Status {
   events: PhaseEvent[];
   /** Each fan-out's latest. */
-  progress: PhaseEvent[];
+  progress: Progress[];
   /** Set while it waits for approvals. */
   paused?: Walked;
   /** How often it has paused. */
@@ -31,10 +34,9 @@ export interface Status {
 }
 
 /** The workflow's result. */
-export interface Finish {
+export interface Finish extends Pick<Status, 'events' | 'progress'> {
   /** Absent if it was cancelled. */
   walked?: Walked;
-  events: PhaseEvent[];
   /** What a later execution starts from. Absent if it completed, or that is too large. */
   restart?: Start;
 }

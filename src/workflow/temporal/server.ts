@@ -46,8 +46,13 @@ export function importSdk<Module>(load: () => Promise<Module>): Promise<Module> 
 /** The error for a server that cannot be used. */
 export function unreachable(address: string, cause: unknown): CodewrightError {
   const advice =
-    'Start one with `temporal server start-dev`, or check TEMPORAL_ADDRESS and TEMPORAL_NAMESPACE.';
-  const reason = messageOf(Object(cause).cause ?? cause).replace(/\.$/, '');
+    'Start one with `temporal server start-dev`, or check the address and the namespace.';
+  const whole = messageOf(Object(cause).cause ?? cause);
+  // The SDK's core gives the server's words inside a dump of the whole reply.
+  const reason = (/Status \{ code: \w+, message: "(.+?)", /.exec(whole)?.[1] ?? whole).replace(
+    /\.$/,
+    '',
+  );
   return new CodewrightError(
     'engine-failed',
     `Temporal at ${address} cannot be used: ${reason}. ${advice}`,

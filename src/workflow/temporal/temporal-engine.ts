@@ -10,7 +10,7 @@ import {
 } from '../engine.js';
 import type { Graph } from '../graph.js';
 import { checkSameGraph, fingerprintOf } from '../graph-changes.js';
-import { Follower } from './follower.js';
+import { checkWaiting, Follower } from './follower.js';
 import { type Finish, NAMES, overLimit, type Start, sizeOf } from './messages.js';
 import {
   importSdk,
@@ -45,6 +45,7 @@ export function temporalEngine(options: TemporalOptions = {}): Engine {
         const { handle, isRunning } = await find(session);
         if (isRunning) return new Follower(session.client, handle, request).goOn(approvals);
 
+        checkWaiting(approvals, []);
         const { walked, restart }: Finish = await handle.result();
         if (restart)
           return execute(session, { ...restart, graph: request.graph }, { isNew: false });

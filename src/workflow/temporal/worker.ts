@@ -3,7 +3,8 @@ import { join } from 'node:path';
 import * as z from 'zod';
 import { parseOptions } from '../../core/options.js';
 import { packageRoot } from '../../core/package-root.js';
-import { DEFINITION, type Definition } from '../definition.js';
+import type { DEFINITION, Definition } from '../definition.js';
+import { requestOf } from '../workflow.js';
 import { createActivities } from './activities.js';
 import {
   importSdk,
@@ -41,13 +42,18 @@ export async function startWorker(
   options: WorkerOptions = {},
 ): Promise<WorkflowWorker> {
   const { concurrency } = parseOptions(workerOptions, options, 'startWorker');
-  const definition = flow[DEFINITION];
+  // This refuses a workflow with no phase, which would fail every task that it took.
+  const { definition } = requestOf(flow, '', {});
   const { namespace, taskQueue, connection: settings } = serverFor(options, definition.name);
   const { NativeConnection, Worker } = await importSdk(() => import('@temporalio/worker'));
   const { Context } = await importSdk(() => import('@temporalio/activity'));
   const { activities, closeResources } = createActivities(definition, () => Context.current());
 
-  const connection = await NativeConnection.connect(settings).catch((cause: unknown) => {
+  const connection = await NativeConnection.connect({
+    ...settings,
+    // A payload that is too large fails its phase, and a smaller one is no news.
+    payloadLimits: { payloadsWarnSize: 0 },
+  }).catch((cause: unknown) => {
     throw unreachable(settings.address, cause);
   });
   const worker = await Worker.create({
