@@ -1,7 +1,14 @@
 import { type Command, Option } from 'commander';
 import { printable } from '../core/terminal-text.js';
 import { describeIssues, type Issue } from '../tools/schema.js';
-import { type Field, fieldsOf, noteOn, partsOf, type SchemaNode } from '../tools/schema-shape.js';
+import {
+  type Field,
+  fieldsOf,
+  listOf,
+  noteOn,
+  partsOf,
+  type SchemaNode,
+} from '../tools/schema-shape.js';
 import { syntaxOf } from './value-syntax.js';
 
 // No name that Commander derives from a flag has a space, so these meet none of the command's own.
@@ -47,14 +54,15 @@ export class InputFlags {
   /** What a schema found wrong with that input, in terms of flags. */
   explain(issues: Issue[]): string {
     const { input } = this;
-    const named = issues.map((issue) => {
-      const [key, ...rest] = issue.path;
+    const isMissing = (key: PropertyKey) => !Object.hasOwn(input, key);
+    const named = issues.map(({ path, message }) => {
+      // A plain JSON Schema blames the whole input for a field that is missing.
+      const [key = /^does not have required property "(.*)"$/s.exec(message)?.[1], ...rest] = path;
       const name = this.#names.get(key);
-      if (name === undefined) return issue;
-      const isMissing = !Object.hasOwn(input, String(key));
-      return isMissing
+      if (key === undefined || name === undefined) return { path, message };
+      return isMissing(key)
         ? { path: [], message: `${name} is required` }
-        : { path: [name, ...rest], message: issue.message };
+        : { path: [name, ...rest], message };
     });
     return describeIssues(named);
   }
@@ -65,8 +73,15 @@ export class InputFlags {
     const isSwitch = syntax.type === 'boolean';
     const isList = syntax.type === 'array' && syntax.items !== undefined;
     const item = isList && syntaxOf(syntax.items, this.#schema);
-    const name = this.#claim(key, isSwitch);
-    const note = this.#noteOn(field, isList);
+    const fallback = partsOf(schema, this.#schema).find((part) => 'default' in part);
+    // Leaving out the flag of such a list does not give an empty one.
+    const canEmpty = isList && (fallback ? listOf(fallback.default).length > 0 : field.required);
+    const name = this.#claim(key, isSwitch || canEmpty);
+    const note = this.#noteOn(field, [
+      name !== kebabCase(key) && `sets ${JSON.stringify(key)}`,
+      fallback ? `default: ${JSON.stringify(fallback.default)}` : field.required && 'required',
+      isList && 'repeatable',
+    ]);
 
     const option = new FieldOption(key, isSwitch ? `--${name}` : `--${name} <value>`, note);
     // Commander would take the flag of a field such as `noCache` for a negation.
@@ -77,25 +92,26 @@ export class InputFlags {
 
     this.#command.addOption(option);
     if (isSwitch) this.#command.addOption(new FieldOption(key, `--no-${name}`, 'the opposite'));
-    this.#names.set(key, isSwitch ? `--${name} or --no-${name}` : `--${name}`);
+    if (canEmpty) {
+      this.#command.addOption(new FieldOption(key, `--no-${name}`, 'an empty list'));
+      this.#command.on(`option:no-${name}`, () => this.#command.setOptionValue(PREFIX + key, []));
+    }
+    this.#names.set(key, isSwitch || canEmpty ? `--${name} or --no-${name}` : `--${name}`);
   }
 
-  #claim(key: string, isSwitch: boolean): string {
-    const flagsOf = (name: string) => (isSwitch ? [`--${name}`, `--no-${name}`] : [`--${name}`]);
+  #claim(key: string, hasOpposite: boolean): string {
+    const flagsOf = (name: string) => (hasOpposite ? [`--${name}`, `--no-${name}`] : [`--${name}`]);
     let name = kebabCase(key) || 'input';
     while (flagsOf(name).some((flag) => this.#taken.has(flag))) name = `input-${name}`;
     for (const flag of flagsOf(name)) this.#taken.add(flag);
     return name;
   }
 
-  #noteOn({ schema, required }: Field, isRepeatable: boolean): string {
-    const holder = partsOf(schema, this.#schema).find((part) => 'default' in part);
-    const facts = [
-      holder ? `default: ${JSON.stringify(holder.default)}` : required && 'required',
-      isRepeatable && 'repeatable',
-    ].filter(Boolean);
-    const ending = facts.length > 0 ? `(${facts.join('; ')})` : '';
-    return `${noteOn(schema, this.#schema)} ${ending}`.trim();
+  #noteOn({ schema }: Field, facts: (string | false)[]): string {
+    const ending = facts.filter(Boolean).join('; ');
+    return `${noteOn(schema, this.#schema)} ${ending && `(${ending})`}`
+      .trim()
+      .replace(/\) \((?=[^()]*\)$)/, '; ');
   }
 }
 

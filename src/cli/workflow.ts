@@ -42,6 +42,11 @@ export async function workflow(first: Command, args: string[]): Promise<number> 
     return Exit.done;
   }
 
+  if (flags.resume === undefined && typeof schema.type === 'string' && schema.type !== 'object') {
+    throw new UsageError(
+      `Flags can only give an object, and the input of "${flow.name}" is of type ${schema.type}. Make it a field of one.`,
+    );
+  }
   const { input } = inputFlags;
   checkFlags(flags, input);
   const beginning = flags.resume === undefined ? { input } : { runId: flags.resume };
