@@ -1,4 +1,4 @@
-import { printable } from '../core/terminal-text.js';
+import { after, whenAborted } from '../core/timing.js';
 import type { EngineOptions, WorkflowResult } from '../workflow/engine.js';
 import { localEngine } from '../workflow/local-engine.js';
 import { requestOf, type Workflow } from '../workflow/workflow.js';
@@ -6,11 +6,13 @@ import { approvalPrompt } from './approval-prompt.js';
 import { breakPrompt } from './break-prompt.js';
 import { decisionsOf } from './decisions.js';
 import { Exit, interruptible } from './exit.js';
-import { printJson } from './print-result.js';
+import { hanging, printJson } from './print-result.js';
 import { printPause } from './resume-advice.js';
 import type { Screen } from './screen.js';
 import type { WorkflowFlags } from './workflow-flags.js';
 import { WorkflowView } from './workflow-view.js';
+
+const WORKER_HINT_MS = 3000;
 
 /** A workflow, where it runs, and the screen that it reports to. */
 export interface TerminalWorkflow extends Pick<EngineOptions, 'store' | 'engine'> {
@@ -19,6 +21,8 @@ export interface TerminalWorkflow extends Pick<EngineOptions, 'store' | 'engine'
   flags: WorkflowFlags;
   /** The command that goes on with a run. */
   resumeCommand(runId: string): string;
+  /** The command that starts a worker, if the engine needs one. */
+  workerCommand?: string;
   /** Prints a completed run, unless `--json` does. */
   print(results: Record<string, unknown>): void;
 }
@@ -31,12 +35,20 @@ export async function followWorkflow(
   terminal: TerminalWorkflow,
   beginning: Beginning,
 ): Promise<number> {
-  const { screen, flags, store, engine } = terminal;
+  const { screen, flags, store, engine, workerCommand } = terminal;
   const view = new WorkflowView(screen, Boolean(flags.verbose));
+  const note = (text: string) => screen.line(screen.colors.dim(text));
+  const hint = after(workerCommand ? WORKER_HINT_MS : Number.POSITIVE_INFINITY, () =>
+    note(`No news from a worker yet. If none is running: ${workerCommand}`),
+  );
   let runId: string | undefined;
 
-  const result = await interruptible((signal) =>
-    begin(terminal, beginning, {
+  const result = await interruptible((signal) => {
+    whenAborted(signal, () => {
+      hint.cancel();
+      note('Stopping, once its resources are closed. Ctrl-C again leaves at once.');
+    });
+    return begin(terminal, beginning, {
       store,
       engine,
       signal,
@@ -44,13 +56,15 @@ export async function followWorkflow(
       onBreak: flags.interactive ? breakPrompt(screen, signal) : undefined,
       onEvent(event) {
         if (event.parentId === undefined) runId = event.runId;
+        if ('phase' in event) hint.cancel();
         view.show(event);
       },
     }).finally(() => {
+      hint.cancel();
       screen.stopAsking();
       screen.clearStatus();
-    }),
-  ).catch((error: unknown) => {
+    });
+  }).catch((error: unknown) => {
     if (runId) sayHowToGoOn(terminal, runId);
     throw error;
   });
@@ -84,7 +98,7 @@ function conclude(terminal: TerminalWorkflow, result: WorkflowResult): number {
 
   const { phase, message, cause } = result.error;
   const detail = (flags.verbose && cause instanceof Error && cause.stack) || message;
-  screen.line(printable(`error: ${phase ? `The phase "${phase}" failed: ` : ''}${detail}`));
+  screen.line(hanging(`error: ${phase ? `The phase "${phase}" failed: ` : ''}${detail}`));
   sayHowToGoOn(terminal, result.runId);
   return Exit.failed;
 }

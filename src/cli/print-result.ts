@@ -20,6 +20,11 @@ export function resultLines(results: Record<string, unknown>): string[] {
   });
 }
 
+/** Outside text, safe for a terminal. Later lines are indented, so that none passes for the command's own. */
+export function hanging(text: string): string {
+  return printable(text.trimEnd()).replaceAll('\n', '\n    ');
+}
+
 /** Prints a workflow's results. */
 export function printResults(results: Record<string, unknown>): void {
   for (const line of resultLines(results)) process.stdout.write(`${line}\n`);

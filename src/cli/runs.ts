@@ -13,8 +13,9 @@ import type { WorkflowResult } from '../workflow/engine.js';
 import { argumentLines } from './approval-prompt.js';
 import { openCommandStore } from './command-store.js';
 import { UsageError } from './exit.js';
-import { printJson, resultLines } from './print-result.js';
+import { hanging, printJson, resultLines } from './print-result.js';
 import { Screen } from './screen.js';
+import { workflowProse } from './workflow-prose.js';
 import { WorkflowView } from './workflow-view.js';
 
 /** The flags of those subcommands. */
@@ -75,7 +76,7 @@ export function showRun(given: string, flags: RunsFlags): Promise<void> {
       for (const line of resultLines(result.results)) screen.line(line);
     if (result?.status === 'answered')
       screen.line(printable(`Answer: ${toLiteral(result.answer)}`));
-    if (summary?.error) screen.line(printable(`Error: ${summary.error}`));
+    if (summary?.error) screen.line(hanging(`Error: ${summary.error}`));
     for (const call of approvals) {
       screen.line(
         [printable(`Waiting: ${call.tool} (${call.id})`), ...argumentLines(call)].join('\n'),
@@ -97,7 +98,7 @@ export function deleteRuns(given: string[], flags: RunsFlags): Promise<void> {
 /** Writes a run as a Jupyter notebook. */
 export function exportRun(given: string, flags: RunsFlags): Promise<void> {
   return withArchive(flags, async (archive) => {
-    const notebook = toNotebook(archive.read(archive.complete(given)));
+    const notebook = toNotebook(archive.read(archive.complete(given)), workflowProse());
     const { out } = flags;
     if (out === undefined) return void process.stdout.write(`${printableJson(notebook)}\n`);
 

@@ -26,11 +26,10 @@ export async function runWorkflowFile(file: WorkflowFile, beginning: Beginning):
   const terminal = { flow, flags, screen, resumeCommand, print: printResults };
 
   if (flags.engine === 'temporal') {
-    const { temporalEngine } = await import('../temporal.js');
+    const { temporalEngine } = await import('../workflow/temporal/temporal-engine.js');
     const engine = temporalEngine(temporalOptionsOf(flags));
-    const worker = commandLine(['worker', path, ...temporalWordsOf(flags)]);
-    screen.line(screen.colors.dim(`Its phases wait for a worker: ${worker}`));
-    return followWorkflow({ ...terminal, engine }, beginning);
+    const workerCommand = commandLine(['worker', path, ...temporalWordsOf(flags)]);
+    return followWorkflow({ ...terminal, engine, workerCommand }, beginning);
   }
 
   const store = await openCommandStore(flags, { ifThere: 'runId' in beginning });

@@ -5,7 +5,6 @@ import { mediaTypeOf } from '../../sandbox/file-ledger.js';
 import { isScript } from '../../sandbox/script/is-script.js';
 import type { RunReader } from '../../store/run-reader.js';
 import { toLiteral } from '../../tools/python-syntax.js';
-import type { WorkflowEvent } from '../../workflow/engine.js';
 import type { AgentEvent } from '../events.js';
 import { asAgentEvent, Past, type PastCall, type PastCell } from './past.js';
 
@@ -16,11 +15,17 @@ const KERNELS = {
 const MAX_CALLS_SHOWN = 50;
 const MAX_VALUE_CHARS = 300;
 
-/** A run and those nested in it as a Jupyter notebook, in nbformat 4.5. */
-export function toNotebook(reader: RunReader): object {
+/**
+ * A run and those nested in it as a Jupyter notebook, in nbformat 4.5.
+ * `describeOther` gives the Markdown for an event that is no agent's, and undefined for an agent's.
+ */
+export function toNotebook(
+  reader: RunReader,
+  describeOther: (event: AgentEvent) => string | undefined,
+): object {
   const stored = reader.events();
   const past = new Past(stored);
-  const events: WorkflowEvent[] = stored.map(asAgentEvent);
+  const events = stored.map(asAgentEvent);
   const starts = events.filter((event) => event.type === 'cell-start');
   const isAllScript = starts.length > 0 && starts.every(({ language }) => isScript(language));
   const kernelspec = isAllScript ? KERNELS.typescript : KERNELS.python;
@@ -42,9 +47,10 @@ export function toNotebook(reader: RunReader): object {
   const byRun = new Map<string, object[]>();
   const shown = new Set<PastCell>();
   for (const event of events) {
-    if ('phase' in event || 'workflow' in event) {
+    const other = describeOther(event);
+    if (other !== undefined) {
       // A workflow's own events go between the runs of its agents.
-      byRun.set(`${event.runId} ${event.seq}`, markdown(workflowProseOf(event)));
+      byRun.set(`${event.runId} ${event.seq}`, markdown(other));
       continue;
     }
     const cells = byRun.get(event.runId) ?? [];
@@ -89,28 +95,6 @@ function proseOf(event: AgentEvent): string {
   const { status, answer } = event.result;
   if (status !== 'answered') return `## No answer: ${status}`;
   return `## Answer\n\n${asText(typeof answer === 'string' ? answer : toLiteral(answer))}`;
-}
-
-function workflowProseOf(event: Exclude<WorkflowEvent, AgentEvent>): string {
-  switch (event.type) {
-    case 'run-start':
-      return event.resumed ? '' : `# Workflow\n\n${asText(event.task)}`;
-    case 'phase-start':
-      return `# Phase ${asText(event.phase)}`;
-    case 'phase-end':
-      return event.error ? asText(`${event.phase} failed: ${event.error}`) : '';
-    case 'channel':
-      return event.message ? asText(`${event.message.from}: ${event.message.text}`) : '';
-    case 'run-end': {
-      if (event.result.status !== 'completed') return '';
-      const lines = Object.entries(event.result.results).map(
-        ([phase, value]) => `- ${asText(`${phase}: ${toLiteral(value)}`)}`,
-      );
-      return `# Results\n\n${lines.join('\n')}`;
-    }
-    default:
-      return '';
-  }
 }
 
 function outputsOf({ stdout, stderr, value, error }: CellResult, count: number): object[] {
@@ -165,7 +149,7 @@ function markdown(source: string): object[] {
 }
 
 /** Markdown that shows as it was written, and loads no picture, link or HTML. */
-function asText(text: string): string {
+export function asText(text: string): string {
   return text
     .replace(/[\\`*_[\]#|$~]/g, '\\$&')
     .replaceAll('&', '&amp;')
