@@ -7,6 +7,7 @@ import { copyFileSync, readFileSync, rmSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import { fileURLToPath } from 'node:url';
 import { build } from 'esbuild';
+import { buildConsole } from './build-console.js';
 
 process.chdir(fileURLToPath(new URL('..', import.meta.url)));
 rmSync('dist', { recursive: true, force: true });
@@ -54,10 +55,18 @@ await build({
   entryPoints: { 'temporal/workflow': 'src/workflow/temporal/generic-workflow.ts' },
 });
 
+await buildConsole();
+
 copyFileSync('node_modules/zod/LICENSE', 'dist/LICENSE-zod');
 await build({
   ...common,
-  entryPoints: ['src/index.ts', 'src/testing.ts', 'src/temporal.ts', 'src/cli/main.ts'],
+  entryPoints: [
+    'src/index.ts',
+    'src/server.ts',
+    'src/testing.ts',
+    'src/temporal.ts',
+    'src/cli/main.ts',
+  ],
   splitting: true,
   chunkNames: 'chunks/[name]-[hash]',
 });

@@ -44,7 +44,7 @@ function problemWith(file, specifier) {
 const root = process.argv[2] ?? 'src';
 for (const name of readdirSync(root, { recursive: true, encoding: 'utf8' })) {
   const file = name.replaceAll('\\', '/');
-  if (!file.endsWith('.ts') || file.endsWith('.test.ts')) continue;
+  if (!/\.tsx?$/.test(file) || file.endsWith('.test.ts')) continue;
 
   const { importedFiles } = ts.preProcessFile(readFileSync(`${root}/${file}`, 'utf8'));
   for (const { fileName } of importedFiles) {

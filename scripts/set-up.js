@@ -25,7 +25,7 @@ if (changedAt('package-lock.json') > changedAt('node_modules/.package-lock.json'
 }
 
 const sources = readdirSync('src', { recursive: true, encoding: 'utf8' })
-  .filter((name) => name.endsWith('.ts') && !name.endsWith('.test.ts'))
+  .filter((name) => /\.(tsx?|css|svg)$/.test(name) && !name.endsWith('.test.ts'))
   .map((name) => join('src', name));
 if (['tsconfig.json', ...sources].some((path) => changedAt(path) > changedAt('dist/cli/main.js'))) {
   run('Building', 'node scripts/build.js');

@@ -147,7 +147,8 @@ const agentToolOptions = optionsObject({
   needsApproval: z.unknown().optional(),
 });
 
-const taskText = z
+/** Checks a task. */
+export const taskText = z
   .string('give the task as a string')
   .trim()
   .min(1, 'the task is empty; say what to do');

@@ -14,7 +14,11 @@ export async function loadWorkflow(
 ): Promise<Workflow> {
   sendConsoleToStderr();
   await loadConfig({ config });
-  const exported = await importWithDecorators(path);
+  const exported = await importModule(path, 'the workflow').catch((cause: unknown) => {
+    if (!messageOf(cause).includes("experimental syntax 'decorators'")) throw cause;
+    const advice = 'decorators are read only in TypeScript. Give the file the extension .ts.';
+    throw new UsageError(`${path} could not be loaded: ${advice}`, { cause });
+  });
 
   // CommonJS has no `default`. The file may have its own copy of the package, so no `instanceof`.
   const found = Object(exported).default ?? exported;
@@ -23,23 +27,4 @@ export async function loadWorkflow(
   throw new UsageError(
     `${path} has no workflow as its default export. Write: export default workflow({ … }).phase(…).`,
   );
-}
-
-/**
- * jiti gives each decorated method `Reflect.metadata` decorators as well. Where there is no such
- * function, its stand-in hands the next decorator the prototype in place of the method's descriptor.
- */
-async function importWithDecorators(path: string): Promise<unknown> {
-  const keepNothing = () => () => {};
-  if (!('metadata' in Reflect)) Reflect.set(Reflect, 'metadata', keepNothing);
-  try {
-    return await importModule(path, 'the workflow');
-  } catch (cause) {
-    if (!messageOf(cause).includes("experimental syntax 'decorators'")) throw cause;
-    const advice = 'decorators are read only in TypeScript. Give the file the extension .ts.';
-    throw new UsageError(`${path} could not be loaded: ${advice}`, { cause });
-  } finally {
-    if (Reflect.get(Reflect, 'metadata') === keepNothing)
-      Reflect.deleteProperty(Reflect, 'metadata');
-  }
 }

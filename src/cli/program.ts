@@ -1,7 +1,5 @@
-import { readFileSync } from 'node:fs';
-import { join } from 'node:path';
 import { Command, Option } from 'commander';
-import { packageRoot } from '../core/package-root.js';
+import { packageVersion } from '../core/package-root.js';
 import { Exit } from './exit.js';
 import {
   addAgentFlags,
@@ -15,15 +13,15 @@ import {
   OUT_FLAG,
   wholeNumber,
 } from './flags.js';
+import { addServeCommand } from './serve-command.js';
 import { addToolsCommands } from './tools-commands.js';
 import { addTemporalFlags, addWorkflowFlags } from './workflow-flags.js';
 
 /** Parses the arguments and runs the command. Gives its exit status. */
 export async function runProgram(args: string[]): Promise<number> {
-  const { version } = JSON.parse(readFileSync(join(packageRoot, 'package.json'), 'utf8'));
   const program = new Command('codewright')
     .description('Agents that act by writing Python, which runs confined.')
-    .version(version)
+    .version(packageVersion())
     // So that a workflow can have a `--version` of its own.
     .enablePositionalOptions()
     .showHelpAfterError('Add --help to see the usage.')
@@ -92,6 +90,8 @@ export async function runProgram(args: string[]): Promise<number> {
     .action(async (path, flags) => {
       exitCode = await (await import('./worker.js')).worker(path, flags);
     });
+
+  addServeCommand(program.command('serve'));
 
   addRunsCommands(
     program.command('runs').description('list, show, delete and export recorded runs'),

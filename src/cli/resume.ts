@@ -31,7 +31,7 @@ export async function resume(given: string, flags: ResumeFlags): Promise<number>
       interruptible((signal) =>
         follow(terminal, terminal.agent.resumeStream(runId, { approvals, signal })),
       );
-    return await withTerminalAgent(relaunch(launch, flags), goOn, store);
+    return await withTerminalAgent(relaunch(launch, flags), goOn, { store });
   } finally {
     await store.close();
   }

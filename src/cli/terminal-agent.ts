@@ -1,6 +1,7 @@
 import type { Agent } from '../agent/agent.js';
 import type { AgentEvent, RunResult } from '../agent/events.js';
 import { registryFolder } from '../config/build-toolsmith.js';
+import type { Config } from '../config/config.js';
 import { openTeam } from '../config/team.js';
 import type { SandboxOptions } from '../sandbox/options.js';
 import { archiveOf, type Store } from '../store/store.js';
@@ -22,6 +23,7 @@ export interface TerminalAgent {
   agent: Agent;
   screen: Screen;
   flags: AgentFlags;
+  config: Config;
   sandbox: SandboxOptions;
 }
 
@@ -31,11 +33,14 @@ const WHY_NO_ANSWER = {
   budget: "There was no answer within the budget. Raise the agent's `budget`.",
 };
 
-/** Opens that agent for as long as `work` takes. It records its runs in `given`, or the usual store. */
+/**
+ * Opens that agent for as long as `work` takes. It records its runs in `store`, or the usual one.
+ * Unless it `asks` at the terminal, a call that needs approval pauses its run.
+ */
 export async function withTerminalAgent(
   flags: AgentFlags,
   work: (terminal: TerminalAgent) => Promise<number>,
-  given?: Store,
+  { store: given, asks = true }: { store?: Store; asks?: boolean } = {},
 ): Promise<number> {
   sendConsoleToStderr();
   const screen = new Screen();
@@ -54,9 +59,18 @@ export async function withTerminalAgent(
   const store = given ?? (await openCommandStore(flags));
   try {
     archiveOf(store).launch = launchOf({ ...flags, registry });
-    const listeners = { onApproval: approvalPrompt(screen), onProgress: screen.onProgress };
+    const listeners = {
+      onApproval: asks ? approvalPrompt(screen) : undefined,
+      onProgress: screen.onProgress,
+    };
     const team = await openTeam(config, { ...overrides, ...listeners, store });
-    const terminal = { agent: team.agent, screen, flags, sandbox: sandboxUnder(config, flags) };
+    const terminal = {
+      agent: team.agent,
+      screen,
+      flags,
+      config,
+      sandbox: sandboxUnder(config, flags),
+    };
     return await work(terminal).finally(() => team.close());
   } finally {
     if (!given) await store.close();

@@ -3,13 +3,27 @@ import { Database } from './database.js';
 import { Drivers } from './drivers.js';
 import { prepareFormat } from './format.js';
 import type { Memory } from './memory.js';
-import { type Heading, type RunRow, type RunSummary, runRow } from './records.js';
+import {
+  type EncodedEvent,
+  type Heading,
+  type RunRow,
+  type RunSummary,
+  runRow,
+} from './records.js';
 import { RunReader } from './run-reader.js';
 import { RunWriter } from './run-writer.js';
 import { Secrets } from './secrets.js';
 import { sqliteMemory } from './sqlite-memory.js';
 
 const COLUMNS = 'key, id, status, heading, error, launch, driver, started_at, updated_at';
+
+/** Which runs to list. */
+export interface RunFilter {
+  limit: number;
+  before?: string | undefined;
+  conversation?: string | undefined;
+  isPaused?: boolean;
+}
 
 /** The runs in one database, and who drives each. */
 export class Archive {
@@ -19,6 +33,8 @@ export class Archive {
   launch: unknown = null;
   readonly #database: Database;
   readonly #drivers: Drivers;
+  /** Those of the runs that are driven from here. */
+  readonly #writers = new Map<string, RunWriter>();
 
   constructor(path: string) {
     const database = new Database(path);
@@ -34,10 +50,13 @@ export class Archive {
     this.memory = sqliteMemory(database, this.secrets);
   }
 
-  list({ limit, before }: { limit: number; before?: string | undefined }): RunSummary[] {
+  list({ limit, before, conversation = '', isPaused }: RunFilter): RunSummary[] {
     const below = before === undefined ? Number.MAX_SAFE_INTEGER : this.#require(before).key;
-    const sql = `SELECT ${COLUMNS} FROM runs WHERE key < ? ORDER BY key DESC LIMIT ?`;
-    return this.#database.all(runRow, sql, below, limit).map((row) => this.#summarise(row));
+    const sql = `SELECT ${COLUMNS} FROM runs WHERE key < ?1 AND ?2 IN ('', status)
+                 AND (?3 = '' OR ?3 = heading ->> 'conversation') ORDER BY key DESC LIMIT ?4`;
+    return this.#database
+      .all(runRow, sql, below, isPaused ? 'paused' : '', conversation, limit)
+      .map((row) => this.#summarise(row));
   }
 
   find(id: string): RunSummary | undefined {
@@ -66,6 +85,13 @@ export class Archive {
     return new RunReader(this.#database, this.#require(id).key, reveal);
   }
 
+  /** A run's next few events, with those that this store has yet to commit. */
+  eventsAfter(id: string, after: number): EncodedEvent[] {
+    const page = this.read(id).page(after);
+    if (page.length > 0) return page;
+    return this.#writers.get(id)?.backlog.filter(({ seq }) => seq > after) ?? [];
+  }
+
   /** Drives a new run. */
   begin(id: string, heading: Heading): RunWriter {
     const checkIsNew = () => {
@@ -77,7 +103,7 @@ export class Archive {
     const driver = this.#drivers.self();
     const asJson = (value: unknown) => this.secrets.hide(JSON.stringify(value));
 
-    return new RunWriter(this.#database, this.secrets, () => {
+    return this.#writerFor(id, () => {
       checkIsNew();
       return this.#database.run(
         `INSERT INTO runs (id, status, heading, launch, driver, started_at, updated_at)
@@ -98,8 +124,7 @@ export class Archive {
       const row = this.#requireIdle(id);
       const sql = "UPDATE runs SET driver = ?, status = 'running' WHERE key = ?";
       this.#database.run(sql, driver, row.key);
-      const writer = new RunWriter(this.#database, this.secrets, row.key);
-      return { writer, before: this.#summarise(row) };
+      return { writer: this.#writerFor(id, row.key), before: this.#summarise(row) };
     });
   }
 
@@ -120,6 +145,12 @@ export class Archive {
     }
     this.#database.close();
     this.#drivers.close();
+  }
+
+  #writerFor(id: string, key: number | (() => number)): RunWriter {
+    const writer = new RunWriter(this.#database, this.secrets, key, () => this.#writers.delete(id));
+    this.#writers.set(id, writer);
+    return writer;
   }
 
   #find(id: string): RunRow | undefined {

@@ -31,6 +31,12 @@ export interface EventHead {
 /** An event as a store gives it back. */
 export type StoredEvent = EventHead & Record<string, unknown>;
 
+/** An event as it is kept. */
+export interface EncodedEvent {
+  seq: number;
+  body: string;
+}
+
 /** A file's name in the working folder, and its bytes. */
 export interface StoredFile {
   name: string;
@@ -40,7 +46,8 @@ export interface StoredFile {
 /** Which of a run's files: those that it was given, made in a cell, got from a handoff, or ended with. */
 export type FileSlot = 'input' | 'handoff' | 'result' | number;
 
-const RUN_STATUSES = [
+/** Every {@link RunStatus}. */
+export const RUN_STATUSES = [
   'running',
   'paused',
   'interrupted',

@@ -1,13 +1,23 @@
 import { createHash } from 'node:crypto';
 import * as z from 'zod';
 import type { Database } from './database.js';
-import { decodeEvent, type FileSlot, type StoredEvent, type StoredFile } from './records.js';
+import {
+  decodeEvent,
+  type EncodedEvent,
+  type FileSlot,
+  type StoredEvent,
+  type StoredFile,
+} from './records.js';
 
+const eventRow = z.object({ seq: z.int(), body: z.string() });
 const fileRow = z.object({ name: z.string(), hash: z.string(), data: z.instanceof(ArrayBuffer) });
+
+const PAGE_EVENTS = 256;
+const PAGE_BYTES = 256 * 1024;
 
 /** All that a store holds of a run, as JSON, for another store to take in. */
 export interface RunCopy {
-  events: { seq: number; body: string }[];
+  events: EncodedEvent[];
   checkpoints: { part: string; body: string }[];
   files: { part: string; slot: string; name: string; data: string }[];
 }
@@ -32,6 +42,24 @@ export class RunReader {
     return this.#database.all(row, sql, this.#key, after);
   }
 
+  /** The next few events: a page ends with the one that fills it. */
+  page(after: number): EncodedEvent[] {
+    const sql = `SELECT seq, body FROM events WHERE run = ?1 AND seq IN (
+                   SELECT seq FROM (
+                     SELECT seq, sum(size) OVER (ORDER BY seq) - size AS start FROM (
+                       SELECT seq, octet_length(body) AS size FROM events
+                       WHERE run = ?1 AND seq > ?2 ORDER BY seq LIMIT ${PAGE_EVENTS}))
+                   WHERE start < ${PAGE_BYTES})
+                 ORDER BY seq`;
+    return this.#database.all(eventRow, sql, this.#key, after);
+  }
+
+  lastEvent(): StoredEvent | undefined {
+    const sql = 'SELECT seq, body FROM events WHERE run = ? ORDER BY seq DESC LIMIT 1';
+    const [last] = this.#database.all(eventRow, sql, this.#key);
+    return last && decodeEvent(this.#reveal(last.body));
+  }
+
   checkpoint<Shape>(part: string, shape: z.ZodType<Shape>): Shape | undefined {
     const row = z
       .object({ body: z.string() })
@@ -47,10 +75,7 @@ export class RunReader {
       .instanceof(ArrayBuffer)
       .transform((data) => Buffer.from(data).toString('base64'));
     return {
-      events: all(
-        z.object({ seq: z.int(), body: text }),
-        'SELECT seq, body FROM events WHERE run = ? ORDER BY seq',
-      ),
+      events: all(eventRow, 'SELECT seq, body FROM events WHERE run = ? ORDER BY seq'),
       checkpoints: all(
         z.object({ part: text, body: text }),
         'SELECT part, body FROM checkpoints WHERE run = ?',
@@ -65,7 +90,20 @@ export class RunReader {
   files(part: string, slot: FileSlot): StoredFile[] {
     const sql = `SELECT name, hash, data FROM files JOIN contents USING (run, hash)
                  WHERE run = ? AND part = ? AND slot = ? ORDER BY files.rowid`;
-    return this.#database.all(fileRow, sql, this.#key, part, String(slot)).map((row) => {
+    return this.#files(sql, part, String(slot));
+  }
+
+  /** The latest file of that name, in the part and the slot if they are given. */
+  file(name: string, within: { part?: string; slot?: FileSlot }): StoredFile | undefined {
+    const sql = `SELECT name, hash, data FROM contents JOIN (
+                   SELECT run, name, hash FROM files WHERE run = ?1 AND name = ?2
+                   AND ?3 IN ('', part) AND ?4 IN ('', slot) ORDER BY rowid DESC LIMIT 1
+                 ) USING (run, hash)`;
+    return this.#files(sql, name, within.part ?? '', String(within.slot ?? ''))[0];
+  }
+
+  #files(sql: string, ...values: string[]): StoredFile[] {
+    return this.#database.all(fileRow, sql, this.#key, ...values).map((row) => {
       const data = new Uint8Array(row.data);
       if (hashOf(data) === row.hash) return { name: row.name, data };
       throw this.#database.damaged(`its copy of ${JSON.stringify(row.name)} has changed`);

@@ -1,5 +1,6 @@
 import type { Database } from './database.js';
 import {
+  type EncodedEvent,
   type EventHead,
   encodeEvent,
   type FileSlot,
@@ -20,18 +21,25 @@ export class RunWriter {
   readonly #secrets: Secrets;
   /** A new run is inserted by its first commit, so that none is ever there without its beginning. */
   #key: number | (() => number);
-  #events: { seq: number; body: string; piece: Piece | undefined }[] = [];
+  readonly #onRelease: () => void;
+  #events: (EncodedEvent & { piece: Piece | undefined })[] = [];
   #writes: ((key: number) => void)[] = [];
 
-  constructor(database: Database, secrets: Secrets, key: number | (() => number)) {
+  constructor(
+    database: Database,
+    secrets: Secrets,
+    key: number | (() => number),
+    onRelease: () => void,
+  ) {
     this.#database = database;
     this.#secrets = secrets;
     this.#key = key;
+    this.#onRelease = onRelease;
   }
 
-  /** How many events wait. */
-  get backlog(): number {
-    return this.#events.length;
+  /** The events that wait. */
+  get backlog(): readonly EncodedEvent[] {
+    return this.#events;
   }
 
   addEvent<Event extends Piece>(event: Event): void {
@@ -82,6 +90,7 @@ export class RunWriter {
 
   /** Commits, and lets another drive the run. One that never began leaves nothing. */
   release(status: RunStatus, error?: string): void {
+    this.#onRelease();
     if (typeof this.#key !== 'number') return;
     const why = this.#secrets.hide(JSON.stringify(error ?? null));
     const sql =

@@ -46,7 +46,9 @@ export function phasesOf(instance: object): [name: string, options: object][] {
   ]);
 }
 
-/** Some loaders still apply decorators the older way, with a descriptor as the third argument. */
-function mark([first, , descriptor]: unknown[], options: unknown): void {
-  Object.defineProperty(descriptor ? Object(descriptor).value : first, OPTIONS, { value: options });
+/** Some loaders still apply decorators the older way, to a prototype and a key. */
+function mark([first, key]: unknown[], options: unknown): void {
+  Object.defineProperty(typeof key === 'object' ? first : Object(first)[String(key)], OPTIONS, {
+    value: options,
+  });
 }

@@ -1,3 +1,4 @@
+import { setMaxListeners } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
 import * as z from 'zod';
 import { decide } from '../agent/durable/drive.js';
@@ -9,6 +10,8 @@ import { CodewrightError, messageOf } from '../core/errors.js';
 import { abortable } from '../core/timing.js';
 import type { Json } from '../core/values.js';
 import type { Archive } from '../store/archive.js';
+import type { RunReader } from '../store/run-reader.js';
+import type { RunWriter } from '../store/run-writer.js';
 import { archiveOf } from '../store/store.js';
 import {
   type Engine,
@@ -32,18 +35,10 @@ const beginning = z.object({ graph: z.custom<Graph>(), input: z.custom<Json>() }
 /** Runs a workflow in this process, with its agents' events and its own in one journal. */
 export const localEngine: Engine = {
   start(request, input) {
-    const { store, runId, graph, onEvent = () => {} } = request;
+    const { store, onEvent = () => {} } = request;
     const archive = store && archiveOf(store);
-    const heading = {
-      task: truncate(startOf(request, input, false).task, MAX_TASK_CHARS),
-      workflow: graph.name,
-    };
-    const journal = new Journal(
-      onEvent,
-      archive && { archive, writer: archive.begin(runId, heading) },
-    );
-    journal.storage?.writer.setCheckpoint(BEGINNING, { graph, input });
-    return drive(request, journal, input);
+    const storage = archive && { archive, writer: begin(archive, request, input) };
+    return drive(request, new Journal(onEvent, storage), input);
   },
 
   async resume(request, approvals) {
@@ -74,6 +69,26 @@ export const localEngine: Engine = {
   },
 };
 
+/** Records a run that is to be started later, by resuming it. */
+export function enrolWorkflow(request: EngineRequest, input: Json): void {
+  const writer = begin(archiveIn(request), request, input);
+  writer.commit();
+  writer.release('interrupted');
+}
+
+/** The graph that a stored run began with, if it is a workflow's. */
+export function recordedGraph(reader: RunReader): Graph | undefined {
+  return reader.checkpoint(BEGINNING, beginning)?.graph;
+}
+
+function begin(archive: Archive, request: EngineRequest, input: Json): RunWriter {
+  const { runId, graph } = request;
+  const task = truncate(startOf(request, input, false).task, MAX_TASK_CHARS);
+  const writer = archive.begin(runId, { task, workflow: graph.name });
+  writer.setCheckpoint(BEGINNING, { graph, input });
+  return writer;
+}
+
 function archiveIn({ store }: EngineRequest): Archive {
   if (store) return archiveOf(store);
   throw new CodewrightError('invalid-option', 'flow.resume: give it the `store` that the run had.');
@@ -85,7 +100,7 @@ async function drive(
   input: Json,
 ): Promise<WorkflowResult> {
   const { runId, graph, definition, signal } = request;
-  const { writer, reader } = journal.storage ?? {};
+  const writer = journal.storage?.writer;
   const executor = new Executor(definition);
   const tell = (body: WorkflowEventBody) => {
     const event = journal.record({ runId }, body);
@@ -93,7 +108,7 @@ async function drive(
   };
 
   try {
-    tell(startOf(request, input, reader !== undefined));
+    tell(startOf(request, input, journal.past.last !== undefined));
     const walked = await walk(graph, input, effectsFor(request, { journal, executor, tell }));
     const result = resultOf(request, walked, executor.causes.get(walked.error?.phase ?? ''));
     const end = journal.record({ runId }, {
@@ -111,13 +126,16 @@ async function drive(
 }
 
 function effectsFor(
-  { runId, onApproval, onBreak, signal = new AbortController().signal }: EngineRequest,
+  { runId, onApproval, onBreak, signal: given }: EngineRequest,
   {
     journal,
     executor,
     tell,
   }: { journal: Journal; executor: Executor; tell(event: WorkflowEventBody): void },
 ): Effects {
+  // Each task that runs listens to it.
+  const signal = AbortSignal.any(given ? [given] : []);
+  setMaxListeners(0, signal);
   const caller = { ...outermost(journal), runId, onApproval };
   const messages = [journal.recall(MESSAGES) ?? []].flat().map(String);
   const around = { runId, signal, caller: async () => caller, tell, messages, onBreak };

@@ -1,3 +1,4 @@
+import { CHROMIUM, NO_CHROMIUM } from './chromium-setting.js';
 import { HAS_DOCKER, NO_DOCKER } from './docker-setting.js';
 import { isTemporalNamed, NO_TEMPORAL } from './temporal.js';
 
@@ -5,6 +6,7 @@ export default function setUp() {
   return () => {
     const word = process.env.CI ? 'Missing' : 'Skipped';
     if (!HAS_DOCKER) console.warn(`${word}: ${NO_DOCKER}`);
+    if (!CHROMIUM) console.warn(`${word}: ${NO_CHROMIUM}`);
     if (!isTemporalNamed) console.warn(`${word}: ${NO_TEMPORAL}`);
   };
 }

@@ -7,6 +7,7 @@ import type { AgentEvent } from '../events.js';
 import type { ResumeOptions } from '../options.js';
 import { outermost } from '../team/caller.js';
 import type { Job } from '../team/specialist.js';
+import { enrolledJob } from './enrol.js';
 import { Journal } from './journal.js';
 
 /** Where a run's events go, and what stops it. */
@@ -40,6 +41,7 @@ export async function driveStored(
   const { writer, before } = archive.takeOver(runId);
 
   let journal: Journal;
+  let job: Job;
   try {
     if (before.workflow !== undefined) {
       throw new CodewrightError(
@@ -61,12 +63,14 @@ export async function driveStored(
     }
     core.checkHasTools(journal.past, runId);
     decide(journal, approvals);
+    const { task, conversation } = before;
+    const enrolled = journal.past.of(runId) ? {} : enrolledJob(reader, runId);
+    job = { runId, task, conversation, ...enrolled, ...(output && { output }) };
   } catch (error) {
     writer.release(before.status, before.error);
     throw error;
   }
-  const { task, conversation } = before;
-  await drive(core, { runId, task, conversation, output }, journal, audience.signal);
+  await drive(core, job, journal, audience.signal);
 }
 
 async function drive(core: AgentCore, job: Job, journal: Journal, signal: AbortSignal) {

@@ -54,7 +54,7 @@ export class Journal {
     const event = { ...body, ...origin, seq: ++this.#seq, time: Date.now() };
     const writer = this.storage?.writer;
     writer?.addEvent(event);
-    if (writer && (!CAN_WAIT.includes(event.type) || writer.backlog > MAX_WAITING)) {
+    if (writer && (!CAN_WAIT.includes(event.type) || writer.backlog.length > MAX_WAITING)) {
       // Not even a power cut may lose the fact that a tool was started.
       writer.commit({ sync: event.type === 'tool-call' });
     }

@@ -1,6 +1,6 @@
 import type { Earlier } from '../conversations.js';
 import type { RunResult } from '../events.js';
-import type { RunOptions } from '../options.js';
+import type { AgentOptions, RunOptions } from '../options.js';
 import type { Caller } from './caller.js';
 
 /** The key of a {@link Specialist}. Registered, so that one from another copy of this package has it. */
@@ -24,5 +24,7 @@ export interface Specialist {
   description: string | undefined;
   /** To be kept out of the store. */
   apiKey: string | undefined;
+  /** What it was made with, if it is an agent. */
+  options?: AgentOptions;
   performNested(job: Job, caller: Caller, signal: AbortSignal): Promise<RunResult>;
 }

@@ -1,0 +1,97 @@
+import { setMaxListeners } from 'node:events';
+import { after, whenAborted } from '../core/timing.js';
+import type { Archive } from '../store/archive.js';
+import type { EncodedEvent } from '../store/records.js';
+import { Refusal } from './refusal.js';
+
+// A run that another process drives wakes nobody here.
+const POLL_MS = 500;
+
+/**
+ * Runs' events, for clients. Each reads from the store at its own pace, a page at a time, so
+ * nothing is kept for one that is slow, and no run waits for it.
+ */
+export class Feeds {
+  readonly #archive: Archive;
+  readonly #isUnderWay: (runId: string) => boolean;
+  readonly #maxStreams: number;
+  readonly #sleepers = new Map<string, Set<() => void>>();
+  readonly #closing = new AbortController();
+  #streams = 0;
+
+  constructor(archive: Archive, isUnderWay: (runId: string) => boolean, maxStreams: number) {
+    this.#archive = archive;
+    this.#isUnderWay = isUnderWay;
+    this.#maxStreams = maxStreams;
+    setMaxListeners(0, this.#closing.signal);
+  }
+
+  /** Aborts when the server has drained. */
+  get closing(): AbortSignal {
+    return this.#closing.signal;
+  }
+
+  /** Throws unless one more stream can be opened. */
+  checkRoom(): void {
+    if (this.#streams < this.#maxStreams) return;
+    const message = `The server has ${this.#maxStreams} streams open, which is its limit. Close some, or try again shortly.`;
+    throw new Refusal(429, 'too-many-streams', message);
+  }
+
+  /** Counts a stream until `left` aborts. */
+  admit(left: AbortSignal): void {
+    this.#streams += 1;
+    whenAborted(left, () => {
+      this.#streams -= 1;
+    });
+  }
+
+  /** Whether a client that has seen `seq` has seen all that there will be, unless the run is resumed. */
+  isExhausted(runId: string, seq: number): boolean {
+    return !this.#isUnderWay(runId) && this.#archive.eventsAfter(runId, seq).length === 0;
+  }
+
+  /** The events after `seq`, until the run is no longer under way. An empty page says that time has passed. */
+  async *follow(runId: string, seq: number, left: AbortSignal): AsyncGenerator<EncodedEvent[]> {
+    let seen = seq;
+    while (!left.aborted) {
+      // Asked first, or the last events could be written between the two.
+      const isUnderWay = !this.closing.aborted && this.#isUnderWay(runId);
+      const page = this.#archive.eventsAfter(runId, seen);
+      if (page.length === 0 && !isUnderWay) return;
+      if (page.length === 0 && (await this.#sleep(runId, left))) continue;
+      seen = page.at(-1)?.seq ?? seen;
+      yield page;
+    }
+  }
+
+  wake(runId: string): void {
+    for (const wake of this.#sleepers.get(runId) ?? []) wake();
+  }
+
+  close(): void {
+    this.#closing.abort();
+  }
+
+  /** False if nothing woke it. */
+  async #sleep(runId: string, left: AbortSignal): Promise<boolean> {
+    const sleepers = this.#sleepers.get(runId) ?? new Set();
+    let end = (_wasWoken: boolean) => {};
+    const slept = new Promise<boolean>((resolve) => {
+      end = resolve;
+    });
+    const wake = () => end(true);
+    this.#sleepers.set(runId, sleepers.add(wake));
+    const watchers = [
+      after(POLL_MS, () => end(false)),
+      whenAborted(left, wake),
+      whenAborted(this.closing, wake),
+    ];
+
+    return slept.finally(() => {
+      for (const watcher of watchers) watcher.cancel();
+      sleepers.delete(wake);
+      if (sleepers.size === 0) this.#sleepers.delete(runId);
+    });
+  }
+}

@@ -1,0 +1,79 @@
+import { CodewrightError } from '../core/errors.js';
+import { after } from '../core/timing.js';
+import type { Limits } from './options.js';
+import { Refusal } from './refusal.js';
+
+/** Drives a run until it ends or is stopped. It never rejects. */
+type Work = (signal: AbortSignal) => Promise<void>;
+
+/** Which runs go now and which wait. What waits is in the store already, so dropping it loses nothing. */
+export class RunQueue {
+  readonly #limits: Limits;
+  readonly #onChange: (runId: string) => void;
+  readonly #waiting = new Map<string, Work>();
+  readonly #running = new Map<string, { stop: AbortController; ended: Promise<void> }>();
+  #isClosed = false;
+
+  constructor(limits: Limits, onChange: (runId: string) => void) {
+    this.#limits = limits;
+    this.#onChange = onChange;
+  }
+
+  stateOf(runId: string): 'queued' | 'running' | undefined {
+    if (this.#running.has(runId)) return 'running';
+    return this.#waiting.has(runId) ? 'queued' : undefined;
+  }
+
+  /** Throws unless a run can be added now. */
+  checkRoom(): void {
+    if (this.#isClosed) throw new CodewrightError('closed', 'The server is shutting down.');
+    const { concurrentRuns, queuedRuns } = this.#limits;
+    if (this.#running.size + this.#waiting.size < concurrentRuns + queuedRuns) return;
+    const message = `The server is full, with ${concurrentRuns} running and ${queuedRuns} waiting. Try again shortly.`;
+    throw new Refusal(429, 'too-many-runs', message);
+  }
+
+  add(runId: string, work: Work): void {
+    this.#waiting.set(runId, work);
+    this.#startNext();
+  }
+
+  /** Settles once the run is not running here. */
+  async ended(runId: string): Promise<void> {
+    await this.#running.get(runId)?.ended;
+  }
+
+  async cancel(runId: string): Promise<void> {
+    if (this.#waiting.delete(runId)) this.#onChange(runId);
+    this.#running.get(runId)?.stop.abort(new Error('the run was cancelled'));
+    await this.ended(runId);
+  }
+
+  /** Starts no more, and stops those that are still running after `ms`. */
+  async drain(ms: number): Promise<void> {
+    this.#isClosed = true;
+    for (const runId of [...this.#waiting.keys()]) void this.cancel(runId);
+
+    const running = [...this.#running.keys()];
+    const deadline = after(ms, () => {
+      for (const runId of running) void this.cancel(runId);
+    });
+    await Promise.all(running.map((runId) => this.ended(runId)));
+    deadline.cancel();
+  }
+
+  #startNext(): void {
+    const [next] = this.#waiting;
+    if (!next || this.#running.size >= this.#limits.concurrentRuns) return;
+    const [runId, work] = next;
+    this.#waiting.delete(runId);
+
+    const stop = new AbortController();
+    const ended = work(stop.signal).finally(() => {
+      this.#running.delete(runId);
+      this.#onChange(runId);
+      this.#startNext();
+    });
+    this.#running.set(runId, { stop, ended });
+  }
+}

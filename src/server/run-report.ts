@@ -1,0 +1,123 @@
+/** What clients are told of a run. */
+import * as z from 'zod';
+import { asAgentEvent, Past } from '../agent/durable/past.js';
+import { RUN_STATUSES, type RunSummary, type StoredEvent } from '../store/records.js';
+import type { RunReader } from '../store/run-reader.js';
+import type { Graph, PhaseStatus } from '../workflow/graph.js';
+import { pathsOf } from '../workflow/graph.js';
+import { recordedGraph } from '../workflow/local-engine.js';
+
+/** A call that waits for a decision. */
+export const approval = z
+  .object({ id: z.string(), tool: z.string(), input: z.unknown() })
+  .meta({ id: 'Approval' });
+
+/** A phase in a graph. */
+export interface PhaseNode {
+  name: string;
+  after: string[];
+  hasWhen: boolean;
+  isFanOut: boolean;
+  /** Those of a nested workflow. */
+  phases?: PhaseNode[] | undefined;
+}
+
+/** Describes a {@link PhaseNode}. */
+export const phaseNode: z.ZodType<PhaseNode, PhaseNode> = z
+  .object({
+    name: z.string(),
+    after: z.array(z.string()),
+    hasWhen: z.boolean(),
+    isFanOut: z.boolean(),
+    phases: z.lazy(() => z.array(phaseNode)).optional(),
+  })
+  .meta({ id: 'Phase' });
+
+const headingFields = {
+  runId: z.string(),
+  status: z.enum(['queued', ...RUN_STATUSES]),
+  task: z.string(),
+  agent: z.string().optional(),
+  workflow: z.string().optional(),
+  conversation: z.string().optional(),
+  error: z.object({ message: z.string(), phase: z.string().optional() }).optional(),
+  startedAt: z.iso.datetime(),
+  updatedAt: z.iso.datetime(),
+};
+
+const phaseStatus = z.enum(['pending', 'working', 'completed', 'failed', 'skipped']);
+
+/** A run in a list. */
+export const runHeading = z.object(headingFields).meta({ id: 'RunHeading' });
+
+/** A run's result so far. */
+export const runReport = z
+  .object({
+    ...headingFields,
+    answer: z.unknown().optional(),
+    steps: z.int().optional(),
+    usage: z
+      .object({ inputTokens: z.number(), outputTokens: z.number(), totalTokens: z.number() })
+      .optional(),
+    files: z.array(z.object({ name: z.string(), size: z.int(), mediaType: z.string() })).optional(),
+    approvals: z.array(approval).optional(),
+    results: z.record(z.string(), z.unknown()).optional(),
+    phases: z.record(z.string(), phaseStatus).optional(),
+    graph: z.array(phaseNode).optional(),
+  })
+  .meta({ id: 'Run' });
+
+export type RunHeading = z.infer<typeof runHeading>;
+export type RunReport = z.infer<typeof runReport>;
+
+/** `state` is the queue's, which knows better than the store. */
+export function headingOf(summary: RunSummary, state?: 'queued' | 'running'): RunHeading {
+  const { status, error, startedAt, updatedAt, ...rest } = summary;
+  return {
+    ...rest,
+    status: state ?? status,
+    ...(!state && status === 'failed' && error !== undefined && { error: { message: error } }),
+    startedAt: startedAt.toISOString(),
+    updatedAt: updatedAt.toISOString(),
+  };
+}
+
+/** Its result, or what its events come to until it has one. */
+export function reportOf(heading: RunHeading, reader: RunReader): RunReport {
+  const graph = recordedGraph(reader);
+  const known = { ...heading, ...(graph && { graph: nodesOf(graph) }) };
+  const stored = reader.lastEvent();
+  const last = stored && asAgentEvent(stored);
+  const hasEnded = last?.type === 'run-end' && last.parentId === undefined;
+  if (hasEnded && last.result.status === heading.status) return { ...known, ...last.result };
+
+  const events = reader.events();
+  const past = new Past(events);
+  const own = past.of(heading.runId);
+  return {
+    ...known,
+    ...(graph ? { phases: phasesIn(events, graph) } : { steps: own?.replies.size ?? 0 }),
+    usage: own?.usage,
+    approvals: past.undecided.map(({ id, tool, input }) => ({ id, tool, input })),
+  };
+}
+
+/** A graph as clients get it. */
+export function nodesOf({ nodes }: Graph): PhaseNode[] {
+  return nodes.map(({ name, after, hasWhen, isFanOut, graph }) => ({
+    name,
+    after: after.flatMap((index) => nodes[index]?.name ?? []),
+    hasWhen,
+    isFanOut,
+    ...(graph && { phases: nodesOf(graph) }),
+  }));
+}
+
+function phasesIn(events: StoredEvent[], graph: Graph): Record<string, PhaseStatus> {
+  const phases = new Map<string, PhaseStatus>(pathsOf(graph).map((path) => [path, 'pending']));
+  for (const { type, phase, status } of events) {
+    if (type === 'phase-start') phases.set(String(phase), 'working');
+    if (type === 'phase-end') phases.set(String(phase), phaseStatus.parse(status));
+  }
+  return Object.fromEntries(phases);
+}

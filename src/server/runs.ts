@@ -1,0 +1,174 @@
+import { randomUUID } from 'node:crypto';
+import type { Agent } from '../agent/agent.js';
+import { decide } from '../agent/durable/drive.js';
+import { type Enrolment, enrol } from '../agent/durable/enrol.js';
+import { Journal } from '../agent/durable/journal.js';
+import { truncate } from '../core/clip.js';
+import { messageOf } from '../core/errors.js';
+import { abortable } from '../core/timing.js';
+import type { Decision } from '../sandbox/mediator.js';
+import type { Archive, RunFilter } from '../store/archive.js';
+import { archiveOf, type Store } from '../store/store.js';
+import { DEFINITION, graphOf } from '../workflow/definition.js';
+import { checkSameGraph } from '../workflow/graph-changes.js';
+import { enrolWorkflow, recordedGraph } from '../workflow/local-engine.js';
+import { requestOf, type Workflow } from '../workflow/workflow.js';
+import { packInput } from '../workflow/workflow-input.js';
+import { Feeds } from './feeds.js';
+import type { ApiOptions, Limits } from './options.js';
+import { Refusal } from './refusal.js';
+import { RunQueue } from './run-queue.js';
+import { headingOf, type RunHeading, type RunReport, reportOf } from './run-report.js';
+
+/** What runs are made with. */
+export interface RunsOptions extends Required<Pick<ApiOptions, 'onError'>> {
+  agent: Agent;
+  store: Store;
+  workflows: ReadonlyMap<string, Workflow>;
+  limits: Limits;
+}
+
+const RESUMABLE = ['paused', 'interrupted', 'failed'];
+const MAX_LISTED_CHARS = 500;
+const MAX_PAUSING_MS = 30_000;
+
+/** The server's runs. Each is put in the store as it is accepted, and driven by resuming it. */
+export class Runs {
+  readonly archive: Archive;
+  readonly queue: RunQueue;
+  readonly feeds: Feeds;
+  readonly #options: RunsOptions;
+
+  constructor(options: RunsOptions) {
+    this.#options = options;
+    this.archive = archiveOf(options.store);
+    this.queue = new RunQueue(options.limits, (runId) => this.feeds.wake(runId));
+    const isUnderWay = (runId: string) =>
+      this.queue.stateOf(runId) !== undefined || this.archive.find(runId)?.status === 'running';
+    this.feeds = new Feeds(this.archive, isUnderWay, options.limits.streams);
+  }
+
+  start(job: Omit<Enrolment, 'agent'>): RunHeading {
+    const runId = randomUUID();
+    this.queue.checkRoom();
+    enrol(this.archive, runId, { ...job, agent: this.#options.agent.name });
+    return this.#enqueue(runId);
+  }
+
+  async startWorkflow(flow: Workflow, given: unknown): Promise<RunHeading> {
+    const request = requestOf(flow, randomUUID(), { store: this.#options.store });
+    const input = await packInput(request.definition, given);
+    this.queue.checkRoom();
+    enrolWorkflow(request, input);
+    return this.#enqueue(request.runId, flow);
+  }
+
+  /** The decisions are in the store when this returns. */
+  async resume(runId: string, decisions: Record<string, Decision>): Promise<RunHeading> {
+    await this.#letPause(runId, Object.keys(decisions));
+    const heading = this.heading(runId);
+    const isQueued = heading.status === 'queued';
+    if (!isQueued && !RESUMABLE.includes(heading.status)) {
+      const state = heading.status === 'running' ? 'is under way' : 'has ended';
+      throw new Refusal(409, 'not-resumable', `That run ${state}, so there is nothing to resume.`);
+    }
+
+    const flow = this.#driverOf(heading);
+    if (!isQueued) this.queue.checkRoom();
+    this.#record(runId, decisions);
+    return isQueued ? heading : this.#enqueue(runId, flow);
+  }
+
+  async cancel(runId: string): Promise<RunHeading> {
+    if (!this.queue.stateOf(runId) && this.heading(runId).status === 'running') {
+      throw new Refusal(409, 'run-busy', 'Another process drives that run. Stop it there.');
+    }
+    await this.queue.cancel(runId);
+    return this.heading(runId);
+  }
+
+  delete(runId: string): void {
+    if (this.queue.stateOf(runId)) {
+      throw new Refusal(409, 'run-busy', 'That run is under way. Cancel it first.');
+    }
+    this.archive.delete(runId);
+  }
+
+  list(filter: RunFilter): RunHeading[] {
+    return this.archive.list(filter).map((summary) => ({
+      ...headingOf(summary, this.queue.stateOf(summary.runId)),
+      task: truncate(summary.task, MAX_LISTED_CHARS),
+    }));
+  }
+
+  heading(runId: string): RunHeading {
+    const summary = this.archive.find(runId);
+    if (summary) return headingOf(summary, this.queue.stateOf(runId));
+    const message = `There is no run ${JSON.stringify(runId)}. GET /v1/runs lists those that there are.`;
+    throw new Refusal(404, 'run-not-found', message);
+  }
+
+  report(runId: string): RunReport {
+    return reportOf(this.heading(runId), this.archive.read(runId));
+  }
+
+  /** A client may answer an `approval-request` before the run has come to rest. */
+  async #letPause(runId: string, ids: string[]): Promise<void> {
+    const deadline = AbortSignal.timeout(MAX_PAUSING_MS);
+    const isAsking = () => this.report(runId).approvals?.some(({ id }) => ids.includes(id));
+    while (this.queue.stateOf(runId) === 'running' && !deadline.aborted && isAsking()) {
+      await abortable(this.queue.ended(runId), deadline).catch(() => {});
+    }
+  }
+
+  /** The workflow that can go on with a run, or nothing for the agent. Throws if neither can. */
+  #driverOf({ runId, agent, workflow }: RunHeading): Workflow | undefined {
+    const flow = this.#options.workflows.get(workflow ?? '');
+    const graph = recordedGraph(this.archive.read(runId));
+    if (flow && graph) checkSameGraph(graph, graphOf(flow[DEFINITION]));
+    if (flow || (!graph && (agent === undefined || agent === this.#options.agent.name)))
+      return flow;
+
+    const owner = graph ? `workflow "${workflow}"` : `agent "${agent}"`;
+    const message = `That is a run of the ${owner}, which is not served here. Try \`codewright resume\`.`;
+    throw new Refusal(409, 'not-resumable', message);
+  }
+
+  #record(runId: string, decisions: Record<string, Decision>): void {
+    const { archive } = this;
+    const { writer, before } = archive.takeOver(runId);
+    try {
+      const reader = archive.read(runId, { forReplay: true });
+      decide(new Journal(() => {}, { archive, writer, reader }), decisions);
+    } catch (error) {
+      writer.release(before.status, before.error);
+      throw error;
+    }
+    writer.release('interrupted');
+  }
+
+  #enqueue(runId: string, flow?: Workflow): RunHeading {
+    const { agent, store } = this.#options;
+    const onEvent = () => this.feeds.wake(runId);
+    this.queue.add(runId, async (signal) => {
+      try {
+        if (flow) await flow.resume(runId, { store, signal, onEvent });
+        else for await (const _ of agent.resumeStream(runId, { signal })) onEvent();
+      } catch (error) {
+        if (!signal.aborted) this.#fail(runId, error);
+      }
+    });
+    return this.heading(runId);
+  }
+
+  /** A resume that is refused leaves the run as it was, and its client would never learn why. */
+  #fail(runId: string, error: unknown): void {
+    try {
+      this.#options.onError(error, { runId });
+      if (this.archive.find(runId)?.status !== 'interrupted') return;
+      this.archive.takeOver(runId).writer.abandon(messageOf(error));
+    } catch {
+      // The store has failed too, or another process has the run.
+    }
+  }
+}

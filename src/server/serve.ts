@@ -1,0 +1,69 @@
+import { once } from 'node:events';
+import { isIPv6 } from 'node:net';
+import { createAdaptorServer } from '@hono/node-server';
+import * as z from 'zod';
+import { CodewrightError, messageOf } from '../core/errors.js';
+import { parseOptions } from '../core/options.js';
+import { after } from '../core/timing.js';
+import { createApi } from './api.js';
+import { type ApiOptions, apiOptions } from './options.js';
+
+/** The options of {@link serve}. */
+export interface ServeOptions extends ApiOptions {
+  /** 0 takes any that is free. Default: 7411. */
+  port?: number;
+  /** The address to listen on. Default: `127.0.0.1`. */
+  host?: string;
+}
+
+/** A server that listens. */
+export interface Server {
+  url: string;
+  token: string;
+  /** Drains, and stops listening. Unfinished runs can be resumed. Closing twice is fine. */
+  close(): Promise<void>;
+}
+
+const serveOptions = apiOptions.extend({
+  port: z.int().min(0).max(65535).default(7411),
+  host: z.string().min(1).default('127.0.0.1'),
+});
+
+/** How long clients get to read what is left, once the runs have drained. */
+const FAREWELL_MS = 1000;
+
+/** Serves the HTTP API and the console. */
+export async function serve(options: ServeOptions): Promise<Server> {
+  const { port, host, allowedHosts } = parseOptions(serveOptions, options, 'serve');
+  const name = ['0.0.0.0', '::'].includes(host) ? 'localhost' : isIPv6(host) ? `[${host}]` : host;
+  const { port: _port, host: _host, ...rest } = options;
+  const { app, token, websocket, close } = createApi({
+    ...rest,
+    allowedHosts: [name, ...allowedHosts],
+  });
+
+  const server = createAdaptorServer({ fetch: app.fetch, websocket, overrideGlobalObjects: false });
+  await once(server.listen(port, host), 'listening').catch((cause: unknown) => {
+    const message = `Cannot listen on ${host}, port ${port}: ${messageOf(cause)}. Choose another port, or 0 for any.`;
+    throw new CodewrightError('invalid-option', message, { cause });
+  });
+
+  async function shutDown(): Promise<void> {
+    await close();
+    const deadline = after(FAREWELL_MS, () => {
+      if ('closeAllConnections' in server) server.closeAllConnections();
+      for (const socket of websocket.server.clients) socket.terminate();
+    });
+    await new Promise((resolve) => server.close(resolve));
+    deadline.cancel();
+  }
+  let closed: Promise<void> | undefined;
+  return {
+    url: `http://${name}:${Object(server.address()).port}`,
+    token,
+    close() {
+      closed ??= shutDown();
+      return closed;
+    },
+  };
+}

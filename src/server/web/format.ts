@@ -1,0 +1,37 @@
+/** Values, sizes and times as people read them. */
+import { formatBytes, printable } from '../../core/terminal-text.js';
+
+/** A value in the value encoding, written much as Python would. */
+export function formatValue(value: unknown, indent = ''): string {
+  if (value === null || value === undefined) return 'None';
+  if (typeof value === 'boolean') return value ? 'True' : 'False';
+  if (typeof value !== 'object') return printable(JSON.stringify(value));
+
+  const { $cw: tag, value: inner } = Object(value);
+  if (tag === 'number') return inner;
+  if (tag === 'bytes') return `<${formatBytes(atob(inner).length)} of bytes>`;
+  if (tag === 'bigint') return inner.replace(/[0-9a-f]+/, (hex: string) => BigInt(`0x${hex}`));
+
+  const deeper = `${indent}  `;
+  const [open, close] = Array.isArray(value) ? '[]' : '{}';
+  const items = Array.isArray(value)
+    ? value.map((item) => formatValue(item, deeper))
+    : Object.entries(tag ? inner : value).map(
+        ([key, item]) => `${formatValue(key)}: ${formatValue(item, deeper)}`,
+      );
+  const line = `${open}${items.join(', ')}${close}`;
+  if (line.length <= 72 && !line.includes('\n')) return line;
+  return `${open}\n${items.map((item) => deeper + item).join(',\n')}\n${indent}${close}`;
+}
+
+export function formatDuration(ms: number): string {
+  return ms < 1000 ? `${Math.max(1, Math.round(ms))} ms` : `${(ms / 1000).toFixed(1)} s`;
+}
+
+export function formatTime(iso: string): string {
+  return new Date(iso).toLocaleString(undefined, { dateStyle: 'medium', timeStyle: 'short' });
+}
+
+export function formatCount(count: number, noun: string): string {
+  return `${count.toLocaleString()} ${noun}${count === 1 ? '' : 's'}`;
+}
