@@ -1,3 +1,4 @@
+import { inScopeOf } from '../core/call-scope.js';
 import { messageOf } from '../core/errors.js';
 import { after } from '../core/timing.js';
 import { encodeValue } from '../core/values.js';
@@ -132,7 +133,7 @@ export class ToolCalls {
         return control.signal;
       },
     };
-    const work = tool.execute(input, context);
+    const work = inScopeOf(known.callId, () => tool.execute(input, context));
     if (typeof Object(work).then !== 'function') return work;
 
     const timeoutMs = tool.timeoutMs ?? limits.toolTimeoutMs;
