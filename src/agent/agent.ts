@@ -3,7 +3,7 @@ import { CodewrightError } from '../core/errors.js';
 import { whenAborted } from '../core/timing.js';
 import type { Tool } from '../tools/tool.js';
 import { AgentCore } from './agent-core.js';
-import { type Audience, driveNew, driveStored } from './durable/drive.js';
+import { driveNew, driveStored } from './durable/drive.js';
 import { streamOf } from './event-stream.js';
 import type { AgentEvent, RunResult } from './events.js';
 import {
@@ -17,6 +17,8 @@ import {
 } from './options.js';
 import { agentTool } from './team/agent-tool.js';
 import { SPECIALIST, type Specialist } from './team/specialist.js';
+import { BEHIND_TOOL } from './tracing/roster.js';
+import { type Drive, traceAgent } from './tracing/trace-agent.js';
 
 type Events<Answer> = AsyncGenerator<AgentEvent<Answer>, void, undefined>;
 
@@ -44,14 +46,11 @@ export class Agent {
 
   /** Runs a task as events, the last of which holds the result. Leaving early aborts the run. */
   stream<Answer = unknown>(task: string, options: RunOptions<Answer> = {}): Events<Answer> {
-    return this.#eventsOf(
-      options,
-      (audience) => {
-        const { runId = randomUUID(), files, output, conversation } = options;
-        return driveNew(this.#core, { runId, task, files, output, conversation }, audience);
-      },
-      () => checkRun(task, options),
-    );
+    // Bad options are reported by the stream, so these may be anything yet.
+    const { runId = randomUUID(), files, output, conversation }: RunOptions = Object(options);
+    const job = { runId, task, files, output, conversation };
+    const drive = traceAgent(this.#core, job, (audience) => driveNew(this.#core, job, audience));
+    return this.#eventsOf(options, drive, () => checkRun(task, options));
   }
 
   /** Goes on with a run in the store that was paused, killed or aborted, or that failed. */
@@ -67,7 +66,9 @@ export class Agent {
     runId: string,
     options: ResumeOptions<Answer> = {},
   ): Events<Answer> {
-    const drive = (audience: Audience) => driveStored(this.#core, { ...options, runId }, audience);
+    const drive = traceAgent(this.#core, { runId, isStored: true }, (audience) =>
+      driveStored(this.#core, { ...options, runId }, audience),
+    );
     return this.#eventsOf(options, drive, () => checkResume(runId, options));
   }
 
@@ -75,8 +76,10 @@ export class Agent {
   asTool(options: AgentToolOptions = {}): Tool<{ task: string }> {
     checkAgentTool(options);
     const { name = this.name } = options;
-    if (name) return agentTool(this.#core, { ...options, name });
-    throw new CodewrightError('invalid-option', 'asTool: give the agent or the tool a `name`.');
+    if (!name)
+      throw new CodewrightError('invalid-option', 'asTool: give the agent or the tool a `name`.');
+    const definition = agentTool(this.#core, { ...options, name });
+    return Object.assign(definition, { [BEHIND_TOOL]: this.#core });
   }
 
   /** Aborts runs under way, and frees the model, the kernels and its own sandbox. */
@@ -86,7 +89,7 @@ export class Agent {
 
   #eventsOf<Answer>(
     options: { signal?: AbortSignal },
-    drive: (audience: Audience) => Promise<void>,
+    drive: Drive,
     check: () => void,
   ): Events<Answer> {
     return streamOf(async (push, left) => {

@@ -1,0 +1,57 @@
+import { clip } from '../../core/clip.js';
+import { encodeValue } from '../../core/values.js';
+import { Secrets } from '../../store/secrets.js';
+
+const VARIABLE = 'OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT';
+const WANTED = ['true', 'span_only', 'span_and_event'];
+// A collector refuses a whole batch that is too large, and a cell may print megabytes.
+const MAX_CHARS = 16_000;
+
+/** Writes what people, models and code said as attribute values: short, and without API keys. */
+export class Content {
+  readonly #secrets = new Secrets();
+
+  /** Undefined unless the user has asked for content. */
+  static ifWanted(): Content | undefined {
+    const setting = process.env[VARIABLE]?.trim().toLowerCase() ?? '';
+    return WANTED.includes(setting) ? new Content() : undefined;
+  }
+
+  private constructor() {
+    this.#secrets.learn();
+  }
+
+  /** Keeps these keys out too. */
+  hide(keys: readonly string[]): void {
+    this.#secrets.learn(...keys);
+  }
+
+  text(text: string): string {
+    // Hidden first, since a cut could leave half of a key.
+    return clip(JSON.parse(this.#secrets.hide(JSON.stringify(text))), MAX_CHARS);
+  }
+
+  /** Always JSON: a value that is too long becomes a string of its head and tail. */
+  json(value: unknown): string {
+    const json = this.#hidden(value);
+    return json.length > MAX_CHARS ? JSON.stringify(clip(json, MAX_CHARS)) : json;
+  }
+
+  /** A list of one message, in the conventions' schema. With a `finish` it is the assistant's. */
+  messages(said: unknown, finish?: string): string {
+    const content =
+      typeof said === 'string' ? this.text(said) : clip(this.#hidden(said), MAX_CHARS);
+    const parts = [{ type: 'text', content }];
+    return JSON.stringify([{ role: finish ? 'assistant' : 'user', parts, finish_reason: finish }]);
+  }
+
+  #hidden(value: unknown): string {
+    try {
+      // What a tool gives may have a key as a short field name, which `Secrets.hide` would leave.
+      const quoted = JSON.stringify(this.#secrets.hide(JSON.stringify(encodeValue(value))));
+      return JSON.parse(this.#secrets.hide(quoted));
+    } catch {
+      return '"<not data>"';
+    }
+  }
+}
