@@ -12,6 +12,7 @@ import { type Channel, type Discussion, type OpenChannel, openChannel } from './
 import type { BreakHandler, WorkflowEventBody } from './engine.js';
 import type { Task } from './graph.js';
 import type { PhaseContext } from './phase.js';
+import { traceAsk } from './tracing/trace-workflow.js';
 
 /** What an engine gives a task to work with. */
 export interface Surroundings {
@@ -104,10 +105,9 @@ export class PhaseAgents {
     const runId = this.#idOf(specialist.name, task);
     const full = [task, ...messages.map((text) => `The user adds: ${text}`)].join('\n\n');
 
-    const result = await specialist.performNested(
-      { runId, task: full, files, output },
-      await this.#around.caller(),
-      signal,
+    const caller = await this.#around.caller();
+    const result = await traceAsk({ runId, agent: specialist, signal }, () =>
+      specialist.performNested({ runId, task: full, files, output }, caller, signal),
     );
     if (result.status === 'answered') return result;
     if (result.status === 'paused') throw this.#pause(result.approvals);

@@ -29,6 +29,7 @@ import type {
   Visible,
   With,
 } from './phase.js';
+import { traceWorkflow } from './tracing/trace-workflow.js';
 import { packInput } from './workflow-input.js';
 
 /** What the types know of a workflow, beside its phases. */
@@ -195,7 +196,8 @@ export class Workflow<
     parseOptions(runOptions, options, 'flow.run');
     const { runId = randomUUID(), engine = localEngine } = options;
     const request = requestOf(this, runId, options);
-    return typed(await engine.start(request, await packInput(request.definition, input)));
+    const packed = await packInput(request.definition, input);
+    return typed(await traceWorkflow(request, (traced) => engine.start(traced, packed)));
   }
 
   /** Goes on with a run that failed, paused, or was aborted or killed. No finished phase is repeated. */
@@ -206,7 +208,8 @@ export class Workflow<
     parseOptions(identifier, runId, 'flow.resume');
     parseOptions(resumeOptions, options, 'flow.resume');
     const { approvals = {}, engine = localEngine } = options;
-    return typed(await engine.resume(requestOf(this, runId, options), approvals));
+    const request = requestOf(this, runId, options);
+    return typed(await traceWorkflow(request, (traced) => engine.resume(traced, approvals)));
   }
 }
 
