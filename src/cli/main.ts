@@ -1,5 +1,6 @@
 #!/usr/bin/env node
 import { CommanderError } from 'commander';
+import { shutDownTracing } from '../agent/tracing/provider.js';
 import { CodewrightError, messageOf, systemCodeOf } from '../core/errors.js';
 import { printable, printableJson } from '../core/terminal-text.js';
 import { Exit, Interrupted, UsageError } from './exit.js';
@@ -52,6 +53,7 @@ for (const stream of [process.stdout, process.stderr]) {
 
 const args = process.argv.slice(2);
 const exitCode = await runProgram(args).catch((error: unknown) => report(error, args));
+await shutDownTracing();
 
 // A user's tool module may hold a connection open, so the exit is not left to the event loop.
 for (const stream of [process.stdout, process.stderr]) {
