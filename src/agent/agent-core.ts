@@ -11,9 +11,11 @@ import { type AnyTool, isPythonTool } from '../tools/python-tool.js';
 import type { Tool } from '../tools/tool.js';
 import { nameTools } from '../tools/toolbox.js';
 import { Conversations } from './conversations.js';
+import { chooseDialect } from './dialects/choose-dialect.js';
 import type { Past } from './durable/past.js';
 import type { RunResult } from './events.js';
 import { type Borrower, LIBRARY, type Library } from './library.js';
+import { lookUpFor } from './look-up-tools.js';
 import { type AgentOptions, limitsOf, type RunLimits } from './options.js';
 import { performRun } from './perform-run.js';
 import { SandboxSource } from './sandbox-source.js';
@@ -72,7 +74,11 @@ export class AgentCore implements Specialist {
       throw new CodewrightError('invalid-option', 'handoffs: each must be an Agent with a `name`.');
     });
     const finders = this.library?.toolsFor(this.borrower) ?? [];
-    return { tools: [...tools, ...finders, ...handoffs.map(handoffTool)], handoffs };
+    const lookUp = lookUpFor(tools, {
+      dialect: async () => chooseDialect(this.options.language, (await this.#sandbox.get()).policy),
+      maxObservationChars: this.limits.maxObservationChars,
+    });
+    return { tools: [...tools, ...lookUp, ...finders, ...handoffs.map(handoffTool)], handoffs };
   }
 
   /** Without a tool that it had called, a run could only lose its variables. */

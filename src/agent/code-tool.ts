@@ -1,13 +1,15 @@
 import * as z from 'zod';
 import { parseOptions } from '../core/options.js';
+import { extrasOf, withExtras } from '../sandbox/cell-extras.js';
 import type { CellResult } from '../sandbox/cell-result.js';
 import type { Kernel } from '../sandbox/kernel.js';
 import type { SandboxOptions } from '../sandbox/options.js';
 import { createSandbox, isSandbox, type Sandbox } from '../sandbox/sandbox.js';
-import { isPythonTool } from '../tools/python-tool.js';
+import { type AnyTool, isPythonTool } from '../tools/python-tool.js';
 import { openToolbox } from '../tools/toolbox.js';
 import { chooseDialect } from './dialects/choose-dialect.js';
 import { hintFor } from './hints.js';
+import { lookUpFor } from './look-up-tools.js';
 import { CallRecorder, observe } from './observation.js';
 import { type AgentOptions, agentOptions } from './options.js';
 import { describeKernel, describeTools } from './prompt.js';
@@ -50,14 +52,19 @@ const codeToolOptions = agentOptions.pick({
 /** Opens a kernel, and gives a tool through which another framework's model can run code in it. */
 export async function createCodeTool(options: CodeToolOptions = {}): Promise<CodeTool> {
   const { maxObservationChars } = parseOptions(codeToolOptions, options, 'createCodeTool');
-  const { sandbox: given, tools = [], onApproval } = options;
+  const { sandbox: given, tools: own = [], onApproval } = options;
+  const reader = {
+    dialect: () => chooseDialect(options.language, sandbox.policy),
+    maxObservationChars,
+  };
+  const tools: AnyTool[] = [...own, ...lookUpFor(own, reader)];
   const toolbox = await openToolbox(tools);
-  const sandbox = isSandbox(given) ? given : await createSandbox(given);
+  const sandbox: Sandbox = isSandbox(given) ? given : await createSandbox(given);
   let kernel: Kernel | undefined;
   const close = async () => (isSandbox(given) ? kernel : sandbox)?.close();
 
   try {
-    const dialect = chooseDialect(options.language, sandbox.policy);
+    const dialect = reader.dialect();
     const { language, title } = dialect;
     const opened = await sandbox.open({ tools, onApproval });
     kernel = opened;
@@ -75,10 +82,17 @@ export async function createCodeTool(options: CodeToolOptions = {}): Promise<Cod
       kernel,
       close,
 
-      async execute({ code }, { abortSignal: signal } = {}) {
+      async execute({ code }, call = {}) {
+        const { abortSignal: signal } = call;
         const recorder = new CallRecorder(dialect);
         const { onToolCall, onToolResult } = recorder;
-        const result = await opened.run(code, { language, signal, onToolCall, onToolResult });
+        const result = await opened.run(code, {
+          language,
+          signal,
+          onToolCall,
+          onToolResult,
+          ...withExtras(extrasOf(call)),
+        });
         signal?.throwIfAborted();
 
         const hint = hintFor({ language, code, result, sandbox, toolNames: [...toolbox.keys()] });

@@ -1,6 +1,7 @@
 import { isScript } from '../sandbox/script/is-script.js';
 import type { Attempt, Hint } from './attempt.js';
 import { describeImports } from './dialects/python.js';
+import { LOOK_UP } from './look-up-tools.js';
 import { SCRIPT_HINTS } from './script-hints.js';
 
 const PIP_INSTALL = /^[ \t]*[!%]?(python3? -m |uv )?(pip3?|conda) install\b|["']pip["']/m;
@@ -55,6 +56,17 @@ const PYTHON_HINTS: Hint[] = [
   (_, failure) => {
     const key = /^AttributeError: 'dict' object has no attribute '(\w+)'/.exec(failure)?.[1];
     return key && `That value is a dict. Read it with ["${key}"].`;
+  },
+
+  ({ toolNames }, failure) => {
+    const name = /^ToolError: (?:bad arguments for |(?=\w+ has no argument))(\w+)/.exec(
+      failure,
+    )?.[1];
+    return (
+      name &&
+      toolNames.includes(LOOK_UP) &&
+      `If you have not seen its signature: print(${LOOK_UP}("${name}"))`
+    );
   },
 
   ({ result }) =>

@@ -5,9 +5,11 @@ import type { Sandbox } from '../sandbox/sandbox.js';
 import { declarationOf, type PythonTool } from '../tools/python-tool.js';
 import type { Schema } from '../tools/schema.js';
 import { noteOn } from '../tools/schema-shape.js';
+import { groupOf } from '../tools/tool-groups.js';
 import type { Toolbox } from '../tools/toolbox.js';
 import type { Dialect } from './dialects/dialect.js';
 import { toolReminder } from './dialects/worked-examples.js';
+import { foldTools, listFolded } from './folded-tools.js';
 
 /** What the prompt describes. */
 export interface Setting {
@@ -45,7 +47,8 @@ export function describeTask(
   { task, files, output }: { task: string; files: LoadedFile[]; output: Schema | undefined },
   setting: Setting,
 ): string {
-  const { dialect, toolbox, pythonTools, isSmallModel } = setting;
+  const { dialect, isSmallModel } = setting;
+  const { toolbox, pythonTools } = foldTools(setting);
   const declared = [
     ...dialect.declareTools(toolbox).map(({ header }) => header),
     ...pythonTools.map(({ signature }) => signature),
@@ -95,21 +98,28 @@ export function describeKernel({ dialect, sandbox }: Pick<Setting, 'dialect' | '
 export function describeTools(
   setting: Pick<Setting, 'dialect' | 'sandbox' | 'toolbox' | 'pythonTools'>,
 ): string {
-  const { dialect, toolbox, pythonTools, sandbox } = setting;
-  const [firstName = pythonTools[0]?.name] = toolbox.keys();
+  const { dialect, sandbox } = setting;
+  const { toolbox, pythonTools, folded } = foldTools(setting);
+  const [firstName = pythonTools[0]?.name] = setting.toolbox.keys();
   if (!firstName) return '';
 
   const sources = dialect.declareTools(toolbox).map(({ source }) => source);
   const definitions = [...sources, ...pythonTools.map(declarationOf)].join('\n\n');
   const longestRun = Math.max(2, ...(definitions.match(/`+/g) ?? []).map((run) => run.length));
   const fence = '`'.repeat(longestRun + 1);
+  const notes = [
+    listFolded(folded, dialect),
+    dialect.adviseOnTools(dialect.toToolName(firstName), sandbox),
+    [...setting.toolbox.values()].some(({ tool, output }) => groupOf(tool) && !output) &&
+      'Those with no definite return type mostly give text, which may be JSON.',
+  ];
   return `These functions are already defined. Call them; do not import or redefine them.
 
 ${fence}${dialect.language}
 ${definitions}
 ${fence}
 
-${dialect.adviseOnTools(dialect.toToolName(firstName), sandbox)}`;
+${notes.filter(Boolean).join('\n\n')}`;
 }
 
 function describeAnswer({ json }: Schema, dialect: Dialect): string {

@@ -7,6 +7,7 @@ import type { SchemaNode } from './schema-shape.js';
 import { toScriptName } from './script-syntax.js';
 import { type Signature, signatureOf } from './signature.js';
 import { type Tool, tool } from './tool.js';
+import { groupOf } from './tool-groups.js';
 
 /** A tool with its schema loaded and its Python face worked out. */
 export interface ReadyTool extends Signature {
@@ -32,7 +33,7 @@ export function nameTools(tools: readonly AnyTool[]): Map<string, AnyTool> {
     const rival = named.get(name);
     if (rival || KERNEL_NAMES.includes(name)) {
       const clash = rival
-        ? `The tools "${rival.name}" and "${each.name}" are both \`${name}\` in Python. Rename one.`
+        ? `The tools "${rival.name}" and "${each.name}" are both \`${name}\` in Python. ${adviceOn(rival, each)}`
         : `The tool "${each.name}" would hide the kernel's own \`${name}\`. Rename it.`;
       throw new CodewrightError('invalid-tool', clash);
     }
@@ -56,6 +57,12 @@ export function nameTools(tools: readonly AnyTool[]): Map<string, AnyTool> {
     );
   }
   return named;
+}
+
+function adviceOn(...rivals: AnyTool[]): string {
+  const groups = rivals.flatMap((each) => (isPythonTool(each) ? [] : (groupOf(each) ?? [])));
+  if (groups.length === 0) return 'Rename one.';
+  return `Give the MCP server "${[...new Set(groups)].join('" or "')}" a \`prefix\`, or pick its tools with \`only\`.`;
 }
 
 /** Loads the host tools' schemas and writes their signatures. */
