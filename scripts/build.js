@@ -57,7 +57,13 @@ await build({
 copyFileSync('node_modules/zod/LICENSE', 'dist/LICENSE-zod');
 await build({
   ...common,
-  entryPoints: ['src/index.ts', 'src/testing.ts', 'src/temporal.ts', 'src/cli/main.ts'],
+  entryPoints: [
+    'src/index.ts',
+    'src/testing.ts',
+    'src/temporal.ts',
+    'src/mcp.ts',
+    'src/cli/main.ts',
+  ],
   splitting: true,
   chunkNames: 'chunks/[name]-[hash]',
 });

@@ -18,6 +18,7 @@ export type ErrorCode =
   | 'tool-edited'
   | 'workflow-changed'
   | 'engine-failed'
+  | 'mcp-failed'
   | 'model-unavailable'
   | 'model-auth'
   | 'model-quota'

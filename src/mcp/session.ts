@@ -1,0 +1,117 @@
+import {
+  type CallToolResult,
+  type Tool as ListedTool,
+  ProtocolError,
+  SdkError,
+  SdkErrorCode,
+  SdkHttpError,
+} from '@modelcontextprotocol/client';
+import { CodewrightError } from '../core/errors.js';
+import { abortable, after, whenAborted } from '../core/timing.js';
+import { explainFailure } from './explain-failure.js';
+import { Link, NO_TIME_LIMIT } from './link.js';
+import type { McpServerOptions } from './options.js';
+
+const START_TIMEOUT_MS = 60_000;
+const WILL_RECONNECT = 'The next call connects afresh, and what the server held in memory is lost.';
+
+/** A server for as long as it is wanted. A lost link is reported, then replaced. No call is retried. */
+export class Session {
+  readonly #server: McpServerOptions;
+  readonly #title: string;
+  readonly #closing = new AbortController();
+  #link: Link | undefined;
+  #current: Promise<{ link: Link; tools: ListedTool[] }> | undefined;
+
+  constructor(server: McpServerOptions, label: string) {
+    this.#server = server;
+    this.#title = `The MCP server "${label}"`;
+  }
+
+  /** Connects, and gives all the pages of its list. */
+  async start(signal: AbortSignal | undefined): Promise<ListedTool[]> {
+    signal?.throwIfAborted();
+    return (await abortable(this.#connected(), signal)).tools;
+  }
+
+  async call(
+    tool: ListedTool,
+    input: Record<string, unknown>,
+    signal: AbortSignal,
+  ): Promise<CallToolResult> {
+    this.#closing.signal.throwIfAborted();
+    const { link } = await abortable(this.#connected(), signal);
+    try {
+      if (link.isOver) throw new SdkError(SdkErrorCode.NotConnected, 'not connected');
+      // As with any tool, results are not checked: the call has had its effect by then.
+      const toolDefinition = { ...tool, outputSchema: undefined };
+      const options = { ...NO_TIME_LIMIT, signal, toolDefinition };
+      return await link.client.callTool({ name: tool.name, arguments: input }, options);
+    } catch (error) {
+      signal.throwIfAborted();
+      this.#closing.signal.throwIfAborted();
+      if (error instanceof ProtocolError) throw error;
+
+      const isLost = link.isOver || isForgotten(error);
+      if (isLost) this.#drop(link);
+      throw this.#failure('failed', error, link, isLost ? WILL_RECONNECT : undefined);
+    }
+  }
+
+  async close(): Promise<void> {
+    this.#closing.abort(new CodewrightError('closed', `${this.#title} is closed. Connect again.`));
+    await this.#current?.catch(() => {});
+    await this.#link?.close();
+  }
+
+  #connected() {
+    this.#current ??= this.#connect().catch((error: unknown) => {
+      this.#current = undefined;
+      throw error;
+    });
+    return this.#current;
+  }
+
+  async #connect() {
+    const { startTimeoutMs = START_TIMEOUT_MS } = this.#server;
+    const link = new Link(this.#server);
+    const stop = new AbortController();
+    const late = `it was not ready in ${startTimeoutMs} ms. Check that it speaks MCP, or raise \`startTimeoutMs\``;
+    const watchers = [
+      after(startTimeoutMs, () => stop.abort(new Error(late))),
+      whenAborted(this.#closing.signal, () => stop.abort()),
+    ];
+
+    try {
+      await link.open(stop.signal);
+      const listing = link.client.listTools(undefined, NO_TIME_LIMIT);
+      const { tools } = await abortable(listing, stop.signal);
+      this.#link = link;
+      return { link, tools };
+    } catch (error) {
+      await link.close();
+      this.#closing.signal.throwIfAborted();
+      throw this.#failure('cannot be used', error, link);
+    } finally {
+      for (const watcher of watchers) watcher.cancel();
+    }
+  }
+
+  /** Several calls may find the same link lost. */
+  #drop(link: Link): void {
+    if (link !== this.#link) return;
+    this.#link = undefined;
+    this.#current = undefined;
+    void link.close();
+  }
+
+  #failure(what: string, cause: unknown, link: Link, advice?: string): CodewrightError {
+    const why = explainFailure(cause, { server: this.#server, link, advice });
+    return new CodewrightError('mcp-failed', `${this.#title} ${what}: ${why}`, { cause });
+  }
+}
+
+/** The answer to a session that has expired is 404, but many servers give 400. */
+function isForgotten(error: unknown): boolean {
+  return error instanceof SdkHttpError && [400, 404].includes(error.status);
+}
