@@ -10,6 +10,7 @@ import type { Toolsmith } from '../toolsmith/toolsmith.js';
 import { buildToolsmith, registryFolder } from './build-toolsmith.js';
 import { chooseModel } from './choose-model.js';
 import type { AgentConfig, Config } from './config.js';
+import { McpPool } from './mcp-pool.js';
 import { mergeSandbox, overlay, sandboxOf } from './merge-sandbox.js';
 import { invalidConfig, sentenceOf } from './mistakes.js';
 import { blaming, requireKey } from './origins.js';
@@ -18,7 +19,7 @@ import { SandboxPool } from './sandbox-pool.js';
 import type { Team, TeamOverrides } from './team.js';
 import { loadToolModule } from './tool-modules.js';
 
-/** Makes the agent that gets the task and those that it can reach. No sandbox is started yet. */
+/** Makes the agent that gets the task and those that it can reach. Their MCP servers start now, and no sandbox yet. */
 export async function buildTeam(config: Config, overrides: TeamOverrides): Promise<Team> {
   const mistakes = referenceMistakes(config);
   if (mistakes.length > 0) throw invalidConfig(mistakes.map(sentenceOf).join('\n'));
@@ -33,6 +34,7 @@ export async function buildTeam(config: Config, overrides: TeamOverrides): Promi
 
   const agents = new Map<string, Agent>();
   const pool = new SandboxPool();
+  const servers = new McpPool(config, onProgress);
   const reached = new Set([entry]);
 
   let madeSmith: Toolsmith | undefined;
@@ -59,6 +61,7 @@ export async function buildTeam(config: Config, overrides: TeamOverrides): Promi
       sandbox,
       policy,
       tools: modules = [],
+      mcpServers = declared.has(name) ? [] : Object.keys(config.mcpServers ?? {}),
       handoffs = [],
       calls = [],
       registry,
@@ -79,6 +82,7 @@ export async function buildTeam(config: Config, overrides: TeamOverrides): Promi
       const path = ['agents', name, 'tools', index];
       tools.push(...(await blaming(config, [path], () => loadToolModule(module))));
     }
+    tools.push(...(await servers.toolsOf(mcpServers)));
     for (const called of new Set(calls)) tools.push((await build(called)).asTool());
 
     const chosen = chooseModel(config, { place: ['agents', name], own: model }, overrides.model);
@@ -117,18 +121,23 @@ export async function buildTeam(config: Config, overrides: TeamOverrides): Promi
     return blaming(config, used, () => pool.reserve(options));
   }
 
-  const agent = await build(entry);
-  // The set grows while it is walked.
-  for (const name of reached) await build(name);
-
   async function close(): Promise<void> {
     try {
       await Promise.all([...agents.values(), madeSmith].map((each) => each?.close()));
     } finally {
-      await pool.close();
+      await Promise.all([pool.close(), servers.close()]);
     }
   }
-  return { agent, agents, close };
+
+  try {
+    const agent = await build(entry);
+    // The set grows while it is walked.
+    for (const name of reached) await build(name);
+    return { agent, agents, close };
+  } catch (error) {
+    await close();
+    throw error;
+  }
 }
 
 /** A registry's tools are of use only then. */

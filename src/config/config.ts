@@ -1,4 +1,5 @@
 import type { AgentOptions } from '../agent/options.js';
+import type { McpServerOptions } from '../mcp/options.js';
 import type { ServerModel } from '../models/server-model.js';
 import type { SandboxOptions } from '../sandbox/options.js';
 import type { WorkshopOptions } from '../toolsmith/workshop.js';
@@ -32,6 +33,8 @@ type PlainOption =
 /** One of a config's `agents`. */
 export interface AgentConfig extends SharedConfig, Pick<AgentOptions, PlainOption> {
   tools?: readonly ToolModule[];
+  /** The servers whose tools it has, by their names in the top-level `mcpServers`. */
+  mcpServers?: readonly string[];
   /** Agents that it may pass the conversation to. */
   handoffs?: readonly string[];
   /** Agents that it may call as tools. */
@@ -56,4 +59,6 @@ export interface Config extends SharedConfig {
   /** The first gets the task. Default: one plain agent. */
   agents?: Record<string, AgentConfig>;
   toolsmith?: ToolsmithConfig;
+  /** An agent has those that it names. Without `agents`, the one agent has them all. */
+  mcpServers?: Record<string, McpServerOptions>;
 }

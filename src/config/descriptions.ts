@@ -30,7 +30,8 @@ export const DESCRIPTIONS: Readonly<Record<string, string>> = {
   createTools: 'Whether this agent may add to the saved tools.',
 
   toolsmith: 'Writes, tests and saves Python tools. Agents can hand off to it by this name.',
-  needsApproval: 'Whether a tool that passes its tests must be approved too.',
+  needsApproval:
+    "Which of an MCP server's tools must be approved, or whether the toolsmith's new ones must.",
   maxAttempts: 'How often the model may try, for one tool.',
   validator: "What a tool's code may not do.",
   allowedImports: 'If given, only these modules may be imported.',
@@ -42,6 +43,17 @@ export const DESCRIPTIONS: Readonly<Record<string, string>> = {
   pattern: 'A regular expression.',
   message: 'What the writer of the code is told.',
   severity: 'Only an error keeps a tool from being saved.',
+
+  mcpServers: 'MCP servers by name. For an agent, the names of those whose tools it has.',
+  command: 'A program that speaks MCP on stdio. It runs on the host.',
+  args: "The program's arguments.",
+  env: "The program's variables. Of yours it gets only a few, such as PATH and HOME.",
+  cwd: "The program's folder. By default, this file's.",
+  url: 'The address of a streamable HTTP server.',
+  headers: 'Sent with each request. Take a token from a variable.',
+  type: "The server's transport. It can be left out.",
+  prefix: "Goes before each tool's name. By default, the server's name and an underscore.",
+  startTimeoutMs: 'How long the server may take to start and list its tools.',
 
   sandbox: "Where code runs. An agent's is merged over the top-level one.",
   backend: 'What confines the code. `local` confines nothing.',
@@ -59,7 +71,7 @@ export const DESCRIPTIONS: Readonly<Record<string, string>> = {
   service: "The Compose service's name.",
 
   limits: 'What each kernel may use.',
-  timeoutMs: "A cell's own time, not counting waits for tools, or a test case's.",
+  timeoutMs: "A cell's own time, not counting waits for tools, a test case's, or an MCP tool's.",
   memoryMb: "The memory of a kernel's processes together.",
   diskMb: 'The working folder and /tmp together.',
   cpus: "The cores' worth of CPU that a kernel's processes share.",

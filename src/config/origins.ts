@@ -6,7 +6,7 @@ import { invalidConfig, isUnder, type Mistake, type Path } from './mistakes.js';
 interface Origin {
   /** Words a mistake with its line, hiding the variables under `related`. */
   describe(mistake: Mistake, related: readonly Path[]): string;
-  /** API keys whose variables are unset, which matters only if their model is used. */
+  /** Unset variables in API keys and MCP servers, which matter only if those are used. */
   unsetKeys: readonly Mistake[];
 }
 
@@ -17,7 +17,7 @@ export function setOrigin(config: Config, origin: Origin): void {
   origins.set(config, origin);
 }
 
-/** Refuses the model at `path` if the variable for its API key is unset. */
+/** Refuses the model or MCP server at `path` if a variable that it needs is unset. */
 export function requireKey(config: Config, path: Path): void {
   const origin = origins.get(config);
   const unset = origin?.unsetKeys.find((mistake) => isUnder(mistake.path, path));

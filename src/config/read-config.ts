@@ -1,7 +1,14 @@
 import { dirname, resolve } from 'node:path';
 import type { Config } from './config.js';
 import { loadEnvFile, readSettingsText } from './files.js';
-import { invalidConfig, isUnder, listMistakes, type Mistake, sentenceOf } from './mistakes.js';
+import {
+  invalidConfig,
+  isUnder,
+  listMistakes,
+  type Mistake,
+  type Path,
+  sentenceOf,
+} from './mistakes.js';
 import { setOrigin } from './origins.js';
 import { parseYaml } from './parse-yaml.js';
 import { referenceMistakes } from './reference-mistakes.js';
@@ -11,7 +18,7 @@ import { Variables } from './variables.js';
 
 /**
  * Reads a config file and the `.env` beside it. Its error lists every mistake, each by line. An
- * unset variable in an `apiKey` is left for `openTeam`, which knows whether that model is used.
+ * unset variable where a key may go is left for `openTeam`, which knows what is used.
  */
 export async function readConfig(path: string): Promise<Config> {
   const text = await readSettingsText(path);
@@ -36,7 +43,7 @@ export async function readConfig(path: string): Promise<Config> {
     (!mistake.inKey && variables.mistakes.some((cause) => isUnder(mistake.path, cause.path)));
   const own = [...variables.mistakes, ...found.filter((mistake) => !isEcho(mistake))];
   const mistakes = [...parsed.mistakes, ...own.map(place)];
-  const unsetKeys = variables.mistakes.filter((mistake) => mistake.path.at(-1) === 'apiKey');
+  const unsetKeys = variables.mistakes.filter((mistake) => mayHoldKey(mistake.path));
   if (!hasShape || mistakes.length > unsetKeys.length) {
     throw invalidConfig(listMistakes(path, text, mistakes));
   }
@@ -50,4 +57,10 @@ export async function readConfig(path: string): Promise<Config> {
     },
   });
   return data;
+}
+
+function mayHoldKey(path: Path): boolean {
+  const [top, , field] = path;
+  if (top === 'mcpServers') return field === 'env' || field === 'headers' || field === 'args';
+  return path.at(-1) === 'apiKey';
 }

@@ -8,7 +8,7 @@ const PREFIXES = [...PROVIDER_NAMES, 'local'];
 const fieldsOf = (value: unknown) => new Map(isRecord(value) ? Object.entries(value) : []);
 
 /**
- * Names that refer to no model or agent, and cycles of calls. The data may be of any shape, so that
+ * Names that refer to no model, agent or server, and cycles of calls. The data may be of any shape, so that
  * these are reported beside other mistakes. `templateAt` gives what to show in place of a name.
  */
 export function referenceMistakes(
@@ -18,6 +18,7 @@ export function referenceMistakes(
   const top = fieldsOf(data);
   const models = fieldsOf(top.get('models'));
   const agents = fieldsOf(top.get('agents'));
+  const servers = [...fieldsOf(top.get('mcpServers')).keys()];
   const mistakes: Mistake[] = [];
   const quote = (name: string, path: Path) => quoteName(templateAt(path) ?? name);
 
@@ -27,7 +28,10 @@ export function referenceMistakes(
     if (advice) mistakes.push({ path, message: `unknown model ${quote(model, path)}. ${advice}` });
   }
 
-  function linksOf(agent: string, kind: 'handoffs' | 'calls'): { name: string; path: Path }[] {
+  function linksOf(
+    agent: string,
+    kind: 'handoffs' | 'calls' | 'mcpServers',
+  ): { name: string; path: Path }[] {
     const list = fieldsOf(agents.get(agent)).get(kind);
     return (Array.isArray(list) ? list : [])
       .map((name, index) => ({ name, path: ['agents', agent, kind, index] }))
@@ -59,6 +63,11 @@ export function referenceMistakes(
   for (const [agent, fields] of agents) {
     checkModel(fieldsOf(fields).get('model'), ['agents', agent, 'model'], [...models.keys()]);
     checkCalls(agent, []);
+    for (const { name, path } of linksOf(agent, 'mcpServers')) {
+      if (servers.includes(name)) continue;
+      const message = `unknown MCP server ${quote(name, path)}. ${suggest(name, servers)}`;
+      mistakes.push({ path, message });
+    }
     for (const { name, path } of [...linksOf(agent, 'handoffs'), ...linksOf(agent, 'calls')]) {
       if (agents.has(name) || (name === 'toolsmith' && path.includes('handoffs', 2))) continue;
       const advice = suggest(name, [...agents.keys()]);

@@ -7,7 +7,7 @@ import { isInDocker, placeOf, sandboxOf } from './merge-sandbox.js';
 
 /** Makes a config's paths on the host absolute, in place. */
 export function resolvePaths(config: Config, folder: string): void {
-  const { models = {}, agents = {}, toolsmith } = config;
+  const { models = {}, agents = {}, mcpServers = {}, toolsmith } = config;
   const absolute = (path: string) =>
     resolve(folder, path.startsWith('~/') ? join(homedir(), path.slice(2)) : path);
 
@@ -37,6 +37,11 @@ export function resolvePaths(config: Config, folder: string): void {
 
   for (const [name, model] of Object.entries(models)) models[name] = resolveModel(model);
   resolveShared(config);
+  for (const server of Object.values(mcpServers)) {
+    if (server.command === undefined) continue;
+    server.cwd = absolute(server.cwd ?? '.');
+    if (/[\\/]/.test(server.command)) server.command = absolute(server.command);
+  }
   if (toolsmith?.registry) toolsmith.registry = absolute(toolsmith.registry);
   for (const agent of [...Object.values(agents), toolsmith ?? {}]) {
     resolveShared(agent);

@@ -1,6 +1,7 @@
 import * as z from 'zod';
 import { agentOptions } from '../agent/options.js';
 import { LANGUAGES } from '../core/language.js';
+import { mcpServerOptions } from '../mcp/options.js';
 import { serverSchema } from '../models/open-model.js';
 import { containerOption } from '../sandbox/container-option.js';
 import { sandboxOptions } from '../sandbox/options.js';
@@ -44,6 +45,7 @@ const agent = agentOptions
   .extend({
     ...shared,
     tools: z.array(toolModule).optional(),
+    mcpServers: names.optional(),
     handoffs: names.optional(),
     calls: names.optional(),
     registry: z.boolean().optional(),
@@ -66,4 +68,5 @@ export const configSchema = z.strictObject({
   ...shared,
   agents: z.record(agentName, agent).optional(),
   toolsmith: toolsmith.optional(),
+  mcpServers: z.record(name, mcpServerOptions).optional(),
 });

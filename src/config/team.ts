@@ -8,7 +8,7 @@ export interface Team {
   readonly agent: Agent;
   /** It and all that it can reach, by name. A config without `agents` has one, `default`. */
   readonly agents: ReadonlyMap<string, Agent>;
-  /** Closes the agents, and the sandboxes made for them. Closing twice is fine. */
+  /** Closes the agents, their sandboxes and their MCP servers. Closing twice is fine. */
   close(): Promise<void>;
 }
 
@@ -27,7 +27,7 @@ export interface TeamOverrides extends Pick<AgentOptions, ForAllAgents | ForEntr
   registry?: string | false;
 }
 
-/** Opens the agents of a config, or of the file at a path. Its tool modules run on the host. */
+/** Opens the agents of a config, or of the file at a path. Its tool modules and MCP servers run on the host. */
 export async function openTeam(
   config: Config | string,
   overrides: TeamOverrides = {},
