@@ -4,15 +4,9 @@ import { CodewrightError } from '../core/errors.js';
 import { addUsage, type MessageImage, type Reply } from '../models/model.js';
 import { hintFor } from './hints.js';
 import { CallRecorder, explainLoss, type StepReport } from './observation.js';
+import { likelyPictures, realPictures } from './pictures.js';
 import type { Run } from './run.js';
 import { runCell } from './run-cell.js';
-
-const MAX_IMAGES = 4;
-const MAX_IMAGE_BYTES = 3 * 2 ** 20;
-const IMAGE_SIGNATURES: Record<string, number[]> = {
-  'image/png': [0x89, 0x50, 0x4e, 0x47],
-  'image/jpeg': [0xff, 0xd8, 0xff],
-};
 
 /** The next step's reply, from the journal or else from the model, or why there is to be none. */
 export async function nextReply(run: Run<unknown>): Promise<Reply | 'step-limit' | 'budget'> {
@@ -86,18 +80,6 @@ export async function picturesOf(
   { results }: StepReport,
 ): Promise<MessageImage[]> {
   if (!run.limits.images || run.signal.aborted) return [];
-  const made = new Map(
-    results.flatMap(({ files }) => files.map((file) => [file.name, file] as const)),
-  );
-  const fitting = [...made.values()].filter(
-    ({ mediaType, size }) => mediaType in IMAGE_SIGNATURES && size <= MAX_IMAGE_BYTES,
-  );
-
-  // A provider refuses the whole request over one file that is not what its name says.
-  const files = await run.workspace.collect(fitting.slice(-MAX_IMAGES));
-  return files
-    .filter(({ data, mediaType }) =>
-      IMAGE_SIGNATURES[mediaType]?.every((byte, index) => data[index] === byte),
-    )
-    .map(({ data, mediaType }) => ({ data, mediaType }));
+  const made = results.flatMap(({ files }) => files);
+  return realPictures(await run.workspace.collect(likelyPictures(made)));
 }

@@ -15,6 +15,7 @@ import {
   OUT_FLAG,
   wholeNumber,
 } from './flags.js';
+import { addMcpCommand } from './mcp-command.js';
 import { addToolsCommands } from './tools-commands.js';
 import { addTemporalFlags, addWorkflowFlags } from './workflow-flags.js';
 
@@ -103,6 +104,8 @@ export async function runProgram(args: string[]): Promise<number> {
       exitCode = code;
     },
   );
+
+  addMcpCommand(program.command('mcp'));
 
   addBackendFlags(program.command('doctor'))
     .description('check the sandbox and the model set-up')

@@ -1,0 +1,27 @@
+import type { MessageImage } from '../models/model.js';
+import type { FileInfo } from '../sandbox/cell-result.js';
+import type { OutputFile } from '../sandbox/kernel-files.js';
+
+const MAX_IMAGES = 4;
+const MAX_IMAGE_BYTES = 3 * 2 ** 20;
+const IMAGE_SIGNATURES: Record<string, number[]> = {
+  'image/png': [0x89, 0x50, 0x4e, 0x47],
+  'image/jpeg': [0xff, 0xd8, 0xff],
+};
+
+/** The last few of these files that a model could be shown, going by their names and sizes. */
+export function likelyPictures<File extends FileInfo>(files: readonly File[]): File[] {
+  const latest = new Map(files.map((file) => [file.name, file]));
+  return [...latest.values()]
+    .filter(({ mediaType, size }) => mediaType in IMAGE_SIGNATURES && size <= MAX_IMAGE_BYTES)
+    .slice(-MAX_IMAGES);
+}
+
+/** A provider refuses the whole request over one file that is not what its name says. */
+export function realPictures(files: readonly OutputFile[]): MessageImage[] {
+  return files
+    .filter(({ data, mediaType }) =>
+      IMAGE_SIGNATURES[mediaType]?.every((byte, index) => data[index] === byte),
+    )
+    .map(({ data, mediaType }) => ({ data, mediaType }));
+}

@@ -1,0 +1,171 @@
+/** The tools that `codewright mcp` offers, and the one kernel behind them. */
+import type { CallToolResult, Tool as ListedTool } from '@modelcontextprotocol/server';
+import { type CodeTool, type CodeToolOptions, createCodeTool } from '../../agent/code-tool.js';
+import { chooseDialect } from '../../agent/dialects/choose-dialect.js';
+import { LOOK_UP } from '../../agent/look-up-tools.js';
+import { likelyPictures, realPictures } from '../../agent/pictures.js';
+import { clip } from '../../core/clip.js';
+import { messageOf } from '../../core/errors.js';
+import { encodeValue } from '../../core/values.js';
+import { type CellExtras, withExtras } from '../../sandbox/cell-extras.js';
+import type { CellResult } from '../../sandbox/cell-result.js';
+import { collectFiles, type LoadedFile, type OutputFile } from '../../sandbox/kernel-files.js';
+import { type ApprovalHandler, askingFirst } from '../../sandbox/mediator.js';
+import type { Sandbox } from '../../sandbox/sandbox.js';
+import type { PythonTool } from '../../tools/python-tool.js';
+import { describeIssues, loadSchema } from '../../tools/schema.js';
+import type { Tool } from '../../tools/tool.js';
+import type { Registry } from '../../toolsmith/registry/registry.js';
+import { callOutcome } from '../../toolsmith/tester/run-tests.js';
+import { loadSavedTools } from './saved-tools.js';
+
+/** What an {@link Interpreter} is made of. It closes none of it: closing the sandbox ends it. */
+export interface InterpreterOptions {
+  sandbox: Sandbox;
+  language: CodeToolOptions['language'];
+  hostTools: readonly Tool[];
+  registry: Registry | undefined;
+  /** Put in the working folder. */
+  files: readonly LoadedFile[];
+  maxOutputChars: number;
+  /** Keeps the files that a call made, and gives a line on each for the model. */
+  saveFiles(files: OutputFile[]): Promise<string[]>;
+  onLeftOut(message: string): void;
+}
+
+/** Whoever makes a call. */
+export interface Asker {
+  signal: AbortSignal;
+  onApproval: ApprovalHandler;
+}
+
+type Input = Record<string, unknown>;
+type Outcome = { cell: CellResult; text: string; isError: boolean };
+type Offer = { listing: ListedTool; run(input: Input, options: RunOptions): Promise<Outcome> };
+type RunOptions = { signal: AbortSignal; extras: CellExtras };
+
+const RUN_CODE = 'run_code';
+const MAX_WAITING = 64;
+const MAX_FILES_NAMED = 10;
+
+/** Runs `run_code` and the saved tools, one call at a time. */
+export class Interpreter {
+  readonly #options: InterpreterOptions;
+  readonly #code: CodeTool;
+  readonly #offers: Map<string, Offer>;
+  #last: Promise<unknown> = Promise.resolve();
+  #waiting = 0;
+
+  static async open(options: InterpreterOptions): Promise<Interpreter> {
+    const { sandbox, hostTools, registry, onLeftOut, maxOutputChars } = options;
+    const { language } = chooseDialect(options.language, sandbox.policy);
+    const beside = { hostTools, reserved: [RUN_CODE, LOOK_UP], onLeftOut };
+    const saved = registry && language === 'python' ? loadSavedTools(registry, beside) : [];
+
+    const tools = [...hostTools, ...saved];
+    const code = await createCodeTool({
+      sandbox,
+      language,
+      tools,
+      maxObservationChars: maxOutputChars,
+    });
+    for (const { name, data } of options.files) await code.kernel.writeFile(name, data);
+    return new Interpreter(options, code, saved);
+  }
+
+  private constructor(options: InterpreterOptions, code: CodeTool, saved: PythonTool[]) {
+    this.#options = options;
+    this.#code = code;
+    const offers = [this.#offerCode(), ...saved.map((tool) => this.#offerSaved(tool))];
+    this.#offers = new Map(offers.map((offer) => [offer.listing.name, offer]));
+  }
+
+  get listing(): ListedTool[] {
+    return [...this.#offers.values()].map(({ listing }) => listing);
+  }
+
+  /** Never rejects: a model can act on a failure only if that is a result. */
+  async call(name: string, input: Input, asker: Asker): Promise<CallToolResult> {
+    if (this.#waiting >= MAX_WAITING) {
+      return failure(`${MAX_WAITING} calls are waiting already. Try again when they have ended.`);
+    }
+    // The kernel has a queue too, but there the next cell could change this one's files unread.
+    this.#waiting += 1;
+    const result = this.#last
+      .then(() => this.#perform(name, input, asker))
+      .catch((error: unknown) => failure(clip(messageOf(error), this.#options.maxOutputChars)))
+      .finally(() => {
+        this.#waiting -= 1;
+      });
+    this.#last = result;
+    return result;
+  }
+
+  async #perform(name: string, input: Input, asker: Asker): Promise<CallToolResult> {
+    const { signal, onApproval } = asker;
+    signal.throwIfAborted();
+    const offer = this.#offers.get(name);
+    if (!offer)
+      throw new Error(`There is no tool "${name}". Call other functions from ${RUN_CODE}.`);
+    const { issues } = await (await loadSchema(offer.listing.inputSchema, 'input')).check(input);
+    if (issues) throw new Error(`Bad arguments for ${name}: ${describeIssues(issues)}.`);
+
+    const extras = { mediate: askingFirst(onApproval) };
+    const { cell, text, isError } = await offer.run(input, { signal, extras });
+    const files = await collectFiles(this.#code.kernel, cell.files);
+    const notes = (await this.#options.saveFiles(files)).slice(0, MAX_FILES_NAMED);
+    const images = realPictures(likelyPictures(files)).map(({ data, mediaType }) => ({
+      type: 'image' as const,
+      data: Buffer.from(data).toString('base64'),
+      mimeType: mediaType,
+    }));
+    return { content: [{ type: 'text', text: [text, ...notes].join('\n') }, ...images], isError };
+  }
+
+  #offerCode(): Offer {
+    const names = this.#options.files.map(({ name }) => JSON.stringify(name));
+    const given = names.length > 0 ? `\n\nFiles in the working folder: ${names.join(', ')}` : '';
+    const code = { type: 'string', description: 'The code to run, with no fence.' };
+    return {
+      listing: {
+        name: RUN_CODE,
+        description: this.#code.description + given,
+        inputSchema: { type: 'object', properties: { code }, required: ['code'] },
+      },
+      run: async (input, { signal, extras }) => {
+        const options = { abortSignal: signal, ...withExtras(extras) };
+        const cell = await this.#code.execute({ code: String(input.code) }, options);
+        return { cell, text: cell.observation, isError: cell.status !== 'ok' };
+      },
+    };
+  }
+
+  #offerSaved({ name, description, input: schema }: PythonTool): Offer {
+    return {
+      listing: { name, description, inputSchema: { ...schema, type: 'object' } },
+      run: async (input, { signal, extras }) => {
+        const entry = { name: 'call', input: { name, input } } as const;
+        const cell = await this.#code.kernel.run('', {
+          signal,
+          ...withExtras({ ...extras, entry }),
+        });
+
+        const outcome = callOutcome(cell);
+        const hasReturned = outcome !== undefined && 'returned' in outcome;
+        const text = hasReturned
+          ? asText(outcome.returned)
+          : ((outcome ?? cell.error)?.traceback ?? 'It exited without returning.');
+        return { cell, text: clip(text, this.#options.maxOutputChars), isError: !hasReturned };
+      },
+    };
+  }
+}
+
+function asText(value: unknown): string {
+  return typeof value === 'string' ? value : JSON.stringify(encodeValue(value));
+}
+
+/** A result that tells the model what went wrong. */
+export function failure(text: string): CallToolResult {
+  return { content: [{ type: 'text', text }], isError: true };
+}

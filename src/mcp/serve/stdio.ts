@@ -1,0 +1,46 @@
+import { Writable } from 'node:stream';
+import { StdioServerTransport, serveStdio } from '@modelcontextprotocol/server/stdio';
+import { abortable } from '../../core/timing.js';
+import { createServer } from './create-server.js';
+import type { Interpreter } from './interpreter.js';
+
+/** What {@link serveOnStdio} needs. */
+interface StdioOptions {
+  /** Called once stdout is safe. Serving may end before this does. */
+  open(): Promise<Interpreter>;
+  signal: AbortSignal;
+  onError(error: Error): void;
+}
+
+/** Serves until stdin ends. Throws if the interpreter cannot be opened, or the signal aborts. */
+export async function serveOnStdio({ open, signal, onError }: StdioOptions): Promise<void> {
+  let onHangUp = () => {};
+  const hungUp = new Promise<void>((resolve) => {
+    onHangUp = resolve;
+  });
+  // `serveStdio` takes the transport's `onclose` for itself.
+  class WatchedTransport extends StdioServerTransport {
+    override close(): Promise<void> {
+      return super.close().finally(onHangUp);
+    }
+  }
+
+  const transport = new WatchedTransport(process.stdin, takeStdout());
+  const ready = open();
+  const handle = serveStdio((context) => createServer(ready, context), {
+    transport,
+    onerror: onError,
+  });
+  try {
+    await abortable(Promise.race([hungUp, ready.then(() => hungUp)]), signal);
+  } finally {
+    await handle.close();
+  }
+}
+
+/** The only way left to stdout. What a tool module writes there goes to stderr. */
+function takeStdout(): Writable {
+  const write = process.stdout.write.bind(process.stdout);
+  process.stdout.write = process.stderr.write.bind(process.stderr);
+  return new Writable({ write: (chunk, _encoding, done) => void write(chunk, done) });
+}
