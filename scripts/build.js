@@ -63,6 +63,7 @@ await build({
   entryPoints: [
     'src/index.ts',
     'src/server.ts',
+    'src/mcp.ts',
     'src/testing.ts',
     'src/temporal.ts',
     'src/cli/main.ts',
