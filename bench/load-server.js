@@ -7,16 +7,23 @@ import { Agent, openStore, tool } from 'codewright';
 import { serve } from 'codewright/server';
 import { scriptedModel } from 'codewright/testing';
 
-const active = new Set();
-let peak = 0;
+const atOnce = Number(process.argv[2]);
+/** @type {((value?: unknown) => void)[]} */
+const gathered = [];
+
+/** Waits for `atOnce` runs to get here, so that as many kernels are known to be open together. */
+function gather() {
+  return new Promise((resolve) => {
+    if (gathered.push(resolve) === atOnce) for (const release of gathered.splice(0)) release();
+  });
+}
 
 /** @param {{ role: string, content: string }[]} messages */
-function reply(messages) {
+async function reply(messages) {
   const from = messages.findIndex(({ content }) => content.includes('Count to #'));
   const number = /#(\d+)#/.exec(messages[from]?.content ?? '')?.[1];
   const step = messages.slice(from).filter(({ role }) => role === 'assistant').length;
-  peak = Math.max(peak, active.add(number).size);
-  if (step === 4) active.delete(number);
+  if (step === 2) await gather();
 
   const count = `n = next_number(${step === 0 ? number : 'n'})\nprint("#${number}#", n)`;
   return `\`\`\`python\n${step < 4 ? count : 'final_answer(n)'}\n\`\`\``;
@@ -37,7 +44,7 @@ const nextNumber = tool({
 const folder = mkdtempSync(join(tmpdir(), 'codewright-load-'));
 const store = await openStore(join(folder, 'runs.db'));
 const agent = new Agent({ model, store, tools: [nextNumber], sandbox: { backend: 'native' } });
-const server = await serve({ agent, port: 0, limits: { concurrentRuns: Number(process.argv[2]) } });
+const server = await serve({ agent, port: 0, limits: { concurrentRuns: atOnce } });
 process.send?.({ url: server.url, token: server.token });
 
 process.on('message', async () => {
@@ -46,8 +53,7 @@ process.on('message', async () => {
   globalThis.gc?.();
   const { heapUsed, external, rss } = process.memoryUsage();
   const descriptors = readdirSync('/proc/self/fd').length;
-  process.send?.({ heapBytes: heapUsed + external, residentBytes: rss, descriptors, peak });
-  peak = 0;
+  process.send?.({ heapBytes: heapUsed + external, residentBytes: rss, descriptors });
 });
 process.on('disconnect', async () => {
   await server.close();

@@ -8,6 +8,7 @@ import { once } from 'node:events';
 import { median, ms } from './measure.js';
 
 const [total = 1000, atOnce = 100] = process.argv.slice(2).map(Number);
+assert(total % (5 * atOnce) === 0, 'TOTAL must be a multiple of five times AT_ONCE');
 const MAX_GROWTH_KB_PER_RUN = 2;
 
 const server = fork(new URL('load-server.js', import.meta.url), [String(atOnce)], {
@@ -53,18 +54,16 @@ async function runBatch(from, count) {
 
 try {
   const started = performance.now();
-  const size = Math.ceil(total / 5);
+  const size = total / 5;
   const batches = [];
-  console.log(
-    '| runs | most at once | heap | resident | descriptors |\n| --- | --- | --- | --- | --- |',
-  );
+  console.log('| runs | heap | resident | descriptors |\n| --- | --- | --- | --- |');
   for (let from = 0; from < total; from += size) {
-    const batch = await runBatch(from, Math.min(size, total - from));
+    const batch = await runBatch(from, size);
     const [heap, resident] = [batch.heapBytes, batch.residentBytes].map((bytes) =>
       (bytes / 1e6).toFixed(1),
     );
     console.log(
-      `| ${from + batch.runs.length} | ${batch.peak} | ${heap} MB | ${resident} MB | ${batch.descriptors} |`,
+      `| ${from + batch.runs.length} | ${heap} MB | ${resident} MB | ${batch.descriptors} |`,
     );
     batches.push(batch);
   }

@@ -34,11 +34,11 @@ async function readBytes({ headers, body }: Request, limitMb: number, advice: st
       `The body is over the limit of ${limitMb} MB. ${advice}`,
     );
   };
-  check(Number(headers.get('content-length')));
 
   const chunks: Uint8Array[] = [];
   let size = 0;
   try {
+    check(Number(headers.get('content-length')));
     // Cancelling would close the connection before the refusal is sent.
     for await (const chunk of body?.values({ preventCancel: true }) ?? []) {
       size += chunk.length;
