@@ -69,11 +69,13 @@ export class AgentCore implements Specialist {
   /** The agents that it can hand off to, and its tools with a function for each of those. */
   equipment(): { tools: AnyTool[]; handoffs: Specialist[] } {
     const { tools = [], handoffs: given = [] } = this.options;
-    const handoffs = (typeof given === 'function' ? given() : given).map((target) => {
+    const targets = typeof given === 'function' ? given() : given;
+    const handoffs = targets.map((target) => {
       if (target?.[SPECIALIST]?.name) return target[SPECIALIST];
       throw new CodewrightError('invalid-option', 'handoffs: each must be an Agent with a `name`.');
     });
-    const finders = this.library?.toolsFor(this.borrower) ?? [];
+    const colleagues = targets.flatMap((target) => target[LIBRARY] ?? []);
+    const finders = this.library?.toolsFor(this.borrower, colleagues) ?? [];
     const lookUp = lookUpFor(tools, {
       dialect: async () => chooseDialect(this.options.language, (await this.#sandbox.get()).policy),
       maxObservationChars: this.limits.maxObservationChars,

@@ -31,7 +31,10 @@ export interface Pin {
 
 /** Saved tools, and the means to find and make more. */
 export interface Library {
-  toolsFor(agent: Borrower): Tool[];
+  /** Its folder, if adding to that needs approval. */
+  guardedFolder: string | undefined;
+  /** `colleagues` are those of the toolsmiths that the agent can hand off to. */
+  toolsFor(agent: Borrower, colleagues?: readonly Library[]): Tool[];
   /** Those that are in the prompt for this task, and defined from its start. */
   shownTo(agent: Borrower, task: string): Pin[];
   load(pins: readonly Pin[]): PythonTool[];

@@ -157,7 +157,7 @@ test('a conversation follows a rollback, and loses a deleted tool under any name
   expect(await turn()).toBe('version 1 of scale was deleted or replaced');
 });
 
-test('create_tool needs the approval that a toolsmith on the same folder does', async () => {
+test('create_tool needs the approval that a toolsmith among the handoffs does', async () => {
   const { smith, folder } = await workshop({ needsApproval: true });
   const registry = await openRegistry(folder);
   const { agent } = scripted(

@@ -6,7 +6,6 @@ import { toIdentifier } from '../tools/python-syntax.js';
 import { DEFINES_TOOLS, declarationOf, definitionOf } from '../tools/python-tool.js';
 import type { Tool } from '../tools/tool.js';
 import { isReport, summarise } from './forge-run.js';
-import { gatekeeperOf } from './gatekeepers.js';
 import { forgeNested } from './nested-forge.js';
 import type { Catalogue, ToolSummary } from './registry/catalogue.js';
 import { settingsOf, type Workshop } from './workshop.js';
@@ -23,18 +22,21 @@ export function libraryOf(catalogue: Catalogue, own?: Partial<Workshop>): Librar
     logUse: (use) => catalogue.logUse(use),
     active: () => catalogue.active,
 
-    toolsFor(agent) {
-      const used = () => ({
-        ...agent,
-        ...settingsOf({}),
-        ...(own ?? gatekeeperOf(catalogue)),
-        catalogue,
-      });
+    guardedFolder: own?.needsApproval ? catalogue.folder.path : undefined,
+
+    toolsFor(agent, colleagues = []) {
+      // Or `create_tool` would be a way round the approval that a handoff needs.
+      const keeper = colleagues.find(
+        ({ guardedFolder }) => guardedFolder === catalogue.folder.path,
+      );
+      if (keeper && !own?.needsApproval) return keeper.toolsFor(agent);
+
+      const workshop = { ...agent, ...settingsOf({}), ...own, catalogue };
       // A small model does worse for every function that it is shown.
       const searches = !agent.model().small || catalogue.names.length > MAX_SHOWN;
       return [
         ...(searches ? [searchTool(catalogue, agent)] : []),
-        ...(agent.createsTools ? [createTool(used, agent)] : []),
+        ...(agent.createsTools ? [createTool(workshop, agent)] : []),
       ];
     },
 
@@ -91,7 +93,7 @@ function searchTool(catalogue: Catalogue, agent: Borrower): Tool {
   return Object.assign(definition, { [DEFINES_TOOLS]: true });
 }
 
-function createTool(workshopNow: () => Workshop, agent: Borrower): Tool {
+function createTool(workshop: Workshop, agent: Borrower): Tool {
   const definition: Tool<{ request: string; name?: string }> = {
     name: 'create_tool',
     description:
@@ -110,7 +112,6 @@ function createTool(workshopNow: () => Workshop, agent: Borrower): Tool {
     async execute({ request, name }, context) {
       const caller = callerIn(context);
       if (!caller) throw new Error('only an agent can call this');
-      const workshop = workshopNow();
       const commission = { request, name, tests: [] };
       const order = {
         runId: context.callId,

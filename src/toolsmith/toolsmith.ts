@@ -17,7 +17,6 @@ import { loadSchema } from '../tools/schema.js';
 import type { Tool } from '../tools/tool.js';
 import { nameTools } from '../tools/toolbox.js';
 import { approvalInputOf, ForgeRun, summarise } from './forge-run.js';
-import { keepGate } from './gatekeepers.js';
 import { lackedAmong, libraryOf } from './library.js';
 import { forgeNested } from './nested-forge.js';
 import { type Draft, examine, register, reportOf, type ToolReport } from './pipeline.js';
@@ -95,7 +94,6 @@ export class Toolsmith {
   readonly [SPECIALIST]: Specialist;
   readonly #workshop: Workshop;
   readonly #sandbox: SandboxSource;
-  readonly #leaveGate: (() => void) | undefined;
   #model: Model | undefined;
 
   constructor(options: ToolsmithOptions) {
@@ -120,7 +118,6 @@ export class Toolsmith {
       ...(options.tools && { hostTools }),
     };
     this[LIBRARY] = libraryOf(settings.catalogue, { ...settings, ...given });
-    this.#leaveGate = settings.needsApproval ? keepGate(settings) : undefined;
     this[SPECIALIST] = specialistOf(this.#workshop, {
       name,
       description,
@@ -212,7 +209,6 @@ export class Toolsmith {
 
   /** Frees its model, and a sandbox that it made. */
   async close(): Promise<void> {
-    this.#leaveGate?.();
     await Promise.all([this.#sandbox.close(), this.#model?.close()]);
   }
 

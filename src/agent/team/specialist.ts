@@ -1,5 +1,6 @@
 import type { Earlier } from '../conversations.js';
 import type { RunResult } from '../events.js';
+import type { ToolLibrary } from '../library.js';
 import type { AgentOptions, RunOptions } from '../options.js';
 import type { Caller } from './caller.js';
 
@@ -7,7 +8,7 @@ import type { Caller } from './caller.js';
 export const SPECIALIST: unique symbol = Symbol.for('codewright.specialist');
 
 /** What can be handed off to: an `Agent` with a name, or a `Toolsmith`. */
-export interface HandoffTarget {
+export interface HandoffTarget extends Partial<ToolLibrary> {
   readonly [SPECIALIST]: Specialist;
 }
 
