@@ -4,6 +4,8 @@ import type { OutputFile } from '../sandbox/kernel-files.js';
 
 const MAX_IMAGES = 4;
 const MAX_IMAGE_BYTES = 3 * 2 ** 20;
+// In base64 this leaves room in an MCP message of 10 MB.
+const MAX_TOTAL_BYTES = 6 * 2 ** 20;
 const IMAGE_SIGNATURES: Record<string, number[]> = {
   'image/png': [0x89, 0x50, 0x4e, 0x47],
   'image/jpeg': [0xff, 0xd8, 0xff],
@@ -12,9 +14,11 @@ const IMAGE_SIGNATURES: Record<string, number[]> = {
 /** The last few of these files that a model could be shown, going by their names and sizes. */
 export function likelyPictures<File extends FileInfo>(files: readonly File[]): File[] {
   const latest = new Map(files.map((file) => [file.name, file]));
-  return [...latest.values()]
+  const fitting = [...latest.values()]
     .filter(({ mediaType, size }) => mediaType in IMAGE_SIGNATURES && size <= MAX_IMAGE_BYTES)
     .slice(-MAX_IMAGES);
+  while (fitting.reduce((sum, { size }) => sum + size, 0) > MAX_TOTAL_BYTES) fitting.shift();
+  return fitting;
 }
 
 /** A provider refuses the whole request over one file that is not what its name says. */

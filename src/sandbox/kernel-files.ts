@@ -9,6 +9,8 @@ import type { FileInfo } from './cell-result.js';
 import { checkFileName, tooLarge } from './file-transfer.js';
 import type { Kernel } from './kernel.js';
 
+const MAX_NAME_BYTES = 255;
+
 /** A path on the host, or a file's name and contents. */
 export type InputFile = string | { name: string; data: Uint8Array | string };
 
@@ -50,18 +52,26 @@ export async function loadFiles(
       typeof file === 'string' ? basename(file).normalize('NFC') : file.name,
     );
 
-    if (loaded.has(name)) {
-      const advice = 'Rename one, or pass it as { name, data }.';
-      throw new CodewrightError(
-        'file-error',
-        `Two files are named ${JSON.stringify(name)}. ${advice}`,
-      );
-    }
+    checkFits(name, [...loaded.keys()]);
     totalBytes += data.length;
     if (totalBytes > maxBytes) throw tooLarge(name, maxBytes);
     loaded.set(name, data);
   }
   return [...loaded].map(([name, data]) => ({ name, data }));
+}
+
+function checkFits(name: string, others: string[]): void {
+  const refuse = (problem: string) => {
+    throw new CodewrightError('file-error', `${problem}. Rename it, or pass it as { name, data }.`);
+  };
+  const quoted = JSON.stringify(name);
+  if (others.includes(name)) refuse(`Two files are named ${quoted}`);
+  if (others.some((other) => other.startsWith(`${name}/`) || name.startsWith(`${other}/`))) {
+    refuse(`With ${quoted}, one name is both a file's and a folder's`);
+  }
+  if (name.split('/').some((part) => Buffer.byteLength(part) > MAX_NAME_BYTES)) {
+    refuse(`The name ${quoted} is over ${MAX_NAME_BYTES} bytes long`);
+  }
 }
 
 /** The files as they stand now, each once. One that is gone, or over `diskMb`, is left out. */

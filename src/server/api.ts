@@ -1,7 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import { Hono, type MiddlewareHandler } from 'hono';
 import { cors } from 'hono/cors';
-import type { WebSocketServer } from 'ws';
+import { basePath } from 'hono/route';
 import { SPECIALIST } from '../agent/team/specialist.js';
 import { CodewrightError, messageOf } from '../core/errors.js';
 import { parseOptions } from '../core/options.js';
@@ -11,6 +11,7 @@ import { DEFINITION } from '../workflow/definition.js';
 import { Workflow } from '../workflow/workflow.js';
 import { CONSOLE_FILES, consoleFile, consolePage } from './console.js';
 import { checkPlace, checkToken } from './guard.js';
+import { createNodeOptions, type NodeOptions } from './node-options.js';
 import { openApiOf } from './openapi.js';
 import { type ApiOptions, apiOptions, limitsSchema } from './options.js';
 import { Refusal, refusalOf } from './refusal.js';
@@ -20,7 +21,7 @@ import { eventStreamRoute } from './routes/event-stream.js';
 import { fileRoutes } from './routes/files.js';
 import { runRoutes } from './routes/runs.js';
 import { toolRoutes } from './routes/tools.js';
-import { createWebSocketServer, webSocketRoute } from './routes/websocket.js';
+import { webSocketRoute } from './routes/websocket.js';
 import { workflowRoutes } from './routes/workflows.js';
 import { Runs } from './runs.js';
 
@@ -29,8 +30,8 @@ export interface Api {
   /** `yours.route('/agent', api.app)`, or hand requests to `api.app.fetch`. */
   app: Hono;
   token: string;
-  /** The `websocket` option of `@hono/node-server`. Without it there is only SSE. */
-  websocket: { server: WebSocketServer };
+  /** To spread into the options of `@hono/node-server`. Without them there is SSE, but no WebSocket. */
+  nodeOptions: NodeOptions;
   /** Takes no more runs, lets those under way end or stops them, and ends the streams. */
   close(): Promise<void>;
 }
@@ -80,7 +81,7 @@ export function createApi(options: ApiOptions): Api {
     ),
   ];
 
-  // Nothing is on `*`, which would take in the routes of an app that mounts this at its root.
+  // No guard is on `*`, which would take in the routes of an app that mounts this at its root.
   const app = new Hono();
   const guards = [addHeaders, checkPlace(allowedHosts, allowedOrigins)];
   app.on('ALL', ['/', '/console/*', '/v1/*'], ...guards);
@@ -91,6 +92,10 @@ export function createApi(options: ApiOptions): Api {
   );
 
   app.get('/', consolePage);
+  app.get('/*', (context, next) => {
+    const prefix = basePath(context);
+    return context.req.path === `${prefix}/` ? context.redirect(prefix) : next();
+  });
   for (const [name, type] of Object.entries(CONSOLE_FILES)) {
     app.get(`/console/${name}`, (context) => consoleFile(context, name, type));
   }
@@ -110,7 +115,7 @@ export function createApi(options: ApiOptions): Api {
     await runs.queue.drain(drainMs);
     runs.feeds.close();
   }
-  return { app, token, websocket: { server: createWebSocketServer() }, close };
+  return { app, token, nodeOptions: createNodeOptions(), close };
 }
 
 const addHeaders: MiddlewareHandler = (context, next) => {

@@ -59,7 +59,8 @@ async function parseForm(bytes: Uint8Array<ArrayBuffer>, type: string): Promise<
     const fields = new Map<string, unknown>();
     const files: { name: string; data: Uint8Array }[] = [];
     for (const [key, value] of form) {
-      if (typeof value === 'string') fields.set(key, key === 'output' ? JSON.parse(value) : value);
+      if (value === '') continue;
+      if (typeof value === 'string') fields.set(key, key === 'output' ? jsonOrText(value) : value);
       // A browser sends a nameless part for a file field that was left empty.
       else if (value.name)
         files.push({ name: value.name, data: new Uint8Array(await value.arrayBuffer()) });
@@ -67,6 +68,15 @@ async function parseForm(bytes: Uint8Array<ArrayBuffer>, type: string): Promise<
     return { files, ...Object.fromEntries(fields) };
   } catch (error) {
     throw malformed('a form', error);
+  }
+}
+
+/** What is no JSON is left for the route's schema to refuse, which names the field. */
+function jsonOrText(text: string): unknown {
+  try {
+    return decodeValue(JSON.parse(text));
+  } catch {
+    return text;
   }
 }
 

@@ -1,3 +1,4 @@
+import { AsyncResource } from 'node:async_hooks';
 import { CodewrightError } from '../core/errors.js';
 import { after } from '../core/timing.js';
 import type { Limits } from './options.js';
@@ -10,7 +11,8 @@ type Work = (signal: AbortSignal) => Promise<void>;
 export class RunQueue {
   readonly #limits: Limits;
   readonly #onChange: (runId: string) => void;
-  readonly #waiting = new Map<string, Work>();
+  readonly #waiting = new Map<string, { work: Work; lane: string | undefined }>();
+  readonly #busyLanes = new Set<string | undefined>();
   readonly #running = new Map<string, { stop: AbortController; ended: Promise<void> }>();
   #isClosed = false;
 
@@ -33,8 +35,10 @@ export class RunQueue {
     throw new Refusal(429, 'too-many-runs', message);
   }
 
-  add(runId: string, work: Work): void {
-    this.#waiting.set(runId, work);
+  /** The runs of one `lane` go one at a time. */
+  add(runId: string, lane: string | undefined, work: Work): void {
+    // Bound, or it would have the trace and the other context of whichever run made room for it.
+    this.#waiting.set(runId, { work: AsyncResource.bind(work), lane });
     this.#startNext();
   }
 
@@ -63,14 +67,16 @@ export class RunQueue {
   }
 
   #startNext(): void {
-    const [next] = this.#waiting;
+    const next = [...this.#waiting].find(([, { lane }]) => !this.#busyLanes.has(lane));
     if (!next || this.#running.size >= this.#limits.concurrentRuns) return;
-    const [runId, work] = next;
+    const [runId, { work, lane }] = next;
     this.#waiting.delete(runId);
+    if (lane !== undefined) this.#busyLanes.add(lane);
 
     const stop = new AbortController();
     const ended = work(stop.signal).finally(() => {
       this.#running.delete(runId);
+      this.#busyLanes.delete(lane);
       this.#onChange(runId);
       this.#startNext();
     });

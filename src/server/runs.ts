@@ -84,6 +84,8 @@ export class Runs {
       throw new Refusal(409, 'run-busy', 'Another process drives that run. Stop it there.');
     }
     await this.queue.cancel(runId);
+    if (this.heading(runId).status === 'paused')
+      this.archive.takeOver(runId).writer.release('interrupted');
     return this.heading(runId);
   }
 
@@ -150,7 +152,7 @@ export class Runs {
   #enqueue(runId: string, flow?: Workflow): RunHeading {
     const { agent, store } = this.#options;
     const onEvent = () => this.feeds.wake(runId);
-    this.queue.add(runId, async (signal) => {
+    this.queue.add(runId, this.heading(runId).conversation, async (signal) => {
       try {
         if (flow) await flow.resume(runId, { store, signal, onEvent });
         else for await (const _ of agent.resumeStream(runId, { signal })) onEvent();

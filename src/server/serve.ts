@@ -37,12 +37,16 @@ export async function serve(options: ServeOptions): Promise<Server> {
   const { port, host, allowedHosts } = parseOptions(serveOptions, options, 'serve');
   const name = ['0.0.0.0', '::'].includes(host) ? 'localhost' : isIPv6(host) ? `[${host}]` : host;
   const { port: _port, host: _host, ...rest } = options;
-  const { app, token, websocket, close } = createApi({
+  const { app, token, nodeOptions, close } = createApi({
     ...rest,
     allowedHosts: [name, ...allowedHosts],
   });
 
-  const server = createAdaptorServer({ fetch: app.fetch, websocket, overrideGlobalObjects: false });
+  const server = createAdaptorServer({
+    fetch: app.fetch,
+    ...nodeOptions,
+    overrideGlobalObjects: false,
+  });
   await once(server.listen(port, host), 'listening').catch((cause: unknown) => {
     const message = `Cannot listen on ${host}, port ${port}: ${messageOf(cause)}. Choose another port, or 0 for any.`;
     throw new CodewrightError('invalid-option', message, { cause });
@@ -52,7 +56,7 @@ export async function serve(options: ServeOptions): Promise<Server> {
     await close();
     const deadline = after(FAREWELL_MS, () => {
       if ('closeAllConnections' in server) server.closeAllConnections();
-      for (const socket of websocket.server.clients) socket.terminate();
+      for (const socket of nodeOptions.websocket.server.clients) socket.terminate();
     });
     await new Promise((resolve) => server.close(resolve));
     deadline.cancel();

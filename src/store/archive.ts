@@ -89,7 +89,7 @@ export class Archive {
   eventsAfter(id: string, after: number): EncodedEvent[] {
     const page = this.read(id).page(after);
     if (page.length > 0) return page;
-    return this.#writers.get(id)?.backlog.filter(({ seq }) => seq > after) ?? [];
+    return this.#writers.get(id)?.preview(after) ?? [];
   }
 
   /** Drives a new run. */

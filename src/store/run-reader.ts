@@ -12,6 +12,9 @@ import {
 const eventRow = z.object({ seq: z.int(), body: z.string() });
 const fileRow = z.object({ name: z.string(), hash: z.string(), data: z.instanceof(ArrayBuffer) });
 
+/** The checkpoint that holds the highest `seq` that may have been shown without being stored. */
+export const RESERVED_SEQ = '#reserved-seq';
+
 const PAGE_EVENTS = 256;
 const PAGE_BYTES = 256 * 1024;
 
@@ -52,6 +55,10 @@ export class RunReader {
                    WHERE start < ${PAGE_BYTES})
                  ORDER BY seq`;
     return this.#database.all(eventRow, sql, this.#key, after);
+  }
+
+  reservedSeq(): number {
+    return this.checkpoint(RESERVED_SEQ, z.int()) ?? 0;
   }
 
   lastEvent(): StoredEvent | undefined {

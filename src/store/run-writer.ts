@@ -7,8 +7,11 @@ import {
   type RunStatus,
   type StoredFile,
 } from './records.js';
-import { hashOf, type RunCopy } from './run-reader.js';
+import { hashOf, RESERVED_SEQ, type RunCopy } from './run-reader.js';
 import type { Secrets } from './secrets.js';
+
+const SET_CHECKPOINT = 'INSERT OR REPLACE INTO checkpoints VALUES (?, ?, ?)';
+const SEQ_RESERVE = 1000;
 
 type Piece = EventHead & { text?: string };
 
@@ -23,6 +26,7 @@ export class RunWriter {
   #key: number | (() => number);
   readonly #onRelease: () => void;
   #events: (EncodedEvent & { piece: Piece | undefined })[] = [];
+  #reservedSeq = 0;
   #writes: ((key: number) => void)[] = [];
 
   constructor(
@@ -37,9 +41,20 @@ export class RunWriter {
     this.#onRelease = onRelease;
   }
 
-  /** The events that wait. */
-  get backlog(): readonly EncodedEvent[] {
-    return this.#events;
+  /** How many events wait. */
+  get backlog(): number {
+    return this.#events.length;
+  }
+
+  /** The events that wait, to be shown early. A kill would lose them, so their numbers are kept from reuse. */
+  preview(after: number): EncodedEvent[] {
+    const events = this.#events.filter(({ seq }) => seq > after);
+    const last = events.at(-1)?.seq ?? 0;
+    if (last > this.#reservedSeq && typeof this.#key === 'number') {
+      this.#database.run(SET_CHECKPOINT, this.#key, RESERVED_SEQ, String(last + SEQ_RESERVE));
+      this.#reservedSeq = last + SEQ_RESERVE;
+    }
+    return events;
   }
 
   addEvent<Event extends Piece>(event: Event): void {
@@ -50,8 +65,7 @@ export class RunWriter {
 
   setCheckpoint(part: string, checkpoint: object): void {
     const body = this.#secrets.hide(JSON.stringify(checkpoint));
-    const sql = 'INSERT OR REPLACE INTO checkpoints VALUES (?, ?, ?)';
-    this.#writes.push((key) => this.#database.run(sql, key, part, body));
+    this.#writes.push((key) => this.#database.run(SET_CHECKPOINT, key, part, body));
   }
 
   addFiles(part: string, slot: FileSlot | string, files: readonly StoredFile[]): void {
@@ -96,6 +110,8 @@ export class RunWriter {
     const sql =
       'UPDATE runs SET status = ?, error = ?, driver = NULL, updated_at = ? WHERE key = ?';
     this.#writes.push((key) => this.#database.run(sql, status, why, Date.now(), key));
+    if (this.#reservedSeq > 0)
+      this.#writes.push((key) => this.#database.run(SET_CHECKPOINT, key, RESERVED_SEQ, '0'));
     this.commit();
   }
 

@@ -1,3 +1,6 @@
+import { once } from 'node:events';
+import { request as httpRequest } from 'node:http';
+import { json } from 'node:stream/consumers';
 import { Validator } from '@seriousme/openapi-schema-validator';
 import { Hono } from 'hono';
 import { describe, expect, onTestFinished, test } from 'vitest';
@@ -49,6 +52,7 @@ describe('mounted in an app', () => {
     expect(await (await request('/agent/v1/runs')).json()).toEqual({ runs: [] });
     expect((await app.request('/agent/v1/runs')).status).toBe(401);
     expect(await (await app.request('/agent')).text()).toContain('src="./agent/console/app.js"');
+    expect((await app.request('/agent/')).headers.get('location')).toBe('/agent');
     expect((await app.request('/agent/console/app.js')).status).toBe(200);
     expect(await (await app.request('http://example.com/own')).text()).toBe('mine');
   });
@@ -103,6 +107,15 @@ test.for<[string, unknown, number, RegExp]>([
     400,
     /nested|deep/,
   ],
+  ['a wrong schema', { task: 'a', output: { type: 'nonsense' } }, 400, /output.type/],
+  ['a broken schema', { task: 'a', output: { $ref: '#/a' } }, 400, /points to nothing/],
+  ['a long name', { task: 'a', files: [{ name: 'я'.repeat(140), data: '' }] }, 400, /255 bytes/],
+  [
+    'a file in a file',
+    { task: 'a', files: ['a', 'a/b'].map((name) => ({ name, data: '' })) },
+    400,
+    /both/,
+  ],
   ['too much', { task: 'a'.repeat(2 ** 20) }, 413, /limit of 1 MB/],
 ])('a request with %s is refused, and starts nothing', async ([, body, status, message]) => {
   const api = await serverWith([]);
@@ -151,6 +164,13 @@ test('the registry is searched, read, compared, rolled back and deleted from', a
   expect([400, 404]).toContain((await api.call('GET', '/tools/..%2F..')).status);
   await api.call('DELETE', '/tools/scale');
   expect(await api.get('/tools')).toEqual({ tools: [] });
+});
+
+test('a client that offers HTTP/2 is answered in HTTP/1.1', async () => {
+  const { url, token } = await serverWith([]);
+  const headers = { authorization: `Bearer ${token}`, connection: 'Upgrade', upgrade: 'h2c' };
+  const sent = httpRequest(`${url}/v1/runs`, { method: 'POST', headers }).end('{"task": "Go."}');
+  expect(await json((await once(sent, 'response'))[0])).toMatchObject({ task: 'Go.' });
 });
 
 test('a server that cannot work says what to do', async () => {

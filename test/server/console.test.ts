@@ -124,6 +124,24 @@ print(sales.idxmax(), sales.max())`)}`,
     await sees(page, 'ToolError');
   });
 
+  test('keeps the other approvals as they are while one is decided, and tidies terminal output', async () => {
+    const { tools, made } = shopTools();
+    const code = `import asyncio
+print("\\r\\x1b[32m5%\\x1b[0m\\r\\x1b[32m100%\\x1b[0m")
+await asyncio.gather(pay.aio(1), pay.aio(2))`;
+    const api = await serverWith([python(code), 'Done.'], { with: { tools } });
+    const page = await open(linkTo(api));
+    await page.goto(`${api.url}/#/runs/${await api.start()}`);
+    await page.getByLabel('Reason').nth(1).fill('too dear');
+    await button(page, 'Approve').first().click();
+    await expect.poll(() => made, { timeout: 30_000 }).toEqual(['pay 1']);
+    await page.getByLabel('Reason').nth(1).waitFor({ state: 'detached' });
+
+    await tabTo(page, 'Deny');
+    await sees(page, 'was denied: too dear');
+    expect(await page.locator('.output').first().textContent()).toBe('100%');
+  });
+
   test("shows a tool's versions, changes and tests, and rolls back", async () => {
     const { smith, registry } = await workshop();
     for (const body of ['return a * 2', 'return a + a'])
@@ -146,7 +164,7 @@ print(sales.idxmax(), sales.max())`)}`,
   test("starts a workflow, and shows its graph's status as it goes", async () => {
     const held = heldReply('');
     const input = z.object({
-      topic: z.string().describe('What to write about.'),
+      topic: z.string().nullable().describe('What to write about.'),
       depth: z.int().default(2),
       tone: z.enum(['dry', 'warm']).default('dry'),
     });

@@ -1,7 +1,9 @@
+import { AsyncLocalStorage } from 'node:async_hooks';
 import { describe, expect, test } from 'vitest';
 import { z } from 'zod';
 import { workflow } from '../../src/index.js';
 import { runReport } from '../../src/server/run-report.js';
+import { createApi } from '../../src/server.js';
 import { python } from '../support/agents.js';
 import { heldReply, scriptedServers } from '../support/servers.js';
 import { shopTools } from '../support/stores.js';
@@ -114,6 +116,13 @@ final_answer([str(each) for each in results])`);
     expect(await api.get('/approvals')).toEqual({ approvals: [] });
   });
 
+  test('are no longer listed once their run is cancelled', async () => {
+    const api = await serverWith([answering('pay(1)')], { with: { tools: shopTools().tools } });
+    const { runId } = await api.ended(await api.start());
+    expect((await api.post(`/runs/${runId}/cancel`)).body.status).toBe('interrupted');
+    expect(await api.get('/approvals')).toEqual({ approvals: [] });
+  });
+
   test('that are sent twice at once run the call once', async () => {
     const { tools, made } = shopTools();
     const api = await serverWith([answering('pay(1)')], { with: { tools } });
@@ -146,6 +155,31 @@ describe('the queue', () => {
     held.release();
     expect((await ending).answer).toBe(2);
     api.model.assertDone();
+  });
+
+  test("lets others pass a turn that waits for its conversation, and keeps each request's context", async () => {
+    const held = heldReply(answering('1'));
+    const caller = new AsyncLocalStorage<string>();
+    const seen: unknown[] = [];
+    const noting = () => answering(`${seen.push(caller.getStore())}`);
+    const { agent } = await serverWith([held.reply, noting, noting]);
+    const { app, token, close } = createApi({ agent, limits: { concurrentRuns: 2 } });
+    const start = async (name: string, conversation?: string) => {
+      const init = {
+        method: 'POST',
+        headers: { authorization: `Bearer ${token}` },
+        body: JSON.stringify({ task: 'Go.', conversation }),
+      };
+      return (await (await caller.run(name, () => app.request('/v1/runs', init))).json()).status;
+    };
+
+    await start('first', 'chat');
+    await held.asked;
+    expect([await start('second', 'chat'), await start('other')]).toEqual(['queued', 'running']);
+    await expect.poll(() => seen, { timeout: 30_000 }).toEqual(['other']);
+    held.release();
+    await expect.poll(() => seen, { timeout: 30_000 }).toEqual(['other', 'second']);
+    await close();
   });
 
   test('drains at shutdown, and another server resumes what is left, files and all', async () => {

@@ -36,7 +36,7 @@ export class Journal {
     this.#push = push;
     this.storage = storage;
     this.past = new Past(storage?.reader?.events());
-    this.#seq = this.past.last?.seq ?? 0;
+    this.#seq = Math.max(this.past.last?.seq ?? 0, storage?.reader?.reservedSeq() ?? 0);
   }
 
   /** Throws if the event could not be stored, and then what it announces must not happen. */
@@ -54,7 +54,7 @@ export class Journal {
     const event = { ...body, ...origin, seq: ++this.#seq, time: Date.now() };
     const writer = this.storage?.writer;
     writer?.addEvent(event);
-    if (writer && (!CAN_WAIT.includes(event.type) || writer.backlog.length > MAX_WAITING)) {
+    if (writer && (!CAN_WAIT.includes(event.type) || writer.backlog > MAX_WAITING)) {
       // Not even a power cut may lose the fact that a tool was started.
       writer.commit({ sync: event.type === 'tool-call' });
     }

@@ -1,8 +1,10 @@
 import * as z from 'zod';
 import { decisions, taskText } from '../../agent/options.js';
+import { messageOf } from '../../core/errors.js';
 import { identifier, optionsObject } from '../../core/options.js';
 import { loadFiles } from '../../sandbox/kernel-files.js';
 import { loadSchema } from '../../tools/schema.js';
+import { Refusal } from '../refusal.js';
 import { type Route, route, wholeNumber } from '../route.js';
 import { approval, runHeading, runReport } from '../run-report.js';
 import type { Runs } from '../runs.js';
@@ -11,10 +13,18 @@ const MAX_FILES = 100;
 const MAX_TASK_CHARS = 1_000_000;
 const MAX_LISTED = 200;
 
+const jsonType = z.enum(['object', 'array', 'string', 'number', 'integer', 'boolean', 'null']);
 const fields = {
   task: taskText.max(MAX_TASK_CHARS),
   conversation: identifier.optional(),
-  output: z.record(z.string(), z.unknown()).optional().describe('A JSON Schema for the answer.'),
+  output: z
+    .looseObject({
+      type: z
+        .union([jsonType, z.array(jsonType)], `expected one of ${jsonType.options.join(', ')}`)
+        .optional(),
+    })
+    .optional()
+    .describe('A JSON Schema for the answer.'),
 };
 // Never a bare string, which the library would take for a path on the host.
 const file = optionsObject({
@@ -47,7 +57,9 @@ export function runRoutes(runs: Runs): Route[] {
         reply: runHeading,
       },
       async ({ body }) => {
-        if (body.output) await loadSchema(body.output, 'input');
+        await loadSchema(body.output ?? {}, 'input').catch((error: unknown) => {
+          throw new Refusal(400, 'invalid-option', `The body: output: ${messageOf(error)}.`);
+        });
         return runs.start({
           ...body,
           files: await loadFiles(body.files, Number.POSITIVE_INFINITY),

@@ -1,6 +1,6 @@
 /** The events of any number of runs, over one WebSocket. */
 import { upgradeWebSocket } from '@hono/node-server';
-import { WebSocket, WebSocketServer } from 'ws';
+import { WebSocket } from 'ws';
 import * as z from 'zod';
 import { identifier } from '../../core/options.js';
 import { whenAborted } from '../../core/timing.js';
@@ -9,8 +9,6 @@ import { Refusal, refusalOf } from '../refusal.js';
 import { type Route, route } from '../route.js';
 import type { Runs } from '../runs.js';
 
-const PROTOCOL = 'codewright.v1';
-const MAX_MESSAGE_BYTES = 4096;
 const MAX_SUBSCRIPTIONS = 200;
 const PING_MS = 30_000;
 const Close = { goingAway: 1001, refused: 1008 } as const;
@@ -20,15 +18,6 @@ const request = z.strictObject({
   runId: identifier,
   after: z.int().min(0).default(0),
 });
-
-/** What `@hono/node-server` hands upgrades to. */
-export function createWebSocketServer(): WebSocketServer {
-  return new WebSocketServer({
-    noServer: true,
-    maxPayload: MAX_MESSAGE_BYTES,
-    handleProtocols: (offered) => offered.has(PROTOCOL) && PROTOCOL,
-  });
-}
 
 /** The WebSocket route. */
 export function webSocketRoute(runs: Runs): Route {

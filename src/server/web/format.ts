@@ -1,5 +1,9 @@
 /** Values, sizes and times as people read them. */
+import { clip } from '../../core/clip.js';
 import { formatBytes, printable } from '../../core/terminal-text.js';
+
+const MAX_OUTPUT_CHARS = 20_000;
+const TERMINAL_CODE = /\p{Cc}(?<![\t\n\r])\[[\d;?]*[A-Za-z]/gu;
 
 /** A value in the value encoding, written much as Python would. */
 export function formatValue(value: unknown, indent = ''): string {
@@ -22,6 +26,13 @@ export function formatValue(value: unknown, indent = ''): string {
   const line = `${open}${items.join(', ')}${close}`;
   if (line.length <= 72 && !line.includes('\n')) return line;
   return `${open}\n${items.map((item) => deeper + item).join(',\n')}\n${indent}${close}`;
+}
+
+/** Output as a terminal would leave it: with no colour codes, and only the last frame of a progress bar. */
+export function formatOutput(text: string): string {
+  const lines = text.replace(TERMINAL_CODE, '').split('\n');
+  const shown = lines.map((line) => line.split('\r').findLast(Boolean) ?? '').join('\n');
+  return printable(clip(shown.trimEnd(), MAX_OUTPUT_CHARS));
 }
 
 export function formatDuration(ms: number): string {

@@ -48,8 +48,14 @@ export function RunPage({ runId }: { runId: string }) {
     backend,
     !isLive && tokens && formatCount(tokens, 'token'),
   ];
-  const stateOf = (phase: string) =>
-    transcript.phases.get(phase) ?? { status: report.phases?.[phase] ?? 'pending' };
+  const unfinished = isLive ? 'running' : status === 'paused' ? 'waiting' : 'stopped';
+  const stateOf = (phase: string) => {
+    const state = transcript.phases.get(phase) ?? { status: report.phases?.[phase] ?? 'pending' };
+    return state.status === 'working' && !isLive ? { status: unfinished } : state;
+  };
+  const undecided = approvals
+    .flatMap(({ id }) => transcript.calls.get(id) ?? [])
+    .filter(({ decision }) => !decision);
   return (
     <>
       {conversation && <Earlier conversation={conversation} runId={runId} />}
@@ -68,8 +74,10 @@ export function RunPage({ runId }: { runId: string }) {
         </details>
       )}
       {graph && <GraphView phases={graph} stateOf={stateOf} />}
-      <ThreadView thread={transcript.root} whole={{ runId, isLive, answer: report.answer }} />
-      {!isLive && approvals.map((call) => <Approval key={call.id} runId={runId} call={call} />)}
+      <ThreadView thread={transcript.root} whole={{ runId, unfinished, answer: report.answer }} />
+      {undecided.map((call) => (
+        <Approval key={call.id} runId={runId} call={call} />
+      ))}
       <Outcome report={report} />
       <Problem error={error} />
       {conversation && !isLive && status !== 'paused' && <Composer conversation={conversation} />}

@@ -1,7 +1,7 @@
 /** What an agent wrote and what came of it, step by step. */
 import { type Part, splitReply } from '../../../code/split-reply.js';
 import { clip, truncate } from '../../../core/clip.js';
-import { formatDuration, formatValue } from '../format.js';
+import { formatDuration, formatOutput, formatValue } from '../format.js';
 import { Badge } from '../parts/badge.js';
 import { Block, Code } from '../parts/code.js';
 import { Files } from './files.js';
@@ -13,7 +13,8 @@ const MAX_CALLS_SHOWN = 100;
 /** The outermost run, as its steps need to know it. */
 interface Whole {
   runId: string;
-  isLive: boolean;
+  /** The status of whatever has begun and not ended. */
+  unfinished: string;
   answer: unknown;
 }
 
@@ -94,11 +95,7 @@ function CellView({ cell, thread, whole }: { cell: Cell; thread: Thread; whole: 
         .map((text) => text?.trimEnd())
         .join('\n')
     : cell.printed;
-  const unfinished = calls.some(({ isAsking }) => isAsking)
-    ? 'waiting'
-    : whole.isLive
-      ? 'running'
-      : 'stopped';
+  const unfinished = calls.some(({ isAsking }) => isAsking) ? 'waiting' : whole.unfinished;
   return (
     <div class="card">
       <header>
@@ -113,10 +110,8 @@ function CellView({ cell, thread, whole }: { cell: Cell; thread: Thread; whole: 
       {calls.slice(-MAX_CALLS_SHOWN).map((call) => (
         <CallView key={call.id} call={call} />
       ))}
-      {printed && <Block kind="output">{clip(printed, MAX_SHOWN_CHARS)}</Block>}
-      {result?.error && (
-        <Block kind="output bad">{clip(result.error.traceback.trimEnd(), MAX_SHOWN_CHARS)}</Block>
-      )}
+      {printed && <Block kind="output">{formatOutput(printed)}</Block>}
+      {result?.error && <Block kind="output bad">{formatOutput(result.error.traceback)}</Block>}
       <Files
         files={result?.files ?? []}
         place={{ runId: whole.runId, cell: { runId: thread.runId, number: cell.number } }}

@@ -4,6 +4,7 @@ import type { Decision, ToolCall, ToolResult } from '../../../sandbox/mediator.j
 import type { WorkflowEvent } from '../../../workflow/engine.js';
 
 export interface Call extends ToolCall {
+  thread: Thread;
   isAsking?: boolean;
   decision?: Decision;
   result?: ToolResult;
@@ -51,8 +52,8 @@ export class Transcript {
   readonly root: Thread;
   /** A workflow's phases, by path. */
   readonly phases = new Map<string, { status: string; progress?: string }>();
+  readonly calls = new Map<string, Call>();
   readonly #threads = new Map<string, Thread>();
-  readonly #calls = new Map<string, Call>();
   /** Steps whose reply is still streaming. */
   readonly #drafts = new WeakSet<Step>();
 
@@ -99,23 +100,24 @@ export class Transcript {
       }
       case 'approval-request':
       case 'tool-call': {
-        const call = this.#calls.get(event.id) ?? {
+        const call = this.calls.get(event.id) ?? {
           id: event.id,
           tool: event.tool,
           input: event.input,
+          thread,
         };
-        if (!this.#calls.has(call.id)) cell()?.calls.push(call);
-        this.#calls.set(
+        if (!this.calls.has(call.id)) cell()?.calls.push(call);
+        this.calls.set(
           call.id,
           Object.assign(call, { isAsking: event.type === 'approval-request' }),
         );
         break;
       }
       case 'approval-result':
-        Object.assign(this.#calls.get(event.id) ?? {}, { decision: event, isAsking: false });
+        Object.assign(this.calls.get(event.id) ?? {}, { decision: event, isAsking: false });
         break;
       case 'tool-result':
-        Object.assign(this.#calls.get(event.id) ?? {}, { result: event });
+        Object.assign(this.calls.get(event.id) ?? {}, { result: event });
         break;
       case 'cell-end':
         Object.assign(cell() ?? {}, { result: event.result });

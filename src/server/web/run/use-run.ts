@@ -38,12 +38,8 @@ async function follow(run: LiveRun, show: () => void, signal: AbortSignal): Prom
   };
 
   async function readEvents(): Promise<void> {
-    // A killed server loses its last pieces of text, and numbers others the same.
-    const transcript = run.error ? new Transcript(runId) : run.transcript;
-    const after = run.error ? 0 : seen;
-    const { body } = await request(path`runs/${runId}/events?after=${after}`, { signal });
-    Object.assign(run, { transcript, error: undefined });
-    seen = after;
+    const { body } = await request(path`runs/${runId}/events?after=${seen}`, { signal });
+    run.error = undefined;
 
     const reader = body
       ?.pipeThrough(new TextDecoderStream())
@@ -53,7 +49,7 @@ async function follow(run: LiveRun, show: () => void, signal: AbortSignal): Prom
       if (!next.value.id) continue;
       const event = JSON.parse(next.value.data);
       seen = event.seq;
-      transcript.add(event);
+      run.transcript.add(event);
       if (run.report?.status === 'queued') run.report.status = 'running';
       showSoon();
     }

@@ -9,6 +9,7 @@ import { Problem } from '../parts/states.js';
 interface Schema {
   type?: unknown;
   enum?: unknown[];
+  anyOf?: Schema[];
   default?: unknown;
   description?: string;
   properties?: Record<string, Schema>;
@@ -19,7 +20,9 @@ export function InputForm({ workflow: { name, input } }: { workflow: WorkflowInf
   const { act, isBusy, error } = useAction();
   const schema: Schema = input ?? { properties: {} };
   const { properties = { input: schema }, required = [] } = schema;
-  const fields = Object.entries(properties);
+  const fields = Object.entries(properties).map(
+    ([key, field]) => [key, withoutNull(field)] as const,
+  );
 
   async function start(form: FormData): Promise<void> {
     const given = Object.fromEntries(
@@ -96,6 +99,13 @@ function Field({
     );
   }
   return <textarea {...common} rows={2} class="mono" placeholder={usual || 'JSON'} />;
+}
+
+/** A field that may also be null is typed as its other kind. */
+function withoutNull(schema: Schema): Schema {
+  const kinds = schema.anyOf ?? [schema.type].flat().map((type) => ({ type }));
+  const [only, another] = kinds.filter(({ type }) => type !== 'null');
+  return another ? schema : { ...schema, ...only };
 }
 
 function textOf(value: unknown): string {
