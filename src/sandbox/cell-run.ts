@@ -1,6 +1,6 @@
+import { Countdown } from '../core/countdown.js';
 import { after, whenAborted } from '../core/timing.js';
 import { decodeValue, encodeValue } from '../core/values.js';
-import { CellClock } from './cell-clock.js';
 import type { CellExtras, Entry } from './cell-extras.js';
 import { type CellResult, hostError } from './cell-result.js';
 import { type Connection, KernelGoneError } from './connection.js';
@@ -46,7 +46,7 @@ const UNDO_MS = 5000;
 export class CellRun {
   readonly #connection: Connection;
   readonly #request: CellRequest;
-  readonly #clock: CellClock;
+  readonly #clock: Countdown;
   readonly #calls: ToolCalls;
   readonly #output: Record<Output['stream'], OutputCapture>;
   readonly #watchers: { cancel(): void }[] = [];
@@ -60,7 +60,7 @@ export class CellRun {
   constructor(connection: Connection, request: CellRequest) {
     this.#connection = connection;
     this.#request = request;
-    this.#clock = new CellClock(request.timeoutMs, () => this.#stop(this.#timeout()));
+    this.#clock = new Countdown(request.timeoutMs, () => this.#stop(this.#timeout()));
     this.#calls = new ToolCalls({
       ...request,
       send: (message) => connection.send(message),

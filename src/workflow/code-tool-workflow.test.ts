@@ -31,6 +31,17 @@ test('an error goes back to the model, each attempt has a fresh kernel, and the 
   expect([...new Set(statuses)]).toEqual(['pending', 'working', 'completed']);
 });
 
+test.for([
+  'def solve(): return sum(primes())\ndef primes(): return [2, 3, 5]',
+  'def total():\n    return sum(primes())\n\ndef primes(n=3):\n    return [2, 3, 5]',
+  'def primes():\n    return [2, 3, 5]\n\ndef total(): return sum(primes())',
+])('a helper is not taken for the function: %j', async (code) => {
+  const model = scriptedModel([python(code), 'Ten.']);
+  expect(
+    (await codeToolWorkflow({ model, sandbox }).run({ task: 'Add.' })).results.solve?.value,
+  ).toBe(10);
+});
+
 test('it fails after three attempts', async () => {
   const model = scriptedModel(['No code.', python('def f(:'), solving('raise KeyError("last")')]);
   expect(await codeToolWorkflow({ model, sandbox }).run({ task: 'Try.' })).toMatchObject({

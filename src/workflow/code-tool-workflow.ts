@@ -36,7 +36,7 @@ const input = z.object({
 
 const MAX_SHOWN_CHARS = 2000;
 const FORMAT =
-  'Reply with one ```python block that defines one function, which takes no arguments and returns the result.';
+  'Reply with one ```python block that defines one function, `solve`, which takes no arguments and returns the result.';
 const EXAMPLE: Message[] = [
   { role: 'user', content: 'Task: What is the sum of the first 10 cubes?' },
   {
@@ -174,11 +174,17 @@ async function callFunction(
   const facts = await analyse(sandbox, code);
   if ('syntaxError' in facts)
     return { error: `Syntax error on line ${facts.line}: ${facts.syntaxError}.` };
-  const entry = facts.functions.findLast(({ parameters }) =>
+  const callable = facts.functions.filter(({ parameters }) =>
     parameters.every(({ isRequired }) => !isRequired),
   );
+  // A helper is called from inside another function, and so on an indented line.
+  const outermost = callable.filter(
+    ({ name }) => !new RegExp(`^([ \\t]|def .*:).*\\b${name}\\(`, 'm').test(code),
+  );
+  const [only, another] = callable.length > 1 ? outermost : callable;
+  const entry = callable.find(({ name }) => name === 'solve') ?? (another ? undefined : only);
   if (!entry)
-    return { error: 'The reply defined no function that can be called without arguments.' };
+    return { error: 'The reply defined no `solve` that can be called without arguments.' };
 
   const kernel = await sandbox.open({ signal });
   const call = `final_answer(${entry.isAsync ? 'await ' : ''}${entry.name}())`;

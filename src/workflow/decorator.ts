@@ -1,10 +1,9 @@
 import { CodewrightError } from '../core/errors.js';
 import type { PhaseOptions, PhaseView } from './phase.js';
 
-/** What `@phase(…)` takes. `name` defaults to the method's. */
+/** What `@phase(…)` takes. */
 export interface MethodOptions
   extends PhaseOptions<readonly string[], readonly string[], never, unknown> {
-  name?: string;
   when?: { check(view: PhaseView): unknown }['check'];
 }
 
@@ -40,8 +39,8 @@ export function phasesOf(instance: object): [name: string, options: object][] {
       'phases: pass an instance of a class with @phase methods.',
     );
   }
-  return [...marked].map(([key, { name = key, ...options }]) => [
-    name,
+  return [...marked].map(([key, options]) => [
+    key,
     { ...options, run: Reflect.get(instance, key).bind(instance) },
   ]);
 }

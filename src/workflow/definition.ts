@@ -35,7 +35,7 @@ const name = z
   .string()
   .regex(
     /^(?!__proto__$|\d+$)[\p{L}\p{N}_][\p{L}\p{N}_ .-]{0,99}$/u,
-    'expected up to 100 letters, digits, spaces and _ . -',
+    'expected up to 100 letters, digits, spaces and _ . -, not all digits, and not beginning with a space . or -',
   );
 const names = z.array(z.string());
 const userFunction = z.custom<UserFunction>(

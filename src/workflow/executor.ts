@@ -1,12 +1,13 @@
 import { truncate } from '../core/clip.js';
 import { messageOf } from '../core/errors.js';
-import { abortable, after, whenAborted } from '../core/timing.js';
+import { abortable, whenAborted } from '../core/timing.js';
 import { decodeValue, encodeValue, type Json } from '../core/values.js';
 import type { Definition, PhaseDefinition } from './definition.js';
 import type { Outcome, Task, Upstream } from './graph.js';
 import { PhaseAgents, type Surroundings } from './phase-agents.js';
 import { ResourcePool } from './resource-pool.js';
 import { resultsView } from './results-view.js';
+import { startTimeLimit } from './time-limit.js';
 import { packInput, unpackInput } from './workflow-input.js';
 
 const MAX_ERROR_CHARS = 10_000;
@@ -17,7 +18,9 @@ export class Executor {
   /** What the last failure of each phase threw, by its path. */
   readonly causes = new Map<string, unknown>();
   readonly #definition: Definition;
-  readonly #scopes = new Map<string, Promise<{ input: unknown; pool: ResourcePool }>>();
+  readonly #scopes = new Map<string, Promise<{ copyInput(): unknown; pool: ResourcePool }>>();
+  /** The items of a fan-out share a copy, since the input may be the very list that they are from. */
+  readonly #itemInputs = new Map<string, unknown>();
 
   constructor(definition: Definition) {
     this.#definition = definition;
@@ -28,13 +31,11 @@ export class Executor {
     const { owner, phase } = this.#find(task.path);
     const stop = new AbortController();
     const { timeoutMs = Number.POSITIVE_INFINITY } = phase;
-    const watchers = [
-      whenAborted(around.signal, () => stop.abort(around.signal.reason)),
-      after(timeoutMs, () =>
-        stop.abort(new Error(`It ran past its time limit of ${timeoutMs} ms.`)),
-      ),
-    ];
-    const within = { ...around, signal: stop.signal };
+    const limit = startTimeLimit(timeoutMs, around, () =>
+      stop.abort(new Error(`It ran past its time limit of ${timeoutMs} ms.`)),
+    );
+    const watchers = [limit, whenAborted(around.signal, () => stop.abort(around.signal.reason))];
+    const within = { ...limit.surroundings, signal: stop.signal };
     const agents = new PhaseAgents(task, within);
 
     let outcome: Outcome;
@@ -88,14 +89,17 @@ export class Executor {
     { runId, signal, messages }: Surroundings,
     { ask, discuss, channel }: PhaseAgents,
   ): Promise<Json> {
-    const { input, pool } = await this.#scopeOf(task, owner);
+    const { copyInput, pool } = await this.#scopeOf(task, owner);
+    const path = task.path.join('/');
+    const input = (task.item && this.#itemInputs.get(path)) ?? copyInput();
+    if (task.item) this.#itemInputs.set(path, input);
     const view = { input, results: resultsView(upstream) };
     if (task.kind === 'when') return Boolean(await phase.when?.(view));
     if (task.kind === 'over') return itemsOf(await phase.over?.(view));
     if (phase.workflow)
       return packInput(phase.workflow, phase.input ? await phase.input(view) : input);
 
-    const resources = await pool.get(phase.uses);
+    const resources = await pool.get(phase.uses, signal);
     signal.throwIfAborted();
     const subject = task.item
       ? { input, item: decodeValue(task.item.value), index: task.item.index }
@@ -125,9 +129,9 @@ export class Executor {
     const key = path.slice(0, -1).join('/');
     const scope =
       this.#scopes.get(key) ??
-      unpackInput(owner, packed).then((input) => ({
-        input,
-        pool: new ResourcePool(owner.resources, input),
+      unpackInput(owner, packed).then((copyInput) => ({
+        copyInput,
+        pool: new ResourcePool(owner.resources, copyInput),
       }));
     this.#scopes.set(key, scope);
     return scope;

@@ -141,13 +141,17 @@ function effectsFor(
   const around = { runId, signal, caller: async () => caller, tell, messages, onBreak };
   let hasBegun = false;
 
-  const mayBegin = async (phase: string) => {
-    const choice = hasBegun
-      ? await abortable(Promise.resolve(onBreak?.({ phase })), signal)
-      : undefined;
+  const takeBreak = async (phase: string) => {
+    const choice = await abortable(Promise.resolve(onBreak?.({ phase })), signal);
     if (choice?.message) journal.remember(MESSAGES, [...messages, choice.message]);
     if (choice?.message) messages.push(choice.message);
     return !choice?.quit;
+  };
+  // One at a time, so that phases side by side are not asked about after a quit.
+  let goesOn = Promise.resolve(true);
+  const mayBegin = (phase: string) => {
+    if (hasBegun) goesOn = goesOn.then((goes) => goes && takeBreak(phase));
+    return goesOn;
   };
   return {
     perform: (task, upstream) => executor.perform(task, upstream, around),

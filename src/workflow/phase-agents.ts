@@ -8,6 +8,7 @@ import { clip } from '../core/clip.js';
 import { callback, optionsObject, parseOptions } from '../core/options.js';
 import { encodeValue, type Json } from '../core/values.js';
 import type { ToolCall } from '../sandbox/mediator.js';
+import { AskLedger } from './ask-ledger.js';
 import { type Channel, type Discussion, type OpenChannel, openChannel } from './channel.js';
 import type { BreakHandler, WorkflowEventBody } from './engine.js';
 import type { Task } from './graph.js';
@@ -43,6 +44,7 @@ export class PhaseAgents {
   readonly #task: Task;
   readonly #around: Surroundings;
   readonly #counts = new Map<string, number>();
+  #ledger: AskLedger | undefined;
   readonly #running = new Set<Promise<unknown>>();
 
   constructor(task: Task, around: Surroundings) {
@@ -106,6 +108,8 @@ export class PhaseAgents {
     const full = [task, ...messages.map((text) => `The user adds: ${text}`)].join('\n\n');
 
     const caller = await this.#around.caller();
+    this.#ledger ??= new AskLedger(caller.journal, `${this.#task.key}#${this.#task.attempt}`);
+    await this.#ledger.enter(specialist.name, runId, signal);
     const result = await traceAsk({ runId, agent: specialist, signal }, () =>
       specialist.performNested({ runId, task: full, files, output }, caller, signal),
     );

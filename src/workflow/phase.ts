@@ -70,6 +70,32 @@ export interface Resource<
   close?(value: Value): unknown;
 }
 
+type Plain = string | number | boolean | bigint | null | Uint8Array;
+
+/** A result as the value encoding gives it back. */
+export type Kept<Value> = unknown extends Value
+  ? Value
+  : Value extends Plain
+    ? Value
+    : undefined extends Value
+      ? null
+      : Value extends { toJSON(): infer Json }
+        ? Json
+        : Value extends ReadonlyMap<unknown, infer Item>
+          ? Record<string, Kept<Item>>
+          : Value extends ReadonlySet<infer Item>
+            ? Kept<Item>[]
+            : Value extends readonly unknown[]
+              ? { [Index in keyof Value]: Kept<Value[Index]> }
+              : {
+                  [Key in keyof Value as Value[Key] extends (...given: never) => unknown
+                    ? never
+                    : Key]: KeptField<Value[Key]>;
+                };
+
+/** A field that is undefined is left out. */
+type KeptField<Value> = Value extends undefined ? Value : Kept<Value>;
+
 /** What the types know of a phase. */
 export interface Known {
   result: unknown;
@@ -118,7 +144,7 @@ export type Completed<All extends Phases> = ResultsOf<All, keyof All, NeverSkipp
 /** `All`, and one more. `Test` is `never` if that has no `when`. */
 export type With<All extends Phases, Name extends string, After, Result, Test> = All & {
   [Key in Name]: {
-    result: Awaited<Result>;
+    result: Kept<Awaited<Result>>;
     lineage: Name | Lineage<All, After>;
     certain: Name | (Certain<All, After> & string);
     maySkip: [Test] extends [never]

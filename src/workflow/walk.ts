@@ -34,13 +34,8 @@ interface Step {
 }
 
 /** Runs each phase once those that it follows have ended. After a failure or a pause, none begins. */
-export function walk(
-  graph: Graph,
-  input: Json,
-  effects: Effects,
-  scope: string[] = [],
-): Promise<Walked> {
-  return new Walk(graph, input, effects, scope).run();
+export function walk(graph: Graph, input: Json, effects: Effects): Promise<Walked> {
+  return new Walk(graph, input, effects).run();
 }
 
 class Walk {
@@ -48,6 +43,7 @@ class Walk {
   readonly #input: Json;
   readonly #effects: Effects;
   readonly #scope: string[];
+  readonly #outer: Walk | undefined;
   readonly #steps: Step[] = [];
   readonly #indices = new Map<string, number>();
   /** How many phases have yet to finish with each resource. */
@@ -55,11 +51,12 @@ class Walk {
   readonly #inUse = new Set<string>();
   readonly #walked: Walked = { status: 'completed', results: {}, phases: {}, approvals: [] };
 
-  constructor(graph: Graph, input: Json, effects: Effects, scope: string[]) {
+  constructor(graph: Graph, input: Json, effects: Effects, scope: string[] = [], outer?: Walk) {
     this.#graph = graph;
     this.#input = input;
     this.#effects = effects;
     this.#scope = scope;
+    this.#outer = outer;
 
     for (const node of graph.nodes) {
       const step: Step = {
@@ -87,9 +84,12 @@ class Walk {
     for (;;) {
       while (running.size < this.#graph.concurrency && next < ready.length && stops.length === 0) {
         const step = ready[next++];
+        if (!step) continue;
         // What an earlier walk finished is taken in whatever has happened since.
-        if (!step || (this.#walked.status !== 'completed' && this.#recall(step) === undefined))
+        if (this.#isHalted && this.#recall(step) === undefined) {
+          if (this.#walked.status === 'completed') this.#walked.status = 'paused';
           continue;
+        }
         const done: Promise<void> = this.#take(step, ready)
           .catch((stop: unknown) => void stops.push(stop))
           .finally(() => running.delete(done));
@@ -170,11 +170,15 @@ class Walk {
     if (!('value' in given)) return given;
     if (!node.graph) return fanOut(taskOf('run'), [given.value].flat(), node, effects);
 
-    const inner = await walk(node.graph, given.value, effects, path);
+    const inner = await new Walk(node.graph, given.value, effects, path, this).run();
     Object.assign(this.#walked.phases, inner.phases);
-    if (inner.error) this.#fail(inner.error);
     if (inner.error) return { error: inner.error.message };
     return inner.status === 'paused' ? { approvals: inner.approvals } : { value: inner.results };
+  }
+
+  get #isHalted(): boolean {
+    if (this.#walked.status !== 'completed') return true;
+    return this.#outer ? this.#outer.#isHalted : false;
   }
 
   #pathOf({ node }: Step): string[] {
@@ -221,5 +225,6 @@ class Walk {
   #fail(error: NonNullable<Walked['error']>): void {
     this.#walked.status = 'failed';
     this.#walked.error ??= error;
+    if (this.#outer) this.#outer.#fail(error);
   }
 }

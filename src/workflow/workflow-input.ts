@@ -20,23 +20,44 @@ export class InputError extends CodewrightError {
 
 /**
  * Checks an input, and encodes what the schema gives, so that a default such as a new id is drawn
- * once. If that is no plain data, a Date say, what was given is kept, and checked again on use.
+ * once. If that is more than data and dates, what was given is kept, and checked again on use.
  */
 export async function packInput(definition: Definition, given: unknown): Promise<Json> {
   const value = await check(definition, given);
   try {
-    const encoded = encodeValue(value);
-    if (isDeepStrictEqual(decodeValue(encoded), value)) return { checked: encoded };
+    const packed = { checked: encodeValue(value), dates: datesIn(value) };
+    if (isDeepStrictEqual(revive(packed), value)) return packed;
   } catch {
     // It holds a function, say.
   }
   return { given: encodeValue(given) };
 }
 
-/** The reverse of {@link packInput}. */
-export async function unpackInput(definition: Definition, packed: Json): Promise<unknown> {
-  const { checked, given } = Object(packed);
-  return checked === undefined ? check(definition, decodeValue(given)) : decodeValue(checked);
+/** The reverse of {@link packInput}. Each call of what it gives makes a new copy, if the input is data. */
+export async function unpackInput(definition: Definition, packed: Json): Promise<() => unknown> {
+  const { checked, dates, given } = Object(packed);
+  if (checked !== undefined) return () => revive({ checked, dates });
+  const value = await check(definition, decodeValue(given));
+  return () => value;
+}
+
+/** The path of each. */
+function datesIn(value: unknown): string[][] {
+  if (value instanceof Date) return [[]];
+  if (typeof value !== 'object' || value === null || ArrayBuffer.isView(value)) return [];
+  return Object.entries(value).flatMap(([key, field]) =>
+    datesIn(field).map((path) => [key, ...path]),
+  );
+}
+
+function revive({ checked, dates }: { checked: Json; dates: string[][] }): unknown {
+  const root = { value: decodeValue(checked) };
+  for (const path of dates.map((each) => ['value', ...each])) {
+    const key = String(path.pop());
+    const holder = path.reduce((within, step) => within[step], Object(root));
+    holder[key] = new Date(holder[key]);
+  }
+  return root.value;
 }
 
 async function check({ name, input }: Definition, given: unknown): Promise<unknown> {

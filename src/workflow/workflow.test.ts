@@ -52,10 +52,10 @@ test('phases can be objects and decorated methods', async () => {
   }
   // As `@phase` would: the test runner leaves decorators to Node, which has none yet.
   phase(Steps.prototype.scale, Object({ kind: 'method' }));
-  phase({ name: 'beside', after: ['seed'] })(Steps.prototype.aside, Object({ kind: 'method' }));
+  phase({ after: ['seed'] })(Steps.prototype.aside, Object({ kind: 'method' }));
 
   const { results } = await workflow({ name: 'w' }).phase(seed).phases(new Steps()).run({});
-  expect(results).toEqual({ seed: 2, scale: 20, beside: ['seed'] });
+  expect(results).toEqual({ seed: 2, scale: 20, aside: ['seed'] });
 });
 
 test('a break can add a message or quit, between phases and between iterations', async () => {
@@ -78,6 +78,20 @@ test('a break can add a message or quit, between phases and between iterations',
   onBreak.mockReturnValue({ message: 'Please.' });
   const { results } = await flow.resume(paused.runId, { store, onBreak });
   expect(results.talk?.messages.map(({ text }) => text)).toEqual(['no', 'Please.', 'yes']);
+});
+
+test('after a quit, no phase beside it is asked about or begun', async () => {
+  const flow = workflow({ name: 'w' })
+    .phase('a', { run })
+    .phase('b', { run })
+    .phase('c', { after: ['a'], run });
+  const onBreak = vi.fn().mockResolvedValueOnce({ quit: true });
+  expect((await flow.run({}, { onBreak })).phases).toEqual({
+    a: 'completed',
+    b: 'pending',
+    c: 'pending',
+  });
+  expect(onBreak).toHaveBeenCalledOnce();
 });
 
 test('in any graph, each phase runs once after its ancestors, through a failure and a resume', async () => {

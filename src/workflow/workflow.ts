@@ -21,6 +21,7 @@ import { localEngine } from './local-engine.js';
 import type {
   Completed,
   ItemContext,
+  Kept,
   PhaseContext,
   PhaseOptions,
   Phases,
@@ -58,7 +59,7 @@ type Methods<Instance> = {
   [Key in keyof Instance & string as Instance[Key] extends (...given: never) => unknown
     ? Key
     : never]: {
-    result: Instance[Key] extends (...given: never) => infer Result ? Awaited<Result> : never;
+    result: Instance[Key] extends (...given: never) => infer Result ? Kept<Awaited<Result>> : never;
     lineage: keyof Instance & string;
     certain: never;
     maySkip: boolean;
@@ -138,7 +139,7 @@ export class Workflow<
       over(view: View<Of, All, After[number]>): readonly Item[] | Promise<readonly Item[]>;
       /** How many items run at once. Default: 8, or on Temporal as many as the workers take. */
       concurrency?: number;
-      run(context: ItemContext<Of['input'], Item, Used<Of, Uses[number]>>): Result;
+      run(context: ItemContext<Of['input'], Kept<Item>, Used<Of, Uses[number]>>): Result;
     },
   ): Workflow<Of, With<All, Name, After[number], Awaited<Result>[], Test>, Name>;
 

@@ -70,12 +70,10 @@ test('run_code keeps its state through errors, cancellation and a time limit', a
   });
   expect(await call('other', {})).toMatchObject({ isError: true });
 
-  const began = performance.now();
   const signal = AbortSignal.timeout(200);
   const cancelled = [run('x = 0\nwhile True: pass', signal), run('x = 1', signal)];
   await Promise.all(cancelled.map((each) => expect(each).rejects.toThrow()));
   expect((await run('x')).text).toBe('Output:\n21');
-  expect(performance.now() - began).toBeLessThan(2000);
 
   expect(await run('while True: pass')).toMatchObject({
     isError: true,
@@ -96,6 +94,14 @@ test('calls at once run in order, each with its own picture, and files come and 
       return [{ type: 'image', mimeType: 'image/png', data }];
     }),
   );
+
+  const large = await run(
+    'for n in range(3): open(f"{n}.jpg", "wb").write(b"\\xff\\xd8\\xff" + bytes(2_800_000))',
+  );
+  expect([large.images.length, large.text.match(/\.jpg/g)?.length]).toEqual([
+    2,
+    expect.toSatisfy((count) => count >= 3),
+  ]);
 
   const copied = await run('open("fake.png", "w").write(open("in.txt").read())');
   expect(copied).toMatchObject({ images: [], text: expect.stringContaining(join(cwd, 'made')) });

@@ -4,7 +4,7 @@ import { z } from 'zod';
 import { createSandbox, type WorkflowEvent, workflow } from '../../src/index.js';
 import { python, scriptedAgents } from '../support/agents.js';
 import { ENGINES } from '../support/engines.js';
-import { shopTools } from '../support/stores.js';
+import { deciding, shopTools } from '../support/stores.js';
 
 const agentWith = await scriptedAgents();
 const answering = (...answers: string[]) => answers.map((code) => python(`final_answer(${code})`));
@@ -189,6 +189,41 @@ for (const { name: engine, isThere, serve } of ENGINES) {
         });
       });
 
+      test('of a nested workflow do not begin once an outer one has failed', async () => {
+        const begun = gate();
+        const inner = workflow({ name: 'inner' })
+          .phase('first', {
+            run: () => {
+              begun.open();
+              return sleep(1500);
+            },
+          })
+          .phase('second', { run: () => 1 });
+        const flow = workflow({ name: 'outer' })
+          .phase('nested', { workflow: inner })
+          .phase('bad', { after: [], run: () => begun.opened.then(() => fail('no')) });
+        expect(await flow.run({}, await serve(flow))).toMatchObject({
+          error: { phase: 'bad' },
+          phases: { 'nested/first': 'completed', 'nested/second': 'pending' },
+        });
+      });
+
+      test('each get their own copy of an input whose defaults are drawn once', async () => {
+        const input = z.object({
+          ids: z.array(z.number()).default(() => [Math.random()]),
+          at: z.date().default(() => new Date()),
+        });
+        const flow = workflow({ name: 'copies', input })
+          .phase('first', { run: ({ input }) => [input.ids.pop(), input.at.getTime()] })
+          .phase('second', {
+            run: ({ input, attempt }) =>
+              attempt === 1 ? fail('no') : [input.ids.pop(), input.at.getTime()],
+          });
+        const options = await serve(flow);
+        const { results } = await flow.resume((await flow.run({}, options)).runId, options);
+        expect(results.second).toEqual(results.first);
+      });
+
       test('can map over a list, whose order is kept', async () => {
         const flow = workflow({ name: 'map' })
           .phase('list', { run: () => [[30], [20], [], [10]] })
@@ -225,6 +260,45 @@ for (const { name: engine, isThere, serve } of ENGINES) {
         expect(log.join(', ')).toBe(
           'before, open db, open cursor, a cursor, close cursor, b db, close db, last',
         );
+      });
+
+      test('wait for one that needs them to finish closing', async () => {
+        const log: string[] = [];
+        const closing = gate();
+        const slow = {
+          uses: ['base'],
+          open: () => 1,
+          close: () => {
+            closing.open();
+            return sleep(500).then(() => log.push('close slow'));
+          },
+        };
+        const flow = workflow({ name: 'closing', resources: { base: logged(log, 'base'), slow } })
+          .phase('quick', { uses: ['slow'], run: () => 1 })
+          .phase('other', { after: [], uses: ['base'], run: () => closing.opened });
+        await flow.run({}, await serve(flow));
+        expect(log).toEqual(['open base', 'close slow', 'close base']);
+      });
+
+      test('that hang while opening are given up on and tried again', async () => {
+        const log: string[] = [];
+        const signals: AbortSignal[] = [];
+        const open = ({ signal }: { signal: AbortSignal }) =>
+          signals.push(signal) === 1 ? new Promise(() => {}) : 'second';
+        const flow = workflow({
+          name: 'stuck',
+          resources: { base: logged(log, 'base'), stuck: { open } },
+        }).phase('use', {
+          uses: ['base', 'stuck'],
+          timeoutMs: 500,
+          retries: 1,
+          run: ({ resources }) => resources.stuck,
+        });
+        expect((await flow.run({}, await serve(flow))).results).toEqual({ use: 'second' });
+        expect([signals.map(({ aborted }) => aborted), log]).toEqual([
+          [true, false],
+          ['open base', 'close base'],
+        ]);
       });
 
       test('close after a failure', async () => {
@@ -371,6 +445,37 @@ for (const { name: engine, isThere, serve } of ENGINES) {
           { ...(await serve(flow)), onApproval: () => ({ approved: true }) },
         );
         expect(results.last).toEqual([3]);
+      });
+
+      test('that are asked something else on resuming fail the phase, and do nothing', async () => {
+        const { tools, made } = shopTools();
+        const { agent, model } = agentWith(answering('pay(1)'), { tools });
+        const flow = workflow({ name: 'drift' }).phase('pay', {
+          run: ({ ask }) => ask(agent, `Pay. ${Math.random()}`),
+        });
+        const options = await serve(flow);
+        const paused = await flow.run({}, options);
+        const { error } = await flow.resume(paused.runId, {
+          ...options,
+          ...deciding(Object(paused)),
+        });
+        expect([error?.message, made]).toEqual([
+          expect.stringContaining("Keep a task's text the same"),
+          [],
+        ]);
+        model.assertDone();
+      });
+
+      test("wait for a person outside the phase's time limit", async () => {
+        const { agent } = agentWith(answering('pay(1)'), { tools: shopTools().tools });
+        const flow = workflow({ name: 'patient' }).phase('pay', {
+          timeoutMs: 4000,
+          run: async ({ ask }) => (await ask(agent, 'Pay.')).answer,
+        });
+        const onApproval = () => sleep(4100, { approved: true });
+        expect((await flow.run({}, { ...(await serve(flow)), onApproval })).results).toEqual({
+          pay: 2,
+        });
       });
 
       test('take turns on a channel until the check passes', async () => {

@@ -77,14 +77,16 @@ describe.skipIf(!hasTemporal)('Temporal', () => {
     expect(run).toHaveBeenCalledOnce();
   });
 
-  test('results that are too large only together are refused too', async () => {
+  test('results that are too large only together come back whole', async () => {
+    const text = '"é😀'.repeat(100_000);
     const flow = workflow({ name: 'large' }).phase('each', {
       over: () => [1, 2, 3],
-      run: () => 'x'.repeat(900_000),
+      run: () => text,
     });
-    expect((await flow.run({}, await onTemporal(flow))).error?.message).toMatch(
-      /together came to 2.7 MB/,
-    );
+    const options = await onTemporal(flow);
+    const { runId, results } = await flow.run({}, options);
+    expect(results.each?.map((each) => each === text)).toEqual([true, true, true]);
+    expect((await flow.resume(runId, options)).status).toBe('completed');
   });
 
   test('a worker with another graph says so', async () => {

@@ -55,3 +55,21 @@ if (outer.status === 'completed') {
   expectTypeOf(outer.results.inner.lengths).toEqualTypeOf<number[]>();
   expectTypeOf(outer.results.greet).toEqualTypeOf<string | undefined>();
 }
+
+workflow({ name: 'encoded' })
+  .phase('a', {
+    run: () => ({
+      at: new Date(),
+      ids: new Set([1]),
+      by: new Map([['a', 1n]]),
+      note: '' as string | undefined,
+    }),
+  })
+  .phase('b', { run() {} })
+  .phase('c', {
+    run: ({ results }) =>
+      expectTypeOf(results).toEqualTypeOf<{
+        a: { at: string; ids: number[]; by: Record<string, bigint>; note: string | undefined };
+        b: null;
+      }>(),
+  });

@@ -12,7 +12,7 @@ import {
   type WorkflowResult,
 } from '../engine.js';
 import type { Walked } from '../walk.js';
-import { type Finish, NAMES, type Progress, type Status } from './messages.js';
+import { type Finish, NAMES, type Progress, type Returned, type Status } from './messages.js';
 
 const POLL_MS = 200;
 // How long an abort waits for the workers to stop their tasks and close their resources.
@@ -62,7 +62,7 @@ export class Follower {
     // The SDK adds a listener for each long poll of the result, and removes none.
     setMaxListeners(0, left.signal);
     const ending: Promise<Finish> = this.#client.withAbortSignal(left.signal, () =>
-      this.#handle.result(),
+      finishOf(this.#handle),
     );
     const ended = ending.then(({ walked, events, progress }) => {
       this.#pass({ events: events.slice(this.#seen), progress });
@@ -169,6 +169,16 @@ export class Follower {
     const { runId, onEvent } = this.#request;
     onEvent?.({ ...body, runId, seq: ++this.#seq, time: Date.now() });
   }
+}
+
+/** Waits for an execution to end. */
+export async function finishOf(handle: WorkflowHandle): Promise<Finish> {
+  const returned: Returned = await handle.result();
+  if (!('pieces' in returned)) return returned;
+  let text = '';
+  for (let index = 0; index < returned.pieces; index += 1)
+    text += await handle.query<string, [number]>(NAMES.piece, index);
+  return JSON.parse(text);
 }
 
 /** Throws if a decision is for a call that does not wait. */

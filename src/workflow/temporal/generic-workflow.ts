@@ -21,6 +21,7 @@ import {
   NAMES,
   overLimit,
   type Progress,
+  type Returned,
   type Start,
   type Status,
   sizeOf,
@@ -38,9 +39,11 @@ const activities = proxyActivities<Activities>({
 const MAX_BYTES_AT_ONCE = 3_000_000;
 const MAX_HISTORY_BYTES = 40_000_000;
 const MAX_TASKS = 8000;
+// A character may take three bytes.
+const PIECE_CHARS = 500_000;
 
 /** Runs until the walk completes or fails, waiting for a signal at each pause. */
-export async function codewrightWorkflow(start: Start): Promise<Finish> {
+export async function codewrightWorkflow(start: Start): Promise<Returned> {
   const execution = new Execution(start);
   setHandler(defineQuery<Status, [number]>(NAMES.status), (seen) => execution.statusAfter(seen));
   setHandler(defineSignal<[Record<string, Decision>]>(NAMES.decide), (given) =>
@@ -51,7 +54,14 @@ export async function codewrightWorkflow(start: Start): Promise<Finish> {
     if (!isCancellation(error)) throw error;
     return undefined;
   });
-  return execution.finish(walked);
+  const finish = execution.finish(walked);
+  if (!overLimit('', sizeOf(finish))) return finish;
+
+  const text = JSON.stringify(finish);
+  setHandler(defineQuery<string, [number]>(NAMES.piece), (index) =>
+    text.slice(index * PIECE_CHARS, (index + 1) * PIECE_CHARS),
+  );
+  return { pieces: Math.ceil(text.length / PIECE_CHARS) };
 }
 
 class Execution implements Effects {
@@ -111,19 +121,6 @@ class Execution implements Effects {
 
   finish(walked: Walked | undefined): Finish {
     const { events, progress } = this.statusAfter(0);
-    const tooLarge =
-      walked && overLimit("The workflow's results together", sizeOf([walked, events, progress]));
-    if (tooLarge)
-      return {
-        walked: {
-          ...walked,
-          status: 'failed',
-          results: {},
-          error: walked.error ?? { message: tooLarge },
-        },
-        events,
-        progress,
-      };
     if (walked?.status === 'completed') return { walked, events, progress };
 
     // A finished fan-out's items are all in its result.

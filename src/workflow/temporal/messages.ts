@@ -9,6 +9,7 @@ export const NAMES = {
   workflow: 'codewrightWorkflow',
   status: 'status',
   decide: 'decide',
+  piece: 'piece',
 } as const;
 
 /** The workflow's argument. `memory` is that of an earlier execution of the same run. */
@@ -33,7 +34,10 @@ export interface Status {
   pauses: number;
 }
 
-/** The workflow's result. */
+/** The workflow's result. One that is too large is fetched as JSON, by that many `piece` queries. */
+export type Returned = Finish | { pieces: number };
+
+/** How an execution ended. */
 export interface Finish extends Pick<Status, 'events' | 'progress'> {
   /** Absent if it was cancelled. */
   walked?: Walked;

@@ -10,8 +10,8 @@ import {
 } from '../engine.js';
 import type { Graph } from '../graph.js';
 import { checkSameGraph, fingerprintOf } from '../graph-changes.js';
-import { checkWaiting, Follower } from './follower.js';
-import { type Finish, NAMES, overLimit, type Start, sizeOf } from './messages.js';
+import { checkWaiting, Follower, finishOf } from './follower.js';
+import { NAMES, overLimit, type Start, sizeOf } from './messages.js';
 import {
   importSdk,
   serverFor,
@@ -46,11 +46,11 @@ export function temporalEngine(options: TemporalOptions = {}): Engine {
         if (isRunning) return new Follower(session.client, handle, request).goOn(approvals);
 
         checkWaiting(approvals, []);
-        const { walked, restart }: Finish = await handle.result();
+        const { walked, restart } = await finishOf(handle);
         if (restart)
           return execute(session, { ...restart, graph: request.graph }, { isNew: false });
         if (walked?.status === 'completed') return resultOf(request, walked);
-        const message = `The run ${request.runId} cannot be resumed: its results were too large for Temporal to hand back.`;
+        const message = `The run ${request.runId} cannot be resumed: its results so far are over the 1.9 MB that an execution can start with.`;
         throw new CodewrightError('limit-exceeded', message);
       }),
 

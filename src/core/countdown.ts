@@ -1,7 +1,7 @@
-import { after } from '../core/timing.js';
+import { after } from './timing.js';
 
-/** A cell's time limit, which stands still while the cell only waits for tools. */
-export class CellClock {
+/** A time limit that can stand still, as a cell's does while it only waits for tools. It starts paused. */
+export class Countdown {
   readonly #onExpiry: () => void;
   #leftMs: number;
   #runningSince: number | undefined;
