@@ -87,7 +87,7 @@ describe.runIf(AVAILABLE.includes('local'))('local', () => {
 });
 
 test.each<[SandboxOptions, RegExp]>([
-  [{ workDir: '.' }, /workDir is for the local backend/],
+  [{ workDir: '.' }, /workDir is for the local and docker backends/],
   [{ backend: 'wasm', python: 'python3' }, /leave `python` out/],
   [{ backend: 'local', python: '/no/such/python' }, /was not found/],
   [{ backend: 'local', python: '/bin/echo' }, /is not Python/],

@@ -57,7 +57,8 @@ describe.runIf(AVAILABLE.includes('native'))('limits hold', () => {
     // A copy that anyone can read, since the checkout may be in root's home.
     const cwd = scratchFolder();
     chmodSync(cwd, 0o755);
-    for (const path of ['dist', 'guest', 'package.json', 'node_modules/mime']) {
+    const needed = ['mime', 'fastest-levenshtein'].map((name) => `node_modules/${name}`);
+    for (const path of ['dist', 'guest', 'package.json', ...needed]) {
       cpSync(join(packageRoot, path), join(cwd, path), { recursive: true });
     }
     const switchesUser = isRoot && user !== 'root';
