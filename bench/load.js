@@ -3,7 +3,7 @@
  * process. It fails on a wrong answer, a lost or crossed event, or memory that grows.
  */
 import assert from 'node:assert/strict';
-import { fork } from 'node:child_process';
+import { execFileSync, fork } from 'node:child_process';
 import { once } from 'node:events';
 import { median, ms } from './measure.js';
 
@@ -49,21 +49,48 @@ async function runBatch(from, count) {
   const runs = (await Promise.all(clients)).flat();
   server.send('weigh');
   const [weight] = await once(server, 'message');
-  return { runs, ...weight };
+  return { runs, ...weight, sandbox: weighDescendants(Number(server.pid)) };
 }
+
+/** @param {number} pid */
+function weighDescendants(pid) {
+  const rows = execFileSync('ps', ['-eo', 'pid=,ppid=,rss='], { encoding: 'utf8' })
+    .trim()
+    .split('\n');
+  const table = rows.map((row) => row.trim().split(/\s+/).map(Number));
+  const family = new Set([pid]);
+  let bytes = 0;
+  // The set grows while it is walked.
+  for (const parent of family) {
+    for (const [child = 0, , kb = 0] of table.filter((row) => row[1] === parent)) {
+      family.add(child);
+      bytes += kb * 1024;
+    }
+  }
+  return { count: family.size - 1, bytes };
+}
+
+/** @param {number} bytes */
+const mb = (bytes) => `${(bytes / 1e6).toFixed(1)} MB`;
+/** @param {unknown[]} cells */
+const printRow = (...cells) => console.log(`| ${cells.join(' | ')} |`);
 
 try {
   const started = performance.now();
   const size = total / 5;
   const batches = [];
-  console.log('| runs | heap | resident | descriptors |\n| --- | --- | --- | --- |');
+  printRow('runs', 'heap', 'resident', 'descriptors', 'sandbox processes', 'their memory');
+  printRow(...Array(6).fill('---'));
   for (let from = 0; from < total; from += size) {
     const batch = await runBatch(from, size);
-    const [heap, resident] = [batch.heapBytes, batch.residentBytes].map((bytes) =>
-      (bytes / 1e6).toFixed(1),
-    );
-    console.log(
-      `| ${from + batch.runs.length} | ${heap} MB | ${resident} MB | ${batch.descriptors} |`,
+    const { heapBytes, residentBytes, descriptors, sandbox } = batch;
+    printRow(
+      from + size,
+      mb(heapBytes),
+      mb(residentBytes),
+      descriptors,
+      sandbox.count,
+      mb(sandbox.bytes),
     );
     batches.push(batch);
   }
@@ -77,10 +104,17 @@ try {
   );
 
   // The first batches also pay for loading and compiling code.
-  const [, warm, , , last] = batches;
+  const [first, warm, , , last] = batches;
   const growthKb = (last.heapBytes - warm.heapBytes) / 1000 / (total - 2 * size);
   console.log(`After the second batch, the heap grew by ${growthKb.toFixed(2)} KB a run.`);
   assert(growthKb < MAX_GROWTH_KB_PER_RUN, 'memory grows');
+  // It swings by a third with what V8 and malloc have yet to hand back, so one sample is no baseline.
+  assert(
+    last.residentBytes < Math.max(first.residentBytes, warm.residentBytes) * 1.2,
+    'resident memory grows',
+  );
+  assert(last.sandbox.count <= warm.sandbox.count, 'processes leak');
+  assert(last.sandbox.bytes < warm.sandbox.bytes * 1.2, "the sandbox's memory grows");
   assert(last.descriptors <= warm.descriptors + 5, 'descriptors leak');
 } finally {
   server.disconnect();
