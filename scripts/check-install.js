@@ -6,7 +6,10 @@ import { tmpdir } from 'node:os';
 import { join, resolve } from 'node:path';
 import { pathToFileURL } from 'node:url';
 
-const PROGRAM = `import { Agent, tool } from 'codewright';
+const PROGRAM = `import { Agent, openStore, tool } from 'codewright';
+import 'codewright/mcp';
+import { serve } from 'codewright/server';
+import 'codewright/temporal';
 import { scriptedModel } from 'codewright/testing';
 
 const double = tool({
@@ -16,7 +19,10 @@ const double = tool({
   execute: ({ n }: { n: number }) => n * 2,
 });
 const model = scriptedModel(['<code>final_answer(double(21))</code>']);
-const agent = new Agent({ model, tools: [double] });
+const agent = new Agent({ model, tools: [double], store: await openStore(':memory:') });
+const server = await serve({ agent, port: 0 });
+if (!(await fetch(server.url + '/console/app.js')).ok) throw new Error('the console is not shipped');
+await server.close();
 console.log((await agent.run('Go.')).answer);
 `;
 

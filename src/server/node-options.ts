@@ -1,4 +1,5 @@
 import { IncomingMessage } from 'node:http';
+import type { WebSocketServerLike } from '@hono/node-server';
 import { WebSocketServer } from 'ws';
 
 const PROTOCOL = 'codewright.v1';
@@ -6,7 +7,8 @@ const MAX_MESSAGE_BYTES = 4096;
 
 /** The options that let `@hono/node-server` take WebSockets. */
 export interface NodeOptions {
-  websocket: { server: WebSocketServer };
+  // Not the type of `ws`, which a user would need @types/ws for.
+  websocket: { server: WebSocketServerLike & { clients: Set<{ terminate(): void }> } };
   serverOptions: { IncomingMessage: typeof IncomingMessage };
 }
 
