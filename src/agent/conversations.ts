@@ -32,6 +32,10 @@ interface TurnRequest {
 }
 
 const NOTHING_EARLIER: Earlier = { history: [], note: '' };
+const STOPPED: TurnEntry = {
+  kind: 'observation',
+  text: 'That task was stopped before its end. Do not go on with it unless you are asked to.',
+};
 const MAX_IDLE_KERNELS = 32;
 const GIST_CHARS = 500;
 const MAX_FILES_NAMED = 20;
@@ -86,7 +90,8 @@ export class Conversations {
 
     const remember = async (run: Run<unknown>) => {
       if (run.isLost) workspace.runIds = [];
-      await this.#memory.save(id, { runId: run.runId, entries: run.history.ownEntries });
+      const entries = [...run.history.ownEntries, ...(run.isInterrupted() ? [STOPPED] : [])];
+      await this.#memory.save(id, { runId: run.runId, entries });
     };
     try {
       if (!isCurrent) await old?.close();

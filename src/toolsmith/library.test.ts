@@ -1,5 +1,8 @@
+import { symlinkSync } from 'node:fs';
+import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { python, scriptedAgents } from '../../test/support/agents.js';
+import { scratchFolder } from '../../test/support/scratch.js';
 import { collect, deciding, scratchStore, shopTools } from '../../test/support/stores.js';
 import { DOUBLES, scale, toolReply, toolsmiths } from '../../test/support/toolsmiths.js';
 import { openRegistry } from '../index.js';
@@ -159,7 +162,9 @@ test('a conversation follows a rollback, and loses a deleted tool under any name
 
 test('create_tool needs the approval that a toolsmith among the handoffs does', async () => {
   const { smith, folder } = await workshop({ needsApproval: true });
-  const registry = await openRegistry(folder);
+  const link = join(scratchFolder(), 'link');
+  symlinkSync(folder, link);
+  const registry = await openRegistry(link);
   const { agent } = scripted(
     [python('create_tool("double")\nfinal_answer(scale(5))'), toolReply(scale('return a * 2'))],
     { registry, handoffs: [smith], store: await scratchStore() },

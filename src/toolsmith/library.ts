@@ -22,12 +22,12 @@ export function libraryOf(catalogue: Catalogue, own?: Partial<Workshop>): Librar
     logUse: (use) => catalogue.logUse(use),
     active: () => catalogue.active,
 
-    guardedFolder: own?.needsApproval ? catalogue.folder.path : undefined,
+    guardedFolder: own?.needsApproval ? catalogue.folder.realPath : undefined,
 
     toolsFor(agent, colleagues = []) {
       // Or `create_tool` would be a way round the approval that a handoff needs.
       const keeper = colleagues.find(
-        ({ guardedFolder }) => guardedFolder === catalogue.folder.path,
+        ({ guardedFolder }) => guardedFolder === catalogue.folder.realPath,
       );
       if (keeper && !own?.needsApproval) return keeper.toolsFor(agent);
 

@@ -42,6 +42,28 @@ describe("a model's asserts", () => {
     expect((await right.source()).replace(DOUBLE, '')).not.toMatch(/scale|assert|check/);
   });
 
+  test.each([
+    ['return {a}', 'assert scale(1) == [1]'],
+    ['return [a, a]', 'assert scale(1) == (1, 1)'],
+    ['return {a: a}', 'assert scale(1) == {"1": 1}'],
+    [
+      'return a',
+      'assert scale(1) == 1\n```\n```python\ntry: scale(-1)\nexcept ValueError: pass\nelse: raise AssertionError',
+    ],
+  ])('`%s` fails %j, as it does in Python', async (body, lines) => {
+    expect((await create(python(scale(body) + lines))).status).toBe('testing-failed');
+  });
+
+  test('may share a variable, and come before the function', async () => {
+    const tests =
+      'def test_pops():\n    s = [1, 2]\n    assert scale(s) == 2\n    assert scale(s) == 1';
+    const code = scale('return a.pop()').replace('a: int', 'a: list[int]');
+    expect(await create(`${python(tests)}\n${python(code)}`)).toMatchObject({
+      status: 'registered',
+      name: 'scale',
+    });
+  });
+
   test('a bare call need only be true', async () => {
     expect((await create(python(`${DOUBLE}assert scale(2)\nassert not scale(0)`))).problems).toBe(
       '',

@@ -21,8 +21,9 @@ export interface Written {
 
 type Block = { tag: string; language: string | undefined; code: string };
 
-const DEFINES = /^(async )?def /m;
-const ASSERTS = /(^|[:;])\s*assert\b|\.assert[A-Z_]/m;
+const DEFINES = /^(async )?def (?!test_)/m;
+const DEFINES_ANY = /^(async )?def /m;
+const ASSERTS = /(^|[:;])\s*assert\b|\.assert[A-Z_]|\braises\(|\braise AssertionError\b/m;
 const CASE_KEY = /["'](input|literals|expected|raises|calls|script)["']\s*:/;
 
 /** The code and cases in a reply. What it leaves out is taken from the reply before. */
@@ -37,7 +38,8 @@ export async function readDraft(
   const blocks = splitReply(reply.text, 'python').filter((part) => part.type === 'block');
 
   const python = blocks.filter((block) => block.language === 'python' && !isData(block));
-  const main = python.find(({ code }) => DEFINES.test(code))?.code ?? before.code;
+  const defining = (pattern: RegExp) => python.find(({ code }) => pattern.test(code))?.code;
+  const main = defining(DEFINES) ?? defining(DEFINES_ANY) ?? before.code;
   if (!main) return { ...earlier, problem: `Your reply had no function. ${formatFor(workshop)}` };
   const others = python
     .map(({ code }) => code)

@@ -2,6 +2,7 @@ import { truncate } from '../core/clip.js';
 import { messageOf } from '../core/errors.js';
 import { abortable, whenAborted } from '../core/timing.js';
 import { decodeValue, encodeValue, type Json } from '../core/values.js';
+import { ChangedAsk } from './ask-ledger.js';
 import type { Definition, PhaseDefinition } from './definition.js';
 import type { Outcome, Task, Upstream } from './graph.js';
 import { PhaseAgents, type Surroundings } from './phase-agents.js';
@@ -49,7 +50,10 @@ export class Executor {
       };
     } catch (error) {
       this.causes.set(task.path.join('/'), error);
-      outcome = { error: truncate(messageOf(error), MAX_ERROR_CHARS) };
+      outcome = {
+        error: truncate(messageOf(error), MAX_ERROR_CHARS),
+        isFinal: error instanceof ChangedAsk,
+      };
       // Agents beside one that has paused come to their own pause or end. Those beside a failure are stopped.
       if (!agents.paused) stop.abort(error);
     }

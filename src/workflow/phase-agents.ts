@@ -113,8 +113,9 @@ export class PhaseAgents {
     const result = await traceAsk({ runId, agent: specialist, signal }, () =>
       specialist.performNested({ runId, task: full, files, output }, caller, signal),
     );
-    if (result.status === 'answered') return result;
     if (result.status === 'paused') throw this.#pause(result.approvals);
+    this.#ledger.noteAnswer(runId);
+    if (result.status === 'answered') return result;
     throw new Error(
       `${specialist.name || 'The agent'} gave no answer within its ${result.status === 'budget' ? 'budget' : 'step limit'}.`,
     );

@@ -1,6 +1,7 @@
 /** What a phase is written with, and the types that follow from the phases before it. */
 import type { Agent } from '../agent/agent.js';
 import type { RunOptions } from '../agent/options.js';
+import type { Json } from '../core/values.js';
 import type { Usage } from '../models/model.js';
 import type { OutputFile } from '../sandbox/kernel-files.js';
 import type { Channel, Discussion, OpenChannel } from './channel.js';
@@ -70,28 +71,34 @@ export interface Resource<
   close?(value: Value): unknown;
 }
 
-type Plain = string | number | boolean | bigint | null | Uint8Array;
-
 /** A result as the value encoding gives it back. */
 export type Kept<Value> = unknown extends Value
   ? Value
-  : Value extends Plain
+  : Value extends Json | bigint
     ? Value
     : undefined extends Value
       ? null
-      : Value extends { toJSON(): infer Json }
-        ? Json
-        : Value extends ReadonlyMap<unknown, infer Item>
-          ? Record<string, Kept<Item>>
-          : Value extends ReadonlySet<infer Item>
-            ? Kept<Item>[]
-            : Value extends readonly unknown[]
-              ? { [Index in keyof Value]: Kept<Value[Index]> }
-              : {
-                  [Key in keyof Value as Value[Key] extends (...given: never) => unknown
-                    ? never
-                    : Key]: KeptField<Value[Key]>;
-                };
+      : KeptObject<Value>;
+
+type KeptObject<Value> = Value extends Uint8Array
+  ? Uint8Array
+  : Value extends { toJSON(): infer Made }
+    ? Made
+    : Value extends ReadonlyMap<unknown, infer Item>
+      ? Record<string, Kept<Item>>
+      : Value extends readonly [unknown, ...unknown[]]
+        ? { [Index in keyof Value]: Kept<Value[Index]> }
+        : Value extends ReadonlySet<infer Item> | readonly (infer Item)[]
+          ? Kept<Item>[]
+          : {
+              [Key in keyof Value as unknown extends Value[Key]
+                ? Key
+                : Value[Key] extends Method
+                  ? never
+                  : Key]: KeptField<Value[Key]>;
+            };
+
+type Method = (...given: never) => unknown;
 
 /** A field that is undefined is left out. */
 type KeptField<Value> = Value extends undefined ? Value : Kept<Value>;

@@ -17,8 +17,8 @@ export class ResourcePool {
   readonly #input: () => unknown;
   /** Each after those that it needs. */
   readonly #entries = new Map<string, Entry>();
-  readonly #abandoned: Promise<unknown>[] = [];
-  #lastRelease: Promise<unknown> = Promise.resolve();
+  /** What is being closed, or was given up on while it opened. Each gives any error. */
+  readonly #endings = new Map<Promise<string | undefined>, string>();
 
   constructor(resources: ReadonlyMap<string, Resource>, input: () => unknown) {
     this.#resources = resources;
@@ -33,34 +33,22 @@ export class ResourcePool {
   }
 
   /** Closes these, or all, each before those that it needs. Gives the first error. */
-  release(names?: readonly string[]): Promise<string | undefined> {
-    const chosen = [...this.#entries].filter(([name]) => names?.includes(name) ?? true).reverse();
-    const opened = chosen.filter(([, { opening }]) => !opening);
-    for (const [name, entry] of chosen) this.#drop(name, entry);
-
-    // An earlier release may still be closing something that needs one of these.
-    const released = this.#lastRelease.then(() => this.#closeAll(opened));
-    this.#lastRelease = released;
-    return released;
-  }
-
-  async #closeAll(opened: [string, Entry][]): Promise<string | undefined> {
-    if (this.#abandoned.length > 0) {
-      await new Promise<void>((resolve) => {
-        const deadline = after(ABANDON_MS, resolve);
-        void Promise.all(this.#abandoned.splice(0)).then(deadline.cancel).then(resolve);
-      });
+  async release(names?: readonly string[]): Promise<string | undefined> {
+    const isChosen = (name: string) => names?.includes(name) ?? true;
+    let previous: Promise<unknown> | undefined;
+    for (const [name, entry] of [...this.#entries].filter(([each]) => isChosen(each)).reverse()) {
+      this.#drop(name, entry);
+      if (entry.opening) continue;
+      const dependents = this.#endingsOf((other) =>
+        this.#resources.get(other)?.uses?.includes(name),
+      );
+      const ready = Promise.all([previous, ...dependents]);
+      previous = this.#track(
+        name,
+        ready.then(async () => this.#close(name, await entry.value)),
+      );
     }
-
-    let failure: string | undefined;
-    for (const [name, { value }] of opened) {
-      try {
-        await this.#close(name, await value);
-      } catch (error) {
-        failure ??= `The resource "${name}" could not be closed: ${messageOf(error)}`;
-      }
-    }
-    return failure;
+    return (await Promise.all(this.#endingsOf(isChosen))).find(Boolean);
   }
 
   async #get(name: string, signal: AbortSignal): Promise<unknown> {
@@ -100,11 +88,38 @@ export class ResourcePool {
     this.#entries.delete(name);
     if (!entry.opening) return;
     entry.opening.stop.abort(new Error('it is no longer needed'));
-    this.#abandoned.push(entry.value.then((late) => this.#close(name, late)).catch(() => {}));
+    const closed = entry.value.then(
+      (late) => this.#close(name, late),
+      () => undefined,
+    );
+    const ended = new Promise((resolve) => {
+      const deadline = after(ABANDON_MS, () => resolve(undefined));
+      void closed.then(resolve);
+      entry.value.then(deadline.cancel, deadline.cancel);
+    });
+    this.#track(
+      name,
+      ended.then(() => undefined),
+    );
   }
 
-  #close(name: string, value: unknown): unknown {
+  #track(name: string, ending: Promise<string | undefined>): Promise<unknown> {
+    this.#endings.set(ending, name);
+    return ending.finally(() => this.#endings.delete(ending));
+  }
+
+  #endingsOf(isWanted: (name: string) => unknown): Promise<string | undefined>[] {
+    return [...this.#endings].filter(([, name]) => isWanted(name)).map(([ending]) => ending);
+  }
+
+  /** Gives any error. */
+  async #close(name: string, value: unknown): Promise<string | undefined> {
     const resource = this.#resources.get(name);
-    return resource?.close ? resource.close(value) : Object(value).close?.();
+    try {
+      await (resource?.close ? resource.close(value) : Object(value).close?.());
+      return undefined;
+    } catch (error) {
+      return `The resource "${name}" could not be closed: ${messageOf(error)}`;
+    }
   }
 }

@@ -1,8 +1,9 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import fc from 'fast-check';
 import { describe, expect, expectTypeOf, test, vi } from 'vitest';
 import { z } from 'zod';
 import { python, scriptedAgents } from '../../test/support/agents.js';
-import { scratchStore } from '../../test/support/stores.js';
+import { deciding, scratchStore, shopTools } from '../../test/support/stores.js';
 import { type PhaseContext, phase, workflow } from '../index.js';
 
 const agentWith = await scriptedAgents();
@@ -92,6 +93,43 @@ test('after a quit, no phase beside it is asked about or begun', async () => {
     c: 'pending',
   });
   expect(onBreak).toHaveBeenCalledOnce();
+});
+
+test('on resuming, an ask that comes late is not taken for one that has changed', async () => {
+  const { tools, made } = shopTools();
+  const replying = (messages: { content: string }[]) =>
+    python(messages.at(-1)?.content.includes('Pay.') ? 'final_answer(pay(1))' : 'final_answer(0)');
+  const { agent } = agentWith([replying, replying, replying], { tools });
+  const flow = workflow({ name: 'w' }).phase('both', {
+    async run({ ask }) {
+      const paid = ask(agent, 'Pay.').then(() => ask(agent, 'Sum up.'));
+      // The first time it asks at once, and the second time only after the other branch has ended.
+      const late = (isResumed ? paid : Promise.resolve()).then(() => ask(agent, 'Review.'));
+      await Promise.all([paid, late]);
+    },
+  });
+  let isResumed = false;
+  const store = await scratchStore();
+  const paused = await flow.run({}, { store });
+  isResumed = true;
+  const { status } = await flow.resume(paused.runId, { store, ...deciding(Object(paused)) });
+  expect([status, made]).toEqual(['completed', ['pay 1']]);
+});
+
+test('a slow close holds up only what the resource needs', async () => {
+  let release = () => {};
+  const slow = {
+    open: run,
+    close: () =>
+      new Promise<void>((resolve) => {
+        release = resolve;
+      }),
+  };
+  const flow = workflow({ name: 'w', resources: { slow, quick: { open: run } } })
+    .phase('a', { uses: ['slow'], run })
+    .phase('b', { after: [], uses: ['quick'], run: () => sleep(50) })
+    .phase('c', { run: () => release() });
+  expect((await flow.run({})).status).toBe('completed');
 });
 
 test('in any graph, each phase runs once after its ancestors, through a failure and a resume', async () => {

@@ -67,6 +67,16 @@ describe('a run', () => {
     expect(await api.get(`/runs/${runId}`)).toMatchObject(failure);
   });
 
+  test('that was cancelled is not handed to the next turn as a task', async () => {
+    const held = heldReply('');
+    const api = await serverWith([held.reply, answering('2')]);
+    const first = await api.start({ task: 'Delete it all.', conversation: 'c' });
+    await held.asked;
+    await api.post(`/runs/${first}/cancel`);
+    await api.ended(await api.start({ task: 'Add.', conversation: 'c' }));
+    expect(api.model.requests[1]?.at(-1)?.content).toMatch(/Delete it all.*was stopped.*Add\./s);
+  });
+
   test('joins a conversation, which can be read and forgotten', async () => {
     const api = await serverWith([
       python('x = 5\nfinal_answer(x)'),

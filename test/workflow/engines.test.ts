@@ -451,6 +451,7 @@ for (const { name: engine, isThere, serve } of ENGINES) {
         const { tools, made } = shopTools();
         const { agent, model } = agentWith(answering('pay(1)'), { tools });
         const flow = workflow({ name: 'drift' }).phase('pay', {
+          retries: 1,
           run: ({ ask }) => ask(agent, `Pay. ${Math.random()}`),
         });
         const options = await serve(flow);

@@ -73,3 +73,23 @@ workflow({ name: 'encoded' })
         b: null;
       }>(),
   });
+
+type Json = string | number | boolean | null | Json[] | { [key: string]: Json };
+type Days = Date | Days[];
+declare const mixed: {
+  json: Json;
+  days: Days;
+  pair: [Date, number];
+  bytes: Buffer;
+  loose: ReturnType<typeof JSON.parse>;
+};
+workflow({ name: 'recursive' })
+  .phase('a', { run: () => mixed })
+  .phase('b', {
+    run({ results: { a } }) {
+      expectTypeOf(a.pair).toEqualTypeOf<[string, number]>();
+      expectTypeOf(a.bytes).toEqualTypeOf<Uint8Array>();
+      const json: Json[] = [a.json, a.days, a.loose];
+      return json;
+    },
+  });

@@ -32,6 +32,7 @@ def split_asserts(code: str, name: str | None) -> Message:
     cases, helper_cases = [], []
     used: set[str] = set()
     setup: list[ast.stmt] = []
+    as_written: list[ast.stmt] = []
     for step in steps:
         if isinstance(step, _DEFINITIONS) or not (has_check(step) or names_in([step]) & checkers):
             setup.append(step)
@@ -40,9 +41,16 @@ def split_asserts(code: str, name: str | None) -> Message:
         used |= names_in(script)
         as_script = {"script": "\n".join(map(ast.unparse, script))}
         if tool.name in names_in(script):
-            cases.append(plain_case(step, tool) or as_script)
+            plain = plain_case(step, tool)
+            cases.append(plain or as_script)
+            as_written += script if plain and not _has_float(step) else []
         else:
             helper_cases.append(as_script)
+        setup.append(step)
+
+    # The host compares values as data, where a set is a list and a date is text. Python does not.
+    if as_written:
+        helper_cases.append({"script": "\n".join(map(ast.unparse, as_written))})
 
     return {
         "name": tool.name,
@@ -113,6 +121,12 @@ def _lines_of(node: ast.stmt) -> range:
 
 def _imports(node: ast.stmt, name: str) -> bool:
     return isinstance(node, _IMPORTS) and name in names_bound_by(node)
+
+
+def _has_float(node: ast.stmt) -> bool:
+    """Such a case is compared with a tolerance, which Python would not give it."""
+    constants = [each.value for each in ast.walk(node) if isinstance(each, ast.Constant)]
+    return any(isinstance(value, float) for value in constants)
 
 
 def _is_print(node: ast.stmt) -> bool:

@@ -10,7 +10,7 @@
  */
 import { randomUUID } from 'node:crypto';
 import * as fs from 'node:fs';
-import { join } from 'node:path';
+import { basename, dirname, join } from 'node:path';
 import * as z from 'zod';
 import { CodewrightError, messageOf, systemCodeOf } from '../../core/errors.js';
 import { checkName, problemWithName } from './tool-name.js';
@@ -58,6 +58,11 @@ export class RegistryFolder {
     if (format <= FORMAT) return;
     const problem = `The registry ${path} has format ${format}, and this Codewright knows up to ${FORMAT}.`;
     throw new CodewrightError('registry-failed', `${problem} Upgrade Codewright.`);
+  }
+
+  /** The same by whichever link it was reached. */
+  get realPath(): string {
+    return realPathOf(this.path);
   }
 
   /** Changes with every write that Codewright makes, as each goes through a file in the top folder. */
@@ -211,4 +216,10 @@ function listIfThere(path: string): fs.Dirent[] {
     if (systemCodeOf(error) === 'ENOENT') return [];
     throw error;
   }
+}
+
+/** The folder may not have been made yet. */
+function realPathOf(path: string): string {
+  if (fs.existsSync(path)) return fs.realpathSync(path);
+  return dirname(path) === path ? path : join(realPathOf(dirname(path)), basename(path));
 }

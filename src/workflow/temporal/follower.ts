@@ -177,7 +177,11 @@ export async function finishOf(handle: WorkflowHandle): Promise<Finish> {
   if (!('pieces' in returned)) return returned;
   let text = '';
   for (let index = 0; index < returned.pieces; index += 1)
-    text += await handle.query<string, [number]>(NAMES.piece, index);
+    text += await handle.query<string, [number]>(NAMES.piece, index).catch((cause: unknown) => {
+      if (!UNANSWERED.includes(Object(Object(cause).cause).code)) throw cause;
+      const message = `The results of ${handle.workflowId} are so large that only a worker can hand them back. Start one, and resume the run.`;
+      throw new CodewrightError('engine-failed', message, { cause });
+    });
   return JSON.parse(text);
 }
 
