@@ -11,9 +11,12 @@ export function printable(text: string): string {
 
 /** JSON that is safe on a terminal too. `JSON.stringify` leaves some control characters raw. */
 export function printableJson(value: unknown): string {
-  const escaped = (character: string) =>
-    `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`;
-  return JSON.stringify(value).replace(UNSAFE, escaped);
+  return JSON.stringify(value).replace(UNSAFE, jsonEscape);
+}
+
+/** One UTF-16 unit, as JSON's `\u` escape. */
+export function jsonEscape(character: string): string {
+  return `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`;
 }
 
 /** A size for people to read, such as `1.2 MB`. */

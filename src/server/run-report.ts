@@ -1,6 +1,7 @@
 /** What clients are told of a run. */
 import * as z from 'zod';
 import { asAgentEvent, Past } from '../agent/durable/past.js';
+import type { RunResult } from '../agent/events.js';
 import { RUN_STATUSES, type RunSummary, type StoredEvent } from '../store/records.js';
 import type { RunReader } from '../store/run-reader.js';
 import type { Graph, PhaseStatus } from '../workflow/graph.js';
@@ -86,10 +87,8 @@ export function headingOf(summary: RunSummary, state?: 'queued' | 'running'): Ru
 export function reportOf(heading: RunHeading, reader: RunReader): RunReport {
   const graph = recordedGraph(reader);
   const known = { ...heading, ...(graph && { graph: nodesOf(graph) }) };
-  const stored = reader.lastEvent();
-  const last = stored && asAgentEvent(stored);
-  const hasEnded = last?.type === 'run-end' && last.parentId === undefined;
-  if (hasEnded && last.result.status === heading.status) return { ...known, ...last.result };
+  const result = resultOf(heading, reader);
+  if (result) return { ...known, ...result };
 
   const events = reader.events();
   const past = new Past(events);
@@ -100,6 +99,14 @@ export function reportOf(heading: RunHeading, reader: RunReader): RunReport {
     usage: own?.usage,
     approvals: past.undecided.map(({ id, tool, input }) => ({ id, tool, input })),
   };
+}
+
+/** The result in a run's last event, unless it has none, or has been stopped or resumed since. */
+export function resultOf({ status }: RunHeading, reader: RunReader): RunResult | undefined {
+  const stored = reader.lastEvent();
+  const last = stored && asAgentEvent(stored);
+  const hasEnded = last?.type === 'run-end' && last.parentId === undefined;
+  return hasEnded && last.result.status === status ? last.result : undefined;
 }
 
 /** A graph as clients get it. */

@@ -17,6 +17,8 @@ import { sqliteMemory } from './sqlite-memory.js';
 
 const COLUMNS = 'key, id, status, heading, error, launch, driver, started_at, updated_at';
 
+const keyRow = runRow.pick({ key: true });
+
 /** Which runs to list. */
 export interface RunFilter {
   limit: number;
@@ -87,7 +89,13 @@ export class Archive {
 
   /** A run's next few events, with those that this store has yet to commit. */
   eventsAfter(id: string, after: number): EncodedEvent[] {
-    const page = this.read(id).page(after);
+    // This is asked at every token, and a run's whole row holds its task, which may be large.
+    const [row = this.#require(id)] = this.#database.all(
+      keyRow,
+      'SELECT key FROM runs WHERE id = ?',
+      id,
+    );
+    const page = new RunReader(this.#database, row.key).page(after);
     if (page.length > 0) return page;
     return this.#writers.get(id)?.preview(after) ?? [];
   }

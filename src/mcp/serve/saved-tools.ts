@@ -4,6 +4,7 @@ import { toIdentifier } from '../../tools/python-syntax.js';
 import type { PythonTool } from '../../tools/python-tool.js';
 import type { Tool } from '../../tools/tool.js';
 import { inGroup } from '../../tools/tool-groups.js';
+import { lackedAmong } from '../../toolsmith/library.js';
 import { catalogueOf, type Registry } from '../../toolsmith/registry/registry.js';
 
 /** The active version of each that can run beside these host tools. */
@@ -19,7 +20,7 @@ export function loadSavedTools(
       if (!catalogue.find(name)) return [];
       if ([...hostNames, ...beside.reserved].includes(name)) throw new Error('Its name is taken.');
       const tool = catalogue.load(name);
-      const missing = tool.uses.filter((used) => !hostNames.includes(used));
+      const missing = lackedAmong(beside.hostTools, tool.uses);
       if (missing.length > 0) {
         throw new Error(`It calls ${missing.join(' and ')}. Give that with --tools.`);
       }

@@ -1,7 +1,9 @@
 /** A run's events, as server-sent events. */
 import { optionsObject, parseOptions } from '../../core/options.js';
+import { jsonEscape } from '../../core/terminal-text.js';
 import { encodeEvent } from '../../store/records.js';
 import { type Route, route, wholeNumber } from '../route.js';
+import { resultOf } from '../run-report.js';
 import type { Runs } from '../runs.js';
 
 // Proxies drop a connection that is silent for long.
@@ -60,15 +62,13 @@ async function* messagesOf(runs: Runs, runId: string, after: number, left: Abort
   }
 
   // A run that throws or is stopped has no `run-end`.
-  const { status, error } = runs.heading(runId);
-  const last = runs.archive.read(runId).lastEvent();
-  const hasEnd = last?.type === 'run-end' && last.parentId === undefined;
-  if (hasEnd && Object(last.result).status === status) return;
+  const heading = runs.heading(runId);
+  if (resultOf(heading, runs.archive.read(runId))) return;
+  const { status, error } = heading;
   yield `event: stopped\ndata: ${oneLine(encodeEvent({ type: 'stopped', runId, status, error }))}\n\n`;
 }
 
 /** JSON leaves these as they are, and many clients' line readers split at them. */
 function oneLine(json: string): string {
-  const escaped = (mark: string) => `\\u${mark.charCodeAt(0).toString(16).padStart(4, '0')}`;
-  return json.replace(/[\u0085\u2028\u2029]/g, escaped);
+  return json.replace(/[\u0085\u2028\u2029]/g, jsonEscape);
 }

@@ -3,7 +3,7 @@ import { decisions, taskText } from '../../agent/options.js';
 import { messageOf } from '../../core/errors.js';
 import { identifier, optionsObject } from '../../core/options.js';
 import { loadFiles } from '../../sandbox/kernel-files.js';
-import { loadSchema } from '../../tools/schema.js';
+import { type JsonSchema, loadSchema } from '../../tools/schema.js';
 import { Refusal } from '../refusal.js';
 import { type Route, route, wholeNumber } from '../route.js';
 import { approval, runHeading, runReport } from '../run-report.js';
@@ -35,7 +35,7 @@ const file = optionsObject({
 });
 
 /** The `limit` and `before` of a list of runs. */
-export const paging = {
+const paging = {
   limit: wholeNumber.pipe(z.int().min(1).max(MAX_LISTED)).default(50),
   before: identifier.optional().describe('The last runId of the page before.'),
 };
@@ -57,9 +57,7 @@ export function runRoutes(runs: Runs): Route[] {
         reply: runHeading,
       },
       async ({ body }) => {
-        await loadSchema(body.output ?? {}, 'input').catch((error: unknown) => {
-          throw new Refusal(400, 'invalid-option', `The body: output: ${messageOf(error)}.`);
-        });
+        if (body.output) await checkOutput(body.output);
         return runs.start({
           ...body,
           files: await loadFiles(body.files, Number.POSITIVE_INFINITY),
@@ -125,4 +123,10 @@ export function runRoutes(runs: Runs): Route[] {
       }),
     ),
   ];
+}
+
+async function checkOutput(schema: JsonSchema): Promise<void> {
+  await loadSchema(schema, 'input').catch((error: unknown) => {
+    throw new Refusal(400, 'invalid-option', `The body: output: ${messageOf(error)}.`);
+  });
 }

@@ -125,7 +125,7 @@ export class Follower {
         return await this.#query(0, signal);
       } catch (error) {
         signal?.throwIfAborted();
-        if (!UNANSWERED.includes(Object(Object(error).cause).code)) throw error;
+        if (!isUnanswered(error)) throw error;
       }
       await sleep(POLL_MS);
     }
@@ -178,7 +178,7 @@ export async function finishOf(handle: WorkflowHandle): Promise<Finish> {
   let text = '';
   for (let index = 0; index < returned.pieces; index += 1)
     text += await handle.query<string, [number]>(NAMES.piece, index).catch((cause: unknown) => {
-      if (!UNANSWERED.includes(Object(Object(cause).cause).code)) throw cause;
+      if (!isUnanswered(cause)) throw cause;
       const message = `The results of ${handle.workflowId} are so large that only a worker can hand them back. Start one, and resume the run.`;
       throw new CodewrightError('engine-failed', message, { cause });
     });
@@ -191,4 +191,8 @@ export function checkWaiting(approvals: Record<string, Decision>, waiting: strin
   if (stray === undefined) return;
   const message = `flow.resume: the call ${JSON.stringify(stray)} is not waiting for approval. Those that wait: ${waiting.join(', ') || 'none'}.`;
   throw new CodewrightError('invalid-option', message);
+}
+
+function isUnanswered(error: unknown): boolean {
+  return UNANSWERED.includes(Object(Object(error).cause).code);
 }

@@ -13,7 +13,7 @@ import { Composer } from './composer.js';
 import { Files } from './files.js';
 import { ThreadView } from './thread-view.js';
 import { useFollowing } from './use-following.js';
-import { isUnderWay, useRun } from './use-run.js';
+import { isResumable, isUnderWay, useRun } from './use-run.js';
 
 const MAX_TITLE_CHARS = 160;
 
@@ -99,8 +99,8 @@ function Earlier({ conversation, runId }: { conversation: string; runId: string 
 
 function Controls({ report }: { report: RunReport }) {
   const { act, isBusy, error } = useAction();
-  const { runId, status, approvals = [] } = report;
-  const mayResume = ['interrupted', 'failed', 'paused'].includes(status) && approvals.length === 0;
+  const { runId, approvals = [] } = report;
+  const mayResume = isResumable(report) && approvals.length === 0;
   const button = (label: string, work: () => Promise<unknown>) => (
     <button type="button" aria-disabled={isBusy} onClick={() => act(work)}>
       {label}

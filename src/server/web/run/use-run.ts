@@ -17,6 +17,9 @@ export interface LiveRun {
 export const isUnderWay = ({ status }: RunReport): boolean =>
   status === 'queued' || status === 'running';
 
+export const isResumable = ({ status }: RunReport): boolean =>
+  ['paused', 'interrupted', 'failed'].includes(status);
+
 /** Follows a run: through pauses, resumes from elsewhere, and restarts of the server. */
 export function useRun(runId: string): LiveRun {
   const [run, setRun] = useState<LiveRun>(() => ({ transcript: new Transcript(runId) }));
@@ -65,7 +68,7 @@ async function follow(run: LiveRun, show: () => void, signal: AbortSignal): Prom
         await readEvents();
       if (isUnderWay(run.report)) continue;
       show();
-      if (!['paused', 'interrupted', 'failed'].includes(run.report.status)) return;
+      if (!isResumable(run.report)) return;
     } catch (error) {
       const status = error instanceof RequestError ? error.status : 0;
       run.error = status ? messageOf(error) : 'The server cannot be reached. Trying again…';
