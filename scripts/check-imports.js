@@ -9,7 +9,7 @@ const LAYERS = [
   ['server'],
   ['config'],
   ['mcp'],
-  ['workflow'],
+  ['workflow', 'eval'],
   ['toolsmith'],
   ['agent'],
   ['models', 'code', 'store'],

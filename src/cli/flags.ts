@@ -123,19 +123,25 @@ export function addModelFlags(command: Command): Command {
 
 /** Declares {@link AgentFlags}. */
 export function addAgentFlags(command: Command): Command {
-  addModelFlags(addStoreFlag(command))
-    .option('--agent <name>', 'which agent of codewright.yaml gets the task')
+  addStoreFlag(command)
     .option(
       '--registry <folder>',
       'the saved tools to use and add to; by default .codewright/tools',
     )
     .option('--no-registry', 'use no saved tools, and make none')
-    .option('--out <folder>', OUT_FLAG)
+    .option('--out <folder>', OUT_FLAG);
+  return addBehaviourFlags(command);
+}
+
+/** Declares those of {@link AgentFlags} that say how an agent works, and not what it keeps. */
+export function addBehaviourFlags(command: Command): Command {
+  addModelFlags(command)
+    .option('--agent <name>', 'which agent of codewright.yaml gets the task')
     .option('--instructions <text>', 'added to the system prompt')
     .addOption(
       new Option('--language <name>', 'what the model writes').choices(['python', 'typescript']),
     )
-    .option('--max-steps <count>', 'the most replies for a task', positiveNumber)
+    .option('--max-steps <count>', 'the most replies for a task', countingNumber)
     .option('--images', 'show the model the pictures that its code makes');
   return addSandboxFlags(command);
 }

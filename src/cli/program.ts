@@ -1,5 +1,6 @@
 import { Command, Option } from 'commander';
 import { packageVersion } from '../core/package-root.js';
+import { addEvalFlags } from './eval-command.js';
 import { Exit } from './exit.js';
 import {
   addAgentFlags,
@@ -106,6 +107,13 @@ export async function runProgram(args: string[]): Promise<number> {
   );
 
   addMcpCommand(program.command('mcp'));
+
+  addEvalFlags(program.command('eval'))
+    .description('run a set of tasks, and report accuracy, steps, tokens and time')
+    .argument('<file>', "JSONL: lines of { task, expected }, or GSM8K's or HumanEval's")
+    .action(async (path, flags) => {
+      exitCode = await (await import('./eval.js')).evalSet(path, flags);
+    });
 
   addBackendFlags(program.command('doctor'))
     .description('check the sandbox and the model set-up')

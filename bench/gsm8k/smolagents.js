@@ -1,0 +1,84 @@
+/**
+ * `node bench/gsm8k/smolagents.js FILE MODEL BASE_URL RESULTS [LIMIT] [CONCURRENCY]` gives a set's
+ * tasks to smolagents' CodeAgent. They are graded and summed up just as by `codewright eval`.
+ */
+import { readFileSync } from 'node:fs';
+import { createSandbox, tool } from 'codewright';
+import { createJiti } from 'jiti';
+import { z } from 'zod';
+
+const SMOLAGENTS = 'smolagents[openai]==1.26.0';
+/** The same as an `Agent` has by default. */
+const MAX_STEPS = 6;
+
+const [file, model, baseUrl, resultsPath, limit = '50', concurrency = '16'] = process.argv.slice(2);
+if (!file || !model || !baseUrl || !resultsPath) {
+  console.error(
+    'Usage: node bench/gsm8k/smolagents.js FILE MODEL BASE_URL RESULTS [LIMIT] [CONCURRENCY]',
+  );
+  process.exit(2);
+}
+
+// The package does not export these.
+const jiti = createJiti(new URL('../../src/', import.meta.url).href);
+/** @type {typeof import('../../src/eval/evaluate.js')} */
+const { evaluate } = await jiti.import('./eval/evaluate.ts');
+/** @type {typeof import('../../src/eval/results-log.js')} */
+const { openResultsLog } = await jiti.import('./eval/results-log.ts');
+/** @type {typeof import('../../src/eval/summary.js')} */
+const { summarise } = await jiti.import('./eval/summary.ts');
+/** @type {typeof import('../../src/eval/task-set.js')} */
+const { readTaskSet } = await jiti.import('./eval/task-set.ts');
+
+const source = readFileSync(new URL('smolagents_agent.py', import.meta.url), 'utf8');
+const sandbox = await createSandbox({
+  backend: 'native',
+  packages: [SMOLAGENTS],
+  limits: { timeoutMs: 600_000, toolTimeoutMs: Number.POSITIVE_INFINITY },
+});
+
+/** @type {import('../../src/eval/solvers.js').Solver} */
+async function solver({ text }, signal) {
+  const usage = { inputTokens: 0, outputTokens: 0, totalTokens: 0 };
+  let steps = 0;
+
+  const post = tool({
+    name: 'post',
+    description: 'Sends a request to the model.',
+    input: z.object({ request: z.string() }),
+    async execute({ request }) {
+      const response = await fetch(`${baseUrl}/chat/completions`, {
+        method: 'POST',
+        headers: { 'content-type': 'application/json' },
+        body: JSON.stringify({ ...JSON.parse(request), model }),
+      });
+      const body = await response.text();
+      const spent = response.ok ? JSON.parse(body).usage : undefined;
+      steps += Number(response.ok);
+      usage.inputTokens += spent?.prompt_tokens ?? 0;
+      usage.outputTokens += spent?.completion_tokens ?? 0;
+      usage.totalTokens = usage.inputTokens + usage.outputTokens;
+      return { status: response.status, body };
+    },
+  });
+
+  const kernel = await sandbox.open({ tools: [post] });
+  const call = `final_answer(solve(${JSON.stringify(text)}, ${MAX_STEPS}, post))`;
+  const cell = await kernel.run(`${source}\n${call}`, { signal }).finally(() => kernel.close());
+  if (cell.error) throw new Error(cell.error.traceback);
+  const { answer, transcript } = Object(cell.answer?.value);
+  return { answer, cells: [], steps, usage, transcript };
+}
+
+const tasks = (await readTaskSet(file)).slice(0, Number(limit));
+const log = await openResultsLog(resultsPath, { model, settings: SMOLAGENTS });
+await evaluate(tasks, {
+  solver,
+  log,
+  grader: async () => sandbox,
+  concurrency: Number(concurrency),
+  signal: new AbortController().signal,
+  onResult: ({ line, outcome }) => console.error(`line ${line}: ${outcome}`),
+});
+await Promise.all([log.close(), sandbox.close()]);
+console.log(JSON.stringify(summarise(tasks.flatMap(({ key }) => log.results.get(key) ?? []))));

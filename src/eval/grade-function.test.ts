@@ -1,0 +1,59 @@
+import { expect, test } from 'vitest';
+import { forEachBackend } from '../../test/support/backends.js';
+import { createSandbox } from '../index.js';
+import { failureOf } from './grade-function.js';
+
+const tests = {
+  prompt:
+    'from typing import List\n\ndef twice(n):\n    return 2 * n\n\ndef total(xs: List[int]):\n    """Twice the sum."""\n',
+  entryPoint: 'total',
+  source: 'def check(candidate):\n    assert candidate([1, 2]) == twice(3), "1 and 2"\n',
+};
+const RIGHT = 'def total(xs: List[int]):\n    return twice(sum(xs))';
+const body = (line: string) => `def total(xs):\n    ${line}`;
+const { signal } = new AbortController();
+
+forEachBackend('grading', ({ sandbox }) => {
+  test('passes a right function, and says why a wrong one fails', async () => {
+    const grade = (cell: string) =>
+      failureOf({ answer: 'done', cells: [cell] }, tests, { sandbox: sandbox(), signal });
+    expect(await grade(RIGHT)).toBeUndefined();
+    expect(await grade(body('return 0'))).toBe('AssertionError: 1 and 2');
+  });
+});
+
+async function grade(cells: string[], answer: unknown = 'done', timeoutMs = 60_000) {
+  const sandbox = await createSandbox({ limits: { timeoutMs } });
+  return failureOf({ answer, cells }, tests, { sandbox, signal }).finally(sandbox.close);
+}
+
+test.for<[string, string[], string?]>([
+  [
+    'the last of several tries',
+    [body('return 0'), 'def (', `${RIGHT}\nassert False\nfinal_answer(1)`],
+  ],
+  [
+    'a table from an earlier cell',
+    ['t = []\nfor n in range(9): t += [2 * n]', body('return t[sum(xs)]')],
+  ],
+  ['lazy annotations', ['from __future__ import annotations', RIGHT.replace('List', 'Unknown')]],
+  ['a main block', [`${RIGHT}\nif __name__ == "__main__":\n    while True: pass`]],
+  ['an answer that is source', [], RIGHT],
+  ['an answer in a fence', [], `Here:\n\`\`\`python\n${RIGHT}\n\`\`\``],
+  ['an answer that is only the body', [], '    return 2 * sum(xs)\n'],
+])('it takes %s', async ([, cells, answer]) => {
+  expect(await grade(cells, answer)).toBeUndefined();
+});
+
+test.for([
+  'import sys; sys.exit(0)',
+  'import os; os._exit(0)',
+  'import __main__; __main__.final_answer(True)',
+  'pass',
+])('a function that does `%s` does not pass', async (line) => {
+  expect(await grade([body(line)])).toMatch(/\w/);
+});
+
+test('a function that never ends fails at the time limit', async () => {
+  expect(await grade([body('while True: pass')], 'done', 300)).toMatch(/^Timeout/);
+});

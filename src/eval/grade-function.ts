@@ -1,0 +1,44 @@
+import { randomUUID } from 'node:crypto';
+import { extractCode } from '../code/extract-code.js';
+import { truncate } from '../core/clip.js';
+import type { Sandbox } from '../sandbox/sandbox.js';
+import { toLiteral } from '../tools/python-syntax.js';
+import type { Attempt } from './solvers.js';
+import type { FunctionTests } from './task-set.js';
+
+const MAX_REASON_CHARS = 300;
+
+/** Runs the tests on what an attempt wrote, in a new kernel. Gives why it fails, if it does. */
+export async function failureOf(
+  attempt: Pick<Attempt, 'answer' | 'cells'>,
+  tests: FunctionTests,
+  { sandbox, signal }: { sandbox: Sandbox; signal: AbortSignal },
+): Promise<string | undefined> {
+  const sources = [tests.prompt, ...attempt.cells, ...codeIn(attempt.answer, tests)];
+  // A solution can end the cell early and cleanly, so only reaching this answer counts as a pass.
+  const proof = randomUUID();
+  const cell = [
+    'from codewright_guest.grading import check_solution',
+    `check_solution(*${toLiteral([sources, tests.entryPoint, tests.source])})`,
+    `final_answer("${proof}")`,
+  ];
+
+  const kernel = await sandbox.open({ signal });
+  try {
+    const { answer, error, status } = await kernel.run(cell.join('\n'), { signal });
+    signal.throwIfAborted();
+    if (answer?.value === proof) return undefined;
+    if (status === 'ok' || !error) return `It ended before the tests did (${status}).`;
+    return truncate([error.name, error.message].filter(Boolean).join(': '), MAX_REASON_CHARS);
+  } finally {
+    await kernel.close();
+  }
+}
+
+/** An answer may hold the function: in a fence, as it is, or as a body that follows the prompt. */
+function codeIn(answer: unknown, { prompt }: FunctionTests): string[] {
+  if (typeof answer !== 'string') return [];
+  const blocks = extractCode(answer).filter(({ language }) => language === 'python');
+  const pieces = blocks.length > 0 ? blocks.map(({ code }) => code) : [answer];
+  return pieces.map((code) => (/^\n*[ \t]/.test(code) ? `${prompt.trimEnd()}\n${code}` : code));
+}

@@ -1,0 +1,29 @@
+/** Numbers as people and models write them: `-1,234.5`, `$18`, `.5`, `1e6`, `3/4`. */
+
+const DIGITS = String.raw`(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+)(?:\.\d+)?|\.\d+`;
+// After a digit or a letter, a dash is a range or a hyphen and not a sign.
+const NUMBER = String.raw`((?<![\w)])[-−])?\\?[$€£]?(${DIGITS})(e[-+]?\d+)?(?:/(\d+))?`;
+const ANY_NUMBER = new RegExp(NUMBER, 'gi');
+const ONLY_NUMBER = new RegExp(`^${NUMBER}$`, 'i');
+const ANNOUNCEMENT = /answer(?: is\b|\W{0,3}:)|####|\\boxed\{/gi;
+
+/** The number that is all of `text`, if it is one. */
+export function wholeTextAsNumber(text: string): number | undefined {
+  const match = ONLY_NUMBER.exec(text.trim());
+  return match ? toNumber(match) : undefined;
+}
+
+/** The number that a text concludes with: the one that it last announces, or else its last. */
+export function concludingNumber(text: string): number | undefined {
+  const announcedAt = [...text.matchAll(ANNOUNCEMENT)].at(-1)?.index;
+  const announcement = announcedAt === undefined ? '' : text.slice(announcedAt);
+  // In "The answer is 6 * 7 = 42", it is the number after the sign.
+  const [sentence = ''] = announcement.split(/(?<=\d.{0,200})(?:\n|\.\s)/, 1);
+  const [announced] = sentence.slice(sentence.lastIndexOf('=') + 1).matchAll(ANY_NUMBER);
+  const match = announced ?? [...text.matchAll(ANY_NUMBER)].at(-1);
+  return match && toNumber(match);
+}
+
+function toNumber([, sign, digits = '', exponent = '', divisor = '1']: RegExpExecArray): number {
+  return ((sign ? -1 : 1) * Number(digits.replaceAll(',', '') + exponent)) / Number(divisor);
+}

@@ -1,0 +1,92 @@
+/** The two ways to try a task: as an agent, or by asking the model once. */
+import type { Agent } from '../agent/agent.js';
+import { proseOf } from '../code/extract-code.js';
+import { CodewrightError } from '../core/errors.js';
+import { addUsage, type Model, noUsage, type Usage } from '../models/model.js';
+import type { Problem } from './task-set.js';
+
+/** One try at a task. */
+export interface Attempt {
+  answer: unknown;
+  /** Why there is no answer, if there is none. */
+  gaveUp?: string;
+  /** The Python cells that ran and were not undone. */
+  cells: string[];
+  steps: number;
+  usage: Usage;
+  /** The model's replies and what its code printed, for reading a failure. */
+  transcript: string[];
+}
+
+/** What a solver may know of a task: never the expected answer or the tests. */
+export interface Question {
+  text: string;
+  wants: 'number' | 'function' | 'value';
+}
+
+/** Tries a task. It throws only when the task could not be tried. */
+export type Solver = (question: Question, signal: AbortSignal) => Promise<Attempt>;
+
+/** What a solver is told of a problem. */
+export function questionOf(problem: Problem): Question {
+  if ('tests' in problem) return { text: problem.text, wants: 'function' };
+  return { text: problem.text, wants: typeof problem.expected === 'number' ? 'number' : 'value' };
+}
+
+/** Gives each task to an agent, in a run of its own. */
+export function agentSolver(agent: Agent): Solver {
+  return ({ text, wants }, signal) =>
+    tryOnce(async (attempt) => {
+      const task = wants === 'function' ? `${text}\n\nThen call final_answer("done").` : text;
+      let python: string | undefined;
+
+      for await (const event of agent.stream(task, { signal })) {
+        const isOwn = event.parentId === undefined;
+        if (event.type === 'reply') {
+          attempt.steps += 1;
+          addUsage(attempt.usage, event.usage);
+          attempt.transcript.push(event.text);
+        } else if (event.type === 'cell-start') {
+          python = event.language === 'python' ? event.code : undefined;
+        } else if (event.type === 'cell-end') {
+          const { stdout, stderr, value = '', error, state } = event.result;
+          attempt.transcript.push(`Output: ${stdout}${stderr}${value}${error?.traceback ?? ''}`);
+          if (python && state === 'kept') attempt.cells.push(python);
+        } else if (event.type === 'run-end' && isOwn) {
+          const { answer, status, usage } = event.result;
+          Object.assign(attempt, { answer, usage }, status !== 'answered' && { gaveUp: status });
+        }
+      }
+    });
+}
+
+const DIRECT_ADVICE: Record<Question['wants'], string> = {
+  number: 'Think step by step. End with "The answer is" and the number.',
+  function: 'Reply with one ```python block.',
+  value: 'Reply with the answer alone.',
+};
+
+/** Asks a model each task once, and runs no code for it. */
+export function directSolver(model: Model): Solver {
+  return ({ text, wants }, signal) =>
+    tryOnce(async (attempt) => {
+      const messages = [{ role: 'user', content: `${text}\n\n${DIRECT_ADVICE[wants]}` }] as const;
+      const reply = await model.reply({ messages, signal, onText() {} });
+
+      Object.assign(attempt, { steps: 1, usage: reply.usage, transcript: [reply.text] });
+      if (reply.finish === 'complete') attempt.answer = proseOf(reply.text);
+      else attempt.gaveUp = reply.finish;
+    });
+}
+
+/** A task that outgrows the model's context is one that the model failed. */
+async function tryOnce(work: (attempt: Attempt) => Promise<void>): Promise<Attempt> {
+  const attempt = { answer: undefined, cells: [], steps: 0, usage: noUsage(), transcript: [] };
+  try {
+    await work(attempt);
+    return attempt;
+  } catch (error) {
+    if (!(error instanceof CodewrightError && error.code === 'model-context')) throw error;
+    return { ...attempt, gaveUp: 'context' };
+  }
+}
