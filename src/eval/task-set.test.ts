@@ -74,3 +74,11 @@ test.for<[string, string | Uint8Array, RegExp]>([
 ])('a file of %s is refused', async ([, content, message]) => {
   await expect(read(content)).rejects.toThrow(message);
 });
+
+test('a number in quotes is that number, unless it would then read differently', async () => {
+  const texts = ['18', '-2.5', '007', '1.10', '1e3', 'undefined', '12345678901234567000'];
+  const tasks = await read(
+    texts.map((expected) => JSON.stringify({ task: 'x', expected })).join('\n'),
+  );
+  expect(tasks).toMatchObject([18, -2.5, ...texts.slice(2)].map((expected) => ({ expected })));
+});

@@ -38,7 +38,7 @@ const text = z
 
 const plain = z
   .object({ task: text, expected: z.unknown() })
-  .transform(({ task, expected }): Problem => ({ text: task, expected }));
+  .transform(({ task, expected }): Problem => ({ text: task, expected: unquoted(expected) }));
 
 const gsm8k = z
   .object({
@@ -150,6 +150,13 @@ function checkExpected(expected: unknown, source: string): void {
     if (!isInexact || !/\d{16}/.test(source)) return value;
     throw new Error('the expected number is too long for JSON to keep exact; put it in quotes');
   });
+}
+
+/** Spreadsheets export numbers as text. Such as "007" and "1.10" would change, so they stay text. */
+function unquoted(expected: unknown): unknown {
+  const number = typeof expected === 'string' ? wholeTextAsNumber(expected) : undefined;
+  const isExact = String(number) === expected && Math.abs(Number(number)) < Number.MAX_SAFE_INTEGER;
+  return isExact ? number : expected;
 }
 
 function finalPartOf(solution: string): string {
