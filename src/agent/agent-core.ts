@@ -14,14 +14,14 @@ import { Conversations } from './conversations.js';
 import { chooseDialect } from './dialects/choose-dialect.js';
 import type { Past } from './durable/past.js';
 import type { RunResult } from './events.js';
-import { type Borrower, LIBRARY, type Library } from './library.js';
+import { type Borrower, type Library, libraryIn } from './library.js';
 import { lookUpFor } from './look-up-tools.js';
 import { type AgentOptions, limitsOf, type RunLimits } from './options.js';
 import { performRun } from './perform-run.js';
 import { SandboxSource } from './sandbox-source.js';
 import type { Caller } from './team/caller.js';
 import { handoffTool } from './team/handoff.js';
-import { type Job, SPECIALIST, type Specialist } from './team/specialist.js';
+import { isHandoffTarget, type Job, type Specialist, specialistIn } from './team/specialist.js';
 
 /** An agent as other agents and its own runs see it: its model, sandbox and conversations. */
 export class AgentCore implements Specialist {
@@ -46,7 +46,7 @@ export class AgentCore implements Specialist {
     this.name = options.name ?? '';
     this.description = options.description;
     this.apiKey = apiKeyOf(options.model);
-    this.library = options.registry?.[LIBRARY];
+    this.library = options.registry && libraryIn(options.registry);
     this.#sandbox = new SandboxSource(sandbox, onProgress);
 
     this.model = openModel(options.model, { onProgress });
@@ -71,10 +71,10 @@ export class AgentCore implements Specialist {
     const { tools = [], handoffs: given = [] } = this.options;
     const targets = typeof given === 'function' ? given() : given;
     const handoffs = targets.map((target) => {
-      if (target?.[SPECIALIST]?.name) return target[SPECIALIST];
+      if (isHandoffTarget(target) && specialistIn(target).name) return specialistIn(target);
       throw new CodewrightError('invalid-option', 'handoffs: each must be an Agent with a `name`.');
     });
-    const colleagues = targets.flatMap((target) => target[LIBRARY] ?? []);
+    const colleagues = targets.flatMap((target) => libraryIn(target) ?? []);
     const finders = this.library?.toolsFor(this.borrower, colleagues) ?? [];
     const lookUp = lookUpFor(tools, {
       dialect: async () => chooseDialect(this.options.language, (await this.#sandbox.get()).policy),

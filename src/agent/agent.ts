@@ -16,7 +16,7 @@ import {
   type RunOptions,
 } from './options.js';
 import { agentTool } from './team/agent-tool.js';
-import { SPECIALIST, type Specialist } from './team/specialist.js';
+import { SPECIALIST } from './team/specialist.js';
 import { BEHIND_TOOL } from './tracing/roster.js';
 import { type Drive, traceAgent } from './tracing/trace-agent.js';
 
@@ -35,7 +35,7 @@ export class Agent {
     this.description = options.description;
   }
 
-  get [SPECIALIST](): Specialist {
+  get [SPECIALIST](): unknown {
     return this.#core;
   }
 

@@ -10,7 +10,12 @@ export const LIBRARY: unique symbol = Symbol.for('codewright.library');
 
 /** A `Registry`, or a `Toolsmith` to make tools in its own way. */
 export interface ToolLibrary {
-  readonly [LIBRARY]: Library;
+  readonly [LIBRARY]: unknown;
+}
+
+/** The part of a registry or a toolsmith that is not for users. An agent has none. */
+export function libraryIn(holder: object): Library | undefined {
+  return Reflect.get(holder, LIBRARY);
 }
 
 /** An agent, as a library sees it. */

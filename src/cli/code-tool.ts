@@ -3,8 +3,7 @@ import { chooseModel } from '../config/choose-model.js';
 import { requireKey } from '../config/origins.js';
 import { archiveOf } from '../store/store.js';
 import { codeToolWorkflow } from '../workflow/code-tool-workflow.js';
-import { DEFINITION } from '../workflow/definition.js';
-import { Workflow } from '../workflow/workflow.js';
+import { adopt } from '../workflow/workflow.js';
 import { openCommandStore } from './command-store.js';
 import { UsageError } from './exit.js';
 import { type AgentFlags, agentOptionsOf } from './flags.js';
@@ -42,7 +41,7 @@ export async function runCodeTool(flags: AgentFlags, beginning: Beginning): Prom
   const store = await openCommandStore(flags);
   try {
     archiveOf(store).launch = launchOf(flags);
-    const { [DEFINITION]: definition } = codeToolWorkflow({
+    const flow = codeToolWorkflow({
       model: chosen.model,
       sandbox: sandboxUnder(config, flags),
       memory: store.memory,
@@ -51,7 +50,7 @@ export async function runCodeTool(flags: AgentFlags, beginning: Beginning): Prom
     });
     return await followWorkflow(
       {
-        flow: new Workflow(definition),
+        flow: adopt(flow),
         store,
         screen,
         flags,

@@ -16,7 +16,7 @@ const WORKER_HINT_MS = 3000;
 
 /** A workflow, where it runs, and the screen that it reports to. */
 export interface TerminalWorkflow extends Pick<EngineOptions, 'store' | 'engine'> {
-  flow: Pick<Workflow, 'run' | 'resume'> & Parameters<typeof requestOf>[0];
+  flow: Workflow;
   screen: Screen;
   flags: WorkflowFlags;
   /** The command that goes on with a run. */

@@ -1,7 +1,7 @@
 import { importModule } from '../config/tool-modules.js';
 import { messageOf } from '../core/errors.js';
-import { DEFINITION, type Definition } from '../workflow/definition.js';
-import { Workflow } from '../workflow/workflow.js';
+import { workflowOption } from '../workflow/definition.js';
+import { adopt, type Workflow } from '../workflow/workflow.js';
 import { UsageError } from './exit.js';
 import type { SandboxFlags } from './flags.js';
 import { sendConsoleToStderr } from './load-tools.js';
@@ -20,10 +20,9 @@ export async function loadWorkflow(
     throw new UsageError(`${path} could not be loaded: ${advice}`, { cause });
   });
 
-  // CommonJS has no `default`. The file may have its own copy of the package, so no `instanceof`.
-  const found = Object(exported).default ?? exported;
-  const definition: Definition | undefined = Object(found)[DEFINITION];
-  if (definition) return new Workflow(definition);
+  // CommonJS has no `default`.
+  const flow = workflowOption.safeParse(Reflect.get(Object(exported), 'default') ?? exported).data;
+  if (flow) return adopt(flow);
   throw new UsageError(
     `${path} has no workflow as its default export. Write: export default workflow({ … }).phase(…).`,
   );

@@ -2,7 +2,7 @@
 import { Command } from 'commander';
 import { printable } from '../core/terminal-text.js';
 import { loadSchema } from '../tools/schema.js';
-import { DEFINITION, graphOf } from '../workflow/definition.js';
+import { definitionIn, graphOf } from '../workflow/definition.js';
 import { toMermaid } from '../workflow/mermaid.js';
 import { InputError } from '../workflow/workflow-input.js';
 import { checkDecisionFlags } from './decisions.js';
@@ -23,7 +23,7 @@ export async function workflow(first: Command, args: string[]): Promise<number> 
   }
 
   const flow = await loadWorkflow(path, early);
-  const definition = flow[DEFINITION];
+  const definition = definitionIn(flow);
   const schema = definition.input ? (await loadSchema(definition.input, 'input')).json : {};
   const name = commandLine(['workflow', path]);
   const command = new Command(name)

@@ -16,6 +16,7 @@ export interface McpConnection {
   close(): Promise<void>;
 }
 
+/** The options of {@link connectMcp}. */
 interface ConnectOptions {
   /** What errors and prompts call the server. Default: its command or its host. */
   name?: string;

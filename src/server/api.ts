@@ -2,13 +2,13 @@ import { randomBytes } from 'node:crypto';
 import { Hono, type MiddlewareHandler } from 'hono';
 import { cors } from 'hono/cors';
 import { basePath } from 'hono/route';
-import { SPECIALIST } from '../agent/team/specialist.js';
+import { specialistIn } from '../agent/team/specialist.js';
 import { CodewrightError, messageOf } from '../core/errors.js';
 import { parseOptions } from '../core/options.js';
 import { packageVersion } from '../core/package-root.js';
 import { printable } from '../core/terminal-text.js';
-import { DEFINITION } from '../workflow/definition.js';
-import { Workflow } from '../workflow/workflow.js';
+import type { AnyWorkflow } from '../workflow/definition.js';
+import { adopt, type Workflow } from '../workflow/workflow.js';
 import { CONSOLE_FILES, consoleFile, consolePage } from './console.js';
 import { checkPlace, checkToken } from './guard.js';
 import { createNodeOptions, type NodeOptions } from './node-options.js';
@@ -56,7 +56,7 @@ export function createApi(options: ApiOptions): Api {
     token = randomBytes(24).toString('base64url'),
     onError = print,
   } = options;
-  const { store, memory } = agent[SPECIALIST].options ?? {};
+  const { store, memory } = specialistIn(agent).options ?? {};
   if (!store) throw misuse('give the agent a `store`, where its runs are kept.');
 
   const workflows = byName(options.workflows ?? []);
@@ -123,21 +123,19 @@ const addHeaders: MiddlewareHandler = (context, next) => {
   return next();
 };
 
-function byName(given: NonNullable<ApiOptions['workflows']>): Map<string, Workflow> {
+function byName(given: readonly AnyWorkflow[]): Map<string, Workflow> {
   const workflows = new Map<string, Workflow>();
-  for (const { [DEFINITION]: definition } of given) {
-    if (workflows.has(definition.name))
-      throw misuse(`two workflows are named "${definition.name}".`);
-    workflows.set(definition.name, new Workflow(definition));
+  for (const flow of given) {
+    if (workflows.has(flow.name)) throw misuse(`two workflows are named "${flow.name}".`);
+    workflows.set(flow.name, adopt(flow));
   }
   return workflows;
 }
 
 function print(error: unknown, { runId }: { runId?: string }): void {
-  const text = runId
-    ? `The run ${runId} failed: ${messageOf(error)}`
-    : (Object(error).stack ?? error);
-  process.stderr.write(`${printable(String(text))}\n`);
+  const fault = (error instanceof Error && error.stack) || messageOf(error);
+  const text = runId ? `The run ${runId} failed: ${messageOf(error)}` : fault;
+  process.stderr.write(`${printable(text)}\n`);
 }
 
 function misuse(problem: string): CodewrightError {

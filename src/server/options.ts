@@ -1,16 +1,16 @@
 import * as z from 'zod';
 import type { Agent } from '../agent/agent.js';
-import { SPECIALIST } from '../agent/team/specialist.js';
+import { isHandoffTarget } from '../agent/team/specialist.js';
 import { callback, optionsObject } from '../core/options.js';
 import { type Registry, registryOption } from '../toolsmith/registry/registry.js';
-import { DEFINITION, type Definition } from '../workflow/definition.js';
+import { type AnyWorkflow, workflowOption } from '../workflow/definition.js';
 
 /** The options of `createApi`. Whoever made the agent, its store and the registry closes them. */
 export interface ApiOptions {
   /** It needs a `store`. Give it no `onApproval`, so that its calls wait for a client. */
   agent: Agent;
   registry?: Registry;
-  workflows?: readonly { [DEFINITION]: Definition }[];
+  workflows?: readonly AnyWorkflow[];
   /** What clients send as a Bearer header. Default: a new random one. */
   token?: string;
   /** Names that it answers to, beside those of loopback. */
@@ -59,11 +59,9 @@ export type Limits = z.infer<typeof limitsSchema>;
 
 /** Checks {@link ApiOptions}. */
 export const apiOptions = optionsObject({
-  agent: z.custom((given) => SPECIALIST in Object(given), 'expected an Agent'),
+  agent: z.custom(isHandoffTarget, 'expected an Agent'),
   registry: registryOption.optional(),
-  workflows: z
-    .array(z.custom((given) => DEFINITION in Object(given), 'expected a workflow'))
-    .optional(),
+  workflows: z.array(workflowOption).optional(),
   token: z
     .string()
     .regex(/^[!-~]{1,500}$/, 'expected ASCII with no spaces, or leave it out to have one made')

@@ -9,7 +9,7 @@ import { abortable } from '../core/timing.js';
 import type { Decision } from '../sandbox/mediator.js';
 import type { Archive, RunFilter } from '../store/archive.js';
 import { archiveOf, type Store } from '../store/store.js';
-import { DEFINITION, graphOf } from '../workflow/definition.js';
+import { definitionIn, graphOf } from '../workflow/definition.js';
 import { checkSameGraph } from '../workflow/graph-changes.js';
 import { enrolWorkflow, recordedGraph } from '../workflow/local-engine.js';
 import { requestOf, type Workflow } from '../workflow/workflow.js';
@@ -127,7 +127,7 @@ export class Runs {
   #driverOf({ runId, agent, workflow }: RunHeading): Workflow | undefined {
     const flow = this.#options.workflows.get(workflow ?? '');
     const graph = recordedGraph(this.archive.read(runId));
-    if (flow && graph) checkSameGraph(graph, graphOf(flow[DEFINITION]));
+    if (flow && graph) checkSameGraph(graph, graphOf(definitionIn(flow)));
     if (flow || (!graph && (agent === undefined || agent === this.#options.agent.name)))
       return flow;
 

@@ -2,7 +2,7 @@ import { randomUUID } from 'node:crypto';
 import * as z from 'zod';
 import { Journal } from '../agent/durable/journal.js';
 import type { AgentEvent } from '../agent/events.js';
-import { LIBRARY, type Library } from '../agent/library.js';
+import { LIBRARY } from '../agent/library.js';
 import { type AgentOptions, agentOptions } from '../agent/options.js';
 import { SandboxSource } from '../agent/sandbox-source.js';
 import { outermost } from '../agent/team/caller.js';
@@ -90,8 +90,8 @@ const DESCRIPTION = 'Writes a new tool, tests it, and saves it for all later tas
 /** Validates, tests and registers Python tools. It can be among an agent's `handoffs`, or its `registry`. */
 export class Toolsmith {
   readonly name: string;
-  readonly [LIBRARY]: Library;
-  readonly [SPECIALIST]: Specialist;
+  readonly [LIBRARY]: unknown;
+  readonly [SPECIALIST]: unknown;
   readonly #workshop: Workshop;
   readonly #sandbox: SandboxSource;
   #model: Model | undefined;

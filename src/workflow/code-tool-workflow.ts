@@ -12,11 +12,14 @@ import { progressPrinter } from '../core/progress-printer.js';
 import type { Message, Model } from '../models/model.js';
 import { openModel } from '../models/open-model.js';
 import type { SandboxOptions } from '../sandbox/options.js';
-import { isSandbox, type Sandbox } from '../sandbox/sandbox.js';
-import { createMemory, type TurnEntry } from '../store/memory.js';
+import { isSandbox } from '../sandbox/sandbox.js';
+import { createMemory, type Memory, type TurnEntry } from '../store/memory.js';
 import { toLiteral } from '../tools/python-syntax.js';
-import { analyse } from '../toolsmith/validator/facts.js';
-import { workflow } from './workflow.js';
+import { callFunction, MAX_SHOWN_CHARS } from './call-function.js';
+import type { Channel } from './channel.js';
+import type { With } from './inference.js';
+import type { PhaseContext } from './phase.js';
+import { type Workflow, workflow } from './workflow.js';
 
 /** The options of {@link codeToolWorkflow}. */
 export interface CodeToolWorkflowOptions
@@ -24,6 +27,36 @@ export interface CodeToolWorkflowOptions
   /** How often the model may write the function. Default: 3. */
   maxAttempts?: number;
 }
+
+type CodeToolInput = { task: string; conversation?: string };
+
+/** The function that worked, and what came of it. */
+interface Solution {
+  code: string;
+  value: unknown;
+  printed: string;
+  attempts: number;
+  channel: Channel;
+}
+
+type CodeToolWorkflow = Workflow<
+  { given: CodeToolInput; input: CodeToolInput; resources: object },
+  With<
+    With<Record<never, never>, 'solve', never, Solution, never>,
+    'answer',
+    'solve',
+    string,
+    never
+  >,
+  'answer'
+>;
+
+type Solving = PhaseContext<CodeToolInput, unknown, { model: Model; sandbox: SandboxSource }>;
+type Answering = PhaseContext<
+  CodeToolInput,
+  { solve: Omit<Solution, 'channel'> },
+  { model: Model }
+>;
 
 const checkedOptions = agentOptions
   .pick({ model: true, sandbox: true, memory: true, maxHistoryTokens: true, onProgress: true })
@@ -34,7 +67,6 @@ const input = z.object({
   conversation: identifier.optional().describe('Tasks with the same id see the earlier ones.'),
 });
 
-const MAX_SHOWN_CHARS = 2000;
 const FORMAT =
   'Reply with one ```python block that defines one function, `solve`, which takes no arguments and returns the result.';
 const EXAMPLE: Message[] = [
@@ -45,108 +77,89 @@ const EXAMPLE: Message[] = [
   },
 ];
 
-/** Its `answer` result is text. The `solve` result has the function, its value, and the channel. */
-export function codeToolWorkflow(options: CodeToolWorkflowOptions = {}) {
+/** The built-in workflow. Its `answer` result is text, and `solve` has the function and its value. */
+export function codeToolWorkflow(options: CodeToolWorkflowOptions = {}): CodeToolWorkflow {
   const { maxAttempts, maxHistoryTokens } = parseOptions(
     checkedOptions,
     options,
     'codeToolWorkflow',
   );
   const { memory = createMemory(), onProgress = progressPrinter(process.stderr) } = options;
-  const recall = async (conversation: string | undefined): Promise<TurnEntry[]> =>
-    conversation === undefined ? [] : fitHistory(await memory.load(conversation), maxHistoryTokens);
-
   const resources = {
     model: { open: () => openModel(options.model, { onProgress }) },
     sandbox: { open: () => new SandboxSource(withDockerLimits(options.sandbox), onProgress) },
   };
-  return workflow({
-    name: 'code-tool',
-    description: 'Solves a task with one Python function.',
-    input,
-    resources,
-  })
+
+  const description = 'Solves a task with one Python function.';
+  return workflow({ name: 'code-tool', description, input, resources })
     .phase('solve', {
       uses: ['model', 'sandbox'],
-      async run({
-        input: { task, conversation },
-        resources: { model, sandbox: source },
-        channel: open,
-        signal,
-        messages,
-      }) {
-        const channel = open(task);
-        const sandbox = await source.get();
-        const history = new History(await recall(conversation));
-        history.add('task', [`Task: ${task}`, ...messages].join('\n\n'));
-        const system = `You solve a task by writing Python. ${FORMAT} ${describeImports(sandbox)}`;
-        channel.setStatus('working');
-
-        for (let attempts = 1; attempts <= maxAttempts; attempts += 1) {
-          const reply = await say(
-            model,
-            [{ role: 'system', content: system }, ...EXAMPLE, ...history.toMessages()],
-            signal,
-          );
-          const code =
-            blocksOf(reply, 'python').find(({ language }) => language === 'python')?.code ?? '';
-          channel.post('coder', code || reply);
-          const outcome = await callFunction(sandbox, code, signal);
-          channel.post(
-            'executor',
-            'error' in outcome ? outcome.error : clip(toLiteral(outcome.value), MAX_SHOWN_CHARS),
-          );
-          if ('value' in outcome) {
-            channel.setStatus('completed');
-            return { code, ...outcome, attempts, channel: channel.read() };
-          }
-          history.add('reply', reply || '(empty)');
-          history.add('observation', `${outcome.error}\n\n${FORMAT}`);
-        }
-        channel.setStatus('failed');
-        throw new Error(
-          `No function worked in ${maxAttempts} attempts. The last gave: ${channel.read().messages.at(-1)?.text}`,
-        );
+      async run(context) {
+        const { conversation } = context.input;
+        const turns = conversation === undefined ? [] : await memory.load(conversation);
+        return solve(context, new History(fitHistory(turns, maxHistoryTokens)), maxAttempts);
       },
     })
-    .phase('answer', {
-      uses: ['model'],
-      async run({
-        input: { task, conversation },
-        results: { solve },
-        resources: { model },
-        signal,
-        runId,
-        messages,
-      }) {
-        const value = clip(toLiteral(solve.value), MAX_SHOWN_CHARS);
-        const printed = solve.printed && `It printed: ${solve.printed}`;
-        const content = [
-          `Task: ${task}`,
-          ...messages,
-          `A program worked out the result: ${value}`,
-          printed,
-          'Answer the task in a sentence or two, from that result alone.',
-        ];
-        const answer =
-          proseOf(
-            await say(
-              model,
-              [{ role: 'user', content: content.filter(Boolean).join('\n\n') }],
-              signal,
-            ),
-            'python',
-          ) || value;
+    .phase('answer', { uses: ['model'], run: (context) => answer(context, memory) });
+}
 
-        const entries: TurnEntry[] = [
-          { kind: 'task', text: `Task: ${task}` },
-          { kind: 'reply', text: `\`\`\`python\n${solve.code}\n\`\`\`` },
-          { kind: 'observation', text: `It gave ${value}. The answer was: ${answer}` },
-        ];
-        if (conversation !== undefined) await memory.save(conversation, { runId, entries });
-        return answer;
-      },
-    });
+async function solve(context: Solving, history: History, maxAttempts: number): Promise<Solution> {
+  const { input, resources, messages, signal } = context;
+  const channel = context.channel(input.task);
+  const sandbox = await resources.sandbox.get();
+  const system = `You solve a task by writing Python. ${FORMAT} ${describeImports(sandbox)}`;
+  const opening: Message[] = [{ role: 'system', content: system }, ...EXAMPLE];
+  history.add('task', [`Task: ${input.task}`, ...messages].join('\n\n'));
+  channel.setStatus('working');
+
+  for (let attempts = 1; attempts <= maxAttempts; attempts += 1) {
+    const reply = await say(resources.model, [...opening, ...history.toMessages()], signal);
+    const code =
+      blocksOf(reply, 'python').find(({ language }) => language === 'python')?.code ?? '';
+    channel.post('coder', code || reply);
+
+    const outcome = await callFunction(sandbox, code, signal);
+    channel.post('executor', 'error' in outcome ? outcome.error : shown(outcome.value));
+    if ('value' in outcome) {
+      channel.setStatus('completed');
+      return { code, ...outcome, attempts, channel: channel.read() };
+    }
+    history.add('reply', reply || '(empty)');
+    history.add('observation', `${outcome.error}\n\n${FORMAT}`);
+  }
+
+  channel.setStatus('failed');
+  const last = channel.read().messages.at(-1)?.text;
+  throw new Error(`No function worked in ${maxAttempts} attempts. The last gave: ${last}`);
+}
+
+async function answer(context: Answering, memory: Memory): Promise<string> {
+  const { input, results, resources, messages, runId, signal } = context;
+  const { code, printed } = results.solve;
+  const value = shown(results.solve.value);
+  const content = [
+    `Task: ${input.task}`,
+    ...messages,
+    `A program worked out the result: ${value}`,
+    printed && `It printed: ${printed}`,
+    'Answer the task in a sentence or two, from that result alone.',
+  ]
+    .filter(Boolean)
+    .join('\n\n');
+  const reply = await say(resources.model, [{ role: 'user', content }], signal);
+  const text = proseOf(reply, 'python') || value;
+
+  const entries: TurnEntry[] = [
+    { kind: 'task', text: `Task: ${input.task}` },
+    { kind: 'reply', text: `\`\`\`python\n${code}\n\`\`\`` },
+    { kind: 'observation', text: `It gave ${value}. The answer was: ${text}` },
+  ];
+  if (input.conversation !== undefined) await memory.save(input.conversation, { runId, entries });
+  return text;
+}
+
+function shown(value: unknown): string {
+  return clip(toLiteral(value), MAX_SHOWN_CHARS);
 }
 
 /** A container of its own gets 128 MB and half a core, unless told otherwise. It has no network as it is. */
@@ -164,37 +177,4 @@ function withDockerLimits(given: AgentOptions['sandbox'] = {}): AgentOptions['sa
 async function say(model: Model, messages: Message[], signal: AbortSignal): Promise<string> {
   const { text, finish } = await model.reply({ messages, signal, onText() {} });
   return finish === 'complete' ? text : '';
-}
-
-async function callFunction(
-  sandbox: Sandbox,
-  code: string,
-  signal: AbortSignal,
-): Promise<{ value: unknown; printed: string } | { error: string }> {
-  const facts = await analyse(sandbox, code);
-  if ('syntaxError' in facts)
-    return { error: `Syntax error on line ${facts.line}: ${facts.syntaxError}.` };
-  const callable = facts.functions.filter(({ parameters }) =>
-    parameters.every(({ isRequired }) => !isRequired),
-  );
-  // A helper is called from inside another function, and so on an indented line.
-  const outermost = callable.filter(
-    ({ name }) => !new RegExp(`^([ \\t]|def .*:).*\\b${name}\\(`, 'm').test(code),
-  );
-  const [only, another] = callable.length > 1 ? outermost : callable;
-  const entry = callable.find(({ name }) => name === 'solve') ?? (another ? undefined : only);
-  if (!entry)
-    return { error: 'The reply defined no `solve` that can be called without arguments.' };
-
-  const kernel = await sandbox.open({ signal });
-  const call = `final_answer(${entry.isAsync ? 'await ' : ''}${entry.name}())`;
-  const { answer, error, stdout } = await kernel
-    .run(`${code}\n${call}`, { signal })
-    .finally(() => kernel.close());
-  signal.throwIfAborted();
-  const printed = clip(stdout.trim(), MAX_SHOWN_CHARS);
-  if (answer && (answer.value !== null || printed)) return { value: answer.value, printed };
-  return {
-    error: clip(error?.traceback.trimEnd() ?? `${entry.name} returned nothing.`, MAX_SHOWN_CHARS),
-  };
 }

@@ -7,14 +7,15 @@ export interface MethodOptions
   when?: { check(view: PhaseView): unknown }['check'];
 }
 
-type Method = (context: never) => unknown;
-type Decorator = (method: Method, context: ClassMethodDecoratorContext) => void;
+type PhaseMethod = (context: never) => unknown;
+type Decorator = (method: PhaseMethod, context: ClassMethodDecoratorContext) => void;
 
 const OPTIONS = Symbol.for('codewright.phase');
 
-/** Marks a method as a phase, for `workflow(…).phases(instance)`. Write `@phase` or `@phase({ after })`. */
+/** Marks a method as a phase, for `workflow(…).phases(instance)`: `@phase({ after })`. */
 export function phase(options?: MethodOptions): Decorator;
-export function phase(method: Method, context: ClassMethodDecoratorContext): void;
+/** The same with no options: `@phase`. */
+export function phase(method: PhaseMethod, context: ClassMethodDecoratorContext): void;
 export function phase(...given: unknown[]): Decorator | undefined {
   if (given.length < 2) return (...applied) => mark(applied, given[0] ?? {});
   mark(given, {});

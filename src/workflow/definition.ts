@@ -11,6 +11,12 @@ import type { Resource } from './phase.js';
 /** The key of a {@link Definition} in a workflow. Registered, as a user's file may load another copy. */
 export const DEFINITION: unique symbol = Symbol.for('codewright.workflow');
 
+/** A workflow, whatever its input and its phases. */
+export interface AnyWorkflow {
+  readonly name: string;
+  readonly [DEFINITION]: unknown;
+}
+
 type UserFunction = (context: object) => unknown;
 
 /** A phase as it is kept. */
@@ -44,6 +50,12 @@ const userFunction = z.custom<UserFunction>(
 );
 const MAX_CONCURRENCY = 1000;
 
+/** Checks a workflow, which may be from another copy of this package. */
+export const workflowOption = z.custom<AnyWorkflow>(
+  (given) => DEFINITION in Object(given),
+  'expected a workflow',
+);
+
 const resource = optionsObject({
   uses: names.optional(),
   open: callback,
@@ -67,12 +79,7 @@ const phaseOptions = optionsObject({
   run: userFunction.optional(),
   over: userFunction.optional(),
   concurrency: z.int().min(1).max(MAX_CONCURRENCY).optional(),
-  workflow: z
-    .custom<{ [DEFINITION]: Definition }>(
-      (given) => DEFINITION in Object(given),
-      'expected a workflow',
-    )
-    .optional(),
+  workflow: workflowOption.optional(),
   input: userFunction.optional(),
 })
   .refine(
@@ -86,6 +93,11 @@ const phaseOptions = optionsObject({
       !workflow || !(over || uses.length > 0 || retries || timeoutMs),
     'a nested workflow has its own resources, retries and time limits, and cannot fan out',
   );
+
+/** The part of a workflow that is not for users, and so not in its type. */
+export function definitionIn(flow: AnyWorkflow): Definition {
+  return flow[DEFINITION] as Definition;
+}
 
 /** A workflow with no phases yet. */
 export function define(
@@ -128,7 +140,7 @@ export function withPhase(definition: Definition, given: unknown, options: unkno
     throw misuse(caller, `there is no phase "${unknown}" above it. ${suggest(unknown, known)}`);
   neededFor(definition, parsed.uses, caller);
 
-  const phase = { ...parsed, name: own, after, workflow: workflow?.[DEFINITION] };
+  const phase = { ...parsed, name: own, after, workflow: workflow && definitionIn(workflow) };
   return { ...definition, phases: new Map(definition.phases).set(own, phase) };
 }
 

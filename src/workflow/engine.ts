@@ -65,11 +65,14 @@ export interface EngineRequest extends EngineOptions {
   runId: string;
 }
 
-/** Runs workflows. Its methods are for Codewright's own use. */
+/** What runs a workflow. Only Codewright makes these. */
 export interface Engine {
+  readonly kind: 'local' | 'temporal';
+  /** @internal */
   start(request: EngineRequest, input: Json): Promise<WorkflowResult>;
+  /** @internal */
   resume(request: EngineRequest, approvals: Record<string, Decision>): Promise<WorkflowResult>;
-  /** The ids of the calls that wait for a decision now. */
+  /** @internal The ids of the calls that wait for a decision now. */
   waiting(request: EngineRequest): Promise<string[]>;
 }
 

@@ -34,6 +34,8 @@ const beginning = z.object({ graph: z.custom<Graph>(), input: z.custom<Json>() }
 
 /** Runs a workflow in this process, with its agents' events and its own in one journal. */
 export const localEngine: Engine = {
+  kind: 'local',
+
   start(request, input) {
     const { store, onEvent = () => {} } = request;
     const archive = store && archiveOf(store);

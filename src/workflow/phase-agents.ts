@@ -3,7 +3,7 @@ import type { Agent } from '../agent/agent.js';
 import { digestOf } from '../agent/durable/call-ids.js';
 import { checkRun, type RunOptions } from '../agent/options.js';
 import { type Caller, Paused } from '../agent/team/caller.js';
-import { SPECIALIST } from '../agent/team/specialist.js';
+import { isHandoffTarget, specialistIn } from '../agent/team/specialist.js';
 import { clip } from '../core/clip.js';
 import { callback, optionsObject, parseOptions } from '../core/options.js';
 import { encodeValue, type Json } from '../core/values.js';
@@ -29,7 +29,7 @@ export interface Surroundings {
 const MAX_MESSAGE_CHARS = 4000;
 const MAX_MESSAGES_SHOWN = 30;
 
-const agent = z.custom<Agent>((given) => SPECIALIST in Object(given), 'expected an Agent');
+const agent = z.custom<Agent>(isHandoffTarget, 'expected an Agent');
 const discussionOptions = optionsObject({
   agents: z.array(agent).min(1),
   task: z.string().min(1),
@@ -101,7 +101,7 @@ export class PhaseAgents {
 
   async #ask(asked: Agent, task: string, { files, output }: RunOptions) {
     if (this.paused) throw new Paused([]);
-    const specialist = parseOptions(agent, asked, 'ask')[SPECIALIST];
+    const specialist = specialistIn(parseOptions(agent, asked, 'ask'));
     checkRun(task, { files, output });
     const { messages, signal } = this.#around;
     const runId = this.#idOf(specialist.name, task);

@@ -9,27 +9,19 @@ import { storeOption } from '../store/store.js';
 import type { JsonSchema } from '../tools/schema.js';
 import { phasesOf } from './decorator.js';
 import {
+  type AnyWorkflow,
   DEFINITION,
   type Definition,
   define,
+  definitionIn,
   graphOf,
   withPhase,
   withResource,
 } from './definition.js';
 import type { EngineOptions, EngineRequest, WorkflowResult } from './engine.js';
+import type { Completed, Kept, Phases, Visible, With } from './inference.js';
 import { localEngine } from './local-engine.js';
-import type {
-  Completed,
-  ItemContext,
-  Kept,
-  PhaseContext,
-  PhaseOptions,
-  Phases,
-  PhaseView,
-  Resource,
-  Visible,
-  With,
-} from './phase.js';
+import type { ItemContext, PhaseContext, PhaseOptions, PhaseView, Resource } from './phase.js';
 import { traceWorkflow } from './tracing/trace-workflow.js';
 import { packInput } from './workflow-input.js';
 
@@ -84,9 +76,9 @@ export class Workflow<
   Last extends keyof All & string = never,
 > {
   readonly name: string;
-  readonly [DEFINITION]: Definition;
+  readonly [DEFINITION]: unknown;
 
-  /** Use {@link workflow}. */
+  /** @internal */
   constructor(definition: Definition) {
     this.name = definition.name;
     this[DEFINITION] = definition;
@@ -105,7 +97,7 @@ export class Workflow<
     All,
     Last
   > {
-    return new Workflow(withResource(this[DEFINITION], name, resource));
+    return new Workflow(withResource(definitionIn(this), name, resource));
   }
 
   /** Adds a phase. */
@@ -175,9 +167,10 @@ export class Workflow<
   ): Workflow<Of, With<All, Name, After[number], Result, Test>, Name>;
 
   phase(first: unknown, second?: unknown): unknown {
-    if (typeof first !== 'object') return new Workflow(withPhase(this[DEFINITION], first, second));
+    if (typeof first !== 'object')
+      return new Workflow(withPhase(definitionIn(this), first, second));
     const { name, ...options } = Object(first);
-    return new Workflow(withPhase(this[DEFINITION], name, options));
+    return new Workflow(withPhase(definitionIn(this), name, options));
   }
 
   /** Adds the `@phase` methods of an object, in order. */
@@ -186,7 +179,7 @@ export class Workflow<
   ): Workflow<Of, All & Methods<Instance>, keyof Methods<Instance> & string> {
     const add = (definition: Definition, [name, options]: [string, object]) =>
       withPhase(definition, name, options);
-    return new Workflow(phasesOf(instance).reduce(add, this[DEFINITION]));
+    return new Workflow(phasesOf(instance).reduce(add, definitionIn(this)));
   }
 
   /** Runs it. A phase's failure is a result. Only misuse, an abort or a failing engine throws. */
@@ -232,13 +225,14 @@ export function workflow<
   return new Workflow(define(options));
 }
 
+/** The same workflow, as this copy of the package runs it, and with its types forgotten. */
+export function adopt(flow: AnyWorkflow): Workflow {
+  return new Workflow(definitionIn(flow));
+}
+
 /** What an engine is asked to run. */
-export function requestOf(
-  flow: { [DEFINITION]: Definition },
-  runId: string,
-  options: EngineOptions,
-): EngineRequest {
-  const definition = flow[DEFINITION];
+export function requestOf(flow: AnyWorkflow, runId: string, options: EngineOptions): EngineRequest {
+  const definition = definitionIn(flow);
   if (definition.phases.size > 0)
     return { ...options, runId, definition, graph: graphOf(definition) };
   const message = `The workflow "${definition.name}" has no phase. Each .phase() gives a new workflow, so keep what it returns.`;

@@ -1,6 +1,5 @@
 import type { Earlier } from '../conversations.js';
 import type { RunResult } from '../events.js';
-import type { ToolLibrary } from '../library.js';
 import type { AgentOptions, RunOptions } from '../options.js';
 import type { Caller } from './caller.js';
 
@@ -8,8 +7,18 @@ import type { Caller } from './caller.js';
 export const SPECIALIST: unique symbol = Symbol.for('codewright.specialist');
 
 /** What can be handed off to: an `Agent` with a name, or a `Toolsmith`. */
-export interface HandoffTarget extends Partial<ToolLibrary> {
-  readonly [SPECIALIST]: Specialist;
+export interface HandoffTarget {
+  readonly [SPECIALIST]: unknown;
+}
+
+/** The part of an agent or a toolsmith that is not for users, and so not in its type. */
+export function specialistIn(target: HandoffTarget): Specialist {
+  return target[SPECIALIST] as Specialist;
+}
+
+/** Whether this is an agent or a toolsmith, from any copy of this package. */
+export function isHandoffTarget(given: unknown): given is HandoffTarget {
+  return SPECIALIST in Object(given);
 }
 
 /** A task for an agent. */

@@ -2,7 +2,7 @@ import * as z from 'zod';
 import { optionsObject } from '../../core/options.js';
 import { suggest } from '../../core/suggest.js';
 import { loadSchema } from '../../tools/schema.js';
-import { DEFINITION, graphOf } from '../../workflow/definition.js';
+import { definitionIn, graphOf } from '../../workflow/definition.js';
 import type { Workflow } from '../../workflow/workflow.js';
 import { Refusal } from '../refusal.js';
 import { type Route, route } from '../route.js';
@@ -56,7 +56,8 @@ export function workflowRoutes(runs: Runs, workflows: ReadonlyMap<string, Workfl
   ];
 }
 
-async function infoOf({ [DEFINITION]: definition }: Workflow): Promise<WorkflowInfo> {
+async function infoOf(flow: Workflow): Promise<WorkflowInfo> {
+  const definition = definitionIn(flow);
   const { name, description, input } = definition;
   const schema = input && (await loadSchema(input, 'input'));
   return { name, description, input: schema?.json, graph: nodesOf(graphOf(definition)) };

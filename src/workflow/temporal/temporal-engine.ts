@@ -30,6 +30,8 @@ interface Session {
 export function temporalEngine(options: TemporalOptions = {}): Engine {
   parseOptions(temporalOptions, options, 'temporalEngine');
   return {
+    kind: 'temporal',
+
     start: (request, input) =>
       connected(options, request, (session) => {
         const { graph } = request;

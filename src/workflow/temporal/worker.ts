@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import * as z from 'zod';
 import { parseOptions } from '../../core/options.js';
 import { packageRoot } from '../../core/package-root.js';
-import type { DEFINITION, Definition } from '../definition.js';
+import type { AnyWorkflow } from '../definition.js';
 import { requestOf } from '../workflow.js';
 import { createActivities } from './activities.js';
 import {
@@ -38,7 +38,7 @@ const workerOptions = temporalOptions.extend({
 
 /** Serves a workflow's tasks from Temporal. Any number of these may serve the same one. */
 export async function startWorker(
-  flow: { [DEFINITION]: Definition },
+  flow: AnyWorkflow,
   options: WorkerOptions = {},
 ): Promise<WorkflowWorker> {
   const { concurrency } = parseOptions(workerOptions, options, 'startWorker');
