@@ -21,22 +21,32 @@ export class SandboxSource {
 
   async get(): Promise<Sandbox> {
     const given = this.#given;
-    const { signal } = this.#closing;
-    signal.throwIfAborted();
+    const closing = this.#closing.signal;
+    closing.throwIfAborted();
     if (typeof given === 'function') return given();
     if (isSandbox(given)) return given;
 
-    this.#own ??= createSandbox({ onProgress: this.#onProgress, signal, ...given }).catch(
-      (error: unknown) => {
-        this.#own = undefined;
-        throw error;
-      },
-    );
+    this.#own ??= this.#create(given).catch((error: unknown) => {
+      this.#own = undefined;
+      throw error;
+    });
     return this.#own;
   }
 
-  async close(): Promise<void> {
-    this.#closing.abort(new CodewrightError('closed', 'This is closed. Make another.'));
+  /** Gives up on one of its own that is starting, or closes it. */
+  async close(
+    reason = new CodewrightError('closed', 'This is closed. Make another.'),
+  ): Promise<void> {
+    this.#closing.abort(reason);
     await (await this.#own?.catch(() => undefined))?.close();
+  }
+
+  #create({ onProgress = this.#onProgress, signal, ...rest }: SandboxOptions): Promise<Sandbox> {
+    const closing = this.#closing.signal;
+    return createSandbox({
+      ...rest,
+      onProgress,
+      signal: signal ? AbortSignal.any([signal, closing]) : closing,
+    });
   }
 }
