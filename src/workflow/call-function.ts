@@ -17,10 +17,7 @@ export async function callFunction(
   const callable = facts.functions.filter(({ parameters }) =>
     parameters.every(({ isRequired }) => !isRequired),
   );
-  // A helper is called from inside another function, and so on an indented line.
-  const outermost = callable.filter(
-    ({ name }) => !new RegExp(`^([ \\t]|def .*:).*\\b${name}\\(`, 'm').test(code),
-  );
+  const outermost = callable.filter(({ name }) => !facts.helperNames.includes(name));
   const [only, another] = callable.length > 1 ? outermost : callable;
   const entry = callable.find(({ name }) => name === 'solve') ?? (another ? undefined : only);
   if (!entry)

@@ -8,7 +8,7 @@ from io import StringIO
 
 from ..channel import Message
 from .names import Names
-from .outline import tool_of
+from .outline import helpers_among, tool_of
 from .signature import describe_function
 
 _ENDLESS_ITERATORS = ("itertools.count", "itertools.cycle")
@@ -41,6 +41,7 @@ def _read(tree: ast.Module, code: str) -> Message:
     tool = tool_of(tree, None)
     return {
         "toolName": tool and tool.name,
+        "helperNames": sorted(helpers_among(defined)),
         "unknownNames": names.unknown,
         "imports": names.imports,
         "references": names.references,

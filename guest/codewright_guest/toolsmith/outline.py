@@ -30,6 +30,12 @@ def tool_of(tree: ast.Module, name: str | None) -> Function | None:
     return max(roots, key=rank, default=None)
 
 
+def helpers_among(functions: list[Function]) -> set[str]:
+    """The names of those that another of them uses."""
+    used = {name for each in functions for name in _free_names(each) - {each.name}}
+    return used & {each.name for each in functions}
+
+
 def is_driver(node: Function) -> bool:
     """Whether it is a test or a demonstration, going by its name and parameters."""
     is_fed = not node.args.args or "parametrize" in "".join(map(ast.unparse, node.decorator_list))

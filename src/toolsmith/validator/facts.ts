@@ -25,6 +25,7 @@ const functionFacts = named.extend({
 
 const facts = z.object({
   toolName: z.string().nullable(),
+  helperNames: z.array(z.string()),
   unknownNames: z.array(named),
   imports: z.array(named),
   references: z.array(named.extend({ isCall: z.boolean() })),
