@@ -1,7 +1,7 @@
 import { setMaxListeners } from 'node:events';
 import { CodewrightError } from '../core/errors.js';
 import { progressPrinter } from '../core/progress-printer.js';
-import { abortable, whenAborted } from '../core/timing.js';
+import { abortable } from '../core/timing.js';
 import type { Model } from '../models/model.js';
 import { apiKeyOf, openModel } from '../models/open-model.js';
 import { createMemory } from '../store/memory.js';
@@ -15,6 +15,7 @@ import { chooseDialect } from './dialects/choose-dialect.js';
 import type { Past } from './durable/past.js';
 import type { RunResult } from './events.js';
 import { type Borrower, type Library, libraryIn } from './library.js';
+import { LinkedStop } from './linked-stop.js';
 import { lookUpFor } from './look-up-tools.js';
 import { type AgentOptions, limitsOf, type RunLimits } from './options.js';
 import { performRun } from './perform-run.js';
@@ -95,10 +96,7 @@ export class AgentCore implements Specialist {
 
   /** Runs a job, or goes on with it if the journal has its beginning. The caller emits its end. */
   async perform(job: Job, above: Caller, given: AbortSignal): Promise<RunResult> {
-    const stop = new AbortController();
-    const watchers = [this.#closing.signal, given].map((each) =>
-      whenAborted(each, () => stop.abort(each.reason)),
-    );
+    const stop = new LinkedStop(this.#closing.signal, given);
     const { signal } = stop;
     const archive = above.journal.storage?.archive;
     archive?.secrets.learn(this.apiKey);
@@ -110,9 +108,7 @@ export class AgentCore implements Specialist {
       const sandbox = await abortable(this.#sandbox.get(), signal);
       return performRun({ ...setup, core: this, job, above, sandbox, signal });
     });
-    return this.track(running).finally(() => {
-      for (const watcher of watchers) watcher.cancel();
-    });
+    return this.track(running).finally(() => stop.unlink());
   }
 
   performNested(job: Job, caller: Caller, signal: AbortSignal): Promise<RunResult> {

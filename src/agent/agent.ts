@@ -1,11 +1,11 @@
 import { randomUUID } from 'node:crypto';
 import { CodewrightError } from '../core/errors.js';
-import { whenAborted } from '../core/timing.js';
 import type { Tool } from '../tools/tool.js';
 import { AgentCore } from './agent-core.js';
 import { driveNew, driveStored } from './durable/drive.js';
 import { streamOf } from './event-stream.js';
 import type { AgentEvent, RunResult } from './events.js';
+import { LinkedStop } from './linked-stop.js';
 import {
   type AgentOptions,
   type AgentToolOptions,
@@ -94,18 +94,13 @@ export class Agent {
   ): Events<Answer> {
     return streamOf(async (push, left) => {
       check();
-      const stop = new AbortController();
-      const watchers = [options.signal, left].map((signal) =>
-        whenAborted(signal, () => stop.abort(signal?.reason)),
-      );
+      const stop = new LinkedStop(options.signal, left);
       // The answer has passed the schema that `Answer` is inferred from.
       const audience = {
         push: (event: AgentEvent) => push(event as AgentEvent<Answer>),
         signal: stop.signal,
       };
-      await this.#core.track(drive(audience)).finally(() => {
-        for (const watcher of watchers) watcher.cancel();
-      });
+      await this.#core.track(drive(audience)).finally(() => stop.unlink());
     });
   }
 }

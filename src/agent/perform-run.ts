@@ -1,5 +1,5 @@
 import { CodewrightError } from '../core/errors.js';
-import { after, whenAborted } from '../core/timing.js';
+import { after } from '../core/timing.js';
 import { noUsage } from '../models/model.js';
 import { loadFiles } from '../sandbox/kernel-files.js';
 import type { Sandbox } from '../sandbox/sandbox.js';
@@ -13,11 +13,14 @@ import type { Checkpoint } from './durable/checkpoint.js';
 import { rebuildKernel } from './durable/rebuild-kernel.js';
 import type { Ending, RunResult } from './events.js';
 import { History } from './history.js';
+import { LinkedStop } from './linked-stop.js';
 import { loop } from './loop.js';
 import { describeTask, openingMessages, type Setting } from './prompt.js';
 import type { Run } from './run.js';
 import type { Caller } from './team/caller.js';
 import type { Job } from './team/specialist.js';
+
+const MAX_DEPTH = 32;
 
 /** A job, and all that works on it. */
 export interface RunRequest extends Setup {
@@ -31,15 +34,15 @@ export interface RunRequest extends Setup {
 /** Sets a run up, or takes it up again, and drives the loop within the time budget. */
 export async function performRun(request: RunRequest): Promise<RunResult> {
   const { signal, workspace } = request;
-  const stop = new AbortController();
+  const stop = new LinkedStop(signal);
   const outOfTime = new Error('the time budget is spent');
-  const watchers = [whenAborted(signal, () => stop.abort(signal.reason))];
+  let deadline: { cancel(): void } | undefined;
   let run: Run<unknown> | undefined;
 
   try {
     run = await beginRun(request, stop.signal);
     const leftMs = (run.limits.budget.timeMs ?? Number.POSITIVE_INFINITY) - run.state.elapsedMs;
-    watchers.push(after(leftMs, () => stop.abort(outOfTime)));
+    deadline = after(leftMs, () => stop.abort(outOfTime));
 
     const ending = await loop(run).catch((error: unknown): Ending<unknown> => {
       signal.throwIfAborted();
@@ -50,7 +53,8 @@ export async function performRun(request: RunRequest): Promise<RunResult> {
     const usage = { ...(run.caller.accounts[0]?.usage ?? noUsage()) };
     return { runId: run.runId, ...ending, steps: run.state.steps, usage, files };
   } finally {
-    for (const watcher of watchers) watcher.cancel();
+    stop.unlink();
+    deadline?.cancel();
     await Promise.allSettled(run?.caller.nested ?? []);
     run?.saveCheckpoint({ onlyTime: true });
     if (run) await request.remember(run);
@@ -179,8 +183,6 @@ async function firstCheckpoint(
     elapsedMs: 0,
   };
 }
-
-const MAX_DEPTH = 32;
 
 function callerFor({ core: { options, limits }, job: { runId }, above }: RunRequest): Caller {
   const { journal, accounts } = above;

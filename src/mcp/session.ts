@@ -6,8 +6,9 @@ import {
   SdkErrorCode,
   SdkHttpError,
 } from '@modelcontextprotocol/client';
+import { LinkedStop } from '../agent/linked-stop.js';
 import { CodewrightError } from '../core/errors.js';
-import { abortable, after, whenAborted } from '../core/timing.js';
+import { abortable, after } from '../core/timing.js';
 import { explainFailure } from './explain-failure.js';
 import { Link, NO_TIME_LIMIT } from './link.js';
 import type { McpServerOptions } from './options.js';
@@ -75,12 +76,9 @@ export class Session {
   async #connect() {
     const { startTimeoutMs = START_TIMEOUT_MS } = this.#server;
     const link = new Link(this.#server);
-    const stop = new AbortController();
+    const stop = new LinkedStop(this.#closing.signal);
     const late = `it was not ready in ${startTimeoutMs} ms. Check that it speaks MCP, or raise \`startTimeoutMs\``;
-    const watchers = [
-      after(startTimeoutMs, () => stop.abort(new Error(late))),
-      whenAborted(this.#closing.signal, () => stop.abort()),
-    ];
+    const deadline = after(startTimeoutMs, () => stop.abort(new Error(late)));
 
     try {
       await link.open(stop.signal);
@@ -93,7 +91,8 @@ export class Session {
       this.#closing.signal.throwIfAborted();
       throw this.#failure('cannot be used', error, link);
     } finally {
-      for (const watcher of watchers) watcher.cancel();
+      deadline.cancel();
+      stop.unlink();
     }
   }
 

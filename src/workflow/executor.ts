@@ -1,6 +1,7 @@
+import { LinkedStop } from '../agent/linked-stop.js';
 import { truncate } from '../core/clip.js';
 import { messageOf } from '../core/errors.js';
-import { abortable, whenAborted } from '../core/timing.js';
+import { abortable } from '../core/timing.js';
 import { decodeValue, encodeValue, type Json } from '../core/values.js';
 import { ChangedAsk } from './ask-ledger.js';
 import type { Definition, PhaseDefinition } from './definition.js';
@@ -29,25 +30,19 @@ export class Executor {
 
   /** Rejects only with the reason of `around.signal`. */
   async perform(task: Task, upstream: Upstream, around: Surroundings): Promise<Outcome> {
-    const { owner, phase } = this.#find(task.path);
-    const stop = new AbortController();
+    const { phase } = this.#find(task.path);
+    const stop = new LinkedStop(around.signal);
     const { timeoutMs = Number.POSITIVE_INFINITY } = phase;
     const limit = startTimeLimit(timeoutMs, around, () =>
       stop.abort(new Error(`It ran past its time limit of ${timeoutMs} ms.`)),
     );
-    const watchers = [limit, whenAborted(around.signal, () => stop.abort(around.signal.reason))];
     const within = { ...limit.surroundings, signal: stop.signal };
     const agents = new PhaseAgents(task, within);
 
     let outcome: Outcome;
     try {
       around.signal.throwIfAborted();
-      outcome = {
-        value: await abortable(
-          this.#call({ task, upstream, owner, phase }, within, agents),
-          stop.signal,
-        ),
-      };
+      outcome = { value: await abortable(this.#call(task, upstream, within, agents), stop.signal) };
     } catch (error) {
       this.causes.set(task.path.join('/'), error);
       outcome = {
@@ -59,7 +54,8 @@ export class Executor {
     }
 
     await agents.settle();
-    for (const watcher of watchers) watcher.cancel();
+    limit.cancel();
+    stop.unlink();
     if (around.signal.aborted && !('value' in outcome && !agents.paused))
       throw around.signal.reason;
     if (!agents.paused) return outcome;
@@ -84,15 +80,12 @@ export class Executor {
   }
 
   async #call(
-    {
-      task,
-      upstream,
-      owner,
-      phase,
-    }: { task: Task; upstream: Upstream; owner: Definition; phase: PhaseDefinition },
+    task: Task,
+    upstream: Upstream,
     { runId, signal, messages }: Surroundings,
     { ask, discuss, channel }: PhaseAgents,
   ): Promise<Json> {
+    const { owner, phase } = this.#find(task.path);
     const { copyInput, pool } = await this.#scopeOf(task, owner);
     const path = task.path.join('/');
     const input = (task.item && this.#itemInputs.get(path)) ?? copyInput();

@@ -1,8 +1,9 @@
 import { setMaxListeners } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Client, WorkflowHandle } from '@temporalio/client';
+import { LinkedStop } from '../../agent/linked-stop.js';
 import { CodewrightError } from '../../core/errors.js';
-import { abortable, whenAborted } from '../../core/timing.js';
+import { abortable } from '../../core/timing.js';
 import type { Decision } from '../../sandbox/mediator.js';
 import {
   type EngineRequest,
@@ -133,11 +134,10 @@ export class Follower {
 
   /** The SDK never takes its listener off a call's signal, so each call has a signal of its own. */
   #query(seen: number, signal: AbortSignal | undefined): Promise<Status> {
-    const call = new AbortController();
-    const watcher = whenAborted(signal, () => call.abort());
+    const call = new LinkedStop(signal);
     const status = this.#client
       .withAbortSignal(call.signal, () => this.#handle.query<Status, [number]>(NAMES.status, seen))
-      .finally(watcher.cancel);
+      .finally(() => call.unlink());
     this.#lastQuery = status;
     return status;
   }
