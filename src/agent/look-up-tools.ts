@@ -1,11 +1,9 @@
-/** The function that gives a model the signatures that its prompt leaves out. */
-import type MiniSearch from 'minisearch';
-import { toIdentifier } from '../tools/python-syntax.js';
 import { type AnyTool, declarationOf, isPythonTool } from '../tools/python-tool.js';
 import type { Tool } from '../tools/tool.js';
-import { foldedAmong, groupOf } from '../tools/tool-groups.js';
+import { foldedAmong } from '../tools/tool-groups.js';
 import { openToolbox } from '../tools/toolbox.js';
 import type { Dialect } from './dialects/dialect.js';
+import { toolFinder } from './tool-finder.js';
 
 /** Not `search_tools`: that is a registry's, and finds functions that are not yet defined. */
 export const LOOK_UP = 'look_up_tools';
@@ -18,15 +16,14 @@ interface Reader {
 
 const MAX_DECLARED = 5;
 const MAX_NAMED = 10;
-const MAX_QUERY_CHARS = 500;
 // The rest is for escapes, should the result be shown by its `repr`.
 const SHARE_OF_OBSERVATION = 0.9;
 
 /** A `look_up_tools` for those of `tools` that a prompt only names, if there are any. */
 export function lookUpFor(tools: readonly AnyTool[], reader: Reader): Tool[] {
-  const folded = new Map(foldedAmong(tools).map((tool) => [toIdentifier(tool.name), tool]));
-  if (folded.size === 0) return [];
-  let index: Promise<MiniSearch> | undefined;
+  const folded = foldedAmong(tools);
+  if (folded.length === 0) return [];
+  const find = toolFinder(folded);
 
   const lookUp: Tool<{ query: string }> = {
     name: LOOK_UP,
@@ -40,32 +37,12 @@ export function lookUpFor(tools: readonly AnyTool[], reader: Reader): Tool[] {
     },
     output: { type: 'string' },
 
-    async execute(input) {
-      const query = input.query.slice(0, MAX_QUERY_CHARS);
-      const words = [...new Set(query.split(/[\s,]+/).map(toIdentifier))];
-      index ??= indexOf(folded);
-      const names = words.every((word) => folded.has(word))
-        ? words
-        : (await index).search(query).map(({ id }) => String(id));
-      const found = names.flatMap((name) => folded.get(name) ?? []);
+    async execute({ query }) {
+      const found = await find(query);
       return found.length > 0 ? describe(found, reader) : 'Nothing matches. Try other words.';
     },
   };
   return [lookUp];
-}
-
-async function indexOf(tools: ReadonlyMap<string, AnyTool>): Promise<MiniSearch> {
-  const { default: MiniSearch } = await import('minisearch');
-  const isLong = (term: string) => term.length > 3;
-  const index = new MiniSearch({
-    fields: ['id', 'group', 'description'],
-    tokenize: (text) => text.split(/[^\p{L}\p{N}]+|(?<=\p{Ll})(?=\p{Lu})/u),
-    searchOptions: { boost: { id: 3 }, prefix: isLong, fuzzy: (term) => isLong(term) && 0.2 },
-  });
-  for (const [id, tool] of tools) {
-    index.add({ id, group: groupOf(tool), description: tool.description });
-  }
-  return index;
 }
 
 /** As many declarations as the model will be shown uncut, and the names of the next best. */

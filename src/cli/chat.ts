@@ -2,7 +2,7 @@ import { randomUUID } from 'node:crypto';
 import { createInterface } from 'node:readline';
 import { CodewrightError } from '../core/errors.js';
 import { printable } from '../core/terminal-text.js';
-import { loadFiles } from '../sandbox/kernel-files.js';
+import { type LoadedFile, loadFiles } from '../sandbox/kernel-files.js';
 import { settingsOf } from '../sandbox/options.js';
 import { Exit, Interrupted, interruptible } from './exit.js';
 import type { AgentFlags } from './flags.js';
@@ -13,25 +13,28 @@ export function chat(given: AgentFlags): Promise<number> {
   const flags = { ...given, conversation: given.conversation ?? randomUUID() };
   return withTerminalAgent(flags, async (terminal) => {
     // Before anyone has typed a task for nothing.
-    await loadFiles(flags.file ?? [], settingsOf(terminal.sandbox).limits.diskMb * 2 ** 20);
-    return process.stdin.isTTY ? talk(terminal) : takeTurns(terminal);
+    const files = await loadFiles(
+      flags.file ?? [],
+      settingsOf(terminal.sandbox).limits.diskMb * 2 ** 20,
+    );
+    return process.stdin.isTTY ? talk(terminal, files) : takeTurns(terminal, files);
   });
 }
 
-function takeTurn(terminal: TerminalAgent, task: string, files: string[] | undefined) {
+function takeTurn(terminal: TerminalAgent, task: string, files: LoadedFile[]) {
   const { agent, flags } = terminal;
   const options = { conversation: flags.conversation, files };
   return interruptible((signal) => follow(terminal, agent.stream(task, { ...options, signal })));
 }
 
 /** With a person: Ctrl-C or a model's failure ends only the turn, so the variables are not lost. */
-async function talk(terminal: TerminalAgent): Promise<number> {
+async function talk(terminal: TerminalAgent, given: LoadedFile[]): Promise<number> {
   const { screen, flags } = terminal;
   screen.line(
     screen.colors.dim('Variables last between turns. Ctrl-C stops a turn; Ctrl-D leaves.'),
   );
   const history: string[] = [];
-  let files = flags.file;
+  let files = given;
 
   for (let task = await ask(history); task !== undefined; task = await ask(history)) {
     if (!task.trim()) continue;
@@ -43,7 +46,7 @@ async function talk(terminal: TerminalAgent): Promise<number> {
         screen.line(screen.colors.red(printable(error.message)));
       } else throw error;
     }
-    files = undefined;
+    files = [];
     screen.line();
   }
   if (history.length > 0)
@@ -56,8 +59,8 @@ async function talk(terminal: TerminalAgent): Promise<number> {
 }
 
 /** From a pipe or a file. */
-async function takeTurns(terminal: TerminalAgent): Promise<number> {
-  let files = terminal.flags.file;
+async function takeTurns(terminal: TerminalAgent, given: LoadedFile[]): Promise<number> {
+  let files = given;
   let exitCode: number = Exit.done;
   for await (const task of createInterface({
     input: process.stdin,
@@ -67,7 +70,7 @@ async function takeTurns(terminal: TerminalAgent): Promise<number> {
     if (isFarewell(task)) break;
     const turn = await takeTurn(terminal, task, files);
     exitCode ||= turn;
-    files = undefined;
+    files = [];
   }
   return exitCode;
 }

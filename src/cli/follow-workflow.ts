@@ -7,7 +7,7 @@ import { breakPrompt } from './break-prompt.js';
 import { decisionsOf } from './decisions.js';
 import { Exit, interruptible } from './exit.js';
 import { hanging, printJson } from './print-result.js';
-import { printPause } from './resume-advice.js';
+import { printPause, sayHowToGoOn } from './resume-advice.js';
 import type { Screen } from './screen.js';
 import type { WorkflowFlags } from './workflow-flags.js';
 import { WorkflowView } from './workflow-view.js';
@@ -65,7 +65,7 @@ export async function followWorkflow(
       screen.clearStatus();
     });
   }).catch((error: unknown) => {
-    if (runId) sayHowToGoOn(terminal, runId);
+    if (runId) sayHowToGoOn(screen, terminal.resumeCommand(runId));
     throw error;
   });
   return conclude(terminal, result);
@@ -90,19 +90,17 @@ function conclude(terminal: TerminalWorkflow, result: WorkflowResult): number {
     if (!flags.json) terminal.print(result.results);
     return Exit.done;
   }
+
+  const command = terminal.resumeCommand(result.runId);
   if (result.status === 'paused') {
-    if (result.approvals.length === 0) sayHowToGoOn(terminal, result.runId);
-    else printPause(result.approvals, terminal.resumeCommand(result.runId));
+    if (result.approvals.length === 0) sayHowToGoOn(screen, command);
+    else printPause(result.approvals, command);
     return Exit.paused;
   }
 
   const { phase, message, cause } = result.error;
   const detail = (flags.verbose && cause instanceof Error && cause.stack) || message;
   screen.line(hanging(`error: ${phase ? `The phase "${phase}" failed: ` : ''}${detail}`));
-  sayHowToGoOn(terminal, result.runId);
+  sayHowToGoOn(screen, command);
   return Exit.failed;
-}
-
-function sayHowToGoOn({ screen, resumeCommand }: TerminalWorkflow, runId: string): void {
-  screen.line(screen.colors.dim(`To go on with this run: ${resumeCommand(runId)}`));
 }

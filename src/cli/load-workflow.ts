@@ -1,4 +1,4 @@
-import { importModule } from '../config/tool-modules.js';
+import { importModule } from '../config/import-module.js';
 import { messageOf } from '../core/errors.js';
 import { workflowOption } from '../workflow/definition.js';
 import { adopt, type Workflow } from '../workflow/workflow.js';

@@ -2,6 +2,7 @@
 import { printable } from '../core/terminal-text.js';
 import type { ToolCall } from '../sandbox/mediator.js';
 import { argumentLines } from './approval-prompt.js';
+import type { Screen } from './screen.js';
 
 /** A command that can be pasted into a shell. */
 export function commandLine(words: string[]): string {
@@ -27,4 +28,9 @@ export function printPause(approvals: ToolCall[], command: string): void {
     `${command} --deny`,
   ];
   process.stderr.write(`${lines.join('\n')}\n`);
+}
+
+/** For a run that was stopped or failed, and that `command` takes up again. */
+export function sayHowToGoOn(screen: Screen, command: string): void {
+  screen.line(screen.colors.dim(`To go on with this run: ${command}`));
 }

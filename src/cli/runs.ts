@@ -61,7 +61,7 @@ export function showRun(given: string, flags: RunsFlags): Promise<void> {
     const summary = archive.find(runId);
     const events = archive.read(runId).events();
     const past = new Past(events);
-    const approvals = past.undecided.map(({ id, tool, input }) => ({ id, tool, input }));
+    const { approvals } = past;
     if (flags.json) return printJson({ ...summary, approvals, events });
 
     const screen = new Screen(process.stdout);

@@ -12,7 +12,7 @@ import { type AgentFlags, agentOptionsOf } from './flags.js';
 import { launchOf } from './launch.js';
 import { loadTools, sendConsoleToStderr } from './load-tools.js';
 import { printAnswer, printJson } from './print-result.js';
-import { printPause, resumeCommand } from './resume-advice.js';
+import { printPause, resumeCommand, sayHowToGoOn } from './resume-advice.js';
 import { checkOutFolder, saveFiles } from './save-files.js';
 import { Screen } from './screen.js';
 import { loadConfig, sandboxUnder } from './settings.js';
@@ -94,8 +94,7 @@ export async function follow(
     return Exit.failed;
   } catch (error) {
     screen.stopAsking();
-    if (runId)
-      screen.line(screen.colors.dim(`To go on with this run: ${resumeCommand(runId, flags)}`));
+    if (runId) sayHowToGoOn(screen, resumeCommand(runId, flags));
     throw error;
   } finally {
     screen.stopAsking();

@@ -3,11 +3,11 @@ import { buildToolsmith } from '../config/build-toolsmith.js';
 import { parseOptions } from '../core/options.js';
 import { printable } from '../core/terminal-text.js';
 import { isRecord } from '../core/values.js';
-import { withExtras } from '../sandbox/cell-extras.js';
+import type { SandboxOptions } from '../sandbox/options.js';
 import { createSandbox } from '../sandbox/sandbox.js';
-import { summarise } from '../toolsmith/forge-run.js';
-import type { ToolReport } from '../toolsmith/pipeline.js';
-import { callOutcome, describeCase } from '../toolsmith/tester/run-tests.js';
+import { type Called, callTool } from '../toolsmith/call-tool.js';
+import { summarise, type ToolReport } from '../toolsmith/report.js';
+import { describeCase } from '../toolsmith/tester/run-tests.js';
 import { type TestCase, testCases } from '../toolsmith/tester/test-case.js';
 import { approvalPrompt } from './approval-prompt.js';
 import { Exit, interruptible, UsageError } from './exit.js';
@@ -29,7 +29,11 @@ export interface MakeFlags extends AgentFlags {
   predefined?: boolean;
 }
 
-type Bench = Awaited<ReturnType<typeof buildToolsmith>> & { screen: Screen; signal: AbortSignal };
+type Bench = Awaited<ReturnType<typeof buildToolsmith>> & {
+  sandbox: SandboxOptions;
+  screen: Screen;
+  signal: AbortSignal;
+};
 
 /** Has the model write a tool. */
 export async function createTool(request: string, flags: MakeFlags): Promise<number> {
@@ -45,12 +49,10 @@ export async function createTool(request: string, flags: MakeFlags): Promise<num
       onEvent: (event) => view.show(event),
     });
     screen.clearStatus();
+    const isGood = report.status === 'registered';
     if (flags.json) printJson(report);
-    else
-      (report.status === 'registered' ? process.stdout : process.stderr).write(
-        `${printable(summarise(report))}\n`,
-      );
-    return report.status === 'registered' ? Exit.done : Exit.failed;
+    else process[isGood ? 'stdout' : 'stderr'].write(`${printable(summarise(report))}\n`);
+    return isGood ? Exit.done : Exit.failed;
   });
 }
 
@@ -88,39 +90,30 @@ export function runTool(
   const input = parseData(text ?? '{}', 'The input');
   if (!isRecord(input)) throw new UsageError(`Give the arguments by name, such as '{"n": 4}'.`);
 
-  return withToolsmith(
-    flags,
-    { usesModel: false },
-    async ({ registry, hostTools, screen, signal }) => {
-      const tools = [...hostTools, await registry.load(name, { version })];
-      const sandbox = await createSandbox({
-        ...sandboxUnder(await loadConfig(flags), flags),
-        signal,
-      });
-      const call = async () => {
-        const kernel = await sandbox.open({ tools, onApproval: approvalPrompt(screen), signal });
-        const onOutput = ({ text }: { text: string }) => process.stderr.write(printable(text));
-        return kernel.run('', {
-          signal,
-          onOutput,
-          ...withExtras({ entry: { name: 'call', input: { name, input } } }),
-        });
-      };
-      const cell = await call().finally(() => sandbox.close());
-      signal.throwIfAborted();
+  return withToolsmith(flags, { usesModel: false }, async (bench) => {
+    const { registry, hostTools, screen, signal } = bench;
+    const tools = [...hostTools, await registry.load(name, { version })];
+    const onOutput = ({ text }: { text: string }) => process.stderr.write(printable(text));
+    const sandbox = await createSandbox({ ...bench.sandbox, signal });
+    const called = await sandbox
+      .open({ tools, onApproval: approvalPrompt(screen), signal })
+      .then((kernel) => callTool(kernel, { name, input }, { signal, onOutput }))
+      .finally(() => sandbox.close());
+    signal.throwIfAborted();
+    return printCall(called, flags);
+  });
+}
 
-      const outcome = callOutcome(cell);
-      if (outcome && 'returned' in outcome) {
-        if (flags.json) printJson({ status: 'ok', value: outcome.returned });
-        else printAnswer(outcome.returned);
-        return Exit.done;
-      }
-      const error = outcome ?? cell.error;
-      if (flags.json) printJson({ status: 'error', error });
-      else process.stderr.write(printable(error?.traceback ?? 'It exited without returning.\n'));
-      return cell.exitCode || Exit.failed;
-    },
-  );
+function printCall({ cell, outcome }: Called, { json }: MakeFlags): number {
+  if (outcome && 'returned' in outcome) {
+    if (json) printJson({ status: 'ok', value: outcome.returned });
+    else printAnswer(outcome.returned);
+    return Exit.done;
+  }
+  const error = outcome ?? cell.error;
+  if (json) printJson({ status: 'error', error });
+  else process.stderr.write(printable(error?.traceback ?? 'It exited without returning.\n'));
+  return cell.exitCode || Exit.failed;
 }
 
 async function withToolsmith(
@@ -143,7 +136,9 @@ async function withToolsmith(
   };
   const built = await buildToolsmith(config, overrides, needs);
   try {
-    return await interruptible((signal) => work({ ...built, screen, signal }));
+    return await interruptible((signal) =>
+      work({ ...built, sandbox: overrides.sandbox, screen, signal }),
+    );
   } finally {
     screen.stopAsking();
     screen.clearStatus();
@@ -159,8 +154,10 @@ async function readCases(path: string | undefined): Promise<TestCase[]> {
 function printReport(report: ToolReport, file: string, { json, verbose }: MakeFlags): number {
   const { status, name = '', version, errors, warnings, tests } = report;
   const isGood = status === 'registered' || status === 'passed';
-  if (json) printJson(report);
-  if (json) return isGood ? Exit.done : Exit.failed;
+  if (json) {
+    printJson(report);
+    return isGood ? Exit.done : Exit.failed;
+  }
 
   const at = (line: number | undefined) => (line ? `${file}:${line}: ` : '');
   const lines = [

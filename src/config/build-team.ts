@@ -4,7 +4,6 @@ import { normaliseLanguage } from '../core/language.js';
 import { suggest } from '../core/suggest.js';
 import { type SandboxOptions, settingsOf } from '../sandbox/options.js';
 import { isSandbox } from '../sandbox/sandbox.js';
-import type { Tool } from '../tools/tool.js';
 import { openRegistry } from '../toolsmith/registry/registry.js';
 import type { Toolsmith } from '../toolsmith/toolsmith.js';
 import { buildToolsmith, registryFolder } from './build-toolsmith.js';
@@ -17,7 +16,7 @@ import { blaming, requireKey } from './origins.js';
 import { referenceMistakes } from './reference-mistakes.js';
 import { SandboxPool } from './sandbox-pool.js';
 import type { Team, TeamOverrides } from './team.js';
-import { loadToolModule } from './tool-modules.js';
+import { loadToolModules } from './tool-modules.js';
 
 /** Makes the agent that gets the task and those that it can reach. Their MCP servers start now, and no sandbox yet. */
 export async function buildTeam(config: Config, overrides: TeamOverrides): Promise<Team> {
@@ -60,7 +59,7 @@ export async function buildTeam(config: Config, overrides: TeamOverrides): Promi
       model,
       sandbox,
       policy,
-      tools: modules = [],
+      tools: modules,
       mcpServers = declared.has(name) ? [] : Object.keys(config.mcpServers ?? {}),
       handoffs = [],
       calls = [],
@@ -77,11 +76,7 @@ export async function buildTeam(config: Config, overrides: TeamOverrides): Promi
     for (const target of handoffs) if (declared.has(target)) reached.add(target);
     const smith = handoffs.some((target) => !declared.has(target)) && (await toolsmith());
 
-    const tools: Tool[] = [];
-    for (const [index, module] of modules.entries()) {
-      const path = ['agents', name, 'tools', index];
-      tools.push(...(await blaming(config, [path], () => loadToolModule(module))));
-    }
+    const tools = await loadToolModules(config, ['agents', name], modules);
     tools.push(...(await servers.toolsOf(mcpServers)));
     for (const called of new Set(calls)) tools.push((await build(called)).asTool());
 

@@ -5,9 +5,9 @@ import { openRegistry, type Registry } from '../toolsmith/registry/registry.js';
 import { Toolsmith, type ToolsmithOptions } from '../toolsmith/toolsmith.js';
 import { chooseModel } from './choose-model.js';
 import type { Config } from './config.js';
-import { blaming, requireKey } from './origins.js';
+import { requireKey } from './origins.js';
 import type { TeamOverrides } from './team.js';
-import { loadToolModule } from './tool-modules.js';
+import { loadToolModules } from './tool-modules.js';
 
 /** The registry's folder: the one given, or the config's, or the usual one. */
 export function registryFolder(config: Config, given: string | false | undefined): string {
@@ -24,11 +24,7 @@ export async function buildToolsmith(
   const { sandbox, onApproval, onProgress, needsApproval = plain.needsApproval } = overrides;
 
   const found = overrides.tools?.filter((each): each is Tool => !isPythonTool(each)) ?? [];
-  for (const [index, module] of (modules ?? []).entries()) {
-    found.push(
-      ...(await blaming(config, [['toolsmith', 'tools', index]], () => loadToolModule(module))),
-    );
-  }
+  found.push(...(await loadToolModules(config, ['toolsmith'], modules)));
   const hostTools = [...new Set(found)];
   const { model, paths } = chooseModel(config, { place: ['toolsmith'], own }, overrides.model);
   if (usesModel) for (const path of paths) requireKey(config, path);

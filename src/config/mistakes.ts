@@ -48,6 +48,6 @@ export function listMistakes(name: string, text: string, mistakes: readonly Text
 }
 
 /** The error for a config that cannot be used. */
-export function invalidConfig(message: string): CodewrightError {
-  return new CodewrightError('invalid-option', message);
+export function invalidConfig(message: string, options?: ErrorOptions): CodewrightError {
+  return new CodewrightError('invalid-option', message, options);
 }

@@ -1,66 +1,40 @@
-import { existsSync } from 'node:fs';
-import { createRequire } from 'node:module';
-import { dirname, join, resolve } from 'node:path';
-import { CodewrightError, messageOf } from '../core/errors.js';
-import { packageRoot } from '../core/package-root.js';
 import { suggest } from '../core/suggest.js';
 import { isRecord } from '../core/values.js';
 import type { Tool } from '../tools/tool.js';
-import type { ToolModule } from './config.js';
+import type { Config, ToolModule } from './config.js';
+import { importModule } from './import-module.js';
+import { invalidConfig, type Path } from './mistakes.js';
+import { blaming } from './origins.js';
+
+/** The `tools` of the agent or toolsmith at `place`. A failure is placed at its module's line. */
+export async function loadToolModules(
+  config: Config,
+  place: Path,
+  modules: readonly ToolModule[] = [],
+): Promise<Tool[]> {
+  const tools: Tool[] = [];
+  for (const [index, module] of modules.entries()) {
+    const path = [...place, 'tools', index];
+    tools.push(...(await blaming(config, [path], () => loadToolModule(module))));
+  }
+  return tools;
+}
 
 /** The tools that a module exports, singly or in arrays. It runs on the host, unconfined. */
 export async function loadToolModule(given: ToolModule): Promise<Tool[]> {
   const { module: path, only } = typeof given === 'string' ? { module: given } : given;
   const tools = [...new Set(toolsIn(await importModule(path, 'tools'), 3))];
   if (tools.length === 0) {
-    throw refusal(`${path} exports no tools. Write: export const add = tool({ … }).`);
+    throw invalidConfig(`${path} exports no tools. Write: export const add = tool({ … }).`);
   }
   if (!only) return tools;
 
   const names = tools.map(({ name }) => name);
   const missing = only.find((name) => !names.includes(name));
   if (missing !== undefined) {
-    throw refusal(`${path} has no tool "${missing}". ${suggest(missing, names)}`);
+    throw invalidConfig(`${path} has no tool "${missing}". ${suggest(missing, names)}`);
   }
   return tools.filter(({ name }) => only.includes(name));
-}
-
-/** Runs a user's TS or JS file, and gives its exports. `what` is what an error says it was to give. */
-export async function importModule(path: string, what: string): Promise<unknown> {
-  const file = resolve(path);
-  if (!existsSync(file))
-    throw refusal(`Cannot load ${what}: there is no file ${JSON.stringify(path)}.`);
-
-  const { createJiti } = await import('jiti');
-  const jiti = createJiti(file, {
-    alias: fallbacksFor(file),
-    fsCache: false,
-    interopDefault: false,
-  });
-  try {
-    return await jiti.import(file);
-  } catch (cause) {
-    throw refusal(`${path} could not be loaded: ${messageOf(cause)}`, { cause });
-  }
-}
-
-/** So that a lone file works, outside any project that has installed these. */
-function fallbacksFor(file: string): Record<string, string> {
-  const own = {
-    codewright: join(packageRoot, 'dist', 'index.js'),
-    'codewright/testing': join(packageRoot, 'dist', 'testing.js'),
-    'codewright/temporal': join(packageRoot, 'dist', 'temporal.js'),
-    'codewright/mcp': join(packageRoot, 'dist', 'mcp.js'),
-    zod: dirname(createRequire(import.meta.url).resolve('zod/package.json')),
-  };
-  const isMissing = ([name]: [string, string]) => {
-    try {
-      return !createRequire(file).resolve(name);
-    } catch {
-      return true;
-    }
-  };
-  return Object.fromEntries(Object.entries(own).filter(isMissing));
 }
 
 function toolsIn(exported: unknown, depth: number): Tool[] {
@@ -74,8 +48,4 @@ function toolsIn(exported: unknown, depth: number): Tool[] {
 /** The rest of its shape is checked when it is used. */
 function isTool(value: unknown): value is Tool {
   return isRecord(value) && 'name' in value && typeof value.execute === 'function';
-}
-
-function refusal(message: string, options?: ErrorOptions): CodewrightError {
-  return new CodewrightError('invalid-option', message, options);
 }

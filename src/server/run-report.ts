@@ -4,8 +4,7 @@ import { asAgentEvent, Past } from '../agent/durable/past.js';
 import type { RunResult } from '../agent/events.js';
 import { RUN_STATUSES, type RunSummary, type StoredEvent } from '../store/records.js';
 import type { RunReader } from '../store/run-reader.js';
-import type { Graph, PhaseStatus } from '../workflow/graph.js';
-import { pathsOf } from '../workflow/graph.js';
+import { type Graph, type PhaseStatus, pathsOf } from '../workflow/graph.js';
 import { recordedGraph } from '../workflow/local-engine.js';
 
 /** A call that waits for a decision. */
@@ -68,7 +67,10 @@ export const runReport = z
   })
   .meta({ id: 'Run' });
 
+/** What {@link runHeading} describes. */
 export type RunHeading = z.infer<typeof runHeading>;
+
+/** What {@link runReport} describes. */
 export type RunReport = z.infer<typeof runReport>;
 
 /** `state` is the queue's, which knows better than the store. */
@@ -97,7 +99,7 @@ export function reportOf(heading: RunHeading, reader: RunReader): RunReport {
     ...known,
     ...(graph ? { phases: phasesIn(events, graph) } : { steps: own?.replies.size ?? 0 }),
     usage: own?.usage,
-    approvals: past.undecided.map(({ id, tool, input }) => ({ id, tool, input })),
+    approvals: past.approvals,
   };
 }
 

@@ -1,6 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import type { Agent } from '../agent/agent.js';
-import { decide } from '../agent/durable/drive.js';
+import { decide } from '../agent/durable/decide.js';
 import { type Enrolment, enrol } from '../agent/durable/enrol.js';
 import { Journal } from '../agent/durable/journal.js';
 import { truncate } from '../core/clip.js';

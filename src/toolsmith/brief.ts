@@ -1,8 +1,12 @@
 /** What the model that writes a tool is told. */
+
+import { toolFinder } from '../agent/tool-finder.js';
 import type { Message } from '../models/model.js';
-import { toLiteral } from '../tools/python-syntax.js';
+import { toIdentifier, toLiteral } from '../tools/python-syntax.js';
+import type { Tool } from '../tools/tool.js';
+import { foldedAmong } from '../tools/tool-groups.js';
 import { openToolbox } from '../tools/toolbox.js';
-import type { Problem } from './pipeline.js';
+import type { Problem } from './report.js';
 import type { TestCase } from './tester/test-case.js';
 import type { Workshop } from './workshop.js';
 
@@ -17,6 +21,7 @@ export interface Commission {
 
 const MAX_PROBLEMS_SHOWN = 8;
 const MAX_CASES_SHOWN = 20;
+const MAX_FOUND_SHOWN = 10;
 const COUNT_WORDS = `def count_words(text: str) -> int:
     """Counts the words in a text."""
     return len(text.split())`;
@@ -58,7 +63,8 @@ export async function briefFor(workshop: Workshop, commission: Commission): Prom
     forbiddenCalls,
   } = validator;
   const { packages } = await workshop.sandbox();
-  const sources = [...(await openToolbox(hostTools)).values()].map(({ source }) => source);
+  const current = name !== undefined && catalogue.find(name) && catalogue.read(name).source;
+  const sources = await declareHostTools(hostTools, `${request}\n${current || ''}`);
 
   const { format, cases, example } = styleOf(workshop);
   const system = [
@@ -71,7 +77,6 @@ export async function briefFor(workshop: Workshop, commission: Commission): Prom
     sources.length > 0 &&
       `It may call these, which are already defined:\n\n${sources.join('\n\n')}\n\nIn tests they are mocks that return None. A case can add "mocks": {"name": {"returns": value}}, and "calls": [{"tool": "name", "input": {…}}] to check every call in order.`,
   ];
-  const current = name !== undefined && catalogue.find(name) && catalogue.read(name).source;
   const ask = [
     `Write a tool: ${request}`,
     name && `Name it ${name}.`,
@@ -85,6 +90,24 @@ export async function briefFor(workshop: Workshop, commission: Commission): Prom
     { role: 'assistant', content: example },
     { role: 'user', content: ask.filter(Boolean).join('\n\n') },
   ];
+}
+
+/**
+ * Their definitions. Of many that came in bulk, only those that `subject` names or fits best are
+ * given in full, and the rest by name.
+ */
+async function declareHostTools(hostTools: readonly Tool[], subject: string): Promise<string[]> {
+  const folded = foldedAmong(hostTools);
+  const fitting = folded.length > 0 ? await toolFinder(folded)(subject) : [];
+  const words = new Set(subject.split(/[^\p{XID_Continue}-]+/u).map(toIdentifier));
+  const named = folded.filter(({ name }) => words.has(toIdentifier(name)));
+  const shown = new Set([...named, ...fitting.slice(0, MAX_FOUND_SHOWN)]);
+  const others = folded.filter((tool) => !shown.has(tool));
+
+  const toolbox = await openToolbox(hostTools.filter((tool) => !others.includes(tool)));
+  const sources = [...toolbox.values()].map(({ source }) => source);
+  const names = others.map(({ name }) => toIdentifier(name)).join(', ');
+  return names ? [...sources, `These are defined too: ${names}.`] : sources;
 }
 
 /** The form that a reply must have. */

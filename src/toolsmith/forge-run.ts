@@ -5,13 +5,13 @@ import type { EventBody, Origin } from '../agent/events.js';
 import { type Caller, Paused } from '../agent/team/caller.js';
 import { messageOf } from '../core/errors.js';
 import { abortable } from '../core/timing.js';
-import { isRecord } from '../core/values.js';
 import { addUsage, type Message, noUsage, type Reply, type Usage } from '../models/model.js';
 import { type CellResult, notRun } from '../sandbox/cell-result.js';
 import type { CheckedCall } from '../sandbox/mediator.js';
 import { briefFor, type Commission, feedbackOn } from './brief.js';
-import { type Candidate, examine, register, reportOf, type ToolReport } from './pipeline.js';
+import { type Candidate, examine, register, reportOf } from './pipeline.js';
 import { readDraft, type Written } from './read-draft.js';
+import { isReport, summarise, type ToolReport } from './report.js';
 import type { Workshop } from './workshop.js';
 
 /** Where such a run stands in its tree. */
@@ -22,7 +22,10 @@ export interface Place {
   signal: AbortSignal;
 }
 
-const REGISTER = { name: 'register_tool', description: '', execute() {} };
+/** The call by which a registration is approved. */
+export const REGISTER_TOOL = 'register_tool';
+
+const REGISTER = { name: REGISTER_TOOL, description: '', execute() {} };
 
 const refusal = (message: string): ToolReport => ({
   status: 'validation-failed',
@@ -140,7 +143,7 @@ export class ForgeRun {
     let hasStarted = false;
     const call: CheckedCall = {
       tool: REGISTER,
-      name: REGISTER.name,
+      name: REGISTER_TOOL,
       given: input,
       input,
       throwIfAborted: () => signal.throwIfAborted(),
@@ -148,12 +151,12 @@ export class ForgeRun {
       execute: async (id) => {
         hasStarted = true;
         const started = performance.now();
-        this.#emit({ type: 'tool-call', id, tool: REGISTER.name, input });
+        this.#emit({ type: 'tool-call', id, tool: REGISTER_TOOL, input });
         const output = await register(workshop, candidate, signal);
         this.#emit({
           type: 'tool-result',
           id,
-          tool: REGISTER.name,
+          tool: REGISTER_TOOL,
           output,
           durationMs: performance.now() - started,
         });
@@ -182,13 +185,6 @@ export function approvalInputOf({ tool, draft }: Candidate): object {
   return { name: tool.name, code: tool.source, tests: draft.tests };
 }
 
-/** A report in a sentence or two. */
-export function summarise({ status, name, version, errors, tests }: ToolReport): string {
-  if (status !== 'registered')
-    return `No tool was registered: ${errors.map(({ message }) => message).join(' ')}`;
-  return `Registered ${name} as version ${version}. It passed ${tests.length} test case${tests.length === 1 ? '' : 's'}.`;
-}
-
 function cellResultOf(report: ToolReport): CellResult {
   const problems = report.errors.map(({ line, message }) =>
     line ? `line ${line}: ${message}` : message,
@@ -197,9 +193,4 @@ function cellResultOf(report: ToolReport): CellResult {
   const answer = { value: report };
   if (report.status !== 'registered') return { ...failed, error, answer };
   return { ...failed, status: 'ok', exitCode: 0, stdout: `${summarise(report)}\n`, answer };
-}
-
-/** Tells a report that this file journalled from nothing. */
-export function isReport(value: unknown): value is ToolReport {
-  return isRecord(value) && 'status' in value && Array.isArray(value.errors);
 }

@@ -5,9 +5,9 @@ import { CodewrightError } from '../core/errors.js';
 import { toIdentifier } from '../tools/python-syntax.js';
 import { DEFINES_TOOLS, declarationOf, definitionOf } from '../tools/python-tool.js';
 import type { Tool } from '../tools/tool.js';
-import { isReport, summarise } from './forge-run.js';
 import { forgeNested } from './nested-forge.js';
 import type { Catalogue, ToolSummary } from './registry/catalogue.js';
+import { isReport, summarise } from './report.js';
 import { settingsOf, type Workshop } from './workshop.js';
 
 // Up to this many are all put in the prompt. Of more, only those that fit the task are.

@@ -2,7 +2,7 @@ import type { RunResult } from '../agent/events.js';
 import { type Caller, Paused } from '../agent/team/caller.js';
 import type { Commission } from './brief.js';
 import { ForgeRun } from './forge-run.js';
-import type { ToolReport } from './pipeline.js';
+import type { ToolReport } from './report.js';
 import type { Workshop } from './workshop.js';
 
 /** What another run wants of the toolsmith. */

@@ -3,7 +3,8 @@ import { toIdentifier } from '../tools/python-syntax.js';
 import type { PythonTool } from '../tools/python-tool.js';
 import { explaining } from './registry/explain-failure.js';
 import { problemWithName } from './registry/tool-name.js';
-import { hashOf, normaliseSource, type Origin } from './registry/version.js';
+import { hashOf, normaliseSource, type ToolOrigin } from './registry/version.js';
+import type { Problem, ToolReport } from './report.js';
 import { runTests, type TestResult } from './tester/run-tests.js';
 import { distinctCases, keyOf, MAX_CASES, type TestCase } from './tester/test-case.js';
 import type { Facts, FunctionFacts } from './validator/facts.js';
@@ -20,25 +21,7 @@ export interface Draft {
   helperTests?: readonly TestCase[] | undefined;
   description?: string | undefined;
   replaceTests?: boolean | undefined;
-  origin: Origin;
-}
-
-/** A reason for a refusal: a finding of the validator's, or a case that failed. */
-export interface Problem {
-  rule: string;
-  message: string;
-  line?: number;
-}
-
-/** What came of trying to register a tool. `passed` is only for a test of what is registered. */
-export interface ToolReport {
-  status: 'registered' | 'passed' | 'validation-failed' | 'testing-failed' | 'denied';
-  name?: string;
-  version?: number;
-  errors: Problem[];
-  warnings: Finding[];
-  /** Each case that was run, with how it went. */
-  tests: (TestCase & TestResult)[];
+  origin: ToolOrigin;
 }
 
 /** A draft that has passed, so far. */

@@ -16,13 +16,14 @@ import { denialOf, NOBODY_THERE } from '../sandbox/mediator.js';
 import { loadSchema } from '../tools/schema.js';
 import type { Tool } from '../tools/tool.js';
 import { nameTools } from '../tools/toolbox.js';
-import { approvalInputOf, ForgeRun, summarise } from './forge-run.js';
+import { approvalInputOf, ForgeRun, REGISTER_TOOL } from './forge-run.js';
 import { lackedAmong, libraryOf } from './library.js';
 import { forgeNested } from './nested-forge.js';
-import { type Draft, examine, register, reportOf, type ToolReport } from './pipeline.js';
+import { type Draft, examine, register, reportOf } from './pipeline.js';
 import { catalogueOf, type Registry, registryOption } from './registry/registry.js';
 import { checkName } from './registry/tool-name.js';
 import { normaliseSource } from './registry/version.js';
+import { summarise, type ToolReport } from './report.js';
 import { type TestCase, testCases } from './tester/test-case.js';
 import type { Finding } from './validator/options.js';
 import { validate } from './validator/validate.js';
@@ -218,7 +219,7 @@ export class Toolsmith {
     if ('status' in candidate) return candidate;
     if (!workshop.needsApproval) return register(workshop, candidate, signal);
 
-    const call = { id: randomUUID(), tool: 'register_tool', input: approvalInputOf(candidate) };
+    const call = { id: randomUUID(), tool: REGISTER_TOOL, input: approvalInputOf(candidate) };
     const decision = await (workshop.onApproval?.(call) ?? NOBODY_THERE);
     if (decision?.approved === true) return register(workshop, candidate, signal);
     const message = messageOf(denialOf(call.tool, decision?.reason));

@@ -1,7 +1,7 @@
 import { setMaxListeners } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
 import * as z from 'zod';
-import { decide } from '../agent/durable/drive.js';
+import { decide } from '../agent/durable/decide.js';
 import { Journal } from '../agent/durable/journal.js';
 import { Past } from '../agent/durable/past.js';
 import { outermost } from '../agent/team/caller.js';
@@ -145,8 +145,10 @@ function effectsFor(
 
   const takeBreak = async (phase: string) => {
     const choice = await abortable(Promise.resolve(onBreak?.({ phase })), signal);
-    if (choice?.message) journal.remember(MESSAGES, [...messages, choice.message]);
-    if (choice?.message) messages.push(choice.message);
+    if (choice?.message) {
+      journal.remember(MESSAGES, [...messages, choice.message]);
+      messages.push(choice.message);
+    }
     return !choice?.quit;
   };
   // One at a time, so that phases side by side are not asked about after a quit.

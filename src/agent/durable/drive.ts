@@ -1,12 +1,12 @@
 /** The outermost run: taking hold of it in the store, and letting go. */
 import { CodewrightError, messageOf } from '../../core/errors.js';
-import type { Decision } from '../../sandbox/mediator.js';
 import { archiveOf } from '../../store/store.js';
 import type { AgentCore } from '../agent-core.js';
 import type { AgentEvent } from '../events.js';
 import type { ResumeOptions } from '../options.js';
 import { outermost } from '../team/caller.js';
 import type { Job } from '../team/specialist.js';
+import { decide } from './decide.js';
 import { enrolledJob } from './enrol.js';
 import { Journal } from './journal.js';
 
@@ -79,27 +79,5 @@ async function drive(core: AgentCore, job: Job, journal: Journal, signal: AbortS
   } catch (error) {
     journal.storage?.writer.abandon(signal.aborted || core.isClosed ? undefined : messageOf(error));
     throw error;
-  }
-}
-
-/** All are checked before any is journalled. Giving one again, after a crash, is fine. */
-export function decide(journal: Journal, approvals: Record<string, Decision>): void {
-  const { undecided, calls } = journal.past;
-  for (const [id, { approved }] of Object.entries(approvals)) {
-    const earlier = calls.get(id)?.decision;
-    if (earlier ? earlier.approved === approved : undecided.some((call) => call.id === id))
-      continue;
-    const problem = earlier
-      ? `was ${earlier.approved ? 'approved' : 'denied'} already`
-      : 'is not waiting for approval';
-    const waiting = undecided.map((call) => call.id).join(', ') || 'none';
-    const message = `resume: the call ${JSON.stringify(id)} ${problem}. Those that wait: ${waiting}.`;
-    throw new CodewrightError('invalid-option', message);
-  }
-
-  for (const { id, tool, origin } of undecided) {
-    const decision = approvals[id];
-    if (!decision) continue;
-    journal.past.add(journal.emit(origin, { type: 'approval-result', id, tool, ...decision }));
   }
 }

@@ -64,6 +64,11 @@ export class Past {
     );
   }
 
+  /** The same calls, as a user is shown them. */
+  get approvals(): ToolCall[] {
+    return this.undecided.map(({ id, tool, input }) => ({ id, tool, input }));
+  }
+
   add(event: AgentEvent): void {
     this.last = event;
     const run = this.#runOf(event);

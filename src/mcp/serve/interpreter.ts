@@ -15,8 +15,8 @@ import type { Sandbox } from '../../sandbox/sandbox.js';
 import type { PythonTool } from '../../tools/python-tool.js';
 import { describeIssues, loadSchema } from '../../tools/schema.js';
 import type { Tool } from '../../tools/tool.js';
+import { callTool } from '../../toolsmith/call-tool.js';
 import type { Registry } from '../../toolsmith/registry/registry.js';
-import { callOutcome } from '../../toolsmith/tester/run-tests.js';
 import { loadSavedTools } from './saved-tools.js';
 
 /** What an {@link Interpreter} is made of. It closes none of it: closing the sandbox ends it. */
@@ -144,13 +144,8 @@ export class Interpreter {
     return {
       listing: { name, description, inputSchema: { ...schema, type: 'object' } },
       run: async (input, { signal, extras }) => {
-        const entry = { name: 'call', input: { name, input } } as const;
-        const cell = await this.#code.kernel.run('', {
-          signal,
-          ...withExtras({ ...extras, entry }),
-        });
-
-        const outcome = callOutcome(cell);
+        const options = { signal, ...withExtras(extras) };
+        const { cell, outcome } = await callTool(this.#code.kernel, { name, input }, options);
         const hasReturned = outcome !== undefined && 'returned' in outcome;
         const text = hasReturned
           ? asText(outcome.returned)

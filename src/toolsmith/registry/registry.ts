@@ -35,7 +35,9 @@ const listOptions = optionsObject({
   kind: z.enum(['all', 'generated', 'predefined']).default('all'),
 });
 const searchOptions = optionsObject({ limit: z.int().min(1).default(5) });
-const metadata = optionsObject({
+
+/** Checks what `update` takes. */
+export const toolMetadata = optionsObject({
   description: z.string().trim().min(1).max(4000).optional(),
   tags: z
     .array(
@@ -76,7 +78,7 @@ export async function openRegistry(folder: string): Promise<Registry> {
     source: (name, options = {}) => guard(() => tools.read(name, versionIn(options)).source),
     load: (name, options = {}) => guard(() => tools.load(name, versionIn(options))),
     update: (name, given) =>
-      guard(() => tools.update(name, parseOptions(metadata, given, 'registry.update'))),
+      guard(() => tools.update(name, parseOptions(toolMetadata, given, 'registry.update'))),
     rollback: (name, to) =>
       guard(() => tools.rollback(name, parseOptions(version, to, 'registry.rollback'))),
     delete: (name) => guard(() => tools.delete(name)),

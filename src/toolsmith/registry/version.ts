@@ -6,7 +6,7 @@ import type { TestResult } from '../tester/run-tests.js';
 import { type TestCase, testCases } from '../tester/test-case.js';
 
 /** Where a version came from. All but `predefined` count as generated. */
-export interface Origin {
+export interface ToolOrigin {
   kind: 'model' | 'submitted' | 'edited' | 'predefined';
   model?: string;
   /** What the model was asked for. */
@@ -25,14 +25,15 @@ export interface VersionRecord {
   uses: string[];
   tests: TestCase[];
   results: TestResult[];
-  origin: Origin;
+  origin: ToolOrigin;
   /** As ISO text. */
   createdAt: string;
   /** SHA-256 of its code and tests. */
   hash: string;
 }
 
-const record = z.object({
+/** Checks a {@link VersionRecord}. */
+export const versionRecord = z.object({
   description: z.string(),
   hasOwnDescription: z.boolean().optional(),
   signature: z.string(),
@@ -69,7 +70,7 @@ export function formatRecord(given: VersionRecord): string {
 
 /** The reverse of {@link formatRecord}. Throws what is wrong with the text. */
 export function parseRecord(text: string): VersionRecord {
-  const parsed = record.safeParse(decodeValue(JSON.parse(text)));
+  const parsed = versionRecord.safeParse(decodeValue(JSON.parse(text)));
   if (parsed.success) return parsed.data;
   const [issue] = parsed.error.issues;
   throw new Error(`${issue?.path.join('.')}: ${issue?.message}`);

@@ -1,12 +1,10 @@
-import * as z from 'zod';
 import { clip, truncate } from '../../core/clip.js';
 import { isRecord } from '../../core/values.js';
-import { withExtras } from '../../sandbox/cell-extras.js';
-import type { CellResult } from '../../sandbox/cell-result.js';
 import type { Sandbox } from '../../sandbox/sandbox.js';
 import { toIdentifier, toLiteral } from '../../tools/python-syntax.js';
 import type { PythonTool } from '../../tools/python-tool.js';
 import type { Tool } from '../../tools/tool.js';
+import { type Called, callTool } from '../call-tool.js';
 import { matches } from './compare.js';
 import { misfitOf } from './misfit.js';
 import type { TestCase } from './test-case.js';
@@ -35,17 +33,6 @@ type Call = { tool: string; input: unknown };
 
 const MAX_OUTPUT_CHARS = 2000;
 const MAX_VALUE_CHARS = 300;
-
-const outcome = z.union([
-  z.object({
-    raised: z.array(z.string()),
-    isLoaded: z.boolean(),
-    name: z.string(),
-    message: z.string(),
-    traceback: z.string(),
-  }),
-  z.object({ returned: z.unknown() }),
-]);
 
 const short = (value: unknown) => truncate(toLiteral(value), MAX_VALUE_CHARS);
 
@@ -82,11 +69,11 @@ export async function runTests(
       if (results.length > 0) await kernel.reset();
       current = { mocks: each.mocks, calls: [] };
       const { input = {}, literals, script } = each;
-      const entry = { name: 'call', input: { name: tool.name, input, literals, script } } as const;
-      const cell = await kernel.run('', { timeoutMs, signal, ...withExtras({ entry }) });
+      const call = { name: tool.name, input, literals, script };
+      const { cell, outcome } = await callTool(kernel, call, { timeoutMs, signal });
       signal?.throwIfAborted();
 
-      const failure = judge(each, cell, ofHelpers) ?? judgeCalls(each, current.calls);
+      const failure = judge(each, { cell, outcome }, ofHelpers) ?? judgeCalls(each, current.calls);
       results.push({
         passed: !failure,
         ...(failure && {
@@ -101,11 +88,6 @@ export async function runTests(
   } finally {
     await kernel.close();
   }
-}
-
-/** What a tool returned or raised, in a cell whose entry was `call`. Undefined if it did neither. */
-export function callOutcome(cell: CellResult): z.infer<typeof outcome> | undefined {
-  return outcome.safeParse(cell.answer?.value).data;
 }
 
 function answerCall(
@@ -123,10 +105,9 @@ function answerCall(
 
 function judge(
   { expected, raises, tolerance, script }: TestCase,
-  cell: CellResult,
+  { cell, outcome: found }: Called,
   ofHelpers: boolean,
 ) {
-  const found = callOutcome(cell);
   if (!found) return { message: `did not return: ${cell.error?.message ?? 'it exited'}.` };
 
   const wanted = raises

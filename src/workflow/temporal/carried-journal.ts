@@ -1,5 +1,5 @@
 import { gunzipSync, gzipSync } from 'node:zlib';
-import { decide } from '../../agent/durable/drive.js';
+import { decide } from '../../agent/durable/decide.js';
 import { Journal } from '../../agent/durable/journal.js';
 import { type Caller, outermost } from '../../agent/team/caller.js';
 import { archiveOf, openStore } from '../../store/store.js';
