@@ -54,7 +54,8 @@ export function route<Query = undefined, Body = undefined, Reply = void>(
       body: parse(declared.body, given, 'The body'),
     });
 
-    if (declared.status === 101 || typeof declared.reply === 'string') return Object(reply);
+    // Not `instanceof Response`: a Node adapter may have replaced that class with its own.
+    if (declared.status === 101 || typeof declared.reply === 'string') return reply as Response;
     if (!declared.reply) return context.body(null, 204);
     const headers = { 'Content-Type': 'application/json' };
     return context.body(encodeEvent(Object(reply)), declared.status ?? 200, headers);

@@ -61,9 +61,11 @@ export async function serve(options: ServeOptions): Promise<Server> {
     await new Promise((resolve) => server.close(resolve));
     deadline.cancel();
   }
+  const address = server.address();
+  const boundPort = typeof address === 'object' && address ? address.port : port;
   let closed: Promise<void> | undefined;
   return {
-    url: `http://${name}:${Object(server.address()).port}`,
+    url: `http://${name}:${boundPort}`,
     token,
     close() {
       closed ??= shutDown();

@@ -1,16 +1,11 @@
 import { identifier, optionsObject } from '../../core/options.js';
+import { mediaTypeOf } from '../../sandbox/file-ledger.js';
 import { Refusal } from '../refusal.js';
 import { type Route, route, wholeNumber } from '../route.js';
 import type { Runs } from '../runs.js';
 
 /** Code may have written anything, so a file keeps its type only if no browser would run it. */
-const PICTURES = new Map([
-  ['png', 'image/png'],
-  ['jpg', 'image/jpeg'],
-  ['jpeg', 'image/jpeg'],
-  ['gif', 'image/gif'],
-  ['webp', 'image/webp'],
-]);
+const INERT_TYPES = ['image/png', 'image/jpeg', 'image/gif', 'image/webp'];
 
 /** Files out of a run. */
 export function fileRoutes(runs: Runs): Route[] {
@@ -39,9 +34,9 @@ export function fileRoutes(runs: Runs): Route[] {
           throw new Refusal(404, 'file-not-found', message);
         }
 
-        const extension = name.split('.').at(-1)?.toLowerCase() ?? '';
+        const type = mediaTypeOf(name);
         return context.body(new Uint8Array(file.data), 200, {
-          'Content-Type': PICTURES.get(extension) ?? 'application/octet-stream',
+          'Content-Type': INERT_TYPES.includes(type) ? type : 'application/octet-stream',
           'Content-Disposition': `attachment; filename*=UTF-8''${headerText(name.split('/').at(-1) ?? '')}`,
         });
       },

@@ -1,7 +1,9 @@
 import { createTwoFilesPatch } from 'diff';
 import * as z from 'zod';
 import { optionsObject } from '../../core/options.js';
-import type { Registry } from '../../toolsmith/registry/registry.js';
+import type { ToolSummary, ToolVersion } from '../../toolsmith/registry/catalogue.js';
+import { type Registry, toolMetadata } from '../../toolsmith/registry/registry.js';
+import { type VersionRecord, versionRecord } from '../../toolsmith/registry/version.js';
 import { Refusal } from '../refusal.js';
 import { type Route, route, wholeNumber } from '../route.js';
 
@@ -17,29 +19,19 @@ const toolSummary = z
     tags: z.array(z.string()),
     uses: z.array(z.string()),
     edited: z.boolean(),
-  })
+    problem: z.string().optional(),
+  } satisfies Record<keyof ToolSummary, z.ZodType>)
   .meta({ id: 'Tool' });
 
-const toolVersion = z
-  .object({
+const toolVersion = versionRecord
+  .extend({
     version: z.int(),
     active: z.boolean(),
     edited: z.boolean(),
-    description: z.string(),
-    signature: z.string(),
-    input: z.record(z.string(), z.unknown()),
-    uses: z.array(z.string()),
+    // They are in the value encoding, which the schema of a case knows nothing of.
     tests: z.array(z.unknown()),
-    results: z.array(z.object({ passed: z.boolean(), output: z.string(), durationMs: z.number() })),
-    origin: z.object({
-      kind: z.string(),
-      model: z.string().optional(),
-      request: z.string().optional(),
-    }),
-    createdAt: z.string(),
-    hash: z.string(),
     usage: z.object({ calls: z.int(), failures: z.int(), totalMs: z.number() }),
-  })
+  } satisfies Record<Exclude<keyof ToolVersion, keyof VersionRecord> | 'tests', z.ZodType>)
   .meta({ id: 'ToolVersion' });
 
 /** Reading and managing the registry. Tools are added by runs, which test them. */
@@ -115,10 +107,7 @@ export function toolRoutes(given: Registry | undefined): Route[] {
         method: 'patch',
         path,
         summary: 'Change how a tool is described and found',
-        body: optionsObject({
-          description: z.string().optional(),
-          tags: z.array(z.string()).optional(),
-        }),
+        body: toolMetadata,
       },
       ({ param, body }) => registry().update(param('name'), body),
     ),
