@@ -15,7 +15,7 @@ import {
 } from './server.js';
 
 /** The options of {@link startWorker}. */
-export interface WorkerOptions extends TemporalOptions {
+export interface WorkflowWorkerOptions extends TemporalOptions {
   /** How many tasks it takes at once. Default: four for each core. */
   concurrency?: number;
 }
@@ -39,7 +39,7 @@ const workerOptions = temporalOptions.extend({
 /** Serves a workflow's tasks from Temporal. Any number of these may serve the same one. */
 export async function startWorker(
   flow: AnyWorkflow,
-  options: WorkerOptions = {},
+  options: WorkflowWorkerOptions = {},
 ): Promise<WorkflowWorker> {
   const { concurrency } = parseOptions(workerOptions, options, 'startWorker');
   // This refuses a workflow with no phase, which would fail every task that it took.
