@@ -76,8 +76,9 @@ export class Agent {
   asTool(options: AgentToolOptions = {}): Tool<{ task: string }> {
     checkAgentTool(options);
     const { name = this.name } = options;
-    if (!name)
+    if (!name) {
       throw new CodewrightError('invalid-option', 'asTool: give the agent or the tool a `name`.');
+    }
     const definition = agentTool(this.#core, { ...options, name });
     return Object.assign(definition, { [BEHIND_TOOL]: this.#core });
   }

@@ -43,9 +43,9 @@ export class History {
       const content = this.#hasGap && entry === task ? `${entry.text}\n\n${GAP_NOTE}` : entry.text;
       const last = messages.at(-1);
       const images = entry.images && { images: entry.images };
-      if (last?.role === role)
+      if (last?.role === role) {
         Object.assign(last, images, { content: `${last.content}\n\n${content}` });
-      else messages.push({ role, content, ...images });
+      } else messages.push({ role, content, ...images });
     }
     return messages;
   }

@@ -51,7 +51,9 @@ export interface AgentOptions {
   memory?: Memory;
   /** How much of a conversation's earlier turns the model is shown. Default: 8,000. */
   maxHistoryTokens?: number;
-  /** Decides calls to `needsApproval` tools. Without it a run pauses, or with no store is denied. */
+  /**
+   * Decides calls to `needsApproval` tools. Without it a run pauses, or with no store is denied.
+   */
   onApproval?: ApprovalHandler;
   /** Hears of downloads, installs and retries. Default: they are printed to stderr. */
   onProgress?: ProgressListener;
@@ -61,7 +63,10 @@ export interface AgentOptions {
   maxSteps?: number;
   /** How much of a step's output the model sees, as its head and tail. Default: 2,000. */
   maxObservationChars?: number;
-  /** For a run and those nested in it. `tokens` is checked before each model call; `timeMs` stops whatever runs. */
+  /**
+   * For a run and those nested in it. `tokens` is checked before each model call; `timeMs` stops
+   * whatever runs.
+   */
   budget?: { tokens?: number; timeMs?: number };
 }
 

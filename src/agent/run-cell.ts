@@ -41,8 +41,9 @@ export async function runCell(run: Run<unknown>, block: CodeBlock): Promise<Cell
   result.files.push(...(await takeNestedFiles(run, calls)));
   run.workspace.note(result.files);
   const { journal } = run.caller;
-  if (journal.storage)
+  if (journal.storage) {
     journal.saveFiles(run.runId, place.cell, await run.workspace.collect(result.files));
+  }
   run.emit({ type: 'cell-end', ...place, result });
   return { result, calls };
 }
@@ -87,7 +88,9 @@ async function execute(
   return gate.hasDiverged && !run.signal.aborted ? undefined : { result };
 }
 
-/** Puts what nested runs made into the kernel, a folder for each, since their names may be alike. */
+/**
+ * Puts what nested runs made into the kernel, a folder for each, since their names may be alike.
+ */
 async function takeNestedFiles({ caller, workspace }: Run<unknown>, calls: CallRecord[]) {
   const files = calls.flatMap(({ name: folder, call }) =>
     (caller.journal.resultOf(call.id)?.files ?? []).map((file) => ({

@@ -39,8 +39,9 @@ export const SCRIPT_HINTS: Hint[] = [
     const name = [...toolNames.map(toScriptName), 'readFile'].find((each) =>
       code.includes(`= ${each}(`),
     );
-    if (name && failure.startsWith('TypeError'))
+    if (name && failure.startsWith('TypeError')) {
       return `${name} is async: write \`await ${name}(…)\`.`;
+    }
     return showsPromise && 'That is a promise. Put await before the call to get its value.';
   },
 

@@ -49,12 +49,13 @@ async function talk(terminal: TerminalAgent, given: LoadedFile[]): Promise<numbe
     files = [];
     screen.line();
   }
-  if (history.length > 0)
+  if (history.length > 0) {
     screen.line(
       screen.colors.dim(
         printable(`To come back: codewright chat --conversation ${flags.conversation}`),
       ),
     );
+  }
   return Exit.done;
 }
 

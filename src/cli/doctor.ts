@@ -75,8 +75,9 @@ const CHECKS: Record<string, (options: SandboxOptions) => Promise<Finding>> = {
         'Set CODEWRIGHT_MODEL or OPENAI_API_KEY, or run `npm install node-llama-cpp@3.21.1`.';
       return { level: 'problem', detail: `the embedded model has no runtime. ${advice}` };
     }
-    if (model.name !== 'local')
+    if (model.name !== 'local') {
       return { level: 'ok', detail: `${model.name} (not loaded by this check)` };
+    }
     return {
       level: 'ok',
       detail: cached ? `embedded, ${cached}` : 'embedded, downloaded on first use',

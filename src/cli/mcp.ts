@@ -63,7 +63,9 @@ export async function mcp(flags: McpFlags): Promise<void> {
   }
 }
 
-/** A list copied from a host may have this very command in it, which would start itself for ever. */
+/**
+ * A list copied from a host may have this very command in it, which would start itself for ever.
+ */
 function serversToStart({ mcpServers = {} }: Config): string[] {
   return isStartedByConfig() ? [] : Object.keys(mcpServers);
 }

@@ -20,7 +20,10 @@ export function resultLines(results: Record<string, unknown>): string[] {
   });
 }
 
-/** Outside text, safe for a terminal. Later lines are indented, so that none passes for the command's own. */
+/**
+ * Outside text, safe for a terminal. Later lines are indented, so that none passes for the
+ * command's own.
+ */
 export function hanging(text: string): string {
   return printable(text.trimEnd()).replaceAll('\n', '\n    ');
 }

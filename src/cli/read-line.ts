@@ -15,7 +15,10 @@ export async function readLine(signal: AbortSignal): Promise<string> {
   return done ? '' : value.trim();
 }
 
-/** The terminal does the editing, so Ctrl-C is still a signal. Between questions it is left to others. */
+/**
+ * The terminal does the editing, so Ctrl-C is still a signal. Between questions it is left to
+ * others.
+ */
 function readTyped(signal: AbortSignal): Promise<string> {
   if (process.stdin.readableEnded) return Promise.resolve('');
   const reader = createInterface({ input: process.stdin, terminal: false, signal });

@@ -21,8 +21,9 @@ export async function resume(given: string, flags: ResumeFlags): Promise<number>
     const archive = archiveOf(store);
     const runId = archive.complete(given);
     const launch = archive.launchOf(runId);
-    if (archive.find(runId)?.workflow !== undefined)
+    if (archive.find(runId)?.workflow !== undefined) {
       return await resumeWorkflow(runId, launch, flags);
+    }
 
     const approvals = await decisionsOf(flags, () =>
       new Past(archive.read(runId).events()).undecided.map(({ id }) => id),

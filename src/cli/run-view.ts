@@ -85,8 +85,9 @@ export class RunView {
         break;
       case 'tool-result':
         if ('error' in event) this.#cellLine('←', `${event.tool}: ${event.error}`, red);
-        else if (this.#isVerbose)
+        else if (this.#isVerbose) {
           this.#cellLine('←', `${event.tool} ${toLiteral(event.output)}`, cyan);
+        }
         break;
       case 'cell-end':
         this.#endCell(event.result);

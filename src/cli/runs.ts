@@ -72,10 +72,12 @@ export function showRun(given: string, flags: RunsFlags): Promise<void> {
     screen.clearStatus();
 
     const result = resultOf(past, runId);
-    if (result?.status === 'completed')
+    if (result?.status === 'completed') {
       for (const line of resultLines(result.results)) screen.line(line);
-    if (result?.status === 'answered')
+    }
+    if (result?.status === 'answered') {
       screen.line(printable(`Answer: ${toLiteral(result.answer)}`));
+    }
     if (summary?.error) screen.line(hanging(`Error: ${summary.error}`));
     for (const call of approvals) {
       screen.line(

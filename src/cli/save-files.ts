@@ -59,8 +59,9 @@ async function saveFile(root: string, name: string, data: Uint8Array): Promise<s
   for (const part of parts) {
     folder = join(folder, part);
     await mkdir(folder, { recursive: true });
-    if ((await lstat(folder)).isSymbolicLink())
+    if ((await lstat(folder)).isSymbolicLink()) {
       throw new Error(`${folder} is a link to another folder`);
+    }
   }
 
   for (let count = 1; ; count += 1) {

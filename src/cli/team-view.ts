@@ -3,7 +3,9 @@ import { printable } from '../core/terminal-text.js';
 import { RunView } from './run-view.js';
 import type { Surface } from './screen.js';
 
-/** Draws a run and those nested in it. Their lines may interleave, so each bears its agent's name. */
+/**
+ * Draws a run and those nested in it. Their lines may interleave, so each bears its agent's name.
+ */
 export class TeamView {
   readonly #screen: Surface;
   readonly #isVerbose: boolean;

@@ -33,10 +33,11 @@ export async function listTools(words: string[], flags: BrowseFlags): Promise<vo
     : registry.list());
   const tools = found.filter((tool) => kind === 'all' || tool.kind === kind);
   if (flags.json) return printJson(tools);
-  if (tools.length === 0)
+  if (tools.length === 0) {
     return void process.stderr.write(
       'There are no such tools. `codewright tools create` makes one.\n',
     );
+  }
 
   print(
     tools.map((tool) => {
@@ -84,8 +85,9 @@ export async function diffTool(
   const versions = await registry.versions(name);
   const newer = to ?? versions.find(({ active }) => active)?.version ?? 0;
   const older = from ?? versions.findLast(({ version }) => version < newer)?.version;
-  if (older === undefined)
+  if (older === undefined) {
     throw new UsageError(`${name} has no version before ${newer}. Name two versions to compare.`);
+  }
 
   const [before, after] = [
     await registry.source(name, { version: older }),

@@ -30,7 +30,9 @@ export function addTemporalFlags(command: Command): Command {
     .option('--task-queue <name>', "by default codewright- and the workflow's name");
 }
 
-/** Declares {@link WorkflowFlags}. `--help` is an ordinary flag, as its text depends on the file. */
+/**
+ * Declares {@link WorkflowFlags}. `--help` is an ordinary flag, as its text depends on the file.
+ */
 export function addWorkflowFlags(command: Command): Command {
   command
     .option('--graph', 'print the graph as Mermaid, and run nothing')

@@ -3,7 +3,10 @@ import type { AgentEvent } from '../agent/events.js';
 import { toLiteral } from '../tools/python-syntax.js';
 import type { WorkflowEvent } from '../workflow/engine.js';
 
-/** Gives a notebook's Markdown for each of a workflow's own events in turn, and undefined for an agent's. */
+/**
+ * Gives a notebook's Markdown for each of a workflow's own events in turn, and undefined for an
+ * agent's.
+ */
 export function workflowProse(): (event: WorkflowEvent) => string | undefined {
   const said = new Set<string>();
   return (event) => {

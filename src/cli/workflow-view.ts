@@ -11,7 +11,9 @@ const MAX_TEXT_CHARS = 2000;
 // A fan-out of thousands gets no more lines than one of ten.
 const PROGRESS_LINES = 10;
 
-/** Draws a workflow's events. Those of agents, inside a workflow or not, go to a {@link TeamView}. */
+/**
+ * Draws a workflow's events. Those of agents, inside a workflow or not, go to a {@link TeamView}.
+ */
 export class WorkflowView {
   readonly #screen: Surface;
   readonly #isVerbose: boolean;
@@ -86,8 +88,9 @@ export class WorkflowView {
     const share = Math.floor((PROGRESS_LINES * done) / total);
     const count = `${done}/${total}`;
     this.#working.set(phase, { since: before.since, share, count });
-    if (share > before.share)
+    if (share > before.share) {
       this.#screen.line(this.#screen.colors.dim(printable(`  ${phase} ${count}`)));
+    }
   }
 
   #showChannel({ phase, message, status }: EventOf<'channel'>): void {

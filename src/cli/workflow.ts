@@ -1,4 +1,7 @@
-/** `codewright workflow`. Its flags depend on the file, so the arguments are parsed again once that is loaded. */
+/**
+ * `codewright workflow`. Its flags depend on the file, so the arguments are parsed again once that
+ * is loaded.
+ */
 import { Command } from 'commander';
 import { printable } from '../core/terminal-text.js';
 import { loadSchema } from '../tools/schema.js';
@@ -62,14 +65,19 @@ function checkFlags(flags: WorkflowFlags, input: object): void {
   const [temporalFlag] = temporalWordsOf(flags);
   checkDecisionFlags(flags);
 
-  if (resume === undefined && (approve || deny))
+  if (resume === undefined && (approve || deny)) {
     throw new UsageError('--approve and --deny go with --resume.');
-  if (resume !== undefined && Object.keys(input).length > 0)
+  }
+  if (resume !== undefined && Object.keys(input).length > 0) {
     throw new UsageError("A resumed run keeps the input that it had. Leave out the input's flags.");
-  if (engine !== 'temporal' && temporalFlag)
+  }
+  if (engine !== 'temporal' && temporalFlag) {
     throw new UsageError(`${temporalFlag} goes with --engine temporal.`);
-  if (engine === 'temporal' && interactive)
+  }
+  if (engine === 'temporal' && interactive) {
     throw new UsageError('A run on Temporal has no breaks. Leave out --interactive, or --engine.');
-  if (engine === 'temporal' && store !== undefined)
+  }
+  if (engine === 'temporal' && store !== undefined) {
     throw new UsageError('A run on Temporal is kept by its server. Leave out --store.');
+  }
 }

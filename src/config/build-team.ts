@@ -18,7 +18,10 @@ import { SandboxPool } from './sandbox-pool.js';
 import type { Team, TeamOverrides } from './team.js';
 import { loadToolModules } from './tool-modules.js';
 
-/** Makes the agent that gets the task and those that it can reach. Their MCP servers start now, and no sandbox yet. */
+/**
+ * Makes the agent that gets the task and those that it can reach. Their MCP servers start now, and
+ * no sandbox yet.
+ */
 export async function buildTeam(config: Config, overrides: TeamOverrides): Promise<Team> {
   const mistakes = referenceMistakes(config);
   if (mistakes.length > 0) throw invalidConfig(mistakes.map(sentenceOf).join('\n'));

@@ -3,7 +3,9 @@ import type { Config, ModelConfig } from './config.js';
 import { invalidConfig, type Path } from './mistakes.js';
 import { adviceOnModel } from './reference-mistakes.js';
 
-/** The model of the agent or toolsmith at `place`, with any name looked up, and where it was set. */
+/**
+ * The model of the agent or toolsmith at `place`, with any name looked up, and where it was set.
+ */
 export function chooseModel(
   config: Config,
   { place, own }: { place: Path; own: ModelConfig | undefined },

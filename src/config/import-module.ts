@@ -5,11 +5,14 @@ import { messageOf } from '../core/errors.js';
 import { packageRoot } from '../core/package-root.js';
 import { invalidConfig } from './mistakes.js';
 
-/** Runs a user's TS or JS file, and gives its exports. `what` is what an error says it was to give. */
+/**
+ * Runs a user's TS or JS file, and gives its exports. `what` is what an error says it was to give.
+ */
 export async function importModule(path: string, what: string): Promise<unknown> {
   const file = resolve(path);
-  if (!existsSync(file))
+  if (!existsSync(file)) {
     throw invalidConfig(`Cannot load ${what}: there is no file ${JSON.stringify(path)}.`);
+  }
 
   const { createJiti } = await import('jiti');
   const jiti = createJiti(file, {

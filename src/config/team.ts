@@ -23,11 +23,16 @@ type ForEntryAgent = 'tools' | 'instructions' | 'language' | 'maxSteps' | 'image
 export interface TeamOverrides extends Pick<AgentOptions, ForAllAgents | ForEntryAgent> {
   /** The name of the agent that gets the task. Default: the first. */
   agent?: string;
-  /** A registry's folder, which the agent that gets the task then has, or `false` for none at all. */
+  /**
+   * A registry's folder, which the agent that gets the task then has, or `false` for none at all.
+   */
   registry?: string | false;
 }
 
-/** Opens the agents of a config, or of the file at a path. Its tool modules and MCP servers run on the host. */
+/**
+ * Opens the agents of a config, or of the file at a path. Its tool modules and MCP servers run on
+ * the host.
+ */
 export async function openTeam(
   config: Config | string,
   overrides: TeamOverrides = {},

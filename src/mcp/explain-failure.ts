@@ -11,7 +11,10 @@ const MAX_REASON_CHARS = 500;
 // Anything shorter is a setting such as `true`.
 const MIN_SECRET_CHARS = 8;
 
-/** What to call a server that has no name. Arguments and queries may hold keys, so they are left out. */
+/**
+ * What to call a server that has no name. Arguments and queries may hold keys, so they are left
+ * out.
+ */
 export function labelOf({ command = '', url }: McpServerOptions): string {
   return url ? new URL(url).host : basename(command);
 }

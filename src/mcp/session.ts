@@ -16,7 +16,9 @@ import type { McpServerOptions } from './options.js';
 const START_TIMEOUT_MS = 60_000;
 const WILL_RECONNECT = 'The next call connects afresh, and what the server held in memory is lost.';
 
-/** A server for as long as it is wanted. A lost link is reported, then replaced. No call is retried. */
+/**
+ * A server for as long as it is wanted. A lost link is reported, then replaced. No call is retried.
+ */
 export class Session {
   readonly #server: McpServerOptions;
   readonly #title: string;

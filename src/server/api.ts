@@ -30,7 +30,9 @@ export interface Api {
   /** `yours.route('/agent', api.app)`, or hand requests to `api.app.fetch`. */
   app: Hono;
   token: string;
-  /** To spread into the options of `@hono/node-server`. Without them there is SSE, but no WebSocket. */
+  /**
+   * To spread into the options of `@hono/node-server`. Without them there is SSE, but no WebSocket.
+   */
   nodeOptions: NodeOptions;
   /** Takes no more runs, lets those under way end or stops them, and ends the streams. */
   close(): Promise<void>;

@@ -46,12 +46,18 @@ export class Feeds {
     });
   }
 
-  /** Whether a client that has seen `seq` has seen all that there will be, unless the run is resumed. */
+  /**
+   * Whether a client that has seen `seq` has seen all that there will be, unless the run is
+   * resumed.
+   */
   isExhausted(runId: string, seq: number): boolean {
     return !this.#isUnderWay(runId) && this.#archive.eventsAfter(runId, seq).length === 0;
   }
 
-  /** The events after `seq`, until the run is no longer under way. An empty page says that time has passed. */
+  /**
+   * The events after `seq`, until the run is no longer under way. An empty page says that time has
+   * passed.
+   */
   async *follow(runId: string, seq: number, left: AbortSignal): AsyncGenerator<EncodedEvent[]> {
     let seen = seq;
     while (!left.aborted) {

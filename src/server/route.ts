@@ -1,4 +1,7 @@
-/** A route is declared once. Its schemas check requests, type its handler, and make the OpenAPI document. */
+/**
+ * A route is declared once. Its schemas check requests, type its handler, and make the OpenAPI
+ * document.
+ */
 import type { Context, Hono } from 'hono';
 import * as z from 'zod';
 import { parseOptions } from '../core/options.js';
@@ -65,8 +68,9 @@ export function route<Query = undefined, Body = undefined, Reply = void>(
 
 /** Adds routes to an app. */
 export function mount(app: Hono, routes: readonly Route[], limits: Limits): void {
-  for (const each of routes)
+  for (const each of routes) {
     app.on(each.method, each.path, (context) => each.respond(context, limits));
+  }
 }
 
 /** A whole number in a query or a path. */

@@ -7,7 +7,10 @@ import { Refusal } from './refusal.js';
 /** Drives a run until it ends or is stopped. It never rejects. */
 type Work = (signal: AbortSignal) => Promise<void>;
 
-/** Which runs go now and which wait. What waits is in the store already, so dropping it loses nothing. */
+/**
+ * Which runs go now and which wait. What waits is in the store already, so dropping it loses
+ * nothing.
+ */
 export class RunQueue {
   readonly #limits: Limits;
   readonly #onChange: (runId: string) => void;

@@ -84,8 +84,9 @@ export class Runs {
       throw new Refusal(409, 'run-busy', 'Another process drives that run. Stop it there.');
     }
     await this.queue.cancel(runId);
-    if (this.heading(runId).status === 'paused')
+    if (this.heading(runId).status === 'paused') {
       this.archive.takeOver(runId).writer.release('interrupted');
+    }
     return this.heading(runId);
   }
 
@@ -128,8 +129,9 @@ export class Runs {
     const flow = this.#options.workflows.get(workflow ?? '');
     const graph = recordedGraph(this.archive.read(runId));
     if (flow && graph) checkSameGraph(graph, graphOf(definitionIn(flow)));
-    if (flow || (!graph && (agent === undefined || agent === this.#options.agent.name)))
+    if (flow || (!graph && (agent === undefined || agent === this.#options.agent.name))) {
       return flow;
+    }
 
     const owner = graph ? `workflow "${workflow}"` : `agent "${agent}"`;
     const message = `That is a run of the ${owner}, which is not served here. Try \`codewright resume\`.`;

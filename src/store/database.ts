@@ -104,7 +104,9 @@ export class Database {
   }
 }
 
-/** Runs hold users' data. A file that exists is not opened: closing it would drop SQLite's locks. */
+/**
+ * Runs hold users' data. A file that exists is not opened: closing it would drop SQLite's locks.
+ */
 function createPrivately(path: string): string {
   mkdirSync(dirname(path), { recursive: true });
   try {

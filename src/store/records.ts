@@ -2,7 +2,9 @@
 import * as z from 'zod';
 import { decodeValue, encodeValue, isRecord } from '../core/values.js';
 
-/** `interrupted` is a run that was aborted or killed. It and `failed` and `paused` can be resumed. */
+/**
+ * `interrupted` is a run that was aborted or killed. It and `failed` and `paused` can be resumed.
+ */
 export type RunStatus = (typeof RUN_STATUSES)[number];
 
 /** A run, as a list shows it. */
@@ -43,7 +45,10 @@ export interface StoredFile {
   data: Uint8Array;
 }
 
-/** Which of a run's files: those that it was given, made in a cell, got from a handoff, or ended with. */
+/**
+ * Which of a run's files: those that it was given, made in a cell, got from a handoff, or ended
+ * with.
+ */
 export type FileSlot = 'input' | 'handoff' | 'result' | number;
 
 /** Every {@link RunStatus}. */

@@ -22,7 +22,9 @@ type Piece = EventHead & { text?: string };
 export class RunWriter {
   readonly #database: Database;
   readonly #secrets: Secrets;
-  /** A new run is inserted by its first commit, so that none is ever there without its beginning. */
+  /**
+   * A new run is inserted by its first commit, so that none is ever there without its beginning.
+   */
   #key: number | (() => number);
   readonly #onRelease: () => void;
   #events: (EncodedEvent & { piece: Piece | undefined })[] = [];
@@ -46,7 +48,10 @@ export class RunWriter {
     return this.#events.length;
   }
 
-  /** The events that wait, to be shown early. A kill would lose them, so their numbers are kept from reuse. */
+  /**
+   * The events that wait, to be shown early. A kill would lose them, so their numbers are kept from
+   * reuse.
+   */
   preview(after: number): EncodedEvent[] {
     const events = this.#events.filter(({ seq }) => seq > after);
     const last = events.at(-1)?.seq ?? 0;
@@ -83,8 +88,9 @@ export class RunWriter {
   addCopy({ events, checkpoints, files }: RunCopy): void {
     for (const { seq, body } of events) this.#events.push({ seq, body, piece: undefined });
     for (const { part, body } of checkpoints) this.setCheckpoint(part, JSON.parse(body));
-    for (const { part, slot, name, data } of files)
+    for (const { part, slot, name, data } of files) {
       this.addFiles(part, slot, [{ name, data: Buffer.from(data, 'base64') }]);
+    }
   }
 
   /** With `sync`, it is on the disk before this returns. */
@@ -110,8 +116,9 @@ export class RunWriter {
     const sql =
       'UPDATE runs SET status = ?, error = ?, driver = NULL, updated_at = ? WHERE key = ?';
     this.#writes.push((key) => this.#database.run(sql, status, why, Date.now(), key));
-    if (this.#reservedSeq > 0)
+    if (this.#reservedSeq > 0) {
       this.#writes.push((key) => this.#database.run(SET_CHECKPOINT, key, RESERVED_SEQ, '0'));
+    }
     this.commit();
   }
 

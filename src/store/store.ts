@@ -12,7 +12,9 @@ export interface Store {
   /** Newest first, 50 by default. For the next page, pass the last `runId` as `before`. */
   listRuns(options?: { limit?: number; before?: string }): Promise<RunSummary[]>;
   getRun(runId: string): Promise<RunSummary | undefined>;
-  /** The events of a run and of those nested in it, from just `after` a `seq`. Files have no bytes. */
+  /**
+   * The events of a run and of those nested in it, from just `after` a `seq`. Files have no bytes.
+   */
   getEvents(runId: string, options?: { after?: number }): Promise<StoredEvent[]>;
   /** Deletes a run, its files and its turn of a conversation. One that is under way is refused. */
   deleteRun(runId: string): Promise<void>;

@@ -1,4 +1,6 @@
-/** A model writing a tool, as a run in a journal: it nests, pauses and resumes as an agent's does. */
+/**
+ * A model writing a tool, as a run in a journal: it nests, pauses and resumes as an agent's does.
+ */
 import { CallGate } from '../agent/durable/call-gate.js';
 import { callNamer } from '../agent/durable/call-ids.js';
 import type { EventBody, Origin } from '../agent/events.js';
@@ -34,7 +36,9 @@ const refusal = (message: string): ToolReport => ({
   tests: [],
 });
 
-/** One request, from the first attempt to the last. Each attempt is a step, and its checking a cell. */
+/**
+ * One request, from the first attempt to the last. Each attempt is a step, and its checking a cell.
+ */
 export class ForgeRun {
   attempts = 0;
   readonly usage: Usage;
@@ -92,8 +96,9 @@ export class ForgeRun {
     const step = this.attempts + 1;
     let reply = this.#past?.replies.get(step);
     if (!reply) {
-      if (caller.accounts.some(({ usage, maxTokens }) => usage.totalTokens >= maxTokens))
+      if (caller.accounts.some(({ usage, maxTokens }) => usage.totalTokens >= maxTokens)) {
         return undefined;
+      }
       reply = await this.#workshop.model().reply({
         messages: [...messages],
         signal,

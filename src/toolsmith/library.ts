@@ -127,13 +127,15 @@ function createTool(workshop: Workshop, agent: Borrower): Tool {
       if (report.status !== 'registered' || !report.name) throw new Error(summarise(report));
 
       const tool = workshop.catalogue.load(report.name, report.version);
-      if (agent.takenNames.includes(tool.name))
+      if (agent.takenNames.includes(tool.name)) {
         throw new Error(`${tool.name} was saved, but you have a tool of that name`);
+      }
       const lacked = lackedAmong(agent.hostTools, tool.uses);
-      if (lacked.length > 0)
+      if (lacked.length > 0) {
         throw new Error(
           `${tool.name} was saved, but it calls ${lacked.join(' and ')}, which you lack`,
         );
+      }
       return { value: declarationOf(tool), define: [definitionOf(tool)] };
     },
   };

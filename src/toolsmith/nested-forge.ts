@@ -35,8 +35,9 @@ export function forgeNested(
     });
 
     const common = { runId, steps: run.attempts, usage: run.usage, files: [] };
-    if (outcome instanceof Paused)
+    if (outcome instanceof Paused) {
       return { ...common, status: 'paused', approvals: outcome.approvals };
+    }
     if (outcome === 'budget') return { ...common, status: 'budget' };
     const answer = await answerOf(outcome);
     return answer

@@ -17,7 +17,9 @@ export interface Draft {
   name?: string | undefined;
   code: string;
   tests: readonly TestCase[];
-  /** Asserts on its other functions. They must pass, but are not kept and prove nothing of the tool. */
+  /**
+   * Asserts on its other functions. They must pass, but are not kept and prove nothing of the tool.
+   */
   helperTests?: readonly TestCase[] | undefined;
   description?: string | undefined;
   replaceTests?: boolean | undefined;
@@ -55,8 +57,9 @@ export async function examine(
     ...undefinedNames(facts, hostNames),
     ...(await problemsWithScripts(workshop, draft)),
   ];
-  if (errors.length > 0 || !entry || !facts)
+  if (errors.length > 0 || !entry || !facts) {
     return { status: 'validation-failed', name, errors, warnings, tests: [] };
+  }
 
   const tool: PythonTool = {
     kind: 'python',
@@ -134,8 +137,9 @@ async function test(workshop: Workshop, candidate: Candidate, signal: AbortSigna
     const advice = `Undo the edit, accept it with \`codewright tools test ${tool.name}\`, or replace its cases.`;
     return refuse([{ rule: 'edited', message: `${problem} ${advice}` }]);
   }
-  if (cases.length === 0)
+  if (cases.length === 0) {
     return refuse([{ rule: 'test', message: 'A tool needs at least one test case.' }]);
+  }
   if (cases.length > MAX_CASES) {
     return refuse([
       { rule: 'test', message: `A tool may have ${MAX_CASES} test cases, with those it inherits.` },
@@ -145,8 +149,9 @@ async function test(workshop: Workshop, candidate: Candidate, signal: AbortSigna
   const untried = cases.filter((each) => !results.has(keyOf(each)));
   const bench = { sandbox: await workshop.sandbox(), hostTools, timeoutMs, signal };
   const outcomes = await runTests(bench, tool, untried);
-  for (const [index, each] of untried.entries())
+  for (const [index, each] of untried.entries()) {
     if (outcomes[index]) results.set(keyOf(each), outcomes[index]);
+  }
 
   const inherited = new Set(active?.tests.map(keyOf));
   const errors = cases.flatMap((each) => {

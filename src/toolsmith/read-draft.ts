@@ -33,8 +33,9 @@ export async function readDraft(
   { name, before }: { name: string | undefined; before: Written },
 ): Promise<Written> {
   const earlier = { code: before.code, tests: before.tests };
-  if (reply.finish !== 'complete')
+  if (reply.finish !== 'complete') {
     return { ...earlier, problem: 'Your reply was cut off. Write less.' };
+  }
   const blocks = splitReply(reply.text, 'python').filter((part) => part.type === 'block');
 
   const python = blocks.filter((block) => block.language === 'python' && !isData(block));
@@ -56,8 +57,9 @@ export async function readDraft(
         readCases(sandbox, { text: code, signature: split?.signature }),
       ),
     );
-    if (listed.length + asserted.length > 0)
+    if (listed.length + asserted.length > 0) {
       draft.tests = parseOptions(testCases, [...listed.flat(), ...asserted], 'The cases');
+    }
     const helperTests = parseOptions(testCases, split?.helperCases ?? [], 'The asserts');
 
     if (!split?.unread.length) return { ...draft, helperTests };

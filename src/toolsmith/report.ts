@@ -23,8 +23,9 @@ export interface ToolReport {
 
 /** A report in a sentence or two. */
 export function summarise({ status, name, version, errors, tests }: ToolReport): string {
-  if (status !== 'registered')
+  if (status !== 'registered') {
     return `No tool was registered: ${errors.map(({ message }) => message).join(' ')}`;
+  }
   return `Registered ${name} as version ${version}. It passed ${tests.length} test case${tests.length === 1 ? '' : 's'}.`;
 }
 

@@ -40,7 +40,10 @@ export interface ToolsmithOptions extends WorkshopOptions, Pick<AgentOptions, As
 
 /** The options of `toolsmith.create`. */
 export interface CreateOptions {
-  /** Default: that of the code's last public function that no other uses. A known name makes a new version. */
+  /**
+   * Default: that of the code's last public function that no other uses. A known name makes a new
+   * version.
+   */
   name?: string;
   /** They always run, beside those of the active version and any that the model writes. */
   tests?: readonly TestCase[];
@@ -88,7 +91,10 @@ const submission = optionsObject({
 
 const DESCRIPTION = 'Writes a new tool, tests it, and saves it for all later tasks.';
 
-/** Validates, tests and registers Python tools. It can be among an agent's `handoffs`, or its `registry`. */
+/**
+ * Validates, tests and registers Python tools. It can be among an agent's `handoffs`, or its
+ * `registry`.
+ */
 export class Toolsmith {
   readonly name: string;
   readonly [LIBRARY]: unknown;
@@ -167,7 +173,10 @@ export class Toolsmith {
     return { ...report, attempts: run.attempts, usage: run.usage };
   }
 
-  /** Checks a version again. An active one that was edited by hand, and passes, becomes a new version. */
+  /**
+   * Checks a version again. An active one that was edited by hand, and passes, becomes a new
+   * version.
+   */
   async test(
     name: string,
     { version, signal }: { version?: number; signal?: AbortSignal } = {},
@@ -198,8 +207,9 @@ export class Toolsmith {
       replaceTests: true,
       origin: { kind },
     };
-    if (stored.edited && stored.version === catalogue.find(name)?.version)
+    if (stored.edited && stored.version === catalogue.find(name)?.version) {
       return this.#submit(draft, signal);
+    }
 
     const examined = await examine(this.#workshop, draft, signal);
     return {

@@ -12,16 +12,18 @@ export async function callFunction(
   signal: AbortSignal,
 ): Promise<{ value: unknown; printed: string } | { error: string }> {
   const facts = await analyse(sandbox, code);
-  if ('syntaxError' in facts)
+  if ('syntaxError' in facts) {
     return { error: `Syntax error on line ${facts.line}: ${facts.syntaxError}.` };
+  }
   const callable = facts.functions.filter(({ parameters }) =>
     parameters.every(({ isRequired }) => !isRequired),
   );
   const outermost = callable.filter(({ name }) => !facts.helperNames.includes(name));
   const [only, another] = callable.length > 1 ? outermost : callable;
   const entry = callable.find(({ name }) => name === 'solve') ?? (another ? undefined : only);
-  if (!entry)
+  if (!entry) {
     return { error: 'The reply defined no `solve` that can be called without arguments.' };
+  }
 
   const kernel = await sandbox.open({ signal });
   const call = `final_answer(${entry.isAsync ? 'await ' : ''}${entry.name}())`;

@@ -1,4 +1,7 @@
-/** The built-in workflow: one function for the task, run in a fresh kernel, and an answer from its result. */
+/**
+ * The built-in workflow: one function for the task, run in a fresh kernel, and an answer from its
+ * result.
+ */
 import * as z from 'zod';
 import { fitHistory } from '../agent/conversations.js';
 import { describeImports } from '../agent/dialects/python.js';
@@ -77,7 +80,9 @@ const EXAMPLE: Message[] = [
   },
 ];
 
-/** The built-in workflow. Its `answer` result is text, and `solve` has the function and its value. */
+/**
+ * The built-in workflow. Its `answer` result is text, and `solve` has the function and its value.
+ */
 export function codeToolWorkflow(options: CodeToolWorkflowOptions = {}): CodeToolWorkflow {
   const { maxAttempts, maxHistoryTokens } = parseOptions(
     checkedOptions,
@@ -162,7 +167,10 @@ function shown(value: unknown): string {
   return clip(toLiteral(value), MAX_SHOWN_CHARS);
 }
 
-/** A container of its own gets 128 MB and half a core, unless told otherwise. It has no network as it is. */
+/**
+ * A container of its own gets 128 MB and half a core, unless told otherwise. It has no network as
+ * it is.
+ */
 function withDockerLimits(given: AgentOptions['sandbox'] = {}): AgentOptions['sandbox'] {
   if (typeof given === 'function' || isSandbox(given)) return given;
   const { backend, image, container, limits }: SandboxOptions = given;

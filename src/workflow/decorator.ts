@@ -25,8 +25,9 @@ export function phase(...given: unknown[]): Decorator | undefined {
 /** An object's marked methods as phases, in the order they were written, a base class's first. */
 export function phasesOf(instance: object): [name: string, options: object][] {
   const prototypes: object[] = [];
-  for (let each = Object.getPrototypeOf(instance); each; each = Object.getPrototypeOf(each))
+  for (let each = Object.getPrototypeOf(instance); each; each = Object.getPrototypeOf(each)) {
     prototypes.unshift(each);
+  }
 
   const marked = new Map<string, MethodOptions>();
   for (const prototype of prototypes) {

@@ -8,7 +8,10 @@ import { type JsonSchema, schemaOption } from '../tools/schema.js';
 import type { Graph } from './graph.js';
 import type { Resource } from './phase.js';
 
-/** The key of a {@link Definition} in a workflow. Registered, as a user's file may load another copy. */
+/**
+ * The key of a {@link Definition} in a workflow. Registered, as a user's file may load another
+ * copy.
+ */
 export const DEFINITION: unique symbol = Symbol.for('codewright.workflow');
 
 /** A workflow, whatever its input and its phases. */
@@ -136,8 +139,9 @@ export function withPhase(definition: Definition, given: unknown, options: unkno
 
   const after = [...new Set(parsed.after ?? known.slice(-1))];
   const unknown = after.find((each) => !definition.phases.has(each));
-  if (unknown !== undefined)
+  if (unknown !== undefined) {
     throw misuse(caller, `there is no phase "${unknown}" above it. ${suggest(unknown, known)}`);
+  }
   neededFor(definition, parsed.uses, caller);
 
   const phase = { ...parsed, name: own, after, workflow: workflow && definitionIn(workflow) };
@@ -166,13 +170,15 @@ function neededFor({ resources }: Definition, wanted: readonly string[], caller:
   const found = new Set<string>();
   const visit = (each: string, chain: string[]) => {
     const uses = resources.get(each)?.uses ?? [];
-    if (!resources.has(each))
+    if (!resources.has(each)) {
       throw misuse(
         caller,
         `there is no resource "${each}". ${suggest(each, [...resources.keys()])}`,
       );
-    if (chain.includes(each))
+    }
+    if (chain.includes(each)) {
       throw misuse(caller, `resources need each other: ${[...chain, each].join(' → ')}.`);
+    }
     if (found.has(each)) return;
     for (const used of uses) visit(used, [...chain, each]);
     found.add(each);

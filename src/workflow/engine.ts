@@ -50,7 +50,9 @@ export interface EngineOptions {
   store?: Store;
   /** Default: this process. `codewright/temporal` has another. */
   engine?: Engine;
-  /** Stops the run, which closes its resources and throws the signal's reason. It can be resumed. */
+  /**
+   * Stops the run, which closes its resources and throws the signal's reason. It can be resumed.
+   */
   signal?: AbortSignal;
   /** For agents that have none of their own. */
   onApproval?: ApprovalHandler;

@@ -21,7 +21,9 @@ export class Executor {
   readonly causes = new Map<string, unknown>();
   readonly #definition: Definition;
   readonly #scopes = new Map<string, Promise<{ copyInput(): unknown; pool: ResourcePool }>>();
-  /** The items of a fan-out share a copy, since the input may be the very list that they are from. */
+  /**
+   * The items of a fan-out share a copy, since the input may be the very list that they are from.
+   */
   readonly #itemInputs = new Map<string, unknown>();
 
   constructor(definition: Definition) {
@@ -56,8 +58,9 @@ export class Executor {
     await agents.settle();
     limit.cancel();
     stop.unlink();
-    if (around.signal.aborted && !('value' in outcome && !agents.paused))
+    if (around.signal.aborted && !('value' in outcome && !agents.paused)) {
       throw around.signal.reason;
+    }
     if (!agents.paused) return outcome;
     return {
       approvals: agents.paused.map(({ id, tool, input }) => ({
@@ -93,8 +96,9 @@ export class Executor {
     const view = { input, results: resultsView(upstream) };
     if (task.kind === 'when') return Boolean(await phase.when?.(view));
     if (task.kind === 'over') return itemsOf(await phase.over?.(view));
-    if (phase.workflow)
+    if (phase.workflow) {
       return packInput(phase.workflow, phase.input ? await phase.input(view) : input);
+    }
 
     const resources = await pool.get(phase.uses, signal);
     signal.throwIfAborted();
@@ -145,8 +149,9 @@ export class Executor {
 
 function itemsOf(given: unknown): Json {
   if (!Array.isArray(given)) throw new Error('`over` must give an array.');
-  if (given.length > MAX_ITEMS)
+  if (given.length > MAX_ITEMS) {
     throw new Error(`A fan-out may have ${MAX_ITEMS} items. Put several in each.`);
+  }
   return encodeValue(given);
 }
 

@@ -3,7 +3,10 @@ import { createHash } from 'node:crypto';
 import { CodewrightError } from '../core/errors.js';
 import type { Graph } from './graph.js';
 
-/** What a run depends on: each phase's path, kind and what it follows. Its code and limits may change. */
+/**
+ * What a run depends on: each phase's path, kind and what it follows. Its code and limits may
+ * change.
+ */
 function outlineOf({ nodes }: Graph, prefix = ''): Record<string, string> {
   const outline: Record<string, string> = {};
   for (const { name, after, isFanOut, graph } of nodes) {
@@ -36,8 +39,9 @@ export function checkSameGraph(before: Graph, now: Graph): void {
       ? `"${phase}" was ${was[phase]}, and is ${is[phase]}`
       : `"${phase}" was ${is[phase] ? 'added' : 'removed'}`;
   });
-  if (before.name !== now.name)
+  if (before.name !== now.name) {
     changes.unshift(`it was "${before.name}", and this is "${now.name}"`);
+  }
   if (changes.length === 0) return;
   const message = `The workflow has changed since this run began: ${changes.slice(0, 5).join('; ')}. Undo that, or start a new run.`;
   throw new CodewrightError('workflow-changed', message);

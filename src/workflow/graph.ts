@@ -1,4 +1,7 @@
-/** A workflow's shape as plain data, and the tasks that walking it gives. Temporal's sandbox loads this. */
+/**
+ * A workflow's shape as plain data, and the tasks that walking it gives. Temporal's sandbox loads
+ * this.
+ */
 import type { Json } from '../core/values.js';
 
 /** A phase, without its functions. */
@@ -72,7 +75,9 @@ export type PhaseEvent =
 /** What an engine does for a walk. Only a stop of the whole run makes one of these reject. */
 export interface Effects {
   perform(task: Task, upstream: Upstream): Promise<Outcome>;
-  /** Closes resources of the workflow at `scope`, or with no `names` all of them. Gives any error. */
+  /**
+   * Closes resources of the workflow at `scope`, or with no `names` all of them. Gives any error.
+   */
   release(scope: string[], names?: string[]): Promise<string | undefined>;
   /** What was remembered under a key, by this walk or an earlier one of the run. */
   recall(key: string): Json | undefined;

@@ -50,11 +50,12 @@ export const localEngine: Engine = {
     try {
       const reader = archive.read(runId, { forReplay: true });
       const begun = reader.checkpoint(BEGINNING, beginning);
-      if (!begun)
+      if (!begun) {
         throw new CodewrightError(
           'invalid-option',
           `The run ${runId} is an agent's. Resume it with that agent.`,
         );
+      }
       checkSameGraph(begun.graph, graph);
 
       const journal = new Journal(onEvent, { archive, writer, reader });

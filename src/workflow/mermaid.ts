@@ -1,6 +1,9 @@
 import type { Graph } from './graph.js';
 
-/** A graph as a Mermaid flowchart. An edge to a phase with a `when` is dotted, and a fan-out has double sides. */
+/**
+ * A graph as a Mermaid flowchart. An edge to a phase with a `when` is dotted, and a fan-out has
+ * double sides.
+ */
 export function toMermaid(graph: Graph): string {
   return ['flowchart TD', ...linesOf(graph, 'p')].join('\n');
 }

@@ -37,7 +37,9 @@ const discussionOptions = optionsObject({
   maxIterations: z.int().min(1).default(10),
 });
 
-/** The agents of one attempt. When that is taken up again, the journal answers what they had done. */
+/**
+ * The agents of one attempt. When that is taken up again, the journal answers what they had done.
+ */
 export class PhaseAgents {
   /** Set once the attempt has to wait, whether or not its code lets that through. */
   paused: ToolCall[] | undefined;

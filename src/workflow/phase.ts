@@ -24,7 +24,10 @@ export interface PhaseContext<Input = unknown, Results = unknown, Resources = un
   attempt: number;
   /** What a person has added between phases. Agents are shown it. */
   messages: readonly string[];
-  /** Runs an agent inside this run, so that its approvals pause the workflow. Throws if it gives no answer. */
+  /**
+   * Runs an agent inside this run, so that its approvals pause the workflow. Throws if it gives no
+   * answer.
+   */
   ask<Answer = unknown>(
     agent: Agent,
     task: string,

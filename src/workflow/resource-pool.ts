@@ -25,7 +25,10 @@ export class ResourcePool {
     this.#input = input;
   }
 
-  /** Opens those that are not open. One that fails to, or that nobody waits for, is tried again by the next who asks. */
+  /**
+   * Opens those that are not open. One that fails to, or that nobody waits for, is tried again by
+   * the next who asks.
+   */
   async get(names: readonly string[], signal: AbortSignal): Promise<Record<string, unknown>> {
     signal.throwIfAborted();
     const opening = names.map(async (name) => [name, await this.#get(name, signal)] as const);

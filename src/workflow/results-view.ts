@@ -2,7 +2,9 @@ import { inspect } from 'node:util';
 import { decodeValue } from '../core/values.js';
 import type { Upstream } from './graph.js';
 
-/** The `results` of one task. Each is decoded when it is first read, so a long workflow stays cheap. */
+/**
+ * The `results` of one task. Each is decoded when it is first read, so a long workflow stays cheap.
+ */
 export function resultsView(upstream: Upstream): Record<string, unknown> {
   const decoded = new Map<string, unknown>();
   const has = (name: string | symbol): name is string =>

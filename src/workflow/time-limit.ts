@@ -1,7 +1,10 @@
 import { Countdown } from '../core/countdown.js';
 import type { Surroundings } from './phase-agents.js';
 
-/** Starts an attempt's time limit. It stands still while the surroundings that it gives wait for a person. */
+/**
+ * Starts an attempt's time limit. It stands still while the surroundings that it gives wait for a
+ * person.
+ */
 export function startTimeLimit(limitMs: number, around: Surroundings, onExpiry: () => void) {
   const countdown = new Countdown(limitMs, onExpiry);
   let waits = 0;

@@ -2,7 +2,9 @@
 import type { Json } from '../core/values.js';
 import type { Approval, Effects, GraphNode, Outcome, Task, Upstream } from './graph.js';
 
-/** What an item sees. With its ancestors' results in each task, a fan-out's size would be squared. */
+/**
+ * What an item sees. With its ancestors' results in each task, a fan-out's size would be squared.
+ */
 const NOTHING_UPSTREAM: Upstream = { names: () => [], get: () => undefined };
 
 const FIRST_DELAY_MS = 200;

@@ -33,7 +33,9 @@ interface Step {
   result?: Json;
 }
 
-/** Runs each phase once those that it follows have ended. After a failure or a pause, none begins. */
+/**
+ * Runs each phase once those that it follows have ended. After a failure or a pause, none begins.
+ */
 export function walk(graph: Graph, input: Json, effects: Effects): Promise<Walked> {
   return new Walk(graph, input, effects).run();
 }
@@ -163,8 +165,9 @@ class Walk {
     step.status = 'working';
     effects.tell({ type: 'phase-start', phase });
     for (const name of node.uses) this.#inUse.add(name);
-    if (!node.graph && !node.isFanOut)
+    if (!node.graph && !node.isFanOut) {
       return attempt(taskOf('run'), node, upstream, effects, { remembers: false });
+    }
 
     const given = await once(node.graph ? 'input' : 'over');
     if (!('value' in given)) return given;

@@ -33,7 +33,10 @@ export async function packInput(definition: Definition, given: unknown): Promise
   return { given: encodeValue(given) };
 }
 
-/** The reverse of {@link packInput}. Each call of what it gives makes a new copy, if the input is data. */
+/**
+ * The reverse of {@link packInput}. Each call of what it gives makes a new copy, if the input is
+ * data.
+ */
 export async function unpackInput(definition: Definition, packed: Json): Promise<() => unknown> {
   const { checked, dates, given } = Object(packed);
   if (checked !== undefined) return () => revive({ checked, dates });

@@ -69,7 +69,10 @@ const engineOptions = optionsObject({
 const runOptions = engineOptions.extend({ runId: identifier.optional() });
 const resumeOptions = engineOptions.extend({ approvals: decisions.optional() });
 
-/** Phases in a graph. Each method that adds to it gives a new workflow, and leaves this one as it is. */
+/**
+ * Phases in a graph. Each method that adds to it gives a new workflow, and leaves this one as it
+ * is.
+ */
 export class Workflow<
   Of extends Shape = Shape,
   All extends Phases = Phases,
@@ -135,7 +138,10 @@ export class Workflow<
     },
   ): Workflow<Of, With<All, Name, After[number], Awaited<Result>[], Test>, Name>;
 
-  /** Adds a workflow as a phase. Its result is that one's results. Its input is this one's by default. */
+  /**
+   * Adds a workflow as a phase. Its result is that one's results. Its input is this one's by
+   * default.
+   */
   phase<
     const Name extends string,
     Inner extends Shape,
@@ -167,8 +173,9 @@ export class Workflow<
   ): Workflow<Of, With<All, Name, After[number], Result, Test>, Name>;
 
   phase(first: unknown, second?: unknown): unknown {
-    if (typeof first !== 'object')
+    if (typeof first !== 'object') {
       return new Workflow(withPhase(definitionIn(this), first, second));
+    }
     const { name, ...options } = Object(first);
     return new Workflow(withPhase(definitionIn(this), name, options));
   }
@@ -194,7 +201,10 @@ export class Workflow<
     return typed(await traceWorkflow(request, (traced) => engine.start(traced, packed)));
   }
 
-  /** Goes on with a run that failed, paused, or was aborted or killed. No finished phase is repeated. */
+  /**
+   * Goes on with a run that failed, paused, or was aborted or killed. No finished phase is
+   * repeated.
+   */
   async resume(
     runId: string,
     options: EngineOptions & { approvals?: Record<string, Decision> } = {},
@@ -233,8 +243,9 @@ export function adopt(flow: AnyWorkflow): Workflow {
 /** What an engine is asked to run. */
 export function requestOf(flow: AnyWorkflow, runId: string, options: EngineOptions): EngineRequest {
   const definition = definitionIn(flow);
-  if (definition.phases.size > 0)
+  if (definition.phases.size > 0) {
     return { ...options, runId, definition, graph: graphOf(definition) };
+  }
   const message = `The workflow "${definition.name}" has no phase. Each .phase() gives a new workflow, so keep what it returns.`;
   throw new CodewrightError('invalid-option', message);
 }

@@ -32,7 +32,9 @@ export class CallReplay {
     return this.#missing.size === 0;
   }
 
-  /** Whether a call that the journal has no answer for may go ahead. In a finished cell none may. */
+  /**
+   * Whether a call that the journal has no answer for may go ahead. In a finished cell none may.
+   */
   get hasCaughtUp(): boolean {
     return this.hasSeenAll && this.#due.size === 0 && !this.#cell?.result;
   }

@@ -10,8 +10,9 @@ export function decide(journal: Journal, approvals: Record<string, Decision>): v
   const { undecided, calls } = journal.past;
   for (const [id, { approved }] of Object.entries(approvals)) {
     const earlier = calls.get(id)?.decision;
-    if (earlier ? earlier.approved === approved : undecided.some((call) => call.id === id))
+    if (earlier ? earlier.approved === approved : undecided.some((call) => call.id === id)) {
       continue;
+    }
     const problem = earlier
       ? `was ${earlier.approved ? 'approved' : 'denied'} already`
       : 'is not waiting for approval';

@@ -7,7 +7,9 @@ const SAMPLED_ITEMS = 100;
 /** From the fullest sketch to the barest. The first that fits is used. */
 const DETAILS = [5, 4, 3, 2, 1].flatMap((depth) => [24, 8].map((keys) => ({ depth, keys })));
 
-/** Strings, perhaps cut short; punctuation; and the constants that Python allows and JSON does not. */
+/**
+ * Strings, perhaps cut short; punctuation; and the constants that Python allows and JSON does not.
+ */
 const TOKEN = /"(?:[^"\\]|\\.)*"?|[[\]{},]|NaN|-?Infinity/gs;
 
 /** The lines of a preview of JSON or JSON Lines, or nothing if the file is neither. */

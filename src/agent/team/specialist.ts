@@ -3,7 +3,10 @@ import type { RunResult } from '../events.js';
 import type { AgentOptions, RunOptions } from '../options.js';
 import type { Caller } from './caller.js';
 
-/** The key of a {@link Specialist}. Registered, so that one from another copy of this package has it. */
+/**
+ * The key of a {@link Specialist}. Registered, so that one from another copy of this package has
+ * it.
+ */
 export const SPECIALIST: unique symbol = Symbol.for('codewright.specialist');
 
 /** What can be handed off to: an `Agent` with a name, or a `Toolsmith`. */

@@ -30,8 +30,9 @@ export class CellSpans {
     else if (event.type === 'cell-end') this.#endCell(event);
     else if (event.type === 'tool-call') this.#startCall(event);
     else if (event.type === 'tool-result') this.#endCall(event);
-    else if (event.type === 'approval-request' || event.type === 'approval-result')
+    else if (event.type === 'approval-request' || event.type === 'approval-result') {
       noteApproval(this.#cell ?? this.#run, event);
+    }
   }
 
   #startCell({ step, cell, language: tag, code, time }: EventOf<'cell-start'>): void {
@@ -110,9 +111,9 @@ export function noteApproval(
   event: EventOf<'approval-request' | 'approval-result'>,
 ): void {
   const call = { 'gen_ai.tool.name': event.tool, 'gen_ai.tool.call.id': event.id };
-  if (event.type === 'approval-request')
+  if (event.type === 'approval-request') {
     span.addEvent('codewright.approval.request', call, event.time);
-  else {
+  } else {
     const attributes = { ...call, 'codewright.approved': event.approved };
     span.addEvent('codewright.approval.result', attributes, event.time);
   }

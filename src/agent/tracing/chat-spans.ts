@@ -57,7 +57,9 @@ export class ChatSpans {
     }
   }
 
-  /** For a run that is ending: a call that failed or was stopped before its first word shows too. */
+  /**
+   * For a run that is ending: a call that failed or was stopped before its first word shows too.
+   */
   showSilentCall({ errorType }: Outcome, time: number): void {
     if (!errorType || this.#run.hasOpenChildren) return;
     if (this.#isCallNext || errorType.startsWith('model-')) this.#begin(time);
@@ -75,8 +77,9 @@ export class ChatSpans {
       time,
       isClient: true,
     });
-    if (hasText && this.#idleSince !== undefined)
+    if (hasText && this.#idleSince !== undefined) {
       span.set({ 'gen_ai.response.time_to_first_chunk': (now - time) / 1000 });
+    }
     return span;
   }
 

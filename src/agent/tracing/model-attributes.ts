@@ -13,7 +13,9 @@ const PROVIDERS = Object.entries({
 });
 const COMPATIBLE = 'openai-compatible';
 
-/** The provider and model in a name from `run-start`. With a `baseUrl`, all of it is the model's. */
+/**
+ * The provider and model in a name from `run-start`. With a `baseUrl`, all of it is the model's.
+ */
 export function modelAttributes(name: string, baseUrl?: string): Attributes {
   if (baseUrl !== undefined) return { ...named(COMPATIBLE, name), ...serverAt(baseUrl) };
   if (name === 'local') return named(name, name);

@@ -25,8 +25,9 @@ export function rosterOf(first: Specialist): Roster {
     if (!(each instanceof AgentCore) || found.size > MAX_AGENTS) continue;
 
     const { model, tools = [], registry, handoffs = [] } = each.options;
-    if (typeof model === 'object' && !('specificationVersion' in model))
+    if (typeof model === 'object' && !('specificationVersion' in model)) {
       roster.baseUrls.set(model.name, model.baseUrl);
+    }
     for (const other of [...tools, registry, ...targetsOf(handoffs)].map(Object)) {
       const specialist = other[SPECIALIST] ?? other[BEHIND_TOOL];
       if (specialist) found.add(specialist);

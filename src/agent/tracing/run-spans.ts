@@ -77,7 +77,9 @@ export class RunSpans {
     this.#runs.get(runId)?.span.end(outcome);
   }
 
-  /** `outer` takes a run that no agent's run is above, and decisions that come before a run does. */
+  /**
+   * `outer` takes a run that no agent's run is above, and decisions that come before a run does.
+   */
   add(event: AgentEvent, outer: Span): void {
     if (event.type === 'run-start' && !this.#runs.has(event.runId)) {
       const above = this.#runs.get(event.parentId ?? '');
@@ -108,8 +110,9 @@ function addToRun(run: OpenRun, event: AgentEvent): void {
       span.quote((content) => ({ 'gen_ai.input.messages': content.messages(event.task) }));
       return;
     case 'reply':
-      for (let each: OpenRun | undefined = run; each; each = each.above)
+      for (let each: OpenRun | undefined = run; each; each = each.above) {
         addUsage(each.usage, event.usage);
+      }
       return;
     case 'handoff':
       span.addEvent('codewright.handoff', { 'gen_ai.agent.name': event.to }, event.time);
@@ -117,8 +120,9 @@ function addToRun(run: OpenRun, event: AgentEvent): void {
     case 'run-end': {
       const { status, answer, steps } = event.result;
       span.set({ 'codewright.run.steps': steps });
-      if (status === 'answered')
+      if (status === 'answered') {
         span.quote((content) => ({ 'gen_ai.output.messages': content.messages(answer, 'stop') }));
+      }
       const gaveUp = status === 'step-limit' || status === 'budget';
       // A run that had ended already gives its last event again, with the time that it had then.
       span.end({ status, errorType: gaveUp ? status : undefined });

@@ -105,8 +105,9 @@ export class Interpreter {
     const { signal, onApproval } = asker;
     signal.throwIfAborted();
     const offer = this.#offers.get(name);
-    if (!offer)
+    if (!offer) {
       throw new Error(`There is no tool "${name}". Call other functions from ${RUN_CODE}.`);
+    }
     const { issues } = await (await loadSchema(offer.listing.inputSchema, 'input')).check(input);
     if (issues) throw new Error(`Bad arguments for ${name}: ${describeIssues(issues)}.`);
 

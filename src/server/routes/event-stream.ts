@@ -25,8 +25,9 @@ export function eventStreamRoute(runs: Runs): Route {
       const header = context.req.header('last-event-id') || undefined;
       const lastId = parseOptions(wholeNumber.optional(), header, 'Last-Event-ID');
       // This is how an EventSource is told to stop reconnecting.
-      if (lastId !== undefined && runs.feeds.isExhausted(runId, lastId))
+      if (lastId !== undefined && runs.feeds.isExhausted(runId, lastId)) {
         return context.body(null, 204);
+      }
 
       const headers = { 'Content-Type': 'text/event-stream', 'X-Accel-Buffering': 'no' };
       // Nothing would read the body of a HEAD, or cancel it.

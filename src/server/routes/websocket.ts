@@ -60,11 +60,12 @@ function attend(socket: WebSocket, runs: Runs): void {
 
   socket.on('message', (data) => {
     const asked = request.safeParse(parseJson(String(data))).data;
-    if (!asked)
+    if (!asked) {
       return socket.close(
         Close.refused,
         'Send { "type": "subscribe" or "unsubscribe", "runId": …, "after": SEQ }.',
       );
+    }
     const { type, runId, after } = asked;
     subscriptions.get(runId)?.abort();
     if (type === 'unsubscribe') return;

@@ -45,8 +45,9 @@ function App() {
     });
     news.addEventListener('refused', () => setRefusals((count) => count + 1));
   }, []);
-  if (!hasToken())
+  if (!hasToken()) {
     return <SignIn wasRefused={refusals > 0} onGiven={() => setPlace(readAddress())} />;
+  }
 
   return (
     <div class="frame">
@@ -79,12 +80,13 @@ function Page({ section, name }: Place) {
   if (section === 'runs') return name ? <RunPage runId={name} /> : <RunsPage />;
   if (section === 'tools') return name ? <ToolPage name={name} /> : <ToolsPage />;
   if (section === 'workflows') return <WorkflowsPage />;
-  if (section !== '')
+  if (section !== '') {
     return (
       <Empty title="There is no such page">
         <a href="#/">Ask a task</a> instead.
       </Empty>
     );
+  }
   return (
     <>
       <Heading>New task</Heading>

@@ -3,7 +3,9 @@
 const API = new URL('../v1/', import.meta.url);
 const TOKEN_KEY = `codewright token ${API.pathname}`;
 
-/** Fires `refused` when the server wants another token, and `changed` when its runs have changed. */
+/**
+ * Fires `refused` when the server wants another token, and `changed` when its runs have changed.
+ */
 export const news = new EventTarget();
 
 /** A request failed. With a status of 0, the server was not reached. */
@@ -16,6 +18,7 @@ export class RequestError extends Error {
   }
 }
 
+/** Whether this tab has been given a token that was not refused. */
 export const hasToken = (): boolean => sessionStorage.getItem(TOKEN_KEY) !== null;
 
 /** It is kept until the tab is closed. */

@@ -28,21 +28,27 @@ export function formatValue(value: unknown, indent = ''): string {
   return `${open}\n${items.map((item) => deeper + item).join(',\n')}\n${indent}${close}`;
 }
 
-/** Output as a terminal would leave it: with no colour codes, and only the last frame of a progress bar. */
+/**
+ * Output as a terminal would leave it: with no colour codes, and only the last frame of a progress
+ * bar.
+ */
 export function formatOutput(text: string): string {
   const lines = text.replace(TERMINAL_CODE, '').split('\n');
   const shown = lines.map((line) => line.split('\r').findLast(Boolean) ?? '').join('\n');
   return printable(clip(shown.trimEnd(), MAX_OUTPUT_CHARS));
 }
 
+/** Such as `40 ms` or `1.5 s`. */
 export function formatDuration(ms: number): string {
   return ms < 1000 ? `${Math.max(1, Math.round(ms))} ms` : `${(ms / 1000).toFixed(1)} s`;
 }
 
+/** In the reader's own zone and language. */
 export function formatTime(iso: string): string {
   return new Date(iso).toLocaleString(undefined, { dateStyle: 'medium', timeStyle: 'short' });
 }
 
+/** Such as `1 call` or `2 calls`. */
 export function formatCount(count: number, noun: string): string {
   return `${count.toLocaleString()} ${noun}${count === 1 ? '' : 's'}`;
 }

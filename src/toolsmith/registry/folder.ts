@@ -65,7 +65,9 @@ export class RegistryFolder {
     return realPathOf(this.path);
   }
 
-  /** Changes with every write that Codewright makes, as each goes through a file in the top folder. */
+  /**
+   * Changes with every write that Codewright makes, as each goes through a file in the top folder.
+   */
   get changedAtMs(): number {
     return fs.statSync(this.path, { throwIfNoEntry: false })?.mtimeMs ?? 0;
   }
@@ -186,8 +188,9 @@ export class RegistryFolder {
 
     for (const name of fs.readdirSync(this.path).filter((each) => each.startsWith(SCRATCH))) {
       const madeAt = fs.statSync(join(this.path, name), { throwIfNoEntry: false })?.mtimeMs ?? 0;
-      if (Date.now() - madeAt > ABANDONED_MS)
+      if (Date.now() - madeAt > ABANDONED_MS) {
         fs.rmSync(join(this.path, name), { recursive: true, force: true });
+      }
     }
     return next();
   }

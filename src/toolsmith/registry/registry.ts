@@ -7,7 +7,10 @@ import type { PythonTool } from '../../tools/python-tool.js';
 import type { Catalogue, ToolSummary, ToolVersion } from './catalogue.js';
 import { explaining } from './explain-failure.js';
 
-/** Tested Python tools in a folder of plain files, which processes may share. A `Toolsmith` adds them. */
+/**
+ * Tested Python tools in a folder of plain files, which processes may share. A `Toolsmith` adds
+ * them.
+ */
 export interface Registry extends ToolLibrary {
   /** By name. */
   list(options?: { kind?: 'all' | 'generated' | 'predefined' }): Promise<ToolSummary[]>;

@@ -1,4 +1,6 @@
-/** Counts of calls. Each cell appends a line, which processes can do side by side. Git ignores them. */
+/**
+ * Counts of calls. Each cell appends a line, which processes can do side by side. Git ignores them.
+ */
 import { appendFileSync, mkdirSync } from 'node:fs';
 import { join } from 'node:path';
 import type { ToolUse } from '../../sandbox/tool-uses.js';

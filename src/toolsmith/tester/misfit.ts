@@ -12,8 +12,9 @@ export function misfitOf(
 ): string | undefined {
   const hostNames = hostTools.map(({ name }) => toIdentifier(name));
   const stray = Object.keys(mocks).find((name) => !hostNames.includes(name));
-  if (stray !== undefined)
+  if (stray !== undefined) {
     return `it mocks ${stray}, which is no host tool. There are: ${hostNames.join(', ') || 'none'}`;
+  }
   if (script) return undefined;
 
   const input = { ...plain, ...literals };

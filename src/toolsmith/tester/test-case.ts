@@ -5,16 +5,25 @@ import { encodeValue } from '../../core/values.js';
 /** What a mocked host tool does: gives one value each time, gives each in turn, or fails. */
 export type Mock = { returns: unknown } | { returnsInTurn: unknown[] } | { raises: string };
 
-/** One call of a tool, and what must come of it: at least one of `expected`, `raises` and `calls`. Or a `script`. */
+/**
+ * One call of a tool, and what must come of it: at least one of `expected`, `raises` and `calls`.
+ * Or a `script`.
+ */
 export interface TestCase {
-  /** Its arguments, by name. They take the types that its hints name: `float`, `tuple`, `set`, `dict[int, …]`. */
+  /**
+   * Its arguments, by name. They take the types that its hints name: `float`, `tuple`, `set`,
+   * `dict[int, …]`.
+   */
   input?: Record<string, unknown>;
   /** More arguments, each as a Python literal, such as `'{1: 2.0}'`. */
   literals?: Record<string, string>;
   /** In place of `input` and `expected`: Python that calls the tool, and asserts. */
   script?: string;
   expected?: unknown;
-  /** How far a number may be from the expected one. Default: a billionth of it, and none for whole ones. */
+  /**
+   * How far a number may be from the expected one. Default: a billionth of it, and none for whole
+   * ones.
+   */
   tolerance?: number;
   /** The name of an exception, or of one of its bases. */
   raises?: string;

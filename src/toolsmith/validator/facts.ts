@@ -61,12 +61,16 @@ const readers = new WeakMap<Sandbox, Promise<Kernel>>();
 export async function analyse(sandbox: Sandbox, code: string): Promise<z.infer<typeof analysis>> {
   const { answer, error, status } = await read(sandbox, { name: 'analyse', input: { code } });
   if (answer) return analysis.parse(answer.value);
-  if (status === 'aborted')
+  if (status === 'aborted') {
     throw new CodewrightError('closed', 'This sandbox is closed. Create another.');
+  }
   return { syntaxError: `it could not be read (${error?.message})`, line: 1 };
 }
 
-/** The cases in a block of a reply, not yet checked. Models write `None` and trailing commas in what they call JSON. */
+/**
+ * The cases in a block of a reply, not yet checked. Models write `None` and trailing commas in what
+ * they call JSON.
+ */
 export async function readCases(
   sandbox: Sandbox,
   input: { text: string; signature: string | undefined },
@@ -76,7 +80,9 @@ export async function readCases(
   throw new Error(`The cases are not JSON: ${error?.message}.`);
 }
 
-/** Code without the asserts below its functions, and those as cases. Undefined if it does not parse. */
+/**
+ * Code without the asserts below its functions, and those as cases. Undefined if it does not parse.
+ */
 export async function readAsserts(
   sandbox: Sandbox,
   input: { code: string; name: string | undefined },

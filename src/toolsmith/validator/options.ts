@@ -34,7 +34,10 @@ export interface ValidatorOptions {
   allowedImports?: readonly string[];
   /** Default: os, sys, subprocess, socket, pickle and shelve. */
   blockedImports?: readonly string[];
-  /** Builtins, or dotted names. Default: exec, eval, compile, __import__, open, input, getattr, setattr. */
+  /**
+   * Builtins, or dotted names. Default: exec, eval, compile, __import__, open, input, getattr,
+   * setattr.
+   */
   forbiddenCalls?: readonly string[];
   /** Whether the tool's function must have type hints. Default: true. */
   typeHints?: boolean;

@@ -38,7 +38,10 @@ const error = (rule: string, line: number, message: string): Finding => ({
   message,
 });
 
-/** Checks code without running it. With no `name`, the tool is the last public function that no other uses. */
+/**
+ * Checks code without running it. With no `name`, the tool is the last public function that no
+ * other uses.
+ */
 export async function validate(
   sandbox: Sandbox,
   { code, name }: { code: string; name?: string | undefined },
@@ -74,7 +77,9 @@ export async function validate(
   return { findings: [...distinct.values()].sort((a, b) => a.line - b.line), facts, entry };
 }
 
-/** What a case's script may not do, as a tool may not. One that does not parse fails when it is run. */
+/**
+ * What a case's script may not do, as a tool may not. One that does not parse fails when it is run.
+ */
 export async function validateScript(
   sandbox: Sandbox,
   script: string,
@@ -112,8 +117,9 @@ function checkImports(
   { allowedImports, blockedImports }: ValidatorSettings,
 ) {
   return imports.flatMap(({ name, line }) => {
-    if (name.startsWith('.'))
+    if (name.startsWith('.')) {
       return error('import', line, 'A tool is one file, so it has no relative imports.');
+    }
     if (allowedImports) {
       if (covering(['__future__', ...allowedImports], name)) return [];
       return error(

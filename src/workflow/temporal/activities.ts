@@ -23,7 +23,9 @@ export function createActivities(definition: Definition, current: () => Context)
     await run?.executor.close();
   };
 
-  /** Keeps the run's resources, and tells the server that this worker lives, while `work` goes on. */
+  /**
+   * Keeps the run's resources, and tells the server that this worker lives, while `work` goes on.
+   */
   async function withRun<Result>(
     work: (executor: Executor, runId: string, signal: AbortSignal) => Promise<Result>,
   ) {

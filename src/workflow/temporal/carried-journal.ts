@@ -20,8 +20,9 @@ export async function openCarriedJournal(
   const store = await openStore(':memory:');
   const archive = archiveOf(store);
   const writer = archive.begin(runId, { task: '' });
-  if (carried)
+  if (carried) {
     writer.addCopy(JSON.parse(gunzipSync(Buffer.from(carried.journal, 'base64')).toString()));
+  }
   writer.commit();
 
   const reader = carried && archive.read(runId, { forReplay: true });

@@ -72,11 +72,12 @@ export class Follower {
 
     try {
       const walked = await abortable(Promise.race([ended, this.#untilPaused(left.signal)]), signal);
-      if (!walked)
+      if (!walked) {
         throw new CodewrightError(
           'engine-failed',
           `The run ${this.#request.runId} was cancelled. It can be resumed.`,
         );
+      }
       const result = resultOf(this.#request, walked);
       this.#tell({ type: 'run-end', result, workflow: graph.name });
       return result;
@@ -176,12 +177,13 @@ export async function finishOf(handle: WorkflowHandle): Promise<Finish> {
   const returned: Returned = await handle.result();
   if (!('pieces' in returned)) return returned;
   let text = '';
-  for (let index = 0; index < returned.pieces; index += 1)
+  for (let index = 0; index < returned.pieces; index += 1) {
     text += await handle.query<string, [number]>(NAMES.piece, index).catch((cause: unknown) => {
       if (!isUnanswered(cause)) throw cause;
       const message = `The results of ${handle.workflowId} are so large that only a worker can hand them back. Start one, and resume the run.`;
       throw new CodewrightError('engine-failed', message, { cause });
     });
+  }
   return JSON.parse(text);
 }
 

@@ -1,4 +1,6 @@
-/** The one Temporal workflow. It walks any graph, and leaves all of the user's code to activities. */
+/**
+ * The one Temporal workflow. It walks any graph, and leaves all of the user's code to activities.
+ */
 import {
   ActivityCancellationType,
   CancellationScope,
@@ -113,8 +115,9 @@ class Execution implements Effects {
     for (const { outcome, decisions } of this.#waiting.values()) {
       for (const { id } of outcome.approvals) {
         const { approved, reason } = Object(given?.[id]);
-        if (typeof approved === 'boolean')
+        if (typeof approved === 'boolean') {
           decisions[id] ??= { approved, ...(typeof reason === 'string' && { reason }) };
+        }
       }
     }
   }
@@ -151,8 +154,9 @@ class Execution implements Effects {
     if (refusal) return { error: refusal, isFinal: true };
 
     const used = this.#used;
-    while (used.bytesAtOnce + bytes > MAX_BYTES_AT_ONCE)
+    while (used.bytesAtOnce + bytes > MAX_BYTES_AT_ONCE) {
       await condition(() => used.bytesAtOnce + bytes <= MAX_BYTES_AT_ONCE);
+    }
     used.bytesAtOnce += bytes;
     try {
       const { journal = '', ...outcome } = await activities.perform(call);
@@ -182,10 +186,11 @@ class Execution implements Effects {
 
   tell(event: PhaseEvent): void {
     if (event.type === 'phase-progress') this.#progress.set(event.phase, event);
-    else
+    else {
       this.#events.push(
         'error' in event && event.error ? { ...event, error: event.error.slice(0, 500) } : event,
       );
+    }
   }
 
   sleep(ms: number): Promise<void> {

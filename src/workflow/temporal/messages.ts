@@ -1,4 +1,7 @@
-/** What passes between a client, the generic workflow and the workers. Temporal's sandbox loads this. */
+/**
+ * What passes between a client, the generic workflow and the workers. Temporal's sandbox loads
+ * this.
+ */
 import type { Json } from '../../core/values.js';
 import type { Decision } from '../../sandbox/mediator.js';
 import type { Graph, Outcome, PhaseEvent, Task } from '../graph.js';
@@ -34,7 +37,9 @@ export interface Status {
   pauses: number;
 }
 
-/** The workflow's result. One that is too large is fetched as JSON, by that many `piece` queries. */
+/**
+ * The workflow's result. One that is too large is fetched as JSON, by that many `piece` queries.
+ */
 export type Returned = Finish | { pieces: number };
 
 /** How an execution ended. */

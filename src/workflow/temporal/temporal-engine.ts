@@ -26,7 +26,10 @@ interface Session {
   request: EngineRequest;
 }
 
-/** Runs workflows on Temporal, where `startWorker` or `codewright worker` must be serving the same one. */
+/**
+ * Runs workflows on Temporal, where `startWorker` or `codewright worker` must be serving the same
+ * one.
+ */
 export function temporalEngine(options: TemporalOptions = {}): Engine {
   parseOptions(temporalOptions, options, 'temporalEngine');
   return {
@@ -49,8 +52,9 @@ export function temporalEngine(options: TemporalOptions = {}): Engine {
 
         checkWaiting(approvals, []);
         const { walked, restart } = await finishOf(handle);
-        if (restart)
+        if (restart) {
           return execute(session, { ...restart, graph: request.graph }, { isNew: false });
+        }
         if (walked?.status === 'completed') return resultOf(request, walked);
         const message = `The run ${request.runId} cannot be resumed: its results so far are over the 1.9 MB that an execution can start with.`;
         throw new CodewrightError('limit-exceeded', message);
@@ -136,11 +140,12 @@ async function find({ client, request }: Session) {
   const handle = client.workflow.getHandle(request.runId);
   const { memo, status } = await handle.describe();
   const graph: Graph | undefined = Object(memo).graph;
-  if (!graph)
+  if (!graph) {
     throw new CodewrightError(
       'run-not-found',
       `The Temporal workflow ${request.runId} is none of Codewright's.`,
     );
+  }
   checkSameGraph(graph, request.graph);
   return { handle, isRunning: status.name === 'RUNNING' };
 }

@@ -61,8 +61,9 @@ export async function traceAsk<Result>(
 function insideSpans(definition: Definition, spans: WorkflowSpans, prefix = ''): Definition {
   const wrap = (phase: PhaseDefinition): PhaseDefinition => {
     const path = prefix + phase.name;
-    if (phase.workflow)
+    if (phase.workflow) {
       return { ...phase, workflow: insideSpans(phase.workflow, spans, `${path}/`) };
+    }
 
     const run = (context: object) => {
       attempts.set(Reflect.get(context, 'signal'), { spans, phase: path });

@@ -29,8 +29,9 @@ export class WorkflowSpans {
     });
     // Only by then are the keys of all its agents known.
     this.root.onEnding = () => {
-      if (this.#task)
+      if (this.#task) {
         this.root.quote((content) => ({ 'gen_ai.input.messages': content.messages(this.#task) }));
+      }
     };
   }
 
@@ -66,10 +67,11 @@ export class WorkflowSpans {
   finish({ status, results, error }: WorkflowResult): void {
     // Even beside a failure, a phase that has not ended is one that waits.
     for (const span of this.#phases.values()) span.end(PAUSED);
-    if (status === 'completed')
+    if (status === 'completed') {
       this.root.quote((content) => ({
         'gen_ai.output.messages': content.messages(results, 'stop'),
       }));
+    }
     this.root.end({
       status,
       errorType: error && errorTypeOf(error.cause),
@@ -98,8 +100,9 @@ export class WorkflowSpans {
     const errorType = event.status === 'failed' ? (span.thrown ?? OTHER) : undefined;
     const outer = this.#outerOf(path);
     if (outer && errorType) outer.thrown ??= errorType;
-    for (const [other, inner] of this.#phases)
+    for (const [other, inner] of this.#phases) {
       if (other.startsWith(`${path}/`)) inner.end(PAUSED, time);
+    }
     span.end({ status: event.status, errorType, message: event.error }, time);
   }
 

@@ -17,6 +17,7 @@ export function Problem({ error, onRetry }: { error?: string; onRetry?: () => vo
   );
 }
 
+/** What a page shows when it has nothing, with what to do next. */
 export function Empty({ title, children }: { title: string; children: ComponentChildren }) {
   return (
     <div class="empty">

@@ -29,7 +29,7 @@ export function RunPage({ runId }: { runId: string }) {
   const { report, transcript, error } = useRun(runId);
   const isLive = report !== undefined && isUnderWay(report);
   useFollowing(isLive);
-  if (!report)
+  if (!report) {
     return error ? (
       <>
         <Heading>Run</Heading>
@@ -38,6 +38,7 @@ export function RunPage({ runId }: { runId: string }) {
     ) : (
       <p class="quiet">Loading…</p>
     );
+  }
 
   const { task, workflow, status, conversation, usage, graph, approvals = [] } = report;
   const { model, backend } = transcript.root;
@@ -127,10 +128,11 @@ function Outcome({
 }: {
   report: RunReport;
 }) {
-  if (error)
+  if (error) {
     return (
       <Problem error={error.phase ? `${error.phase} failed: ${error.message}` : error.message} />
     );
+  }
   if (status === 'running') return <p class="quiet">Working…</p>;
   if (status !== 'answered' && status !== 'completed') {
     return (

@@ -18,13 +18,15 @@ interface Whole {
   answer: unknown;
 }
 
+/** A run's steps, with those of the runs nested in it. */
 export function ThreadView({ thread, whole }: { thread: Thread; whole: Whole }) {
   return (
     <>
       {thread.items.map((item, key) => {
         if (item.kind === 'note') return <NoteView key={key} note={item} />;
-        if (item.kind === 'step')
+        if (item.kind === 'step') {
           return <StepView key={key} step={item} thread={thread} whole={whole} />;
+        }
         return (
           <details key={key} class="nested" open>
             <summary>

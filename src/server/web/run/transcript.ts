@@ -3,6 +3,7 @@ import type { CellResult } from '../../../sandbox/cell-result.js';
 import type { Decision, ToolCall, ToolResult } from '../../../sandbox/mediator.js';
 import type { WorkflowEvent } from '../../../workflow/engine.js';
 
+/** A tool call, and how far it has got. */
 export interface Call extends ToolCall {
   thread: Thread;
   isAsking?: boolean;
@@ -10,6 +11,7 @@ export interface Call extends ToolCall {
   result?: ToolResult;
 }
 
+/** A block of code, and what has come of it so far. */
 export interface Cell {
   number: number;
   language: string;
@@ -20,6 +22,7 @@ export interface Cell {
   result?: CellResult;
 }
 
+/** One reply, and its cells. */
 export interface Step {
   kind: 'step';
   number: number;
@@ -48,6 +51,7 @@ export interface Thread {
 
 const MAX_PRINTED_CHARS = 20_000;
 
+/** Takes a run's events in order, and keeps what they come to. */
 export class Transcript {
   readonly root: Thread;
   /** A workflow's phases, by path. */

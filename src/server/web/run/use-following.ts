@@ -2,7 +2,10 @@ import { useEffect, useRef } from 'preact/hooks';
 
 const NEAR_PX = 120;
 
-/** Keeps the end of the page in view as it grows, for a run that was seen live, unless the reader scrolls up. */
+/**
+ * Keeps the end of the page in view as it grows, for a run that was seen live, unless the reader
+ * scrolls up.
+ */
 export function useFollowing(isLive: boolean): void {
   const wasLive = useRef(false);
   wasLive.current ||= isLive;

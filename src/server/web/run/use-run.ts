@@ -14,9 +14,11 @@ export interface LiveRun {
   error?: string;
 }
 
+/** Whether more events are to come by themselves. */
 export const isUnderWay = ({ status }: RunReport): boolean =>
   status === 'queued' || status === 'running';
 
+/** Whether it has stopped short of its end. */
 export const isResumable = ({ status }: RunReport): boolean =>
   ['paused', 'interrupted', 'failed'].includes(status);
 
@@ -64,8 +66,9 @@ async function follow(run: LiveRun, show: () => void, signal: AbortSignal): Prom
       run.report = await get<RunReport>(path`runs/${runId}`);
       show();
       if (before && before.status !== run.report.status) news.dispatchEvent(new Event('changed'));
-      if (isUnderWay(run.report) || run.error || run.report.updatedAt !== before?.updatedAt)
+      if (isUnderWay(run.report) || run.error || run.report.updatedAt !== before?.updatedAt) {
         await readEvents();
+      }
       if (isUnderWay(run.report)) continue;
       show();
       if (!isResumable(run.report)) return;

@@ -23,7 +23,7 @@ export function ToolsPage() {
       />
       <Await on={listed}>
         {({ tools }) => {
-          if (tools.length > 0)
+          if (tools.length > 0) {
             return (
               <ul class="list">
                 {tools.map((tool) => (
@@ -31,6 +31,7 @@ export function ToolsPage() {
                 ))}
               </ul>
             );
+          }
           if (search.trim()) return <Empty title="No tool matches">Try other words.</Empty>;
           return (
             <Empty title="No saved tools yet">

@@ -16,6 +16,7 @@ interface Schema {
   required?: string[];
 }
 
+/** Starts a workflow, with a field for each part of its input. */
 export function InputForm({ workflow: { name, input } }: { workflow: WorkflowInfo }) {
   const { act, isBusy, error } = useAction();
   const schema: Schema = input ?? { properties: {} };
