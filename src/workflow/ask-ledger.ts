@@ -4,7 +4,7 @@ import { digestOf } from '../agent/durable/call-ids.js';
 import type { Journal } from '../agent/durable/journal.js';
 
 /** An ask's `place` is who was asked, and which answers the attempt had by then. */
-const asks = z.array(z.object({ id: z.string(), place: z.string() })).default([]);
+const ask = z.object({ id: z.string(), place: z.string() }).optional();
 
 // Asks that are made side by side have one place, and may come back in another order.
 const STRAGGLER_MS = 2000;
@@ -19,23 +19,27 @@ export class ChangedAsk extends Error {}
  */
 export class AskLedger {
   readonly #journal: Journal;
-  readonly #key: string;
-  readonly #all: z.infer<typeof asks>;
+  readonly #attemptKey: string;
   /** The places of those from before that have yet to be asked again, by id. */
-  readonly #awaited: Map<string, string>;
-  readonly #answered: string[] = [];
+  readonly #awaited = new Map<string, string>();
+  #count = 0;
+  /** The sum of their ids, which is the same in whatever order they came. */
+  #answered = 0n;
 
   constructor(journal: Journal, attemptKey: string) {
     this.#journal = journal;
-    this.#key = `asks ${attemptKey}`;
-    this.#all = asks.parse(journal.recall(this.#key));
-    this.#awaited = new Map(this.#all.map(({ id, place }) => [id, place]));
+    this.#attemptKey = attemptKey;
+    for (; ; this.#count += 1) {
+      const earlier = ask.parse(journal.recall(this.#nextKey));
+      if (!earlier) break;
+      this.#awaited.set(earlier.id, earlier.place);
+    }
   }
 
   /** Throws if this ask has taken the place of an earlier one. */
   async enter(agent: string, id: string, signal: AbortSignal): Promise<void> {
     if (this.#awaited.delete(id)) return;
-    const place = digestOf([agent, ...this.#answered.toSorted()]);
+    const place = digestOf([agent, String(this.#answered)]);
     for (let waitedMs = 0; [...this.#awaited.values()].includes(place); waitedMs += CHECK_MS) {
       if (waitedMs >= STRAGGLER_MS) {
         throw new ChangedAsk(
@@ -44,11 +48,16 @@ export class AskLedger {
       }
       await sleep(CHECK_MS, undefined, { signal });
     }
-    this.#all.push({ id, place });
-    this.#journal.remember(this.#key, this.#all);
+    this.#journal.remember(this.#nextKey, { id, place });
+    this.#count += 1;
   }
 
+  /** `id` is a digest, in hexadecimal. */
   noteAnswer(id: string): void {
-    this.#answered.push(id);
+    this.#answered += BigInt(`0x${id}`);
+  }
+
+  get #nextKey(): string {
+    return `ask ${this.#count} ${this.#attemptKey}`;
   }
 }
