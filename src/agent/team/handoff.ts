@@ -21,7 +21,7 @@ const MESSAGE_INPUT = {
 };
 
 /** The name of the function that hands off to an agent. */
-export function handoffName({ name }: Specialist): string {
+function handoffName({ name }: Specialist): string {
   return `hand_off_to_${name}`;
 }
 

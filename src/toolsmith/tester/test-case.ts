@@ -52,7 +52,7 @@ const mock = z.union(
 );
 
 /** Checks a {@link TestCase}. */
-export const testCase = optionsObject({
+const testCase = optionsObject({
   input: fields.default({}),
   literals: z.record(z.string(), z.string()).optional(),
   script: z.string().min(1).optional(),
