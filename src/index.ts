@@ -1,9 +1,19 @@
+/**
+ * All that is here is supported for good. A type is exported if a function or callback takes or
+ * gives it. That of a field is named through its owner, as in `Sandbox['limits']`.
+ */
 export { Agent } from './agent/agent.js';
-export { type CodeTool, type CodeToolOptions, createCodeTool } from './agent/code-tool.js';
+export {
+  type CodeTool,
+  type CodeToolOptions,
+  type CodeToolResult,
+  createCodeTool,
+} from './agent/code-tool.js';
 export type { AgentEvent, RunResult } from './agent/events.js';
-export type { AgentOptions, ResumeOptions, RunOptions } from './agent/options.js';
+export type { AgentOptions, AgentToolOptions, ResumeOptions, RunOptions } from './agent/options.js';
 export { type BlocksOptions, type BlocksResult, executeBlocks } from './code/execute-blocks.js';
 export { type CodeBlock, extractCode } from './code/extract-code.js';
+export type { Block } from './code/run-block.js';
 export type { Config } from './config/config.js';
 export { openTeam, type Team, type TeamOverrides } from './config/team.js';
 export { CodewrightError, type ErrorCode } from './core/errors.js';
@@ -11,9 +21,10 @@ export type { Progress } from './core/progress.js';
 export type { Usage } from './models/model.js';
 export type { ModelOption } from './models/open-model.js';
 export type { CellResult } from './sandbox/cell-result.js';
+export type { Output as CellOutput } from './sandbox/cell-run.js';
 export type { CellOptions, Kernel } from './sandbox/kernel.js';
 export type { InputFile, OutputFile } from './sandbox/kernel-files.js';
-export type { Decision, ToolCall } from './sandbox/mediator.js';
+export type { Decision, ToolCall, ToolResult } from './sandbox/mediator.js';
 export type { SandboxOptions } from './sandbox/options.js';
 export { createSandbox, type KernelOptions, type Sandbox } from './sandbox/sandbox.js';
 export { createMemory, type Memory, type Turn } from './store/memory.js';
@@ -25,12 +36,17 @@ export type { ToolSummary, ToolVersion } from './toolsmith/registry/catalogue.js
 export { openRegistry, type Registry } from './toolsmith/registry/registry.js';
 export type { ToolReport } from './toolsmith/report.js';
 export type { TestCase } from './toolsmith/tester/test-case.js';
-export { Toolsmith, type ToolsmithOptions } from './toolsmith/toolsmith.js';
-export type { Finding, Rule } from './toolsmith/validator/options.js';
-export type { Channel } from './workflow/channel.js';
-export { codeToolWorkflow } from './workflow/code-tool-workflow.js';
-export { phase } from './workflow/decorator.js';
+export {
+  type CreateToolOptions,
+  type ToolSubmission,
+  Toolsmith,
+  type ToolsmithOptions,
+} from './toolsmith/toolsmith.js';
+export type { CodeFacts, Finding, Rule } from './toolsmith/validator/options.js';
+export type { Channel, Discussion, OpenChannel } from './workflow/channel.js';
+export { type CodeToolWorkflowOptions, codeToolWorkflow } from './workflow/code-tool-workflow.js';
+export { type PhaseMethodOptions, phase } from './workflow/decorator.js';
 export type { AnyWorkflow } from './workflow/definition.js';
 export type { Engine, EngineOptions, WorkflowEvent, WorkflowResult } from './workflow/engine.js';
-export type { PhaseContext, Resource } from './workflow/phase.js';
+export type { ItemContext, PhaseContext, PhaseView, Resource } from './workflow/phase.js';
 export { type Workflow, workflow } from './workflow/workflow.js';

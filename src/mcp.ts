@@ -1,2 +1,2 @@
-export { connectMcp, type McpConnection } from './mcp/connect.js';
+export { connectMcp, type McpConnection, type McpConnectOptions } from './mcp/connect.js';
 export type { McpServerOptions } from './mcp/options.js';

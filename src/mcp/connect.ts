@@ -17,7 +17,7 @@ export interface McpConnection {
 }
 
 /** The options of {@link connectMcp}. */
-interface ConnectOptions {
+export interface McpConnectOptions {
   /** What errors and prompts call the server. Default: its command or its host. */
   name?: string;
   /** Gives up on connecting. It has no effect on a connection that is open. */
@@ -35,7 +35,7 @@ const connectOptions = optionsObject({
 /** Starts or reaches an MCP server, and gives its tools as they are now. */
 export async function connectMcp(
   server: McpServerOptions,
-  options: ConnectOptions = {},
+  options: McpConnectOptions = {},
 ): Promise<McpConnection> {
   parseOptions(mcpServerOptions, server, 'connectMcp');
   parseOptions(connectOptions, options, 'connectMcp');

@@ -39,7 +39,7 @@ export interface ToolsmithOptions extends WorkshopOptions, Pick<AgentOptions, As
 }
 
 /** The options of `toolsmith.create`. */
-export interface CreateOptions {
+export interface CreateToolOptions {
   /**
    * Default: that of the code's last public function that no other uses. A known name makes a new
    * version.
@@ -55,7 +55,7 @@ export interface CreateOptions {
 }
 
 /** A tool that is written already. */
-export interface Submission extends Omit<CreateOptions, 'onEvent'> {
+export interface ToolSubmission extends Omit<CreateToolOptions, 'onEvent'> {
   code: string;
   /** Default: its docstring. */
   description?: string;
@@ -140,7 +140,7 @@ export class Toolsmith {
   }
 
   /** Registers code as a tool's next version, if it is valid and passes its cases. */
-  async submit(given: Submission): Promise<ToolReport> {
+  async submit(given: ToolSubmission): Promise<ToolReport> {
     const { signal, predefined, ...draft } = parseOptions(submission, given, 'toolsmith.submit');
     return this.#submit(
       { ...draft, origin: { kind: predefined ? 'predefined' : 'submitted' } },
@@ -151,7 +151,7 @@ export class Toolsmith {
   /** Has the model write a tool and its cases, and shows it each failure until it is registered. */
   async create(
     request: string,
-    options: CreateOptions = {},
+    options: CreateToolOptions = {},
   ): Promise<ToolReport & { attempts: number; usage: Usage }> {
     parseOptions(
       z.string().trim().min(1, 'say what the tool should do'),

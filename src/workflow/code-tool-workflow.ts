@@ -33,14 +33,14 @@ export interface CodeToolWorkflowOptions
 
 type CodeToolInput = { task: string; conversation?: string };
 
-/** The function that worked, and what came of it. */
-interface Solution {
+/** The function that worked, and what came of it. Not an interface, which users could not name. */
+type Solution = {
   code: string;
   value: unknown;
   printed: string;
   attempts: number;
   channel: Channel;
-}
+};
 
 type CodeToolWorkflow = Workflow<
   { given: CodeToolInput; input: CodeToolInput; resources: object },

@@ -2,7 +2,7 @@ import { CodewrightError } from '../core/errors.js';
 import type { PhaseOptions, PhaseView } from './phase.js';
 
 /** What `@phase(…)` takes. */
-export interface MethodOptions
+export interface PhaseMethodOptions
   extends PhaseOptions<readonly string[], readonly string[], never, unknown> {
   when?: { check(view: PhaseView): unknown }['check'];
 }
@@ -13,7 +13,7 @@ type Decorator = (method: PhaseMethod, context: ClassMethodDecoratorContext) => 
 const OPTIONS = Symbol.for('codewright.phase');
 
 /** Marks a method as a phase, for `workflow(…).phases(instance)`: `@phase({ after })`. */
-export function phase(options?: MethodOptions): Decorator;
+export function phase(options?: PhaseMethodOptions): Decorator;
 /** The same with no options: `@phase`. */
 export function phase(method: PhaseMethod, context: ClassMethodDecoratorContext): void;
 export function phase(...given: unknown[]): Decorator | undefined {
@@ -29,7 +29,7 @@ export function phasesOf(instance: object): [name: string, options: object][] {
     prototypes.unshift(each);
   }
 
-  const marked = new Map<string, MethodOptions>();
+  const marked = new Map<string, PhaseMethodOptions>();
   for (const prototype of prototypes) {
     for (const [key, { value }] of Object.entries(Object.getOwnPropertyDescriptors(prototype))) {
       if (typeof value === 'function' && OPTIONS in value) marked.set(key, value[OPTIONS]);

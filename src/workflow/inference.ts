@@ -78,18 +78,23 @@ export type Visible<All extends Phases, After> = ResultsOf<
 /** The results of a run that completed. */
 export type Completed<All extends Phases> = ResultsOf<All, keyof All, NeverSkipped<All, keyof All>>;
 
-/** `All`, and one more. `Test` is `never` if that has no `when`. */
-export type With<All extends Phases, Name extends string, After, Result, Test> = All & {
-  [Key in Name]: {
-    result: Kept<Awaited<Result>>;
-    lineage: Name | Lineage<All, After>;
-    certain: Name | (Certain<All, After> & string);
-    maySkip: [Test] extends [never]
-      ? [After] extends [never]
-        ? false
-        : [NeverSkipped<All, After>] extends [never]
-          ? true
-          : false
-      : true;
-  };
-};
+/**
+ * `All`, and one more. `Test` is `never` if that has no `when`. The condition makes TypeScript
+ * forget this name, which the declaration of a user's exported workflow could not import.
+ */
+export type With<All extends Phases, Name extends string, After, Result, Test> = All extends unknown
+  ? All & {
+      [Key in Name]: {
+        result: Kept<Awaited<Result>>;
+        lineage: Name | Lineage<All, After>;
+        certain: Name | (Certain<All, After> & string);
+        maySkip: [Test] extends [never]
+          ? [After] extends [never]
+            ? false
+            : [NeverSkipped<All, After>] extends [never]
+              ? true
+              : false
+          : true;
+      };
+    }
+  : never;
