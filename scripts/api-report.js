@@ -7,6 +7,7 @@ import { fileURLToPath } from 'node:url';
 import { parseArgs } from 'node:util';
 import { createTwoFilesPatch } from 'diff';
 import { commandReport } from './api-report/command.js';
+import { checkNaming } from './api-report/naming.js';
 import { routesReport } from './api-report/routes.js';
 import { typeReports } from './api-report/types.js';
 
@@ -17,6 +18,7 @@ If the change is meant, run \`npm run api -- --write\` and commit api/.`;
 process.chdir(fileURLToPath(new URL('..', import.meta.url)));
 const { values: flags } = parseArgs({ options: { write: { type: 'boolean' } } });
 
+checkNaming();
 const built = new Map([
   ['command.txt', await commandReport()],
   ['routes.yaml', await routesReport()],

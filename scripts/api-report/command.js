@@ -24,6 +24,7 @@ export async function commandReport(words = []) {
 
   const [, listed = ''] = entries.split('\nCommands:\n');
   const names = listed.match(/(?<=^ {2})[\w-]+/gm)?.filter((name) => name !== 'help') ?? [];
-  const below = await Promise.all(names.sort().map((name) => commandReport([...words, name])));
+  const below = [];
+  for (const name of names.sort()) below.push(await commandReport([...words, name]));
   return [`${[usage, ...flags.sort()].join('\n')}\n`, ...below].join('\n');
 }
