@@ -53,13 +53,11 @@ export const python: Dialect = {
   },
 
   previewLines(file, sandbox) {
-    const lines = previewFile(file, { hasPandas: canImport(sandbox, 'pandas') })?.split('\n') ?? [];
-    // Its line of code may use `open` or a module that the policy refuses.
+    // A line of code may use `open` or a module that the policy refuses.
     const { imports, builtins } = sandbox.policy;
-    const isFree = imports === undefined && builtins !== 'restricted';
-    return lines.filter(
-      (line) => isFree || line.includes('pd.read_') || !line.startsWith('Read it with'),
-    );
+    const python = imports === undefined && builtins !== 'restricted' ? 'all' : 'restricted';
+    const hasPandas = canImport(sandbox, 'pandas');
+    return previewFile(file, { hasPandas, python })?.split('\n') ?? [];
   },
 
   ...workedExamples('python', {

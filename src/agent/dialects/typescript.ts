@@ -43,11 +43,9 @@ export const typescript: Dialect = {
     return { type: types.write(schema, schema, name), definitions: types.aliases, advice: '' };
   },
 
-  // A preview is written for Python: its lines of code go, and a shape gets other type names.
   previewLines: (file) =>
-    (previewFile(file, { hasPandas: false })?.split('\n') ?? [])
-      .filter((line) => !line.startsWith('Read '))
-      .map((line) => (/^(Shape|Each line)/.test(line) ? renameTypes(line) : line)),
+    previewFile(file, { hasPandas: false, python: 'none', respell: renameTypes })?.split('\n') ??
+    [],
 
   ...workedExamples('typescript', {
     melons: ['const melons = 14 * 6;', 'const whole = melons - 9;', 'final_answer(whole);'],

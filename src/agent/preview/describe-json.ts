@@ -1,4 +1,5 @@
 import { isRecord } from '../../core/values.js';
+import type { Style } from './options.js';
 import { openCall, type TextFile } from './python-line.js';
 import { quote } from './quote.js';
 
@@ -13,7 +14,10 @@ const DETAILS = [5, 4, 3, 2, 1].flatMap((depth) => [24, 8].map((keys) => ({ dept
 const TOKEN = /"(?:[^"\\]|\\.)*"?|[[\]{},]|NaN|-?Infinity/gs;
 
 /** The lines of a preview of JSON or JSON Lines, or nothing if the file is neither. */
-export function describeJson(file: TextFile, maxChars: number): string[] | undefined {
+export function describeJson(
+  file: TextFile,
+  { python, respell, maxChars }: Style,
+): string[] | undefined {
   if (!/^\s*[[{]/.test(file.text)) return undefined;
 
   const records = parseLines(file);
@@ -25,12 +29,12 @@ export function describeJson(file: TextFile, maxChars: number): string[] | undef
     : `data = json.load(${openCall(file)})`;
   const facts = [
     `${records ? 'JSON Lines' : 'JSON'}: encoding ${file.encoding}.`,
-    `Read it with: import json; ${read}`,
+    ...(python === 'all' ? [`Read it with: import json; ${read}`] : []),
   ];
 
   const label = `${records ? 'Each line' : 'Shape'}${file.isWhole ? '' : ', judged by the start'}: `;
   for (const detail of DETAILS) {
-    const lines = [...facts, label + sketch(values, detail)];
+    const lines = [...facts, label + respell(sketch(values, detail))];
     if (lines.join('\n').length <= maxChars) return lines;
   }
   return facts;

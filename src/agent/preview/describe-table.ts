@@ -1,5 +1,6 @@
 import { findNumbers, type Numbers } from './find-numbers.js';
 import type { Table } from './find-table.js';
+import type { Style } from './options.js';
 import { csvLine, floatCall, pandasLine, type TextFile } from './python-line.js';
 import { quote, quoteList } from './quote.js';
 
@@ -13,15 +14,18 @@ const HEADER_SHARE = 0.5;
 export function describeTable(
   file: TextFile,
   table: Table,
-  { hasPandas, maxChars }: { hasPandas: boolean; maxChars: number },
+  { hasPandas, python, maxChars }: Style,
 ): string[] {
   const numbers = findNumbers(table);
-  const conversion = !hasPandas && floatCall(numbers);
+  const read = hasPandas
+    ? python !== 'none' && pandasLine(file, table, numbers)
+    : python === 'all' && csvLine(file, table);
+  const conversion = !hasPandas && python !== 'none' && floatCall(numbers);
   const facts = [
     [describeFormat(file, table, numbers), describeStart(table), ...cautions(table, numbers)].join(
       ' ',
     ),
-    `Read it with: ${hasPandas ? pandasLine(file, table, numbers) : csvLine(file, table)}`,
+    ...(read ? [`Read it with: ${read}`] : []),
     ...(conversion ? [`Read a number with: ${conversion}`] : []),
   ];
   return [...facts, ...samples(table, maxChars - facts.join('\n').length)];

@@ -3,6 +3,7 @@ import { describeBinary } from './describe-binary.js';
 import { describeJson } from './describe-json.js';
 import { describeTable } from './describe-table.js';
 import { findTable } from './find-table.js';
+import type { PreviewOptions } from './options.js';
 import type { TextFile } from './python-line.js';
 import { quote } from './quote.js';
 
@@ -18,7 +19,7 @@ const MAX_LINE_CHARS = 150;
  */
 export function previewFile(
   file: { name: string; data: Uint8Array },
-  options: { hasPandas: boolean },
+  options: PreviewOptions,
 ): string | undefined {
   try {
     const { buffer, byteOffset, byteLength } = file.data;
@@ -32,7 +33,7 @@ export function previewFile(
   }
 }
 
-function describe(name: string, bytes: Buffer, { hasPandas }: { hasPandas: boolean }): string[] {
+function describe(name: string, bytes: Buffer, options: PreviewOptions): string[] {
   if (bytes.length === 0) return ['The file is empty.'];
 
   const format = describeBinary(name, bytes);
@@ -43,12 +44,14 @@ function describe(name: string, bytes: Buffer, { hasPandas }: { hasPandas: boole
   if (head.isWhole && head.text.trim() === '') return ['The file is blank.'];
 
   const file = { name, ...head };
-  const json = describeJson(file, MAX_PREVIEW_CHARS);
+  const { hasPandas, python = 'all', respell = (shape) => shape } = options;
+  const style = { hasPandas, python, respell, maxChars: MAX_PREVIEW_CHARS };
+  const json = describeJson(file, style);
   if (json) return json;
 
   const table = findTable(name, head);
   if (!table) return describeText(file);
-  return describeTable(file, table, { hasPandas, maxChars: MAX_PREVIEW_CHARS });
+  return describeTable(file, table, style);
 }
 
 function describeText({ text, encoding }: TextFile): string[] {
