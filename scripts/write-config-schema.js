@@ -9,7 +9,9 @@ process.chdir(fileURLToPath(new URL('..', import.meta.url)));
 const FILE = 'codewright.schema.json';
 
 /** @type {{ editorSchema(): object }} */
-const { editorSchema } = await createJiti(import.meta.url).import('../src/config/json-schema.ts');
+const { editorSchema } = await createJiti(import.meta.url).import(
+  '../src/config/file/json-schema.ts',
+);
 writeFileSync(FILE, JSON.stringify(editorSchema()));
 
 const biome = createRequire(import.meta.url).resolve('@biomejs/biome/bin/biome');

@@ -15,7 +15,7 @@ export { type BlocksOptions, type BlocksResult, executeBlocks } from './code/exe
 export { type CodeBlock, extractCode } from './code/extract-code.js';
 export type { Block } from './code/run-block.js';
 export type { Config } from './config/config.js';
-export { openTeam, type Team, type TeamOverrides } from './config/team.js';
+export { openTeam, type Team, type TeamOverrides } from './config/team/team.js';
 export { CodewrightError, type ErrorCode } from './core/errors.js';
 export type { Progress } from './core/progress.js';
 export type { Usage } from './models/model.js';
@@ -43,8 +43,11 @@ export {
   type ToolsmithOptions,
 } from './toolsmith/toolsmith.js';
 export type { CodeFacts, Finding, Rule } from './toolsmith/validator/options.js';
-export type { Channel, Discussion, OpenChannel } from './workflow/channel.js';
-export { type CodeToolWorkflowOptions, codeToolWorkflow } from './workflow/code-tool-workflow.js';
+export type { Channel, Discussion, OpenChannel } from './workflow/agents/channel.js';
+export {
+  type CodeToolWorkflowOptions,
+  codeToolWorkflow,
+} from './workflow/code-tool/code-tool-workflow.js';
 export { type PhaseMethodOptions, phase } from './workflow/decorator.js';
 export type { AnyWorkflow } from './workflow/definition.js';
 export type { Engine, EngineOptions, WorkflowEvent, WorkflowResult } from './workflow/engine.js';

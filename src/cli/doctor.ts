@@ -9,8 +9,8 @@ import type { SandboxOptions } from '../sandbox/options.js';
 import { createSandbox } from '../sandbox/sandbox.js';
 import { Exit } from './exit.js';
 import type { SandboxFlags } from './flags.js';
-import { printJson } from './print-result.js';
 import { loadConfig, sandboxUnder } from './settings.js';
+import { printJson } from './terminal/print-result.js';
 
 interface Finding {
   /** A `warning` costs speed or choice. A `problem` stops `codewright run` from working. */

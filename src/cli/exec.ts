@@ -8,13 +8,13 @@ import type { CellResult } from '../sandbox/cell-result.js';
 import type { CellOptions } from '../sandbox/kernel.js';
 import { toLiteral } from '../tools/python-syntax.js';
 import { Exit, interruptible, UsageError } from './exit.js';
+import { loadTools } from './files/load-tools.js';
+import { checkOutFolder, saveFiles } from './files/save-files.js';
+import { readSourceText } from './files/source-text.js';
 import type { SandboxFlags } from './flags.js';
-import { loadTools } from './load-tools.js';
-import { OutputWriter } from './output-writer.js';
-import { printAnswer, printJson } from './print-result.js';
-import { checkOutFolder, saveFiles } from './save-files.js';
 import { loadConfig, sandboxUnder } from './settings.js';
-import { readSourceText } from './source-text.js';
+import { OutputWriter } from './terminal/output-writer.js';
+import { printAnswer, printJson } from './terminal/print-result.js';
 
 /** The flags of `codewright exec`. */
 export interface ExecFlags extends SandboxFlags {

@@ -1,6 +1,6 @@
 import { Command, Option } from 'commander';
 import { packageVersion } from '../core/package-root.js';
-import { addEvalFlags } from './eval-command.js';
+import { addEvalFlags } from './eval/eval-command.js';
 import { Exit } from './exit.js';
 import {
   addAgentFlags,
@@ -14,10 +14,10 @@ import {
   OUT_FLAG,
   wholeNumber,
 } from './flags.js';
-import { addMcpCommand } from './mcp-command.js';
-import { addServeCommand } from './serve-command.js';
-import { addToolsCommands } from './tools-commands.js';
-import { addTemporalFlags, addWorkflowFlags } from './workflow-flags.js';
+import { addMcpCommand } from './mcp/mcp-command.js';
+import { addServeCommand } from './serve/serve-command.js';
+import { addToolsCommands } from './tools/tools-commands.js';
+import { addTemporalFlags, addWorkflowFlags } from './workflow/workflow-flags.js';
 
 /** Parses the arguments and runs the command. Gives its exit status. */
 export async function runProgram(args: string[]): Promise<number> {
@@ -40,7 +40,7 @@ export async function runProgram(args: string[]): Promise<number> {
     )
     .option('--json', 'print the result as one line of JSON')
     .action(async (words, flags) => {
-      exitCode = await (await import('./run.js')).run(words.join(' '), flags);
+      exitCode = await (await import('./agent/run.js')).run(words.join(' '), flags);
     });
 
   addSandboxFlags(addFileFlag(program.command('exec')))
@@ -61,7 +61,7 @@ export async function runProgram(args: string[]): Promise<number> {
     .description('talk to an agent that keeps its variables between turns')
     .option('--json', "print each turn's result as one line of JSON")
     .action(async (flags) => {
-      exitCode = await (await import('./chat.js')).chat(flags);
+      exitCode = await (await import('./agent/chat.js')).chat(flags);
     });
 
   addDecisionFlags(addAgentFlags(program.command('resume')))
@@ -69,7 +69,7 @@ export async function runProgram(args: string[]): Promise<number> {
     .argument('<id>', "the run's id, or its first few characters")
     .option('--json', 'print the result as one line of JSON')
     .action(async (id, flags) => {
-      exitCode = await (await import('./resume.js')).resume(id, flags);
+      exitCode = await (await import('./runs/resume.js')).resume(id, flags);
     });
 
   addWorkflowFlags(program.command('workflow'))
@@ -78,7 +78,7 @@ export async function runProgram(args: string[]): Promise<number> {
     .allowUnknownOption()
     .allowExcessArguments()
     .action(async (_flags, command) => {
-      exitCode = await (await import('./workflow.js')).workflow(command, args.slice(1));
+      exitCode = await (await import('./workflow/workflow.js')).workflow(command, args.slice(1));
     });
 
   addConfigFlags(addTemporalFlags(program.command('worker')))
@@ -90,7 +90,7 @@ export async function runProgram(args: string[]): Promise<number> {
       countingNumber,
     )
     .action(async (path, flags) => {
-      exitCode = await (await import('./worker.js')).worker(path, flags);
+      exitCode = await (await import('./workflow/worker.js')).worker(path, flags);
     });
 
   addServeCommand(program.command('serve'));
@@ -112,7 +112,7 @@ export async function runProgram(args: string[]): Promise<number> {
     .description('run a set of tasks, and report accuracy, steps, tokens and time')
     .argument('<file>', "JSONL: lines of { task, expected }, or GSM8K's or HumanEval's")
     .action(async (path, flags) => {
-      exitCode = await (await import('./eval.js')).evalSet(path, flags);
+      exitCode = await (await import('./eval/eval.js')).evalSet(path, flags);
     });
 
   addBackendFlags(program.command('doctor'))
@@ -135,7 +135,7 @@ function addTaskFlags(command: Command): Command {
 function addRunsCommands(runs: Command): void {
   const add = (name: string, options?: { isDefault: boolean }) =>
     addStoreFlag(runs.command(name, options));
-  const load = () => import('./runs.js');
+  const load = () => import('./runs/runs.js');
 
   add('list', { isDefault: true })
     .description('list runs, newest first')

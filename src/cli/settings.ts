@@ -1,6 +1,6 @@
 /** codewright.yaml and .env, for the commands that run code. */
 import type { Config } from '../config/config.js';
-import { findConfig, loadEnvFile } from '../config/files.js';
+import { findConfig, loadEnvFile } from '../config/file/files.js';
 import { mergeSandbox, sandboxOf } from '../config/merge-sandbox.js';
 import type { SandboxOptions } from '../sandbox/options.js';
 import { type SandboxFlags, sandboxOptionsOf } from './flags.js';
@@ -13,7 +13,7 @@ export function configPathOf({ config }: SandboxFlags): string | undefined {
 /** Reads that file, and the `.env` beside it or in the current folder. */
 export async function loadConfig(flags: SandboxFlags): Promise<Config> {
   const path = configPathOf(flags);
-  if (path !== undefined) return (await import('../config/read-config.js')).readConfig(path);
+  if (path !== undefined) return (await import('../config/file/read-config.js')).readConfig(path);
   if (flags.config !== false) await loadEnvFile('.');
   return {};
 }

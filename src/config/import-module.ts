@@ -3,7 +3,7 @@ import { createRequire } from 'node:module';
 import { dirname, join, resolve } from 'node:path';
 import { messageOf } from '../core/errors.js';
 import { packageRoot } from '../core/package-root.js';
-import { invalidConfig } from './mistakes.js';
+import { invalidConfig } from './mistakes/mistakes.js';
 
 /**
  * Runs a user's TS or JS file, and gives its exports. `what` is what an error says it was to give.

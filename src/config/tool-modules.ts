@@ -3,8 +3,8 @@ import { isRecord } from '../core/values.js';
 import type { Tool } from '../tools/tool.js';
 import type { Config, ToolModule } from './config.js';
 import { importModule } from './import-module.js';
-import { invalidConfig, type Path } from './mistakes.js';
-import { blaming } from './origins.js';
+import { invalidConfig, type Path } from './mistakes/mistakes.js';
+import { blaming } from './mistakes/origins.js';
 
 /** The `tools` of the agent or toolsmith at `place`. A failure is placed at its module's line. */
 export async function loadToolModules(

@@ -4,7 +4,7 @@ import { asAgentEvent, Past } from '../agent/durable/past.js';
 import type { RunResult } from '../agent/events.js';
 import { RUN_STATUSES, type RunSummary, type StoredEvent } from '../store/records.js';
 import type { RunReader } from '../store/run-reader.js';
-import { type Graph, type PhaseStatus, pathsOf } from '../workflow/graph.js';
+import { type Graph, type PhaseStatus, pathsOf } from '../workflow/graph/graph.js';
 import { recordedGraph } from '../workflow/local-engine.js';
 
 /** A call that waits for a decision. */

@@ -10,7 +10,7 @@ import type { Decision } from '../sandbox/mediator.js';
 import type { Archive, RunFilter } from '../store/archive.js';
 import { archiveOf, type Store } from '../store/store.js';
 import { definitionIn, graphOf } from '../workflow/definition.js';
-import { checkSameGraph } from '../workflow/graph-changes.js';
+import { checkSameGraph } from '../workflow/graph/graph-changes.js';
 import { enrolWorkflow, recordedGraph } from '../workflow/local-engine.js';
 import { requestOf, type Workflow } from '../workflow/workflow.js';
 import { packInput } from '../workflow/workflow-input.js';

@@ -5,7 +5,7 @@ import { CodewrightError } from '../core/errors.js';
 import { callback, milliseconds, optionsObject, parseOptions } from '../core/options.js';
 import { suggest } from '../core/suggest.js';
 import { type JsonSchema, schemaOption } from '../tools/schema.js';
-import type { Graph } from './graph.js';
+import type { Graph } from './graph/graph.js';
 import type { Resource } from './phase.js';
 
 /**

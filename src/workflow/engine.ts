@@ -3,10 +3,10 @@ import type { AgentEvent, Origin } from '../agent/events.js';
 import { decodeValue, type Json } from '../core/values.js';
 import type { ApprovalHandler, Decision, ToolCall } from '../sandbox/mediator.js';
 import type { Store } from '../store/store.js';
-import type { Channel, ChannelChange } from './channel.js';
+import type { Channel, ChannelChange } from './agents/channel.js';
 import type { Definition } from './definition.js';
-import { type Graph, type PhaseEvent, type PhaseStatus, pathsOf } from './graph.js';
-import type { Walked } from './walk.js';
+import { type Graph, type PhaseEvent, type PhaseStatus, pathsOf } from './graph/graph.js';
+import type { Walked } from './graph/walk.js';
 
 /** What a workflow came to. `phases` has those of nested workflows too, as `outer/inner`. */
 export type WorkflowResult<Results = Record<string, unknown>> = {

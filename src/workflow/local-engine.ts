@@ -21,10 +21,10 @@ import {
   type WorkflowEventBody,
   type WorkflowResult,
 } from './engine.js';
-import { Executor } from './executor.js';
-import type { Effects, Graph } from './graph.js';
-import { checkSameGraph } from './graph-changes.js';
-import { walk } from './walk.js';
+import { Executor } from './execution/executor.js';
+import type { Effects, Graph } from './graph/graph.js';
+import { checkSameGraph } from './graph/graph-changes.js';
+import { walk } from './graph/walk.js';
 
 const BEGINNING = '#beginning';
 const MESSAGES = '#messages';

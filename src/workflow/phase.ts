@@ -3,7 +3,7 @@ import type { Agent } from '../agent/agent.js';
 import type { RunOptions } from '../agent/options.js';
 import type { Usage } from '../models/model.js';
 import type { OutputFile } from '../sandbox/kernel-files.js';
-import type { Channel, Discussion, OpenChannel } from './channel.js';
+import type { Channel, Discussion, OpenChannel } from './agents/channel.js';
 
 /** What `when`, `over` and a nested workflow's `input` are given. */
 export interface PhaseView<Input = unknown, Results = unknown> {

@@ -1,8 +1,8 @@
 import { Command } from 'commander';
 import { expect, test } from 'vitest';
 import { z } from 'zod';
-import { InputFlags } from '../../src/cli/input-flags.js';
-import { addWorkflowFlags } from '../../src/cli/workflow-flags.js';
+import { InputFlags } from '../../src/cli/workflow/input-flags.js';
+import { addWorkflowFlags } from '../../src/cli/workflow/workflow-flags.js';
 import { loadSchema } from '../../src/tools/schema.js';
 
 const INPUT = z.object({

@@ -1,7 +1,7 @@
 import type { Context } from '@temporalio/activity';
 import { type Definition, graphOf } from '../definition.js';
-import { Executor } from '../executor.js';
-import { fingerprintOf } from '../graph-changes.js';
+import { Executor } from '../execution/executor.js';
+import { fingerprintOf } from '../graph/graph-changes.js';
 import { type CarriedJournal, openCarriedJournal } from './carried-journal.js';
 import { type Activities, overLimit, sizeOf } from './messages.js';
 

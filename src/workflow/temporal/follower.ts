@@ -12,7 +12,7 @@ import {
   type WorkflowEventBody,
   type WorkflowResult,
 } from '../engine.js';
-import type { Walked } from '../walk.js';
+import type { Walked } from '../graph/walk.js';
 import { type Finish, NAMES, type Progress, type Returned, type Status } from './messages.js';
 
 const POLL_MS = 200;

@@ -14,8 +14,8 @@ import {
   sleep,
 } from '@temporalio/workflow';
 import type { Decision } from '../../sandbox/mediator.js';
-import type { Effects, Outcome, PhaseEvent, Task, Upstream } from '../graph.js';
-import { type Walked, walk } from '../walk.js';
+import type { Effects, Outcome, PhaseEvent, Task, Upstream } from '../graph/graph.js';
+import { type Walked, walk } from '../graph/walk.js';
 import {
   type Activities,
   type Carried,

@@ -4,8 +4,8 @@
  */
 import type { Json } from '../../core/values.js';
 import type { Decision } from '../../sandbox/mediator.js';
-import type { Graph, Outcome, PhaseEvent, Task } from '../graph.js';
-import type { Walked } from '../walk.js';
+import type { Graph, Outcome, PhaseEvent, Task } from '../graph/graph.js';
+import type { Walked } from '../graph/walk.js';
 
 /** The names that Temporal knows things by. */
 export const NAMES = {

@@ -8,8 +8,8 @@ import {
   startOf,
   type WorkflowResult,
 } from '../engine.js';
-import type { Graph } from '../graph.js';
-import { checkSameGraph, fingerprintOf } from '../graph-changes.js';
+import type { Graph } from '../graph/graph.js';
+import { checkSameGraph, fingerprintOf } from '../graph/graph-changes.js';
 import { checkWaiting, Follower, finishOf } from './follower.js';
 import { NAMES, overLimit, type Start, sizeOf } from './messages.js';
 import {

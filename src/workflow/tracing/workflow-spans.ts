@@ -4,7 +4,7 @@ import { errorTypeOf, OTHER, type Outcome } from '../../agent/tracing/outcome.js
 import { RunSpans } from '../../agent/tracing/run-spans.js';
 import { Span, type Tracing } from '../../agent/tracing/span.js';
 import type { WorkflowEvent, WorkflowResult } from '../engine.js';
-import type { PhaseEvent } from '../graph.js';
+import type { PhaseEvent } from '../graph/graph.js';
 
 const PAUSED = { status: 'paused' };
 

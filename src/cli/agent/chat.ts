@@ -1,0 +1,113 @@
+import { randomUUID } from 'node:crypto';
+import { createInterface } from 'node:readline';
+import { CodewrightError } from '../../core/errors.js';
+import { printable } from '../../core/terminal-text.js';
+import { type LoadedFile, loadFiles } from '../../sandbox/kernel-files.js';
+import { settingsOf } from '../../sandbox/options.js';
+import { Exit, Interrupted, interruptible } from '../exit.js';
+import type { AgentFlags } from '../flags.js';
+import { follow, type TerminalAgent, withTerminalAgent } from './terminal-agent.js';
+
+/** `codewright chat`. Each line is a turn. */
+export function chat(given: AgentFlags): Promise<number> {
+  const flags = { ...given, conversation: given.conversation ?? randomUUID() };
+  return withTerminalAgent(flags, async (terminal) => {
+    // Before anyone has typed a task for nothing.
+    const files = await loadFiles(
+      flags.file ?? [],
+      settingsOf(terminal.sandbox).limits.diskMb * 2 ** 20,
+    );
+    return process.stdin.isTTY ? talk(terminal, files) : takeTurns(terminal, files);
+  });
+}
+
+function takeTurn(terminal: TerminalAgent, task: string, files: LoadedFile[]) {
+  const { agent, flags } = terminal;
+  const options = { conversation: flags.conversation, files };
+  return interruptible((signal) => follow(terminal, agent.stream(task, { ...options, signal })));
+}
+
+/** With a person: Ctrl-C or a model's failure ends only the turn, so the variables are not lost. */
+async function talk(terminal: TerminalAgent, given: LoadedFile[]): Promise<number> {
+  const { screen, flags } = terminal;
+  screen.line(
+    screen.colors.dim('Variables last between turns. Ctrl-C stops a turn; Ctrl-D leaves.'),
+  );
+  const history: string[] = [];
+  let files = given;
+
+  for (let task = await ask(history); task !== undefined; task = await ask(history)) {
+    if (!task.trim()) continue;
+    try {
+      await takeTurn(terminal, task, files);
+    } catch (error) {
+      if (error instanceof Interrupted && error.signal === 'SIGINT') screen.line('Stopped.');
+      else if (error instanceof CodewrightError && error.code.startsWith('model-')) {
+        screen.line(screen.colors.red(printable(error.message)));
+      } else throw error;
+    }
+    files = [];
+    screen.line();
+  }
+  if (history.length > 0) {
+    screen.line(
+      screen.colors.dim(
+        printable(`To come back: codewright chat --conversation ${flags.conversation}`),
+      ),
+    );
+  }
+  return Exit.done;
+}
+
+/** From a pipe or a file. */
+async function takeTurns(terminal: TerminalAgent, given: LoadedFile[]): Promise<number> {
+  let files = given;
+  let exitCode: number = Exit.done;
+  for await (const task of createInterface({
+    input: process.stdin,
+    crlfDelay: Number.POSITIVE_INFINITY,
+  })) {
+    if (!task.trim()) continue;
+    if (isFarewell(task)) break;
+    const turn = await takeTurn(terminal, task, files);
+    exitCode ||= turn;
+    files = [];
+  }
+  return exitCode;
+}
+
+/** Readline is open only at the prompt. At other times Ctrl-C must be a signal, not a key. */
+function ask(history: string[]): Promise<string | undefined> {
+  const reader = createInterface({
+    input: process.stdin,
+    output: process.stderr,
+    history,
+    prompt: '> ',
+  });
+  // Lines that arrive together were pasted, and are one task.
+  const lines: string[] = [];
+  return new Promise((resolve) => {
+    reader.on('line', (line) => {
+      if (lines.push(line) > 1) return;
+      setImmediate(() => {
+        lines.push(reader.line);
+        reader.close();
+      });
+    });
+    reader.on('SIGINT', () => {
+      if (reader.line === '') process.stderr.write('\nCtrl-D leaves.\n');
+      reader.write(null, { ctrl: true, name: 'e' });
+      reader.write(null, { ctrl: true, name: 'u' });
+    });
+    reader.on('close', () => {
+      const task = lines.join('\n').trim();
+      if (lines.length === 0) process.stderr.write('\n');
+      resolve(lines.length === 0 || isFarewell(task) ? undefined : task);
+    });
+    reader.prompt();
+  });
+}
+
+function isFarewell(line: string): boolean {
+  return /^\/?(exit|quit)$/.test(line.trim());
+}

@@ -1,0 +1,67 @@
+import { Past } from '../../agent/durable/past.js';
+import { archiveOf } from '../../store/store.js';
+import { follow, type TerminalAgent, withTerminalAgent } from '../agent/terminal-agent.js';
+import { interruptible, UsageError } from '../exit.js';
+import type { AgentFlags, DecisionFlags } from '../flags.js';
+import { openCommandStore } from './command-store.js';
+import { checkDecisionFlags, decisionsOf } from './decisions.js';
+import { relaunch, workflowFileOf } from './launch.js';
+import { commandLine } from './resume-advice.js';
+
+/** The flags of `codewright resume`. */
+export interface ResumeFlags extends AgentFlags, DecisionFlags {}
+
+const FOR_WORKFLOW_FILES = 'store config approve deny reason call verbose json'.split(' ');
+
+/** `codewright resume` */
+export async function resume(given: string, flags: ResumeFlags): Promise<number> {
+  checkDecisionFlags(flags);
+  const store = await openCommandStore(flags, { ifThere: true });
+  try {
+    const archive = archiveOf(store);
+    const runId = archive.complete(given);
+    const launch = archive.launchOf(runId);
+    if (archive.find(runId)?.workflow !== undefined) {
+      return await resumeWorkflow(runId, launch, flags);
+    }
+
+    const approvals = await decisionsOf(flags, () =>
+      new Past(archive.read(runId).events()).undecided.map(({ id }) => id),
+    );
+    const goOn = (terminal: TerminalAgent) =>
+      interruptible((signal) =>
+        follow(terminal, terminal.agent.resumeStream(runId, { approvals, signal })),
+      );
+    return await withTerminalAgent(relaunch(launch, flags), goOn, { store });
+  } finally {
+    await store.close();
+  }
+}
+
+async function resumeWorkflow(runId: string, launch: unknown, given: ResumeFlags): Promise<number> {
+  const flags = relaunch(launch, given);
+  if (flags.workflow)
+    return (await import('../workflow/code-tool.js')).runCodeTool(flags, { runId });
+
+  const path = workflowFileOf(launch);
+  if (path === undefined) {
+    const command = commandLine(['workflow', 'FILE', '--resume', runId]);
+    throw new UsageError(
+      `A program began that run, so its workflow's file is not known. Use: ${command}`,
+    );
+  }
+  const unused = Object.entries(given).find(
+    ([name, value]) => value && !FOR_WORKFLOW_FILES.includes(name),
+  );
+  if (unused) {
+    const flag = unused[0].replace(/[A-Z]/g, '-$&').toLowerCase();
+    throw new UsageError(
+      `That is a run of ${path}, which sets up its own agents. Leave out --${flag}.`,
+    );
+  }
+  const flow = await (await import('../workflow/load-workflow.js')).loadWorkflow(path, flags);
+  return (await import('../workflow/workflow-file.js')).runWorkflowFile(
+    { path, flow, flags },
+    { runId },
+  );
+}

@@ -1,0 +1,133 @@
+/** `codewright runs` and its subcommands. */
+import { writeFile } from 'node:fs/promises';
+import { toNotebook } from '../../agent/durable/notebook.js';
+import { asAgentEvent, Past } from '../../agent/durable/past.js';
+import type { RunResult } from '../../agent/events.js';
+import { truncate } from '../../core/clip.js';
+import { messageOf, systemCodeOf } from '../../core/errors.js';
+import { printable, printableJson } from '../../core/terminal-text.js';
+import type { Archive } from '../../store/archive.js';
+import { archiveOf } from '../../store/store.js';
+import { toLiteral } from '../../tools/python-syntax.js';
+import type { WorkflowResult } from '../../workflow/engine.js';
+import { UsageError } from '../exit.js';
+import { argumentLines } from '../terminal/approval-prompt.js';
+import { hanging, printJson, resultLines } from '../terminal/print-result.js';
+import { Screen } from '../terminal/screen.js';
+import { WorkflowView } from '../workflow/workflow-view.js';
+import { openCommandStore } from './command-store.js';
+import { workflowProse } from './workflow-prose.js';
+
+/** The flags of those subcommands. */
+export interface RunsFlags {
+  store?: string;
+  json?: boolean;
+  verbose?: boolean;
+  limit?: number;
+  before?: string;
+  out?: string;
+}
+
+const ID_CHARS = 8;
+const UUID = /^[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}$/;
+
+/** Newest first. */
+export function listRuns(flags: RunsFlags): Promise<void> {
+  return withArchive(flags, (archive) => {
+    const { limit = 20 } = flags;
+    const runs = archive.list({ limit, before: flags.before && archive.complete(flags.before) });
+    if (flags.json) return printJson(runs);
+    if (runs.length === 0) return void process.stderr.write('There are no runs.\n');
+
+    const ids = runs.map(({ runId }) =>
+      printable(UUID.test(runId) ? runId.slice(0, ID_CHARS) : runId),
+    );
+    const width = Math.max(...ids.map((id) => id.length));
+    const room = Math.max(20, (process.stdout.columns || 120) - width - 34);
+    for (const [index, { status, startedAt, task }] of runs.entries()) {
+      const gist = truncate(printable(task.slice(0, 1000).trim().replace(/\s+/g, ' ')), room);
+      process.stdout.write(
+        `${ids[index]?.padEnd(width)}  ${localTime(startedAt)}  ${status.padEnd(11)}  ${gist}\n`,
+      );
+    }
+    if (runs.length === limit) process.stderr.write(`For older ones, add --before ${ids.at(-1)}\n`);
+  });
+}
+
+/** Draws a run again, as it looked when it ran. */
+export function showRun(given: string, flags: RunsFlags): Promise<void> {
+  return withArchive(flags, (archive) => {
+    const runId = archive.complete(given);
+    const summary = archive.find(runId);
+    const events = archive.read(runId).events();
+    const past = new Past(events);
+    const { approvals } = past;
+    if (flags.json) return printJson({ ...summary, approvals, events });
+
+    const screen = new Screen(process.stdout);
+    screen.line(screen.colors.bold(printable(`Run ${runId}: ${summary?.status}`)));
+    screen.line(printable(`Task: ${summary?.task}`));
+    const view = new WorkflowView(screen, Boolean(flags.verbose));
+    for (const event of events) view.show(asAgentEvent(event));
+    screen.clearStatus();
+
+    const result = resultOf(past, runId);
+    if (result?.status === 'completed') {
+      for (const line of resultLines(result.results)) screen.line(line);
+    }
+    if (result?.status === 'answered') {
+      screen.line(printable(`Answer: ${toLiteral(result.answer)}`));
+    }
+    if (summary?.error) screen.line(hanging(`Error: ${summary.error}`));
+    for (const call of approvals) {
+      screen.line(
+        [printable(`Waiting: ${call.tool} (${call.id})`), ...argumentLines(call)].join('\n'),
+      );
+    }
+  });
+}
+
+/** Deletes none unless all the ids are known. */
+export function deleteRuns(given: string[], flags: RunsFlags): Promise<void> {
+  return withArchive(flags, (archive) => {
+    for (const runId of new Set(given.map((id) => archive.complete(id)))) {
+      archive.delete(runId);
+      process.stderr.write(printable(`Deleted ${runId}\n`));
+    }
+  });
+}
+
+/** Writes a run as a Jupyter notebook. */
+export function exportRun(given: string, flags: RunsFlags): Promise<void> {
+  return withArchive(flags, async (archive) => {
+    const notebook = toNotebook(archive.read(archive.complete(given)), workflowProse());
+    const { out } = flags;
+    if (out === undefined) return void process.stdout.write(`${printableJson(notebook)}\n`);
+
+    await writeFile(out, `${JSON.stringify(notebook, null, 1)}\n`, { flag: 'wx' }).catch(
+      (cause: unknown) => {
+        const problem = systemCodeOf(cause) === 'EEXIST' ? 'it exists already' : messageOf(cause);
+        throw new UsageError(`Could not write ${out}: ${problem}. Name another file.`, { cause });
+      },
+    );
+    process.stderr.write(printable(`Saved ${out}\n`));
+  });
+}
+
+function resultOf(past: Past, runId: string): RunResult | WorkflowResult | undefined {
+  return past.of(runId)?.result;
+}
+
+async function withArchive(flags: RunsFlags, work: (archive: Archive) => unknown): Promise<void> {
+  const store = await openCommandStore(flags, { ifThere: true });
+  try {
+    await work(archiveOf(store));
+  } finally {
+    await store.close();
+  }
+}
+
+function localTime(date: Date): string {
+  const shifted = new Date(date.getTime() - date.getTimezoneOffset() * 60_000);
+  return shifted.toISOString().slice(0, 16).replace('T', ' ');
+}

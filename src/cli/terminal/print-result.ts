@@ -1,0 +1,40 @@
+import { inspect } from 'node:util';
+import { printable, printableJson } from '../../core/terminal-text.js';
+import { encodeValue } from '../../core/values.js';
+import { toLiteral } from '../../tools/python-syntax.js';
+
+/** Prints a result as one line. What JSON cannot hold is in the tagged encoding. */
+export function printJson(result: object): void {
+  // The result's own two levels do not count towards an answer's depth.
+  process.stdout.write(`${printableJson(encodeValue(result, -2))}\n`);
+}
+
+/** A workflow's results by phase, safe for a terminal. A phase that gave nothing is left out. */
+export function resultLines(results: Record<string, unknown>): string[] {
+  const whole = { depth: null, maxArrayLength: null, maxStringLength: null };
+  return Object.entries(results).flatMap(([phase, value]) => {
+    if (value === undefined || value === null) return [];
+    const text = typeof value === 'string' ? value.trimEnd() : inspect(value, whole);
+    const shown = text.includes('\n') ? `\n${text}`.replaceAll('\n', '\n  ') : ` ${text}`;
+    return printable(`${phase}:${shown}`);
+  });
+}
+
+/**
+ * Outside text, safe for a terminal. Later lines are indented, so that none passes for the
+ * command's own.
+ */
+export function hanging(text: string): string {
+  return printable(text.trimEnd()).replaceAll('\n', '\n    ');
+}
+
+/** Prints a workflow's results. */
+export function printResults(results: Record<string, unknown>): void {
+  for (const line of resultLines(results)) process.stdout.write(`${line}\n`);
+}
+
+/** Prints text as it is, and any other answer as Python would. */
+export function printAnswer(answer: unknown): void {
+  const text = printable(typeof answer === 'string' ? answer : toLiteral(answer));
+  process.stdout.write(text.endsWith('\n') ? text : `${text}\n`);
+}

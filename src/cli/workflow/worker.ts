@@ -1,0 +1,51 @@
+import { once } from 'node:events';
+import type { LogEntry } from '@temporalio/worker';
+import { truncate } from '../../core/clip.js';
+import { messageOf } from '../../core/errors.js';
+import { printable } from '../../core/terminal-text.js';
+import { importSdk } from '../../workflow/temporal/server.js';
+import { startWorker } from '../../workflow/temporal/worker.js';
+import { Exit, interruptible } from '../exit.js';
+import { loadWorkflow } from './load-workflow.js';
+import { type TemporalFlags, temporalOptionsOf } from './workflow-flags.js';
+
+const MAX_LOG_CHARS = 500;
+
+/** The flags of `codewright worker`. */
+export interface WorkerFlags extends TemporalFlags {
+  config?: string | false;
+  concurrency?: number;
+}
+
+/** `codewright worker`. Being told to stop is how it ends, so that is no failure. */
+export async function worker(path: string, flags: WorkerFlags): Promise<number> {
+  const flow = await loadWorkflow(path, flags);
+  const { Runtime, DefaultLogger } = await importSdk(() => import('@temporalio/worker'));
+  const say = (text: string) => process.stderr.write(printable(`${text}\n`));
+  Runtime.install({
+    logger: new DefaultLogger('WARN', (entry) => say(lineOf(entry))),
+    // Or else the SDK's core prints for itself, in colour.
+    telemetryOptions: { logging: { forward: {} } },
+    // The SDK would take the signals for itself, and a second Ctrl-C would then end nothing.
+    shutdownSignals: [],
+  });
+
+  return interruptible(async (signal) => {
+    const told = once(signal, 'abort');
+    const { concurrency } = flags;
+    const started = await startWorker(flow, { ...temporalOptionsOf(flags), concurrency });
+    say(`The worker is ready: ${flow.name}, on the task queue ${started.taskQueue}.`);
+
+    await Promise.race([told, started.stopped]);
+    say('Stopping, once its tasks have ended or been handed back.');
+    await started.close();
+    say('Stopped.');
+    return Exit.done;
+  });
+}
+
+function lineOf({ level, message, meta }: LogEntry): string {
+  const text = meta?.error ? `${message}: ${messageOf(meta.error)}` : message;
+  const kind = level === 'WARN' ? 'warning' : 'error';
+  return `Temporal ${kind}: ${truncate(text.replace(/\s+/g, ' '), MAX_LOG_CHARS)}`;
+}

@@ -1,0 +1,36 @@
+/** The files that settings come from. Finding none loads no parser. */
+import { existsSync, statSync } from 'node:fs';
+import { join } from 'node:path';
+import { decodeText } from '../../core/decode-text.js';
+import { readHostFile } from '../../sandbox/kernel-files.js';
+import { invalidConfig } from '../mistakes/mistakes.js';
+
+const MAX_KB = 256;
+
+/** The path of `codewright.yaml` or `codewright.yml` in that folder, and in no other. */
+export function findConfig(folder: string): string | undefined {
+  const found = ['codewright.yaml', 'codewright.yml']
+    .map((name) => join(folder, name))
+    .filter((path) => existsSync(path));
+  if (found.length > 1) throw invalidConfig(`Both ${found.join(' and ')} exist. Keep one of them.`);
+  return found[0];
+}
+
+/** Puts the folder's `.env`, if any, into `process.env`, without replacing what is set. */
+export async function loadEnvFile(folder: string): Promise<void> {
+  const path = join(folder, '.env');
+  // Python's virtual environments often have this name.
+  if (!existsSync(path) || statSync(path).isDirectory()) return;
+
+  const { parse } = await import('dotenv');
+  for (const [name, value] of Object.entries(parse(await readSettingsText(path)))) {
+    process.env[name] ??= value;
+  }
+}
+
+/** A settings file's text, with every line ending in `\n`. */
+export async function readSettingsText(path: string): Promise<string> {
+  const tooLarge = () => invalidConfig(`${path} is over the limit of ${MAX_KB} KB.`);
+  const bytes = await readHostFile(path, MAX_KB * 1024, tooLarge);
+  return decodeText(bytes, path).replace(/\r\n?/g, '\n');
+}
