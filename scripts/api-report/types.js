@@ -21,16 +21,29 @@ export function typeReports() {
   );
   const files = entries.map(({ file }) => file);
   const declarations = declarationsIn(files);
-  const inMain = new Set(declarations[0]?.map((each) => each.replace(/^export /, '')));
+  const keyOf = keysUnder(readFileSync(files[0] ?? '', 'utf8'));
+  const inMain = new Set(declarations[0]?.map((each) => keyOf(each.replace(/^export /, ''))));
 
   return entries.map(({ name }, index) => {
-    const shown = declarations[index]?.filter((each) => index === 0 || !inMain.has(each)) ?? [];
-    const heading = `# ${name}\n\nWritten by \`npm run api -- --write\`. Only what is marked \`export\` can be imported.`;
-    return [
-      `${name.replaceAll('/', '-')}.md`,
-      `${heading}\n\n\`\`\`ts\n${shown.join('\n\n')}\n\`\`\`\n`,
-    ];
+    const shown = declarations[index]?.filter((each) => index === 0 || !inMain.has(keyOf(each)));
+    const heading = `// ${name}\n// Written by \`npm run api -- --write\`. Only what is marked \`export\` can be imported.`;
+    return [`${name.replaceAll('/', '-')}.txt`, `${[heading, ...(shown ?? [])].join('\n\n')}\n`];
   });
+}
+
+/**
+ * Gives a function that undoes an entry point's `export { A as B }`, since the others say A.
+ * @param {string} entry
+ * @returns {(declaration: string) => string}
+ */
+function keysUnder(entry) {
+  const renames =
+    entry
+      .match(/^export .*/gm)
+      ?.join('\n')
+      .matchAll(/(\w+) as (\w+)/g) ?? [];
+  const original = new Map([...renames].map(([, own, exported]) => [exported, own]));
+  return (declaration) => declaration.replace(/\w+/g, (word) => original.get(word) ?? word);
 }
 
 /** @param {string[]} files */
