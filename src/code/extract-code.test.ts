@@ -197,6 +197,27 @@ describe('made-up results', () => {
     expect(actionOf(reply)).toBe(`Go.\n${fenced('a()')}`);
   });
 
+  test.each([
+    'When you run this code, it will output:',
+    `${'It takes one distance from the other. '.repeat(9)}The output will be:`,
+    "Run it, and you'll see something like:",
+    '**Running this prints the following:**',
+    'So the result of the code is:',
+  ])('after tagged code, a bare fence under %j is not run', (words) => {
+    const foretold = `${words}\n\n${fenced('Total: 27', '')}`;
+    expect(extractCode(`${fenced('a()')}\n${foretold}\n${fenced('b()')}`)).toEqual([A, B]);
+    expect(extractCode(`${fenced('a()')}\n${words}\n${fenced('b()')}`)).toEqual([A, B]);
+    expect(extractCode(`${fenced('a()', '')}\n${words}\n${fenced('b()', '')}`)).toEqual([A, B]);
+  });
+
+  test.each([
+    'Now print the result:',
+    'If the result is wrong, the fix is:',
+    'That prints 1. Then:',
+  ])('after tagged code, a bare fence under %j is run', (words) => {
+    expect(extractCode(`${fenced('a()')}\n${words}\n${fenced('b()', '')}`)).toEqual([A, B]);
+  });
+
   extracts({
     'in place of a closer': [`\`\`\`python\na()\nObservation: 1\n${fenced('b()')}`, A],
     'recalled before any code': [`Observation: it failed.\n${fenced('a()')}`, A],

@@ -1,6 +1,6 @@
 import { CodewrightError } from '../core/errors.js';
 import type { Language } from '../core/language.js';
-import { announcedOutput, beginsObservation } from './markers.js';
+import { announcedOutput, beginsObservation, endsInForecast } from './markers.js';
 import { type Part, splitReply } from './split-reply.js';
 
 /** A piece of code to run. */
@@ -41,6 +41,7 @@ function readAction(reply: string, untagged?: Language): { parts: Part[]; blocks
   const blocks: CodeBlock[] = [];
   const cutAt = (index: number) => ({ parts: parts.slice(0, index), blocks });
   let label = { index: 0, text: '' };
+  let tagsItsCode = false;
 
   for (const [index, part] of parts.entries()) {
     // Until there is code, nothing can be its result: the model is only recalling an earlier one.
@@ -56,7 +57,12 @@ function readAction(reply: string, untagged?: Language): { parts: Part[]; blocks
     const isUntaggedFence = tag === '' && !text.trimStart().startsWith('<');
     const output = isUntaggedFence ? announcedOutput(label.text) : undefined;
     if (hasCode && output === 'gave') return cutAt(label.index);
-    if (language && code && !output) blocks.push({ language, code });
+    // Such words may also introduce code, but hardly in a bare fence after a tagged one.
+    const isForetold = isUntaggedFence && tagsItsCode && endsInForecast(label.text);
+    if (language && code && !output && !isForetold) {
+      blocks.push({ language, code });
+      tagsItsCode ||= tag !== '';
+    }
     label = { index, text: '' };
   }
   return { parts, blocks };

@@ -4,12 +4,18 @@ export const REASONING_OPENER = /<think(?:ing)?>/i;
 /** A tag that ends it. One that is quoted in the middle of a line is being talked about. */
 export const REASONING_CLOSER = /^<\/think(?:ing)?>|<\/think(?:ing)?>(?!["']|`(?!``))/im;
 
+const MAX_LABEL_CHARS = 80;
 const EMPHASIS_AND_HEADING = /[*_#]/g;
 const OBSERVATION = /^(?:<observation>|observations?(?: \d+)? ?[:：]|observation$)/;
 const OUTPUT = /^(?:(?:code|execution) )?(?:output|result|stdout):?$/;
 const FORECAST = [
   /^(?:the )?(?:expected |example |sample )?(?:output|result)(?: is| \w+ be)?:$/,
   /^(?:(?:this|that|it|which) )?(?:will |should |would )?(?:print|output|show|give|return)s?:$/,
+];
+const FORECAST_ENDING = [
+  /(?:\bwill|\bwould|\bshould|'ll) (?:\w+ )?(?:output|print|show|give|return|display|produce|see|get)\b[^.]*:$/,
+  /\b(?:output|result|answer)(?: of [^.,]*?)? (?:is|\w+ be|\w+ look like)(?: this| as follows)?:$/,
+  /\b(?:outputs|prints|shows|gives|returns|displays|produces|we get)\b[^.]*:$/,
 ];
 
 /** Whether a line begins an observation, which is the host's to write and never the model's. */
@@ -24,6 +30,17 @@ export function announcedOutput(line: string): 'gave' | 'expected' | undefined {
   return FORECAST.some((pattern) => pattern.test(label)) ? 'expected' : undefined;
 }
 
+/** Whether a line's last words foretell output, as in "When you run this, it will print:". */
+export function endsInForecast(line: string): boolean {
+  const ending = labelOf(line.trimEnd().slice(-MAX_LABEL_CHARS));
+  return FORECAST_ENDING.some((pattern) => pattern.test(ending));
+}
+
 function labelOf(line: string): string {
-  return line.trimStart().slice(0, 80).replace(EMPHASIS_AND_HEADING, '').trim().toLowerCase();
+  return line
+    .trimStart()
+    .slice(0, MAX_LABEL_CHARS)
+    .replace(EMPHASIS_AND_HEADING, '')
+    .trim()
+    .toLowerCase();
 }
