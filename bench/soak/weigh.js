@@ -1,0 +1,57 @@
+/** What this process and its descendants hold, from Linux's /proc. */
+import assert from 'node:assert/strict';
+import { readdirSync, readFileSync } from 'node:fs';
+import { setTimeout as sleep } from 'node:timers/promises';
+
+// A closed kernel's processes are reaped, and the next one is made ready, in the background.
+const SETTLE_MS = 1500;
+
+/** @param {string} pid @returns {{ pid: string, parent?: string, bytes: number }[]} */
+function describe(pid) {
+  try {
+    const status = readFileSync(`/proc/${pid}/status`, 'utf8');
+    const kb = Number(/^VmRSS:\s*(\d+)/m.exec(status)?.[1] ?? 0);
+    return [{ pid, parent: /^PPid:\s*(\d+)/m.exec(status)?.[1], bytes: kb * 1024 }];
+  } catch {
+    // It has just ended.
+    return [];
+  }
+}
+
+/** @param {string} pid */
+function countDescriptors(pid) {
+  try {
+    return readdirSync(`/proc/${pid}/fd`).length;
+  } catch {
+    // It has just ended, or shows them to root alone.
+    return 0;
+  }
+}
+
+/** @param {string[]} known Processes that count while they live, even if they were orphaned. */
+export async function weigh(known = []) {
+  await sleep(SETTLE_MS);
+  assert(globalThis.gc, 'start Node with --expose-gc, as `npm run soak` does');
+  // Buffers that one collection frees are counted until the next.
+  globalThis.gc();
+  globalThis.gc();
+  const { heapUsed, external, rss } = process.memoryUsage();
+
+  const own = String(process.pid);
+  const table = readdirSync('/proc')
+    .filter((name) => /^\d+$/.test(name))
+    .flatMap(describe);
+  const family = new Set(table.filter(({ pid, parent }) => parent === own || known.includes(pid)));
+  // The set grows while it is walked.
+  for (const { pid } of family) for (const each of table) if (each.parent === pid) family.add(each);
+
+  const pids = [...family].map(({ pid }) => pid);
+  return {
+    heapBytes: heapUsed + external,
+    residentBytes: rss,
+    descriptors: countDescriptors(own),
+    pids,
+    theirBytes: [...family].reduce((sum, { bytes }) => sum + bytes, 0),
+    theirDescriptors: pids.reduce((sum, pid) => sum + countDescriptors(pid), 0),
+  };
+}
