@@ -17,7 +17,10 @@ _from_json = JSONDecoder().raw_decode
 
 
 class FrameTooLargeError(ValueError):
-    """A message is more than the host accepts."""
+    """A message is more than a frame may hold."""
+
+    def __str__(self) -> str:
+        return f"the value is over {MAX_FRAME_BYTES >> 20} MB; write it to a file instead"
 
 
 class HostGoneError(BaseException):
@@ -27,8 +30,7 @@ class HostGoneError(BaseException):
 def encode_frame(message: Message, payload: bytes = b"") -> bytes:
     header = _to_json(message).encode("ascii")
     if len(header) + len(payload) > MAX_FRAME_BYTES:
-        limit_mb = MAX_FRAME_BYTES >> 20
-        raise FrameTooLargeError(f"the value is over {limit_mb} MB; write it to a file instead")
+        raise FrameTooLargeError
     return PREFIX.pack(len(header), len(payload)) + header + payload
 
 
@@ -48,6 +50,8 @@ class Channel:
 
     def receive(self) -> tuple[Message, bytes]:
         header_size, payload_size = PREFIX.unpack(self._read(PREFIX.size))
+        if header_size + payload_size > MAX_FRAME_BYTES:
+            raise FrameTooLargeError
         header = self._read(header_size)
         payload = self._read(payload_size) if payload_size else b""
         return _from_json(header.decode())[0], payload

@@ -6,34 +6,21 @@ from contextlib import suppress
 from math import isfinite
 from typing import Any
 
+from .channel import MAX_FRAME_BYTES, FrameTooLargeError
+
 TAG = "$cw"
 MAX_DEPTH = 100
 MAX_SAFE_INTEGER = 2**53 - 1
 
+# A digit and a comma.
+_MIN_ITEM_BYTES = 2
 _FLOAT_NAMES = {"nan": "NaN", "inf": "Infinity", "-inf": "-Infinity"}
 _KEY_NAMES = {None: "null", True: "true", False: "false"}
 
 
-def encode(value: object, depth: int = 0) -> Any:
-    if depth > MAX_DEPTH:
-        raise ValueError(f"the value contains itself, or is nested over {MAX_DEPTH} deep")
-
-    if value is None or isinstance(value, (bool, str)):
-        return value
-    if isinstance(value, int):
-        if abs(value) <= MAX_SAFE_INTEGER:
-            return value
-        # Hexadecimal, because Python limits the length of decimal conversions.
-        return _tagged("bigint", int.__format__(value, "x"))
-    if isinstance(value, float):
-        return value if isfinite(value) else _tagged("number", _FLOAT_NAMES[float.__repr__(value)])
-    if isinstance(value, (bytes, bytearray, memoryview)):
-        return _tagged("bytes", b2a_base64(bytes(value), newline=False).decode())
-    if isinstance(value, dict):
-        return _encode_dict(value, depth)
-    if isinstance(value, (list, tuple)):
-        return [encode(item, depth + 1) for item in value]
-    return encode(_simplify(value), depth)
+def encode(value: object) -> Any:
+    """Gives up as soon as the value is sure to be too large to send."""
+    return _Encoder().encode(value, 0)
 
 
 def decode(encoded: Any) -> Any:
@@ -53,18 +40,65 @@ def decode(encoded: Any) -> Any:
     return {key: decode(item) for key, item in fields.items()}
 
 
+class _Encoder:
+    """Counts the least that each part will add to the encoding, before that part is copied."""
+
+    def __init__(self) -> None:
+        self._room = MAX_FRAME_BYTES
+
+    def encode(self, value: Any, depth: int) -> Any:
+        if depth > MAX_DEPTH:
+            problem = f"the value contains itself, or is nested over {MAX_DEPTH} deep"
+            raise ValueError(f"{problem}; flatten it")
+
+        if value is None or isinstance(value, bool):
+            return value
+        if isinstance(value, str):
+            self._spend(len(value))
+            return value
+        if isinstance(value, (int, float)):
+            return _encode_number(value)
+        if isinstance(value, (bytes, bytearray, memoryview)):
+            self._spend(len(value) * 4 // 3)
+            return _tagged("bytes", b2a_base64(bytes(value), newline=False).decode())
+        if isinstance(value, dict):
+            return self._encode_dict(value, depth)
+        if isinstance(value, (list, tuple)):
+            self._spend(len(value) * _MIN_ITEM_BYTES)
+            return [self.encode(item, depth + 1) for item in value]
+
+        # As a list, an array takes many times the memory.
+        if _is(value, "numpy", "ndarray") and value.size * _MIN_ITEM_BYTES > self._room:
+            raise FrameTooLargeError
+        return self.encode(_simplify(value), depth)
+
+    def _encode_dict(self, value: dict[object, object], depth: int) -> dict[str, object]:
+        fields: dict[str, object] = {}
+        for key, item in value.items():
+            name = _key_name(key)
+            if name in fields:
+                raise ValueError(f"two keys of a dict both become {name!r}; make its keys strings")
+            self._spend(len(name) + _MIN_ITEM_BYTES)
+            fields[name] = self.encode(item, depth + 1)
+        return _tagged("object", fields) if TAG in fields else fields
+
+    def _spend(self, size: int) -> None:
+        self._room -= size
+        if self._room < 0:
+            raise FrameTooLargeError
+
+
+def _encode_number(value: float) -> object:
+    if isinstance(value, float):
+        return value if isfinite(value) else _tagged("number", _FLOAT_NAMES[float.__repr__(value)])
+    if abs(value) <= MAX_SAFE_INTEGER:
+        return value
+    # Hexadecimal, because Python limits the length of decimal conversions.
+    return _tagged("bigint", int.__format__(value, "x"))
+
+
 def _tagged(kind: str, value: object) -> dict[str, object]:
     return {TAG: kind, "value": value}
-
-
-def _encode_dict(value: dict[object, object], depth: int) -> dict[str, object]:
-    fields: dict[str, object] = {}
-    for key, item in value.items():
-        name = _key_name(key)
-        if name in fields:
-            raise ValueError(f"two keys of a dict both become {name!r}; make its keys strings")
-        fields[name] = encode(item, depth + 1)
-    return _tagged("object", fields) if TAG in fields else fields
 
 
 def _key_name(key: object) -> str:

@@ -12,8 +12,18 @@ import { CodewrightError } from './errors.js';
 /** What JSON can hold. */
 export type Json = null | boolean | number | string | Json[] | { [key: string]: Json };
 
+/** The most that a value may hold, once encoded, on its way to or from a kernel. */
+export const MAX_SENT_BYTES = 32 * 1024 * 1024;
+
 const TAG = '$cw';
 const MAX_DEPTH = 100;
+const NUMBER = /^(?:NaN|-?Infinity|-?\d+(?:\.\d+)?(?:e[+-]?\d+)?)$/;
+const NOT_BASE64 = /[^A-Za-z0-9+/=]|=[^=]|===/;
+// A digit and a comma.
+const MIN_ITEM_BYTES = 2;
+
+/** Hears the least that a part will add to the encoding, before that part is copied. */
+type Spend = (bytes: number) => void;
 
 /** Whether `value` is an object that is not an array. */
 export function isRecord(value: unknown): value is Record<string, unknown> {
@@ -22,11 +32,28 @@ export function isRecord(value: unknown): value is Record<string, unknown> {
 
 /** Encodes a value. Beyond JSON, a Set becomes an array, a Map an object, and a Date ISO text. */
 export function encodeValue(value: unknown, depth = 0): Json {
+  return encode(value, depth, () => {});
+}
+
+/** Like {@link encodeValue}, but gives up as soon as the value is sure to be too large to send. */
+export function encodeToSend(value: unknown): Json {
+  let room = MAX_SENT_BYTES;
+  return encode(value, 0, (bytes) => {
+    room -= bytes;
+    if (room >= 0) return;
+    const message = `the value is over ${MAX_SENT_BYTES / 2 ** 20} MB; write it to a file instead`;
+    throw new CodewrightError('limit-exceeded', message);
+  });
+}
+
+function encode(value: unknown, depth: number, spend: Spend): Json {
   checkDepth(depth);
   switch (typeof value) {
     case 'undefined':
       return null;
     case 'string':
+      spend(value.length);
+      return value;
     case 'boolean':
       return value;
     case 'number':
@@ -34,7 +61,7 @@ export function encodeValue(value: unknown, depth = 0): Json {
     case 'bigint':
       return tagged('bigint', value.toString(16));
     case 'object':
-      return value === null ? null : encodeObject(value, depth);
+      return value === null ? null : encodeObject(value, depth, spend);
     default:
       throw invalid(`a ${typeof value} cannot be sent as data`);
   }
@@ -50,13 +77,17 @@ export function decodeValue(encoded: unknown, depth = 0): unknown {
   const { [TAG]: kind, value } = encoded;
   if (kind === 'object' && isRecord(value)) return decodeFields(value, depth);
   if (typeof value === 'string') {
-    if (kind === 'number') return Number(value);
-    if (kind === 'bytes') return new Uint8Array(Buffer.from(value, 'base64'));
+    if (kind === 'number' && NUMBER.test(value)) return Number(value);
+    // `Buffer` skips what it cannot read, and would give other bytes than were meant.
+    if (kind === 'bytes' && value.length % 4 === 0 && !NOT_BASE64.test(value)) {
+      return new Uint8Array(Buffer.from(value, 'base64'));
+    }
     if (kind === 'bigint' && /^-?[0-9a-f]+$/.test(value)) {
       return value.startsWith('-') ? -BigInt(`0x${value.slice(1)}`) : BigInt(`0x${value}`);
     }
   }
-  throw invalid('the value has a malformed tag');
+  const kinds = 'a bigint in hexadecimal, a number as text, bytes in padded base64, or an object';
+  throw invalid(`the value has a malformed tag; "${TAG}" marks ${kinds}`);
 }
 
 function encodeNumber(value: number): Json {
@@ -66,32 +97,39 @@ function encodeNumber(value: number): Json {
   return Number.isFinite(value) && !isInexact ? value : tagged('number', String(value));
 }
 
-function encodeObject(value: object, depth: number): Json {
-  if (value instanceof ArrayBuffer) return encodeObject(new Uint8Array(value), depth);
+function encodeObject(value: object, depth: number, spend: Spend): Json {
+  if (value instanceof ArrayBuffer) return encodeObject(new Uint8Array(value), depth, spend);
   if (value instanceof Uint8Array) {
+    spend((value.length * 4) / 3);
     const bytes = Buffer.from(value.buffer, value.byteOffset, value.byteLength);
     return tagged('bytes', bytes.toString('base64'));
   }
   if (value instanceof Promise) throw invalid('the value holds a promise; await it first');
   if (value instanceof Error) return { name: value.name, message: value.message };
-  if (value instanceof Map) return encodeFields([...value], depth);
+  if (value instanceof Map) return encodeFields([...value], depth, spend);
   if ('toJSON' in value && typeof value.toJSON === 'function') {
-    return encodeValue(value.toJSON(), depth + 1);
+    return encode(value.toJSON(), depth + 1, spend);
   }
-  if (isList(value)) return Array.from(value, (item) => encodeValue(item, depth + 1));
-  return encodeFields(Object.entries(value), depth);
+  if (!isList(value)) return encodeFields(Object.entries(value), depth, spend);
+
+  spend(MIN_ITEM_BYTES * (value instanceof Set ? value.size : value.length));
+  return Array.from(value, (item) => encode(item, depth + 1, spend));
 }
 
-function isList(value: object): value is Iterable<unknown> {
+function isList(value: object): value is Set<unknown> | (Iterable<unknown> & { length: number }) {
   const isTypedArray = ArrayBuffer.isView(value) && Symbol.iterator in value;
   return Array.isArray(value) || value instanceof Set || isTypedArray;
 }
 
-function encodeFields(entries: [unknown, unknown][], depth: number): Json {
+function encodeFields(entries: [unknown, unknown][], depth: number, spend: Spend): Json {
   const fields = Object.fromEntries(
     entries
       .filter(([, item]) => item !== undefined)
-      .map(([key, item]) => [String(key), encodeValue(item, depth + 1)]),
+      .map(([key, item]) => {
+        const name = String(key);
+        spend(name.length + MIN_ITEM_BYTES);
+        return [name, encode(item, depth + 1, spend)];
+      }),
   );
   return Object.hasOwn(fields, TAG) ? tagged('object', fields) : fields;
 }
@@ -109,7 +147,7 @@ function tagged(kind: string, value: Json): Json {
 
 function checkDepth(depth: number): void {
   if (depth > MAX_DEPTH) {
-    throw invalid(`the value contains itself, or is nested over ${MAX_DEPTH} deep`);
+    throw invalid(`the value contains itself, or is nested over ${MAX_DEPTH} deep; flatten it`);
   }
 }
 

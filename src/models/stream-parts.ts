@@ -1,6 +1,10 @@
 import * as z from 'zod';
+import { CodewrightError } from '../core/errors.js';
 import { abortable, whenAborted } from '../core/timing.js';
 import type { AiSdkModel } from './ai-sdk.js';
+
+// Such parts keep the stall timer off, and count nothing towards the limit on a reply's size.
+const MAX_EMPTY_PARTS = 50_000;
 
 const tokenCount = z.object({ total: z.number().positive() }).optional().catch(undefined);
 
@@ -51,15 +55,21 @@ export async function* streamParts(
     const reader = await abortable(opening, stop.signal);
     accepted = true;
 
-    while (true) {
+    for (let emptyParts = 0; emptyParts < MAX_EMPTY_PARTS; ) {
       stallTimer.refresh();
       const { done, value } = await abortable(reader.read(), stop.signal);
       if (done) return;
 
       const part = partSchema.safeParse(value).data;
       if (part?.type === 'error') throw part.error;
+      emptyParts = part && 'delta' in part && part.delta !== '' ? 0 : emptyParts + 1;
       if (part) yield part;
     }
+    const problem = `The model streamed ${MAX_EMPTY_PARTS} parts in a row that held no text`;
+    throw new CodewrightError(
+      'model-failed',
+      `${problem}. Check its server, or use another model.`,
+    );
   } catch (cause) {
     signal.throwIfAborted();
     throw new CallFailure(cause, { interrupted: accepted || stop.signal.aborted });

@@ -1,26 +1,28 @@
 /** Files travel through the protocol, so the host never opens a path that a guest chose. */
 import { posix } from 'node:path';
+import { clip } from '../core/clip.js';
 import { CodewrightError } from '../core/errors.js';
 import type { Connection } from './connection.js';
 import type { HostMessage } from './protocol.js';
 
 // Small enough that a large file does not have to fit in Python's memory.
 const CHUNK_BYTES = 1024 * 1024;
-const MAX_NAME_BYTES = 4096;
+const MAX_PATH_BYTES = 4096;
 
 /** The plain form of a name inside the working folder, or `undefined` if it leads outside. */
 export function plainFileName(name: string): string | undefined {
   const plain = posix.normalize(name);
   const isInside = !/^(\/|\.\.(\/|$)|\.$)|\/$|\0/.test(plain);
-  return isInside && Buffer.byteLength(plain) <= MAX_NAME_BYTES ? plain : undefined;
+  return isInside && Buffer.byteLength(plain) <= MAX_PATH_BYTES ? plain : undefined;
 }
 
 /** Like {@link plainFileName}, for a name that a user gave. */
 export function checkFileName(name: unknown): string {
   const plain = typeof name === 'string' ? plainFileName(name) : undefined;
   if (plain !== undefined) return plain;
-  const advice = 'Give a path inside the working folder, such as "data/sales.csv".';
-  throw new CodewrightError('file-error', `${JSON.stringify(name)} is no file name. ${advice}`);
+  const quoted = clip(String(JSON.stringify(name)), 200);
+  const advice = `Give a path inside the working folder, such as "data/sales.csv", of up to ${MAX_PATH_BYTES} bytes.`;
+  throw new CodewrightError('file-error', `${quoted} is no file name. ${advice}`);
 }
 
 /** Writes a file, making its folders. It appears whole or not at all. */
@@ -47,15 +49,14 @@ export async function download(
   name: string,
   maxBytes: number,
 ): Promise<Uint8Array> {
+  const read = (offset: number, size: number) =>
+    transfer(connection, { type: 'read-file', name, offset, size });
   const chunks: Buffer[] = [];
   let size = 0;
   do {
-    const chunk = await transfer(connection, {
-      type: 'read-file',
-      name,
-      offset: size,
-      size: CHUNK_BYTES,
-    });
+    // One byte from past the limit saves reading all that comes before it.
+    if (chunks.length === 1 && (await read(maxBytes, 1)).length > 0) throw tooLarge(name, maxBytes);
+    const chunk = await read(size, CHUNK_BYTES);
     chunks.push(chunk);
     size += chunk.length;
     if (size > maxBytes) throw tooLarge(name, maxBytes);

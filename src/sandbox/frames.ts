@@ -2,17 +2,20 @@
  * The bytes between a host and a kernel. A frame is two big-endian 32-bit lengths, a JSON header
  * of the first length, and a raw payload of the second. A header's first key is its `type`.
  */
+import { CodewrightError } from '../core/errors.js';
+import { MAX_SENT_BYTES } from '../core/values.js';
 
 /** The most that a frame's header and payload may hold together. */
-export const MAX_FRAME_BYTES = 32 * 1024 * 1024;
+export const MAX_FRAME_BYTES = MAX_SENT_BYTES;
 
 const PREFIX_BYTES = 8;
 const NO_PAYLOAD = new Uint8Array(0);
 
 /** A frame is larger than {@link MAX_FRAME_BYTES}. */
-export class FrameTooLargeError extends Error {
+export class FrameTooLargeError extends CodewrightError {
   constructor() {
-    super(`a message is over the limit of ${MAX_FRAME_BYTES / 2 ** 20} MB`);
+    const limit = `the limit of ${MAX_FRAME_BYTES / 2 ** 20} MB`;
+    super('limit-exceeded', `a message to or from a kernel is over ${limit}; send less at once`);
   }
 }
 

@@ -113,6 +113,7 @@ export class QueuedKernel implements Kernel {
     if (typeof data !== 'string' && !(data instanceof Uint8Array)) {
       throw new CodewrightError('invalid-option', 'writeFile: pass a string or a Uint8Array.');
     }
+    this.#session.checkFileSize(plain, data.length);
     // Copied now, as the caller may reuse its array before this call's turn.
     const bytes = typeof data === 'string' ? Buffer.from(data) : new Uint8Array(data);
     await this.#enqueue(() => this.#session.writeFile(plain, bytes));

@@ -89,8 +89,13 @@ export class Session {
     return { ...outcome, state, files, ...(removed.length > 0 && { removed }), durationMs };
   }
 
+  /** Throws if no file of this size can fit. */
+  checkFileSize(name: string, bytes: number): void {
+    if (bytes > this.#maxFileBytes) throw tooLarge(name, this.#maxFileBytes);
+  }
+
   async writeFile(name: string, data: Uint8Array): Promise<void> {
-    if (data.length > this.#maxFileBytes) throw tooLarge(name, this.#maxFileBytes);
+    this.checkFileSize(name, data.length);
     await upload(await this.connect(), name, data);
     this.#files.noteWritten(name, data);
   }

@@ -1,7 +1,7 @@
 import { inScopeOf } from '../core/call-scope.js';
 import { messageOf } from '../core/errors.js';
 import { after } from '../core/timing.js';
-import { encodeValue } from '../core/values.js';
+import { encodeToSend } from '../core/values.js';
 import { describeIssues } from '../tools/schema.js';
 import type { ReadyTool, Toolbox } from '../tools/toolbox.js';
 import { CallControl } from './call-control.js';
@@ -145,7 +145,7 @@ export class ToolCalls {
 
   #sendOutput(id: number, name: string, output: unknown): void {
     try {
-      this.#context.send({ type: 'tool-result', id, value: encodeValue(output) });
+      this.#context.send({ type: 'tool-result', id, value: encodeToSend(output) });
     } catch (cause) {
       throw new Error(`${name} ran, but its result cannot be returned: ${messageOf(cause)}`);
     }

@@ -1,7 +1,11 @@
+import { MIMEType } from 'node:util';
 import { messageOf } from '../core/errors.js';
 import { decodeValue } from '../core/values.js';
 import type { Limits } from './options.js';
 import { Refusal } from './refusal.js';
+
+// Far more than any route takes. Parsing a form blocks the server for longer with each part.
+const MAX_FORM_PARTS = 1000;
 
 /** A request's body as a value: JSON in the value encoding, or a form with files. None is `{}`. */
 export async function readBody(
@@ -12,7 +16,7 @@ export async function readBody(
   const type = request.headers.get('content-type') ?? '';
   if (takesForm && /^multipart\/form-data/i.test(type)) {
     const advice = 'Send less, or mount large data in the sandbox.';
-    return parseForm(await readBytes(request, limits.uploadMb, advice), type);
+    return parseForm(await readBytes(request, limits.uploadMb, advice), type, limits);
   }
 
   const advice = takesForm ? 'Send files as multipart/form-data.' : 'Send less.';
@@ -27,12 +31,7 @@ export async function readBody(
 
 async function readBytes({ headers, body }: Request, limitMb: number, advice: string) {
   const check = (size: number) => {
-    if (size <= limitMb * 2 ** 20) return;
-    throw new Refusal(
-      413,
-      'limit-exceeded',
-      `The body is over the limit of ${limitMb} MB. ${advice}`,
-    );
+    if (size > limitMb * 2 ** 20) throw overLimit('The body', `${limitMb} MB`, advice);
   };
 
   const chunks: Uint8Array[] = [];
@@ -48,19 +47,25 @@ async function readBytes({ headers, body }: Request, limitMb: number, advice: st
   } catch (error) {
     // What is left must be read, or the connection's next request would fail.
     body?.pipeTo(new WritableStream()).catch(() => {});
-    throw error instanceof Refusal ? error : malformed('a whole one', error);
+    throw malformed('a whole one', error);
   }
   return Buffer.concat(chunks);
 }
 
-async function parseForm(bytes: Uint8Array<ArrayBuffer>, type: string): Promise<unknown> {
+async function parseForm(
+  bytes: Buffer<ArrayBuffer>,
+  type: string,
+  limits: Limits,
+): Promise<unknown> {
   try {
+    checkPartCount(bytes, type);
     const form = await new Response(bytes, { headers: { 'content-type': type } }).formData();
     const fields = new Map<string, unknown>();
     const files: { name: string; data: Uint8Array }[] = [];
     for (const [key, value] of form) {
       if (value === '') continue;
-      if (typeof value === 'string') fields.set(key, key === 'output' ? jsonOrText(value) : value);
+      if (typeof value === 'string')
+        fields.set(key, key === 'output' ? outputOf(value, limits) : value);
       // A browser sends a nameless part for a file field that was left empty.
       else if (value.name)
         files.push({ name: value.name, data: new Uint8Array(await value.arrayBuffer()) });
@@ -71,8 +76,24 @@ async function parseForm(bytes: Uint8Array<ArrayBuffer>, type: string): Promise<
   }
 }
 
+function checkPartCount(bytes: Buffer, type: string): void {
+  const boundary = new MIMEType(type).params.get('boundary');
+  if (!boundary) throw new Error('its Content-Type names no boundary');
+
+  // Each part ends at one of these.
+  let at = -1;
+  for (let parts = 0; parts <= MAX_FORM_PARTS; parts += 1) {
+    at = bytes.indexOf(`\r\n--${boundary}`, at + 1);
+    if (at < 0) return;
+  }
+  throw overLimit('The form', `${MAX_FORM_PARTS} parts`, 'Send many files as one archive.');
+}
+
 /** What is no JSON is left for the route's schema to refuse, which names the field. */
-function jsonOrText(text: string): unknown {
+function outputOf(text: string, { bodyMb }: Limits): unknown {
+  if (Buffer.byteLength(text) > bodyMb * 2 ** 20) {
+    throw overLimit('The field "output"', `${bodyMb} MB`, 'Send a smaller schema.');
+  }
   try {
     return decodeValue(JSON.parse(text));
   } catch {
@@ -80,7 +101,12 @@ function jsonOrText(text: string): unknown {
   }
 }
 
+function overLimit(what: string, limit: string, advice: string): Refusal {
+  return new Refusal(413, 'limit-exceeded', `${what} is over the limit of ${limit}. ${advice}`);
+}
+
 function malformed(wanted: string, cause: unknown): Refusal {
+  if (cause instanceof Refusal) return cause;
   return new Refusal(
     400,
     'invalid-value',

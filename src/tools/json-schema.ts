@@ -6,8 +6,12 @@ import type { Issue, JsonSchema, Schema } from './schema.js';
 // These only say that something beneath them failed, which its own error says better.
 const WRAPPING_KEYWORDS = new Set(['$ref', 'allOf', 'false', 'items', 'prefixItems', 'properties']);
 
+// The validator recurses, so a deeper schema could overflow the stack in the middle of a call.
+const MAX_NESTING = 200;
+
 /** A plain JSON Schema. Checking fills in no defaults, so an omitted property stays omitted. */
 export function fromJsonSchema<Value>(source: JsonSchema): Schema<Value> {
+  checkNesting(source, 0);
   const json: Record<string, unknown> = JSON.parse(JSON.stringify(source), admitNullable);
   const validator = new Validator(forValidator(json), draftOf(json), false);
 
@@ -19,6 +23,15 @@ export function fromJsonSchema<Value>(source: JsonSchema): Schema<Value> {
       return valid ? { value: value as Value } : { issues: issuesOf(errors) };
     },
   };
+}
+
+function checkNesting(node: unknown, depth: number): void {
+  if (typeof node !== 'object' || node === null) return;
+  if (depth > MAX_NESTING) {
+    const problem = `the schema contains itself, or is nested over ${MAX_NESTING} deep`;
+    throw new Error(`${problem}; put its parts in "$defs", and point to them with "$ref"`);
+  }
+  for (const inner of Object.values(node)) checkNesting(inner, depth + 1);
 }
 
 /** OpenAPI 3.0 writes `nullable: true` where JSON Schema lists the type `null`. */

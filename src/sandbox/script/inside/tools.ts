@@ -1,5 +1,5 @@
 import { messageOf } from '../../../core/errors.js';
-import { encodeValue, isRecord } from '../../../core/values.js';
+import { encodeToSend, isRecord } from '../../../core/values.js';
 import { toScriptKey } from '../../../tools/script-syntax.js';
 import type { Binding } from '../../../tools/signature.js';
 import { ToolError } from './errors.js';
@@ -12,7 +12,7 @@ export function toolFunction(binding: Binding): (...given: unknown[]) => Promise
   const call = async (...given: unknown[]) => {
     const result = await request((id) => {
       try {
-        host.callTool(id, name, JSON.stringify(encodeValue(inputOf(binding, given))));
+        host.callTool(id, name, JSON.stringify(encodeToSend(inputOf(binding, given))));
       } catch (error) {
         throw new ToolError(`bad arguments for ${name}: ${messageOf(error)}`);
       }
@@ -26,7 +26,7 @@ export function toolFunction(binding: Binding): (...given: unknown[]) => Promise
 export function finalAnswer(...given: unknown[]): never {
   if (given.length !== 1) throw new TypeError('final_answer takes one value');
   try {
-    host.answer(JSON.stringify(encodeValue(given[0])));
+    host.answer(JSON.stringify(encodeToSend(given[0])));
   } catch (error) {
     throw new TypeError(`final_answer: ${messageOf(error)}`);
   }
