@@ -1,30 +1,9 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { anyValue } from '../../test/support/values.js';
 import { clip } from './clip.js';
-import { CodewrightError } from './errors.js';
 import { decodeValue, encodeValue } from './values.js';
 
 const roundTrip = (value: unknown) => decodeValue(JSON.parse(JSON.stringify(encodeValue(value))));
-
-test('any value survives JSON', () => {
-  fc.assert(
-    fc.property(anyValue, (value) => void expect(roundTrip(value)).toEqual(value)),
-    { seed: 1, numRuns: 500 },
-  );
-});
-
-test('any JSON decodes, or is refused as an invalid value', () => {
-  const property = fc.property(anyValue, (value) => {
-    try {
-      decodeValue(value);
-    } catch (error) {
-      expect(error).toBeInstanceOf(CodewrightError);
-    }
-    expect(Object.keys(Object.prototype)).toEqual([]);
-  });
-  fc.assert(property, { seed: 2, numRuns: 500 });
-});
 
 test("JavaScript's own containers become plain data", () => {
   const value = {

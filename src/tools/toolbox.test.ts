@@ -1,4 +1,3 @@
-import fc from 'fast-check';
 import * as v from 'valibot';
 import { afterAll, describe, expect, expectTypeOf, test } from 'vitest';
 import { z } from 'zod';
@@ -116,47 +115,6 @@ def search(query: str, limit: float = 5) -> list[SearchResultItem]:
     };
     const { source } = await ready({ input: { ...object({ a: { $ref: '#/$defs/0' } }), $defs } });
     expect(source.length).toBeLessThan(10_000);
-  });
-
-  test('any names and descriptions give Python that compiles', async () => {
-    const text = fc.oneof(
-      fc.string({ unit: 'binary' }),
-      fc.string({ unit: fc.constantFrom('"', '\\', '\n', '\r', 'a', 'class') }),
-    );
-    const { schema } = fc.letrec((tie) => ({
-      schema: fc.oneof(
-        { maxDepth: 3 },
-        fc.record({
-          type: fc.constantFrom('string', 'integer'),
-          description: text,
-          default: fc.jsonValue(),
-        }),
-        fc.record({ enum: fc.array(text, { minLength: 1 }) }),
-        fc.record({ anyOf: fc.array(tie('schema'), { minLength: 1, maxLength: 3 }) }),
-        fc.record({ title: text, properties: fc.dictionary(text, tie('schema'), { maxKeys: 3 }) }),
-      ),
-    }));
-    const kernel = await sandbox.open();
-    const property = fc.asyncProperty(
-      text,
-      text,
-      text,
-      schema,
-      async (name, description, key, inner) => {
-        const { source } = await ready({
-          name: `t${name}`,
-          description,
-          input: object({ [key]: inner }, []),
-          output: Object(inner),
-        });
-        await kernel.writeFile('tool.py', source);
-        expect(
-          (await kernel.run('compile(open("tool.py", "rb").read(), "", "exec")')).error?.traceback,
-          source,
-        ).toBeUndefined();
-      },
-    );
-    await fc.assert(property, { seed: 1, numRuns: 150 });
   });
 });
 

@@ -1,8 +1,9 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
+import { damaged, fuzzRuns } from '../../test/support/fuzz.js';
 import { actionOf, type CodeBlock, extractCode, proseOf } from './extract-code.js';
 
-const SEEDED = { seed: 1729, numRuns: 500 };
+const SEEDED = fuzzRuns(500);
 
 const statement = fc.constantFrom(
   'x = 1',
@@ -49,14 +50,21 @@ const section = fc
     return { block, text: [introduction, first + opener, ...lines].join('\n') };
   });
 
+const piece = fc.constantFrom(
+  ...['```', '~~~', '`', '<code>', '</code>', '<think>', '</think>', 'Observation:', 'Output:'],
+  ...['python', 'sh', 'js', '"""', "'", '<<A', '>>> ', '> ', '- ', '#', '\\', ' ', 'x'],
+  ...['\n', '\n', '\n', '\r\n'],
+);
+
+/** Markers in any order, any characters, or a sound reply that was damaged or cut short. */
 const noise = fc
-  .array(
-    fc.constantFrom(
-      ...['```', '~~~', '`', '<code>', '</code>', '<think>', '</think>', 'Observation:', 'Output:'],
-      ...['python', 'sh', 'js', '"""', "'", '<<A', '>>> ', '> ', '- ', '#', '\\', ' ', 'x'],
-      ...['\n', '\n', '\n', '\r\n'],
+  .oneof(
+    fc.array(piece, { maxLength: 60, size: 'max' }),
+    fc.array(fc.oneof(piece, fc.string({ unit: 'binary', maxLength: 3 })), { size: 'medium' }),
+    damaged(
+      fc.array(section, { maxLength: 3 }).map((all) => [...all.map(({ text }) => text).join('\n')]),
+      piece,
     ),
-    { maxLength: 60, size: 'max' },
   )
   .map((pieces) => pieces.join(''));
 
@@ -97,7 +105,8 @@ test('from any text, code is taken in order and never made up', () => {
 test('the action is a beginning of the prose, which is all of a reply with no reasoning', () => {
   const property = fc.property(noise, (reply) => {
     expect(proseOf(reply).startsWith(actionOf(reply))).toBe(true);
-    if (!reply.includes('think>')) expect(proseOf(reply)).toBe(reply.replaceAll('\r', '').trim());
+    if (reply.includes('think>')) return;
+    expect(proseOf(reply)).toBe(reply.replace(/\r\n?/g, '\n').trim());
   });
   fc.assert(property, SEEDED);
 });
