@@ -13,7 +13,7 @@ export function inGroup<Given extends AnyTool>(group: string, tool: Given): Give
 
 /** Undefined for a tool that was given singly. */
 export function groupOf(tool: AnyTool): string | undefined {
-  return Reflect.get(Object(tool), GROUP);
+  return Reflect.get(tool, GROUP);
 }
 
 /** Those whose signatures are left out of a prompt: none, or all that belong to groups. */

@@ -4,9 +4,9 @@ import { toIdentifier } from './python-syntax.js';
 import { branchesOf, fieldsOf, listOf, resolveReference, type SchemaNode } from './schema-shape.js';
 
 /** Past this depth a type is shown as anything at all. */
-export const MAX_DEPTH = 32;
+const MAX_DEPTH = 32;
 /** And past this length. A few `$ref`s can describe a type of exponential size. */
-export const MAX_TYPE_CHARS = 8000;
+const MAX_TYPE_CHARS = 8000;
 
 /** Where in a schema a writer is. */
 export interface Place {
@@ -14,31 +14,100 @@ export interface Place {
   /** What to call an object found here, if it has no name of its own. */
   name: string;
   depth: number;
+  /** What the last `$ref` on the way here pointed to. */
+  referenced?: SchemaNode;
 }
 
-/** The alternatives of a node that only points to others, by `$ref`, a union or `allOf`. */
-export function borrowedType(
-  node: SchemaNode,
-  place: Place,
-  { anything, write }: { anything: string; write(node: unknown, place: Place): string[] },
-): string[] | undefined {
-  if (isRecord(node.properties)) return undefined;
-  if (typeof node.$ref === 'string') {
-    const name = node.$ref.split('/').slice(1).at(-1) ?? place.name;
-    return write(resolveReference(node.$ref, place.root), { ...place, name });
+/** A language's names for the types that have no parts. */
+interface Vocabulary {
+  anything: string;
+  /** By JSON Schema's names. */
+  scalars: ReadonlyMap<string, string>;
+}
+
+/** Walks schemas, and writes each node once. A type is the list of its alternatives. */
+export abstract class SchemaWriter {
+  readonly #vocabulary: Vocabulary;
+  readonly #written = new Map<SchemaNode, () => string[]>();
+
+  constructor(vocabulary: Vocabulary) {
+    this.#vocabulary = vocabulary;
   }
 
-  const branches = branchesOf(node).flatMap((branch) => write(branch, place));
-  if (branches.length > 0 && !branches.includes(anything)) return branches;
+  protected abstract literal(value: unknown): string;
+  protected abstract object(node: SchemaNode, place: Place): string;
+  protected abstract tuple(items: string[]): string;
+  protected abstract list(alternatives: string[]): string;
 
-  const parts = listOf(node.allOf);
-  const isFirstPart =
-    parts.length === 1 || (parts.length > 0 && fieldsOf(node, place.root).length === 0);
-  return isFirstPart ? write(parts[0], place) : undefined;
+  /** Puts distinct alternatives in the form that reads best. */
+  protected tidy(alternatives: string[]): string[] {
+    return alternatives;
+  }
+
+  /** Says what to call a node that is met inside itself. `name` is called only then. */
+  protected nameWithin(node: SchemaNode, name: () => string): void {
+    this.#written.set(node, () => [name()]);
+  }
+
+  protected union(node: unknown, place: Place): string[] {
+    const { anything } = this.#vocabulary;
+    if (!isRecord(node) || place.depth > MAX_DEPTH) return [anything];
+    const known = this.#written.get(node);
+    if (known) return known();
+
+    // Stands in while the node is written, for a recursive type that has no name.
+    this.nameWithin(node, () => anything);
+    const all = this.#alternatives(node, { ...place, depth: place.depth + 1 });
+    const found = this.tidy([...new Set(all)]);
+    const isLoose = found.length === 0 || found.includes(anything);
+    const union = isLoose || found.join().length > MAX_TYPE_CHARS ? [anything] : found;
+    this.#written.set(node, () => union);
+    return union;
+  }
+
+  #alternatives(node: SchemaNode, place: Place): string[] {
+    const choices = 'const' in node ? [node.const] : listOf(node.enum);
+    if (choices.length > 0) return choices.map((value) => this.literal(value));
+
+    const borrowed = this.#borrowed(node, place);
+    if (borrowed) return borrowed;
+
+    const { scalars, anything } = this.#vocabulary;
+    return kindsOf(node).map((type) => {
+      if (type === 'object') return this.object(node, place);
+      if (type === 'array') return this.#array(node, place);
+      return scalars.get(String(type)) ?? anything;
+    });
+  }
+
+  /** The alternatives of a node that only points to others, by `$ref`, a union or `allOf`. */
+  #borrowed(node: SchemaNode, place: Place): string[] | undefined {
+    if (isRecord(node.properties)) return undefined;
+    if (typeof node.$ref === 'string') {
+      const name = node.$ref.split('/').slice(1).at(-1) ?? place.name;
+      const target = resolveReference(node.$ref, place.root);
+      return this.union(target, { ...place, name, referenced: target });
+    }
+
+    const branches = branchesOf(node).flatMap((branch) => this.union(branch, place));
+    if (branches.length > 0 && !branches.includes(this.#vocabulary.anything)) return branches;
+
+    const parts = listOf(node.allOf);
+    const isFirstPart =
+      parts.length === 1 || (parts.length > 0 && fieldsOf(node, place.root).length === 0);
+    return isFirstPart ? this.union(parts[0], place) : undefined;
+  }
+
+  #array(node: SchemaNode, place: Place): string {
+    const write = (item: unknown) => this.union(item, { ...place, name: `${place.name} item` });
+    const fixed = listOf(node.prefixItems ?? node.items);
+    if (fixed.length === 0) return this.list(write(node.items));
+    return this.tuple(fixed.map((item) => write(item).join(' | ')));
+  }
 }
 
 /** What a node's `type` lists, or else what its other keywords imply. */
-export function kindsOf(node: SchemaNode): unknown[] {
+function kindsOf(node: SchemaNode): unknown[] {
   const implied = node.properties || node.allOf ? 'object' : node.items ? 'array' : [];
   return [node.type ?? implied].flat();
 }
