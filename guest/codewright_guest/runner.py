@@ -1,15 +1,13 @@
 """Answers the host's requests. The messages are listed in src/sandbox/protocol.ts."""
 
-import builtins
 import sys
-from collections.abc import Callable
 from importlib.machinery import FileFinder
 from os import _exit, write
 from types import ModuleType
-from typing import Any, NoReturn
+from typing import NoReturn
 
 from . import libraries, plots
-from .calls import Calls, ToolError
+from .calls import Calls
 from .cells import run_cell
 from .channel import Channel, Message, encode_frame
 from .failures import clip, describe
@@ -18,8 +16,7 @@ from .inbox import Inbox
 from .open_files import Flusher
 from .policy import builtins_under
 from .streams import flush_streams, open_streams
-from .tools import Tool
-from .toolsmith.python_tool import PythonTool
+from .toolbox import Toolbox
 from .values import decode
 
 MAX_VALUE_CHARS = 1024 * 1024
@@ -37,12 +34,7 @@ class Runner:
         self._calls = Calls(channel, self.inbox)
         self._folder = Folder(folder)
         self._main = ModuleType("__main__")
-        self._tools: dict[str, Callable[..., Any]] = {}
-        self._python_tools: list[PythonTool] = []
-        self._defined_key = None
-        # How many of the Python tools the kernel was opened with. The later ones are a registry's.
-        self._own_tool_count = 0
-        self._policy: Message = {}
+        self._toolbox = Toolbox(self._calls, vars(self._main))
         self._flusher = Flusher()
         self._has_run = False
 
@@ -86,51 +78,12 @@ class Runner:
         sys.path.insert(0, self._folder.path)
         plots.folder = self._folder.path
 
-        tools = {
-            binding["name"]: Tool(self._calls, binding, self._define)
-            for binding in request["tools"]
-        }
-        # As builtins too, so that `del` brings back a tool whose name a cell has reused.
-        for name, value in {"ToolError": ToolError, **tools}.items():
-            vars(builtins).setdefault(name, value)
-
-        namespace = vars(self._main)
-        namespace["__builtins__"] = builtins_under(request["policy"])
-        for binding in request["tools"]:
-            # Signatures name the shapes of dicts, and a model may call such a name to make one.
-            namespace.update(dict.fromkeys(binding["typeNames"], dict))
-        self._tools, self._policy = {**tools}, request["policy"]
-        self._define(request.get("pythonTools", []))
-        self._own_tool_count = len(self._python_tools)
+        self._toolbox.configure(request)
+        # After the tools, as a policy's builtins are a copy of the real ones.
+        vars(self._main)["__builtins__"] = builtins_under(request["policy"])
 
         self._folder.take_changes()
         self._channel.send({"type": "done"})
-
-    def _define(self, definitions: list[Message]) -> None:
-        """A name that a cell has given to something else keeps that."""
-        namespace = vars(self._main)
-        for definition in definitions:
-            tool = PythonTool(self._calls, definition, self._policy)
-            name = tool.__name__
-            self._python_tools.append(tool)
-            self._unbind(name)
-            self._tools[name] = tool
-            if namespace.setdefault(name, tool) is not tool:
-                advice = f"To call the tool, `del {name}`, and it is there from the next cell on."
-                print(f"Your own `{name}` hides the saved tool. {advice}", file=sys.stderr)
-
-    def _withdraw_all_but(self, active: dict[str, int]) -> None:
-        for tool in self._python_tools[self._own_tool_count :]:
-            name = tool.__name__
-            tool.is_withdrawn = active.get(name) != tool.version
-            if tool.is_withdrawn and self._tools.get(name) is tool:
-                self._unbind(name)
-
-    def _unbind(self, name: str) -> None:
-        namespace = vars(self._main)
-        tool = self._tools.pop(name, None)
-        if tool and namespace.get(name) is tool:
-            del namespace[name]
 
     def _run(self, request: Message) -> None:
         open_streams(only_if_closed=True)
@@ -139,14 +92,9 @@ class Runner:
             finder.invalidate_caches()
         namespace = vars(self._main)
         namespace["final_answer"] = self._final_answer
-        if "define" in request and request["define"]["key"] != self._defined_key:
-            self._defined_key = request["define"]["key"]
-            self._withdraw_all_but(request["define"]["active"])
-            self._define(request["define"]["tools"])
+        self._toolbox.begin_cell(request.get("define"))
         if "fileName" in request:
             namespace["__file__"] = f"{self._folder.path}/{request['fileName']}"
-        for name, tool in self._tools.items():
-            namespace.setdefault(name, tool)
 
         self._has_run = True
         self._calls.begin_cell()
@@ -154,8 +102,7 @@ class Runner:
         if self._calls.is_in_forked_child:
             flush_streams()
             _exit(outcome.get("exitCode", int("error" in outcome)))
-        for python_tool in self._python_tools:
-            python_tool.end_cell()
+        self._toolbox.end_cell()
         self._calls.end_cell()
 
         flush_streams()
@@ -167,7 +114,8 @@ class Runner:
             if entry := request.get("entry"):
                 from .toolsmith.entries import ENTRIES
 
-                self._calls.answer(ENTRIES[entry["name"]](decode(entry["input"]), self._tools))
+                work = ENTRIES[entry["name"]]
+                self._calls.answer(work(decode(entry["input"]), self._toolbox.tools))
             if request["language"] == "bash":
                 from .shell import run_shell
 

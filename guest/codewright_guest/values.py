@@ -107,7 +107,7 @@ def _key_name(key: object) -> str:
     if key is None or isinstance(key, bool):
         return _KEY_NAMES[key]
     if isinstance(key, (int, float, bytes, tuple, frozenset)):
-        return repr(key.item() if _is(key, "numpy", "generic") else key)  # type: ignore[union-attr]
+        return repr(_simplify_numpy(key) if _is(key, "numpy", "generic") else key)
     return _key_name(_simplify(key))
 
 

@@ -56,7 +56,7 @@ const HEREDOC = /(?<!<)<<-?[ \t]*(?:'([^']{1,80})'|"([^"]{1,80})"|\\?([A-Za-z_][
 const BACKTICK_FENCE = /```+/y;
 
 /** What a {@link LiteralScanner} found on one line. */
-export interface ScannedLine {
+interface ScannedLine {
   /** Where the marker first stands outside strings and comments. */
   markerAt: number | undefined;
   /** Whether a string that began on an earlier line ended on this one. */

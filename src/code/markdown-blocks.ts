@@ -7,7 +7,7 @@ import { languageOfTag, tagOf } from './opener.js';
 import type { Block } from './run-block.js';
 
 /** A block of a document, and the line of its opening fence. */
-export interface PlacedBlock extends Block {
+interface PlacedBlock extends Block {
   line: number;
 }
 

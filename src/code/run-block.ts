@@ -5,6 +5,7 @@ import { mediaTypeOf } from '../sandbox/file-ledger.js';
 import { plainFileName } from '../sandbox/file-transfer.js';
 import type { CellOptions, Kernel } from '../sandbox/kernel.js';
 import { isAboutFile } from '../sandbox/kernel-files.js';
+import { isAllowed } from '../sandbox/languages.js';
 import type { Policy } from '../sandbox/options.js';
 import { fileHeaderOf } from './file-header.js';
 import { languageOfTag } from './opener.js';
@@ -25,8 +26,7 @@ export async function runBlock(
   const run = (fileName?: string) =>
     kernel.run(code, { ...options, fileName, language: language ?? tag });
   const header = fileHeaderOf(code);
-  const isDenied =
-    language && policy.languages?.map(normaliseLanguage).includes(language) === false;
+  const isDenied = language && !isAllowed(language, policy);
   // Such a block would be saved and not run, with nothing said.
   const isMistagged = !language && header && normaliseLanguage(extname(header.name).slice(1));
   if (!header || isDenied || isMistagged) return run();

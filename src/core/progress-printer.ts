@@ -2,6 +2,8 @@ import type { ProgressListener } from './progress.js';
 import { formatBytes, printable } from './terminal-text.js';
 
 const BAR_CELLS = 20;
+
+/** Takes a terminal's cursor to the start of its line, and wipes that. */
 export const CLEAR_LINE = '\r\x1b[2K';
 
 /** Prints progress as a bar on a terminal, and elsewhere as a line for each tenth. */

@@ -4,7 +4,7 @@ import type { Mediator } from './mediator.js';
 import type { ToolUse } from './tool-uses.js';
 
 /** Their key in a cell's options. */
-export const EXTRAS = Symbol.for('codewright.cellExtras');
+const EXTRAS = Symbol.for('codewright.cellExtras');
 
 /** Work that guest/codewright_guest/toolsmith/entries.py does in place of a cell's code. */
 export interface Entry {

@@ -1,12 +1,12 @@
 import * as z from 'zod';
 import { CodewrightError } from '../core/errors.js';
-import { normaliseLanguage } from '../core/language.js';
 import { callback, milliseconds, optionsObject, parseOptions } from '../core/options.js';
 import { whenAborted } from '../core/timing.js';
 import { extrasOf } from './cell-extras.js';
 import { type CellResult, notRun } from './cell-result.js';
 import type { Output } from './cell-run.js';
 import { checkFileName } from './file-transfer.js';
+import { plainLanguage, refuseLanguage } from './languages.js';
 import { type ApprovalHandler, askingFirst, type ToolCall, type ToolResult } from './mediator.js';
 import { isScript } from './script/is-script.js';
 import { ScriptSession } from './script/script-session.js';
@@ -90,8 +90,9 @@ export class QueuedKernel implements Kernel {
     parseOptions(cellOptions, options, 'kernel.run');
     checkCode(code);
     const language = plainLanguage(options.language ?? 'python');
-    const refusal = !extrasOf(options).entry && refuseLanguage(language, this.#options);
-    if (refusal) return refusal;
+    const { settings, backend } = this.#options;
+    const refusal = refuseLanguage(language, settings.policy, backend.capabilities);
+    if (refusal && !extrasOf(options).entry) return refusal;
 
     // A cell that is aborted while it waits its turn answers at once, and is then skipped.
     return new Promise((resolve, reject) => {
@@ -223,28 +224,4 @@ function checkCode(code: unknown): void {
     const message = `A cell may hold ${MAX_CODE_CHARS} characters. Pass large data with writeFile.`;
     throw new CodewrightError('limit-exceeded', message);
   }
-}
-
-function plainLanguage(tag: string): string {
-  return normaliseLanguage(tag) ?? tag;
-}
-
-function refuseLanguage(
-  language: string,
-  { settings, backend }: KernelOptions,
-): CellResult | undefined {
-  const allowed = settings.policy.languages;
-  if (allowed && !allowed.map(plainLanguage).includes(language)) {
-    const message = `${language} is not allowed. Allowed languages: ${allowed.join(', ') || 'none'}`;
-    return notRun('error', 'PolicyError', message);
-  }
-
-  const shell = backend.capabilities.includes('shell') ? ['bash'] : [];
-  const offered = ['python', ...shell, 'javascript', 'typescript'];
-  if (offered.includes(language)) return undefined;
-  return notRun(
-    'error',
-    'LanguageError',
-    `this kernel cannot run ${language}. It runs: ${offered.join(', ')}`,
-  );
 }

@@ -13,6 +13,9 @@ export const MAX_DOWNLOAD_BYTES = 500_000_000;
 /** What to do when an index is out of reach. */
 export const NETWORK_ADVICE = 'Check the network, or set PIP_INDEX_URL to an index in reach.';
 
+/** What to do when no index has a package. */
+export const SPELLING_ADVICE = 'Check the spelling: it can differ from the name that is imported.';
+
 /** A file on an index, with the credentials that it needs. */
 export interface IndexFile extends RemoteFile, Pick<ListedFile, 'requiresPython' | 'isYanked'> {}
 
@@ -64,10 +67,7 @@ export function usableWheels(
 /** Says that no index has a project, and what to do. */
 export function unknownProject(name: string, indexUrls: readonly string[]): string {
   const where = indexUrls.map(withoutCredentials).join(' or ') || 'any index (no-index is set)';
-  return (
-    `No package named ${name} is on ${where}. ` +
-    'Check the spelling: it can differ from the name that is imported.'
-  );
+  return `No package named ${name} is on ${where}. ${SPELLING_ADVICE}`;
 }
 
 async function listOn(indexUrl: string, name: string, signal: AbortSignal): Promise<IndexFile[]> {

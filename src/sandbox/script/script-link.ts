@@ -15,7 +15,7 @@ import {
 } from './messages.js';
 
 /** What a script link needs of its kernel. */
-export interface ScriptLinkOptions {
+interface ScriptLinkOptions {
   memoryMb: number;
   /** The state to start from. */
   snapshot: Snapshot | undefined;

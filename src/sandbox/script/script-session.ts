@@ -9,7 +9,7 @@ import { CellFiles, type Folder } from './cell-files.js';
 import { linkToWorker } from './script-link.js';
 
 /** What a script session is made from. */
-export interface ScriptOptions {
+interface ScriptOptions {
   settings: SandboxSettings;
   toolbox: Toolbox;
   folder: Folder;

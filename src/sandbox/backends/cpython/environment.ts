@@ -3,7 +3,7 @@ import { type Installed, readInstalled } from '../../packages/installed.js';
 import type { Interpreter } from './interpreter.js';
 
 /** The packages that kernels can import. */
-export interface Environment {
+interface Environment {
   /** Those that `packages` asked for, if any. */
   installed: Installed | undefined;
   names: string[];

@@ -7,7 +7,7 @@ const STDOUT = 1;
 const MAX_STDERR_CHARS = 2000;
 
 /** What differs between a container's stream and that of a process inside one. */
-export interface Lifetime {
+interface Lifetime {
   /** Asks the process to end. */
   stop(): void;
   /** Called once the stream has ended. Leaves nothing behind, and says what it knows of why. */

@@ -13,7 +13,7 @@ const PAGES_PER_MB = 16;
 const OVERHEAD_MB = 512;
 
 /** A worker process, and the pipe that carries its image. */
-export interface WorkerProcess extends Link {
+interface WorkerProcess extends Link {
   imagePipe: Socket;
 }
 

@@ -2,7 +2,7 @@ import { clip } from '../../../core/clip.js';
 import { messageOf } from '../../../core/errors.js';
 import { printable } from '../../../core/terminal-text.js';
 import { withoutCredentials } from '../credentials.js';
-import { listProject, NETWORK_ADVICE, unknownProject } from '../package-index.js';
+import { listProject, NETWORK_ADVICE, SPELLING_ADVICE, unknownProject } from '../package-index.js';
 import { indexUrlsOf } from '../pip-settings.js';
 import { normaliseName } from '../standards/requirement.js';
 import type { InstallTask } from './task.js';
@@ -33,8 +33,7 @@ const CAUSES: readonly (readonly [RegExp, string])[] = [
   ],
   [
     /not found in the package registry/,
-    'The index has no package of that name. ' +
-      'Check the spelling: it can differ from the name that is imported.',
+    `The index has no package of that name. ${SPELLING_ADVICE}`,
   ],
   [
     /no-builds|URL dependenc|Building source distributions/,

@@ -2,7 +2,7 @@ import { normaliseName } from './requirement.js';
 import { parseVersion, type Version } from './version.js';
 
 /** What a wheel's file name says of it. */
-export interface WheelName {
+interface WheelName {
   name: string;
   version: Version;
   build: number;

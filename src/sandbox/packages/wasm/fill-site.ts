@@ -9,7 +9,7 @@ import { describePyodide } from './pyodide.js';
 import { resolve } from './resolve.js';
 
 /** What to install, for which Pyodide, from where and to where. */
-export interface FillTask extends Workspace {
+interface FillTask extends Workspace {
   requirements: readonly Requirement[];
   /** The text of Pyodide's package.json. */
   manifest: string;

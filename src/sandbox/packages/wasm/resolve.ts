@@ -23,7 +23,7 @@ export interface Need extends Dependency {
 }
 
 /** A version of each package, or the needs on one package that were first found to be unmet. */
-export type Resolution<Choice> = { chosen: Choice[] } | { unmet: Need[] };
+type Resolution<Choice> = { chosen: Choice[] } | { unmet: Need[] };
 
 /** Why a branch of the search failed, and so which other choices could help. */
 interface DeadEnd {

@@ -5,7 +5,7 @@ import { isRecord } from '../../../core/values.js';
 import { CONTROLS } from '../controls-name.js';
 
 /** A cell that is ready to evaluate, or why it cannot be. */
-export type Rewritten =
+type Rewritten =
   { script: string; endsInExpression: boolean } | { syntaxError: string; line: number };
 
 interface Edit {

@@ -51,7 +51,7 @@ export interface FileSystem {
 type Attributes = { size?: number };
 
 /** The operations of the in-memory file system that change something. */
-export interface MemoryFileSystem {
+interface MemoryFileSystem {
   createNode(parent: FsNode | null, name: string, mode: number, device: number): FsNode;
   ops_table: {
     dir: {

@@ -5,8 +5,9 @@ import { type HostCalls, transfer } from './host.js';
 export const PACKAGES_FOLDER = '/lib/packages';
 
 /** A file that stays on the host, or a folder. Its place in the list is its number. */
-interface Entry {
+export interface MountedEntry {
   path: string;
+  /** Absent for a folder. */
   size?: number;
   modifiedMs: number;
 }
@@ -15,7 +16,7 @@ const READ_ONLY_FILE = 0o444;
 
 /** Adds the entries of `listing`, which is JSON. A file's bytes are fetched as they are read. */
 export function addMounts(fs: FileSystem, host: HostCalls, listing: string): void {
-  const entries: Entry[] = JSON.parse(listing);
+  const entries: MountedEntry[] = JSON.parse(listing);
   for (const [index, { path, size, modifiedMs }] of entries.entries()) {
     fs.mkdirTree(size === undefined ? path : path.slice(0, path.lastIndexOf('/')));
     if (size === undefined) continue;

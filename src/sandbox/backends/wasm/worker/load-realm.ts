@@ -15,7 +15,7 @@ export interface RealmSources {
 }
 
 /** A realm that holds Pyodide and nothing of Node. */
-export interface Realm {
+interface Realm {
   global: vm.Context;
   entry: typeof Entry;
   /** The host's own view of the realm's transfer buffer. No guest can change its methods. */

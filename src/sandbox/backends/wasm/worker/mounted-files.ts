@@ -1,16 +1,9 @@
 import { closeSync, lstatSync, openSync, readdirSync, readSync } from 'node:fs';
 import { join } from 'node:path';
 import type { Mount } from '../../../mounts.js';
+import type { MountedEntry } from '../realm/mounts.js';
 
 const MAX_ENTRIES = 100_000;
-
-/** A mounted file or folder, as the realm is told of it. */
-export interface MountedEntry {
-  path: string;
-  /** Absent for a folder. */
-  size?: number;
-  modifiedMs: number;
-}
 
 /** The host files behind the mounts. A guest names one by its number, never by a path. */
 export class MountedFiles {
