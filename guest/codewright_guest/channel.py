@@ -13,7 +13,7 @@ PREFIX = struct.Struct(">II")
 
 # Bound now, so that a cell which patches `json` does not break the protocol.
 _to_json = JSONEncoder(separators=(",", ":"), allow_nan=False).encode
-_from_json = JSONDecoder().raw_decode
+_from_json = JSONDecoder().decode
 
 
 class FrameTooLargeError(ValueError):
@@ -54,7 +54,7 @@ class Channel:
             raise FrameTooLargeError
         header = self._read(header_size)
         payload = self._read(payload_size) if payload_size else b""
-        return _from_json(header.decode())[0], payload
+        return _from_json(header.decode()), payload
 
     def _read(self, size: int) -> bytes:
         parts = []

@@ -161,6 +161,11 @@ describe.runIf(HAS_PYTHON)('the guest', () => {
     await fc.assert(property, fuzzRuns(50));
   });
 
+  test('refuses a header that only begins as JSON', async () => {
+    const frame = Buffer.from('\0\0\0\x03\0\0\0\0{}x');
+    expect(await call('echo', frame)).toEqual([new Uint8Array(), 'refusal']);
+  });
+
   test('reads frames as the host does, and stops at the first that is damaged', async () => {
     const property = fc.asyncProperty(spoiled(soundStream), async (stream) => {
       const { frames, oversized } = framesIn(stream);

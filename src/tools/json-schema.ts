@@ -1,4 +1,5 @@
 import { dereference, type OutputUnit, type SchemaDraft, Validator } from '@cfworker/json-schema';
+import { systemCodeOf } from '../core/errors.js';
 import { isRecord } from '../core/values.js';
 import { toUnicodePattern } from './pattern.js';
 import type { Issue, JsonSchema, Schema } from './schema.js';
@@ -43,7 +44,7 @@ function admitNullable(_key: string, node: unknown): unknown {
 /** A copy, since the validator marks what it is given. Throws now what a call would throw later. */
 function forValidator(json: Record<string, unknown>): Record<string, unknown> {
   const copy = structuredClone(json);
-  const known = dereference(copy);
+  const known = nodesByAddress(copy);
   for (const node of Object.values(known)) {
     if (typeof node !== 'object') continue;
     if (node.__absolute_ref__ && !(node.__absolute_ref__ in known)) {
@@ -52,6 +53,16 @@ function forValidator(json: Record<string, unknown>): Record<string, unknown> {
     if (typeof node.pattern === 'string') node.pattern = toUnicodePattern(node.pattern);
   }
   return copy;
+}
+
+function nodesByAddress(schema: Record<string, unknown>): ReturnType<typeof dereference> {
+  try {
+    return dereference(schema);
+  } catch (cause) {
+    if (systemCodeOf(cause) !== 'ERR_INVALID_URL') throw cause;
+    const problem = 'a "$ref" or an "$id" is no URL; point to a part as in "#/$defs/name"';
+    throw new Error(problem, { cause });
+  }
 }
 
 function draftOf({ $schema }: Record<string, unknown>): SchemaDraft {

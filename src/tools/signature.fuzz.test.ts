@@ -79,6 +79,11 @@ async function forAnyTools(usualRuns: number, check: (toolbox: Toolbox) => unkno
   expect(checked).toBeGreaterThan(runs.numRuns / 2);
 }
 
+test('a reference that is no URL is refused by name', async () => {
+  const tool = { name: 'f', description: '', input: { $ref: '//' }, execute() {} };
+  await expect(openToolbox([tool])).rejects.toThrow(/"\$ref" or an "\$id" is no URL/);
+});
+
 describe.runIf(HAS_PYTHON)('in Python', () => {
   const call = guestParsers();
 
