@@ -20,6 +20,9 @@ describe('a value', () => {
     ['python', 'final_answer(["x" * 10**6] * 10**5)'],
     ['python', 'final_answer([{"x" * 10**6: 0}] * 10**5)'],
     ['python', 'final_answer(bytes(60_000_000))'],
+    ['python', 'final_answer([1 << 10**6] * 10**5)'],
+    ['python', 'final_answer([2 / 3] * 4_000_000)'],
+    ['python', 'final_answer("é" * 30_000_000)'],
     ['python', 'give(text=["x" * 10**6] * 10**5)'],
     ['javascript', 'final_answer(Array(1e5).fill("x".repeat(1e6)))'],
   ])(
@@ -33,10 +36,34 @@ describe('a value', () => {
   test.each([
     ['texts', () => Array(1e5).fill('x'.repeat(1e6))],
     ['bytes', () => new Uint8Array(1e9)],
+    ['digits', () => Array(1e5).fill(1n << 1_000_000n)],
+    ['errors', () => Array(1e5).fill(new Error('x'.repeat(1e6)))],
     ['items', () => Array(2e9)],
   ])("of too many %s does not fill the host's memory", async (_, make) => {
     result = make();
     expect((await kernel.run('give()')).error?.message).toMatch(/give ran, .* 32 MB; write it/);
+  });
+
+  test('just under the limit is sent', async () => {
+    const roomy = await createSandbox();
+    const own = await roomy.open();
+    const code = 'final_answer(["é" * 10**6, "x" * 25_000_000, [0.5] * 500_000])';
+    expect((await own.run(code).finally(roomy.close)).status).toBe('ok');
+  });
+
+  test.each([
+    ['float("nan")', Number.NaN],
+    ['-float("inf")', Number.NEGATIVE_INFINITY],
+    ['-10**400', -(10n ** 400n)],
+    ['2**53', 2n ** 53n],
+    ['True', true],
+  ])('keeps %s among many plain numbers', async (literal, odd) => {
+    const plain = Array(50).fill(0.5);
+    const code = `final_answer([[${literal}] + [0.5] * 50, [0.5] * 50 + [${literal}]])`;
+    expect((await kernel.run(code)).answer?.value).toEqual([
+      [odd, ...plain],
+      [...plain, odd],
+    ]);
   });
 
   test('may be 100 deep in either direction, and no deeper', async () => {
@@ -46,6 +73,14 @@ describe('a value', () => {
     result = [result];
     expect((await kernel.run('give()')).error?.message).toMatch(/over 100 deep; flatten it/);
   });
+});
+
+test('a frame that is too large ends its kernel before the rest of it comes', async () => {
+  const own = await sandbox.open();
+  const channel = sandbox.backend === 'wasm' ? 3 : 61;
+  const code = `import os, time\nos.write(${channel}, b"\\xff" * 8)\ntime.sleep(600)`;
+  expect((await own.run(code)).error?.message).toMatch(/32 MB; send less at once/);
+  expect((await own.run('1 + 1')).value).toBe('2');
 });
 
 test('a schema that is too deep, or holds itself, is refused with a way out', async () => {

@@ -44,6 +44,15 @@ async function passKernelLimits(sandbox) {
   await time(`A 100 GB answer ${on}`, TOO_LARGE, cell('final_answer(["x" * 10**6] * 10**5)'));
   await time(`A 100 GB tool input ${on}`, TOO_LARGE, cell('deep(v=["x" * 10**6] * 10**5)'));
   await time(`A 100 GB tool result ${on}`, TOO_LARGE, cell('large()'));
+  await time(
+    `10,000,000 floats as an answer ${on}`,
+    TOO_LARGE,
+    cell('final_answer([2 / 3] * 10**7)'),
+  );
+  const zeros = cell('final_answer([[0] * 1000] * 10**6)');
+  await time(`1,000,000,000 zeros as an answer ${on}`, TOO_LARGE, zeros);
+  const records = cell('final_answer([{"id": 1, "name": "x"}] * 10**7)');
+  await time(`10,000,000 records as an answer ${on}`, TOO_LARGE, records);
   await time(`An answer 100,000 deep ${on}`, TOO_DEEP, cell('final_answer(deeply)'));
   await time(`A tool result 100,000 deep ${on}`, TOO_DEEP, cell('deep()'));
   const script = cell('final_answer(Array(1e5).fill("x".repeat(1e6)))', 'javascript');
@@ -52,6 +61,9 @@ async function passKernelLimits(sandbox) {
   await time(`Writing a 2 GB file ${on}`, /Raise limits.diskMb/, () =>
     kernel.writeFile('large', new Uint8Array(2e9)),
   );
+  const channel = sandbox.backend === 'wasm' ? 3 : 61;
+  const prefix = `import os, time\nos.write(${channel}, b"\\xff" * 8)\ntime.sleep(600)`;
+  await time(`A frame that claims 8 GB ${on}`, /32 MB; send less at once/, cell(prefix));
 
   // Only a real file system has sparse files.
   if (sandbox.backend !== 'native') return;

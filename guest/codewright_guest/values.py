@@ -1,12 +1,12 @@
 """Python values in the tagged JSON encoding, which is described in src/core/values.ts."""
 
-import sys
 from binascii import a2b_base64, b2a_base64
-from contextlib import suppress
+from collections.abc import Sequence
 from math import isfinite
 from typing import Any
 
 from .channel import MAX_FRAME_BYTES, FrameTooLargeError
+from .plain_values import count_cells, is_instance, simplify
 
 TAG = "$cw"
 MAX_DEPTH = 100
@@ -14,6 +14,12 @@ MAX_SAFE_INTEGER = 2**53 - 1
 
 # A digit and a comma.
 _MIN_ITEM_BYTES = 2
+_QUOTES_BYTES = 2
+_ESCAPE_BYTES = len(r"\u0000")
+_MIN_BULK_ITEMS = 8
+_SLICE_ITEMS = 10_000
+# Counting digits is slow, and it takes over a million numbers to fill a frame.
+_COUNTS_DIGITS_BELOW = MAX_FRAME_BYTES - 1_000_000 * _MIN_ITEM_BYTES
 _FLOAT_NAMES = {"nan": "NaN", "inf": "Infinity", "-inf": "-Infinity"}
 _KEY_NAMES = {None: "null", True: "true", False: "false"}
 
@@ -54,33 +60,57 @@ class _Encoder:
         if value is None or isinstance(value, bool):
             return value
         if isinstance(value, str):
-            self._spend(len(value))
+            self._spend_on_text(value)
             return value
         if isinstance(value, (int, float)):
-            return _encode_number(value)
+            return self._encode_number(value)
         if isinstance(value, (bytes, bytearray, memoryview)):
             self._spend(len(value) * 4 // 3)
             return _tagged("bytes", b2a_base64(bytes(value), newline=False).decode())
         if isinstance(value, dict):
             return self._encode_dict(value, depth)
         if isinstance(value, (list, tuple)):
-            self._spend(len(value) * _MIN_ITEM_BYTES)
-            return [self.encode(item, depth + 1) for item in value]
+            return self._encode_list(value, depth)
 
         # As a list, an array takes many times the memory.
-        if _is(value, "numpy", "ndarray") and value.size * _MIN_ITEM_BYTES > self._room:
+        if count_cells(value) * _MIN_ITEM_BYTES > self._room:
             raise FrameTooLargeError
-        return self.encode(_simplify(value), depth)
+        return self.encode(simplify(value), depth)
+
+    def _encode_list(self, items: Sequence[Any], depth: int) -> list[object]:
+        self._spend(len(items) * _MIN_ITEM_BYTES)
+        if len(items) < _MIN_BULK_ITEMS or depth == MAX_DEPTH or not _are_plain_numbers(items):
+            return [self.encode(item, depth + 1) for item in items]
+
+        if self._room < _COUNTS_DIGITS_BELOW:
+            for start in range(0, len(items), _SLICE_ITEMS):
+                part = list(items[start : start + _SLICE_ITEMS])
+                # What was paid already, and the space that `repr` puts after each comma.
+                self._spend(len(repr(part)) - len(part) * (_MIN_ITEM_BYTES + 1))
+        return list(items)
 
     def _encode_dict(self, value: dict[object, object], depth: int) -> dict[str, object]:
+        self._spend(len(value) * _MIN_ITEM_BYTES)
         fields: dict[str, object] = {}
         for key, item in value.items():
             name = _key_name(key)
             if name in fields:
                 raise ValueError(f"two keys of a dict both become {name!r}; make its keys strings")
-            self._spend(len(name) + _MIN_ITEM_BYTES)
+            self._spend_on_text(name)
             fields[name] = self.encode(item, depth + 1)
         return _tagged("object", fields) if TAG in fields else fields
+
+    def _encode_number(self, value: float) -> object:
+        if isinstance(value, int) and abs(value) > MAX_SAFE_INTEGER:
+            self._spend(value.bit_length() // 4)
+            # Hexadecimal, because Python limits the length of decimal conversions.
+            return _tagged("bigint", int.__format__(value, "x"))
+        return value if isfinite(value) else _tagged("number", _FLOAT_NAMES[float.__repr__(value)])
+
+    def _spend_on_text(self, text: str) -> None:
+        self._spend(len(text) + _QUOTES_BYTES)
+        if not text.isascii():
+            self._spend((len(text) - len(text.encode("ascii", "ignore"))) * (_ESCAPE_BYTES - 1))
 
     def _spend(self, size: int) -> None:
         self._room -= size
@@ -88,13 +118,11 @@ class _Encoder:
             raise FrameTooLargeError
 
 
-def _encode_number(value: float) -> object:
-    if isinstance(value, float):
-        return value if isfinite(value) else _tagged("number", _FLOAT_NAMES[float.__repr__(value)])
-    if abs(value) <= MAX_SAFE_INTEGER:
-        return value
-    # Hexadecimal, because Python limits the length of decimal conversions.
-    return _tagged("bigint", int.__format__(value, "x"))
+def _are_plain_numbers(items: Sequence[Any]) -> bool:
+    """Whether all stand for themselves. No Python runs for each item, so millions are quick."""
+    if not set(map(type, items)) <= {int, float, bool}:
+        return False
+    return max(map(abs, items)) <= MAX_SAFE_INTEGER and isfinite(sum(items))
 
 
 def _tagged(kind: str, value: object) -> dict[str, object]:
@@ -107,73 +135,5 @@ def _key_name(key: object) -> str:
     if key is None or isinstance(key, bool):
         return _KEY_NAMES[key]
     if isinstance(key, (int, float, bytes, tuple, frozenset)):
-        return repr(_simplify_numpy(key) if _is(key, "numpy", "generic") else key)
-    return _key_name(_simplify(key))
-
-
-def _simplify(value: Any) -> object:
-    """The nearest plain value. A class can have instances only if its module is loaded."""
-    if isinstance(value, (set, frozenset)):
-        with suppress(TypeError):
-            return sorted(value)
-        return list(value)
-    if _is_missing(value):
-        return None
-    if _is(value, "datetime", "date") or _is(value, "datetime", "time"):
-        return value.isoformat()
-    if _is(value, "decimal", "Decimal") or _is(value, "fractions", "Fraction"):
-        return str(value)
-    if hasattr(type(value), "__dataclass_fields__"):
-        fields = sys.modules["dataclasses"].fields(value)
-        return {field.name: getattr(value, field.name) for field in fields}
-    if _is(value, "numpy", "ndarray") or _is(value, "numpy", "generic"):
-        return _simplify_numpy(value)
-    if _is(value, "pandas", "DataFrame"):
-        return _simplify_frame(value)
-    if _is(value, "pandas", "Series"):
-        return _simplify_series(value)
-    if _is(value, "pandas", "Index") or _is(value, "pandas.api.extensions", "ExtensionArray"):
-        return list(value)
-    if _is(value, "polars", "DataFrame"):
-        return value.to_dicts()
-    if _is(value, "polars", "Series"):
-        return value.to_list()
-    return repr(value)
-
-
-def _simplify_frame(frame: Any) -> object:
-    if not frame.columns.is_unique:
-        raise ValueError("two columns of the DataFrame have one name; rename one")
-    index = frame.index
-    if any(index.names) or index.dtype.kind not in "iu":
-        names = [f"{name}_index" if name in frame.columns else name for name in index.names]
-        frame = frame.rename_axis(names).reset_index()
-    return frame.to_dict("records")
-
-
-def _simplify_series(series: Any) -> object:
-    # Whole numbers can be labels too, as after `value_counts`, which names its result.
-    is_counted = series.name in ("count", "proportion")
-    if _is(series.index, "pandas", "RangeIndex") and not series.index.name and not is_counted:
-        return series.tolist()
-    return series.to_dict() if series.index.is_unique else list(series.items())
-
-
-def _simplify_numpy(value: Any) -> object:
-    if value.dtype.kind in "Mm":
-        # `tolist` would give nanoseconds as bare integers.
-        return value.astype(str).tolist()
-    if value.dtype.kind == "f":
-        return value.astype(float).tolist()
-    plain = value.tolist()
-    return repr(value) if type(plain) is type(value) else plain
-
-
-def _is_missing(value: object) -> bool:
-    pandas = sys.modules.get("pandas")
-    return any(value is getattr(pandas, name, None) for name in ("NA", "NaT"))
-
-
-def _is(value: object, module: str, name: str) -> bool:
-    kind = getattr(sys.modules.get(module), name, None)
-    return isinstance(kind, type) and isinstance(value, kind)
+        return repr(simplify(key) if is_instance(key, "numpy", "generic") else key)
+    return _key_name(simplify(key))

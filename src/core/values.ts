@@ -57,9 +57,11 @@ function encode(value: unknown, depth: number, spend: Spend): Json {
     case 'boolean':
       return value;
     case 'number':
+      // Its list or object has paid for one digit.
+      spend(String(value).length - 1);
       return encodeNumber(value);
     case 'bigint':
-      return tagged('bigint', value.toString(16));
+      return tagged('bigint', encode(value.toString(16), depth, spend));
     case 'object':
       return value === null ? null : encodeObject(value, depth, spend);
     default:
@@ -105,7 +107,10 @@ function encodeObject(value: object, depth: number, spend: Spend): Json {
     return tagged('bytes', bytes.toString('base64'));
   }
   if (value instanceof Promise) throw invalid('the value holds a promise; await it first');
-  if (value instanceof Error) return { name: value.name, message: value.message };
+  if (value instanceof Error) {
+    spend(String(value.message).length);
+    return { name: value.name, message: value.message };
+  }
   if (value instanceof Map) return encodeFields([...value], depth, spend);
   if ('toJSON' in value && typeof value.toJSON === 'function') {
     return encode(value.toJSON(), depth + 1, spend);
