@@ -1,7 +1,6 @@
 import { randomInt } from 'node:crypto';
 import { abortable } from '../core/timing.js';
 import type { FileInfo } from '../sandbox/cell-result.js';
-import { mediaTypeOf } from '../sandbox/file-ledger.js';
 import type { Kernel } from '../sandbox/kernel.js';
 import {
   collectFiles,
@@ -9,6 +8,7 @@ import {
   type LoadedFile,
   type OutputFile,
 } from '../sandbox/kernel-files.js';
+import { mediaTypeOf } from '../sandbox/media-type.js';
 import type { Sandbox } from '../sandbox/sandbox.js';
 import type { AnyTool } from '../tools/python-tool.js';
 

@@ -1,11 +1,11 @@
 import { extname } from 'node:path';
 import { normaliseLanguage } from '../core/language.js';
 import { type CellResult, notRun } from '../sandbox/cell-result.js';
-import { mediaTypeOf } from '../sandbox/file-ledger.js';
 import { plainFileName } from '../sandbox/file-transfer.js';
 import type { CellOptions, Kernel } from '../sandbox/kernel.js';
 import { isAboutFile } from '../sandbox/kernel-files.js';
 import { isAllowed } from '../sandbox/languages.js';
+import { mediaTypeOf } from '../sandbox/media-type.js';
 import type { Policy } from '../sandbox/options.js';
 import { fileHeaderOf } from './file-header.js';
 import { languageOfTag } from './opener.js';

@@ -1,8 +1,8 @@
-import mime from 'mime';
 import { CodewrightError } from '../core/errors.js';
 import type { FileInfo } from './cell-result.js';
 import type { Connection } from './connection.js';
 import { download, plainFileName, upload } from './file-transfer.js';
+import { mediaTypeOf } from './media-type.js';
 import type { FileChanges } from './protocol.js';
 
 /** What the host knows of a working folder, with copies of its files if the backend needs them. */
@@ -65,12 +65,6 @@ export class FileLedger {
       this.#files.set(name, { size, copy });
     }
   }
-}
-
-/** A file's media type, going by its name. */
-export function mediaTypeOf(name: string): string {
-  if (name.endsWith('.py')) return 'text/x-python';
-  return (name.includes('.') && mime.getType(name)) || 'application/octet-stream';
 }
 
 /** Copies are a safety net, so a file that cannot be copied does not fail the cell. */

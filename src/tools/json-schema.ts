@@ -3,6 +3,7 @@ import { systemCodeOf } from '../core/errors.js';
 import { isRecord } from '../core/values.js';
 import { toUnicodePattern } from './pattern.js';
 import type { Issue, JsonSchema, Schema } from './schema.js';
+import { keysOf } from './schema-shape.js';
 
 // These only say that something beneath them failed, which its own error says better.
 const WRAPPING_KEYWORDS = new Set(['$ref', 'allOf', 'false', 'items', 'prefixItems', 'properties']);
@@ -94,16 +95,11 @@ function issuesOf(errors: OutputUnit[]): Issue[] {
   );
 
   return (telling.length > 0 ? telling : errors).map(({ instanceLocation, error }) => ({
-    path: instanceLocation.split('/').slice(1).map(unescapeStep),
+    path: keysOf(instanceLocation).map((key) => (/^\d+$/.test(key) ? Number(key) : key)),
     message: error.replace(/^Instance /, '').replace(/\.$/, ''),
   }));
 }
 
 function propertyOf({ instanceLocation, error }: OutputUnit): string {
   return `${instanceLocation} ${error.slice(0, error.lastIndexOf('"'))}`;
-}
-
-function unescapeStep(step: string): string | number {
-  if (/^\d+$/.test(step)) return Number(step);
-  return decodeURI(step).replaceAll('~1', '/').replaceAll('~0', '~');
 }

@@ -14,16 +14,24 @@ export interface Field {
 const CONSTRAINTS = `format pattern minimum exclusiveMinimum maximum exclusiveMaximum minLength
   maxLength minItems maxItems`.split(/\s+/);
 
+/** The keys along a JSON Pointer, such as `#/$defs/name`. */
+export function keysOf(pointer: string): string[] {
+  const decode = (hex: string) => Buffer.from(hex.replaceAll('%', ''), 'hex').toString();
+  const steps = pointer.split('/').slice(1);
+  return steps.map((step) =>
+    step
+      .replace(/(%[0-9a-f]{2})+/gi, decode)
+      .replaceAll('~1', '/')
+      .replaceAll('~0', '~'),
+  );
+}
+
 /** The node that a local `$ref` points to. */
 export function resolveReference(reference: string, root: SchemaNode): SchemaNode | undefined {
   if (reference !== '#' && !reference.startsWith('#/')) return undefined;
 
   let node: unknown = root;
-  for (const step of reference.split('/').slice(1)) {
-    const key = step
-      .replace(/(%[0-9a-f]{2})+/gi, (hex) => Buffer.from(hex.replaceAll('%', ''), 'hex').toString())
-      .replaceAll('~1', '/')
-      .replaceAll('~0', '~');
+  for (const key of keysOf(reference)) {
     node = typeof node === 'object' && node !== null ? Reflect.get(node, key) : undefined;
   }
   return isRecord(node) ? node : undefined;

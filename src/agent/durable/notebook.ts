@@ -1,7 +1,7 @@
 import { splitReply } from '../../code/split-reply.js';
 import { truncate } from '../../core/clip.js';
 import type { CellResult } from '../../sandbox/cell-result.js';
-import { mediaTypeOf } from '../../sandbox/file-ledger.js';
+import { mediaTypeOf } from '../../sandbox/media-type.js';
 import { isScript } from '../../sandbox/script/is-script.js';
 import type { RunReader } from '../../store/run-reader.js';
 import { toLiteral } from '../../tools/python-syntax.js';

@@ -1,6 +1,6 @@
 import type { FileInfo } from '../cell-result.js';
-import { mediaTypeOf } from '../file-ledger.js';
 import { checkFileName } from '../file-transfer.js';
+import { mediaTypeOf } from '../media-type.js';
 import type { FileRequest } from './messages.js';
 
 /** A kernel's working folder, which is wherever its Python runs. It does one thing at a time. */

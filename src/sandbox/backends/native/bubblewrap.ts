@@ -16,7 +16,7 @@ export interface View {
 }
 
 /** How to start bubblewrap, up to the arguments of the guest's start.py. */
-export interface Jail {
+interface Jail {
   args: string[];
   env: Record<string, string>;
   /** Where the packages are, inside. */

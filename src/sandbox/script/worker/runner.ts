@@ -13,7 +13,7 @@ const OUTPUT_CHUNK_BYTES = 256 * 1024;
 const PENDING = 0;
 
 /** Where a runner's messages go. */
-export interface Outlet {
+interface Outlet {
   send(message: GuestMessage, payload?: Uint8Array): void;
   requestFile(request: FileRequest): void;
   keep(snapshot: Snapshot): void;
