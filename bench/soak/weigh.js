@@ -5,13 +5,15 @@ import { setTimeout as sleep } from 'node:timers/promises';
 
 // A closed kernel's processes are reaped, and the next one is made ready, in the background.
 const SETTLE_MS = 1500;
+const INIT_PATIENCE_MS = 10_000;
 
-/** @param {string} pid @returns {{ pid: string, parent?: string, bytes: number }[]} */
+/** @param {string} pid @returns {{ pid: string, parent?: string, bytes: number, hasEnded: boolean }[]} */
 function describe(pid) {
   try {
     const status = readFileSync(`/proc/${pid}/status`, 'utf8');
     const kb = Number(/^VmRSS:\s*(\d+)/m.exec(status)?.[1] ?? 0);
-    return [{ pid, parent: /^PPid:\s*(\d+)/m.exec(status)?.[1], bytes: kb * 1024 }];
+    const parent = /^PPid:\s*(\d+)/m.exec(status)?.[1];
+    return [{ pid, parent, bytes: kb * 1024, hasEnded: /^State:\s*Z/m.test(status) }];
   } catch {
     // It has just ended.
     return [];
@@ -28,9 +30,21 @@ function countDescriptors(pid) {
   }
 }
 
+/**
+ * Bubblewrap leaves its last process for init to reap, which some do only every few seconds.
+ * @param {string[]} pids
+ */
+async function letInitReap(pids) {
+  const deadline = performance.now() + INIT_PATIENCE_MS;
+  const isWaiting = () =>
+    pids.flatMap(describe).some((each) => each.hasEnded && each.parent === '1');
+  while (isWaiting() && performance.now() < deadline) await sleep(100);
+}
+
 /** @param {string[]} known Processes that count while they live, even if they were orphaned. */
 export async function weigh(known = []) {
   await sleep(SETTLE_MS);
+  await letInitReap(known);
   assert(globalThis.gc, 'start Node with --expose-gc, as `npm run soak` does');
   // Buffers that one collection frees are counted until the next.
   globalThis.gc();
