@@ -2,6 +2,9 @@ import type { Readable, Writable } from 'node:stream';
 import type { Capability } from './capabilities.js';
 import type { Imports } from './protocol.js';
 
+/** Where a sandbox runs its code. */
+export type BackendName = 'wasm' | 'native' | 'docker' | 'local';
+
 /** Why a kernel's process is gone. */
 export interface Ending {
   reason: string;
@@ -21,7 +24,7 @@ export interface Link {
 
 /** A place to start runners. All else that a kernel does is the same on every backend. */
 export interface Backend {
-  readonly name: 'wasm' | 'native' | 'docker' | 'local';
+  readonly name: BackendName;
   readonly capabilities: readonly Capability[];
   readonly pythonVersion: string;
   /** Packages that can be imported, besides the standard library. */

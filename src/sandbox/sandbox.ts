@@ -4,7 +4,7 @@ import { callback, optionsObject, parseOptions } from '../core/options.js';
 import { abortable } from '../core/timing.js';
 import { type AnyTool, isPythonTool } from '../tools/python-tool.js';
 import { openToolbox } from '../tools/toolbox.js';
-import type { Backend } from './backend.js';
+import type { BackendName } from './backend.js';
 import type { Capability } from './capabilities.js';
 import { chooseBackend } from './choose-backend.js';
 import { type Kernel, QueuedKernel } from './kernel.js';
@@ -27,7 +27,7 @@ export interface KernelOptions {
 /** A source of confined kernels, which share its settings and nothing else. */
 export interface Sandbox {
   /** The backend in use. */
-  readonly backend: Backend['name'];
+  readonly backend: BackendName;
   /** What this backend offers and enforces on this machine. */
   readonly capabilities: readonly Capability[];
   readonly pythonVersion: string;
