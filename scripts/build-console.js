@@ -1,5 +1,5 @@
-import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { build } from 'esbuild';
+import { writeLicences } from './write-licences.js';
 
 /** Bundles the web console into dist/web, beside the licences of the packages that it takes in. */
 export async function buildConsole() {
@@ -14,14 +14,5 @@ export async function buildConsole() {
     format: 'esm',
     outdir: 'dist/web',
   });
-
-  const taken = Object.keys(metafile.inputs).flatMap(
-    (path) => /^.*node_modules\/(?:@[^/]+\/)?[^/]+/.exec(path) ?? [],
-  );
-  const licences = [...new Set(taken)].map((folder) => {
-    const file = readdirSync(folder).find((name) => /^licen[cs]e/i.test(name));
-    const name = folder.replace(/^.*node_modules\//, '');
-    return `${name}\n\n${readFileSync(`${folder}/${file}`, 'utf8')}`;
-  });
-  writeFileSync('dist/web/LICENSES', licences.join('\n\n'));
+  writeLicences('dist/web/LICENSES', [metafile]);
 }

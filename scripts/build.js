@@ -1,36 +1,78 @@
 /**
  * Builds dist/: declarations by tsc, and code by esbuild. The code is bundled because Node spends
  * over half a millisecond on each module, which came to a fifth of the time to a first result.
+ *
+ * Packages in `dependencies` and `peerDependencies` stay imports. Of any other, the bundle takes in
+ * the parts that are used, which spares users most of its size.
  */
 import { spawnSync } from 'node:child_process';
-import { copyFileSync, readFileSync, rmSync } from 'node:fs';
+import { mkdirSync, readFileSync, rmSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import { fileURLToPath } from 'node:url';
 import { build } from 'esbuild';
 import { buildConsole } from './build-console.js';
+import { pruneDeclarations } from './prune-declarations.js';
+import { isBuildStale } from './staleness.js';
+import { writeLicences } from './write-licences.js';
 
 process.chdir(fileURLToPath(new URL('..', import.meta.url)));
+// npm runs `prepare` twice when it installs from git.
+if (process.argv.includes('--if-stale') && !isBuildStale()) process.exit(0);
+
 rmSync('dist', { recursive: true, force: true });
+mkdirSync('dist');
 
 const tsc = createRequire(import.meta.url).resolve('typescript/bin/tsc');
 if (spawnSync(process.execPath, [tsc], { stdio: ['ignore', 2, 2] }).status !== 0) process.exit(1);
+pruneDeclarations('dist');
 
 const { dependencies, peerDependencies } = JSON.parse(readFileSync('package.json', 'utf8'));
-/** @type {import('esbuild').BuildOptions} */
-const common = {
-  bundle: true,
-  format: 'esm',
-  platform: 'node',
-  target: 'node20',
-  // Zod is a hundred modules, so the parts of it that are used are taken in.
-  external: Object.keys({ ...dependencies, ...peerDependencies }).filter((name) => name !== 'zod'),
-  outdir: 'dist',
+
+/**
+ * Zod is a hundred modules, so the parts of it that we use are taken in. Other packages import the
+ * installed copy, or the parts that they use would load with ours at every start.
+ * @type {import('esbuild').Plugin}
+ */
+const zodForOthers = {
+  name: 'zod-for-others',
+  setup(bundler) {
+    bundler.onResolve({ filter: /^zod(\/|$)/ }, ({ importer }) =>
+      /node_modules[\\/](?!zod[\\/])/.test(importer) ? { external: true } : undefined,
+    );
+  },
 };
+
+/** CommonJS code that is taken in still calls `require` for Node's own modules. */
+const banner = {
+  js: `import { createRequire as createBundleRequire } from 'node:module';
+const require = (name) => createBundleRequire(import.meta.url)(name);`,
+};
+
+/** @type {import('esbuild').Metafile[]} */
+const bundles = [];
+
+/** @param {import('esbuild').BuildOptions} options */
+async function bundle(options) {
+  const { metafile } = await build({
+    bundle: true,
+    format: 'esm',
+    platform: 'node',
+    target: 'node20',
+    mainFields: ['module', 'main'],
+    external: Object.keys({ ...dependencies, ...peerDependencies }).filter(
+      (name) => name !== 'zod',
+    ),
+    plugins: [zodForOthers],
+    outdir: 'dist',
+    ...options,
+    metafile: true,
+  });
+  bundles.push(metafile);
+}
 
 // The worker may read this folder of dist/ and no other.
 const wasm = 'src/sandbox/backends/wasm';
-await build({
-  ...common,
+await bundle({
   entryPoints: {
     'wasm/worker': `${wasm}/worker/main.ts`,
     'wasm/watchdog': `${wasm}/worker/watchdog.ts`,
@@ -39,10 +81,9 @@ await build({
 });
 
 const script = 'src/sandbox/script';
-await build({ ...common, entryPoints: { 'script/worker': `${script}/worker/main.ts` } });
+await bundle({ banner, entryPoints: { 'script/worker': `${script}/worker/main.ts` } });
 // This one runs inside QuickJS.
-await build({
-  ...common,
+await bundle({
   entryPoints: { 'script/inside': `${script}/inside/entry.ts` },
   format: 'iife',
   platform: 'neutral',
@@ -50,16 +91,13 @@ await build({
 });
 
 // Temporal's worker bundles this again, for its own sandbox.
-await build({
-  ...common,
+await bundle({
   entryPoints: { 'temporal/workflow': 'src/workflow/temporal/generic-workflow.ts' },
 });
 
 await buildConsole();
 
-copyFileSync('node_modules/zod/LICENSE', 'dist/LICENSE-zod');
-await build({
-  ...common,
+await bundle({
   entryPoints: [
     'src/index.ts',
     'src/server.ts',
@@ -70,4 +108,7 @@ await build({
   ],
   splitting: true,
   chunkNames: 'chunks/[name]-[hash]',
+  banner,
 });
+
+writeLicences('dist/LICENSES', bundles);
