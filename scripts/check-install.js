@@ -1,82 +1,158 @@
-/** Installs the package as a user would, from its tarball and from git, and uses it. */
+/**
+ * Installs the package as a new user would, prints the size and the time, and uses every command.
+ *
+ *   --from tarball|git  Install only from this. The git install is of HEAD.
+ *   --node PATH         Also use the install with this Node. Repeatable.
+ *   --cold              Give the git install an empty npm cache, as the tarball's always has.
+ */
 import assert from 'node:assert/strict';
 import { execFileSync } from 'node:child_process';
-import { existsSync, mkdirSync, mkdtempSync, readdirSync, rmSync, writeFileSync } from 'node:fs';
+import {
+  chmodSync,
+  cpSync,
+  existsSync,
+  lstatSync,
+  mkdtempSync,
+  readdirSync,
+  readFileSync,
+  rmSync,
+} from 'node:fs';
 import { tmpdir } from 'node:os';
-import { join, resolve } from 'node:path';
+import { dirname, join, resolve } from 'node:path';
 import { pathToFileURL } from 'node:url';
+import { parseArgs } from 'node:util';
+import { USES } from './install-check/commands.js';
+import { startEchoModel } from './install-check/echo-model.js';
+import { newUser } from './install-check/user.js';
 
-const PROGRAM = `import { Agent, openStore, tool } from 'codewright';
-import 'codewright/mcp';
-import { serve } from 'codewright/server';
-import 'codewright/temporal';
-import { scriptedModel } from 'codewright/testing';
+/** The most that the files in a user's node_modules may come to. docs/performance.md states it. */
+const MAX_INSTALL_MB = 60;
+const INSTALL = ['npm', 'install', '--engine-strict', '--no-audit', '--no-fund'];
 
-const double = tool({
-  name: 'double',
-  description: 'Twice n.',
-  input: { type: 'object', properties: { n: { type: 'number' } } },
-  execute: ({ n }: { n: number }) => n * 2,
+const { values: flags } = parseArgs({
+  options: {
+    from: { type: 'string', multiple: true, default: ['tarball', 'git'] },
+    node: { type: 'string', multiple: true, default: [] },
+    cold: { type: 'boolean' },
+  },
 });
-const model = scriptedModel(['<code>final_answer(double(21))</code>']);
-const agent = new Agent({ model, tools: [double], store: await openStore(':memory:') });
-const server = await serve({ agent, port: 0 });
-if (!(await fetch(server.url + '/console/app.js')).ok) throw new Error('the console is not shipped');
-await server.close();
-console.log((await agent.run('Go.')).answer);
-`;
+const scratch = mkdtempSync(join(tmpdir(), 'codewright-install-'));
+chmodSync(scratch, 0o755);
 
-/**
- * @param {string} cwd
- * @param {string[]} command
- * @param {string} [input]
- */
-function run(cwd, [program = '', ...args], input = '') {
+/** Runs a command as whoever started this script. @param {string} cwd @param {string[]} command */
+function run(cwd, [program = '', ...args]) {
   return execFileSync(program, args, {
     cwd,
-    input,
     encoding: 'utf8',
-    stdio: ['pipe', 'pipe', 'inherit'],
-  });
+    stdio: ['ignore', 'pipe', 2],
+  }).trim();
 }
 
-/** @param {string} project @param {string} source */
-function check(project, source) {
-  mkdirSync(project);
-  writeFileSync(join(project, 'package.json'), '{ "type": "module" }');
-  run(project, ['npm', 'install', '--engine-strict', '--no-audit', '--no-fund', source]);
-  assert.ok(
-    !existsSync(join(project, 'node_modules', 'node-llama-cpp')),
-    'the model runtime is optional',
-  );
+/**
+ * Each prepares a source, and gives the function that installs from it.
+ * @type {Record<string, (project: string) => () => unknown>}
+ */
+const SOURCES = {
+  tarball(project) {
+    const tarball = join(scratch, run('.', ['npm', 'pack', '-s', '--pack-destination', scratch]));
+    console.log(`The tarball is ${(lstatSync(tarball).size / 1e6).toFixed(1)} MB.`);
 
-  for (const backend of ['wasm', 'native', 'local']) {
-    const command = ['npx', '--no', '--', 'codewright', 'exec', '--backend', backend];
-    assert.equal(run(project, command, 'print(6 * 7)'), '42\n');
+    const home = `${project}-installer`;
+    const env = {
+      ...process.env,
+      npm_config_registry: run('.', ['npm', 'config', 'get', 'registry']),
+      npm_config_cache: join(home, '.npm'),
+      npm_config_userconfig: join(home, '.npmrc'),
+    };
+    const user = newUser({ home, project, node: process.execPath, env });
+    return () => user.start([...INSTALL, tarball]);
+  },
+
+  // npm installs every development dependency to build this, so it uses the caller's cache.
+  git(project) {
+    const url = `git+${pathToFileURL('.').href}#${run('.', ['git', 'rev-parse', 'HEAD'])}`;
+    const cache = flags.cold ? ['env', `npm_config_cache=${join(scratch, 'cache')}`] : [];
+    return () => run(project, [...cache, ...INSTALL, url]);
+  },
+};
+
+/** @param {string} project @param {string} source @param {number} seconds */
+function checkSize(project, source, seconds) {
+  const modules = join(project, 'node_modules');
+  const files = readdirSync(modules, { recursive: true, encoding: 'utf8' })
+    .map((name) => lstatSync(join(modules, name)))
+    .filter((entry) => entry.isFile());
+  const mb = files.reduce((sum, { size }) => sum + size, 0) / 1e6;
+  const { packages } = JSON.parse(readFileSync(join(modules, '.package-lock.json'), 'utf8'));
+
+  const counts = `${Object.keys(packages).length} packages, ${files.length} files`;
+  console.log(`From ${source}: ${counts}, ${mb.toFixed(1)} MB, in ${seconds.toFixed(1)} s.`);
+  assert.ok(mb <= MAX_INSTALL_MB, `the install is over its bound of ${MAX_INSTALL_MB} MB`);
+  assert.ok(!existsSync(join(modules, 'node-llama-cpp')), 'the model runtime is optional');
+}
+
+/** @param {string} dist */
+function checkBundle(dist) {
+  const licences = readFileSync(join(dist, 'LICENSES'), 'utf8');
+  for (const name of ['zod', '@modelcontextprotocol/server', 'sucrase']) {
+    assert.match(licences, new RegExp(`^${name} \\d`, 'm'));
   }
 
-  writeFileSync(join(project, 'main.ts'), PROGRAM);
-  const types = ['--typeRoots', resolve('node_modules/@types'), '--types', 'node'];
-  run(project, [
-    resolve('node_modules/.bin/tsc'),
-    '--strict',
-    '--module',
-    'nodenext',
-    ...types,
-    'main.ts',
-  ]);
-  assert.equal(run(project, [process.execPath, 'main.js']), '42\n');
-  console.log(`Installed and used from ${source}`);
+  const loadedAtOnce = new Set([join(dist, 'index.js')]);
+  for (const path of loadedAtOnce) {
+    const code = readFileSync(path, 'utf8');
+    // esbuild heads each module that it takes in with its path.
+    const [other] = /^\/\/ .*node_modules\/(?!zod\/).*/m.exec(code) ?? [];
+    assert.equal(other, undefined, 'importing the package loads no bundled package but zod');
+    for (const [, target = ''] of code.matchAll(/^(?:import|.* from) "(\..+)";$/gm)) {
+      loadedAtOnce.add(join(dirname(path), target));
+    }
+  }
+  assert.ok(loadedAtOnce.size > 1, 'the imports of dist/index.js were followed');
 }
 
-const scratch = mkdtempSync(join(tmpdir(), 'codewright-install-'));
-try {
-  run('.', ['npm', 'pack', '--silent', '--pack-destination', scratch]);
-  const [tarball = ''] = readdirSync(scratch);
-  check(join(scratch, 'from-tarball'), join(scratch, tarball));
+/** Without skipLibCheck, so a declaration that names a missing file or package fails. */
+function compile(/** @type {string} */ project) {
+  const types = ['--typeRoots', resolve('node_modules/@types'), '--types', 'node'];
+  const args = ['--strict', '--module', 'nodenext', ...types, 'main.mts'];
+  execFileSync(resolve('node_modules/.bin/tsc'), args, { cwd: project, stdio: 'inherit' });
+}
 
-  const commit = run('.', ['git', 'rev-parse', 'HEAD']).trim();
-  check(join(scratch, 'from-git'), `git+${pathToFileURL('.').href}#${commit}`);
+/** @param {string} project @param {string} node */
+async function use(project, node) {
+  const home = join(mkdtempSync(join(scratch, 'user-')), 'home');
+  chmodSync(dirname(home), 0o755);
+  const user = newUser({ home, project, node, env: await startEchoModel() });
+  const version = (await user.start(['node', '--version'])).stdout.trim();
+  assert.equal(version, run('.', [node, '--version']), `an ordinary user can run ${node}`);
+  assert.equal((await user.start(['node', 'main.mjs'])).stdout, '42\n');
+
+  const [, listing = ''] = (await user.codewright(['--help'])).split('Commands:');
+  const commands = listing.match(/(?<=^ {2})(?!help\b)\w+/gm)?.sort();
+  assert.deepEqual(
+    Object.keys(USES).sort(),
+    commands,
+    'install-check/commands.js has each command',
+  );
+  for (const each of Object.values(USES)) await each(user);
+  console.log(`Used every command on Node ${version}.`);
+}
+
+try {
+  for (const source of flags.from) {
+    const prepare = SOURCES[source] ?? assert.fail('--from takes tarball or git.');
+    const project = join(scratch, source);
+    cpSync('scripts/install-check/project', project, { recursive: true });
+    run(project, ['npm', 'init', '--yes']);
+
+    const install = prepare(project);
+    const started = performance.now();
+    await install();
+    checkSize(project, source, (performance.now() - started) / 1000);
+    checkBundle(join(project, 'node_modules', 'codewright', 'dist'));
+    compile(project);
+    for (const node of [process.execPath, ...flags.node]) await use(project, resolve(node));
+  }
 } finally {
   rmSync(scratch, { recursive: true, force: true });
 }

@@ -1,0 +1,2 @@
+mcpServers:
+  inner: { command: codewright, args: [mcp] }
