@@ -1,0 +1,27 @@
+import { writeFileSync } from 'node:fs';
+import { join, resolve } from 'node:path';
+import { expect, test } from 'vitest';
+import { start } from '../support/processes.js';
+import { PAGES } from './pages.js';
+import { newProject } from './project.js';
+
+test('the snippets compile against the built package, under strict and nodenext', async () => {
+  const cwd = newProject();
+  const files = PAGES.flatMap(({ path, snippets }) =>
+    snippets
+      .filter(({ kind }) => kind === 'ts' || kind === 'js')
+      .map(({ kind, code, line }) => {
+        const name = `${path.replace('/', '-')}-${line}.m${kind}`;
+        writeFileSync(join(cwd, name), code);
+        return name;
+      }),
+  );
+  expect(files).not.toEqual([]);
+
+  // scripts/check-install.js checks our declarations themselves, without skipLibCheck.
+  const flags =
+    '--strict --module nodenext --types node --allowJs --checkJs --skipLibCheck --noEmit';
+  const tsc = resolve('node_modules/typescript/bin/tsc');
+  const { stdout, code } = await start([tsc, ...flags.split(' '), ...files], { cwd }).finished;
+  expect({ stdout, code }).toEqual({ stdout: '', code: 0 });
+});
