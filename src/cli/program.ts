@@ -122,6 +122,9 @@ export async function runProgram(args: string[]): Promise<number> {
       exitCode = await (await import('./doctor.js')).doctor(flags);
     });
 
+  if (/^[^-].*\s/s.test(args[0] ?? '')) {
+    program.error('error: to solve a task, put `run` before it: codewright run "the task"');
+  }
   await program.parseAsync(args, { from: 'user' });
   return exitCode;
 }

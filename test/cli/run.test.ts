@@ -168,6 +168,7 @@ test.each([
   [['run', 'Go.', '--model', 'gpt'], /openai\/<model>/],
   [['run', 'Go.', '--base-url', 'http://127.0.0.1:1'], /needs --model/],
   [['run', 'Go.', '--file', 'missing.csv'], /no such file/],
+  [['What is 6 times 7?'], /put `run` before it/],
   [['chat', '--file', 'missing.csv'], /no such file/],
   [['run', 'Go.', '--tools', 'missing.ts'], /no file "missing.ts"/],
   [['run', 'Go.', '--out', 'package.json'], /needs a folder/],
