@@ -1,9 +1,9 @@
 /**
  * Installs the package as a new user would, prints the size and the time, and uses every command.
+ * All of it runs on the Node that runs this script.
  *
  *   --from tarball|git  Install only from this. The git install is of HEAD.
- *   --node PATH         Also use the install with this Node. Repeatable.
- *   --cold              Give the git install an empty npm cache, as the tarball's always has.
+ *   --cold              Have the new user do the git install too, with an empty npm cache.
  */
 import assert from 'node:assert/strict';
 import { execFileSync } from 'node:child_process';
@@ -18,7 +18,7 @@ import {
   rmSync,
 } from 'node:fs';
 import { tmpdir } from 'node:os';
-import { dirname, join, resolve } from 'node:path';
+import { delimiter, dirname, join, resolve } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { parseArgs } from 'node:util';
 import { USES } from './install-check/commands.js';
@@ -32,10 +32,12 @@ const INSTALL = ['npm', 'install', '--engine-strict', '--no-audit', '--no-fund']
 const { values: flags } = parseArgs({
   options: {
     from: { type: 'string', multiple: true, default: ['tarball', 'git'] },
-    node: { type: 'string', multiple: true, default: [] },
     cold: { type: 'boolean' },
   },
 });
+// npm takes the first `node` that it finds.
+process.env.PATH = [dirname(process.execPath), process.env.PATH].join(delimiter);
+
 const scratch = mkdtempSync(join(tmpdir(), 'codewright-install-'));
 chmodSync(scratch, 0o755);
 
@@ -48,6 +50,18 @@ function run(cwd, [program = '', ...args]) {
   }).trim();
 }
 
+/** A new user who has only the caller's registry and environment. @param {string} project */
+function newInstaller(project) {
+  const home = `${project}-installer`;
+  const env = {
+    ...process.env,
+    npm_config_registry: run('.', ['npm', 'config', 'get', 'registry']),
+    npm_config_cache: join(home, '.npm'),
+    npm_config_userconfig: join(home, '.npmrc'),
+  };
+  return newUser({ home, project, env });
+}
+
 /**
  * Each prepares a source, and gives the function that installs from it.
  * @type {Record<string, (project: string) => () => unknown>}
@@ -56,23 +70,24 @@ const SOURCES = {
   tarball(project) {
     const tarball = join(scratch, run('.', ['npm', 'pack', '-s', '--pack-destination', scratch]));
     console.log(`The tarball is ${(lstatSync(tarball).size / 1e6).toFixed(1)} MB.`);
+    chmodSync(tarball, 0o644);
 
-    const home = `${project}-installer`;
-    const env = {
-      ...process.env,
-      npm_config_registry: run('.', ['npm', 'config', 'get', 'registry']),
-      npm_config_cache: join(home, '.npm'),
-      npm_config_userconfig: join(home, '.npmrc'),
-    };
-    const user = newUser({ home, project, node: process.execPath, env });
+    const user = newInstaller(project);
     return () => user.start([...INSTALL, tarball]);
   },
 
-  // npm installs every development dependency to build this, so it uses the caller's cache.
   git(project) {
-    const url = `git+${pathToFileURL('.').href}#${run('.', ['git', 'rev-parse', 'HEAD'])}`;
-    const cache = flags.cold ? ['env', `npm_config_cache=${join(scratch, 'cache')}`] : [];
-    return () => run(project, [...cache, ...INSTALL, url]);
+    const commit = run('.', ['git', 'rev-parse', 'HEAD']);
+    /** @param {string} repository */
+    const install = (repository) => [...INSTALL, `git+${pathToFileURL(repository)}#${commit}`];
+    // npm installs every development dependency to build this, and the caller's cache has them.
+    if (!flags.cold) return () => run(project, install('.'));
+
+    // Git reads only a repository that its user owns. Hard links would give away ours too.
+    const copy = join(project, 'source.git');
+    run('.', ['git', 'clone', '--quiet', '--bare', '--no-hardlinks', '.', copy]);
+    const user = newInstaller(project);
+    return () => user.start(install(copy));
   },
 };
 
@@ -118,13 +133,11 @@ function compile(/** @type {string} */ project) {
   execFileSync(resolve('node_modules/.bin/tsc'), args, { cwd: project, stdio: 'inherit' });
 }
 
-/** @param {string} project @param {string} node */
-async function use(project, node) {
-  const home = join(mkdtempSync(join(scratch, 'user-')), 'home');
-  chmodSync(dirname(home), 0o755);
-  const user = newUser({ home, project, node, env: await startEchoModel() });
+/** @param {string} project */
+async function use(project) {
+  const user = newUser({ home: `${project}-user`, project, env: await startEchoModel() });
   const version = (await user.start(['node', '--version'])).stdout.trim();
-  assert.equal(version, run('.', [node, '--version']), `an ordinary user can run ${node}`);
+  assert.equal(version, process.version, `an ordinary user can run ${process.execPath}`);
   assert.equal((await user.start(['node', 'main.mjs'])).stdout, '42\n');
 
   const [, listing = ''] = (await user.codewright(['--help'])).split('Commands:');
@@ -151,7 +164,7 @@ try {
     checkSize(project, source, (performance.now() - started) / 1000);
     checkBundle(join(project, 'node_modules', 'codewright', 'dist'));
     compile(project);
-    for (const node of [process.execPath, ...flags.node]) await use(project, resolve(node));
+    await use(project);
   }
 } finally {
   rmSync(scratch, { recursive: true, force: true });

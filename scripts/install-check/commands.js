@@ -81,6 +81,18 @@ export const USES = {
     assert.match(await codewright(['tools', 'diff', 'scale']), /^\+ +return a \* 3$/m);
   },
 
+  async eval({ codewright, write }) {
+    // Only a function's grading needs guest code of its own.
+    const task = {
+      task_id: 'six',
+      prompt: '# <code>six = lambda: 6; final_answer("done")</code>\ndef six():\n    """Six."""\n',
+      entry_point: 'six',
+      test: 'def check(candidate):\n    assert candidate() == 6',
+    };
+    write('set.jsonl', JSON.stringify(task));
+    assert.equal(JSON.parse(await codewright(['eval', 'set.jsonl', '--json'])).accuracy, 1);
+  },
+
   async mcp({ codewright }) {
     const task = '<code>final_answer(inner_run_code("print(6 * 7)"))</code>';
     assert.match(await codewright(['run', task, '--config', 'mcp.yaml']), /^42$/m);

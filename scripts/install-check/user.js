@@ -9,13 +9,13 @@ const NOBODY = process.getuid?.() === 0 ? 65534 : undefined;
 /** @typedef {ReturnType<typeof newUser>} User */
 
 /**
- * Someone with an empty home folder, who works in `project` with this `node`.
- * @param {{ home: string, project: string, node: string, env: NodeJS.ProcessEnv }} setting
+ * Someone with an empty home folder, who works in `project`.
+ * @param {{ home: string, project: string, env: NodeJS.ProcessEnv }} setting
  */
-export function newUser({ home, project, node, env }) {
+export function newUser({ home, project, env }) {
   mkdirSync(home);
   if (NOBODY) execFileSync('chown', ['-R', `${NOBODY}:${NOBODY}`, home, project]);
-  const folders = [dirname(node), join(project, 'node_modules', '.bin'), '/usr/bin'];
+  const folders = [dirname(process.execPath), join(project, 'node_modules', '.bin'), '/usr/bin'];
   const PATH = [...folders, process.env.PATH].join(delimiter);
 
   /** @param {string[]} command */
