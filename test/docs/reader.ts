@@ -26,11 +26,12 @@ const hostSettings = z.object({
 /** Whether {@link NOT_RUN} lists this shell line. */
 export const isNotRun = (line: string) => Object.keys(NOT_RUN).some((it) => line.startsWith(it));
 
-/** Gives a function that does with a snippet what a reader of the page would, and gives its output. */
+/** `follow` does with a snippet what a reader would, and gives its stdout. `logged` gathers stderr. */
 export async function newReader(page: Page, modelUrl: string) {
   const cwd = newProject();
   const env = environment(cwd, modelUrl);
   const port = await freePort();
+  const logged: string[] = [];
   for (const { fileName, code } of page.snippets) {
     if (fileName) writeFileSync(join(cwd, fileName), code);
   }
@@ -40,6 +41,7 @@ export async function newReader(page: Page, modelUrl: string) {
     if (KEEPS_RUNNING.test(code)) return started.shows(READY).then(() => '');
     const { code: status, stdout, stderr } = await started.finished;
     expect(status, `${code}\n${stdout}${stderr}`).toBe(0);
+    logged.push(stderr);
     return stdout;
   }
 
@@ -55,7 +57,7 @@ export async function newReader(page: Page, modelUrl: string) {
     return run(code, 'bash', ['-ec', KEEPS_RUNNING.test(code) ? `exec ${script}` : script]);
   }
 
-  return async ({ kind, code, line, fileName }: Snippet): Promise<string> => {
+  async function follow({ kind, code, line, fileName }: Snippet): Promise<string> {
     const save = (extension: string, text = code) => {
       const path = join(cwd, `line-${line}.${extension}`);
       writeFileSync(path, text);
@@ -81,7 +83,9 @@ export async function newReader(page: Page, modelUrl: string) {
       default:
         throw new Error(`${page.path}:${line}: no test knows how to run a "${kind}" block.`);
     }
-  };
+  }
+
+  return { follow, logged };
 }
 
 /** Every default address is replaced, so that no snippet can reach a service that is not the test's. */

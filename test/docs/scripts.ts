@@ -6,6 +6,8 @@ export interface Script {
   replies?: string[];
   /** Matches all that the section's snippets print. */
   prints?: RegExp;
+  /** The same, for stderr. */
+  logs?: RegExp;
   needs?: 'packages' | 'temporal' | 'curl';
 }
 
@@ -90,7 +92,7 @@ plt.show()`,
     replies: [python(FROM_ROMAN), answer('from_roman("MCMXC") + from_roman("XII")')],
   },
   'docs/toolsmith.md#from-the-command-line': { prints: /GBH\n$/ },
-  'docs/tracing.md': { replies: [answer('2 ** 100')], prints: /name: 'cell python'/ },
+  'docs/tracing.md': { replies: [answer('2 ** 100')], logs: /name: 'cell python'/ },
   'docs/workflows.md#a-first-workflow': {
     replies: [SENTENCE, SENTENCE],
     prints: /Tides turn turbines/,

@@ -26,11 +26,11 @@ async function skipUnlessThere(context: TestContext, needs: Script['needs']): Pr
 
 for (const { name, page } of SECTIONS) {
   test(`the snippets of ${name} run`, { timeout: 600_000 }, async (context) => {
-    const { replies = [], prints, needs } = SCRIPTS[name] ?? {};
+    const { replies = [], prints, logs, needs } = SCRIPTS[name] ?? {};
     await skipUnlessThere(context, needs);
     const server = await startModelServer(replies);
     onTestFinished(server.close);
-    const follow = await newReader(page, server.model.baseUrl);
+    const { follow, logged } = await newReader(page, server.model.baseUrl);
 
     const outputs: string[] = [];
     for (const snippet of page.snippets.filter(({ section }) => section === name)) {
@@ -46,6 +46,7 @@ for (const { name, page } of SECTIONS) {
     }
     expect(server.requests.length, 'calls to the model').toBe(replies.length);
     if (prints) expect(outputs.join('')).toMatch(prints);
+    if (logs) expect(logged.join('')).toMatch(logs);
   });
 }
 
