@@ -7,7 +7,7 @@ import { expect, onTestFinished } from 'vitest';
 import { z } from 'zod';
 import { readConfig } from '../../src/config/read-config.js';
 import { connectMcp } from '../../src/mcp.js';
-import { BUILT_COMMAND, networkSettings, start } from '../support/processes.js';
+import { BUILT_COMMAND, start } from '../support/processes.js';
 import { isTemporalNamed, temporalAddress } from '../support/temporal.js';
 import type { Page, Snippet } from './pages.js';
 import { newProject } from './project.js';
@@ -27,9 +27,9 @@ const hostSettings = z.object({
 export const isNotRun = (line: string) => Object.keys(NOT_RUN).some((it) => line.startsWith(it));
 
 /** `follow` does with a snippet what a reader would, and gives its stdout. `logged` gathers stderr. */
-export async function newReader(page: Page, modelUrl: string) {
+export async function newReader(page: Page, modelUrl: string, settings: Record<string, string>) {
   const cwd = newProject();
-  const env = environment(cwd, modelUrl);
+  const env = { ...settings, ...environment(cwd, modelUrl) };
   const port = await freePort();
   const logged: string[] = [];
   for (const { fileName, code } of page.snippets) {
@@ -92,7 +92,6 @@ export async function newReader(page: Page, modelUrl: string) {
 function environment(project: string, modelUrl: string): Record<string, string> {
   const folders = [join(project, 'node_modules', '.bin'), dirname(process.execPath)];
   return {
-    ...networkSettings(),
     PATH: [...folders, process.env.PATH].join(delimiter),
     CODEWRIGHT_MODEL: 'openai/stand-in',
     CODEWRIGHT_TOKEN: 'the-token-of-the-manual',

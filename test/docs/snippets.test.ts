@@ -3,6 +3,7 @@ import { expect, onTestFinished, type TestContext, test } from 'vitest';
 import { createSandbox } from '../../src/index.js';
 import { startModelServer } from '../support/model-server.js';
 import { skipWithout, skipWithoutPypi } from '../support/package-index.js';
+import { networkSettings } from '../support/processes.js';
 import { isTemporalNamed } from '../support/temporal.js';
 import { helpOf } from './help.js';
 import { PAGES } from './pages.js';
@@ -30,7 +31,9 @@ for (const { name, page } of SECTIONS) {
     await skipUnlessThere(context, needs);
     const server = await startModelServer(replies);
     onTestFinished(server.close);
-    const { follow, logged } = await newReader(page, server.model.baseUrl);
+    // Given extra certificates, every Node process loads its whole store of them as it starts.
+    const settings = needs === 'packages' ? networkSettings() : {};
+    const { follow, logged } = await newReader(page, server.model.baseUrl, settings);
 
     const outputs: string[] = [];
     for (const snippet of page.snippets.filter(({ section }) => section === name)) {
@@ -51,10 +54,12 @@ for (const { name, page } of SECTIONS) {
 }
 
 test('each file that a page shows is used by a later snippet', () => {
+  const uses = (code: string, fileName: string) =>
+    code.split('\n').some((line) => line.includes(fileName) && !isNotRun(line));
   const unused = PAGES.flatMap(({ snippets }) =>
     snippets.filter(
       ({ fileName }, index) =>
-        fileName && !snippets.slice(index + 1).some(({ code }) => code.includes(fileName)),
+        fileName && !snippets.slice(index + 1).some(({ code }) => uses(code, fileName)),
     ),
   );
   expect(unused).toEqual([]);
