@@ -5,7 +5,7 @@ import { delimiter, dirname, join, resolve } from 'node:path';
 import { transformSync } from 'esbuild';
 import { expect, onTestFinished } from 'vitest';
 import { z } from 'zod';
-import { readConfig } from '../../src/config/read-config.js';
+import { readConfig } from '../../src/config/file/read-config.js';
 import { connectMcp } from '../../src/mcp.js';
 import { BUILT_COMMAND, start } from '../support/processes.js';
 import { isTemporalNamed, temporalAddress } from '../support/temporal.js';
