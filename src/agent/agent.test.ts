@@ -113,6 +113,12 @@ describe('replies with no code', () => {
       'It is 18.',
     ],
     ['before one, only a second such reply is', ['Maybe 5.', 'It is 6.'], 'It is 6.'],
+    ['code that answers is run, though it has no fence', ['n = 9 + 5\nfinal_answer(n)\n'], 14],
+    [
+      'a call that is only mentioned is prose',
+      [python('n = 1'), 'I would call final_answer(n)'],
+      'I would call final_answer(n)',
+    ],
     ['an empty reply is not', [python('pass'), '', '<think>hm</think>', 'Now.'], 'Now.'],
     [
       'a cut reply is never run',

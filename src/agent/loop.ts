@@ -1,4 +1,4 @@
-import { actionOf, blocksOf, proseOf } from '../code/extract-code.js';
+import { actionOf, blocksOf, proseOf, unfencedBlocksOf } from '../code/extract-code.js';
 import { clip } from '../core/clip.js';
 import { describeIssues } from '../tools/schema.js';
 import { digestOf } from './durable/call-ids.js';
@@ -28,7 +28,8 @@ export async function loop<Answer>(run: Run<Answer>): Promise<Ending<Answer>> {
     }
     history.add('reply', actionOf(reply.text, dialect.language));
 
-    const blocks = blocksOf(reply.text, dialect.language);
+    const fenced = blocksOf(reply.text, dialect.language);
+    const blocks = fenced.length > 0 ? fenced : unfencedBlocksOf(prose, dialect.language);
     if (blocks.length === 0) {
       const checked = state.takesProse && !state.output && (await run.checkAnswer(prose));
       if (checked && !checked.issues) return { status: 'answered', answer: checked.value };

@@ -26,6 +26,14 @@ export function blocksOf(reply: string, untagged: Language): CodeBlock[] {
   return readAction(reply, untagged).blocks;
 }
 
+/**
+ * Prose as a block, if its last line calls final_answer: that is code whose fence was forgotten.
+ */
+export function unfencedBlocksOf(prose: string, language: Language): CodeBlock[] {
+  const lastLine = prose.slice(prose.lastIndexOf('\n') + 1);
+  return /^final_answer\(.*\);?$/.test(lastLine) ? [{ language, code: prose }] : [];
+}
+
 /** The reply without its reasoning, trimmed. It is empty if the model did nothing but reason. */
 export function proseOf(reply: string, untagged?: Language): string {
   return textOf(splitReply(reply, untagged));
