@@ -1,5 +1,9 @@
 import { gzipSync } from 'node:zlib';
 import { describe, expect, test } from 'vitest';
+import { decodeHead } from './decode-head.js';
+import { describeJson } from './describe-json.js';
+import { describeTable } from './describe-table.js';
+import { findTable } from './find-table.js';
 import { MAX_PREVIEW_CHARS, previewFile } from './preview-file.js';
 
 function preview(content: string | Uint8Array, name = 'data.csv'): string {
@@ -123,13 +127,30 @@ test("a file's text cannot start a line, a fence or a turn", () => {
   );
 });
 
-test.each([',', '"', '[', '{"a":', '1', ' ', '\n', '1,', '\\"', '1.1 '])(
-  'megabytes of %j are described promptly',
+describe.each([',', '"', '[', '{"a":', '1', ' ', '\n', '1,', '\\"', '1.1 '])(
+  'megabytes of %j',
   (piece) => {
-    for (const content of [piece.repeat(2_000_000), `a,b\n1,${piece.repeat(30_000)}x\n`]) {
-      const startedMs = performance.now();
-      expect(preview(content)).not.toBe('no preview');
-      expect(performance.now() - startedMs).toBeLessThan(3000);
-    }
+    const alone = (count: number) => piece.repeat(count);
+    const inCell = (count: number) => `a,b\n1,${piece.repeat(count)}x\n`;
+
+    test('are described by their start', () => {
+      const megabytes = Buffer.from(alone(2_000_000));
+      expect(decodeHead(megabytes)?.text.length).toBeLessThanOrEqual(128 * 1024);
+      for (const content of [megabytes, inCell(30_000)]) {
+        expect(preview(content)).not.toBe('no preview');
+      }
+    });
+
+    // With far more than that start, anything quadratic would outlast the test's time limit.
+    test('are read in linear time', () => {
+      const count = 1_000_000 / piece.length;
+      for (const text of [alone(count), inCell(count)]) {
+        const file = { name: 'a.csv', text, isWhole: true, encoding: 'utf-8', isDamaged: false };
+        const table = findTable(file.name, file);
+        const options = { hasPandas: true, maxChars: MAX_PREVIEW_CHARS };
+        expect(() => describeJson(file, MAX_PREVIEW_CHARS)).not.toThrow();
+        expect(() => table && describeTable(file, table, options)).not.toThrow();
+      }
+    });
   },
 );

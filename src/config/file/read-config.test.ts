@@ -74,16 +74,15 @@ test.for([
   expect(await refusalOf(yaml)).not.toContain('hunter');
 });
 
-test('refuses what is over a limit, quickly', async () => {
+test('refuses what is over a limit, before building it', async () => {
+  // 9 ** 20 values, which no amount of time would be enough to expand.
   const levels = Array.from(
-    { length: 9 },
+    { length: 20 },
     (_, n) => `a${n + 1}: &a${n + 1} [${`*a${n},`.repeat(9)}]`,
   );
-  const startedAt = performance.now();
   expect(await refusalOf(['a0: &a0 [x]', ...levels].join('\n'))).toContain('over 10000');
   expect(await refusalOf('['.repeat(200_000))).toContain('over 32 levels');
   expect(await refusalOf('#'.repeat(300_000))).toContain('256 KB');
-  expect(performance.now() - startedAt).toBeLessThan(3000);
 });
 
 test('reads files as they are saved', async () => {
