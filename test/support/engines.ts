@@ -1,6 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import { DefaultLogger, Runtime } from '@temporalio/worker';
-import { onTestFinished } from 'vitest';
+import { describe, onTestFinished } from 'vitest';
 import { startWorker, temporalEngine } from '../../src/temporal.js';
 import type { EngineOptions } from '../../src/workflow/engine.js';
 import { scratchStore } from './stores.js';
@@ -29,3 +29,11 @@ export const ENGINES = [
   },
   { name: 'temporal', isThere: hasTemporal, serve: (flow: Served) => onTemporal(flow) },
 ];
+
+type Serve = (flow: Served) => Promise<EngineOptions>;
+
+/** Defines the same tests for each engine. */
+export function forEachEngine(title: string, define: (serve: Serve) => void): void {
+  for (const { name, isThere, serve } of ENGINES)
+    describe.runIf(isThere)(`${title} on the ${name} engine`, () => define(serve));
+}
