@@ -11,9 +11,11 @@ const double = tool({
   execute: ({ n }) => n * 2,
 });
 
-forEachBackend('script cells', ({ open }) => {
+forEachBackend('script cells', ({ sharing }) => {
+  const fresh = sharing({ tools: [double] });
+
   test('share one state, the tools and the working folder, until a reset', async () => {
-    const kernel = await open({ tools: [double] });
+    const kernel = await fresh();
     await kernel.run('open("in.txt", "w").write("21")');
     const cell = await kernel.run(
       `const x: number = await double({ n: Number(await readFile('in.txt', 'utf8')) });
@@ -32,7 +34,7 @@ forEachBackend('script cells', ({ open }) => {
   });
 
   test('a stop in one language leaves the other alone', async () => {
-    const kernel = await open();
+    const kernel = await fresh();
     await kernel.run('n = 1');
     await kernel.run('let n = 2', ts);
     const stopped = { status: 'timeout', state: 'restored', exitCode: 124 };

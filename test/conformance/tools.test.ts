@@ -17,11 +17,32 @@ const mail = make('send-mail', (input) => input, {
   }),
 });
 
-forEachBackend('tools', ({ open }) => {
+type Bodies = Partial<Record<'act' | 'other' | 'send-mail', Tool['execute']>>;
+
+forEachBackend('tools', ({ open, sharing }) => {
+  let bodies: Bodies = {};
+  const bodyOf =
+    (name: keyof Bodies): Tool['execute'] =>
+    (input, context) =>
+      bodies[name]?.(input, context);
+  const fresh = sharing({
+    tools: [
+      make('act', bodyOf('act')),
+      make('other', bodyOf('other')),
+      { ...mail, execute: bodyOf('send-mail') },
+    ],
+  });
+
+  /** The shared kernel, whose tools now do this. */
+  function freshWith(given: Bodies) {
+    bodies = given;
+    return fresh();
+  }
+
   test('arguments bind by position or name, required ones first', async () => {
     const code = `final_answer([
       send_mail("a"), send_mail("a", "b"), send_mail(from_="a", cc=None, note=None), send_mail(**{"from": "a"})])`;
-    expect(await answerOf(await open({ tools: [mail] }), code)).toStrictEqual([
+    expect(await answerOf(await freshWith({ 'send-mail': mail.execute }), code)).toStrictEqual([
       { from: 'a', copies: 1 },
       { from: 'a', cc: 'b', copies: 1 },
       { from: 'a', note: null, copies: 1 },
@@ -31,7 +52,7 @@ forEachBackend('tools', ({ open }) => {
 
   test('bad arguments raise a ToolError that names them, and the tool does not run', async () => {
     const execute = vi.fn();
-    const kernel = await open({ tools: [{ ...mail, execute }] });
+    const kernel = await freshWith({ 'send-mail': execute });
     for (const [call, message] of [
       ['send_mail()', /bad arguments for send_mail: from_: /],
       ['send_mail("a", copies=1.5)', /copies: /],
@@ -51,7 +72,7 @@ forEachBackend('tools', ({ open }) => {
   test('a tool can be inspected like a function', async () => {
     const code =
       'import inspect\nfinal_answer([send_mail.__doc__, *inspect.signature(send_mail).parameters])';
-    expect(await answerOf(await open({ tools: [mail] }), code)).toEqual([
+    expect(await answerOf(await fresh(), code)).toEqual([
       'The send-mail tool.',
       'from_',
       'cc',
@@ -61,23 +82,21 @@ forEachBackend('tools', ({ open }) => {
   });
 
   test('a throw, or a result that cannot be carried, raises ToolError', async () => {
-    const tools = [
-      make('fails', () => Promise.reject(new Error('no such city'))),
-      make('odd', () => ({ run() {} })),
-      make('huge', () => 'x'.repeat(34_000_000)),
-    ];
-    const kernel = await open({ tools });
-    expect((await kernel.run('fails()')).error).toMatchObject({
+    const errorFrom = async (act: Tool['execute']) =>
+      (await (await freshWith({ act })).run('act()')).error;
+    expect(await errorFrom(() => Promise.reject(new Error('no such city')))).toMatchObject({
       name: 'ToolError',
       message: 'no such city',
     });
-    expect((await kernel.run('odd()')).error?.message).toMatch(/odd ran, but .* function/);
-    expect((await kernel.run('huge()')).error?.message).toMatch(/huge ran, but .* 32 MB/);
+    expect((await errorFrom(() => ({ run() {} })))?.message).toMatch(/act ran, but .* function/);
+    expect((await errorFrom(() => 'x'.repeat(34_000_000)))?.message).toMatch(
+      /act ran, but .* 32 MB/,
+    );
   });
 
   test('a large result arrives whole', async () => {
-    const kernel = await open({ tools: [make('big', () => '€'.repeat(2_000_000))] });
-    expect(await answerOf(kernel, 'final_answer(big().count("€"))')).toBe(2_000_000);
+    const kernel = await freshWith({ act: () => '€'.repeat(2_000_000) });
+    expect(await answerOf(kernel, 'final_answer(act().count("€"))')).toBe(2_000_000);
   });
 
   test.each([
@@ -87,45 +106,43 @@ forEachBackend('tools', ({ open }) => {
     let [running, most] = [0, 0];
     let release = () => {};
     const full = new Promise<void>((resolve) => (release = resolve));
-    const slow = make('slow', async (input) => {
+    const act = async (input: unknown) => {
       most = Math.max(most, ++running);
       if (running === 64) setTimeout(release, 50);
       await full;
       running -= 1;
       return input;
-    });
-    const code = `import asyncio\nasync def main(): return await asyncio.gather(*[slow.aio(n=n) for n in range(100)])\n${last}`;
-    const answer = await answerOf(await open({ tools: [slow] }), code);
+    };
+    const code = `import asyncio\nasync def main(): return await asyncio.gather(*[act.aio(n=n) for n in range(100)])\n${last}`;
+    const answer = await answerOf(await freshWith({ act }), code);
     expect(answer).toEqual(Array.from({ length: 100 }, (_, n) => ({ n })));
     expect(most).toBe(64);
   });
 
   test('timers fire while a call is awaited, and the call is aborted when the cell ends', async () => {
     let signal: AbortSignal | undefined;
-    const stuck = make('stuck', (_, context) => {
+    const act: Tool['execute'] = (_, context) => {
       signal = context.signal;
       return never();
-    });
-    const cell = await (await open({ tools: [stuck] })).run(
-      'import asyncio\nawait asyncio.wait_for(stuck.aio(), 0.3)',
+    };
+    const cell = await (await freshWith({ act })).run(
+      'import asyncio\nawait asyncio.wait_for(act.aio(), 0.3)',
     );
     expect(cell.error?.name).toBe('TimeoutError');
     expect(signal?.aborted).toBe(true);
   });
 
   test("waiting for a tool is not the cell's time, but working beside one is", async () => {
-    const kernel = await open({
-      tools: [make('wait', () => sleep(1300, 'done')), make('stuck', never)],
-    });
+    const kernel = await freshWith({ act: () => sleep(1300, 'done'), other: never });
     await kernel.run('import asyncio\nawait asyncio.sleep(0)');
     const limit = { timeoutMs: 1000 };
-    expect(await answerOf(kernel, 'final_answer([wait(), await wait.aio()])', limit)).toEqual([
+    expect(await answerOf(kernel, 'final_answer([act(), await act.aio()])', limit)).toEqual([
       'done',
       'done',
     ]);
 
     const busy =
-      'task = asyncio.create_task(stuck.aio())\nawait asyncio.sleep(0.01)\nwhile True: pass';
+      'task = asyncio.create_task(other.aio())\nawait asyncio.sleep(0.01)\nwhile True: pass';
     expect((await kernel.run(busy, { timeoutMs: 300 })).status).toBe('timeout');
   });
 
@@ -146,25 +163,25 @@ forEachBackend('tools', ({ open }) => {
   test('an abort during a call undoes the cell, and the late result reaches no later call', async () => {
     const stop = new AbortController();
     let context: ToolContext | undefined;
-    const late = make('late', (_, given) => {
+    const act: Tool['execute'] = (_, given) => {
       context = given;
       stop.abort();
       return sleep(50, 'late');
-    });
-    const kernel = await open({ tools: [late, make('next_one', () => sleep(200, 'next'))] });
-    const cell = await kernel.run('x = late()', { signal: stop.signal, runId: 'run-1' });
+    };
+    const kernel = await freshWith({ act, other: () => sleep(200, 'next') });
+    const cell = await kernel.run('x = act()', { signal: stop.signal, runId: 'run-1' });
     expect(cell).toMatchObject({ status: 'aborted', state: 'restored' });
     expect(context).toMatchObject({
       runId: 'run-1',
       callId: expect.any(String),
       signal: { aborted: true },
     });
-    expect(await answerOf(kernel, 'final_answer(next_one())')).toBe('next');
+    expect(await answerOf(kernel, 'final_answer(other())')).toBe('next');
   });
 
   test('no call follows the answer', async () => {
     const execute = vi.fn();
-    const kernel = await open({ tools: [make('act', execute)] });
+    const kernel = await freshWith({ act: execute });
     const cell = await kernel.run(
       'try:\n    final_answer(1)\nexcept:\n    act()\n    final_answer(2)',
     );
@@ -215,10 +232,10 @@ forEachBackend('tools', ({ open }) => {
   });
 
   test('a tool whose name was reused comes back with `del`, or after a reset', async () => {
-    const kernel = await open({ tools: [make('one', () => 1)] });
-    expect((await kernel.run('one = None\ndel one\none()')).value).toBe('1');
-    await kernel.run('one = None');
+    const kernel = await freshWith({ act: () => 1 });
+    expect((await kernel.run('act = None\ndel act\nact()')).value).toBe('1');
+    await kernel.run('act = None');
     await kernel.reset();
-    expect((await kernel.run('one()')).value).toBe('1');
+    expect((await kernel.run('act()')).value).toBe('1');
   });
 });

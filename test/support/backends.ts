@@ -37,6 +37,8 @@ export interface Bench {
   sandbox(): Sandbox;
   /** A kernel with no tools, which the tests of a file share. It is reset for each. */
   fresh(): Promise<Kernel>;
+  /** Gives a `fresh` of its own, whose kernel has these options. */
+  sharing(options: KernelOptions): () => Promise<Kernel>;
   /** A new kernel, closed when the test ends. */
   open(options?: KernelOptions, sandboxOptions?: SandboxOptions): Promise<Kernel>;
 }
@@ -45,7 +47,6 @@ export function forEachBackend(title: string, define: (bench: Bench) => void): v
   for (const backend of BACKENDS)
     describe.runIf(AVAILABLE.includes(backend))(`${title} on ${backend}`, () => {
       let sandbox: Sandbox;
-      let shared: Kernel | undefined;
       beforeAll(async () => {
         sandbox = await createSandbox({
           ...optionsFor(backend),
@@ -54,15 +55,21 @@ export function forEachBackend(title: string, define: (bench: Bench) => void): v
       });
       afterAll(() => sandbox.close());
 
+      function sharing(options: KernelOptions) {
+        let shared: Kernel | undefined;
+        return async () => {
+          await shared?.reset();
+          shared ??= await sandbox.open(options);
+          return shared;
+        };
+      }
+
       define({
         backend,
         confines: backend !== 'local',
         sandbox: () => sandbox,
-        async fresh() {
-          await shared?.reset();
-          shared ??= await sandbox.open();
-          return shared;
-        },
+        fresh: sharing({}),
+        sharing,
         async open(options, sandboxOptions) {
           const own =
             sandboxOptions && (await createSandbox({ ...sandboxOptions, ...optionsFor(backend) }));
