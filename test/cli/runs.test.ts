@@ -7,7 +7,7 @@ import { AVAILABLE } from '../support/backends.js';
 import { codewright, codewrightOnTerminal, modelFlags } from '../support/command.js';
 import { startModelServer } from '../support/model-server.js';
 import { skipWithout, skipWithoutPypi } from '../support/package-index.js';
-import { scratchFolder } from '../support/scratch.js';
+import { projectFolder } from '../support/projects.js';
 
 const TOOLS = `import { appendFileSync } from 'node:fs';
 import { tool } from 'codewright';
@@ -17,8 +17,8 @@ export const pay = tool({
 });`;
 
 function project() {
-  const cwd = scratchFolder();
-  writeFileSync(join(cwd, 'tools.ts'), TOOLS);
+  const cwd = projectFolder();
+  writeFileSync(join(cwd, 'tools.mjs'), TOOLS);
   const paid = () => (existsSync(join(cwd, 'paid')) ? readFileSync(join(cwd, 'paid'), 'utf8') : '');
   return { cwd, paid, cli: (...args: string[]) => codewright(args, { cwd }).finished };
 }
@@ -31,7 +31,7 @@ test('a run pauses with nobody there, and resumes from any folder with its own f
     'run',
     'Pay.',
     '--tools',
-    'tools.ts',
+    'tools.mjs',
     ...(await modelFlags([python(code)])),
   );
   expect([paused.code, paused.stdout, paid()]).toEqual([3, '', '']);
@@ -77,7 +77,7 @@ test('on a terminal it asks, showing the arguments', async () => {
     'run',
     'Pay.',
     '--tools',
-    join(cwd, 'tools.ts'),
+    join(cwd, 'tools.mjs'),
     ...(await modelFlags([python(code)])),
   ]);
   await run.shows(/to = "Ada"\r\n {2}Allow it/);
@@ -145,7 +145,7 @@ test('an address that may hold a key is not kept, and a damaged store is named',
     'Pay.',
     '--json',
     '--tools',
-    'tools.ts',
+    'tools.mjs',
     ...flags.with(3, `${flags[3]}?key=hidden-word`),
   );
   expect(readFileSync(join(cwd, '.codewright/runs.db')).includes('hidden-word')).toBe(false);
@@ -176,7 +176,7 @@ test('an exported run is a notebook that nbformat validates', {
     'Go.',
     '--json',
     '--tools',
-    'tools.ts',
+    'tools.mjs',
     ...(await modelFlags(replies)),
   );
   const exported = () => cli('runs', 'export', JSON.parse(stdout).runId, '--out', 'run.ipynb');

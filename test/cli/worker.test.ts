@@ -11,9 +11,9 @@ function served(source: string) {
     ...rest,
     begin,
     queue,
-    worker: (...args: string[]) => begin('worker', 'flow.ts', ...where, ...args),
+    worker: (...args: string[]) => begin('worker', 'flow.mjs', ...where, ...args),
     client: (...args: string[]) =>
-      begin('workflow', 'flow.ts', '--engine', 'temporal', ...where, ...args),
+      begin('workflow', 'flow.mjs', '--engine', 'temporal', ...where, ...args),
   };
 }
 
@@ -34,7 +34,7 @@ describe.skipIf(!hasTemporal)('on Temporal', () => {
     });
 
     const resumed = begin(...advisedIn(paused.stderr).slice(0, -1), '--approve');
-    await resumed.shows('If none is running: codewright worker flow.ts --temporal-address');
+    await resumed.shows('If none is running: codewright worker flow.mjs --temporal-address');
     worker();
     const { code, stdout, stderr } = await resumed.finished;
     expect([code, stdout]).toEqual([0, 'each: [ 2, 4 ]\nbuy: paid Ada\n']);

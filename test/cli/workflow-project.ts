@@ -1,6 +1,7 @@
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { codewright } from '../support/command.js';
+import { projectFolder } from '../support/projects.js';
 import { scratchFolder } from '../support/scratch.js';
 
 const IMPORTS = `
@@ -45,14 +46,14 @@ export default workflow({ name: 'waiting', resources: { db } }).phase('wait', {
 });
 `;
 
-/** A folder with a workflow in `flow.ts`, and the command as it is run there. */
-export function project(source: string) {
-  const cwd = scratchFolder();
+/** A project with a workflow in `flow.mjs`, or a lone `flow.ts`, and the command as it is run there. */
+export function project(source: string, file: 'flow.mjs' | 'flow.ts' = 'flow.mjs') {
+  const cwd = file === 'flow.ts' ? scratchFolder() : projectFolder();
   const write = (name: string, text = '') => writeFileSync(join(cwd, name), text);
   const begin = (...args: string[]) => codewright(args, { cwd });
   const cli = (...args: string[]) => begin(...args).finished;
-  const run = (...args: string[]) => cli('workflow', 'flow.ts', ...args);
-  write('flow.ts', IMPORTS + source);
+  const run = (...args: string[]) => cli('workflow', file, ...args);
+  write(file, IMPORTS + source);
   return { cwd, write, begin, cli, run };
 }
 

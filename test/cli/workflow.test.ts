@@ -22,7 +22,7 @@ export default workflow({ name: 'steps' })
 
 describe('a file', () => {
   test('runs with its input as flags: results on stdout, and progress on stderr', async () => {
-    const { code, stdout, stderr } = await project(ECHO).run('--version', '2');
+    const { code, stdout, stderr } = await project(ECHO, 'flow.ts').run('--version', '2');
 
     expect([code, stdout]).toEqual([0, "echo: { version: '2', count: 3 }\n"]);
     expect(stderr).toMatch(/▸ echo\nlogged\n✓ echo .*\n- never skipped\necho completed/);
@@ -49,7 +49,7 @@ describe('a file', () => {
   });
 
   test('may use decorators, if it is TypeScript', async () => {
-    const { run, write, cli } = project(`
+    const source = `
       class Steps {
         start: number = 2;
         @phase first() { return this.start; }
@@ -57,7 +57,8 @@ describe('a file', () => {
           return results.first + 1;
         }
       }
-      export default workflow({ name: 'methods' }).phases(new Steps());`);
+      export default workflow({ name: 'methods' }).phases(new Steps());`;
+    const { run, write, cli } = project(source, 'flow.ts');
     write('flow.js', 'class Steps { @phase first() {} }');
 
     expect(await run()).toMatchObject({ code: 0, stdout: 'first: 2\nsecond: 3\n' });
@@ -161,7 +162,7 @@ describe('a run', () => {
   test('asks for an approval on a terminal, and Ctrl-C there decides nothing', async () => {
     const { cwd, cli } = project(PAYING);
     const store = ['--store', join(cwd, 'runs.db')];
-    const asking = codewrightOnTerminal(['workflow', join(cwd, 'flow.ts'), ...store]);
+    const asking = codewrightOnTerminal(['workflow', join(cwd, 'flow.mjs'), ...store]);
     await asking.shows('Allow it?');
     asking.child.stdin?.write('\x03');
     const { code, stdout } = await asking.finished;
@@ -174,7 +175,7 @@ describe('a run', () => {
 
   test('closes its resources on Ctrl-C, and says how to go on', async () => {
     const { begin, write, cli } = project(WAITING);
-    const running = begin('workflow', 'flow.ts');
+    const running = begin('workflow', 'flow.mjs');
     await running.shows('now waiting');
     running.child.kill('SIGINT');
 
@@ -189,7 +190,7 @@ describe('a run', () => {
 describe('--interactive', () => {
   test('takes piped lines, and a message outlasts quitting', async () => {
     const { cwd, cli } = project(STEPS);
-    const args = ['workflow', 'flow.ts', '--interactive'];
+    const args = ['workflow', 'flow.mjs', '--interactive'];
 
     const quit = await codewright(args, { cwd, input: 'be brief\nq\n' }).finished;
     expect(quit.code).toBe(3);
@@ -202,7 +203,7 @@ describe('--interactive', () => {
   });
 
   test('asks on a terminal', async () => {
-    const file = join(project(STEPS).cwd, 'flow.ts');
+    const file = join(project(STEPS).cwd, 'flow.mjs');
     const { child, shows, finished } = codewrightOnTerminal(['workflow', file, '--interactive']);
     await shows(/Next is \S*b/);
     child.stdin?.write('\n');
