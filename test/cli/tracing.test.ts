@@ -22,7 +22,7 @@ async function runTraced(code: string, exporting = PRINTS) {
     const batches = new BatchSpanProcessor(exporter, { scheduledDelayMillis: 600_000 });
     new NodeTracerProvider({ spanProcessors: [batches] }).register();`;
   writeFileSync(join(cwd, 'setup.mjs'), setup);
-  const args = ['run', 'Go.', '--backend', 'wasm', ...(await modelFlags([python(code)]))];
+  const args = ['run', 'Go.', ...(await modelFlags([python(code)]))];
   return codewright(args, { cwd, env: { NODE_OPTIONS: '--import ./setup.mjs' } });
 }
 

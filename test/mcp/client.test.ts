@@ -9,7 +9,7 @@ import { stillAlive } from '../support/processes.js';
 import { scratchFolder } from '../support/scratch.js';
 import { awkward, connect, everything, everythingOverHttp, filesystem, script } from './servers.js';
 
-const sandbox = await createSandbox({ backend: 'wasm' });
+const sandbox = await createSandbox();
 afterAll(() => sandbox.close());
 afterEach(() => void vi.unstubAllEnvs());
 

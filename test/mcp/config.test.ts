@@ -14,7 +14,7 @@ const json = JSON.stringify;
 
 async function teamOf(path: string, cells: string[] = []) {
   const model = scriptedModel(cells.map(python));
-  const team = await openTeam(path, { model, sandbox: { backend: 'wasm' }, onProgress() {} });
+  const team = await openTeam(path, { model, onProgress() {} });
   onTestFinished(() => team.close());
   return { team, model };
 }

@@ -100,7 +100,6 @@ test('a code tool that takes TypeScript looks up declarations', async () => {
   const code = await createCodeTool({
     tools,
     language: 'typescript',
-    sandbox: { backend: 'wasm' },
   });
   onTestFinished(() => code.close());
   expect(code.description).not.toContain('declare function docs_echo');

@@ -31,7 +31,7 @@ interface Setting {
 }
 
 async function host({ yaml = '{}', flags = [], client: options, onForm }: Setting = {}) {
-  const cwd = dirname(configFile(yaml, { 'tools.js': TOOLS }));
+  const cwd = dirname(configFile(yaml, { 'tools.mjs': TOOLS }));
   const capabilities = onForm && { elicitation: {} };
   const client = new Client({ name: 'test', version: '1' }, { ...options, capabilities });
   if (onForm) client.setRequestHandler('elicitation/create', onForm);
@@ -39,7 +39,7 @@ async function host({ yaml = '{}', flags = [], client: options, onForm }: Settin
   const { CODEWRIGHT_CACHE = '' } = process.env;
   const transport = new StdioClientTransport({
     command: process.execPath,
-    args: [BUILT_COMMAND, 'mcp', '--backend', 'wasm', ...flags],
+    args: [BUILT_COMMAND, 'mcp', ...flags],
     env: { CODEWRIGHT_CACHE },
     cwd,
     stderr: 'ignore',
@@ -57,7 +57,8 @@ async function host({ yaml = '{}', flags = [], client: options, onForm }: Settin
 }
 
 test('run_code keeps its state through errors, cancellation and a time limit', async () => {
-  const { run, call } = await host({ flags: ['--timeout', '2', '--max-output', '500'] });
+  const flags = ['--backend', 'wasm', '--timeout', '2', '--max-output', '500'];
+  const { run, call } = await host({ flags });
   expect(await run('x = 21\nx * 2')).toEqual({ text: 'Output:\n42', images: [], isError: false });
   expect(await run('1 / 0')).toMatchObject({
     isError: true,
@@ -116,7 +117,7 @@ test('calls at once run in order, each with its own picture, and files come and 
 test("saved tools are tools of their own, and code calls them, modules' and servers'", async () => {
   const { client, call, run } = await host({
     yaml: JSON.stringify({ mcpServers: { all: everything, files: filesystem('.') } }),
-    flags: ['--registry', copyOfRegistry(), '--tools', 'tools.js'],
+    flags: ['--registry', copyOfRegistry(), '--tools', 'tools.mjs'],
   });
   const { tools } = await client.listTools();
   expect(tools.map(({ name }) => name)).toEqual(['run_code', 'settle', 'twice']);
@@ -145,7 +146,7 @@ test.for([
   };
   const { run } = await host({
     client,
-    flags: ['--tools', 'tools.js'],
+    flags: ['--tools', 'tools.mjs'],
     onForm: ({ params }) =>
       answers[/"to": "(\w+)"/.exec(params.message)?.[1] ?? ''] ?? { action: 'cancel' },
   });
@@ -158,7 +159,7 @@ calls = [pay.aio(to=to) for to in ["unticked", "yes", "declined", "other"]]
 test('cancelling while the user is asked frees the kernel, and pays nothing', async () => {
   const stop = new AbortController();
   const { run } = await host({
-    flags: ['--tools', 'tools.js'],
+    flags: ['--tools', 'tools.mjs'],
     onForm: () => new Promise(() => stop.abort()),
   });
   await expect(run('pay()', stop.signal)).rejects.toThrow();
@@ -166,10 +167,10 @@ test('cancelling while the user is asked frees the kernel, and pays nothing', as
 });
 
 test('stdout holds only the protocol, and all ends when stdin does', async () => {
-  const self = { command: process.execPath, args: [BUILT_COMMAND, 'mcp', '--backend', 'wasm'] };
+  const self = { command: process.execPath, args: [BUILT_COMMAND, 'mcp'] };
   const yaml = JSON.stringify({ mcpServers: { other: awkward(), self } });
-  const cwd = dirname(configFile(yaml, { 'tools.js': TOOLS }));
-  const flags = ['--backend', 'wasm', '--tools', 'tools.js', '--registry', 'none'];
+  const cwd = dirname(configFile(yaml, { 'tools.mjs': TOOLS }));
+  const flags = ['--tools', 'tools.mjs', '--registry', 'none'];
   const { child, shows, finished } = codewright(['mcp', ...flags], { cwd, input: null });
   const send = (id: number, method: string, params: object) =>
     child.stdin?.write(`${JSON.stringify({ jsonrpc: '2.0', id, method, params })}\n`);
@@ -199,7 +200,7 @@ test('stdout holds only the protocol, and all ends when stdin does', async () =>
 
 test('a server that cannot start ends the command, with its line', async () => {
   const yaml = `mcpServers:\n  bad: ${JSON.stringify(script('console.error("no key")'))}`;
-  const args = ['mcp', '--backend', 'wasm', '--config', configFile(yaml)];
+  const args = ['mcp', '--config', configFile(yaml)];
   expect(await codewright(args, { input: null }).finished).toMatchObject({
     code: 1,
     stdout: '',

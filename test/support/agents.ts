@@ -5,7 +5,7 @@ import { type ScriptedReply, scriptedModel } from '../../src/testing.js';
 export const python = (code: string) => `\`\`\`python\n${code}\n\`\`\``;
 
 /** Gives a maker of scripted agents, which share one sandbox for the test file. */
-export async function scriptedAgents(sandboxOptions: SandboxOptions = { backend: 'wasm' }) {
+export async function scriptedAgents(sandboxOptions: SandboxOptions = {}) {
   const sandbox = await createSandbox(sandboxOptions);
   afterAll(() => sandbox.close());
 

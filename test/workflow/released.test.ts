@@ -10,7 +10,7 @@ import '../support/engines.js';
 import { scratchFolder } from '../support/scratch.js';
 import { deciding, scratchStore, shopTools } from '../support/stores.js';
 
-const agentWith = await scriptedAgents();
+const agentWith = await scriptedAgents({ backend: 'wasm' });
 
 const order = (agent: Agent, priced: number[]) =>
   workflow({ name: 'order', input: z.object({ due: z.date() }) })

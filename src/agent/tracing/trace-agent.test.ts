@@ -12,7 +12,7 @@ import { CodewrightError, type Tool, tool } from '../../index.js';
 import { modelAttributes } from './model-attributes.js';
 
 const scripted = await scriptedAgents();
-const { workshop } = await toolsmiths({ backend: 'wasm' });
+const { workshop } = await toolsmiths();
 
 const CHAT = 'chat scripted';
 const DONE = python('final_answer(1)');
@@ -25,7 +25,7 @@ describe('a run', () => {
     const spans = recordSpans();
     const { tools } = shopTools();
     const replies = [{ text: 'cut', finish: 'length' } as const, python('final_answer(quote(1))')];
-    const { agent } = scripted(replies, { name: 'clerk', tools });
+    const { agent } = scripted(replies, { name: 'clerk', tools, sandbox: { backend: 'wasm' } });
 
     // The stream is read only after the user's span has stopped being the active one.
     const stream = trace.getTracer('user').startActiveSpan('request', (span) => {
