@@ -11,7 +11,9 @@ import { startScript } from './support/processes.js';
 import { scratchFolder } from './support/scratch.js';
 
 const POINTS = 50;
-const options = { limits: { timeoutMs: 700 } };
+// Each run spends most of its time waiting for this limit, which the other cells must stay within.
+const options = { limits: { timeoutMs: 2000 } };
+const AT_ONCE = 4;
 const sandbox = await api.createSandbox(options);
 afterAll(() => sandbox.close());
 
@@ -104,5 +106,5 @@ test(`a host killed at ${POINTS} points is resumed from each`, { timeout: 600_00
       );
     }
   };
-  await Promise.all([worker(), worker()]);
+  await Promise.all(Array.from({ length: AT_ONCE }, worker));
 });

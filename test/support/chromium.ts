@@ -19,6 +19,8 @@ export function browserPages() {
     });
     const page = await (await launched).newPage({
       viewport: { width: 1180, height: 1000 },
+      // With no GPU, a pulsing dot keeps a core busy.
+      reducedMotion: 'reduce',
       ...options,
     });
     const errors: string[] = [];

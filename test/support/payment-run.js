@@ -12,7 +12,7 @@ token = random.randrange(10 ** 9)
 quotes = await asyncio.gather(*map(ask, [1, 2, 3, token]))
 open("log", "a").write("a")
 print(quotes)`,
-  'token = 0\nawait ask(5)\nopen("log", "a", buffering=1).write("b\\n")\nwhile True: pass',
+  'token = 0\nawait ask(5)\nopen("log", "a", buffering=1).write("b\\n")\nimport time\ntime.sleep(600)',
   `async def settle():
     try: return await pay.aio(token)
     except ToolError as error: return "unknown" if "unknown" in str(error) else error
