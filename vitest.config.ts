@@ -1,12 +1,45 @@
+import { availableParallelism } from 'node:os';
 import { defineConfig } from 'vitest/config';
+import { LongestFirst } from './test/support/longest-first.js';
+
+const ALONE = 'test/alone/**/*.test.ts';
+
+const common = {
+  setupFiles: ['test/support/undo-stubs.ts'],
+  execArgv: ['--disable-warning=CodewrightWarning'],
+  // A worker imports the library once, not once for each file. So a file closes all that it opens.
+  isolate: false,
+  // These only end a hang. None of them is a claim about speed.
+  testTimeout: 120_000,
+  hookTimeout: 120_000,
+  expect: { poll: { timeout: 30_000 } },
+};
 
 export default defineConfig({
   test: {
-    include: ['src/**/*.test.ts', 'test/**/*.test.ts'],
-    globalSetup: ['test/support/announce-skips.ts'],
-    execArgv: ['--disable-warning=CodewrightWarning'],
-    // The first test to open a kernel may have to build the snapshot.
-    testTimeout: 120_000,
-    hookTimeout: 120_000,
+    globalSetup: ['test/support/announce-skips.ts', 'test/support/skip-python-shim.ts'],
+    sequence: { sequencer: LongestFirst },
+    projects: [
+      {
+        test: {
+          ...common,
+          name: 'together',
+          include: ['src/**/*.test.ts', 'test/**/*.test.ts'],
+          exclude: [ALONE],
+          // More than the cores, as many tests spend their time waiting.
+          maxWorkers: availableParallelism() + 2,
+        },
+      },
+      {
+        // What a busy machine would let pass, however wrong it is.
+        test: {
+          ...common,
+          name: 'alone',
+          include: [ALONE],
+          maxWorkers: 1,
+          sequence: { groupOrder: 1 },
+        },
+      },
+    ],
   },
 });

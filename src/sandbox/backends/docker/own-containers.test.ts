@@ -95,10 +95,6 @@ os._exit(1)`);
     });
     expect(bomb).toMatchObject({ status: 'timeout', state: 'restored' });
 
-    const share = `started, before = time.monotonic(), time.process_time()
-while time.monotonic() < started + 1.5: pass
-final_answer((time.process_time() - before) / (time.monotonic() - started))`;
-    expect(await answerOf(kernel, share)).toBeLessThan(0.55);
     expect((await kernel.run('kept')).value).toBe('1');
   });
 

@@ -1,10 +1,6 @@
-import { chmodSync, cpSync, existsSync } from 'node:fs';
-import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { AVAILABLE } from '../../../../test/support/backends.js';
-import { start } from '../../../../test/support/processes.js';
-import { scratchFolder } from '../../../../test/support/scratch.js';
-import { packageRoot } from '../../../core/package-root.js';
+import { startScriptAs, USERS } from '../../../../test/support/users.js';
 
 const CELLS = {
   setUp: 'import mmap, os, threading, time\nkept = 1',
@@ -25,18 +21,11 @@ try:
 except BlockingIOError: print(count, flush=True)
 os._exit(1)`,
   forkBomb: 'while True:\n    try: os.fork()\n    except OSError: pass',
-  // CPU time over wall time, which a busy machine can only lower.
-  cpu: `started = time.monotonic()
-before = sum(os.times()[:4])
-children = [os.fork() or [0 for _ in iter(lambda: time.monotonic() < started + 3, False) if 0] or os._exit(0) for _ in range(4)]
-for child in children: os.waitpid(child, 0)
-(sum(os.times()[:4]) - before) / (time.monotonic() - started)`,
   after: 'kept',
 };
 
-const SCRIPT = `import { createSandbox } from './dist/index.js';
-const limits = { memoryMb: 128, diskMb: 8, processes: 20, cpus: 0.4 };
-const sandbox = await createSandbox({ backend: 'native', limits });
+const SCRIPT = `const limits = { memoryMb: 128, diskMb: 8, processes: 20, cpus: 0.4 };
+const sandbox = await api.createSandbox({ backend: 'native', limits });
 const [kernel, neighbour] = [await sandbox.open(), await sandbox.open()];
 const results = { capabilities: sandbox.capabilities };
 for (const [name, code] of Object.entries(${JSON.stringify(CELLS)})) {
@@ -46,33 +35,9 @@ for (const [name, code] of Object.entries(${JSON.stringify(CELLS)})) {
 }
 console.log(JSON.stringify(results));`;
 
-const isRoot = process.getuid?.() === 0;
-const ORDINARY_USER = 54_321;
-
 describe.runIf(AVAILABLE.includes('native'))('limits hold', () => {
-  test.for(['root', 'an ordinary user'])('for %s', async (user, { skip }) => {
-    skip(user === 'root' && !isRoot && !process.env.CI, 'these tests are not run by root');
-    expect(isRoot || user !== 'root').toBe(true);
-
-    // A copy that anyone can read, since the checkout may be in root's home.
-    const cwd = scratchFolder();
-    chmodSync(cwd, 0o755);
-    const needed = ['mime', 'fastest-levenshtein'].map((name) => `node_modules/${name}`);
-    for (const path of ['dist', 'guest', 'package.json', ...needed]) {
-      cpSync(join(packageRoot, path), join(cwd, path), { recursive: true });
-    }
-    const switchesUser = isRoot && user !== 'root';
-    const program = switchesUser ? join(cwd, 'node') : process.execPath;
-    if (!existsSync(program)) cpSync(process.execPath, program);
-
-    const asUser = switchesUser
-      ? { uid: ORDINARY_USER, env: { PATH: '/usr/bin:/bin', HOME: cwd } }
-      : {};
-    const { stdout, stderr } = await start(['--input-type=module', '--eval', SCRIPT], {
-      cwd,
-      program,
-      ...asUser,
-    }).finished;
+  test.for(USERS)('for %s', async (user, context) => {
+    const { stdout, stderr } = await startScriptAs(user, SCRIPT, context).finished;
     expect(stderr).toBe('');
     const results = JSON.parse(stdout);
 
@@ -89,6 +54,5 @@ describe.runIf(AVAILABLE.includes('native'))('limits hold', () => {
     });
     expect(Number(results.processes.stdout)).toBeGreaterThanOrEqual(19);
     expect(Number(results.processes.stdout)).toBeLessThanOrEqual(21);
-    expect(Number(results.cpu.value)).toBeLessThan(0.55);
   });
 });

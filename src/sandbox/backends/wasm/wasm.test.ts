@@ -12,9 +12,11 @@ const WRITE_LIBRARY = String.raw`with open("/tmp/empty.so", "wb") as file:
     file.write(b"\0asm\1\0\0\0" b"\0\x0f\x08dylink.0" b"\1\4\0\0\0\0")`;
 
 async function open() {
+  const others = descendantsOf(process.pid);
   const kernel = await sandbox.open();
   onTestFinished(() => kernel.close());
-  const [pid = 0] = descendantsOf(process.pid);
+  const pid =
+    descendantsOf(process.pid).find((each) => !others.includes(each)) ?? expect.unreachable();
   return { kernel, pid };
 }
 
