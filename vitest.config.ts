@@ -19,6 +19,8 @@ export default defineConfig({
   test: {
     globalSetup: ['test/support/announce-skips.ts', 'test/support/skip-python-shim.ts'],
     sequence: { sequencer: LongestFirst },
+    // More than the cores, as many tests spend their time waiting. Each may hold half a gigabyte.
+    maxWorkers: Math.min(availableParallelism() + 2, 8),
     projects: [
       {
         test: {
@@ -26,8 +28,6 @@ export default defineConfig({
           name: 'together',
           include: ['src/**/*.test.ts', 'test/**/*.test.ts'],
           exclude: [ALONE],
-          // More than the cores, as many tests spend their time waiting.
-          maxWorkers: availableParallelism() + 2,
         },
       },
       {
