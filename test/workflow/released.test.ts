@@ -7,6 +7,7 @@ import { z } from 'zod';
 import { type Agent, workflow } from '../../src/index.js';
 import { python, scriptedAgents } from '../support/agents.js';
 import '../support/engines.js';
+import { workflowBundle } from '../../src/workflow/temporal/workflow-bundle.js';
 import { scratchFolder } from '../support/scratch.js';
 import { deciding, scratchStore, shopTools } from '../support/stores.js';
 
@@ -42,6 +43,6 @@ test('a paused workflow and a queued run of format 1 go on', async () => {
 
 test('a Temporal history of that workflow replays', async () => {
   const history = JSON.parse(readFileSync('test/fixtures/temporal-history-1.json', 'utf8'));
-  const options = { workflowsPath: join(process.cwd(), 'dist/temporal/workflow.js') };
+  const options = { workflowBundle: await workflowBundle() };
   await expect(Worker.runReplayHistory(options, history)).resolves.toBeUndefined();
 });

@@ -1,8 +1,6 @@
 import { availableParallelism } from 'node:os';
-import { join } from 'node:path';
 import * as z from 'zod';
 import { parseOptions } from '../../core/options.js';
-import { packageRoot } from '../../core/package-root.js';
 import type { AnyWorkflow } from '../definition.js';
 import { requestOf } from '../workflow.js';
 import { createActivities } from './activities.js';
@@ -13,6 +11,7 @@ import {
   temporalOptions,
   unreachable,
 } from './server.js';
+import { workflowBundle } from './workflow-bundle.js';
 
 /** The options of {@link startWorker}. */
 export interface WorkflowWorkerOptions extends TemporalOptions {
@@ -48,6 +47,7 @@ export async function startWorker(
   const { NativeConnection, Worker } = await importSdk(() => import('@temporalio/worker'));
   const { Context } = await importSdk(() => import('@temporalio/activity'));
   const { activities, closeResources } = createActivities(definition, () => Context.current());
+  const bundle = await workflowBundle();
 
   const connection = await NativeConnection.connect({
     ...settings,
@@ -61,7 +61,7 @@ export async function startWorker(
     namespace,
     taskQueue,
     activities,
-    workflowsPath: join(packageRoot, 'dist', 'temporal', 'workflow.js'),
+    workflowBundle: bundle,
     maxConcurrentActivityTaskExecutions: concurrency,
     // A cancellation comes as the answer to a heartbeat.
     maxHeartbeatThrottleInterval: '1 second',

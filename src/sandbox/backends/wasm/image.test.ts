@@ -2,8 +2,8 @@ import { readdirSync, readFileSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterEach, expect, test, vi } from 'vitest';
 import { scratchFolder } from '../../../../test/support/scratch.js';
+import { readCached, writeCached } from '../../../core/cached-file.js';
 import { createSandbox } from '../../../index.js';
-import { readImage, writeImage } from './image-cache.js';
 
 afterEach(() => void vi.unstubAllEnvs());
 
@@ -28,7 +28,7 @@ test('the image is made once even by rivals, reused, and made again if damaged',
 
   writeFileSync(path, readFileSync(path).fill(7, 3_000_000, 9_000_000));
   expect(await runsCell()).toBe(true);
-  expect(await readImage(path)).toBeDefined();
+  expect(await readCached(path)).toBeDefined();
 });
 
 test('a cache folder that cannot be written to still works', async () => {
@@ -42,13 +42,13 @@ test('a cache folder that cannot be written to still works', async () => {
 test('an empty or cut file is no image, and old images are cleared away', async () => {
   const folder = scratchFolder();
   for (let index = 0; index < 12; index += 1)
-    await writeImage(join(folder, `${index}.image`), Buffer.from('image'));
+    await writeCached(join(folder, `${index}.image`), Buffer.from('image'));
   expect(readdirSync(folder)).toHaveLength(8);
 
   const path = join(folder, '11.image');
-  expect(String(await readImage(path))).toBe('image');
+  expect(String(await readCached(path))).toBe('image');
   for (const size of [7, 4, 0]) {
     writeFileSync(path, readFileSync(path).subarray(0, size));
-    expect(await readImage(path)).toBeUndefined();
+    expect(await readCached(path)).toBeUndefined();
   }
 });

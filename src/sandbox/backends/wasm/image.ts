@@ -1,9 +1,11 @@
 /** The image is a snapshot of CPython's heap with the runner imported. Kernels start from it. */
+import { join } from 'node:path';
 import { buffer } from 'node:stream/consumers';
+import { cacheFolder } from '../../../core/cache-folder.js';
+import { readCached, writeCached } from '../../../core/cached-file.js';
 import { CodewrightError } from '../../../core/errors.js';
 import { whenAborted } from '../../../core/timing.js';
 import { Connection, KernelGoneError } from '../../connection.js';
-import { imagePath, readImage, writeImage } from './image-cache.js';
 import type { WasmSources } from './sources.js';
 import { spawnWorker } from './worker-process.js';
 
@@ -11,12 +13,12 @@ const BUILD_MEMORY_MB = 256;
 
 /** The cached image, or a new one. No guest code runs in the process that makes it. */
 export async function loadImage(sources: WasmSources, signal: AbortSignal): Promise<Buffer> {
-  const path = imagePath(sources.imageKey);
-  const cached = await readImage(path);
+  const path = join(cacheFolder(), 'wasm', `${sources.imageKey}.image`);
+  const cached = await readCached(path);
   if (cached) return cached;
 
   const image = await buildImage(sources, signal);
-  await writeImage(path, image);
+  await writeCached(path, image);
   return image;
 }
 
