@@ -1,5 +1,5 @@
 // Boots a realm as a worker does, then walks all that can be reached in it, looking for objects of
-// this realm. It prints what it found. The argument `plant` hides one there, to test the walk.
+// this realm. It prints what it found. To test the walk, it hides one there and walks again.
 import { types } from 'node:util';
 import { createJiti } from 'jiti';
 
@@ -20,8 +20,6 @@ const interpreter = realm.entry.resume(runtime, realm.entry.makeImage(runtime), 
 runtime._PyImport_ImportModule(runtime.stringToNewUTF8('_pyodide'));
 
 const { global } = realm;
-if (process.argv[2] === 'plant')
-  runtime.FS.root.contents.dev.planted = new global.Map([[1, () => {}]]);
 
 function attempt(action) {
   try {
@@ -65,6 +63,7 @@ function* neighboursOf(value) {
   }
 }
 
+function walk() {
 const paths = new Map(
   Object.entries(roots)
     .filter(([, root]) => Object(root) === root)
@@ -80,14 +79,20 @@ for (const [value, path] of paths) {
     if (Object(next) === next && !paths.has(next)) paths.set(next, `${path}.${key}`);
   }
 }
+return { visited: paths.size, leaks };
+}
+
+const found = walk();
+runtime.FS.root.contents.dev.planted = new global.Map([[1, () => {}]]);
+const leaksOncePlanted = walk().leaks;
 
 const errors = [roots.hostError, roots.deviceError, roots.evalError, roots.functionError].map(
   (error) => error.name,
 );
 console.log(
   JSON.stringify({
-    visited: paths.size,
-    leaks,
+    ...found,
+    leaksOncePlanted,
     errors,
     stack: roots.stack ?? null,
     globals: Object.getOwnPropertyNames(global),

@@ -54,7 +54,7 @@ agents:
 
 test('an empty config gives one plain agent', async () => {
   const model = scriptedModel([python('final_answer(1)')]);
-  const team = await openTeam({}, { model, sandbox: { backend: 'wasm' } });
+  const team = await openTeam({}, { model });
   expect(await team.agent.run('Go')).toMatchObject({ answer: 1 });
   await team.close();
   await team.close();

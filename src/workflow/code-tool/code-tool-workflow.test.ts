@@ -4,7 +4,7 @@ import { HAS_DOCKER, testImage } from '../../../test/support/docker-setting.js';
 import { codeToolWorkflow, createMemory, createSandbox, type WorkflowEvent } from '../../index.js';
 import { scriptedModel } from '../../testing.js';
 
-const sandbox = await createSandbox({ backend: 'wasm' });
+const sandbox = await createSandbox();
 afterAll(() => sandbox.close());
 
 const solving = (body: string) => python(`def solve():\n    ${body}`);

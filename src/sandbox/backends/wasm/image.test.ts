@@ -1,9 +1,11 @@
-import { readdirSync, readFileSync, statSync, writeFileSync } from 'node:fs';
+import { mkdirSync, readdirSync, readFileSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterEach, expect, test, vi } from 'vitest';
 import { scratchFolder } from '../../../../test/support/scratch.js';
+import { cacheFolder } from '../../../core/cache-folder.js';
 import { readCached, writeCached } from '../../../core/cached-file.js';
 import { createSandbox } from '../../../index.js';
+import { findSources } from './sources.js';
 
 afterEach(() => void vi.unstubAllEnvs());
 
@@ -14,21 +16,24 @@ async function runsCell(): Promise<boolean> {
   return cell.value === '42';
 }
 
-test('the image is made once even by rivals, reused, and made again if damaged', async () => {
-  const cache = scratchFolder();
-  vi.stubEnv('CODEWRIGHT_CACHE', cache);
-  expect(await Promise.all([runsCell(), runsCell()])).toEqual([true, true]);
+test('a damaged image is made again, by rivals too, and then reused', async () => {
+  const name = `${findSources().imageKey}.image`;
+  expect(name).toMatch(/^3\.14\.\d+-[0-9a-f]{16}\.image$/);
+  expect(await runsCell()).toBe(true);
+  const damaged = readFileSync(join(cacheFolder(), 'wasm', name)).fill(7, 3_000_000, 9_000_000);
 
-  const names = readdirSync(join(cache, 'wasm'));
-  expect(names).toEqual([expect.stringMatching(/^3\.14\.\d+-[0-9a-f]{16}\.image$/)]);
-  const path = join(cache, 'wasm', names.join());
+  vi.stubEnv('CODEWRIGHT_CACHE', scratchFolder());
+  const folder = join(cacheFolder(), 'wasm');
+  const path = join(folder, name);
+  mkdirSync(folder);
+  writeFileSync(path, damaged);
+  expect(await Promise.all([runsCell(), runsCell()])).toEqual([true, true]);
+  expect(readdirSync(folder)).toEqual([name]);
+  expect(await readCached(path)).toBeDefined();
+
   const { ino } = statSync(path);
   expect(await runsCell()).toBe(true);
   expect(statSync(path).ino).toBe(ino);
-
-  writeFileSync(path, readFileSync(path).fill(7, 3_000_000, 9_000_000));
-  expect(await runsCell()).toBe(true);
-  expect(await readCached(path)).toBeDefined();
 });
 
 test('a cache folder that cannot be written to still works', async () => {
@@ -40,7 +45,7 @@ test('a cache folder that cannot be written to still works', async () => {
 });
 
 test('an empty or cut file is no image, and old images are cleared away', async () => {
-  const folder = scratchFolder();
+  const folder = join(scratchFolder(), 'not', 'made');
   for (let index = 0; index < 12; index += 1)
     await writeCached(join(folder, `${index}.image`), Buffer.from('image'));
   expect(readdirSync(folder)).toHaveLength(8);

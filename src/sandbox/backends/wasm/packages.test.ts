@@ -1,3 +1,5 @@
+import { mkdirSync, symlinkSync } from 'node:fs';
+import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
 import { answerOf } from '../../../../test/support/backends.js';
 import {
@@ -6,9 +8,16 @@ import {
   useIndex,
   wheel,
 } from '../../../../test/support/package-index.js';
+import { cacheFolder } from '../../../core/cache-folder.js';
 import { createSandbox } from '../../../index.js';
 
+const USUAL_IMAGES = join(cacheFolder(), 'wasm');
+
 async function openWith(packages: string[]) {
+  // The test's own cache is empty, and an image takes seconds to make.
+  mkdirSync(USUAL_IMAGES, { recursive: true, mode: 0o700 });
+  symlinkSync(USUAL_IMAGES, join(cacheFolder(), 'wasm'), 'junction');
+
   const sandbox = await createSandbox({ backend: 'wasm', packages, onProgress() {} });
   onTestFinished(() => sandbox.close());
   return { sandbox, kernel: await sandbox.open() };

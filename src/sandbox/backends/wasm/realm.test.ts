@@ -4,14 +4,14 @@ import { start } from '../../../../test/support/processes.js';
 
 const WALKER = fileURLToPath(new URL('../../../../test/support/walk-realm.js', import.meta.url));
 
-async function walk(...args: string[]) {
+async function walk() {
   const flags = ['--experimental-vm-modules', '--no-warnings'];
-  const { stdout, stderr } = await start([...flags, WALKER, ...args]).finished;
+  const { stdout, stderr } = await start([...flags, WALKER]).finished;
   expect(stderr.slice(-500)).toBe('');
   return JSON.parse(stdout);
 }
 
-test('nothing that can be reached in the realm belongs to the host', async () => {
+test('nothing that can be reached in the realm belongs to the host, until it is planted', async () => {
   const found = await walk();
   expect(found.leaks).toEqual([]);
   expect(found.visited).toBeGreaterThan(10_000);
@@ -19,8 +19,6 @@ test('nothing that can be reached in the realm belongs to the host', async () =>
   expect(found.stack).toBeNull();
   for (const name of ['process', 'require', 'fetch', 'WebSocket'])
     expect(found.globals).not.toContain(name);
-});
 
-test('the walk finds a host object that is planted there', async () => {
-  expect((await walk('plant')).leaks).toEqual([expect.stringContaining('planted')]);
+  expect(found.leaksOncePlanted).toEqual([expect.stringContaining('planted')]);
 });
