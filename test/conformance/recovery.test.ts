@@ -1,6 +1,7 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { answerOf, forEachBackend } from '../support/backends.js';
+import { stoppedOncePrinting } from '../support/time-limits.js';
 
 const SET_UP = `import os, random
 data = [1, 2]
@@ -49,9 +50,8 @@ forEachBackend('recovery', ({ fresh, open, confines }) => {
     skip(status === 'out-of-memory' && !confines);
     const kernel = await fresh();
     await kernel.run(SET_UP);
-    const cell = await kernel.run(DAMAGE + code, {
-      timeoutMs: status === 'timeout' ? 700 : 60_000,
-    });
+    const attempt = (timeoutMs: number) => kernel.run(DAMAGE + code, { timeoutMs });
+    const cell = await (status === 'timeout' ? stoppedOncePrinting(attempt) : attempt(60_000));
     expect(cell).toMatchObject({
       status,
       state: 'restored',

@@ -4,12 +4,15 @@ import { runInThisContext } from 'node:vm';
 import fc from 'fast-check';
 import { afterAll, describe, expect, onTestFinished, test } from 'vitest';
 import { z } from 'zod';
+import { gate } from '../../../test/support/gate.js';
 import { BUILT_ENTRY, start } from '../../../test/support/processes.js';
+import { stoppedOncePrinting } from '../../../test/support/time-limits.js';
 import { anyValue } from '../../../test/support/values.js';
 import { type CellOptions, createSandbox, tool } from '../../index.js';
 import { seededRandom } from './inside/random.js';
 
 let given: unknown;
+let meet: () => Promise<unknown>;
 const calls: unknown[] = [];
 const tools = [
   tool({ name: 'give', description: '', execute: () => given }),
@@ -25,6 +28,7 @@ const tools = [
     input: z.object({ ms: z.number() }),
     execute: ({ ms }) => sleep(ms, ms),
   }),
+  tool({ name: 'meet', description: '', execute: () => meet() }),
   tool({ name: 'risky', description: '', needsApproval: true, execute: () => 1 }),
 ];
 
@@ -136,8 +140,9 @@ describe('a stopped cell is undone', () => {
     ['JSON.stringify = () => "{"', 'crashed'],
   ])('%s', async (code, status) => {
     await run('const state = { n: 1 }');
-    const timeoutMs = status === 'timeout' ? 250 : 20_000;
-    const cell = await run(`state.n++; console.log('began');\n${code}`, { timeoutMs });
+    const attempt = (timeoutMs: number) =>
+      run(`state.n++; console.log('began');\n${code}`, { timeoutMs });
+    const cell = await (status === 'timeout' ? stoppedOncePrinting(attempt) : attempt(60_000));
     expect([cell.status, cell.state, cell.stdout.slice(0, 5)]).toEqual([
       status,
       'restored',
@@ -158,10 +163,15 @@ describe('a stopped cell is undone', () => {
 
 describe('tools and answers', () => {
   test("calls run at once, and waiting is not the cell's time", async () => {
-    const code = '(await Promise.all(Array.from({ length: 8 }, () => wait({ ms: 600 })))).length';
-    const cell = await run(code, { timeoutMs: 400 });
-    expect(cell.value).toBe('8');
-    expect(cell.durationMs).toBeLessThan(2400);
+    // No call returns until all have come, and then only after the cell's limit.
+    const all = gate();
+    let arrived = 0;
+    meet = () => {
+      if (++arrived === 8) all.open();
+      return all.opened.then(() => sleep(1700));
+    };
+    const code = '(await Promise.all(Array.from({ length: 8 }, () => meet()))).length';
+    expect((await run(code, { timeoutMs: 1500 })).value).toBe('8');
   });
 
   test('a cell that works while a call is pending is on the clock', async () => {
