@@ -3,11 +3,13 @@ import { join } from 'node:path';
 import { describe, expect, expectTypeOf, test, vi } from 'vitest';
 import { z } from 'zod';
 import { python, scriptedAgents } from '../../test/support/agents.js';
-import { descendantsOf } from '../../test/support/processes.js';
+import { watchDescendants } from '../../test/support/processes.js';
 import { scratchFolder } from '../../test/support/scratch.js';
 import { Agent, type AgentEvent, tool } from '../index.js';
 
 const scripted = await scriptedAgents();
+// There a kernel is one process, and none is kept in reserve.
+const onWasm = await scriptedAgents({ backend: 'wasm' });
 const FOREVER = python('print("busy")\nwhile True: pass');
 const weather = tool({
   name: 'get-weather',
@@ -58,10 +60,10 @@ describe('a run', () => {
   });
 
   test('starts its kernel while the model is still writing', async () => {
-    const before = descendantsOf(process.pid).length;
-    const { agent } = scripted([
+    const started = watchDescendants();
+    const { agent } = onWasm([
       async () => {
-        await vi.waitUntil(() => descendantsOf(process.pid).length > before, { timeout: 60_000 });
+        await vi.waitUntil(() => started().length > 0, { timeout: 60_000 });
         return python('final_answer(1)');
       },
     ]);
@@ -201,10 +203,10 @@ describe('stopping', () => {
   });
 
   test('leaving the stream closes the kernel', async () => {
-    const before = descendantsOf(process.pid).length;
-    for await (const event of scripted([FOREVER]).agent.stream('Go.'))
+    const started = watchDescendants();
+    for await (const event of onWasm([FOREVER]).agent.stream('Go.'))
       if (event.type === 'output') break;
-    expect(descendantsOf(process.pid)).toHaveLength(before);
+    expect(started()).toEqual([]);
   });
 
   test('closing aborts runs, and leaves a shared sandbox open', async () => {

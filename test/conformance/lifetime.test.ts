@@ -2,7 +2,7 @@ import { expect, test } from 'vitest';
 import { createSandbox } from '../../src/index.js';
 import { forEachBackend, optionsFor } from '../support/backends.js';
 import { containersWith, readableFolder } from '../support/docker.js';
-import { descendantsOf, startScript, stillAlive } from '../support/processes.js';
+import { descendantsOf, startScript, stillAlive, watchDescendants } from '../support/processes.js';
 
 forEachBackend('lifetime', ({ backend }) => {
   /** A sandbox's options, and a way to list its containers, which are no child processes. */
@@ -37,7 +37,7 @@ forEachBackend('lifetime', ({ backend }) => {
   });
 
   test('closing aborts the running cell, refuses later work and leaves no process', async () => {
-    const before = descendantsOf(process.pid);
+    const started = watchDescendants();
     const { options, containers } = watched();
     const sandbox = await createSandbox(options);
     const kernel = await sandbox.open();
@@ -51,12 +51,12 @@ forEachBackend('lifetime', ({ backend }) => {
     await Promise.all([sandbox.close(), kernel.close(), kernel.close()]);
     await expect(kernel.readFile('a')).rejects.toMatchObject({ code: 'closed' });
     await expect(sandbox.open()).rejects.toMatchObject({ code: 'closed' });
-    expect(descendantsOf(process.pid)).toEqual(before);
+    expect(started()).toEqual([]);
     expect(await containers()).toEqual([]);
   });
 
   test('closing or aborting while a kernel opens leaves no process', async () => {
-    const before = descendantsOf(process.pid);
+    const started = watchDescendants();
     const { options, containers } = watched();
     const sandbox = await createSandbox(options);
     await expect(
@@ -65,7 +65,7 @@ forEachBackend('lifetime', ({ backend }) => {
     const opening = sandbox.open().catch((error) => error.code);
     await sandbox.close();
     expect(await opening).toBe('closed');
-    expect(descendantsOf(process.pid)).toEqual(before);
+    expect(started()).toEqual([]);
     expect(await containers()).toEqual([]);
   });
 });

@@ -5,7 +5,7 @@ import { openTeam } from '../../src/index.js';
 import { scriptedModel } from '../../src/testing.js';
 import { python } from '../support/agents.js';
 import { configFile, variable } from '../support/config-files.js';
-import { descendantsOf, stillAlive } from '../support/processes.js';
+import { watchDescendants, stillAlive } from '../support/processes.js';
 import { awkward, everything, filesystem, script } from './servers.js';
 
 afterEach(() => void vi.unstubAllEnvs());
@@ -58,11 +58,11 @@ test('a server that fails is blamed on its line, and the others are ended', asyn
   const path = configFile(`mcpServers:
   good: ${json(awkward())}
   bad: ${json({ ...bad, args: [...bad.args, variable('CW_TOKEN')] })}`);
-  const before = descendantsOf(process.pid);
+  const started = watchDescendants();
   await expect(teamOf(path)).rejects.toThrow(
     /codewright.yaml:3:\d+: mcpServers.bad: .*its process ended.*\nbad key \$\{CW_TOKEN}$/,
   );
-  expect(descendantsOf(process.pid).filter((pid) => !before.includes(pid))).toEqual([]);
+  expect(started()).toEqual([]);
 });
 
 test('an unset variable is an error once its server is used', async () => {

@@ -94,6 +94,12 @@ export function descendantsOf(root: number | undefined, commandPrefix = ''): num
     .filter((pid) => named.includes(pid));
 }
 
+/** Gives a lister of the live processes that this one has started from now on. */
+export function watchDescendants(): () => number[] {
+  const before = descendantsOf(process.pid);
+  return () => descendantsOf(process.pid).filter((pid) => !before.includes(pid));
+}
+
 export function stillAlive(pids: number[]): number[] {
   return liveProcesses()
     .map(({ pid }) => pid)

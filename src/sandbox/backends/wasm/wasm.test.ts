@@ -1,7 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { afterAll, expect, onTestFinished, test } from 'vitest';
 import { answerOf } from '../../../../test/support/backends.js';
-import { descendantsOf, stillAlive } from '../../../../test/support/processes.js';
+import { stillAlive, watchDescendants } from '../../../../test/support/processes.js';
 import { createSandbox } from '../../../index.js';
 
 const sandbox = await createSandbox({ backend: 'wasm', limits: { memoryMb: 128, diskMb: 8 } });
@@ -12,12 +12,10 @@ const WRITE_LIBRARY = String.raw`with open("/tmp/empty.so", "wb") as file:
     file.write(b"\0asm\1\0\0\0" b"\0\x0f\x08dylink.0" b"\1\4\0\0\0\0")`;
 
 async function open() {
-  const others = descendantsOf(process.pid);
+  const started = watchDescendants();
   const kernel = await sandbox.open();
   onTestFinished(() => kernel.close());
-  const pid =
-    descendantsOf(process.pid).find((each) => !others.includes(each)) ?? expect.unreachable();
-  return { kernel, pid };
+  return { kernel, pid: started()[0] ?? expect.unreachable() };
 }
 
 test("Pyodide's JS bridge is not loaded", async () => {
