@@ -3,7 +3,8 @@ import { expect, test } from 'vitest';
 import { z } from 'zod';
 import { type WorkflowEvent, workflow } from '../../src/index.js';
 import { forEachEngine } from '../support/engines.js';
-import { fail, gate } from './phase-bodies.js';
+import { gate } from '../support/gate.js';
+import { fail } from './fail.js';
 
 /** `ended` settles once the run that is given `onEvent` has told of that phase's end. */
 function endOf(phase: string) {

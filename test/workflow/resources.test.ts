@@ -2,7 +2,8 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, test } from 'vitest';
 import { createSandbox, workflow } from '../../src/index.js';
 import { forEachEngine } from '../support/engines.js';
-import { fail, gate } from './phase-bodies.js';
+import { gate } from '../support/gate.js';
+import { fail } from './fail.js';
 
 const untilAborted = (signal: AbortSignal) =>
   new Promise((_, reject) => signal.addEventListener('abort', () => reject(signal.reason)));

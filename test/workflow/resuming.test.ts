@@ -2,7 +2,7 @@ import { expect, test } from 'vitest';
 import { z } from 'zod';
 import { workflow } from '../../src/index.js';
 import { forEachEngine } from '../support/engines.js';
-import { fail } from './phase-bodies.js';
+import { fail } from './fail.js';
 
 forEachEngine('resuming', (serve) => {
   test('tries the failed item again, and repeats nothing that finished', async () => {

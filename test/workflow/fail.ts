@@ -1,0 +1,4 @@
+/** Throws, where an expression is needed. */
+export const fail = (message: string): never => {
+  throw new Error(message);
+};
