@@ -82,7 +82,7 @@ final_answer(len(refused))`;
       'encode_frame({"type": "answer", "value": {"$cw": "bigint", "value": "zz"}})',
     ],
   ])('writing %s to the host ends the runner, and the kernel starts afresh', async (_, bytes) => {
-    const kernel = await open();
+    const kernel = await fresh();
     const code = `import os, struct
 from codewright_guest.channel import encode_frame
 os.write(final_answer.__closure__[0].cell_contents._channel.outbound, ${bytes})
