@@ -122,7 +122,7 @@ describe('a tiny generated model', () => {
     await expect(ask(model, 'Hi')).rejects.toMatchObject({ code: 'closed' });
   });
 
-  test('prints nothing, and lets Node exit without being closed', async () => {
+  test('prints nothing, and lets Node exit without being closed', async ({ signal }) => {
     await useTinyModel();
     const entry = fileURLToPath(new URL('embedded-model.ts', import.meta.url));
     const script = `
@@ -135,7 +135,7 @@ describe('a tiny generated model', () => {
     const folder = await folderWith({ 'main.mts': Buffer.from(script) });
     const command = ['node_modules/jiti/lib/jiti-cli.mjs', join(folder, 'main.mts')];
 
-    const output = await promisify(execFile)(process.execPath, command, { timeout: 60_000 });
+    const output = await promisify(execFile)(process.execPath, command, { signal });
     expect(output).toEqual({ stdout: '', stderr: '' });
   });
 

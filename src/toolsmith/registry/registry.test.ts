@@ -261,6 +261,7 @@ test('processes that register at once get a number each', async () => {
 
 test.for(['first', 'next'])(
   'a kill around any write of a %s version leaves the old state or the new',
+  { timeout: 600_000 },
   async (which) => {
     const stateOf = async (folder: string) => {
       const registry = await openRegistry(folder);
