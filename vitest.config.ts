@@ -17,7 +17,11 @@ const common = {
 
 export default defineConfig({
   test: {
-    globalSetup: ['test/support/announce-skips.ts', 'test/support/skip-python-shim.ts', 'test/support/compile-guest.ts'],
+    globalSetup: [
+      'test/support/announce-skips.ts',
+      'test/support/skip-python-shim.ts',
+      'test/support/compile-guest.ts',
+    ],
     sequence: { sequencer: LongestFirst },
     // More than the cores, as many tests spend their time waiting. Each may hold half a gigabyte.
     maxWorkers: Math.min(availableParallelism() + 2, 8),

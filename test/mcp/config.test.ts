@@ -5,7 +5,7 @@ import { openTeam } from '../../src/index.js';
 import { scriptedModel } from '../../src/testing.js';
 import { python } from '../support/agents.js';
 import { configFile, variable } from '../support/config-files.js';
-import { watchDescendants, stillAlive } from '../support/processes.js';
+import { stillAlive, watchDescendants } from '../support/processes.js';
 import { awkward, everything, filesystem, script } from './servers.js';
 
 afterEach(() => void vi.unstubAllEnvs());

@@ -64,22 +64,22 @@ function* neighboursOf(value) {
 }
 
 function walk() {
-const paths = new Map(
-  Object.entries(roots)
-    .filter(([, root]) => Object(root) === root)
-    .map(([name, root]) => [root, name]),
-);
-const leaks = [];
-for (const [value, path] of paths) {
-  if (isHostObject(value)) {
-    leaks.push(path);
-    continue;
+  const paths = new Map(
+    Object.entries(roots)
+      .filter(([, root]) => Object(root) === root)
+      .map(([name, root]) => [root, name]),
+  );
+  const leaks = [];
+  for (const [value, path] of paths) {
+    if (isHostObject(value)) {
+      leaks.push(path);
+      continue;
+    }
+    for (const [key, next] of neighboursOf(value)) {
+      if (Object(next) === next && !paths.has(next)) paths.set(next, `${path}.${key}`);
+    }
   }
-  for (const [key, next] of neighboursOf(value)) {
-    if (Object(next) === next && !paths.has(next)) paths.set(next, `${path}.${key}`);
-  }
-}
-return { visited: paths.size, leaks };
+  return { visited: paths.size, leaks };
 }
 
 const found = walk();

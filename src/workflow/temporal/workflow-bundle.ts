@@ -26,7 +26,9 @@ export async function workflowBundle(): Promise<{ code: string }> {
 
 function bundleKey(): string {
   const { resolve } = createRequire(import.meta.url);
-  const manifests = ['worker', 'workflow'].map((part) => resolve(`@temporalio/${part}/package.json`));
+  const manifests = ['worker', 'workflow'].map((part) =>
+    resolve(`@temporalio/${part}/package.json`),
+  );
   const hash = createHash('sha256');
   // Paths count too, as a bundle's stack traces name them.
   for (const path of [workflowsPath, ...manifests]) hash.update(path).update(readFileSync(path));
