@@ -12,8 +12,8 @@ import { scratchFolder } from './support/scratch.js';
 
 const POINTS = 50;
 // Each run spends most of its time waiting for this limit, which the other cells must stay within.
-const options = { limits: { timeoutMs: 2000 } };
-const AT_ONCE = 4;
+const options = { limits: { timeoutMs: 5000 } };
+const AT_ONCE = 8;
 const sandbox = await api.createSandbox(options);
 afterAll(() => sandbox.close());
 

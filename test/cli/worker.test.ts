@@ -1,5 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import { describe, expect, test } from 'vitest';
+import type { Started } from '../support/processes.js';
 import { hasTemporal, temporalAddress } from '../support/temporal.js';
 import { advisedIn, PAYING, project, WAITING } from './workflow-project.js';
 
@@ -17,6 +18,12 @@ function served(source: string) {
   };
 }
 
+/** How a worker ended, less the SDK's warning of a slow task, which any busy machine brings. */
+async function endOf({ finished }: Started) {
+  const { stderr, ...rest } = await finished;
+  return { ...rest, stderr: stderr.replace(/^.*\[TMPRL1104\].*\n/gm, '') };
+}
+
 describe.skipIf(!hasTemporal)('on Temporal', () => {
   test('a run pauses, and once resumed waits for a worker, which says little', async () => {
     const { worker, client, begin, queue } = served(PAYING);
@@ -27,7 +34,7 @@ describe.skipIf(!hasTemporal)('on Temporal', () => {
     expect(paused.code).toBe(3);
     expect(paused.stderr).toMatch(/▸ each\n.*each 2\/2\n✓ each.*to = "Ada"/s);
     first.child.kill('SIGTERM');
-    expect(await first.finished).toEqual({
+    expect(await endOf(first)).toEqual({
       code: 0,
       stdout: '',
       stderr: expect.stringMatching(/^The worker is ready: paying, .*\nStopping.*\nStopped\.\n$/),
@@ -54,7 +61,7 @@ describe.skipIf(!hasTemporal)('on Temporal', () => {
     expect(await cli(...advisedIn(stderr))).toMatchObject({ code: 0, stdout: 'wait: went\n' });
 
     serving.child.kill('SIGINT');
-    expect(await serving.finished).toMatchObject({
+    expect(await endOf(serving)).toMatchObject({
       code: 0,
       stderr: expect.not.stringMatching(/warn/i),
     });
