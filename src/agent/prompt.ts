@@ -59,7 +59,7 @@ export function describeTask(
     `Task: ${task}`,
     listed.length > 0 && ['Files in the working folder:', ...listed].join('\n'),
     headers.length > 0 && toolReminder(headers),
-    output && describeAnswer(output, dialect),
+    output ? describeAnswer(output, dialect) : !isSmallModel && remindToAnswer(dialect),
   ]
     .filter(Boolean)
     .join('\n\n');
@@ -70,6 +70,11 @@ function describeMethod(dialect: Dialect): string {
 and you are shown what it prints. Variables stay from one block to the next. Compute results, and \
 never guess them or make up output. When you have the result, call final_answer(result) with the \
 value itself.`;
+}
+
+/** A weak model heeds this beside the task, and not in the system prompt. */
+function remindToAnswer({ printVerb }: Dialect): string {
+  return `Once your code has the result, call final_answer(result) in place of ${printVerb}.`;
 }
 
 function describeFile(file: LoadedFile, wantsPreview: boolean, setting: Setting): string {

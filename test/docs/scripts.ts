@@ -67,6 +67,10 @@ export const SCRIPTS: Record<string, Script> = {
       answer('statistics.median([3, 9, 4])', 'import statistics'),
     ],
   },
+  'docs/evaluation.md#running-a-set': {
+    replies: [answer('17 * 23'), answer('"tides"[::-1]')],
+    prints: /^Accuracy 100.0%.*\n2 right, 0 wrong/,
+  },
   'docs/data.md#a-table-and-a-chart': {
     needs: 'packages',
     replies: [
