@@ -1,0 +1,19 @@
+import { expect, test } from 'vitest';
+import { z } from 'zod';
+import { python, scriptedAgents } from '../../test/support/agents.js';
+
+const scripted = await scriptedAgents();
+
+test('a task ends with a reminder to answer from code', async () => {
+  const { agent, told } = scripted([python('final_answer(2)')]);
+  await agent.run('Add.');
+  expect(told(0)).toBe(
+    'Task: Add.\n\nOnce your code has the result, call final_answer(result) in place of print.',
+  );
+});
+
+test("an answer's type takes the reminder's place", async () => {
+  const { agent, told } = scripted([python('final_answer(2)')]);
+  await agent.run('Add.', { output: z.number() });
+  expect(told(0)).toBe('Task: Add.\n\nCall final_answer with a value of type float.');
+});
