@@ -41,6 +41,10 @@ const PYTHON_HINTS: Hint[] = [
   },
 
   ({ code }) =>
+    /^(async )?def final_answer\b/m.test(code) &&
+    'You overwrote final_answer, which is built in, so no answer was given. Your variables are kept. Reply with one line of code that calls it.',
+
+  ({ code }) =>
     globalsBoundBy(code).includes('final_answer') &&
     'You overwrote final_answer, so no answer was given. It is a function again now: call final_answer(value), and give your own variables other names.',
 

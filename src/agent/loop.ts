@@ -3,7 +3,13 @@ import { clip } from '../core/clip.js';
 import { describeIssues } from '../tools/schema.js';
 import { digestOf } from './durable/call-ids.js';
 import type { Ending } from './events.js';
-import { explainUnusable, observe, REPEAT_WARNING, remindOfFormat } from './observation.js';
+import {
+  explainMissingFence,
+  explainUnusable,
+  observe,
+  REPEAT_WARNING,
+  remindOfFormat,
+} from './observation.js';
 import type { Run } from './run.js';
 import { nextReply, picturesOf, runBlocks } from './step.js';
 import { handOff, handoffIn } from './team/handoff.js';
@@ -42,6 +48,9 @@ export async function loop<Answer>(run: Run<Answer>): Promise<Ending<Answer>> {
     const observation = observe(report, maxObservationChars, dialect);
     const thisStep = digestOf([blocks, observation.replace(/<cell \d+>/g, '')]);
     history.add('observation', observation, await picturesOf(run, report));
+    if (fenced.length === 0 && report.results[0]?.error) {
+      history.add('observation', explainMissingFence(dialect));
+    }
     if (thisStep === state.lastStep) history.add('observation', REPEAT_WARNING);
     Object.assign(state, { lastStep: thisStep, takesProse: true });
 

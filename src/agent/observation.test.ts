@@ -73,6 +73,7 @@ describe('hints', () => {
     ['import asyncio\nawait asyncio.gather(look_up(), look_up())', /look_up.aio/],
     ['final_answer = 5', /You overwrote final_answer/],
     ['final_answer = 5\nfinal_answer(final_answer)', /You overwrote final_answer/],
+    ['def final_answer(n):\n    print(n)\nfinal_answer(5)', /built in.*one line of code/],
     ['def look_up(): pass', /`del look_up` brings it back/],
     ['if True:\n    a, final_answer = 1, 2', /You overwrote final_answer/],
     ['import os\nif False: os.system("pip install x")', /cannot be installed/],

@@ -71,6 +71,11 @@ export function remindOfFormat(dialect: Dialect): string {
   return `Your reply had no code to run. ${describeFormat(dialect)} To finish, call final_answer(value) in it.`;
 }
 
+/** For a reply that was run though it had no fence, and failed. */
+export function explainMissingFence(dialect: Dialect): string {
+  return `Your reply had no fence, so all of it was run as code. ${describeFormat(dialect)}`;
+}
+
 /** For a reply that repeats the one before it, to the same effect. */
 export const REPEAT_WARNING =
   'You ran the same code again, and got the same result. Write different code, or call final_answer.';

@@ -7,9 +7,7 @@ const scripted = await scriptedAgents();
 test('a task ends with a reminder to answer from code', async () => {
   const { agent, told } = scripted([python('final_answer(2)')]);
   await agent.run('Add.');
-  expect(told(0)).toBe(
-    'Task: Add.\n\nOnce your code has the result, call final_answer(result) in place of print.',
-  );
+  expect(told(0)).toMatch(/^Task: Add\.\n\n.*built-in:\nfinal_answer\(result\)$/);
 });
 
 test("an answer's type takes the reminder's place", async () => {

@@ -23,6 +23,11 @@ export interface Setting {
 
 const MAX_PREVIEWS = 8;
 
+// A weak model heeds this beside the task, and not in the system prompt. Unless it reads that
+// final_answer is built in, it writes a function of that name.
+const ANSWER_REMINDER =
+  'Once your code has the result, its last line must be this call to a built-in:\nfinal_answer(result)';
+
 /** How a reply should look. */
 export function describeFormat({ language }: Dialect): string {
   return `Reply with a short thought, then one \`\`\`${language} block.`;
@@ -59,7 +64,7 @@ export function describeTask(
     `Task: ${task}`,
     listed.length > 0 && ['Files in the working folder:', ...listed].join('\n'),
     headers.length > 0 && toolReminder(headers),
-    output ? describeAnswer(output, dialect) : !isSmallModel && remindToAnswer(dialect),
+    output ? describeAnswer(output, dialect) : !isSmallModel && ANSWER_REMINDER,
   ]
     .filter(Boolean)
     .join('\n\n');
@@ -70,11 +75,6 @@ function describeMethod(dialect: Dialect): string {
 and you are shown what it prints. Variables stay from one block to the next. Compute results, and \
 never guess them or make up output. When you have the result, call final_answer(result) with the \
 value itself.`;
-}
-
-/** A weak model heeds this beside the task, and not in the system prompt. */
-function remindToAnswer({ printVerb }: Dialect): string {
-  return `Once your code has the result, call final_answer(result) in place of ${printVerb}.`;
 }
 
 function describeFile(file: LoadedFile, wantsPreview: boolean, setting: Setting): string {
