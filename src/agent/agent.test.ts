@@ -135,7 +135,7 @@ describe('replies with no code', () => {
   });
 
   test('a sentence that ends in a call fails, and the model is told why it was run', async () => {
-    const { agent, told } = scripted(['It is 4.\nfinal_answer(4)', python('final_answer(4)')]);
+    const { agent, told } = scripted(['The sum is 4.\nfinal_answer(4)', python('final_answer(4)')]);
     expect((await agent.run('Go.')).answer).toBe(4);
     expect(told(1)).toMatch(/SyntaxError.*had no fence.*```python block/s);
   });
