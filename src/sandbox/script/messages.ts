@@ -1,5 +1,14 @@
 /** What passes between a script link and its worker thread. */
 import type { Snapshot } from 'quickjs-wasi';
+import type { CompiledEngine } from './compiled-engine.js';
+
+/** What a thread's QuickJS starts from. */
+export interface EngineStart {
+  compiled: CompiledEngine;
+  memoryMb: number;
+  /** The state to go on from. Without one the engine is new, and needs `configure`. */
+  snapshot: Snapshot | undefined;
+}
 
 /** A cell's `writeFile`, or without `data` its `readFile`. */
 export interface FileRequest {
@@ -11,7 +20,7 @@ export interface FileRequest {
 
 /** From the link. `start` comes first. A frame holds a message of the kernel protocol. */
 export type ToWorker =
-  | { type: 'start'; memoryMb: number; snapshot: Snapshot | undefined; unread: Int32Array }
+  | { type: 'start'; engine: EngineStart; unread: Int32Array }
   | { type: 'frame'; frame: Uint8Array }
   | { type: 'file-result'; id: number; data?: Uint8Array; error?: string };
 

@@ -6,6 +6,7 @@ import { messageOf, systemCodeOf } from '../../core/errors.js';
 import { packageRoot } from '../../core/package-root.js';
 import type { Ending, Link } from '../backend.js';
 import { frameType } from '../frames.js';
+import { compiledEngine } from './compiled-engine.js';
 import {
   asBuffer,
   type FileRequest,
@@ -30,7 +31,8 @@ interface ScriptLinkOptions {
  * all, and so the link: the state from before the cell is in the snapshot that the next one gets.
  */
 export function linkToWorker(options: ScriptLinkOptions): Link {
-  const { memoryMb, onSnapshot, transferFile } = options;
+  const { memoryMb, snapshot, onSnapshot, transferFile } = options;
+  const compiled = compiledEngine();
   const worker = new Worker(join(packageRoot, 'dist/script/worker.js'), {
     env: {},
     execArgv: [],
@@ -40,7 +42,7 @@ export function linkToWorker(options: ScriptLinkOptions): Link {
   const output = new PassThrough();
   const unread = new Int32Array(new SharedArrayBuffer(4));
   const post = (message: ToWorker) => worker.postMessage(message);
-  post({ type: 'start', memoryMb, snapshot: options.snapshot, unread });
+  post({ type: 'start', engine: { compiled, memoryMb, snapshot }, unread });
 
   worker.on('message', (message: FromWorker) => {
     if (message.type === 'frame') {

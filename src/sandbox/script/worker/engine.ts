@@ -1,5 +1,4 @@
 import { readFileSync } from 'node:fs';
-import { createRequire } from 'node:module';
 import {
   EvalFlags,
   type JSValueHandle,
@@ -12,9 +11,8 @@ import { messageOf } from '../../../core/errors.js';
 import { CONTROLS } from '../controls-name.js';
 import type { Controls } from '../inside/entry.js';
 import type { Host } from '../inside/host.js';
+import type { EngineStart } from '../messages.js';
 
-// The URL extension needs WebAssembly features that Node 20 lacks.
-const EXTENSIONS = ['encoding', 'structured-clone'];
 const WASI_BAD_DESCRIPTOR = 8;
 // Addresses in the engine have 32 bits, and its bindings take them as signed.
 const MAX_MEMORY_MB = 1280;
@@ -23,10 +21,7 @@ const MAX_MEMORY_MB = 1280;
 export type HostFunctions = Record<keyof Host, (...given: JSValueHandle[]) => unknown>;
 
 /** What an engine is made from. */
-export interface EngineOptions {
-  memoryMb: number;
-  /** The state to go on from. Without one the engine is new, and needs `configure`. */
-  snapshot: Snapshot | undefined;
+export interface EngineOptions extends EngineStart {
   host: HostFunctions;
   shouldInterrupt(): boolean;
 }
@@ -49,15 +44,15 @@ export class Engine {
     this.isOvergrown = isOvergrown;
   }
 
-  static async open({ memoryMb, snapshot, host, shouldInterrupt }: EngineOptions): Promise<Engine> {
+  static async open(parts: EngineOptions): Promise<Engine> {
+    const { compiled, memoryMb, snapshot, host, shouldInterrupt } = parts;
     const memoryLimit = Math.min(memoryMb, MAX_MEMORY_MB) * 2 ** 20;
     const unhandled: Unhandled = new Map();
     let memory: WebAssembly.Memory | undefined;
     const isOvergrown = () => (memory?.buffer.byteLength ?? 0) > 1.5 * memoryLimit;
 
     const options: QuickJSOptions = {
-      wasm: readAsset('quickjs.wasm'),
-      extensions: EXTENSIONS.map((name) => ({ name, wasm: readAsset(`${name}.so`) })),
+      ...compiled,
       memoryLimit,
       maxStackSize: MAX_STACK_SIZE,
       timezoneOffset: 0,
@@ -136,10 +131,6 @@ export class Engine {
 function forget(unhandled: Unhandled, identity: number): void {
   for (const handle of Object.values(unhandled.get(identity) ?? {})) handle.dispose();
   unhandled.delete(identity);
-}
-
-function readAsset(name: string) {
-  return readFileSync(createRequire(import.meta.url).resolve(`quickjs-wasi/${name}`));
 }
 
 function loadOurCode(vm: QuickJS, hostNames: string[]): void {

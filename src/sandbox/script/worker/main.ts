@@ -36,7 +36,7 @@ function isHostMessage(header: unknown): header is HostMessage {
 parentPort?.on('message', async (message: ToWorker) => {
   if (message.type === 'start') {
     unread = message.unread;
-    started = runner.start(message.memoryMb, message.snapshot);
+    started = runner.start(message.engine);
   }
   await started;
 

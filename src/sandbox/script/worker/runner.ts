@@ -4,7 +4,7 @@ import { after } from '../../../core/timing.js';
 import { FrameTooLargeError, MAX_FRAME_BYTES } from '../../frames.js';
 import type { GuestMessage, HostMessage } from '../../protocol.js';
 import type { Progress } from '../inside/cell.js';
-import type { FileRequest, ToWorker } from '../messages.js';
+import type { EngineStart, FileRequest, ToWorker } from '../messages.js';
 import { Engine, type HostFunctions } from './engine.js';
 import { localise } from './localise.js';
 import { rewrite } from './rewrite.js';
@@ -31,10 +31,10 @@ export class Runner {
     this.#outlet = outlet;
   }
 
-  async start(memoryMb: number, snapshot: Snapshot | undefined): Promise<void> {
+  async start(from: EngineStart): Promise<void> {
     const shouldInterrupt = () => this.#phase === 'answered';
-    const engine = await Engine.open({ memoryMb, snapshot, host: this.#host(), shouldInterrupt });
-    this.#opened = { engine, isNew: !snapshot };
+    const engine = await Engine.open({ ...from, host: this.#host(), shouldInterrupt });
+    this.#opened = { engine, isNew: !from.snapshot };
   }
 
   handle(message: HostMessage): void {
