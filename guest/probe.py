@@ -34,7 +34,14 @@ def folders(paths: list[str]) -> list[str]:
     return [path for path in dict.fromkeys(paths) if path and os.path.isdir(path)]
 
 
+def find_site() -> None:
+    """What `-S` left out, less the packages' start-up hooks, which can cost more than Python."""
+    vars(site)["addpackage"] = lambda *_: None
+    site.main()
+
+
 def main() -> None:
+    find_site()
     standard = os.path.dirname(os.__file__)
     libraries = [os.path.dirname(standard), os.path.join(sys.base_prefix, "lib")]
     libraries += [os.path.dirname(path) for path in loaded_libraries()]

@@ -50,7 +50,7 @@ function executableIn(path: string): string {
 }
 
 async function probe(command: string): Promise<Interpreter> {
-  const args = ['-I', '-B', join(packageRoot, 'guest', 'probe.py')];
+  const args = ['-I', '-S', '-B', join(packageRoot, 'guest', 'probe.py')];
   const { stdout } = await promisify(execFile)(command, args, { timeout: PROBE_TIMEOUT_MS }).catch(
     (error) => {
       if (systemCodeOf(error) === 'ENOENT') throw error;
@@ -58,7 +58,7 @@ async function probe(command: string): Promise<Interpreter> {
     },
   );
 
-  // A package's start-up hook may have printed first.
+  // A `sitecustomize` module may have printed first.
   const line = stdout.trim().split('\n').at(-1) ?? '';
   if (!line.startsWith('{')) throw new Error('is not Python');
   const found = facts.parse(JSON.parse(line));
