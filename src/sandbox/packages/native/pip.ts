@@ -11,6 +11,13 @@ import type { InstallTask } from './task.js';
 
 /** Does a task with the Python's own pip or, if it has none, with one from the index. */
 export async function installWithPip(task: InstallTask, job: Job): Promise<Outcome> {
+  const outcome = await runPip(task, job);
+  // A file that does not compile fails when it is imported, as it would have with pip.
+  if (outcome.succeeded) await runCommand(compileCommand(task), job.signal);
+  return outcome;
+}
+
+async function runPip(task: InstallTask, job: Job): Promise<Outcome> {
   const outcome = await runCommand(pipCommand(task, ['-m', 'pip']), job.signal);
   if (outcome.succeeded || !/: No module named pip$/m.test(outcome.output)) return outcome;
 
@@ -21,7 +28,7 @@ export async function installWithPip(task: InstallTask, job: Job): Promise<Outco
 function pipCommand(task: InstallTask, pip: string[]): Command {
   const args = [
     // With -I, neither the current folder nor PYTHONPATH can stand in for a module.
-    ...['-I', ...pip, 'install', '--target', task.site, '--only-binary', ':all:', '--compile'],
+    ...['-I', ...pip, 'install', '--target', task.site, '--only-binary', ':all:', '--no-compile'],
     ...['--no-user', '--no-input', '--no-color', '--progress-bar', 'off'],
     ...['--disable-pip-version-check', '--no-warn-conflicts', '--no-warn-script-location'],
     ...['--', ...task.requirements.map(formatRequirement)],
@@ -34,6 +41,12 @@ function pipCommand(task: InstallTask, pip: string[]): Command {
     PYTHONHOME: join(task.scratch, 'no-builds'),
   };
   return { program: task.executable, args, env };
+}
+
+/** pip would compile the packages' own tests too, which are most of pandas. */
+function compileCommand({ executable, site }: InstallTask): Command {
+  const tests = String.raw`[\\/]tests[\\/](?:.*[\\/])?test_[^\\/]*$`;
+  return { program: executable, args: ['-I', '-S', '-m', 'compileall', '-qq', '-x', tests, site] };
 }
 
 async function fetchPip({ executable, settings, scratch }: InstallTask, job: Job): Promise<string> {
