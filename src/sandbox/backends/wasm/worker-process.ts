@@ -74,5 +74,7 @@ function nodeFlags(
     // C calls such as `functools.cache` recurse on V8's stack. Threads get 8 MB from the OS.
     '--stack-size=7000',
     `--wasm-max-mem-pages=${memoryMb * PAGES_PER_MB}`,
+    // Node 20 spends a core on optimising code that a start runs once. This is Node 24's default.
+    ...(process.versions.node.startsWith('20.') ? ['--wasm-tiering-budget=13000000'] : []),
   ];
 }
