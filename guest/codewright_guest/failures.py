@@ -1,9 +1,11 @@
 """An exception as the host and the model see it."""
 
+import sys
 from os.path import dirname
 from traceback import StackSummary, TracebackException
 
 from .channel import Message
+from .suggestions import with_suggestion
 
 MAX_TEXT_CHARS = 64 * 1024
 
@@ -13,10 +15,13 @@ _RUNNER_FOLDER = f"{dirname(__file__)}/"
 def describe(error: BaseException) -> Message:
     report = TracebackException(type(error), error, error.__traceback__)
     _keep_cell_frames(report)
+    traceback = "".join(report.format())
+    if sys.version_info < (3, 12):
+        traceback = with_suggestion(traceback, error)
     return {
         "name": clip(type(error).__name__, 200),
         "message": clip(_message_of(error), MAX_TEXT_CHARS),
-        "traceback": clip("".join(report.format()), MAX_TEXT_CHARS),
+        "traceback": clip(traceback, MAX_TEXT_CHARS),
     }
 
 

@@ -91,6 +91,17 @@ print("after")`;
     expect((await kernel.run('await asyncio.sleep(0.05)')).stdout).toBe('');
   });
 
+  test.each([
+    ['kittens = 1\nkitens', "is not defined. Did you mean: 'kittens'?\n"],
+    ['(lambda total: totl)(1)', "is not defined. Did you mean: 'total'?\n"],
+    ['[].apend', "has no attribute 'apend'. Did you mean: 'append'?\n"],
+    ['zqzqzq', "'zqzqzq' is not defined\n"],
+    ['class Odd:\n    def __dir__(self): 1 / 0\nOdd().x', "has no attribute 'x'\n"],
+  ])('a misspelt name gets the same help on every Python: %j', async (code, ending) => {
+    const { error } = await (await fresh()).run(code);
+    expect(error?.traceback.slice(-ending.length)).toBe(ending);
+  });
+
   test('an answer stands when a loop catches it for ever', async () => {
     const cell = await (await fresh()).run(
       'while True:\n    try: final_answer(3)\n    except: pass',
