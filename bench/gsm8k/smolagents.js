@@ -21,6 +21,8 @@ if (!file || !model || !baseUrl || !resultsPath) {
 
 // The package does not export these.
 const jiti = createJiti(new URL('../../src/', import.meta.url).href);
+/** @type {typeof import('../../src/core/errors.js')} */
+const { CodewrightError } = await jiti.import('./core/errors.ts');
 /** @type {typeof import('../../src/eval/evaluate.js')} */
 const { evaluate } = await jiti.import('./eval/evaluate.ts');
 /** @type {typeof import('../../src/eval/results-log.js')} */
@@ -65,7 +67,7 @@ async function solver({ text }, signal) {
   const kernel = await sandbox.open({ tools: [post] });
   const call = `final_answer(solve(${JSON.stringify(text)}, ${MAX_STEPS}, post))`;
   const cell = await kernel.run(`${source}\n${call}`, { signal }).finally(() => kernel.close());
-  if (cell.error) throw new Error(cell.error.traceback);
+  if (cell.error) throw new CodewrightError('model-failed', cell.error.traceback);
   const { answer, transcript } = Object(cell.answer?.value);
   return { answer, cells: [], steps, usage, transcript };
 }
@@ -78,7 +80,7 @@ await evaluate(tasks, {
   grader: async () => sandbox,
   concurrency: Number(concurrency),
   signal: new AbortController().signal,
-  onResult: ({ line, outcome }) => console.error(`line ${line}: ${outcome}`),
+  onResult: ({ line, outcome, reason = '' }) => console.error(`line ${line}: ${outcome} ${reason}`),
 });
 await Promise.all([log.close(), sandbox.close()]);
 console.log(JSON.stringify(summarise(tasks.flatMap(({ key }) => log.results.get(key) ?? []))));
