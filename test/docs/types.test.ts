@@ -5,7 +5,8 @@ import { start } from '../support/processes.js';
 import { PAGES } from './pages.js';
 import { newProject } from './project.js';
 
-test('the snippets compile against the built package, under strict and nodenext', async () => {
+// Together, as the compiler takes seconds to start.
+test('the snippets and the type tests compile against the built package, under strict', async () => {
   const cwd = newProject();
   const files = PAGES.flatMap(({ path, snippets }) =>
     snippets
@@ -17,6 +18,7 @@ test('the snippets compile against the built package, under strict and nodenext'
       }),
   );
   expect(files).not.toEqual([]);
+  files.push(resolve('test/workflow/typed-workflow.ts'));
 
   // scripts/check-install.js checks our declarations themselves, without skipLibCheck.
   const flags =

@@ -1,4 +1,4 @@
-/** Compiled by types.test.ts, and never run. */
+/** Compiled by test/docs/types.test.ts, and never run. */
 import { type PhaseContext, phase, workflow } from 'codewright';
 import { expectTypeOf } from 'vitest';
 import { z } from 'zod';

@@ -1,8 +1,5 @@
-import { execFile } from 'node:child_process';
 import { readFile } from 'node:fs/promises';
 import { join } from 'node:path';
-import { fileURLToPath } from 'node:url';
-import { promisify } from 'node:util';
 import { LlamaContextSequence } from 'node-llama-cpp';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import {
@@ -11,6 +8,7 @@ import {
   tinyCheckpoint,
   useHub,
 } from '../../../test/support/model-hub.js';
+import { startScript } from '../../../test/support/processes.js';
 import type { Model, ModelRequest } from '../model.js';
 import { openEmbeddedModel } from './embedded-model.js';
 import { obtainModel } from './obtain-model.js';
@@ -122,21 +120,15 @@ describe('a tiny generated model', () => {
     await expect(ask(model, 'Hi')).rejects.toMatchObject({ code: 'closed' });
   });
 
-  test('prints nothing, and lets Node exit without being closed', async ({ signal }) => {
-    await useTinyModel();
-    const entry = fileURLToPath(new URL('embedded-model.ts', import.meta.url));
+  test('prints nothing, and lets Node exit without being closed', async () => {
+    const { url } = await useTinyModel(4096);
     const script = `
-      import { openEmbeddedModel } from ${JSON.stringify(entry)};
-      await openEmbeddedModel('a/tiny', { onProgress() {} }).reply({
-        messages: [{ role: 'user', content: 'Hi' }],
-        signal: new AbortController().signal,
-        onText() {},
-      });`;
-    const folder = await folderWith({ 'main.mts': Buffer.from(script) });
-    const command = ['node_modules/jiti/lib/jiti-cli.mjs', join(folder, 'main.mts')];
+      const agent = new api.Agent({ model: 'local/a/tiny', maxSteps: 1, onProgress() {} });
+      const { usage } = await agent.run('Hi');
+      process.exitCode = usage.outputTokens > 0 ? 0 : 1;`;
 
-    const output = await promisify(execFile)(process.execPath, command, { signal });
-    expect(output).toEqual({ stdout: '', stderr: '' });
+    const host = startScript(script, { env: { HF_ENDPOINT: url } });
+    expect(await host.finished).toEqual({ code: 0, stdout: '', stderr: '' });
   });
 
   test('a file that is not whole, or not GGUF, is called that', async () => {

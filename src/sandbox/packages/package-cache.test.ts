@@ -25,26 +25,28 @@ async function heldIndex() {
   return { ...index, asked, release: () => events.emit('released') };
 }
 
+const contents = `
+  import { installNative } from './install-native.js';
+  import { installWasm } from './install-wasm.js';
+  const [backend, name, pyodideFolder] = process.argv.slice(2);
+  const options = { onProgress: ({ message }) => console.error(message), pyodideFolder };
+  const installing =
+    backend === 'native'
+      ? installNative([name], { executable: 'python3', tag: 'test' }, options)
+      : installWasm([name], options);
+  installing.then((installed) => console.log(JSON.stringify(installed)));`;
+const stdin = { contents, resolveDir: import.meta.dirname };
+const [installer] = buildSync({ stdin, bundle: true, platform: 'node', write: false }).outputFiles;
+
 describe.for(['native', 'wasm'])('between processes, on %s', (backend) => {
   function startInstall(name: string) {
-    const call =
-      backend === 'native'
-        ? `installNative(['${name}'], { executable: 'python3', tag: 'test' }, options)`
-        : `installWasm(['${name}'], options)`;
-    const contents = `
-      import { installNative } from './install-native.js';
-      import { installWasm } from './install-wasm.js';
-      const onProgress = ({ message }) => console.error(message);
-      const options = { onProgress, pyodideFolder: ${JSON.stringify(pyodideWith())} };
-      ${call}.then((installed) => console.log(JSON.stringify(installed)));`;
-    const outfile = join(scratchFolder(), 'install.cjs');
-    const stdin = { contents, resolveDir: import.meta.dirname };
-    buildSync({ stdin, outfile, bundle: true, platform: 'node' });
+    const script = join(scratchFolder(), 'install.cjs');
+    writeFileSync(script, installer?.contents ?? '');
 
     const settings = Object.entries(process.env).flatMap(([key, value = '']) =>
       /^(?:PIP|UV|CODEWRIGHT_PYODIDE)_/.test(key) ? [[key, value]] : [],
     );
-    return start([outfile], { env: Object.fromEntries(settings) });
+    return start([script, backend, name, pyodideWith()], { env: Object.fromEntries(settings) });
   }
 
   test('one installs while the other waits, and both get the folder', async () => {

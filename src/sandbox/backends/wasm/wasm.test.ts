@@ -11,6 +11,9 @@ afterAll(() => sandbox.close());
 const WRITE_LIBRARY = String.raw`with open("/tmp/empty.so", "wb") as file:
     file.write(b"\0asm\1\0\0\0" b"\0\x0f\x08dylink.0" b"\1\4\0\0\0\0")`;
 
+const shared = await sandbox.open();
+const fresh = () => shared.reset().then(() => shared);
+
 async function open() {
   const started = watchDescendants();
   const kernel = await sandbox.open();
@@ -19,14 +22,14 @@ async function open() {
 }
 
 test("Pyodide's JS bridge is not loaded", async () => {
-  const { kernel } = await open();
+  const kernel = await fresh();
   for (const name of ['js', 'pyodide_js', 'pyodide.ffi']) {
     expect((await kernel.run(`import ${name}`)).error?.name).toBe('ModuleNotFoundError');
   }
 });
 
 test('ctypes can make the realm run no code, and its failure is one short line', async () => {
-  const { kernel } = await open();
+  const kernel = await fresh();
   const cell = await kernel.run('import ctypes\nctypes.CDLL(None).emscripten_run_script(b"1")');
   expect(cell.status).toBe('crashed');
   expect(cell.error?.message).toMatch(/^.{0,100}Code generation from strings disallowed.{0,100}$/);
@@ -40,7 +43,7 @@ test.each([
   ],
   ['a wild pointer', 'ctypes.string_at(0xFFFFFFF0, 8)', /out of bounds/],
 ])('%s is undone, again and again', async (_, code, reason) => {
-  const { kernel } = await open();
+  const kernel = await fresh();
   await kernel.run('import ctypes\nkept = 1');
   for (let round = 0; round < 3; round += 1) {
     const cell = await kernel.run(`kept = 2\n${code}`);
@@ -61,7 +64,7 @@ test.each([
   ],
   ['a pipe was open', 'pipe = os.pipe()', 'pass'],
 ])('the state is lost, and the files kept, when %s', async (_, before, during) => {
-  const { kernel } = await open();
+  const kernel = await fresh();
   await kernel.run(
     `import os\nkept = 1\nwith open("made", "w") as file: file.write("m")\n${before}`,
   );
@@ -76,7 +79,7 @@ test.each([
 });
 
 test('a ctypes callback that a stopped cell freed still works', async () => {
-  const { kernel } = await open();
+  const kernel = await fresh();
   await kernel.run(
     'import ctypes, os\nmake = ctypes.CFUNCTYPE(ctypes.c_int)\none = make(lambda: 1)',
   );
@@ -87,7 +90,7 @@ test('a ctypes callback that a stopped cell freed still works', async () => {
 });
 
 test('memory outside the heap is capped too', async () => {
-  const { kernel } = await open();
+  const kernel = await fresh();
   const cell = await kernel.run(
     'import os\n_, pipe = os.pipe()\nwhile True: os.write(pipe, b"x" * 5_000_000)',
   );
@@ -109,7 +112,7 @@ test('a worker that is killed between cells is replaced, with its files, and the
 });
 
 test('a file cannot be stretched past the disk limit', async () => {
-  const { kernel } = await open();
+  const kernel = await fresh();
   expect((await kernel.run('open("a", "w").truncate(1 << 30)')).error?.message).toMatch(/No space/);
 });
 
