@@ -3,28 +3,47 @@
 import __future__
 
 import ast
+import re
 import sys
 from contextlib import suppress
+from textwrap import dedent, indent
 from types import ModuleType
 from typing import Any
 
 _LAZY_ANNOTATIONS = __future__.annotations.compiler_flag
+_MARGIN = "    "
 
 
-def check_solution(sources: list[str], entry_point: str, tests: str) -> None:
-    """Runs `sources` as one module, then gives its `entry_point` to the `check` of `tests`."""
-    module = sys.modules["solution"] = ModuleType("solution")
+def check_solution(prompt: str, sources: list[str], entry_point: str, tests: str) -> None:
+    """Runs `prompt` and `sources` as one module, then gives its `entry_point` to `check`."""
+    module = sys.modules["__solution__"] = ModuleType("__solution__")
     names = vars(module)
-    flags = 0
+    flags = _run_what_runs(prompt, names, 0)
+    stub = names.get(entry_point)
     for source in sources:
-        flags = _run_what_runs(source, names, flags)
+        flags = _run_what_runs(_completed(prompt, source), names, flags)
 
-    if entry_point not in names:
+    if names.get(entry_point) is stub:
         raise NameError(f"{entry_point} was never defined")
     candidate = names[entry_point]
     # Tests may call the other functions of their prompt.
     exec(compile(tests, "<tests>", "exec", dont_inherit=True), names)
     names["check"](candidate)
+
+
+def _completed(prompt: str, source: str) -> str:
+    """A function's body goes under the prompt. It may have lost its margin, or just its first."""
+    with suppress(SyntaxError, ValueError):
+        compile(source, "<solution>", "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT)
+        return source
+    if not re.search(r"^\s*(return|yield)\b", source, re.MULTILINE):
+        return source
+
+    for body in (indent(dedent(source), _MARGIN), _MARGIN + source):
+        with suppress(SyntaxError, ValueError):
+            ast.parse(whole := f"{prompt.rstrip()}\n{body}")
+            return whole
+    return source
 
 
 def _run_what_runs(source: str, names: dict[str, Any], flags: int) -> int:

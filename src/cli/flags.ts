@@ -49,6 +49,11 @@ export interface DecisionFlags {
   call?: string[];
 }
 
+/** What `--verbose` does where a command shows its work. */
+export const SHOWS_STEPS = 'also show reasoning, tool results, timings and all output';
+/** What it does elsewhere. */
+export const SHOWS_STACK = "show an error's stack";
+
 /** Declares {@link DecisionFlags}. */
 export function addDecisionFlags(command: Command): Command {
   return command
@@ -76,7 +81,7 @@ export function addBackendFlags(command: Command): Command {
 }
 
 /** Declares {@link SandboxFlags}. */
-export function addSandboxFlags(command: Command): Command {
+export function addSandboxFlags(command: Command, verbose = SHOWS_STEPS): Command {
   return addBackendFlags(command)
     .option('--tools <module>', 'a TS or JS module that exports tools; repeatable', collect)
     .option('--package <name>', 'a Python package to install; repeatable', collect)
@@ -95,7 +100,7 @@ export function addSandboxFlags(command: Command): Command {
     .option('--timeout <seconds>', 'the time limit of each cell', positiveNumber)
     .option('--memory <mb>', 'the memory limit', positiveNumber)
     .option('--disk <mb>', 'the limit on files', positiveNumber)
-    .option('--verbose', 'also show reasoning, tool results, timings and all output');
+    .option('--verbose', verbose);
 }
 
 /** What `--out` means, where code makes files. */
@@ -123,18 +128,21 @@ export function addModelFlags(command: Command): Command {
 
 /** Declares {@link AgentFlags}. */
 export function addAgentFlags(command: Command): Command {
-  addStoreFlag(command)
+  return addBehaviourFlags(addKeepingFlags(command).option('--out <folder>', OUT_FLAG));
+}
+
+/** Declares where an agent keeps its runs and its tools. */
+export function addKeepingFlags(command: Command): Command {
+  return addStoreFlag(command)
     .option(
       '--registry <folder>',
       'the saved tools to use and add to; by default .codewright/tools',
     )
-    .option('--no-registry', 'use no saved tools, and make none')
-    .option('--out <folder>', OUT_FLAG);
-  return addBehaviourFlags(command);
+    .option('--no-registry', 'use no saved tools, and make none');
 }
 
 /** Declares those of {@link AgentFlags} that say how an agent works, and not what it keeps. */
-export function addBehaviourFlags(command: Command): Command {
+export function addBehaviourFlags(command: Command, verbose?: string): Command {
   addModelFlags(command)
     .option('--agent <name>', 'which agent of codewright.yaml gets the task')
     .option('--instructions <text>', 'added to the system prompt')
@@ -143,7 +151,7 @@ export function addBehaviourFlags(command: Command): Command {
     )
     .option('--max-steps <count>', 'the most replies for a task', countingNumber)
     .option('--images', 'show the model the pictures that its code makes');
-  return addSandboxFlags(command);
+  return addSandboxFlags(command, verbose);
 }
 
 /** The sandbox that the flags ask for. */

@@ -12,6 +12,7 @@ import {
   addStoreFlag,
   countingNumber,
   OUT_FLAG,
+  SHOWS_STEPS,
   wholeNumber,
 } from './flags.js';
 import { addMcpCommand } from './mcp/mcp-command.js';
@@ -149,7 +150,7 @@ function addRunsCommands(runs: Command): void {
 
   add('show <id>')
     .description("show a run's steps, and what it waits for")
-    .option('--verbose', 'also show reasoning, tool results, timings and all output')
+    .option('--verbose', SHOWS_STEPS)
     .option('--json', 'print it and its events as one line of JSON')
     .action(async (id, flags) => (await load()).showRun(id, flags));
 

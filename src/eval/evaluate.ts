@@ -22,14 +22,21 @@ export interface Evaluation {
 }
 
 /** Failures that may be one task's own. Any other would meet every task. */
-const OF_ONE_TASK: ErrorCode[] = ['model-failed', 'sandbox-failed', 'limit-exceeded'];
+const OF_ONE_TASK: ErrorCode[] = [
+  'model-failed',
+  'model-unavailable',
+  'sandbox-failed',
+  'limit-exceeded',
+];
 const MAX_ERRORS_IN_A_ROW = 5;
 const MAX_VALUE_CHARS = 1000;
 const MAX_TRANSCRIPT_ENTRY_CHARS = 10_000;
 
-/** The tasks that the log has no verdict on. */
+/** The tasks that the log has no verdict on: first the untried, then those that met an error. */
 export function pendingOf(tasks: readonly Task[], log: ResultsLog): Task[] {
-  return tasks.filter(({ key }) => (log.results.get(key)?.outcome ?? 'error') === 'error');
+  const withOutcome = (outcome?: 'error') =>
+    tasks.filter(({ key }) => log.results.get(key)?.outcome === outcome);
+  return [...withOutcome(undefined), ...withOutcome('error')];
 }
 
 /**
@@ -45,7 +52,9 @@ export async function evaluate(tasks: readonly Task[], evaluation: Evaluation): 
   async function work(): Promise<void> {
     for (let task = queue.pop(); task; task = queue.pop()) {
       const { key, line, id } = task;
-      const { transcript, ...verdict } = await tryTask(task, evaluation).catch(excuse);
+      const { transcript, ...verdict } = await tryTask(task, evaluation).catch((error: unknown) =>
+        excuse(task, error),
+      );
       if (verdict.outcome !== 'error') errorsInARow = 0;
       const result = { key, line, id, ...verdict };
       log.add(result, transcript);
@@ -53,10 +62,11 @@ export async function evaluate(tasks: readonly Task[], evaluation: Evaluation): 
     }
   }
 
-  function excuse(error: unknown): Verdict {
+  function excuse(task: Task, error: unknown): Verdict {
     signal.throwIfAborted();
     const isOwn = error instanceof CodewrightError && OF_ONE_TASK.includes(error.code);
-    errorsInARow += 1;
+    // One that fails again says nothing of the others, and must not keep back the summary.
+    if (!log.results.has(task.key)) errorsInARow += 1;
     if (!isOwn || errorsInARow >= MAX_ERRORS_IN_A_ROW) throw error;
     const nothing = { steps: 0, usage: noUsage(), durationMs: 0, transcript: [] };
     return { outcome: 'error', reason: messageOf(error), ...nothing };

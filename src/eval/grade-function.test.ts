@@ -41,6 +41,16 @@ test.for<[string, string[], string?]>([
   ['an answer that is source', [], RIGHT],
   ['an answer in a fence', [], `Here:\n\`\`\`python\n${RIGHT}\n\`\`\``],
   ['an answer that is only the body', [], '    return 2 * sum(xs)\n'],
+  ['a body in a fence', [], '```python\n    n = sum(xs)\n    return 2 * n\n```'],
+  ['a body whose first line was trimmed', [], 'n = sum(xs)\n    return 2 * n'],
+  ['a function beside an answer that reads like a body', [RIGHT], 'return value is right'],
+  [
+    'a function from a file of its own',
+    [
+      `open("solution.py", "w").write(${JSON.stringify(body('return 2 * sum(xs)'))})`,
+      'from solution import total',
+    ],
+  ],
 ])('it takes %s', async ([, cells, answer]) => {
   expect(await grade(cells, answer)).toBeUndefined();
 });
@@ -52,6 +62,10 @@ test.for([
   'pass',
 ])('a function that does `%s` does not pass', async (line) => {
   expect(await grade([body(line)])).toMatch(/\w/);
+});
+
+test("the prompt's own stub is no solution", async () => {
+  expect(await grade(['print(1)'])).toBe('NameError: total was never defined');
 });
 
 test('a function that never ends fails at the time limit', async () => {

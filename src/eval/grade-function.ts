@@ -14,12 +14,13 @@ export async function failureOf(
   tests: FunctionTests,
   { sandbox, signal }: { sandbox: Sandbox; signal: AbortSignal },
 ): Promise<string | undefined> {
-  const sources = [tests.prompt, ...attempt.cells, ...codeIn(attempt.answer, tests)];
+  const sources = [...attempt.cells, ...codeIn(attempt.answer)];
+  const given = [tests.prompt, sources, tests.entryPoint, tests.source];
   // A solution can end the cell early and cleanly, so only reaching this answer counts as a pass.
   const proof = randomUUID();
   const cell = [
     'from codewright_guest.grading import check_solution',
-    `check_solution(*${toLiteral([sources, tests.entryPoint, tests.source])})`,
+    `check_solution(*${toLiteral(given)})`,
     `final_answer("${proof}")`,
   ];
 
@@ -35,10 +36,9 @@ export async function failureOf(
   }
 }
 
-/** An answer may hold the function: in a fence, as it is, or as a body that follows the prompt. */
-function codeIn(answer: unknown, { prompt }: FunctionTests): string[] {
+/** An answer may hold code: in a fence, or as it is. */
+function codeIn(answer: unknown): string[] {
   if (typeof answer !== 'string') return [];
   const blocks = extractCode(answer).filter(({ language }) => language === 'python');
-  const pieces = blocks.length > 0 ? blocks.map(({ code }) => code) : [answer];
-  return pieces.map((code) => (/^\n*[ \t]/.test(code) ? `${prompt.trimEnd()}\n${code}` : code));
+  return blocks.length > 0 ? blocks.map(({ code }) => code) : [answer];
 }

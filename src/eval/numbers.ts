@@ -1,4 +1,4 @@
-/** Numbers as people and models write them: `-1,234.5`, `$18`, `.5`, `1e6`, `3/4`. */
+/** Numbers as people and models write them: `-1,234.5`, `$18`, `.5`, `1e6`, `3/4`, or LaTeX. */
 
 const DIGITS = String.raw`(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+)(?:\.\d+)?|\.\d+`;
 // After a digit or a letter, a dash is a range or a hyphen and not a sign.
@@ -6,6 +6,7 @@ const NUMBER = String.raw`((?<![\w)])[-−])?\\?[$€£]?(${DIGITS})(e[-+]?\d+)?
 const ANY_NUMBER = new RegExp(NUMBER, 'gi');
 const ONLY_NUMBER = new RegExp(`^${NUMBER}$`, 'i');
 const ANNOUNCEMENT = /answer(?: is\b|\W{0,3}:)|####|\\boxed\{/gi;
+const END_OF_CLAUSE = /(?<=\d.{0,200})(?:\n|[.,;]\s|\s(?:as|since|because|where)\s|\s\([a-z])/i;
 
 /** The number that is all of `text`, if it is one. */
 export function wholeTextAsNumber(text: string): number | undefined {
@@ -14,14 +15,21 @@ export function wholeTextAsNumber(text: string): number | undefined {
 }
 
 /** The number that a text concludes with: the one that it last announces, or else its last. */
-export function concludingNumber(text: string): number | undefined {
+export function concludingNumber(written: string): number | undefined {
+  const text = withoutLatex(written);
   const announcedAt = [...text.matchAll(ANNOUNCEMENT)].at(-1)?.index;
   const announcement = announcedAt === undefined ? '' : text.slice(announcedAt);
   // In "The answer is 6 * 7 = 42", it is the number after the sign.
-  const [sentence = ''] = announcement.split(/(?<=\d.{0,200})(?:\n|\.\s)/, 1);
-  const [announced] = sentence.slice(sentence.lastIndexOf('=') + 1).matchAll(ANY_NUMBER);
+  const [clause = ''] = announcement.split(END_OF_CLAUSE, 1);
+  const [announced] = clause.slice(clause.lastIndexOf('=') + 1).matchAll(ANY_NUMBER);
   const match = announced ?? [...text.matchAll(ANY_NUMBER)].at(-1);
   return match && toNumber(match);
+}
+
+function withoutLatex(text: string): string {
+  return text
+    .replace(/(?<=\d)(?:\{,\}|,?\\[,!])(?=\d{3})/g, ',')
+    .replace(/\\[dt]?frac\{(-?\d+)\}\{(\d+)\}/g, '$1/$2');
 }
 
 function toNumber([, sign, digits = '', exponent = '', divisor = '1']: RegExpExecArray): number {

@@ -2,7 +2,7 @@
 import type { Agent } from '../agent/agent.js';
 import { proseOf } from '../code/extract-code.js';
 import { CodewrightError } from '../core/errors.js';
-import { addUsage, type Model, noUsage, type Usage } from '../models/model.js';
+import { addUsage, type Message, type Model, noUsage, type Usage } from '../models/model.js';
 import type { Problem } from './task-set.js';
 
 /** One try at a task. */
@@ -67,10 +67,12 @@ const DIRECT_ADVICE: Record<Question['wants'], string> = {
 };
 
 /** Asks a model each task once, and runs no code for it. */
-export function directSolver(model: Model): Solver {
+export function directSolver(model: Model, instructions?: string): Solver {
+  const system: Message[] = instructions ? [{ role: 'system', content: instructions }] : [];
   return ({ text, wants }, signal) =>
     tryOnce(async (attempt) => {
-      const messages = [{ role: 'user', content: `${text}\n\n${DIRECT_ADVICE[wants]}` }] as const;
+      const question = `${text}\n\n${DIRECT_ADVICE[wants]}`;
+      const messages: Message[] = [...system, { role: 'user', content: question }];
       const reply = await model.reply({ messages, signal, onText() {} });
 
       Object.assign(attempt, { steps: 1, usage: reply.usage, transcript: [reply.text] });

@@ -55,6 +55,8 @@ export interface Reply {
 /** What the agent needs of a model, wherever it runs. */
 export interface Model {
   readonly name: string;
+  /** Where it is served, if that is known. */
+  readonly baseUrl?: string;
   /** A small model copies worked examples better than it follows rules, so it gets more of them. */
   readonly small: boolean;
   /**

@@ -47,7 +47,7 @@ export function providerModel(
     );
   }
 
-  return { name, small: false, reply, close: async () => {} };
+  return { name, baseUrl: settings.baseUrl, small: false, reply, close: async () => {} };
 }
 
 function openStream(

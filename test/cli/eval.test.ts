@@ -129,6 +129,27 @@ test("one task's error is not a wrong answer, and is tried again; a bad key stop
   ]);
 });
 
+test('tasks that always fail keep back neither the others nor the summary', async () => {
+  const down = { status: 503, headers: { 'retry-after': '600' } };
+  const first = [down, '2', down, '4', down, '6', down, '8', down, '10'];
+  const { report } = await project(sums(11), [...first, '11', ...Array(5).fill(down)]);
+
+  expect(await report('--no-code', '--limit', '10')).toMatchObject({ right: 5, errors: 5 });
+  expect(await report('--no-code')).toMatchObject({ right: 6, errors: 5 });
+});
+
+test('--no-code sends --instructions, and a server named by the environment has its own results', async () => {
+  const { cwd } = await project(sums(1), []);
+  for (const reply of ['1', '2']) {
+    const { model, requests, close } = await startModelServer([reply]);
+    onTestFinished(close);
+    const args = 'eval set.jsonl --no-code --model openai/m --instructions Briefly.'.split(' ');
+    const env = { OPENAI_BASE_URL: model.baseUrl, OPENAI_API_KEY: 'none' };
+    await codewright(args, { cwd, env }).finished;
+    expect(requests[0]?.messages[0]).toEqual({ role: 'system', content: 'Briefly.' });
+  }
+});
+
 test('a malformed line, or a results file that is not its own, is refused before any call', async () => {
   const { begin, write, requests, cwd } = await project(sums(1), []);
   const before = readFileSync(join(cwd, 'set.jsonl'), 'utf8');

@@ -1,5 +1,11 @@
 import { type Command, InvalidArgumentError } from 'commander';
-import { type AgentFlags, addBehaviourFlags, countingNumber, wholeNumber } from '../flags.js';
+import {
+  type AgentFlags,
+  addBehaviourFlags,
+  countingNumber,
+  SHOWS_STACK,
+  wholeNumber,
+} from '../flags.js';
 
 /** The flags of `codewright eval`. */
 export interface EvalFlags extends AgentFlags {
@@ -27,7 +33,7 @@ export function addEvalFlags(command: Command): Command {
     .option('--fresh', 'start again, and not from where the last run stopped')
     .option('--no-code', 'ask the model directly, as a baseline')
     .option('--json', "print the summary and each task's result as one line of JSON");
-  return addBehaviourFlags(command);
+  return addBehaviourFlags(command, SHOWS_STACK);
 }
 
 function concurrency(text: string): number {

@@ -42,12 +42,13 @@ export async function openSubject(
   const toolSources = modules
     .map((each) => (typeof each === 'string' ? each : each.module))
     .map((path) => readFile(path, 'utf8').catch(() => path));
-  const inputs = [packageVersion(), flags.code, name, options, config];
+  const inputs = [packageVersion(), flags.code, name, model.baseUrl, options, config];
   const setup = { model: model.name, settings: digestOf([inputs, await Promise.all(toolSources)]) };
   const about = { setup, isEmbedded: model.small };
 
   if (!flags.code) {
-    if (!model.small) return { ...about, solver: directSolver(model), close: () => model.close() };
+    const solver = directSolver(model, flags.instructions);
+    if (!model.small) return { ...about, solver, close: () => model.close() };
     throw new UsageError('The embedded model only writes code. For --no-code, give a --model.');
   }
   const team = await openTeam(config, {

@@ -1,11 +1,11 @@
 import { type Command, InvalidArgumentError, Option } from 'commander';
-import { addFileFlag, addSandboxFlags, OUT_FLAG, wholeNumber } from '../flags.js';
+import { addFileFlag, addSandboxFlags, OUT_FLAG, SHOWS_STACK, wholeNumber } from '../flags.js';
 
 const MIN_OUTPUT_CHARS = 100;
 
 /** Declares `codewright mcp`. It succeeds or throws. */
 export function addMcpCommand(command: Command): void {
-  addSandboxFlags(addFileFlag(command))
+  addSandboxFlags(addFileFlag(command), SHOWS_STACK)
     .description('serve a code interpreter, with your tools, to an MCP host on stdio')
     .option('--registry <folder>', 'the saved tools to offer; by default .codewright/tools')
     .option('--no-registry', 'offer no saved tools')

@@ -1,8 +1,16 @@
 import type { Command } from 'commander';
-import { type AgentFlags, addAgentFlags, collect, countingNumber, wholeNumber } from '../flags.js';
+import {
+  type AgentFlags,
+  addBehaviourFlags,
+  addKeepingFlags,
+  collect,
+  countingNumber,
+  SHOWS_STACK,
+  wholeNumber,
+} from '../flags.js';
 
 /** The flags of `codewright serve`. */
-export interface ServeFlags extends Omit<AgentFlags, 'workflow'> {
+export interface ServeFlags extends Omit<AgentFlags, 'workflow' | 'out'> {
   port?: number;
   host?: string;
   token?: string;
@@ -30,5 +38,7 @@ export function addServeCommand(command: Command): void {
     .option('--upload <mb>', "the limit on a task's files; by default 25", countingNumber)
     .option('--drain <seconds>', 'how long runs get to end at shutdown; by default 10', wholeNumber)
     .option('--json', 'print { url, token } as one line of JSON, once it listens');
-  addAgentFlags(command).action(async (flags) => (await import('./serve.js')).serve(flags));
+  addBehaviourFlags(addKeepingFlags(command), SHOWS_STACK).action(async (flags) =>
+    (await import('./serve.js')).serve(flags),
+  );
 }

@@ -4,7 +4,7 @@ import { serve as listen, type Server } from '../../server/serve.js';
 import { openRegistry } from '../../toolsmith/registry/registry.js';
 import type { Workflow } from '../../workflow/workflow.js';
 import { type TerminalAgent, withTerminalAgent } from '../agent/terminal-agent.js';
-import { Exit, interruptible, UsageError } from '../exit.js';
+import { Exit, interruptible } from '../exit.js';
 import { printJson } from '../terminal/print-result.js';
 import { loadWorkflow } from '../workflow/load-workflow.js';
 import type { ServeFlags } from './serve-command.js';
@@ -14,7 +14,6 @@ export async function serve(given: ServeFlags): Promise<void> {
   // The rest are kept with each run, and the token must not be.
   const { port, host, token, allowHost, allowOrigin, workflow: files = [], ...rest } = given;
   const { concurrency, queue, upload, drain, ...flags } = rest;
-  if (flags.out) throw new UsageError("Leave out --out: clients download a run's files.");
 
   const workflows: Workflow[] = [];
   for (const path of files) workflows.push(await loadWorkflow(path, flags));
