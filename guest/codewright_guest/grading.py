@@ -21,7 +21,8 @@ def check_solution(prompt: str, sources: list[str], entry_point: str, tests: str
     flags = _run_what_runs(prompt, names, 0)
     stub = names.get(entry_point)
     for source in sources:
-        flags = _run_what_runs(_completed(prompt, source), names, flags)
+        is_defined = names.get(entry_point) is not stub
+        flags = _run_what_runs(source if is_defined else _completed(prompt, source), names, flags)
 
     if names.get(entry_point) is stub:
         raise NameError(f"{entry_point} was never defined")
