@@ -42,7 +42,7 @@ export {
   Toolsmith,
   type ToolsmithOptions,
 } from './toolsmith/toolsmith.js';
-export type { CodeFacts, Finding, Rule } from './toolsmith/validator/options.js';
+export type { CodeFacts, ValidatorFinding, ValidatorRule } from './toolsmith/validator/options.js';
 export type { Channel, Discussion, OpenChannel } from './workflow/agents/channel.js';
 export {
   type CodeToolWorkflowOptions,

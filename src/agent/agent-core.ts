@@ -1,5 +1,6 @@
 import { setMaxListeners } from 'node:events';
 import { CodewrightError } from '../core/errors.js';
+import { LinkedStop } from '../core/linked-stop.js';
 import { progressPrinter } from '../core/progress-printer.js';
 import { abortable } from '../core/timing.js';
 import type { Model } from '../models/model.js';
@@ -15,7 +16,6 @@ import { chooseDialect } from './dialects/choose-dialect.js';
 import type { Past } from './durable/past.js';
 import type { RunResult } from './events.js';
 import { type Borrower, type Library, libraryIn } from './library.js';
-import { LinkedStop } from './linked-stop.js';
 import { lookUpFor } from './look-up-tools.js';
 import { type AgentOptions, limitsOf, type RunLimits } from './options.js';
 import { performRun } from './perform-run.js';

@@ -1,11 +1,11 @@
 import { randomUUID } from 'node:crypto';
 import { CodewrightError } from '../core/errors.js';
+import { LinkedStop } from '../core/linked-stop.js';
 import type { Tool } from '../tools/tool.js';
 import { AgentCore } from './agent-core.js';
 import { driveNew, driveStored } from './durable/drive.js';
 import { streamOf } from './event-stream.js';
 import type { AgentEvent, RunResult } from './events.js';
-import { LinkedStop } from './linked-stop.js';
 import {
   type AgentOptions,
   type AgentToolOptions,

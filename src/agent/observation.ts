@@ -125,7 +125,7 @@ function describeState({ state }: CellResult): string {
     return 'That block was stopped and undone: variables are as they were before it. Changes to files were not undone.';
   }
   if (state === 'lost') {
-    return 'Python was restarted: all variables, functions and imports are lost.';
+    return 'The interpreter was restarted: all variables, functions and imports are lost.';
   }
   return '';
 }

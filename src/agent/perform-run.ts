@@ -1,4 +1,5 @@
 import { CodewrightError } from '../core/errors.js';
+import { LinkedStop } from '../core/linked-stop.js';
 import { after } from '../core/timing.js';
 import { noUsage } from '../models/model.js';
 import { loadFiles } from '../sandbox/kernel-files.js';
@@ -13,7 +14,6 @@ import type { Checkpoint } from './durable/checkpoint.js';
 import { rebuildKernel } from './durable/rebuild-kernel.js';
 import type { Ending, RunResult } from './events.js';
 import { History } from './history.js';
-import { LinkedStop } from './linked-stop.js';
 import { loop } from './loop.js';
 import { describeTask, openingMessages, type Setting } from './prompt.js';
 import type { Run } from './run.js';

@@ -2,7 +2,7 @@ import { access, constants, mkdir } from 'node:fs/promises';
 import { cacheFolder } from '../core/cache-folder.js';
 import { messageOf } from '../core/errors.js';
 import { printable } from '../core/terminal-text.js';
-import { embeddedModelStatus } from '../models/embedded/status.js';
+import { embeddedModelStatus, RUNTIME_PACKAGE } from '../models/embedded/status.js';
 import { openModel } from '../models/open-model.js';
 import { type Capability, SEALED_CAPABILITIES } from '../sandbox/capabilities.js';
 import type { SandboxOptions } from '../sandbox/options.js';
@@ -71,8 +71,7 @@ const CHECKS: Record<string, (options: SandboxOptions) => Promise<Finding>> = {
 
     const { runtimeInstalled, cached } = await embeddedModelStatus();
     if (!runtimeInstalled) {
-      const advice =
-        'Set CODEWRIGHT_MODEL or OPENAI_API_KEY, or run `npm install node-llama-cpp@3.21.1`.';
+      const advice = `Set CODEWRIGHT_MODEL or OPENAI_API_KEY, or run \`npm install ${RUNTIME_PACKAGE}\`.`;
       return { level: 'problem', detail: `the embedded model has no runtime. ${advice}` };
     }
     if (model.name !== 'local') {

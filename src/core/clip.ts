@@ -1,4 +1,4 @@
-/** Cuts the middle out of a long text, and says so. The result has at most `maxChars`. */
+/** Cuts the middle out of a long text, and says so. It has at most `maxChars`, if that note fits. */
 export function clip(text: string, maxChars: number): string {
   if (text.length <= maxChars) return text;
 

@@ -6,8 +6,8 @@ import {
   SdkErrorCode,
   SdkHttpError,
 } from '@modelcontextprotocol/client';
-import { LinkedStop } from '../agent/linked-stop.js';
 import { CodewrightError } from '../core/errors.js';
+import { LinkedStop } from '../core/linked-stop.js';
 import { abortable, after } from '../core/timing.js';
 import { explainFailure } from './explain-failure.js';
 import { Link, NO_TIME_LIMIT } from './link.js';

@@ -1,5 +1,6 @@
 /** What stands between code that calls a tool and the tool. */
 import { randomUUID } from 'node:crypto';
+import { messageOf } from '../core/errors.js';
 import type { Tool } from '../tools/tool.js';
 
 /** A call that code made to a tool. */
@@ -43,8 +44,16 @@ export interface CheckedCall {
 /** Decides what becomes of each call. What it gives or throws goes to the code. */
 export type Mediator = (call: CheckedCall) => Promise<unknown>;
 
-/** What stands in for `onApproval` where there is none. */
-export const NOBODY_THERE = { approved: false, reason: 'nobody is there to approve it' } as const;
+/** Asks the handler. Only `approved: true` approves: a throw, or no handler at all, is a denial. */
+export async function decisionOn(call: ToolCall, handler?: ApprovalHandler): Promise<Decision> {
+  if (!handler) return { approved: false, reason: 'nobody is there to approve it' };
+  try {
+    const given = await handler(call);
+    return { approved: given?.approved === true, reason: given?.reason };
+  } catch (error) {
+    return { approved: false, reason: messageOf(error) };
+  }
+}
 
 /** What code is told of a call that was denied. */
 export function denialOf(name: string, reason: string | undefined): Error {
@@ -52,13 +61,14 @@ export function denialOf(name: string, reason: string | undefined): Error {
 }
 
 /** Asks for approval where a tool needs it, and then runs it. */
-export function askingFirst(onApproval: ApprovalHandler = () => NOBODY_THERE): Mediator {
+export function askingFirst(onApproval?: ApprovalHandler): Mediator {
   return async (call) => {
     const id = randomUUID();
     if (await call.needsApproval()) {
       call.throwIfAborted();
-      const decision = await onApproval({ id, tool: call.tool.name, input: call.input });
-      if (decision?.approved !== true) throw denialOf(call.name, decision?.reason);
+      const request = { id, tool: call.tool.name, input: call.input };
+      const { approved, reason } = await decisionOn(request, onApproval);
+      if (!approved) throw denialOf(call.name, reason);
     }
     return call.execute(id);
   };

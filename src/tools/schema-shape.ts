@@ -47,6 +47,16 @@ export function listOf(value: unknown): unknown[] {
   return Array.isArray(value) ? value : [];
 }
 
+/** The values that a node lists, as a `const` or an `enum`. */
+export function choicesOf(node: SchemaNode): unknown[] {
+  return 'const' in node ? [node.const] : listOf(node.enum);
+}
+
+/** The part of a node that holds its `default`, if any does. */
+export function partWithDefault(node: unknown, root: SchemaNode): SchemaNode | undefined {
+  return partsOf(node, root).find((part) => 'default' in part);
+}
+
 /** A node, and every node that it takes in through `$ref` and `allOf`. */
 export function partsOf(node: unknown, root: SchemaNode): SchemaNode[] {
   const parts = new Set<SchemaNode>(isRecord(node) ? [node] : []);

@@ -1,7 +1,7 @@
 import { isRecord } from '../core/values.js';
 import { toDocstring, toIdentifier, toLiteral } from './python-syntax.js';
 import type { TypeWriter } from './python-types.js';
-import { fieldsOf, noteOn, partsOf, type SchemaNode } from './schema-shape.js';
+import { fieldsOf, noteOn, partsOf, partWithDefault, type SchemaNode } from './schema-shape.js';
 
 /** What the runner needs to turn a Python call into a tool's input. */
 export interface Binding {
@@ -86,7 +86,7 @@ function parametersOf({ name: toolName, input }: Described, types: TypeWriter) {
 
     const union = types.write(schema, input, `${toolName} ${key}`);
     const nullable = union.includes('None') || union.includes('Any');
-    const fallback = partsOf(schema, input).find((part) => 'default' in part)?.default;
+    const fallback = partWithDefault(schema, input)?.default;
     const hint = !required && !nullable && (fallback ?? null) === null ? [...union, 'None'] : union;
     const text = `${name}: ${hint.join(' | ')}${required ? '' : ` = ${toLiteral(fallback)}`}`;
     return { name, key, required, nullable, text, note: noteOn(schema, input) };

@@ -1,7 +1,14 @@
 /** What the writers of Python's and TypeScript's types share. */
 import { isRecord } from '../core/values.js';
 import { toIdentifier } from './python-syntax.js';
-import { branchesOf, fieldsOf, listOf, resolveReference, type SchemaNode } from './schema-shape.js';
+import {
+  branchesOf,
+  choicesOf,
+  fieldsOf,
+  listOf,
+  resolveReference,
+  type SchemaNode,
+} from './schema-shape.js';
 
 /** Past this depth a type is shown as anything at all. */
 const MAX_DEPTH = 32;
@@ -66,7 +73,7 @@ export abstract class SchemaWriter {
   }
 
   #alternatives(node: SchemaNode, place: Place): string[] {
-    const choices = 'const' in node ? [node.const] : listOf(node.enum);
+    const choices = choicesOf(node);
     if (choices.length > 0) return choices.map((value) => this.literal(value));
 
     const borrowed = this.#borrowed(node, place);

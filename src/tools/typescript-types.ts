@@ -1,4 +1,4 @@
-import { type Field, fieldsOf, noteOn, partsOf, type SchemaNode } from './schema-shape.js';
+import { type Field, fieldsOf, noteOn, partWithDefault, type SchemaNode } from './schema-shape.js';
 import { toJsDoc, toScriptKey, toScriptLiteral } from './script-syntax.js';
 import { claimTypeName, type Place, SchemaWriter } from './type-writing.js';
 
@@ -70,7 +70,7 @@ export class TypeScriptWriter extends SchemaWriter {
 
   #member({ key, schema, required }: Field, place: Place): string {
     const type = this.union(schema, { ...place, name: `${place.name} ${key}` }).join(' | ');
-    const withDefault = partsOf(schema, place.root).find((part) => 'default' in part);
+    const withDefault = partWithDefault(schema, place.root);
     const note = [
       noteOn(schema, place.root),
       withDefault && `Default: ${toScriptLiteral(withDefault.default)}`,

@@ -211,12 +211,13 @@ ${scale('return [last := floor(n) for n in [a]] and _keep(last) * len([ToolError
     const onApproval = vi
       .fn()
       .mockReturnValueOnce({ approved: false })
+      .mockRejectedValueOnce(new Error('no terminal'))
       .mockReturnValueOnce({ approved: true });
     const { smith } = await workshop({ needsApproval: true, onApproval });
     const statuses = [];
-    for (const body of ['return 0', 'return 4', 'return 4'])
+    for (const body of ['return 0', 'return 4', 'return 4', 'return 4'])
       statuses.push((await smith.submit({ code: scale(body), tests: DOUBLES })).status);
-    expect(statuses).toEqual(['testing-failed', 'denied', 'registered']);
+    expect(statuses).toEqual(['testing-failed', 'denied', 'denied', 'registered']);
     expect(onApproval.mock.calls[0]).toMatchObject([
       { tool: 'register_tool', input: { name: 'scale', code: scale('return 4') } },
     ]);

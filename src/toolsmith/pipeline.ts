@@ -8,7 +8,7 @@ import type { Problem, ToolReport } from './report.js';
 import { runTests, type TestResult } from './tester/run-tests.js';
 import { distinctCases, keyOf, MAX_CASES, type TestCase } from './tester/test-case.js';
 import type { Facts, FunctionFacts } from './validator/facts.js';
-import type { Finding } from './validator/options.js';
+import type { ValidatorFinding } from './validator/options.js';
 import { validate, validateScript } from './validator/validate.js';
 import type { Workshop } from './workshop.js';
 
@@ -30,7 +30,7 @@ export interface Draft {
 export interface Candidate {
   draft: Draft;
   tool: PythonTool;
-  warnings: Finding[];
+  warnings: ValidatorFinding[];
   cases: TestCase[];
   results: Map<string, TestResult>;
 }

@@ -1,7 +1,7 @@
 import { isRecord } from '../core/values.js';
 import type { TestResult } from './tester/run-tests.js';
 import type { TestCase } from './tester/test-case.js';
-import type { Finding } from './validator/options.js';
+import type { ValidatorFinding } from './validator/options.js';
 
 /** A reason for a refusal: a finding of the validator's, or a case that failed. */
 export interface Problem {
@@ -16,7 +16,7 @@ export interface ToolReport {
   name?: string;
   version?: number;
   errors: Problem[];
-  warnings: Finding[];
+  warnings: ValidatorFinding[];
   /** Each case that was run, with how it went. */
   tests: (TestCase & TestResult)[];
 }

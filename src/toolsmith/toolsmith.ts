@@ -12,7 +12,7 @@ import { callback, optionsObject, parseOptions } from '../core/options.js';
 import { progressPrinter } from '../core/progress-printer.js';
 import type { Model, Usage } from '../models/model.js';
 import { apiKeyOf, openModel } from '../models/open-model.js';
-import { denialOf, NOBODY_THERE } from '../sandbox/mediator.js';
+import { decisionOn, denialOf } from '../sandbox/mediator.js';
 import { loadSchema } from '../tools/schema.js';
 import type { Tool } from '../tools/tool.js';
 import { nameTools } from '../tools/toolbox.js';
@@ -25,7 +25,7 @@ import { checkName } from './registry/tool-name.js';
 import { normaliseSource } from './registry/version.js';
 import { summarise, type ToolReport } from './report.js';
 import { type TestCase, testCases } from './tester/test-case.js';
-import type { Finding } from './validator/options.js';
+import type { ValidatorFinding } from './validator/options.js';
 import { validate } from './validator/validate.js';
 import { settingsOf, type Workshop, type WorkshopOptions, workshopOptions } from './workshop.js';
 
@@ -133,7 +133,7 @@ export class Toolsmith {
   }
 
   /** Every finding in the code, by line. None of it is run. */
-  async validate(code: string, { name }: { name?: string } = {}): Promise<Finding[]> {
+  async validate(code: string, { name }: { name?: string } = {}): Promise<ValidatorFinding[]> {
     const source = normaliseSource(parseOptions(z.string(), code, 'toolsmith.validate'));
     const sandbox = await this.#sandbox.get();
     return (await validate(sandbox, { code: source, name }, this.#workshop.validator)).findings;
@@ -230,9 +230,9 @@ export class Toolsmith {
     if (!workshop.needsApproval) return register(workshop, candidate, signal);
 
     const call = { id: randomUUID(), tool: REGISTER_TOOL, input: approvalInputOf(candidate) };
-    const decision = await (workshop.onApproval?.(call) ?? NOBODY_THERE);
-    if (decision?.approved === true) return register(workshop, candidate, signal);
-    const message = messageOf(denialOf(call.tool, decision?.reason));
+    const { approved, reason } = await decisionOn(call, workshop.onApproval);
+    if (approved) return register(workshop, candidate, signal);
+    const message = messageOf(denialOf(call.tool, reason));
     return { ...reportOf(candidate, 'denied'), errors: [{ rule: 'approval', message }] };
   }
 }

@@ -2,7 +2,7 @@ import { isDeepStrictEqual } from 'node:util';
 import { CodewrightError } from '../core/errors.js';
 import { decodeValue, encodeValue, isRecord, type Json } from '../core/values.js';
 import { describeIssues, type Issue, loadSchema } from '../tools/schema.js';
-import { fieldsOf, partsOf } from '../tools/schema-shape.js';
+import { fieldsOf, partWithDefault } from '../tools/schema-shape.js';
 import type { Definition } from './definition.js';
 
 /** A workflow's input did not fit its schema. */
@@ -77,7 +77,7 @@ async function check({ name, input }: Definition, given: unknown): Promise<unkno
 function withDefaults(given: unknown, schema: Record<string, unknown>): unknown {
   if (!isRecord(given)) return given;
   const defaults = fieldsOf(schema, schema).flatMap(({ key, schema: field }) => {
-    const holder = partsOf(field, schema).find((part) => 'default' in part);
+    const holder = partWithDefault(field, schema);
     return holder && given[key] === undefined ? [[key, holder.default]] : [];
   });
   return { ...given, ...Object.fromEntries(defaults) };

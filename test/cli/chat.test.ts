@@ -1,7 +1,11 @@
 import { spawnSync } from 'node:child_process';
+import { existsSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { python } from '../support/agents.js';
+import { AVAILABLE } from '../support/backends.js';
 import { codewright, codewrightOnTerminal, modelFlags } from '../support/command.js';
+import { scratchFolder } from '../support/scratch.js';
 
 const hasPython = spawnSync('python3', ['-c', 'import pty']).status === 0;
 
@@ -44,5 +48,30 @@ test.runIf(hasPython || process.env.CI)(
     expect(code).toBe(0);
     expect(stdout).toContain('\x1b[35mwhile\x1b[39m');
     expect(stdout).toMatch(/[⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏]/);
+  },
+);
+
+test.runIf(AVAILABLE.includes('native'))(
+  'files outlast a turn that is stopped as the sandbox starts',
+  async () => {
+    const folder = scratchFolder();
+    const [slowPython, asked, go, file] = ['python', 'asked', 'go', 'a.txt'].map((name) =>
+      join(folder, name),
+    );
+    const script = `#!/bin/sh\ntrap '' INT\ntouch ${asked}\nuntil [ -e ${go} ]; do sleep 0.1; done\nexec python3 "$@"`;
+    writeFileSync(slowPython, script, { mode: 0o755 });
+    writeFileSync(file, 'still here');
+    const model = await modelFlags([python('final_answer(open("a.txt").read())')]);
+    const flags = ['--python', slowPython, '--file', file, ...model];
+    const { child, shows } = codewrightOnTerminal(['chat', ...flags]);
+
+    await shows('> ');
+    child.stdin?.write('One.\r');
+    await expect.poll(() => existsSync(asked)).toBe(true);
+    child.stdin?.write('\x03');
+    await shows(/Stopped\..*> /s);
+    writeFileSync(go, '');
+    child.stdin?.write('Two.\r');
+    await expect(shows('still here')).resolves.toBeUndefined();
   },
 );

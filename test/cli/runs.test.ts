@@ -32,6 +32,7 @@ test('a run pauses with nobody there, and resumes from any folder with its own f
     'Pay.',
     '--tools',
     'tools.mjs',
+    '--timeout=Infinity',
     ...(await modelFlags([python(code)])),
   );
   expect([paused.code, paused.stdout, paid()]).toEqual([3, '', '']);

@@ -59,6 +59,19 @@ forEachEngine('agents', (serve) => {
     expect(results.last).toEqual([3]);
   });
 
+  test('take a throw from onApproval as a denial', async () => {
+    const { tools, made } = shopTools();
+    const code = 'try: pay(1)\nexcept ToolError as error: final_answer(str(error))';
+    const { agent } = agentWith([python(code)], { tools });
+    const flow = workflow({ name: 'denied' }).phase('pay', {
+      run: async ({ ask }) => (await ask(agent, 'Pay.')).answer,
+    });
+    const onApproval = () => Promise.reject(new Error('no terminal'));
+
+    const { results } = await flow.run({}, { ...(await serve(flow)), onApproval });
+    expect([results.pay, made]).toEqual(['the call to pay was denied: no terminal', []]);
+  });
+
   test('that are asked something else on resuming fail the phase, and do nothing', async () => {
     const { tools, made } = shopTools();
     const { agent, model } = agentWith(answering('pay(1)'), { tools });

@@ -1,11 +1,9 @@
-import { messageOf } from '../../core/errors.js';
 import { after } from '../../core/timing.js';
 import {
   type CheckedCall,
-  type Decision,
+  decisionOn,
   denialOf,
   type Mediator,
-  NOBODY_THERE,
   type ToolCall,
 } from '../../sandbox/mediator.js';
 import type { EventBody } from '../events.js';
@@ -115,17 +113,9 @@ export class CallGate {
     emit({ type: 'approval-request', ...request });
     if (!caller.onApproval && caller.journal.storage) throw new Paused([request]);
 
-    let given: Decision | undefined;
-    try {
-      given = await caller.onApproval?.(request);
-    } catch (error) {
-      given = { approved: false, reason: messageOf(error) };
-    }
+    const { approved, reason } = await decisionOn(request, caller.onApproval);
     // A decision that comes after the cell has ended is about nothing.
     call.throwIfAborted();
-    const { approved, reason }: Decision = caller.onApproval
-      ? { ...given, approved: given?.approved === true }
-      : NOBODY_THERE;
     emit({ type: 'approval-result', id, tool: request.tool, approved, ...(reason && { reason }) });
     if (!approved) throw denialOf(call.name, reason);
   }

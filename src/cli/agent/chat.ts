@@ -21,20 +21,27 @@ export function chat(given: AgentFlags): Promise<number> {
   });
 }
 
+/** Empties `files` once a run has them. A turn may be stopped before that. */
 function takeTurn(terminal: TerminalAgent, task: string, files: LoadedFile[]) {
   const { agent, flags } = terminal;
-  const options = { conversation: flags.conversation, files };
-  return interruptible((signal) => follow(terminal, agent.stream(task, { ...options, signal })));
+  const options = { conversation: flags.conversation, files: [...files] };
+
+  async function* events(signal: AbortSignal) {
+    for await (const event of agent.stream(task, { ...options, signal })) {
+      if (event.type === 'run-start') files.length = 0;
+      yield event;
+    }
+  }
+  return interruptible((signal) => follow(terminal, events(signal)));
 }
 
 /** With a person: Ctrl-C or a model's failure ends only the turn, so the variables are not lost. */
-async function talk(terminal: TerminalAgent, given: LoadedFile[]): Promise<number> {
+async function talk(terminal: TerminalAgent, files: LoadedFile[]): Promise<number> {
   const { screen, flags } = terminal;
   screen.line(
     screen.colors.dim('Variables last between turns. Ctrl-C stops a turn; Ctrl-D leaves.'),
   );
   const history: string[] = [];
-  let files = given;
 
   for (let task = await ask(history); task !== undefined; task = await ask(history)) {
     if (!task.trim()) continue;
@@ -46,7 +53,6 @@ async function talk(terminal: TerminalAgent, given: LoadedFile[]): Promise<numbe
         screen.line(screen.colors.red(printable(error.message)));
       } else throw error;
     }
-    files = [];
     screen.line();
   }
   if (history.length > 0) {
@@ -60,8 +66,7 @@ async function talk(terminal: TerminalAgent, given: LoadedFile[]): Promise<numbe
 }
 
 /** From a pipe or a file. */
-async function takeTurns(terminal: TerminalAgent, given: LoadedFile[]): Promise<number> {
-  let files = given;
+async function takeTurns(terminal: TerminalAgent, files: LoadedFile[]): Promise<number> {
   let exitCode: number = Exit.done;
   for await (const task of createInterface({
     input: process.stdin,
@@ -71,7 +76,6 @@ async function takeTurns(terminal: TerminalAgent, given: LoadedFile[]): Promise<
     if (isFarewell(task)) break;
     const turn = await takeTurn(terminal, task, files);
     exitCode ||= turn;
-    files = [];
   }
   return exitCode;
 }

@@ -14,7 +14,7 @@ const MAX_LINE_CHARS = 500;
 const STATE_NOTES = {
   kept: '',
   restored: 'The cell was undone: variables are as they were before it.',
-  lost: 'Python was restarted: variables are lost.',
+  lost: 'The interpreter was restarted: variables are lost.',
 };
 
 /** Draws a run's events on the screen. */

@@ -1,12 +1,12 @@
 import type { Agent } from '../../agent/agent.js';
 import type { AgentEvent, RunResult } from '../../agent/events.js';
 import type { Config } from '../../config/config.js';
-import { registryFolder } from '../../config/team/build-toolsmith.js';
+import { registryFolder } from '../../config/registry-folder.js';
 import { openTeam } from '../../config/team/team.js';
 import type { SandboxOptions } from '../../sandbox/options.js';
 import { archiveOf, type Store } from '../../store/store.js';
 import { Exit } from '../exit.js';
-import { loadTools, sendConsoleToStderr } from '../files/load-tools.js';
+import { loadTools } from '../files/load-tools.js';
 import { checkOutFolder, saveFiles } from '../files/save-files.js';
 import { type AgentFlags, agentOptionsOf } from '../flags.js';
 import { openCommandStore } from '../runs/command-store.js';
@@ -15,6 +15,7 @@ import { printPause, resumeCommand, sayHowToGoOn } from '../runs/resume-advice.j
 import { loadConfig, sandboxUnder } from '../settings.js';
 import { approvalPrompt } from '../terminal/approval-prompt.js';
 import { printAnswer, printJson } from '../terminal/print-result.js';
+import { sendConsoleToStderr } from '../terminal/redirect-console.js';
 import { Screen } from '../terminal/screen.js';
 import { TeamView } from './team-view.js';
 

@@ -1,22 +1,5 @@
-import { Console } from 'node:console';
-import { Writable } from 'node:stream';
-import { CLEAR_LINE } from '../../core/progress-printer.js';
-import { printable } from '../../core/terminal-text.js';
 import type { Tool } from '../../tools/tool.js';
-
-/** stdout is for the result, so what a tool or a phase logs goes beside the progress, as text. */
-export function sendConsoleToStderr(): void {
-  const { stderr } = process;
-  // A spinner may be on the line.
-  const clear = stderr.isTTY && process.env.TERM !== 'dumb' ? CLEAR_LINE : '';
-  const escaping = new Writable({
-    write(chunk, _encoding, done) {
-      stderr.write(clear + printable(String(chunk)));
-      done();
-    },
-  });
-  globalThis.console = new Console(escaping);
-}
+import { sendConsoleToStderr } from '../terminal/redirect-console.js';
 
 /** The tools of the modules that `--tools` names. They run on the host, unconfined. */
 export async function loadTools(paths: string[] = []): Promise<Tool[]> {

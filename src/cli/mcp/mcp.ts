@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { resolve } from 'node:path';
 import type { Config } from '../../config/config.js';
-import { registryFolder } from '../../config/team/build-toolsmith.js';
+import { registryFolder } from '../../config/registry-folder.js';
 import { isStartedByConfig, McpPool } from '../../config/team/mcp-pool.js';
 import { SandboxPool } from '../../config/team/sandbox-pool.js';
 import { progressPrinter } from '../../core/progress-printer.js';
@@ -10,10 +10,11 @@ import { serveOnStdio } from '../../mcp/serve/stdio.js';
 import { loadFiles } from '../../sandbox/kernel-files.js';
 import { openRegistry } from '../../toolsmith/registry/registry.js';
 import { interruptible } from '../exit.js';
-import { loadTools, sendConsoleToStderr } from '../files/load-tools.js';
+import { loadTools } from '../files/load-tools.js';
 import { checkOutFolder, type SavedFile, saveFiles } from '../files/save-files.js';
 import type { AgentFlags } from '../flags.js';
 import { loadConfig, sandboxUnder } from '../settings.js';
+import { sendConsoleToStderr } from '../terminal/redirect-console.js';
 
 /** The flags of `codewright mcp`. */
 export interface McpFlags extends AgentFlags {

@@ -47,11 +47,14 @@ export function workflowFileOf(kept: unknown): string | undefined {
 
 /** The kept flags, under those that are given now. */
 export function relaunch<Flags extends AgentFlags>(kept: unknown, given: Flags): Flags {
-  const { flags, lacksBaseUrl } = launch.safeParse(kept).data ?? { flags: {}, lacksBaseUrl: false };
+  const nothing: z.infer<typeof launch> = { flags: {}, lacksBaseUrl: false };
+  const { flags, lacksBaseUrl } = launch.safeParse(kept).data ?? nothing;
   // An address belongs to the model that it came with.
   const isOtherModel = given.model !== undefined && given.model !== flags.model;
   if (lacksBaseUrl && !given.baseUrl && !isOtherModel) {
     throw new UsageError('Give --base-url again. It was not kept, as it may hold a key.');
   }
+  // JSON kept `Infinity` as null.
+  if (flags.timeout === null) flags.timeout = Number.POSITIVE_INFINITY;
   return { ...flags, ...(isOtherModel && { baseUrl: undefined }), ...given };
 }

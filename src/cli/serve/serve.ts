@@ -1,5 +1,5 @@
 import { once } from 'node:events';
-import { registryFolder } from '../../config/team/build-toolsmith.js';
+import { registryFolder } from '../../config/registry-folder.js';
 import { serve as listen, type Server } from '../../server/serve.js';
 import { openRegistry } from '../../toolsmith/registry/registry.js';
 import type { Workflow } from '../../workflow/workflow.js';

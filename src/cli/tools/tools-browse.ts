@@ -1,11 +1,11 @@
 /** The subcommands of `codewright tools` that need only the registry. */
 import { createTwoFilesPatch } from 'diff';
-import { registryFolder } from '../../config/team/build-toolsmith.js';
+import { registryFolder } from '../../config/registry-folder.js';
 import { truncate } from '../../core/clip.js';
 import { printable } from '../../core/terminal-text.js';
 import { toLiteral } from '../../tools/python-syntax.js';
-import type { ToolVersion } from '../../toolsmith/registry/catalogue.js';
-import { openRegistry, type Registry } from '../../toolsmith/registry/registry.js';
+import type { ToolSummary, ToolVersion } from '../../toolsmith/registry/catalogue.js';
+import { catalogueOf, openRegistry, type Registry } from '../../toolsmith/registry/registry.js';
 import { UsageError } from '../exit.js';
 import type { AgentFlags } from '../flags.js';
 import { loadConfig } from '../settings.js';
@@ -15,6 +15,8 @@ import { printJson } from '../terminal/print-result.js';
 export interface BrowseFlags extends AgentFlags {
   kind?: 'all' | 'generated' | 'predefined';
 }
+
+const MAX_FOUND = 20;
 
 const print = (lines: string[]) => void process.stdout.write(printable(`${lines.join('\n')}\n`));
 
@@ -28,10 +30,11 @@ export function splitVersion(given: string): { name: string; version: number | u
 export async function listTools(words: string[], flags: BrowseFlags): Promise<void> {
   const registry = await registryOf(flags);
   const { kind = 'all' } = flags;
-  const found = await (words.length > 0
-    ? registry.search(words.join(' '), { limit: 20 })
-    : registry.list());
-  const tools = found.filter((tool) => kind === 'all' || tool.kind === kind);
+  const isOfKind = (tool: ToolSummary) => kind === 'all' || tool.kind === kind;
+  const tools =
+    words.length > 0
+      ? catalogueOf(registry).search(words.join(' '), MAX_FOUND, isOfKind)
+      : await registry.list({ kind });
   if (flags.json) return printJson(tools);
   if (tools.length === 0) {
     return void process.stderr.write(

@@ -11,13 +11,14 @@ import { describeCase } from '../../toolsmith/tester/run-tests.js';
 import { type TestCase, testCases } from '../../toolsmith/tester/test-case.js';
 import { TeamView } from '../agent/team-view.js';
 import { Exit, interruptible, UsageError } from '../exit.js';
-import { loadTools, sendConsoleToStderr } from '../files/load-tools.js';
+import { loadTools } from '../files/load-tools.js';
 import { parseData } from '../files/read-data.js';
 import { readSourceText } from '../files/source-text.js';
 import { type AgentFlags, agentOptionsOf } from '../flags.js';
 import { loadConfig, sandboxUnder } from '../settings.js';
 import { approvalPrompt } from '../terminal/approval-prompt.js';
 import { printAnswer, printJson } from '../terminal/print-result.js';
+import { sendConsoleToStderr } from '../terminal/redirect-console.js';
 import { Screen } from '../terminal/screen.js';
 import { splitVersion } from './tools-browse.js';
 

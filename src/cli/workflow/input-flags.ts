@@ -6,7 +6,7 @@ import {
   fieldsOf,
   listOf,
   noteOn,
-  partsOf,
+  partWithDefault,
   type SchemaNode,
 } from '../../tools/schema-shape.js';
 import { syntaxOf } from './value-syntax.js';
@@ -73,7 +73,7 @@ export class InputFlags {
     const isSwitch = syntax.type === 'boolean';
     const isList = syntax.type === 'array' && syntax.items !== undefined;
     const item = isList && syntaxOf(syntax.items, this.#schema);
-    const fallback = partsOf(schema, this.#schema).find((part) => 'default' in part);
+    const fallback = partWithDefault(schema, this.#schema);
     // Leaving out the flag of such a list does not give an empty one.
     const canEmpty = isList && (fallback ? listOf(fallback.default).length > 0 : field.required);
     const name = this.#claim(key, isSwitch || canEmpty);

@@ -3,9 +3,9 @@ import { messageOf } from '../../core/errors.js';
 import { workflowOption } from '../../workflow/definition.js';
 import { adopt, type Workflow } from '../../workflow/workflow.js';
 import { UsageError } from '../exit.js';
-import { sendConsoleToStderr } from '../files/load-tools.js';
 import type { SandboxFlags } from '../flags.js';
 import { loadConfig } from '../settings.js';
+import { sendConsoleToStderr } from '../terminal/redirect-console.js';
 
 /** A file's default export. The file sees `.env`, and runs on the host, unconfined. */
 export async function loadWorkflow(

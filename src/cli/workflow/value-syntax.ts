@@ -1,7 +1,7 @@
 /** How a value of some JSON Schema is written as a word of the command line. */
 import { InvalidArgumentError } from 'commander';
 import { messageOf } from '../../core/errors.js';
-import { branchesOf, listOf, partsOf, type SchemaNode } from '../../tools/schema-shape.js';
+import { branchesOf, choicesOf, partsOf, type SchemaNode } from '../../tools/schema-shape.js';
 
 /** A flag's value, as its help shows it and as it is read. */
 export interface ValueSyntax {
@@ -54,10 +54,6 @@ function formsOf(schema: unknown, root: SchemaNode): SchemaNode[] {
     if (branches.length === 0 && form.type !== 'null') forms.push(form);
   }
   return forms;
-}
-
-function choicesOf(form: SchemaNode): unknown[] {
-  return 'const' in form ? [form.const] : listOf(form.enum);
 }
 
 function wordFor(choice: unknown): string {

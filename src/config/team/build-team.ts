@@ -11,8 +11,9 @@ import { mergeSandbox, overlay, sandboxOf } from '../merge-sandbox.js';
 import { invalidConfig, sentenceOf } from '../mistakes/mistakes.js';
 import { blaming, requireKey } from '../mistakes/origins.js';
 import { referenceMistakes } from '../mistakes/reference-mistakes.js';
+import { registryFolder } from '../registry-folder.js';
 import { loadToolModules } from '../tool-modules.js';
-import { buildToolsmith, registryFolder } from './build-toolsmith.js';
+import { buildToolsmith } from './build-toolsmith.js';
 import { chooseModel } from './choose-model.js';
 import { McpPool } from './mcp-pool.js';
 import { SandboxPool } from './sandbox-pool.js';
@@ -77,7 +78,8 @@ export async function buildTeam(config: Config, overrides: TeamOverrides): Promi
       images,
     }: TeamOverrides = name === entry ? overrides : {};
     for (const target of handoffs) if (declared.has(target)) reached.add(target);
-    const smith = handoffs.some((target) => !declared.has(target)) && (await toolsmith());
+    const wantsSmith = handoffs.some((target) => !declared.has(target));
+    const smith = wantsSmith && overrides.registry !== false && (await toolsmith());
 
     const tools = await loadToolModules(config, ['agents', name], modules);
     tools.push(...(await servers.toolsOf(mcpServers)));

@@ -1,18 +1,13 @@
-import { inHome } from '../../core/home.js';
 import { isPythonTool } from '../../tools/python-tool.js';
 import type { Tool } from '../../tools/tool.js';
 import { openRegistry, type Registry } from '../../toolsmith/registry/registry.js';
 import { Toolsmith, type ToolsmithOptions } from '../../toolsmith/toolsmith.js';
 import type { Config } from '../config.js';
 import { requireKey } from '../mistakes/origins.js';
+import { registryFolder } from '../registry-folder.js';
 import { loadToolModules } from '../tool-modules.js';
 import { chooseModel } from './choose-model.js';
 import type { TeamOverrides } from './team.js';
-
-/** The registry's folder: the one given, or the config's, or the usual one. */
-export function registryFolder(config: Config, given: string | false | undefined): string {
-  return given || config.toolsmith?.registry || inHome('tools');
-}
 
 /** A config's toolsmith. Without `usesModel`, a missing key for its model is no error. */
 export async function buildToolsmith(

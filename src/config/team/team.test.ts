@@ -2,6 +2,7 @@ import { afterEach, expect, onTestFinished, test, vi } from 'vitest';
 import { python } from '../../../test/support/agents.js';
 import { configFile, variable } from '../../../test/support/config-files.js';
 import { startModelServer } from '../../../test/support/model-server.js';
+import { scratchFolder } from '../../../test/support/scratch.js';
 import { messageOf } from '../../core/errors.js';
 import { scriptedModel } from '../../testing.js';
 import { SandboxPool } from './sandbox-pool.js';
@@ -103,4 +104,14 @@ test('equal settings share a sandbox, which closes with the pool', async () => {
   await pool.close();
   await expect(sandbox.open()).rejects.toMatchObject({ code: 'closed' });
   await expect(get()).rejects.toMatchObject({ code: 'closed' });
+});
+
+test('with no registry, there is no toolsmith to hand off to', async () => {
+  const file = configFile('toolsmith: {}\nagents: { main: { handoffs: [toolsmith] } }');
+  const offersIt = async (registry: string | false) => {
+    const model = scriptedModel([python('final_answer("hand_off_to_toolsmith" in globals())')]);
+    const team = await openTeam(file, { model, registry });
+    return (await team.agent.run('Look.').finally(() => team.close())).answer;
+  };
+  expect([await offersIt(scratchFolder()), await offersIt(false)]).toEqual([true, false]);
 });

@@ -18,7 +18,8 @@ type ForEntryAgent = 'tools' | 'instructions' | 'language' | 'maxSteps' | 'image
 /**
  * What wins over a config; `undefined` means not given. `model`, `sandbox`, `store`, `onApproval`
  * and `onProgress` go to every agent, and the rest to the one that gets the task. `model` may be a
- * name from `models`, a sandbox's options are merged, and `tools` are added.
+ * name from `models`, a sandbox's options are merged, and `tools` are added. The toolsmith
+ * gets those `tools` too, for the tools that it makes to call.
  */
 export interface TeamOverrides extends Pick<AgentOptions, ForAllAgents | ForEntryAgent> {
   /** The name of the agent that gets the task. Default: the first. */

@@ -2,6 +2,9 @@ import { createRequire } from 'node:module';
 import { findCachedDefault } from './model-cache.js';
 import { nameOf } from './model-source.js';
 
+/** What to install for the embedded model. */
+export const RUNTIME_PACKAGE = 'node-llama-cpp@3.21.1';
+
 /**
  * Whether the embedded model could start now. `cached` names the default model that would be used
  * with no download. This uses no network and loads nothing.

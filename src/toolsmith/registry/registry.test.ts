@@ -108,7 +108,7 @@ test('a rollback leaves a tool predefined', async () => {
   expect((await smith.submit(given)).errors).toMatchObject([{ rule: 'name' }]);
 });
 
-test.each(['../up', '/tmp/x', 'a/b', '..', '', 'A', 'a\0', 'nul', 'final_answer'])(
+test.each(['../up', '/tmp/x', 'a/b', '..', '', 'A', 'a\0', 'nul', 'final_answer', 'look_up_tools'])(
   '%j is no name',
   async (name) => {
     const { registry, smith, folder } = await workshop();

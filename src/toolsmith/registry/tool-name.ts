@@ -5,7 +5,7 @@ import { isKeyword } from '../../tools/python-syntax.js';
 const NAME = /^[a-z][a-z\d_]{0,63}$/;
 // The kernel's own, and those that Windows keeps for devices.
 const TAKEN =
-  /^(final_answer|search_tools|create_tool|hand_off_to_.*|con|prn|aux|nul|com\d|lpt\d)$/;
+  /^(final_answer|search_tools|create_tool|look_up_tools|hand_off_to_.*|con|prn|aux|nul|com\d|lpt\d)$/;
 
 /** What is wrong with a name for a tool, if anything. */
 export function problemWithName(name: unknown): string | undefined {

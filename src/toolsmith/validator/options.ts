@@ -2,7 +2,7 @@ import * as z from 'zod';
 import { callback, optionsObject } from '../../core/options.js';
 
 /** Something that a rule found. Only an `error` keeps a tool from being registered. */
-export interface Finding {
+export interface ValidatorFinding {
   rule: string;
   severity: 'error' | 'warning';
   message: string;
@@ -23,7 +23,7 @@ export interface CodeFacts {
 }
 
 /** A rule of your own: a pattern that no line of code may match, or a function. */
-export type Rule = { name: string; severity?: Finding['severity'] } & (
+export type ValidatorRule = { name: string; severity?: ValidatorFinding['severity'] } & (
   | { pattern: RegExp | string; message: string }
   | { check(facts: CodeFacts): { message: string; line: number }[] }
 );
@@ -43,7 +43,7 @@ export interface ValidatorOptions {
   typeHints?: boolean;
   /** Whether it must have a docstring. Default: true. */
   docstring?: boolean;
-  rules?: readonly Rule[];
+  rules?: readonly ValidatorRule[];
 }
 
 const names = z.array(z.string().min(1));

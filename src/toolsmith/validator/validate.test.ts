@@ -4,17 +4,17 @@ import { forEachBackend } from '../../../test/support/backends.js';
 import { scratchFolder } from '../../../test/support/scratch.js';
 import { scale, toolsmiths } from '../../../test/support/toolsmiths.js';
 import {
-  type Finding,
   openRegistry,
-  type Rule,
   Toolsmith,
   type ToolsmithOptions,
+  type ValidatorFinding,
+  type ValidatorRule,
 } from '../../index.js';
 
 const { workshop } = await toolsmiths({ policy: { imports: [], languages: ['typescript'] } });
 
 async function found(code: string, validator?: ToolsmithOptions['validator']) {
-  const findings: Finding[] = await (await workshop({ validator })).smith.validate(code);
+  const findings: ValidatorFinding[] = await (await workshop({ validator })).smith.validate(code);
   return findings.map(({ rule, line }) => `${line} ${rule}`);
 }
 
@@ -152,7 +152,7 @@ test('lists can be changed, and rules added', async () => {
       name: 'few',
       check: ({ imports }) => imports.slice(2).map(({ line }) => ({ line, message: 'Too many.' })),
     },
-  ] satisfies Rule[];
+  ] satisfies ValidatorRule[];
   expect(await found(code, { blockedImports: [], forbiddenCalls: [], rules })).toEqual([
     '4 few',
     '5 quiet',

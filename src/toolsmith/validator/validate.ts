@@ -1,10 +1,10 @@
 import type { Sandbox } from '../../sandbox/sandbox.js';
 import { analyse, type Facts, type FunctionFacts } from './facts.js';
-import type { Finding, Rule, ValidatorSettings } from './options.js';
+import type { ValidatorFinding, ValidatorRule, ValidatorSettings } from './options.js';
 
 /** All the findings, by line, and what was learnt on the way if the code parses. */
 export interface Validation {
-  findings: Finding[];
+  findings: ValidatorFinding[];
   facts?: Facts;
   /** The tool's own function. */
   entry?: FunctionFacts;
@@ -31,7 +31,7 @@ const STAND_INS = new Map([
 // Modules that others import, and so pass on: `pathlib.os`, `random._os`.
 const PASSED_ON = /\._?(os|sys|subprocess|socket|pickle|shelve)(?=\.|$)/;
 
-const error = (rule: string, line: number, message: string): Finding => ({
+const error = (rule: string, line: number, message: string): ValidatorFinding => ({
   rule,
   severity: 'error',
   line,
@@ -62,7 +62,7 @@ export async function validate(
     ...checkReach(facts, settings),
     ...checkFunction(entry, name, settings),
     ...facts.endlessLoops.map(
-      (line): Finding => ({
+      (line): ValidatorFinding => ({
         ...error(
           'endless-loop',
           line,
@@ -84,12 +84,12 @@ export async function validateScript(
   sandbox: Sandbox,
   script: string,
   settings: ValidatorSettings,
-): Promise<Finding[]> {
+): Promise<ValidatorFinding[]> {
   const facts = await analyse(sandbox, script);
   return 'syntaxError' in facts ? [] : checkReach(facts, settings);
 }
 
-function checkReach(facts: Facts, settings: ValidatorSettings): Finding[] {
+function checkReach(facts: Facts, settings: ValidatorSettings): ValidatorFinding[] {
   return [
     ...checkImports(facts.imports, settings),
     ...checkImports(passedOn(facts, settings), settings),
@@ -192,7 +192,7 @@ function checkFunction(
   ].filter((finding) => finding !== false);
 }
 
-function applyRule(rule: Rule, facts: Facts, code: string): Finding[] {
+function applyRule(rule: ValidatorRule, facts: Facts, code: string): ValidatorFinding[] {
   const { name, severity = 'error' } = rule;
   const { bareCode, imports, references, functions } = facts;
   const found =

@@ -1,10 +1,10 @@
 import { setMaxListeners } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Client, WorkflowHandle } from '@temporalio/client';
-import { LinkedStop } from '../../agent/linked-stop.js';
 import { CodewrightError } from '../../core/errors.js';
+import { LinkedStop } from '../../core/linked-stop.js';
 import { abortable } from '../../core/timing.js';
-import type { Decision } from '../../sandbox/mediator.js';
+import { type Decision, decisionOn } from '../../sandbox/mediator.js';
 import {
   type EngineRequest,
   resultOf,
@@ -110,10 +110,7 @@ export class Follower {
       const result = resultOf(this.#request, status.paused);
       if (!onApproval || result.status !== 'paused') return status.paused;
       const decisions: Record<string, Decision> = {};
-      for (const call of result.approvals) {
-        const { approved, reason } = Object(await onApproval(call));
-        decisions[call.id] = { approved: approved === true, reason };
-      }
+      for (const call of result.approvals) decisions[call.id] = await decisionOn(call, onApproval);
       await this.#decide(decisions, status.pauses);
     }
   }

@@ -1,9 +1,9 @@
 import type { Llama } from 'node-llama-cpp';
 import { CodewrightError, messageOf } from '../../../core/errors.js';
 import { importOptional } from '../../../core/optional-import.js';
+import { RUNTIME_PACKAGE } from '../status.js';
 import { threadCounter, usableCpus } from './thread-count.js';
 
-const PACKAGE = 'node-llama-cpp@3.21.1';
 const OTHERWISE = 'Or name a hosted model with --model or CODEWRIGHT_MODEL, such as openai/<name>.';
 
 /** llama.cpp, ready to load models. */
@@ -31,7 +31,7 @@ export function startRuntime(): Promise<Runtime> {
 
 async function start(): Promise<Runtime> {
   const library = await importOptional(() => import('node-llama-cpp'), {
-    install: PACKAGE,
+    install: RUNTIME_PACKAGE,
     neededBy: 'The embedded model',
     otherwise: OTHERWISE,
   });
@@ -49,7 +49,7 @@ async function start(): Promise<Runtime> {
     })
     .catch((cause: unknown) => {
       const message =
-        `${PACKAGE} has no prebuilt binary that runs on ${process.platform}-${process.arch} ` +
+        `${RUNTIME_PACKAGE} has no prebuilt binary that runs on ${process.platform}-${process.arch} ` +
         `(${messageOf(cause)}). Install it again with its optional dependencies. ${OTHERWISE}`;
       throw new CodewrightError('missing-dependency', message, { cause });
     });

@@ -1,4 +1,4 @@
-import { whenAborted } from '../core/timing.js';
+import { whenAborted } from './timing.js';
 
 /**
  * Stops one piece of work: when told to, or with the reason of any signal that it follows. Unlike
