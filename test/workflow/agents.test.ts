@@ -1,9 +1,10 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { expect, test } from 'vitest';
+import { expect, test, vi } from 'vitest';
 import { workflow } from '../../src/index.js';
 import { python, scriptedAgents } from '../support/agents.js';
-import { forEachEngine } from '../support/engines.js';
+import { forEachEngine, onTemporal } from '../support/engines.js';
 import { deciding, shopTools } from '../support/stores.js';
+import { hasTemporal } from '../support/temporal.js';
 
 const agentWith = await scriptedAgents();
 const answering = (...answers: string[]) => answers.map((code) => python(`final_answer(${code})`));
@@ -148,3 +149,23 @@ forEachEngine('agents', (serve) => {
     expect(told(1)).toContain('check: still wrong');
   });
 });
+
+test.runIf(hasTemporal)(
+  'on Temporal, an abort that cuts onApproval short ends the asking',
+  async () => {
+    const code = 'import asyncio\nawait asyncio.gather(pay.aio(1), pay.aio(2))';
+    const { agent } = agentWith([python(code)], { tools: shopTools().tools });
+    const flow = workflow({ name: 'stopped' }).phase('pay', {
+      run: ({ ask }) => ask(agent, 'Pay.'),
+    });
+    const stop = new AbortController();
+    const onApproval = vi.fn(() => {
+      stop.abort(new Error('stopped'));
+      throw stop.signal.reason;
+    });
+
+    const run = flow.run({}, { ...(await onTemporal(flow)), signal: stop.signal, onApproval });
+    await expect(run).rejects.toThrow('stopped');
+    expect(onApproval).toHaveBeenCalledOnce();
+  },
+);

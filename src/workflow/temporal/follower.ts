@@ -110,7 +110,11 @@ export class Follower {
       const result = resultOf(this.#request, status.paused);
       if (!onApproval || result.status !== 'paused') return status.paused;
       const decisions: Record<string, Decision> = {};
-      for (const call of result.approvals) decisions[call.id] = await decisionOn(call, onApproval);
+      for (const call of result.approvals) {
+        decisions[call.id] = await decisionOn(call, onApproval);
+        // A handler that was cut short by the abort has decided nothing.
+        if (signal?.aborted) return undefined;
+      }
       await this.#decide(decisions, status.pauses);
     }
   }
