@@ -29,16 +29,19 @@ pruneDeclarations('dist');
 const { dependencies, peerDependencies } = JSON.parse(readFileSync('package.json', 'utf8'));
 
 /**
- * Zod is a hundred modules, so the parts of it that we use are taken in. Other packages import the
- * installed copy, or the parts that they use would load with ours at every start.
+ * Zod is a hundred modules, so only the parts of it that are used are taken in. esbuild can tell
+ * which those are from `import * as z`, but not from the `import { z }` that the AI SDK writes.
  * @type {import('esbuild').Plugin}
  */
-const zodForOthers = {
-  name: 'zod-for-others',
+const usedPartsOfZod = {
+  name: 'used-parts-of-zod',
   setup(bundler) {
-    bundler.onResolve({ filter: /^zod(\/|$)/ }, ({ importer }) =>
-      /node_modules[\\/](?!zod[\\/])/.test(importer) ? { external: true } : undefined,
-    );
+    bundler.onLoad({ filter: /@ai-sdk[\\/].*\.mjs$/ }, ({ path }) => ({
+      contents: readFileSync(path, 'utf8').replace(
+        /^import \{ z(?: as (\w+))? \} from "zod\/v4"/gm,
+        (_, name = 'z') => `import * as ${name} from "zod/v4"`,
+      ),
+    }));
   },
 };
 
@@ -62,7 +65,7 @@ async function bundle(options) {
     external: Object.keys({ ...dependencies, ...peerDependencies }).filter(
       (name) => name !== 'zod',
     ),
-    plugins: [zodForOthers],
+    plugins: [usedPartsOfZod],
     outdir: 'dist',
     ...options,
     metafile: true,

@@ -1,5 +1,4 @@
 import { CodewrightError } from '../core/errors.js';
-import { importOptional } from '../core/optional-import.js';
 import type { AiSdkCall, AiSdkModelOf } from './ai-sdk.js';
 import { diagnose } from './diagnose.js';
 import type { Model, ModelContext } from './model.js';
@@ -58,10 +57,7 @@ function chatModel(
   const adopted = new Set<(body: Body) => Body>();
 
   async function doStream(call: AiSdkCall<'v3'>): Promise<{ stream: ReadableStream<unknown> }> {
-    const { createOpenAICompatible } = await importOptional(
-      () => import('@ai-sdk/openai-compatible'),
-      { install: '@ai-sdk/openai-compatible@2', neededBy: `The model ${modelId}` },
-    );
+    const { createOpenAICompatible } = await import('@ai-sdk/openai-compatible');
     const rewrites = [...adopted];
     const model = createOpenAICompatible({
       name: provider,
