@@ -8,6 +8,7 @@ import tempfile
 
 from . import libraries
 from .channel import Message
+from .supervisor.empty_folder import empty_folder
 from .supervisor.processes import SessionProcesses
 from .supervisor.runner_process import RunnerProcess, RunnerSetting, prepare_interpreter
 from .supervisor.standard_streams import take_standard_streams
@@ -22,9 +23,17 @@ def main(settings: Message) -> None:
     libraries.add_paths(settings["paths"])
     signal.signal(signal.SIGTERM, lambda _number, _frame: sys.exit())
     folder = settings.get("workDir") or tempfile.mkdtemp(prefix="codewright-")
+
+    def clear() -> None:
+        if not settings.get("workDir"):
+            empty_folder(folder)
+        # A cell may have put a new folder in its place.
+        os.chdir(folder)
+
     try:
         os.chdir(folder)
-        setting = RunnerSetting(os.getcwd(), settings["limits"]["memoryMb"], processes)
+        memory_mb = settings["limits"]["memoryMb"]
+        setting = RunnerSetting(os.getcwd(), memory_mb, processes, on_reset=clear)
         Supervisor(host, RunnerProcess(setting), None).serve()
     finally:
         processes.kill_all()

@@ -7,13 +7,14 @@ from contextlib import suppress
 
 from ..channel import Message
 from ..native import linux
+from ..supervisor.empty_folder import empty_folder
 from ..supervisor.processes import SessionProcesses
 from ..supervisor.runner_process import RunnerProcess, RunnerSetting, prepare_interpreter
 from ..supervisor.standard_streams import take_standard_streams
 from ..supervisor.supervisor import Supervisor
 from ..supervisor.watchdog import Watchdog
 from .cgroup import MemoryKills
-from .scratch import empty_folder, install_time_zones, remove_scratch, scratch_folders
+from .scratch import install_time_zones, remove_scratch, scratch_folders
 
 
 def main(settings: Message) -> None:

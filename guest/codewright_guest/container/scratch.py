@@ -6,6 +6,8 @@ from binascii import a2b_base64
 from contextlib import suppress
 from importlib import import_module
 
+from ..supervisor.empty_folder import empty_folder
+
 
 def scratch_folders(kernel_id: str) -> list[str]:
     """Where a kernel may keep its files in somebody else's container, best first."""
@@ -17,20 +19,6 @@ def remove_scratch(kernel_id: str) -> None:
         with suppress(OSError):
             empty_folder(folder)
             os.rmdir(folder)
-
-
-def empty_folder(folder: str) -> None:
-    """Follows no link, and is not put off by what a cell has made read-only."""
-    if os.path.islink(folder):
-        return
-    with suppress(PermissionError):
-        os.chmod(folder, os.stat(folder).st_mode | 0o700)
-    for entry in list(os.scandir(folder)):
-        if entry.is_dir(follow_symlinks=False):
-            empty_folder(entry.path)
-            os.rmdir(entry.path)
-        else:
-            os.remove(entry.path)
 
 
 def install_time_zones(folder: str) -> None:

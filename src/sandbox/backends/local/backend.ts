@@ -66,7 +66,7 @@ export async function createLocalBackend(settings: SandboxSettings): Promise<Bac
     packages: names,
     imports: { paths: [], preload },
     filesAreFragile: false,
-    resetsInPlace: false,
+    resetsInPlace: true,
 
     async launch() {
       const link = linkTo(spawn(python.executable, args, { env, cwd: '/', detached: true }));
