@@ -9,6 +9,8 @@ const common = {
   execArgv: ['--disable-warning=CodewrightWarning'],
   // A worker imports the library once, not once for each file. So a file closes all that it opens.
   isolate: false,
+  // Node loads the build itself, as it does for users.
+  server: { deps: { external: [/\/dist\//] } },
   // These only end a hang. None of them is a claim about speed.
   testTimeout: 120_000,
   hookTimeout: 120_000,

@@ -108,6 +108,8 @@ await bundle({
     'src/testing.ts',
     'src/temporal.ts',
     'src/cli/main.ts',
+    // Not exported. The tests run the built command through it, with no process of its own.
+    'src/cli/command.ts',
   ],
   splitting: true,
   chunkNames: 'chunks/[name]-[hash]',

@@ -1,48 +1,8 @@
 #!/usr/bin/env node
-import { CommanderError } from 'commander';
 import { shutDownTracing } from '../agent/tracing/provider.js';
-import { CodewrightError, messageOf, systemCodeOf } from '../core/errors.js';
-import { printable, printableJson } from '../core/terminal-text.js';
-import { Exit, Interrupted, UsageError } from './exit.js';
-import { runProgram } from './program.js';
-
-const USAGE_CODES = [
-  'invalid-option',
-  'invalid-tool',
-  'file-error',
-  'limit-exceeded',
-  'run-not-found',
-  'tool-not-found',
-];
-
-function report(error: unknown, args: string[]): number {
-  if (error instanceof CommanderError && error.exitCode === 0) return Exit.done;
-  if (error instanceof Interrupted) {
-    process.stderr.write('Stopped.\n');
-    return error.exitCode;
-  }
-
-  const code = codeOf(error);
-  const wantsStack = error instanceof Error && (!code || args.includes('--verbose'));
-  // Commander has printed its own message.
-  if (!(error instanceof CommanderError)) {
-    process.stderr.write(
-      `${printable((wantsStack && error.stack) || `error: ${messageOf(error)}`)}\n`,
-    );
-  }
-  if (args.includes('--json')) {
-    const result = { status: 'failed', error: { code, message: messageOf(error) } };
-    process.stdout.write(`${printableJson(result)}\n`);
-  }
-  return code && USAGE_CODES.includes(code) ? Exit.usage : Exit.failed;
-}
-
-function codeOf(error: unknown): string | undefined {
-  if (error instanceof CodewrightError) return error.code;
-  return error instanceof UsageError || error instanceof CommanderError
-    ? 'invalid-option'
-    : undefined;
-}
+import { systemCodeOf } from '../core/errors.js';
+import { runCommand } from './command.js';
+import { Exit } from './exit.js';
 
 for (const stream of [process.stdout, process.stderr]) {
   // A reader such as `head` has seen enough. Kernels end with this process.
@@ -51,8 +11,7 @@ for (const stream of [process.stdout, process.stderr]) {
   );
 }
 
-const args = process.argv.slice(2);
-const exitCode = await runProgram(args).catch((error: unknown) => report(error, args));
+const exitCode = await runCommand(process.argv.slice(2));
 await shutDownTracing();
 
 // A user's tool module may hold a connection open, so the exit is not left to the event loop.

@@ -3,6 +3,7 @@ import { join } from 'node:path';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { python } from '../support/agents.js';
 import { codewright } from '../support/command.js';
+import { command } from '../support/in-process.js';
 import { type ServerReply, startModelServer } from '../support/model-server.js';
 import { scratchFolder } from '../support/scratch.js';
 
@@ -20,15 +21,15 @@ async function project(tasks: object[], replies: ServerReply[]) {
   write(tasks);
 
   const flags = ['--model', model.name, '--base-url', model.baseUrl, '--concurrency', '1'];
-  const begin = (...more: string[]) =>
-    codewright(['eval', 'set.jsonl', ...flags, ...more], { cwd });
-  const report = async (...more: string[]) =>
-    JSON.parse((await begin('--json', ...more).finished).stdout);
-  return { cwd, requests, write, begin, report };
+  const args = ['eval', 'set.jsonl', ...flags];
+  const begin = (...more: string[]) => codewright([...args, ...more], { cwd });
+  const run = (...more: string[]) => command([...args, ...more], { cwd });
+  const report = async (...more: string[]) => JSON.parse((await run('--json', ...more)).stdout);
+  return { cwd, requests, write, begin, run, report };
 }
 
 test('grades each format, shows progress and a table, and hides the answers', async () => {
-  const { begin, report, requests, cwd } = await project(
+  const { run, report, requests, cwd } = await project(
     [
       { task: 'Capital of Peru?', expected: 'Lima', id: 'peru\x1b[2J' },
       { question: 'How many legs?', answer: 'SECRET\n#### 8' },
@@ -50,7 +51,7 @@ test('grades each format, shows progress and a table, and hides the answers', as
       python('print(2)'),
     ],
   );
-  const { code, stdout, stderr } = await begin('--max-steps', '2').finished;
+  const { code, stdout, stderr } = await run('--max-steps', '2');
 
   expect(code, stderr).toBe(0);
   expect(stderr).toContain('1/4 right      peru\\x1b[2J\n2/4 wrong      line 2: gave 6, not 8\n');
@@ -112,8 +113,8 @@ test('a changed task, other settings and --fresh are all run anew', async () => 
 
 test("one task's error is not a wrong answer, and is tried again; a bad key stops all", async () => {
   const replies = [{ status: 400 }, '2', { status: 401 }, '1'];
-  const { begin, report, requests } = await project(sums(2), replies);
-  const first = await begin('--no-code').finished;
+  const { run, report, requests } = await project(sums(2), replies);
+  const first = await run('--no-code');
   expect(first).toMatchObject({
     code: 1,
     stdout: expect.stringContaining('1 right, 0 wrong, 0 unanswered, 1 not graded'),
@@ -145,16 +146,16 @@ test('--no-code sends --instructions, and a server named by the environment has 
     onTestFinished(close);
     const args = 'eval set.jsonl --no-code --model openai/m --instructions Briefly.'.split(' ');
     const env = { OPENAI_BASE_URL: model.baseUrl, OPENAI_API_KEY: 'none' };
-    await codewright(args, { cwd, env }).finished;
+    await command(args, { cwd, env });
     expect(requests[0]?.messages[0]).toEqual({ role: 'system', content: 'Briefly.' });
   }
 });
 
 test('a malformed line, or a results file that is not its own, is refused before any call', async () => {
-  const { begin, write, requests, cwd } = await project(sums(1), []);
+  const { run, write, requests, cwd } = await project(sums(1), []);
   const before = readFileSync(join(cwd, 'set.jsonl'), 'utf8');
   const refusal = async (...flags: string[]) => {
-    const { code, stderr } = await begin(...flags).finished;
+    const { code, stderr } = await run(...flags);
     expect(code).toBe(2);
     return stderr;
   };
@@ -169,6 +170,6 @@ test('a malformed line, or a results file that is not its own, is refused before
 });
 
 test('it warns when the agent could read the set', async () => {
-  const { begin } = await project(sums(1), [answer(1)]);
-  expect((await begin('--mount', '.:/data').finished).stderr).toContain('can read set.jsonl');
+  const { run } = await project(sums(1), [answer(1)]);
+  expect((await run('--mount', '.:/data')).stderr).toContain('can read set.jsonl');
 });

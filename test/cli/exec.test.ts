@@ -4,10 +4,11 @@ import { expect, test } from 'vitest';
 import { AVAILABLE } from '../support/backends.js';
 import { codewright } from '../support/command.js';
 import { testImage } from '../support/docker-setting.js';
+import { command } from '../support/in-process.js';
 import { scratchFolder } from '../support/scratch.js';
 
 const exec = (input: string | Uint8Array, ...flags: string[]) =>
-  codewright(['exec', ...flags], { input }).finished;
+  command(['exec', ...flags], { input });
 const SCRIPT = 'if True:\n    print("café €")\n';
 
 test.each([
@@ -40,7 +41,7 @@ test("the exit status is the code's own", async () => {
     stdout: 'a\n',
     stderr: expect.stringMatching(/line 2.*ZeroDivisionError/s),
   });
-  expect((await exec('raise SystemExit(7)')).code).toBe(7);
+  expect((await codewright(['exec'], { input: 'raise SystemExit(7)' }).finished).code).toBe(7);
   expect((await exec('raise SystemExit(256)')).code).toBe(1);
   expect((await exec('while True: pass', '--timeout', '0.1')).code).toBe(124);
 });
@@ -60,15 +61,15 @@ test('control characters are escaped, and line ends are not', async () => {
 });
 
 test('doctor runs a cell, and names a broken model setting', async () => {
-  const healthy = await codewright(['doctor']).finished;
+  const healthy = await command(['doctor']);
   expect(healthy).toMatchObject({
     code: 0,
     stdout: expect.stringMatching(/sandbox +\w+, Python 3.*enforces: time-limit/s),
   });
 
-  const broken = await codewright(['doctor', '--json'], {
+  const broken = await command(['doctor', '--json'], {
     env: { CODEWRIGHT_MODEL: 'openai/gpt-4o' },
-  }).finished;
+  });
   expect(broken.code).toBe(1);
   expect(JSON.parse(broken.stdout).model).toEqual({
     level: 'problem',
@@ -155,6 +156,6 @@ test.runIf(AVAILABLE.includes('docker'))('--image runs it in a container', async
     code: 3,
     stdout: '/work\n',
   });
-  const { stdout } = await codewright(['doctor', '--image', testImage()]).finished;
+  const { stdout } = await command(['doctor', '--image', testImage()]);
   expect(stdout).toMatch(/✓ sandbox +docker, Python 3/);
 });

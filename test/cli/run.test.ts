@@ -3,6 +3,7 @@ import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { python } from '../support/agents.js';
 import { codewright, modelFlags } from '../support/command.js';
+import { command } from '../support/in-process.js';
 import { descendantsOf, stillAlive } from '../support/processes.js';
 import { scratchFolder } from '../support/scratch.js';
 
@@ -24,14 +25,14 @@ test('when piped, steps go to stderr as plain text, and only the answer to stdou
 
 test('--verbose adds reasoning, tracebacks and tokens', async () => {
   const model = await modelFlags([`<think>a draft</think>\n${python('1 / 0')}`, 'No.']);
-  expect((await codewright(['run', 'Go.', '--verbose', ...model]).finished).stderr).toMatch(
+  expect((await command(['run', 'Go.', '--verbose', ...model])).stderr).toMatch(
     /a draft.*10 tokens in.*Traceback/s,
   );
 });
 
 test('--json prints one result, with values that JSON lacks tagged', async () => {
   const model = await modelFlags([python('final_answer([2 ** 70, "\\x9b"])')]);
-  const { stdout } = await codewright(['run', '-', '--json', ...model], { input: 'Go.' }).finished;
+  const { stdout } = await command(['run', '-', '--json', ...model], { input: 'Go.' });
   expect(stdout).toMatch(/^[ -~]+\n$/);
   expect(JSON.parse(stdout)).toMatchObject({
     status: 'answered',
@@ -52,8 +53,7 @@ raise ValueError(bad)`;
       `Raw \x1b[31m\x08.\n${python(code)}`,
       python('final_answer(bad)'),
     ]);
-    const { stdout, stderr } = await codewright(['run', 'Go.', ...flags, ...model], { cwd })
-      .finished;
+    const { stdout, stderr } = await command(['run', 'Go.', ...flags, ...model], { cwd });
     expect(stdout).toBe('\\x1b]0;title\\x07\\x9b2J\\x0d\\u202e\n');
     expect(stderr).not.toMatch(/[^\P{Cc}\n]|\u202e/u);
   },
@@ -93,10 +93,10 @@ for name in ("a.txt", "sub/b.txt", "link/c.txt"):
     Path(name).parent.mkdir(exist_ok=True)
     Path(name).write_text("new")
 final_answer(0)`;
-  const result = await codewright(
+  const result = await command(
     ['run', 'Go.', '--out', 'out', ...(await modelFlags([python(code)]))],
     { cwd },
-  ).finished;
+  );
 
   const read = (name: string) => readFileSync(join(cwd, 'out', name), 'utf8');
   expect(['a.txt', 'a (2).txt', 'sub/b.txt'].map(read)).toEqual(['mine', 'new', 'new']);
@@ -112,9 +112,7 @@ test('without --out, files are kept in the data folder', async () => {
   const model = await modelFlags([
     python('with open("a.txt", "w") as f: f.write("x")\nfinal_answer(0)'),
   ]);
-  const { files } = JSON.parse(
-    (await codewright(['run', 'Go.', '--json', ...model], { cwd }).finished).stdout,
-  );
+  const { files } = JSON.parse((await command(['run', 'Go.', '--json', ...model], { cwd })).stdout);
   expect(files[0].path).toMatch(/^\.codewright/);
   expect(readFileSync(join(cwd, files[0].path), 'utf8')).toBe('x');
 });
@@ -137,25 +135,20 @@ test('Ctrl-C stops the cell and leaves nothing running', async () => {
 });
 
 test('a job that fails exits with 1, and says why', async () => {
-  const stuck = await codewright([
+  const stuck = await command([
     'run',
     'Go.',
     '--max-steps',
     '1',
     ...(await modelFlags([python('pass')])),
-  ]).finished;
+  ]);
   expect(stuck).toMatchObject({
     code: 1,
     stdout: '',
     stderr: expect.stringContaining('--max-steps'),
   });
 
-  const refused = await codewright([
-    'run',
-    'Go.',
-    '--json',
-    ...(await modelFlags([{ status: 401 }])),
-  ]).finished;
+  const refused = await command(['run', 'Go.', '--json', ...(await modelFlags([{ status: 401 }]))]);
   expect(refused.code).toBe(1);
   expect(JSON.parse(refused.stdout).error.code).toBe('model-auth');
 });
@@ -173,13 +166,13 @@ test.each([
   [['run', 'Go.', '--tools', 'missing.ts'], /no file "missing.ts"/],
   [['run', 'Go.', '--out', 'package.json'], /needs a folder/],
 ])('wrong usage exits with 2: %j', async (args, message) => {
-  const { code, stderr } = await codewright(args).finished;
+  const { code, stderr } = await command(args);
   expect(stderr).toMatch(message);
   expect(stderr).not.toMatch(/\n\s+at /);
   expect(code).toBe(2);
 });
 
 test('wrong usage is a JSON result too, when one was asked for', async () => {
-  const { stdout } = await codewright(['run', 'Go.', '--json', '--nope']).finished;
+  const { stdout } = await command(['run', 'Go.', '--json', '--nope']);
   expect(JSON.parse(stdout)).toMatchObject({ status: 'failed', error: { code: 'invalid-option' } });
 });

@@ -4,7 +4,8 @@ import { expect, onTestFinished, test } from 'vitest';
 import { createSandbox } from '../../src/index.js';
 import { python } from '../support/agents.js';
 import { AVAILABLE } from '../support/backends.js';
-import { codewright, codewrightOnTerminal, modelFlags } from '../support/command.js';
+import { codewrightOnTerminal, modelFlags } from '../support/command.js';
+import { command } from '../support/in-process.js';
 import { startModelServer } from '../support/model-server.js';
 import { skipWithout, skipWithoutPypi } from '../support/package-index.js';
 import { projectFolder } from '../support/projects.js';
@@ -20,7 +21,7 @@ function project() {
   const cwd = projectFolder();
   writeFileSync(join(cwd, 'tools.mjs'), TOOLS);
   const paid = () => (existsSync(join(cwd, 'paid')) ? readFileSync(join(cwd, 'paid'), 'utf8') : '');
-  return { cwd, paid, cli: (...args: string[]) => codewright(args, { cwd }).finished };
+  return { cwd, paid, cli: (...args: string[]) => command(args, { cwd }) };
 }
 
 test('a run pauses with nobody there, and resumes from any folder with its own flags', async () => {
@@ -40,14 +41,14 @@ test('a run pauses with nobody there, and resumes from any folder with its own f
 
   const [id = ''] = (await cli('runs')).stdout.split(' ');
   expect((await cli('runs', 'show', id)).stdout).toMatch(/: paused\nTask: Pay\..*Waiting: pay/s);
-  const next = await codewright([
+  const next = await command([
     'resume',
     id,
     '--approve',
     '--json',
     '--store',
     join(cwd, '.codewright/runs.db'),
-  ]).finished;
+  ]);
   expect(JSON.parse(next.stdout)).toMatchObject({
     status: 'paused',
     approvals: [{ input: { to: 'Bo' } }],

@@ -4,6 +4,7 @@ import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { python } from '../support/agents.js';
 import { codewright, modelFlags } from '../support/command.js';
+import { command } from '../support/in-process.js';
 import { scratchFolder } from '../support/scratch.js';
 import { clientOf, eventsIn } from '../support/servers.js';
 
@@ -44,7 +45,7 @@ test('serve runs agents and workflows, ends on SIGTERM, and leaves runs that `re
   expect((await finished).code).toBe(0);
 
   expect(readFileSync(join(cwd, '.codewright', 'runs.db'), 'latin1')).not.toContain(token);
-  expect(await codewright(['resume', runId, '--approve'], { cwd }).finished).toMatchObject({
+  expect(await command(['resume', runId, '--approve'], { cwd })).toMatchObject({
     code: 0,
     stdout: 'paid\n',
   });

@@ -3,12 +3,13 @@ import { join, resolve } from 'node:path';
 import { expect, test } from 'vitest';
 import { python } from '../support/agents.js';
 import { codewright, modelFlags } from '../support/command.js';
+import { command } from '../support/in-process.js';
 import { scratchFolder } from '../support/scratch.js';
 import { scale, toolReply } from '../support/toolsmiths.js';
 
 test('a tool is created, used by a later run, changed, compared, rolled back and deleted', async () => {
   const cwd = scratchFolder();
-  const cli = (...args: string[]) => codewright(args, { cwd }).finished;
+  const cli = (...args: string[]) => command(args, { cwd });
   const tools = (...args: string[]) => cli('tools', ...args);
 
   const created = await tools(
@@ -60,7 +61,7 @@ test('a tool is created, used by a later run, changed, compared, rolled back and
 
 test('a spoilt tool is listed and deleted, and a test names the host tools that it needs', async () => {
   const cwd = scratchFolder();
-  const tools = (...args: string[]) => codewright(['tools', ...args], { cwd }).finished;
+  const tools = (...args: string[]) => command(['tools', ...args], { cwd });
   cpSync('test/fixtures/registry-1', join(cwd, '.codewright/tools'), { recursive: true });
   writeFileSync(join(cwd, '.codewright/tools/twice/1/version.json'), '{');
 

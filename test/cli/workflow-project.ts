@@ -1,6 +1,7 @@
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { codewright } from '../support/command.js';
+import { command } from '../support/in-process.js';
 import { projectFolder } from '../support/projects.js';
 import { scratchFolder } from '../support/scratch.js';
 
@@ -51,7 +52,7 @@ export function project(source: string, file: 'flow.mjs' | 'flow.ts' = 'flow.mjs
   const cwd = file === 'flow.ts' ? scratchFolder() : projectFolder();
   const write = (name: string, text = '') => writeFileSync(join(cwd, name), text);
   const begin = (...args: string[]) => codewright(args, { cwd });
-  const cli = (...args: string[]) => begin(...args).finished;
+  const cli = (...args: string[]) => command(args, { cwd });
   const run = (...args: string[]) => cli('workflow', file, ...args);
   write(file, IMPORTS + source);
   return { cwd, write, begin, cli, run };

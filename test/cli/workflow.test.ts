@@ -2,6 +2,7 @@ import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { python } from '../support/agents.js';
 import { codewright, codewrightOnTerminal, modelFlags } from '../support/command.js';
+import { command } from '../support/in-process.js';
 import { advisedIn, PAYING, project, WAITING } from './workflow-project.js';
 
 const ECHO = `
@@ -41,7 +42,7 @@ describe('a file', () => {
 
   test('--help and --graph need no input', async () => {
     const { run } = project(ECHO);
-    const [help, graph] = await Promise.all([run('--help'), run('--graph')]);
+    const [help, graph] = [await run('--help'), await run('--graph')];
 
     expect([help.code, graph.code]).toEqual([0, 0]);
     expect(help.stdout).toMatch(/Gives its input back.*--version <text>.*--resume/s);
@@ -127,7 +128,7 @@ describe('a run', () => {
 
     write('go');
     const store = join(cwd, '.codewright/runs.db');
-    const resumed = await codewright(['resume', runId.slice(0, 8), '--store', store]).finished;
+    const resumed = await command(['resume', runId.slice(0, 8), '--store', store]);
     expect([resumed.code, resumed.stdout]).toEqual([0, 'first: 1\nsecond: 2\n']);
     expect(resumed.stderr).not.toContain('first');
   });
@@ -199,7 +200,8 @@ describe('--interactive', () => {
   });
 
   test('goes on by itself once stdin has ended', async () => {
-    expect((await project(STEPS).run('--interactive')).code).toBe(0);
+    const { finished } = project(STEPS).begin('workflow', 'flow.mjs', '--interactive');
+    expect((await finished).code).toBe(0);
   });
 
   test('asks on a terminal', async () => {
@@ -220,7 +222,7 @@ describe('run --workflow code-tool', () => {
 
   test('sends an error back to the model, and prints the answer', async () => {
     const model = await modelFlags([solving('1 / 0'), solving('6 * 7'), 'It is 42.']);
-    const { code, stdout, stderr } = await codewright([...TASK, ...model]).finished;
+    const { code, stdout, stderr } = await command([...TASK, ...model]);
 
     expect([code, stdout]).toEqual([0, 'It is 42.\n']);
     expect(stderr).toMatch(/ZeroDivisionError.*executor: 42/s);
@@ -239,7 +241,7 @@ describe('run --workflow code-tool', () => {
   });
 
   test("refuses an agent's flags", async () => {
-    expect(await codewright([...TASK, '--tools', 'tools.ts']).finished).toMatchObject({
+    expect(await command([...TASK, '--tools', 'tools.ts'])).toMatchObject({
       code: 2,
       stderr: expect.stringContaining('takes no --tools'),
     });

@@ -9,11 +9,17 @@ import { scratchFolder } from './scratch.js';
 export const BUILT_ENTRY = pathToFileURL(join(packageRoot, 'dist', 'index.js')).href;
 export const BUILT_COMMAND = join(packageRoot, 'dist', 'cli', 'main.js');
 
+export interface Finished {
+  code: number | null;
+  stdout: string;
+  stderr: string;
+}
+
 export interface Started {
   child: ChildProcess;
   /** Settles once stdout or stderr has shown `text`. */
   shows(text: string | RegExp): Promise<void>;
-  finished: Promise<{ code: number | null; stdout: string; stderr: string }>;
+  finished: Promise<Finished>;
 }
 
 export interface StartOptions {
@@ -25,18 +31,26 @@ export interface StartOptions {
   uid?: number;
 }
 
-/** Starts Node with no model keys in its environment. It is killed when the test ends. */
-export function start(args: string[], options: StartOptions = {}): Started {
-  const { cwd, env, uid, input = '', program = process.execPath } = options;
+/** What a test's command or script is given: no model keys, and no checkout to write to. */
+export function environmentFor({ cwd, env }: StartOptions): NodeJS.ProcessEnv {
   const { PATH, HOME, CODEWRIGHT_CACHE, XDG_CACHE_HOME, DOCKER_HOST } = process.env;
-  // Runs are recorded, and the checkout is no place for those of tests.
   const CODEWRIGHT_HOME = cwd === undefined ? scratchFolder() : undefined;
-  const child = spawn(program, args, {
-    cwd,
-    uid,
-    gid: uid,
-    env: { PATH, HOME, CODEWRIGHT_CACHE, XDG_CACHE_HOME, DOCKER_HOST, CODEWRIGHT_HOME, ...env },
-  });
+  const all = {
+    PATH,
+    HOME,
+    CODEWRIGHT_CACHE,
+    XDG_CACHE_HOME,
+    DOCKER_HOST,
+    CODEWRIGHT_HOME,
+    ...env,
+  };
+  return Object.fromEntries(Object.entries(all).filter(([, value]) => value !== undefined));
+}
+
+/** Starts Node, or another program. It is killed when the test ends. */
+export function start(args: string[], options: StartOptions = {}): Started {
+  const { cwd, uid, input = '', program = process.execPath } = options;
+  const child = spawn(program, args, { cwd, uid, gid: uid, env: environmentFor(options) });
   onTestFinished(() => void child.kill('SIGKILL'));
   child.stdin.on('error', () => {});
   if (input !== null) child.stdin.end(input);

@@ -2,7 +2,7 @@ import { readFileSync } from 'node:fs';
 import { resolve } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
 import { python } from '../support/agents.js';
-import { codewright } from '../support/command.js';
+import { command } from '../support/in-process.js';
 import { startModelServer } from '../support/model-server.js';
 import { scratchFolder } from '../support/scratch.js';
 
@@ -22,7 +22,7 @@ async function fixWith(...answers: string[]) {
   onTestFinished(server.close);
   const env = { CODEWRIGHT_MODEL: 'openai/stand-in', OPENAI_BASE_URL: server.model.baseUrl };
   const args = ['workflow', resolve('examples/fix-a-bug/workflow.ts'), '--json'];
-  const { stdout } = await codewright(args, { env, cwd: scratchFolder() }).finished;
+  const { stdout } = await command(args, { env, cwd: scratchFolder() });
   return JSON.parse(stdout);
 }
 

@@ -1,0 +1,48 @@
+import { CommanderError } from 'commander';
+import { CodewrightError, messageOf } from '../core/errors.js';
+import { printable, printableJson } from '../core/terminal-text.js';
+import { Exit, Interrupted, UsageError } from './exit.js';
+import { runProgram } from './program.js';
+
+const USAGE_CODES = [
+  'invalid-option',
+  'invalid-tool',
+  'file-error',
+  'limit-exceeded',
+  'run-not-found',
+  'tool-not-found',
+];
+
+/** Runs a command line, and gives its exit status. A failure is printed, not thrown. */
+export function runCommand(args: string[]): Promise<number> {
+  return runProgram(args).catch((error: unknown) => report(error, args));
+}
+
+function report(error: unknown, args: string[]): number {
+  if (error instanceof CommanderError && error.exitCode === 0) return Exit.done;
+  if (error instanceof Interrupted) {
+    process.stderr.write('Stopped.\n');
+    return error.exitCode;
+  }
+
+  const code = codeOf(error);
+  const wantsStack = error instanceof Error && (!code || args.includes('--verbose'));
+  // Commander has printed its own message.
+  if (!(error instanceof CommanderError)) {
+    process.stderr.write(
+      `${printable((wantsStack && error.stack) || `error: ${messageOf(error)}`)}\n`,
+    );
+  }
+  if (args.includes('--json')) {
+    const result = { status: 'failed', error: { code, message: messageOf(error) } };
+    process.stdout.write(`${printableJson(result)}\n`);
+  }
+  return code && USAGE_CODES.includes(code) ? Exit.usage : Exit.failed;
+}
+
+function codeOf(error: unknown): string | undefined {
+  if (error instanceof CodewrightError) return error.code;
+  return error instanceof UsageError || error instanceof CommanderError
+    ? 'invalid-option'
+    : undefined;
+}
