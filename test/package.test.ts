@@ -3,9 +3,10 @@ import { dirname, join, resolve } from 'node:path';
 import { expect, test } from 'vitest';
 import { python } from './support/agents.js';
 import { AVAILABLE } from './support/backends.js';
+import { modulesLoadedBy } from './support/loaded-modules.js';
 import { startModelServer } from './support/model-server.js';
 import { skipWithout, skipWithoutPypi } from './support/package-index.js';
-import { BUILT_ENTRY, networkSettings, start } from './support/processes.js';
+import { BUILT_COMMAND, BUILT_ENTRY, networkSettings, start } from './support/processes.js';
 import { scratchFolder } from './support/scratch.js';
 
 /** What a model would write for each example, and what the example then prints. */
@@ -61,17 +62,20 @@ test.for(readdirSync('examples').filter((name) => name.endsWith('.js')))(
   },
 );
 
-test('importing the package loads no backend, provider or model runtime', async () => {
-  const hooks = `import { writeSync } from 'node:fs';
-    export const load = (url, context, next) => (writeSync(1, url + '\\n'), next(url, context));`;
-  const script = `import { register } from 'node:module';
-    register(${JSON.stringify(`data:text/javascript,${encodeURIComponent(hooks)}`)});
-    new (await import(${JSON.stringify(BUILT_ENTRY)})).Agent();`;
-  const { stdout } = await start(['--input-type=module', '--eval', script]).finished;
-  expect(stdout).toContain('dist/index.js');
-  expect(stdout).not.toMatch(
-    /backend|pyodide|@ai-sdk|llama|runtime|jiti|commander|yaml|dotenv|libsql|archive|dockerode|quickjs|markdown-it|minisearch|temporalio/,
-  );
+const HEAVY = [
+  ...['src/sandbox/backends/', 'src/models/embedded/runtime/', 'src/store/archive', 'pyodide'],
+  ...['@ai-sdk', 'node-llama-cpp', 'jiti', 'node_modules/yaml', 'dotenv', 'libsql', 'dockerode'],
+  ...['quickjs', 'markdown-it', 'minisearch', '@temporalio', '@modelcontextprotocol'],
+];
+const MAKING_AN_AGENT = `new (await import(${JSON.stringify(BUILT_ENTRY)})).Agent();`;
+
+test.for([
+  ['making an agent', ['--input-type=module', '--eval', MAKING_AN_AGENT], [...HEAVY, 'commander']],
+  ['--help', [BUILT_COMMAND, '--help'], HEAVY],
+] as const)('%s loads no backend, provider, model runtime or SDK', async ([, args, unwanted]) => {
+  const loaded = await modulesLoadedBy([...args]);
+  expect(loaded).toContain('src/core/errors.ts');
+  expect(unwanted.filter((name) => loaded.includes(name))).toEqual([]);
 });
 
 test('the import check refuses an import that points up, sideways or out of the realm', async () => {

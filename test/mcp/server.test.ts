@@ -10,7 +10,7 @@ import { StdioClientTransport } from '@modelcontextprotocol/client/stdio';
 import { expect, onTestFinished, test } from 'vitest';
 import { codewright } from '../support/command.js';
 import { configFile } from '../support/config-files.js';
-import { BUILT_COMMAND, descendantsOf, start, stillAlive } from '../support/processes.js';
+import { BUILT_COMMAND, descendantsOf, stillAlive } from '../support/processes.js';
 import { scratchFolder } from '../support/scratch.js';
 import { awkward, everything, filesystem, script } from './servers.js';
 import { copyOfRegistry } from './stored-registry.js';
@@ -206,17 +206,4 @@ test('a server that cannot start ends the command, with its line', async () => {
     stdout: '',
     stderr: expect.stringMatching(/codewright.yaml:2:.*\nno key/),
   });
-});
-
-test.for([
-  ['importing the package', ['--input-type=module', '--eval', 'import "./dist/index.js"']],
-  ['--help', [BUILT_COMMAND, '--help']],
-] as const)('%s loads no SDK', async ([, args]) => {
-  const asModule = (source: string) => `data:text/javascript,${encodeURIComponent(source)}`;
-  const hooks = `import { writeSync } from 'node:fs';
-    export const load = (url, context, next) => (writeSync(1, url + '\\n'), next(url, context));`;
-  const preload = `(await import('node:module')).register(${JSON.stringify(asModule(hooks))});`;
-  const { stdout } = await start(['--import', asModule(preload), ...args]).finished;
-  expect(stdout).toContain('dist/chunks');
-  expect(stdout).not.toContain('modelcontextprotocol');
 });
