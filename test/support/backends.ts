@@ -9,7 +9,7 @@ import {
 } from '../../src/index.js';
 import { HAS_DOCKER, testImage } from './docker-setting.js';
 
-/** A backend joins the conformance suite by being listed here. */
+/** Each also has a file in test/conformance. */
 const BACKENDS = ['wasm', 'native', 'docker', 'local'] as const;
 type BackendName = (typeof BACKENDS)[number];
 
@@ -44,41 +44,44 @@ export interface Bench {
 }
 
 export function forEachBackend(title: string, define: (bench: Bench) => void): void {
-  for (const backend of BACKENDS)
-    describe.runIf(AVAILABLE.includes(backend))(`${title} on ${backend}`, () => {
-      let sandbox: Sandbox;
-      beforeAll(async () => {
-        sandbox = await createSandbox({
-          ...optionsFor(backend),
-          limits: { memoryMb: 256, diskMb: 16 },
-        });
-      });
-      afterAll(() => sandbox.close());
+  for (const backend of BACKENDS) onBackend(backend, title, define);
+}
 
-      function sharing(options: KernelOptions) {
-        let shared: Kernel | undefined;
-        return async () => {
-          await shared?.reset();
-          shared ??= await sandbox.open(options);
-          return shared;
-        };
-      }
-
-      define({
-        backend,
-        confines: backend !== 'local',
-        sandbox: () => sandbox,
-        fresh: sharing({}),
-        sharing,
-        async open(options, sandboxOptions) {
-          const own =
-            sandboxOptions && (await createSandbox({ ...sandboxOptions, ...optionsFor(backend) }));
-          const kernel = await (own ?? sandbox).open(options);
-          onTestFinished(() => (own ?? kernel).close());
-          return kernel;
-        },
+export function onBackend(backend: BackendName, title: string, define: (bench: Bench) => void) {
+  describe.runIf(AVAILABLE.includes(backend))(`${title} on ${backend}`, () => {
+    let sandbox: Sandbox;
+    beforeAll(async () => {
+      sandbox = await createSandbox({
+        ...optionsFor(backend),
+        limits: { memoryMb: 256, diskMb: 16 },
       });
     });
+    afterAll(() => sandbox.close());
+
+    function sharing(options: KernelOptions) {
+      let shared: Kernel | undefined;
+      return async () => {
+        await shared?.reset();
+        shared ??= await sandbox.open(options);
+        return shared;
+      };
+    }
+
+    define({
+      backend,
+      confines: backend !== 'local',
+      sandbox: () => sandbox,
+      fresh: sharing({}),
+      sharing,
+      async open(options, sandboxOptions) {
+        const own =
+          sandboxOptions && (await createSandbox({ ...sandboxOptions, ...optionsFor(backend) }));
+        const kernel = await (own ?? sandbox).open(options);
+        onTestFinished(() => (own ?? kernel).close());
+        return kernel;
+      },
+    });
+  });
 }
 
 /** What a cell that must succeed gives to `final_answer`. */

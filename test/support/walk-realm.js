@@ -1,11 +1,11 @@
 // Boots a realm as a worker does, then walks all that can be reached in it, looking for objects of
 // this realm. It prints what it found. To test the walk, it hides one there and walks again.
+// Its arguments are the path of a bundle of load-realm.ts, and the sources. stdin is an image.
+import { pathToFileURL } from 'node:url';
 import { types } from 'node:util';
-import { createJiti } from 'jiti';
 
-const jiti = createJiti(import.meta.url, { fsCache: false });
-const { findSources } = await jiti.import('../../src/sandbox/backends/wasm/sources.ts');
-const { loadRealm } = await jiti.import('../../src/sandbox/backends/wasm/worker/load-realm.ts');
+const { loadRealm } = await import(pathToFileURL(process.argv[2]));
+const { imageBytes, ...sources } = JSON.parse(process.argv[3]);
 
 let isThrowing = false;
 const hostCall = (size) => {
@@ -13,9 +13,10 @@ const hostCall = (size) => {
   return size;
 };
 const names = ['read', 'write', 'wait', 'readMounted', 'fillRandom', 'now', 'shield'];
-const realm = await loadRealm(findSources());
-const runtime = await realm.start(Object.fromEntries(names.map((name) => [name, hostCall])), true);
-const interpreter = realm.entry.resume(runtime, realm.entry.makeImage(runtime), 2 ** 20);
+const realm = await loadRealm(sources);
+const image = realm.readBytes(0, imageBytes);
+const runtime = await realm.start(Object.fromEntries(names.map((name) => [name, hostCall])), false);
+const interpreter = realm.entry.resume(runtime, image, 2 ** 20);
 // A guest that uses ctypes can load Pyodide's bridge, so the walk covers that too.
 runtime._PyImport_ImportModule(runtime.stringToNewUTF8('_pyodide'));
 

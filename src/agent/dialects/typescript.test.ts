@@ -68,7 +68,7 @@ test('the worked examples run', async () => {
 });
 
 test('a policy that allows only TypeScript chooses it, and refuses a Python block', async () => {
-  const sandbox = { backend: 'wasm', policy: { languages: ['ts'] } } as const;
+  const sandbox = { policy: { languages: ['ts'] } } as const;
   const replies = [python('final_answer(1)'), block('final_answer(2 as number)', '')];
   const { agent, model, told } = scripted(replies, { sandbox });
   expect((await agent.run('Go.')).answer).toBe(2);
@@ -80,7 +80,7 @@ test.each([
   ['typescript', 'python'],
   [undefined, 'bash'],
 ] as const)('language %s under a policy of %s calls no model', async (language, allowed) => {
-  const sandbox = { backend: 'wasm', policy: { languages: [allowed] } } as const;
+  const sandbox = { policy: { languages: [allowed] } } as const;
   const { agent, model } = scripted([], { language, sandbox });
   await expect(agent.run('Go.')).rejects.toMatchObject({
     code: 'invalid-option',

@@ -32,7 +32,7 @@ const tools = [
   tool({ name: 'risky', description: '', needsApproval: true, execute: () => 1 }),
 ];
 
-const sandbox = await createSandbox({ backend: 'wasm', limits: { memoryMb: 64, diskMb: 4 } });
+const sandbox = await createSandbox({ limits: { memoryMb: 64, diskMb: 4 } });
 afterAll(() => sandbox.close());
 const kernel = await sandbox.open({ tools });
 const run = (code: string, options?: CellOptions) =>
@@ -204,7 +204,7 @@ describe('tools and answers', () => {
 });
 
 test('a restricted policy takes away eval and Function, and a tool may be named readFile', async () => {
-  const strict = await createSandbox({ backend: 'wasm', policy: { builtins: 'restricted' } });
+  const strict = await createSandbox({ policy: { builtins: 'restricted' } });
   onTestFinished(() => strict.close());
   const own = await strict.open({
     tools: [tool({ name: 'readFile', description: '', execute: () => 'mine' })],
@@ -229,7 +229,7 @@ test('Math.random follows its seed, which is new after a reset', async () => {
 
 test('an idle engine lets Node exit', async () => {
   const script = `const { createSandbox } = await import(${JSON.stringify(BUILT_ENTRY)});
-    const kernel = await (await createSandbox({ backend: 'wasm' })).open();
+    const kernel = await (await createSandbox()).open();
     console.log((await kernel.run('1 + 1', { language: 'js' })).value);`;
   const result = await start(['--input-type=module', '--eval', script]).finished;
   expect(result).toMatchObject({ code: 0, stdout: '2\n' });

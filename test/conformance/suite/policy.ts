@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
-import { forEachBackend } from '../support/backends.js';
+import type { Bench } from '../../support/backends.js';
 
-forEachBackend('policy', ({ open }) => {
+export function policy({ open }: Bench): void {
   test('an import list admits its modules, what is under them, and what they use', async () => {
     const imports = ['statistics', 'datetime', 'xml', 'os.path', 'json.*'];
     const kernel = await open({}, { policy: { imports } });
@@ -59,4 +59,4 @@ Point(len(re.compile("a").findall("aa"))), ToolError`;
       'bash is not allowed. Allowed languages: py',
     );
   });
-});
+}

@@ -3,10 +3,10 @@ import { existsSync, writeFileSync } from 'node:fs';
 import { createServer } from 'node:net';
 import { join } from 'node:path';
 import { expect, onTestFinished, test, vi } from 'vitest';
-import { answerOf, forEachBackend } from '../support/backends.js';
-import { scratchFolder } from '../support/scratch.js';
+import { answerOf, type Bench } from '../../support/backends.js';
+import { scratchFolder } from '../../support/scratch.js';
 
-forEachBackend('confinement', ({ fresh, open, confines }) => {
+export function confinement({ fresh, open, confines }: Bench): void {
   const confined = test.runIf(confines);
 
   confined('a host file cannot be read or written', async () => {
@@ -99,4 +99,4 @@ channel.send({"type": "waiting", "waiting": True})
 while True: pass`;
     expect((await (await fresh()).run(code, { timeoutMs: 200 })).status).toBe('timeout');
   });
-});
+}

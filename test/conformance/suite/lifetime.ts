@@ -1,10 +1,15 @@
 import { expect, test } from 'vitest';
-import { createSandbox } from '../../src/index.js';
-import { forEachBackend, optionsFor } from '../support/backends.js';
-import { containersWith, readableFolder } from '../support/docker.js';
-import { descendantsOf, startScript, stillAlive, watchDescendants } from '../support/processes.js';
+import { createSandbox } from '../../../src/index.js';
+import { type Bench, optionsFor } from '../../support/backends.js';
+import { containersWith, readableFolder } from '../../support/docker.js';
+import {
+  descendantsOf,
+  startScript,
+  stillAlive,
+  watchDescendants,
+} from '../../support/processes.js';
 
-forEachBackend('lifetime', ({ backend }) => {
+export function lifetime({ backend }: Bench): void {
   /** A sandbox's options, and a way to list its containers, which are no child processes. */
   function watched() {
     const mounts = backend === 'docker' ? [readableFolder()] : [];
@@ -68,4 +73,4 @@ forEachBackend('lifetime', ({ backend }) => {
     expect(started()).toEqual([]);
     expect(await containers()).toEqual([]);
   });
-});
+}

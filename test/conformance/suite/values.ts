@@ -1,8 +1,8 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { tool } from '../../src/index.js';
-import { answerOf, forEachBackend } from '../support/backends.js';
-import { anyValue } from '../support/values.js';
+import { tool } from '../../../src/index.js';
+import { answerOf, type Bench } from '../../support/backends.js';
+import { anyValue } from '../../support/values.js';
 
 const SET_UP = `import dataclasses, datetime, decimal, fractions
 @dataclasses.dataclass
@@ -11,7 +11,7 @@ class Point:
     tags: set
 `;
 
-forEachBackend('values', ({ fresh, open }) => {
+export function values({ fresh, open }: Bench): void {
   test.each([
     ['2 ** 53 - 1, 2 ** 53, -2 ** 70', [2 ** 53 - 1, 2n ** 53n, -(2n ** 70n)]],
     ['10 ** 5000', 10n ** 5000n],
@@ -55,4 +55,4 @@ forEachBackend('values', ({ fresh, open }) => {
     });
     await fc.assert(property, { seed: 1, numRuns: 150 });
   });
-});
+}

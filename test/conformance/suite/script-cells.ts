@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
 import { z } from 'zod';
-import { tool } from '../../src/index.js';
-import { answerOf, forEachBackend } from '../support/backends.js';
+import { tool } from '../../../src/index.js';
+import { answerOf, type Bench } from '../../support/backends.js';
 
 const ts = { language: 'typescript' };
 const double = tool({
@@ -11,7 +11,7 @@ const double = tool({
   execute: ({ n }) => n * 2,
 });
 
-forEachBackend('script cells', ({ sharing }) => {
+export function scriptCells({ sharing }: Bench): void {
   const fresh = sharing({ tools: [double] });
 
   test('share one state, the tools and the working folder, until a reset', async () => {
@@ -42,4 +42,4 @@ forEachBackend('script cells', ({ sharing }) => {
     expect(await kernel.run('n = 0\nwhile True: pass', { timeoutMs: 100 })).toMatchObject(stopped);
     expect([(await kernel.run('n')).value, (await kernel.run('n', ts)).value]).toEqual(['1', '2']);
   });
-});
+}

@@ -1,8 +1,8 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, test, vi } from 'vitest';
 import { z } from 'zod';
-import { type Tool, type ToolContext, tool } from '../../src/index.js';
-import { answerOf, forEachBackend } from '../support/backends.js';
+import { type Tool, type ToolContext, tool } from '../../../src/index.js';
+import { answerOf, type Bench } from '../../support/backends.js';
 
 const make = (name: string, execute: Tool['execute'], rest?: Partial<Tool>) =>
   tool({ name, description: `The ${name} tool.`, input: { type: 'object' }, execute, ...rest });
@@ -19,7 +19,7 @@ const mail = make('send-mail', (input) => input, {
 
 type Bodies = Partial<Record<'act' | 'other' | 'send-mail', Tool['execute']>>;
 
-forEachBackend('tools', ({ open, sharing }) => {
+export function tools({ open, sharing }: Bench): void {
   let bodies: Bodies = {};
   const bodyOf =
     (name: keyof Bodies): Tool['execute'] =>
@@ -29,6 +29,8 @@ forEachBackend('tools', ({ open, sharing }) => {
     tools: [
       make('act', bodyOf('act')),
       make('other', bodyOf('other')),
+      make('stuck', never, { timeoutMs: 50 }),
+      make('guarded', bodyOf('act'), { needsApproval: true }),
       { ...mail, execute: bodyOf('send-mail') },
     ],
   });
@@ -147,9 +149,7 @@ forEachBackend('tools', ({ open, sharing }) => {
   });
 
   test('a tool has a time limit of its own', async () => {
-    const cell = await (await open({ tools: [make('stuck', never, { timeoutMs: 50 })] })).run(
-      'stuck()',
-    );
+    const cell = await (await fresh()).run('stuck()');
     expect(cell.error).toMatchObject({ name: 'ToolError', message: 'stuck timed out after 50 ms' });
   });
 
@@ -211,7 +211,8 @@ forEachBackend('tools', ({ open, sharing }) => {
     expect((await kernel.run('pay(500)')).error?.message).toBe(
       'the call to pay was denied: too much',
     );
-    expect((await (await open({ tools: [pay] })).run('pay(50)')).error?.message).toMatch(/denied/);
+    const unattended = await freshWith({ act: execute });
+    expect((await unattended.run('guarded()')).error?.message).toMatch(/denied/);
     expect(execute).toHaveBeenCalledTimes(2);
   });
 
@@ -238,4 +239,4 @@ forEachBackend('tools', ({ open, sharing }) => {
     await kernel.reset();
     expect((await kernel.run('act()')).value).toBe('1');
   });
-});
+}

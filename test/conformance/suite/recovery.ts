@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { answerOf, forEachBackend } from '../support/backends.js';
-import { stoppedOncePrinting } from '../support/time-limits.js';
+import { answerOf, type Bench } from '../../support/backends.js';
+import { stoppedOncePrinting } from '../../support/time-limits.js';
 
 const SET_UP = `import os, random
 data = [1, 2]
@@ -16,7 +16,7 @@ print("before", end="")
 `;
 const CHECK = 'final_answer([data, next(squares), saved == (random.getstate(), os.getcwd())])';
 
-forEachBackend('recovery', ({ fresh, open, confines }) => {
+export function recovery({ fresh, open, confines }: Bench): void {
   test.for([
     ['an endless loop', 'timeout', 'while True: pass'],
     [
@@ -204,4 +204,4 @@ final_answer(["left" in globals(), math.pi > 3, "LEFT" in os.environ, os.listdir
     );
     expect(distinct).toEqual([3, 3, 1]);
   });
-});
+}

@@ -3,10 +3,10 @@ import { randomBytes } from 'node:crypto';
 import { mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import { answerOf, forEachBackend } from '../support/backends.js';
-import { scratchFolder } from '../support/scratch.js';
+import { answerOf, type Bench } from '../../support/backends.js';
+import { scratchFolder } from '../../support/scratch.js';
 
-forEachBackend('files', ({ fresh, open, confines, backend }) => {
+export function files({ fresh, open, confines, backend }: Bench): void {
   test.each([0, 5, 2 ** 20, 3 * 2 ** 20 + 1])('%i bytes go in and out unchanged', async (size) => {
     const kernel = await fresh();
     const data = randomBytes(size);
@@ -106,7 +106,7 @@ final_answer([file.read(), len(open(file.name, "rb").read()), sorted(os.listdir(
     expect(await kernel.run('import prices\nprices.tea')).toMatchObject({ value: '3', files: [] });
   });
 
-  test.each(['../x', '/etc/passwd', 'a/../../x', '', '.', 'a/', 'a\0b'])(
+  test.each(['../../x', '/etc/passwd', 'a/../../x', '', '.', 'a/', 'a\0b'])(
     'the name %j is refused',
     async (name) => {
       const kernel = await fresh();
@@ -157,4 +157,4 @@ final_answer(os.listdir())`;
       await answerOf(kernel, 'import os\nfinal_answer([sorted(os.listdir()), open("a").read()])'),
     ).toEqual([['a', 'filler'], 'old']);
   });
-});
+}

@@ -1,14 +1,14 @@
 import { readFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
-import { answerOf, forEachBackend } from '../support/backends.js';
+import { answerOf, type Bench } from '../../support/backends.js';
 
 // Model-written cases of ordinary Python that a sandbox can get wrong.
-const CASES = readFileSync(new URL('../cases/cells.jsonl', import.meta.url), 'utf8')
+const CASES = readFileSync(new URL('../../cases/cells.jsonl', import.meta.url), 'utf8')
   .trim()
   .split('\n')
   .map((line) => JSON.parse(line));
 
-forEachBackend('cells', ({ fresh, sandbox }) => {
+export function cells({ fresh, sandbox }: Bench): void {
   test.each(CASES)('$id', async ({ cells }) => {
     const kernel = await fresh();
     for (const expected of cells) {
@@ -104,7 +104,7 @@ print("after")`;
 
   test('an answer stands when a loop catches it for ever', async () => {
     const cell = await (await fresh()).run(
-      'while True:\n    try: final_answer(3)\n    except: pass',
+      'import time\nwhile True:\n    try: final_answer(3)\n    except: time.sleep(0.01)',
     );
     expect(cell).toMatchObject({ status: 'ok', answer: { value: 3 }, exitCode: 0 });
   });
@@ -180,4 +180,4 @@ final_answer([datetime(2031, month, 1, tzinfo=zone).strftime("%Z %z") for month 
     expect((await kernel.run('1', { language: 'cobol' })).error?.message).toMatch(/cobol.*python/);
     expect((await kernel.run('1', { timeoutMs: Number.POSITIVE_INFINITY })).value).toBe('1');
   });
-});
+}

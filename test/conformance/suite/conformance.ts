@@ -1,0 +1,18 @@
+import { describe } from 'vitest';
+import type { Bench } from '../../support/backends.js';
+import { cells } from './cells.js';
+import { confinement } from './confinement.js';
+import { files } from './files.js';
+import { lifetime } from './lifetime.js';
+import { policy } from './policy.js';
+import { recovery } from './recovery.js';
+import { scriptCells } from './script-cells.js';
+import { tools } from './tools.js';
+import { values } from './values.js';
+
+const PARTS = { cells, values, tools, files, policy, recovery, confinement, scriptCells, lifetime };
+
+/** What every backend must do. The parts share a kernel, as one on wasm is slow to warm up. */
+export function conformance(bench: Bench): void {
+  for (const [title, define] of Object.entries(PARTS)) describe(title, () => define(bench));
+}
