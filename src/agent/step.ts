@@ -1,12 +1,15 @@
 /** The two halves of a step: the model's reply, and running its code. */
+
 import type { CodeBlock } from '../code/extract-code.js';
 import { CodewrightError } from '../core/errors.js';
-import { addUsage, type MessageImage, type Reply } from '../models/model.js';
+import type { MessageImage, Reply } from '../models/model.js';
+import { journalledReply } from './durable/journalled-reply.js';
 import { hintFor } from './hints.js';
 import { CallRecorder, explainLoss, type StepReport } from './observation.js';
 import { likelyPictures, realPictures } from './pictures.js';
 import type { Run } from './run.js';
 import { runCell } from './run-cell.js';
+import { isOverBudget } from './team/caller.js';
 
 /** The next step's reply, from the journal or else from the model, or why there is to be none. */
 export async function nextReply(run: Run<unknown>): Promise<Reply | 'step-limit' | 'budget'> {
@@ -27,28 +30,22 @@ export async function nextReply(run: Run<unknown>): Promise<Reply | 'step-limit'
   }
   run.saveCheckpoint();
   if (state.steps >= run.limits.maxSteps) return 'step-limit';
-  if (caller.accounts.some(({ usage, maxTokens }) => usage.totalTokens >= maxTokens))
-    return 'budget';
+  if (isOverBudget(caller)) return 'budget';
 
   const reply = await askModel(run, state.steps + 1);
   state.steps += 1;
-  for (const { usage } of caller.accounts) addUsage(usage, reply.usage);
-  run.emit({ type: 'reply', step: state.steps, ...reply });
   return reply;
 }
 
 /** Shrinks the history for as long as the model finds it too long. */
 async function askModel(run: Run<unknown>, step: number): Promise<Reply> {
   const { model, opening, history, signal, emit } = run;
+  const { accounts } = run.caller;
   for (;;) {
     signal.throwIfAborted();
     try {
-      return await model.reply({
-        messages: [...opening, ...history.toMessages()],
-        signal,
-        onText: (text) => emit({ type: 'text-delta', step, text }),
-        onRetry: () => emit({ type: 'text-delta', step, text: '', restart: true }),
-      });
+      const messages = [...opening, ...history.toMessages()];
+      return await journalledReply(model, { step, messages, signal, accounts, emit });
     } catch (error) {
       const isTooLong = error instanceof CodewrightError && error.code === 'model-context';
       if (!isTooLong || !history.shrink()) throw error;

@@ -1,13 +1,15 @@
 /**
  * A model writing a tool, as a run in a journal: it nests, pauses and resumes as an agent's does.
  */
+
 import { CallGate } from '../agent/durable/call-gate.js';
 import { callNamer } from '../agent/durable/call-ids.js';
+import { journalledReply } from '../agent/durable/journalled-reply.js';
 import type { EventBody, Origin } from '../agent/events.js';
-import { type Caller, Paused } from '../agent/team/caller.js';
+import { type Caller, isOverBudget, Paused } from '../agent/team/caller.js';
 import { messageOf } from '../core/errors.js';
 import { abortable } from '../core/timing.js';
-import { addUsage, type Message, noUsage, type Reply, type Usage } from '../models/model.js';
+import { type Message, noUsage, type Reply, type Usage } from '../models/model.js';
 import { type CellResult, notRun } from '../sandbox/cell-result.js';
 import type { CheckedCall } from '../sandbox/mediator.js';
 import { briefFor, type Commission, feedbackOn } from './brief.js';
@@ -94,20 +96,18 @@ export class ForgeRun {
   async #nextReply(messages: Message[]): Promise<Reply | undefined> {
     const { caller, signal } = this.#place;
     const step = this.attempts + 1;
-    let reply = this.#past?.replies.get(step);
-    if (!reply) {
-      if (caller.accounts.some(({ usage, maxTokens }) => usage.totalTokens >= maxTokens)) {
-        return undefined;
-      }
-      reply = await this.#workshop.model().reply({
+    const journalled = this.#past?.replies.get(step);
+    if (!journalled && isOverBudget(caller)) return undefined;
+
+    const reply =
+      journalled ??
+      (await journalledReply(this.#workshop.model(), {
+        step,
         messages: [...messages],
         signal,
-        onText: (text) => this.#emit({ type: 'text-delta', step, text }),
-        onRetry: () => this.#emit({ type: 'text-delta', step, text: '', restart: true }),
-      });
-      for (const { usage } of [this, ...caller.accounts]) addUsage(usage, reply.usage);
-      this.#emit({ type: 'reply', step, ...reply });
-    }
+        accounts: [this, ...caller.accounts],
+        emit: (event) => this.#emit(event),
+      }));
     this.attempts = step;
     return reply;
   }

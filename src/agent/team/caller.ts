@@ -38,6 +38,11 @@ export function outermost(journal: Journal): Caller {
   return { journal, accounts: [], onApproval: undefined, handoffsLeft, nested: new Set() };
 }
 
+/** Whether a run, or any above it, has used all of its tokens. */
+export function isOverBudget({ accounts }: Caller): boolean {
+  return accounts.some(({ usage, maxTokens }) => usage.totalTokens >= maxTokens);
+}
+
 /** Absent if the tool was called by something other than an agent. */
 export function callerIn(context: object): Caller | undefined {
   return Reflect.get(context, CALLER);
