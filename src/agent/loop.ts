@@ -10,8 +10,9 @@ import {
   REPEAT_WARNING,
   remindOfFormat,
 } from './observation.js';
+import { picturesOf } from './pictures.js';
 import type { Run } from './run.js';
-import { nextReply, picturesOf, runBlocks } from './step.js';
+import { nextReply, runBlocks } from './step.js';
 import { handOff, handoffIn } from './team/handoff.js';
 
 // A reply that was cut off is often one line repeated, which a model would go on copying.

@@ -2,11 +2,10 @@
 
 import type { CodeBlock } from '../code/extract-code.js';
 import { CodewrightError } from '../core/errors.js';
-import type { MessageImage, Reply } from '../models/model.js';
+import type { Reply } from '../models/model.js';
 import { journalledReply } from './durable/journalled-reply.js';
 import { hintFor } from './hints.js';
 import { CallRecorder, explainLoss, type StepReport } from './observation.js';
-import { likelyPictures, realPictures } from './pictures.js';
 import type { Run } from './run.js';
 import { runCell } from './run-cell.js';
 import { isOverBudget } from './team/caller.js';
@@ -69,14 +68,4 @@ export async function runBlocks(run: Run<unknown>, blocks: CodeBlock[]): Promise
     if (result.status !== 'ok' || result.state === 'lost') break;
   }
   return { ...report, blocksSkipped: blocks.length - report.results.length };
-}
-
-/** The last few pictures that a step made, if the model is to be shown them. */
-export async function picturesOf(
-  run: Run<unknown>,
-  { results }: StepReport,
-): Promise<MessageImage[]> {
-  if (!run.limits.images || run.signal.aborted) return [];
-  const made = results.flatMap(({ files }) => files);
-  return realPictures(await run.workspace.collect(likelyPictures(made)));
 }
