@@ -2,7 +2,7 @@ import { randomUUID } from 'node:crypto';
 import type { Agent } from '../agent/agent.js';
 import { decide } from '../agent/durable/decide.js';
 import { type Enrolment, enrol } from '../agent/durable/enrol.js';
-import { Journal } from '../agent/durable/journal.js';
+import { takeOver } from '../agent/durable/take-over.js';
 import { truncate } from '../core/clip.js';
 import { messageOf } from '../core/errors.js';
 import { abortable } from '../core/timing.js';
@@ -139,15 +139,10 @@ export class Runs {
   }
 
   #record(runId: string, decisions: Record<string, Decision>): void {
-    const { archive } = this;
-    const { writer, before } = archive.takeOver(runId);
-    try {
-      const reader = archive.read(runId, { forReplay: true });
-      decide(new Journal(() => {}, { archive, writer, reader }), decisions);
-    } catch (error) {
-      writer.release(before.status, before.error);
-      throw error;
-    }
+    const writer = takeOver({ archive: this.archive, runId }, (taken) => {
+      decide(taken.journal, decisions);
+      return taken.writer;
+    });
     writer.release('interrupted');
   }
 

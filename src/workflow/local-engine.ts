@@ -3,7 +3,8 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import * as z from 'zod';
 import { decide } from '../agent/durable/decide.js';
 import { Journal } from '../agent/durable/journal.js';
-import { Past } from '../agent/durable/past.js';
+import { waitingIds } from '../agent/durable/past.js';
+import { takeOver } from '../agent/durable/take-over.js';
 import { outermost } from '../agent/team/caller.js';
 import { truncate } from '../core/clip.js';
 import { CodewrightError, messageOf } from '../core/errors.js';
@@ -44,11 +45,9 @@ export const localEngine: Engine = {
   },
 
   async resume(request, approvals) {
-    const { runId, graph, onEvent = () => {} } = request;
+    const { runId, graph, onEvent: push } = request;
     const archive = archiveIn(request);
-    const { writer, before } = archive.takeOver(runId);
-    try {
-      const reader = archive.read(runId, { forReplay: true });
+    return takeOver({ archive, runId, push }, ({ journal, reader }) => {
       const begun = reader.checkpoint(BEGINNING, beginning);
       if (!begun) {
         throw new CodewrightError(
@@ -58,17 +57,13 @@ export const localEngine: Engine = {
       }
       checkSameGraph(begun.graph, graph);
 
-      const journal = new Journal(onEvent, { archive, writer, reader });
       decide(journal, approvals);
       return drive(request, journal, begun.input);
-    } catch (error) {
-      writer.release(before.status, before.error);
-      throw error;
-    }
+    });
   },
 
   async waiting(request) {
-    return new Past(archiveIn(request).read(request.runId).events()).undecided.map(({ id }) => id);
+    return waitingIds(archiveIn(request).read(request.runId));
   },
 };
 

@@ -1,4 +1,5 @@
 /** The outermost run: taking hold of it in the store, and letting go. */
+
 import { CodewrightError, messageOf } from '../../core/errors.js';
 import { archiveOf } from '../../store/store.js';
 import type { AgentCore } from '../agent-core.js';
@@ -9,6 +10,7 @@ import type { Job } from '../team/specialist.js';
 import { decide } from './decide.js';
 import { enrolledJob } from './enrol.js';
 import { Journal } from './journal.js';
+import { takeOver } from './take-over.js';
 
 /** Where a run's events go, and what stops it. */
 export interface Audience {
@@ -38,19 +40,14 @@ export async function driveStored(
   }
   const archive = archiveOf(store);
   archive.secrets.learn(...core.equipment().handoffs.map(({ apiKey }) => apiKey));
-  const { writer, before } = archive.takeOver(runId);
 
-  let journal: Journal;
-  let job: Job;
-  try {
+  await takeOver({ archive, runId, push: audience.push }, ({ journal, reader, writer, before }) => {
     if (before.workflow !== undefined) {
       throw new CodewrightError(
         'invalid-option',
         `agent.resume: that run is the workflow "${before.workflow}"'s. Resume it with that.`,
       );
     }
-    const reader = archive.read(runId, { forReplay: true });
-    journal = new Journal(audience.push, { archive, writer, reader });
     const [result, last] = [journal.resultOf(runId), journal.past.last];
     if (result && last) {
       writer.release(before.status);
@@ -65,12 +62,9 @@ export async function driveStored(
     decide(journal, approvals);
     const { task, conversation } = before;
     const enrolled = journal.past.of(runId) ? {} : enrolledJob(reader, runId);
-    job = { runId, task, conversation, ...enrolled, ...(output && { output }) };
-  } catch (error) {
-    writer.release(before.status, before.error);
-    throw error;
-  }
-  await drive(core, job, journal, audience.signal);
+    const job = { runId, task, conversation, ...enrolled, ...(output && { output }) };
+    return drive(core, job, journal, audience.signal);
+  });
 }
 
 async function drive(core: AgentCore, job: Job, journal: Journal, signal: AbortSignal) {

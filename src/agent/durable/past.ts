@@ -3,6 +3,7 @@ import type { CellResult } from '../../sandbox/cell-result.js';
 import type { Decision, ToolCall, ToolResult } from '../../sandbox/mediator.js';
 import { OUTLIVED_CELL } from '../../sandbox/tool-calls.js';
 import type { StoredEvent } from '../../store/records.js';
+import type { RunReader } from '../../store/run-reader.js';
 import type { AgentEvent, Origin, RunResult } from '../events.js';
 
 /** How far a call got. */
@@ -128,6 +129,11 @@ export class Past {
       (call.isHandoff ?? !(call.result ?? call.cell.result)) && (!outer || this.#isOpen(outer))
     );
   }
+}
+
+/** The ids of a stored run's calls that wait for a decision. */
+export function waitingIds(reader: RunReader): string[] {
+  return new Past(reader.events()).undecided.map(({ id }) => id);
 }
 
 /** A store holds only the events that a journal gave it. */

@@ -1,4 +1,4 @@
-import { Past } from '../../agent/durable/past.js';
+import { waitingIds } from '../../agent/durable/past.js';
 import { archiveOf } from '../../store/store.js';
 import { follow, type TerminalAgent, withTerminalAgent } from '../agent/terminal-agent.js';
 import { interruptible, UsageError } from '../exit.js';
@@ -25,9 +25,7 @@ export async function resume(given: string, flags: ResumeFlags): Promise<number>
       return await resumeWorkflow(runId, launch, flags);
     }
 
-    const approvals = await decisionsOf(flags, () =>
-      new Past(archive.read(runId).events()).undecided.map(({ id }) => id),
-    );
+    const approvals = await decisionsOf(flags, () => waitingIds(archive.read(runId)));
     const goOn = (terminal: TerminalAgent) =>
       interruptible((signal) =>
         follow(terminal, terminal.agent.resumeStream(runId, { approvals, signal })),
