@@ -1,3 +1,4 @@
+import { tryJson } from '../core/try-json.js';
 import { matches } from '../toolsmith/tester/compare.js';
 import { concludingNumber, wholeTextAsNumber } from './numbers.js';
 
@@ -17,7 +18,7 @@ export function isRightAnswer(answer: unknown, expected: unknown): boolean {
   }
   if (typeof expected === 'string') return normalise(answer) === normalise(expected);
   if (typeof expected === 'boolean') return normalise(answer) === String(expected);
-  return matches(parseJson(answer), expected);
+  return matches(tryJson(answer), expected);
 }
 
 /** A set may hold its numbers as text, and must for those that JSON would round. */
@@ -33,12 +34,4 @@ function isSpelledAs(answer: unknown, expected: string): boolean {
 
 function normalise(text: string): string {
   return text.normalize().trim().replace(/\.$/, '').replace(/\s+/g, ' ').toLowerCase();
-}
-
-function parseJson(text: string): unknown {
-  try {
-    return JSON.parse(text);
-  } catch {
-    return text;
-  }
 }

@@ -7,6 +7,8 @@ import { lock } from 'proper-lockfile';
 import * as z from 'zod';
 import { CodewrightError, messageOf, systemCodeOf } from '../core/errors.js';
 import { printableJson } from '../core/terminal-text.js';
+import { tryJson } from '../core/try-json.js';
+import { usageSchema } from '../core/usage-schema.js';
 
 const FORMAT = 1;
 
@@ -23,7 +25,7 @@ const taskResult = z.object({
   answer: z.string().optional(),
   expected: z.string().optional(),
   steps: z.int(),
-  usage: z.object({ inputTokens: z.number(), outputTokens: z.number(), totalTokens: z.number() }),
+  usage: usageSchema,
   durationMs: z.number(),
 });
 
@@ -104,7 +106,7 @@ async function read(path: string) {
     isTorn = chunk.at(-1) !== '\n';
   });
   for await (const line of createInterface({ input: stream, crlfDelay: Infinity })) {
-    const fields = parseLine(line);
+    const fields = tryJson(line.trim());
     const result = setup && taskResult.safeParse(fields).data;
     if (result) results.set(result.key, result);
     setup ??= setupIn(fields, path);
@@ -119,14 +121,6 @@ function setupIn(fields: unknown, path: string): Setup {
     ? `${path} was written by a later Codewright. Upgrade, or name another file with --results.`
     : `${path} does not hold an evaluation's results, so it was left alone. Name another file with --results.`;
   throw new CodewrightError('invalid-option', message);
-}
-
-function parseLine(line: string): unknown {
-  try {
-    return JSON.parse(line.trim());
-  } catch {
-    return undefined;
-  }
 }
 
 function unwritable(path: string, cause: unknown): CodewrightError {

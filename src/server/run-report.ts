@@ -2,6 +2,7 @@
 import * as z from 'zod';
 import { asAgentEvent, Past } from '../agent/durable/past.js';
 import type { RunResult } from '../agent/events.js';
+import { usageSchema } from '../core/usage-schema.js';
 import { RUN_STATUSES, type RunSummary, type StoredEvent } from '../store/records.js';
 import type { RunReader } from '../store/run-reader.js';
 import { type Graph, type PhaseStatus, pathsOf } from '../workflow/graph/graph.js';
@@ -56,9 +57,7 @@ export const runReport = z
     ...headingFields,
     answer: z.unknown().optional(),
     steps: z.int().optional(),
-    usage: z
-      .object({ inputTokens: z.number(), outputTokens: z.number(), totalTokens: z.number() })
-      .optional(),
+    usage: usageSchema.optional(),
     files: z.array(z.object({ name: z.string(), size: z.int(), mediaType: z.string() })).optional(),
     approvals: z.array(approval).optional(),
     results: z.record(z.string(), z.unknown()).optional(),

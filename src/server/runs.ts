@@ -8,6 +8,7 @@ import { messageOf } from '../core/errors.js';
 import { abortable } from '../core/timing.js';
 import type { Decision } from '../sandbox/mediator.js';
 import type { Archive, RunFilter } from '../store/archive.js';
+import { isResumable } from '../store/resumable.js';
 import { archiveOf, type Store } from '../store/store.js';
 import { definitionIn, graphOf } from '../workflow/definition.js';
 import { checkSameGraph } from '../workflow/graph/graph-changes.js';
@@ -28,7 +29,6 @@ export interface RunsOptions extends Required<Pick<ApiOptions, 'onError'>> {
   limits: Limits;
 }
 
-const RESUMABLE = ['paused', 'interrupted', 'failed'];
 const MAX_LISTED_CHARS = 500;
 const MAX_PAUSING_MS = 30_000;
 
@@ -68,7 +68,7 @@ export class Runs {
     await this.#letPause(runId, Object.keys(decisions));
     const heading = this.heading(runId);
     const isQueued = heading.status === 'queued';
-    if (!isQueued && !RESUMABLE.includes(heading.status)) {
+    if (!isQueued && !isResumable(heading)) {
       const state = heading.status === 'running' ? 'is under way' : 'has ended';
       throw new Refusal(409, 'not-resumable', `That run ${state}, so there is nothing to resume.`);
     }

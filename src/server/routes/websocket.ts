@@ -4,6 +4,7 @@ import { WebSocket } from 'ws';
 import * as z from 'zod';
 import { identifier } from '../../core/options.js';
 import { whenAborted } from '../../core/timing.js';
+import { tryJson } from '../../core/try-json.js';
 import { encodeEvent } from '../../store/records.js';
 import { Refusal, refusalOf } from '../refusal.js';
 import { type Route, route } from '../route.js';
@@ -59,7 +60,7 @@ function attend(socket: WebSocket, runs: Runs): void {
   });
 
   socket.on('message', (data) => {
-    const asked = request.safeParse(parseJson(String(data))).data;
+    const asked = request.safeParse(tryJson(String(data))).data;
     if (!asked) {
       return socket.close(
         Close.refused,
@@ -104,13 +105,5 @@ async function relay(
     if (!left.aborted) await send(encodeEvent({ type: 'end', runId, status, error }));
   } catch (error) {
     await send(encodeEvent({ type: 'error', runId, ...refusalOf(error).body }));
-  }
-}
-
-function parseJson(text: string): unknown {
-  try {
-    return JSON.parse(text);
-  } catch {
-    return undefined;
   }
 }

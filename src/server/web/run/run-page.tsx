@@ -1,4 +1,5 @@
 import { truncate } from '../../../core/clip.js';
+import { isResumable } from '../../../store/resumable.js';
 import type { RunHeading, RunReport } from '../../run-report.js';
 import { path, send } from '../client.js';
 import { formatCount, formatTime, formatValue } from '../format.js';
@@ -13,7 +14,7 @@ import { Composer } from './composer.js';
 import { Files } from './files.js';
 import { ThreadView } from './thread-view.js';
 import { useFollowing } from './use-following.js';
-import { isResumable, isUnderWay, useRun } from './use-run.js';
+import { isUnderWay, useRun } from './use-run.js';
 
 const MAX_TITLE_CHARS = 160;
 

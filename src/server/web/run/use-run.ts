@@ -1,6 +1,7 @@
 import { EventSourceParserStream } from 'eventsource-parser/stream';
 import { useEffect, useState } from 'preact/hooks';
 import { messageOf } from '../../../core/errors.js';
+import { isResumable } from '../../../store/resumable.js';
 import type { RunReport } from '../../run-report.js';
 import { get, news, path, RequestError, request } from '../client.js';
 import { Transcript } from './transcript.js';
@@ -17,10 +18,6 @@ export interface LiveRun {
 /** Whether more events are to come by themselves. */
 export const isUnderWay = ({ status }: RunReport): boolean =>
   status === 'queued' || status === 'running';
-
-/** Whether it has stopped short of its end. */
-export const isResumable = ({ status }: RunReport): boolean =>
-  ['paused', 'interrupted', 'failed'].includes(status);
 
 /** Follows a run: through pauses, resumes from elsewhere, and restarts of the server. */
 export function useRun(runId: string): LiveRun {
