@@ -47,7 +47,7 @@ export class Agent {
   /** Runs a task as events, the last of which holds the result. Leaving early aborts the run. */
   stream<Answer = unknown>(task: string, options: RunOptions<Answer> = {}): Events<Answer> {
     // Bad options are reported by the stream, so these may be anything yet.
-    const { runId = randomUUID(), files, output, conversation }: RunOptions = Object(options);
+    const { runId = randomUUID(), files, output, conversation } = options ?? {};
     const job = { runId, task, files, output, conversation };
     const drive = traceAgent(this.#core, job, (audience) => driveNew(this.#core, job, audience));
     return this.#eventsOf(options, drive, () => checkRun(task, options));

@@ -61,7 +61,7 @@ export function route<Query = undefined, Body = undefined, Reply = void>(
     if (declared.status === 101 || typeof declared.reply === 'string') return reply as Response;
     if (!declared.reply) return context.body(null, 204);
     const headers = { 'Content-Type': 'application/json' };
-    return context.body(encodeEvent(Object(reply)), declared.status ?? 200, headers);
+    return context.body(encodeEvent(reply), declared.status ?? 200, headers);
   }
   return { ...declared, respond };
 }

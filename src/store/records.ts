@@ -106,7 +106,7 @@ export type RunRow = z.infer<typeof runRow>;
 const eventShape = z.looseObject({ type: z.string(), runId: z.string(), seq: z.int() });
 
 /** An event as text. A part that is no data, such as a function that a schema made, is left out. */
-export function encodeEvent(event: object): string {
+export function encodeEvent(event: unknown): string {
   const loosely = (value: unknown, depth: number): unknown => {
     try {
       return encodeValue(value, depth);

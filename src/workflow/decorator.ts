@@ -1,4 +1,5 @@
 import { CodewrightError } from '../core/errors.js';
+import { fieldOf } from '../core/foreign-object.js';
 import type { PhaseOptions, PhaseView } from './phase.js';
 
 /** What `@phase(…)` takes. */
@@ -49,7 +50,6 @@ export function phasesOf(instance: object): [name: string, options: object][] {
 
 /** Some loaders still apply decorators the older way, to a prototype and a key. */
 function mark([first, key]: unknown[], options: unknown): void {
-  Object.defineProperty(typeof key === 'object' ? first : Object(first)[String(key)], OPTIONS, {
-    value: options,
-  });
+  const method = typeof key === 'object' ? first : fieldOf(first, String(key));
+  Object.defineProperty(method, OPTIONS, { value: options });
 }

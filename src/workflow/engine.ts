@@ -1,4 +1,5 @@
 /** What running a workflow takes and gives, on either engine. */
+
 import type { AgentEvent, Origin } from '../agent/events.js';
 import { decodeValue, type Json } from '../core/values.js';
 import type { ApprovalHandler, Decision, ToolCall } from '../sandbox/mediator.js';
@@ -7,6 +8,7 @@ import type { Channel, ChannelChange } from './agents/channel.js';
 import type { Definition } from './definition.js';
 import { type Graph, type PhaseEvent, type PhaseStatus, pathsOf } from './graph/graph.js';
 import type { Walked } from './graph/walk.js';
+import { describeInput } from './workflow-input.js';
 
 /** What a workflow came to. `phases` has those of nested workflows too, as `outer/inner`. */
 export type WorkflowResult<Results = Record<string, unknown>> = {
@@ -104,8 +106,7 @@ export function resultOf(
 
 /** The `run-start` of a workflow. */
 export function startOf({ graph }: EngineRequest, input: Json, resumed: boolean) {
-  const [given = {}] = Object.values(Object(input));
-  const task = `${graph.name} ${JSON.stringify(given)}`;
+  const task = `${graph.name} ${describeInput(input)}`;
   return {
     type: 'run-start',
     task,

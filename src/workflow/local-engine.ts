@@ -25,13 +25,14 @@ import {
 import { Executor } from './execution/executor.js';
 import type { Effects, Graph } from './graph/graph.js';
 import { checkSameGraph } from './graph/graph-changes.js';
+import { graphSchema } from './graph/graph-schema.js';
 import { walk } from './graph/walk.js';
 
 const BEGINNING = '#beginning';
 const MESSAGES = '#messages';
 const MAX_TASK_CHARS = 2000;
 
-const beginning = z.object({ graph: z.custom<Graph>(), input: z.custom<Json>() });
+const beginning = z.object({ graph: graphSchema, input: z.custom<Json>() });
 
 /** Runs a workflow in this process, with its agents' events and its own in one journal. */
 export const localEngine: Engine = {

@@ -1,9 +1,18 @@
 import { isDeepStrictEqual } from 'node:util';
+import * as z from 'zod';
 import { CodewrightError } from '../core/errors.js';
+import { fieldOf } from '../core/foreign-object.js';
 import { decodeValue, encodeValue, isRecord, type Json } from '../core/values.js';
 import { describeIssues, type Issue, loadSchema } from '../tools/schema.js';
 import { fieldsOf, partWithDefault } from '../tools/schema-shape.js';
 import type { Definition } from './definition.js';
+
+/** What {@link packInput} makes: `checked` with the path of each date in it, or else `given`. */
+const packedInput = z.object({
+  checked: z.custom<Json>().optional(),
+  dates: z.array(z.array(z.string())).default([]),
+  given: z.custom<Json>().optional(),
+});
 
 /** A workflow's input did not fit its schema. */
 export class InputError extends CodewrightError {
@@ -38,10 +47,16 @@ export async function packInput(definition: Definition, given: unknown): Promise
  * data.
  */
 export async function unpackInput(definition: Definition, packed: Json): Promise<() => unknown> {
-  const { checked, dates, given } = Object(packed);
+  const { checked, dates, given } = packedInput.parse(packed);
   if (checked !== undefined) return () => revive({ checked, dates });
   const value = await check(definition, decodeValue(given));
   return () => value;
+}
+
+/** A packed input as text, for a person to know the run by. */
+export function describeInput(packed: Json): string {
+  const { given = {}, checked = given } = packedInput.parse(packed);
+  return JSON.stringify(checked);
 }
 
 /** The path of each. */
@@ -54,13 +69,16 @@ function datesIn(value: unknown): string[][] {
 }
 
 function revive({ checked, dates }: { checked: Json; dates: string[][] }): unknown {
-  const root = { value: decodeValue(checked) };
-  for (const path of dates.map((each) => ['value', ...each])) {
-    const key = String(path.pop());
-    const holder = path.reduce((within, step) => within[step], Object(root));
-    holder[key] = new Date(holder[key]);
+  return dates.reduce(withDateAt, decodeValue(checked));
+}
+
+/** Turns the text at that path back into a date, in place. */
+function withDateAt(value: unknown, [key, ...rest]: string[]): unknown {
+  if (key === undefined) return new Date(String(value));
+  if (typeof value === 'object' && value !== null) {
+    Reflect.set(value, key, withDateAt(fieldOf(value, key), rest));
   }
-  return root.value;
+  return value;
 }
 
 async function check({ name, input }: Definition, given: unknown): Promise<unknown> {

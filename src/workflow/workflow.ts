@@ -4,6 +4,7 @@ import * as z from 'zod';
 import { decisions } from '../agent/options.js';
 import { CodewrightError } from '../core/errors.js';
 import { callback, identifier, optionsObject, parseOptions } from '../core/options.js';
+import { isRecord } from '../core/values.js';
 import type { Decision } from '../sandbox/mediator.js';
 import { storeOption } from '../store/store.js';
 import type { JsonSchema } from '../tools/schema.js';
@@ -173,10 +174,10 @@ export class Workflow<
   ): Workflow<Of, With<All, Name, After[number], Result, Test>, Name>;
 
   phase(first: unknown, second?: unknown): unknown {
-    if (typeof first !== 'object') {
+    if (!isRecord(first)) {
       return new Workflow(withPhase(definitionIn(this), first, second));
     }
-    const { name, ...options } = Object(first);
+    const { name, ...options } = first;
     return new Workflow(withPhase(definitionIn(this), name, options));
   }
 

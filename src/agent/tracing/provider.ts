@@ -1,6 +1,7 @@
 /** The user's OpenTelemetry provider, if there is one. Without one, the API is never loaded. */
 import { createRequire } from 'node:module';
 import type * as OpenTelemetry from '@opentelemetry/api';
+import { callIfThere } from '../../core/foreign-object.js';
 import { after } from '../../core/timing.js';
 
 /** The module `@opentelemetry/api`. */
@@ -36,6 +37,7 @@ export function shutDownTracing(): Promise<void> {
   if (!registered) return Promise.resolve();
 
   const shutDown = async () => {
+    // These methods are the SDK's, so the API's types lack them.
     const provider = await callIfThere(registered, 'getDelegate');
     await callIfThere(provider, 'forceFlush').catch(complain);
     // Only this waits for a batch that was on its way already.
@@ -45,11 +47,6 @@ export function shutDownTracing(): Promise<void> {
     const timer = after(SHUTDOWN_MS, resolve);
     shutDown().catch(complain).then(timer.cancel).then(resolve);
   });
-}
-
-/** These methods are the SDK's, so the API's types lack them. */
-async function callIfThere(target: unknown, method: string): Promise<unknown> {
-  return Object(target)[method]?.();
 }
 
 function complain(error: unknown): void {

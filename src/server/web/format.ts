@@ -1,5 +1,7 @@
 /** Values, sizes and times as people read them. */
+
 import { clip } from '../../core/clip.js';
+import { fieldOf } from '../../core/foreign-object.js';
 import { formatBytes, printable } from '../../core/terminal-text.js';
 
 const MAX_OUTPUT_CHARS = 20_000;
@@ -11,16 +13,18 @@ export function formatValue(value: unknown, indent = ''): string {
   if (typeof value === 'boolean') return value ? 'True' : 'False';
   if (typeof value !== 'object') return printable(JSON.stringify(value));
 
-  const { $cw: tag, value: inner } = Object(value);
-  if (tag === 'number') return inner;
-  if (tag === 'bytes') return `<${formatBytes(atob(inner).length)} of bytes>`;
-  if (tag === 'bigint') return inner.replace(/[0-9a-f]+/, (hex: string) => BigInt(`0x${hex}`));
+  const [tag, inner] = [fieldOf(value, '$cw'), fieldOf(value, 'value')];
+  if (typeof inner === 'string') {
+    if (tag === 'number') return inner;
+    if (tag === 'bytes') return `<${formatBytes(atob(inner).length)} of bytes>`;
+    if (tag === 'bigint') return inner.replace(/[0-9a-f]+/, (hex) => String(BigInt(`0x${hex}`)));
+  }
 
   const deeper = `${indent}  `;
   const [open, close] = Array.isArray(value) ? '[]' : '{}';
   const items = Array.isArray(value)
     ? value.map((item) => formatValue(item, deeper))
-    : Object.entries(tag ? inner : value).map(
+    : Object.entries(tag && inner ? inner : value).map(
         ([key, item]) => `${formatValue(key)}: ${formatValue(item, deeper)}`,
       );
   const line = `${open}${items.join(', ')}${close}`;

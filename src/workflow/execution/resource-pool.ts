@@ -1,4 +1,5 @@
 import { messageOf } from '../../core/errors.js';
+import { callIfThere } from '../../core/foreign-object.js';
 import { abortable, after } from '../../core/timing.js';
 import type { Resource } from '../phase.js';
 
@@ -119,7 +120,7 @@ export class ResourcePool {
   async #close(name: string, value: unknown): Promise<string | undefined> {
     const resource = this.#resources.get(name);
     try {
-      await (resource?.close ? resource.close(value) : Object(value).close?.());
+      await (resource?.close ? resource.close(value) : callIfThere(value, 'close'));
       return undefined;
     } catch (error) {
       return `The resource "${name}" could not be closed: ${messageOf(error)}`;

@@ -2,6 +2,7 @@ import { setMaxListeners } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Client, WorkflowHandle } from '@temporalio/client';
 import { CodewrightError } from '../../core/errors.js';
+import { fieldOf } from '../../core/foreign-object.js';
 import { LinkedStop } from '../../core/linked-stop.js';
 import { abortable } from '../../core/timing.js';
 import { type Decision, decisionOn } from '../../sandbox/mediator.js';
@@ -197,5 +198,6 @@ export function checkWaiting(approvals: Record<string, Decision>, waiting: strin
 }
 
 function isUnanswered(error: unknown): boolean {
-  return UNANSWERED.includes(Object(Object(error).cause).code);
+  const code = fieldOf(fieldOf(error, 'cause'), 'code');
+  return typeof code === 'number' && UNANSWERED.includes(code);
 }

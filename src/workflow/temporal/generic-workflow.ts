@@ -13,7 +13,7 @@ import {
   setHandler,
   sleep,
 } from '@temporalio/workflow';
-import type { Decision } from '../../sandbox/mediator.js';
+import { fieldOf } from '../../core/foreign-object.js';
 import type { Effects, Outcome, PhaseEvent, Task, Upstream } from '../graph/graph.js';
 import { type Walked, walk } from '../graph/walk.js';
 import {
@@ -48,9 +48,7 @@ const PIECE_CHARS = 500_000;
 export async function codewrightWorkflow(start: Start): Promise<Returned> {
   const execution = new Execution(start);
   setHandler(defineQuery<Status, [number]>(NAMES.status), (seen) => execution.statusAfter(seen));
-  setHandler(defineSignal<[Record<string, Decision>]>(NAMES.decide), (given) =>
-    execution.decide(given),
-  );
+  setHandler(defineSignal<[unknown]>(NAMES.decide), (given) => execution.decide(given));
 
   const walked = await execution.run().catch((error: unknown) => {
     if (!isCancellation(error)) throw error;
@@ -111,10 +109,11 @@ class Execution implements Effects {
   }
 
   /** Anyone may send a signal, so only a call that waits is decided, and only once. */
-  decide(given: Record<string, Decision>): void {
+  decide(given: unknown): void {
     for (const { outcome, decisions } of this.#waiting.values()) {
       for (const { id } of outcome.approvals) {
-        const { approved, reason } = Object(given?.[id]);
+        const decision = fieldOf(given, id);
+        const [approved, reason] = [fieldOf(decision, 'approved'), fieldOf(decision, 'reason')];
         if (typeof approved === 'boolean') {
           decisions[id] ??= { approved, ...(typeof reason === 'string' && { reason }) };
         }

@@ -1,5 +1,6 @@
 import * as z from 'zod';
 import { CodewrightError, messageOf } from '../../core/errors.js';
+import { fieldOf } from '../../core/foreign-object.js';
 import { importOptional } from '../../core/optional-import.js';
 import { optionsObject } from '../../core/options.js';
 
@@ -47,7 +48,7 @@ export function importSdk<Module>(load: () => Promise<Module>): Promise<Module> 
 export function unreachable(address: string, cause: unknown): CodewrightError {
   const advice =
     'Start one with `temporal server start-dev`, or check the address and the namespace.';
-  const whole = messageOf(Object(cause).cause ?? cause);
+  const whole = messageOf(fieldOf(cause, 'cause') ?? cause);
   // The SDK's core gives the server's words inside a dump of the whole reply.
   const reason = (/Status \{ code: \w+, message: "(.+?)", /.exec(whole)?.[1] ?? whole).replace(
     /\.$/,

@@ -8,8 +8,8 @@ import {
   startOf,
   type WorkflowResult,
 } from '../engine.js';
-import type { Graph } from '../graph/graph.js';
 import { checkSameGraph, fingerprintOf } from '../graph/graph-changes.js';
+import { graphSchema } from '../graph/graph-schema.js';
 import { checkWaiting, Follower, finishOf } from './follower.js';
 import { NAMES, overLimit, type Start, sizeOf } from './messages.js';
 import {
@@ -139,7 +139,7 @@ async function execute(
 async function find({ client, request }: Session) {
   const handle = client.workflow.getHandle(request.runId);
   const { memo, status } = await handle.describe();
-  const graph: Graph | undefined = Object(memo).graph;
+  const graph = graphSchema.safeParse(memo?.graph).data;
   if (!graph) {
     throw new CodewrightError(
       'run-not-found',

@@ -2,6 +2,7 @@ import type { Specialist } from '../../agent/team/specialist.js';
 import { outcomeOfThrow } from '../../agent/tracing/outcome.js';
 import { harmless } from '../../agent/tracing/provider.js';
 import { currentTracing } from '../../agent/tracing/span.js';
+import { fieldOf } from '../../core/foreign-object.js';
 import type { Definition, PhaseDefinition } from '../definition.js';
 import type { EngineRequest, WorkflowResult } from '../engine.js';
 import { WorkflowSpans } from './workflow-spans.js';
@@ -66,7 +67,8 @@ function insideSpans(definition: Definition, spans: WorkflowSpans, prefix = ''):
     }
 
     const run = (context: object) => {
-      attempts.set(Reflect.get(context, 'signal'), { spans, phase: path });
+      const signal = fieldOf(context, 'signal');
+      if (signal instanceof AbortSignal) attempts.set(signal, { spans, phase: path });
       return (spans.phase(path) ?? spans.root).enter(() => phase.run?.(context));
     };
     return { ...phase, run };
