@@ -8,6 +8,7 @@ import { openTeam } from '../../config/team/team.js';
 import { inHome } from '../../core/home.js';
 import { packageVersion } from '../../core/package-root.js';
 import type { ProgressListener } from '../../core/progress.js';
+import { suggest } from '../../core/suggest.js';
 import type { Setup } from '../../eval/results-log.js';
 import { agentSolver, directSolver, type Solver } from '../../eval/solvers.js';
 import { openModel } from '../../models/open-model.js';
@@ -32,8 +33,10 @@ export async function openSubject(
   onProgress: ProgressListener,
 ): Promise<Subject> {
   const options = agentOptionsOf(flags);
-  const name = flags.agent ?? Object.keys(config.agents ?? {})[0] ?? 'default';
-  const place = { place: ['agents', name], own: config.agents?.[name]?.model };
+  const { name, own } = chooseAgent(config, flags.agent);
+  // A team gives its agent the same: the flag's instructions, or else its own.
+  if (!flags.code) options.instructions ??= own?.instructions;
+  const place = { place: ['agents', name], own: own?.model };
   const model = openModel(chooseModel(config, place, options.model).model, { onProgress });
 
   const modules = [flags, ...Object.values(config.agents ?? {})].flatMap(
@@ -47,7 +50,7 @@ export async function openSubject(
   const about = { setup, isEmbedded: model.small };
 
   if (!flags.code) {
-    const solver = directSolver(model, flags.instructions);
+    const solver = directSolver(model, options.instructions?.trim());
     if (!model.small) return { ...about, solver, close: () => model.close() };
     throw new UsageError('The embedded model only writes code. For --no-code, give a --model.');
   }
@@ -59,6 +62,15 @@ export async function openSubject(
     onProgress,
   });
   return { ...about, solver: agentSolver(team.agent), close: () => team.close() };
+}
+
+/** The agent that would get a task, which `--no-code` has to know without opening the team. */
+function chooseAgent({ agents = {} }: Config, asked: string | undefined) {
+  const [first = 'default', ...others] = Object.keys(agents);
+  const names = [first, ...others];
+  const name = asked ?? first;
+  if (names.includes(name)) return { name, own: agents[name] };
+  throw new UsageError(`There is no agent "${name}". ${suggest(name, names)}`);
 }
 
 /** The same set, model and settings lead to the same file, so running a command again resumes it. */
