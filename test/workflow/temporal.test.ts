@@ -1,3 +1,4 @@
+import { randomUUID } from 'node:crypto';
 import { readFileSync, writeFileSync } from 'node:fs';
 import { createServer } from 'node:net';
 import { join } from 'node:path';
@@ -5,11 +6,15 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { workflow } from '../../src/index.js';
 import { startWorker, temporalEngine } from '../../src/temporal.js';
-import { newQueue, onTemporal } from '../support/engines.js';
+import { localEngine } from '../../src/workflow/local-engine.js';
+import { requestOf } from '../../src/workflow/workflow.js';
+import { python, scriptedAgents } from '../support/agents.js';
+import { forEachEngine, newQueue, onTemporal } from '../support/engines.js';
 import { BUILT_COMMAND, BUILT_ENTRY, start } from '../support/processes.js';
 import { scratchFolder } from '../support/scratch.js';
-import { scratchStore } from '../support/stores.js';
+import { deciding, scratchStore, shopTools } from '../support/stores.js';
 import { hasTemporal } from '../support/temporal.js';
+import { fail } from './fail.js';
 
 const SQUARES = `
 import { appendFileSync } from 'node:fs';
@@ -128,6 +133,82 @@ describe.skipIf(!hasTemporal)('Temporal', () => {
     const flow = workflow({ name: 'stored' }).phase('a', { run: () => 1 });
     const options = { engine: temporalEngine(newQueue()), store: await scratchStore() };
     await expect(flow.run({}, options)).rejects.toThrow(/Leave out `store`/);
+  });
+});
+
+const agentWith = await scriptedAgents();
+
+forEachEngine('a stopped run takes up its agent', (serve) => {
+  function buying() {
+    const shop = shopTools();
+    // The second reply is asked for only if the task starts again.
+    const reply = python('final_answer(pay(n=quote(n=1)))');
+    const { agent, model } = agentWith([reply, reply], { tools: shop.tools });
+    const flow = workflow({ name: 'buying' }).phase('buy', {
+      run: async ({ ask }) => (await ask(agent, 'Buy it.')).answer,
+    });
+    return { ...shop, flow, model };
+  }
+
+  test('at the approval that it was aborted at', async () => {
+    const { flow, made, model } = buying();
+    const options = await serve(flow);
+    const stop = new AbortController();
+    const onApproval = () => {
+      stop.abort(new Error('stopped'));
+      return new Promise<never>(() => {});
+    };
+    const runId = randomUUID();
+    const run = flow.run({}, { ...options, runId, signal: stop.signal, onApproval });
+    await expect(run).rejects.toThrow('stopped');
+
+    const paused = await flow.resume(runId, options);
+    const { results } = await flow.resume(runId, { ...options, ...deciding(Object(paused)) });
+
+    expect([results.buy, made, model.requests.length]).toEqual([3, ['quote 1', 'pay 2'], 1]);
+  });
+
+  test('after the approved call that it had made when it was aborted', async () => {
+    const { tools, made } = shopTools();
+    const stop = new AbortController();
+    const { agent } = agentWith([python('final_answer(pay(n=1))'), python('final_answer(0)')], {
+      tools,
+    });
+    const flow = workflow({ name: 'paid' }).phase('buy', {
+      async run({ ask, signal }) {
+        const { answer } = await ask(agent, 'Buy it.');
+        if (stop.signal.aborted) return answer;
+        stop.abort(new Error('stopped'));
+        return sleep(60_000, 0, { signal });
+      },
+    });
+    const options = { ...(await serve(flow)), onApproval: () => ({ approved: true }) };
+    const runId = randomUUID();
+    await expect(flow.run({}, { ...options, runId, signal: stop.signal })).rejects.toThrow(
+      'stopped',
+    );
+
+    const { results } = await flow.resume(runId, options);
+
+    expect([results.buy, made]).toEqual([2, ['pay 1']]);
+  });
+
+  test('with a decision, after a failure beside it', async () => {
+    const { flow: buy, made, model } = buying();
+    const flow = buy.phase('other', {
+      after: [],
+      run: ({ attempt }) => attempt > 1 || fail('down'),
+    });
+    const options = await serve(flow);
+    const { runId, status } = await flow.run({}, options);
+    const { engine = localEngine } = options;
+
+    const [id = ''] = await engine.waiting(requestOf(flow, runId, options));
+    const approvals = { [id]: { approved: true } };
+    const { results } = await flow.resume(runId, { ...options, approvals });
+
+    expect(status).toBe('failed');
+    expect([results.buy, made, model.requests.length]).toEqual([3, ['quote 1', 'pay 2'], 1]);
   });
 });
 

@@ -1,4 +1,5 @@
-import type { Context } from '@temporalio/activity';
+import type * as Sdk from '@temporalio/activity';
+import { messageOf } from '../../core/errors.js';
 import { type Definition, graphOf } from '../definition.js';
 import { Executor } from '../execution/executor.js';
 import { fingerprintOf } from '../graph/graph-changes.js';
@@ -11,8 +12,11 @@ const IDLE_MS = 300_000;
 const CHANGED =
   "This worker's workflow has other phases than the run's. Restart the workers and the run with the same file.";
 
-/** A worker's side of a workflow. `current` gives the context of the activity that calls it. */
-export function createActivities(definition: Definition, current: () => Context) {
+/** A worker's side of a workflow. The SDK is optional, so the caller loads it. */
+export function createActivities(
+  definition: Definition,
+  { Context, CancelledFailure }: typeof Sdk,
+) {
   const ownFingerprint = fingerprintOf(graphOf(definition));
   const runs = new Map<string, { executor: Executor; tasks: number; idle?: NodeJS.Timeout }>();
 
@@ -29,7 +33,7 @@ export function createActivities(definition: Definition, current: () => Context)
   async function withRun<Result>(
     work: (executor: Executor, runId: string, signal: AbortSignal) => Promise<Result>,
   ) {
-    const context = current();
+    const context = Context.current();
     const { workflowId = '', runId: key = '' } = context.info.workflowExecution ?? {};
     const run = runs.get(key) ?? { executor: new Executor(definition), tasks: 0 };
     runs.set(key, run);
@@ -60,14 +64,16 @@ export function createActivities(definition: Definition, current: () => Context)
           get: (name: string) => (Object.hasOwn(results, name) ? results[name] : undefined),
         };
 
+        /** So that a resumed run repeats nothing that the task's agents have done. */
+        const cancelWithJournal = async (reason: unknown): Promise<never> => {
+          const journal = (await opening)?.pack();
+          if (!journal || overLimit('', journal.length)) throw reason;
+          throw new CancelledFailure(messageOf(reason), [{ journal }]);
+        };
+
         try {
-          const outcome = await executor.perform(task, upstream, {
-            runId,
-            signal,
-            caller,
-            tell() {},
-            messages: [],
-          });
+          const around = { runId, signal, caller, tell() {}, messages: [] };
+          const outcome = await executor.perform(task, upstream, around).catch(cancelWithJournal);
           const isPaused = 'approvals' in outcome;
           const whole = isPaused ? { ...outcome, journal: (await opening)?.pack() } : outcome;
           const error = overLimit(

@@ -4,6 +4,7 @@
 import {
   ActivityCancellationType,
   CancellationScope,
+  CancelledFailure,
   condition,
   defineQuery,
   defineSignal,
@@ -16,10 +17,11 @@ import {
 import { fieldOf } from '../../core/foreign-object.js';
 import type { Effects, Outcome, PhaseEvent, Task, Upstream } from '../graph/graph.js';
 import { type Walked, walk } from '../graph/walk.js';
+import { decideIn, isDecided } from './held-tasks.js';
 import {
   type Activities,
-  type Carried,
   type Finish,
+  type HeldTask,
   NAMES,
   overLimit,
   type Progress,
@@ -70,11 +72,8 @@ class Execution implements Effects {
   readonly #memory: Map<string, Start['memory'][string]>;
   readonly #events: PhaseEvent[] = [];
   readonly #progress = new Map<string, Progress>();
-  /** The tasks that are paused, by key. */
-  readonly #waiting = new Map<
-    string,
-    Carried & { outcome: Extract<Outcome, { approvals: unknown }> }
-  >();
+  /** By the task's key. */
+  readonly #held: Map<string, HeldTask>;
   readonly #used = { tasks: 0, bytes: 0, bytesAtOnce: 0 };
   #paused: Walked | undefined;
   #pauses = 0;
@@ -82,19 +81,19 @@ class Execution implements Effects {
   constructor(start: Start) {
     this.#start = start;
     this.#memory = new Map(Object.entries(start.memory));
+    this.#held = new Map(Object.entries(start.held ?? {}));
   }
 
   async run(): Promise<Walked> {
     for (;;) {
       const walked = await walk(this.#start.graph, this.#start.input, this);
       if (walked.status !== 'paused') return walked;
-      const isDecided = () =>
-        [...this.#waiting.values()].some(({ decisions }) => Object.keys(decisions).length > 0);
-      if (isDecided()) continue;
+      const mayGoOn = () => [...this.#held.values()].some(isDecided);
+      if (mayGoOn()) continue;
 
       this.#paused = walked;
       this.#pauses += 1;
-      await condition(isDecided);
+      await condition(mayGoOn);
       this.#paused = undefined;
     }
   }
@@ -108,17 +107,8 @@ class Execution implements Effects {
     };
   }
 
-  /** Anyone may send a signal, so only a call that waits is decided, and only once. */
   decide(given: unknown): void {
-    for (const { outcome, decisions } of this.#waiting.values()) {
-      for (const { id } of outcome.approvals) {
-        const decision = fieldOf(given, id);
-        const [approved, reason] = [fieldOf(decision, 'approved'), fieldOf(decision, 'reason')];
-        if (typeof approved === 'boolean') {
-          decisions[id] ??= { approved, ...(typeof reason === 'string' && { reason }) };
-        }
-      }
-    }
+    decideIn(this.#held.values(), given);
   }
 
   finish(walked: Walked | undefined): Finish {
@@ -129,44 +119,52 @@ class Execution implements Effects {
     const needed = [...this.#memory].filter(
       ([key]) => !key.includes('#') || !this.#memory.has(key.split('#')[0] ?? ''),
     );
-    const whole = {
-      walked,
-      events,
-      progress,
-      restart: { ...this.#start, memory: Object.fromEntries(needed) },
-    };
-    return overLimit('', sizeOf(whole)) ? { walked, events, progress } : whole;
+    const memory = Object.fromEntries(needed);
+    // Without its journals a run can still be resumed, though those tasks start anew.
+    for (const held of [Object.fromEntries(this.#held), {}]) {
+      const whole = { walked, events, progress, restart: { ...this.#start, memory, held } };
+      if (!overLimit('', sizeOf(whole))) return whole;
+    }
+    return { walked, events, progress };
   }
 
   async perform(task: Task, upstream: Upstream): Promise<Outcome> {
-    const waiting = this.#waiting.get(task.key);
-    if (waiting && Object.keys(waiting.decisions).length === 0) return waiting.outcome;
-    this.#waiting.delete(task.key);
+    const held = this.#held.get(task.key);
+    if (held?.approvals.length && !isDecided(held)) return { approvals: held.approvals };
+    this.#held.delete(task.key);
 
     const results = Object.fromEntries(
       upstream.names().map((name) => [name, upstream.get(name) ?? null]),
     );
-    const carried = waiting && { journal: waiting.journal, decisions: waiting.decisions };
+    const carried = held && { journal: held.journal, decisions: held.decisions };
     const call = { fingerprint: this.#start.fingerprint, task, results, carried };
     const bytes = sizeOf(call);
     const refusal = overLimit('Its input and the results before it', bytes) ?? this.#spend(bytes);
     if (refusal) return { error: refusal, isFinal: true };
 
     const used = this.#used;
-    while (used.bytesAtOnce + bytes > MAX_BYTES_AT_ONCE) {
-      await condition(() => used.bytesAtOnce + bytes <= MAX_BYTES_AT_ONCE);
-    }
-    used.bytesAtOnce += bytes;
+    let sentBytes = 0;
     try {
+      while (used.bytesAtOnce + bytes > MAX_BYTES_AT_ONCE) {
+        await condition(() => used.bytesAtOnce + bytes <= MAX_BYTES_AT_ONCE);
+      }
+      sentBytes = bytes;
+      used.bytesAtOnce += sentBytes;
       const { journal = '', ...outcome } = await activities.perform(call);
       used.bytes += sizeOf(outcome) + journal.length;
-      if ('approvals' in outcome) this.#waiting.set(task.key, { journal, decisions: {}, outcome });
+      if ('approvals' in outcome) this.#held.set(task.key, { journal, decisions: {}, ...outcome });
       return outcome;
     } catch (error) {
-      if (isCancellation(error)) throw error;
-      return { error: `No worker could finish it: ${rootCause(error)}`, isFinal: true };
+      if (!isCancellation(error)) {
+        return { error: `No worker could finish it: ${rootCause(error)}`, isFinal: true };
+      }
+      const journal = journalIn(error);
+      if (journal) this.#held.set(task.key, { journal, decisions: {}, approvals: [] });
+      // An approved call may have been made since that pause, so a person is asked again.
+      else if (held) this.#held.set(task.key, { ...held, decisions: {} });
+      throw error;
     } finally {
-      used.bytesAtOnce -= bytes;
+      used.bytesAtOnce -= sentBytes;
     }
   }
 
@@ -204,4 +202,11 @@ class Execution implements Effects {
     if (used.tasks <= MAX_TASKS && used.bytes <= MAX_HISTORY_BYTES) return undefined;
     return `One execution on Temporal has room for ${MAX_TASKS} tasks and ${MAX_HISTORY_BYTES / 1e6} MB. Resume the run, or put several items in each task.`;
   }
+}
+
+/** The journal that a cancelled task's worker handed back, if it did. */
+function journalIn(cancellation: unknown): string | undefined {
+  const cause = fieldOf(cancellation, 'cause');
+  const journal = cause instanceof CancelledFailure && fieldOf(cause.details[0], 'journal');
+  return typeof journal === 'string' ? journal : undefined;
 }

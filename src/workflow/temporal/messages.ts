@@ -4,7 +4,7 @@
  */
 import type { Json } from '../../core/values.js';
 import type { Decision } from '../../sandbox/mediator.js';
-import type { Graph, Outcome, PhaseEvent, Task } from '../graph/graph.js';
+import type { Approval, Graph, Outcome, PhaseEvent, Task } from '../graph/graph.js';
 import type { Walked } from '../graph/walk.js';
 
 /** The names that Temporal knows things by. */
@@ -15,12 +15,14 @@ export const NAMES = {
   piece: 'piece',
 } as const;
 
-/** The workflow's argument. `memory` is that of an earlier execution of the same run. */
+/** The workflow's argument. `memory` and `held` are those of an earlier execution of the same run. */
 export interface Start {
   graph: Graph;
   fingerprint: string;
   input: Json;
   memory: Record<string, Json>;
+  /** By the task's key. */
+  held?: Record<string, HeldTask>;
 }
 
 /** How far a fan-out is. */
@@ -56,7 +58,13 @@ export interface Carried {
   decisions: Record<string, Decision>;
 }
 
-/** What a worker can do. */
+/** A task that is taken up from its journal, in this execution or in a later one. */
+export interface HeldTask extends Carried {
+  /** What it paused for. One that was cancelled as it ran has none, and goes on at once. */
+  approvals: Approval[];
+}
+
+/** What a worker can do. A `perform` that is cancelled gives `{ journal }` as its failure's detail. */
 export interface Activities {
   perform(call: {
     fingerprint: string;

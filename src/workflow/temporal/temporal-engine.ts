@@ -11,6 +11,7 @@ import {
 import { checkSameGraph, fingerprintOf } from '../graph/graph-changes.js';
 import { graphSchema } from '../graph/graph-schema.js';
 import { checkWaiting, Follower, finishOf } from './follower.js';
+import { decideIn, undecidedIn } from './held-tasks.js';
 import { NAMES, overLimit, type Start, sizeOf } from './messages.js';
 import {
   importSdk,
@@ -50,8 +51,10 @@ export function temporalEngine(options: TemporalOptions = {}): Engine {
         const { handle, isRunning } = await find(session);
         if (isRunning) return new Follower(session.client, handle, request).goOn(approvals);
 
-        checkWaiting(approvals, []);
         const { walked, restart } = await finishOf(handle);
+        const held = Object.values(restart?.held ?? {});
+        checkWaiting(approvals, undecidedIn(held));
+        decideIn(held, approvals);
         if (restart) {
           return execute(session, { ...restart, graph: request.graph }, { isNew: false });
         }
@@ -63,7 +66,9 @@ export function temporalEngine(options: TemporalOptions = {}): Engine {
     waiting: (request) =>
       connected(options, request, async (session) => {
         const { handle, isRunning } = await find(session);
-        return isRunning ? new Follower(session.client, handle, request).waiting() : [];
+        if (isRunning) return new Follower(session.client, handle, request).waiting();
+        const { restart } = await finishOf(handle);
+        return undecidedIn(Object.values(restart?.held ?? {}));
       }),
   };
 }

@@ -45,8 +45,8 @@ export async function startWorker(
   const { definition } = requestOf(flow, '', {});
   const { namespace, taskQueue, connection: settings } = serverFor(options, definition.name);
   const { NativeConnection, Worker } = await importSdk(() => import('@temporalio/worker'));
-  const { Context } = await importSdk(() => import('@temporalio/activity'));
-  const { activities, closeResources } = createActivities(definition, () => Context.current());
+  const activitySdk = await importSdk(() => import('@temporalio/activity'));
+  const { activities, closeResources } = createActivities(definition, activitySdk);
   const bundle = await workflowBundle();
 
   const connection = await NativeConnection.connect({
