@@ -34,6 +34,8 @@ export default workflow({ name: 'squares', resources: { sandbox: { open: () => c
   });
 `;
 
+const agentWith = await scriptedAgents();
+
 describe.skipIf(!hasTemporal)('Temporal', () => {
   test('200 sandboxed tasks finish, though one of two workers is killed midway', {
     timeout: 300_000,
@@ -125,6 +127,40 @@ describe.skipIf(!hasTemporal)('Temporal', () => {
     ).rejects.toThrow(/"late" is not waiting/);
   });
 
+  test('a decision on a phase that lies behind another pause is kept until that one is decided', async () => {
+    const { tools, made } = shopTools();
+    const paying = (n: number) => agentWith([python(`final_answer(pay(${n}))`)], { tools }).agent;
+    const [near, far] = [paying(1), paying(2)];
+    const begun = vi.fn();
+    const flow = workflow({ name: 'uneven' })
+      .phase('near', {
+        async run({ ask }) {
+          await vi.waitUntil(() => begun.mock.lastCall, { timeout: 60_000 });
+          return (await ask(near, 'Pay.')).answer;
+        },
+      })
+      .phase('a', { after: [], run: () => 1 })
+      .phase('b', { run: () => 1 })
+      .phase('c', { run: () => 1 })
+      .phase('far', {
+        async run({ ask }) {
+          begun();
+          return (await ask(far, 'Pay.')).answer;
+        },
+      });
+    const options = await onTemporal(flow);
+    const paused = await flow.run({}, options);
+    const approve = (n: number) => {
+      const calls = paused.status === 'paused' ? paused.approvals : [];
+      const id = calls.find(({ input }) => Object(input).n === n)?.id ?? '';
+      return flow.resume(paused.runId, { ...options, approvals: { [id]: { approved: true } } });
+    };
+
+    expect((await approve(2)).status).toBe('paused');
+    expect((await approve(1)).status).toBe('completed');
+    expect(made.sort()).toEqual(['pay 1', 'pay 2']);
+  });
+
   test('a worker refuses a workflow with no phase', async () => {
     await expect(startWorker(workflow({ name: 'empty' }), newQueue())).rejects.toThrow(/no phase/);
   });
@@ -135,8 +171,6 @@ describe.skipIf(!hasTemporal)('Temporal', () => {
     await expect(flow.run({}, options)).rejects.toThrow(/Leave out `store`/);
   });
 });
-
-const agentWith = await scriptedAgents();
 
 forEachEngine('a stopped run takes up its agent', (serve) => {
   function buying() {

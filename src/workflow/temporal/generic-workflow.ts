@@ -77,6 +77,7 @@ class Execution implements Effects {
   readonly #used = { tasks: 0, bytes: 0, bytesAtOnce: 0 };
   #paused: Walked | undefined;
   #pauses = 0;
+  #hasNewSignal = false;
 
   constructor(start: Start) {
     this.#start = start;
@@ -86,9 +87,11 @@ class Execution implements Effects {
 
   async run(): Promise<Walked> {
     for (;;) {
+      this.#hasNewSignal = false;
       const walked = await walk(this.#start.graph, this.#start.input, this);
       if (walked.status !== 'paused') return walked;
-      const mayGoOn = () => [...this.#held.values()].some(isDecided);
+      // A walk may pause before it reaches a decided task, and the next would only do the same.
+      const mayGoOn = () => this.#hasNewSignal && [...this.#held.values()].some(isDecided);
       if (mayGoOn()) continue;
 
       this.#paused = walked;
@@ -109,6 +112,7 @@ class Execution implements Effects {
 
   decide(given: unknown): void {
     decideIn(this.#held.values(), given);
+    this.#hasNewSignal = true;
   }
 
   finish(walked: Walked | undefined): Finish {
