@@ -16,12 +16,13 @@ export const MIGRATIONS: readonly string[] = [
      started_at INTEGER NOT NULL,
      updated_at INTEGER NOT NULL
    );
+   -- It has a rowid, as without one each seek would read every large body that it passes.
    CREATE TABLE events (
      run INTEGER NOT NULL REFERENCES runs ON DELETE CASCADE,
      seq INTEGER NOT NULL,
      body TEXT NOT NULL,    -- tagged JSON
      PRIMARY KEY (run, seq)
-   ) WITHOUT ROWID;
+   );
    -- A part is the run itself or one nested in it, by its id.
    CREATE TABLE checkpoints (
      run INTEGER NOT NULL REFERENCES runs ON DELETE CASCADE,
