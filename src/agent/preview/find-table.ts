@@ -41,14 +41,18 @@ export function findTable(name: string, head: TextHead): Table | undefined {
 }
 
 function readColumns(head: TextHead, separator: string): Table | undefined {
-  const [plain, spaced] = [false, true].map((isSpaced) => {
-    const rows = splitRows(head, { separator, isSpaced });
+  if (!head.text.includes(separator)) return undefined;
+
+  const readAs = (dialect: Dialect) => {
+    const rows = splitRows(head, dialect);
     const width = commonWidth(rows);
-    return width > 1 ? layOut(rows, { separator, isSpaced }, width) : undefined;
-  });
+    return width > 1 ? layOut(rows, dialect, width) : undefined;
+  };
+  const plain = readAs({ separator, isSpaced: false });
 
   const isPadded = ({ cells }: Row) => cells[1]?.startsWith(' ') ?? true;
-  return plain && [plain.first, ...plain.body.slice(-3)].every(isPadded) ? spaced : plain;
+  const isSpaced = plain && [plain.first, ...plain.body.slice(-3)].every(isPadded);
+  return isSpaced ? readAs({ separator, isSpaced }) : plain;
 }
 
 /** The separator is one that splits no row, so that a comma in a value does no harm. */

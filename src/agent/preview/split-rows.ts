@@ -33,11 +33,12 @@ export function splitRows({ text, isWhole }: TextHead, { separator, isSpaced }: 
 
   for (const [whole, inside = '', outside = '', end] of text.matchAll(cellPattern)) {
     if (whole === '' && row.cells.length === 0) break;
-    row.cells.push(inside.replaceAll('""', '"') + outside);
+    row.cells.push(inside ? inside.replaceAll('""', '"') + outside : outside);
     row.hasStrayQuote ||= outside.includes('"');
-    lines += whole.match(/\r\n?|\n/g)?.length ?? 0;
+    if (inside) lines += inside.match(/\r\n?|\n/g)?.length ?? 0;
     if (end === separator) continue;
 
+    lines += 1;
     if (end !== '' || isWhole) rows.push(row);
     if (end === '' || rows.length === MAX_ROWS) break;
     row = { cells: [], index: rows.length, linesAbove: lines, hasStrayQuote: false };
