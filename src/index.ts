@@ -13,7 +13,6 @@ export type { AgentEvent, RunResult } from './agent/events.js';
 export type { AgentOptions, AgentToolOptions, ResumeOptions, RunOptions } from './agent/options.js';
 export { type BlocksOptions, type BlocksResult, executeBlocks } from './code/execute-blocks.js';
 export { type CodeBlock, extractCode } from './code/extract-code.js';
-export type { Block } from './code/run-block.js';
 export type { Config } from './config/config.js';
 export { openTeam, type Team, type TeamOverrides } from './config/team/team.js';
 export { CodewrightError, type ErrorCode } from './core/errors.js';

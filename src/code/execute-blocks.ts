@@ -13,6 +13,7 @@ import {
 } from '../sandbox/kernel-files.js';
 import type { SandboxOptions } from '../sandbox/options.js';
 import { createSandbox, isSandbox, type KernelOptions, type Sandbox } from '../sandbox/sandbox.js';
+import type { CodeBlock } from './extract-code.js';
 import { categoryOf, type FailureCategory } from './failure-category.js';
 import { type Block, runBlock } from './run-block.js';
 
@@ -65,7 +66,7 @@ const blocksOptions = optionsObject({
 
 /** Runs blocks in order on one new kernel, until one fails. No block is ever run twice. */
 export function executeBlocks(
-  blocks: readonly Block[],
+  blocks: readonly CodeBlock<string>[],
   options: BlocksOptions = {},
 ): Promise<BlocksResult> {
   return executeWith(runBlock, blocks, options);

@@ -3,9 +3,9 @@ import type { Language } from '../core/language.js';
 import { announcedOutput, beginsObservation, endsInForecast } from './markers.js';
 import { type Part, splitReply } from './split-reply.js';
 
-/** A piece of code to run. */
-export interface CodeBlock {
-  language: Language;
+/** A piece of code to run. With `string` for `Name`, its language may be any that a fence names. */
+export interface CodeBlock<Name extends string = Language> {
+  language: Name;
   code: string;
 }
 

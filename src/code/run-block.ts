@@ -7,14 +7,12 @@ import { isAboutFile } from '../sandbox/kernel-files.js';
 import { isAllowed } from '../sandbox/languages.js';
 import { mediaTypeOf } from '../sandbox/media-type.js';
 import type { Policy } from '../sandbox/options.js';
+import type { CodeBlock } from './extract-code.js';
 import { fileHeaderOf } from './file-header.js';
 import { languageOfTag } from './opener.js';
 
 /** Code in any language. One that no kernel runs can still be saved, by a `# filename:` line. */
-export interface Block {
-  language: string;
-  code: string;
-}
+export type Block = CodeBlock<string>;
 
 /** Saves a block if it names a file, and runs it if it is code. Throws only before it has begun. */
 export async function runBlock(
