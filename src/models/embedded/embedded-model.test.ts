@@ -8,7 +8,7 @@ import {
   tinyCheckpoint,
   useHub,
 } from '../../../test/support/model-hub.js';
-import { BUILT_ENTRY, start } from '../../../test/support/processes.js';
+import { startScript } from '../../../test/support/processes.js';
 import type { Model, ModelRequest } from '../model.js';
 import { openEmbeddedModel } from './embedded-model.js';
 import { obtainModel } from './obtain-model.js';
@@ -120,17 +120,14 @@ describe('a tiny generated model', () => {
     await expect(ask(model, 'Hi')).rejects.toMatchObject({ code: 'closed' });
   });
 
-  test('prints nothing, and lets Node exit without being closed', async () => {
+  test('runs under --eval, prints nothing, and lets Node exit without being closed', async () => {
     const { url } = await useTinyModel(4096);
     const script = `
-      import { Agent } from ${JSON.stringify(BUILT_ENTRY)};
-      const agent = new Agent({ model: 'local/a/tiny', maxSteps: 1, onProgress() {} });
+      const agent = new api.Agent({ model: 'local/a/tiny', maxSteps: 1, onProgress() {} });
       const { usage } = await agent.run('Hi');
       process.exitCode = usage.outputTokens > 0 ? 0 : 1;`;
-    // Not --eval, which the runtime would pass on to the process that tries its binary.
-    const folder = await folderWith({ 'main.mjs': Buffer.from(script) });
 
-    const host = start([join(folder, 'main.mjs')], { env: { HF_ENDPOINT: url } });
+    const host = startScript(script, { env: { HF_ENDPOINT: url } });
     expect(await host.finished).toEqual({ code: 0, stdout: '', stderr: '' });
   });
 

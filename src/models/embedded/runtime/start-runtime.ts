@@ -2,6 +2,7 @@ import type { Llama } from 'node-llama-cpp';
 import { CodewrightError, messageOf } from '../../../core/errors.js';
 import { importOptional } from '../../../core/optional-import.js';
 import { RUNTIME_PACKAGE } from '../status.js';
+import { withForkableFlags } from './forkable-flags.js';
 import { threadCounter, usableCpus } from './thread-count.js';
 
 const OTHERWISE = 'Or name a hosted model with --model or CODEWRIGHT_MODEL, such as openai/<name>.';
@@ -37,8 +38,8 @@ async function start(): Promise<Runtime> {
   });
 
   const errorListeners: Runtime['errorListeners'] = new Set();
-  const llama = await library
-    .getLlama({
+  const llama = await withForkableFlags(() =>
+    library.getLlama({
       build: 'never',
       skipDownload: true,
       progressLogs: false,
@@ -46,13 +47,13 @@ async function start(): Promise<Runtime> {
       logger: (_level, message) => {
         for (const listener of errorListeners) listener(message);
       },
-    })
-    .catch((cause: unknown) => {
-      const message =
-        `${RUNTIME_PACKAGE} has no prebuilt binary that runs on ${process.platform}-${process.arch} ` +
-        `(${messageOf(cause)}). Install it again with its optional dependencies. ${OTHERWISE}`;
-      throw new CodewrightError('missing-dependency', message, { cause });
-    });
+    }),
+  ).catch((cause: unknown) => {
+    const message =
+      `${RUNTIME_PACKAGE} has no prebuilt binary that runs on ${process.platform}-${process.arch} ` +
+      `(${messageOf(cause)}). Install it again with its optional dependencies. ${OTHERWISE}`;
+    throw new CodewrightError('missing-dependency', message, { cause });
+  });
 
   const mostThreads = Math.min(llama.cpuMathCores, await usableCpus());
   const countThreads = threadCounter(mostThreads);
