@@ -1,6 +1,7 @@
 import type { LanguageModelV3 } from '@ai-sdk/provider';
 import { afterEach, beforeEach, expect, expectTypeOf, onTestFinished, test, vi } from 'vitest';
 import { startModelServer } from '../../test/support/model-server.js';
+import { Agent } from '../index.js';
 import { openEmbeddedModel } from './embedded/embedded-model.js';
 import { type ModelOption, openModel } from './open-model.js';
 import { PROVIDER_NAMES, resolveProvider } from './providers.js';
@@ -113,6 +114,10 @@ test.each([
   expect(() => openAnything(option)).toThrow(
     expect.objectContaining({ code: 'invalid-option', message: expect.stringMatching(words) }),
   );
+});
+
+test('an agent refuses a model of null in the same words', () => {
+  expect(() => Reflect.construct(Agent, [{ model: null }])).toThrow('The model cannot be null');
 });
 
 test("the AI SDK's own model type is an option", () => {

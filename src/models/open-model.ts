@@ -88,5 +88,5 @@ function invalidModel(problem: string): CodewrightError {
 
 /** The key that a model was given outright, if it was. */
 export function apiKeyOf(option: ModelOption | undefined): string | undefined {
-  return typeof option === 'object' && 'apiKey' in option ? option.apiKey : undefined;
+  return option && typeof option === 'object' && 'apiKey' in option ? option.apiKey : undefined;
 }

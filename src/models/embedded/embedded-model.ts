@@ -1,6 +1,7 @@
 import { CodewrightError, messageOf } from '../../core/errors.js';
 import { abortable, whenAborted } from '../../core/timing.js';
 import type { Model, ModelContext, ModelRequest, Reply } from '../model.js';
+import { HOW_TO_NAME_A_MODEL } from './model-source.js';
 
 /** A model that is in memory. It takes one call at a time. */
 type LoadedModel = Pick<Model, 'name' | 'reply' | 'close'>;
@@ -69,7 +70,7 @@ class EmbeddedModel implements Model {
       return await this.#loaded.reply(request);
     } catch (cause) {
       if (cause instanceof CodewrightError) throw cause;
-      const message = `The embedded model failed: ${messageOf(cause)}`;
+      const message = `The embedded model failed: ${messageOf(cause)}\n${HOW_TO_NAME_A_MODEL}`;
       throw new CodewrightError('model-failed', message, { cause });
     }
   }
@@ -88,5 +89,5 @@ class EmbeddedModel implements Model {
 }
 
 function closedError(): CodewrightError {
-  return new CodewrightError('closed', 'The embedded model is closed.');
+  return new CodewrightError('closed', 'The embedded model is closed. Create another agent.');
 }

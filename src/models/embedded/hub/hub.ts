@@ -35,12 +35,13 @@ const listingSchema = z.array(
 export function hubFromEnvironment(): Hub {
   const endpoint = (process.env.HF_ENDPOINT || 'https://huggingface.co').replace(/\/+$/, '');
   if (!z.url({ protocol: /^https?$/ }).safeParse(endpoint).success) {
-    throw new Error('HF_ENDPOINT is not an http or https URL.');
+    throw new Error('HF_ENDPOINT is not an http or https URL. Correct it, or unset it.');
   }
 
   // Checked here because fetch would quote a bad header, and so the token, in its error.
   const token = process.env.HF_TOKEN?.trim() || undefined;
-  if (token && !/^[!-~]+$/.test(token)) throw new Error('HF_TOKEN is not a valid token.');
+  if (token && !/^[!-~]+$/.test(token))
+    throw new Error('HF_TOKEN is not a valid token. Copy it again.');
 
   return { endpoint, token };
 }
