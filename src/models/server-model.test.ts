@@ -14,9 +14,14 @@ const messages: Message[] = [
 
 const busy = (headers: Record<string, string>) => ({ status: 429, message: 'Slow down.', headers });
 
-async function setUp(replies: ServerReply[], settings?: Partial<ServerModel>) {
+/** A test that runs beside others passes its own context. */
+async function setUp(
+  replies: ServerReply[],
+  settings?: Partial<ServerModel>,
+  context = { onTestFinished },
+) {
   const server = await startModelServer(replies);
-  onTestFinished(server.close);
+  context.onTestFinished(server.close);
 
   const notices: string[] = [];
   const shown: string[] = [];
@@ -135,33 +140,36 @@ describe('a failure that will not pass', () => {
   });
 });
 
-describe('a failure that may pass', () => {
-  test.each<ServerReply>([
+// These spend their time waiting.
+describe.concurrent('a failure that may pass', () => {
+  const impatient = { stallTimeoutMs: 2000 };
+
+  test.for<ServerReply>([
     { content: 'Half', fault: 'drop' },
     { content: 'Half', fault: 'end' },
     { content: 'Half', fault: 'stall' },
     { content: 'Half', fault: { error: { message: 'Overloaded' } } },
     { content: 'Half', finish: 'error' },
-  ])('voids the text so far: %j', async (fault) => {
-    const { ask, shown, requests } = await setUp([fault, 'Whole'], { stallTimeoutMs: 2000 });
+  ])('voids the text so far: %j', async (fault, context) => {
+    const { ask, shown, requests } = await setUp([fault, 'Whole'], impatient, context);
     expect((await ask()).text).toBe('Whole');
     expect(shown).toEqual(['Half', '<void>', 'Whole']);
     await requests[0]?.closed;
   });
 
-  test('is retried when not even the headers come', async () => {
-    const { ask, shown, notices } = await setUp([{ silent: true }, 'Hi'], { stallTimeoutMs: 2000 });
+  test('is retried when not even the headers come', async (context) => {
+    const { ask, shown, notices } = await setUp([{ silent: true }, 'Hi'], impatient, context);
     await ask();
     expect(shown).toEqual(['Hi']);
     expect(notices).toEqual([expect.stringContaining('Nothing arrived for 2 s.')]);
   });
 
-  test.each<[Record<string, string>, number]>([
+  test.for<[Record<string, string>, number]>([
     [{ 'retry-after': '1' }, 1],
     [{ 'retry-after': '9', 'retry-after-ms': '200' }, 0.2],
     [{ date: 'Mon, 01 Jan 2001 00:00:00 GMT', 'retry-after': 'Mon, 01 Jan 2001 00:00:01 GMT' }, 1],
-  ])('waits as %j asks', async (headers, seconds) => {
-    const { ask, requests, notices } = await setUp([busy(headers), 'Yes.']);
+  ])('waits as %j asks', async ([headers, seconds], context) => {
+    const { ask, requests, notices } = await setUp([busy(headers), 'Yes.'], {}, context);
     await ask();
 
     const [first = 0, second = 0] = requests.map(({ receivedAtMs }) => receivedAtMs);
@@ -171,15 +179,15 @@ describe('a failure that may pass', () => {
     ]);
   });
 
-  test('fails rather than wait for an hour', async () => {
-    const { ask } = await setUp([busy({ 'retry-after': '3600' })]);
+  test('fails rather than wait for an hour', async (context) => {
+    const { ask } = await setUp([busy({ 'retry-after': '3600' })], {}, context);
     await expect(ask()).rejects.toThrow('a wait of 3600 s, and the longest allowed is 120 s');
   });
 
-  test('is given five attempts', async () => {
+  test('is given five attempts', async (context) => {
     const headers = { 'retry-after': '0' };
     const replies = [408, 409, 429, 500, 529].map((status) => ({ status, headers }));
-    const { ask, requests } = await setUp([...replies, 'Too late.']);
+    const { ask, requests } = await setUp([...replies, 'Too late.'], {}, context);
     await expect(ask()).rejects.toMatchObject({
       code: 'model-unavailable',
       message: expect.stringMatching(/HTTP 529.*5 attempts.*Check that the server at http/),
@@ -187,8 +195,8 @@ describe('a failure that may pass', () => {
     expect(requests).toHaveLength(5);
   });
 
-  test('backs off from a server that is down', async () => {
-    const { ask, server, notices, controller } = await setUp([]);
+  test('backs off from a server that is down', async (context) => {
+    const { ask, server, notices, controller } = await setUp([], {}, context);
     await server.close();
     const reply = ask();
     await vi.waitUntil(() => notices.length >= 2, { timeout: 30_000 });
