@@ -1,12 +1,13 @@
 import { access, constants, mkdir } from 'node:fs/promises';
+import type { Config } from '../config/config.js';
 import { cacheFolder } from '../core/cache-folder.js';
 import { messageOf } from '../core/errors.js';
 import { printable } from '../core/terminal-text.js';
 import { embeddedModelStatus, RUNTIME_PACKAGE } from '../models/embedded/status.js';
 import { openModel } from '../models/open-model.js';
 import { type Capability, SEALED_CAPABILITIES } from '../sandbox/capabilities.js';
-import type { SandboxOptions } from '../sandbox/options.js';
 import { createSandbox } from '../sandbox/sandbox.js';
+import { entryAgentOf } from './agent/entry-agent.js';
 import { Exit } from './exit.js';
 import type { SandboxFlags } from './flags.js';
 import { loadConfig, sandboxUnder } from './settings.js';
@@ -21,7 +22,7 @@ interface Finding {
 const MARKS = { ok: '✓', warning: '!', problem: '✗' };
 const NODE_FLOOR = { major: 20, minor: 19 };
 
-const CHECKS: Record<string, (options: SandboxOptions) => Promise<Finding>> = {
+const CHECKS: Record<string, (config: Config, flags: SandboxFlags) => Promise<Finding>> = {
   async node() {
     const [major = 0, minor = 0] = process.versions.node.split('.').map(Number);
     const isRecent =
@@ -46,7 +47,9 @@ const CHECKS: Record<string, (options: SandboxOptions) => Promise<Finding>> = {
     }
   },
 
-  async sandbox(options) {
+  async sandbox(config, flags) {
+    // A policy is for the agent, and may refuse the language of the test cell.
+    const options = { ...sandboxUnder(config, flags), policy: undefined };
     const sandbox = await createSandbox(options);
     try {
       const started = performance.now();
@@ -64,8 +67,8 @@ const CHECKS: Record<string, (options: SandboxOptions) => Promise<Finding>> = {
     }
   },
 
-  async model() {
-    const model = openModel(undefined, { onProgress() {} });
+  async model(config, flags) {
+    const model = openModel(entryAgentOf(config, flags).model, { onProgress() {} });
     await model.close();
     if (!model.small) return { level: 'ok', detail: `${model.name} (not called by this check)` };
 
@@ -87,10 +90,10 @@ const CHECKS: Record<string, (options: SandboxOptions) => Promise<Finding>> = {
 /** `codewright doctor`. It calls no model, and downloads nothing but a missing image. */
 export async function doctor(flags: SandboxFlags): Promise<number> {
   const { json } = flags;
-  const options = sandboxUnder(await loadConfig(flags), flags);
+  const config = await loadConfig(flags);
   const findings: Record<string, Finding> = {};
   for (const [name, check] of Object.entries(CHECKS)) {
-    const finding = await check(options).catch(
+    const finding = await check(config, flags).catch(
       (error: unknown): Finding => ({ level: 'problem', detail: messageOf(error) }),
     );
     findings[name] = finding;

@@ -173,3 +173,18 @@ test('it warns when the agent could read the set', async () => {
   const { run } = await project(sums(1), [answer(1)]);
   expect((await run('--mount', '.:/data')).stderr).toContain('can read set.jsonl');
 });
+
+test('--no-code names a key that is not set, and calls nothing', async () => {
+  const cwd = scratchFolder();
+  const { model, requests, close } = await startModelServer(['1']);
+  onTestFinished(close);
+  const yaml = `model: { name: m, baseUrl: "${model.baseUrl}", apiKey: "\${KEY}" }`;
+  writeFileSync(join(cwd, 'codewright.yaml'), yaml);
+  writeFileSync(join(cwd, 'set.jsonl'), JSON.stringify(sums(1)[0]));
+
+  expect(await command(['eval', 'set.jsonl', '--no-code'], { cwd })).toMatchObject({
+    code: 2,
+    stderr: expect.stringContaining('model.apiKey: KEY is not set'),
+  });
+  expect(requests).toEqual([]);
+});

@@ -77,6 +77,16 @@ test('doctor runs a cell, and names a broken model setting', async () => {
   });
 });
 
+test("doctor checks the first agent's model, and takes a policy without Python", async () => {
+  const cwd = scratchFolder();
+  const yaml = 'policy: { languages: [typescript] }\nagents: { a: { model: openai/gpt-4o } }';
+  writeFileSync(join(cwd, 'codewright.yaml'), yaml);
+
+  const { code, stdout } = await command(['doctor'], { cwd, env: { OPENAI_API_KEY: 'unused' } });
+  expect(code, stdout).toBe(0);
+  expect(stdout).toContain('✓ model    openai/gpt-4o (not called by this check)');
+});
+
 test('as with python, stdout holds no last expression, and a file left open is saved whole', async () => {
   const out = scratchFolder();
   const code =

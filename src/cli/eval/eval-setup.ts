@@ -3,15 +3,14 @@ import { createHash } from 'node:crypto';
 import { readFile } from 'node:fs/promises';
 import { parse } from 'node:path';
 import type { Config } from '../../config/config.js';
-import { chooseModel } from '../../config/team/choose-model.js';
 import { openTeam } from '../../config/team/team.js';
 import { inHome } from '../../core/home.js';
 import { packageVersion } from '../../core/package-root.js';
 import type { ProgressListener } from '../../core/progress.js';
-import { suggest } from '../../core/suggest.js';
 import type { Setup } from '../../eval/results-log.js';
 import { agentSolver, directSolver, type Solver } from '../../eval/solvers.js';
 import { openModel } from '../../models/open-model.js';
+import { entryAgentOf } from '../agent/entry-agent.js';
 import { UsageError } from '../exit.js';
 import { loadTools } from '../files/load-tools.js';
 import { agentOptionsOf } from '../flags.js';
@@ -33,11 +32,9 @@ export async function openSubject(
   onProgress: ProgressListener,
 ): Promise<Subject> {
   const options = agentOptionsOf(flags);
-  const { name, own } = chooseAgent(config, flags.agent);
-  // A team gives its agent the same: the flag's instructions, or else its own.
-  if (!flags.code) options.instructions ??= own?.instructions;
-  const place = { place: ['agents', name], own: own?.model };
-  const model = openModel(chooseModel(config, place, options.model).model, { onProgress });
+  const { name, model: chosen, instructions } = entryAgentOf(config, flags);
+  if (!flags.code) options.instructions = instructions;
+  const model = openModel(chosen, { onProgress });
 
   const modules = [flags, ...Object.values(config.agents ?? {})].flatMap(
     ({ tools }) => tools ?? [],
@@ -62,15 +59,6 @@ export async function openSubject(
     onProgress,
   });
   return { ...about, solver: agentSolver(team.agent), close: () => team.close() };
-}
-
-/** The agent that would get a task, which `--no-code` has to know without opening the team. */
-function chooseAgent({ agents = {} }: Config, asked: string | undefined) {
-  const [first = 'default', ...others] = Object.keys(agents);
-  const names = [first, ...others];
-  const name = asked ?? first;
-  if (names.includes(name)) return { name, own: agents[name] };
-  throw new UsageError(`There is no agent "${name}". ${suggest(name, names)}`);
 }
 
 /** The same set, model and settings lead to the same file, so running a command again resumes it. */
