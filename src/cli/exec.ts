@@ -7,7 +7,7 @@ import { printable } from '../core/terminal-text.js';
 import type { CellResult } from '../sandbox/cell-result.js';
 import type { CellOptions } from '../sandbox/kernel.js';
 import { toLiteral } from '../tools/python-syntax.js';
-import { Exit, interruptible, UsageError } from './exit.js';
+import { Exit, failedWith, interruptible, UsageError } from './exit.js';
 import { loadTools } from './files/load-tools.js';
 import { checkOutFolder, saveFiles } from './files/save-files.js';
 import { readSourceText } from './files/source-text.js';
@@ -61,8 +61,7 @@ export async function exec(path: string | undefined, flags: ExecFlags): Promise<
   else printJson(isDocument ? { ...result, files } : { ...results[0], category, attempts, files });
 
   if (result.exitCode === 0) return files.every((file) => 'path' in file) ? Exit.done : Exit.failed;
-  // A status keeps only its low byte, which must not make a failure look like success.
-  return result.exitCode & 0xff || Exit.failed;
+  return failedWith(result.exitCode);
 }
 
 async function readBlocks(path: string, named: string | undefined) {

@@ -3,6 +3,12 @@ import { constants } from 'node:os';
 /** The command's exit statuses. */
 export const Exit = { done: 0, failed: 1, usage: 2, paused: 3 } as const;
 
+/** The exit status for code that failed with a status of its own. */
+export function failedWith(status: number): number {
+  // A status keeps only its low byte, which must not make a failure look like success.
+  return status & 0xff || Exit.failed;
+}
+
 /** The command line asked for something that cannot be done. */
 export class UsageError extends Error {}
 

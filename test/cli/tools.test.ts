@@ -78,6 +78,34 @@ test('a spoilt tool is listed and deleted, and a test names the host tools that 
   });
 });
 
+test('--kind narrows a list and a search', async () => {
+  const cwd = scratchFolder();
+  const list = (...args: string[]) => command(['tools', 'list', ...args], { cwd });
+  const names = async (...args: string[]) => (await list(...args)).stdout.match(/^\w+/gm);
+  expect((await list('--kind', 'predefined')).stderr).toContain('add --predefined');
+
+  cpSync('test/fixtures/registry-1', join(cwd, '.codewright/tools'), { recursive: true });
+  expect(await names('--kind', 'all')).toEqual(['settle', 'twice']);
+  expect(await names('--kind', 'generated')).toEqual(['twice']);
+  expect(await names('--kind', 'predefined')).toEqual(['settle']);
+  expect(await names('settle', 'twice', '--kind', 'generated')).toEqual(['twice']);
+  expect(await names('settle', 'twice', '--kind', 'predefined')).toEqual(['settle']);
+  expect((await list('--kind', 'other')).code).toBe(2);
+});
+
+test('a tool that exits with 256 is not taken to have succeeded', async () => {
+  const cwd = scratchFolder();
+  const tools = (...args: string[]) => command(['tools', ...args], { cwd });
+  writeFileSync(join(cwd, 'scale.py'), scale('if a: raise SystemExit(a)\n    return 0'));
+  writeFileSync(join(cwd, 'cases.yaml'), '[{ input: { a: 0 }, expected: 0 }]');
+  await tools('add', 'scale.py', '--tests', 'cases.yaml');
+
+  expect(await tools('run', 'scale', '{a: 256}')).toMatchObject({
+    code: 1,
+    stderr: expect.stringContaining('SystemExit: 256'),
+  });
+});
+
 test("the robot team's toolsmith teaches a gesture on a mock, and its controller performs it", async () => {
   const cwd = scratchFolder();
   const wave = (degrees: number) => `def wave(times: int) -> None:

@@ -37,9 +37,11 @@ export async function listTools(words: string[], flags: BrowseFlags): Promise<vo
       : await registry.list({ kind });
   if (flags.json) return printJson(tools);
   if (tools.length === 0) {
-    return void process.stderr.write(
-      'There are no such tools. `codewright tools create` makes one.\n',
-    );
+    const advice =
+      kind === 'predefined'
+        ? '`codewright tools add --predefined` adds one.'
+        : '`codewright tools create` makes one.';
+    return void process.stderr.write(`There are no such tools. ${advice}\n`);
   }
 
   print(

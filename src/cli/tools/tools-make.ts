@@ -10,7 +10,7 @@ import { summarise, type ToolReport } from '../../toolsmith/report.js';
 import { describeCase } from '../../toolsmith/tester/run-tests.js';
 import { type TestCase, testCases } from '../../toolsmith/tester/test-case.js';
 import { TeamView } from '../agent/team-view.js';
-import { Exit, interruptible, UsageError } from '../exit.js';
+import { Exit, failedWith, interruptible, UsageError } from '../exit.js';
 import { loadTools } from '../files/load-tools.js';
 import { parseData } from '../files/read-data.js';
 import { readSourceText } from '../files/source-text.js';
@@ -114,7 +114,7 @@ function printCall({ cell, outcome }: Called, { json }: MakeFlags): number {
   const error = outcome ?? cell.error;
   if (json) printJson({ status: 'error', error });
   else process.stderr.write(printable(error?.traceback ?? 'It exited without returning.\n'));
-  return cell.exitCode || Exit.failed;
+  return failedWith(cell.exitCode);
 }
 
 async function withToolsmith(
