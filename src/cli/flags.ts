@@ -126,6 +126,11 @@ export function addModelFlags(command: Command): Command {
     .option('--base-url <url>', 'an OpenAI-compatible server; its key is CODEWRIGHT_API_KEY');
 }
 
+/** `--language`, where it is one that a model can be told to write. */
+export function languageOption(description: string): Option {
+  return new Option('--language <name>', description).choices(['python', 'typescript']);
+}
+
 /** Declares {@link AgentFlags}. */
 export function addAgentFlags(command: Command): Command {
   return addBehaviourFlags(addKeepingFlags(command).option('--out <folder>', OUT_FLAG));
@@ -146,9 +151,7 @@ export function addBehaviourFlags(command: Command, verbose?: string): Command {
   addModelFlags(command)
     .option('--agent <name>', 'which agent of codewright.yaml gets the task')
     .option('--instructions <text>', 'added to the system prompt')
-    .addOption(
-      new Option('--language <name>', 'what the model writes').choices(['python', 'typescript']),
-    )
+    .addOption(languageOption('what the model writes'))
     .option('--max-steps <count>', 'the most replies for a task', countingNumber)
     .option('--images', 'show the model the pictures that its code makes');
   return addSandboxFlags(command, verbose);
@@ -217,12 +220,13 @@ function positiveNumber(text: string): number {
 
 /** Parses a flag that counts something of which there must be one. */
 export function countingNumber(text: string): number {
-  if (/^0*[1-9]\d*$/.test(text)) return Number(text);
+  if (/^0*[1-9]\d*$/.test(text)) return wholeNumber(text);
   throw new InvalidArgumentError('Give a whole number above 0.');
 }
 
 /** Parses a flag that counts something. */
 export function wholeNumber(text: string): number {
-  if (/^\d+$/.test(text)) return Number(text);
-  throw new InvalidArgumentError('Give a whole number, such as 0 or 3.');
+  if (!/^\d+$/.test(text)) throw new InvalidArgumentError('Give a whole number, such as 0 or 3.');
+  if (Number.isSafeInteger(Number(text))) return Number(text);
+  throw new InvalidArgumentError('Give a smaller number.');
 }

@@ -143,7 +143,7 @@ function addRunsCommands(runs: Command): void {
 
   add('list', { isDefault: true })
     .description('list runs, newest first')
-    .option('--limit <count>', 'how many; by default 20', wholeNumber)
+    .option('--limit <count>', 'how many; by default 20', countingNumber)
     .option('--before <id>', 'only those older than this run')
     .option('--json', 'print them as one line of JSON')
     .action(async (flags) => (await load()).listRuns(flags));

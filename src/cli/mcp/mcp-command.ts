@@ -1,5 +1,12 @@
-import { type Command, InvalidArgumentError, Option } from 'commander';
-import { addFileFlag, addSandboxFlags, OUT_FLAG, SHOWS_STACK, wholeNumber } from '../flags.js';
+import { type Command, InvalidArgumentError } from 'commander';
+import {
+  addFileFlag,
+  addSandboxFlags,
+  languageOption,
+  OUT_FLAG,
+  SHOWS_STACK,
+  wholeNumber,
+} from '../flags.js';
 
 const MIN_OUTPUT_CHARS = 100;
 
@@ -9,9 +16,7 @@ export function addMcpCommand(command: Command): void {
     .description('serve a code interpreter, with your tools, to an MCP host on stdio')
     .option('--registry <folder>', 'the saved tools to offer; by default .codewright/tools')
     .option('--no-registry', 'offer no saved tools')
-    .addOption(
-      new Option('--language <name>', 'what run_code takes').choices(['python', 'typescript']),
-    )
+    .addOption(languageOption('what run_code takes'))
     .option(
       '--max-output <characters>',
       "how much of a call's output to return",
