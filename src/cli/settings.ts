@@ -1,4 +1,5 @@
 /** codewright.yaml and .env, for the commands that run code. */
+import { dirname } from 'node:path';
 import type { Config } from '../config/config.js';
 import { findConfig, loadEnvFile } from '../config/file/files.js';
 import { mergeSandbox, sandboxOf } from '../config/merge-sandbox.js';
@@ -16,6 +17,17 @@ export async function loadConfig(flags: SandboxFlags): Promise<Config> {
   if (path !== undefined) return (await import('../config/file/read-config.js')).readConfig(path);
   if (flags.config !== false) await loadEnvFile('.');
   return {};
+}
+
+/**
+ * Takes CODEWRIGHT_HOME from `.env`, so that a command finds the runs that `run` recorded. It takes
+ * nothing else, since a run that is resumed reads the `.env` that it began with.
+ */
+export async function loadHome({ config }: SandboxFlags): Promise<void> {
+  if (config === false) return;
+  const kept = new Set([...Object.keys(process.env), 'CODEWRIGHT_HOME']);
+  await loadEnvFile(config === undefined ? '.' : dirname(config));
+  for (const name of Object.keys(process.env)) if (!kept.has(name)) delete process.env[name];
 }
 
 /** The file's top-level sandbox, under the flags. */

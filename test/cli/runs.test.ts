@@ -71,6 +71,44 @@ test('a run pauses with nobody there, and resumes from any folder with its own f
   });
 });
 
+test('runs are found in the home that .env names, and older ones are offered if there are any', async () => {
+  const { cwd, cli } = project();
+  writeFileSync(join(cwd, '.env'), 'CODEWRIGHT_HOME=data\n');
+  const pay = async (...flags: string[]) => {
+    const model = await modelFlags([python('final_answer(pay(to="A"))')]);
+    return cli('run', 'Pay.', '--json', '--tools', 'tools.mjs', ...model, ...flags);
+  };
+  await pay();
+  const { runId } = JSON.parse((await pay()).stdout);
+
+  expect(await cli('runs', '--limit', '1')).toMatchObject({
+    stdout: expect.stringContaining('paused'),
+    stderr: `For older ones, add --before ${runId.slice(0, 8)}\n`,
+  });
+  expect((await cli('runs', '--limit', '2')).stderr).toBe('');
+  expect((await cli('resume', runId, '--approve')).stdout).toBe('sent\n');
+
+  const [, advice = ''] = /codewright (.* --approve)/.exec((await pay('--no-config')).stderr) ?? [];
+  expect((await cli(...advice.split(' '))).stdout).toBe('sent\n');
+});
+
+test.for(['0', '9'.repeat(20)])('a --limit of %s is wrong usage', async (limit) => {
+  expect(await command(['runs', '--limit', limit])).toMatchObject({
+    code: 2,
+    stderr: expect.stringMatching(/--limit.*Give a/),
+  });
+});
+
+test('languages allowed on resuming replace those that were denied', async () => {
+  const { cli } = project();
+  const model = await modelFlags([python('pay(to="A")'), '```js\n6 * 7\n```', 'Done.']);
+  const flags = ['--tools', 'tools.mjs', '--deny-language', 'bash', ...model];
+  const { runId } = JSON.parse((await cli('run', 'Pay.', '--json', ...flags)).stdout);
+
+  const { stderr } = await cli('resume', runId, '--approve', '--allow-language', 'python');
+  expect(stderr).toContain('javascript is not allowed');
+});
+
 test('on a terminal it asks, showing the arguments', async () => {
   const { cwd, paid } = project();
   const code =

@@ -56,5 +56,7 @@ export function relaunch<Flags extends AgentFlags>(kept: unknown, given: Flags):
   }
   // JSON kept `Infinity` as null.
   if (flags.timeout === null) flags.timeout = Number.POSITIVE_INFINITY;
+  // The two exclude each other, and a denial would win.
+  if (given.allowLanguage) flags.denyLanguage = undefined;
   return { ...flags, ...(isOtherModel && { baseUrl: undefined }), ...given };
 }

@@ -1,6 +1,7 @@
 /** What the user is told of how to go on with a run. */
 import { printable } from '../../core/terminal-text.js';
 import type { ToolCall } from '../../sandbox/mediator.js';
+import type { AgentFlags } from '../flags.js';
 import { argumentLines } from '../terminal/approval-prompt.js';
 import type { Screen } from '../terminal/screen.js';
 
@@ -12,8 +13,10 @@ export function commandLine(words: string[]): string {
 }
 
 /** `codewright resume`, for a run in that store. */
-export function resumeCommand(runId: string, { store }: { store?: string }): string {
-  return commandLine(['resume', runId, ...(store ? ['--store', store] : [])]);
+export function resumeCommand(runId: string, { store, config }: AgentFlags): string {
+  if (store) return commandLine(['resume', runId, '--store', store]);
+  // `.env` may name another home, and with it another store.
+  return commandLine(['resume', runId, ...(config === false ? ['--no-config'] : [])]);
 }
 
 /** Lists the calls that wait, and how `command` decides them. */

@@ -3,6 +3,7 @@ import { archiveOf } from '../../store/store.js';
 import { follow, type TerminalAgent, withTerminalAgent } from '../agent/terminal-agent.js';
 import { interruptible, UsageError } from '../exit.js';
 import type { AgentFlags, DecisionFlags } from '../flags.js';
+import { loadHome } from '../settings.js';
 import { openCommandStore } from './command-store.js';
 import { checkDecisionFlags, decisionsOf } from './decisions.js';
 import { relaunch, workflowFileOf } from './launch.js';
@@ -16,6 +17,7 @@ const FOR_WORKFLOW_FILES = 'store config approve deny reason call verbose json'.
 /** `codewright resume` */
 export async function resume(given: string, flags: ResumeFlags): Promise<number> {
   checkDecisionFlags(flags);
+  await loadHome(flags);
   const store = await openCommandStore(flags, { ifThere: true });
   try {
     const archive = archiveOf(store);

@@ -11,6 +11,7 @@ import { archiveOf } from '../../store/store.js';
 import { toLiteral } from '../../tools/python-syntax.js';
 import type { WorkflowResult } from '../../workflow/engine.js';
 import { UsageError } from '../exit.js';
+import { loadHome } from '../settings.js';
 import { argumentLines } from '../terminal/approval-prompt.js';
 import { hanging, printJson, resultLines } from '../terminal/print-result.js';
 import { Screen } from '../terminal/screen.js';
@@ -50,7 +51,8 @@ export function listRuns(flags: RunsFlags): Promise<void> {
         `${ids[index]?.padEnd(width)}  ${localTime(startedAt)}  ${status.padEnd(11)}  ${gist}\n`,
       );
     }
-    if (runs.length === limit) process.stderr.write(`For older ones, add --before ${ids.at(-1)}\n`);
+    const hasOlder = archive.list({ limit: 1, before: runs.at(-1)?.runId }).length > 0;
+    if (hasOlder) process.stderr.write(`For older ones, add --before ${ids.at(-1)}\n`);
   });
 }
 
@@ -119,6 +121,7 @@ function resultOf(past: Past, runId: string): RunResult | WorkflowResult | undef
 }
 
 async function withArchive(flags: RunsFlags, work: (archive: Archive) => unknown): Promise<void> {
+  await loadHome(flags);
   const store = await openCommandStore(flags, { ifThere: true });
   try {
     await work(archiveOf(store));
