@@ -1,5 +1,6 @@
 import type { StandardSchemaV1 } from '@standard-schema/spec';
 import * as z from 'zod';
+import { AGENT_LANGUAGES } from '../core/language.js';
 import {
   callback,
   identifier,
@@ -101,7 +102,7 @@ export type AgentToolOptions = Partial<
 /** Checks an agent's options, and fills in their defaults. */
 export const agentOptions = optionsObject({
   model: z.unknown().optional(),
-  language: z.enum(['python', 'typescript']).optional(),
+  language: z.enum(AGENT_LANGUAGES).optional(),
   tools: z.array(z.unknown()).optional(),
   registry: z
     .custom((given) => LIBRARY in Object(given), 'expected a registry or a Toolsmith')

@@ -1,5 +1,6 @@
 import { type Command, InvalidArgumentError, Option } from 'commander';
 import type { AgentOptions } from '../agent/options.js';
+import { AGENT_LANGUAGES } from '../core/language.js';
 import { BACKEND_NAMES, type SandboxOptions } from '../sandbox/options.js';
 import { UsageError } from './exit.js';
 
@@ -128,7 +129,7 @@ export function addModelFlags(command: Command): Command {
 
 /** `--language`, where it is one that a model can be told to write. */
 export function languageOption(description: string): Option {
-  return new Option('--language <name>', description).choices(['python', 'typescript']);
+  return new Option('--language <name>', description).choices(AGENT_LANGUAGES);
 }
 
 /** Declares {@link AgentFlags}. */

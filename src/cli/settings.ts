@@ -1,7 +1,7 @@
 /** codewright.yaml and .env, for the commands that run code. */
 import { dirname } from 'node:path';
 import type { Config } from '../config/config.js';
-import { findConfig, loadEnvFile } from '../config/file/files.js';
+import { findConfig, loadEnvFile, readEnvFile } from '../config/file/files.js';
 import { mergeSandbox, sandboxOf } from '../config/merge-sandbox.js';
 import type { SandboxOptions } from '../sandbox/options.js';
 import { type SandboxFlags, sandboxOptionsOf } from './flags.js';
@@ -25,9 +25,8 @@ export async function loadConfig(flags: SandboxFlags): Promise<Config> {
  */
 export async function loadHome({ config }: SandboxFlags): Promise<void> {
   if (config === false) return;
-  const kept = new Set([...Object.keys(process.env), 'CODEWRIGHT_HOME']);
-  await loadEnvFile(config === undefined ? '.' : dirname(config));
-  for (const name of Object.keys(process.env)) if (!kept.has(name)) delete process.env[name];
+  const { CODEWRIGHT_HOME: home } = await readEnvFile(config === undefined ? '.' : dirname(config));
+  if (home !== undefined) process.env.CODEWRIGHT_HOME ??= home;
 }
 
 /** The file's top-level sandbox, under the flags. */

@@ -4,6 +4,9 @@ export const LANGUAGES = ['python', 'bash', 'javascript', 'typescript'] as const
 /** A language that a block of code can be written in. */
 export type Language = (typeof LANGUAGES)[number];
 
+/** Those that an agent can be told to write. */
+export const AGENT_LANGUAGES = ['python', 'typescript'] as const;
+
 const NAMES: readonly (readonly [Language, RegExp])[] = [
   ['python', /^(?:py|i?python)(?:3(?:\.\d+)?)?$/],
   ['bash', /^(?:bash|sh|zsh|shell|shell-?script)$/],

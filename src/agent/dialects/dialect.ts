@@ -1,3 +1,4 @@
+import type { AGENT_LANGUAGES } from '../../core/language.js';
 import type { Message } from '../../models/model.js';
 import type { LoadedFile } from '../../sandbox/kernel-files.js';
 import type { Sandbox } from '../../sandbox/sandbox.js';
@@ -5,7 +6,7 @@ import type { SchemaNode } from '../../tools/schema-shape.js';
 import type { Toolbox } from '../../tools/toolbox.js';
 
 /** A language that an agent can be told to write. */
-export type AgentLanguage = 'python' | 'typescript';
+export type AgentLanguage = (typeof AGENT_LANGUAGES)[number];
 
 /** All that an agent says differently from one language to the next. */
 export interface Dialect {

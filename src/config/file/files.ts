@@ -18,14 +18,19 @@ export function findConfig(folder: string): string | undefined {
 
 /** Puts the folder's `.env`, if any, into `process.env`, without replacing what is set. */
 export async function loadEnvFile(folder: string): Promise<void> {
-  const path = join(folder, '.env');
-  // Python's virtual environments often have this name.
-  if (!existsSync(path) || statSync(path).isDirectory()) return;
-
-  const { parse } = await import('dotenv');
-  for (const [name, value] of Object.entries(parse(await readSettingsText(path)))) {
+  for (const [name, value] of Object.entries(await readEnvFile(folder))) {
     process.env[name] ??= value;
   }
+}
+
+/** The variables of the folder's `.env`, if it has one. */
+export async function readEnvFile(folder: string): Promise<Record<string, string>> {
+  const path = join(folder, '.env');
+  // Python's virtual environments often have this name.
+  if (!existsSync(path) || statSync(path).isDirectory()) return {};
+
+  const { parse } = await import('dotenv');
+  return parse(await readSettingsText(path));
 }
 
 /** A settings file's text, with every line ending in `\n`. */
