@@ -1,4 +1,5 @@
 /** QuickJS has no locale data, and would ignore the arguments of these methods without a word. */
+import { messageOf } from '../../../core/errors.js';
 import { host } from './host.js';
 
 /** What the worker can do with its own locale data. */
@@ -9,7 +10,7 @@ function ask(method: LocaleMethod, values: unknown[], locales: unknown, options:
   try {
     return host.localise(JSON.stringify([method, values.map(String), locales, options]));
   } catch (error) {
-    throw new RangeError(String(error));
+    throw new RangeError(messageOf(error));
   }
 }
 

@@ -17,7 +17,7 @@ const WASI_BAD_DESCRIPTOR = 8;
 // Addresses in the engine have 32 bits, and its bindings take them as signed.
 const MAX_MEMORY_MB = 1280;
 
-/** The host's functions, as QuickJS calls them. Of a result that is not text, it is told only the truth. */
+/** The host's functions, as QuickJS calls them. A result crosses only as text or a boolean. */
 export type HostFunctions = Record<keyof Host, (...given: JSValueHandle[]) => unknown>;
 
 /** What an engine is made from. */
@@ -75,6 +75,7 @@ export class Engine {
         try {
           const result = call(...given);
           if (typeof result === 'string') return vm.newString(result);
+          if (result === undefined) return vm.undefined;
           return result ? vm.true : vm.false;
         } catch (error) {
           // As text, since an error would bring its stack, with the host's paths in it.
