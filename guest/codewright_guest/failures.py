@@ -13,14 +13,16 @@ _RUNNER_FOLDER = f"{dirname(__file__)}/"
 
 
 def describe(error: BaseException) -> Message:
-    report = TracebackException(type(error), error, error.__traceback__)
-    _keep_cell_frames(report)
-    traceback = "".join(report.format())
-    if sys.version_info < (3, 12):
-        traceback = with_suggestion(traceback, error)
+    name, message = type(error).__name__, _message_of(error)
+    try:
+        traceback = _traceback_of(error)
+    except Exception:
+        # `traceback` trusts an exception's attributes, which may be the cell's own code.
+        stand_in = type(name, (Exception,), {"__module__": "builtins"})(message)
+        traceback = _traceback_of(stand_in.with_traceback(error.__traceback__))
     return {
-        "name": clip(type(error).__name__, 200),
-        "message": clip(_message_of(error), MAX_TEXT_CHARS),
+        "name": clip(name, 200),
+        "message": clip(message, MAX_TEXT_CHARS),
         "traceback": clip(traceback, MAX_TEXT_CHARS),
     }
 
@@ -38,6 +40,13 @@ def _message_of(error: BaseException) -> str:
         return str(error)
     except BaseException:
         return "<the exception's __str__ failed>"
+
+
+def _traceback_of(error: BaseException) -> str:
+    report = TracebackException(type(error), error, error.__traceback__)
+    _keep_cell_frames(report)
+    traceback = "".join(report.format())
+    return with_suggestion(traceback, error) if sys.version_info < (3, 12) else traceback
 
 
 def _keep_cell_frames(first: TracebackException) -> None:

@@ -3,8 +3,8 @@
 import importlib
 import site
 import sys
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
@@ -63,6 +63,17 @@ sys.meta_path.insert(0, _FitOnImport)
 def add_paths(paths: list[str]) -> None:
     for path in paths:
         site.addsitedir(path)
+
+
+@contextmanager
+def hiding(folder: str) -> Iterator[None]:
+    """For the runner's late imports, which a `random.py` in the working folder would break."""
+    paths = sys.path
+    sys.path = [path for path in paths if path != folder]
+    try:
+        yield
+    finally:
+        sys.path = paths
 
 
 def preload(name: str) -> bool:

@@ -36,6 +36,7 @@ class Runner:
         self._main = ModuleType("__main__")
         self._toolbox = Toolbox(self._calls, vars(self._main))
         self._flusher = Flusher()
+        self._builtins = builtins_under({})
         self._has_run = False
 
         def final_answer(*positional: object, **keywords: object) -> NoReturn:
@@ -80,7 +81,7 @@ class Runner:
 
         self._toolbox.configure(request)
         # After the tools, as a policy's builtins are a copy of the real ones.
-        vars(self._main)["__builtins__"] = builtins_under(request["policy"])
+        self._builtins = builtins_under(request["policy"])
 
         self._folder.take_changes()
         self._channel.send({"type": "done"})
@@ -91,7 +92,8 @@ class Runner:
         if isinstance(finder, FileFinder):
             finder.invalidate_caches()
         namespace = vars(self._main)
-        namespace["final_answer"] = self._final_answer
+        # For each cell, as an earlier one may have cleared its globals.
+        namespace.update(__builtins__=self._builtins, final_answer=self._final_answer)
         self._toolbox.begin_cell(request.get("define"))
         if "fileName" in request:
             namespace["__file__"] = f"{self._folder.path}/{request['fileName']}"
@@ -117,7 +119,8 @@ class Runner:
                 work = ENTRIES[entry["name"]]
                 self._calls.answer(work(decode(entry["input"]), self._toolbox.tools))
             if request["language"] == "bash":
-                from .shell import run_shell
+                with libraries.hiding(self._folder.path):
+                    from .shell import run_shell
 
                 return run_shell(request["code"], self._folder.path, request.get("fileName"))
 
@@ -133,10 +136,8 @@ class Runner:
             write(self._channel.outbound, _OUT_OF_MEMORY)
             return {"error": describe(error)}
         except SystemExit as error:
-            if self._calls.answered or error.code in (None, 0):
-                return {}
-            exit_code = error.code if isinstance(error.code, int) and abs(error.code) < 2**31 else 1
-            return {"error": describe(error), "exitCode": int(exit_code)}
+            exit_code = 0 if self._calls.answered else _exit_code_of(error)
+            return {"error": describe(error), "exitCode": exit_code} if exit_code else {}
         except BaseException as error:
             return {} if self._calls.answered else {"error": describe(error)}
 
@@ -153,3 +154,10 @@ class Runner:
             self._channel.send({"type": "failed", "reason": reason})
         else:
             self._channel.send({"type": "done"}, data)
+
+
+def _exit_code_of(error: SystemExit) -> int:
+    """As for a script, anything but None or an int stands for 1."""
+    if error.code is None:
+        return 0
+    return int(error.code) if isinstance(error.code, int) and abs(error.code) < 2**31 else 1

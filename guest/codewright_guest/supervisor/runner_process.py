@@ -135,6 +135,8 @@ def _serve_one(channel: Channel, runner: Runner, spares: Spares) -> None:
             spares.renew()
         channel.send({"type": "spare", "pid": spares.pid})
     runner.serve(request, payload)
+    # An alarm that a cell left set would go off in the runner's own code, and end it.
+    signal.alarm(0)
 
     # A runner that has done nothing needs no spare: a new one is just the same.
     if not runner.is_pristine and request["type"] != "read-file":

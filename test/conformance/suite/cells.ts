@@ -58,12 +58,20 @@ export function cells({ fresh, sandbox }: Bench): void {
     ['sys.exit()', 'ok', 0],
     ['sys.exit(7)', 'error', 7],
     ['sys.exit("bad")', 'error', 1],
+    ['sys.exit(type("Table", (), {"__eq__": lambda *_: 1 / 0})())', 'error', 1],
     ['raise KeyboardInterrupt', 'error', 1],
   ])('%s ends only the cell', async (statement, status, exitCode) => {
     const kernel = await fresh();
     const cell = await kernel.run(`import sys\nkept = 1\n${statement}\nprint("after")`);
     expect(cell).toMatchObject({ status, exitCode, stdout: '', state: 'kept' });
     expect((await kernel.run('kept')).value).toBe('1');
+  });
+
+  test('an exception whose attributes fail is still an error, with its line', async () => {
+    const code = 'class Odd(Exception):\n    def __getattr__(self, name): 1 / 0\nraise Odd("why")';
+    const cell = await (await fresh()).run(code);
+    expect(cell).toMatchObject({ status: 'error', error: { name: 'Odd', message: 'why' } });
+    expect(cell.error?.traceback).toMatch(/line 3.*\n +raise Odd\("why"\)\nOdd: why\n/);
   });
 
   test('await and asyncio.run work in one cell', async () => {

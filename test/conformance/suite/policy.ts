@@ -48,6 +48,8 @@ class Point:
     x: int
 Point(len(re.compile("a").findall("aa"))), ToolError`;
     expect((await kernel.run(code)).value).toBe("(Point(x=2), <class 'ToolError'>)");
+    await kernel.run('globals().clear()\n1');
+    expect((await kernel.run('eval("1")')).error?.name).toBe('PolicyError');
     await kernel.reset();
     expect((await kernel.run('eval("1")')).error?.name).toBe('PolicyError');
   });

@@ -151,6 +151,18 @@ subprocess.run("(sleep 602 &); echo started; sleep 603", shell=True)`;
       });
     });
 
+    test('an alarm ends with the cell that set it', async () => {
+      const kernel = await fresh();
+      await kernel.run('import signal\nsignal.alarm(600)');
+      expect((await kernel.run('signal.alarm(0)')).value).toBe('0');
+    });
+
+    test('a file named like a standard module does not break shell cells', async () => {
+      const kernel = await fresh();
+      await kernel.writeFile('random.py', 'print(4)');
+      expect((await kernel.run('cat random.py', { language: 'sh' })).stdout).toBe('print(4)');
+    });
+
     test('a shell cell runs in the folder, with its own exit code', async () => {
       const cell = await (await fresh()).run('sleep 30 &\necho hi | tee a.txt\nexit 7', {
         language: 'sh',
