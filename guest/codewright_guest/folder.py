@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from os import makedirs, remove, replace, scandir, stat, stat_result
+from os import makedirs, remove, replace, scandir, stat, stat_result, urandom
 from os.path import dirname, join, realpath
 from stat import S_ISREG
 from time import time_ns
@@ -18,6 +18,9 @@ MAX_LISTED_FILES = 10_000
 _FRESH_NS = 20_000_000
 _MAX_COMPARED_BYTES = 1024 * 1024
 
+# Kernels may share a folder, so each upload in progress has a name of its own that starts so.
+_PARTIAL = ".codewright-upload-"
+
 _open = open
 
 
@@ -30,6 +33,7 @@ class Folder:
     def __init__(self, path: str) -> None:
         self.path = path
         self._seen: dict[str, _Seen] = {}
+        self._partial = ""
 
     @property
     def is_empty(self) -> bool:
@@ -60,7 +64,9 @@ class Folder:
     def write(self, name: str, chunk: bytes, *, first: bool, last: bool) -> None:
         """A file appears whole or not at all, and does not count as a cell's change."""
         path = join(self.path, name)
-        partial = join(self.path, ".codewright-upload")
+        if first:
+            self._partial = join(self.path, _PARTIAL + urandom(8).hex())
+        partial = self._partial
         try:
             if first and not f"{realpath(dirname(path))}/".startswith(join(self.path, "")):
                 raise OSError("a link leads it out of the working folder")
@@ -80,7 +86,7 @@ class Folder:
         for prefix in prefixes:
             with suppress(OSError), scandir(join(self.path, prefix)) as entries:
                 for entry in sorted(entries, key=lambda each: each.name):
-                    if entry.is_file(follow_symlinks=False):
+                    if entry.is_file(follow_symlinks=False) and not entry.name.startswith(_PARTIAL):
                         yield prefix + entry.name, entry.stat(follow_symlinks=False)
                     elif entry.is_dir(follow_symlinks=False) and entry.name != "__pycache__":
                         prefixes.append(f"{prefix}{entry.name}/")

@@ -78,6 +78,19 @@ describe.runIf(AVAILABLE.includes('local'))('local', () => {
     expect(readdirSync(workDir)).toEqual(['copy.txt', 'mine.txt']);
   });
 
+  test('kernels that share a workDir can be given files at once', async () => {
+    const workDir = scratchFolder();
+    const sandbox = await create({ backend: 'local', workDir });
+    const [one, other] = await Promise.all([sandbox.open(), sandbox.open()]);
+    const [a, b] = [Buffer.alloc(3 << 20, 'a'), Buffer.alloc(3 << 20, 'b')];
+    await Promise.all([one.writeFile('a', a), other.writeFile('b', b)]);
+    expect(readdirSync(workDir)).toEqual(['a', 'b']);
+    expect([a.equals(await one.readFile('a')), b.equals(await one.readFile('b'))]).toEqual([
+      true,
+      true,
+    ]);
+  });
+
   test('removes a temporary folder of its own', async () => {
     const kernel = await (await create({ backend: 'local' })).open();
     const folder = String(await answerOf(kernel, 'import os\nfinal_answer(os.getcwd())'));
