@@ -28,6 +28,10 @@ class _Seen(NamedTuple):
     stamp: tuple[int, int, int]
     checksum: int | None
 
+    def listed_as(self, name: str) -> Message:
+        size, modified_ns, inode = self.stamp
+        return {"name": name, "size": size, "stamp": f"{modified_ns} {inode}"}
+
 
 class Folder:
     def __init__(self, path: str) -> None:
@@ -48,7 +52,7 @@ class Folder:
             earlier = before.pop(name, None)
             now = self._seen[name] = self._look(name, status)
             if earlier is None or self._differs(name, earlier, now):
-                changed.append({"name": name, "size": status.st_size})
+                changed.append(now.listed_as(name))
             if len(self._seen) == MAX_LISTED_FILES:
                 return {"changed": changed, "removed": []}
         return {"changed": changed, "removed": list(before)}
@@ -80,6 +84,10 @@ class Folder:
             with suppress(OSError):
                 remove(partial)
             raise
+
+    def listing_of(self, name: str) -> Message:
+        """A file that has just been written, as `take_changes` would give it."""
+        return {"changed": [self._seen[name].listed_as(name)], "removed": []}
 
     def _walk(self) -> Iterator[tuple[str, stat_result]]:
         prefixes = [""]

@@ -62,7 +62,7 @@ class Runner:
         elif kind == "configure":
             self._configure(request)
         elif kind == "list-changes":
-            self._channel.send({"type": "changes", "files": self._folder.take_changes()})
+            self._send_changes()
         else:
             self._transfer(request, payload)
 
@@ -83,8 +83,10 @@ class Runner:
         # After the tools, as a policy's builtins are a copy of the real ones.
         self._builtins = builtins_under(request["policy"])
 
-        self._folder.take_changes()
-        self._channel.send({"type": "done"})
+        self._send_changes()
+
+    def _send_changes(self) -> None:
+        self._channel.send({"type": "changes", "files": self._folder.take_changes()})
 
     def _run(self, request: Message) -> None:
         open_streams(only_if_closed=True)
@@ -152,6 +154,10 @@ class Runner:
         except (OSError, ValueError) as error:
             reason = getattr(error, "strerror", None) or str(error)
             self._channel.send({"type": "failed", "reason": reason})
+            return
+
+        if request.get("last"):
+            self._channel.send({"type": "changes", "files": self._folder.listing_of(name)})
         else:
             self._channel.send({"type": "done"}, data)
 

@@ -73,7 +73,8 @@ describe.runIf(AVAILABLE.includes('local'))('local', () => {
       (await kernel.run('x = open("copy.txt", "w").write(open("mine.txt").read())')).files,
     ).toMatchObject([{ name: 'copy.txt', size: 4 }]);
     await kernel.reset();
-    expect((await kernel.run('x')).error?.name).toBe('NameError');
+    expect((await kernel.run('import os\nos.pipe()\nx')).error?.name).toBe('NameError');
+    expect(await kernel.run('os._exit(1)')).toMatchObject({ state: 'lost', files: [] });
     await kernel.close();
     expect(readdirSync(workDir)).toEqual(['copy.txt', 'mine.txt']);
   });

@@ -7,7 +7,7 @@ import type { FileChanges } from './protocol.js';
 
 /** What the host knows of a working folder, with copies of its files if the backend needs them. */
 export class FileLedger {
-  readonly #files = new Map<string, { size: number; copy?: Uint8Array }>();
+  readonly #files = new Map<string, { size: number; stamp?: string; copy?: Uint8Array }>();
   readonly #keepsCopies: boolean;
   readonly #maxBytes: number;
 
@@ -20,25 +20,34 @@ export class FileLedger {
     return [...this.#files.values()].every(({ copy }) => copy);
   }
 
-  noteWritten(name: string, data: Uint8Array): void {
-    this.#files.set(name, { size: data.length, copy: this.#keepsCopies ? data : undefined });
+  /** Takes in the files that a kernel has from the start, which are those of a `workDir`. */
+  noteFound({ changed }: FileChanges): void {
+    for (const { name, size, stamp } of changed) this.#files.set(name, { size, stamp });
+  }
+
+  async write(connection: Connection, name: string, data: Uint8Array): Promise<void> {
+    const stamp = await upload(connection, name, data);
+    this.#files.set(name, { size: data.length, stamp, copy: this.#keepsCopies ? data : undefined });
   }
 
   /** Takes in what a cell did, and gives the files that it made or changed. */
   async noteChanges(changes: FileChanges, connection: Connection): Promise<FileInfo[]> {
     for (const name of changes.removed) this.#files.delete(name);
     const changed = changes.changed.filter(({ name }) => plainFileName(name) === name);
-    for (const { name, size } of changed) this.#files.set(name, { size });
+    for (const { name, size, stamp } of changed) this.#files.set(name, { size, stamp });
 
     if (this.#keepsCopies && changed.length > 0) await this.#copy(changed, connection);
     return changed.map(({ name, size }) => ({ name, size, mediaType: mediaTypeOf(name) }));
   }
 
-  /** A new runner reports every file as new. This keeps the ones that the ledger can tell are. */
+  /** A new runner reports every file as new. This keeps those that differ from the ledger. */
   changesWithin(listing: FileChanges): FileChanges {
     const present = new Set(listing.changed.map(({ name }) => name));
     return {
-      changed: listing.changed.filter(({ name, size }) => this.#files.get(name)?.size !== size),
+      changed: listing.changed.filter(({ name, size, stamp }) => {
+        const known = this.#files.get(name);
+        return known?.size !== size || known.stamp !== stamp;
+      }),
       removed: [...this.#files.keys()].filter((name) => !present.has(name)),
     };
   }
@@ -46,7 +55,7 @@ export class FileLedger {
   /** Fills a new kernel's folder from the copies. */
   async putBack(connection: Connection): Promise<void> {
     for (const [name, { copy }] of this.#files) {
-      const isBack = copy && (await upload(connection, name, copy).then(() => true, skipFile));
+      const isBack = copy && (await this.write(connection, name, copy).then(() => true, skipFile));
       if (!isBack) this.#files.delete(name);
     }
   }
@@ -59,10 +68,10 @@ export class FileLedger {
     let room = this.#maxBytes;
     for (const { copy } of this.#files.values()) room -= copy?.length ?? 0;
 
-    for (const { name, size } of changed) {
+    for (const { name, size, stamp } of changed) {
       const copy = await download(connection, name, room).catch(skipFile);
       room -= copy?.length ?? 0;
-      this.#files.set(name, { size, copy });
+      this.#files.set(name, { size, stamp, copy });
     }
   }
 }

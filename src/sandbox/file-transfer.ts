@@ -3,7 +3,7 @@ import { posix } from 'node:path';
 import { clip } from '../core/clip.js';
 import { CodewrightError } from '../core/errors.js';
 import type { Connection } from './connection.js';
-import type { HostMessage } from './protocol.js';
+import { changesIn, type GuestMessage, type HostMessage } from './protocol.js';
 
 // Small enough that a large file does not have to fit in Python's memory.
 const CHUNK_BYTES = 1024 * 1024;
@@ -25,21 +25,18 @@ export function checkFileName(name: unknown): string {
   throw new CodewrightError('file-error', `${quoted} is no file name. ${advice}`);
 }
 
-/** Writes a file, making its folders. It appears whole or not at all. */
+/** Writes a file, making its folders. It appears whole or not at all. Gives its stamp. */
 export async function upload(
   connection: Connection,
   name: string,
   data: Uint8Array,
-): Promise<void> {
-  for (let offset = 0; offset === 0 || offset < data.length; offset += CHUNK_BYTES) {
+): Promise<string | undefined> {
+  for (let offset = 0; ; offset += CHUNK_BYTES) {
     const end = offset + CHUNK_BYTES;
-    const message = {
-      type: 'write-file',
-      name,
-      first: offset === 0,
-      last: end >= data.length,
-    } as const;
-    await transfer(connection, message, data.subarray(offset, end));
+    const last = end >= data.length;
+    const message = { type: 'write-file', name, first: offset === 0, last } as const;
+    const { reply } = await transfer(connection, message, data.subarray(offset, end));
+    if (last) return changesIn(reply).changed[0]?.stamp;
   }
 }
 
@@ -49,8 +46,8 @@ export async function download(
   name: string,
   maxBytes: number,
 ): Promise<Uint8Array> {
-  const read = (offset: number, size: number) =>
-    transfer(connection, { type: 'read-file', name, offset, size });
+  const read = async (offset: number, size: number) =>
+    (await transfer(connection, { type: 'read-file', name, offset, size })).payload;
   const chunks: Buffer[] = [];
   let size = 0;
   do {
@@ -75,9 +72,9 @@ async function transfer(
   connection: Connection,
   message: Extract<HostMessage, { name: string }>,
   data?: Uint8Array,
-): Promise<Buffer> {
+): Promise<{ reply: GuestMessage; payload: Buffer }> {
   const { reply, payload } = await connection.request(message, data);
-  if (reply.type !== 'failed') return payload;
+  if (reply.type !== 'failed') return { reply, payload };
 
   const action = `${message.type === 'read-file' ? 'read' : 'write'} ${JSON.stringify(message.name)}`;
   const advice = /No space/.test(reply.reason) ? ' Raise limits.diskMb.' : '';

@@ -51,13 +51,23 @@ type SupervisorRequest =
 /** What a host sends. */
 export type HostMessage = RunnerRequest | SupervisorRequest;
 
+const listedFile = z.object({
+  name: z.string(),
+  size: z.int().nonnegative(),
+  /** Differs once the file has been written again, whichever runner looks. */
+  stamp: z.string().max(100),
+});
+
 const fileChanges = z.object({
-  changed: z.array(z.object({ name: z.string(), size: z.int().nonnegative() })),
+  changed: z.array(listedFile),
   removed: z.array(z.string()),
 });
 
 /** What became of the working folder's files since the runner last looked. */
 export type FileChanges = z.infer<typeof fileChanges>;
+
+/** A working folder that is as it was. */
+export const NO_CHANGES: FileChanges = { changed: [], removed: [] };
 
 /** What a kernel sends. Guest code can forge any of it, so none of it is taken on trust. */
 export const guestMessage = z.discriminatedUnion('type', [
@@ -98,6 +108,7 @@ export const guestMessage = z.discriminatedUnion('type', [
   z.object({ type: z.literal('crashed'), reason: z.string() }),
   /** After `lost`, the runner is new and needs `configure`. Its files are still there. */
   z.object({ type: z.literal('undone'), state: z.enum(['restored', 'lost']) }),
+  /** Answers `list-changes`, a file's last `write-file`, and Python's `configure` with every file. */
   z.object({ type: z.literal('changes'), files: fileChanges }),
   /** For `read-file`, the payload holds the bytes. */
   z.object({ type: z.literal('done') }),
@@ -106,3 +117,8 @@ export const guestMessage = z.discriminatedUnion('type', [
 
 /** A checked message from a kernel. */
 export type GuestMessage = z.infer<typeof guestMessage>;
+
+/** The files that a reply lists, if any. */
+export function changesIn(reply: GuestMessage): FileChanges {
+  return reply.type === 'changes' ? reply.files : NO_CHANGES;
+}

@@ -5,11 +5,9 @@ import type { CellResult } from './cell-result.js';
 import { type CellOutcome, type CellRequest, CellRun } from './cell-run.js';
 import { Connection, KernelGoneError } from './connection.js';
 import { FileLedger } from './file-ledger.js';
-import { download, tooLarge, upload } from './file-transfer.js';
+import { download, tooLarge } from './file-transfer.js';
 import type { SandboxSettings } from './options.js';
-import type { FileChanges } from './protocol.js';
-
-const NO_CHANGES: FileChanges = { changed: [], removed: [] };
+import { changesIn, type FileChanges, NO_CHANGES } from './protocol.js';
 
 /** What a kernel is made from. */
 export interface SessionOptions {
@@ -61,8 +59,9 @@ export class Session {
     const connection = new Connection(await backend.launch(closing));
     this.#connection = connection;
     if (closing.aborted) connection.kill('it was closed');
-    await this.#configure(connection);
+    const found = await this.#configure(connection);
     await this.#files.putBack(connection);
+    this.#files.noteFound(found);
     return connection;
   }
 
@@ -80,7 +79,8 @@ export class Session {
       connection.isOpen && (outcome.state === 'kept' || (state === 'restored' && this.#hasState));
 
     // Only the copies come back when the whole kernel has to be started again.
-    if (outcome.error && !connection.isOpen && !this.#files.wouldSurvive) {
+    const losesFiles = !connection.isOpen && !this.#options.settings.workDir;
+    if (outcome.error && losesFiles && !this.#files.wouldSurvive) {
       const note = 'The files in the working folder may be gone too.';
       outcome.error.message += `. ${note}`;
       outcome.error.traceback += `${note}\n`;
@@ -96,8 +96,7 @@ export class Session {
 
   async writeFile(name: string, data: Uint8Array): Promise<void> {
     this.checkFileSize(name, data.length);
-    await upload(await this.connect(), name, data);
-    this.#files.noteWritten(name, data);
+    await this.#files.write(await this.connect(), name, data);
   }
 
   async readFile(name: string): Promise<Uint8Array> {
@@ -118,7 +117,7 @@ export class Session {
 
     try {
       await connection.request({ type: 'reset' });
-      await this.#configure(connection);
+      this.#files.noteFound(await this.#configure(connection));
     } catch (error) {
       // The next request starts a new runner, which is as good as a reset.
       if (!(error instanceof KernelGoneError)) throw error;
@@ -131,10 +130,11 @@ export class Session {
     await this.#connection?.closed;
   }
 
-  async #configure(connection: Connection): Promise<void> {
+  /** Sets up a new runner, and gives all the files that it finds. */
+  async #configure(connection: Connection): Promise<FileChanges> {
     const { toolbox, settings, backend, seed, pythonTools } = this.#options;
     const tools = [...toolbox.values()].map(({ binding }) => binding);
-    await connection.request({
+    const { reply } = await connection.request({
       type: 'configure',
       tools,
       policy: settings.policy,
@@ -142,6 +142,7 @@ export class Session {
       seed,
       pythonTools: pythonTools.map(definitionOf),
     });
+    return changesIn(reply);
   }
 
   #stateAfter(reported: CellResult['state'], connection: Connection): CellResult['state'] {
@@ -153,11 +154,8 @@ export class Session {
   /** After a stop: finds what the cell did to the files, and sets up a runner that is new. */
   async #recover(connection: Connection, state: CellOutcome['state']): Promise<FileChanges> {
     try {
-      const { reply } = await connection.request({ type: 'list-changes' });
-      const listing = reply.type === 'changes' ? reply.files : NO_CHANGES;
-      if (state !== 'lost') return listing;
-      await this.#configure(connection);
-      return this.#files.changesWithin(listing);
+      if (state === 'lost') return this.#files.changesWithin(await this.#configure(connection));
+      return changesIn((await connection.request({ type: 'list-changes' })).reply);
     } catch (error) {
       if (error instanceof KernelGoneError) return NO_CHANGES;
       throw error;

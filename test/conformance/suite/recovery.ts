@@ -110,6 +110,16 @@ depth(900)`;
     ).toBe('(3001,)');
   });
 
+  test('a cell that loses the state lists a file that it changed and left as large', async () => {
+    const kernel = await fresh();
+    await kernel.writeFile('given', 'a');
+    await kernel.run(
+      'import os\nopen("made", "w").close()\nopen("changed", "w").close()\nos.pipe()',
+    );
+    const cell = await kernel.run('os.utime("changed", (1, 1))\nos._exit(1)');
+    expect(cell).toMatchObject({ state: 'lost', files: [{ name: 'changed' }] });
+  });
+
   test('a cell is undone beside a large file', async () => {
     const kernel = await fresh();
     await kernel.run('import os\nwith open("big", "wb") as file: file.write(bytes(15 << 20))');
