@@ -1,12 +1,12 @@
-"""Prints, as JSON, where this interpreter and its libraries are. It runs on the host."""
+"""Prints where this interpreter and its libraries are. It runs on the host.
+
+Each line is a fact's name and its values, parted by NULs. Every start waits for this script, and
+importing `json`, `platform` or `contextlib` would take longer than all its work.
+"""
 
 from __future__ import annotations
 
-import contextlib
-import importlib
-import json
 import os
-import platform
 import site
 import sys
 import sysconfig
@@ -23,11 +23,15 @@ def base_executable() -> str:
 def loaded_libraries() -> list[str]:
     """The shared libraries that the standard library's extensions need."""
     for name in ("_bz2", "_ctypes", "_lzma", "_sqlite3", "_ssl", "_uuid", "pyexpat", "zlib"):
-        with contextlib.suppress(ImportError):
-            importlib.import_module(name)
-    with contextlib.suppress(OSError), open("/proc/self/maps") as maps:
-        return [line[line.index("/") :].rstrip("\n") for line in maps if ".so" in line]
-    return []
+        try:
+            __import__(name)
+        except ImportError:
+            continue
+    try:
+        with open("/proc/self/maps") as maps:
+            return [line[line.index("/") :].rstrip("\n") for line in maps if ".so" in line]
+    except OSError:
+        return []
 
 
 def folders(paths: list[str]) -> list[str]:
@@ -46,15 +50,17 @@ def main() -> None:
     libraries = [os.path.dirname(standard), os.path.join(sys.base_prefix, "lib")]
     libraries += [os.path.dirname(path) for path in loaded_libraries()]
     facts = {
-        "version": platform.python_version(),
-        "implementation": platform.python_implementation(),
-        "tag": f"{sysconfig.get_config_var('SOABI')} {sysconfig.get_platform()}",
-        "executable": base_executable(),
+        "version": [sys.version.split()[0]],
+        "implementation": [sys.implementation.name],
+        "tag": [f"{sysconfig.get_config_var('SOABI')} {sysconfig.get_platform()}"],
+        "executable": [base_executable()],
         "libraryFolders": folders(libraries),
         "siteFolders": folders(site.getsitepackages()),
         "baseSiteFolders": folders(site.getsitepackages([sys.base_prefix])),
     }
-    print(json.dumps(facts))
+    lines = ["\0".join([name, *values]) for name, values in facts.items()]
+    # On lines of their own, as a `sitecustomize` module may print too.
+    sys.stdout.buffer.write(os.fsencode("\n".join(["", *lines, ""])))
 
 
 if __name__ == "__main__":

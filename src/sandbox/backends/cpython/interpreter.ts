@@ -6,13 +6,15 @@ import * as z from 'zod';
 import { CodewrightError, messageOf, systemCodeOf } from '../../../core/errors.js';
 import { packageRoot } from '../../../core/package-root.js';
 
+const single = z.tuple([z.string()]).transform(([value]) => value);
+
 const facts = z.object({
-  version: z.string(),
-  implementation: z.string(),
+  version: single,
+  implementation: single,
   /** Tells apart interpreters that cannot share compiled packages. */
-  tag: z.string(),
+  tag: single,
   /** The base interpreter, even if a virtual environment's was named. */
-  executable: z.string(),
+  executable: single,
   libraryFolders: z.array(z.string()),
   /** The environment's own packages. */
   siteFolders: z.array(z.string()),
@@ -58,11 +60,11 @@ async function probe(command: string): Promise<Interpreter> {
     },
   );
 
-  // A `sitecustomize` module may have printed first.
-  const line = stdout.trim().split('\n').at(-1) ?? '';
-  if (!line.startsWith('{')) throw new Error('is not Python');
-  const found = facts.parse(JSON.parse(line));
-  if (found.implementation !== 'CPython' || Number(found.version.split('.')[1]) < OLDEST_MINOR) {
+  const rows = stdout.split('\n').map((line) => line.split('\0'));
+  const printed = Object.fromEntries(rows.map(([name, ...values]) => [name, values]));
+  const found = facts.safeParse(printed).data;
+  if (!found) throw new Error('is not Python');
+  if (found.implementation !== 'cpython' || Number(found.version.split('.')[1]) < OLDEST_MINOR) {
     throw new Error(`is ${found.implementation} ${found.version}`);
   }
   return found;
