@@ -5,6 +5,7 @@ import type { Backend } from '../../backend.js';
 import { type Capability, checkRequired } from '../../capabilities.js';
 import type { SandboxSettings } from '../../options.js';
 import { loadImage } from './image.js';
+import { listMounts } from './list-mounts.js';
 import { PACKAGES_FOLDER } from './realm/mounts.js';
 import { findSources } from './sources.js';
 import { spawnWorker } from './worker-process.js';
@@ -59,9 +60,15 @@ export async function createWasmBackend(settings: SandboxSettings): Promise<Back
         throw error;
       });
       const image = await abortable(loading, signal);
-      const kernel = { imageBytes: image.length, diskBytes: limits.diskMb * 2 ** 20, mounts };
-      const worker = spawnWorker(sources, limits.memoryMb, kernel);
-      worker.imagePipe.resume().write(image);
+      const listing = await listMounts(mounts);
+      const worker = spawnWorker(sources, limits.memoryMb, {
+        listingBytes: listing.length,
+        imageBytes: image.length,
+        diskBytes: limits.diskMb * 2 ** 20,
+        mounts,
+      });
+      worker.imagePipe.resume().write(listing);
+      worker.imagePipe.write(image);
       return worker;
     },
 

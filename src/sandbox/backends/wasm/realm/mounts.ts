@@ -8,8 +8,7 @@ export const PACKAGES_FOLDER = '/lib/packages';
 export interface MountedEntry {
   path: string;
   /** Absent for a folder. */
-  size?: number;
-  modifiedMs: number;
+  file?: { size: number; modifiedMs: number };
 }
 
 const READ_ONLY_FILE = 0o444;
@@ -17,9 +16,9 @@ const READ_ONLY_FILE = 0o444;
 /** Adds the entries of `listing`, which is JSON. A file's bytes are fetched as they are read. */
 export function addMounts(fs: FileSystem, host: HostCalls, listing: string): void {
   const entries: MountedEntry[] = JSON.parse(listing);
-  for (const [index, { path, size, modifiedMs }] of entries.entries()) {
-    fs.mkdirTree(size === undefined ? path : path.slice(0, path.lastIndexOf('/')));
-    if (size === undefined) continue;
+  for (const [index, { path, file }] of entries.entries()) {
+    fs.mkdirTree(file ? path.slice(0, path.lastIndexOf('/')) : path);
+    if (!file) continue;
 
     const read: DeviceOps['read'] = (_stream, heap, offset, length, position) => {
       let done = 0;
@@ -40,8 +39,8 @@ export function addMounts(fs: FileSystem, host: HostCalls, listing: string): voi
     };
     const node = fs.create(path, READ_ONLY_FILE);
     Object.assign(node, {
-      usedBytes: size,
-      mtime: modifiedMs,
+      usedBytes: file.size,
+      mtime: file.modifiedMs,
       stream_ops: { llseek: node.stream_ops.llseek, read },
     });
   }

@@ -35,7 +35,9 @@ async function main(settings: WorkerSettings): Promise<void> {
   const gate = new StopGate();
   const pipe = startWatchdog(gate, settings.maxResidentBytes);
   const realm = await loadRealm(settings);
-  const mounted = new MountedFiles(settings.kernel?.mounts ?? []);
+  const listing =
+    settings.kernel && realm.readBytes(IMAGE_DESCRIPTOR, settings.kernel.listingBytes);
+  const mounted = new MountedFiles(listing ? JSON.parse(Buffer.from(listing).toString()) : []);
   const calls: HostCalls = {
     ...pipe.callsFor(realm.transfer),
     readMounted: (index, position, size) =>

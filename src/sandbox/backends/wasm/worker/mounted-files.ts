@@ -5,25 +5,28 @@ import type { MountedEntry } from '../realm/mounts.js';
 
 const MAX_ENTRIES = 100_000;
 
+/** A mount, with the names in it if it is a folder that the host has listed. */
+export interface ListedMount extends Mount {
+  names?: string[];
+}
+
 /** The host files behind the mounts. A guest names one by its number, never by a path. */
 export class MountedFiles {
   readonly entries: MountedEntry[] = [];
   readonly #sources: string[] = [];
 
   /** Lists what is there now. Links are left out, as they could lead anywhere. */
-  constructor(mounts: readonly Mount[]) {
+  constructor(mounts: readonly ListedMount[]) {
     const queue = [...mounts];
-    for (const { source, target } of queue) {
-      const status = lstatSync(source, { throwIfNoEntry: false });
-      if (!status?.isFile() && !status?.isDirectory()) continue;
+    for (const { source, target, names: listed } of queue) {
+      const status = listed ? undefined : lstatSync(source, { throwIfNoEntry: false });
+      const names = status?.isDirectory() ? readdirSync(source) : listed;
+      const file = status?.isFile() ? { size: status.size, modifiedMs: status.mtimeMs } : undefined;
+      if (!names && !file) continue;
       this.#sources.push(source);
-      this.entries.push({
-        path: target,
-        size: status.isFile() ? status.size : undefined,
-        modifiedMs: status.mtimeMs,
-      });
+      this.entries.push({ path: target, file });
 
-      for (const name of status.isDirectory() ? readdirSync(source) : []) {
+      for (const name of names ?? []) {
         queue.push({ source: join(source, name), target: `${target}/${name}` });
       }
       if (queue.length > MAX_ENTRIES) {
