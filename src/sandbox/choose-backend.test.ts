@@ -106,6 +106,7 @@ test.each<[SandboxOptions, RegExp]>([
   [{ backend: 'local', python: '/no/such/python' }, /was not found/],
   [{ backend: 'local', python: '/bin/echo' }, /is not Python/],
   [{ backend: 'local', mounts: ['.'] }, /Leave `mounts` out/],
+  [{ mounts: [''] }, /the path is empty/],
   [{ mounts: ['/no/such/folder'] }, /no such file or folder/],
   [{ mounts: [{ source: '.', target: '/usr/../proc' }] }, /no place for it/],
   [{ mounts: ['src', { source: '.', target: '/mnt' }] }, /is taken/],

@@ -39,6 +39,8 @@ export function isWithin(path: string, folder: string): boolean {
 }
 
 function realSource(path: string): string {
+  // Node takes it for the current folder, which an unset variable must not lay open.
+  if (path === '') throw refusal(path, 'the path is empty. For the current folder, use "."');
   try {
     return realpathSync(path);
   } catch (error) {
