@@ -60,16 +60,17 @@ final_answer(b"caf\\xe9.txt" in os.listdir(b"."))`;
 
   test.runIf(confines)('a mount can be read in place, and not changed', async () => {
     const parent = scratchFolder();
-    // One's path begins with the other's, which Node's permission model gets wrong.
-    const [folder, sibling] = [join(parent, 'data'), join(parent, 'data2')];
+    const folder = join(parent, 'data');
     mkdirSync(join(folder, 'a b'), { mode: 0o700, recursive: true });
-    mkdirSync(sibling);
+    // Node's permission model has trouble with paths that begin with one another.
+    const siblings = ['data2', 'log1', 'log2', 'log'].map((name) => join(parent, name));
+    for (const path of siblings) writeFileSync(path, '');
     writeFileSync(join(folder, 'a b', 'big.bin'), Buffer.alloc(3 << 20, 'xyz'), { mode: 0o600 });
     writeFileSync(join(folder, 'one.txt'), 'one');
     // No container runs as root, so there private files must be an ordinary user's.
     if (backend === 'docker' && process.getuid?.() === 0)
       execFileSync('chown', ['-R', '54321', parent]);
-    const mounts = [{ source: folder, target: '/data' }, join(folder, 'one.txt'), sibling];
+    const mounts = [{ source: folder, target: '/data' }, join(folder, 'one.txt'), ...siblings];
     const kernel = await open({}, { mounts, limits: { diskMb: 1 } });
 
     const code = `import os

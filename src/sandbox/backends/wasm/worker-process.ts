@@ -62,11 +62,11 @@ function nodeFlags(
   const isStable = process.allowedNodeEnvironmentFlags.has('--permission');
   const mounted = kernel?.mounts.map(({ source }) => source) ?? [];
   const paths = [...new Set([codeFolder, join(packageRoot, 'guest'), pyodideFolder, ...mounted])];
-  // Node 20 fails on a path that another one covers.
+  // Node 20 fails on a path that another one covers, and on `log` after `log1` and `log2`.
   const readable = paths.filter((path) => !paths.some((other) => path.startsWith(other + sep)));
   return [
     isStable ? '--permission' : '--experimental-permission',
-    ...readable.map((path) => `--allow-fs-read=${path}`),
+    ...readable.sort().map((path) => `--allow-fs-read=${path}`),
     '--allow-worker',
     '--experimental-vm-modules',
     '--disallow-code-generation-from-strings',
