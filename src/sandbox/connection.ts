@@ -6,6 +6,7 @@ import { type GuestMessage, guestMessage, type HostMessage } from './protocol.js
 
 // Requests other than cells run no user code, unless a cell has tampered with the runner.
 const REQUEST_TIMEOUT_MS = 60_000;
+const MAX_REASON_CHARS = 200;
 
 /** The kernel's process died, or was killed for breaking the protocol. */
 export class KernelGoneError extends CodewrightError {
@@ -84,8 +85,10 @@ export class Connection {
     try {
       return await this.until((reply, payload) => {
         if (['done', 'failed', 'changes'].includes(reply.type)) return { reply, payload };
-        if (reply.type === 'output') return undefined;
-        throw new Error(reply.type === 'crashed' ? reply.reason : `an untimely "${reply.type}"`);
+        if (reply.type === 'crashed') {
+          this.kill(`Python crashed between cells (${reply.reason.slice(0, MAX_REASON_CHARS)})`);
+        } else if (reply.type !== 'output') throw new Error(`an untimely "${reply.type}"`);
+        return undefined;
       });
     } finally {
       timer.cancel();
@@ -111,7 +114,7 @@ export class Connection {
         this.#exchange.handle(message.data, payload);
       }
     } catch (error) {
-      this.kill(`it broke the protocol (${messageOf(error).slice(0, 200)})`);
+      this.kill(`it broke the protocol (${messageOf(error).slice(0, MAX_REASON_CHARS)})`);
     }
 
     if (this.#ending) {

@@ -61,10 +61,15 @@ export async function download(
   return new Uint8Array(Buffer.concat(chunks));
 }
 
-/** The error for a file that cannot fit in a kernel. */
-export function tooLarge(name: string, maxBytes: number): CodewrightError {
+/** The error for a file that cannot fit in a kernel, alone or beside those before it. */
+export function tooLarge(
+  name: string,
+  maxBytes: number,
+  { withOthers = false } = {},
+): CodewrightError {
   const limit = `the kernel's ${maxBytes / 2 ** 20} MB of disk`;
-  const message = `${JSON.stringify(name)} is larger than ${limit}. Raise limits.diskMb.`;
+  const what = JSON.stringify(name) + (withOthers ? ', with the files before it,' : '');
+  const message = `${what} is larger than ${limit}. Raise limits.diskMb.`;
   return new CodewrightError('limit-exceeded', message);
 }
 

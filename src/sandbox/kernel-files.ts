@@ -54,7 +54,8 @@ export async function loadFiles(
 
     checkFits(name, [...loaded.keys()]);
     totalBytes += data.length;
-    if (totalBytes > maxBytes) throw tooLarge(name, maxBytes);
+    if (totalBytes > maxBytes)
+      throw tooLarge(name, maxBytes, { withOthers: data.length <= maxBytes });
     loaded.set(name, data);
   }
   return [...loaded].map(([name, data]) => ({ name, data }));

@@ -59,14 +59,14 @@ export const cellOptions = optionsObject({
   onToolResult: callback.optional(),
 });
 
-interface KernelOptions extends Omit<SessionOptions, 'closing'> {
+interface QueuedKernelOptions extends Omit<SessionOptions, 'closing'> {
   onApproval: ApprovalHandler | undefined;
   onClosed(): void;
 }
 
 /** Checks what users pass, and keeps their calls in order. */
 export class QueuedKernel implements Kernel {
-  readonly #options: KernelOptions;
+  readonly #options: QueuedKernelOptions;
   readonly #session: Session;
   readonly #scripts: ScriptSession;
   readonly #closing = new AbortController();
@@ -74,7 +74,7 @@ export class QueuedKernel implements Kernel {
   #cellCount = 0;
   #closed: Promise<void> | undefined;
 
-  constructor(options: KernelOptions) {
+  constructor(options: QueuedKernelOptions) {
     this.#options = options;
     const closing = this.#closing.signal;
     this.#session = new Session({ ...options, closing });

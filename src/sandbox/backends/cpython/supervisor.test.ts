@@ -163,6 +163,15 @@ subprocess.run("(sleep 602 &); echo started; sleep 603", shell=True)`;
       expect((await kernel.run('cat random.py', { language: 'sh' })).stdout).toBe('print(4)');
     });
 
+    test('a crash between cells is named, and the next cell says that the state is lost', async () => {
+      const kernel = await fresh();
+      await kernel.run(
+        'import codewright_guest.folder as folder, os\nfolder.Folder.read = lambda *_: os._exit(3)',
+      );
+      await expect(kernel.readFile('a')).rejects.toThrow(/crashed between cells \(.*code 3\)/);
+      expect(await kernel.run('1')).toMatchObject({ value: '1', state: 'lost' });
+    });
+
     test('a shell cell runs in the folder, with its own exit code', async () => {
       const cell = await (await fresh()).run('sleep 30 &\necho hi | tee a.txt\nexit 7', {
         language: 'sh',

@@ -1,0 +1,8 @@
+import { expect, test } from 'vitest';
+import { loadFiles } from './kernel-files.js';
+
+test('a file that would fit alone is not blamed alone', async () => {
+  const files = ['a', 'b'].map((name) => ({ name, data: 'xx' }));
+  await expect(loadFiles(files, 3)).rejects.toThrow('"b", with the files before it, is larger');
+  await expect(loadFiles(files, 1)).rejects.toThrow('"a" is larger');
+});
