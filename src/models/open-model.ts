@@ -61,7 +61,8 @@ function openServer(option: ServerModel, context: ModelContext): Model {
     const problems = error.issues.map(({ path, message }) => [...path, message].join(': '));
     throw invalidModel(`The model's settings are wrong (${problems.join('; ')}).`);
   }
-  const labels = { name: server.name, baseUrl: "The model's baseUrl", apiKey: 'the apiKey option' };
+  const apiKey = "the model's apiKey (for --base-url, CODEWRIGHT_API_KEY)";
+  const labels = { name: server.name, baseUrl: "The model's baseUrl", apiKey };
   return openServerModel(server, labels, context);
 }
 

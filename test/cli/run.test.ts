@@ -151,6 +151,7 @@ test('a job that fails exits with 1, and says why', async () => {
   const refused = await command(['run', 'Go.', '--json', ...(await modelFlags([{ status: 401 }]))]);
   expect(refused.code).toBe(1);
   expect(JSON.parse(refused.stdout).error.code).toBe('model-auth');
+  expect(JSON.parse(refused.stdout).error.message).toContain('CODEWRIGHT_API_KEY');
 });
 
 test.each([
