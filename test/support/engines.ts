@@ -21,7 +21,7 @@ export async function onTemporal(flow: Served, queue = newQueue()): Promise<Engi
 }
 
 /** `serve` gives the options that run a workflow there, such that it can be resumed. */
-export const ENGINES = [
+const ENGINES = [
   {
     name: 'local',
     isThere: true,

@@ -11,7 +11,7 @@ export interface Validation {
 }
 
 /** The most that a tool's code may be. */
-export const MAX_CODE_CHARS = 100_000;
+const MAX_CODE_CHARS = 100_000;
 
 // Those that lead to another object's insides. `__init__`, `__name__` and operators do not.
 const INTROSPECTIVE =
