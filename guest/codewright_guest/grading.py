@@ -5,13 +5,28 @@ import __future__
 import ast
 import re
 import sys
+from collections.abc import Iterator
 from contextlib import suppress
+from importlib.util import find_spec
 from textwrap import dedent, indent
 from types import ModuleType
 from typing import Any
 
 _LAZY_ANNOTATIONS = __future__.annotations.compiler_flag
 _MARGIN = "    "
+
+
+def check_tests(prompt: str, tests: str) -> None:
+    """Raises for a fault of the task's own, which no solution could get past."""
+    compile(tests, "<tests>", "exec", dont_inherit=True)
+    trees = [ast.parse(tests)]
+    # A prompt may end with a bare heading.
+    with suppress(SyntaxError, ValueError):
+        trees.append(ast.parse(prompt))
+
+    for name in (name for tree in trees for name in _sure_imports(tree)):
+        if name not in sys.modules and find_spec(name) is None:
+            raise ModuleNotFoundError(f"No module named {name!r}")
 
 
 def check_solution(prompt: str, sources: list[str], entry_point: str, tests: str) -> None:
@@ -30,6 +45,17 @@ def check_solution(prompt: str, sources: list[str], entry_point: str, tests: str
     # Tests may call the other functions of their prompt.
     exec(compile(tests, "<tests>", "exec", dont_inherit=True), names)
     names["check"](candidate)
+
+
+def _sure_imports(node: ast.AST) -> Iterator[str]:
+    """The packages that it imports, but for those under a `try` or an `if`."""
+    if isinstance(node, ast.Import):
+        yield from (alias.name.partition(".")[0] for alias in node.names)
+    elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
+        yield node.module.partition(".")[0]
+    elif isinstance(node, (ast.Module, ast.FunctionDef)):
+        for statement in node.body:
+            yield from _sure_imports(statement)
 
 
 def _completed(prompt: str, source: str) -> str:

@@ -1,3 +1,4 @@
+import { isUtf8 } from 'node:buffer';
 import { CodewrightError } from './errors.js';
 
 /** The text of the file `name`: UTF-16 if a byte order mark says so, else in `unmarked`. */
@@ -14,7 +15,8 @@ export function decodeText(
     const decoder = new TextDecoder(encoding, { fatal: true });
     text = decoder.decode(bytes, { stream: true }) + decoder.decode();
   } catch (cause) {
-    const message = `${name} cannot be read as ${encoding} text. ${advice}`;
+    const place = encoding === 'utf-8' ? ` at line ${firstBadLine(bytes)}` : '';
+    const message = `${name} cannot be read as ${encoding} text${place}. ${advice}`;
     throw new CodewrightError('invalid-option', message, { cause });
   }
   if (text.includes('\0')) {
@@ -26,4 +28,11 @@ export function decodeText(
 function markedEncoding([first, second]: Uint8Array): string | undefined {
   if (first === 0xff && second === 0xfe) return 'utf-16le';
   return first === 0xfe && second === 0xff ? 'utf-16be' : undefined;
+}
+
+function firstBadLine(bytes: Uint8Array): number {
+  const lines = Buffer.from(bytes)
+    .toString('latin1')
+    .split(/\r\n?|\n/);
+  return lines.findIndex((line) => !isUtf8(Buffer.from(line, 'latin1'))) + 1;
 }

@@ -5,7 +5,7 @@ import { noUsage } from '../models/model.js';
 import type { Sandbox } from '../sandbox/sandbox.js';
 import { toLiteral } from '../tools/python-syntax.js';
 import { isRightAnswer } from './grade-answer.js';
-import { failureOf } from './grade-function.js';
+import { checkTests, failureOf } from './grade-function.js';
 import type { ResultsLog, TaskResult } from './results-log.js';
 import { type Attempt, questionOf, type Solver } from './solvers.js';
 import type { Task } from './task-set.js';
@@ -27,6 +27,7 @@ const OF_ONE_TASK: ErrorCode[] = [
   'model-unavailable',
   'sandbox-failed',
   'limit-exceeded',
+  'invalid-value',
 ];
 const MAX_ERRORS_IN_A_ROW = 5;
 const MAX_VALUE_CHARS = 1000;
@@ -86,8 +87,11 @@ export async function evaluate(tasks: readonly Task[], evaluation: Evaluation): 
 type Verdict = Omit<TaskResult, 'key' | 'line' | 'id'> & Pick<Attempt, 'transcript'>;
 
 async function tryTask(task: Task, evaluation: Evaluation): Promise<Verdict> {
+  const { solver, grader, signal } = evaluation;
+  if ('tests' in task) await checkTests(task.tests, { sandbox: await grader(), signal });
+
   const startedAt = performance.now();
-  const attempt = await evaluation.solver(questionOf(task), evaluation.signal);
+  const attempt = await solver(questionOf(task), signal);
   const durationMs = Math.round(performance.now() - startedAt);
 
   const { answer, gaveUp, steps, usage, transcript } = attempt;

@@ -1,7 +1,7 @@
-import { expect, test } from 'vitest';
+import { expect, onTestFinished, test } from 'vitest';
 import { forEachBackend } from '../../test/support/backends.js';
 import { createSandbox } from '../index.js';
-import { failureOf } from './grade-function.js';
+import { checkTests, failureOf } from './grade-function.js';
 
 const tests = {
   prompt:
@@ -70,4 +70,20 @@ test("the prompt's own stub is no solution", async () => {
 
 test('a function that never ends fails at the time limit', async () => {
   expect(await grade([body('while True: pass')], 'done', 300)).toMatch(/^Timeout/);
+});
+
+test('a module that the tests or the prompt must have is asked for, unless they can do without', async () => {
+  const sandbox = await createSandbox();
+  onTestFinished(sandbox.close);
+  const check = (changed: object) => checkTests({ ...tests, ...changed }, { sandbox, signal });
+
+  for (const changed of [
+    { source: `import absent.inner\n${tests.source}` },
+    { source: `${tests.source}    from absent import inner` },
+    { prompt: `import os, absent as a\n${tests.prompt}` },
+  ]) {
+    await expect(check(changed)).rejects.toThrow("No module named 'absent'. Add it with --package");
+  }
+  const guarded = `try: import absent\nexcept ImportError: import os.path\n${tests.source}`;
+  await expect(check({ source: guarded })).resolves.toBeUndefined();
 });

@@ -1,6 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { extractCode } from '../code/extract-code.js';
 import { truncate } from '../core/clip.js';
+import { CodewrightError } from '../core/errors.js';
 import type { Sandbox } from '../sandbox/sandbox.js';
 import { toLiteral } from '../tools/python-syntax.js';
 import type { Attempt } from './solvers.js';
@@ -8,19 +9,41 @@ import type { FunctionTests } from './task-set.js';
 
 const MAX_REASON_CHARS = 300;
 
+/** Where tests run, and what stops them. */
+interface Grader {
+  sandbox: Sandbox;
+  signal: AbortSignal;
+}
+
+/** Throws if no function could pass these tests here, so that a model is not blamed for it. */
+export async function checkTests(tests: FunctionTests, grader: Grader): Promise<void> {
+  const fault = await failureOfCall('check_tests', [tests.prompt, tests.source], grader);
+  if (!fault) return;
+  const advice = fault.startsWith('ModuleNotFoundError') ? 'Add it with --package' : 'Fix its line';
+  throw new CodewrightError('invalid-value', `Its tests cannot run: ${fault}. ${advice}.`);
+}
+
 /** Runs the tests on what an attempt wrote, in a new kernel. Gives why it fails, if it does. */
-export async function failureOf(
+export function failureOf(
   attempt: Pick<Attempt, 'answer' | 'cells'>,
   tests: FunctionTests,
-  { sandbox, signal }: { sandbox: Sandbox; signal: AbortSignal },
+  grader: Grader,
 ): Promise<string | undefined> {
   const sources = [...attempt.cells, ...codeIn(attempt.answer)];
   const given = [tests.prompt, sources, tests.entryPoint, tests.source];
+  return failureOfCall('check_solution', given, grader);
+}
+
+async function failureOfCall(
+  name: 'check_tests' | 'check_solution',
+  given: unknown[],
+  { sandbox, signal }: Grader,
+): Promise<string | undefined> {
   // A solution can end the cell early and cleanly, so only reaching this answer counts as a pass.
   const proof = randomUUID();
   const cell = [
-    'from codewright_guest.grading import check_solution',
-    `check_solution(*${toLiteral(given)})`,
+    `from codewright_guest.grading import ${name}`,
+    `${name}(*${toLiteral(given)})`,
     `final_answer("${proof}")`,
   ];
 

@@ -5,6 +5,7 @@ const DIGITS = String.raw`(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+)(?:\.\d+)?|\.\d+`;
 const NUMBER = String.raw`((?<![\w)])[-−])?\\?[$€£]?(${DIGITS})(e[-+]?\d+)?(?:/(\d+))?`;
 const ANY_NUMBER = new RegExp(NUMBER, 'gi');
 const ONLY_NUMBER = new RegExp(`^${NUMBER}$`, 'i');
+const DENIED_NUMBER = new RegExp(String.raw`(?:\bnot|n['’]t) ${NUMBER}`, 'gi');
 const ANNOUNCEMENT = /answer(?: is\b|\W{0,3}:)|####|\\boxed\{/gi;
 const END_OF_CLAUSE = /(?<=\d.{0,200})(?:\n|[.,;]\s|\s(?:as|since|because|where)\s|\s\([a-z])/i;
 
@@ -16,7 +17,7 @@ export function wholeTextAsNumber(text: string): number | undefined {
 
 /** The number that a text concludes with: the one that it last announces, or else its last. */
 export function concludingNumber(written: string): number | undefined {
-  const text = withoutLatex(written);
+  const text = withoutLatex(written).replace(DENIED_NUMBER, '');
   const announcedAt = [...text.matchAll(ANNOUNCEMENT)].at(-1)?.index;
   const announcement = announcedAt === undefined ? '' : text.slice(announcedAt);
   // In "The answer is 6 * 7 = 42", it is the number after the sign.

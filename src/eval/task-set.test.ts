@@ -1,5 +1,6 @@
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { gzipSync } from 'node:zlib';
 import { expect, test } from 'vitest';
 import { scratchFolder } from '../../test/support/scratch.js';
 import { readTaskSet } from './task-set.js';
@@ -30,11 +31,20 @@ test.for<[string, string | Uint8Array]>([
   ['CRLF', CLEAN.replaceAll('\n', '\r\n')],
   ['CR', CLEAN.replaceAll('\n', '\r')],
   ['UTF-16', Buffer.from(`\ufeff${CLEAN}`, 'utf16le')],
+  ['gzip', gzipSync(CLEAN)],
   ['no last line end', CLEAN.trim()],
   ['padding', `${CLEAN.replaceAll('\n', ' \t\n ')}\n\n`],
   ['the marks of joined files', LINES.map((line) => `\ufeff${line}\n`).join('')],
 ])('a file with %s gives the same tasks', async ([, content]) => {
   expect(await read(content)).toEqual(await read(CLEAN));
+});
+
+test.for<[string, Uint8Array, string]>([
+  ['Windows-1252', Buffer.from(`${LINES[1]}\r\n${LINES[0]}`, 'latin1'), 'utf-8 text at line 2.'],
+  ['half a gzip file', gzipSync(CLEAN).subarray(0, 40), 'damaged gzip file'],
+  ['too much inside a gzip file', gzipSync(Buffer.alloc(65 * 2 ** 20, ' ')), 'is over 64 MB'],
+])('%s is refused by its cause', async ([, content, message]) => {
+  await expect(read(content)).rejects.toThrow(message);
 });
 
 test("a task's key follows its content, and tells copies apart", async () => {

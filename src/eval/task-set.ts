@@ -1,9 +1,10 @@
 /** A JSONL file of tasks, in GSM8K's format, HumanEval's, or as `{ task, expected }`. */
 import { createHash } from 'node:crypto';
+import { gunzipSync } from 'node:zlib';
 import * as z from 'zod';
 import { truncate } from '../core/clip.js';
 import { decodeText } from '../core/decode-text.js';
-import { CodewrightError, messageOf } from '../core/errors.js';
+import { CodewrightError, messageOf, systemCodeOf } from '../core/errors.js';
 import { encodeValue, isRecord } from '../core/values.js';
 import { readHostFile } from '../sandbox/kernel-files.js';
 import { wholeTextAsNumber } from './numbers.js';
@@ -65,14 +66,9 @@ const humanEval = z
 
 /** Reads every task, or throws an error that lists the malformed lines by number. */
 export async function readTaskSet(path: string): Promise<Task[]> {
-  const tooLarge = (limit: string) =>
-    new CodewrightError('limit-exceeded', `${path} is over ${limit}. Split it into smaller sets.`);
-  const bytes = await readHostFile(path, MAX_MEGABYTES * 2 ** 20, () =>
-    tooLarge(`${MAX_MEGABYTES} MB`),
-  );
-  const content = decodeText(bytes, path).trimEnd();
+  const content = decodeText(await readUnpacked(path), path).trimEnd();
   const lines = content.split(/\r\n?|\n/, MAX_LINES + 1);
-  if (lines.length > MAX_LINES) throw tooLarge(`${MAX_LINES.toLocaleString('en')} lines`);
+  if (lines.length > MAX_LINES) throw tooLarge(path, `${MAX_LINES.toLocaleString('en')} lines`);
   if (/^\s*(\[|\{\s*[\r\n])/.test(content)) {
     throw invalidSet(
       `${path} is not JSONL: line ${lines.findIndex((line) => line.trim()) + 1} is not one whole object. Put each task on a line of its own, as \`jq -c\` does.`,
@@ -104,6 +100,21 @@ export async function readTaskSet(path: string): Promise<Task[]> {
     throw invalidSet(`${path} has no tasks. Add lines such as {"task": "6 * 7?", "expected": 42}.`);
   }
   return tasks;
+}
+
+/** HumanEval is published gzipped. */
+async function readUnpacked(path: string): Promise<Uint8Array> {
+  const maxOutputLength = MAX_MEGABYTES * 2 ** 20;
+  const overLimit = () => tooLarge(path, `${MAX_MEGABYTES} MB`);
+  const bytes = await readHostFile(path, maxOutputLength, overLimit);
+  if (bytes[0] !== 0x1f || bytes[1] !== 0x8b) return bytes;
+
+  try {
+    return gunzipSync(bytes, { maxOutputLength });
+  } catch (error) {
+    if (systemCodeOf(error) === 'ERR_BUFFER_TOO_LARGE') throw overLimit();
+    throw invalidSet(`${path} is a damaged gzip file (${messageOf(error)}). Fetch it again.`);
+  }
 }
 
 function parseLine(source: string): { id: string | undefined; problem: Problem } {
@@ -165,4 +176,11 @@ function finalPartOf(solution: string): string {
 
 function invalidSet(message: string): CodewrightError {
   return new CodewrightError('invalid-option', message);
+}
+
+function tooLarge(path: string, limit: string): CodewrightError {
+  return new CodewrightError(
+    'limit-exceeded',
+    `${path} is over ${limit}. Split it into smaller sets.`,
+  );
 }

@@ -169,9 +169,24 @@ test('a malformed line, or a results file that is not its own, is refused before
   expect(requests).toEqual([]);
 });
 
+test("a test that cannot run is the set's error, and the model is not asked", async () => {
+  const task = (test: string) => ({ prompt: 'def one():\n', entry_point: 'one', test });
+  const { run, requests } = await project(
+    [task('def check(f) oops'), task('def check(f):\n    assert f() == 1')],
+    [answer('"def one(): return 1"')],
+  );
+  const { code, stdout } = await run('--json');
+  expect([code, requests.length]).toEqual([1, 1]);
+  expect(JSON.parse(stdout).tasks).toMatchObject([
+    { outcome: 'error', reason: expect.stringMatching(/SyntaxError.*Fix its line/) },
+    { outcome: 'right' },
+  ]);
+});
+
 test('it warns when the agent could read the set', async () => {
   const { run } = await project(sums(1), [answer(1)]);
   expect((await run('--mount', '.:/data')).stderr).toContain('can read set.jsonl');
+  expect((await run('--backend', 'local')).stderr).toMatch(/can read set.jsonl.*another backend/);
 });
 
 test('--no-code names a key that is not set, and calls nothing', async () => {

@@ -41,7 +41,8 @@ export async function evalSet(path: string, flags: EvalFlags): Promise<number> {
   });
   try {
     for (const file of flags.code ? visibleIn(sandbox, [path, resultsPath]) : []) {
-      note(`Warning: the agent's code can read ${file}, and so the answers. Move it elsewhere.`);
+      const advice = sandbox.backend === 'local' ? 'Use another backend' : 'Move it elsewhere';
+      note(`Warning: the agent's code can read ${file}, and so the answers. ${advice}.`);
     }
     const done = tasks.length - pendingOf(tasks, log).length;
     note(`Evaluating ${setup.model}. Results and transcripts go to ${resultsPath}`);
@@ -77,8 +78,9 @@ function choose(all: Task[], { skip = 0, limit = all.length, language }: EvalFla
   return tasks;
 }
 
-/** Those of the files that lie in a mount or in the working folder. */
+/** Those of the files that lie in a mount or in the working folder, or all if nothing is confined. */
 function visibleIn(options: SandboxOptions, files: string[]): string[] {
+  if (options.backend === 'local') return files;
   const { mounts, workDir, container } = settingsOf(options);
   const shared = [
     ...mounts.map(({ source }) => source),
