@@ -44,6 +44,21 @@ describe('a value', () => {
     expect((await kernel.run('give()')).error?.message).toMatch(/give ran, .* 32 MB; write it/);
   });
 
+  test.each(['[cell] * 1000', '(cell,) * 1000', 'dict.fromkeys(range(1000), cell)'])(
+    'of too many rows like %s is refused before any is walked',
+    async (row) => {
+      const code = `class Cell:\n    def __repr__(self): print("walked")\ncell = Cell()\nfinal_answer([${row}] * 10**5)`;
+      const { error, stdout } = await kernel.run(code);
+      expect([error?.message, stdout]).toEqual([expect.stringMatching(/32 MB; write it/), '']);
+    },
+  );
+
+  test('that is a long list arrives whole and in order', async () => {
+    const { answer } = await kernel.run('final_answer([*range(15_000), "a", *range(15_000)])');
+    const half = Array.from({ length: 15_000 }, (_, index) => index);
+    expect(answer?.value).toEqual([...half, 'a', ...half]);
+  });
+
   test('just under the limit is sent', async () => {
     const roomy = await createSandbox();
     const own = await roomy.open();

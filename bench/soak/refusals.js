@@ -53,6 +53,8 @@ async function passKernelLimits(sandbox) {
   await time(`1,000,000,000 zeros as an answer ${on}`, TOO_LARGE, zeros);
   const records = cell('final_answer([{"id": 1, "name": "x"}] * 10**7)');
   await time(`10,000,000 records as an answer ${on}`, TOO_LARGE, records);
+  const justOver = cell('final_answer([{"id": 1, "name": "x"}] * 2_000_000)');
+  await time(`2,000,000 records, just over the limit, ${on}`, TOO_LARGE, justOver);
   await time(`An answer 100,000 deep ${on}`, TOO_DEEP, cell('final_answer(deeply)'));
   await time(`A tool result 100,000 deep ${on}`, TOO_DEEP, cell('deep()'));
   const script = cell('final_answer(Array(1e5).fill("x".repeat(1e6)))', 'javascript');

@@ -2,6 +2,7 @@
 
 from binascii import a2b_base64, b2a_base64
 from collections.abc import Sequence
+from itertools import islice
 from math import isfinite
 from typing import Any
 
@@ -16,6 +17,12 @@ MAX_SAFE_INTEGER = 2**53 - 1
 _MIN_ITEM_BYTES = 2
 _QUOTES_BYTES = 2
 _ESCAPE_BYTES = len(r"\u0000")
+_MIN_BYTES_PER_LEN: dict[type, int] = {
+    str: 1,
+    list: _MIN_ITEM_BYTES,
+    tuple: _MIN_ITEM_BYTES,
+    dict: _MIN_ITEM_BYTES + _QUOTES_BYTES,
+}
 _MIN_BULK_ITEMS = 8
 _SLICE_ITEMS = 10_000
 # Counting digits is slow, and it takes over a million numbers to fill a frame.
@@ -79,15 +86,24 @@ class _Encoder:
 
     def _encode_list(self, items: Sequence[Any], depth: int) -> list[object]:
         self._spend(len(items) * _MIN_ITEM_BYTES)
-        if len(items) < _MIN_BULK_ITEMS or depth == MAX_DEPTH or not _are_plain_numbers(items):
+        if len(items) < _MIN_BULK_ITEMS or depth == MAX_DEPTH:
             return [self.encode(item, depth + 1) for item in items]
+        if _least_bytes_of_rows(items) > self._room:
+            raise FrameTooLargeError
 
+        encoded: list[object] = []
+        remaining = iter(items)
+        while part := list(islice(remaining, _SLICE_ITEMS)):
+            encoded += self._encode_slice(part, depth + 1)
+        return encoded
+
+    def _encode_slice(self, items: list[Any], depth: int) -> list[object]:
+        if not _are_plain_numbers(items):
+            return [self.encode(item, depth) for item in items]
         if self._room < _COUNTS_DIGITS_BELOW:
-            for start in range(0, len(items), _SLICE_ITEMS):
-                part = list(items[start : start + _SLICE_ITEMS])
-                # What was paid already, and the space that `repr` puts after each comma.
-                self._spend(len(repr(part)) - len(part) * (_MIN_ITEM_BYTES + 1))
-        return list(items)
+            # What was paid already, and the space that `repr` puts after each comma.
+            self._spend(len(repr(items)) - len(items) * (_MIN_ITEM_BYTES + 1))
+        return items
 
     def _encode_dict(self, value: dict[object, object], depth: int) -> dict[str, object]:
         self._spend(len(value) * _MIN_ITEM_BYTES)
@@ -116,6 +132,14 @@ class _Encoder:
         self._room -= size
         if self._room < 0:
             raise FrameTooLargeError
+
+
+def _least_bytes_of_rows(items: Sequence[Any]) -> int:
+    """What rows of one type must take, so that a huge table is refused without being walked."""
+    weight = _MIN_BYTES_PER_LEN.get(type(items[0]))
+    if weight is None or len(set(map(type, items))) > 1:
+        return 0
+    return weight * sum(map(len, items))
 
 
 def _are_plain_numbers(items: Sequence[Any]) -> bool:
