@@ -1,8 +1,6 @@
-/**
- * `node bench/gsm8k/smolagents.js FILE MODEL BASE_URL RESULTS [LIMIT] [CONCURRENCY]` gives a set's
- * tasks to smolagents' CodeAgent. They are graded and summed up just as by `codewright eval`.
- */
+/** Gives a set's tasks to smolagents' CodeAgent. Its flags, grading and summary are `codewright eval`'s. */
 import { readFileSync } from 'node:fs';
+import { parseArgs } from 'node:util';
 import { createSandbox, tool } from 'codewright';
 import { createJiti } from 'jiti';
 import { z } from 'zod';
@@ -11,11 +9,26 @@ const SMOLAGENTS = 'smolagents[openai]==1.26.0';
 /** The same as an `Agent` has by default. */
 const MAX_STEPS = 6;
 
-const [file, model, baseUrl, resultsPath, limit = '50', concurrency = '16'] = process.argv.slice(2);
+const USAGE =
+  'Usage: node bench/gsm8k/smolagents.js FILE --model NAME --base-url URL --results FILE [--skip N] [--limit N] [--concurrency N]';
+
+const {
+  values,
+  positionals: [file],
+} = parseArgs({
+  allowPositionals: true,
+  options: {
+    model: { type: 'string' },
+    'base-url': { type: 'string' },
+    results: { type: 'string' },
+    skip: { type: 'string', default: '0' },
+    limit: { type: 'string' },
+    concurrency: { type: 'string', default: '4' },
+  },
+});
+const { model, 'base-url': baseUrl, results: resultsPath, skip, limit, concurrency } = values;
 if (!file || !model || !baseUrl || !resultsPath) {
-  console.error(
-    'Usage: node bench/gsm8k/smolagents.js FILE MODEL BASE_URL RESULTS [LIMIT] [CONCURRENCY]',
-  );
+  console.error(USAGE);
   process.exit(2);
 }
 
@@ -72,7 +85,7 @@ async function solver({ text }, signal) {
   return { answer, cells: [], steps, usage, transcript };
 }
 
-const tasks = (await readTaskSet(file)).slice(0, Number(limit));
+const tasks = (await readTaskSet(file)).slice(Number(skip)).slice(0, Number(limit ?? Infinity));
 const log = await openResultsLog(resultsPath, { model, settings: SMOLAGENTS });
 await evaluate(tasks, {
   solver,
