@@ -1,5 +1,10 @@
 /** Gives a set's tasks to smolagents' CodeAgent. Its flags, grading and summary are `codewright eval`'s. */
+
+import { once } from 'node:events';
 import { readFileSync } from 'node:fs';
+import http from 'node:http';
+import https from 'node:https';
+import { text as readText } from 'node:stream/consumers';
 import { parseArgs } from 'node:util';
 import { createSandbox, tool } from 'codewright';
 import { createJiti } from 'jiti';
@@ -52,6 +57,22 @@ const sandbox = await createSandbox({
   limits: { timeoutMs: 600_000, toolTimeoutMs: Number.POSITIVE_INFINITY },
 });
 
+/**
+ * Not with `fetch`, which gives up after five minutes. On a CPU, a first reply can take longer.
+ * @param {object} request
+ */
+async function complete(request) {
+  const url = new URL(`${baseUrl}/chat/completions`);
+  const { request: send } = url.protocol === 'https:' ? https : http;
+  const sent = send(url, {
+    method: 'POST',
+    headers: { 'content-type': 'application/json' },
+    agent: false,
+  });
+  const [response] = await once(sent.end(JSON.stringify(request)), 'response');
+  return { status: response.statusCode, body: await readText(response) };
+}
+
 /** @type {import('../../src/eval/solvers.js').Solver} */
 async function solver({ text }, signal) {
   const usage = { inputTokens: 0, outputTokens: 0, totalTokens: 0 };
@@ -62,18 +83,13 @@ async function solver({ text }, signal) {
     description: 'Sends a request to the model.',
     input: z.object({ request: z.string() }),
     async execute({ request }) {
-      const response = await fetch(`${baseUrl}/chat/completions`, {
-        method: 'POST',
-        headers: { 'content-type': 'application/json' },
-        body: JSON.stringify({ ...JSON.parse(request), model }),
-      });
-      const body = await response.text();
-      const spent = response.ok ? JSON.parse(body).usage : undefined;
-      steps += Number(response.ok);
+      const { status, body } = await complete({ ...JSON.parse(request), model });
+      const spent = status === 200 ? JSON.parse(body).usage : undefined;
+      steps += Number(status === 200);
       usage.inputTokens += spent?.prompt_tokens ?? 0;
       usage.outputTokens += spent?.completion_tokens ?? 0;
       usage.totalTokens = usage.inputTokens + usage.outputTokens;
-      return { status: response.status, body };
+      return { status, body };
     },
   });
 
