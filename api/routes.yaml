@@ -461,6 +461,10 @@ paths:
                           type: array
                         runId:
                           type: string
+                        step:
+                          maximum: 9007199254740991
+                          minimum: -9007199254740991
+                          type: integer
                       required:
                         - runId
                         - entries
@@ -583,6 +587,19 @@ paths:
                     type: object
                   maxItems: 100
                   type: array
+                from:
+                  additionalProperties: false
+                  properties:
+                    runId:
+                      pattern: ^[^\p{Cc}\p{Cs}]{1,200}$
+                      type: string
+                    step:
+                      maximum: 9007199254740991
+                      minimum: 1
+                      type: integer
+                  required:
+                    - runId
+                  type: object
                 output:
                   additionalProperties: {}
                   properties:
@@ -629,6 +646,19 @@ paths:
                     type: string
                   maxItems: 100
                   type: array
+                from:
+                  additionalProperties: false
+                  properties:
+                    runId:
+                      pattern: ^[^\p{Cc}\p{Cs}]{1,200}$
+                      type: string
+                    step:
+                      maximum: 9007199254740991
+                      minimum: 1
+                      type: integer
+                  required:
+                    - runId
+                  type: object
                 output:
                   additionalProperties: {}
                   properties:

@@ -9,7 +9,6 @@ export {
   type CodeToolResult,
   createCodeTool,
 } from './agent/code-tool.js';
-export type { AgentEvent, RunResult } from './agent/events.js';
 export type { AgentOptions, AgentToolOptions, ResumeOptions, RunOptions } from './agent/options.js';
 export { type BlocksOptions, type BlocksResult, executeBlocks } from './code/execute-blocks.js';
 export { type CodeBlock, extractCode } from './code/extract-code.js';
@@ -19,16 +18,23 @@ export { CodewrightError, type ErrorCode } from './core/errors.js';
 export type { Progress } from './core/progress.js';
 export type { Usage } from './models/model.js';
 export type { ModelOption } from './models/open-model.js';
+export type { PruneOptions } from './runs/archive.js';
+export type {
+  AgentEvent,
+  RunEvent as WorkflowEvent,
+  RunResult,
+  WorkflowResult,
+} from './runs/events.js';
+export { createMemory, type Memory, type Turn } from './runs/memory.js';
+export type { RunSummary, StoredEvent } from './runs/records.js';
+export { openStore, type Store, type StoreOptions } from './runs/store.js';
 export type { CellResult } from './sandbox/cell-result.js';
 export type { Output as CellOutput } from './sandbox/cell-run.js';
-export type { CellOptions, Kernel } from './sandbox/kernel.js';
+export type { CellOptions, Kernel, Snapshot } from './sandbox/kernel.js';
 export type { InputFile, OutputFile } from './sandbox/kernel-files.js';
 export type { Decision, ToolCall, ToolResult } from './sandbox/mediator.js';
 export type { SandboxOptions } from './sandbox/options.js';
 export { createSandbox, type KernelOptions, type Sandbox } from './sandbox/sandbox.js';
-export { createMemory, type Memory, type Turn } from './store/memory.js';
-export type { RunSummary, StoredEvent } from './store/records.js';
-export { openStore, type Store } from './store/store.js';
 export type { PythonTool } from './tools/python-tool.js';
 export { type Tool, type ToolContext, tool } from './tools/tool.js';
 export type { ToolSummary, ToolVersion } from './toolsmith/registry/catalogue.js';
@@ -49,6 +55,6 @@ export {
 } from './workflow/code-tool/code-tool-workflow.js';
 export { type PhaseMethodOptions, phase } from './workflow/decorator.js';
 export type { AnyWorkflow } from './workflow/definition.js';
-export type { Engine, EngineOptions, WorkflowEvent, WorkflowResult } from './workflow/engine.js';
+export type { Engine, EngineOptions } from './workflow/engine.js';
 export type { ItemContext, PhaseContext, PhaseView, Resource } from './workflow/phase.js';
 export { type Workflow, workflow } from './workflow/workflow.js';

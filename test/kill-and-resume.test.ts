@@ -11,10 +11,8 @@ import { startScript } from './support/processes.js';
 import { scratchFolder } from './support/scratch.js';
 
 const POINTS = 50;
-// Each run spends most of its time waiting for this limit, which the other cells must stay within.
-const options = { limits: { timeoutMs: 5000 } };
-const AT_ONCE = 8;
-const sandbox = await api.createSandbox(options);
+const AT_ONCE = 3;
+const sandbox = await api.createSandbox();
 afterAll(() => sandbox.close());
 
 const finish = (folder: string, tick = () => {}) =>
@@ -41,7 +39,7 @@ async function killAndResume(point: number, delayMs: number) {
     const die = () => process.kill(process.pid, 'SIGKILL');
     let ticks = 0;
     const tick = () => ++ticks === ${point} && (${delayMs} ? setTimeout(die, ${delayMs}) : die());
-    await paymentRun({ ...api, scriptedModel }, { ...${JSON.stringify({ folder, sandbox: options })}, tick });`);
+    await paymentRun({ ...api, scriptedModel }, { ...${JSON.stringify({ folder })}, tick });`);
   const { stderr } = await host.finished;
   expect([host.child.signalCode, stderr]).toEqual(['SIGKILL', '']);
 
@@ -52,34 +50,45 @@ async function killAndResume(point: number, delayMs: number) {
   // No call is made twice, finished or not, and no journalled reply is asked for again.
   const calls = log.filter(([name]) => name === 'quote' || name === 'pay');
   expect(new Set(calls.map(([, id]) => id)).size).toBe(calls.length);
-  expect(calls.length).toBeLessThanOrEqual(7);
+  expect(calls.length).toBeLessThanOrEqual(10);
   const askedAgain = log
     .slice(loggedBefore)
     .flatMap(([name, step]) => (name === 'model' ? [Number(step)] : []));
   for (const { type, step } of before) if (type === 'reply') expect(askedAgain).not.toContain(step);
 
-  for (const [index, [name, id, amount]] of log.entries()) {
-    if (name !== 'pay') continue;
-    expect(log.slice(0, index)).toContainEqual(['approve', id]);
-    expect(Number(amount)).toBe(answer.token);
-  }
-
-  // Only a call that was cut off may be unknown.
+  // Only a call that was cut off may be unknown, and every other that was approved is made.
   const ended = new Set(before.filter(({ type }) => type === 'tool-result').map(({ id }) => id));
   const cutOff = before.filter(({ type, id }) => type === 'tool-call' && !ended.has(id));
-  const valueFor = (tool: string, n: number) =>
-    cutOff.some((call) => call.tool === tool && Object(call.input).n === n)
-      ? expect.toBeOneOf([n + 1, 'unknown'])
-      : n + 1;
+  const events = await eventsIn(folder);
+  const requests = events.filter(({ type }) => type === 'approval-request');
+  const shown = new Map(requests.map(({ id, input }) => [id, Object(input).key]));
+  const approved = log.flatMap(([name, id]) => (name === 'approve' ? [id] : []));
+  const paid = log.flatMap(([name, id, key]) => (name === 'pay' ? [[id, key] as const] : []));
+  expect([shown.size, new Set(approved)]).toEqual([4, new Set(shown.keys())]);
+  for (const [id, key] of shown) {
+    if (!cutOff.some((call) => call.id === id)) expect(paid).toContainEqual([id, key]);
+  }
+  for (const [index, [name, id, key]] of log.entries()) {
+    if (name === 'pay')
+      expect([log.slice(0, index), key]).toEqual([
+        expect.arrayContaining([['approve', id]]),
+        shown.get(id),
+      ]);
+  }
+
+  const valueFor = (tool: string, key: string) =>
+    cutOff.some((call) => call.tool === tool && Object(call.input).key === key)
+      ? expect.toBeOneOf([`${tool}:${key}`, 'unknown'])
+      : `${tool}:${key}`;
+  const keys = [...shown.values()];
   expect({ status, ...answer }).toEqual({
     status: 'answered',
-    token: expect.toSatisfy((token) => token > 0),
-    quotes: [1, 2, 3, answer.token].map((n) => valueFor('quote', n)),
-    paid: valueFor('pay', answer.token),
-    log: 'ab\nc',
+    keys: keys.slice(0, 3),
+    quotes: [...['a', 'b', keys[0]].map((key) => valueFor('quote', key)), expect.any(String)],
+    paid: keys.map((key) => valueFor('pay', key)),
+    files: { log: 'abcd', token: keys[0] },
   });
 
-  const events = await eventsIn(folder);
   expect(events.slice(0, before.length)).toEqual(before);
   expect(events.map(({ seq }) => seq)).toEqual(events.map((_, index) => index + 1));
   const database = new Libsql(join(folder, 'runs.db'));

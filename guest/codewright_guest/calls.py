@@ -7,6 +7,7 @@ from typing import Any, NoReturn
 
 from .channel import Channel, FrameTooLargeError, Message
 from .inbox import Inbox
+from .readings import Readings
 from .values import decode, encode
 
 
@@ -29,8 +30,9 @@ def outcome_of(result: Message) -> Any:
 class Calls:
     """The host stops the cell's clock while it is told that the cell only waits for a tool."""
 
-    def __init__(self, channel: Channel, inbox: Inbox) -> None:
+    def __init__(self, channel: Channel, inbox: Inbox, readings: Readings) -> None:
         self.channel = channel
+        self._readings = readings
         self.inbox = inbox
         self.answered = False
         self._in_cell = False
@@ -38,12 +40,17 @@ class Calls:
         self._ids = count(1)
         self._pending: dict[int, Callable[[Message], None]] = {}
         self._waiters: set[object] = set()
+        self._blocking: set[int] = set()
         inbox.on_tool_result = self._deliver
 
     @property
     def is_in_forked_child(self) -> bool:
         """Such a process shares the channel, and would garble it."""
         return getpid() != self._pid
+
+    @property
+    def is_in_cell(self) -> bool:
+        return self._in_cell
 
     def begin_cell(self) -> None:
         self._pid = getpid()
@@ -99,11 +106,16 @@ class Calls:
 
         call_id = next(self._ids)
         self._pending[call_id] = deliver
+        if waiting:
+            self._blocking.add(call_id)
         message = {"type": "tool-call", "id": call_id, "name": name, "input": encoded}
+        if readings := self._readings.take_unsent():
+            message["readings"] = readings
         try:
             self.channel.send({**message, "waiting": waiting or bool(self._waiters)})
         except FrameTooLargeError as error:
             del self._pending[call_id]
+            self._blocking.discard(call_id)
             raise ToolError(f"{name}: {error}") from None
 
     def begin_waiting(self, *, announce: bool, has_timers: bool = False) -> object:
@@ -115,10 +127,15 @@ class Calls:
 
     def end_waiting(self, waiter: object) -> None:
         self._waiters.discard(waiter)
-        if self._pending and not self._waiters:
-            self.channel.send({"type": "waiting", "waiting": False})
+        if self._pending:
+            self.channel.send({"type": "waiting", "waiting": bool(self._waiters)})
 
     def _deliver(self, result: Message) -> None:
         deliver = self._pending.pop(result["id"], None)
         if deliver:
             deliver(result)
+        if result["id"] in self._blocking:
+            self._blocking.remove(result["id"])
+        elif self._blocking:
+            # That woke nothing, and the host must hear so in order to pause the cell.
+            self.tell({"type": "waiting", "waiting": True})

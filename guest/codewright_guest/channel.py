@@ -27,7 +27,7 @@ class HostGoneError(BaseException):
     """The host closed the channel."""
 
 
-def encode_frame(message: Message, payload: bytes = b"") -> bytes:
+def encode_frame(message: Message, payload: bytes | memoryview = b"") -> bytes:
     header = _to_json(message).encode("ascii")
     if len(header) + len(payload) > MAX_FRAME_BYTES:
         raise FrameTooLargeError
@@ -41,7 +41,7 @@ class Channel:
         self.inbound, self.outbound = inbound, outbound
         self._sending = allocate_lock()
 
-    def send(self, message: Message, payload: bytes = b"") -> None:
+    def send(self, message: Message, payload: bytes | memoryview = b"") -> None:
         frame = encode_frame(message, payload)
         with self._sending:
             written = write(self.outbound, frame)

@@ -15,11 +15,11 @@ MAX_LISTED_FILES = 10_000
 
 # File times are coarse, so a rewrite soon after a look can leave size and time as they were.
 # Small files that are that fresh are compared by content as well.
-_FRESH_NS = 20_000_000
+FRESH_NS = 20_000_000
 _MAX_COMPARED_BYTES = 1024 * 1024
 
 # Kernels may share a folder, so each upload in progress has a name of its own that starts so.
-_PARTIAL = ".codewright-upload-"
+PARTIAL_UPLOAD = ".codewright-upload-"
 
 _open = open
 
@@ -57,6 +57,12 @@ class Folder:
                 return {"changed": changed, "removed": []}
         return {"changed": changed, "removed": list(before)}
 
+    def peek_changes(self) -> Message:
+        seen = dict(self._seen)
+        changes = self.take_changes()
+        self._seen = seen
+        return changes
+
     def read(self, name: str, offset: int, size: int) -> bytes:
         path = join(self.path, name)
         if not S_ISREG(stat(path).st_mode):
@@ -69,7 +75,7 @@ class Folder:
         """A file appears whole or not at all, and does not count as a cell's change."""
         path = join(self.path, name)
         if first:
-            self._partial = join(self.path, _PARTIAL + urandom(8).hex())
+            self._partial = join(self.path, PARTIAL_UPLOAD + urandom(8).hex())
         partial = self._partial
         try:
             if first and not f"{realpath(dirname(path))}/".startswith(join(self.path, "")):
@@ -94,13 +100,15 @@ class Folder:
         for prefix in prefixes:
             with suppress(OSError), scandir(join(self.path, prefix)) as entries:
                 for entry in sorted(entries, key=lambda each: each.name):
-                    if entry.is_file(follow_symlinks=False) and not entry.name.startswith(_PARTIAL):
+                    if entry.is_file(follow_symlinks=False) and not entry.name.startswith(
+                        PARTIAL_UPLOAD
+                    ):
                         yield prefix + entry.name, entry.stat(follow_symlinks=False)
                     elif entry.is_dir(follow_symlinks=False) and entry.name != "__pycache__":
                         prefixes.append(f"{prefix}{entry.name}/")
 
     def _look(self, name: str, status: stat_result) -> _Seen:
-        is_fresh = time_ns() - status.st_ctime_ns < _FRESH_NS
+        is_fresh = time_ns() - status.st_ctime_ns < FRESH_NS
         compare = is_fresh and status.st_size <= _MAX_COMPARED_BYTES
         stamp = (status.st_size, status.st_mtime_ns, status.st_ino)
         return _Seen(stamp, self._checksum(name) if compare else None)

@@ -13,6 +13,7 @@ class Inbox:
 
     def __init__(self, channel: Channel) -> None:
         self.on_tool_result: Callable[[Message], None] = lambda _message: None
+        self.on_pause: Callable[[Message], None] = lambda _message: None
         self._channel = channel
         self._requests: deque[tuple[Message, bytes]] = deque()
         self._lock = Lock()
@@ -59,6 +60,9 @@ class Inbox:
         self._lock.release()
         try:
             message, payload = self._channel.receive()
+            if message["type"] == "pause":
+                self.on_pause(message)
+                return
         finally:
             self._lock.acquire()
             self._reading = False

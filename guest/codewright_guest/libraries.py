@@ -26,9 +26,9 @@ def _fit_pandas(pandas: Any) -> None:
     pandas.options.display.max_colwidth = 80
 
 
-_FITTINGS: dict[str, Callable[[Any], None]] = {
-    "pandas": _fit_pandas,
-    "matplotlib.pyplot": plots.capture,
+_FITTINGS: dict[str, list[Callable[[Any], None]]] = {
+    "pandas": [_fit_pandas],
+    "matplotlib.pyplot": [plots.capture],
 }
 
 
@@ -49,15 +49,24 @@ class _FitOnImport:
             def run_and_fit(module: ModuleType) -> None:
                 run(module)
                 if module.__name__ == name:
-                    # A user's own module may have the name, and none of the rest.
-                    with suppress(AttributeError):
-                        _FITTINGS[name](module)
+                    for fit in _FITTINGS[name]:
+                        # A user's own module may have the name, and none of the rest.
+                        with suppress(AttributeError):
+                            fit(module)
 
             vars(spec.loader)["exec_module"] = run_and_fit
         return spec
 
 
 sys.meta_path.insert(0, _FitOnImport)
+
+
+def when_imported(name: str, fit: Callable[[Any], None]) -> None:
+    """Adjusts a module now if it is loaded, and otherwise once it is."""
+    if name in sys.modules:
+        fit(sys.modules[name])
+    else:
+        _FITTINGS.setdefault(name, []).append(fit)
 
 
 def add_paths(paths: list[str]) -> None:
@@ -98,13 +107,10 @@ def prefer_fork() -> None:
     def fit(context: Any) -> None:
         context._default_context._default_context = context._concrete_contexts["fork"]
 
-    _FITTINGS["multiprocessing.context"] = fit
+    when_imported("multiprocessing.context", fit)
 
 
 def reseed(seed: int | None) -> None:
     """Every kernel starts from one image or process, and so from one random state."""
     for name in ("random", "numpy.random"):
-        if seed is not None:
-            _FITTINGS[name] = lambda module: module.seed(seed)
-        if name in sys.modules:
-            sys.modules[name].seed(seed)
+        when_imported(name, lambda module: module.seed(seed))

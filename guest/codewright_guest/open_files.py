@@ -1,4 +1,4 @@
-"""The files that cells have left open."""
+"""The files that cells have left open: flushing them, and whether they can outlast an undo."""
 
 import gc
 import sys
@@ -6,8 +6,9 @@ from collections.abc import Container
 from contextlib import suppress
 from fcntl import F_GETFL, fcntl
 from io import BufferedRandom, BufferedWriter, TextIOWrapper
-from os import O_RDWR, O_WRONLY, close, fstat, listdir
-from stat import S_ISREG
+from os import O_APPEND, O_RDWR, O_WRONLY, SEEK_CUR, SEEK_SET, close, fstat, listdir, lseek
+from stat import S_IFCHR, S_IFDIR, S_IFMT, S_IFREG, S_ISREG
+from typing import NamedTuple
 from weakref import WeakSet
 
 _DESCRIPTORS = "/dev/fd" if sys.platform == "darwin" else "/proc/self/fd"
@@ -60,6 +61,15 @@ class Flusher:
             self._files = WeakSet(each for each in gc.get_objects() if type(each) in _BUFFERED)
             self._bare = _identify(writable - self._flush_known())
 
+    def text_descriptors(self) -> set[int]:
+        """Those that text is written to as it is, with no compressor or the like between."""
+        descriptors = set()
+        for file in list(self._files):
+            with suppress(Exception):
+                if type(getattr(file, "buffer", None)) in _BUFFERED:
+                    descriptors.add(file.fileno())
+        return descriptors
+
     def _flush_known(self) -> set[int]:
         descriptors = set()
         for file in list(self._files):
@@ -67,3 +77,59 @@ class Flusher:
                 descriptors.add(file.fileno())
                 file.flush()
         return descriptors
+
+
+class _FileState(NamedTuple):
+    """What a checkpoint shares of a descriptor with the cell, rather than copies."""
+
+    kind: int
+    offset: int | None
+    # Once this has changed, what the file's user remembers of it is wrong: SQLite would roll back
+    # what has since been committed, and gzip would go on from the middle of its stream.
+    stamp: tuple[int, ...] | None
+
+    @classmethod
+    def of(cls, descriptor: int, is_text: bool) -> "_FileState | None":
+        try:
+            status, flags = fstat(descriptor), fcntl(descriptor, F_GETFL)
+            kind = S_IFMT(status.st_mode)
+            if kind == S_IFDIR:
+                return cls(kind, None, (lseek(descriptor, 0, SEEK_CUR),))
+            if kind != S_IFREG:
+                return cls(kind, None, None)
+            is_log = is_text and flags & O_APPEND
+            remembers = flags & (O_WRONLY | O_RDWR) and not is_log
+            stamp = (status.st_size, status.st_mtime_ns, status.st_nlink) if remembers else None
+            return cls(kind, lseek(descriptor, 0, SEEK_CUR), stamp)
+        except OSError:
+            return None
+
+
+class OpenFiles:
+    """The descriptors that cells hold, as they stand at a checkpoint."""
+
+    def __init__(self, own_descriptors: Container[int], flusher: Flusher) -> None:
+        loop = sys.modules.get("codewright_guest.event_loop")
+        harmless = loop.own_descriptors() if loop else ()
+        self._text = flusher.text_descriptors()
+        self._states = {
+            descriptor: state
+            for descriptor in open_descriptors()
+            if descriptor not in own_descriptors and descriptor not in harmless
+            if (state := _FileState.of(descriptor, descriptor in self._text))
+        }
+
+    @property
+    def could_spoil_undo(self) -> bool:
+        states = self._states.values()
+        return any(state.stamp or state.kind not in (S_IFREG, S_IFCHR) for state in states)
+
+    def put_back(self) -> bool:
+        """Restores offsets. False if the undone cell may have changed what cannot be put back."""
+        for descriptor, before in self._states.items():
+            if before.offset is not None:
+                lseek(descriptor, before.offset, SEEK_SET)
+            now = _FileState.of(descriptor, descriptor in self._text)
+            if before.kind not in (S_IFREG, S_IFDIR, S_IFCHR) or now != before:
+                return False
+        return True

@@ -1,10 +1,15 @@
 """Answers the host's requests. The messages are listed in src/sandbox/protocol.ts."""
 
+import os
 import sys
+from _thread import allocate_lock
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cached_property
 from importlib.machinery import FileFinder
 from os import _exit, write
 from types import ModuleType
-from typing import NoReturn
+from typing import TYPE_CHECKING, NamedTuple, NoReturn
 
 from . import libraries, plots
 from .calls import Calls
@@ -15,27 +20,54 @@ from .folder import Folder
 from .inbox import Inbox
 from .open_files import Flusher
 from .policy import builtins_under
+from .readings import Readings
 from .streams import flush_streams, open_streams
 from .toolbox import Toolbox
 from .values import decode
 
+if TYPE_CHECKING:
+    from .state.snapshot import Snapshots
+
 MAX_VALUE_CHARS = 1024 * 1024
 
+_open = open
 _ANSWER_NAMES = {"answer", "result", "value"}
 _OUT_OF_MEMORY = encode_frame({"type": "out-of-memory"})
+
+
+class Origins(NamedTuple):
+    """How a runner began. A snapshot holds what has changed since."""
+
+    working_folder: str
+    # Those that are the kernel's own, and so are saved: `tmp`, and `work` unless it is the user's.
+    folders: dict[str, str]
+    environment: dict[str, str]
+    paths: list[str]
+    modules: frozenset[str]
+    private_bytes: int
+
+    def grown_bytes(self) -> int:
+        return max(0, _private_bytes() - self.private_bytes)
 
 
 class Runner:
     """One `__main__`, and the cells that run in it."""
 
-    def __init__(self, channel: Channel, folder: str) -> None:
+    def __init__(
+        self, channel: Channel, folder: str, temporary: str, is_undo_in_doubt: Callable[[], bool]
+    ) -> None:
         self.inbox = Inbox(channel)
+        self.inbox.on_pause = self._serve_in_cell
         self._channel = channel
-        self._calls = Calls(channel, self.inbox)
+        self._temporary = temporary
+        self._is_undo_in_doubt = is_undo_in_doubt
+        self._interjecting = allocate_lock()
+        self._readings = Readings()
+        self._calls = Calls(channel, self.inbox, self._readings)
         self._folder = Folder(folder)
         self._main = ModuleType("__main__")
         self._toolbox = Toolbox(self._calls, vars(self._main))
-        self._flusher = Flusher()
+        self.flusher = Flusher()
         self._builtins = builtins_under({})
         self._has_run = False
 
@@ -63,6 +95,10 @@ class Runner:
             self._configure(request)
         elif kind == "list-changes":
             self._send_changes()
+        elif kind == "save":
+            self._channel.send(self._snapshots.save(request))
+        elif kind == "load":
+            self._load(request)
         else:
             self._transfer(request, payload)
 
@@ -75,6 +111,8 @@ class Runner:
         libraries.add_paths(request["imports"]["paths"])
         for name in request["imports"]["preload"]:
             libraries.preload(name)
+        if request.get("recordsReadings"):
+            self._readings.install()
         libraries.reseed(request.get("seed"))
         sys.path.insert(0, self._folder.path)
         plots.folder = self._folder.path
@@ -83,7 +121,47 @@ class Runner:
         # After the tools, as a policy's builtins are a copy of the real ones.
         self._builtins = builtins_under(request["policy"])
 
+        folders = {"tmp": self._temporary}
+        if request.get("ownsFolder"):
+            folders["work"] = self._folder.path
+        self._origins = Origins(
+            self._folder.path,
+            folders,
+            dict(os.environ),
+            list(sys.path),
+            frozenset(sys.modules),
+            _private_bytes(),
+        )
         self._send_changes()
+
+    @cached_property
+    def _snapshots(self) -> "Snapshots":
+        with libraries.hiding(self._folder.path):
+            from .state.snapshot import Snapshots
+
+        return Snapshots(self._channel, self.inbox, vars(self._main), self._toolbox, self._origins)
+
+    def _load(self, request: Message) -> None:
+        self._has_run = True
+        # A function keeps the builtins that its globals have when it is made.
+        self._bind_own_names()
+        self._channel.send(self._snapshots.load(request))
+
+    def _serve_in_cell(self, pause: Message) -> None:
+        """Called by whichever thread waits for a tool. The cell may have ended meanwhile."""
+        with self._interjecting:
+            if not self._calls.is_in_cell:
+                return
+            self._channel.send({"type": "progress"})
+            self.flusher.flush()
+            if pause["request"]["type"] == "list-changes":
+                # They are reported again when the cell ends.
+                self._channel.send({"type": "changes", "files": self._folder.peek_changes()})
+            else:
+                self.serve(pause["request"], b"")
+
+    def _bind_own_names(self) -> None:
+        vars(self._main).update(__builtins__=self._builtins, final_answer=self._final_answer)
 
     def _send_changes(self) -> None:
         self._channel.send({"type": "changes", "files": self._folder.take_changes()})
@@ -93,25 +171,28 @@ class Runner:
         finder = sys.path_importer_cache.get(self._folder.path)
         if isinstance(finder, FileFinder):
             finder.invalidate_caches()
-        namespace = vars(self._main)
         # For each cell, as an earlier one may have cleared its globals.
-        namespace.update(__builtins__=self._builtins, final_answer=self._final_answer)
+        self._bind_own_names()
         self._toolbox.begin_cell(request.get("define"))
         if "fileName" in request:
-            namespace["__file__"] = f"{self._folder.path}/{request['fileName']}"
+            vars(self._main)["__file__"] = f"{self._folder.path}/{request['fileName']}"
 
         self._has_run = True
         self._calls.begin_cell()
+        self._readings.begin_cell(request.get("readings"))
         outcome = self._outcome_of(request)
+        self._readings.end_cell()
         if self._calls.is_in_forked_child:
             flush_streams()
             _exit(outcome.get("exitCode", int("error" in outcome)))
         self._toolbox.end_cell()
-        self._calls.end_cell()
+        with self._interjecting:
+            self._calls.end_cell()
 
         flush_streams()
-        self._flusher.flush()
-        self._channel.send({"type": "result", **outcome, "files": self._folder.take_changes()})
+        self.flusher.flush()
+        outcome |= {"files": self._folder.take_changes(), "isUndoInDoubt": self._is_undo_in_doubt()}
+        self._channel.send({"type": "result", **outcome})
 
     def _outcome_of(self, request: Message) -> Message:
         try:
@@ -160,6 +241,14 @@ class Runner:
             self._channel.send({"type": "changes", "files": self._folder.listing_of(name)})
         else:
             self._channel.send({"type": "done"}, data)
+
+
+def _private_bytes() -> int:
+    """The process's memory that no file backs, or 0 where the system does not say."""
+    with suppress(OSError), _open("/proc/self/statm", "rb", buffering=0) as file:
+        _, resident, shared, *_ = map(int, file.read(256).split())
+        return (resident - shared) * os.sysconf("SC_PAGE_SIZE")
+    return 0
 
 
 def _exit_code_of(error: SystemExit) -> int:

@@ -48,6 +48,24 @@ class Toolbox:
         for tool in self._python_tools:
             tool.end_cell()
 
+    def save(self) -> list[Message]:
+        """The registry's tools that cells have found or made. A new kernel is given the others."""
+        return [
+            tool.definition for tool in self._python_tools[self._own_count :] if self._is_live(tool)
+        ]
+
+    def load(self, definitions: list[Message]) -> None:
+        self._define([each for each in definitions if each["name"] not in self.tools])
+
+    def find(self, name: str, version: int | None) -> object:
+        tool = self.tools.get(name)
+        if tool is None or getattr(tool, "version", None) != version:
+            raise LookupError(f"this kernel has no tool {name}, or another version of it")
+        return tool
+
+    def _is_live(self, tool: PythonTool) -> bool:
+        return self.tools.get(tool.__name__) is tool
+
     def _define(self, definitions: list[Message]) -> None:
         """A name that a cell has given to something else keeps that."""
         for definition in definitions:
@@ -64,7 +82,7 @@ class Toolbox:
         for tool in self._python_tools[self._own_count :]:
             name = tool.__name__
             tool.is_withdrawn = active.get(name) != tool.version
-            if tool.is_withdrawn and self.tools.get(name) is tool:
+            if tool.is_withdrawn and self._is_live(tool):
                 self._unbind(name)
 
     def _unbind(self, name: str) -> None:

@@ -12,12 +12,15 @@ import warnings
 
 from . import event_loop  # noqa: F401
 from .channel import Channel
+from .open_files import OpenFiles
 from .runner import Runner
+from .state import salvage, snapshot  # noqa: F401
 from .toolsmith import entries, facts  # noqa: F401
 
-# Both are set up by src/sandbox/backends/wasm/realm.
+# These are set up by src/sandbox/backends/wasm/realm.
 _CHANNEL_DESCRIPTOR = 3
 _WORKING_FOLDER = "/work"
+_PACKAGES_FOLDER = "/lib/packages"
 
 # The standard library ships as source, so a module in the image saves compiling it in a cell.
 _PRELOADED = """
@@ -69,10 +72,27 @@ def _prepare_image() -> None:
     gc.freeze()
 
 
-_runner = Runner(Channel(_CHANNEL_DESCRIPTOR, _CHANNEL_DESCRIPTOR), _WORKING_FOLDER)
+def _survey_files() -> bool:
+    """Notes how the open files stand as a cell ends, which is how the next checkpoint has them."""
+    global _open_files
+    _open_files = OpenFiles(range(_CHANNEL_DESCRIPTOR + 1), _runner.flusher)
+    # A cell may load one of a package's shared libraries, which would outlive a restore.
+    return _open_files.could_spoil_undo or _PACKAGES_FOLDER in sys.path
+
+
+_open_files: OpenFiles | None = None
+_runner = Runner(
+    Channel(_CHANNEL_DESCRIPTOR, _CHANNEL_DESCRIPTOR), _WORKING_FOLDER, "/tmp", _survey_files
+)
 _prepare_image()
 
 
 def serve_one() -> None:
     """Returns after each request, so that the heap can be saved with no Python frame alive."""
     _runner.serve(*_runner.inbox.next_request())
+
+
+def check_restored() -> None:
+    """Raises if the cell that was just undone changed a file under those who had it open."""
+    if _open_files and not _open_files.put_back():
+        raise OSError("an open file has changed")

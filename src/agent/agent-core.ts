@@ -5,24 +5,29 @@ import { progressPrinter } from '../core/progress-printer.js';
 import { abortable } from '../core/timing.js';
 import type { Model } from '../models/model.js';
 import { apiKeyOf, openModel } from '../models/open-model.js';
-import { createMemory } from '../store/memory.js';
-import { archiveOf } from '../store/store.js';
+import type { Archive } from '../runs/archive.js';
+import type { Caller } from '../runs/caller.js';
+import type { RunResult } from '../runs/events.js';
+import { createMemory } from '../runs/memory.js';
+import type { RunState } from '../runs/run-state.js';
+import { archiveOf, openArchive } from '../runs/store.js';
 import { toIdentifier } from '../tools/python-syntax.js';
 import { type AnyTool, isPythonTool } from '../tools/python-tool.js';
 import type { Tool } from '../tools/tool.js';
 import { nameTools } from '../tools/toolbox.js';
 import { Conversations } from './conversations.js';
 import { chooseDialect } from './dialects/choose-dialect.js';
-import type { Past } from './durable/past.js';
-import type { RunResult } from './events.js';
+import { IdleKernels } from './idle-kernels.js';
 import { type Borrower, type Library, libraryIn } from './library.js';
 import { lookUpFor } from './look-up-tools.js';
 import { type AgentOptions, limitsOf, type RunLimits } from './options.js';
 import { performRun } from './perform-run.js';
 import { SandboxSource } from './sandbox-source.js';
-import type { Caller } from './team/caller.js';
 import { handoffTool } from './team/handoff.js';
 import { isHandoffTarget, type Job, type Specialist, specialistIn } from './team/specialist.js';
+
+// How much an agent with no store keeps of earlier steps' states.
+const SCRATCH_REWIND_MB = 256;
 
 /** An agent as other agents and its own runs see it: its model, sandbox and conversations. */
 export class AgentCore implements Specialist {
@@ -34,10 +39,12 @@ export class AgentCore implements Specialist {
   readonly options: AgentOptions;
   readonly limits: RunLimits;
   readonly model: Model;
-  readonly #conversations: Conversations;
+  readonly conversations: Conversations;
+  readonly idleKernels: IdleKernels;
   readonly #running = new Set<Promise<unknown>>();
   readonly #closing = new AbortController();
   readonly #sandbox: SandboxSource;
+  #scratch: Promise<Archive> | undefined;
   #closed: Promise<void> | undefined;
 
   constructor(options: AgentOptions) {
@@ -58,7 +65,8 @@ export class AgentCore implements Specialist {
     }
     nameTools(typeof handoffs === 'function' ? (options.tools ?? []) : this.equipment().tools);
     const memory = options.memory ?? store?.memory ?? createMemory();
-    this.#conversations = new Conversations(memory, this.limits.maxHistoryTokens);
+    this.conversations = new Conversations(memory);
+    this.idleKernels = new IdleKernels(this.limits.sleep);
     if (store) archiveOf(store).secrets.learn(this.apiKey);
     setMaxListeners(0, this.#closing.signal);
   }
@@ -84,11 +92,23 @@ export class AgentCore implements Specialist {
     return { tools: [...tools, ...lookUp, ...finders, ...handoffs.map(handoffTool)], handoffs };
   }
 
-  /** Without a tool that it had called, a run could only lose its variables. */
-  checkHasTools(past: Past, runId: string): void {
+  /** Where an agent with no store keeps its conversations' states, until it is closed. */
+  async scratch(): Promise<Archive> {
+    this.#closing.signal.throwIfAborted();
+    this.#scratch ??= openArchive(undefined, SCRATCH_REWIND_MB).catch(() =>
+      // The temporary folder may be read-only.
+      openArchive(':memory:', SCRATCH_REWIND_MB),
+    );
+    return this.#scratch;
+  }
+
+  /** A run needs the tools that its last step called. */
+  checkHasTools(state: RunState, runId: string): void {
     const names = new Set(this.equipment().tools.map(({ name }) => name));
-    const called = [...past.calls.values()].filter(({ origin }) => origin.runId === runId);
-    const missing = called.find(({ tool }) => !names.has(tool));
+    const step = state.of(runId)?.steps;
+    const missing = [...state.calls.values()].find(
+      ({ origin, cell, tool }) => origin.runId === runId && cell.step === step && !names.has(tool),
+    );
     if (!missing) return;
     const message = `agent.resume: the run called the tool "${missing.tool}", which this agent lacks. Give it the same tools.`;
     throw new CodewrightError('invalid-option', message);
@@ -98,15 +118,12 @@ export class AgentCore implements Specialist {
   async perform(job: Job, above: Caller, given: AbortSignal): Promise<RunResult> {
     const stop = new LinkedStop(this.#closing.signal, given);
     const { signal } = stop;
-    const archive = above.journal.storage?.archive;
-    archive?.secrets.learn(this.apiKey);
+    above.journal.storage?.archive.secrets.learn(this.apiKey);
 
-    const isResumed = above.journal.past.of(job.runId) !== undefined;
-    const turn = { conversation: job.conversation, isResumed, archive, signal };
-    const running = this.#conversations.take(turn, async (setup) => {
+    const running = this.conversations.inTurn(job.conversation, signal, async () => {
       signal.throwIfAborted();
       const sandbox = await abortable(this.#sandbox.get(), signal);
-      return performRun({ ...setup, core: this, job, above, sandbox, signal });
+      return performRun({ core: this, job, above, sandbox, signal });
     });
     return this.track(running).finally(() => stop.unlink());
   }
@@ -129,7 +146,8 @@ export class AgentCore implements Specialist {
   async #close(): Promise<void> {
     this.#closing.abort(new CodewrightError('closed', 'This agent is closed. Make another.'));
     await Promise.allSettled(this.#running);
-    await this.#conversations.close();
+    await this.idleKernels.close();
+    (await this.#scratch?.catch(() => undefined))?.close();
     await Promise.all([this.#sandbox.close(), this.model.close()]);
   }
 

@@ -1,11 +1,12 @@
+import { AsyncResource } from 'node:async_hooks';
 import { randomUUID } from 'node:crypto';
 import { CodewrightError } from '../core/errors.js';
 import { LinkedStop } from '../core/linked-stop.js';
+import type { AgentEvent, RunResult } from '../runs/events.js';
 import type { Tool } from '../tools/tool.js';
 import { AgentCore } from './agent-core.js';
-import { driveNew, driveStored } from './durable/drive.js';
+import { driveNew, driveStored } from './drive.js';
 import { streamOf } from './event-stream.js';
-import type { AgentEvent, RunResult } from './events.js';
 import {
   type AgentOptions,
   type AgentToolOptions,
@@ -47,8 +48,8 @@ export class Agent {
   /** Runs a task as events, the last of which holds the result. Leaving early aborts the run. */
   stream<Answer = unknown>(task: string, options: RunOptions<Answer> = {}): Events<Answer> {
     // Bad options are reported by the stream, so these may be anything yet.
-    const { runId = randomUUID(), files, output, conversation } = options ?? {};
-    const job = { runId, task, files, output, conversation };
+    const { runId = randomUUID(), files, output, conversation, from, context } = options ?? {};
+    const job = { runId, task, files, output, conversation, from, context };
     const drive = traceAgent(this.#core, job, (audience) => driveNew(this.#core, job, audience));
     return this.#eventsOf(options, drive, () => checkRun(task, options));
   }
@@ -93,6 +94,8 @@ export class Agent {
     drive: Drive,
     check: () => void,
   ): Events<Answer> {
+    // A stream starts when it is first read, which may be in another's async context.
+    const driveHere = AsyncResource.bind(drive);
     return streamOf(async (push, left) => {
       check();
       const stop = new LinkedStop(options.signal, left);
@@ -101,7 +104,7 @@ export class Agent {
         push: (event: AgentEvent) => push(event as AgentEvent<Answer>),
         signal: stop.signal,
       };
-      await this.#core.track(drive(audience)).finally(() => stop.unlink());
+      await this.#core.track(driveHere(audience)).finally(() => stop.unlink());
     });
   }
 }

@@ -75,7 +75,7 @@ test('a generateText loop gains an interpreter that keeps its state', async () =
   });
   expect(shown).toEqual([
     expect.stringContaining('(none'),
-    expect.stringMatching(/time limit.*undone.*double\(\{"n": 0\}\): finished/s),
+    expect.stringMatching(/time limit.*undone.*double\(\{"n": 0\}\): gave 0/s),
     expect.stringContaining('ZeroDivisionError'),
     'Output:\n4000000000000000000000',
   ]);

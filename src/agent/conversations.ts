@@ -1,72 +1,56 @@
 import { clip } from '../core/clip.js';
+import { CodewrightError } from '../core/errors.js';
 import { abortable } from '../core/timing.js';
 import { estimateTokens } from '../models/tokens.js';
-import type { Archive } from '../store/archive.js';
-import type { Memory, Turn, TurnEntry } from '../store/memory.js';
-import type { StoredFile } from '../store/records.js';
-import { filesLeftBy } from './durable/timeline.js';
-import type { Run } from './run.js';
-import { Workspace } from './workspace.js';
+import type { Archive } from '../runs/archive.js';
+import type { Journal } from '../runs/journal.js';
+import type { Memory, Turn, TurnEntry } from '../runs/memory.js';
+import type { RunPoint } from '../runs/records.js';
+import { RunState } from '../runs/run-state.js';
+import type { Dialect } from './dialects/dialect.js';
+import { describeUnfinished } from './observation.js';
+import { checkFrom, type Part, partsOf, recordsUpTo } from './restore-point.js';
+import { recordsOf } from './run-cell.js';
+import type { Job } from './team/specialist.js';
 
-/** What came before a run's task, and what its model is told about that. */
-export interface Earlier {
-  history: TurnEntry[];
-  note: string;
-  /** From a kernel that is gone. */
-  leftFiles?: StoredFile[];
+/** A run's place in its conversation. */
+export interface Seat {
+  /** The turns that it comes after. */
+  earlier: Turn[];
+  /** Keeps what the run has said so far. */
+  save(entries: TurnEntry[]): Promise<void>;
 }
 
-/** What a run gets from its conversation, if it is in one. */
-export interface Setup {
-  workspace: Workspace;
-  earlier: Earlier;
-  /** Called however the run ends. */
-  remember(run: Run<unknown>): Promise<void>;
-}
-
-interface TurnRequest {
-  conversation: string | undefined;
-  isResumed: boolean;
-  archive: Archive | undefined;
-  signal: AbortSignal;
-}
-
-const NOTHING_EARLIER: Earlier = { history: [], note: '' };
-const STOPPED: TurnEntry = {
+/** Ends a turn that was stopped, so that the model does not take its task up again unasked. */
+export const STOPPED: TurnEntry = {
   kind: 'observation',
   text: 'That task was stopped before its end. Do not go on with it unless you are asked to.',
 };
-const MAX_IDLE_KERNELS = 32;
-const GIST_CHARS = 500;
-const MAX_FILES_NAMED = 20;
 
-/** An agent's conversations: their turns in memory, and a kernel for each of the recent ones. */
+const OVERTAKEN: TurnEntry = {
+  kind: 'observation',
+  text: 'That task was resumed after later ones had begun, in an interpreter of its own. The variables and files that it made since are not in yours.',
+};
+const GIST_CHARS = 500;
+
+/** An agent's conversations: whose turn it is, and what came before. */
 export class Conversations {
   readonly #memory: Memory;
-  readonly #maxTokens: number;
   readonly #lastTurns = new Map<string, Promise<unknown>>();
-  /** The least recently used is first. */
-  readonly #idle = new Map<string, Workspace>();
 
-  constructor(memory: Memory, maxTokens: number) {
+  constructor(memory: Memory) {
     this.#memory = memory;
-    this.#maxTokens = maxTokens;
   }
 
-  /** A conversation's runs take turns in one workspace. Any other run has one to itself. */
-  async take<Result>(
-    request: TurnRequest,
-    work: (setup: Setup) => Promise<Result>,
+  /** A conversation's runs go one at a time. */
+  inTurn<Result>(
+    id: string | undefined,
+    signal: AbortSignal,
+    work: () => Promise<Result>,
   ): Promise<Result> {
-    const id = request.conversation;
-    if (id === undefined) {
-      const workspace = new Workspace();
-      const setup = { workspace, earlier: NOTHING_EARLIER, async remember() {} };
-      return work(setup).finally(() => workspace.close());
-    }
-
+    if (id === undefined) return work();
     const before = this.#lastTurns.get(id) ?? Promise.resolve();
-    const turn = abortable(before, request.signal).then(() => this.#turn(id, request, work));
+    const turn = abortable(before, signal).then(work);
     const last = Promise.allSettled([before, turn]).then(() => {
       if (this.#lastTurns.get(id) === last) this.#lastTurns.delete(id);
     });
@@ -74,44 +58,106 @@ export class Conversations {
     return turn;
   }
 
-  async close(): Promise<void> {
-    await Promise.all([...this.#idle.values()].map((workspace) => workspace.close()));
-    this.#idle.clear();
-  }
+  /** For an outermost run, new or resumed. Nothing changes until its first `save`. */
+  async seat(job: Job, journal: Journal, hasBegun: boolean, dialect: Dialect): Promise<Seat> {
+    const { runId, conversation: id, from } = job;
+    const archive = journal.storage?.archive;
+    const line = id === undefined ? [] : await this.#memory.load(id);
+    const place = line.findIndex((turn) => turn.runId === runId);
 
-  async #turn<Result>(id: string, request: TurnRequest, work: (setup: Setup) => Promise<Result>) {
-    const turns = request.isResumed ? [] : await this.#memory.load(id);
-    const last = turns.at(-1)?.runId;
-    const old = this.#idle.get(id);
-    this.#idle.delete(id);
-    // Another process may have taken a turn since, or the memory may have been cleared.
-    const isCurrent = last !== undefined && old?.runIds.at(-1) === last;
-    const workspace = (isCurrent && old) || new Workspace();
-
-    const remember = async (run: Run<unknown>) => {
-      if (run.isLost) workspace.runIds = [];
-      const entries = [...run.history.ownEntries, ...(run.isInterrupted() ? [STOPPED] : [])];
-      await this.#memory.save(id, { runId: run.runId, entries });
-    };
-    try {
-      if (!isCurrent) await old?.close();
-      const leftFiles =
-        last && !isCurrent && request.archive ? filesLeftBy(request.archive, last) : [];
-      const history = fitHistory(turns, this.#maxTokens);
-      const note = last ? describeVariables(isCurrent, leftFiles) : '';
-      return await work({ workspace, earlier: { history, note, leftFiles }, remember });
-    } finally {
-      this.#idle.set(id, workspace);
-      await this.#closeOldest();
+    let earlier = place < 0 ? line : line.slice(0, place);
+    let joins = place < 0;
+    if (archive && hasBegun && place < 0) {
+      earlier = await this.#turnsUpTo(archive, journal.reader?.follows(), dialect);
+      // Unless it was killed as it began, a rewind has left it behind.
+      joins = !journal.state.of(runId) || line.length === 0;
+    } else if (archive && !hasBegun && from) {
+      checkFrom(archive, from);
+      checkMayJoin(archive, from, id, line);
+      earlier = await this.#turnsUpTo(archive, from, dialect);
+    } else if (archive && !hasBegun) {
+      earlier = await this.#withKilledTurn(archive, id, earlier, dialect);
     }
+
+    const isOvertaken = hasBegun && place >= 0 && place < line.length - 1;
+    let mustReplace = joins && (hasBegun || from !== undefined);
+    const save = async (own: TurnEntry[]) => {
+      if (id === undefined || (place < 0 && !joins) || line[place]?.step !== undefined) return;
+      const turn = { runId, entries: isOvertaken ? [...own, OVERTAKEN] : own };
+      await (mustReplace ? this.#replace(id, [...earlier, turn]) : this.#memory.save(id, turn));
+      mustReplace = false;
+    };
+    return { earlier, save };
   }
 
-  async #closeOldest(): Promise<void> {
-    const [oldest] = this.#idle;
-    if (!oldest || this.#idle.size <= MAX_IDLE_KERNELS) return;
-    this.#idle.delete(oldest[0]);
-    await oldest[1].close();
+  /** A turn whose process died has only its task in the memory. The store has the rest. */
+  async #withKilledTurn(archive: Archive, id: string | undefined, line: Turn[], dialect: Dialect) {
+    const last = line.at(-1);
+    const status = last && archive.find(last.runId)?.status;
+    const [part] = last ? partsOf(archive, [last]) : [];
+    const isCutOff = status === 'interrupted' || status === 'failed';
+    if (id === undefined || !part || !isCutOff || last?.step !== undefined) return line;
+
+    const records = recordsUpTo(part);
+    if (records.length === 0 || records.at(-1)?.isLast) return line;
+    const turn = turnOf(part, undefined, dialect);
+    await this.#memory.save(id, turn);
+    return [...line.slice(0, -1), turn];
   }
+
+  /** The turns that led to a place, which a rewind may since have taken out of their conversation. */
+  async #turnsUpTo(archive: Archive, end: RunPoint | undefined, dialect: Dialect): Promise<Turn[]> {
+    const id = end && archive.find(end.runId)?.conversation;
+    const line = id === undefined ? [] : await this.#memory.load(id);
+    const turns: Turn[] = [];
+
+    for (let at = end; at; ) {
+      const { runId, step } = at;
+      const place = line.findIndex((turn) => turn.runId === runId);
+      const [part] = partsOf(archive, [at]);
+      if (place >= 0 && (!part || line[place]?.step === step) && at !== end) {
+        return [...line.slice(0, place + 1), ...turns];
+      }
+      if (!part) break;
+      turns.unshift(turnOf(part, step, dialect));
+      if (place >= 0) return [...line.slice(0, place), ...turns];
+      at = part.reader.follows();
+    }
+    return turns;
+  }
+
+  async #replace(id: string, turns: Turn[]): Promise<void> {
+    if (this.#memory.replace) return this.#memory.replace(id, turns);
+    await this.#memory.clear(id);
+    for (const turn of turns) await this.#memory.save(id, turn);
+  }
+}
+
+function checkMayJoin(archive: Archive, from: RunPoint, id: string | undefined, line: Turn[]) {
+  const isOwn = archive.find(from.runId)?.conversation === id;
+  if (isOwn || line.length === 0 || line.some(({ runId }) => runId === from.runId)) return;
+  const message = `from: that run is no turn of the conversation ${JSON.stringify(id)}. To branch from it, name a new conversation.`;
+  throw new CodewrightError('invalid-option', message);
+}
+
+/** A run's turn as its records have it, up to that step or whole. */
+function turnOf(part: Part, step: number | undefined, dialect: Dialect): Turn {
+  const { runId, reader } = part;
+  const records = recordsUpTo(part, step);
+  const entries = records.flatMap(({ added }) => added);
+  const { steps = 0, cells = 0, isLast } = records.at(-1) ?? {};
+  if (isLast) return { runId, entries };
+  if (step !== undefined) return { runId, entries, step };
+
+  const own = new RunState(reader.events()).of(runId);
+  const reply = own?.replies.get(steps + 1)?.text;
+  const begun = [...(own?.cells.values() ?? [])].filter(({ number }) => number > cells);
+  const calls = begun.flatMap((cell) => recordsOf({ dialect }, cell));
+  if (reply) {
+    entries.push({ kind: 'reply', text: reply });
+    entries.push({ kind: 'observation', text: describeUnfinished(calls, dialect) });
+  }
+  return { runId, entries: [...entries, STOPPED] };
 }
 
 /** The latest turns that fit. Once one does not, it and older ones keep only their task and end. */
@@ -135,12 +181,4 @@ export function fitHistory(turns: readonly Turn[], maxTokens: number): TurnEntry
 function gistOf(entries: TurnEntry[]): TurnEntry[] {
   const ends = entries.filter((_, index) => index === 0 || index === entries.length - 1);
   return ends.map(({ kind, text }) => ({ kind, text: clip(text, GIST_CHARS) }));
-}
-
-function describeVariables(areThere: boolean, leftFiles: StoredFile[]): string {
-  if (areThere) return 'Your variables and files from before are still there.';
-  const names = leftFiles.slice(-MAX_FILES_NAMED).map(({ name }) => JSON.stringify(name));
-  const files =
-    names.length > 0 ? `These files are still there: ${names.join(', ')}.` : 'So are your files.';
-  return `The interpreter has been restarted: your variables, functions and imports are lost. ${files}`;
 }

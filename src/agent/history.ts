@@ -1,6 +1,6 @@
 import { clip } from '../core/clip.js';
 import type { Message, MessageImage } from '../models/model.js';
-import type { TurnEntry } from '../store/memory.js';
+import type { TurnEntry } from '../runs/memory.js';
 
 interface Entry extends TurnEntry {
   images?: MessageImage[];
@@ -12,10 +12,13 @@ const GAP_NOTE = '(Earlier steps are left out to save room. Their variables stil
 /** What has been said so far. It becomes messages only at the model's door. */
 export class History {
   readonly #entries: Entry[];
+  /** Those from the current task on, as they were before any was shrunk. */
+  #own: TurnEntry[];
   #hasGap = false;
 
   constructor(entries: readonly TurnEntry[] = []) {
     this.#entries = entries.map((entry) => ({ ...entry }));
+    this.#own = this.entries.slice(entries.findLastIndex(({ kind }) => kind === 'task'));
   }
 
   /** Without their pictures. */
@@ -23,12 +26,13 @@ export class History {
     return this.#entries.map(({ kind, text }) => ({ kind, text }));
   }
 
-  /** Those from the current task on. */
   get ownEntries(): TurnEntry[] {
-    return this.entries.slice(this.#entries.findLastIndex(({ kind }) => kind === 'task'));
+    return [...this.#own];
   }
 
   add(kind: Entry['kind'], text: string, images: MessageImage[] = []): void {
+    if (kind === 'task') this.#own = [];
+    this.#own.push({ kind, text });
     // Pictures are costly, so only the latest are kept.
     if (images.length > 0) dropImages(this.#entries);
     this.#entries.push({ kind, text, ...(images.length > 0 && { images }) });

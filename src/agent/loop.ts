@@ -1,8 +1,8 @@
 import { actionOf, blocksOf, proseOf, unfencedBlocksOf } from '../code/extract-code.js';
 import { clip } from '../core/clip.js';
+import { digestOf } from '../runs/call-ids.js';
+import type { Ending } from '../runs/events.js';
 import { describeIssues } from '../tools/schema.js';
-import { digestOf } from './durable/call-ids.js';
-import type { Ending } from './events.js';
 import {
   explainMissingFence,
   explainUnusable,
@@ -38,7 +38,7 @@ export async function loop<Answer>(run: Run<Answer>): Promise<Ending<Answer>> {
     const fenced = blocksOf(reply.text, dialect.language);
     const blocks = fenced.length > 0 ? fenced : unfencedBlocksOf(prose, dialect.language);
     if (blocks.length === 0) {
-      const checked = state.takesProse && !state.output && (await run.checkAnswer(prose));
+      const checked = state.takesProse && !run.beginning.output && (await run.checkAnswer(prose));
       if (checked && !checked.issues) return { status: 'answered', answer: checked.value };
       history.add('observation', remindOfFormat(dialect));
       state.takesProse = true;

@@ -59,7 +59,7 @@ test('after a stop, the model is told what was undone and what was not', async (
     python('import os\nlook_up(key="a")\nopen("left.txt", "w").close()\nos._exit(1)'),
   );
   expect(told).toMatch(/variables are as they were before it/);
-  expect(told).toContain('not undone:\n- look_up({"key": "a"}): finished');
+  expect(told).toContain('not undone:\n- look_up({"key": "a"}): gave {"size": 1}');
   expect(told).toContain('Files written: "left.txt"');
 });
 

@@ -1,17 +1,17 @@
 /** What the model is told about its reply. */
 import { clip, truncate } from '../core/clip.js';
 import type { Reply } from '../models/model.js';
-import type { CellResult } from '../sandbox/cell-result.js';
+import type { CellResult, Dropped } from '../sandbox/cell-result.js';
 import type { ToolCall, ToolResult } from '../sandbox/mediator.js';
 import type { Dialect } from './dialects/dialect.js';
-import type { PastCell } from './durable/past.js';
 import { describeFormat } from './prompt.js';
+import type { Awakening } from './workspace.js';
 
 /** A tool call that a cell started, by the name that the code used. */
 export interface CallRecord {
   name: string;
   call: ToolCall;
-  result?: ToolResult;
+  result?: ToolResult | undefined;
 }
 
 /** What came of the code in one reply. */
@@ -22,25 +22,29 @@ export interface StepReport {
   calls: CallRecord[];
   blocksSkipped: number;
   hint: string | undefined;
-  /** The last block was stopped to wait for these. */
+  /** The last block waits for these. */
   approvals?: ToolCall[];
 }
 
 const MAX_LISTED = 10;
-const MAX_LISTED_AFTER_LOSS = 100;
+const MAX_LISTED_AFTER_CUT = 100;
+const MAX_NAMED = 40;
 const MAX_ITEM_CHARS = 160;
+const MAX_RESULT_CHARS = 500;
 
-/** Keeps a list of the calls that were started, beginning with those of `cells`. */
+const MODULES_ARE_NEW =
+  'Modules were imported afresh, so redo any set-up inside them, such as tables in duckdb.';
+
+/** The name of the error of a cell that was cut off, and could not be run again. */
+export const CUT = 'CellCut';
+
+/** Keeps a list of the calls that were started. */
 export class CallRecorder {
   readonly #dialect: Dialect;
   readonly #records = new Map<string, CallRecord>();
 
-  constructor(dialect: Dialect, cells: readonly PastCell[] = []) {
+  constructor(dialect: Dialect) {
     this.#dialect = dialect;
-    for (const call of cells.flatMap(({ calls }) => [...calls.values()])) {
-      if (call.hasStarted) this.onToolCall(call);
-      if (call.result) this.onToolResult(call.result);
-    }
   }
 
   get calls(): CallRecord[] {
@@ -57,13 +61,38 @@ export class CallRecorder {
   };
 }
 
-/** For a resumed run whose variables could not be brought back. */
-export function explainLoss(calls: CallRecord[], dialect: Dialect): string {
-  const made =
-    calls.length > 0
-      ? `These tool calls were made, and no others. Do not repeat them by accident:\n${listCalls(calls, dialect, MAX_LISTED_AFTER_LOSS)}`
-      : 'No tool call has been made.';
-  return `This run was interrupted, and its code could not be replayed, perhaps because it used the clock. All variables, functions and imports are lost. Files are kept. ${made}`;
+/** For a turn of a conversation that has had others. */
+export function describeEarlierWork(awakening: Awakening): string {
+  const news = describeAwakening(awakening);
+  if (awakening.lostBut) return news;
+  const modules = awakening.isNew && MODULES_ARE_NEW;
+  return ['Your variables and files from before are still there.', modules, news]
+    .filter(Boolean)
+    .join(' ');
+}
+
+/** What a kernel that was woken lacks. Empty if it lacks nothing. */
+export function describeAwakening({ lostBut, dropped }: Awakening): string {
+  if (!lostBut) return describeDropped(dropped);
+  const names = lostBut.map((name) => JSON.stringify(name));
+  const files =
+    names.length > 0
+      ? `These files are still there: ${listed(names, ', ', MAX_NAMED)}.`
+      : 'So are your files.';
+  return `The interpreter has been restarted: your variables, functions and imports are lost. ${files}`;
+}
+
+/** For a step whose process died. */
+export function describeUnfinished(calls: CallRecord[], dialect: Dialect): string {
+  const cutOff = 'That reply was cut off as it ran. The work of its last block may be missing.';
+  return [cutOff, describeCalls(calls, dialect, MAX_LISTED_AFTER_CUT)].filter(Boolean).join(' ');
+}
+
+/** For approved calls whose results the code never got. Empty if there are none. */
+export function describeLateCalls(calls: CallRecord[], dialect: Dialect): string {
+  if (calls.length === 0) return '';
+  const list = listCalls(calls, dialect, MAX_LISTED_AFTER_CUT);
+  return `The code did not wait for these approved calls, and they were made all the same:\n${list}\n`;
 }
 
 /** For a reply with prose and no code. */
@@ -103,9 +132,12 @@ export function observe(report: StepReport, maxChars: number, dialect: Dialect):
     .join('\n');
 
   const files = [...new Set(results.flatMap((result) => result.files.map(({ name }) => name)))];
+  const isCut = report.approvals || (last?.status === 'aborted' && last.error?.name === CUT);
   const notes = [
     last && describeState(last),
-    last && last.state !== 'kept' && describeCalls(calls, dialect),
+    describeDropped(results.flatMap(({ dropped }) => dropped)),
+    (isCut || last?.state !== 'kept') &&
+      describeCalls(calls, dialect, isCut ? MAX_LISTED_AFTER_CUT : MAX_LISTED),
     report.approvals &&
       `It was waiting for approval to call ${[...new Set(report.approvals.map(({ tool }) => tool))].join(', ')}, and did not.`,
     files.length > 0 && `Files written: ${listed(files.map(dialect.toLiteral), ', ')}`,
@@ -120,9 +152,23 @@ function printedBy({ stdout, stderr, value }: CellResult): string {
   return [stdout.trimEnd(), stderr.trimEnd(), value].filter(Boolean).join('\n');
 }
 
-function describeState({ state }: CellResult): string {
+function describeDropped(dropped: Dropped[]): string {
+  if (dropped.length === 0) return '';
+  const lines = dropped.map(({ name, reason }) => truncate(`- ${name}: ${reason}`, MAX_ITEM_CHARS));
+  return `These could not be brought back, so make them again if you need them:\n${listed(lines, '\n', MAX_NAMED)}`;
+}
+
+function describeState({ state, status, error }: CellResult): string {
+  if (state === 'kept' && status === 'aborted' && error?.name === CUT) {
+    return 'That block was cut where it waited for approval, and the rest of it did not run. Variables and files are as they were there.';
+  }
+  if (state === 'restored' && error?.name === CUT) {
+    return 'That block was cut off and undone: variables are as they were before it.';
+  }
   if (state === 'restored') {
-    return 'That block was stopped and undone: variables are as they were before it. Changes to files were not undone.';
+    const undone = 'That block was stopped and undone: variables are as they were before it.';
+    // That error says what became of the files.
+    return error?.name === 'KernelLost' ? undone : `${undone} Changes to files were not undone.`;
   }
   if (state === 'lost') {
     return 'The interpreter was restarted: all variables, functions and imports are lost.';
@@ -130,17 +176,19 @@ function describeState({ state }: CellResult): string {
   return '';
 }
 
-function describeCalls(calls: CallRecord[], dialect: Dialect): string {
+function describeCalls(calls: CallRecord[], dialect: Dialect, most: number): string {
   if (calls.length === 0) return '';
-  return `It made these tool calls, which were not undone:\n${listCalls(calls, dialect, MAX_LISTED)}`;
+  return `It made these tool calls, which were not undone:\n${listCalls(calls, dialect, most)}`;
 }
 
 function listCalls(calls: CallRecord[], { toLiteral }: Dialect, most: number): string {
   const lines = calls.map(({ name, call, result }) => {
     const outcome =
-      result && 'output' in result ? 'finished' : (result?.error ?? 'outcome unknown');
+      result && 'output' in result
+        ? `gave ${toLiteral(result.output)}`
+        : (result?.error ?? 'outcome unknown');
     const input = truncate(toLiteral(call.input), MAX_ITEM_CHARS);
-    return `- ${name}(${input}): ${truncate(outcome, MAX_ITEM_CHARS)}`;
+    return `- ${name}(${input}): ${truncate(outcome, MAX_RESULT_CHARS)}`;
   });
   return listed(lines, '\n', most);
 }

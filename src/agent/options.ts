@@ -10,14 +10,16 @@ import {
 } from '../core/options.js';
 import type { ProgressListener } from '../core/progress.js';
 import type { ModelOption } from '../models/open-model.js';
+import type { Memory } from '../runs/memory.js';
+import type { RunPoint } from '../runs/records.js';
+import { type Store, storeOption } from '../runs/store.js';
 import { type InputFile, inputFiles } from '../sandbox/kernel-files.js';
 import type { ApprovalHandler, Decision } from '../sandbox/mediator.js';
-import type { Memory } from '../store/memory.js';
-import { type Store, storeOption } from '../store/store.js';
 import type { AnyTool } from '../tools/python-tool.js';
 import { type JsonSchema, schemaOption } from '../tools/schema.js';
 import type { Tool } from '../tools/tool.js';
 import type { AgentLanguage } from './dialects/dialect.js';
+import type { SleepLimits } from './idle-kernels.js';
 import { LIBRARY, type ToolLibrary } from './library.js';
 import type { SandboxOption } from './sandbox-source.js';
 import type { HandoffTarget } from './team/specialist.js';
@@ -53,6 +55,12 @@ export interface AgentOptions {
   /** How much of a conversation's earlier turns the model is shown. Default: 8,000. */
   maxHistoryTokens?: number;
   /**
+   * When the kernel of a conversation or a paused run is closed, to be woken from its saved state:
+   * after `afterMs` unused, by default ten minutes, or once such kernels together take more than
+   * `memoryMb`, by default 512.
+   */
+  sleep?: { afterMs?: number; memoryMb?: number };
+  /**
    * Decides calls to `needsApproval` tools. Without it a run pauses, or with no store is denied.
    */
   onApproval?: ApprovalHandler;
@@ -81,6 +89,13 @@ export interface RunOptions<Answer = unknown> {
   signal?: AbortSignal;
   /** Runs with the same id take turns, and share their history, variables and files. */
   conversation?: string;
+  /**
+   * Begins from the history, variables and files after that step, or at that run's end. With the
+   * run's own `conversation` this rewinds it, and with a new one it branches.
+   */
+  from?: RunPoint;
+  /** Given to tools and approval checks. It is stored with the run, so a resumed run has it. */
+  context?: unknown;
   /** Default: a new UUID. */
   runId?: string;
 }
@@ -117,6 +132,10 @@ export const agentOptions = optionsObject({
   store: storeOption.optional(),
   memory: z.object({ load: callback, save: callback }).optional(),
   maxHistoryTokens: z.int().min(0).default(8000),
+  sleep: optionsObject({
+    afterMs: milliseconds.default(600_000),
+    memoryMb: z.number().min(0).default(512),
+  }).prefault({}),
   onApproval: callback.optional(),
   onProgress: callback.optional(),
   images: z.boolean().default(false),
@@ -128,11 +147,16 @@ export const agentOptions = optionsObject({
   }).default({}),
 });
 
+/** Checks a `from` option. */
+export const runPoint = optionsObject({ runId: identifier, step: z.int().min(1).optional() });
+
 const runOptions = optionsObject({
   files: inputFiles.optional(),
   output: schemaOption.optional(),
   signal: z.instanceof(AbortSignal).optional(),
   conversation: identifier.optional(),
+  from: runPoint.optional(),
+  context: z.unknown().optional(),
   runId: identifier.optional(),
 });
 
@@ -165,7 +189,7 @@ export type RunLimits = Required<
     AgentOptions,
     'maxSteps' | 'maxObservationChars' | 'maxHandoffs' | 'maxHistoryTokens' | 'budget' | 'images'
   >
->;
+> & { sleep: SleepLimits };
 
 /** Checks an agent's options, and gives its limits. */
 export function limitsOf(options: AgentOptions): RunLimits {

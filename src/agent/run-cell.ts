@@ -1,91 +1,224 @@
+/** One block as a run's next cell: from the journal, on from a pause, again after a cut, or anew. */
 import type { CodeBlock } from '../code/extract-code.js';
-import { withExtras } from '../sandbox/cell-extras.js';
+import { clip } from '../core/clip.js';
+import { whenAborted } from '../core/timing.js';
+import { decodeValue } from '../core/values.js';
+import { CallGate, type CallSite, type GateCall } from '../runs/call-gate.js';
+import { canonical } from '../runs/call-ids.js';
+import type { CallState, CellState } from '../runs/run-state.js';
+import { CallControl } from '../sandbox/call-control.js';
 import { type CellResult, notRun } from '../sandbox/cell-result.js';
+import type { OutputFile } from '../sandbox/kernel-files.js';
+import { mediaTypeOf } from '../sandbox/media-type.js';
 import type { ToolCall } from '../sandbox/mediator.js';
-import { CallGate } from './durable/call-gate.js';
-import { callNamer } from './durable/call-ids.js';
-import type { PastCell } from './durable/past.js';
-import { giveUpVariables } from './durable/rebuild-kernel.js';
-import type { EventBody } from './events.js';
-import { type CallRecord, CallRecorder } from './observation.js';
+import { digestOf, LiveCell, type Trace, tracesOf } from './live-cell.js';
+import { type CallRecord, CUT, describeAwakening, describeLateCalls } from './observation.js';
 import type { Run } from './run.js';
 
-/** What came of one block. With `approvals`, it was stopped to wait for them. */
+/** What came of one block. With `approvals`, it waits for them. */
 export interface CellReport {
   result: CellResult;
   calls: CallRecord[];
   approvals?: ToolCall[];
 }
 
-const DIVERGED = 'ReplayDiverged';
+type Outcome = Omit<CellReport, 'calls'>;
+
+const MAX_KEPT_OUTPUT_CHARS = 20_000;
 
 /** Runs a block as the run's next cell, unless the journal has its result. */
 export async function runCell(run: Run<unknown>, block: CodeBlock): Promise<CellReport> {
+  const { workspace, log } = run;
   const place = { step: run.state.steps, cell: ++run.state.cells };
-  const past = run.past?.cells[place.cell - 1];
-  const recorder = new CallRecorder(run.dialect, past && [past]);
-  if (past?.result) {
-    run.isLost ||= past.result.status === 'aborted' && past.result.error?.name === DIVERGED;
-    return { result: past.result, calls: recorder.calls };
-  }
+  await log.settled;
+  const known = () => run.caller.journal.state.of(run.runId)?.cells.get(place.cell);
+  const before = known();
+  if (before?.result) return { result: before.result, calls: recordsOf(run, before) };
 
-  await run.workspace.kernel(run.signal);
-  run.emit({ type: 'cell-start', ...place, ...block });
-  const ran = run.isLost ? undefined : await execute(run, block, past, recorder);
-  if (!ran) await giveUpVariables(run);
-  const { result, approvals } = ran ?? { result: diverged() };
-  const { calls } = recorder;
+  await workspace.kernel(run.signal);
+  log.emit({ type: 'cell-start', ...place, ...block });
+  const outcome = workspace.cell
+    ? await follow(run, workspace.cell)
+    : before
+      ? await takeUp(run, before)
+      : await follow(run, await launch(run, block));
+  const { result, approvals } = outcome ?? { result: await cut(run) };
+  const calls = recordsOf(run, known());
+  if (approvals) return { result, calls, approvals };
+
   // The journal shows such a cell as cut off, so that a resumed run goes on with it.
-  if (approvals || run.isInterrupted()) return { result, calls, approvals };
-
-  result.files.push(...(await takeNestedFiles(run, calls)));
-  run.workspace.note(result.files);
-  const { journal } = run.caller;
-  if (journal.storage) {
-    journal.saveFiles(run.runId, place.cell, await run.workspace.collect(result.files));
+  const isCutOff = run.isInterrupted();
+  if (!isCutOff) result.files.push(...(await takeNestedFiles(run, calls)));
+  workspace.noteFiles(result.files);
+  if (!isCutOff || run.conversation !== undefined) {
+    const mark = { kind: isCutOff ? 'stop' : 'cell', cell: place.cell } as const;
+    workspace.saveMeanwhile(mark, { slot: place.cell, changed: result.files });
   }
-  run.emit({ type: 'cell-end', ...place, result });
+  if (!isCutOff) log.emit({ type: 'cell-end', ...place, result });
   return { result, calls };
 }
 
-/** Undefined if the cell had been cut off, and has now gone another way. */
-async function execute(
+async function launch(
   run: Run<unknown>,
-  { language, code }: CodeBlock,
-  past: PastCell | undefined,
-  recorder: CallRecorder,
-): Promise<Omit<CellReport, 'calls'> | undefined> {
-  const { runId, caller, state } = run;
-  const emit = (event: EventBody) => {
-    if (event.type === 'tool-call') recorder.onToolCall(event);
-    if (event.type === 'tool-result') recorder.onToolResult(event);
-    // Its failure is only that of being cut off, and a nested run can go on from where it was.
-    const isCutOff =
-      event.type === 'tool-result' && 'error' in event && (gate.isPaused || run.isInterrupted());
-    if (!isCutOff) run.emit(event);
-  };
-  const gate: CallGate = new CallGate({
-    past,
-    caller,
-    emit,
-    idOf: callNamer(runId, state.seed, state.cells),
+  { language, code }: Pick<CellState, 'language' | 'code'>,
+  earlier?: { calls: CellState['calls']; traces: Trace[] },
+): Promise<LiveCell> {
+  const { runId, workspace, state } = run;
+  const readings = earlier?.traces.flatMap((trace) => trace.readings ?? []) ?? [];
+  const kernel = await workspace.kernel(run.signal);
+  workspace.touch();
+  return new LiveCell(kernel, {
+    runId,
+    number: state.cells,
+    language,
+    code,
+    seed: run.beginning.seed,
+    earlierCalls: earlier?.calls ?? new Map(),
+    earlierPause: earlier?.traces.findLast(({ pause }) => pause)?.pause,
+    extras: { ...run.library, ...(run.caller.journal.canPause && { readings }) },
   });
+}
 
-  const kernel = await run.workspace.kernel(run.signal);
-  const result = await kernel
-    .run(code, {
-      language,
-      runId,
-      signal: AbortSignal.any([run.signal, gate.signal]),
-      onOutput: (output) => emit({ type: 'output', ...output }),
-      onToolCall: (call) => emit({ type: 'tool-call', ...call }),
-      onToolResult: (toolResult) => emit({ type: 'tool-result', ...toolResult }),
-      ...withExtras({ ...run.library, mediate: gate.mediate, onIdle: gate.onIdle }),
-    })
-    .finally(() => gate.close());
+/** Sees a cell to its end or to a pause. Undefined if it has to be cut. */
+async function follow(run: Run<unknown>, cell: LiveCell): Promise<Outcome | undefined> {
+  const { workspace, caller } = run;
+  const { gate } = cell;
+  const kernel = await workspace.kernel();
+  const wasPaused = workspace.cell === cell;
+  workspace.cell = undefined;
+  workspace.touch();
+  const stopping = whenAborted(run.signal, () => cell.stop());
 
-  if (gate.isPaused) return { result, approvals: gate.approvals };
-  return gate.hasDiverged && !run.signal.aborted ? undefined : { result };
+  try {
+    cell.attach(siteOf(run), run.log);
+    if (wasPaused) kernel.setFrozen(false);
+    while (!(await Promise.race([cell.result, gate.untilRest()]))) {
+      caller.journal.takeLeftDecisions();
+      const saved = gate.isAtRest && (await kernel.saveInCell());
+      caller.journal.takeLeftDecisions();
+
+      if (saved && !cell.ended && !run.signal.aborted) {
+        workspace.record({ kind: 'pause', cell: cell.number }, saved);
+        run.log.write((writer) => writer.addFiles(run.runId, cell.number, saved.files));
+        if (gate.isAtRest) return park(run, cell, saved.files);
+        workspace.touch();
+      }
+      kernel.setFrozen(false);
+      if (!cell.ended) gate.goOn();
+    }
+
+    const result = await cell.result;
+    const late = await gate.finish();
+    // The state at the pause is later than the one that a lost kernel goes back to.
+    const isLost = wasPaused && result.status === 'crashed' && result.error?.name === 'KernelLost';
+    if ((!cell.hasCaughtUp || isLost) && !run.signal.aborted) return undefined;
+    const calls = recordsOf(run, caller.journal.state.of(run.runId)?.lastCell);
+    result.stderr += describeLateCalls(
+      calls.filter(({ call }) => late.includes(call.id)),
+      run.dialect,
+    );
+    return { result };
+  } catch (error) {
+    cell.stop();
+    cell.detach();
+    throw error;
+  } finally {
+    stopping.cancel();
+  }
+}
+
+function park(run: Run<unknown>, cell: LiveCell, files: OutputFile[]): Outcome {
+  const { approvals } = cell.gate;
+  const printed = clip(cell.printed, MAX_KEPT_OUTPUT_CHARS);
+  cell.leave({ printed, pause: { calls: cell.gate.openIds, files: digestOf(files) } });
+  cell.detach();
+  cell.epoch = run.caller.journal.state.of(run.runId)?.epoch;
+  run.workspace.cell = cell;
+  return waitingFor(run, approvals, printed);
+}
+
+function waitingFor(run: Run<unknown>, approvals: ToolCall[], stdout: string): Outcome {
+  run.signal.throwIfAborted();
+  const result = notRun('aborted', 'Paused', 'the block has not finished');
+  return { result: { ...result, stdout }, approvals };
+}
+
+/**
+ * A cell whose kernel is gone. The host first makes the calls that are owed, so that those happen
+ * whatever the code does. Then the cell is run again, with every old call answered from the journal.
+ */
+async function takeUp(run: Run<unknown>, cell: CellState): Promise<Outcome | undefined> {
+  const traces = tracesOf(run.caller.journal.reader, run.runId, cell.number);
+  const unsettled = [...cell.calls.values()].filter(({ settledAt }) => !settledAt);
+  const calls = await Promise.all(unsettled.map((call) => rebuildCall(run, call, traces)));
+
+  const gate = new CallGate();
+  gate.attach(siteOf(run));
+  const approvals = await gate.settle(calls).finally(() => gate.detach());
+  if (approvals.length > 0) return waitingFor(run, approvals, printedIn(traces));
+  if (run.hasLostVariables) return undefined;
+  return follow(run, await launch(run, cell, { calls: cell.calls, traces }));
+}
+
+/** With the arguments that were shown, in the form that the tool's schema gives them if it still does. */
+async function rebuildCall(run: Run<unknown>, known: CallState, traces: Trace[]) {
+  const { id, input: shown } = known;
+  const ready = [...run.toolbox.values()].find(({ tool }) => tool.name === known.tool);
+  if (!ready) throw new Error('an agent that lacks a tool does not resume a run that called it');
+
+  const traced = traces.find(({ call }) => call?.id === id)?.call;
+  const given = traced ? decodeValue(traced.given) : shown;
+  const checked = await ready.input.check(given);
+  const isSame = !checked.issues && canonical(checked.value) === canonical(shown);
+  const isShowable = checked.issues || canonical(checked.value) !== '';
+  const input = !checked.issues && (isSame || !isShowable) ? checked.value : shown;
+
+  const name = run.dialect.toToolName(known.tool);
+  const call: GateCall = { tool: ready.tool, name, given, input, control: new CallControl() };
+  return { id, call };
+}
+
+/** Gives up on running a cell again, and puts the kernel back to where that had got. */
+async function cut(run: Run<unknown>): Promise<CellResult> {
+  const { runId, workspace, state } = run;
+  const { reader } = run.caller.journal;
+  const atPause = run.restorePoint(({ kind, cell }) => kind === 'pause' && cell === state.cells);
+  const point = atPause.state ? atPause : run.restorePoint();
+  if (atPause.state || !run.hasLostVariables) {
+    const awakening = await workspace.restore(point, run.signal);
+    state.untold = describeAwakening(awakening);
+    run.hasLostVariables = awakening.lostBut !== undefined;
+  }
+
+  const made = reader?.fileNames(runId).filter(({ slot }) => slot === String(state.cells)) ?? [];
+  const listed = made.map(({ name }) => ({ name, size: 0, mediaType: mediaTypeOf(name) }));
+  const files = (await workspace.collect(listed)).map(({ data: _, ...file }) => file);
+  const message = 'the run was resumed in a new interpreter, where this block could not go on';
+  return {
+    ...notRun('aborted', CUT, message),
+    state: run.hasLostVariables ? 'lost' : atPause.state ? 'kept' : 'restored',
+    stdout: printedIn(tracesOf(reader, runId, state.cells)),
+    files,
+  };
+}
+
+function siteOf({ runId, caller, log, signal, isInterrupted, sandbox }: Run<unknown>): CallSite {
+  const { toolTimeoutMs } = sandbox.limits;
+  return { runId, caller, emit: log.emit, signal, isInterrupted, toolTimeoutMs };
+}
+
+function printedIn(traces: Trace[]): string {
+  return traces.findLast(({ printed }) => printed !== undefined)?.printed ?? '';
+}
+
+/** A cell's calls that were started. */
+export function recordsOf(
+  { dialect }: Pick<Run<unknown>, 'dialect'>,
+  cell: CellState | undefined,
+): CallRecord[] {
+  return [...(cell?.calls.values() ?? [])]
+    .filter(({ hasStarted }) => hasStarted)
+    .map((call) => ({ name: dialect.toToolName(call.tool), call, result: call.result }));
 }
 
 /**
@@ -100,10 +233,4 @@ async function takeNestedFiles({ caller, workspace }: Run<unknown>, calls: CallR
   );
   await workspace.put(files);
   return files.map(({ data: _, ...file }) => file);
-}
-
-function diverged(): CellResult {
-  const message =
-    'the run was resumed, and its code went differently from before, so this block did not go on';
-  return { ...notRun('aborted', DIVERGED, message), state: 'lost' };
 }

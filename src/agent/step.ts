@@ -3,31 +3,25 @@
 import type { CodeBlock } from '../code/extract-code.js';
 import { CodewrightError } from '../core/errors.js';
 import type { Reply } from '../models/model.js';
-import { journalledReply } from './durable/journalled-reply.js';
+import { isOverBudget } from '../runs/caller.js';
+import { journalledReply } from '../runs/journalled-reply.js';
 import { hintFor } from './hints.js';
-import { CallRecorder, explainLoss, type StepReport } from './observation.js';
+import type { StepReport } from './observation.js';
 import type { Run } from './run.js';
 import { runCell } from './run-cell.js';
-import { isOverBudget } from './team/caller.js';
 
 /** The next step's reply, from the journal or else from the model, or why there is to be none. */
 export async function nextReply(run: Run<unknown>): Promise<Reply | 'step-limit' | 'budget'> {
   const { state, history, caller } = run;
-  const journalled = run.past?.replies.get(state.steps + 1);
+  const journalled = caller.journal.state.of(run.runId)?.replies.get(state.steps + 1);
   if (journalled) {
     state.steps += 1;
     return journalled;
   }
 
-  if (run.isLost) {
-    history.add(
-      'observation',
-      explainLoss(new CallRecorder(run.dialect, run.past?.cells).calls, run.dialect),
-    );
-    state.lostAfter = state.cells;
-    run.isLost = false;
-  }
-  run.saveCheckpoint();
+  if (state.untold) history.add('observation', state.untold);
+  state.untold = '';
+  run.record();
   if (state.steps >= run.limits.maxSteps) return 'step-limit';
   if (isOverBudget(caller)) return 'budget';
 
@@ -38,7 +32,8 @@ export async function nextReply(run: Run<unknown>): Promise<Reply | 'step-limit'
 
 /** Shrinks the history for as long as the model finds it too long. */
 async function askModel(run: Run<unknown>, step: number): Promise<Reply> {
-  const { model, opening, history, signal, emit } = run;
+  const { model, opening, history, signal } = run;
+  const { emit } = run.log;
   const { accounts } = run.caller;
   for (;;) {
     signal.throwIfAborted();

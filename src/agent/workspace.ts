@@ -1,7 +1,10 @@
-import { randomInt } from 'node:crypto';
+import { CodewrightError } from '../core/errors.js';
 import { abortable } from '../core/timing.js';
-import type { FileInfo } from '../sandbox/cell-result.js';
-import type { Kernel } from '../sandbox/kernel.js';
+import type { StateMark } from '../runs/archive.js';
+import type { OrderedLog } from '../runs/journal.js';
+import type { FileSlot } from '../runs/records.js';
+import type { Dropped, FileInfo } from '../sandbox/cell-result.js';
+import type { QueuedKernel, Saved } from '../sandbox/kernel.js';
 import {
   collectFiles,
   isAboutFile,
@@ -10,72 +13,216 @@ import {
 } from '../sandbox/kernel-files.js';
 import { mediaTypeOf } from '../sandbox/media-type.js';
 import type { Sandbox } from '../sandbox/sandbox.js';
+import type { ChunkStore } from '../sandbox/state/chunks.js';
+import { type KernelState, readState } from '../sandbox/state/kernel-state.js';
 import type { AnyTool } from '../tools/python-tool.js';
+import type { LiveCell } from './live-cell.js';
+import type { RestorePoint } from './restore-point.js';
 
-/** The kernel of one run, or of the runs of a conversation. */
+// A smaller one loads in a tenth of a second or so.
+const LARGE_STATE_BYTES = 16 * 2 ** 20;
+
+/** The run that a workspace serves now. */
+export interface Tenant {
+  runId: string;
+  sandbox: Sandbox;
+  tools: readonly AnyTool[];
+  seed: number;
+  log: OrderedLog;
+  /** Where its states go. Undefined if it keeps none. */
+  chunks: ChunkStore | undefined;
+}
+
+/** How a kernel has come back. */
+export interface Awakening {
+  /** Its variables are gone, and it has just these files. */
+  lostBut?: string[];
+  /** Its variables were loaded into a new interpreter. */
+  isNew?: boolean;
+  dropped: Dropped[];
+}
+
+/** The kernel of one run, or of a conversation's turns, and the saving of its state. */
 export class Workspace {
-  /** The runs whose variables it holds, oldest first. */
-  runIds: string[] = [];
-  seed = randomInt(2 ** 32);
-  readonly #closing = new AbortController();
+  /** The cell that waits in it for a paused run. */
+  cell: LiveCell | undefined;
+  /** About what its kernel takes, as of the last save. */
+  memoryMb = 0;
+  #tenant: Tenant;
+  /** What the kernel is exactly. Undefined while it has changes that are not saved. */
+  #saved: { state: KernelState | undefined } | undefined = { state: undefined };
+  #closing = new AbortController();
   readonly #names = new Set<string>();
-  #staged: { old: LoadedFile[]; given: LoadedFile[] } = { old: [], given: [] };
-  #keepsItsFiles = false;
-  #opening: Promise<Kernel> | undefined;
-  #ready: Promise<Kernel> | undefined;
+  #opening: Promise<QueuedKernel> | undefined;
+  #ready: Promise<QueuedKernel> | undefined;
 
-  /** For a resumed run, before `prepare`: its kernel is to be what that run's was. */
-  takeUp({ seed, earlierRuns }: { seed: number; earlierRuns: string[] }): void {
-    this.seed = seed;
-    this.runIds = [...earlierRuns];
+  constructor(tenant: Tenant) {
+    this.#tenant = tenant;
   }
 
-  /** For a new run, before `prepare`: files that an earlier kernel held, and those of the task. */
-  stage(old: LoadedFile[], given: LoadedFile[]): void {
-    this.#staged = { old, given };
+  /** Undefined for a kernel that is empty, or that has changes which are not saved. */
+  get state(): KernelState | undefined {
+    return this.#saved?.state;
   }
 
-  /** Starts the kernel and sends it files, in the background: the model need not wait for this. */
-  prepare(sandbox: Sandbox, tools: readonly AnyTool[], runId: string): void {
-    const { old, given } = this.#staged;
-    this.stage([], []);
-    this.runIds.push(runId);
-    this.#keepsItsFiles = sandbox.workDir !== undefined;
-    this.#opening ??= sandbox
-      .open({ tools, seed: this.seed, signal: this.#closing.signal })
-      .catch((error: unknown) => {
-        this.#opening = undefined;
-        throw error;
+  /** Lets an upload finish, and says whether a later run could go on in this kernel. */
+  async settle(signal: AbortSignal): Promise<boolean> {
+    if (!this.#saved) await this.kernel(signal).catch(() => {});
+    return this.#saved !== undefined;
+  }
+
+  /** Whether its kernel is just what that point is. */
+  isAt({ state }: RestorePoint): boolean {
+    if (!state || !this.#saved || state.kind === 'start') return false;
+    try {
+      return state.open()?.[0] === this.#saved.state?.[0];
+    } catch {
+      return false;
+    }
+  }
+
+  /** Hands it to the next run, or to the same one as that is resumed. */
+  admit(tenant: Tenant): void {
+    this.#tenant = tenant;
+  }
+
+  /** Starts an empty kernel in the background, as the model need not wait for that. */
+  start(): void {
+    this.#open(undefined).catch(() => {
+      this.#saved = undefined;
+    });
+  }
+
+  /** Makes sure that a kernel which was kept is alive. */
+  async wake(signal: AbortSignal): Promise<Awakening> {
+    const kernel = await this.kernel(signal);
+    const { state, dropped } = await abortable(kernel.wake(), signal);
+    return {
+      dropped,
+      isNew: state === 'restored',
+      ...(state === 'lost' && { lostBut: kernel.fileNames }),
+    };
+  }
+
+  /** Puts a new kernel at that point in the place of any other. */
+  async restore(point: RestorePoint, signal: AbortSignal): Promise<Awakening> {
+    await this.close();
+    this.#closing = new AbortController();
+    try {
+      const from = point.state?.open();
+      const kernel = await abortable(this.#open(from, point.state?.bytes), signal);
+      const awakening = await this.wake(signal);
+
+      // A folder of the user's has its own files, which may be newer than the store's.
+      const files = this.#tenant.sandbox.workDir && !point.state ? [] : point.files();
+      await this.put(files);
+      if (files.length > 0) this.#note(await kernel.save());
+      return point.state ? awakening : { dropped: [], lostBut: kernel.fileNames };
+    } catch (cause) {
+      throw this.#failed(point, cause);
+    }
+  }
+
+  /**
+   * Like `restore`, for a new run, whose model need not wait for a large state. What turns out not
+   * to load is in the first cell's `dropped`.
+   */
+  async restoreMeanwhile(point: RestorePoint, signal: AbortSignal): Promise<Awakening> {
+    const { state } = point;
+    const { chunks } = this.#tenant;
+    if (!chunks || !state || state.kind === 'start' || state.bytes < LARGE_STATE_BYTES) {
+      return this.restore(point, signal);
+    }
+    try {
+      const from = state.open() ?? [];
+      const { dropped } = readState(chunks, from).python;
+      this.#ready = this.#open(from, state.bytes).catch((cause: unknown) => {
+        throw this.#failed(point, cause);
       });
+      // A failure is thrown when the kernel is first needed.
+      this.#ready.catch(() => {});
+      return { dropped, isNew: true };
+    } catch (cause) {
+      throw this.#failed(point, cause);
+    }
+  }
 
-    this.note(given);
-    this.#ready = this.#opening.then(async (kernel) => {
-      await Promise.all(given.map(({ name, data }) => kernel.writeFile(name, data)));
-      const others = old.filter(({ name }) => !given.some((file) => file.name === name));
-      if (!this.#keepsItsFiles) await this.#writeWhatFits(kernel, others);
+  /** Sends a task's files in the background, and then records the state as that before cell 1. */
+  upload(files: readonly LoadedFile[]): void {
+    const { log, runId, chunks } = this.#tenant;
+    const kind = files.length > 0 ? 'start' : 'cell';
+    const { state } = this;
+    if (chunks) log.write((writer) => writer.addState(runId, { kind, cell: 0 }, state));
+    if (files.length === 0) return;
+
+    this.#saved = undefined;
+    this.noteFiles(files);
+    this.#ready = this.kernel().then(async (kernel) => {
+      for (const { name, data } of files) await kernel.putFile(name, data, { isStored: !!chunks });
+      if (chunks) this.record({ kind: 'cell', cell: 0 }, await kernel.save());
       return kernel;
     });
     // A failure is thrown when the kernel is first needed.
     this.#ready.catch(() => {});
   }
 
-  kernel(signal?: AbortSignal): Promise<Kernel> {
-    return abortable(this.#ready ?? Promise.reject(new Error('prepare comes first')), signal);
+  kernel(signal?: AbortSignal): Promise<QueuedKernel> {
+    return abortable(this.#ready ?? Promise.reject(new Error('start comes first')), signal);
+  }
+
+  /** Says that the kernel is about to change. */
+  touch(): void {
+    this.#saved = undefined;
+  }
+
+  /**
+   * Saves the state and these files while the run goes on. All that the run logs from now on waits
+   * for that, and is then written with it.
+   */
+  saveMeanwhile(mark: StateMark, files: { slot: FileSlot; changed: readonly FileInfo[] }): void {
+    const { log, runId, chunks } = this.#tenant;
+    if (!chunks) return;
+    let done: { saved: Saved; changed: OutputFile[] } | undefined;
+    log.waitFor(
+      this.kernel().then(async (kernel) => {
+        done = { saved: await kernel.save(), changed: await collectFiles(kernel, files.changed) };
+      }),
+    );
+    log.write((writer) => {
+      if (!done) return;
+      writer.addFiles(runId, files.slot, done.changed);
+      writer.addState(
+        runId,
+        done.saved.isLost ? { ...mark, kind: 'lost' } : mark,
+        done.saved.state,
+      );
+      this.#note(done.saved);
+    });
+  }
+
+  /** Logs a state that has just been saved. */
+  record(mark: StateMark, saved: Saved): void {
+    const { log, runId } = this.#tenant;
+    log.write((writer) => writer.addState(runId, mark, saved.state));
+    this.#note(saved);
   }
 
   /** Learns of files that are in the kernel. */
-  note(files: readonly { name: string }[]): void {
+  noteFiles(files: readonly { name: string }[]): void {
     for (const { name } of files) this.#names.add(name);
   }
 
+  /** One that does not fit is left out. */
   async put(files: readonly LoadedFile[]): Promise<void> {
-    if (files.length > 0) await this.#writeWhatFits(await this.kernel(), files);
-  }
-
-  /** Like `put`, for old copies. A folder of the user's has its own, which may be newer. */
-  async putBack(files: readonly LoadedFile[]): Promise<void> {
-    this.note(files);
-    if (!this.#keepsItsFiles) await this.put(files);
+    if (files.length === 0) return;
+    const kernel = await this.kernel();
+    this.touch();
+    this.noteFiles(files);
+    for (const { name, data } of files) {
+      await kernel.putFile(name, data, { isStored: false }).catch((error: unknown) => {
+        if (!isAboutFile(error)) throw error;
+      });
+    }
   }
 
   /** The files as they stand now. With none to fetch, the kernel is not waited for. */
@@ -83,26 +230,58 @@ export class Workspace {
     return files.length === 0 ? [] : collectFiles(await this.kernel(), files);
   }
 
-  /** All that were given or made. */
-  everyFile(): Promise<OutputFile[]> {
+  /** All of the kernel's own, or those in a folder of the user's that were given or made. */
+  async everyFile(): Promise<OutputFile[]> {
+    const names = this.#tenant.sandbox.workDir ? this.#names : (await this.kernel()).fileNames;
     return this.collect(
-      [...this.#names].map((name) => ({ name, size: 0, mediaType: mediaTypeOf(name) })),
+      [...names].map((name) => ({ name, size: 0, mediaType: mediaTypeOf(name) })),
     );
+  }
+
+  /** Until its next use, nothing in the kernel runs. */
+  freeze(): void {
+    this.#ready?.then((kernel) => kernel.setFrozen(true)).catch(() => {});
   }
 
   async close(): Promise<void> {
     this.#closing.abort();
+    this.cell = undefined;
     const kernel = await this.#opening?.catch(() => undefined);
     await kernel?.close();
   }
 
-  /** The limit on disk may be lower now than when they were made. */
-  async #writeWhatFits(kernel: Kernel, files: readonly LoadedFile[]): Promise<void> {
-    this.note(files);
-    for (const { name, data } of files.toReversed()) {
-      await kernel.writeFile(name, data).catch((error: unknown) => {
-        if (!isAboutFile(error)) throw error;
-      });
-    }
+  #open(from: KernelState | undefined, bytes = 0): Promise<QueuedKernel> {
+    const { sandbox, tools, seed } = this.#tenant;
+    const store = () => {
+      if (this.#tenant.chunks) return this.#tenant.chunks;
+      throw new Error('a kernel that is saved serves only runs that keep states');
+    };
+    // The kernel outlives each run, and saves through whichever one it serves.
+    const chunks: ChunkStore | undefined = this.#tenant.chunks && {
+      get: (hash) => store().get(hash),
+      release: (data) => this.#tenant.chunks?.release?.(data),
+      put: (...chunk) => store().put(...chunk),
+    };
+
+    this.#saved = { state: from };
+    this.memoryMb = bytes / 2 ** 20;
+    const signal = this.#closing.signal;
+    this.#opening = sandbox.openForRun({ tools, seed, chunks, from, signal });
+    this.#ready = this.#opening;
+    return this.#ready;
+  }
+
+  /** What to throw when a kernel could not be put at that point. */
+  #failed({ runId, state }: RestorePoint, cause: unknown): unknown {
+    this.#saved = undefined;
+    if (!(cause instanceof CodewrightError) || cause.code !== 'state-damaged') return cause;
+    state?.discard();
+    const message = `The saved state of the run ${JSON.stringify(runId)} is damaged, and has been set aside. Try again to go on with the history and the files, but no variables.`;
+    return new CodewrightError('state-damaged', message, { cause });
+  }
+
+  #note({ state, memoryMb }: Saved): void {
+    this.#saved = { state };
+    this.memoryMb = memoryMb;
   }
 }

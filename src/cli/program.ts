@@ -97,7 +97,7 @@ export async function runProgram(args: string[]): Promise<number> {
   addServeCommand(program.command('serve'));
 
   addRunsCommands(
-    program.command('runs').description('list, show, delete and export recorded runs'),
+    program.command('runs').description('list, show, delete, prune and export recorded runs'),
   );
 
   addToolsCommands(
@@ -157,6 +157,21 @@ function addRunsCommands(runs: Command): void {
   add('delete <id...>')
     .description('delete runs, with their files and their turns of conversations')
     .action(async (ids, flags) => (await load()).deleteRuns(ids, flags));
+
+  add('prune')
+    .description("remove old runs and earlier steps' states, and make the store's file smaller")
+    .option(
+      '--older-than <days>',
+      'delete the runs and whole conversations that are older',
+      wholeNumber,
+    )
+    .option(
+      '--rewind-mb <size>',
+      "how much to keep of earlier steps' states; by default 1024",
+      wholeNumber,
+    )
+    .option('--json', 'print what was removed as one line of JSON')
+    .action(async (flags) => (await load()).pruneRuns(flags));
 
   add('export <id>')
     .description('write a run as a Jupyter notebook')

@@ -54,5 +54,13 @@ function outside(name: string): CellResult {
 
 function saved(): CellResult {
   const output = { stdout: '', stderr: '', truncated: false };
-  return { status: 'ok', state: 'kept', ...output, files: [], exitCode: 0, durationMs: 0 };
+  return {
+    status: 'ok',
+    state: 'kept',
+    ...output,
+    dropped: [],
+    files: [],
+    exitCode: 0,
+    durationMs: 0,
+  };
 }

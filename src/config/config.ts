@@ -28,7 +28,8 @@ type PlainOption =
   | 'maxSteps'
   | 'maxObservationChars'
   | 'maxHandoffs'
-  | 'maxHistoryTokens';
+  | 'maxHistoryTokens'
+  | 'sleep';
 
 /** One of a config's `agents`. */
 export interface AgentConfig extends SharedConfig, Pick<AgentOptions, PlainOption> {

@@ -30,6 +30,13 @@ export class Countdown {
     this.#runningSince = undefined;
   }
 
+  /** Like `pause`, for a long wait. It leaves no timer to keep Node from exiting. */
+  suspend(): void {
+    this.pause();
+    this.#timer?.cancel();
+    this.#timer = undefined;
+  }
+
   finish(): void {
     this.#timer?.cancel();
     this.#finished = true;

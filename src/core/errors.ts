@@ -11,6 +11,8 @@ export type ErrorCode =
   | 'sandbox-failed'
   | 'package-failed'
   | 'store-failed'
+  | 'state-damaged'
+  | 'state-gone'
   | 'run-not-found'
   | 'run-busy'
   | 'registry-failed'

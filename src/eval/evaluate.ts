@@ -15,7 +15,7 @@ export interface Evaluation {
   solver: Solver;
   log: ResultsLog;
   /** Where tests run. It is asked for only if a task has any. */
-  grader(): Promise<Sandbox>;
+  grader(): Promise<Pick<Sandbox, 'open'>>;
   concurrency: number;
   signal: AbortSignal;
   onResult(result: TaskResult): void;

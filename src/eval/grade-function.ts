@@ -11,7 +11,7 @@ const MAX_REASON_CHARS = 300;
 
 /** Where tests run, and what stops them. */
 interface Grader {
-  sandbox: Sandbox;
+  sandbox: Pick<Sandbox, 'open'>;
   signal: AbortSignal;
 }
 

@@ -35,6 +35,9 @@ export interface Backend {
   readonly resetsInPlace: boolean;
   /** A cell may take down the process that holds the files, so the host must keep copies. */
   readonly filesAreFragile: boolean;
-  launch(signal: AbortSignal): Promise<Link>;
+  /** About how much memory a kernel takes before it holds anything. */
+  readonly idleMb: number;
+  /** `oldFolder` is where a saved kernel had its files, for a backend whose paths vary. */
+  launch(signal: AbortSignal, oldFolder?: string): Promise<Link>;
   close(): Promise<void>;
 }

@@ -17,6 +17,10 @@ export class CallControl {
     this.#controller.abort(reason);
   }
 
+  get isAborted(): boolean {
+    return this.#reason !== undefined;
+  }
+
   throwIfAborted(): void {
     if (this.#reason) throw this.#reason;
   }

@@ -16,8 +16,10 @@ export interface Entry {
 export interface CellExtras {
   /** Takes the place of `onApproval`. */
   mediate?: Mediator;
-  /** Hears whether nothing but a tool's result can make the code go on. */
-  onIdle?(isIdle: boolean): void;
+  /** Hears that the code only waits, and that `mediate` has had every call which it has made. */
+  onIdle?(waiting: { hasTimers: boolean }): void;
+  /** Has the clock and entropy recorded. These are what the cell read the first time, if it has run. */
+  readings?: string[];
   entry?: Entry;
   /**
    * Python tools to define first, unless those of this `key` were the last to be. Any that an

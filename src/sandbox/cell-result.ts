@@ -6,11 +6,19 @@ export interface FileInfo {
   mediaType: string;
 }
 
+/** A variable that could not be saved or loaded. For a file, `name` is its path. */
+export interface Dropped {
+  name: string;
+  reason: string;
+}
+
 /** What a cell did. The code's own failures are reported here, never thrown. */
 export interface CellResult {
   status: 'ok' | 'error' | 'timeout' | 'out-of-memory' | 'crashed' | 'aborted';
   /** What became of the variables. `restored` means as they were before this cell. */
   state: 'kept' | 'restored' | 'lost';
+  /** The variables that did not come back, if the others were loaded from a snapshot. */
+  dropped: Dropped[];
   /** At most 1 MiB: past that, its head and tail. */
   stdout: string;
   stderr: string;
@@ -40,6 +48,7 @@ export function notRun(status: 'error' | 'aborted', name: string, message: strin
   return {
     status,
     state: 'kept',
+    dropped: [],
     stdout: '',
     stderr: '',
     truncated: false,

@@ -1,3 +1,4 @@
+import { AsyncResource } from 'node:async_hooks';
 import { Countdown } from '../core/countdown.js';
 import { after, whenAborted } from '../core/timing.js';
 import { decodeValue, encodeValue } from '../core/values.js';
@@ -5,8 +6,9 @@ import type { CellExtras, Entry } from './cell-extras.js';
 import { type CellResult, hostError } from './cell-result.js';
 import { type Connection, KernelGoneError } from './connection.js';
 import { OutputCapture } from './output-capture.js';
-import type { FileChanges, GuestMessage } from './protocol.js';
+import type { FileChanges, GuestMessage, HostMessage } from './protocol.js';
 import { isScript } from './script/is-script.js';
+import { type Listener, SILENCE_MS, watchSilence } from './state/exchange.js';
 import { type ToolCallContext, ToolCalls } from './tool-calls.js';
 import { type ToolUse, ToolUses } from './tool-uses.js';
 
@@ -17,7 +19,7 @@ export interface Output {
 }
 
 /** One cell, and all that it needs. */
-export interface CellRequest extends Omit<ToolCallContext, 'send' | 'onSettled'> {
+export interface CellRequest extends Omit<ToolCallContext, 'send' | 'onChecked' | 'onSettled'> {
   language: string;
   code: string;
   fileName: string | undefined;
@@ -26,13 +28,17 @@ export interface CellRequest extends Omit<ToolCallContext, 'send' | 'onSettled'>
   define: CellExtras['define'];
   onUse(use: ToolUse): void;
   onIdle: CellExtras['onIdle'];
+  readings: CellExtras['readings'];
   timeoutMs: number;
   signal: AbortSignal;
   onOutput(output: Output): void;
 }
 
 /** A result, but for what the kernel adds. A stopped cell could not report its `changes`. */
-export type CellOutcome = Omit<CellResult, 'files' | 'durationMs'> & { changes?: FileChanges };
+export type CellOutcome = Omit<CellResult, 'files' | 'dropped' | 'durationMs'> & {
+  changes?: FileChanges;
+  isUndoInDoubt?: boolean;
+};
 
 type Finished = Extract<GuestMessage, { type: 'result' }>;
 type Stop = Pick<CellResult, 'status' | 'error'>;
@@ -52,6 +58,9 @@ export class CellRun {
   readonly #watchers: { cancel(): void }[] = [];
   readonly #uses = new ToolUses();
   #isWaiting = false;
+  #hasTimers = false;
+  #isFrozen = false;
+  #interjection: { listen: Listener<void>; end(): void } | undefined;
   #ranOutOfMemory = false;
   #answer: CellResult['answer'];
   #finished: Finished | undefined;
@@ -64,6 +73,7 @@ export class CellRun {
     this.#calls = new ToolCalls({
       ...request,
       send: (message) => connection.send(message),
+      onChecked: () => this.#reportIdle(),
       onSettled: () => this.#setWaiting(this.#isWaiting),
     });
     const capture = (stream: Output['stream']) =>
@@ -72,7 +82,7 @@ export class CellRun {
   }
 
   async run(): Promise<CellOutcome> {
-    const { language, code, fileName, number, entry, define, signal } = this.#request;
+    const { language, code, fileName, number, entry, define, readings, signal } = this.#request;
     const encoded = entry && { ...entry, input: encodeValue(entry.input) };
     this.#connection.send({
       type: 'run',
@@ -82,6 +92,7 @@ export class CellRun {
       number,
       entry: encoded,
       define,
+      readings,
     });
     this.#clock.resume();
     const aborted: Stop = {
@@ -90,9 +101,10 @@ export class CellRun {
     };
     this.#watchers.push(whenAborted(signal, () => this.#stop(aborted)));
 
-    const state = await this.#connection
-      .until((message, payload) => this.#handle(message, payload))
-      .catch((error: unknown) => this.#lose(error));
+    // Or tools would run in the async context of whoever opened the kernel's stream.
+    const handle = AsyncResource.bind(this.#handle, 'CodewrightCell', this);
+    const state = await this.#connection.until(handle).catch((error: unknown) => this.#lose(error));
+    this.#interjection?.end();
 
     this.#clock.finish();
     for (const watcher of this.#watchers) watcher.cancel();
@@ -102,19 +114,61 @@ export class CellRun {
     return this.#outcome(state);
   }
 
+  /** Sends a request while the cell waits for a tool. Gives undefined if the cell ends first. */
+  interject<Result>(request: HostMessage, listen: Listener<Result>): Promise<Result | undefined> {
+    if (this.#stopped || this.#finished) return Promise.resolve(undefined);
+    return new Promise((resolve) => {
+      // Code that has work to do takes the request late, so silence counts from its first reply.
+      let silence: ReturnType<typeof watchSilence> | undefined;
+      const end = (result?: Result) => {
+        silence?.cancel();
+        this.#interjection = undefined;
+        resolve(result);
+      };
+      this.#interjection = {
+        end,
+        listen: (message, payload) => {
+          silence ??= watchSilence(SILENCE_MS.save, () =>
+            this.#stop(this.#crash('its variables could not be saved')),
+          );
+          silence.hear();
+          const result = message.type === 'progress' ? undefined : listen(message, payload);
+          if (result !== undefined) end(result);
+        },
+      };
+      this.#connection.send(request);
+    });
+  }
+
+  /** A frozen cell uses no time, and does not keep Node from exiting. */
+  setFrozen(isFrozen: boolean): void {
+    if (this.#stopped || this.#finished) return;
+    this.#isFrozen = isFrozen;
+    this.#connection.send({ type: isFrozen ? 'freeze' : 'thaw' });
+    this.#connection.hold(!isFrozen);
+    this.#setWaiting(this.#isWaiting);
+  }
+
   #handle(message: GuestMessage, payload: Buffer): CellResult['state'] | undefined {
     switch (message.type) {
       case 'output':
         this.#output[message.stream].add(payload);
         return undefined;
       case 'tool-call':
-        this.#calls.start(message.id, message.name, decodeValue(message.input));
-        this.#request.onIdle?.(message.waiting);
+        this.#calls.start({
+          id: message.id,
+          name: message.name,
+          given: decodeValue(message.input),
+          isBlocking: message.waiting,
+          readings: message.readings,
+        });
+        this.#hasTimers = false;
         this.#setWaiting(message.waiting);
         return undefined;
       case 'waiting':
-        this.#request.onIdle?.(message.waiting && !message.hasTimers);
+        this.#hasTimers = message.hasTimers ?? false;
         this.#setWaiting(message.waiting);
+        this.#reportIdle();
         return undefined;
       case 'tool-use':
         this.#uses.add(message);
@@ -134,14 +188,22 @@ export class CellRun {
         return this.#stopped ? undefined : 'kept';
       default:
         if (message.type === 'undone' && this.#stopped) return message.state;
-        throw new Error(`an untimely "${message.type}"`);
+        if (!this.#interjection) throw new Error(`an untimely "${message.type}"`);
+        this.#interjection.listen(message, payload);
+        return undefined;
     }
+  }
+
+  #reportIdle(): void {
+    if (!this.#isWaiting || !this.#calls.areChecked) return;
+    this.#request.onIdle?.({ hasTimers: this.#hasTimers });
   }
 
   /** A kernel's claim to be waiting counts only while the host is at work on a call. */
   #setWaiting(waiting: boolean): void {
     this.#isWaiting = waiting && this.#calls.arePending;
-    if (this.#isWaiting) this.#clock.pause();
+    if (this.#isFrozen) this.#clock.suspend();
+    else if (this.#isWaiting) this.#clock.pause();
     else this.#clock.resume();
   }
 
@@ -156,6 +218,7 @@ export class CellRun {
     if (this.#stopped) return;
     this.#stopped = stop;
     this.#clock.finish();
+    this.#connection.hold(true);
     this.#connection.send({ type: 'undo' });
     void this.#calls.close();
     this.#watchers.push(after(UNDO_MS, () => this.#connection.kill('it could not be stopped')));
@@ -202,6 +265,7 @@ export class CellRun {
       stderr: stderr.text,
       truncated: stdout.truncated || stderr.truncated,
       changes: finished?.files,
+      isUndoInDoubt: finished?.isUndoInDoubt,
     };
 
     if (this.#answer) return { status: 'ok', ...common, answer: this.#answer, exitCode: 0 };

@@ -74,7 +74,7 @@ describe.runIf(AVAILABLE.includes('local'))('local', () => {
     ).toMatchObject([{ name: 'copy.txt', size: 4 }]);
     await kernel.reset();
     expect((await kernel.run('import os\nos.pipe()\nx')).error?.name).toBe('NameError');
-    expect(await kernel.run('os._exit(1)')).toMatchObject({ state: 'lost', files: [] });
+    expect(await kernel.run('os._exit(1)')).toMatchObject({ state: 'restored', files: [] });
     await kernel.close();
     expect(readdirSync(workDir)).toEqual(['copy.txt', 'mine.txt']);
   });

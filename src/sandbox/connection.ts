@@ -1,7 +1,7 @@
 import { CodewrightError, messageOf } from '../core/errors.js';
 import { after } from '../core/timing.js';
 import type { Ending, Link } from './backend.js';
-import { decodeFrame, encodeFrame, FrameSplitter } from './frames.js';
+import { decodeFrame, encodeFrame, FrameSplitter, frameHead } from './frames.js';
 import { type GuestMessage, guestMessage, type HostMessage } from './protocol.js';
 
 // Requests other than cells run no user code, unless a cell has tampered with the runner.
@@ -52,8 +52,22 @@ export class Connection {
     return !this.#ending && !this.#killedFor;
   }
 
-  send(message: HostMessage, payload?: Uint8Array): void {
-    this.#link.input.write(encodeFrame(message, payload));
+  send(message: HostMessage, ...payload: Uint8Array[]): void {
+    this.#link.input.write(encodeFrame(message, ...payload));
+  }
+
+  /** Like `send`, for a link to Python, with no copy made. Each part is in use until `onSent`. */
+  sendParts(message: HostMessage, payload: Uint8Array[], onSent: (part: Uint8Array) => void): void {
+    const { input } = this.#link;
+    input.cork();
+    input.write(frameHead(message, payload));
+    for (const part of payload) input.write(part, () => onSent(part));
+    input.uncork();
+  }
+
+  /** Whether the exchange under way keeps Node from exiting. */
+  hold(held: boolean): void {
+    if (this.isOpen) this.#link.hold(held);
   }
 
   /** Hands messages to `handle` until it returns something. Rejects with {@link KernelGoneError}. */
@@ -78,16 +92,18 @@ export class Connection {
   /** Sends a request that has one reply. */
   async request(
     message: HostMessage,
-    payload?: Uint8Array,
+    ...payload: Uint8Array[]
   ): Promise<{ reply: GuestMessage; payload: Buffer }> {
-    this.send(message, payload);
+    this.send(message, ...payload);
     const timer = after(REQUEST_TIMEOUT_MS, () => this.kill(`it did not answer "${message.type}"`));
     try {
       return await this.until((reply, payload) => {
         if (['done', 'failed', 'changes'].includes(reply.type)) return { reply, payload };
         if (reply.type === 'crashed') {
           this.kill(`Python crashed between cells (${reply.reason.slice(0, MAX_REASON_CHARS)})`);
-        } else if (reply.type !== 'output') throw new Error(`an untimely "${reply.type}"`);
+        } else if (reply.type !== 'output' && reply.type !== 'out-of-memory') {
+          throw new Error(`an untimely "${reply.type}"`);
+        }
         return undefined;
       });
     } finally {

@@ -7,13 +7,17 @@ import type { FileChanges } from './protocol.js';
 
 /** What the host knows of a working folder, with copies of its files if the backend needs them. */
 export class FileLedger {
+  readonly keepsCopies: boolean;
   readonly #files = new Map<string, { size: number; stamp?: string; copy?: Uint8Array }>();
-  readonly #keepsCopies: boolean;
   readonly #maxBytes: number;
 
   constructor(options: { keepsCopies: boolean; maxBytes: number }) {
-    this.#keepsCopies = options.keepsCopies;
+    this.keepsCopies = options.keepsCopies;
     this.#maxBytes = options.maxBytes;
+  }
+
+  get names(): string[] {
+    return [...this.#files.keys()];
   }
 
   get wouldSurvive(): boolean {
@@ -27,7 +31,7 @@ export class FileLedger {
 
   async write(connection: Connection, name: string, data: Uint8Array): Promise<void> {
     const stamp = await upload(connection, name, data);
-    this.#files.set(name, { size: data.length, stamp, copy: this.#keepsCopies ? data : undefined });
+    this.#files.set(name, { size: data.length, stamp, copy: this.keepsCopies ? data : undefined });
   }
 
   /** Takes in what a cell did, and gives the files that it made or changed. */
@@ -36,8 +40,8 @@ export class FileLedger {
     const changed = changes.changed.filter(({ name }) => plainFileName(name) === name);
     for (const { name, size, stamp } of changed) this.#files.set(name, { size, stamp });
 
-    if (this.#keepsCopies && changed.length > 0) await this.#copy(changed, connection);
-    return changed.map(({ name, size }) => ({ name, size, mediaType: mediaTypeOf(name) }));
+    if (this.keepsCopies && changed.length > 0) await this.#copy(changed, connection);
+    return filesIn(changed);
   }
 
   /** A new runner reports every file as new. This keeps those that differ from the ledger. */
@@ -74,6 +78,13 @@ export class FileLedger {
       this.#files.set(name, { size, stamp, copy });
     }
   }
+}
+
+/** Those of a kernel's files whose names the host accepts. */
+export function filesIn(listed: FileChanges['changed']): FileInfo[] {
+  return listed
+    .filter(({ name }) => plainFileName(name) === name)
+    .map(({ name, size }) => ({ name, size, mediaType: mediaTypeOf(name) }));
 }
 
 /** Copies are a safety net, so a file that cannot be copied does not fail the cell. */

@@ -2,8 +2,15 @@
 import { posix } from 'node:path';
 import { clip } from '../core/clip.js';
 import { CodewrightError } from '../core/errors.js';
-import type { Connection } from './connection.js';
-import { changesIn, type GuestMessage, type HostMessage } from './protocol.js';
+import { changesIn, type GuestMessage, type RunnerRequest } from './protocol.js';
+
+/** What takes a request to a runner, and gives its one reply. */
+interface Requester {
+  request(
+    message: RunnerRequest,
+    ...payload: Uint8Array[]
+  ): Promise<{ reply: GuestMessage; payload: Buffer }>;
+}
 
 // Small enough that a large file does not have to fit in Python's memory.
 const CHUNK_BYTES = 1024 * 1024;
@@ -27,7 +34,7 @@ export function checkFileName(name: unknown): string {
 
 /** Writes a file, making its folders. It appears whole or not at all. Gives its stamp. */
 export async function upload(
-  connection: Connection,
+  connection: Requester,
   name: string,
   data: Uint8Array,
 ): Promise<string | undefined> {
@@ -42,7 +49,7 @@ export async function upload(
 
 /** Reads a file. A sparse or endless one is refused past `maxBytes`. */
 export async function download(
-  connection: Connection,
+  connection: Requester,
   name: string,
   maxBytes: number,
 ): Promise<Uint8Array> {
@@ -74,11 +81,11 @@ export function tooLarge(
 }
 
 async function transfer(
-  connection: Connection,
-  message: Extract<HostMessage, { name: string }>,
-  data?: Uint8Array,
+  connection: Requester,
+  message: Extract<RunnerRequest, { name: string }>,
+  ...data: Uint8Array[]
 ): Promise<{ reply: GuestMessage; payload: Buffer }> {
-  const { reply, payload } = await connection.request(message, data);
+  const { reply, payload } = await connection.request(message, ...data);
   if (reply.type !== 'failed') return { reply, payload };
 
   const action = `${message.type === 'read-file' ? 'read' : 'write'} ${JSON.stringify(message.name)}`;

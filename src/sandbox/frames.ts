@@ -9,7 +9,6 @@ import { MAX_SENT_BYTES } from '../core/values.js';
 export const MAX_FRAME_BYTES = MAX_SENT_BYTES;
 
 const PREFIX_BYTES = 8;
-const NO_PAYLOAD = new Uint8Array(0);
 
 /** A frame is larger than {@link MAX_FRAME_BYTES}. */
 export class FrameTooLargeError extends CodewrightError {
@@ -19,19 +18,24 @@ export class FrameTooLargeError extends CodewrightError {
   }
 }
 
-/** One whole frame. */
-export function encodeFrame(message: { type: string }, payload: Uint8Array = NO_PAYLOAD): Buffer {
+/** One whole frame. Its payload may be given in parts. */
+export function encodeFrame(message: { type: string }, ...payload: Uint8Array[]): Buffer {
+  return Buffer.concat([frameHead(message, payload), ...payload]);
+}
+
+/** What goes before the payload. */
+export function frameHead(message: { type: string }, payload: Uint8Array[]): Buffer {
   const { type, ...fields } = message;
   const header = JSON.stringify({ type, ...fields });
   const headerBytes = Buffer.byteLength(header);
-  if (headerBytes + payload.length > MAX_FRAME_BYTES) throw new FrameTooLargeError();
+  const payloadBytes = payload.reduce((sum, { length }) => sum + length, 0);
+  if (headerBytes + payloadBytes > MAX_FRAME_BYTES) throw new FrameTooLargeError();
 
-  const frame = Buffer.allocUnsafe(PREFIX_BYTES + headerBytes + payload.length);
-  frame.writeUInt32BE(headerBytes, 0);
-  frame.writeUInt32BE(payload.length, 4);
-  frame.write(header, PREFIX_BYTES);
-  frame.set(payload, PREFIX_BYTES + headerBytes);
-  return frame;
+  const head = Buffer.allocUnsafe(PREFIX_BYTES + headerBytes);
+  head.writeUInt32BE(headerBytes, 0);
+  head.writeUInt32BE(payloadBytes, 4);
+  head.write(header, PREFIX_BYTES);
+  return head;
 }
 
 /** The two parts of a whole frame. Throws if the header is not JSON. */
@@ -46,6 +50,11 @@ export function decodeFrame(frame: Buffer): { header: unknown; payload: Buffer }
 /** The type of a frame that the host wrote, without parsing a header that may be large. */
 export function frameType(frame: Buffer): string | undefined {
   return /^\{"type":"([a-z-]+)"/.exec(frame.toString('latin1', PREFIX_BYTES, 48))?.[1];
+}
+
+/** Whether a request runs a cell's code, and so may have to be undone. */
+export function isUndoable(type: string | undefined): boolean {
+  return type === 'run' || type === 'save' || type === 'load';
 }
 
 /** Cuts a byte stream into whole frames, copying each byte at most twice. */

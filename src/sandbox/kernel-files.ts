@@ -1,6 +1,6 @@
 /** The files that a job brings to a kernel, and those that it takes away. */
 import { createReadStream } from 'node:fs';
-import { stat } from 'node:fs/promises';
+import { readFile, stat } from 'node:fs/promises';
 import { basename } from 'node:path';
 import { buffer } from 'node:stream/consumers';
 import * as z from 'zod';
@@ -77,7 +77,7 @@ function checkFits(name: string, others: string[]): void {
 
 /** The files as they stand now, each once. One that is gone, or over `diskMb`, is left out. */
 export async function collectFiles(
-  kernel: Kernel,
+  kernel: Pick<Kernel, 'readFile'>,
   files: readonly FileInfo[],
 ): Promise<OutputFile[]> {
   const collected: OutputFile[] = [];
@@ -114,7 +114,10 @@ export async function readHostFile(
   if (status.size > maxBytes) throw overLimit();
 
   // A pipe or a device gives no size, so reading stops one byte past the limit.
-  const bytes = await buffer(createReadStream(path, { end: maxBytes })).catch(fail);
+  const reading = status.isFile()
+    ? readFile(path)
+    : buffer(createReadStream(path, { end: maxBytes }));
+  const bytes = await reading.catch(fail);
   if (bytes.length > maxBytes) throw overLimit();
   return bytes;
 }

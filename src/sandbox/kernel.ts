@@ -3,14 +3,24 @@ import { CodewrightError } from '../core/errors.js';
 import { callback, milliseconds, optionsObject, parseOptions } from '../core/options.js';
 import { whenAborted } from '../core/timing.js';
 import { extrasOf } from './cell-extras.js';
-import { type CellResult, notRun } from './cell-result.js';
+import { type CellResult, type Dropped, notRun } from './cell-result.js';
 import type { Output } from './cell-run.js';
 import { checkFileName } from './file-transfer.js';
+import { collectFiles, type OutputFile } from './kernel-files.js';
 import { plainLanguage, refuseLanguage } from './languages.js';
 import { type ApprovalHandler, askingFirst, type ToolCall, type ToolResult } from './mediator.js';
 import { isScript } from './script/is-script.js';
 import { ScriptSession } from './script/script-session.js';
-import { Session, type SessionOptions } from './session.js';
+import { type News, Session, type SessionOptions } from './session.js';
+import { MemoryChunks } from './state/chunks.js';
+import type { SavedPython } from './state/exchange.js';
+import {
+  type KernelState,
+  type Manifest,
+  packSnapshot,
+  readState,
+  writeState,
+} from './state/kernel-state.js';
 import type { ToolUse } from './tool-uses.js';
 
 /** The options of {@link Kernel.run}. */
@@ -32,6 +42,22 @@ export interface CellOptions {
   onToolResult?(result: ToolResult): void;
 }
 
+/** What {@link Kernel.snapshot} gives. */
+export interface Snapshot {
+  data: Uint8Array;
+  /** The variables that are not in it, such as generators and connections. */
+  dropped: Dropped[];
+}
+
+/** A state in a kernel's chunk store, and about how much memory the kernel takes. */
+export interface Saved {
+  state: KernelState;
+  /** Its process had died, and the variables with it. */
+  isLost: boolean;
+  dropped: Dropped[];
+  memoryMb: number;
+}
+
 /** A session with its own variables and files. Its methods take effect in call order. */
 export interface Kernel {
   /** Runs code as the next cell. Python has one set of variables, and the two scripts another. */
@@ -39,6 +65,10 @@ export interface Kernel {
   /** Writes a file in the working folder. Text is written as UTF-8. */
   writeFile(name: string, data: Uint8Array | string): Promise<void>;
   readFile(name: string): Promise<Uint8Array>;
+  /** Saves its variables and files, for `sandbox.open({ from })`. */
+  snapshot(): Promise<Snapshot>;
+  /** Opens another kernel with the same variables, files and tools. They share nothing after that. */
+  fork(): Promise<Kernel>;
   /** Makes the kernel as it was when opened, for the same user's next job. */
   reset(): Promise<void>;
   /** Aborts any running cell and ends the process. Closing twice is fine. */
@@ -59,8 +89,12 @@ export const cellOptions = optionsObject({
   onToolResult: callback.optional(),
 });
 
-interface QueuedKernelOptions extends Omit<SessionOptions, 'closing'> {
+/** What a kernel is opened with. */
+export interface QueuedKernelOptions extends Omit<SessionOptions, 'closing'> {
   onApproval: ApprovalHandler | undefined;
+  /** The state to begin from, whose chunks are in `chunks`. */
+  from: KernelState | undefined;
+  openTwin(chunks: MemoryChunks, from: KernelState): Promise<Kernel>;
   onClosed(): void;
 }
 
@@ -70,6 +104,9 @@ export class QueuedKernel implements Kernel {
   readonly #session: Session;
   readonly #scripts: ScriptSession;
   readonly #closing = new AbortController();
+  readonly #origin: Manifest | undefined;
+  readonly #seed: number | undefined;
+  #running: Session | ScriptSession | undefined;
   #last: Promise<unknown> = Promise.resolve();
   #cellCount = 0;
   #closed: Promise<void> | undefined;
@@ -77,12 +114,23 @@ export class QueuedKernel implements Kernel {
   constructor(options: QueuedKernelOptions) {
     this.#options = options;
     const closing = this.#closing.signal;
-    this.#session = new Session({ ...options, closing });
-    this.#scripts = new ScriptSession({ ...options, closing, folder: this.#session });
+    this.#origin = options.from && readState(options.chunks, options.from);
+    this.#seed = options.seed ?? this.#origin?.seed;
+    const shared = { ...options, closing, seed: this.#seed };
+    this.#session = new Session(shared);
+    this.#scripts = new ScriptSession({ ...shared, folder: this.#session });
   }
 
-  async start(): Promise<void> {
-    await this.#enqueue(() => this.#session.connect());
+  /** The names of the files in the working folder, as of the last request. */
+  get fileNames(): string[] {
+    return this.#session.fileNames;
+  }
+
+  start(): Promise<void> {
+    return this.#enqueue(async () => {
+      await this.#begin();
+      await this.#session.connect();
+    });
   }
 
   async run(code: string, options: CellOptions = {}): Promise<CellResult> {
@@ -125,12 +173,64 @@ export class QueuedKernel implements Kernel {
     return this.#enqueue(() => this.#session.readFile(plain));
   }
 
-  reset(): Promise<void> {
+  /** Like `writeFile`, for bytes that will not change. Those that are `isStored` are in `chunks`. */
+  putFile(name: string, data: Uint8Array, options: { isStored: boolean }): Promise<void> {
+    return this.#enqueue(() => this.#session.writeFile(name, data, options));
+  }
+
+  snapshot(): Promise<Snapshot> {
     return this.#enqueue(async () => {
-      this.#cellCount = 0;
-      await this.#scripts.clear();
-      await this.#session.reset();
+      const { state, dropped } = this.#combine(await this.#session.save());
+      return { data: packSnapshot(this.#options.chunks, state), dropped };
     });
+  }
+
+  async fork(): Promise<Kernel> {
+    const { chunks, openTwin } = this.#options;
+    const { copy, state } = await this.#enqueue(async () => {
+      const { state } = this.#combine(await this.#session.save());
+      return { copy: MemoryChunks.copyOf(chunks, state), state };
+    });
+    return openTwin(copy, state);
+  }
+
+  /** Saves its state into its chunk store. */
+  save(): Promise<Saved> {
+    return this.#enqueue(async () => this.#combine(await this.#session.save()));
+  }
+
+  /**
+   * Saves its state while its cell waits for a tool, and gives the files that the cell has written
+   * so far too. Undefined if the cell ends first.
+   */
+  async saveInCell(): Promise<(Saved & { files: OutputFile[] }) | undefined> {
+    if (this.#running === this.#scripts) {
+      const written = await this.#scripts.holdStill();
+      if (!written) return undefined;
+      const saved = this.#combine(await this.#session.save());
+      return { ...saved, files: await collectFiles(this.#session, written) };
+    }
+    const saved = await this.#session.saveInCell();
+    return saved && { ...this.#combine(saved.python), files: saved.files };
+  }
+
+  /** A frozen kernel, and any cell in it, uses no CPU and does not keep Node from exiting. */
+  setFrozen(isFrozen: boolean): void {
+    this.#session.setFrozen(isFrozen);
+    this.#scripts.setFrozen(isFrozen);
+  }
+
+  /** Makes sure that it is alive, and says what has become of its variables since the last cell. */
+  wake(): Promise<News> {
+    return this.#enqueue(async () => {
+      await this.#session.wake();
+      const { state, dropped } = this.#session.takeNews();
+      return { state, dropped: [...dropped, ...this.#scripts.takeDropped()] };
+    });
+  }
+
+  reset(): Promise<void> {
+    return this.#enqueue(() => this.#begin());
   }
 
   close(): Promise<void> {
@@ -140,9 +240,32 @@ export class QueuedKernel implements Kernel {
 
   async #close(): Promise<void> {
     this.#closing.abort(new CodewrightError('closed', 'This kernel is closed. Open another.'));
-    await Promise.all([this.#session.close(), this.#scripts.clear()]);
+    await Promise.all([this.#session.close(), this.#scripts.reset()]);
     await this.#last;
     this.#options.onClosed();
+  }
+
+  async #begin(): Promise<void> {
+    const { from: chunks = [] } = this.#options;
+    const { cells = 0, python, script } = this.#origin ?? {};
+    this.#cellCount = cells;
+    await this.#scripts.reset(script);
+    await this.#session.reset(python && { ...python, chunks });
+  }
+
+  #combine({ memoryBytes, ...python }: SavedPython): Saved {
+    const { chunks, backend } = this.#options;
+    const script = this.#scripts.save();
+    const state = writeState(chunks, { seed: this.#seed, cells: this.#cellCount, python, script });
+    const memoryMb = backend.idleMb + (memoryBytes + this.#scripts.memoryBytes) / 2 ** 20;
+    return { state, isLost: this.#session.hasLostVariables, dropped: python.dropped, memoryMb };
+  }
+
+  /** With no store behind it, a kernel keeps only the states that it could go back to. */
+  #forgetOldStates(): void {
+    const { chunks, from = [] } = this.#options;
+    if (!(chunks instanceof MemoryChunks) || chunks.size <= from.length) return;
+    chunks.keepOnly([...from, ...(this.#session.saved?.chunks ?? [])]);
   }
 
   #sessionFor(language: string): Session | ScriptSession {
@@ -159,13 +282,16 @@ export class QueuedKernel implements Kernel {
       .catch((error: unknown) => {
         throw signal.aborted ? signal.reason : error;
       });
-    this.#last = result.catch(() => {});
+    this.#last = result.then(
+      () => this.#forgetOldStates(),
+      () => {},
+    );
     return result;
   }
 
   async #runCell(language: string, code: string, options: CellOptions): Promise<CellResult> {
     const { toolbox, pythonTools, settings, onApproval } = this.#options;
-    const { mediate = askingFirst(onApproval), entry, define, onUse, onIdle } = extrasOf(options);
+    const { mediate = askingFirst(onApproval), onUse, ...extras } = extrasOf(options);
     const tellTool = (use: ToolUse) =>
       pythonTools
         .find(({ name, version }) => name === use.name && version === use.version)
@@ -189,16 +315,18 @@ export class QueuedKernel implements Kernel {
       };
 
     try {
-      const result = await this.#sessionFor(language).run({
+      this.#running = this.#sessionFor(language);
+      const result = await this.#running.run({
         language,
         code,
         fileName: options.fileName === undefined ? undefined : checkFileName(options.fileName),
         number: ++this.#cellCount,
         toolbox,
         mediate,
-        entry,
-        define,
-        onIdle,
+        entry: extras.entry,
+        define: extras.define,
+        readings: extras.readings,
+        onIdle: extras.onIdle,
         onUse: guard(onUse ?? tellTool),
         limits: settings.limits,
         timeoutMs: options.timeoutMs ?? settings.limits.timeoutMs,
@@ -211,6 +339,7 @@ export class QueuedKernel implements Kernel {
       if (failures.length > 0) throw failures[0];
       return result;
     } finally {
+      this.#running = undefined;
       for (const watcher of watchers) watcher.cancel();
     }
   }

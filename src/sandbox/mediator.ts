@@ -2,6 +2,7 @@
 import { randomUUID } from 'node:crypto';
 import { messageOf } from '../core/errors.js';
 import type { Tool } from '../tools/tool.js';
+import type { CallControl } from './call-control.js';
 
 /** A call that code made to a tool. */
 export interface ToolCall {
@@ -34,15 +35,26 @@ export interface CheckedCall {
   /** The arguments as the code gave them, and as the tool's schema gives them back. */
   given: unknown;
   input: unknown;
-  /** Throws if the cell has ended. */
-  throwIfAborted(): void;
-  needsApproval(): Promise<boolean>;
-  /** Reports the call under this id, and runs the tool. `extra` is added to its context. */
-  execute(id: string, extra?: object): Promise<unknown>;
+  /** The code can do nothing else until it has the result, unless it has threads. */
+  isBlocking: boolean;
+  /** What the cell has read of the clock and of entropy since its last call. */
+  readings?: string | undefined;
+  /** Aborts when the cell ends. */
+  control: CallControl;
+  /** Reports the call to the cell's listeners under this id, and runs the tool. */
+  execute(id: string): Promise<unknown>;
 }
 
 /** Decides what becomes of each call. What it gives or throws goes to the code. */
 export type Mediator = (call: CheckedCall) => Promise<unknown>;
+
+/** Whether the tool wants this call approved, in a run with this `context`. */
+export async function needsApproval(
+  { tool: { needsApproval: rule }, input }: Pick<CheckedCall, 'tool' | 'input'>,
+  context: unknown,
+): Promise<boolean> {
+  return Boolean(typeof rule === 'function' ? await rule(input, { context }) : rule);
+}
 
 /** Asks the handler. Only `approved: true` approves: a throw, or no handler at all, is a denial. */
 export async function decisionOn(call: ToolCall, handler?: ApprovalHandler): Promise<Decision> {
@@ -64,8 +76,8 @@ export function denialOf(name: string, reason: string | undefined): Error {
 export function askingFirst(onApproval?: ApprovalHandler): Mediator {
   return async (call) => {
     const id = randomUUID();
-    if (await call.needsApproval()) {
-      call.throwIfAborted();
+    if (await needsApproval(call, undefined)) {
+      call.control.throwIfAborted();
       const request = { id, tool: call.tool.name, input: call.input };
       const { approved, reason } = await decisionOn(request, onApproval);
       if (!approved) throw denialOf(call.name, reason);

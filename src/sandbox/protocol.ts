@@ -15,8 +15,16 @@ export interface Imports {
   preload: string[];
 }
 
+/** What a guest is told when it is to save its state. */
+export interface SaveRequest {
+  /** The chunks that it need not send. */
+  known: string[];
+  maxVariableBytes: number;
+  maxFileBytes: number;
+}
+
 /** Answered by the runner, which is the same on every backend. */
-type RunnerRequest =
+export type RunnerRequest =
   /** Without a `seed`, Python draws its own. */
   | {
       type: 'configure';
@@ -25,6 +33,9 @@ type RunnerRequest =
       imports: Imports;
       seed?: number;
       pythonTools?: Definition[];
+      /** False for a folder of the user's, which is never saved. */
+      ownsFolder?: boolean;
+      recordsReadings?: boolean;
     }
   | {
       type: 'run';
@@ -34,17 +45,27 @@ type RunnerRequest =
       number: number;
       entry?: Entry;
       define?: CellExtras['define'];
+      readings?: string[];
     }
   | { type: 'tool-result'; id: number; value: Json }
   | { type: 'tool-result'; id: number; error: string }
+  /** With a `skip`, those variables are left out, and each other is named before it is touched. */
+  | ({ type: 'save'; skip?: string[] } & SaveRequest)
+  | { type: 'load'; index: string[]; part: 'files' | 'variables'; skip?: string[] }
+  /** Answers `fetch`. The payload holds the chunks, one after another. */
+  | { type: 'chunks'; sizes: number[] }
+  /** Carries a request that changes nothing into a cell that waits. It is ignored if that has ended. */
+  | { type: 'pause'; request?: RunnerRequest }
   | { type: 'list-changes' }
   | { type: 'read-file'; name: string; offset: number; size: number }
   | { type: 'write-file'; name: string; first: boolean; last: boolean };
 
 /** Answered by the part of a backend that stands over the runner. */
 type SupervisorRequest =
-  /** Stop the last cell if it still runs, and go back to just before it. Answered by `undone`. */
+  /** Stop the last cell, save or load, and go back to just before it. Answered by `undone`. */
   | { type: 'undo' }
+  /** Let no code run until the next message, which may be `thaw`. Neither is answered. */
+  | { type: 'freeze' | 'thaw' }
   /** Go back to before `configure`, with empty folders. */
   | { type: 'reset' };
 
@@ -69,6 +90,9 @@ export type FileChanges = z.infer<typeof fileChanges>;
 /** A working folder that is as it was. */
 export const NO_CHANGES: FileChanges = { changed: [], removed: [] };
 
+/** Checks a list of variables that were left behind. */
+export const droppedList = z.array(z.object({ name: z.string(), reason: z.string().max(1000) }));
+
 /** What a kernel sends. Guest code can forge any of it, so none of it is taken on trust. */
 export const guestMessage = z.discriminatedUnion('type', [
   /** The payload holds the bytes. */
@@ -79,6 +103,8 @@ export const guestMessage = z.discriminatedUnion('type', [
     name: z.string(),
     input: z.unknown(),
     waiting: z.boolean(),
+    /** What the cell has read of the clock and of entropy since its last call. */
+    readings: z.string().max(1_000_000).optional(),
   }),
   /** Whether the cell has nothing to do but wait for its tool calls. */
   z.object({ type: z.literal('waiting'), waiting: z.boolean(), hasTimers: z.boolean().optional() }),
@@ -103,7 +129,22 @@ export const guestMessage = z.discriminatedUnion('type', [
     error: z.object({ name: z.string(), message: z.string(), traceback: z.string() }).optional(),
     exitCode: z.int().optional(),
     files: fileChanges,
+    /** The kernel now holds something, such as a thread, that `undo` may be unable to keep. */
+    isUndoInDoubt: z.boolean().optional(),
   }),
+  /** A part of the state that is being saved. The payload holds its bytes. */
+  z.object({ type: z.literal('chunk'), isText: z.boolean() }),
+  z.object({ type: z.literal('progress'), variable: z.string().optional() }),
+  z.object({
+    type: z.literal('saved'),
+    index: z.array(z.string()),
+    chunks: z.array(z.string()),
+    dropped: droppedList,
+    folder: z.string().max(4096),
+    memoryBytes: z.number().nonnegative(),
+  }),
+  z.object({ type: z.literal('fetch'), hashes: z.array(z.string()).max(64) }),
+  z.object({ type: z.literal('loaded'), dropped: droppedList }),
   /** The runner died in a cell. Its supervisor lives, and waits for `undo`. */
   z.object({ type: z.literal('crashed'), reason: z.string() }),
   /** After `lost`, the runner is new and needs `configure`. Its files are still there. */

@@ -7,10 +7,12 @@ import { openToolbox } from '../tools/toolbox.js';
 import type { BackendName } from './backend.js';
 import type { Capability } from './capabilities.js';
 import { chooseBackend } from './choose-backend.js';
-import { type Kernel, QueuedKernel } from './kernel.js';
+import { type Kernel, QueuedKernel, type QueuedKernelOptions } from './kernel.js';
 import type { ApprovalHandler } from './mediator.js';
 import type { Mount } from './mounts.js';
 import { type Limits, type Policy, type SandboxOptions, settingsOf } from './options.js';
+import { type ChunkStore, MemoryChunks } from './state/chunks.js';
+import { type KernelState, unpackSnapshot } from './state/kernel-state.js';
 
 /** The options of {@link Sandbox.open}. */
 export interface KernelOptions {
@@ -20,8 +22,16 @@ export interface KernelOptions {
   onApproval?: ApprovalHandler;
   /** Seeds `random`, NumPy's global generator and `Math.random`. A whole number under 2 ** 32. */
   seed?: number;
+  /** The `data` of a snapshot. The kernel begins with its variables and files. */
+  from?: Uint8Array;
   /** Gives up on opening. It has no effect on a kernel that is open. */
   signal?: AbortSignal;
+}
+
+/** What a run opens its kernel with. With `chunks`, it saves that after every cell. */
+export interface RunKernelOptions extends Omit<KernelOptions, 'from'> {
+  chunks?: ChunkStore | undefined;
+  from?: KernelState | undefined;
 }
 
 /** A source of confined kernels, which share its settings and nothing else. */
@@ -39,6 +49,8 @@ export interface Sandbox {
   readonly limits: Readonly<Limits>;
   readonly policy: Readonly<Policy>;
   open(options?: KernelOptions): Promise<Kernel>;
+  /** @internal */
+  openForRun(options: RunKernelOptions): Promise<QueuedKernel>;
   /** Closes its kernels too. Closing twice is fine. */
   close(): Promise<void>;
 }
@@ -47,6 +59,7 @@ const kernelOptions = optionsObject({
   tools: z.array(z.unknown()).optional(),
   onApproval: callback.optional(),
   seed: z.uint32().optional(),
+  from: z.instanceof(Uint8Array, { error: 'expected the `data` of a snapshot' }).optional(),
   signal: z.instanceof(AbortSignal).optional(),
 });
 
@@ -56,6 +69,35 @@ export async function createSandbox(options: SandboxOptions = {}): Promise<Sandb
   const backend = await chooseBackend(settings);
   const kernels = new Set<Kernel>();
   let closed: Promise<void> | undefined;
+
+  async function open(
+    given: Omit<KernelOptions, 'from'>,
+    origin: Pick<QueuedKernelOptions, 'chunks' | 'from' | 'isDurable'>,
+  ): Promise<QueuedKernel> {
+    const toolbox = await openToolbox(given.tools ?? []);
+    if (closed) throw new CodewrightError('closed', 'This sandbox is closed. Create another.');
+
+    const { tools, onApproval } = given;
+    const kernel: QueuedKernel = new QueuedKernel({
+      ...origin,
+      backend,
+      settings,
+      toolbox,
+      pythonTools: tools?.filter(isPythonTool) ?? [],
+      onApproval,
+      seed: given.seed,
+      openTwin: (chunks, from) => open({ tools, onApproval }, { chunks, from, isDurable: false }),
+      onClosed: () => kernels.delete(kernel),
+    });
+    kernels.add(kernel);
+    try {
+      await abortable(kernel.start(), given.signal);
+      return kernel;
+    } catch (error) {
+      await kernel.close();
+      throw error;
+    }
+  }
 
   return {
     backend: backend.name,
@@ -69,27 +111,12 @@ export async function createSandbox(options: SandboxOptions = {}): Promise<Sandb
 
     async open(given = {}) {
       parseOptions(kernelOptions, given, 'sandbox.open');
-      const toolbox = await openToolbox(given.tools ?? []);
-      if (closed) throw new CodewrightError('closed', 'This sandbox is closed. Create another.');
-
-      const kernel: QueuedKernel = new QueuedKernel({
-        backend,
-        settings,
-        toolbox,
-        pythonTools: given.tools?.filter(isPythonTool) ?? [],
-        onApproval: given.onApproval,
-        seed: given.seed,
-        onClosed: () => kernels.delete(kernel),
-      });
-      kernels.add(kernel);
-      try {
-        await abortable(kernel.start(), given.signal);
-        return kernel;
-      } catch (error) {
-        await kernel.close();
-        throw error;
-      }
+      const { chunks = new MemoryChunks(), state } = given.from ? unpackSnapshot(given.from) : {};
+      return open(given, { chunks, from: state, isDurable: false });
     },
+
+    openForRun: ({ chunks, from, ...given }) =>
+      open(given, { chunks: chunks ?? new MemoryChunks(), from, isDurable: chunks !== undefined }),
 
     close() {
       closed ??= Promise.all([...kernels].map((kernel) => kernel.close())).then(() =>

@@ -1,8 +1,9 @@
 import { inScopeOf } from '../core/call-scope.js';
 import { messageOf } from '../core/errors.js';
 import { after } from '../core/timing.js';
-import { encodeToSend } from '../core/values.js';
+import { encodeToSend, type Json } from '../core/values.js';
 import { describeIssues } from '../tools/schema.js';
+import type { ToolContext } from '../tools/tool.js';
 import type { ReadyTool, Toolbox } from '../tools/toolbox.js';
 import { CallControl } from './call-control.js';
 import type { CheckedCall, Mediator, ToolCall, ToolResult } from './mediator.js';
@@ -19,9 +20,17 @@ export interface ToolCallContext {
   onToolCall(call: ToolCall): void;
   onToolResult(result: ToolResult): void;
   send(message: HostMessage): void;
+  /** Every call that has come so far has reached `mediate`, or has been refused. */
+  onChecked(): void;
   /** A call has been answered. */
   onSettled(): void;
 }
+
+/** A call as a kernel makes it. */
+export type CallRequest = { id: number } & Pick<
+  CheckedCall,
+  'name' | 'given' | 'isBlocking' | 'readings'
+>;
 
 /** The error of a call that was still under way when its cell ended. The code never sees it. */
 export const OUTLIVED_CELL = 'the cell ended before this call did, so its outcome is unknown';
@@ -35,6 +44,7 @@ export class ToolCalls {
   readonly #active = new Map<CallControl, Promise<void>>();
   readonly #queued: (() => void)[] = [];
   #count = 0;
+  #unchecked = 0;
   #closed = false;
 
   constructor(context: ToolCallContext) {
@@ -45,8 +55,13 @@ export class ToolCalls {
     return this.#active.size > 0;
   }
 
+  get areChecked(): boolean {
+    return this.#unchecked === 0;
+  }
+
   /** Starts a call, and sends the kernel its result in time. */
-  start(id: number, name: string, input: unknown): void {
+  start(request: CallRequest): void {
+    const { id } = request;
     const { limits, send, onSettled } = this.#context;
     this.#count += 1;
     if (this.#closed || this.#count > limits.toolCalls) {
@@ -59,7 +74,7 @@ export class ToolCalls {
 
     const begin = () => {
       const control = new CallControl();
-      const settled = this.#answer(id, name, input, control).then(() => {
+      const settled = this.#answer(request, control).then(() => {
         this.#active.delete(control);
         this.#queued.shift()?.();
         onSettled();
@@ -80,8 +95,9 @@ export class ToolCalls {
     await Promise.all(this.#active.values());
   }
 
-  async #answer(id: number, name: string, given: unknown, control: CallControl) {
-    const { toolbox, mediate, send, onToolCall, onToolResult } = this.#context;
+  async #answer(request: CallRequest, control: CallControl) {
+    const { id, name } = request;
+    const { limits, runId, mediate, send, onToolCall, onToolResult } = this.#context;
     let started: { id: string; tool: string; at: number } | undefined;
     const report = (outcome: { output: unknown } | { error: string }) => {
       if (!started) return;
@@ -89,67 +105,74 @@ export class ToolCalls {
       onToolResult({ ...call, ...outcome, durationMs: performance.now() - at });
     };
 
-    try {
-      const ready = toolbox.get(name);
+    const begin = async () => {
+      const ready = this.#context.toolbox.get(name);
       if (!ready) throw new Error('there is no such tool');
       const { tool } = ready;
-      const { needsApproval } = tool;
-      const input = await control.race(checkInput(ready, given));
+      const input = await control.race(checkInput(ready, request.given));
       control.throwIfAborted();
 
-      const call: CheckedCall = {
-        tool,
-        name,
-        given,
-        input,
-        throwIfAborted: () => control.throwIfAborted(),
-        needsApproval: async () =>
-          Boolean(typeof needsApproval === 'function' ? await needsApproval(input) : needsApproval),
-        execute: async (callId, extra) => {
-          control.throwIfAborted();
-          started = { id: callId, tool: tool.name, at: performance.now() };
-          onToolCall({ id: callId, tool: tool.name, input });
-          // A listener that could not record the call has stopped the cell.
-          control.throwIfAborted();
-          return this.#execute(call, { ...extra, callId }, control);
-        },
+      const execute = async (callId: string) => {
+        control.throwIfAborted();
+        started = { id: callId, tool: tool.name, at: performance.now() };
+        onToolCall({ id: callId, tool: tool.name, input });
+        // A listener that could not record the call has stopped the cell.
+        control.throwIfAborted();
+        return executeTool({ tool, name, input, control }, { callId, runId }, limits.toolTimeoutMs);
       };
-      const output = await control.race(mediate(call));
-      this.#sendOutput(id, name, output);
+      return { outcome: control.race(mediate({ ...request, tool, input, control, execute })) };
+    };
+
+    this.#unchecked += 1;
+    try {
+      const { outcome } = await begin().finally(() => {
+        if (--this.#unchecked === 0) this.#context.onChecked();
+      });
+      const output = await outcome;
+      sendOutput(name, output, (value) => send({ type: 'tool-result', id, value }));
       report({ output });
     } catch (thrown) {
-      const error = messageOf(thrown).slice(0, 100_000);
+      const error = errorTextOf(thrown);
       send({ type: 'tool-result', id, error });
       report({ error });
     }
   }
+}
 
-  #execute({ tool, name, input }: CheckedCall, known: { callId: string }, control: CallControl) {
-    const { limits, runId } = this.#context;
-    const context = {
-      ...known,
-      runId,
-      get signal() {
-        return control.signal;
-      },
-    };
-    const work = inScopeOf(known.callId, () => tool.execute(input, context));
-    if (typeof Object(work).then !== 'function') return work;
+/** Runs a tool within its time limit. `known` becomes its context, with the signal. */
+export function executeTool(
+  { tool, name, input, control }: Pick<CheckedCall, 'tool' | 'name' | 'input' | 'control'>,
+  known: Omit<ToolContext, 'signal'>,
+  defaultTimeoutMs: number,
+): unknown {
+  const context = {
+    ...known,
+    get signal() {
+      return control.signal;
+    },
+  };
+  const work = inScopeOf(known.callId, () => tool.execute(input, context));
+  if (typeof Object(work).then !== 'function') return work;
 
-    const timeoutMs = tool.timeoutMs ?? limits.toolTimeoutMs;
-    const timer = after(timeoutMs, () =>
-      control.abort(new Error(`${name} timed out after ${timeoutMs} ms`)),
-    );
-    return control.race(work).finally(timer.cancel);
+  const timeoutMs = tool.timeoutMs ?? defaultTimeoutMs;
+  const timer = after(timeoutMs, () =>
+    control.abort(new Error(`${name} timed out after ${timeoutMs} ms`)),
+  );
+  return control.race(work).finally(timer.cancel);
+}
+
+/** Hands a tool's result to `send`, encoded. Throws what code is told if that cannot be done. */
+export function sendOutput(name: string, output: unknown, send: (value: Json) => void): void {
+  try {
+    send(encodeToSend(output));
+  } catch (cause) {
+    throw new Error(`${name} ran, but its result cannot be returned: ${messageOf(cause)}`);
   }
+}
 
-  #sendOutput(id: number, name: string, output: unknown): void {
-    try {
-      this.#context.send({ type: 'tool-result', id, value: encodeToSend(output) });
-    } catch (cause) {
-      throw new Error(`${name} ran, but its result cannot be returned: ${messageOf(cause)}`);
-    }
-  }
+/** What code is told of a call that threw. */
+export function errorTextOf(thrown: unknown): string {
+  return messageOf(thrown).slice(0, 100_000);
 }
 
 async function checkInput({ input, binding }: ReadyTool, given: unknown): Promise<unknown> {

@@ -68,7 +68,7 @@ export function createApi(options: ApiOptions): Api {
     eventStreamRoute(runs),
     webSocketRoute(runs),
     ...fileRoutes(runs),
-    ...conversationRoutes(memory ?? store.memory),
+    ...conversationRoutes(runs, memory ?? store.memory),
     ...toolRoutes(registry),
     ...workflowRoutes(runs, workflows),
     route(

@@ -1,7 +1,7 @@
 import { setMaxListeners } from 'node:events';
 import { after, whenAborted } from '../core/timing.js';
-import type { Archive } from '../store/archive.js';
-import type { EncodedEvent } from '../store/records.js';
+import type { Archive } from '../runs/archive.js';
+import type { EncodedEvent } from '../runs/records.js';
 import { Refusal } from './refusal.js';
 
 // A run that another process drives wakes nobody here.

@@ -39,6 +39,7 @@ const STATUSES: Partial<Record<ErrorCode, ContentfulStatusCode>> = {
   'run-busy': 409,
   'tool-edited': 409,
   'workflow-changed': 409,
+  'state-gone': 410,
   'limit-exceeded': 413,
   closed: 503,
 };

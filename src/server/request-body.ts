@@ -6,6 +6,7 @@ import { Refusal } from './refusal.js';
 
 // Far more than any route takes. Parsing a form blocks the server for longer with each part.
 const MAX_FORM_PARTS = 1000;
+const JSON_FIELDS = ['output', 'from'];
 
 /** A request's body as a value: JSON in the value encoding, or a form with files. None is `{}`. */
 export async function readBody(
@@ -65,7 +66,7 @@ async function parseForm(
     for (const [key, value] of form) {
       if (value === '') continue;
       if (typeof value === 'string')
-        fields.set(key, key === 'output' ? outputOf(value, limits) : value);
+        fields.set(key, JSON_FIELDS.includes(key) ? fieldOf(key, value, limits) : value);
       // A browser sends a nameless part for a file field that was left empty.
       else if (value.name)
         files.push({ name: value.name, data: new Uint8Array(await value.arrayBuffer()) });
@@ -90,9 +91,10 @@ function checkPartCount(bytes: Buffer, type: string): void {
 }
 
 /** What is no JSON is left for the route's schema to refuse, which names the field. */
-function outputOf(text: string, { bodyMb }: Limits): unknown {
+function fieldOf(key: string, text: string, { bodyMb }: Limits): unknown {
   if (Buffer.byteLength(text) > bodyMb * 2 ** 20) {
-    throw overLimit('The field "output"', `${bodyMb} MB`, 'Send a smaller schema.');
+    const advice = key === 'output' ? 'Send a smaller schema.' : 'Send less.';
+    throw overLimit(`The field "${key}"`, `${bodyMb} MB`, advice);
   }
   try {
     return decodeValue(JSON.parse(text));

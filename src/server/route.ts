@@ -5,7 +5,7 @@
 import type { Context, Hono } from 'hono';
 import * as z from 'zod';
 import { parseOptions } from '../core/options.js';
-import { encodeEvent } from '../store/records.js';
+import { encodeEvent } from '../runs/records.js';
 import type { Limits } from './options.js';
 import { readBody } from './request-body.js';
 

@@ -1,11 +1,12 @@
 /** What clients are told of a run. */
+
 import * as z from 'zod';
-import { asAgentEvent, Past } from '../agent/durable/past.js';
-import type { RunResult } from '../agent/events.js';
 import { usageSchema } from '../core/usage-schema.js';
-import { RUN_STATUSES, type RunSummary, type StoredEvent } from '../store/records.js';
-import type { RunReader } from '../store/run-reader.js';
-import { type Graph, type PhaseStatus, pathsOf } from '../workflow/graph/graph.js';
+import type { RunReader } from '../runs/archive.js';
+import type { PhaseStatus, RunEvent, RunResult, WorkflowResult } from '../runs/events.js';
+import { RUN_STATUSES, type RunSummary } from '../runs/records.js';
+import { RunState } from '../runs/run-state.js';
+import { type Graph, pathsOf } from '../workflow/graph/graph.js';
 import { recordedGraph } from '../workflow/local-engine.js';
 
 /** A call that waits for a decision. */
@@ -92,20 +93,22 @@ export function reportOf(heading: RunHeading, reader: RunReader): RunReport {
   if (result) return { ...known, ...result };
 
   const events = reader.events();
-  const past = new Past(events);
-  const own = past.of(heading.runId);
+  const state = new RunState(events);
+  const own = state.of(heading.runId);
   return {
     ...known,
     ...(graph ? { phases: phasesIn(events, graph) } : { steps: own?.replies.size ?? 0 }),
     usage: own?.usage,
-    approvals: past.approvals,
+    approvals: state.approvals,
   };
 }
 
 /** The result in a run's last event, unless it has none, or has been stopped or resumed since. */
-export function resultOf({ status }: RunHeading, reader: RunReader): RunResult | undefined {
-  const stored = reader.lastEvent();
-  const last = stored && asAgentEvent(stored);
+export function resultOf(
+  { status }: RunHeading,
+  reader: RunReader,
+): RunResult | WorkflowResult | undefined {
+  const last = reader.lastEvent();
   const hasEnded = last?.type === 'run-end' && last.parentId === undefined;
   return hasEnded && last.result.status === status ? last.result : undefined;
 }
@@ -121,11 +124,11 @@ export function nodesOf({ nodes }: Graph): PhaseNode[] {
   }));
 }
 
-function phasesIn(events: StoredEvent[], graph: Graph): Record<string, PhaseStatus> {
+function phasesIn(events: RunEvent[], graph: Graph): Record<string, PhaseStatus> {
   const phases = new Map<string, PhaseStatus>(pathsOf(graph).map((path) => [path, 'pending']));
-  for (const { type, phase, status } of events) {
-    if (type === 'phase-start') phases.set(String(phase), 'working');
-    if (type === 'phase-end') phases.set(String(phase), phaseStatus.parse(status));
+  for (const event of events) {
+    if (event.type === 'phase-start') phases.set(event.phase, 'working');
+    if (event.type === 'phase-end') phases.set(event.phase, event.status);
   }
   return Object.fromEntries(phases);
 }

@@ -1,15 +1,14 @@
 import { randomUUID } from 'node:crypto';
 import type { Agent } from '../agent/agent.js';
-import { decide } from '../agent/durable/decide.js';
-import { type Enrolment, enrol } from '../agent/durable/enrol.js';
-import { takeOver } from '../agent/durable/take-over.js';
+import { type Enrolment, enrol } from '../agent/enrol.js';
 import { truncate } from '../core/clip.js';
 import { messageOf } from '../core/errors.js';
-import { abortable } from '../core/timing.js';
+import { decide, leaveDecisions } from '../runs/approvals.js';
+import type { Archive, RunFilter } from '../runs/archive.js';
+import { isResumable } from '../runs/resumable.js';
+import { archiveOf, type Store } from '../runs/store.js';
+import { takeOver } from '../runs/take-over.js';
 import type { Decision } from '../sandbox/mediator.js';
-import type { Archive, RunFilter } from '../store/archive.js';
-import { isResumable } from '../store/resumable.js';
-import { archiveOf, type Store } from '../store/store.js';
 import { definitionIn, graphOf } from '../workflow/definition.js';
 import { checkSameGraph } from '../workflow/graph/graph-changes.js';
 import { enrolWorkflow, recordedGraph } from '../workflow/local-engine.js';
@@ -30,7 +29,6 @@ export interface RunsOptions extends Required<Pick<ApiOptions, 'onError'>> {
 }
 
 const MAX_LISTED_CHARS = 500;
-const MAX_PAUSING_MS = 30_000;
 
 /** The server's runs. Each is put in the store as it is accepted, and driven by resuming it. */
 export class Runs {
@@ -64,9 +62,13 @@ export class Runs {
   }
 
   /** The decisions are in the store when this returns. */
-  async resume(runId: string, decisions: Record<string, Decision>): Promise<RunHeading> {
-    await this.#letPause(runId, Object.keys(decisions));
+  resume(runId: string, decisions: Record<string, Decision>): RunHeading {
     const heading = this.heading(runId);
+    // A client may answer an `approval-request` before the run has come to rest.
+    if (heading.status === 'running' && Object.keys(decisions).length > 0) {
+      leaveDecisions(this.archive, runId, decisions);
+      return heading;
+    }
     const isQueued = heading.status === 'queued';
     if (!isQueued && !isResumable(heading)) {
       const state = heading.status === 'running' ? 'is under way' : 'has ended';
@@ -94,7 +96,19 @@ export class Runs {
     if (this.queue.stateOf(runId)) {
       throw new Refusal(409, 'run-busy', 'That run is under way. Cancel it first.');
     }
-    this.archive.delete(runId);
+    this.archive.delete([runId]);
+  }
+
+  async deleteConversation(conversation: string): Promise<void> {
+    const runs = this.archive.list({ conversation, limit: Number.MAX_SAFE_INTEGER });
+    if (runs.some(({ runId }) => this.queue.stateOf(runId))) {
+      throw new Refusal(
+        409,
+        'run-busy',
+        'A turn of that conversation is under way. Cancel it first.',
+      );
+    }
+    await this.archive.memory.clear(conversation);
   }
 
   list(filter: RunFilter): RunHeading[] {
@@ -113,15 +127,6 @@ export class Runs {
 
   report(runId: string): RunReport {
     return reportOf(this.heading(runId), this.archive.read(runId));
-  }
-
-  /** A client may answer an `approval-request` before the run has come to rest. */
-  async #letPause(runId: string, ids: string[]): Promise<void> {
-    const deadline = AbortSignal.timeout(MAX_PAUSING_MS);
-    const isAsking = () => this.report(runId).approvals?.some(({ id }) => ids.includes(id));
-    while (this.queue.stateOf(runId) === 'running' && !deadline.aborted && isAsking()) {
-      await abortable(this.queue.ended(runId), deadline).catch(() => {});
-    }
   }
 
   /** The workflow that can go on with a run, or nothing for the agent. Throws if neither can. */
@@ -151,13 +156,24 @@ export class Runs {
     const onEvent = () => this.feeds.wake(runId);
     this.queue.add(runId, this.heading(runId).conversation, async (signal) => {
       try {
-        if (flow) await flow.resume(runId, { store, signal, onEvent });
-        else for await (const _ of agent.resumeStream(runId, { signal })) onEvent();
+        do {
+          if (flow) await flow.resume(runId, { store, signal, onEvent });
+          else for await (const _ of agent.resumeStream(runId, { signal })) onEvent();
+        } while (!signal.aborted && this.#wasDecidedMeanwhile(runId));
       } catch (error) {
         if (!signal.aborted) this.#fail(runId, error);
       }
     });
     return this.heading(runId);
+  }
+
+  /** Whether a run has paused for a call whose decision came as it did so. */
+  #wasDecidedMeanwhile(runId: string): boolean {
+    const reader = this.archive.read(runId);
+    const last = reader.lastEvent();
+    if (last?.type !== 'run-end' || last.result.status !== 'paused') return false;
+    const left = reader.leftDecisions();
+    return last.result.approvals.some(({ id }) => Object.hasOwn(left, id));
   }
 
   /** A resume that is refused leaves the run as it was, and its client would never learn why. */

@@ -10,6 +10,8 @@ export interface ToolContext {
   callId: string;
   /** Absent when the kernel is used without an agent. */
   runId?: string;
+  /** The `context` that the run was given, if any. */
+  context?: unknown;
 }
 
 /** A TypeScript function that sandboxed code may call. Make one with {@link tool}. */
@@ -24,7 +26,11 @@ export interface Tool<Input = unknown, Output = unknown> {
   output?: StandardSchemaV1<unknown, Output> | JsonSchema;
   /** Whether a call must pass `onApproval` first. */
   // Written as a method so that tools with different inputs fit in one array.
-  needsApproval?: boolean | { check(input: Input): boolean | Promise<boolean> }['check'];
+  needsApproval?:
+    | boolean
+    | {
+        check(input: Input, run: Pick<ToolContext, 'context'>): boolean | Promise<boolean>;
+      }['check'];
   /** Overrides the sandbox's `limits.toolTimeoutMs` for this tool. */
   timeoutMs?: number;
   /** Gets validated input. A throw reaches the code as a `ToolError` with the same message. */

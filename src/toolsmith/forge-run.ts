@@ -2,16 +2,17 @@
  * A model writing a tool, as a run in a journal: it nests, pauses and resumes as an agent's does.
  */
 
-import { CallGate } from '../agent/durable/call-gate.js';
-import { callNamer } from '../agent/durable/call-ids.js';
-import { journalledReply } from '../agent/durable/journalled-reply.js';
-import type { EventBody, Origin } from '../agent/events.js';
-import { type Caller, isOverBudget, Paused } from '../agent/team/caller.js';
-import { messageOf } from '../core/errors.js';
 import { abortable } from '../core/timing.js';
 import { type Message, noUsage, type Reply, type Usage } from '../models/model.js';
+import { CallGate } from '../runs/call-gate.js';
+import { callNamer } from '../runs/call-ids.js';
+import { type Caller, isOverBudget, Paused } from '../runs/caller.js';
+import type { EventBody, Origin } from '../runs/events.js';
+import { journalledReply } from '../runs/journalled-reply.js';
+import { CallControl } from '../sandbox/call-control.js';
 import { type CellResult, notRun } from '../sandbox/cell-result.js';
-import type { CheckedCall } from '../sandbox/mediator.js';
+import { denialOf } from '../sandbox/mediator.js';
+import type { Tool } from '../tools/tool.js';
 import { briefFor, type Commission, feedbackOn } from './brief.js';
 import { type Candidate, examine, register, reportOf } from './pipeline.js';
 import { readDraft, type Written } from './read-draft.js';
@@ -28,8 +29,6 @@ export interface Place {
 
 /** The call by which a registration is approved. */
 export const REGISTER_TOOL = 'register_tool';
-
-const REGISTER = { name: REGISTER_TOOL, description: '', execute() {} };
 
 const refusal = (message: string): ToolReport => ({
   status: 'validation-failed',
@@ -86,7 +85,7 @@ export class ForgeRun {
   }
 
   get #past() {
-    return this.#place.caller.journal.past.of(this.#place.origin.runId);
+    return this.#place.caller.journal.state.of(this.#place.origin.runId);
   }
 
   #emit(event: EventBody): void {
@@ -116,7 +115,7 @@ export class ForgeRun {
     const { code, tests } = written;
     const workshop = this.#workshop;
     const place = { step: this.attempts, cell: this.attempts };
-    const journalled = this.#past?.cells[place.cell - 1]?.result?.answer?.value;
+    const journalled = this.#past?.cells.get(place.cell)?.result?.answer?.value;
     if (isReport(journalled)) return journalled;
 
     this.#emit({ type: 'cell-start', ...place, language: 'python', code });
@@ -138,50 +137,42 @@ export class ForgeRun {
   async #registerOnce(candidate: Candidate): Promise<ToolReport> {
     const { caller, origin, signal } = this.#place;
     const workshop = this.#workshop;
-    const gate = new CallGate({
-      past: this.#past?.cells[this.attempts - 1],
-      idOf: callNamer(origin.runId, 0, this.attempts),
+    const { journal } = caller;
+    let failure: { error: unknown } | undefined;
+    const tool: Tool = {
+      name: REGISTER_TOOL,
+      description: '',
+      needsApproval: workshop.needsApproval,
+      execute: () =>
+        register(workshop, candidate, signal).catch((error: unknown) => {
+          failure = { error };
+          throw error;
+        }),
+    };
+    const input = approvalInputOf(candidate);
+    const call = { tool, name: REGISTER_TOOL, given: input, input, control: new CallControl() };
+    const id = callNamer(origin.runId, 0, this.attempts)(call);
+
+    const gate = new CallGate();
+    gate.attach({
+      runId: origin.runId,
       caller: { ...caller, onApproval: workshop.onApproval ?? caller.onApproval },
       emit: (event) => this.#emit(event),
+      signal,
+      isInterrupted: () => signal.aborted,
+      toolTimeoutMs: Number.POSITIVE_INFINITY,
     });
-    const input = approvalInputOf(candidate);
-    let hasStarted = false;
-    const call: CheckedCall = {
-      tool: REGISTER,
-      name: REGISTER_TOOL,
-      given: input,
-      input,
-      throwIfAborted: () => signal.throwIfAborted(),
-      needsApproval: async () => workshop.needsApproval,
-      execute: async (id) => {
-        hasStarted = true;
-        const started = performance.now();
-        this.#emit({ type: 'tool-call', id, tool: REGISTER_TOOL, input });
-        const output = await register(workshop, candidate, signal);
-        this.#emit({
-          type: 'tool-result',
-          id,
-          tool: REGISTER_TOOL,
-          output,
-          durationMs: performance.now() - started,
-        });
-        return output;
-      },
-    };
+    const approvals = await gate.settle([{ id, call }]).finally(() => gate.detach());
+    if (failure) throw failure.error;
+    if (approvals.length > 0) throw new Paused(approvals);
 
-    try {
-      const report = await abortable(gate.mediate(call), AbortSignal.any([signal, gate.signal]));
-      return isReport(report) ? report : refusal('Its registration is not in the journal.');
-    } catch (error) {
-      if (hasStarted || signal.aborted) throw error;
-      if (gate.isPaused) throw new Paused(gate.approvals);
-      return {
-        ...reportOf(candidate, 'denied'),
-        errors: [{ rule: 'approval', message: messageOf(error) }],
-      };
-    } finally {
-      gate.close();
-    }
+    const { result, decision } = journal.state.calls.get(id) ?? {};
+    if (result && 'output' in result && isReport(result.output)) return result.output;
+    const message =
+      result && 'error' in result
+        ? result.error
+        : denialOf(REGISTER_TOOL, decision?.reason).message;
+    return { ...reportOf(candidate, 'denied'), errors: [{ rule: 'approval', message }] };
   }
 }
 

@@ -1,7 +1,7 @@
 /** A registry as an agent sees it: the tools in its prompt, and functions to find and make more. */
 import type { Borrower, Library } from '../agent/library.js';
-import { callerIn, NESTS, Paused } from '../agent/team/caller.js';
 import { CodewrightError } from '../core/errors.js';
+import { callerIn, NESTS, Paused } from '../runs/caller.js';
 import { toIdentifier } from '../tools/python-syntax.js';
 import { DEFINES_TOOLS, declarationOf, definitionOf } from '../tools/python-tool.js';
 import type { Tool } from '../tools/tool.js';

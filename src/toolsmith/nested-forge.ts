@@ -1,5 +1,5 @@
-import type { RunResult } from '../agent/events.js';
-import { type Caller, Paused } from '../agent/team/caller.js';
+import { type Caller, Paused } from '../runs/caller.js';
+import type { RunResult } from '../runs/events.js';
 import type { Commission } from './brief.js';
 import { ForgeRun } from './forge-run.js';
 import type { ToolReport } from './report.js';

@@ -1,40 +1,14 @@
 /** What running a workflow takes and gives, on either engine. */
 
-import type { AgentEvent, Origin } from '../agent/events.js';
 import { decodeValue, type Json } from '../core/values.js';
-import type { ApprovalHandler, Decision, ToolCall } from '../sandbox/mediator.js';
-import type { Store } from '../store/store.js';
-import type { Channel, ChannelChange } from './agents/channel.js';
+import type { RunEvent, WorkflowResult } from '../runs/events.js';
+import type { Store } from '../runs/store.js';
+import type { ApprovalHandler, Decision } from '../sandbox/mediator.js';
+import type { Channel } from './agents/channel.js';
 import type { Definition } from './definition.js';
-import { type Graph, type PhaseEvent, type PhaseStatus, pathsOf } from './graph/graph.js';
+import { type Graph, pathsOf } from './graph/graph.js';
 import type { Walked } from './graph/walk.js';
 import { describeInput } from './workflow-input.js';
-
-/** What a workflow came to. `phases` has those of nested workflows too, as `outer/inner`. */
-export type WorkflowResult<Results = Record<string, unknown>> = {
-  runId: string;
-  phases: Record<string, PhaseStatus>;
-} & (
-  | { status: 'completed'; results: Results; error?: undefined }
-  | {
-      status: 'failed';
-      results: Partial<Results>;
-      error: { phase?: string; message: string; cause?: unknown };
-    }
-  /** With no `approvals`, it was paused at a break. */
-  | { status: 'paused'; results: Partial<Results>; approvals: ToolCall[]; error?: undefined }
-);
-
-/** An event of a workflow's own, before it is given its place in the run. */
-export type WorkflowEventBody =
-  | { type: 'run-start'; task: string; workflow: string; phases: string[]; resumed?: true }
-  | PhaseEvent
-  | ({ type: 'channel'; phase: string } & ChannelChange)
-  | { type: 'run-end'; result: WorkflowResult; workflow: string };
-
-/** An event of a workflow's own, or of an agent inside it, which has a `parentId`. */
-export type WorkflowEvent =
-  (WorkflowEventBody & Origin & { seq: number; time: number }) | AgentEvent;
 
 /** Called before each phase but the first, and before each iteration but the first. */
 export type BreakHandler = (next: {
@@ -58,7 +32,7 @@ export interface EngineOptions {
   signal?: AbortSignal;
   /** For agents that have none of their own. */
   onApproval?: ApprovalHandler;
-  onEvent?(event: WorkflowEvent): void;
+  onEvent?(event: RunEvent): void;
   onBreak?: BreakHandler;
 }
 

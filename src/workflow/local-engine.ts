@@ -1,27 +1,18 @@
 import { setMaxListeners } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
 import * as z from 'zod';
-import { decide } from '../agent/durable/decide.js';
-import { Journal } from '../agent/durable/journal.js';
-import { waitingIds } from '../agent/durable/past.js';
-import { takeOver } from '../agent/durable/take-over.js';
-import { outermost } from '../agent/team/caller.js';
 import { truncate } from '../core/clip.js';
 import { CodewrightError, messageOf } from '../core/errors.js';
 import { abortable } from '../core/timing.js';
 import type { Json } from '../core/values.js';
-import type { Archive } from '../store/archive.js';
-import type { RunReader } from '../store/run-reader.js';
-import type { RunWriter } from '../store/run-writer.js';
-import { archiveOf } from '../store/store.js';
-import {
-  type Engine,
-  type EngineRequest,
-  resultOf,
-  startOf,
-  type WorkflowEventBody,
-  type WorkflowResult,
-} from './engine.js';
+import { decide, waitingIds } from '../runs/approvals.js';
+import type { Archive, RunReader, RunWriter } from '../runs/archive.js';
+import { outermost } from '../runs/caller.js';
+import type { WorkflowEventBody, WorkflowResult } from '../runs/events.js';
+import { Journal } from '../runs/journal.js';
+import { archiveOf } from '../runs/store.js';
+import { takeOver } from '../runs/take-over.js';
+import { type Engine, type EngineRequest, resultOf, startOf } from './engine.js';
 import { Executor } from './execution/executor.js';
 import type { Effects, Graph } from './graph/graph.js';
 import { checkSameGraph } from './graph/graph-changes.js';
@@ -41,7 +32,11 @@ export const localEngine: Engine = {
   start(request, input) {
     const { store, onEvent = () => {} } = request;
     const archive = store && archiveOf(store);
-    const storage = archive && { archive, writer: begin(archive, request, input) };
+    const storage = archive && {
+      archive,
+      runId: request.runId,
+      writer: begin(archive, request, input),
+    };
     return drive(request, new Journal(onEvent, storage), input);
   },
 
@@ -107,7 +102,7 @@ async function drive(
   };
 
   try {
-    tell(startOf(request, input, journal.past.last !== undefined));
+    tell(startOf(request, input, journal.state.last !== undefined));
     const walked = await walk(graph, input, effectsFor(request, { journal, executor, tell }));
     const result = resultOf(request, walked, executor.causes.get(walked.error?.phase ?? ''));
     const end = journal.record({ runId }, {

@@ -5,8 +5,9 @@ import { decisions } from '../agent/options.js';
 import { CodewrightError } from '../core/errors.js';
 import { callback, identifier, optionsObject, parseOptions } from '../core/options.js';
 import { isRecord } from '../core/values.js';
+import type { WorkflowResult } from '../runs/events.js';
+import { storeOption } from '../runs/store.js';
 import type { Decision } from '../sandbox/mediator.js';
-import { storeOption } from '../store/store.js';
 import type { JsonSchema } from '../tools/schema.js';
 import { phasesOf } from './decorator.js';
 import {
@@ -19,7 +20,7 @@ import {
   withPhase,
   withResource,
 } from './definition.js';
-import type { EngineOptions, EngineRequest, WorkflowResult } from './engine.js';
+import type { EngineOptions, EngineRequest } from './engine.js';
 import type { Completed, Kept, Phases, Visible, With } from './inference.js';
 import { localEngine } from './local-engine.js';
 import type { ItemContext, PhaseContext, PhaseOptions, PhaseView, Resource } from './phase.js';

@@ -19,6 +19,29 @@ test('variables last from turn to turn', async () => {
   expect({ code, stdout }).toEqual({ code: 0, stdout: '20\n21\n' });
 });
 
+test('/rewind takes turns back, with their variables and files', async () => {
+  const count = python(
+    'n = globals().get("n", 0) + 1\nopen("f", "a").write("x")\nfinal_answer(f"{n} {open(\'f\').read()}")',
+  );
+  const model = await modelFlags(Array(5).fill(count));
+  const input = [
+    '/rewind',
+    'A',
+    'B',
+    'C',
+    '/rewind 9',
+    '/rewind 2',
+    'D',
+    '/rewind',
+    '/rewind',
+    'E',
+  ];
+  const { stdout, stderr } = await codewright(['chat', ...model], { input: input.join('\n') })
+    .finished;
+  expect(stdout).toBe('1 x\n2 xx\n3 xxx\n2 xx\n1 x\n');
+  expect(stderr).toMatch(/no turn to take back.*from 1 to 3.*after "A".*at the start/s);
+});
+
 test.runIf(hasPython || process.env.CI)(
   'on a terminal it has colour and a spinner, and Ctrl-C stops only the turn',
   async () => {

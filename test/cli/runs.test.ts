@@ -99,6 +99,16 @@ test.for(['0', '9'.repeat(20)])('a --limit of %s is wrong usage', async (limit) 
   });
 });
 
+test('runs prune deletes nothing unasked, and old runs when asked', async () => {
+  const { cli } = project();
+  await cli('run', 'Go.', ...(await modelFlags([python('final_answer(1)')])));
+  expect((await cli('runs', 'prune', '--older-than', '1')).stderr).toMatch(/^Deleted 0 run/);
+  expect(JSON.parse((await cli('runs', 'prune', '--older-than', '0', '--json')).stdout).runs).toBe(
+    1,
+  );
+  expect((await cli('runs')).stderr).toContain('no runs');
+});
+
 test('languages allowed on resuming replace those that were denied', async () => {
   const { cli } = project();
   const model = await modelFlags([python('pay(to="A")'), '```js\n6 * 7\n```', 'Done.']);

@@ -4,7 +4,7 @@ import { text } from 'node:stream/consumers';
 import fc from 'fast-check';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { WebSocket } from 'ws';
-import { archiveOf } from '../../src/store/store.js';
+import { archiveOf } from '../../src/runs/store.js';
 import { python } from '../support/agents.js';
 import { eventsIn, heldReply, scriptedServers } from '../support/servers.js';
 import { scratchStore } from '../support/stores.js';

@@ -77,7 +77,25 @@ describe('a run', () => {
     expect(api.model.requests[1]?.at(-1)?.content).toMatch(/Delete it all.*was stopped.*Add\./s);
   });
 
-  test('joins a conversation, which can be read and forgotten', async () => {
+  test('is branched from, as JSON or as a form, while its state is kept', async () => {
+    const cells = [python('n = 1'), answering('(n := 2)'), answering('n'), answering('n')];
+    const api = await serverWith(cells);
+    const { runId } = await api.ended(await api.start());
+    const form = new FormData();
+    form.set('task', 'Go.');
+    form.set('from', JSON.stringify({ runId }));
+    const step = { task: 'Go.', conversation: 'b', from: { runId, step: 1 } };
+    expect((await api.ended(await api.start(step))).answer).toBe(1);
+    expect((await api.ended(await api.start(form))).answer).toBe(2);
+
+    await api.store.prune({ rewindMb: 0 });
+    const statusOf = async (from: object) =>
+      (await api.post('/runs', { task: 'Go.', from })).status;
+    const places = [{ runId }, { runId: 'none' }, { runId, step: 9 }];
+    expect(await Promise.all(places.map(statusOf))).toEqual([410, 404, 400]);
+  });
+
+  test('joins a conversation, which can be read and erased', async () => {
     const api = await serverWith([
       python('x = 5\nfinal_answer(x)'),
       answering('0'),
@@ -93,6 +111,7 @@ describe('a run', () => {
     expect((await api.get('/runs?conversation=a/b')).runs).toMatchObject(ids.toReversed());
     await api.call('DELETE', '/conversations/a%2Fb');
     expect(await api.get('/conversations/a%2Fb')).toEqual({ turns: [] });
+    expect((await api.get('/runs?conversation=a/b')).runs).toEqual([]);
   });
 });
 
@@ -126,6 +145,27 @@ final_answer([str(each) for each in results])`);
     expect(await api.get('/approvals')).toEqual({ approvals: [] });
   });
 
+  test('are acted on while other calls still run', async () => {
+    const { pay, made } = shopTools();
+    const execute = () =>
+      expect
+        .poll(() => made)
+        .toEqual(['pay 1'])
+        .then(() => 'done');
+    const tools = [pay, { name: 'slow', description: '', execute }];
+    const cell = python(
+      'import asyncio\nfinal_answer(await asyncio.gather(pay.aio(1), slow.aio()))',
+    );
+    const api = await serverWith([cell], { with: { tools } });
+    const runId = await api.start();
+    const waiting = async () => (await api.get(`/runs/${runId}`)).approvals;
+    await expect.poll(waiting).toHaveLength(1);
+
+    const approvals = { [(await waiting())[0].id]: { approved: true } };
+    expect((await api.post(`/runs/${runId}/resume`, { approvals })).status).toBe(202);
+    expect((await api.ended(runId)).answer).toEqual([2, 'done']);
+  });
+
   test('are no longer listed once their run is cancelled', async () => {
     const api = await serverWith([answering('pay(1)')], { with: { tools: shopTools().tools } });
     const { runId } = await api.ended(await api.start());
@@ -140,7 +180,7 @@ final_answer([str(each) for each in results])`);
     const approve = () =>
       api.post(`/runs/${runId}/resume`, { approvals: { [approvals[0].id]: { approved: true } } });
     const statuses = (await Promise.all([approve(), approve()])).map(({ status }) => status);
-    expect(statuses.sort()).toEqual([202, 409]);
+    expect(statuses).toEqual([202, 202]);
     expect([(await api.ended(runId)).answer, made]).toEqual([2, ['pay 1']]);
   });
 });

@@ -1,24 +1,30 @@
-/** A run with calls in parallel, an approval and a timeout, which logs all that it does. */
+/** A run with calls in parallel, parallel approvals and a crash, which logs all that it does. */
 import { appendFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 
+// Each cell uses what would differ if it were run again. The third gives that to calls that need approval.
 const CELLS = [
-  `import asyncio, random
-async def ask(n):
-    try: return await quote.aio(n)
+  `import asyncio, os, time, uuid
+from datetime import datetime
+async def attempt(tool, key):
+    try: return await tool.aio(key)
     except ToolError as error: return "unknown" if "unknown" in str(error) else error
-token = random.randrange(10 ** 9)
-quotes = await asyncio.gather(*map(ask, [1, 2, 3, token]))
-open("log", "a").write("a")
-print(quotes)`,
-  'token = 0\nawait ask(5)\nopen("log", "a", buffering=1).write("b\\n")\nimport time\ntime.sleep(600)',
-  `async def settle():
-    try: return await pay.aio(token)
-    except ToolError as error: return "unknown" if "unknown" in str(error) else error
-paid, again = await asyncio.gather(settle(), ask(1))
-open("log", "a").write("c")`,
-  'final_answer({"token": token, "quotes": quotes, "paid": paid, "log": open("log").read()})',
+def log(text):
+    with open("log", "a") as file: file.write(text)
+token = uuid.uuid4().hex
+open("token", "w").write(token)
+open("doomed", "w").close()
+quotes = await asyncio.gather(*[attempt(quote, key) for key in ("a", "b", token, str(time.time()))])
+log("a")
+print(datetime.now(), token)`,
+  'token = ""\nawait attempt(quote, "c")\nlog("b")\nos.remove("doomed")\nos._exit(1)',
+  `keys = [token, uuid.uuid4().hex, datetime.now().isoformat()]
+log("c")
+*paid, again = await asyncio.gather(*[attempt(pay, key) for key in keys], attempt(quote, "d"))
+last = await attempt(pay, str(time.perf_counter()))
+log("d")`,
+  'final_answer({"keys": keys, "quotes": quotes, "paid": [*paid, last], "files": {name: open(name).read() for name in os.listdir()}})',
 ];
 
 /** `tick` is called at each point where the host might die. */
@@ -31,18 +37,18 @@ export async function paymentRun(
     appendFileSync(join(folder, 'calls.txt'), `${words.join(' ')}\n`);
     tick();
   };
-  const input = { type: 'object', properties: { n: { type: 'integer' } }, required: ['n'] };
+  const input = { type: 'object', properties: { key: { type: 'string' } }, required: ['key'] };
   const logged = (name, needsApproval) =>
     tool({
       name,
       description: '',
       input,
       needsApproval,
-      async execute({ n }, { callId }) {
-        log(name, callId, n);
-        await sleep(n % 4);
+      async execute({ key }, { callId }) {
+        log(name, callId, key);
+        await sleep(key.length % 4);
         tick();
-        return n + 1;
+        return `${name}:${key}`;
       },
     });
   const reply = (messages) => {
@@ -65,11 +71,13 @@ export async function paymentRun(
     let result = await drain(
       isNew ? agent.stream('Pay.', { runId: 'run' }) : agent.resumeStream('run'),
     );
-    if (result.status !== 'paused') return result;
-
-    const [{ id }] = result.approvals;
-    log('approve', id);
-    result = await drain(agent.resumeStream('run', { approvals: { [id]: { approved: true } } }));
+    while (result.status === 'paused') {
+      // Two at a time, so that some resumes leave a call waiting.
+      const ids = result.approvals.slice(0, 2).map(({ id }) => id);
+      for (const id of ids) log('approve', id);
+      const approvals = Object.fromEntries(ids.map((id) => [id, { approved: true }]));
+      result = await drain(agent.resumeStream('run', { approvals }));
+    }
     return result;
   } finally {
     await agent.close();

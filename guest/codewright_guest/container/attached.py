@@ -3,18 +3,17 @@
 import os
 import signal
 import sys
-from contextlib import suppress
 
 from ..channel import Message
 from ..native import linux
-from ..supervisor.empty_folder import empty_folder
 from ..supervisor.processes import SessionProcesses
 from ..supervisor.runner_process import RunnerProcess, RunnerSetting, prepare_interpreter
+from ..supervisor.scratch import Scratch
 from ..supervisor.standard_streams import take_standard_streams
 from ..supervisor.supervisor import Supervisor
 from ..supervisor.watchdog import Watchdog
 from .cgroup import MemoryKills
-from .scratch import install_time_zones, remove_scratch, scratch_folders
+from .scratch import SCRATCH_PARENTS, install_time_zones
 
 
 def main(settings: Message) -> None:
@@ -24,36 +23,22 @@ def main(settings: Message) -> None:
     prepare_interpreter()
     signal.signal(signal.SIGTERM, lambda _number, _frame: sys.exit())
 
+    scratch = Scratch(SCRATCH_PARENTS, settings)
     try:
-        scratch = _make_scratch(settings["id"])
-        own_folders = [os.path.join(scratch, name) for name in ("work", "tmp")]
-        for each in own_folders:
-            os.mkdir(each)
-        os.environ["TMPDIR"] = own_folders[1]
-        os.chdir(settings.get("workDir") or own_folders[0])
-        install_time_zones(scratch)
-
-        def clear() -> None:
-            for each in own_folders:
-                empty_folder(each)
+        scratch.make()
+        os.chdir(settings.get("workDir") or scratch.work)
+        install_time_zones(scratch.path)
 
         setting = RunnerSetting(
             os.getcwd(),
             settings["limits"]["memoryMb"],
             processes,
+            scratch.temporary,
             on_start=linux.become_guest,
-            on_reset=clear,
+            on_reset=scratch.empty,
             was_killed_for_memory=MemoryKills().has_grown,
         )
         Supervisor(host, RunnerProcess(setting), Watchdog(processes, settings["limits"])).serve()
     finally:
         processes.kill_all()
-        remove_scratch(settings["id"])
-
-
-def _make_scratch(kernel_id: str) -> str:
-    for folder in scratch_folders(kernel_id):
-        with suppress(OSError):
-            os.mkdir(folder, 0o700)
-            return folder
-    sys.exit("neither /tmp nor /dev/shm can be written to")
+        scratch.remove()

@@ -6,19 +6,8 @@ from binascii import a2b_base64
 from contextlib import suppress
 from importlib import import_module
 
-from ..supervisor.empty_folder import empty_folder
-
-
-def scratch_folders(kernel_id: str) -> list[str]:
-    """Where a kernel may keep its files in somebody else's container, best first."""
-    return [f"{parent}/codewright-{kernel_id}" for parent in ("/tmp", "/dev/shm")]
-
-
-def remove_scratch(kernel_id: str) -> None:
-    for folder in scratch_folders(kernel_id):
-        with suppress(OSError):
-            empty_folder(folder)
-            os.rmdir(folder)
+# Where a kernel may keep its files in somebody else's container, best first.
+SCRATCH_PARENTS = ["/tmp", "/dev/shm"]
 
 
 def install_time_zones(folder: str) -> None:

@@ -5,7 +5,8 @@ from contextlib import suppress
 
 from ..channel import Message
 from ..supervisor.processes import Processes, read_stat, send_signal
-from .scratch import remove_scratch
+from ..supervisor.scratch import Scratch
+from .scratch import SCRATCH_PARENTS
 
 
 class MarkedProcesses(Processes):
@@ -31,4 +32,4 @@ class MarkedProcesses(Processes):
 
 def main(settings: Message) -> None:
     MarkedProcesses(settings["mark"]).kill_all()
-    remove_scratch(settings["id"])
+    Scratch(SCRATCH_PARENTS, settings).remove()

@@ -9,6 +9,7 @@ import socket
 import sys
 import time
 from contextlib import suppress
+from importlib import import_module
 from typing import NoReturn
 
 from .. import libraries
@@ -96,6 +97,8 @@ def _serve(listener: socket.socket, jail: Jail, limits: Message) -> NoReturn:
                     _be_kernel(listener, theirs, jail, limits)
             _wait_for(ours)
             was_taken = ours.recv(1)
+        # Only now, so that the first kernel does not wait for it. All later ones share it.
+        import_module("..state.snapshot", __package__)
         if not was_taken:
             # No kernel could be made. The next caller is turned away, and then it is tried again.
             _wait_for(listener)
@@ -120,7 +123,9 @@ def _be_kernel(
         jail.lock()
         processes = NamespaceProcesses()
         runner = RunnerProcess(
-            RunnerSetting(WORKING_FOLDER, limits["memoryMb"], processes, linux.become_guest)
+            RunnerSetting(
+                WORKING_FOLDER, limits["memoryMb"], processes, on_start=linux.become_guest
+            )
         )
 
         with listener, server:

@@ -13,11 +13,14 @@ from typing import NamedTuple, NoReturn
 
 from .. import libraries
 from ..channel import Channel
-from ..open_files import close_all_but
+from ..open_files import OpenFiles, close_all_but
 from ..runner import Runner
 from .processes import Processes
 from .relay import READ_BYTES, Inlet, Outlet
 from .spares import Spares, Woken
+
+# The requests that run a cell's code, and so may have to be stopped.
+UNDOABLE = ("run", "save", "load")
 
 # Out of the way of the low numbers that a cell's own code might assume.
 _INBOUND, _OUTBOUND, _WAKE = 60, 61, 62
@@ -31,6 +34,8 @@ class RunnerSetting(NamedTuple):
     folder: str
     memory_mb: int
     processes: Processes
+    # The kernel's own folder for temporary files.
+    temporary: str = "/tmp"
     on_start: Callable[[], None] | None = None
     # Empties the kernel's folders, for a backend that resets in place.
     on_reset: Callable[[], None] | None = None
@@ -112,10 +117,9 @@ def _limit_memory(extra_bytes: int) -> None:
 
 def _serve(setting: RunnerSetting) -> NoReturn:
     channel = Channel(_INBOUND, _OUTBOUND)
-    runner = Runner(channel, setting.folder)
-    spares = Spares(
-        setting.processes, wake=_WAKE, own_descriptors={0, 1, 2, _INBOUND, _OUTBOUND, _WAKE}
-    )
+    own = {0, 1, 2, _INBOUND, _OUTBOUND, _WAKE}
+    spares = Spares(setting.processes, wake=_WAKE, survey=lambda: OpenFiles(own, runner.flusher))
+    runner: Runner = Runner(channel, setting.folder, setting.temporary, spares.is_undo_in_doubt)
     while True:
         try:
             _serve_one(channel, runner, spares)
@@ -130,7 +134,7 @@ def _serve_one(channel: Channel, runner: Runner, spares: Spares) -> None:
     # Until now the host might still have asked to undo the last cell.
     spares.drop_superseded()
 
-    if request["type"] == "run":
+    if request["type"] in UNDOABLE:
         if spares.is_stale:
             spares.renew()
         channel.send({"type": "spare", "pid": spares.pid})
@@ -139,5 +143,5 @@ def _serve_one(channel: Channel, runner: Runner, spares: Spares) -> None:
     signal.alarm(0)
 
     # A runner that has done nothing needs no spare: a new one is just the same.
-    if not runner.is_pristine and request["type"] != "read-file":
+    if not runner.is_pristine and request["type"] not in ("read-file", "save"):
         spares.mark_stale()

@@ -7,35 +7,18 @@ import ctypes
 import errno
 import os
 import signal
-import stat
 import sys
 from _signal import pthread_sigmask  # type: ignore[import-not-found]
 from _thread import _count as count_threads
+from collections.abc import Callable
 from contextlib import suppress
-from fcntl import F_GETFL, fcntl
-from os import (
-    O_APPEND,
-    O_RDWR,
-    O_WRONLY,
-    SEEK_CUR,
-    SEEK_SET,
-    WNOHANG,
-    _exit,
-    fstat,
-    listdir,
-    lseek,
-    read,
-    setpgid,
-    waitpid,
-)
-from typing import NamedTuple
+from os import WNOHANG, _exit, listdir, read, setpgid, waitpid
 
-from ..open_files import open_descriptors
+from ..open_files import OpenFiles
 from .processes import Processes, send_signal
 
 _IS_LINUX = sys.platform == "linux"
 _ALL_SIGNALS = [int(number) for number in signal.valid_signals()]
-_RESTORABLE_KINDS = (stat.S_IFREG, stat.S_IFDIR, stat.S_IFCHR)
 
 _fork = ctypes.PyDLL(None).fork
 
@@ -45,13 +28,13 @@ class Woken(BaseException):
 
 
 class Spares:
-    def __init__(self, processes: Processes, *, wake: int, own_descriptors: set[int]) -> None:
+    def __init__(self, processes: Processes, *, wake: int, survey: Callable[[], OpenFiles]) -> None:
         self.pid: int | None = None
         self.is_stale = False
         self.has_forked = False
         self._processes = processes
         self._wake = wake
-        self._own_descriptors = own_descriptors
+        self._survey = survey
         self._superseded: list[int] = []
         self._dying: list[int] = []
         self._parent = 0
@@ -68,12 +51,22 @@ class Spares:
         self._dying = [pid for pid in self._dying if not _reaped(pid)] + self._superseded
         self._superseded = []
 
+    def is_undo_in_doubt(self) -> bool:
+        """Whether the next spare might be missing or unfit, so the host should save the state."""
+        if count_threads() or (_IS_LINUX and len(listdir("/proc/self/task")) > 1):
+            return True
+        if self._processes.has_company([self.pid or 0, *self._superseded, *self._dying]):
+            return True
+        # Reading the maps is slow, and pandas imports `mmap` without using it.
+        may_share = "_multiprocessing" in sys.modules or "mmap" in vars(sys.modules["__main__"])
+        return self._survey().could_spoil_undo or (may_share and _shares_memory())
+
     def renew(self) -> None:
         """Forks a spare, unless threads or other processes hold state that it would lack."""
         if count_threads() or self._processes.has_company(self._superseded + self._dying):
             return
         try:
-            files = {number: _FileState.of(number) for number in self._open_descriptors()}
+            files = self._survey()
         except MemoryError:
             return
         # The spare stands for this very process, so none of Python's hooks for a new one may run:
@@ -105,57 +98,17 @@ class Spares:
                 return ended
         return waitpid(pid, options)
 
-    def _open_descriptors(self) -> list[int]:
-        own = self._own_descriptors
-        return [number for number in open_descriptors() if number not in own]
-
-    def _sleep(self, files: dict[int, "_FileState | None"]) -> None:
+    def _sleep(self, files: OpenFiles) -> None:
         # No handler that a cell set may run here. `signal`'s wrapper would touch many more pages.
         mask = pthread_sigmask(signal.SIG_BLOCK, _ALL_SIGNALS)
         try:
-            is_sound = read(self._wake, 1) and _put_back(files) and not _shares_memory()
+            is_sound = read(self._wake, 1) and files.put_back() and not _shares_memory()
         except BaseException:
             is_sound = False
         if not is_sound:
             _exit(0)
         pthread_sigmask(signal.SIG_SETMASK, mask)
         self._superseded, self._dying = [], []
-
-
-class _FileState(NamedTuple):
-    """What a fork shares of a descriptor, rather than copies."""
-
-    kind: int
-    offset: int | None
-    # For a file that is written in place. Once it has changed, what its writer remembers of it is
-    # wrong: SQLite would roll back what has since been committed.
-    stamp: tuple[int, int] | None
-
-    @classmethod
-    def of(cls, descriptor: int) -> "_FileState | None":
-        try:
-            status, flags = fstat(descriptor), fcntl(descriptor, F_GETFL)
-            if not stat.S_ISREG(status.st_mode):
-                return cls(stat.S_IFMT(status.st_mode), None, None)
-            writes_in_place = flags & (O_WRONLY | O_RDWR) and not flags & O_APPEND
-            stamp = (status.st_size, status.st_mtime_ns) if writes_in_place else None
-            return cls(stat.S_IFREG, lseek(descriptor, 0, SEEK_CUR), stamp)
-        except OSError:
-            return None
-
-
-def _put_back(files: dict[int, _FileState | None]) -> bool:
-    """Restores offsets. False if the undone cell may have changed what cannot be put back."""
-    event_loop = sys.modules.get("codewright_guest.event_loop")
-    harmless = event_loop.own_descriptors() if event_loop else ()
-    for descriptor, before in files.items():
-        if before is None or descriptor in harmless:
-            continue
-        if before.offset is not None:
-            lseek(descriptor, before.offset, SEEK_SET)
-        if before.kind not in _RESTORABLE_KINDS or _FileState.of(descriptor) != before:
-            return False
-    return True
 
 
 def _shares_memory() -> bool:

@@ -11,10 +11,11 @@ from time import monotonic
 from ..channel import PREFIX, Message, encode_frame
 from .processes import reap, send_signal
 from .relay import READ_BYTES, Inlet, Outlet, tag_of
-from .runner_process import RunnerProcess
+from .runner_process import UNDOABLE, RunnerProcess
 from .watchdog import Watchdog
 
-_RUN, _UNDO, _RESET, _SPARE = map(tag_of, ("run", "undo", "reset", "spare"))
+_UNDO, _RESET, _SPARE, _FREEZE, _THAW = map(tag_of, ("undo", "reset", "spare", "freeze", "thaw"))
+_UNDOABLE = tuple(map(tag_of, UNDOABLE))
 # With no watchdog there may be no subreaper either, and then no signal when a woken spare dies.
 _LIVENESS_MS = 500
 # A guest can grow a pipe to 1 MiB.
@@ -38,17 +39,19 @@ class Supervisor:
         self._awaits_spare = False
         self._wants_undo = False
         self._is_waking = False
+        self._is_frozen = False
 
     def serve(self) -> None:
         """Returns when the host is gone."""
         poller, polled_for = select.poll(), None
         while True:
-            runner, to_host, watchdog = self._runner, self._to_host, self._watchdog
+            runner, to_host = self._runner, self._to_host
+            watchdog = None if self._is_frozen else self._watchdog
             situation = (runner, runner.pid, not to_host.backlog, not runner.outlet.backlog)
             if situation != polled_for:
                 poller, polled_for = self._poller(), situation
             wait_ms = max(0.0, watchdog.due_at - monotonic()) * 1000 if watchdog else _LIVENESS_MS
-            ready = dict(poller.poll(wait_ms))
+            ready = dict(poller.poll(None if self._is_frozen else wait_ms))
 
             # Output first: what a cell printed before it sent a frame must arrive before it.
             for descriptor in runner.outputs:
@@ -64,7 +67,7 @@ class Supervisor:
 
             if self._child_ended in ready or not ready:
                 self._check_runner()
-            if watchdog and monotonic() >= watchdog.due_at:
+            if watchdog and not self._is_frozen and monotonic() >= watchdog.due_at:
                 self._enforce_limits(watchdog)
             if self._wants_undo and not self._awaits_spare:
                 self._undo()
@@ -87,18 +90,26 @@ class Supervisor:
     def _hear_host(self) -> bool:
         frames = self._from_host.read()
         for frame in frames or ():
+            self._set_frozen(frame.startswith(_FREEZE, PREFIX.size))
+            if frame.startswith((_FREEZE, _THAW), PREFIX.size):
+                continue
             if frame.startswith(_UNDO, PREFIX.size):
                 self._wants_undo = True
                 continue
             if frame.startswith(_RESET, PREFIX.size):
                 self._reset()
                 continue
-            if frame.startswith(_RUN, PREFIX.size):
+            if frame.startswith(_UNDOABLE, PREFIX.size):
                 self._spare, self._awaits_spare = None, bool(self._runner.pid)
             self._runner.outlet.write(frame)
         if self._watchdog:
             self._watchdog.expect_work()
         return frames is not None
+
+    def _set_frozen(self, is_frozen: bool) -> None:
+        if is_frozen != self._is_frozen:
+            self._setting.processes.signal_all(signal.SIGSTOP if is_frozen else signal.SIGCONT)
+        self._is_frozen = is_frozen
 
     def _hear_runner(self) -> None:
         frames = self._runner.inlet.read()

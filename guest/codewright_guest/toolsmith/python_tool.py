@@ -30,7 +30,7 @@ class PythonTool:
         # Its module's names, once that has been run.
         self.namespace: dict[str, Any] = {}
         self._calls = calls
-        self._definition = definition
+        self.definition = definition
         self._policy = {**policy, "builtins": "restricted"}
         self._function: Callable[..., Any] | None = None
         self._calls_in_cell = 0
@@ -75,7 +75,7 @@ class PythonTool:
         self._calls_in_cell = 0
 
     def _load(self) -> Callable[..., Any]:
-        source, filename = self._definition["source"], f"<tool {self.__name__}>"
+        source, filename = self.definition["source"], f"<tool {self.__name__}>"
         linecache.cache[filename] = (len(source), None, source.splitlines(True), filename)
         module = sys.modules[filename] = ModuleType(filename)
         vars(module)["__builtins__"] = builtins_under(self._policy)

@@ -1,10 +1,10 @@
 import { randomUUID } from 'node:crypto';
+import { callerIn, NESTS, Paused } from '../../runs/caller.js';
+import type { RunResult } from '../../runs/events.js';
 import type { Tool } from '../../tools/tool.js';
 import type { AgentCore } from '../agent-core.js';
-import { type Audience, driveNew } from '../durable/drive.js';
-import type { RunResult } from '../events.js';
+import { type Audience, driveNew } from '../drive.js';
 import type { AgentToolOptions } from '../options.js';
-import { callerIn, NESTS, Paused } from './caller.js';
 
 const TASK_INPUT = {
   type: 'object',

@@ -1,11 +1,11 @@
 import { clip } from '../../core/clip.js';
 import { isRecord } from '../../core/values.js';
+import { callerIn, NESTS } from '../../runs/caller.js';
+import type { Ending } from '../../runs/events.js';
 import type { Tool } from '../../tools/tool.js';
 import { ENDS_CELL } from '../../tools/toolbox.js';
-import type { Ending } from '../events.js';
 import type { StepReport } from '../observation.js';
 import type { Run } from '../run.js';
-import { callerIn, NESTS } from './caller.js';
 import type { Specialist } from './specialist.js';
 
 /** A call by which code has passed its task on. */
@@ -62,7 +62,10 @@ export async function handOff<Answer>(run: Run<Answer>, handoff: Handoff): Promi
   const { id, target, message } = handoff;
   const { caller, workspace, history, state, dialect } = run;
   const to = target.name;
-  if (!caller.journal.past.calls.get(id)?.isHandoff) run.emit({ type: 'handoff', id, to, message });
+  await run.log.settled;
+  if (!caller.journal.state.calls.get(id)?.isHandoff) {
+    run.log.emit({ type: 'handoff', id, to, message });
+  }
 
   const note = [
     `${run.name ?? 'Another agent'} wrote the replies above, and has handed this over to you, ${to}.`,
@@ -71,7 +74,7 @@ export async function handOff<Answer>(run: Run<Answer>, handoff: Handoff): Promi
   ];
   const job = {
     runId: id,
-    task: state.task,
+    task: run.beginning.task,
     output: run.outputOption,
     files: await workspace.everyFile(),
     handedOver: { history: history.entries, message, note: note.filter(Boolean).join(' ') },
@@ -88,7 +91,8 @@ export async function handOff<Answer>(run: Run<Answer>, handoff: Handoff): Promi
   state.steps += steps;
   await workspace.put(files);
   for (const file of files) run.files.set(file.name, file);
-  if (ending.status !== 'paused') caller.journal.saveFiles(run.runId, 'handoff', files);
+  const mark = { kind: 'cell', cell: state.cells } as const;
+  if (files.length > 0) workspace.saveMeanwhile(mark, { slot: 'handoff', changed: files });
 
   const shown = clip(dialect.toLiteral(ending.answer), run.limits.maxObservationChars);
   const outcome = ending.status === 'answered' ? `answered: ${shown}` : 'has given no answer.';

@@ -1,7 +1,7 @@
-import type { Earlier } from '../conversations.js';
-import type { RunResult } from '../events.js';
+import type { Caller } from '../../runs/caller.js';
+import type { RunResult } from '../../runs/events.js';
+import type { TurnEntry } from '../../runs/memory.js';
 import type { AgentOptions, RunOptions } from '../options.js';
-import type { Caller } from './caller.js';
 
 /**
  * The key of a {@link Specialist}. Registered, so that one from another copy of this package has
@@ -25,10 +25,12 @@ export function isHandoffTarget(given: unknown): given is HandoffTarget {
 }
 
 /** A task for an agent. */
-export interface Job extends Pick<RunOptions, 'files' | 'output' | 'conversation'> {
+export interface Job
+  extends Pick<RunOptions, 'files' | 'output' | 'conversation' | 'from' | 'context'> {
   runId: string;
   task: string;
-  handedOver?: Earlier & { message: string };
+  /** What came before, what its model is told about that, and what the other agent said. */
+  handedOver?: { history: TurnEntry[]; note: string; message: string };
 }
 
 /** One who can do a job inside another's run. */

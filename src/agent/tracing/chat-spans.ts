@@ -1,6 +1,6 @@
 import type { Attributes } from '@opentelemetry/api';
 import type { Reply, Usage } from '../../models/model.js';
-import type { AgentEvent } from '../events.js';
+import type { AgentEvent } from '../../runs/events.js';
 import type { Outcome } from './outcome.js';
 import type { Span } from './span.js';
 
@@ -23,7 +23,7 @@ export class ChatSpans {
   readonly #run: Span;
   readonly #attributes: Attributes;
   #open: Span | undefined;
-  /** Undefined while a resumed run replays its cells, which is none of the model's time. */
+  /** Undefined while a resumed run finishes its step, which is none of the model's time. */
   #idleSince: number | undefined;
   #isCallNext = false;
 

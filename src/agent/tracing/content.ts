@@ -1,6 +1,6 @@
 import { clip } from '../../core/clip.js';
 import { encodeValue } from '../../core/values.js';
-import { Secrets } from '../../store/secrets.js';
+import { Secrets } from '../../runs/secrets.js';
 
 const VARIABLE = 'OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT';
 const WANTED = ['true', 'span_only', 'span_and_event'];

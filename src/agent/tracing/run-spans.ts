@@ -1,6 +1,6 @@
 import type { Attributes } from '@opentelemetry/api';
 import { addUsage, noUsage, type Usage } from '../../models/model.js';
-import type { AgentEvent } from '../events.js';
+import type { AgentEvent } from '../../runs/events.js';
 import type { Specialist } from '../team/specialist.js';
 import { CellSpans, noteApproval } from './cell-spans.js';
 import { ChatSpans, usageAttributes } from './chat-spans.js';

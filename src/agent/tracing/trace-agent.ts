@@ -1,6 +1,6 @@
-import { archiveOf } from '../../store/store.js';
+import { archiveOf } from '../../runs/store.js';
 import type { AgentCore } from '../agent-core.js';
-import type { Audience } from '../durable/drive.js';
+import type { Audience } from '../drive.js';
 import { outcomeOfThrow } from './outcome.js';
 import { harmless } from './provider.js';
 import { RunSpans } from './run-spans.js';

@@ -1,12 +1,18 @@
 import { randomUUID } from 'node:crypto';
 import { createInterface } from 'node:readline';
+import { checkFrom } from '../../agent/restore-point.js';
+import { truncate } from '../../core/clip.js';
 import { CodewrightError } from '../../core/errors.js';
 import { printable } from '../../core/terminal-text.js';
+import { archiveOf } from '../../runs/store.js';
 import { type LoadedFile, loadFiles } from '../../sandbox/kernel-files.js';
 import { settingsOf } from '../../sandbox/options.js';
 import { Exit, Interrupted, interruptible } from '../exit.js';
 import type { AgentFlags } from '../flags.js';
 import { follow, type TerminalAgent, withTerminalAgent } from './terminal-agent.js';
+
+const REWIND = /^\s*\/rewind(?:\s+(.*?))?\s*$/;
+const MAX_TASK_CHARS = 60;
 
 /** `codewright chat`. Each line is a turn. */
 export function chat(given: AgentFlags): Promise<number> {
@@ -21,8 +27,40 @@ export function chat(given: AgentFlags): Promise<number> {
   });
 }
 
+/** `/rewind` takes back the last turn, and `/rewind 3` the last three. Gives an exit status. */
+async function rewind({ store, screen, flags }: TerminalAgent, line: string): Promise<number> {
+  const { conversation = '' } = flags;
+  const turns = await store.memory.load(conversation);
+  const count = Number(REWIND.exec(line)?.[1] || 1);
+  const refuse = (problem: string) => {
+    screen.line(screen.colors.red(printable(problem)));
+    return Exit.failed;
+  };
+  if (turns.length === 0) return refuse('There is no turn to take back.');
+  if (!Number.isInteger(count) || count < 1 || count > turns.length) {
+    return refuse(`Give /rewind how many turns to take back, from 1 to ${turns.length}.`);
+  }
+
+  const kept = turns.slice(0, -count);
+  const last = kept.at(-1);
+  try {
+    if (last) checkFrom(archiveOf(store), last);
+  } catch (error) {
+    if (error instanceof CodewrightError) return refuse(error.message);
+    throw error;
+  }
+  await store.memory.replace?.(conversation, kept);
+  const task = last && (await store.getRun(last.runId))?.task;
+  const place = task ? `after "${truncate(task.trim(), MAX_TASK_CHARS)}"` : 'at the start';
+  screen.line(
+    screen.colors.dim(printable(`Variables, files and history are as they were ${place}.`)),
+  );
+  return Exit.done;
+}
+
 /** Empties `files` once a run has them. A turn may be stopped before that. */
 function takeTurn(terminal: TerminalAgent, task: string, files: LoadedFile[]) {
+  if (REWIND.test(task)) return rewind(terminal, task);
   const { agent, flags } = terminal;
   const options = { conversation: flags.conversation, files: [...files] };
 
@@ -39,7 +77,9 @@ function takeTurn(terminal: TerminalAgent, task: string, files: LoadedFile[]) {
 async function talk(terminal: TerminalAgent, files: LoadedFile[]): Promise<number> {
   const { screen, flags } = terminal;
   screen.line(
-    screen.colors.dim('Variables last between turns. Ctrl-C stops a turn; Ctrl-D leaves.'),
+    screen.colors.dim(
+      'Variables last between turns. Ctrl-C stops a turn, /rewind takes one back, and Ctrl-D leaves.',
+    ),
   );
   const history: string[] = [];
 

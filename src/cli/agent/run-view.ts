@@ -1,6 +1,6 @@
-import type { AgentEvent } from '../../agent/events.js';
 import { truncate } from '../../core/clip.js';
 import { printable } from '../../core/terminal-text.js';
+import type { AgentEvent } from '../../runs/events.js';
 import type { CellResult } from '../../sandbox/cell-result.js';
 import { toLiteral } from '../../tools/python-syntax.js';
 import { LineBuffer } from '../terminal/line-buffer.js';
@@ -49,7 +49,7 @@ export class RunView {
             ),
           ),
         );
-        screen.status(event.resumed ? 'Replaying' : 'Waiting for the model');
+        screen.status(event.resumed ? 'Resuming' : 'Waiting for the model');
         break;
       case 'text-delta':
         if (event.restart) this.#reply = undefined;

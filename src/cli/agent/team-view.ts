@@ -1,5 +1,5 @@
-import type { AgentEvent } from '../../agent/events.js';
 import { printable } from '../../core/terminal-text.js';
+import type { AgentEvent } from '../../runs/events.js';
 import type { Surface } from '../terminal/screen.js';
 import { RunView } from './run-view.js';
 

@@ -1,10 +1,10 @@
 import type { Agent } from '../../agent/agent.js';
-import type { AgentEvent, RunResult } from '../../agent/events.js';
 import type { Config } from '../../config/config.js';
 import { registryFolder } from '../../config/registry-folder.js';
 import { openTeam } from '../../config/team/team.js';
+import type { AgentEvent, RunResult } from '../../runs/events.js';
+import { archiveOf, type Store } from '../../runs/store.js';
 import type { SandboxOptions } from '../../sandbox/options.js';
-import { archiveOf, type Store } from '../../store/store.js';
 import { Exit } from '../exit.js';
 import { loadTools } from '../files/load-tools.js';
 import { checkOutFolder, saveFiles } from '../files/save-files.js';
@@ -22,6 +22,7 @@ import { TeamView } from './team-view.js';
 /** The agent that the flags and codewright.yaml describe, and the screen that it reports to. */
 export interface TerminalAgent {
   agent: Agent;
+  store: Store;
   screen: Screen;
   flags: AgentFlags;
   config: Config;
@@ -67,6 +68,7 @@ export async function withTerminalAgent(
     const team = await openTeam(config, { ...overrides, ...listeners, store });
     const terminal = {
       agent: team.agent,
+      store,
       screen,
       flags,
       config,

@@ -1,7 +1,7 @@
 import { existsSync } from 'node:fs';
 import { CodewrightError } from '../../core/errors.js';
 import { inHome } from '../../core/home.js';
-import { openStore, type Store } from '../../store/store.js';
+import { openStore, type Store } from '../../runs/store.js';
 
 /** The store that `--store` names, or the usual one. With `ifThere`, none is made: it is empty. */
 export async function openCommandStore(

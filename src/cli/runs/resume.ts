@@ -1,5 +1,5 @@
-import { waitingIds } from '../../agent/durable/past.js';
-import { archiveOf } from '../../store/store.js';
+import { waitingIds } from '../../runs/approvals.js';
+import { archiveOf } from '../../runs/store.js';
 import { follow, type TerminalAgent, withTerminalAgent } from '../agent/terminal-agent.js';
 import { interruptible, UsageError } from '../exit.js';
 import type { AgentFlags, DecisionFlags } from '../flags.js';

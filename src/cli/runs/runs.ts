@@ -1,15 +1,12 @@
 /** `codewright runs` and its subcommands. */
 import { writeFile } from 'node:fs/promises';
-import { toNotebook } from '../../agent/durable/notebook.js';
-import { asAgentEvent, Past } from '../../agent/durable/past.js';
-import type { RunResult } from '../../agent/events.js';
 import { truncate } from '../../core/clip.js';
 import { messageOf, systemCodeOf } from '../../core/errors.js';
-import { printable, printableJson } from '../../core/terminal-text.js';
-import type { Archive } from '../../store/archive.js';
-import { archiveOf } from '../../store/store.js';
+import { formatBytes, printable, printableJson } from '../../core/terminal-text.js';
+import type { Archive } from '../../runs/archive.js';
+import { RunState } from '../../runs/run-state.js';
+import { archiveOf } from '../../runs/store.js';
 import { toLiteral } from '../../tools/python-syntax.js';
-import type { WorkflowResult } from '../../workflow/engine.js';
 import { UsageError } from '../exit.js';
 import { loadHome } from '../settings.js';
 import { argumentLines } from '../terminal/approval-prompt.js';
@@ -17,6 +14,7 @@ import { hanging, printJson, resultLines } from '../terminal/print-result.js';
 import { Screen } from '../terminal/screen.js';
 import { WorkflowView } from '../workflow/workflow-view.js';
 import { openCommandStore } from './command-store.js';
+import { toNotebook } from './notebook.js';
 import { workflowProse } from './workflow-prose.js';
 
 /** The flags of those subcommands. */
@@ -27,8 +25,12 @@ export interface RunsFlags {
   limit?: number;
   before?: string;
   out?: string;
+  /** In days. */
+  olderThan?: number;
+  rewindMb?: number;
 }
 
+const DAY_MS = 86_400_000;
 const ID_CHARS = 8;
 const UUID = /^[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}$/;
 
@@ -62,18 +64,19 @@ export function showRun(given: string, flags: RunsFlags): Promise<void> {
     const runId = archive.complete(given);
     const summary = archive.find(runId);
     const events = archive.read(runId).events();
-    const past = new Past(events);
-    const { approvals } = past;
+    const { approvals } = new RunState(events);
     if (flags.json) return printJson({ ...summary, approvals, events });
 
     const screen = new Screen(process.stdout);
     screen.line(screen.colors.bold(printable(`Run ${runId}: ${summary?.status}`)));
     screen.line(printable(`Task: ${summary?.task}`));
     const view = new WorkflowView(screen, Boolean(flags.verbose));
-    for (const event of events) view.show(asAgentEvent(event));
+    for (const event of events) view.show(event);
     screen.clearStatus();
 
-    const result = resultOf(past, runId);
+    const result = events
+      .filter((event) => event.type === 'run-end')
+      .findLast((end) => end.runId === runId)?.result;
     if (result?.status === 'completed') {
       for (const line of resultLines(result.results)) screen.line(line);
     }
@@ -92,10 +95,23 @@ export function showRun(given: string, flags: RunsFlags): Promise<void> {
 /** Deletes none unless all the ids are known. */
 export function deleteRuns(given: string[], flags: RunsFlags): Promise<void> {
   return withArchive(flags, (archive) => {
-    for (const runId of new Set(given.map((id) => archive.complete(id)))) {
-      archive.delete(runId);
-      process.stderr.write(printable(`Deleted ${runId}\n`));
-    }
+    const ids = [...new Set(given.map((id) => archive.complete(id)))];
+    archive.delete(ids);
+    for (const runId of ids) process.stderr.write(printable(`Deleted ${runId}\n`));
+  });
+}
+
+/** Removes old runs and states, and makes the file smaller. */
+export function pruneRuns(flags: RunsFlags): Promise<void> {
+  return withArchive(flags, (archive) => {
+    const { olderThan, rewindMb } = flags;
+    const before =
+      olderThan === undefined ? undefined : new Date(Math.max(0, Date.now() - olderThan * DAY_MS));
+    const pruned = archive.prune({ before, rewindMb });
+    if (flags.json) return printJson(pruned);
+    process.stderr.write(
+      `Deleted ${pruned.runs} run(s), and freed ${formatBytes(pruned.freedBytes)}.\n`,
+    );
   });
 }
 
@@ -114,10 +130,6 @@ export function exportRun(given: string, flags: RunsFlags): Promise<void> {
     );
     process.stderr.write(printable(`Saved ${out}\n`));
   });
-}
-
-function resultOf(past: Past, runId: string): RunResult | WorkflowResult | undefined {
-  return past.of(runId)?.result;
 }
 
 async function withArchive(flags: RunsFlags, work: (archive: Archive) => unknown): Promise<void> {

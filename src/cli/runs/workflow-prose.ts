@@ -1,16 +1,11 @@
-import { asText } from '../../agent/durable/notebook.js';
-import type { AgentEvent } from '../../agent/events.js';
+import type { AgentEvent, RunEvent } from '../../runs/events.js';
 import { toLiteral } from '../../tools/python-syntax.js';
-import type { WorkflowEvent } from '../../workflow/engine.js';
+import { asText } from './notebook.js';
 
-/**
- * Gives a notebook's Markdown for each of a workflow's own events in turn, and undefined for an
- * agent's.
- */
-export function workflowProse(): (event: WorkflowEvent) => string | undefined {
+/** Gives a notebook's Markdown for each of a workflow's own events in turn. */
+export function workflowProse(): (event: Exclude<RunEvent, AgentEvent>) => string {
   const said = new Set<string>();
   return (event) => {
-    if (!('phase' in event || 'workflow' in event)) return undefined;
     const prose = proseOf(event);
     if (event.type !== 'phase-start' && event.type !== 'run-end') return prose;
     // A resumed run begins a phase again, and may end again.
@@ -20,7 +15,7 @@ export function workflowProse(): (event: WorkflowEvent) => string | undefined {
   };
 }
 
-function proseOf(event: Exclude<WorkflowEvent, AgentEvent>): string {
+function proseOf(event: Exclude<RunEvent, AgentEvent>): string {
   switch (event.type) {
     case 'run-start':
       return event.resumed ? '' : `# Workflow\n\n${asText(event.task)}`;

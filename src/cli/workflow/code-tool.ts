@@ -2,7 +2,7 @@
 
 import { requireKey } from '../../config/mistakes/origins.js';
 import { chooseModel } from '../../config/team/choose-model.js';
-import { archiveOf } from '../../store/store.js';
+import { archiveOf } from '../../runs/store.js';
 import { codeToolWorkflow } from '../../workflow/code-tool/code-tool-workflow.js';
 import { adopt } from '../../workflow/workflow.js';
 import { UsageError } from '../exit.js';

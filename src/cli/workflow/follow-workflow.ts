@@ -1,5 +1,6 @@
 import { after, whenAborted } from '../../core/timing.js';
-import type { EngineOptions, WorkflowResult } from '../../workflow/engine.js';
+import type { WorkflowResult } from '../../runs/events.js';
+import type { EngineOptions } from '../../workflow/engine.js';
 import { localEngine } from '../../workflow/local-engine.js';
 import { requestOf, type Workflow } from '../../workflow/workflow.js';
 import { Exit, interruptible } from '../exit.js';

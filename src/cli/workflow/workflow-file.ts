@@ -1,6 +1,6 @@
 /** Runs the workflow of a file on the engine that the flags ask for. */
 import { resolve } from 'node:path';
-import { archiveOf } from '../../store/store.js';
+import { archiveOf } from '../../runs/store.js';
 import type { Workflow } from '../../workflow/workflow.js';
 import { openCommandStore } from '../runs/command-store.js';
 import { launchOf } from '../runs/launch.js';

@@ -1,10 +1,10 @@
 import { clip } from '../../core/clip.js';
 import { printable } from '../../core/terminal-text.js';
-import type { WorkflowEvent } from '../../workflow/engine.js';
+import type { RunEvent } from '../../runs/events.js';
 import { TeamView } from '../agent/team-view.js';
 import type { Surface } from '../terminal/screen.js';
 
-type EventOf<Type> = Extract<WorkflowEvent, { type: Type }>;
+type EventOf<Type> = Extract<RunEvent, { type: Type }>;
 
 // Without --verbose.
 const MAX_TEXT_CHARS = 2000;
@@ -28,7 +28,7 @@ export class WorkflowView {
     this.#agents = new TeamView(screen, isVerbose);
   }
 
-  show(event: WorkflowEvent): void {
+  show(event: RunEvent): void {
     if ('phase' in event) {
       this.#showPhase(event);
       this.#showStatus();
@@ -40,7 +40,7 @@ export class WorkflowView {
     }
   }
 
-  #showRun(event: Extract<WorkflowEvent, { workflow: string }>): void {
+  #showRun(event: Extract<RunEvent, { workflow: string }>): void {
     const screen = this.#screen;
     const note = (text: string) => screen.line(screen.colors.dim(printable(text)));
     this.#working.clear();
@@ -55,7 +55,7 @@ export class WorkflowView {
     }
   }
 
-  #showPhase(event: Extract<WorkflowEvent, { phase: string }>): void {
+  #showPhase(event: Extract<RunEvent, { phase: string }>): void {
     const { bold, cyan, yellow } = this.#screen.colors;
     const name = printable(event.phase);
 

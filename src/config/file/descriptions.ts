@@ -20,6 +20,8 @@ export const DESCRIPTIONS: Readonly<Record<string, string>> = {
   maxObservationChars: "How much of a step's output the model sees.",
   maxHandoffs: 'The most handoffs in one run.',
   maxHistoryTokens: "How much of a conversation's history the model sees.",
+  sleep: 'When the kernel of an idle conversation or a paused run is closed, to be woken later.',
+  afterMs: 'How long it may be unused.',
   tools: 'Modules that export tools, relative to this file. They run on the host.',
   module: 'The path of a TypeScript or JavaScript module.',
   only: 'The names of the tools to take.',
@@ -72,7 +74,7 @@ export const DESCRIPTIONS: Readonly<Record<string, string>> = {
 
   limits: 'What each kernel may use.',
   timeoutMs: "A cell's own time, not counting waits for tools, a test case's, or an MCP tool's.",
-  memoryMb: "The memory of a kernel's processes together.",
+  memoryMb: "The memory of a kernel's processes together, or under `sleep` of all idle kernels.",
   diskMb: 'The working folder and /tmp together.',
   cpus: "The cores' worth of CPU that a kernel's processes share.",
   processes: "A kernel's processes and threads together.",

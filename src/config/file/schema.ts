@@ -41,6 +41,7 @@ const agent = agentOptions
     maxObservationChars: true,
     maxHandoffs: true,
     maxHistoryTokens: true,
+    sleep: true,
   })
   .extend({
     ...shared,

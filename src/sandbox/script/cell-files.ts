@@ -31,10 +31,14 @@ export class CellFiles {
     return done;
   }
 
-  /** The files written since the last call, once a transfer that is under way has ended. */
-  async collect(): Promise<FileInfo[]> {
+  /** The files written since the last `collect`, once a transfer that is under way has ended. */
+  async written(): Promise<FileInfo[]> {
     await this.#last;
-    const files = [...this.#written.values()];
+    return [...this.#written.values()];
+  }
+
+  async collect(): Promise<FileInfo[]> {
+    const files = await this.written();
     this.#written.clear();
     return files;
   }

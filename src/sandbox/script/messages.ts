@@ -2,11 +2,14 @@
 import type { Snapshot } from 'quickjs-wasi';
 import type { CompiledEngine } from './compiled-engine.js';
 
+/** QuickJS's state, and the names of the variables in it. */
+export type Image = Snapshot & { names: string[] };
+
 /** What a thread's QuickJS starts from. */
 export interface EngineStart {
   compiled: CompiledEngine;
   memoryMb: number;
-  /** The state to go on from. Without one the engine is new, and needs `configure`. */
+  /** The state to go on from. Without one the engine is new. */
   snapshot: Snapshot | undefined;
 }
 
@@ -24,9 +27,9 @@ export type ToWorker =
   | { type: 'frame'; frame: Uint8Array }
   | { type: 'file-result'; id: number; data?: Uint8Array; error?: string };
 
-/** From the worker. A `snapshot` comes just before the frame that holds a cell's result. */
+/** From the worker. A `snapshot` comes just before a cell's result, or the reply to `pause`. */
 export type FromWorker =
-  { type: 'frame'; frame: Uint8Array } | { type: 'snapshot'; snapshot: Snapshot } | FileRequest;
+  { type: 'frame'; frame: Uint8Array } | { type: 'snapshot'; snapshot: Image } | FileRequest;
 
 /** What a frame adds to `unread`, the shared count that keeps a worker from flooding the host. */
 export function weightOf(frame: Uint8Array): number {

@@ -11,6 +11,7 @@ import {
   asBuffer,
   type FileRequest,
   type FromWorker,
+  type Image,
   type ToWorker,
   weightOf,
 } from './messages.js';
@@ -21,7 +22,7 @@ interface ScriptLinkOptions {
   /** The state to start from. */
   snapshot: Snapshot | undefined;
   /** Gets the state that a cell left, just before its result. */
-  onSnapshot(snapshot: Snapshot): void;
+  onSnapshot(snapshot: Image): void;
   /** Gives the bytes of a read. */
   transferFile(request: FileRequest): Promise<Uint8Array | undefined>;
 }

@@ -1,11 +1,15 @@
 import { randomInt } from 'node:crypto';
-import type { Snapshot } from 'quickjs-wasi';
 import { scriptToolbox, type Toolbox } from '../../tools/toolbox.js';
-import type { CellResult } from '../cell-result.js';
+import type { CellResult, Dropped, FileInfo } from '../cell-result.js';
 import { type CellRequest, CellRun } from '../cell-run.js';
 import { Connection } from '../connection.js';
 import type { SandboxSettings } from '../options.js';
+import { type ChunkStore, chunksOf, putChunk } from '../state/chunks.js';
+import { doesNotFit } from '../state/exchange.js';
+import type { ScriptState } from '../state/kernel-state.js';
 import { CellFiles, type Folder } from './cell-files.js';
+import { engineId } from './compiled-engine.js';
+import type { Image } from './messages.js';
 import { linkToWorker } from './script-link.js';
 
 /** What a script session is made from. */
@@ -13,11 +17,15 @@ interface ScriptOptions {
   settings: SandboxSettings;
   toolbox: Toolbox;
   folder: Folder;
+  chunks: ChunkStore;
   /** Aborts when the kernel is closed. */
   closing: AbortSignal;
   /** For `Math.random`. Default: a new one after each reset. */
   seed?: number;
 }
+
+// A cell changes a little of QuickJS's memory in many places.
+const IMAGE_CHUNK_BYTES = 32 * 1024;
 
 /** A kernel's JavaScript state. The host holds a snapshot of it, so it outlives any one thread. */
 export class ScriptSession {
@@ -26,9 +34,11 @@ export class ScriptSession {
   readonly #files: CellFiles;
   #connection: Connection | undefined;
   /** As the last cell that was not stopped left it. */
-  #kept: Snapshot | undefined;
+  #kept: Image | undefined;
   /** As the current cell left it. It may yet be undone. */
-  #offered: Snapshot | undefined;
+  #offered: Image | undefined;
+  #cell: CellRun | undefined;
+  #dropped: Dropped[] = [];
 
   constructor(options: ScriptOptions) {
     this.#options = options;
@@ -66,8 +76,9 @@ export class ScriptSession {
   async run(request: CellRequest): Promise<CellResult> {
     const connection = await this.connect();
     const started = performance.now();
-    const cell = new CellRun(connection, { ...request, toolbox: this.#toolbox });
-    const { changes: _changes, ...outcome } = await cell.run();
+    this.#cell = new CellRun(connection, { ...request, toolbox: this.#toolbox });
+    const { changes: _changes, isUndoInDoubt: _doubt, ...outcome } = await this.#cell.run();
+    this.#cell = undefined;
     const durationMs = performance.now() - started;
 
     if (outcome.state === 'kept') this.#kept = this.#offered;
@@ -75,13 +86,65 @@ export class ScriptSession {
     // A stop ends the thread, which looks like a loss, but the next one starts from the snapshot.
     const isRestored = outcome.state === 'lost' && !this.#options.closing.aborted;
     const state = isRestored ? 'restored' : outcome.state;
-    return { ...outcome, state, files: await this.#files.collect(), durationMs };
+    return {
+      ...outcome,
+      state,
+      dropped: this.takeDropped(),
+      files: await this.#files.collect(),
+      durationMs,
+    };
   }
 
-  /** Ends the thread, and forgets the state. A later cell starts afresh. */
-  async clear(): Promise<void> {
+  /** The thread's, and the host's copy of it. */
+  get memoryBytes(): number {
+    return 2 * (this.#kept?.memory.length ?? 0);
+  }
+
+  takeDropped(): Dropped[] {
+    return this.#dropped.splice(0);
+  }
+
+  /** Has the running cell's state ready for `save`, and gives the files that it has written, unless it has ended. */
+  async holdStill(): Promise<FileInfo[] | undefined> {
+    const isHeld = await this.#cell?.interject({ type: 'pause' }, () => true);
+    this.#cell?.setFrozen(true);
+    return isHeld ? this.#files.written() : undefined;
+  }
+
+  setFrozen(isFrozen: boolean): void {
+    this.#cell?.setFrozen(isFrozen);
+  }
+
+  /** Undefined if no such cell has run. */
+  save(): ScriptState | undefined {
+    const image = this.#offered ?? this.#kept;
+    if (!image) return undefined;
+
+    const { memory: bytes, names, ...pointers } = image;
+    const memory = chunksOf(bytes, IMAGE_CHUNK_BYTES).map((chunk) =>
+      putChunk(this.#options.chunks, chunk, true),
+    );
+    return { engine: engineId(), names, memory, pointers };
+  }
+
+  /** Ends the thread. A later cell starts afresh, or from `state`. */
+  async reset(state?: ScriptState): Promise<void> {
     this.#connection?.kill('it was closed');
     await this.#connection?.closed;
     this.#kept = undefined;
+    this.#dropped = [];
+    if (!state) return;
+
+    const { chunks, settings } = this.#options;
+    if (state.engine !== engineId()) {
+      const reason = 'it was saved by another build of QuickJS';
+      this.#dropped = state.names.map((name) => ({ name, reason }));
+      return;
+    }
+    if (state.memory.length * IMAGE_CHUNK_BYTES > 1.5 * settings.limits.memoryMb * 2 ** 20) {
+      throw doesNotFit('its JavaScript variables need more than limits.memoryMb');
+    }
+    const memory = new Uint8Array(Buffer.concat(state.memory.map((hash) => chunks.get(hash))));
+    this.#kept = { ...state.pointers, names: state.names, memory };
   }
 }

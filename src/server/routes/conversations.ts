@@ -1,12 +1,17 @@
 import * as z from 'zod';
-import type { Memory } from '../../store/memory.js';
-import { turnEntry } from '../../store/records.js';
+import type { Memory } from '../../runs/memory.js';
+import { turnEntry } from '../../runs/records.js';
 import { type Route, route } from '../route.js';
+import type { Runs } from '../runs.js';
 
 /** The agent's memory. A run joins a conversation by naming it. */
-export function conversationRoutes(memory: Memory): Route[] {
+export function conversationRoutes(runs: Runs, memory: Memory): Route[] {
   const path = '/v1/conversations/:id';
-  const turn = z.object({ runId: z.string(), entries: z.array(turnEntry) });
+  const turn = z.object({
+    runId: z.string(),
+    entries: z.array(turnEntry),
+    step: z.int().optional(),
+  });
   return [
     route(
       {
@@ -23,9 +28,12 @@ export function conversationRoutes(memory: Memory): Route[] {
         id: 'clearConversation',
         method: 'delete',
         path,
-        summary: 'Forget a conversation. Its runs are kept',
+        summary: 'Erase a conversation and all of its runs',
       },
-      ({ param }) => memory.clear(param('id')),
+      async ({ param }) => {
+        await runs.deleteConversation(param('id'));
+        return memory.clear(param('id'));
+      },
     ),
   ];
 }

@@ -1,7 +1,7 @@
 /** A run's events, as server-sent events. */
 import { optionsObject, parseOptions } from '../../core/options.js';
 import { jsonEscape } from '../../core/terminal-text.js';
-import { encodeEvent } from '../../store/records.js';
+import { encodeEvent } from '../../runs/records.js';
 import { type Route, route, wholeNumber } from '../route.js';
 import { resultOf } from '../run-report.js';
 import type { Runs } from '../runs.js';

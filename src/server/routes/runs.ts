@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import { decisions, taskText } from '../../agent/options.js';
+import { decisions, runPoint, taskText } from '../../agent/options.js';
 import { messageOf } from '../../core/errors.js';
 import { identifier, optionsObject } from '../../core/options.js';
 import { loadFiles } from '../../sandbox/kernel-files.js';
@@ -17,6 +17,11 @@ const jsonType = z.enum(['object', 'array', 'string', 'number', 'integer', 'bool
 const fields = {
   task: taskText.max(MAX_TASK_CHARS),
   conversation: identifier.optional(),
+  from: runPoint
+    .optional()
+    .describe(
+      "Begin after this step, or at this run's end: a rewind in its own conversation, else a branch.",
+    ),
   output: z
     .looseObject({
       type: z

@@ -5,7 +5,7 @@ import * as z from 'zod';
 import { identifier } from '../../core/options.js';
 import { whenAborted } from '../../core/timing.js';
 import { tryJson } from '../../core/try-json.js';
-import { encodeEvent } from '../../store/records.js';
+import { encodeEvent } from '../../runs/records.js';
 import { Refusal, refusalOf } from '../refusal.js';
 import { type Route, route } from '../route.js';
 import type { Runs } from '../runs.js';

@@ -1,7 +1,7 @@
 import { afterAll, expect, test } from 'vitest';
-import { digestOf } from '../../agent/durable/call-ids.js';
-import { Journal } from '../../agent/durable/journal.js';
-import { archiveOf, openStore } from '../../store/store.js';
+import { digestOf } from '../../runs/call-ids.js';
+import { Journal } from '../../runs/journal.js';
+import { archiveOf, openStore } from '../../runs/store.js';
 import { AskLedger, ChangedAsk } from './ask-ledger.js';
 
 const store = await openStore(':memory:');
@@ -14,7 +14,7 @@ const { signal } = new AbortController();
 function attemptIn(runId: string): () => AskLedger {
   const writer = archive.begin(runId, { task: '' });
   writer.commit();
-  const journal = new Journal(() => {}, { archive, writer, reader: archive.read(runId) });
+  const journal = new Journal(() => {}, { archive, writer, runId, isResumed: true });
   return () => new AskLedger(journal, 'phase#1');
 }
 

@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import * as z from 'zod';
-import { digestOf } from '../../agent/durable/call-ids.js';
-import type { Journal } from '../../agent/durable/journal.js';
+import { digestOf } from '../../runs/call-ids.js';
+import type { Journal } from '../../runs/journal.js';
 
 /** An ask's `place` is who was asked, and which answers the attempt had by then. */
 const ask = z.object({ id: z.string(), place: z.string() }).optional();

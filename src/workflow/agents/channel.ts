@@ -1,4 +1,5 @@
 import type { Agent } from '../../agent/agent.js';
+import type { ChannelChange } from '../../runs/events.js';
 
 /** What the agents of a phase share. */
 export interface Channel {
@@ -26,9 +27,6 @@ export interface Discussion {
   /** When these are spent, the channel has `failed`. Default: 10. */
   maxIterations?: number;
 }
-
-/** A change to a channel. */
-export type ChannelChange = { status: Channel['status']; message?: Channel['messages'][number] };
 
 /** A new channel, which is `pending`. */
 export function openChannel(task: string, onChange: (change: ChannelChange) => void): OpenChannel {

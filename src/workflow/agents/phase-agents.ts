@@ -1,14 +1,15 @@
 import * as z from 'zod';
 import type { Agent } from '../../agent/agent.js';
-import { digestOf } from '../../agent/durable/call-ids.js';
 import { checkRun, type RunOptions } from '../../agent/options.js';
-import { type Caller, Paused } from '../../agent/team/caller.js';
 import { isHandoffTarget, specialistIn } from '../../agent/team/specialist.js';
 import { clip } from '../../core/clip.js';
 import { callback, optionsObject, parseOptions } from '../../core/options.js';
 import { encodeValue, type Json } from '../../core/values.js';
+import { digestOf } from '../../runs/call-ids.js';
+import { type Caller, Paused } from '../../runs/caller.js';
+import type { WorkflowEventBody } from '../../runs/events.js';
 import type { ToolCall } from '../../sandbox/mediator.js';
-import type { BreakHandler, WorkflowEventBody } from '../engine.js';
+import type { BreakHandler } from '../engine.js';
 import type { Task } from '../graph/graph.js';
 import type { PhaseContext } from '../phase.js';
 import { traceAsk } from '../tracing/trace-workflow.js';

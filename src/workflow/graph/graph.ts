@@ -2,7 +2,9 @@
  * A workflow's shape as plain data, and the tasks that walking it gives. Temporal's sandbox loads
  * this.
  */
+
 import type { Json } from '../../core/values.js';
+import type { PhaseEvent } from '../../runs/events.js';
 
 /** A phase, without its functions. */
 export interface GraphNode {
@@ -25,9 +27,6 @@ export interface Graph {
   concurrency: number;
   nodes: GraphNode[];
 }
-
-/** Where a phase stands. One that waits for approval is still `working`. */
-export type PhaseStatus = 'pending' | 'working' | 'completed' | 'failed' | 'skipped';
 
 /** The encoded results of the phases before one. */
 export interface Upstream {
@@ -59,18 +58,6 @@ export interface Approval {
 /** How a task ended. An error that `isFinal` would only come again. */
 export type Outcome =
   { value: Json } | { error: string; isFinal?: boolean } | { approvals: Approval[] };
-
-/** News of a phase, which goes by its path, such as `build/test`. */
-export type PhaseEvent =
-  | { type: 'phase-start'; phase: string }
-  | { type: 'phase-retry'; phase: string; attempt: number; error: string }
-  | { type: 'phase-progress'; phase: string; done: number; total: number }
-  | {
-      type: 'phase-end';
-      phase: string;
-      status: 'completed' | 'failed' | 'skipped';
-      error?: string;
-    };
 
 /** What an engine does for a walk. Only a stop of the whole run makes one of these reject. */
 export interface Effects {

@@ -1,15 +1,8 @@
 /** The order of a workflow's phases. Both engines run this, so it must be deterministic. */
+
 import type { Json } from '../../core/values.js';
-import type {
-  Approval,
-  Effects,
-  Graph,
-  GraphNode,
-  Outcome,
-  PhaseStatus,
-  Task,
-  Upstream,
-} from './graph.js';
+import type { PhaseStatus } from '../../runs/events.js';
+import type { Approval, Effects, Graph, GraphNode, Outcome, Task, Upstream } from './graph.js';
 import { attempt, fanOut } from './walk-tasks.js';
 
 /** Where a walk ended. A later one with the same memory repeats nothing that this one finished. */

@@ -1,9 +1,14 @@
 import { gunzipSync, gzipSync } from 'node:zlib';
-import { decide } from '../../agent/durable/decide.js';
-import { Journal } from '../../agent/durable/journal.js';
-import { type Caller, outermost } from '../../agent/team/caller.js';
-import { archiveOf, openStore } from '../../store/store.js';
-import type { Carried } from './messages.js';
+import { decide } from '../../runs/approvals.js';
+import { type Caller, outermost } from '../../runs/caller.js';
+import { Journal } from '../../runs/journal.js';
+import { archiveOf, openStore } from '../../runs/store.js';
+import { type Carried, overLimit } from './messages.js';
+
+// Larger ones would hardly fit in a payload, however well they compress.
+const MAX_STATE_BYTES = 32 * 2 ** 20;
+// For the calls that wait, which go in the same payload.
+const ROOM_BESIDE_BYTES = 100_000;
 
 /** A journal that lives for one task, in memory, and can be packed if that pauses. */
 export interface CarriedJournal {
@@ -25,14 +30,22 @@ export async function openCarriedJournal(
   }
   writer.commit();
 
-  const reader = carried && archive.read(runId, { forReplay: true });
-  const journal = new Journal(() => {}, { archive, writer, reader });
+  const journal = new Journal(() => {}, {
+    archive,
+    writer,
+    runId,
+    isResumed: carried !== undefined,
+  });
   decide(journal, carried?.decisions ?? {});
   return {
     caller: { ...outermost(journal), runId },
     pack() {
       writer.commit();
-      return gzipSync(JSON.stringify(archive.read(runId).copy())).toString('base64');
+      const packWith = (maxStateBytes: number) =>
+        gzipSync(JSON.stringify(archive.read(runId).copy(maxStateBytes))).toString('base64');
+      const whole = packWith(MAX_STATE_BYTES);
+      // Without its states, an agent goes on with its files, and is told of its variables.
+      return overLimit('', whole.length + ROOM_BESIDE_BYTES) ? packWith(0) : whole;
     },
     close: store.close,
   };

@@ -5,14 +5,9 @@ import { CodewrightError } from '../../core/errors.js';
 import { fieldOf } from '../../core/foreign-object.js';
 import { LinkedStop } from '../../core/linked-stop.js';
 import { abortable } from '../../core/timing.js';
+import type { WorkflowEventBody, WorkflowResult } from '../../runs/events.js';
 import { type Decision, decisionOn } from '../../sandbox/mediator.js';
-import {
-  type EngineRequest,
-  resultOf,
-  startOf,
-  type WorkflowEventBody,
-  type WorkflowResult,
-} from '../engine.js';
+import { type EngineRequest, resultOf, startOf } from '../engine.js';
 import type { Walked } from '../graph/walk.js';
 import { type Finish, NAMES, type Progress, type Returned, type Status } from './messages.js';
 

@@ -1,6 +1,7 @@
 /**
  * The one Temporal workflow. It walks any graph, and leaves all of the user's code to activities.
  */
+
 import {
   ActivityCancellationType,
   CancellationScope,
@@ -15,7 +16,8 @@ import {
   sleep,
 } from '@temporalio/workflow';
 import { fieldOf } from '../../core/foreign-object.js';
-import type { Effects, Outcome, PhaseEvent, Task, Upstream } from '../graph/graph.js';
+import type { PhaseEvent } from '../../runs/events.js';
+import type { Effects, Outcome, Task, Upstream } from '../graph/graph.js';
 import { type Walked, walk } from '../graph/walk.js';
 import { decideIn, isDecided } from './held-tasks.js';
 import {

@@ -2,9 +2,11 @@
  * What passes between a client, the generic workflow and the workers. Temporal's sandbox loads
  * this.
  */
+
 import type { Json } from '../../core/values.js';
+import type { PhaseEvent } from '../../runs/events.js';
 import type { Decision } from '../../sandbox/mediator.js';
-import type { Approval, Graph, Outcome, PhaseEvent, Task } from '../graph/graph.js';
+import type { Approval, Graph, Outcome, Task } from '../graph/graph.js';
 import type { Walked } from '../graph/walk.js';
 
 /** The names that Temporal knows things by. */

@@ -1,13 +1,8 @@
 import type { Client } from '@temporalio/client';
 import { CodewrightError } from '../../core/errors.js';
 import { parseOptions } from '../../core/options.js';
-import {
-  type Engine,
-  type EngineRequest,
-  resultOf,
-  startOf,
-  type WorkflowResult,
-} from '../engine.js';
+import type { WorkflowResult } from '../../runs/events.js';
+import { type Engine, type EngineRequest, resultOf, startOf } from '../engine.js';
 import { checkSameGraph, fingerprintOf } from '../graph/graph-changes.js';
 import { graphSchema } from '../graph/graph-schema.js';
 import { checkWaiting, Follower, finishOf } from './follower.js';

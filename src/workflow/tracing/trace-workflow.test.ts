@@ -8,10 +8,10 @@ import { startModelServer } from '../../../test/support/model-server.js';
 import { scratchStore, shopTools } from '../../../test/support/stores.js';
 import { ownSpan, recordSpans } from '../../../test/support/tracing.js';
 import { AgentCore } from '../../agent/agent-core.js';
-import type { AgentEvent } from '../../agent/events.js';
 import { traceAgent } from '../../agent/tracing/trace-agent.js';
 import { callScopes } from '../../core/call-scope.js';
 import { CodewrightError, type WorkflowEvent, workflow } from '../../index.js';
+import type { AgentEvent } from '../../runs/events.js';
 import { scriptedModel } from '../../testing.js';
 import { localEngine } from '../local-engine.js';
 

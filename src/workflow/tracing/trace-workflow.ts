@@ -3,8 +3,9 @@ import { outcomeOfThrow } from '../../agent/tracing/outcome.js';
 import { harmless } from '../../agent/tracing/provider.js';
 import { currentTracing } from '../../agent/tracing/span.js';
 import { fieldOf } from '../../core/foreign-object.js';
+import type { WorkflowResult } from '../../runs/events.js';
 import type { Definition, PhaseDefinition } from '../definition.js';
-import type { EngineRequest, WorkflowResult } from '../engine.js';
+import type { EngineRequest } from '../engine.js';
 import { WorkflowSpans } from './workflow-spans.js';
 
 /** The traced attempts of phases. Each has a signal of its own, which its agents are given too. */

@@ -1,10 +1,8 @@
-import type { AgentEvent } from '../../agent/events.js';
 import type { Specialist } from '../../agent/team/specialist.js';
 import { errorTypeOf, OTHER, type Outcome } from '../../agent/tracing/outcome.js';
 import { RunSpans } from '../../agent/tracing/run-spans.js';
 import { Span, type Tracing } from '../../agent/tracing/span.js';
-import type { WorkflowEvent, WorkflowResult } from '../engine.js';
-import type { PhaseEvent } from '../graph/graph.js';
+import type { AgentEvent, PhaseEvent, RunEvent, WorkflowResult } from '../../runs/events.js';
 
 const PAUSED = { status: 'paused' };
 
@@ -52,7 +50,7 @@ export class WorkflowSpans {
     if (failure) this.#runs.cutOff(runId, failure);
   }
 
-  add(event: WorkflowEvent): void {
+  add(event: RunEvent): void {
     if (isOfAgent(event)) {
       this.#runs.add(event, this.phase(this.#askers.get(event.runId) ?? '') ?? this.root);
     } else if (event.type === 'run-start') {
@@ -124,6 +122,6 @@ export class WorkflowSpans {
   }
 }
 
-function isOfAgent(event: WorkflowEvent): event is AgentEvent {
+function isOfAgent(event: RunEvent): event is AgentEvent {
   return event.parentId !== undefined;
 }

@@ -24,6 +24,7 @@ export function cells({ fresh, sandbox }: Bench): void {
     expect(await kernel.run('print(1)\n"a" * 2')).toEqual({
       status: 'ok',
       state: 'kept',
+      dropped: [],
       stdout: '1\n',
       stderr: '',
       truncated: false,

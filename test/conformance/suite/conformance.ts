@@ -7,10 +7,22 @@ import { lifetime } from './lifetime.js';
 import { policy } from './policy.js';
 import { recovery } from './recovery.js';
 import { scriptCells } from './script-cells.js';
+import { snapshots } from './snapshots.js';
 import { tools } from './tools.js';
 import { values } from './values.js';
 
-const PARTS = { cells, values, tools, files, policy, recovery, confinement, scriptCells, lifetime };
+const PARTS = {
+  cells,
+  values,
+  tools,
+  files,
+  policy,
+  recovery,
+  snapshots,
+  confinement,
+  scriptCells,
+  lifetime,
+};
 
 /** What every backend must do. The parts share a kernel, as one on wasm is slow to warm up. */
 export function conformance(bench: Bench): void {

@@ -104,20 +104,23 @@ depth(900)`;
     );
     const stopped =
       'db.executemany("insert into t values (?)", [(1,)] * 3000)\ndb.commit()\nos._exit(1)';
-    expect((await kernel.run(stopped)).state).toBe('lost');
+    expect(await kernel.run(stopped)).toMatchObject({
+      state: 'restored',
+      dropped: [{ name: 'db' }],
+    });
     expect(
       (await kernel.run(`${connect}db.execute("select count(*) from t").fetchone()`)).value,
     ).toBe('(3001,)');
   });
 
-  test('a cell that loses the state lists a file that it changed and left as large', async () => {
+  test('a cell that needs a new runner lists a file that it changed and left as large', async () => {
     const kernel = await fresh();
     await kernel.writeFile('given', 'a');
     await kernel.run(
       'import os\nopen("made", "w").close()\nopen("changed", "w").close()\nos.pipe()',
     );
     const cell = await kernel.run('os.utime("changed", (1, 1))\nos._exit(1)');
-    expect(cell).toMatchObject({ state: 'lost', files: [{ name: 'changed' }] });
+    expect(cell).toMatchObject({ state: 'restored', files: [{ name: 'changed' }] });
   });
 
   test('a cell is undone beside a large file', async () => {

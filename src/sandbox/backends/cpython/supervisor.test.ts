@@ -106,17 +106,17 @@ subprocess.run("(sleep 602 &); echo started; sleep 603", shell=True)`;
       ['a child process', 'import subprocess\nchild = subprocess.Popen(["sleep", "600"])'],
       ['a pipe', 'import os\nends = os.pipe()'],
       ['shared memory', 'import mmap\nshared = mmap.mmap(-1, 10)'],
-    ])('with %s the state is lost, and the files are kept', async (_, before) => {
+    ])('with %s the variables come from a snapshot, and the files are kept', async (_, before) => {
       const kernel = await fresh();
       await kernel.run(`kept = 1\nwith open("made", "w") as file: file.write("m")\n${before}`);
       expect(await kernel.run(CRASH)).toMatchObject({
         status: 'crashed',
-        state: 'lost',
+        state: 'restored',
         files: [],
       });
       expect(
         await answerOf(kernel, 'final_answer(["kept" in globals(), open("made").read()])'),
-      ).toEqual([false, 'm']);
+      ).toEqual([true, 'm']);
     });
 
     test.each([

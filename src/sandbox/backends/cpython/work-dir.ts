@@ -1,3 +1,4 @@
+import { randomBytes } from 'node:crypto';
 import { mkdirSync, realpathSync } from 'node:fs';
 import { CodewrightError, messageOf } from '../../../core/errors.js';
 
@@ -10,4 +11,9 @@ export function makeWorkDir(path: string): string {
     const message = `workDir must be a folder: ${messageOf(cause)}.`;
     throw new CodewrightError('invalid-option', message, { cause });
   }
+}
+
+/** Names a kernel's own folders, as guest/codewright_guest/supervisor/scratch.py expects. */
+export function newScratchId(): string {
+  return randomBytes(6).toString('hex');
 }

@@ -1,10 +1,10 @@
-import { randomUUID } from 'node:crypto';
 import { posix } from 'node:path';
 import type Docker from 'dockerode';
 import { CodewrightError } from '../../../core/errors.js';
 import type { Link } from '../../backend.js';
 import type { ContainerOption } from '../../container-option.js';
 import type { SandboxSettings } from '../../options.js';
+import { newScratchId } from '../cpython/work-dir.js';
 import { type Engine, inTime } from './engine.js';
 import { findContainer } from './find-container.js';
 import { guestCommand, variablesBeside } from './guest-source.js';
@@ -33,7 +33,7 @@ export async function inRunningContainer(
     capabilities: ['memory-limit', 'cpu-limit', ...network, 'own-network', 'own-environment'],
     workDir,
 
-    async start(what, { python, source }) {
+    async start(what, { python, source, oldFolder }) {
       // Found anew, since Compose replaces a service's container when it changes.
       const found = await findContainer(engine, option);
       const container = engine.docker.getContainer(found.Id);
@@ -43,15 +43,20 @@ export async function inRunningContainer(
         return execute(container, { Cmd, Env }, source);
       }
 
-      const id = randomUUID();
+      const id = newScratchId();
       const mark = `CODEWRIGHT_KERNEL=${id}`;
       const sweep = async () => {
-        const Cmd = guestCommand(python, 'sweep', { id, mark });
+        const Cmd = guestCommand(python, 'sweep', { id, oldFolder, mark });
         const link = await execute(container, { Cmd, Env }, source);
         link.output.resume();
         await inTime(link.ended, SWEEP_TIMEOUT_MS).catch(link.kill);
       };
-      const Cmd = guestCommand(python, 'attached', { id, workDir, limits: settings.limits });
+      const Cmd = guestCommand(python, 'attached', {
+        id,
+        oldFolder,
+        workDir,
+        limits: settings.limits,
+      });
       return execute(container, { Cmd, Env: [...Env, mark] }, source, sweep);
     },
   };

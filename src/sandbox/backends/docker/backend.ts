@@ -52,7 +52,9 @@ export async function createDockerBackend(settings: SandboxSettings): Promise<Ba
     imports: { paths: [], preload: [] },
     filesAreFragile: false,
     resetsInPlace: true,
-    launch: () => place.start('kernel', { python: facts.python, source }).catch(explain),
+    idleMb: 32,
+    launch: (_signal, oldFolder) =>
+      place.start('kernel', { python: facts.python, source, oldFolder }).catch(explain),
     async close() {},
   };
 }

@@ -10,5 +10,8 @@ export interface Place {
   /** The working folder inside, if the user chose it. */
   workDir: string | undefined;
   /** Starts the guest's probe, or a kernel's supervisor. */
-  start(what: 'probe' | 'kernel', guest: { python: string; source: Buffer }): Promise<Link>;
+  start(
+    what: 'probe' | 'kernel',
+    guest: { python: string; source: Buffer; oldFolder?: string },
+  ): Promise<Link>;
 }

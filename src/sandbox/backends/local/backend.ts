@@ -1,4 +1,5 @@
 import { spawn } from 'node:child_process';
+import { tmpdir } from 'node:os';
 import { delimiter, join } from 'node:path';
 import { CodewrightError } from '../../../core/errors.js';
 import { packageRoot } from '../../../core/package-root.js';
@@ -8,7 +9,7 @@ import type { SandboxSettings } from '../../options.js';
 import { dismiss, linkTo } from '../../process-link.js';
 import { GUEST_VARIABLES, prepareEnvironment } from '../cpython/environment.js';
 import { findInterpreter } from '../cpython/interpreter.js';
-import { makeWorkDir } from '../cpython/work-dir.js';
+import { makeWorkDir, newScratchId } from '../cpython/work-dir.js';
 
 const WARNING =
   'The local backend confines nothing: code runs with all your rights. Use it only for code that you trust.';
@@ -47,17 +48,12 @@ export async function createLocalBackend(settings: SandboxSettings): Promise<Bac
   process.emitWarning(WARNING, 'CodewrightWarning');
 
   const guest = join(packageRoot, 'guest');
-  const args = [
-    '-S',
-    '-s',
-    join(guest, 'start.py'),
-    'local',
-    JSON.stringify({ limits: settings.limits, paths, workDir }),
-  ];
+  const args = ['-S', '-s', join(guest, 'start.py'), 'local'];
+  const common = { limits: settings.limits, paths, workDir, temporary: tmpdir() };
   // Keys in the environment are left behind, though the code could find them if it looked.
-  const { PATH, HOME, USER, TMPDIR } = process.env;
+  const { PATH, HOME, USER } = process.env;
   const PYTHONPATH = [...paths, join(guest, 'data', 'tzdata.zip')].join(delimiter);
-  const env = { ...GUEST_VARIABLES, PATH, HOME, USER, TMPDIR, PYTHONPATH };
+  const env = { ...GUEST_VARIABLES, PATH, HOME, USER, PYTHONPATH };
 
   return {
     name: 'local',
@@ -67,9 +63,13 @@ export async function createLocalBackend(settings: SandboxSettings): Promise<Bac
     imports: { paths: [], preload },
     filesAreFragile: false,
     resetsInPlace: true,
+    idleMb: 32,
 
-    async launch() {
-      const link = linkTo(spawn(python.executable, args, { env, cwd: '/', detached: true }));
+    async launch(_signal, oldFolder) {
+      const own = JSON.stringify({ ...common, id: newScratchId(), oldFolder });
+      const link = linkTo(
+        spawn(python.executable, [...args, own], { env, cwd: '/', detached: true }),
+      );
       return { ...link, kill: () => dismiss(link, link.kill) };
     },
     async close() {},

@@ -67,6 +67,7 @@ export async function createNativeBackend(settings: SandboxSettings): Promise<Ba
     imports: { paths: [], preload: [] },
     filesAreFragile: false,
     resetsInPlace: false,
+    idleMb: 24,
 
     async launch() {
       const used = server;

@@ -53,6 +53,7 @@ export async function createWasmBackend(settings: SandboxSettings): Promise<Back
     },
     filesAreFragile: true,
     resetsInPlace: true,
+    idleMb: 160,
 
     async launch(signal) {
       loading ??= loadImage(sources, closing.signal).catch((error: unknown) => {

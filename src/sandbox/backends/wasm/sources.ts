@@ -24,7 +24,9 @@ export function findSources(): WasmSources {
 
   const guest = join(packageRoot, 'guest');
   const runner = new Map(
-    ['', 'toolsmith/'].flatMap((part) => sourcesIn(join(guest, 'codewright_guest'), part)),
+    ['', 'state/', 'toolsmith/'].flatMap((part) =>
+      sourcesIn(join(guest, 'codewright_guest'), part),
+    ),
   );
   const codeFolder = join(packageRoot, 'dist', 'wasm');
   const realm = join(codeFolder, 'realm.js');

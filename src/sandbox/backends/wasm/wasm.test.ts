@@ -57,26 +57,29 @@ test.each([
 });
 
 test.each([
-  [
-    'a shared library was loaded in the stopped cell',
-    `import ctypes\n${WRITE_LIBRARY}`,
-    'ctypes.CDLL("/tmp/empty.so")',
-  ],
-  ['a pipe was open', 'pipe = os.pipe()', 'pass'],
-])('the state is lost, and the files kept, when %s', async (_, before, during) => {
-  const kernel = await fresh();
-  await kernel.run(
-    `import os\nkept = 1\nwith open("made", "w") as file: file.write("m")\n${before}`,
-  );
-  expect(await kernel.run(`${during}\nos._exit(1)`)).toMatchObject({
-    status: 'crashed',
-    state: 'lost',
-    files: [],
-  });
-  expect(
-    await answerOf(kernel, 'final_answer(["kept" in globals(), open("made").read()])'),
-  ).toEqual([false, 'm']);
-});
+  ['lost', 'that nothing foretold', '', false],
+  ['restored', 'after a snapshot', 'pipe = os.pipe()', true],
+])(
+  'the state is %s when a stopped cell loaded a shared library %s',
+  async (state, _, more, isKept) => {
+    const [before, during] = [
+      `import ctypes\n${WRITE_LIBRARY}\n${more}`,
+      'ctypes.CDLL("/tmp/empty.so")',
+    ];
+    const kernel = await fresh();
+    await kernel.run(
+      `import os\nkept = 1\nwith open("made", "w") as file: file.write("m")\n${before}`,
+    );
+    expect(await kernel.run(`${during}\nos._exit(1)`)).toMatchObject({
+      status: 'crashed',
+      state,
+      files: [],
+    });
+    expect(
+      await answerOf(kernel, 'final_answer(["kept" in globals(), open("made").read()])'),
+    ).toEqual([isKept, 'm']);
+  },
+);
 
 test('a ctypes callback that a stopped cell freed still works', async () => {
   const kernel = await fresh();

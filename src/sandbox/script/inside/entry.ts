@@ -8,6 +8,7 @@ import { namedError, refuseModule, ToolError } from './errors.js';
 import { readFile, writeFile } from './files.js';
 import { installLocales } from './locale.js';
 import { seededRandom } from './random.js';
+import { beginReadings, installReadings } from './readings.js';
 import { settleRequest } from './requests.js';
 import { restrictBuiltins } from './restrict.js';
 import { fireTimer, timerGlobals } from './timers.js';
@@ -16,23 +17,37 @@ import { finalAnswer, toolFunction } from './tools.js';
 type Message<Type> = Extract<HostMessage, { type: Type }>;
 
 const toolFunctions = new Map<string, unknown>();
+let ownNames: Set<string> | undefined;
 let cell = new Cell(0, '');
 let returned: { value: unknown } | undefined;
 
 /** Called by the worker, but for the last five, which rewritten cells call. */
 const controls = {
+  /** An engine that goes on from a snapshot is configured again, perhaps with other tools. */
   configure(json: string): void {
     const { tools, policy, seed = 0 }: Message<'configure'> = JSON.parse(json);
-    Math.random = seededRandom(seed);
+    if (!ownNames) Math.random = seededRandom(seed);
     if (policy.builtins === 'restricted') restrictBuiltins();
+    for (const [name, value] of toolFunctions) {
+      if (Reflect.get(globalThis, name) === value) Reflect.deleteProperty(globalThis, name);
+    }
+    toolFunctions.clear();
     for (const binding of tools) {
       toolFunctions.set(binding.name, toolFunction(binding));
-      Reflect.deleteProperty(globalThis, binding.name);
+      if (!ownNames) Reflect.deleteProperty(globalThis, binding.name);
     }
+    ownNames ??= new Set([...Object.keys(globalThis), 'final_answer']);
   },
 
-  begin(number: number, source: string): void {
+  /** Those of the cells' variables, one to a line. */
+  names: () =>
+    Object.keys(globalThis)
+      .filter((name) => !ownNames?.has(name))
+      .join('\n'),
+
+  begin(number: number, source: string, readings: string): void {
     cell = new Cell(number, source);
+    beginReadings(JSON.parse(readings));
     returned = undefined;
     Reflect.set(globalThis, 'final_answer', finalAnswer);
     // A tool that a cell has replaced stays so until it is deleted, as in Python.
@@ -93,6 +108,7 @@ const controls = {
 export type Controls = typeof controls;
 
 installLocales();
+installReadings();
 Object.defineProperty(globalThis, CONTROLS, { value: Object.freeze(controls) });
 Object.assign(globalThis, {
   ...timerGlobals,

@@ -2,7 +2,7 @@
 export interface Host {
   print(stream: 'stdout' | 'stderr', text: string): void;
   /** `input` is an encoded value, as JSON. */
-  callTool(id: number, name: string, input: string): void;
+  callTool(id: number, name: string, input: string, readings: string): void;
   /** Also makes the engine interrupt whatever runs, which no `catch` can stop. */
   answer(value: string): void;
   /** Writes `data`, or reads if there is none. One at a time. */

@@ -1,3 +1,5 @@
+import { realNow } from './readings.js';
+
 interface Timer {
   dueAt: number;
   everyMs: number | undefined;
@@ -13,7 +15,7 @@ function starter(repeats: boolean) {
   return (callback: unknown, delay?: unknown, ...values: unknown[]): number => {
     if (typeof callback !== 'function') throw new TypeError('a timer needs a function to call');
     const delayMs = Math.max(1, Number(delay) || 0);
-    turnBeganAt ||= Date.now();
+    turnBeganAt ||= realNow();
     timers.set(++lastId, {
       dueAt: turnBeganAt + delayMs,
       everyMs: repeats ? delayMs : undefined,
@@ -45,7 +47,7 @@ export const timerGlobals = {
 export function msUntilTimer(): number | undefined {
   turnBeganAt = 0;
   const next = earliest();
-  return next && Math.max(0, next[1].dueAt - Date.now());
+  return next && Math.max(0, next[1].dueAt - realNow());
 }
 
 /** Runs the next timer. */
@@ -53,7 +55,7 @@ export function fireTimer(): void {
   const [id, timer] = earliest() ?? [];
   if (!timer) return;
   if (timer.everyMs === undefined) clear(id);
-  else timer.dueAt = Date.now() + timer.everyMs;
+  else timer.dueAt = realNow() + timer.everyMs;
   timer.fire();
 }
 

@@ -4,6 +4,7 @@ import { toScriptKey } from '../../../tools/script-syntax.js';
 import type { Binding } from '../../../tools/signature.js';
 import { ToolError } from './errors.js';
 import { host } from './host.js';
+import { takeReadings } from './readings.js';
 import { request } from './requests.js';
 
 /** A tool as an async function of one object. */
@@ -12,7 +13,8 @@ export function toolFunction(binding: Binding): (...given: unknown[]) => Promise
   const call = async (...given: unknown[]) => {
     const result = await request((id) => {
       try {
-        host.callTool(id, name, JSON.stringify(encodeToSend(inputOf(binding, given))));
+        const input = JSON.stringify(encodeToSend(inputOf(binding, given)));
+        host.callTool(id, name, input, takeReadings());
       } catch (error) {
         throw new ToolError(`bad arguments for ${name}: ${messageOf(error)}`);
       }

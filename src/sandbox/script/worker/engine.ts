@@ -122,9 +122,12 @@ export class Engine {
     return first ? [first.reason] : [];
   }
 
-  /** The state between two cells. */
-  snapshot(): Snapshot {
+  forgetUnhandled(): void {
     for (const identity of this.#unhandled.keys()) forget(this.#unhandled, identity);
+  }
+
+  /** The state between two turns. */
+  snapshot(): Snapshot {
     return this.#vm.snapshot();
   }
 }

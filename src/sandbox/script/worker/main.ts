@@ -16,9 +16,9 @@ function post(message: FromWorker, moved?: Uint8Array): void {
 }
 
 const runner = new Runner({
-  send(message, payload) {
+  send(message, ...payload) {
     // A copy, since a small Buffer is a part of a pool, all of which would be sent.
-    const frame = new Uint8Array(encodeFrame(message, payload));
+    const frame = new Uint8Array(encodeFrame(message, ...payload));
     for (let now = Atomics.load(unread, 0); now > MAX_UNREAD; now = Atomics.load(unread, 0)) {
       Atomics.wait(unread, 0, now);
     }

@@ -1,10 +1,10 @@
 /** The QuickJS end of the kernel protocol. */
-import { JSException, type Snapshot } from 'quickjs-wasi';
+import { JSException } from 'quickjs-wasi';
 import { after } from '../../../core/timing.js';
 import { FrameTooLargeError, MAX_FRAME_BYTES } from '../../frames.js';
 import type { GuestMessage, HostMessage } from '../../protocol.js';
 import type { Progress } from '../inside/cell.js';
-import type { EngineStart, FileRequest, ToWorker } from '../messages.js';
+import type { EngineStart, FileRequest, Image, ToWorker } from '../messages.js';
 import { Engine, type HostFunctions } from './engine.js';
 import { localise } from './localise.js';
 import { rewrite } from './rewrite.js';
@@ -14,9 +14,9 @@ const PENDING = 0;
 
 /** Where a runner's messages go. */
 interface Outlet {
-  send(message: GuestMessage, payload?: Uint8Array): void;
+  send(message: GuestMessage, ...payload: Uint8Array[]): void;
   requestFile(request: FileRequest): void;
-  keep(snapshot: Snapshot): void;
+  keep(snapshot: Image): void;
 }
 
 /** Runs cells in turns: each turn takes one event, and then runs the microtasks that it caused. */
@@ -25,7 +25,7 @@ export class Runner {
   #phase: 'idle' | 'running' | 'answered' = 'idle';
   #timer: { cancel(): void } | undefined;
   #fileInTransfer: number | undefined;
-  #opened: { engine: Engine; isNew: boolean } | undefined;
+  #opened: Engine | undefined;
 
   constructor(outlet: Outlet) {
     this.#outlet = outlet;
@@ -33,19 +33,25 @@ export class Runner {
 
   async start(from: EngineStart): Promise<void> {
     const shouldInterrupt = () => this.#phase === 'answered';
-    const engine = await Engine.open({ ...from, host: this.#host(), shouldInterrupt });
-    this.#opened = { engine, isNew: !from.snapshot };
+    this.#opened = await Engine.open({ ...from, host: this.#host(), shouldInterrupt });
   }
 
   handle(message: HostMessage): void {
     if (message.type === 'configure') {
-      if (this.#opened?.isNew) this.#engine.call('configure', JSON.stringify(message));
+      this.#attempt(() => this.#engine.call('configure', JSON.stringify(message)));
       this.#outlet.send({ type: 'done' });
     } else if (message.type === 'run') {
       this.#phase = 'running';
       this.#turn(() => this.#begin(message));
     } else if (message.type === 'tool-result') {
       this.#turn(() => this.#engine.call('takeToolResult', JSON.stringify(message)));
+    } else if (message.type === 'pause' && this.#phase !== 'idle') {
+      this.#keep();
+      this.#outlet.send({ type: 'done' });
+    } else if (message.type === 'freeze') {
+      this.#timer?.cancel();
+    } else if (message.type === 'thaw') {
+      this.#turn(() => {});
     }
   }
 
@@ -56,13 +62,13 @@ export class Runner {
 
   get #engine(): Engine {
     if (!this.#opened) throw new Error('start comes first');
-    return this.#opened.engine;
+    return this.#opened;
   }
 
-  #begin({ code, language, number }: Extract<HostMessage, { type: 'run' }>): void {
+  #begin({ code, language, number, readings }: Extract<HostMessage, { type: 'run' }>): void {
     const name = `<cell ${number}>`;
     const cell = rewrite(code, language);
-    this.#engine.call('begin', number, code);
+    this.#engine.call('begin', number, code, JSON.stringify(readings ?? null));
     if ('script' in cell) this.#engine.evaluate(cell.script, name, cell.endsInExpression);
     else this.#engine.call('failToParse', cell.syntaxError, `${name}:${cell.line}`);
   }
@@ -120,8 +126,18 @@ export class Runner {
     this.#checkMemory(error);
     this.#phase = 'idle';
     this.#fileInTransfer = undefined;
-    this.#outlet.keep(this.#engine.snapshot());
+    this.#engine.forgetUnhandled();
+    this.#keep();
     this.#outlet.send({ type: 'result', value, error, files: { changed: [], removed: [] } });
+  }
+
+  #keep(): void {
+    let names: string[] = [];
+    // A cell may have broken what lists them.
+    this.#attempt(() => {
+      names = String(this.#engine.call('names')).split('\n').filter(Boolean);
+    });
+    this.#outlet.keep({ ...this.#engine.snapshot(), names });
   }
 
   /** Ends the thread if the engine ran out of memory. The host then undoes the cell. */
@@ -144,10 +160,15 @@ export class Runner {
           send({ type: 'output', stream: name }, bytes.subarray(at, at + OUTPUT_CHUNK_BYTES));
         }
       },
-      callTool(id, name, input) {
+      callTool(id, name, input, readings) {
         if (!isRunning()) return;
         const call = { id: id.toNumber(), name: name.toString(), input: parseValue(input) };
-        send({ type: 'tool-call', ...call, waiting: false });
+        send({
+          type: 'tool-call',
+          ...call,
+          waiting: false,
+          readings: readings.toString() || undefined,
+        });
       },
       answer: (value) => {
         if (!isRunning()) return;

@@ -1,5 +1,5 @@
 import { truncate } from '../../../core/clip.js';
-import { isResumable } from '../../../store/resumable.js';
+import { isResumable } from '../../../runs/resumable.js';
 import type { RunHeading, RunReport } from '../../run-report.js';
 import { path, send } from '../client.js';
 import { formatCount, formatTime, formatValue } from '../format.js';

@@ -1,7 +1,7 @@
 /** A run's events, folded into what the page shows. */
+import type { RunEvent } from '../../../runs/events.js';
 import type { CellResult } from '../../../sandbox/cell-result.js';
 import type { Decision, ToolCall, ToolResult } from '../../../sandbox/mediator.js';
-import type { WorkflowEvent } from '../../../workflow/engine.js';
 
 /** A tool call, and how far it has got. */
 export interface Call extends ToolCall {
@@ -65,7 +65,7 @@ export class Transcript {
     this.root = this.#threadOf({ runId });
   }
 
-  add(event: WorkflowEvent): void {
+  add(event: RunEvent): void {
     const thread = this.#threadOf(event);
     const cell = () => thread.items.findLast((item) => item.kind === 'step')?.cells.at(-1);
     const note = (from: string, text: string, status?: string) =>

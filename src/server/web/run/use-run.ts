@@ -1,7 +1,7 @@
 import { EventSourceParserStream } from 'eventsource-parser/stream';
 import { useEffect, useState } from 'preact/hooks';
 import { messageOf } from '../../../core/errors.js';
-import { isResumable } from '../../../store/resumable.js';
+import { isResumable } from '../../../runs/resumable.js';
 import type { RunReport } from '../../run-report.js';
 import { get, news, path, RequestError, request } from '../client.js';
 import { Transcript } from './transcript.js';

@@ -5,14 +5,7 @@ interface Descriptor {
   stream: FsStream;
   number: number;
   shared: FsStream['shared'];
-  /** The file's size and time of change. */
-  stamp: string;
 }
-
-const FILE_TYPE_MASK = 0o170000;
-const PIPE_TYPE = 0o010000;
-const WRITE_FLAGS = 0o3;
-const APPEND_FLAG = 0o2000;
 
 /** The interpreter at one moment: its heap, and what it keeps outside the heap. */
 export class Checkpoint {
@@ -30,7 +23,7 @@ export class Checkpoint {
     this.#stackPointer = runtime.stackSave();
     this.#folder = runtime.FS.currentPath;
     this.#descriptors = runtime.FS.streams.flatMap((stream, number) =>
-      stream ? [{ stream, number, shared: { ...stream.shared }, stamp: stampOf(stream) }] : [],
+      stream ? [{ stream, number, shared: { ...stream.shared } }] : [],
     );
     this.#libraries = librariesOf(runtime);
   }
@@ -38,18 +31,6 @@ export class Checkpoint {
   /** A shared library that was loaded since would outlive its data. */
   get hasSameLibraries(): boolean {
     return this.#libraries === librariesOf(this.#runtime);
-  }
-
-  /**
-   * A pipe's unread bytes are not saved. And once a file has changed, what its writer remembers of
-   * it is wrong: SQLite would roll back what has since been committed.
-   */
-  get hasDoubtfulDescriptor(): boolean {
-    return this.#descriptors.some(({ stream, shared, stamp }) => {
-      const writesInPlace = shared.flags & WRITE_FLAGS && !(shared.flags & APPEND_FLAG);
-      const isPipe = (stream.node.mode & FILE_TYPE_MASK) === PIPE_TYPE;
-      return isPipe || (writesInPlace && stampOf(stream) !== stamp);
-    });
   }
 
   restore(): void {
@@ -69,8 +50,4 @@ export class Checkpoint {
 
 function librariesOf({ LDSO }: Runtime): string {
   return Object.keys(LDSO.loadedLibsByName).join();
-}
-
-function stampOf({ node }: FsStream): string {
-  return `${node.usedBytes} ${node.mtime}`;
 }

@@ -87,6 +87,13 @@ export class Disk {
       };
     }
 
+    // So that the runner can tell that an open file has been deleted, as SQLite's journal is.
+    const { getattr } = file.node;
+    file.node.getattr = (node) => ({
+      ...getattr(node),
+      nlink: Number(childrenOf(node.parent)[node.name] === node),
+    });
+
     const { write, msync } = file.stream;
     file.stream.write = (stream, bytes, offset, length, position) => {
       this.#checkGrowth(stream.node, position + length);

@@ -63,7 +63,10 @@ interface MemoryFileSystem {
       };
     };
     file: {
-      node: { setattr(node: FsNode, attributes: Attributes): void };
+      node: {
+        getattr(node: FsNode): { nlink: number };
+        setattr(node: FsNode, attributes: Attributes): void;
+      };
       stream: {
         write(
           stream: FsStream,

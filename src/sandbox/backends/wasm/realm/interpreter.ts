@@ -17,7 +17,7 @@ export interface Interpreter {
 
 /** Imports the runner into a CPython that has just started, and gives the heap as an image. */
 export function makeImage(runtime: Runtime): Uint8Array {
-  findRunner(runtime);
+  findInRunner(runtime, 'serve_one');
   const heap = new HeapCopy(runtime);
   heap.save();
   return heap.toImage();
@@ -27,7 +27,8 @@ export function makeImage(runtime: Runtime): Uint8Array {
 export function resume(runtime: Runtime, image: Uint8Array, diskBytes: number): Interpreter {
   const fresh = HeapCopy.fromImage(runtime, image);
   fresh.restore();
-  const serveOne = findRunner(runtime);
+  const serveOne = findInRunner(runtime, 'serve_one');
+  const checkRestored = findInRunner(runtime, 'check_restored');
   const disk = new Disk(runtime, diskBytes);
   const start = new Checkpoint(runtime, fresh);
   const heap = new HeapCopy(runtime);
@@ -51,9 +52,9 @@ export function resume(runtime: Runtime, image: Uint8Array, diskBytes: number): 
 
     undo() {
       disk.reindex();
-      if (latest?.hasSameLibraries && !latest.hasDoubtfulDescriptor) {
+      if (latest?.hasSameLibraries) {
         latest.restore();
-        return 'restored';
+        if (runtime._PyObject_CallNoArgs(checkRestored)) return 'restored';
       }
       if (!start.hasSameLibraries) return 'unusable';
       start.restore();
@@ -70,12 +71,11 @@ export function resume(runtime: Runtime, image: Uint8Array, diskBytes: number): 
   };
 }
 
-/** The address of `serve_one`. The references are never released, so no cell can free it. */
-function findRunner(runtime: Runtime): number {
+/** The address of one of its functions. The references are never released, so no cell can free it. */
+function findInRunner(runtime: Runtime, name: string): number {
   const module = runtime._PyImport_ImportModule(runtime.stringToNewUTF8('codewright_guest.wasm'));
-  const serveOne =
-    module && runtime._PyObject_GetAttrString(module, runtime.stringToNewUTF8('serve_one'));
-  if (serveOne) return serveOne;
+  const found = module && runtime._PyObject_GetAttrString(module, runtime.stringToNewUTF8(name));
+  if (found) return found;
   runtime._PyErr_Print();
   throw new Error('the runner could not be imported');
 }

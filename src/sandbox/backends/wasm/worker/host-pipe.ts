@@ -9,6 +9,8 @@ import type { StopGate } from './stop-gate.js';
 const NEWLINE = 10;
 const MAX_HELD_BYTES = 8192;
 const NOTHING = Buffer.alloc(0);
+// What the runner reads in the middle of a request. One that comes after it is dropped.
+const IN_REQUEST: (string | undefined)[] = ['tool-result', 'chunks', 'pause'];
 
 /** Writes all of `bytes` to a blocking descriptor. */
 export function writeAll(descriptor: number, bytes: Uint8Array): void {
@@ -23,6 +25,7 @@ export class HostPipe {
   #next: Buffer | undefined;
   /** What the runner has yet to read of its current frame. */
   #unread: Buffer = NOTHING;
+  #wasFrozen = false;
   /** An unfinished line. `print` writes in pieces, and a frame for each would be slow. */
   #held = { target: 0, bytes: Buffer.alloc(MAX_HELD_BYTES), size: 0 };
 
@@ -37,13 +40,14 @@ export class HostPipe {
       const frame = this.#peek();
       this.#next = undefined;
       if (!frame) this.#gate.sleep(seen, Number.POSITIVE_INFINITY);
-      else if (frameType(frame) !== 'tool-result') return frame;
+      else if (![...IN_REQUEST, 'freeze', 'thaw'].includes(frameType(frame))) return frame;
     }
   }
 
   /** Makes `frame` the next thing that the runner reads. */
   feed(frame: Buffer): void {
     this.#unread = frame;
+    this.#wasFrozen = false;
   }
 
   send(message: GuestMessage): void {
@@ -80,11 +84,21 @@ export class HostPipe {
     return this.#next;
   }
 
-  /** In the middle of a request, the runner is given tool results and nothing else. */
+  /** From `freeze` until any other frame comes. */
+  #isFrozen(): boolean {
+    for (let frame = this.#peek(); frame; frame = this.#peek()) {
+      const type = frameType(frame);
+      this.#wasFrozen = type === 'freeze';
+      if (type !== 'freeze' && type !== 'thaw') break;
+      this.#next = undefined;
+    }
+    return this.#wasFrozen;
+  }
+
   #hasInput(): boolean {
     if (this.#unread.length > 0) return true;
     const frame = this.#peek();
-    if (!frame || frameType(frame) !== 'tool-result') return false;
+    if (!frame || !IN_REQUEST.includes(frameType(frame))) return false;
     this.#unread = frame;
     this.#next = undefined;
     return true;
@@ -96,6 +110,10 @@ export class HostPipe {
     for (;;) {
       const seen = this.#gate.news;
       if (this.#gate.isStopWanted) return -1;
+      if (this.#isFrozen()) {
+        this.#gate.sleep(seen, Number.POSITIVE_INFINITY);
+        continue;
+      }
       if (forInput && this.#hasInput()) return 1;
       const leftMs = deadline - performance.now();
       if (!(leftMs > 0)) return 0;

@@ -1,4 +1,4 @@
-import { frameType } from '../../../frames.js';
+import { frameType, isUndoable } from '../../../frames.js';
 import type { Interpreter } from '../realm/interpreter.js';
 import type { HostPipe } from './host-pipe.js';
 import type { StopGate } from './stop-gate.js';
@@ -10,9 +10,14 @@ import type { StopGate } from './stop-gate.js';
 export function supervise(interpreter: Interpreter, pipe: HostPipe, gate: StopGate): void {
   const { serve, checkpoint, undo, reset } = interpreter;
 
+  // A save changes nothing, so the checkpoint before it serves the cell after it too.
+  let isCheckpointFresh = false;
+
   for (;;) {
     const frame = pipe.nextRequest();
     const type = frameType(frame);
+    const needsCheckpoint = isUndoable(type) && !isCheckpointFresh;
+    isCheckpointFresh = type === 'save';
 
     if (type === 'undo') {
       const state = contained(undo);
@@ -22,9 +27,9 @@ export function supervise(interpreter: Interpreter, pipe: HostPipe, gate: StopGa
       if (contained(reset) !== true) return;
       pipe.send({ type: 'done' });
     } else {
-      if (type === 'run' && contained(checkpoint) === null) return;
+      if (needsCheckpoint && contained(checkpoint) === null) return;
       pipe.feed(frame);
-      const crash = type === 'run' ? gate.runCell(() => contained(serve)) : contained(serve);
+      const crash = isUndoable(type) ? gate.runCell(() => contained(serve)) : contained(serve);
       if (crash === '' || crash === undefined) continue;
       pipe.send({
         type: 'crashed',

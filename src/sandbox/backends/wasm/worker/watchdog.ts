@@ -2,7 +2,7 @@
 import { writeSync } from 'node:fs';
 import { Socket } from 'node:net';
 import { type MessagePort, workerData } from 'node:worker_threads';
-import { FrameSplitter, frameType } from '../../../frames.js';
+import { FrameSplitter, frameType, isUndoable } from '../../../frames.js';
 import { OUT_OF_MEMORY_NOTE } from './settings.js';
 import { StopGate } from './stop-gate.js';
 
@@ -31,7 +31,7 @@ new Socket({ fd: 0, readable: true, writable: false })
     frames.push(chunk);
     for (let frame = frames.next(); frame; frame = frames.next()) {
       const type = frameType(frame);
-      if (type === 'run') gate.countCell();
+      if (isUndoable(type)) gate.countCell();
       if (type === 'undo') gate.requestStop();
       const copy = new Uint8Array(frame);
       data.port.postMessage(copy, [copy.buffer]);

@@ -1,0 +1,211 @@
+"""Answers `save` and `load`. A state is an index, in lines of JSON, and the chunks it names."""
+
+import _io
+import builtins
+import io
+import os
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from errno import ENOSPC, EROFS
+from functools import wraps
+from importlib import import_module
+from json import JSONDecoder, JSONEncoder
+from types import ModuleType
+from typing import TYPE_CHECKING, Any
+from zlib import crc32
+
+from ..channel import Channel, Message
+from ..inbox import Inbox
+from . import files, rebuild, settings
+from .chunks import Sink, Source
+from .variables import VariableSaver, load_variables, reason_of
+
+if TYPE_CHECKING:
+    from ..runner import Origins
+    from ..toolbox import Toolbox
+
+# The index is cut after about one line in this many, chosen by their text, so that a change to one
+# line leaves the other chunks as they were.
+_LINES_TO_A_CHUNK = 32
+_LONG_LINE_CHARS = 2048
+_RUNNER_NAMES = ("__builtins__", "__warningregistry__", "__annotate__", "__loader__", "__spec__")
+
+_to_json = JSONEncoder(separators=(",", ":")).encode
+_from_json = JSONDecoder().decode
+
+
+class Snapshots:
+    def __init__(
+        self,
+        channel: Channel,
+        inbox: Inbox,
+        namespace: dict[str, Any],
+        toolbox: "Toolbox",
+        origins: "Origins",
+    ) -> None:
+        self._channel = channel
+        self._inbox = inbox
+        self._namespace = namespace
+        self._toolbox = toolbox
+        self._origins = origins
+        self._variables = VariableSaver(namespace)
+        self._files = files.FileSaver()
+
+    def save(self, request: Message) -> Message:
+        sink, origins = Sink(self._channel, request["known"]), self._origins
+        variables = {
+            name: value
+            for name, value in list(self._namespace.items())
+            if isinstance(name, str)
+            and name not in _RUNNER_NAMES
+            and not self._is_given(name, value)
+        }
+        modules = {name: value.__name__ for name, value in variables.items() if _is_module(value)}
+        others = {name: value for name, value in variables.items() if name not in modules}
+        parts, dropped = self._variables.save(others, sink, request, self._announcer(request))
+
+        head = {
+            "roots": origins.folders,
+            "modules": modules,
+            "submodules": _submodules_of(modules, origins.modules),
+            "tools": self._toolbox.save(),
+            "process": settings.save_changes(origins.environment, origins.paths),
+        }
+        lines = [head, *settings.save_library_settings(sink, self._namespace), *parts]
+        self._files.begin(request["maxFileBytes"])
+        for root, path in origins.folders.items():
+            lines += ({"root": root, **entry} for entry in self._files.save(path, sink, dropped))
+
+        index = _put_lines(lines, sink)
+        named = [each for line in lines for each in line.get("hashes", ())] + files.hashes_in(lines)
+        held_bytes = max(self._variables.saved_bytes, origins.grown_bytes())
+        return {
+            "type": "saved",
+            "index": index,
+            "chunks": list(dict.fromkeys(named)),
+            "dropped": dropped,
+            "folder": origins.folders.get("work", origins.folders["tmp"]),
+            "memoryBytes": held_bytes + self._files.saved_bytes,
+        }
+
+    def load(self, request: Message) -> Message:
+        source = Source(self._channel, self._inbox)
+        try:
+            text = source.read(request["index"]).decode()
+            lines = [_from_json(line) for line in text.splitlines()]
+            if request["part"] == "variables":
+                return {"type": "loaded", "dropped": self._load_variables(lines, source, request)}
+            for root, path in self._origins.folders.items():
+                files.restore(path, [each for each in lines if each.get("root") == root], source)
+            return {"type": "loaded", "dropped": []}
+        except MemoryError:
+            return {"type": "failed", "reason": "its variables need more than limits.memoryMb"}
+        except OSError as error:
+            is_full = error.errno == ENOSPC
+            reason = "its files need more than limits.diskMb" if is_full else reason_of(error)
+            return {"type": "failed", "reason": reason}
+        finally:
+            source.settle()
+
+    def _load_variables(
+        self, lines: list[Message], source: Source, request: Message
+    ) -> list[Message]:
+        head, announce = lines[0], self._announcer(request)
+        skip = request.get("skip")
+        settings.load_changes(head["process"], lambda path: self._relocate(path, head["roots"]))
+        self._toolbox.load(head["tools"])
+        rebuild.find_tool = self._toolbox.find
+        self._variables.large = {name: [] for line in lines for name in line.get("large", ())}
+
+        dropped = []
+        with _no_writes_under(self._origins.working_folder):
+            for name, module in head["modules"].items():
+                announce(name)
+                try:
+                    if skip and name in skip:
+                        raise ImportError("importing it crashed Python, or took too long")
+                    self._namespace[name] = import_module(module)
+                    for submodule in head["submodules"].get(module, ()):
+                        with suppress(Exception):
+                            import_module(submodule)
+                except BaseException as error:
+                    dropped.append({"name": name, "reason": reason_of(error)})
+            dropped += load_variables(lines, self._namespace, source, skip, announce)
+        # Last, as importing a module or loading a value may draw random numbers.
+        settings.load_library_settings(lines, source)
+        return dropped
+
+    def _is_given(self, name: str, value: object) -> bool:
+        is_answer = (
+            name == "final_answer" and getattr(value, "__module__", "") == "codewright_guest.runner"
+        )
+        return is_answer or self._toolbox.tools.get(name, self) is value
+
+    def _announcer(self, request: Message) -> Callable[[str], None]:
+        if "skip" not in request:
+            return lambda _name: None
+        return lambda name: self._channel.send({"type": "progress", "variable": name})
+
+    def _relocate(self, path: str, old_roots: dict[str, str]) -> str:
+        """Where kernels share a file system, a fork cannot have the folders of its original."""
+        for root, old in old_roots.items():
+            if f"{path}/".startswith(f"{old}/"):
+                return self._origins.folders.get(root, old) + path[len(old) :]
+        return path
+
+
+def _is_module(value: object) -> bool:
+    is_one = issubclass(type(value), ModuleType)
+    return is_one and sys.modules.get(getattr(value, "__name__", "")) is value
+
+
+def _submodules_of(modules: dict[str, str], preloaded: frozenset[str]) -> dict[str, list[str]]:
+    """`import scipy.stats` binds only `scipy`."""
+    loaded = [name for name in list(sys.modules) if name not in preloaded and "._" not in name]
+    return {
+        module: [name for name in loaded if name.startswith(f"{module}.")]
+        for module in modules.values()
+    }
+
+
+def _put_lines(lines: list[Message], sink: Sink) -> list[str]:
+    hashes: list[str] = []
+    held: list[bytes] = []
+    for number, line in enumerate(lines, 1):
+        held.append(text := f"{_to_json(line)}\n".encode())
+        is_last = number == len(lines) or len(text) > _LONG_LINE_CHARS
+        if is_last or crc32(text) % _LINES_TO_A_CHUNK == 0:
+            hashes += sink.put(b"".join(held), is_text=True)
+            held.clear()
+    return hashes
+
+
+@contextmanager
+def _no_writes_under(folder: str) -> Iterator[None]:
+    """Loading runs the code of a cell and of its modules, which may open a file to write it."""
+    is_loading, inside = True, os.path.join(folder, "")
+
+    def guarded(opener: Any, writes: Callable[[Any], object], keyword: str) -> Any:
+        @wraps(opener)
+        def open_to_read(*given: Any, **named: Any) -> Any:
+            path: Any = given[0] if given else named.get("file", named.get("path"))
+            how = given[1] if len(given) > 1 else named.get(keyword)
+            # A module that is imported meanwhile may keep this function.
+            is_write = is_loading and how and writes(how) and not isinstance(path, int)
+            if is_write and os.path.realpath(os.fsdecode(path)).startswith(inside):
+                raise OSError(EROFS, "loading it would write to a file", path)
+            return opener(*given, **named)
+
+        return open_to_read
+
+    plain, low_level = io.open, os.open
+    for module in (builtins, io, _io):
+        vars(module)["open"] = guarded(plain, set("wax+").intersection, "mode")
+    os.open = guarded(low_level, lambda flags: flags & (os.O_WRONLY | os.O_RDWR), "flags")
+    try:
+        yield
+    finally:
+        is_loading = False
+        vars(builtins)["open"] = vars(io)["open"] = vars(_io)["open"] = plain
+        os.open = low_level

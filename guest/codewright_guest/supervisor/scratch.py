@@ -1,0 +1,59 @@
+"""A kernel's own folders, on a file system that it shares with others."""
+
+import os
+import re
+import sys
+from collections.abc import Iterator
+from contextlib import suppress
+
+from ..channel import Message
+from .empty_folder import empty_folder
+
+
+class Scratch:
+    """A woken kernel gets its old paths back if they are free, as its variables may hold them."""
+
+    def __init__(self, parents: list[str], settings: Message) -> None:
+        self.path = ""
+        self._parents = parents
+        self._id: str = settings["id"]
+        self._old_ids = re.findall(
+            r"/codewright-([0-9a-f]{12})/\w+$", settings.get("oldFolder", "")
+        )
+
+    @property
+    def work(self) -> str:
+        return os.path.join(self.path, "work")
+
+    @property
+    def temporary(self) -> str:
+        return os.path.join(self.path, "tmp")
+
+    def make(self) -> None:
+        for path in self._candidates():
+            with suppress(OSError):
+                os.mkdir(path, 0o700)
+                self.path = path
+                # The first says whose it is.
+                for name in (self._id, "work", "tmp"):
+                    os.mkdir(os.path.join(self.path, name))
+                os.environ["TMPDIR"] = self.temporary
+                return
+        sys.exit(f"no folder can be made in {' or '.join(self._parents)}")
+
+    def empty(self) -> None:
+        for folder in (self.work, self.temporary):
+            empty_folder(folder)
+
+    def remove(self) -> None:
+        """Another process may do this for one that was killed."""
+        for path in self._candidates():
+            if path == self.path or os.path.isdir(os.path.join(path, self._id)):
+                with suppress(OSError):
+                    empty_folder(path)
+                    os.rmdir(path)
+
+    def _candidates(self) -> Iterator[str]:
+        for parent in self._parents:
+            for each in (*self._old_ids, self._id):
+                yield os.path.join(parent, f"codewright-{each}")

@@ -1,0 +1,73 @@
+import { MAX_TIMER_MS } from '../core/timing.js';
+import type { Workspace } from './workspace.js';
+
+/** When a kernel that no run is using is closed. Its state is saved already, so this only frees it. */
+export interface SleepLimits {
+  afterMs: number;
+  memoryMb: number;
+}
+
+interface Idle {
+  workspace: Workspace;
+  conversation: string | undefined;
+  timer: NodeJS.Timeout | undefined;
+}
+
+// For one that has run no cell, and so has not been weighed.
+const LEAST_MB = 24;
+
+/** The kernels of an agent's conversations and paused runs, between their uses. */
+export class IdleKernels {
+  readonly #limits: SleepLimits;
+  /** By the run that used each last. The least recently used is first. */
+  readonly #idle = new Map<string, Idle>();
+  readonly #closing = new Set<Promise<void>>();
+
+  constructor(limits: SleepLimits) {
+    this.#limits = limits;
+  }
+
+  /** The latest is kept whatever its size, since it is the likeliest to be wanted. */
+  keep(runId: string, conversation: string | undefined, workspace: Workspace): void {
+    const { afterMs, memoryMb } = this.#limits;
+    this.#close(runId);
+    workspace.freeze();
+    const timer =
+      afterMs > MAX_TIMER_MS ? undefined : setTimeout(() => this.#close(runId), afterMs).unref();
+    this.#idle.set(runId, { workspace, conversation, timer });
+
+    let totalMb = 0;
+    for (const [id, idle] of [...this.#idle].reverse()) {
+      totalMb += Math.max(LEAST_MB, idle.workspace.memoryMb);
+      if (totalMb > memoryMb && id !== runId) this.#close(id);
+    }
+  }
+
+  /** That which this run left in this conversation, if it is still there and `isFit`. */
+  take(
+    runId: string,
+    conversation: string | undefined,
+    isFit: (workspace: Workspace) => boolean,
+  ): Workspace | undefined {
+    const idle = this.#idle.get(runId);
+    if (!idle || idle.conversation !== conversation || !isFit(idle.workspace)) return undefined;
+    clearTimeout(idle.timer);
+    this.#idle.delete(runId);
+    return idle.workspace;
+  }
+
+  /** Closes that run's, or else all of them, and waits until none is closing. */
+  async close(runId?: string): Promise<void> {
+    for (const id of runId === undefined ? [...this.#idle.keys()] : [runId]) this.#close(id);
+    await Promise.all(this.#closing);
+  }
+
+  #close(runId: string): void {
+    const idle = this.#idle.get(runId);
+    if (!idle) return;
+    clearTimeout(idle.timer);
+    this.#idle.delete(runId);
+    const closing = idle.workspace.close().finally(() => this.#closing.delete(closing));
+    this.#closing.add(closing);
+  }
+}

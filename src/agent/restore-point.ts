@@ -1,0 +1,113 @@
+/** Where a kernel is to begin: a saved state, or else the files that the store has. */
+import { CodewrightError } from '../core/errors.js';
+import type { Archive, RunReader, StoredState } from '../runs/archive.js';
+import type { RunPoint, StoredFile } from '../runs/records.js';
+import { RunState } from '../runs/run-state.js';
+import { type StepRecord, stepsOf } from './steps.js';
+
+/** A moment of some run's kernel. */
+export interface RestorePoint {
+  runId: string;
+  /** Undefined if it is no longer kept, or never was. */
+  state: StoredState | undefined;
+  /** What goes on top of the state. With no state, all the files that can still be had. */
+  files(): StoredFile[];
+}
+
+/** One run's share of a store. */
+export interface Part {
+  reader: RunReader;
+  runId: string;
+}
+
+/** The latest of a part's states that `isWanted`. `earlier` are those whose files it began with. */
+export function restorePointOf(
+  part: Part,
+  earlier: () => Part[],
+  isWanted: (state: StoredState) => boolean = () => true,
+): RestorePoint {
+  const { reader, runId } = part;
+  const state = reader.states(runId).findLast(isWanted);
+  if (!state || state.kind === 'lost') {
+    return { runId, state: undefined, files: () => latestFiles([...earlier(), part]) };
+  }
+  return {
+    runId,
+    state,
+    files: () => (state.kind === 'start' ? reader.files(runId, 'input') : []),
+  };
+}
+
+/** Where the turn after these begins. Undefined if there are none. */
+export function pointAfter(archive: Archive, turns: readonly RunPoint[]): RestorePoint | undefined {
+  const last = turns.at(-1);
+  if (!last) return undefined;
+  const earlier = () => partsOf(archive, turns.slice(0, -1));
+  const [part] = partsOf(archive, [last]);
+  if (!part) return { runId: last.runId, state: undefined, files: () => latestFiles(earlier()) };
+
+  const end = last.step === undefined ? undefined : recordsUpTo(part, last.step).at(-1);
+  if (!end || end.isLast) return restorePointOf(part, earlier);
+  return restorePointOf(part, earlier, ({ cell }) => cell === end.cells);
+}
+
+/** Throws unless a run can begin from this place. */
+export function checkFrom(archive: Archive, from: RunPoint): void {
+  const { runId, step } = from;
+  const reader = archive.read(runId);
+  const steps = stepsOf(reader, runId).at(-1)?.steps;
+  const refuse = (problem: string) => new CodewrightError('invalid-option', `from: ${problem}.`);
+  if (steps === undefined) throw refuse("that run is a workflow's, or has not begun");
+  if (step !== undefined && step > steps) {
+    throw refuse(`that run has finished ${steps} step(s), so there is no step ${step}`);
+  }
+
+  if (pointAfter(archive, [from])?.state) return;
+  const place = step === undefined ? 'at the end' : `after step ${step}`;
+  const message = `The state ${place} of the run ${JSON.stringify(runId)} is no longer kept, or never was. Begin from a later one. The store's rewindMb says how many are kept.`;
+  throw new CodewrightError('state-gone', message);
+}
+
+/** A run's records as far as the end of that step, or all of them. */
+export function recordsUpTo({ reader, runId }: Part, step?: number): StepRecord[] {
+  const records = stepsOf(reader, runId);
+  const end = records.findIndex(({ steps }) => steps >= (step ?? Number.POSITIVE_INFINITY));
+  return end < 0 ? records : records.slice(0, end + 1);
+}
+
+/** Those of these turns that the store has. */
+export function partsOf(archive: Archive, turns: readonly RunPoint[]): Part[] {
+  return turns
+    .filter(({ runId }) => archive.find(runId))
+    .map(({ runId }) => ({ runId, reader: archive.read(runId, { revealKeys: true }) }));
+}
+
+/** The last version of each file that these were given or made, unless a cell removed it. */
+function latestFiles(parts: Part[]): StoredFile[] {
+  const latest = new Map<string, () => StoredFile | undefined>();
+  for (const { reader, runId } of parts) {
+    const listed = reader.fileNames(runId);
+    const take = (slot: 'input' | 'handoff' | number) => {
+      for (const { name } of listed.filter((file) => file.slot === String(slot))) {
+        latest.set(name, () => reader.file(name, { part: runId, slot }));
+      }
+    };
+
+    take('input');
+    for (const { number, result } of new RunState(reader.events()).of(runId)?.cells.values() ??
+      []) {
+      for (const name of result?.removed ?? []) latest.delete(name);
+      take(number);
+    }
+    take('handoff');
+  }
+
+  return [...latest.values()].flatMap((read) => {
+    try {
+      return read() ?? [];
+    } catch (error) {
+      if (error instanceof CodewrightError && error.code === 'state-damaged') return [];
+      throw error;
+    }
+  });
+}

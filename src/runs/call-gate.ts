@@ -1,0 +1,316 @@
+import { AsyncResource } from 'node:async_hooks';
+import { whenAborted } from '../core/timing.js';
+import { CallControl } from '../sandbox/call-control.js';
+import {
+  type CheckedCall,
+  decisionOn,
+  denialOf,
+  needsApproval,
+  type ToolCall,
+} from '../sandbox/mediator.js';
+import { errorTextOf, executeTool, OUTLIVED_CELL, sendOutput } from '../sandbox/tool-calls.js';
+import { CALLER, type Caller, NESTS, Paused } from './caller.js';
+import type { EventBody } from './events.js';
+import type { CallState } from './run-state.js';
+
+/** A call as a gate needs it. It may be the host's own, with no cell behind it. */
+export type GateCall = Pick<CheckedCall, 'tool' | 'name' | 'given' | 'input' | 'control'>;
+
+/** The run that a gate works for. One that waits through a pause is given another on resuming. */
+export interface CallSite {
+  runId: string;
+  caller: Caller;
+  emit(event: EventBody): void;
+  /** Hears of each call once, before any event of it. */
+  onArrival?(id: string, call: GateCall, needsApproval: boolean): void;
+  /** Stops the run. */
+  signal: AbortSignal;
+  /** A run that its caller has stopped journals no failure, since it may be resumed. */
+  isInterrupted(): boolean;
+  toolTimeoutMs: number;
+}
+
+interface OpenCall {
+  id: string;
+  call: GateCall;
+  resolve(output: unknown): void;
+  reject(error: unknown): void;
+  needsApproval?: boolean;
+  /** The gate is at work on it: checking it, asking a handler, or running its tool. */
+  work?: Promise<void> | undefined;
+  /** The calls that it waits for a person to decide: itself, or those of a run nested in it. */
+  awaits?: ToolCall[] | undefined;
+}
+
+const UNKNOWN =
+  'outcome unknown: the host stopped during this call, so it may or may not have taken effect';
+
+// How many more calls may start while one waits for a person. They may lead to requests that can be
+// decided with it, but code that polls a tool must not put the pause off for ever.
+const CALLS_WHILE_WAITING = 16;
+
+/**
+ * Every tool call of a cell passes here, to be answered from the journal, approved, or run. The gate
+ * makes an approved call itself, so that this happens even if the code has stopped waiting for it.
+ */
+export class CallGate {
+  readonly #open = new Map<string, OpenCall>();
+  #site: (CallSite & { scope: AsyncResource }) | undefined;
+  #onRest: { resolve(): void; reject(error: unknown): void } | undefined;
+  #failure: { error: unknown } | undefined;
+  #isIdle = false;
+  #isPausing = false;
+  #callsLeft = CALLS_WHILE_WAITING;
+
+  /** The calls that wait for a decision. */
+  get approvals(): ToolCall[] {
+    const calls = this.#site?.caller.journal.state.calls;
+    const awaited = [...this.#open.values()].flatMap(({ awaits = [] }) => awaits);
+    return awaited.filter(({ id }) => !calls?.get(id)?.decision);
+  }
+
+  /** The ids of the calls that the code waits for. */
+  get openIds(): string[] {
+    return [...this.#open.keys()];
+  }
+
+  /** Whether it has nothing to do until a person decides. */
+  get isAtRest(): boolean {
+    const open = [...this.#open.values()];
+    const isFree = (each: OpenCall) => !each.work && !this.#isDecided(each);
+    return open.some(({ awaits }) => awaits) && open.every(isFree);
+  }
+
+  /** Tools run in the async context of this call. */
+  attach(site: CallSite): void {
+    this.#site = { ...site, scope: new AsyncResource('CodewrightCalls') };
+    site.caller.journal.onDecided.add(this.#advance);
+    // What is still undecided is asked for again, perhaps of a handler that was not there before.
+    for (const open of this.#open.values()) open.awaits = undefined;
+    this.goOn();
+  }
+
+  /** From here on, calls that come wait for the next `attach`. */
+  detach(): void {
+    this.#site?.caller.journal.onDecided.delete(this.#advance);
+    this.#site = undefined;
+  }
+
+  /** Gives what the code is to get for this call. */
+  enter(id: string, call: GateCall): Promise<unknown> {
+    return new Promise((resolve, reject) => {
+      this.#open.set(id, { id, call, resolve, reject });
+      this.#isIdle = false;
+      this.#advance();
+    });
+  }
+
+  /** Hears that the code only waits. */
+  noteIdle(): void {
+    this.#isIdle = true;
+    this.#advance();
+  }
+
+  /**
+   * Settles when the code and the gate both wait for a person, and no call starts after that until
+   * `goOn`. Rejects if the journal fails.
+   */
+  untilRest(): Promise<void> {
+    return new Promise((resolve, reject) => {
+      this.#onRest = { resolve, reject };
+      this.#advance();
+    });
+  }
+
+  goOn(): void {
+    this.#isPausing = false;
+    this.#callsLeft = CALLS_WHILE_WAITING;
+    this.#advance();
+  }
+
+  /** For code that has ended. Waits for the calls that run, and gives the approved ones that it missed. */
+  async finish(): Promise<string[]> {
+    this.#onRest = undefined;
+    const calls = this.#site?.caller.journal.state.calls;
+    const late = [...this.#open.keys()].filter((id) => calls?.get(id)?.decision?.approved);
+    this.goOn();
+    await this.#drain().finally(() => this.detach());
+    return late;
+  }
+
+  /**
+   * Makes calls with no code behind them. Gives those that then wait for a person. A call's outcome
+   * is in the journal.
+   */
+  async settle(calls: { id: string; call: GateCall }[]): Promise<ToolCall[]> {
+    this.#callsLeft = Number.POSITIVE_INFINITY;
+    for (const { id, call } of calls) this.enter(id, call).catch(() => {});
+    const signal = this.#site?.signal;
+    const stopping = whenAborted(signal, () => {
+      for (const { call } of calls) call.control.abort(new Error(OUTLIVED_CELL));
+    });
+    await this.#drain().finally(stopping.cancel);
+    signal?.throwIfAborted();
+    return this.approvals;
+  }
+
+  async #drain(): Promise<void> {
+    for (;;) {
+      const work = [...this.#open.values()].flatMap((open) => open.work ?? []);
+      if (this.#failure) throw this.#failure.error;
+      if (work.length === 0) return;
+      await Promise.all(work);
+    }
+  }
+
+  readonly #advance = (): void => {
+    const site = this.#site;
+    if (!site) return;
+    for (const open of this.#open.values()) {
+      if (open.work || this.#failure) continue;
+      // At once, as a tool or a listener may lead back here before the step has returned.
+      open.work = Promise.resolve();
+      open.work = site.scope
+        .runInAsyncScope(() => this.#nextStep(open, site))
+        ?.catch((error: unknown) => {
+          this.#failure ??= { error };
+        })
+        .then(() => {
+          open.work = undefined;
+          this.#advance();
+        });
+    }
+
+    if (this.#failure) this.#onRest?.reject(this.#failure.error);
+    if (!this.#onRest || !this.#isIdle || !this.isAtRest) return;
+    this.#isPausing = true;
+    this.#onRest.resolve();
+    this.#onRest = undefined;
+  };
+
+  /** Undefined if the call has to wait. */
+  #nextStep(open: OpenCall, site: CallSite): Promise<void> | undefined {
+    const known = site.caller.journal.state.calls.get(open.id);
+    const isOwed = Boolean(known?.decision?.approved || known?.hasStarted);
+    if (open.call.control.isAborted && !isOwed) return void this.#open.delete(open.id);
+    if (open.needsApproval === undefined) return this.#check(open, known, site);
+
+    const isUndecided = open.needsApproval && !known?.decision;
+    if (isUndecided && !open.awaits) return this.#ask(open, site);
+    if (this.#isPausing || (open.awaits && !this.#isDecided(open))) return undefined;
+    if (known?.settledAt) return this.#answer(open, known);
+    if (known?.hasStarted && !(NESTS in open.call.tool)) return this.#giveUp(open, site);
+
+    const othersWait = [...this.#open.values()].some(({ awaits }) => awaits);
+    if (!isOwed && othersWait && this.#callsLeft-- <= 0) return undefined;
+    return this.#run(open, site, isOwed);
+  }
+
+  #isDecided({ awaits = [] }: OpenCall): boolean {
+    return awaits.some(({ id }) => this.#site?.caller.journal.state.calls.get(id)?.decision);
+  }
+
+  async #check(open: OpenCall, known: CallState | undefined, site: CallSite): Promise<void> {
+    try {
+      open.needsApproval =
+        known?.needsApproval ??
+        (await open.call.control.race(needsApproval(open.call, site.caller.context)));
+    } catch (error) {
+      return this.#close(open, () => open.reject(error));
+    }
+    if (!known) site.onArrival?.(open.id, open.call, open.needsApproval);
+  }
+
+  async #ask(open: OpenCall, { emit, caller, signal }: CallSite): Promise<void> {
+    const { id, call } = open;
+    const { journal, onApproval } = caller;
+    const request = { id, tool: call.tool.name, input: call.input };
+    emit({ type: 'approval-request', ...request });
+    if (!onApproval && journal.canPause) {
+      open.awaits = [request];
+      return;
+    }
+
+    // A decision may also be left in the store, and then the handler's is not waited for.
+    let hear = () => {};
+    const left = new Promise<undefined>((resolve) => {
+      hear = () => journal.state.calls.get(id)?.decision && resolve(undefined);
+    });
+    journal.onDecided.add(hear);
+    const decision = await call.control
+      .race(Promise.race([left, decisionOn(request, onApproval)]))
+      .catch(() => undefined);
+    journal.onDecided.delete(hear);
+
+    // One that comes after the cell has ended is about nothing.
+    if (!decision || signal.aborted || journal.state.calls.get(id)?.decision) {
+      if (signal.aborted) this.#open.delete(id);
+      return;
+    }
+    const { approved, reason } = decision;
+    emit({ type: 'approval-result', id, tool: request.tool, approved, ...(reason && { reason }) });
+  }
+
+  async #answer(open: OpenCall, known: CallState): Promise<void> {
+    this.#close(open, () => giveOutcome(known, open.call.name, open));
+  }
+
+  async #giveUp({ id, call }: OpenCall, { emit }: CallSite): Promise<void> {
+    emit({ type: 'tool-result', id, tool: call.tool.name, error: UNKNOWN, durationMs: 0 });
+  }
+
+  /** A call that `isOwed` runs to its end whatever becomes of the cell. Only the run can stop it. */
+  async #run(open: OpenCall, site: CallSite, isOwed: boolean): Promise<void> {
+    const { id, call } = open;
+    const { tool, name, input } = call;
+    const { caller, runId, signal } = site;
+    if (signal.aborted) return void this.#open.delete(id);
+
+    open.awaits = undefined;
+    site.emit({ type: 'tool-call', id, tool: tool.name, input });
+    const control = isOwed ? new CallControl() : call.control;
+    const stopping = isOwed
+      ? whenAborted(signal, () => control.abort(new Error(OUTLIVED_CELL)))
+      : undefined;
+    const known = { callId: id, runId, context: caller.context };
+    const started = performance.now();
+
+    let outcome: { output: unknown } | { error: string };
+    try {
+      const context = NESTS in tool ? { ...known, [CALLER]: caller } : known;
+      const output = await executeTool({ ...call, control }, context, site.toolTimeoutMs);
+      sendOutput(name, output, () => {});
+      outcome = { output };
+    } catch (error) {
+      if (error instanceof Paused) {
+        open.awaits = error.approvals;
+        return;
+      }
+      if (site.isInterrupted()) return this.#close(open, () => open.reject(error));
+      outcome = { error: errorTextOf(error) };
+    } finally {
+      stopping?.cancel();
+    }
+
+    const result = { id, tool: tool.name, ...outcome, durationMs: performance.now() - started };
+    site.emit({ type: 'tool-result', ...result });
+    this.#close(open, () => giveOutcome({ result }, name, open));
+  }
+
+  #close(open: OpenCall, tellCode: () => void): void {
+    this.#open.delete(open.id);
+    this.#isIdle = false;
+    tellCode();
+  }
+}
+
+/** Hands code the outcome of a call that has been answered or denied. */
+export function giveOutcome(
+  { result, decision }: Pick<CallState, 'result' | 'decision'>,
+  name: string,
+  { resolve, reject }: Pick<OpenCall, 'resolve' | 'reject'>,
+): void {
+  if (!result) reject(denialOf(name, decision?.reason));
+  else if ('error' in result) reject(new Error(result.error));
+  else resolve(result.output);
+}

@@ -1,0 +1,276 @@
+import type { ChunkStore } from '../../sandbox/state/chunks.js';
+import type { KernelState } from '../../sandbox/state/kernel-state.js';
+import type { RunCopy, RunWriter, StateMark } from '../archive.js';
+import type { RunEvent } from '../events.js';
+import {
+  type EncodedEvent,
+  encodeEvent,
+  type FileSlot,
+  type RunPoint,
+  type RunStatus,
+  type StoredFile,
+} from '../records.js';
+import { release } from './chunk-table.js';
+import { splitOldCheckpoints } from './migrations.js';
+import { RESERVED_SEQ, type Tables } from './run-reader.js';
+
+const SET_CHECKPOINT = 'INSERT OR REPLACE INTO checkpoints VALUES (?, ?, ?)';
+const SEQ_RESERVE = 1000;
+// A save that sends more than this has its chunks written as they come.
+const MAX_HELD_CHUNK_BYTES = 4 * 2 ** 20;
+const RETRY_MS = 1000;
+
+type Piece = Extract<RunEvent, { type: 'text-delta' | 'output' }>;
+type Chunks = Map<string, { data: Uint8Array; isText: boolean }>;
+
+/** Which run a writer has, and on whose behalf. */
+export interface Hold {
+  /** A new run is inserted by its first commit, so that none is ever there without its beginning. */
+  key: number | (() => number);
+  runId: string;
+  driver: string;
+  onReleased(): void;
+}
+
+/** A {@link RunWriter} for SQLite. */
+export class SqliteWriter implements RunWriter {
+  onDecision: (() => void) | undefined;
+  /** Set once its driver has let go. A full disk may keep the store from recording that. */
+  abandonedAs: { status: RunStatus; error: string | undefined } | undefined;
+  readonly #tables: Tables;
+  readonly #hold: Hold;
+  /** By part, those that are in no state yet, and not in the database. */
+  readonly #chunks = new Map<string, Chunks>();
+  #heldBytes = 0;
+  #hasLooseChunks = false;
+  #isReleased = false;
+  #events: (EncodedEvent & { piece: Piece | undefined })[] = [];
+  #reservedSeq = 0;
+  #writes: ((key: number) => void)[] = [];
+
+  constructor(tables: Tables, hold: Hold) {
+    this.#tables = tables;
+    this.#hold = hold;
+  }
+
+  get backlog(): number {
+    return this.#events.length;
+  }
+
+  /**
+   * The events that wait, to be shown early. A kill would lose them, so their numbers are kept from
+   * reuse.
+   */
+  preview(after: number): EncodedEvent[] {
+    const { key } = this.#hold;
+    const events = this.abandonedAs ? [] : this.#events.filter(({ seq }) => seq > after);
+    const last = events.at(-1)?.seq ?? 0;
+    if (last > this.#reservedSeq && typeof key === 'number') {
+      this.#tables.database.run(SET_CHECKPOINT, key, RESERVED_SEQ, String(last + SEQ_RESERVE));
+      this.#reservedSeq = last + SEQ_RESERVE;
+    }
+    return events;
+  }
+
+  chunksFor(part: string): ChunkStore {
+    return {
+      get: (hash) => {
+        const held = this.#chunks.get(part)?.get(hash);
+        return held ? new Uint8Array(held.data) : this.#tables.chunks.get(hash);
+      },
+      release,
+      put: (hash, data, isText) => {
+        const held: Chunks = this.#chunks.get(part) ?? new Map();
+        this.#chunks.set(part, held.set(hash, { data, isText }));
+        this.#heldBytes += data.length;
+        if (this.#heldBytes > MAX_HELD_CHUNK_BYTES) this.#writeLooseChunks();
+      },
+    };
+  }
+
+  addEvent(event: RunEvent): void {
+    const body = this.#tables.secrets.hide(encodeEvent(withoutBytes(event)));
+    const piece = event.type === 'text-delta' || event.type === 'output' ? event : undefined;
+    this.#events.push({ seq: event.seq, body, piece });
+  }
+
+  setFollows({ runId, step }: RunPoint): void {
+    const sql = 'UPDATE runs SET follows = ?, follows_step = ? WHERE key = ?';
+    this.#writes.push((key) => this.#tables.database.run(sql, runId, step ?? null, key));
+  }
+
+  setCheckpoint(name: string, value: object): void {
+    const body = this.#tables.secrets.hide(JSON.stringify(value));
+    this.#writes.push((key) => this.#tables.database.run(SET_CHECKPOINT, key, name, body));
+  }
+
+  addToList(name: string, value: object): void {
+    const body = this.#tables.secrets.hide(JSON.stringify(value));
+    const sql = 'INSERT INTO lists VALUES (?, ?, ?)';
+    this.#writes.push((key) => this.#tables.database.run(sql, key, name, body));
+  }
+
+  addFiles(part: string, slot: FileSlot | string, files: readonly StoredFile[]): void {
+    const { database, chunks } = this.#tables;
+    const sql = `INSERT INTO files VALUES (?, ?, ?, ?, ?)
+                 ON CONFLICT DO UPDATE SET root = excluded.root`;
+    for (const { name, data } of files) {
+      this.#writes.push((key) =>
+        database.run(sql, key, part, String(slot), name, chunks.putFile(data)),
+      );
+    }
+  }
+
+  addState(part: string, mark: StateMark, state: KernelState | undefined): void {
+    const { chunks, states } = this.#tables;
+    const held = this.#chunks.get(part);
+    this.#chunks.delete(part);
+    this.#heldBytes = 0;
+
+    this.#writes.push((key) => {
+      for (const hash of state ?? []) {
+        const chunk = held?.get(hash);
+        if (chunk) chunks.put(hash, chunk.data, chunk.isText);
+      }
+      states.add(key, part, mark, state);
+      this.#dropLooseChunks(part);
+    });
+  }
+
+  dropStates(part: string): void {
+    this.#writes.push((key) => this.#tables.states.drop(key, part));
+  }
+
+  addCopy({ events, checkpoints, lists, files, states = [] }: RunCopy): void {
+    for (const { seq, body } of events) this.#events.push({ seq, body, piece: undefined });
+    for (const { part, body } of checkpoints) this.setCheckpoint(part, JSON.parse(body));
+    for (const { list, body } of lists ?? []) this.addToList(list, JSON.parse(body));
+    if (!lists) this.#writes.push(() => splitOldCheckpoints(this.#tables.database));
+    for (const { part, slot, name, data } of files) {
+      this.addFiles(part, slot, [{ name, data: Buffer.from(data, 'base64') }]);
+    }
+    for (const { part, chunks, ...mark } of states) {
+      this.#writes.push(() => {
+        for (const chunk of chunks ?? []) this.#tables.chunks.import(chunk);
+      });
+      this.addState(
+        part,
+        mark,
+        chunks?.map(({ hash }) => hash),
+      );
+    }
+  }
+
+  commit(options?: { sync: boolean }): void {
+    const { database } = this.#tables;
+    const given = this.#hold.key;
+    this.#hideKeysInPieces();
+    this.#hold.key = database.transaction(() => {
+      const key = typeof given === 'number' ? given : given();
+      for (const write of this.#writes) write(key);
+      for (const { seq, body } of this.#events) {
+        database.run('INSERT INTO events VALUES (?, ?, ?)', key, seq, body);
+      }
+      return key;
+    }, options);
+    this.#events = [];
+    this.#writes = [];
+  }
+
+  release(status: RunStatus, error?: string): void {
+    const { database, secrets, states } = this.#tables;
+    if (typeof this.#hold.key === 'number') {
+      const why = secrets.hide(JSON.stringify(error ?? null));
+      const sql =
+        'UPDATE runs SET status = ?, error = ?, driver = NULL, updated_at = ? WHERE key = ?';
+      this.#writes.push((key) => {
+        database.run(sql, status, why, Date.now(), key);
+        if (this.#reservedSeq > 0) database.run(SET_CHECKPOINT, key, RESERVED_SEQ, '0');
+        states.noteEnded(key);
+      });
+      try {
+        this.commit();
+      } catch (failure) {
+        this.#writes.pop();
+        throw failure;
+      }
+    }
+    this.#isReleased = true;
+    this.#hold.onReleased();
+    this.#dropLooseChunks();
+  }
+
+  abandon(error: string | undefined, status?: RunStatus): void {
+    this.abandonedAs = {
+      status: status ?? (error === undefined ? 'interrupted' : 'failed'),
+      error,
+    };
+    this.onDecision = undefined;
+    this.#keepTrying();
+  }
+
+  /** For a run that has been abandoned. Says whether the store has now recorded that. */
+  tryToRelease(): boolean {
+    try {
+      this.release(this.abandonedAs?.status ?? 'interrupted', this.abandonedAs?.error);
+      return true;
+    } catch {
+      return false;
+    }
+  }
+
+  /** Like {@link tryToRelease}, but leaves out what waits if only that stands in the way. */
+  forceRelease(): void {
+    if (this.tryToRelease()) return;
+    const waiting = [this.#events, this.#writes] as const;
+    [this.#events, this.#writes] = [[], []];
+    if (!this.tryToRelease()) [this.#events, this.#writes] = waiting;
+  }
+
+  /** Until this succeeds, other processes take the run to be under way. */
+  #keepTrying(): void {
+    if (this.#isReleased || !this.#tables.database.isOpen || this.tryToRelease()) return;
+    setTimeout(() => this.#keepTrying(), RETRY_MS).unref();
+  }
+
+  #writeLooseChunks(): void {
+    // A state that waits to be written would take these for its own leftovers, and drop them.
+    if (this.#writes.length > 0) this.commit();
+    const { database, chunks } = this.#tables;
+    const { driver, runId } = this.#hold;
+    database.transaction(() => {
+      for (const [part, held] of this.#chunks) {
+        for (const [hash, { data, isText }] of held) {
+          chunks.put(hash, data, isText);
+          database.run('INSERT INTO loose VALUES (?, ?, ?, ?)', driver, runId, part, hash);
+        }
+      }
+    });
+    this.#chunks.clear();
+    this.#heldBytes = 0;
+    this.#hasLooseChunks = true;
+  }
+
+  #dropLooseChunks(part = ''): void {
+    if (!this.#hasLooseChunks) return;
+    const sql = "DELETE FROM loose WHERE run_id = ?1 AND ?2 IN ('', part)";
+    this.#tables.database.run(sql, this.#hold.runId, part);
+  }
+
+  /** A key may be spread over several pieces of text. A later event holds that text whole. */
+  #hideKeysInPieces(): void {
+    const pieces = this.#events.flatMap((event) =>
+      event.piece ? [{ event, piece: event.piece }] : [],
+    );
+    const joined = JSON.stringify(pieces.map(({ piece }) => piece.text).join(''));
+    if (this.#tables.secrets.hide(joined) === joined) return;
+    for (const { event, piece } of pieces) event.body = encodeEvent({ ...piece, text: '' });
+  }
+}
+
+/** A result's files are kept apart. */
+function withoutBytes(event: RunEvent): object {
+  if (event.type !== 'run-end' || 'workflow' in event) return event;
+  const files = event.result.files.map(({ data: _, ...file }) => file);
+  return { ...event, result: { ...event.result, files } };
+}

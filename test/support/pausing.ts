@@ -1,0 +1,35 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { z } from 'zod';
+import { type AgentOptions, type RunOptions, tool } from '../../src/index.js';
+import { python, scriptedAgents } from './agents.js';
+import { scratchStore, shopTools } from './stores.js';
+
+export const scripted = await scriptedAgents({ limits: { timeoutMs: 2000 } });
+
+export const wait = tool({
+  name: 'wait',
+  description: '',
+  input: z.object({ ms: z.int() }),
+  execute: ({ ms }) => sleep(ms, ms),
+});
+
+/** Runs cells until they pause. `again` gives a new agent on the same file, as after a restart. */
+export async function pause(
+  cells: string[],
+  options: AgentOptions = {},
+  runOptions: RunOptions = {},
+) {
+  const shop = shopTools();
+  const store = await scratchStore();
+  const fence =
+    options.language === 'typescript' ? (code: string) => `\`\`\`ts\n${code}\n\`\`\`` : python;
+  const common = { tools: shop.tools, ...options };
+  const { agent: same } = scripted(cells.map(fence), { ...common, store });
+  const paused = await same.run('Go.', {
+    runId: 'r',
+    ...runOptions,
+  });
+  const again = async (more: string[] = [], changed: AgentOptions = {}) =>
+    scripted(more.map(fence), { ...common, store: await scratchStore(store.path), ...changed });
+  return { ...shop, store, paused, same, again };
+}
