@@ -7,7 +7,13 @@ import { python } from '../../test/support/agents.js';
 import { gate } from '../../test/support/gate.js';
 import { pause, scripted } from '../../test/support/pausing.js';
 import { startScript } from '../../test/support/processes.js';
-import { collect, deciding, scratchStore, shopTools } from '../../test/support/stores.js';
+import {
+  collect,
+  deciding,
+  scratchStore,
+  shopTools,
+  slowUntilPaid,
+} from '../../test/support/stores.js';
 import { type AgentEvent, tool } from '../index.js';
 
 describe('an approval', () => {
@@ -95,12 +101,7 @@ describe('an approval', () => {
 
   test('is kept if it comes while other calls still run, and is acted on at once', async () => {
     const { pay, made } = shopTools();
-    const execute = () =>
-      expect
-        .poll(() => made)
-        .toEqual(['pay 1'])
-        .then(() => 'done');
-    const tools = [pay, tool({ name: 'slow', description: '', execute })];
+    const tools = [pay, slowUntilPaid(made)];
     const cell = 'import asyncio\nfinal_answer(await asyncio.gather(pay.aio(1), slow.aio()))';
     const { agent } = scripted([python(cell)], { tools, store: await scratchStore() });
 

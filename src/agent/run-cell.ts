@@ -9,7 +9,6 @@ import type { CallState, CellState } from '../runs/run-state.js';
 import { CallControl } from '../sandbox/call-control.js';
 import { type CellResult, notRun } from '../sandbox/cell-result.js';
 import type { OutputFile } from '../sandbox/kernel-files.js';
-import { mediaTypeOf } from '../sandbox/media-type.js';
 import type { ToolCall } from '../sandbox/mediator.js';
 import { digestOf, LiveCell, type Trace, tracesOf } from './live-cell.js';
 import { type CallRecord, CUT, describeAwakening, describeLateCalls } from './observation.js';
@@ -191,8 +190,8 @@ async function cut(run: Run<unknown>): Promise<CellResult> {
   }
 
   const made = reader?.fileNames(runId).filter(({ slot }) => slot === String(state.cells)) ?? [];
-  const listed = made.map(({ name }) => ({ name, size: 0, mediaType: mediaTypeOf(name) }));
-  const files = (await workspace.collect(listed)).map(({ data: _, ...file }) => file);
+  const collected = await workspace.collectNamed(made.map(({ name }) => name));
+  const files = collected.map(({ data: _, ...file }) => file);
   const message = 'the run was resumed in a new interpreter, where this block could not go on';
   return {
     ...notRun('aborted', CUT, message),

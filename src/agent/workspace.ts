@@ -233,6 +233,11 @@ export class Workspace {
   /** All of the kernel's own, or those in a folder of the user's that were given or made. */
   async everyFile(): Promise<OutputFile[]> {
     const names = this.#tenant.sandbox.workDir ? this.#names : (await this.kernel()).fileNames;
+    return this.collectNamed(names);
+  }
+
+  /** Like `collect`, for files whose sizes are not known. */
+  collectNamed(names: Iterable<string>): Promise<OutputFile[]> {
     return this.collect(
       [...names].map((name) => ({ name, size: 0, mediaType: mediaTypeOf(name) })),
     );

@@ -6,7 +6,7 @@ import { runReport } from '../../src/server/run-report.js';
 import { createApi } from '../../src/server.js';
 import { python } from '../support/agents.js';
 import { heldReply, scriptedServers } from '../support/servers.js';
-import { shopTools } from '../support/stores.js';
+import { shopTools, slowUntilPaid } from '../support/stores.js';
 
 const serverWith = await scriptedServers();
 const answering = (code: string) => python(`final_answer(${code})`);
@@ -147,12 +147,7 @@ final_answer([str(each) for each in results])`);
 
   test('are acted on while other calls still run', async () => {
     const { pay, made } = shopTools();
-    const execute = () =>
-      expect
-        .poll(() => made)
-        .toEqual(['pay 1'])
-        .then(() => 'done');
-    const tools = [pay, { name: 'slow', description: '', execute }];
+    const tools = [pay, slowUntilPaid(made)];
     const cell = python(
       'import asyncio\nfinal_answer(await asyncio.gather(pay.aio(1), slow.aio()))',
     );

@@ -1,5 +1,5 @@
 import { join } from 'node:path';
-import { onTestFinished, vi } from 'vitest';
+import { expect, onTestFinished, vi } from 'vitest';
 import { z } from 'zod';
 import { type AgentEvent, openStore, type RunResult, tool } from '../../src/index.js';
 import { scratchFolder } from './scratch.js';
@@ -45,4 +45,13 @@ export async function collect(stream: AsyncIterable<AgentEvent>): Promise<AgentE
   const events: AgentEvent[] = [];
   for await (const event of stream) events.push(event);
   return events;
+}
+
+/** A tool that runs until the shop has made `pay(1)`, and fails if that is not soon. */
+export function slowUntilPaid(made: string[]) {
+  const execute = async () => {
+    await expect.poll(() => made).toEqual(['pay 1']);
+    return 'done';
+  };
+  return tool({ name: 'slow', description: '', execute });
 }

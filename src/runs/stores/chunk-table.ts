@@ -79,7 +79,7 @@ export class ChunkTable {
   totalOf(hashes: readonly string[]): { size: number; count: number } {
     const sql = `SELECT coalesce(sum(size), 0) AS size, count(*) AS count
                  FROM json_each(?) JOIN chunks ON hash = value AND checksum NOT NULL`;
-    return this.#database.all(totalRow, sql, JSON.stringify(hashes))[0] ?? { size: 0, count: 0 };
+    return this.#database.get(totalRow, sql, JSON.stringify(hashes)) ?? { size: 0, count: 0 };
   }
 
   /** Makes a tree over chunks that are there, and gives the name of its root. */

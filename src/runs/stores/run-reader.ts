@@ -81,7 +81,7 @@ export class SqliteReader implements RunReader {
     const row = z.object({ runId: text, step: z.int().nullable() });
     const sql = `SELECT follows AS runId, follows_step AS step FROM runs
                  WHERE key = ? AND follows IS NOT NULL`;
-    const [found] = this.#database.all(row, sql, this.#key);
+    const found = this.#database.get(row, sql, this.#key);
     return found && { runId: found.runId, step: found.step ?? undefined };
   }
 

@@ -186,7 +186,7 @@ export class SqliteArchive implements Archive {
 
   get #size(): number {
     const sql = 'SELECT page_count * page_size AS size FROM pragma_page_count, pragma_page_size';
-    return this.#database.all(z.object({ size: z.int() }), sql)[0]?.size ?? 0;
+    return this.#database.get(z.object({ size: z.int() }), sql)?.size ?? 0;
   }
 
   /** Those of the runs that are old and over, and that no conversation still in use has. */

@@ -61,7 +61,7 @@ export class StateTable {
   /** Its chunks must be there. */
   add(run: number, part: string, { kind, cell }: StateMark, state: KernelState | undefined): void {
     const root = state ? this.#chunks.tie(state) : null;
-    const [base] = this.#database.all(
+    const base = this.#database.get(
       stateRow,
       `SELECT kind, cell, root FROM states WHERE run = ? AND part = ? AND ${BETWEEN_CELLS}
        ORDER BY key DESC LIMIT 1`,
@@ -103,7 +103,7 @@ export class StateTable {
   noteEnded(run: number): void {
     const sql = `SELECT weight AS bytes FROM states JOIN runs ON runs.key = run AND id = part
                  WHERE run = ? AND conversation IS NULL ORDER BY states.key DESC LIMIT 1`;
-    const [last] = this.#database.all(bytesRow, sql, run);
+    const last = this.#database.get(bytesRow, sql, run);
     if (last) this.#spend(last.bytes);
   }
 
@@ -121,7 +121,7 @@ export class StateTable {
 
   #spend(bytes: number): void {
     this.#database.run('UPDATE tally SET bytes = bytes + ?', bytes);
-    const [tally] = this.#database.all(bytesRow, 'SELECT bytes FROM tally');
+    const tally = this.#database.get(bytesRow, 'SELECT bytes FROM tally');
     if (tally && tally.bytes > this.#budgetBytes * SLACK)
       this.prune(this.#budgetBytes * (1 - SLACK));
   }
