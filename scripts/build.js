@@ -74,7 +74,7 @@ async function bundle(options) {
 }
 
 // The worker may read this folder of dist/ and no other.
-const wasm = 'src/sandbox/backends/wasm';
+const wasm = 'src/backends/wasm';
 await bundle({
   entryPoints: {
     'wasm/worker': `${wasm}/worker/main.ts`,
@@ -83,7 +83,7 @@ await bundle({
   },
 });
 
-const script = 'src/sandbox/script';
+const script = 'src/backends/quickjs';
 await bundle({ banner, entryPoints: { 'script/worker': `${script}/worker/main.ts` } });
 // This one runs inside QuickJS.
 await bundle({

@@ -1,4 +1,4 @@
-/** Checks that imports point down the layers, and that the realm's code stays in its folder. */
+/** Checks that imports point down the layers, make no circle, and never leave the wasm realm. */
 import { readdirSync, readFileSync } from 'node:fs';
 import { posix } from 'node:path';
 import ts from 'typescript';
@@ -6,6 +6,7 @@ import ts from 'typescript';
 /** Top to bottom. A folder may import from itself and from the rows below it. */
 const LAYERS = [
   ['cli'],
+  ['web'],
   ['server'],
   ['config'],
   ['mcp'],
@@ -14,11 +15,12 @@ const LAYERS = [
   ['agent'],
   ['runs'],
   ['models', 'code'],
-  ['sandbox'],
+  ['backends'],
+  ['kernel'],
   ['tools'],
   ['core'],
 ];
-const REALM = 'sandbox/backends/wasm/realm/';
+const REALM = 'backends/wasm/realm/';
 
 /** @param {string} folder */
 const layerOf = (folder) => LAYERS.findIndex((row) => row.includes(folder));
@@ -42,7 +44,39 @@ function problemWith(file, specifier) {
   return from === to || layerOf(to) > layerOf(from) ? undefined : `${from}/ may not import ${to}`;
 }
 
+/**
+ * @param {Map<string, string[]>} imports The files that each file imports, types included.
+ * @returns {string[][]} Paths that lead from a file back to itself.
+ */
+function circlesIn(imports) {
+  /** @type {string[][]} */
+  const circles = [];
+  const finished = new Set();
+
+  /** @param {string} file @param {string[]} path */
+  function visit(file, path) {
+    if (path.includes(file)) circles.push([...path.slice(path.indexOf(file)), file]);
+    if (path.includes(file) || finished.has(file)) return;
+    for (const target of imports.get(file) ?? []) visit(target, [...path, file]);
+    finished.add(file);
+  }
+
+  for (const file of imports.keys()) visit(file, []);
+  return circles;
+}
+
+/** @param {string} problem */
+function report(problem) {
+  console.error(problem);
+  process.exitCode = 1;
+}
+
+/** @param {string} path */
+const moduleOf = (path) => path.replace(/\.(js|tsx?)$/, '');
+
 const root = process.argv[2] ?? 'src';
+/** @type {Map<string, string[]>} */
+const imports = new Map();
 for (const name of readdirSync(root, { recursive: true, encoding: 'utf8' })) {
   const file = name.replaceAll('\\', '/');
   if (!/\.tsx?$/.test(file) || file.endsWith('.test.ts')) continue;
@@ -50,8 +84,12 @@ for (const name of readdirSync(root, { recursive: true, encoding: 'utf8' })) {
   const { importedFiles } = ts.preProcessFile(readFileSync(`${root}/${file}`, 'utf8'));
   for (const { fileName } of importedFiles) {
     const problem = problemWith(file, fileName);
-    if (!problem) continue;
-    console.error(`${root}/${file} imports ${fileName}: ${problem}`);
-    process.exitCode = 1;
+    if (problem) report(`${root}/${file} imports ${fileName}: ${problem}`);
   }
+  const targets = importedFiles
+    .filter(({ fileName }) => fileName.startsWith('.'))
+    .map(({ fileName }) => moduleOf(posix.join(posix.dirname(file), fileName)));
+  imports.set(moduleOf(file), [...new Set(targets)]);
 }
+
+for (const circle of circlesIn(imports)) report(`A circle of imports: ${circle.join(' > ')}`);

@@ -10,12 +10,19 @@ export {
   createCodeTool,
 } from './agent/code-tool.js';
 export type { AgentOptions, AgentToolOptions, ResumeOptions, RunOptions } from './agent/options.js';
+export type { SandboxOptions } from './backends/options.js';
+export { createSandbox, type KernelOptions, type Sandbox } from './backends/sandbox.js';
 export { type BlocksOptions, type BlocksResult, executeBlocks } from './code/execute-blocks.js';
 export { type CodeBlock, extractCode } from './code/extract-code.js';
 export type { Config } from './config/config.js';
 export { openTeam, type Team, type TeamOverrides } from './config/team/team.js';
 export { CodewrightError, type ErrorCode } from './core/errors.js';
 export type { Progress } from './core/progress.js';
+export type { CellResult } from './kernel/cell-result.js';
+export type { Output as CellOutput } from './kernel/cell-run.js';
+export type { CellOptions, Kernel, Snapshot } from './kernel/kernel.js';
+export type { InputFile, OutputFile } from './kernel/kernel-files.js';
+export type { Decision, ToolCall, ToolResult } from './kernel/mediator.js';
 export type { Usage } from './models/model.js';
 export type { ModelOption } from './models/open-model.js';
 export type { PruneOptions } from './runs/archive.js';
@@ -28,13 +35,6 @@ export type {
 export { createMemory, type Memory, type Turn } from './runs/memory.js';
 export type { RunSummary, StoredEvent } from './runs/records.js';
 export { openStore, type Store, type StoreOptions } from './runs/store.js';
-export type { CellResult } from './sandbox/cell-result.js';
-export type { Output as CellOutput } from './sandbox/cell-run.js';
-export type { CellOptions, Kernel, Snapshot } from './sandbox/kernel.js';
-export type { InputFile, OutputFile } from './sandbox/kernel-files.js';
-export type { Decision, ToolCall, ToolResult } from './sandbox/mediator.js';
-export type { SandboxOptions } from './sandbox/options.js';
-export { createSandbox, type KernelOptions, type Sandbox } from './sandbox/sandbox.js';
 export type { PythonTool } from './tools/python-tool.js';
 export { type Tool, type ToolContext, tool } from './tools/tool.js';
 export type { ToolSummary, ToolVersion } from './toolsmith/registry/catalogue.js';

@@ -63,7 +63,7 @@ test.for(readdirSync('examples').filter((name) => name.endsWith('.js')))(
 );
 
 const HEAVY = [
-  ...['src/sandbox/backends/', 'src/models/embedded/runtime/', 'src/store/archive', 'pyodide'],
+  ...['src/backends/', 'src/models/embedded/runtime/', 'src/store/archive', 'pyodide'],
   ...['@ai-sdk', 'node-llama-cpp', 'jiti', 'node_modules/yaml', 'dotenv', 'libsql', 'dockerode'],
   ...['quickjs', 'markdown-it', 'minisearch', '@temporalio', '@modelcontextprotocol'],
 ];
@@ -83,7 +83,7 @@ test('the import check refuses an import that points up, sideways or out of the 
   const files = {
     'core/a.ts': "import type { A } from '../agent/a.js';",
     'models/b.ts': "await import('../code/b.js');",
-    'sandbox/backends/wasm/realm/c.ts': "import 'node:fs';",
+    'backends/wasm/realm/c.ts': "import 'node:fs';",
     'agent/fine.ts': "import '../core/a.js';",
   };
   for (const [name, source] of Object.entries(files)) {

@@ -1,4 +1,4 @@
-"""Frames to and from the host. The format is described in src/sandbox/frames.ts."""
+"""Frames to and from the host. The format is described in src/kernel/frames.ts."""
 
 import struct
 from _thread import allocate_lock

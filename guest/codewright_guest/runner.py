@@ -1,4 +1,4 @@
-"""Answers the host's requests. The messages are listed in src/sandbox/protocol.ts."""
+"""Answers the host's requests. The messages are listed in src/kernel/protocol.ts."""
 
 import os
 import sys

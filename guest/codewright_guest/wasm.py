@@ -17,7 +17,7 @@ from .runner import Runner
 from .state import salvage, snapshot  # noqa: F401
 from .toolsmith import entries, facts  # noqa: F401
 
-# These are set up by src/sandbox/backends/wasm/realm.
+# These are set up by src/backends/wasm/realm.
 _CHANNEL_DESCRIPTOR = 3
 _WORKING_FOLDER = "/work"
 _PACKAGES_FOLDER = "/lib/packages"

@@ -1,8 +1,7 @@
 import { setMaxListeners } from 'node:events';
 import { CodewrightError } from '../core/errors.js';
-import { LinkedStop } from '../core/linked-stop.js';
-import { progressPrinter } from '../core/progress-printer.js';
-import { abortable } from '../core/timing.js';
+import { progressPrinter } from '../core/progress.js';
+import { abortable, LinkedStop } from '../core/timing.js';
 import type { Model } from '../models/model.js';
 import { apiKeyOf, openModel } from '../models/open-model.js';
 import type { Archive } from '../runs/archive.js';

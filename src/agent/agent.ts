@@ -1,7 +1,7 @@
 import { AsyncResource } from 'node:async_hooks';
 import { randomUUID } from 'node:crypto';
 import { CodewrightError } from '../core/errors.js';
-import { LinkedStop } from '../core/linked-stop.js';
+import { LinkedStop } from '../core/timing.js';
 import type { AgentEvent, RunResult } from '../runs/events.js';
 import type { Tool } from '../tools/tool.js';
 import { AgentCore } from './agent-core.js';

@@ -1,5 +1,5 @@
-import type { CellResult } from '../sandbox/cell-result.js';
-import type { Sandbox } from '../sandbox/sandbox.js';
+import type { Sandbox } from '../backends/sandbox.js';
+import type { CellResult } from '../kernel/cell-result.js';
 
 /** A cell that has run, and where. */
 export interface Attempt {

@@ -1,10 +1,10 @@
 import * as z from 'zod';
+import type { SandboxOptions } from '../backends/options.js';
+import { createSandbox, isSandbox, type Sandbox } from '../backends/sandbox.js';
 import { parseOptions } from '../core/options.js';
-import { extrasOf, withExtras } from '../sandbox/cell-extras.js';
-import type { CellResult } from '../sandbox/cell-result.js';
-import type { Kernel } from '../sandbox/kernel.js';
-import type { SandboxOptions } from '../sandbox/options.js';
-import { createSandbox, isSandbox, type Sandbox } from '../sandbox/sandbox.js';
+import { extrasOf, withExtras } from '../kernel/cell-extras.js';
+import type { CellResult } from '../kernel/cell-result.js';
+import type { Kernel } from '../kernel/kernel.js';
 import { type AnyTool, isPythonTool } from '../tools/python-tool.js';
 import { openToolbox } from '../tools/toolbox.js';
 import { chooseDialect } from './dialects/choose-dialect.js';

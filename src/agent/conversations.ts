@@ -1,5 +1,5 @@
-import { clip } from '../core/clip.js';
 import { CodewrightError } from '../core/errors.js';
+import { clip } from '../core/text.js';
 import { abortable } from '../core/timing.js';
 import { estimateTokens } from '../models/tokens.js';
 import type { Archive } from '../runs/archive.js';

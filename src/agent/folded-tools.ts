@@ -1,5 +1,5 @@
 /** What a prompt says of tools that are too many to show in full. */
-import { truncate } from '../core/clip.js';
+import { truncate } from '../core/text.js';
 import type { AnyTool, PythonTool } from '../tools/python-tool.js';
 import { foldedAmong, groupOf } from '../tools/tool-groups.js';
 import type { Toolbox } from '../tools/toolbox.js';

@@ -1,4 +1,4 @@
-import { isScript } from '../sandbox/script/is-script.js';
+import { isScript } from '../backends/quickjs/is-script.js';
 import type { Attempt, Hint } from './attempt.js';
 import { describeImports } from './dialects/python.js';
 import { LOOK_UP } from './look-up-tools.js';

@@ -1,4 +1,4 @@
-import { clip } from '../core/clip.js';
+import { clip } from '../core/text.js';
 import type { Message, MessageImage } from '../models/model.js';
 import type { TurnEntry } from '../runs/memory.js';
 

@@ -1,7 +1,8 @@
 /** What an agent needs of a registry. The toolsmith, a layer above, provides it. */
+
+import type { Sandbox } from '../backends/sandbox.js';
+import type { ToolUse } from '../kernel/tool-uses.js';
 import type { Model } from '../models/model.js';
-import type { Sandbox } from '../sandbox/sandbox.js';
-import type { ToolUse } from '../sandbox/tool-uses.js';
 import type { PythonTool } from '../tools/python-tool.js';
 import type { Tool } from '../tools/tool.js';
 

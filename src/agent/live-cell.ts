@@ -1,18 +1,18 @@
 import * as z from 'zod';
 import { encodeValue } from '../core/values.js';
+import { type CellExtras, withExtras } from '../kernel/cell-extras.js';
+import type { CellResult } from '../kernel/cell-result.js';
+import type { Output } from '../kernel/cell-run.js';
+import type { QueuedKernel } from '../kernel/kernel.js';
+import type { OutputFile } from '../kernel/kernel-files.js';
+import type { CheckedCall } from '../kernel/mediator.js';
+import { hashOf } from '../kernel/state/chunks.js';
 import type { RunReader } from '../runs/archive.js';
 import { CallGate, type CallSite } from '../runs/call-gate.js';
 import { callNamer } from '../runs/call-ids.js';
 import type { OrderedLog } from '../runs/journal.js';
 import { Retrace } from '../runs/retrace.js';
 import type { CallState } from '../runs/run-state.js';
-import { type CellExtras, withExtras } from '../sandbox/cell-extras.js';
-import type { CellResult } from '../sandbox/cell-result.js';
-import type { Output } from '../sandbox/cell-run.js';
-import type { QueuedKernel } from '../sandbox/kernel.js';
-import type { OutputFile } from '../sandbox/kernel-files.js';
-import type { CheckedCall } from '../sandbox/mediator.js';
-import { hashOf } from '../sandbox/state/chunks.js';
 
 const trace = z.object({
   readings: z.array(z.string()).optional(),

@@ -1,5 +1,5 @@
 import { actionOf, blocksOf, proseOf, unfencedBlocksOf } from '../code/extract-code.js';
-import { clip } from '../core/clip.js';
+import { clip } from '../core/text.js';
 import { digestOf } from '../runs/call-ids.js';
 import type { Ending } from '../runs/events.js';
 import { describeIssues } from '../tools/schema.js';

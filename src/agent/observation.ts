@@ -1,8 +1,8 @@
 /** What the model is told about its reply. */
-import { clip, truncate } from '../core/clip.js';
+import { clip, truncate } from '../core/text.js';
+import type { CellResult, Dropped } from '../kernel/cell-result.js';
+import type { ToolCall, ToolResult } from '../kernel/mediator.js';
 import type { Reply } from '../models/model.js';
-import type { CellResult, Dropped } from '../sandbox/cell-result.js';
-import type { ToolCall, ToolResult } from '../sandbox/mediator.js';
 import type { Dialect } from './dialects/dialect.js';
 import { describeFormat } from './prompt.js';
 import type { Awakening } from './workspace.js';

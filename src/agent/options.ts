@@ -9,12 +9,12 @@ import {
   parseOptions,
 } from '../core/options.js';
 import type { ProgressListener } from '../core/progress.js';
+import { type InputFile, inputFiles } from '../kernel/kernel-files.js';
+import type { ApprovalHandler, Decision } from '../kernel/mediator.js';
 import type { ModelOption } from '../models/open-model.js';
 import type { Memory } from '../runs/memory.js';
 import type { RunPoint } from '../runs/records.js';
 import { type Store, storeOption } from '../runs/store.js';
-import { type InputFile, inputFiles } from '../sandbox/kernel-files.js';
-import type { ApprovalHandler, Decision } from '../sandbox/mediator.js';
 import type { AnyTool } from '../tools/python-tool.js';
 import { type JsonSchema, schemaOption } from '../tools/schema.js';
 import type { Tool } from '../tools/tool.js';

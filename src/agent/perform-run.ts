@@ -1,14 +1,13 @@
 import { randomInt } from 'node:crypto';
+import type { Sandbox } from '../backends/sandbox.js';
 import { CodewrightError } from '../core/errors.js';
-import { LinkedStop } from '../core/linked-stop.js';
-import { after } from '../core/timing.js';
+import { after, LinkedStop } from '../core/timing.js';
+import { loadFiles, type OutputFile } from '../kernel/kernel-files.js';
+import { mediaTypeOf } from '../kernel/media-type.js';
 import { noUsage } from '../models/model.js';
 import type { Caller } from '../runs/caller.js';
 import type { Ending, RunResult } from '../runs/events.js';
 import { OrderedLog } from '../runs/journal.js';
-import { loadFiles, type OutputFile } from '../sandbox/kernel-files.js';
-import { mediaTypeOf } from '../sandbox/media-type.js';
-import type { Sandbox } from '../sandbox/sandbox.js';
 import { definitionOf, isPythonTool } from '../tools/python-tool.js';
 import { loadSchema } from '../tools/schema.js';
 import { openToolbox } from '../tools/toolbox.js';

@@ -1,6 +1,6 @@
+import type { FileInfo } from '../kernel/cell-result.js';
+import type { OutputFile } from '../kernel/kernel-files.js';
 import type { MessageImage } from '../models/model.js';
-import type { FileInfo } from '../sandbox/cell-result.js';
-import type { OutputFile } from '../sandbox/kernel-files.js';
 import type { StepReport } from './observation.js';
 import type { Run } from './run.js';
 

@@ -1,7 +1,7 @@
-import { formatBytes } from '../core/terminal-text.js';
+import type { Sandbox } from '../backends/sandbox.js';
+import { formatBytes } from '../core/text.js';
+import type { LoadedFile } from '../kernel/kernel-files.js';
 import type { Message } from '../models/model.js';
-import type { LoadedFile } from '../sandbox/kernel-files.js';
-import type { Sandbox } from '../sandbox/sandbox.js';
 import { declarationOf, type PythonTool } from '../tools/python-tool.js';
 import type { Schema } from '../tools/schema.js';
 import { noteOn } from '../tools/schema-shape.js';

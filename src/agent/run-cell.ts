@@ -1,15 +1,15 @@
 /** One block as a run's next cell: from the journal, on from a pause, again after a cut, or anew. */
 import type { CodeBlock } from '../code/extract-code.js';
-import { clip } from '../core/clip.js';
+import { clip } from '../core/text.js';
 import { whenAborted } from '../core/timing.js';
 import { decodeValue } from '../core/values.js';
+import { CallControl } from '../kernel/call-control.js';
+import { type CellResult, notRun } from '../kernel/cell-result.js';
+import type { OutputFile } from '../kernel/kernel-files.js';
+import type { ToolCall } from '../kernel/mediator.js';
 import { CallGate, type CallSite, type GateCall } from '../runs/call-gate.js';
 import { canonical } from '../runs/call-ids.js';
 import type { CallState, CellState } from '../runs/run-state.js';
-import { CallControl } from '../sandbox/call-control.js';
-import { type CellResult, notRun } from '../sandbox/cell-result.js';
-import type { OutputFile } from '../sandbox/kernel-files.js';
-import type { ToolCall } from '../sandbox/mediator.js';
 import { digestOf, LiveCell, type Trace, tracesOf } from './live-cell.js';
 import { type CallRecord, CUT, describeAwakening, describeLateCalls } from './observation.js';
 import type { Run } from './run.js';

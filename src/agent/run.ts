@@ -1,10 +1,10 @@
+import type { Sandbox } from '../backends/sandbox.js';
+import type { CellExtras } from '../kernel/cell-extras.js';
+import type { FileInfo } from '../kernel/cell-result.js';
 import type { Message, Model } from '../models/model.js';
 import type { StoredState } from '../runs/archive.js';
 import type { Caller } from '../runs/caller.js';
 import type { OrderedLog } from '../runs/journal.js';
-import type { CellExtras } from '../sandbox/cell-extras.js';
-import type { FileInfo } from '../sandbox/cell-result.js';
-import type { Sandbox } from '../sandbox/sandbox.js';
 import type { Checked } from '../tools/schema.js';
 import type { Toolbox } from '../tools/toolbox.js';
 import type { Dialect } from './dialects/dialect.js';

@@ -1,7 +1,7 @@
+import { type SandboxOptions, settingsOf } from '../backends/options.js';
+import { createSandbox, isSandbox, type Sandbox } from '../backends/sandbox.js';
 import { CodewrightError } from '../core/errors.js';
 import type { ProgressListener } from '../core/progress.js';
-import { type SandboxOptions, settingsOf } from '../sandbox/options.js';
-import { createSandbox, isSandbox, type Sandbox } from '../sandbox/sandbox.js';
 
 /** A sandbox to share, a function that gives one, or the options for one of its own. */
 export type SandboxOption = Sandbox | (() => Promise<Sandbox>) | SandboxOptions;

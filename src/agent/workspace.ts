@@ -1,20 +1,20 @@
+import type { Sandbox } from '../backends/sandbox.js';
 import { CodewrightError } from '../core/errors.js';
 import { abortable } from '../core/timing.js';
-import type { StateMark } from '../runs/archive.js';
-import type { OrderedLog } from '../runs/journal.js';
-import type { FileSlot } from '../runs/records.js';
-import type { Dropped, FileInfo } from '../sandbox/cell-result.js';
-import type { QueuedKernel, Saved } from '../sandbox/kernel.js';
+import type { Dropped, FileInfo } from '../kernel/cell-result.js';
+import type { QueuedKernel, Saved } from '../kernel/kernel.js';
 import {
   collectFiles,
   isAboutFile,
   type LoadedFile,
   type OutputFile,
-} from '../sandbox/kernel-files.js';
-import { mediaTypeOf } from '../sandbox/media-type.js';
-import type { Sandbox } from '../sandbox/sandbox.js';
-import type { ChunkStore } from '../sandbox/state/chunks.js';
-import { type KernelState, readState } from '../sandbox/state/kernel-state.js';
+} from '../kernel/kernel-files.js';
+import { mediaTypeOf } from '../kernel/media-type.js';
+import type { ChunkStore } from '../kernel/state/chunks.js';
+import { type KernelState, readState } from '../kernel/state/kernel-state.js';
+import type { StateMark } from '../runs/archive.js';
+import type { OrderedLog } from '../runs/journal.js';
+import type { FileSlot } from '../runs/records.js';
 import type { AnyTool } from '../tools/python-tool.js';
 import type { LiveCell } from './live-cell.js';
 import type { RestorePoint } from './restore-point.js';

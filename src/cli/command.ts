@@ -1,11 +1,24 @@
 import { CommanderError } from 'commander';
 import { CodewrightError, messageOf } from '../core/errors.js';
-import { printable, printableJson } from '../core/terminal-text.js';
+import { printable, printableJson } from '../core/text.js';
 import { Exit, Interrupted, UsageError } from './exit.js';
 import { runProgram } from './program.js';
 
 const USAGE_CODES = [
   'invalid-option',
+  'invalid-config',
+  'invalid-file',
+  'invalid-workflow',
+  'invalid-input',
+  'backend-unsupported',
+  'mount-failed',
+  'store-required',
+  'run-exists',
+  'run-mismatch',
+  'step-not-found',
+  'approval-not-found',
+  'tool-protected',
+  'listen-failed',
   'invalid-tool',
   'file-error',
   'limit-exceeded',

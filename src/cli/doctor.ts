@@ -1,12 +1,12 @@
 import { access, constants, mkdir } from 'node:fs/promises';
+import { createSandbox } from '../backends/sandbox.js';
 import type { Config } from '../config/config.js';
-import { cacheFolder } from '../core/cache-folder.js';
 import { messageOf } from '../core/errors.js';
-import { printable } from '../core/terminal-text.js';
+import { cacheFolder } from '../core/paths.js';
+import { printable } from '../core/text.js';
+import { type Capability, SEALED_CAPABILITIES } from '../kernel/capabilities.js';
 import { embeddedModelStatus, RUNTIME_PACKAGE } from '../models/embedded/status.js';
 import { openModel } from '../models/open-model.js';
-import { type Capability, SEALED_CAPABILITIES } from '../sandbox/capabilities.js';
-import { createSandbox } from '../sandbox/sandbox.js';
 import { entryAgentOf } from './agent/entry-agent.js';
 import { Exit } from './exit.js';
 import type { SandboxFlags } from './flags.js';

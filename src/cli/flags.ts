@@ -1,7 +1,7 @@
 import { type Command, InvalidArgumentError, Option } from 'commander';
 import type { AgentOptions } from '../agent/options.js';
+import { BACKEND_NAMES, type SandboxOptions } from '../backends/options.js';
 import { AGENT_LANGUAGES } from '../core/language.js';
-import { BACKEND_NAMES, type SandboxOptions } from '../sandbox/options.js';
 import { UsageError } from './exit.js';
 
 /** The flags of every command that runs code. */

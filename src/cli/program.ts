@@ -1,5 +1,5 @@
 import { Command, Option } from 'commander';
-import { packageVersion } from '../core/package-root.js';
+import { packageVersion } from '../core/paths.js';
 import { addEvalFlags } from './eval/eval-command.js';
 import { Exit } from './exit.js';
 import {

@@ -1,9 +1,9 @@
 /** codewright.yaml and .env, for the commands that run code. */
 import { dirname } from 'node:path';
+import type { SandboxOptions } from '../backends/options.js';
 import type { Config } from '../config/config.js';
 import { findConfig, loadEnvFile, readEnvFile } from '../config/file/files.js';
 import { mergeSandbox, sandboxOf } from '../config/merge-sandbox.js';
-import type { SandboxOptions } from '../sandbox/options.js';
 import { type SandboxFlags, sandboxOptionsOf } from './flags.js';
 
 /** The file that `--config` names, or else the current folder's, unless `--no-config`. */

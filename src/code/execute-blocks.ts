@@ -1,18 +1,18 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import * as z from 'zod';
+import type { SandboxOptions } from '../backends/options.js';
+import { createSandbox, isSandbox, type KernelOptions, type Sandbox } from '../backends/sandbox.js';
 import { CodewrightError } from '../core/errors.js';
 import { callback, optionsObject, parseOptions } from '../core/options.js';
-import { type CellResult, notRun } from '../sandbox/cell-result.js';
-import { type CellOptions, cellOptions, type Kernel } from '../sandbox/kernel.js';
+import { type CellResult, notRun } from '../kernel/cell-result.js';
+import { type CellOptions, cellOptions, type Kernel } from '../kernel/kernel.js';
 import {
   collectFiles,
   type InputFile,
   inputFiles,
   loadFiles,
   type OutputFile,
-} from '../sandbox/kernel-files.js';
-import type { SandboxOptions } from '../sandbox/options.js';
-import { createSandbox, isSandbox, type KernelOptions, type Sandbox } from '../sandbox/sandbox.js';
+} from '../kernel/kernel-files.js';
 import type { CodeBlock } from './extract-code.js';
 import { categoryOf, type FailureCategory } from './failure-category.js';
 import { type Block, runBlock } from './run-block.js';

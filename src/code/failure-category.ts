@@ -1,4 +1,4 @@
-import type { CellResult } from '../sandbox/cell-result.js';
+import type { CellResult } from '../kernel/cell-result.js';
 
 /** Why a block failed. Only `infrastructure` is no fault of the code. */
 export type FailureCategory =

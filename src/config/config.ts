@@ -1,7 +1,7 @@
 import type { AgentOptions } from '../agent/options.js';
+import type { SandboxOptions } from '../backends/options.js';
 import type { McpServerOptions } from '../mcp/options.js';
 import type { ServerModel } from '../models/server-model.js';
-import type { SandboxOptions } from '../sandbox/options.js';
 import type { WorkshopOptions } from '../toolsmith/workshop.js';
 
 /** A name from `models`, a string such as `openai/gpt-4o-mini`, or an OpenAI-compatible server. */

@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { BACKEND_NAMES, type SandboxOptions, settingsOf } from '../sandbox/options.js';
+import { BACKEND_NAMES, type SandboxOptions, settingsOf } from '../backends/options.js';
 import { mergeSandbox, placeOf } from './merge-sandbox.js';
 
 test('limits and policy merge by field, and undefined is not given', () => {

@@ -1,4 +1,4 @@
-import type { SandboxOptions } from '../sandbox/options.js';
+import type { SandboxOptions } from '../backends/options.js';
 import type { SharedConfig } from './config.js';
 
 /** Where code runs: a backend, or `container` for one that is running already. */

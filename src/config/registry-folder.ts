@@ -1,4 +1,4 @@
-import { inHome } from '../core/home.js';
+import { inHome } from '../core/paths.js';
 import type { Config } from './config.js';
 
 /** The registry's folder: the one given, or the config's, or the usual one. */

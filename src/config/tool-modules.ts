@@ -1,4 +1,4 @@
-import { suggest } from '../core/suggest.js';
+import { suggest } from '../core/options.js';
 import { isRecord } from '../core/values.js';
 import type { Tool } from '../tools/tool.js';
 import type { Config, ToolModule } from './config.js';

@@ -2,7 +2,7 @@ import { mkdir } from 'node:fs/promises';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { lock } from 'proper-lockfile';
 import { CodewrightError, systemCodeOf } from './errors.js';
-import type { Job } from './job.js';
+import type { Job } from './progress.js';
 
 const POLL_MS = 250;
 

@@ -17,10 +17,10 @@ export function decodeText(
   } catch (cause) {
     const place = encoding === 'utf-8' ? ` at line ${firstBadLine(bytes)}` : '';
     const message = `${name} cannot be read as ${encoding} text${place}. ${advice}`;
-    throw new CodewrightError('invalid-option', message, { cause });
+    throw new CodewrightError('invalid-file', message, { cause });
   }
   if (text.includes('\0')) {
-    throw new CodewrightError('invalid-option', `${name} holds NUL bytes. Save it as UTF-8 text.`);
+    throw new CodewrightError('invalid-file', `${name} holds NUL bytes. Save it as UTF-8 text.`);
   }
   return text;
 }

@@ -1,3 +1,6 @@
+/** News of slow work, and how it is printed by default. */
+import { formatBytes, printable } from './text.js';
+
 /** News of slow set-up work, such as a download, or of a retry. */
 export type Progress =
   /** Something to say once and leave on the screen. */
@@ -7,3 +10,62 @@ export type Progress =
 
 /** Receives {@link Progress}. */
 export type ProgressListener = (progress: Progress) => void;
+
+/** What slow work needs: a way to be stopped, and someone to tell how it is going. */
+export interface Job {
+  signal: AbortSignal;
+  onProgress: ProgressListener;
+}
+
+const REPORT_INTERVAL_MS = 100;
+
+/** Returns a function to call with the bytes done so far, as often as is convenient. */
+export function trackBytes(
+  { onProgress }: Job,
+  message: string,
+  totalBytes: number,
+): (doneBytes: number) => void {
+  let reportedAt = Number.NEGATIVE_INFINITY;
+
+  return (doneBytes) => {
+    const now = performance.now();
+    if (doneBytes < totalBytes && now - reportedAt < REPORT_INTERVAL_MS) return;
+    reportedAt = now;
+    onProgress({ type: 'bytes', message, doneBytes, totalBytes });
+  };
+}
+
+const BAR_CELLS = 20;
+
+/** Takes a terminal's cursor to the start of its line, and wipes that. */
+export const CLEAR_LINE = '\r\x1b[2K';
+
+/** Prints progress as a bar on a terminal, and elsewhere as a line for each tenth. */
+export function progressPrinter(
+  stream: Pick<NodeJS.WriteStream, 'write' | 'isTTY' | 'columns'>,
+): ProgressListener {
+  const clear = stream.isTTY ? CLEAR_LINE : '';
+  let lastTenth = '';
+
+  return (progress) => {
+    const message = printable(progress.message);
+    if (progress.type === 'notice') {
+      stream.write(`${clear}${message}\n`);
+      return;
+    }
+
+    const { doneBytes, totalBytes } = progress;
+    const share = totalBytes > 0 ? Math.min(1, doneBytes / totalBytes) : 1;
+    const amount = `${Math.floor(share * 100)}% of ${formatBytes(totalBytes)}`;
+    if (stream.isTTY) {
+      const bar = '█'.repeat(Math.round(share * BAR_CELLS)).padEnd(BAR_CELLS, '░');
+      const line = `${bar} ${amount}  ${message}`.slice(0, (stream.columns || 80) - 1);
+      stream.write(`${clear}${line}${share === 1 ? '\n' : ''}`);
+      return;
+    }
+
+    const tenth = `${message} ${Math.floor(share * 10)}`;
+    if (tenth !== lastTenth) stream.write(`${message}: ${amount}\n`);
+    lastTenth = tenth;
+  };
+}

@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { clip } from './clip.js';
+import { clip } from './text.js';
 import { decodeValue, encodeValue } from './values.js';
 
 const roundTrip = (value: unknown) => decodeValue(JSON.parse(JSON.stringify(encodeValue(value))));

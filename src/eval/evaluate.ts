@@ -1,8 +1,8 @@
 import { setMaxListeners } from 'node:events';
-import { clip } from '../core/clip.js';
+import type { Sandbox } from '../backends/sandbox.js';
 import { CodewrightError, type ErrorCode, messageOf } from '../core/errors.js';
+import { clip } from '../core/text.js';
 import { noUsage } from '../models/model.js';
-import type { Sandbox } from '../sandbox/sandbox.js';
 import { toLiteral } from '../tools/python-syntax.js';
 import { isRightAnswer } from './grade-answer.js';
 import { checkTests, failureOf } from './grade-function.js';

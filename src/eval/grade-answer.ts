@@ -1,4 +1,4 @@
-import { tryJson } from '../core/try-json.js';
+import { tryJson } from '../core/unknown-values.js';
 import { matches } from '../toolsmith/tester/compare.js';
 import { concludingNumber, wholeTextAsNumber } from './numbers.js';
 

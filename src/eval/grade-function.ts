@@ -1,8 +1,8 @@
 import { randomUUID } from 'node:crypto';
+import type { Sandbox } from '../backends/sandbox.js';
 import { extractCode } from '../code/extract-code.js';
-import { truncate } from '../core/clip.js';
 import { CodewrightError } from '../core/errors.js';
-import type { Sandbox } from '../sandbox/sandbox.js';
+import { truncate } from '../core/text.js';
 import { toLiteral } from '../tools/python-syntax.js';
 import type { Attempt } from './solvers.js';
 import type { FunctionTests } from './task-set.js';

@@ -6,8 +6,8 @@ import { createInterface } from 'node:readline';
 import { lock } from 'proper-lockfile';
 import * as z from 'zod';
 import { CodewrightError, messageOf, systemCodeOf } from '../core/errors.js';
-import { printableJson } from '../core/terminal-text.js';
-import { tryJson } from '../core/try-json.js';
+import { printableJson } from '../core/text.js';
+import { tryJson } from '../core/unknown-values.js';
 import { usageSchema } from '../core/usage-schema.js';
 
 const FORMAT = 1;

@@ -2,11 +2,11 @@
 import { createHash } from 'node:crypto';
 import { gunzipSync } from 'node:zlib';
 import * as z from 'zod';
-import { truncate } from '../core/clip.js';
 import { decodeText } from '../core/decode-text.js';
 import { CodewrightError, messageOf, systemCodeOf } from '../core/errors.js';
+import { truncate } from '../core/text.js';
 import { encodeValue, isRecord } from '../core/values.js';
-import { readHostFile } from '../sandbox/kernel-files.js';
+import { readHostFile } from '../kernel/kernel-files.js';
 import { wholeTextAsNumber } from './numbers.js';
 
 /** Python source that defines `check(candidate)`, and the function that it is for. */

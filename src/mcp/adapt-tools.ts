@@ -1,7 +1,7 @@
 /** A server's list of tools as tools of ours. */
 import type { Tool as ListedTool } from '@modelcontextprotocol/client';
 import { CodewrightError, messageOf } from '../core/errors.js';
-import { suggest } from '../core/suggest.js';
+import { suggest } from '../core/options.js';
 import { toIdentifier } from '../tools/python-syntax.js';
 import { loadSchema } from '../tools/schema.js';
 import type { Tool } from '../tools/tool.js';

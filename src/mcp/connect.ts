@@ -1,7 +1,7 @@
 import * as z from 'zod';
 import { callback, optionsObject, parseOptions } from '../core/options.js';
 import type { ProgressListener } from '../core/progress.js';
-import { progressPrinter } from '../core/progress-printer.js';
+import { progressPrinter } from '../core/progress.js';
 import type { Tool } from '../tools/tool.js';
 import { adaptTools } from './adapt-tools.js';
 import { labelOf } from './explain-failure.js';

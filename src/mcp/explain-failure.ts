@@ -1,8 +1,8 @@
 /** Words for what went wrong with a server. They may reach a model, so they hold no secret. */
 import { basename } from 'node:path';
 import { SdkError, SdkErrorCode, SdkHttpError } from '@modelcontextprotocol/client';
-import { truncate } from '../core/clip.js';
 import { messageOf, systemCodeOf } from '../core/errors.js';
+import { truncate } from '../core/text.js';
 import { type Link, MAX_PAGES } from './link.js';
 import type { McpServerOptions } from './options.js';
 

@@ -1,4 +1,4 @@
-import { packageVersion } from '../core/package-root.js';
+import { packageVersion } from '../core/paths.js';
 
 /** How Codewright introduces itself, as a client and as a server. */
 export function identity(): { name: string; version: string } {

@@ -7,8 +7,7 @@ import {
   SdkHttpError,
 } from '@modelcontextprotocol/client';
 import { CodewrightError } from '../core/errors.js';
-import { LinkedStop } from '../core/linked-stop.js';
-import { abortable, after } from '../core/timing.js';
+import { abortable, after, LinkedStop } from '../core/timing.js';
 import { explainFailure } from './explain-failure.js';
 import { Link, NO_TIME_LIMIT } from './link.js';
 import type { McpServerOptions } from './options.js';

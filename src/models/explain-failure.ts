@@ -1,6 +1,6 @@
 import { inspect } from 'node:util';
-import { truncate } from '../core/clip.js';
 import { CodewrightError } from '../core/errors.js';
+import { truncate } from '../core/text.js';
 import type { Diagnosis } from './diagnose.js';
 
 /** What an error needs to know of the model that failed. */

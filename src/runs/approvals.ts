@@ -1,6 +1,6 @@
 /** Decisions on the calls that wait, from outside the run. */
 import { CodewrightError } from '../core/errors.js';
-import type { Decision } from '../sandbox/mediator.js';
+import type { Decision } from '../kernel/mediator.js';
 import type { Archive, RunReader } from './archive.js';
 import type { Journal } from './journal.js';
 import { RunState } from './run-state.js';

@@ -3,9 +3,9 @@
  * each of them is a `part`, by its id.
  */
 import type * as z from 'zod';
-import type { Decision } from '../sandbox/mediator.js';
-import type { ChunkStore } from '../sandbox/state/chunks.js';
-import type { KernelState } from '../sandbox/state/kernel-state.js';
+import type { Decision } from '../kernel/mediator.js';
+import type { ChunkStore } from '../kernel/state/chunks.js';
+import type { KernelState } from '../kernel/state/kernel-state.js';
 import type { RunEvent } from './events.js';
 import type { Memory } from './memory.js';
 import type {

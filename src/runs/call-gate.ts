@@ -1,14 +1,14 @@
 import { AsyncResource } from 'node:async_hooks';
 import { whenAborted } from '../core/timing.js';
-import { CallControl } from '../sandbox/call-control.js';
+import { CallControl } from '../kernel/call-control.js';
 import {
   type CheckedCall,
   decisionOn,
   denialOf,
   needsApproval,
   type ToolCall,
-} from '../sandbox/mediator.js';
-import { errorTextOf, executeTool, OUTLIVED_CELL, sendOutput } from '../sandbox/tool-calls.js';
+} from '../kernel/mediator.js';
+import { errorTextOf, executeTool, OUTLIVED_CELL, sendOutput } from '../kernel/tool-calls.js';
 import { CALLER, type Caller, NESTS, Paused } from './caller.js';
 import type { EventBody } from './events.js';
 import type { CallState } from './run-state.js';

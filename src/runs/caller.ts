@@ -1,5 +1,5 @@
+import type { ApprovalHandler, ToolCall } from '../kernel/mediator.js';
 import type { Usage } from '../models/model.js';
-import type { ApprovalHandler, ToolCall } from '../sandbox/mediator.js';
 import type { Journal } from './journal.js';
 
 /** What a run passes down to one that is nested in it. */

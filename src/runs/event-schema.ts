@@ -1,7 +1,7 @@
 import * as z from 'zod';
 import { usageSchema } from '../core/usage-schema.js';
 import { isRecord } from '../core/values.js';
-import type { OutputFile } from '../sandbox/kernel-files.js';
+import type { OutputFile } from '../kernel/kernel-files.js';
 import type { RunEvent } from './events.js';
 
 const text = z.string();

@@ -1,9 +1,10 @@
 /** What happens in a run of any kind. event-schema.ts checks these as a store gives them back. */
+
+import type { CellResult } from '../kernel/cell-result.js';
+import type { Output } from '../kernel/cell-run.js';
+import type { OutputFile } from '../kernel/kernel-files.js';
+import type { Decision, ToolCall, ToolResult } from '../kernel/mediator.js';
 import type { Reply, Usage } from '../models/model.js';
-import type { CellResult } from '../sandbox/cell-result.js';
-import type { Output } from '../sandbox/cell-run.js';
-import type { OutputFile } from '../sandbox/kernel-files.js';
-import type { Decision, ToolCall, ToolResult } from '../sandbox/mediator.js';
 
 /** Why a run ended. A paused one waits in the store for decisions on its `approvals`. */
 export type Ending<Answer> =

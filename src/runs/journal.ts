@@ -1,7 +1,7 @@
 import * as z from 'zod';
 import type { Json } from '../core/values.js';
-import type { OutputFile } from '../sandbox/kernel-files.js';
-import type { Decision } from '../sandbox/mediator.js';
+import type { OutputFile } from '../kernel/kernel-files.js';
+import type { Decision } from '../kernel/mediator.js';
 import type { Archive, RunReader, RunWriter } from './archive.js';
 import type { Caller } from './caller.js';
 import type { AgentEvent, EventBody, Origin, RunEvent, RunResult } from './events.js';

@@ -1,7 +1,8 @@
 /** The one reducer from a run's events to where it stands. */
+
+import type { CellResult, FileInfo } from '../kernel/cell-result.js';
+import type { Decision, ToolCall, ToolResult } from '../kernel/mediator.js';
 import { addUsage, noUsage, type Reply, type Usage } from '../models/model.js';
-import type { CellResult, FileInfo } from '../sandbox/cell-result.js';
-import type { Decision, ToolCall, ToolResult } from '../sandbox/mediator.js';
 import {
   type AgentEvent,
   isAgentEvent,

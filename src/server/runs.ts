@@ -1,14 +1,14 @@
 import { randomUUID } from 'node:crypto';
 import type { Agent } from '../agent/agent.js';
 import { type Enrolment, enrol } from '../agent/enrol.js';
-import { truncate } from '../core/clip.js';
 import { messageOf } from '../core/errors.js';
+import { truncate } from '../core/text.js';
+import type { Decision } from '../kernel/mediator.js';
 import { decide, leaveDecisions } from '../runs/approvals.js';
 import type { Archive, RunFilter } from '../runs/archive.js';
 import { isResumable } from '../runs/resumable.js';
 import { archiveOf, type Store } from '../runs/store.js';
 import { takeOver } from '../runs/take-over.js';
-import type { Decision } from '../sandbox/mediator.js';
 import { definitionIn, graphOf } from '../workflow/definition.js';
 import { checkSameGraph } from '../workflow/graph/graph-changes.js';
 import { enrolWorkflow, recordedGraph } from '../workflow/local-engine.js';

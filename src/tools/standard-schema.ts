@@ -1,7 +1,6 @@
 import type { StandardSchemaV1 } from '@standard-schema/spec';
 import { $ZodType, toJSONSchema } from 'zod/v4/core';
-import { messageOf } from '../core/errors.js';
-import { importOptional } from '../core/optional-import.js';
+import { importOptional, messageOf } from '../core/errors.js';
 import { isRecord } from '../core/values.js';
 import type { Checked, Schema } from './schema.js';
 

@@ -1,7 +1,7 @@
 import * as z from 'zod';
-import { extrasOf, withExtras } from '../sandbox/cell-extras.js';
-import type { CellResult } from '../sandbox/cell-result.js';
-import type { CellOptions, Kernel } from '../sandbox/kernel.js';
+import { extrasOf, withExtras } from '../kernel/cell-extras.js';
+import type { CellResult } from '../kernel/cell-result.js';
+import type { CellOptions, Kernel } from '../kernel/kernel.js';
 import type { TestCase } from './tester/test-case.js';
 
 const outcome = z.union([

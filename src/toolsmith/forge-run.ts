@@ -3,15 +3,15 @@
  */
 
 import { abortable } from '../core/timing.js';
+import { CallControl } from '../kernel/call-control.js';
+import { type CellResult, notRun } from '../kernel/cell-result.js';
+import { denialOf } from '../kernel/mediator.js';
 import { type Message, noUsage, type Reply, type Usage } from '../models/model.js';
 import { CallGate } from '../runs/call-gate.js';
 import { callNamer } from '../runs/call-ids.js';
 import { type Caller, isOverBudget, Paused } from '../runs/caller.js';
 import type { EventBody, Origin } from '../runs/events.js';
 import { journalledReply } from '../runs/journalled-reply.js';
-import { CallControl } from '../sandbox/call-control.js';
-import { type CellResult, notRun } from '../sandbox/cell-result.js';
-import { denialOf } from '../sandbox/mediator.js';
 import type { Tool } from '../tools/tool.js';
 import { briefFor, type Commission, feedbackOn } from './brief.js';
 import { type Candidate, examine, register, reportOf } from './pipeline.js';

@@ -1,8 +1,8 @@
 import * as z from 'zod';
+import type { Sandbox } from '../backends/sandbox.js';
 import { milliseconds, optionsObject, parseOptions } from '../core/options.js';
+import type { ApprovalHandler } from '../kernel/mediator.js';
 import type { Model } from '../models/model.js';
-import type { ApprovalHandler } from '../sandbox/mediator.js';
-import type { Sandbox } from '../sandbox/sandbox.js';
 import type { Tool } from '../tools/tool.js';
 import type { Catalogue } from './registry/catalogue.js';
 import {

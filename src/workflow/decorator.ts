@@ -1,5 +1,5 @@
 import { CodewrightError } from '../core/errors.js';
-import { fieldOf } from '../core/foreign-object.js';
+import { fieldOf } from '../core/unknown-values.js';
 import type { PhaseOptions, PhaseView } from './phase.js';
 
 /** What `@phase(…)` takes. */

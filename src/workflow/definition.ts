@@ -2,8 +2,7 @@
 import type { StandardSchemaV1 } from '@standard-schema/spec';
 import * as z from 'zod';
 import { CodewrightError } from '../core/errors.js';
-import { callback, milliseconds, optionsObject, parseOptions } from '../core/options.js';
-import { suggest } from '../core/suggest.js';
+import { callback, milliseconds, optionsObject, parseOptions, suggest } from '../core/options.js';
 import { type JsonSchema, schemaOption } from '../tools/schema.js';
 import type { Graph } from './graph/graph.js';
 import type { Resource } from './phase.js';

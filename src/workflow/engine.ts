@@ -1,9 +1,9 @@
 /** What running a workflow takes and gives, on either engine. */
 
 import { decodeValue, type Json } from '../core/values.js';
+import type { ApprovalHandler, Decision } from '../kernel/mediator.js';
 import type { RunEvent, WorkflowResult } from '../runs/events.js';
 import type { Store } from '../runs/store.js';
-import type { ApprovalHandler, Decision } from '../sandbox/mediator.js';
 import type { Channel } from './agents/channel.js';
 import type { Definition } from './definition.js';
 import { type Graph, pathsOf } from './graph/graph.js';

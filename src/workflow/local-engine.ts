@@ -1,8 +1,8 @@
 import { setMaxListeners } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
 import * as z from 'zod';
-import { truncate } from '../core/clip.js';
 import { CodewrightError, messageOf } from '../core/errors.js';
+import { truncate } from '../core/text.js';
 import { abortable } from '../core/timing.js';
 import type { Json } from '../core/values.js';
 import { decide, waitingIds } from '../runs/approvals.js';

@@ -1,8 +1,8 @@
 /** What a phase is written with. */
 import type { Agent } from '../agent/agent.js';
 import type { RunOptions } from '../agent/options.js';
+import type { OutputFile } from '../kernel/kernel-files.js';
 import type { Usage } from '../models/model.js';
-import type { OutputFile } from '../sandbox/kernel-files.js';
 import type { Channel, Discussion, OpenChannel } from './agents/channel.js';
 
 /** What `when`, `over` and a nested workflow's `input` are given. */

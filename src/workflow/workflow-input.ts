@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import * as z from 'zod';
 import { CodewrightError } from '../core/errors.js';
-import { fieldOf } from '../core/foreign-object.js';
+import { fieldOf } from '../core/unknown-values.js';
 import { decodeValue, encodeValue, isRecord, type Json } from '../core/values.js';
 import { describeIssues, type Issue, loadSchema } from '../tools/schema.js';
 import { fieldsOf, partWithDefault } from '../tools/schema-shape.js';

@@ -5,9 +5,9 @@ import { decisions } from '../agent/options.js';
 import { CodewrightError } from '../core/errors.js';
 import { callback, identifier, optionsObject, parseOptions } from '../core/options.js';
 import { isRecord } from '../core/values.js';
+import type { Decision } from '../kernel/mediator.js';
 import type { WorkflowResult } from '../runs/events.js';
 import { storeOption } from '../runs/store.js';
-import type { Decision } from '../sandbox/mediator.js';
 import type { JsonSchema } from '../tools/schema.js';
 import { phasesOf } from './decorator.js';
 import {

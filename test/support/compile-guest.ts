@@ -1,6 +1,6 @@
 import { spawnSync } from 'node:child_process';
 import { join } from 'node:path';
-import { packageRoot } from '../../src/core/package-root.js';
+import { packageRoot } from '../../src/core/paths.js';
 
 /**
  * A guest writes no bytecode, so compiling itself is much of each start, and the tests make

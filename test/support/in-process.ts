@@ -2,7 +2,7 @@ import { join } from 'node:path';
 import { Readable, Writable } from 'node:stream';
 import { vi } from 'vitest';
 import type * as Command from '../../src/cli/command.js';
-import { packageRoot } from '../../src/core/package-root.js';
+import { packageRoot } from '../../src/core/paths.js';
 import { environmentFor, type Finished, type StartOptions } from './processes.js';
 
 type Options = Pick<StartOptions, 'cwd' | 'env'> & { input?: string | Uint8Array };

@@ -3,7 +3,7 @@ import { once } from 'node:events';
 import { join } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { onTestFinished } from 'vitest';
-import { packageRoot } from '../../src/core/package-root.js';
+import { packageRoot } from '../../src/core/paths.js';
 import { scratchFolder } from './scratch.js';
 
 export const BUILT_ENTRY = pathToFileURL(join(packageRoot, 'dist', 'index.js')).href;

@@ -1,7 +1,7 @@
 import { chmodSync, cpSync, existsSync } from 'node:fs';
 import { join } from 'node:path';
 import type { TestContext } from 'vitest';
-import { packageRoot } from '../../src/core/package-root.js';
+import { packageRoot } from '../../src/core/paths.js';
 import { type Started, start } from './processes.js';
 import { scratchFolder } from './scratch.js';
 

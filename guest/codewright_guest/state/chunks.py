@@ -1,6 +1,6 @@
 """Saved state travels as chunks that are named by their SHA-256, so an unchanged one stays home.
 
-The sizes are those of src/sandbox/state/chunks.ts, so that a file which the host has already, such
+The sizes are those of src/kernel/state/chunks.ts, so that a file which the host has already, such
 as an upload, is cut at the same places here.
 """
 

@@ -1,6 +1,6 @@
+import type { Policy } from '../../backends/options.js';
 import { CodewrightError } from '../../core/errors.js';
 import { normaliseLanguage } from '../../core/language.js';
-import type { Policy } from '../../sandbox/options.js';
 import type { AgentLanguage, Dialect } from './dialect.js';
 import { python } from './python.js';
 import { typescript } from './typescript.js';

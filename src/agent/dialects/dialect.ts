@@ -1,7 +1,7 @@
+import type { Sandbox } from '../../backends/sandbox.js';
 import type { AGENT_LANGUAGES } from '../../core/language.js';
+import type { LoadedFile } from '../../kernel/kernel-files.js';
 import type { Message } from '../../models/model.js';
-import type { LoadedFile } from '../../sandbox/kernel-files.js';
-import type { Sandbox } from '../../sandbox/sandbox.js';
 import type { SchemaNode } from '../../tools/schema-shape.js';
 import type { Toolbox } from '../../tools/toolbox.js';
 

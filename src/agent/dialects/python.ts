@@ -1,4 +1,4 @@
-import type { Sandbox } from '../../sandbox/sandbox.js';
+import type { Sandbox } from '../../backends/sandbox.js';
 import { toIdentifier, toLiteral } from '../../tools/python-syntax.js';
 import { TypeWriter } from '../../tools/python-types.js';
 import { previewFile } from '../preview/preview-file.js';

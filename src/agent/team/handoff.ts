@@ -1,4 +1,4 @@
-import { clip } from '../../core/clip.js';
+import { clip } from '../../core/text.js';
 import { isRecord } from '../../core/values.js';
 import { callerIn, NESTS } from '../../runs/caller.js';
 import type { Ending } from '../../runs/events.js';

@@ -1,8 +1,8 @@
 import type { Attributes } from '@opentelemetry/api';
 import { callScopes } from '../../core/call-scope.js';
 import { normaliseLanguage } from '../../core/language.js';
+import { OUTLIVED_CELL } from '../../kernel/tool-calls.js';
 import type { AgentEvent } from '../../runs/events.js';
-import { OUTLIVED_CELL } from '../../sandbox/tool-calls.js';
 import { outcomeOfCell } from './outcome.js';
 import type { Span } from './span.js';
 

@@ -1,4 +1,4 @@
-import { clip } from '../../core/clip.js';
+import { clip } from '../../core/text.js';
 import { encodeValue } from '../../core/values.js';
 import { Secrets } from '../../runs/secrets.js';
 

@@ -1,6 +1,6 @@
 /** How a span ended. An `error.type` is always exported, so it must never quote anything. */
 import { CodewrightError, messageOf } from '../../core/errors.js';
-import type { CellResult } from '../../sandbox/cell-result.js';
+import type { CellResult } from '../../kernel/cell-result.js';
 import { harmless } from './provider.js';
 
 /** With an `errorType` it is a failure. Its `message` counts as content. */

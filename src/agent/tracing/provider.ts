@@ -1,8 +1,8 @@
 /** The user's OpenTelemetry provider, if there is one. Without one, the API is never loaded. */
 import { createRequire } from 'node:module';
 import type * as OpenTelemetry from '@opentelemetry/api';
-import { callIfThere } from '../../core/foreign-object.js';
 import { after } from '../../core/timing.js';
+import { callIfThere } from '../../core/unknown-values.js';
 
 /** The module `@opentelemetry/api`. */
 export type Api = typeof OpenTelemetry;

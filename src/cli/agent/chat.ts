@@ -1,12 +1,11 @@
 import { randomUUID } from 'node:crypto';
 import { createInterface } from 'node:readline';
 import { checkFrom } from '../../agent/restore-point.js';
-import { truncate } from '../../core/clip.js';
+import { settingsOf } from '../../backends/options.js';
 import { CodewrightError } from '../../core/errors.js';
-import { printable } from '../../core/terminal-text.js';
+import { printable, truncate } from '../../core/text.js';
+import { type LoadedFile, loadFiles } from '../../kernel/kernel-files.js';
 import { archiveOf } from '../../runs/store.js';
-import { type LoadedFile, loadFiles } from '../../sandbox/kernel-files.js';
-import { settingsOf } from '../../sandbox/options.js';
 import { Exit, Interrupted, interruptible } from '../exit.js';
 import type { AgentFlags } from '../flags.js';
 import { follow, type TerminalAgent, withTerminalAgent } from './terminal-agent.js';

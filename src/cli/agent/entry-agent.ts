@@ -2,7 +2,7 @@ import type { AgentOptions } from '../../agent/options.js';
 import type { Config } from '../../config/config.js';
 import { requireKey } from '../../config/mistakes/origins.js';
 import { chooseModel } from '../../config/team/choose-model.js';
-import { suggest } from '../../core/suggest.js';
+import { suggest } from '../../core/options.js';
 import { UsageError } from '../exit.js';
 import { type AgentFlags, agentOptionsOf } from '../flags.js';
 

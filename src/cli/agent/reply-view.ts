@@ -1,5 +1,5 @@
 import { openerOf } from '../../code/opener.js';
-import { printable } from '../../core/terminal-text.js';
+import { printable } from '../../core/text.js';
 import { highlighter } from '../terminal/highlight.js';
 import { LineBuffer } from '../terminal/line-buffer.js';
 import type { Surface } from '../terminal/screen.js';

@@ -1,7 +1,6 @@
-import { truncate } from '../../core/clip.js';
-import { printable } from '../../core/terminal-text.js';
+import { printable, truncate } from '../../core/text.js';
+import type { CellResult } from '../../kernel/cell-result.js';
 import type { AgentEvent } from '../../runs/events.js';
-import type { CellResult } from '../../sandbox/cell-result.js';
 import { toLiteral } from '../../tools/python-syntax.js';
 import { LineBuffer } from '../terminal/line-buffer.js';
 import type { Surface } from '../terminal/screen.js';

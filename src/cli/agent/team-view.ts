@@ -1,4 +1,4 @@
-import { printable } from '../../core/terminal-text.js';
+import { printable } from '../../core/text.js';
 import type { AgentEvent } from '../../runs/events.js';
 import type { Surface } from '../terminal/screen.js';
 import { RunView } from './run-view.js';

@@ -1,10 +1,10 @@
 import type { Agent } from '../../agent/agent.js';
+import type { SandboxOptions } from '../../backends/options.js';
 import type { Config } from '../../config/config.js';
 import { registryFolder } from '../../config/registry-folder.js';
 import { openTeam } from '../../config/team/team.js';
 import type { AgentEvent, RunResult } from '../../runs/events.js';
 import { archiveOf, type Store } from '../../runs/store.js';
-import type { SandboxOptions } from '../../sandbox/options.js';
 import { Exit } from '../exit.js';
 import { loadTools } from '../files/load-tools.js';
 import { checkOutFolder, saveFiles } from '../files/save-files.js';

@@ -1,6 +1,5 @@
 /** How an evaluation looks on a terminal. */
-import { truncate } from '../../core/clip.js';
-import { printable } from '../../core/terminal-text.js';
+import { printable, truncate } from '../../core/text.js';
 import type { TaskResult } from '../../eval/results-log.js';
 import type { Spread, Summary } from '../../eval/summary.js';
 import type { Screen } from '../terminal/screen.js';

@@ -1,12 +1,12 @@
 import { realpathSync } from 'node:fs';
 import { isAbsolute, relative, sep } from 'node:path';
 import { SandboxSource } from '../../agent/sandbox-source.js';
-import { printable } from '../../core/terminal-text.js';
+import { type SandboxOptions, settingsOf } from '../../backends/options.js';
+import { printable } from '../../core/text.js';
 import { evaluate, pendingOf } from '../../eval/evaluate.js';
 import { openResultsLog, type TaskResult } from '../../eval/results-log.js';
 import { summarise } from '../../eval/summary.js';
 import { readTaskSet, type Task } from '../../eval/task-set.js';
-import { type SandboxOptions, settingsOf } from '../../sandbox/options.js';
 import { Exit, interruptible, UsageError } from '../exit.js';
 import { loadConfig, sandboxUnder } from '../settings.js';
 import { printJson } from '../terminal/print-result.js';

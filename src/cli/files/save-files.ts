@@ -1,10 +1,10 @@
 import { access, constants, lstat, mkdir, readFile, writeFile } from 'node:fs/promises';
 import { join, parse } from 'node:path';
 import { messageOf, systemCodeOf } from '../../core/errors.js';
-import { inHome } from '../../core/home.js';
-import { formatBytes, printable } from '../../core/terminal-text.js';
-import type { FileInfo } from '../../sandbox/cell-result.js';
-import type { OutputFile } from '../../sandbox/kernel-files.js';
+import { inHome } from '../../core/paths.js';
+import { formatBytes, printable } from '../../core/text.js';
+import type { FileInfo } from '../../kernel/cell-result.js';
+import type { OutputFile } from '../../kernel/kernel-files.js';
 import { UsageError } from '../exit.js';
 import type { SandboxFlags } from '../flags.js';
 

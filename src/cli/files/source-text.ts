@@ -1,5 +1,5 @@
 import { decodeText } from '../../core/decode-text.js';
-import { readHostFile } from '../../sandbox/kernel-files.js';
+import { readHostFile } from '../../kernel/kernel-files.js';
 import { UsageError } from '../exit.js';
 
 const MAX_BYTES = 4 * 1024 * 1024;

@@ -1,6 +1,6 @@
 import { existsSync } from 'node:fs';
 import { CodewrightError } from '../../core/errors.js';
-import { inHome } from '../../core/home.js';
+import { inHome } from '../../core/paths.js';
 import { openStore, type Store } from '../../runs/store.js';
 
 /** The store that `--store` names, or the usual one. With `ifThere`, none is made: it is empty. */

@@ -1,5 +1,5 @@
 /** What `--approve` and `--deny` decide. */
-import type { Decision } from '../../sandbox/mediator.js';
+import type { Decision } from '../../kernel/mediator.js';
 import { UsageError } from '../exit.js';
 import type { DecisionFlags } from '../flags.js';
 

@@ -1,11 +1,11 @@
+import { isScript } from '../../backends/quickjs/is-script.js';
 import { splitReply } from '../../code/split-reply.js';
-import { truncate } from '../../core/clip.js';
+import { truncate } from '../../core/text.js';
+import type { CellResult } from '../../kernel/cell-result.js';
+import { mediaTypeOf } from '../../kernel/media-type.js';
 import type { RunReader } from '../../runs/archive.js';
 import { type AgentEvent, isAgentEvent, type RunEvent } from '../../runs/events.js';
 import { type CallState, type CellState, RunState } from '../../runs/run-state.js';
-import type { CellResult } from '../../sandbox/cell-result.js';
-import { mediaTypeOf } from '../../sandbox/media-type.js';
-import { isScript } from '../../sandbox/script/is-script.js';
 import { toLiteral } from '../../tools/python-syntax.js';
 
 const KERNELS = {

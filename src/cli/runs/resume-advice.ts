@@ -1,6 +1,6 @@
 /** What the user is told of how to go on with a run. */
-import { printable } from '../../core/terminal-text.js';
-import type { ToolCall } from '../../sandbox/mediator.js';
+import { printable } from '../../core/text.js';
+import type { ToolCall } from '../../kernel/mediator.js';
 import type { AgentFlags } from '../flags.js';
 import { argumentLines } from '../terminal/approval-prompt.js';
 import type { Screen } from '../terminal/screen.js';

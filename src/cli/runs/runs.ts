@@ -1,8 +1,7 @@
 /** `codewright runs` and its subcommands. */
 import { writeFile } from 'node:fs/promises';
-import { truncate } from '../../core/clip.js';
 import { messageOf, systemCodeOf } from '../../core/errors.js';
-import { formatBytes, printable, printableJson } from '../../core/terminal-text.js';
+import { formatBytes, printable, printableJson, truncate } from '../../core/text.js';
 import type { Archive } from '../../runs/archive.js';
 import { RunState } from '../../runs/run-state.js';
 import { archiveOf } from '../../runs/store.js';

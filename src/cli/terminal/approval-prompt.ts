@@ -1,7 +1,6 @@
-import { clip } from '../../core/clip.js';
-import { printable } from '../../core/terminal-text.js';
+import { clip, printable } from '../../core/text.js';
 import { isRecord } from '../../core/values.js';
-import type { ApprovalHandler, ToolCall } from '../../sandbox/mediator.js';
+import type { ApprovalHandler, ToolCall } from '../../kernel/mediator.js';
 import { toLiteral } from '../../tools/python-syntax.js';
 import type { Screen } from './screen.js';
 

@@ -1,5 +1,5 @@
 import type { Colors } from 'picocolors/types.js';
-import { isScript } from '../../sandbox/script/is-script.js';
+import { isScript } from '../../backends/quickjs/is-script.js';
 import { isKeyword } from '../../tools/python-syntax.js';
 import { isReserved } from '../../tools/script-syntax.js';
 

@@ -1,5 +1,5 @@
-import { printable } from '../../core/terminal-text.js';
-import type { Output } from '../../sandbox/cell-run.js';
+import { printable } from '../../core/text.js';
+import type { Output } from '../../kernel/cell-run.js';
 
 /** Passes a cell's output on to the command's own streams, made safe for a terminal. */
 export class OutputWriter {

@@ -1,5 +1,5 @@
 import { inspect } from 'node:util';
-import { printable, printableJson } from '../../core/terminal-text.js';
+import { printable, printableJson } from '../../core/text.js';
 import { encodeValue } from '../../core/values.js';
 import { toLiteral } from '../../tools/python-syntax.js';
 

@@ -1,7 +1,7 @@
 import { Console } from 'node:console';
 import { Writable } from 'node:stream';
-import { CLEAR_LINE } from '../../core/progress-printer.js';
-import { printable } from '../../core/terminal-text.js';
+import { CLEAR_LINE } from '../../core/progress.js';
+import { printable } from '../../core/text.js';
 
 /** stdout is for the result, so what a tool or a phase logs goes beside the progress, as text. */
 export function sendConsoleToStderr(): void {

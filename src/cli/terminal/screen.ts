@@ -1,8 +1,8 @@
 import { setImmediate } from 'node:timers/promises';
 import picocolors from 'picocolors';
 import type { ProgressListener } from '../../core/progress.js';
-import { CLEAR_LINE, progressPrinter } from '../../core/progress-printer.js';
-import { printable } from '../../core/terminal-text.js';
+import { CLEAR_LINE, progressPrinter } from '../../core/progress.js';
+import { printable } from '../../core/text.js';
 import { readLine } from './read-line.js';
 
 const SPINNER = '⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏';

@@ -1,8 +1,7 @@
 /** The subcommands of `codewright tools` that need only the registry. */
 import { createTwoFilesPatch } from 'diff';
 import { registryFolder } from '../../config/registry-folder.js';
-import { truncate } from '../../core/clip.js';
-import { printable } from '../../core/terminal-text.js';
+import { printable, truncate } from '../../core/text.js';
 import { toLiteral } from '../../tools/python-syntax.js';
 import type { ToolSummary, ToolVersion } from '../../toolsmith/registry/catalogue.js';
 import { catalogueOf, openRegistry, type Registry } from '../../toolsmith/registry/registry.js';

@@ -1,10 +1,11 @@
 /** The subcommands of `codewright tools` that need a sandbox: create, add, test and run. */
+
+import type { SandboxOptions } from '../../backends/options.js';
+import { createSandbox } from '../../backends/sandbox.js';
 import { buildToolsmith } from '../../config/team/build-toolsmith.js';
 import { parseOptions } from '../../core/options.js';
-import { printable } from '../../core/terminal-text.js';
+import { printable } from '../../core/text.js';
 import { isRecord } from '../../core/values.js';
-import type { SandboxOptions } from '../../sandbox/options.js';
-import { createSandbox } from '../../sandbox/sandbox.js';
 import { type Called, callTool } from '../../toolsmith/call-tool.js';
 import { summarise, type ToolReport } from '../../toolsmith/report.js';
 import { describeCase } from '../../toolsmith/tester/run-tests.js';

@@ -1,4 +1,4 @@
-import { printable } from '../../core/terminal-text.js';
+import { printable } from '../../core/text.js';
 import { abortable } from '../../core/timing.js';
 import type { BreakHandler } from '../../workflow/engine.js';
 import type { Screen } from '../terminal/screen.js';

@@ -1,5 +1,5 @@
 import { type Command, Option } from 'commander';
-import { printable } from '../../core/terminal-text.js';
+import { printable } from '../../core/text.js';
 import { describeIssues, type Issue } from '../../tools/schema.js';
 import {
   type Field,

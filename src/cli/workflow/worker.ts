@@ -1,8 +1,7 @@
 import { once } from 'node:events';
 import type { LogEntry } from '@temporalio/worker';
-import { truncate } from '../../core/clip.js';
 import { messageOf } from '../../core/errors.js';
-import { printable } from '../../core/terminal-text.js';
+import { printable, truncate } from '../../core/text.js';
 import { importSdk } from '../../workflow/temporal/server.js';
 import { startWorker } from '../../workflow/temporal/worker.js';
 import { Exit, interruptible } from '../exit.js';

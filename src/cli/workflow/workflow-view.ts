@@ -1,5 +1,4 @@
-import { clip } from '../../core/clip.js';
-import { printable } from '../../core/terminal-text.js';
+import { clip, printable } from '../../core/text.js';
 import type { RunEvent } from '../../runs/events.js';
 import { TeamView } from '../agent/team-view.js';
 import type { Surface } from '../terminal/screen.js';

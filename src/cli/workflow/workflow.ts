@@ -3,7 +3,7 @@
  * is loaded.
  */
 import { Command } from 'commander';
-import { printable } from '../../core/terminal-text.js';
+import { printable } from '../../core/text.js';
 import { loadSchema } from '../../tools/schema.js';
 import { definitionIn, graphOf } from '../../workflow/definition.js';
 import { toMermaid } from '../../workflow/graph/mermaid.js';

@@ -2,7 +2,7 @@
 import { existsSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { decodeText } from '../../core/decode-text.js';
-import { readHostFile } from '../../sandbox/kernel-files.js';
+import { readHostFile } from '../../kernel/kernel-files.js';
 import { invalidConfig } from '../mistakes/mistakes.js';
 
 const MAX_KB = 256;

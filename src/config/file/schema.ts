@@ -1,10 +1,10 @@
 import * as z from 'zod';
 import { agentOptions } from '../../agent/options.js';
+import { containerOption } from '../../backends/container-option.js';
+import { sandboxOptions } from '../../backends/options.js';
 import { LANGUAGES } from '../../core/language.js';
 import { mcpServerOptions } from '../../mcp/options.js';
 import { serverSchema } from '../../models/open-model.js';
-import { containerOption } from '../../sandbox/container-option.js';
-import { sandboxOptions } from '../../sandbox/options.js';
 import { patternRule, validatorOptions } from '../../toolsmith/validator/options.js';
 import { workshopOptions } from '../../toolsmith/workshop.js';
 

@@ -1,4 +1,4 @@
-import { suggest } from '../../core/suggest.js';
+import { suggest } from '../../core/options.js';
 import { isRecord } from '../../core/values.js';
 import { PROVIDER_NAMES } from '../../models/providers.js';
 import { type Mistake, type Path, quoteName } from './mistakes.js';

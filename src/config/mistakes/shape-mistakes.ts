@@ -1,5 +1,5 @@
 import type * as z from 'zod';
-import { suggest } from '../../core/suggest.js';
+import { suggest } from '../../core/options.js';
 import { formsAt } from '../file/json-schema.js';
 import { configSchema } from '../file/schema.js';
 import { type Mistake, type Path, quoteName } from './mistakes.js';

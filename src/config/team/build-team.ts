@@ -1,9 +1,9 @@
 import { Agent } from '../../agent/agent.js';
 import type { AgentOptions } from '../../agent/options.js';
+import { type SandboxOptions, settingsOf } from '../../backends/options.js';
+import { isSandbox } from '../../backends/sandbox.js';
 import { normaliseLanguage } from '../../core/language.js';
-import { suggest } from '../../core/suggest.js';
-import { type SandboxOptions, settingsOf } from '../../sandbox/options.js';
-import { isSandbox } from '../../sandbox/sandbox.js';
+import { suggest } from '../../core/options.js';
 import { openRegistry } from '../../toolsmith/registry/registry.js';
 import type { Toolsmith } from '../../toolsmith/toolsmith.js';
 import type { AgentConfig, Config } from '../config.js';

@@ -1,8 +1,8 @@
 import { isDeepStrictEqual } from 'node:util';
 import { SandboxSource } from '../../agent/sandbox-source.js';
+import { type SandboxOptions, settingsOf } from '../../backends/options.js';
+import type { Sandbox } from '../../backends/sandbox.js';
 import { CodewrightError } from '../../core/errors.js';
-import { type SandboxOptions, settingsOf } from '../../sandbox/options.js';
-import type { Sandbox } from '../../sandbox/sandbox.js';
 
 /** A team's sandboxes: one for each set of settings, made when it is first needed. */
 export class SandboxPool {

@@ -2,7 +2,7 @@ import { createHash } from 'node:crypto';
 import { createReadStream } from 'node:fs';
 import { type FileHandle, mkdir, open, rename, rm, stat } from 'node:fs/promises';
 import { dirname } from 'node:path';
-import { type Job, trackBytes } from '../job.js';
+import { type Job, trackBytes } from '../progress.js';
 import { type Resource, retrying, streamResource, TransientError } from './resource.js';
 
 /** A file on a server, with what is known of it beforehand. */

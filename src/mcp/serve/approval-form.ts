@@ -1,7 +1,7 @@
 /** How the client's user is asked to approve a call, and what counts as a yes. */
 import * as z from 'zod';
-import { clip } from '../../core/clip.js';
-import type { Decision, ToolCall } from '../../sandbox/mediator.js';
+import { clip } from '../../core/text.js';
+import type { Decision, ToolCall } from '../../kernel/mediator.js';
 import { toLiteral } from '../../tools/python-syntax.js';
 
 /** The kernel serves nobody else meanwhile, so a question cannot stay open for ever. */

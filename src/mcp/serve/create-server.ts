@@ -5,7 +5,7 @@ import {
   type ServerContext,
 } from '@modelcontextprotocol/server';
 import { messageOf } from '../../core/errors.js';
-import type { ApprovalHandler } from '../../sandbox/mediator.js';
+import type { ApprovalHandler } from '../../kernel/mediator.js';
 import { identity } from '../identity.js';
 import { APPROVAL_TIMEOUT_MS, CANNOT_ASK, canAsk, decisionOf, formFor } from './approval-form.js';
 import type { Interpreter } from './interpreter.js';

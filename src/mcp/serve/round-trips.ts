@@ -10,7 +10,7 @@ import {
   type ServerContext,
 } from '@modelcontextprotocol/server';
 import { after, whenAborted } from '../../core/timing.js';
-import type { Decision, ToolCall } from '../../sandbox/mediator.js';
+import type { Decision, ToolCall } from '../../kernel/mediator.js';
 import { APPROVAL_TIMEOUT_MS, decisionOf, formFor } from './approval-form.js';
 import { type Asker, failure } from './interpreter.js';
 

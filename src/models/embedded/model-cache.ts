@@ -1,7 +1,7 @@
 import { existsSync } from 'node:fs';
 import { readdir } from 'node:fs/promises';
 import { join } from 'node:path';
-import { cacheFolder } from '../../core/cache-folder.js';
+import { cacheFolder } from '../../core/paths.js';
 import { chooseGguf } from './gguf-choice.js';
 import { DEFAULT_MODELS, type HubSource } from './model-source.js';
 

@@ -4,7 +4,7 @@ import { readdir, stat } from 'node:fs/promises';
 import { basename, join } from 'node:path';
 import { writeToCache } from '../../core/cache-lock.js';
 import { CodewrightError, messageOf } from '../../core/errors.js';
-import type { Job } from '../../core/job.js';
+import type { Job } from '../../core/progress.js';
 import { CONVERTED_FILE, convertToGguf, isCheckpointFile } from './convert/convert-to-gguf.js';
 import { chooseGguf } from './gguf-choice.js';
 import { fetchModel } from './hub/fetch-model.js';

@@ -5,7 +5,7 @@
 import { crc32 } from 'node:zlib';
 import * as z from 'zod';
 import { CodewrightError } from '../../core/errors.js';
-import { chunksOf, hashOf } from '../../sandbox/state/chunks.js';
+import { chunksOf, hashOf } from '../../kernel/state/chunks.js';
 import type { CopiedChunk } from '../archive.js';
 import { jsonOf } from '../records.js';
 import type { Secrets } from '../secrets.js';

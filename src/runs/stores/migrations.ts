@@ -1,7 +1,7 @@
 /** The store's tables, as the steps that make them. A released one is never changed: add another. */
 import * as z from 'zod';
-import { tryJson } from '../../core/try-json.js';
-import { hashOf } from '../../sandbox/state/chunks.js';
+import { tryJson } from '../../core/unknown-values.js';
+import { hashOf } from '../../kernel/state/chunks.js';
 import { turnEntry } from '../records.js';
 import { ChunkTable } from './chunk-table.js';
 import type { Database } from './database.js';

@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import type { Decision } from '../../sandbox/mediator.js';
+import type { Decision } from '../../kernel/mediator.js';
 import { type RunCopy, type RunReader, STATE_KINDS, type StoredState } from '../archive.js';
 import type { RunEvent } from '../events.js';
 import {

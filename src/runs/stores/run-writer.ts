@@ -1,5 +1,5 @@
-import type { ChunkStore } from '../../sandbox/state/chunks.js';
-import type { KernelState } from '../../sandbox/state/kernel-state.js';
+import type { ChunkStore } from '../../kernel/state/chunks.js';
+import type { KernelState } from '../../kernel/state/kernel-state.js';
 import type { RunCopy, RunWriter, StateMark } from '../archive.js';
 import type { RunEvent } from '../events.js';
 import {

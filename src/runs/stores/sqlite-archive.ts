@@ -1,6 +1,6 @@
 import * as z from 'zod';
 import { CodewrightError } from '../../core/errors.js';
-import type { Decision } from '../../sandbox/mediator.js';
+import type { Decision } from '../../kernel/mediator.js';
 import type { Archive, PruneOptions, RunFilter, RunReader, RunWriter } from '../archive.js';
 import type { Memory } from '../memory.js';
 import {

@@ -1,6 +1,6 @@
 /** Which saved states a store has, and which of them it may let go. */
 import * as z from 'zod';
-import type { KernelState } from '../../sandbox/state/kernel-state.js';
+import type { KernelState } from '../../kernel/state/kernel-state.js';
 import { STATE_KINDS, type StateMark, type StoredState } from '../archive.js';
 import type { ChunkTable } from './chunk-table.js';
 import type { Database } from './database.js';

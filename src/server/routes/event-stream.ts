@@ -1,6 +1,6 @@
 /** A run's events, as server-sent events. */
 import { optionsObject, parseOptions } from '../../core/options.js';
-import { jsonEscape } from '../../core/terminal-text.js';
+import { jsonEscape } from '../../core/text.js';
 import { encodeEvent } from '../../runs/records.js';
 import { type Route, route, wholeNumber } from '../route.js';
 import { resultOf } from '../run-report.js';

@@ -1,5 +1,5 @@
 import { identifier, optionsObject } from '../../core/options.js';
-import { mediaTypeOf } from '../../sandbox/media-type.js';
+import { mediaTypeOf } from '../../kernel/media-type.js';
 import { Refusal } from '../refusal.js';
 import { type Route, route, wholeNumber } from '../route.js';
 import type { Runs } from '../runs.js';

@@ -2,7 +2,7 @@ import * as z from 'zod';
 import { decisions, runPoint, taskText } from '../../agent/options.js';
 import { messageOf } from '../../core/errors.js';
 import { identifier, optionsObject } from '../../core/options.js';
-import { loadFiles } from '../../sandbox/kernel-files.js';
+import { loadFiles } from '../../kernel/kernel-files.js';
 import { type JsonSchema, loadSchema } from '../../tools/schema.js';
 import { Refusal } from '../refusal.js';
 import { type Route, route, wholeNumber } from '../route.js';

@@ -4,7 +4,7 @@ import { WebSocket } from 'ws';
 import * as z from 'zod';
 import { identifier } from '../../core/options.js';
 import { whenAborted } from '../../core/timing.js';
-import { tryJson } from '../../core/try-json.js';
+import { tryJson } from '../../core/unknown-values.js';
 import { encodeEvent } from '../../runs/records.js';
 import { Refusal, refusalOf } from '../refusal.js';
 import { type Route, route } from '../route.js';

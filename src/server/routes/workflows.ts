@@ -1,6 +1,5 @@
 import * as z from 'zod';
-import { optionsObject } from '../../core/options.js';
-import { suggest } from '../../core/suggest.js';
+import { optionsObject, suggest } from '../../core/options.js';
 import { loadSchema } from '../../tools/schema.js';
 import { definitionIn, graphOf } from '../../workflow/definition.js';
 import type { Workflow } from '../../workflow/workflow.js';

@@ -1,5 +1,5 @@
 import { CodewrightError } from '../../core/errors.js';
-import type { ToolUse } from '../../sandbox/tool-uses.js';
+import type { ToolUse } from '../../kernel/tool-uses.js';
 import type { PythonTool, ToolUsage } from '../../tools/python-tool.js';
 import { RegistryFolder, type StoredVersion } from './folder.js';
 import { SearchIndex } from './search-index.js';

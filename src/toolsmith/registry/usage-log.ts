@@ -3,7 +3,7 @@
  */
 import { appendFileSync, mkdirSync } from 'node:fs';
 import { join } from 'node:path';
-import type { ToolUse } from '../../sandbox/tool-uses.js';
+import type { ToolUse } from '../../kernel/tool-uses.js';
 import type { ToolUsage } from '../../tools/python-tool.js';
 import { readIfThere } from './folder.js';
 

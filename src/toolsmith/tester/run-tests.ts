@@ -1,6 +1,6 @@
-import { clip, truncate } from '../../core/clip.js';
+import type { Sandbox } from '../../backends/sandbox.js';
+import { clip, truncate } from '../../core/text.js';
 import { isRecord } from '../../core/values.js';
-import type { Sandbox } from '../../sandbox/sandbox.js';
 import { toIdentifier, toLiteral } from '../../tools/python-syntax.js';
 import type { PythonTool } from '../../tools/python-tool.js';
 import type { Tool } from '../../tools/tool.js';

@@ -1,9 +1,9 @@
 import * as z from 'zod';
+import type { Sandbox } from '../../backends/sandbox.js';
 import { CodewrightError } from '../../core/errors.js';
-import { type Entry, withExtras } from '../../sandbox/cell-extras.js';
-import type { CellResult } from '../../sandbox/cell-result.js';
-import type { Kernel } from '../../sandbox/kernel.js';
-import type { Sandbox } from '../../sandbox/sandbox.js';
+import { type Entry, withExtras } from '../../kernel/cell-extras.js';
+import type { CellResult } from '../../kernel/cell-result.js';
+import type { Kernel } from '../../kernel/kernel.js';
 
 const named = z.object({ name: z.string(), line: z.int() });
 

@@ -1,4 +1,4 @@
-import type { Sandbox } from '../../sandbox/sandbox.js';
+import type { Sandbox } from '../../backends/sandbox.js';
 import { analyse, type Facts, type FunctionFacts } from './facts.js';
 import type { ValidatorFinding, ValidatorRule, ValidatorSettings } from './options.js';
 

@@ -1,5 +1,5 @@
-import { clip } from '../../core/clip.js';
-import type { Sandbox } from '../../sandbox/sandbox.js';
+import type { Sandbox } from '../../backends/sandbox.js';
+import { clip } from '../../core/text.js';
 import { analyse } from '../../toolsmith/validator/facts.js';
 
 /** How much of a result, an error or what was printed a model is shown. */

@@ -1,7 +1,6 @@
-import { truncate } from '../../core/clip.js';
 import { messageOf } from '../../core/errors.js';
-import { LinkedStop } from '../../core/linked-stop.js';
-import { abortable } from '../../core/timing.js';
+import { truncate } from '../../core/text.js';
+import { abortable, LinkedStop } from '../../core/timing.js';
 import { decodeValue, encodeValue, type Json } from '../../core/values.js';
 import { ChangedAsk } from '../agents/ask-ledger.js';
 import { PhaseAgents, type Surroundings } from '../agents/phase-agents.js';

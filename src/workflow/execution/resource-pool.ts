@@ -1,6 +1,6 @@
 import { messageOf } from '../../core/errors.js';
-import { callIfThere } from '../../core/foreign-object.js';
 import { abortable, after } from '../../core/timing.js';
+import { callIfThere } from '../../core/unknown-values.js';
 import type { Resource } from '../phase.js';
 
 interface Entry {

@@ -1,4 +1,4 @@
-import { Countdown } from '../../core/countdown.js';
+import { Countdown } from '../../core/timing.js';
 import type { Surroundings } from '../agents/phase-agents.js';
 
 /**

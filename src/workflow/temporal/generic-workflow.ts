@@ -15,7 +15,7 @@ import {
   setHandler,
   sleep,
 } from '@temporalio/workflow';
-import { fieldOf } from '../../core/foreign-object.js';
+import { fieldOf } from '../../core/unknown-values.js';
 import type { PhaseEvent } from '../../runs/events.js';
 import type { Effects, Outcome, Task, Upstream } from '../graph/graph.js';
 import { type Walked, walk } from '../graph/walk.js';

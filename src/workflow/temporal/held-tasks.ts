@@ -1,5 +1,5 @@
 /** Tasks whose agents have stopped midway. Temporal's sandbox loads this. */
-import { fieldOf } from '../../core/foreign-object.js';
+import { fieldOf } from '../../core/unknown-values.js';
 import type { HeldTask } from './messages.js';
 
 /** Whether any of its calls has been decided since it paused. */

@@ -4,8 +4,8 @@
  */
 
 import type { Json } from '../../core/values.js';
+import type { Decision } from '../../kernel/mediator.js';
 import type { PhaseEvent } from '../../runs/events.js';
-import type { Decision } from '../../sandbox/mediator.js';
 import type { Approval, Graph, Outcome, Task } from '../graph/graph.js';
 import type { Walked } from '../graph/walk.js';
 

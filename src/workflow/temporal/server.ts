@@ -1,8 +1,7 @@
 import * as z from 'zod';
-import { CodewrightError, messageOf } from '../../core/errors.js';
-import { fieldOf } from '../../core/foreign-object.js';
-import { importOptional } from '../../core/optional-import.js';
+import { CodewrightError, importOptional, messageOf } from '../../core/errors.js';
 import { optionsObject } from '../../core/options.js';
+import { fieldOf } from '../../core/unknown-values.js';
 
 /** Where Temporal is. */
 export interface TemporalOptions {

@@ -2,9 +2,8 @@ import { createHash } from 'node:crypto';
 import { readFileSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import { join } from 'node:path';
-import { cacheFolder } from '../../core/cache-folder.js';
 import { readCached, writeCached } from '../../core/cached-file.js';
-import { packageRoot } from '../../core/package-root.js';
+import { cacheFolder, packageRoot } from '../../core/paths.js';
 import { importSdk } from './server.js';
 
 const workflowsPath = join(packageRoot, 'dist', 'temporal', 'workflow.js');

@@ -2,7 +2,7 @@ import type { Specialist } from '../../agent/team/specialist.js';
 import { outcomeOfThrow } from '../../agent/tracing/outcome.js';
 import { harmless } from '../../agent/tracing/provider.js';
 import { currentTracing } from '../../agent/tracing/span.js';
-import { fieldOf } from '../../core/foreign-object.js';
+import { fieldOf } from '../../core/unknown-values.js';
 import type { WorkflowResult } from '../../runs/events.js';
 import type { Definition, PhaseDefinition } from '../definition.js';
 import type { EngineRequest } from '../engine.js';

@@ -1,6 +1,6 @@
 import { type FileHandle, open, readdir, rename, rm } from 'node:fs/promises';
 import { join } from 'node:path';
-import { type Job, trackBytes } from '../../../core/job.js';
+import { type Job, trackBytes } from '../../../core/progress.js';
 import { describeModel } from './describe-model.js';
 import { encodeHeader, type GgufTensor, paddingAfter, sizeOf } from './gguf-header.js';
 import { type ExpectedTensor, interleaveHalves } from './llama-architecture.js';

@@ -3,7 +3,7 @@ import { rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import { writeToCache } from '../../../core/cache-lock.js';
 import { downloadFile } from '../../../core/download/download-file.js';
-import type { Job } from '../../../core/job.js';
+import type { Job } from '../../../core/progress.js';
 import { CONVERTED_FILE, convertToGguf, isCheckpointFile } from '../convert/convert-to-gguf.js';
 import { describeModel } from '../convert/describe-model.js';
 import { chooseGguf, continues } from '../gguf-choice.js';

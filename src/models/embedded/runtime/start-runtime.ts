@@ -1,6 +1,5 @@
 import type { Llama } from 'node-llama-cpp';
-import { CodewrightError, messageOf } from '../../../core/errors.js';
-import { importOptional } from '../../../core/optional-import.js';
+import { CodewrightError, importOptional, messageOf } from '../../../core/errors.js';
 import { RUNTIME_PACKAGE } from '../status.js';
 import { withForkableFlags } from './forkable-flags.js';
 import { threadCounter, usableCpus } from './thread-count.js';

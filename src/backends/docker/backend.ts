@@ -1,0 +1,94 @@
+import { CodewrightError } from '../../core/errors.js';
+import type { Backend } from '../../kernel/backend.js';
+import { CAPABILITIES, type Capability, checkRequired } from '../../kernel/capabilities.js';
+import { withoutInstallers } from '../cpython/environment.js';
+import type { SandboxSettings } from '../options.js';
+import { parseRequested } from '../packages/requested.js';
+import { formatRequirement, normaliseName } from '../packages/standards/requirement.js';
+import { satisfies } from '../packages/standards/specifier.js';
+import { parseVersion } from '../packages/standards/version.js';
+import { inRunningContainer } from './attached-container.js';
+import { connectToEngine, reasonOf } from './engine.js';
+import { guestSource } from './guest-source.js';
+import { inOwnContainers } from './own-containers.js';
+import type { Place } from './place.js';
+import { type Facts, findPython } from './probe.js';
+
+const ALWAYS: Capability[] = ['restore', 'threads', 'subprocess', 'time-limit'];
+
+/** The supervisor in a new container for each kernel, or in one that runs already. */
+export async function createDockerBackend(settings: SandboxSettings): Promise<Backend> {
+  const { container, signal } = settings;
+  const engine = await connectToEngine(signal);
+  const explain = (cause: unknown): never => {
+    if (cause instanceof CodewrightError || (signal?.aborted && cause === signal.reason)) {
+      throw cause;
+    }
+    const command = /\bnetwork\b/.test(reasonOf(cause)) ? 'docker network ls' : 'docker info';
+    const advice = `Check the engine at ${engine.address} with \`${command}\`.`;
+    const message = `Docker could not start a kernel: ${reasonOf(cause)}. ${advice}`;
+    throw new CodewrightError('sandbox-failed', message, { cause });
+  };
+
+  const place = await (container === undefined
+    ? inOwnContainers(engine, settings)
+    : inRunningContainer(engine, container, settings)
+  ).catch(explain);
+  const bare = guestSource({ withTimeZones: false });
+  const facts = await findPython(place, bare, settings).catch(explain);
+  checkAccess(place, facts, settings);
+  checkPackages(place, facts, settings.packages);
+
+  const offered = [...ALWAYS, ...place.capabilities, facts.hasShell && 'shell'];
+  const capabilities = CAPABILITIES.filter((each) => offered.includes(each));
+  checkRequired('docker', capabilities, settings.require);
+  const source = facts.hasTimeZones ? bare : guestSource({ withTimeZones: true });
+
+  return {
+    name: 'docker',
+    capabilities,
+    pythonVersion: facts.version,
+    packages: withoutInstallers(Object.keys(facts.packages).map(normaliseName)),
+    imports: { paths: [], preload: [] },
+    filesAreFragile: false,
+    resetsInPlace: true,
+    idleMb: 32,
+    launch: (_signal, oldFolder) =>
+      place.start('kernel', { python: facts.python, source, oldFolder }).catch(explain),
+    async close() {},
+  };
+}
+
+function checkAccess(place: Place, facts: Facts, { mounts, container }: SandboxSettings): void {
+  const refuse = (message: string) => new CodewrightError('invalid-option', message);
+  if (facts.isRoot && container === undefined) {
+    throw refuse(`The USER of ${place.title} is another name for root. Give it an ordinary one.`);
+  }
+  if (!facts.canWork) {
+    const advice =
+      "It must be a folder there that the container's user can write to. Or leave workDir out.";
+    throw refuse(`Kernels in ${place.title} cannot write to ${place.workDir}. ${advice}`);
+  }
+
+  const closed = mounts.find(({ target }) => facts.unreadable.includes(target));
+  if (!closed) return;
+  const advice = 'They do not run as root. Let others read it: chmod -R o+rX';
+  throw refuse(`Kernels cannot read ${JSON.stringify(closed.source)}. ${advice}`);
+}
+
+/** Nothing is installed in the user's image, but one that has the packages will do. */
+function checkPackages(place: Place, facts: Facts, wanted: readonly string[]): void {
+  const present = new Map(
+    Object.entries(facts.packages).map(([name, text]) => [normaliseName(name), parseVersion(text)]),
+  );
+  const missing = parseRequested(wanted).filter(({ name, specifiers }) => {
+    const version = present.get(name);
+    return version ? !satisfies(version, specifiers) : !present.has(name);
+  });
+  if (missing.length === 0) return;
+
+  const list = missing.map((each) => JSON.stringify(formatRequirement(each))).join(' ');
+  const advice = `Add \`RUN pip install ${list}\` to its Dockerfile, or use the default backend.`;
+  const message = `The docker backend installs no packages, and ${place.title} lacks ${list}. ${advice}`;
+  throw new CodewrightError('package-failed', message);
+}

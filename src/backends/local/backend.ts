@@ -1,0 +1,77 @@
+import { spawn } from 'node:child_process';
+import { tmpdir } from 'node:os';
+import { delimiter, join } from 'node:path';
+import { CodewrightError } from '../../core/errors.js';
+import { packageRoot } from '../../core/paths.js';
+import type { Backend } from '../../kernel/backend.js';
+import { type Capability, checkRequired } from '../../kernel/capabilities.js';
+import { dismiss, linkTo } from '../../kernel/process-link.js';
+import { GUEST_VARIABLES, prepareEnvironment } from '../cpython/environment.js';
+import { findInterpreter } from '../cpython/interpreter.js';
+import { makeWorkDir, newScratchId } from '../cpython/work-dir.js';
+import type { SandboxSettings } from '../options.js';
+
+const WARNING =
+  'The local backend confines nothing: code runs with all your rights. Use it only for code that you trust.';
+
+/** The supervisor with no jail, one Python process for each kernel. */
+export async function createLocalBackend(settings: SandboxSettings): Promise<Backend> {
+  if (process.platform === 'win32') {
+    throw new CodewrightError(
+      'backend-unavailable',
+      'The local backend needs fork. Use wasm, or WSL.',
+    );
+  }
+  if (settings.mounts.length > 0) {
+    const message =
+      'The local backend sees all your files already, and cannot make any read-only. Leave `mounts` out.';
+    throw new CodewrightError('invalid-option', message);
+  }
+  const capabilities: Capability[] = [
+    'restore',
+    'shell',
+    'threads',
+    'subprocess',
+    'time-limit',
+    'network',
+  ];
+  checkRequired('local', capabilities, settings.require);
+
+  const workDir = settings.workDir && makeWorkDir(settings.workDir);
+  const python = await findInterpreter(settings.python);
+  const { installed, names, preload } = await prepareEnvironment(
+    settings,
+    python,
+    python.siteFolders,
+  );
+  const paths = [...(installed ? [installed.folder] : []), ...python.siteFolders];
+  process.emitWarning(WARNING, 'CodewrightWarning');
+
+  const guest = join(packageRoot, 'guest');
+  const args = ['-S', '-s', join(guest, 'start.py'), 'local'];
+  const common = { limits: settings.limits, paths, workDir, temporary: tmpdir() };
+  // Keys in the environment are left behind, though the code could find them if it looked.
+  const { PATH, HOME, USER } = process.env;
+  const PYTHONPATH = [...paths, join(guest, 'data', 'tzdata.zip')].join(delimiter);
+  const env = { ...GUEST_VARIABLES, PATH, HOME, USER, PYTHONPATH };
+
+  return {
+    name: 'local',
+    capabilities,
+    pythonVersion: python.version,
+    packages: names,
+    imports: { paths: [], preload },
+    filesAreFragile: false,
+    resetsInPlace: true,
+    idleMb: 32,
+
+    async launch(_signal, oldFolder) {
+      const own = JSON.stringify({ ...common, id: newScratchId(), oldFolder });
+      const link = linkTo(
+        spawn(python.executable, [...args, own], { env, cwd: '/', detached: true }),
+      );
+      return { ...link, kill: () => dismiss(link, link.kill) };
+    },
+    async close() {},
+  };
+}

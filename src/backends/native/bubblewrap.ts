@@ -1,0 +1,166 @@
+import { existsSync, lstatSync, readlinkSync, realpathSync, statSync } from 'node:fs';
+import { homedir } from 'node:os';
+import { join } from 'node:path';
+import { packageRoot } from '../../core/paths.js';
+import { GUEST_VARIABLES } from '../cpython/environment.js';
+import type { Interpreter } from '../cpython/interpreter.js';
+import { isWithin, type Mount } from '../mounts.js';
+
+/** What the fork server, and so each kernel, can see of the host. All of it is read-only. */
+export interface View {
+  python: Interpreter;
+  /** Folders of the interpreter's own packages that are to be importable. */
+  siteFolders: string[];
+  packagesFolder: string | undefined;
+  mounts: readonly Mount[];
+}
+
+/** How to start bubblewrap, up to the arguments of the guest's start.py. */
+interface Jail {
+  args: string[];
+  env: Record<string, string>;
+  /** Where the packages are, inside. */
+  paths: string[];
+  /** Paths inside whose files may be readable only by their owner. */
+  privatePaths: string[];
+}
+
+const GUEST = '/opt/codewright';
+const PACKAGES = '/opt/packages';
+const COMMANDS = '/opt/bin';
+// The system's programs and shared libraries, for `subprocess` and for compiled packages.
+const SYSTEM = [
+  '/usr/bin',
+  '/usr/lib',
+  '/usr/lib64',
+  '/bin',
+  '/lib',
+  '/lib64',
+  '/usr/share/zoneinfo',
+  '/etc/alternatives',
+  '/etc/ld.so.cache',
+];
+// Each kernel mounts its own folders over these, so an interpreter that lives there is moved.
+const COVERED = ['/tmp', '/work', '/run', '/dev'];
+const MOVED = '/opt/host';
+const DEVICES = ['null', 'zero', 'full', 'random', 'urandom'];
+
+/** Builds the jail. `socketFolder` is the one host folder that the server can write to. */
+export function describeJail(view: View, socketFolder: string): Jail {
+  const { python, siteFolders, packagesFolder, mounts } = view;
+  const guest = join(packageRoot, 'guest');
+  const own: Mount[] = [
+    { source: guest, target: GUEST },
+    ...['hosts', 'passwd', 'group'].map((name) => ({
+      source: join(guest, 'data', 'etc', name),
+      target: `/etc/${name}`,
+    })),
+    ...(packagesFolder ? [{ source: packagesFolder, target: PACKAGES }] : []),
+  ];
+  const interpreter = interpreterMounts(view);
+  const paths = [...(packagesFolder ? [PACKAGES] : []), ...siteFolders.map(inside)];
+  const executable = inside(python.executable);
+  const movedLibraries = python.libraryFolders.filter((path) => inside(path) !== path).map(inside);
+  const isPrivate = ({ source }: Mount) => (statSync(source).mode & 0o004) === 0;
+
+  const args = [
+    ...['--unshare-pid', '--unshare-ipc', '--unshare-net', '--unshare-uts', '--unshare-cgroup-try'],
+    ...['--new-session', '--hostname', 'sandbox', ...userArgs()],
+    ...['/work', '/dev/shm', '/run', '/etc', COMMANDS].flatMap(folderArgs),
+    // The server's own /tmp, for packages that write as they load. Each kernel covers it.
+    ...['--proc', '/proc', '--perms', '1777', '--tmpfs', '/tmp', ...deviceArgs()],
+    ...SYSTEM.filter(existsSync).flatMap(systemArgs),
+    ...layered(interpreter, hiddenFolders(view, interpreter).map(inside)),
+    ...[...own, ...mounts].flatMap(bindArgs),
+    ...['python', 'python3'].flatMap((name) => ['--symlink', executable, `${COMMANDS}/${name}`]),
+    ...['--bind', socketFolder, '/run/server', '--remount-ro', '/', '--chdir', '/'],
+    ...['--', executable, '-S', '-s', `${GUEST}/start.py`],
+  ];
+  const env = {
+    ...GUEST_VARIABLES,
+    PATH: `${COMMANDS}:/usr/bin:/bin`,
+    HOME: '/tmp',
+    USER: 'user',
+    ...(movedLibraries.length > 0 && { LD_LIBRARY_PATH: movedLibraries.join(':') }),
+    // For a Python that a cell starts, too.
+    PYTHONPATH: [...paths, `${GUEST}/data/tzdata.zip`].join(':'),
+  };
+  const privateMounts = [...[...interpreter, ...own].filter(isPrivate), ...mounts];
+  return { args, env, paths, privatePaths: privateMounts.map(({ target }) => target) };
+}
+
+/** Root needs no user namespace yet, and keeps just enough to become `nobody`. */
+function userArgs(): string[] {
+  if (process.getuid?.() !== 0) return ['--unshare-user'];
+  const kept = ['SYS_ADMIN', 'SETUID', 'SETGID', 'DAC_OVERRIDE'];
+  return ['--cap-drop', 'ALL', ...kept.flatMap((name) => ['--cap-add', `CAP_${name}`])];
+}
+
+/** Bubblewrap's own /dev has terminals, which all kernels would share. */
+function deviceArgs(): string[] {
+  return [
+    ...DEVICES.flatMap((name) => ['--dev-bind', `/dev/${name}`, `/dev/${name}`]),
+    ...['--symlink', '/proc/self/fd', '/dev/fd'],
+    ...['stdin', 'stdout', 'stderr'].flatMap((name, number) => [
+      '--symlink',
+      `fd/${number}`,
+      `/dev/${name}`,
+    ]),
+  ];
+}
+
+function systemArgs(path: string): string[] {
+  if (lstatSync(path).isSymbolicLink()) return ['--symlink', readlinkSync(path), path];
+  return bindArgs({ source: path, target: path });
+}
+
+function bindArgs({ source, target }: Mount): string[] {
+  return [...folderArgs(join(target, '..')), '--ro-bind', source, target];
+}
+
+/** A folder that bubblewrap makes unasked is closed to `nobody`. */
+function folderArgs(path: string): string[] {
+  return ['--perms', '0755', '--dir', path];
+}
+
+/** These keep their paths if they can, as those are built into the interpreter. */
+function interpreterMounts({ python, siteFolders }: View): Mount[] {
+  const bothForms = (path: string) => [path, realpathSync(path)];
+  const outer = [...new Set([python.executable, ...python.libraryFolders].flatMap(bothForms))];
+  const needed = outer.filter(
+    (path) =>
+      ![...SYSTEM, ...outer.filter((other) => other !== path)].some((other) =>
+        isWithin(path, other),
+      ),
+  );
+  return [...needed, ...siteFolders].map((path) => ({ source: path, target: inside(path) }));
+}
+
+function inside(path: string): string {
+  return COVERED.some((folder) => isWithin(path, folder)) ? MOVED + path : path;
+}
+
+/** What lies inside a visible folder and is none of a kernel's business. */
+function hiddenFolders({ python, siteFolders }: View, interpreter: Mount[]): string[] {
+  const visible = [...SYSTEM, ...interpreter.map(({ source }) => source)];
+  const needed = [python.executable, ...python.libraryFolders, ...SYSTEM];
+  const candidates = [...python.baseSiteFolders, homedir(), process.cwd()].filter(existsSync);
+  return [...new Set(candidates)].filter(
+    (folder) =>
+      visible.some((each) => isWithin(folder, each)) &&
+      !siteFolders.some((each) => isWithin(folder, each)) &&
+      !needed.some((each) => isWithin(each, folder)),
+  );
+}
+
+/** Mounts and covers, each after those that it lies within. */
+function layered(mounts: Mount[], hidden: string[]): string[] {
+  const layers = [
+    ...mounts.map((mount) => ({ path: mount.target, args: bindArgs(mount) })),
+    ...hidden.map((path) => ({ path, args: ['--tmpfs', path] })),
+  ].sort((a, b) => a.path.length - b.path.length);
+  return [
+    ...layers.flatMap(({ args }) => args),
+    ...hidden.flatMap((path) => ['--remount-ro', path]),
+  ];
+}

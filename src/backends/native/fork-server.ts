@@ -1,0 +1,123 @@
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { closeSync, mkdtempSync, openSync, rmSync } from 'node:fs';
+import { connect } from 'node:net';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { createInterface } from 'node:readline';
+import * as z from 'zod';
+import { CodewrightError } from '../../core/errors.js';
+import type { Link } from '../../kernel/backend.js';
+import { dismiss, linkTo } from '../../kernel/process-link.js';
+import type { Limits } from '../options.js';
+import { describeJail, type View } from './bubblewrap.js';
+import { explainFailure } from './explain-failure.js';
+
+/** What a fork server is started from. */
+export interface ServerPlan extends View {
+  bubblewrap: string;
+  limits: Limits;
+  preload: string[];
+}
+
+/** A fork server whose self-test has passed. */
+export interface ForkServer {
+  readonly limitsProcesses: boolean;
+  /** Forks a kernel. Rejects if the server is gone. */
+  connect(): Promise<Link>;
+  /** Kernels that it has forked live on, until their own links end. */
+  close(): Promise<void>;
+}
+
+const greeting = z.object({ limitsProcesses: z.boolean(), unreadable: z.array(z.string()) });
+
+const O_PATH = 0o10000000;
+const START_TIMEOUT_MS = 60_000;
+
+/** Starts guest/codewright_guest/native/fork_server.py. It ends when this process does. */
+export async function startForkServer(plan: ServerPlan): Promise<ForkServer> {
+  const folder = mkdtempSync(join(tmpdir(), 'codewright-'));
+  try {
+    return await startIn(folder, plan);
+  } finally {
+    // The socket is held open by then. With no name, nobody else can reach it or be left with it.
+    rmSync(folder, { recursive: true, force: true });
+  }
+}
+
+async function startIn(folder: string, plan: ServerPlan): Promise<ForkServer> {
+  const { args, env, paths, privatePaths } = describeJail(plan, folder);
+  const settings = { limits: plan.limits, preload: plan.preload, paths, privatePaths };
+  // In its own process group, it does not get the terminal's Ctrl-C.
+  const child = spawn(plan.bubblewrap, [...args, 'native.fork_server', JSON.stringify(settings)], {
+    env,
+    cwd: '/',
+    detached: true,
+  });
+  const server = linkTo(child);
+  const exited = new Promise((resolve) => child.on('exit', resolve).on('error', resolve));
+
+  const timer = setTimeout(server.kill, START_TIMEOUT_MS);
+  const [line] = await Promise.race([
+    once(createInterface(server.output), 'line'),
+    exited.then(() => []),
+  ]);
+  clearTimeout(timer);
+  if (line === undefined) {
+    server.input.end();
+    throw explainFailure((await server.ended).reason);
+  }
+
+  const { limitsProcesses, unreadable } = greeting.parse(JSON.parse(line));
+  const socket = openSync(join(folder, 'socket'), O_PATH);
+  let closed: Promise<void> | undefined;
+  const close = () => {
+    closed ??= (async () => {
+      server.hold(true);
+      dismiss(server, server.kill);
+      await exited;
+      server.hold(false);
+      closeSync(socket);
+    })();
+    return closed;
+  };
+
+  if (unreadable.length > 0) {
+    await close();
+    throw unreadableError(
+      plan.mounts.find(({ target }) => target === unreadable[0])?.source ?? unreadable[0],
+    );
+  }
+  server.hold(false);
+  return {
+    limitsProcesses,
+    close,
+    connect: () =>
+      closed ? Promise.reject(new Error('it was closed')) : connectTo(`/proc/self/fd/${socket}`),
+  };
+}
+
+async function connectTo(path: string): Promise<Link> {
+  const socket = connect(path);
+  await once(socket, 'connect');
+  socket.on('error', () => {});
+  const ended: Link['ended'] = new Promise((resolve) => {
+    socket.on('close', () => resolve({ reason: 'its supervisor ended', outOfMemory: false }));
+  });
+
+  return {
+    input: socket,
+    output: socket,
+    ended,
+    hold: (held) => socket.destroyed || (held ? socket.ref() : socket.unref()),
+    kill: () => dismiss({ input: socket, ended }, () => socket.destroy()),
+  };
+}
+
+function unreadableError(path: string | undefined): CodewrightError {
+  const advice = 'Under root, kernels run as the user nobody. Let others read it: chmod -R o+rX';
+  return new CodewrightError(
+    'invalid-option',
+    `Kernels cannot read ${JSON.stringify(path)}. ${advice}`,
+  );
+}

@@ -1,0 +1,61 @@
+/** A worker process: one kernel, or one run that makes the image that kernels start from. */
+import { writeSync } from 'node:fs';
+import { MessageChannel, Worker } from 'node:worker_threads';
+import { messageOf } from '../../../core/errors.js';
+import type { HostCalls } from '../realm/host.js';
+import { HostPipe, writeAll } from './host-pipe.js';
+import { loadRealm } from './load-realm.js';
+import { MountedFiles } from './mounted-files.js';
+import { IMAGE_DESCRIPTOR, type WorkerSettings } from './settings.js';
+import { StopGate } from './stop-gate.js';
+import { supervise } from './supervise.js';
+import type { WatchdogData } from './watchdog.js';
+
+function startWatchdog(gate: StopGate, maxResidentBytes: number): HostPipe {
+  const { port1, port2 } = new MessageChannel();
+  const workerData: WatchdogData = { gate: gate.memory, port: port2, maxResidentBytes };
+  // Given streams of its own, the thread does not make Node turn stdout non-blocking.
+  const options = { workerData, transferList: [port2], stdout: true, stderr: true };
+  new Worker(new URL('./watchdog.js', import.meta.url), options).on('error', fail);
+  return new HostPipe(port1, gate);
+}
+
+// Node's own report would print the failing line of Pyodide's source, which is 1 MB long.
+function fail(error: unknown): void {
+  writeSync(2, `${messageOf(error).slice(0, 500)}\n`);
+  exit();
+}
+
+// An orderly exit would give what a guest left in the realm a turn to run.
+function exit(): void {
+  process.kill(process.pid, 'SIGKILL');
+}
+
+async function main(settings: WorkerSettings): Promise<void> {
+  const gate = new StopGate();
+  const pipe = startWatchdog(gate, settings.maxResidentBytes);
+  const realm = await loadRealm(settings);
+  const listing =
+    settings.kernel && realm.readBytes(IMAGE_DESCRIPTOR, settings.kernel.listingBytes);
+  const mounted = new MountedFiles(listing ? JSON.parse(Buffer.from(listing).toString()) : []);
+  const calls: HostCalls = {
+    ...pipe.callsFor(realm.transfer),
+    readMounted: (index, position, size) =>
+      mounted.read(index, position, realm.transfer.subarray(0, size)),
+  };
+  realm.entry.setMounts(JSON.stringify(mounted.entries));
+
+  if (!settings.kernel) {
+    const image = realm.entry.makeImage(await realm.start(calls, true));
+    writeAll(IMAGE_DESCRIPTOR, image);
+    pipe.send({ type: 'done' });
+    return;
+  }
+
+  const image = realm.readBytes(IMAGE_DESCRIPTOR, settings.kernel.imageBytes);
+  const runtime = await realm.start(calls, false);
+  supervise(realm.entry.resume(runtime, image, settings.kernel.diskBytes), pipe, gate);
+}
+
+process.on('uncaughtException', fail);
+main(JSON.parse(process.argv[2] ?? '')).then(exit, fail);

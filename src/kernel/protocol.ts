@@ -1,0 +1,165 @@
+/**
+ * The messages between a host and a kernel. The other end is guest/codewright_guest/runner.py, or
+ * script/worker/runner.ts for JavaScript and TypeScript.
+ */
+import * as z from 'zod';
+import type { Policy } from '../backends/options.js';
+import type { Json } from '../core/values.js';
+import type { Definition } from '../tools/python-tool.js';
+import type { Binding } from '../tools/signature.js';
+import type { CellExtras, Entry } from './cell-extras.js';
+
+/** Folders of packages to add to `sys.path`, and modules to import before the first cell. */
+export interface Imports {
+  paths: string[];
+  preload: string[];
+}
+
+/** What a guest is told when it is to save its state. */
+export interface SaveRequest {
+  /** The chunks that it need not send. */
+  known: string[];
+  maxVariableBytes: number;
+  maxFileBytes: number;
+}
+
+/** Answered by the runner, which is the same on every backend. */
+export type RunnerRequest =
+  /** Without a `seed`, Python draws its own. */
+  | {
+      type: 'configure';
+      tools: Binding[];
+      policy: Policy;
+      imports: Imports;
+      seed?: number;
+      pythonTools?: Definition[];
+      /** False for a folder of the user's, which is never saved. */
+      ownsFolder?: boolean;
+      recordsReadings?: boolean;
+    }
+  | {
+      type: 'run';
+      language: string;
+      code: string;
+      fileName?: string;
+      number: number;
+      entry?: Entry;
+      define?: CellExtras['define'];
+      readings?: string[];
+    }
+  | { type: 'tool-result'; id: number; value: Json }
+  | { type: 'tool-result'; id: number; error: string }
+  /** With a `skip`, those variables are left out, and each other is named before it is touched. */
+  | ({ type: 'save'; skip?: string[] } & SaveRequest)
+  | { type: 'load'; index: string[]; part: 'files' | 'variables'; skip?: string[] }
+  /** Answers `fetch`. The payload holds the chunks, one after another. */
+  | { type: 'chunks'; sizes: number[] }
+  /** Carries a request that changes nothing into a cell that waits. It is ignored if that has ended. */
+  | { type: 'pause'; request?: RunnerRequest }
+  | { type: 'list-changes' }
+  | { type: 'read-file'; name: string; offset: number; size: number }
+  | { type: 'write-file'; name: string; first: boolean; last: boolean };
+
+/** Answered by the part of a backend that stands over the runner. */
+type SupervisorRequest =
+  /** Stop the last cell, save or load, and go back to just before it. Answered by `undone`. */
+  | { type: 'undo' }
+  /** Let no code run until the next message, which may be `thaw`. Neither is answered. */
+  | { type: 'freeze' | 'thaw' }
+  /** Go back to before `configure`, with empty folders. */
+  | { type: 'reset' };
+
+/** What a host sends. */
+export type HostMessage = RunnerRequest | SupervisorRequest;
+
+const listedFile = z.object({
+  name: z.string(),
+  size: z.int().nonnegative(),
+  /** Differs once the file has been written again, whichever runner looks. */
+  stamp: z.string().max(100),
+});
+
+const fileChanges = z.object({
+  changed: z.array(listedFile),
+  removed: z.array(z.string()),
+});
+
+/** What became of the working folder's files since the runner last looked. */
+export type FileChanges = z.infer<typeof fileChanges>;
+
+/** A working folder that is as it was. */
+export const NO_CHANGES: FileChanges = { changed: [], removed: [] };
+
+/** Checks a list of variables that were left behind. */
+export const droppedList = z.array(z.object({ name: z.string(), reason: z.string().max(1000) }));
+
+/** What a kernel sends. Guest code can forge any of it, so none of it is taken on trust. */
+export const guestMessage = z.discriminatedUnion('type', [
+  /** The payload holds the bytes. */
+  z.object({ type: z.literal('output'), stream: z.enum(['stdout', 'stderr']) }),
+  z.object({
+    type: z.literal('tool-call'),
+    id: z.int(),
+    name: z.string(),
+    input: z.unknown(),
+    waiting: z.boolean(),
+    /** What the cell has read of the clock and of entropy since its last call. */
+    readings: z.string().max(1_000_000).optional(),
+  }),
+  /** Whether the cell has nothing to do but wait for its tool calls. */
+  z.object({ type: z.literal('waiting'), waiting: z.boolean(), hasTimers: z.boolean().optional() }),
+  /** Calls to a Python tool since its last report, and whether one is now under way. */
+  z.object({
+    type: z.literal('tool-use'),
+    name: z.string().max(200),
+    version: z.uint32(),
+    calls: z.uint32(),
+    failures: z.uint32(),
+    ms: z
+      .number()
+      .min(0)
+      .max(2 ** 40),
+    isInside: z.boolean(),
+  }),
+  z.object({ type: z.literal('answer'), value: z.unknown() }),
+  z.object({ type: z.literal('out-of-memory') }),
+  z.object({
+    type: z.literal('result'),
+    value: z.string().optional(),
+    error: z.object({ name: z.string(), message: z.string(), traceback: z.string() }).optional(),
+    exitCode: z.int().optional(),
+    files: fileChanges,
+    /** The kernel now holds something, such as a thread, that `undo` may be unable to keep. */
+    isUndoInDoubt: z.boolean().optional(),
+  }),
+  /** A part of the state that is being saved. The payload holds its bytes. */
+  z.object({ type: z.literal('chunk'), isText: z.boolean() }),
+  z.object({ type: z.literal('progress'), variable: z.string().optional() }),
+  z.object({
+    type: z.literal('saved'),
+    index: z.array(z.string()),
+    chunks: z.array(z.string()),
+    dropped: droppedList,
+    folder: z.string().max(4096),
+    memoryBytes: z.number().nonnegative(),
+  }),
+  z.object({ type: z.literal('fetch'), hashes: z.array(z.string()).max(64) }),
+  z.object({ type: z.literal('loaded'), dropped: droppedList }),
+  /** The runner died in a cell. Its supervisor lives, and waits for `undo`. */
+  z.object({ type: z.literal('crashed'), reason: z.string() }),
+  /** After `lost`, the runner is new and needs `configure`. Its files are still there. */
+  z.object({ type: z.literal('undone'), state: z.enum(['restored', 'lost']) }),
+  /** Answers `list-changes`, a file's last `write-file`, and Python's `configure` with every file. */
+  z.object({ type: z.literal('changes'), files: fileChanges }),
+  /** For `read-file`, the payload holds the bytes. */
+  z.object({ type: z.literal('done') }),
+  z.object({ type: z.literal('failed'), reason: z.string() }),
+]);
+
+/** A checked message from a kernel. */
+export type GuestMessage = z.infer<typeof guestMessage>;
+
+/** The files that a reply lists, if any. */
+export function changesIn(reply: GuestMessage): FileChanges {
+  return reply.type === 'changes' ? reply.files : NO_CHANGES;
+}

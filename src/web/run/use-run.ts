@@ -1,0 +1,84 @@
+import { EventSourceParserStream } from 'eventsource-parser/stream';
+import { useEffect, useState } from 'preact/hooks';
+import { messageOf } from '../../core/errors.js';
+import { isResumable } from '../../runs/resumable.js';
+import type { RunReport } from '../../server/run-report.js';
+import { get, news, path, RequestError, request } from '../client.js';
+import { Transcript } from './transcript.js';
+
+const RETRY_MS = 2000;
+
+/** A run as it stands. */
+export interface LiveRun {
+  report?: RunReport;
+  transcript: Transcript;
+  error?: string;
+}
+
+/** Whether more events are to come by themselves. */
+export const isUnderWay = ({ status }: RunReport): boolean =>
+  status === 'queued' || status === 'running';
+
+/** Follows a run: through pauses, resumes from elsewhere, and restarts of the server. */
+export function useRun(runId: string): LiveRun {
+  const [run, setRun] = useState<LiveRun>(() => ({ transcript: new Transcript(runId) }));
+  useEffect(() => {
+    const left = new AbortController();
+    void follow(run, () => left.signal.aborted || setRun({ ...run }), left.signal);
+    return () => left.abort();
+  }, []);
+  return run;
+}
+
+async function follow(run: LiveRun, show: () => void, signal: AbortSignal): Promise<void> {
+  const { runId } = run.transcript.root;
+  let seen = 0;
+  let frame = 0;
+  const showSoon = () => {
+    cancelAnimationFrame(frame);
+    frame = requestAnimationFrame(show);
+  };
+
+  async function readEvents(): Promise<void> {
+    const { body } = await request(path`runs/${runId}/events?after=${seen}`, { signal });
+    run.error = undefined;
+
+    const reader = body
+      ?.pipeThrough(new TextDecoderStream())
+      .pipeThrough(new EventSourceParserStream())
+      .getReader();
+    for (let next = await reader?.read(); next?.value; next = await reader?.read()) {
+      if (!next.value.id) continue;
+      const event = JSON.parse(next.value.data);
+      seen = event.seq;
+      run.transcript.add(event);
+      if (run.report?.status === 'queued') run.report.status = 'running';
+      showSoon();
+    }
+  }
+
+  while (!signal.aborted) {
+    try {
+      const before = run.report;
+      run.report = await get<RunReport>(path`runs/${runId}`);
+      show();
+      if (before && before.status !== run.report.status) news.dispatchEvent(new Event('changed'));
+      if (isUnderWay(run.report) || run.error || run.report.updatedAt !== before?.updatedAt) {
+        await readEvents();
+      }
+      if (isUnderWay(run.report)) continue;
+      show();
+      if (!isResumable(run.report)) return;
+    } catch (error) {
+      const status = error instanceof RequestError ? error.status : 0;
+      run.error = status ? messageOf(error) : 'The server cannot be reached. Trying again…';
+      show();
+      if (status === 404 || status === 401) return;
+    }
+    await new Promise((wake) => {
+      const timeout = AbortSignal.timeout(RETRY_MS);
+      timeout.addEventListener('abort', wake);
+      news.addEventListener('changed', wake, { signal: timeout });
+    });
+  }
+}
