@@ -15,6 +15,7 @@ const CREATE = {
 
 /** The backend that was named, or else `native` if it passes its self-test, or else `wasm`. */
 export async function chooseBackend(settings: SandboxSettings): Promise<Backend> {
+  if (typeof settings.backend !== 'string') return settings.backend;
   if (settings.backend !== 'auto') return CREATE[settings.backend](settings);
   try {
     return await CREATE.native(settings);

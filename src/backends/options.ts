@@ -1,159 +1,132 @@
-import { availableParallelism } from 'node:os';
 import * as z from 'zod';
 import { CodewrightError } from '../core/errors.js';
-import { LANGUAGES, normaliseLanguage } from '../core/language.js';
-import { callback, milliseconds, optionsObject, parseOptions } from '../core/options.js';
-import type { ProgressListener } from '../core/progress.js';
-import { progressPrinter } from '../core/progress.js';
+import { callbackOf, listOf, optionsObject, parseOptions } from '../core/options.js';
+import { type ProgressListener, progressPrinter } from '../core/progress.js';
 import { isRecord } from '../core/values.js';
-import { CAPABILITIES, type Capability } from '../kernel/capabilities.js';
+import type { Backend } from '../kernel/backend.js';
+import { CAPABILITIES } from '../kernel/capabilities.js';
 import {
-  type ContainerOption,
-  containerOption,
-  dockerName,
-  imageOption,
-} from './container-option.js';
+  DEFAULT_DISK_MB,
+  type Limits,
+  limitsSchema,
+  type Policy,
+  policySchema,
+} from '../kernel/limits.js';
 import { type Mount, resolveMounts } from './mounts.js';
 
-/** What each kernel may use. */
-export interface Limits {
-  /** A cell's own time, not counting waits for tools. Default: 60,000. */
-  timeoutMs: number;
-  /** The memory of its processes together. Default: 512. */
-  memoryMb: number;
-  /** The working folder and `/tmp` together. Default: 256, or in a new container half the memory. */
-  diskMb: number;
-  /** The cores' worth of CPU that its processes share. Default: half the machine's, at least 1. */
-  cpus: number;
-  /** Its processes and threads together. Default: 128. */
-  processes: number;
-  /** One tool call, not counting the wait for approval. Default: 120,000. */
-  toolTimeoutMs: number;
-  /** Tool calls in one cell. Default: 10,000. */
-  toolCalls: number;
-}
+// FORWARD: import these from ../kernel/limits.js.
+export type { Limits, Policy };
 
-/** Guard rails that keep a model on course. They are no security boundary: the sandbox is. */
-export interface Policy {
-  /** The languages that cells may be written in. */
-  languages?: readonly string[];
-  /** The modules that a cell's own code may import. `math` admits `math.*` too. */
-  imports?: readonly string[];
-  /** `restricted` takes `eval`, `exec`, `compile`, `open`, `input` and the like from cells. */
-  builtins?: 'all' | 'restricted';
-}
-
-/** What `backend` may be. */
+/** The names that `backend` may be. */
 export const BACKEND_NAMES = ['auto', 'wasm', 'native', 'docker', 'local'] as const;
 
-/** The options of `createSandbox`. */
-export interface SandboxOptions {
-  /**
-   * Default: `auto`, which is `docker` with an `image` or a `container`, else `native` where that
-   * works, else `wasm`, and never `local`.
-   */
-  backend?: (typeof BACKEND_NAMES)[number];
-  /** Capabilities without which creating the sandbox fails. */
-  require?: readonly Capability[];
-  /** Python packages to install and make importable, such as `pandas` or `numpy<3`. */
-  packages?: readonly string[];
-  /** An interpreter or an environment's folder, with its packages. For `docker`, one inside. */
-  python?: string;
-  /** Host files or folders that kernels can read. A bare path appears as `/mnt/<its name>`. */
-  mounts?: readonly (string | Mount)[];
-  /**
-   * For `local` and `docker`: the working folder of every kernel. It is on the host, or with
-   * `container` inside that. Default: a temporary one for each.
-   */
-  workDir?: string;
-  /** For `docker`: each kernel's container is made from this. Default: `python:3.12-slim`. */
-  image?: string;
-  /** For `docker`: `true` for its default network, or another's name. Default: none. */
-  network?: boolean | string;
-  /** For `docker`: run in this container, with its network, environment and user. */
-  container?: ContainerOption;
-  limits?: Partial<Limits>;
-  /** Default: no restriction. */
-  policy?: Omit<Policy, 'languages'> & {
-    /** The languages to allow, or those to deny. */
-    languages?: readonly string[] | { deny: readonly string[] };
-  };
-  /** Hears of installs and downloads. Default: they are printed to stderr. */
-  onProgress?: ProgressListener;
-  /** Gives up on installing or pulling. It has no effect on a sandbox that has been created. */
-  signal?: AbortSignal;
-}
+const ownBackend = z.custom<Backend>(
+  (given) => isRecord(given) && typeof given.launch === 'function',
+);
 
-type Filled = 'backend' | 'require' | 'packages' | 'onProgress';
-
-/** {@link SandboxOptions} with the defaults filled in. */
-export type SandboxSettings = Omit<SandboxOptions, 'limits' | 'mounts' | 'policy'> &
-  Required<Pick<SandboxOptions, Filled>> & { limits: Limits; mounts: Mount[]; policy: Policy };
-
-const moduleName = z
+// These go into the paths of requests to the engine, so only what Docker itself allows may pass.
+const dockerName = z
   .string()
-  .transform((name) => name.replace(/\.\*$/, ''))
-  .pipe(z.string().regex(/^[\p{XID_Continue}.]+$/u, 'expected a module name, such as "os.path"'));
-
-const languageName = z
+  .regex(/^[a-zA-Z\d][\w.-]*$/, 'expected letters, digits, "_", "." and "-"');
+const imageName = z
   .string()
-  .refine(normaliseLanguage, `expected one of ${LANGUAGES.join(', ')}`);
+  .regex(
+    /^[a-zA-Z\d][\w.:@-]*(\/[a-zA-Z\d][\w.:@-]*)*$/,
+    'expected a name such as "python:3.12-slim"',
+  );
 
-const languagesOption = z.preprocess((given, context) => {
-  if (!isRecord(given)) return given;
-  const parsed = optionsObject({ deny: z.array(languageName) }).safeParse(given);
-  for (const { message, path } of parsed.error?.issues ?? [])
-    context.addIssue({ code: 'custom', message, path });
-  const denied = parsed.data?.deny.map(normaliseLanguage) ?? [];
-  return LANGUAGES.filter((language) => !denied.includes(language));
-}, z.array(languageName));
+const composeService = optionsObject({
+  /** The name of a Compose project that is up. */
+  project: dockerName,
+  /** The name of its service. Of several replicas, the first is used. */
+  service: dockerName,
+});
+
+/** A service of a Compose project that is up. */
+export type ComposeService = z.input<typeof composeService>;
+
+const containerOption = z.union(
+  [
+    dockerName,
+    z.custom<{ getId(): string }>((given) => isRecord(given) && typeof given.getId === 'function'),
+    composeService,
+  ],
+  'expected a name or id, a started Testcontainers container, or { project, service }',
+);
+
+/** A running container: its name or id, one that Testcontainers started, or a Compose service. */
+export type ContainerOption = z.input<typeof containerOption>;
+
+const mountOption = z.union(
+  [
+    z.string(),
+    optionsObject({
+      /** The path on the host. */
+      source: z.string(),
+      /** The path that code sees, such as `/mnt/data`. */
+      target: z.string(),
+    }),
+  ],
+  'expected a path, or { source, target }',
+);
 
 /** Checks each of a sandbox's options, and fills in their defaults. */
 export const sandboxOptions = optionsObject({
-  backend: z.enum(BACKEND_NAMES).default('auto'),
-  require: z.array(z.enum(CAPABILITIES)).default([]),
-  python: z.string().min(1).optional(),
-  workDir: z.string().min(1).optional(),
-  image: imageOption.optional(),
-  network: z.union([z.boolean(), dockerName], "expected true, or a network's name").optional(),
-  container: containerOption.optional(),
-  mounts: z
-    .array(
-      z.union(
-        [z.string(), optionsObject({ source: z.string(), target: z.string() })],
-        'expected a path, or { source, target }',
-      ),
+  /**
+   * Where the code runs. `auto` is `docker` with an `image` or a `container`, else `native` where
+   * that works, else `wasm`. It is never `local`, which confines nothing.
+   */
+  backend: z
+    .union(
+      [z.enum(BACKEND_NAMES), ownBackend],
+      `expected one of ${BACKEND_NAMES.join(', ')}, or a Backend`,
     )
-    .default([]),
-  onProgress: callback.optional(),
+    .default('auto'),
+  /** Capabilities without which creating the sandbox fails. */
+  require: listOf(z.enum(CAPABILITIES)).default([]),
+  /** Python packages to install and make importable, such as `pandas` or `numpy<3`. */
+  packages: listOf(z.string()).default([]),
+  /** An interpreter or an environment's folder, with its packages. For `docker`, one inside. */
+  python: z.string().min(1).optional(),
+  /** Host files or folders that code can read in place. A bare path appears as `/mnt/<its name>`. */
+  mounts: listOf(mountOption).default([]),
+  /**
+   * The working folder of every kernel, for `local` and `docker`. It is on the host, or with
+   * `container` inside that. Default: a temporary one for each.
+   */
+  workDir: z.string().min(1).optional(),
+  /** Run each kernel in a new Docker container from this image. Default: `python:3.12-slim`. */
+  image: imageName.optional(),
+  /** Give those containers a network, such as `bridge`. `true` is Docker's own. Default: none. */
+  network: z.union([z.boolean(), dockerName], "expected true, or a network's name").optional(),
+  /**
+   * Run in this running container, or Compose service. Code has its network, environment and user.
+   */
+  container: containerOption.optional(),
+  /** What each kernel may use. */
+  limits: limitsSchema.prefault({}),
+  /** Guard rails that keep a model on course. They are no security boundary: the sandbox is. */
+  policy: policySchema.prefault({}),
+  /** Hears of installs and downloads. Default: they are printed to stderr. */
+  onProgress: callbackOf<ProgressListener>().optional(),
+  /** Gives up on installing or pulling. It has no effect on a sandbox that has been created. */
   signal: z.instanceof(AbortSignal).optional(),
-  packages: z.array(z.string()).default([]),
-  limits: optionsObject({
-    timeoutMs: milliseconds.default(60_000),
-    memoryMb: z.int().min(64).default(512),
-    diskMb: z.int().min(1).optional(),
-    cpus: z
-      .number()
-      .min(0.01)
-      .default(Math.max(1, Math.floor(availableParallelism() / 2))),
-    processes: z.int().min(1).default(128),
-    toolTimeoutMs: milliseconds.default(120_000),
-    toolCalls: z.int().min(1).default(10_000),
-  }).prefault({}),
-  policy: optionsObject({
-    languages: languagesOption.optional(),
-    imports: z.array(moduleName).optional(),
-    builtins: z.enum(['all', 'restricted']).optional(),
-  }).default({}),
 });
 
-const DEFAULT_DISK_MB = 256;
+/** The options of `createSandbox`. */
+export interface SandboxOptions extends z.input<typeof sandboxOptions> {}
+
+/** {@link SandboxOptions} with the defaults filled in. */
+export interface SandboxSettings extends z.output<typeof sandboxOptions> {
+  limits: Limits;
+  mounts: Mount[];
+  onProgress: ProgressListener;
+}
 
 /** Checks a user's options. */
 export function settingsOf(options: SandboxOptions): SandboxSettings {
   const parsed = parseOptions(sandboxOptions, options, 'sandbox');
-  const { onProgress = progressPrinter(process.stderr) } = options;
-  const { image, container, limits } = parsed;
+  const { image, container, limits, onProgress = progressPrinter(process.stderr) } = parsed;
   const backend = parsed.backend === 'auto' && (image || container) ? 'docker' : parsed.backend;
 
   const holdsFilesInMemory = backend === 'docker' && !container;

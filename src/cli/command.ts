@@ -1,30 +1,8 @@
 import { CommanderError } from 'commander';
-import { CodewrightError, messageOf } from '../core/errors.js';
+import { CodewrightError, ERRORS, type ErrorCode, messageOf } from '../core/errors.js';
 import { printable, printableJson } from '../core/text.js';
 import { Exit, Interrupted, UsageError } from './exit.js';
 import { runProgram } from './program.js';
-
-const USAGE_CODES = [
-  'invalid-option',
-  'invalid-config',
-  'invalid-file',
-  'invalid-workflow',
-  'invalid-input',
-  'backend-unsupported',
-  'mount-failed',
-  'store-required',
-  'run-exists',
-  'run-mismatch',
-  'step-not-found',
-  'approval-not-found',
-  'tool-protected',
-  'listen-failed',
-  'invalid-tool',
-  'file-error',
-  'limit-exceeded',
-  'run-not-found',
-  'tool-not-found',
-];
 
 /** Runs a command line, and gives its exit status. A failure is printed, not thrown. */
 export function runCommand(args: string[]): Promise<number> {
@@ -50,10 +28,10 @@ function report(error: unknown, args: string[]): number {
     const result = { status: 'failed', error: { code, message: messageOf(error) } };
     process.stdout.write(`${printableJson(result)}\n`);
   }
-  return code && USAGE_CODES.includes(code) ? Exit.usage : Exit.failed;
+  return code && ERRORS[code].isMisuse ? Exit.usage : Exit.failed;
 }
 
-function codeOf(error: unknown): string | undefined {
+function codeOf(error: unknown): ErrorCode | undefined {
   if (error instanceof CodewrightError) return error.code;
   return error instanceof UsageError || error instanceof CommanderError
     ? 'invalid-option'

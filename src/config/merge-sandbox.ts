@@ -9,7 +9,7 @@ export function placeOf({ backend = 'auto', image, container }: SandboxOptions) 
 }
 
 /** Whether `python` names something in a container there, and not on the host. */
-export const isInDocker = (place: string): boolean => place === 'docker' || place === 'container';
+export const isInDocker = (place: unknown): boolean => place === 'docker' || place === 'container';
 
 /** The fields of `base`, and over them those of `over` that are not undefined. */
 export function overlay<Fields extends object>(base: Fields, over: Partial<Fields> = {}): Fields {

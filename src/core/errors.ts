@@ -1,83 +1,102 @@
-/** What kind of failure a {@link CodewrightError} is. Later releases may add codes. */
-export type ErrorCode =
+/** The errors that this package throws. */
+
+/** How the command and the server report an error. */
+interface Reporting {
+  /** Whether the request was wrong, so that the command exits with 2 and not 1. */
+  isMisuse: boolean;
+  httpStatus: 400 | 404 | 409 | 410 | 413 | 500 | 503;
+}
+
+const misuse = (httpStatus: Reporting['httpStatus']): Reporting => ({ isMisuse: true, httpStatus });
+const failure = (httpStatus: Reporting['httpStatus'] = 500): Reporting => ({
+  isMisuse: false,
+  httpStatus,
+});
+
+/** Every error code. Each comment is that code's entry in the reference. */
+export const ERRORS = {
   /** An option or an argument is unknown, of the wrong type, or at odds with another. */
-  | 'invalid-option'
+  'invalid-option': misuse(400),
   /** `codewright.yaml` has a mistake. The message gives its line. */
-  | 'invalid-config'
+  'invalid-config': misuse(400),
   /** A file was read, but what it holds is not what it should be. */
-  | 'invalid-file'
+  'invalid-file': misuse(400),
   /** A tool's name, schema or code cannot be used. */
-  | 'invalid-tool'
+  'invalid-tool': misuse(400),
   /** A value has no form that can be sent to a kernel or stored. */
-  | 'invalid-value'
+  'invalid-value': failure(400),
   /** A workflow's phases do not make a graph that can run. */
-  | 'invalid-workflow'
+  'invalid-workflow': misuse(400),
   /** A workflow's input does not match its schema. */
-  | 'invalid-input'
+  'invalid-input': misuse(400),
   /** Something is larger than its stated limit. */
-  | 'limit-exceeded'
+  'limit-exceeded': misuse(413),
   /** A file cannot be found, read or written. */
-  | 'file-error'
+  'file-error': misuse(400),
   /** The sandbox, kernel, agent, store or server has been closed. */
-  | 'closed'
+  closed: failure(503),
   /** An optional package is not installed. The message gives the command. */
-  | 'missing-dependency'
+  'missing-dependency': failure(),
   /** The backend cannot run on this machine, or lacks a capability that was required. */
-  | 'backend-unavailable'
+  'backend-unavailable': failure(),
   /** The backend cannot do what an option asks. Another backend may. */
-  | 'backend-unsupported'
+  'backend-unsupported': misuse(400),
   /** A path cannot be mounted or used as the working folder. */
-  | 'mount-failed'
+  'mount-failed': misuse(400),
   /** A kernel could not be started, or broke the protocol. */
-  | 'sandbox-failed'
+  'sandbox-failed': failure(),
   /** A Python package could not be installed. */
-  | 'package-failed'
+  'package-failed': failure(),
   /** This needs a `store`, and none was given. */
-  | 'store-required'
+  'store-required': misuse(400),
   /** The store cannot be opened, read or written. */
-  | 'store-failed'
+  'store-failed': failure(),
   /** A snapshot or a saved state is not whole. */
-  | 'state-damaged'
+  'state-damaged': failure(),
   /** The saved state of that step is no longer kept. */
-  | 'state-gone'
+  'state-gone': failure(410),
   /** No run has that id. */
-  | 'run-not-found'
+  'run-not-found': misuse(404),
   /** A run has that id already. */
-  | 'run-exists'
+  'run-exists': misuse(409),
   /** Another process, or another call, is working on that run or conversation. */
-  | 'run-busy'
+  'run-busy': failure(409),
   /** The run belongs to another agent, workflow or conversation. */
-  | 'run-mismatch'
+  'run-mismatch': misuse(400),
   /** The run has no such step to start from. */
-  | 'step-not-found'
+  'step-not-found': misuse(400),
   /** No call with that id waits for a decision. */
-  | 'approval-not-found'
+  'approval-not-found': misuse(400),
   /** The folder of saved tools cannot be read or written. */
-  | 'registry-failed'
+  'registry-failed': failure(),
   /** No tool has that name or version. */
-  | 'tool-not-found'
+  'tool-not-found': misuse(404),
   /** A saved tool's file was changed after it was tested. */
-  | 'tool-edited'
+  'tool-edited': failure(409),
   /** A predefined tool cannot be deleted. */
-  | 'tool-protected'
+  'tool-protected': misuse(400),
   /** The workflow no longer matches the run that is being resumed. */
-  | 'workflow-changed'
+  'workflow-changed': failure(409),
   /** Temporal cannot be reached, or refused the run. */
-  | 'engine-failed'
+  'engine-failed': failure(),
   /** The server cannot listen on that address. */
-  | 'listen-failed'
+  'listen-failed': misuse(400),
   /** An MCP server cannot be started or reached. */
-  | 'mcp-failed'
+  'mcp-failed': failure(),
   /** The model cannot be reached or found. */
-  | 'model-unavailable'
+  'model-unavailable': failure(),
   /** The provider refused the key. */
-  | 'model-auth'
+  'model-auth': failure(),
   /** The provider's quota or rate limit is used up. */
-  | 'model-quota'
+  'model-quota': failure(),
   /** The conversation is too long for the model. */
-  | 'model-context'
+  'model-context': failure(),
   /** The model's call failed in another way. */
-  | 'model-failed';
+  'model-failed': failure(),
+};
+
+/** What kind of failure a {@link CodewrightError} is. Later releases may add codes. */
+export type ErrorCode = keyof typeof ERRORS;
 
 /** Misuse, or a failure of the infrastructure. The code's own failures are results, never this. */
 export class CodewrightError extends Error {

@@ -1,4 +1,8 @@
-/** Checking what users pass. */
+/**
+ * Checking what users pass. An option is declared once, as a property of a zod schema: its doc
+ * comment is its description, `.default()` its default, and `z.input` its public type. The
+ * reference, the help of its flag and codewright.schema.json follow by `npm run reference`.
+ */
 
 import { distance } from 'fastest-levenshtein';
 import * as z from 'zod';
@@ -15,18 +19,39 @@ export const identifier = z
   .string()
   .regex(/^[^\p{Cc}\p{Cs}]{1,200}$/u, 'expected 1 to 200 characters, with no control character');
 
-/** A function that a user passes. */
-export const callback = z.custom((value) => typeof value === 'function', 'expected a function');
+/** A function that a user passes, of the type that is named. */
+export function callbackOf<Callback>(): z.ZodCustom<Callback, Callback> {
+  return z.custom<Callback>((value) => typeof value === 'function', 'expected a function');
+}
+
+/** A function whose type is declared elsewhere. */
+export const callback = callbackOf<unknown>();
+
+/** A list, which a user may pass as a `readonly` array. */
+export function listOf<Item extends z.ZodType>(item: Item): z.ZodReadonly<z.ZodArray<Item>> {
+  return z.array(item).readonly();
+}
+
+/** A value of the named type, which `schema` checks but does not copy, so that its methods work. */
+export function checkedAs<Type>(schema: z.ZodType): z.ZodCustom<Type, Type> {
+  return z.custom<Type>().superRefine((value, context) => {
+    for (const { path, message } of schema.safeParse(value).error?.issues ?? []) {
+      context.addIssue({ code: 'custom', path, message });
+    }
+  });
+}
 
 /** An options object whose error for an unknown key lists the known ones. */
 export function optionsObject<Shape extends z.ZodRawShape>(
   shape: Shape,
 ): z.ZodObject<Shape, z.core.$strict> {
   return z.strictObject(shape, {
-    error: (issue) =>
-      issue.code === 'unrecognized_keys'
-        ? `unknown option "${issue.keys[0]}"; the options are ${Object.keys(shape).join(', ')}`
-        : undefined,
+    error(issue) {
+      if (issue.code !== 'unrecognized_keys') return undefined;
+      // A schema that was picked or extended from this one has other keys.
+      const known = Object.keys(issue.inst instanceof z.ZodObject ? issue.inst.shape : shape);
+      return `unknown option "${issue.keys[0]}"; the options are ${known.join(', ')}`;
+    },
   });
 }
 

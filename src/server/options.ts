@@ -1,39 +1,9 @@
 import * as z from 'zod';
 import type { Agent } from '../agent/agent.js';
 import { isHandoffTarget } from '../agent/team/specialist.js';
-import { callback, optionsObject } from '../core/options.js';
+import { callbackOf, checkedAs, listOf, optionsObject } from '../core/options.js';
 import { type Registry, registryOption } from '../toolsmith/registry/registry.js';
-import { type AnyWorkflow, workflowOption } from '../workflow/definition.js';
-
-/** The options of `createApi`. Whoever made the agent, its store and the registry closes them. */
-export interface ApiOptions {
-  /** It needs a `store`. Give it no `onApproval`, so that its calls wait for a client. */
-  agent: Agent;
-  registry?: Registry;
-  workflows?: readonly AnyWorkflow[];
-  /** What clients send as a Bearer header. Default: a new random one. */
-  token?: string;
-  /** Names that it answers to, beside those of loopback. */
-  allowedHosts?: readonly string[];
-  /** Sites whose pages may call it, beside its own. */
-  allowedOrigins?: readonly string[];
-  limits?: {
-    /** Default: 8. */
-    concurrentRuns?: number;
-    /** How many more may wait. Default: 100. */
-    queuedRuns?: number;
-    /** SSE responses, WebSockets and their subscriptions. Default: 1,000. */
-    streams?: number;
-    /** A JSON body. Default: 1. */
-    bodyMb?: number;
-    /** A task with its files, as a form. Default: 25. */
-    uploadMb?: number;
-  };
-  /** How long `close` lets runs go on before it stops them. Default: 10,000. */
-  drainMs?: number;
-  /** Told of failed runs and of the server's own faults. Default: they are printed to stderr. */
-  onError?(error: unknown, about: { runId?: string }): void;
-}
+import { workflowOption } from '../workflow/definition.js';
 
 const hostName = z
   .string()
@@ -47,28 +17,62 @@ const origin = z.string().refine((given) => URL.parse(given)?.origin === given, 
 
 /** Checks the limits, and fills in their defaults. */
 export const limitsSchema = optionsObject({
+  /** How many runs go on at once. */
   concurrentRuns: z.int().min(1).default(8),
+  /** How many more runs may wait. */
   queuedRuns: z.int().min(0).default(100),
+  /** The most SSE responses, WebSockets and subscriptions on those, together. */
   streams: z.int().min(1).default(1000),
+  /** The size of a JSON body. */
   bodyMb: z.number().positive().default(1),
+  /** The size of a task with its files, as a form. */
   uploadMb: z.number().positive().default(25),
 });
 
 /** The limits that hold. */
 export type Limits = z.infer<typeof limitsSchema>;
 
-/** Checks {@link ApiOptions}. */
+/** Checks {@link ApiOptions}, and fills in the defaults. */
 export const apiOptions = optionsObject({
-  agent: z.custom(isHandoffTarget, 'expected an Agent'),
-  registry: registryOption.optional(),
-  workflows: z.array(workflowOption).optional(),
+  /** It needs a `store`. Give it no `onApproval`, so that its calls wait for a client. */
+  agent: z.custom<Agent>(isHandoffTarget, 'expected an Agent'),
+  /** The saved tools that clients may list and manage. */
+  registry: checkedAs<Registry>(registryOption).optional(),
+  /** The workflows that clients may run. */
+  workflows: listOf(workflowOption).optional(),
+  /** What clients must send as a Bearer header. Default: a new random one. */
   token: z
     .string()
     .regex(/^[!-~]{1,500}$/, 'expected ASCII with no spaces, or leave it out to have one made')
     .optional(),
-  allowedHosts: z.array(hostName).default([]),
-  allowedOrigins: z.array(origin).default([]),
+  /** Names that it answers to, beside those of loopback. */
+  allowedHosts: listOf(hostName)
+    .default([])
+    .transform((names) => [...names]),
+  /** Sites whose pages may call it, beside its own. */
+  allowedOrigins: listOf(origin)
+    .default([])
+    .transform((origins) => [...origins]),
+  /** How much it takes on. It refuses a request that is over a limit. */
   limits: limitsSchema.prefault({}),
+  /** How long runs may go on at shutdown before they are stopped. */
   drainMs: z.number().min(0).default(10_000),
-  onError: callback.optional(),
+  /** Told of failed runs and of the server's own faults. Default: they are printed to stderr. */
+  onError: callbackOf<(error: unknown, about: { runId?: string }) => void>().optional(),
 });
+
+/** The options of `createApi`. Whoever made the agent, its store and the registry closes them. */
+export interface ApiOptions extends z.input<typeof apiOptions> {}
+
+const listenOptions = optionsObject({
+  /** The port to listen on, or 0 for any that is free. */
+  port: z.int().min(0).max(65535).default(7411),
+  /** The address to listen on. */
+  host: z.string().min(1).default('127.0.0.1'),
+});
+
+/** The options of `serve`. */
+export interface ServeOptions extends ApiOptions, z.input<typeof listenOptions> {}
+
+/** Checks {@link ServeOptions}, and fills in the defaults. */
+export const serveOptions = apiOptions.extend(listenOptions.shape);

@@ -15,8 +15,7 @@ const plainSchema = (): Schema =>
     target: 'draft-7',
     unrepresentable: 'any',
     override({ zodSchema, jsonSchema }) {
-      // Docker's names are matched in either case, and a JSON Schema pattern has no flags.
-      if (jsonSchema.pattern) jsonSchema.pattern = jsonSchema.pattern.replace(/a-z(?!A)/g, '$&A-Z');
+      delete jsonSchema.readOnly;
       if (Object.is(zodSchema, milliseconds)) {
         Object.assign(jsonSchema, { type: 'number', exclusiveMinimum: 0 });
       }

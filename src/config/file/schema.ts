@@ -1,7 +1,6 @@
 import * as z from 'zod';
 import { agentOptions } from '../../agent/options.js';
-import { containerOption } from '../../backends/container-option.js';
-import { sandboxOptions } from '../../backends/options.js';
+import { BACKEND_NAMES, sandboxOptions } from '../../backends/options.js';
 import { LANGUAGES } from '../../core/language.js';
 import { mcpServerOptions } from '../../mcp/options.js';
 import { serverSchema } from '../../models/open-model.js';
@@ -14,13 +13,14 @@ const model = z.union([name, serverSchema]);
 
 // The library's `languages` and `container` run code to check a value, which an editor cannot.
 const languages = z.array(z.enum(LANGUAGES));
-const [containerName, , composeService] = containerOption.options;
+const [containerName, , composeService] = sandboxOptions.shape.container.unwrap().options;
 
 const policy = sandboxOptions.shape.policy.unwrap().extend({
   languages: z.union([languages, z.strictObject({ deny: languages })]).optional(),
 });
 
 const sandbox = sandboxOptions.omit({ onProgress: true, signal: true }).extend({
+  backend: z.enum(BACKEND_NAMES).optional(),
   container: z.union([containerName, composeService]).optional(),
   policy: policy.optional(),
 });

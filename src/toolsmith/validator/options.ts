@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import { callback, optionsObject } from '../../core/options.js';
+import { callbackOf, listOf, optionsObject } from '../../core/options.js';
 
 /** Something that a rule found. Only an `error` keeps a tool from being registered. */
 export interface ValidatorFinding {
@@ -22,44 +22,45 @@ export interface CodeFacts {
   functions: { name: string; line: number; signature: string; docstring: string }[];
 }
 
-/** A rule of your own: a pattern that no line of code may match, or a function. */
-export type ValidatorRule = { name: string; severity?: ValidatorFinding['severity'] } & (
-  | { pattern: RegExp | string; message: string }
-  | { check(facts: CodeFacts): { message: string; line: number }[] }
-);
+const names = listOf(z.string().min(1));
 
-/** What the validator refuses. A list replaces the default one, and `os` covers `os.path`. */
-export interface ValidatorOptions {
-  /** If given, only these may be imported, whether blocked or not. */
-  allowedImports?: readonly string[];
-  /** Default: os, sys, subprocess, socket, pickle and shelve. */
-  blockedImports?: readonly string[];
-  /**
-   * Builtins, or dotted names. Default: exec, eval, compile, __import__, open, input, getattr,
-   * setattr.
-   */
-  forbiddenCalls?: readonly string[];
-  /** Whether the tool's function must have type hints. Default: true. */
-  typeHints?: boolean;
-  /** Whether it must have a docstring. Default: true. */
-  docstring?: boolean;
-  rules?: readonly ValidatorRule[];
-}
-
-const names = z.array(z.string().min(1));
-const ruleHead = { name: z.string().min(1), severity: z.enum(['error', 'warning']).optional() };
+const namedRule = optionsObject({
+  /** What its findings are reported under. */
+  name: z.string().min(1),
+  /** Only an `error` keeps a tool from being registered. Default: `error`. */
+  severity: z.enum(['error', 'warning']).optional(),
+});
 
 /** Checks a rule that is plain data. */
 export const patternRule = optionsObject({
-  ...ruleHead,
+  ...namedRule.shape,
+  /** A regular expression that no line of code may match, outside comments and strings. */
   pattern: z.string().refine(isPattern, 'expected a regular expression'),
+  /** What the writer of the code is told. */
   message: z.string(),
 });
 
+const rule = z.union(
+  [
+    patternRule.extend({ pattern: patternRule.shape.pattern.or(z.instanceof(RegExp)) }),
+    namedRule.extend({
+      /** Gives what it finds wrong. */
+      check: callbackOf<(facts: CodeFacts) => { message: string; line: number }[]>(),
+    }),
+  ],
+  'expected { name, pattern, message } or { name, check }',
+);
+
+/** A rule of your own: a pattern that no line of code may match, or a function. */
+export type ValidatorRule = z.input<typeof rule>;
+
 /** Checks {@link ValidatorOptions}, and fills in the defaults. */
 export const validatorOptions = optionsObject({
+  /** If given, only these modules may be imported, whether blocked or not. */
   allowedImports: names.optional(),
+  /** Modules that may not be imported. `os` covers `os.path`. */
   blockedImports: names.default(['os', 'sys', 'subprocess', 'socket', 'pickle', 'shelve']),
+  /** Builtins and dotted names that may not be used. */
   forbiddenCalls: names.default([
     'exec',
     'eval',
@@ -70,25 +71,19 @@ export const validatorOptions = optionsObject({
     'getattr',
     'setattr',
   ]),
+  /** Whether the tool's function must have type hints. */
   typeHints: z.boolean().default(true),
+  /** Whether the tool's function must have a docstring. */
   docstring: z.boolean().default(true),
-  rules: z
-    .array(
-      z.union(
-        [
-          patternRule,
-          patternRule.extend({ pattern: z.instanceof(RegExp) }),
-          optionsObject({ ...ruleHead, check: callback }),
-        ],
-        'expected { name, pattern, message } or { name, check }',
-      ),
-    )
-    .optional(),
+  /** Rules of your own, which are checked beside the others. */
+  rules: listOf(rule).optional(),
 });
 
+/** What the validator refuses. A list replaces the default one. */
+export interface ValidatorOptions extends z.input<typeof validatorOptions> {}
+
 /** {@link ValidatorOptions} with the defaults filled in. */
-export type ValidatorSettings = Omit<z.infer<typeof validatorOptions>, 'rules'> &
-  Pick<ValidatorOptions, 'rules'>;
+export type ValidatorSettings = z.output<typeof validatorOptions>;
 
 function isPattern(text: string): boolean {
   try {
