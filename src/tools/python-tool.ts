@@ -26,6 +26,8 @@ export interface PythonTool extends Definition {
   input: Record<string, unknown>;
   /** The host tools that it calls, by their Python names. */
   uses: string[];
+  /** As a {@link Tool}'s `group`. */
+  group?: string;
   /** Hears of its calls in a cell, once that has ended. */
   onUse?(usage: ToolUsage): void;
 }
@@ -33,8 +35,8 @@ export interface PythonTool extends Definition {
 /** What a `tools` option may hold. */
 export type AnyTool = Tool | PythonTool;
 
-/** Marks a host tool that gives `{ value, define }`. The kernel defines those, and returns `value`. */
-export const DEFINES_TOOLS = Symbol.for('codewright.definesTools');
+// FORWARD: set `definesTools` on the tool.
+export const DEFINES_TOOLS = 'definesTools';
 
 /** Tells the two kinds apart. */
 export function isPythonTool(given: AnyTool): given is PythonTool {

@@ -33,6 +33,17 @@ export interface Tool<Input = unknown, Output = unknown> {
       }['check'];
   /** Overrides the sandbox's `limits.toolTimeoutMs` for this tool. */
   timeoutMs?: number;
+  /**
+   * Names the set that it came with, such as an MCP server. When over 20 tools have a group, the
+   * prompt only names them, and the code looks up those that it needs.
+   */
+  group?: string;
+  /** Once a call has succeeded, the cell that made it ends, as it does after a handoff. */
+  endsCell?: boolean;
+  /** It returns `{ value, define }`. The kernel defines those Python tools, and gives `value`. */
+  definesTools?: boolean;
+  /** A call that was cut off may be entered again, as it keeps its own place in the journal. */
+  resumable?: boolean;
   /** Gets validated input. A throw reaches the code as a `ToolError` with the same message. */
   execute(input: Input, context: ToolContext): NoInfer<Output> | Promise<NoInfer<Output>>;
 }
@@ -44,6 +55,10 @@ const toolDefinition = optionsObject({
   output: schemaOption.optional(),
   needsApproval: z.union([z.boolean(), callback], 'expected a boolean or a function').optional(),
   timeoutMs: milliseconds.optional(),
+  group: z.string().optional(),
+  endsCell: z.boolean().optional(),
+  definesTools: z.boolean().optional(),
+  resumable: z.boolean().optional(),
   execute: callback,
 });
 

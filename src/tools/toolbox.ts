@@ -1,13 +1,12 @@
 import { CodewrightError, messageOf } from '../core/errors.js';
 import { toIdentifier } from './python-syntax.js';
-import { type AnyTool, DEFINES_TOOLS, isPythonTool } from './python-tool.js';
+import { type AnyTool, isPythonTool } from './python-tool.js';
 import { TypeWriter } from './python-types.js';
 import { loadSchema, type Schema } from './schema.js';
 import type { SchemaNode } from './schema-shape.js';
 import { toScriptName } from './script-syntax.js';
 import { type Signature, signatureOf } from './signature.js';
 import { type Tool, tool } from './tool.js';
-import { groupOf } from './tool-groups.js';
 
 /** A tool with its schema loaded and its Python face worked out. */
 export interface ReadyTool extends Signature {
@@ -19,8 +18,8 @@ export interface ReadyTool extends Signature {
 /** Tools by their Python names. */
 export type Toolbox = ReadonlyMap<string, ReadyTool>;
 
-/** Marks a tool that ends the cell which calls it, as a handoff does. */
-export const ENDS_CELL = Symbol.for('codewright.endsCell');
+// FORWARD: set `endsCell` on the tool.
+export const ENDS_CELL = 'endsCell';
 
 const KERNEL_NAMES = ['final_answer', 'ToolError'];
 const NO_INPUT = { type: 'object', properties: {} };
@@ -60,7 +59,7 @@ export function nameTools(tools: readonly AnyTool[]): Map<string, AnyTool> {
 }
 
 function adviceOn(...rivals: AnyTool[]): string {
-  const groups = rivals.flatMap((each) => (isPythonTool(each) ? [] : (groupOf(each) ?? [])));
+  const groups = rivals.flatMap((each) => (isPythonTool(each) ? [] : (each.group ?? [])));
   if (groups.length === 0) return 'Rename one.';
   return `Give the MCP server "${[...new Set(groups)].join('" or "')}" a \`prefix\`, or pick its tools with \`only\`.`;
 }
@@ -83,8 +82,8 @@ export async function openToolbox(tools: readonly AnyTool[]): Promise<Toolbox> {
         output: output?.json,
       };
       const signature = signatureOf(described, types);
-      if (ENDS_CELL in each) signature.binding.endsCell = true;
-      if (DEFINES_TOOLS in each) signature.binding.definesTools = true;
+      if (each.endsCell) signature.binding.endsCell = true;
+      if (each.definesTools) signature.binding.definesTools = true;
       toolbox.set(name, { tool: each, input, output: output?.json, ...signature });
     } catch (cause) {
       if (cause instanceof CodewrightError) throw cause;

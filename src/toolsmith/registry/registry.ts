@@ -28,9 +28,9 @@ export interface Registry extends ToolLibrary {
   rollback(name: string, version: number): Promise<void>;
   /** Deletes all the versions of a tool that is not predefined. */
   delete(name: string): Promise<void>;
+  /** @internal The same tools, with the operations that the toolsmith and the commands need. */
+  readonly catalogue: Catalogue;
 }
-
-const CATALOGUE = Symbol.for('codewright.catalogue');
 
 const version = z.int().min(1);
 const versionOptions = optionsObject({ version: version.optional() });
@@ -55,7 +55,7 @@ export const toolMetadata = optionsObject({
 
 /** Checks a `registry` option. */
 export const registryOption = z.custom(
-  (given) => isRecord(given) && CATALOGUE in given,
+  (given) => isRecord(given) && isRecord(given.catalogue),
   'expected a registry: await openRegistry(folder)',
 );
 
@@ -70,7 +70,7 @@ export async function openRegistry(folder: string): Promise<Registry> {
   const tools = await guard(() => new Catalogue(resolve(folder)));
   const versionIn = (options: unknown) => parseOptions(versionOptions, options, 'registry').version;
 
-  const registry: Registry = {
+  return {
     list: (options = {}) =>
       guard(() => tools.list(parseOptions(listOptions, options, 'registry.list').kind)),
     search: (query, options = {}) =>
@@ -86,11 +86,11 @@ export async function openRegistry(folder: string): Promise<Registry> {
       guard(() => tools.rollback(name, parseOptions(version, to, 'registry.rollback'))),
     delete: (name) => guard(() => tools.delete(name)),
     [LIBRARY]: libraryOf(tools),
+    catalogue: tools,
   };
-  return Object.assign(registry, { [CATALOGUE]: tools });
 }
 
-/** The part of a registry that is not for users. */
+// FORWARD: read `registry.catalogue`.
 export function catalogueOf(registry: Registry): Catalogue {
-  return Reflect.get(registry, CATALOGUE);
+  return registry.catalogue;
 }
