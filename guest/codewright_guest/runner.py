@@ -23,7 +23,6 @@ from .policy import builtins_under
 from .readings import Readings
 from .streams import flush_streams, open_streams
 from .toolbox import Toolbox
-from .values import decode
 
 if TYPE_CHECKING:
     from .state.snapshot import Snapshots
@@ -196,11 +195,6 @@ class Runner:
 
     def _outcome_of(self, request: Message) -> Message:
         try:
-            if entry := request.get("entry"):
-                from .toolsmith.entries import ENTRIES
-
-                work = ENTRIES[entry["name"]]
-                self._calls.answer(work(decode(entry["input"]), self._toolbox.tools))
             if request["language"] == "bash":
                 with libraries.hiding(self._folder.path):
                     from .shell import run_shell
@@ -208,7 +202,7 @@ class Runner:
                 return run_shell(request["code"], self._folder.path, request.get("fileName"))
 
             try:
-                value = run_cell(request["code"], f"<cell {request['number']}>", vars(self._main))
+                value = self._run_python(request)
             finally:
                 plots.save_open_figures()
             if value is None or self._calls.answered:
@@ -223,6 +217,13 @@ class Runner:
             return {"error": describe(error), "exitCode": exit_code} if exit_code else {}
         except BaseException as error:
             return {} if self._calls.answered else {"error": describe(error)}
+
+    def _run_python(self, request: Message) -> object:
+        if not request.get("trusted"):
+            return run_cell(request["code"], f"<cell {request['number']}>", vars(self._main))
+        # With no `__builtins__` of its own it gets the real ones, which know of no policy.
+        names = {**self._toolbox.tools, "final_answer": self._final_answer, "__name__": "__main__"}
+        return run_cell(request["code"], "<trusted>", names)
 
     def _transfer(self, request: Message, payload: bytes) -> None:
         name = request["name"]

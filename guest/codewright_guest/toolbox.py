@@ -8,7 +8,7 @@ from typing import Any
 from .calls import Calls, ToolError
 from .channel import Message
 from .tools import Tool
-from .toolsmith.python_tool import PythonTool
+from .python_tool import PythonTool
 
 
 class Toolbox:

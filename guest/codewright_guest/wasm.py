@@ -15,7 +15,7 @@ from .channel import Channel
 from .open_files import OpenFiles
 from .runner import Runner
 from .state import salvage, snapshot  # noqa: F401
-from .toolsmith import entries, facts  # noqa: F401
+from .toolsmith import facts, trials  # noqa: F401
 
 # These are set up by src/backends/wasm/realm.
 _CHANNEL_DESCRIPTOR = 3

@@ -2,17 +2,18 @@ import * as z from 'zod';
 import { CodewrightError } from '../core/errors.js';
 import { callback, optionsObject, parseOptions } from '../core/options.js';
 import { abortable } from '../core/timing.js';
-import type { BackendName } from '../kernel/backend.js';
-import type { Capability } from '../kernel/capabilities.js';
-import { type Kernel, QueuedKernel, type QueuedKernelOptions } from '../kernel/kernel.js';
-import type { ApprovalHandler } from '../kernel/mediator.js';
+import type { Capability } from '../kernel/backend.js';
+import type { ApprovalHandler } from '../kernel/call-handler.js';
+import type { Kernel, RunKernel } from '../kernel/kernel.js';
+import type { Limits, Policy } from '../kernel/limits.js';
+import { QueuedKernel, type QueuedKernelOptions } from '../kernel/queued-kernel.js';
 import { type ChunkStore, MemoryChunks } from '../kernel/state/chunks.js';
 import { type KernelState, unpackSnapshot } from '../kernel/state/kernel-state.js';
 import { type AnyTool, isPythonTool } from '../tools/python-tool.js';
 import { openToolbox } from '../tools/toolbox.js';
 import { chooseBackend } from './choose-backend.js';
 import type { Mount } from './mounts.js';
-import { type Limits, type Policy, type SandboxOptions, settingsOf } from './options.js';
+import { type SandboxOptions, settingsOf } from './options.js';
 
 /** The options of {@link Sandbox.open}. */
 export interface KernelOptions {
@@ -28,16 +29,18 @@ export interface KernelOptions {
   signal?: AbortSignal;
 }
 
-/** What a run opens its kernel with. With `chunks`, it saves that after every cell. */
+/** The options of {@link Sandbox.openForRun}. */
 export interface RunKernelOptions extends Omit<KernelOptions, 'from'> {
+  /** Where its states go. With this, the caller must save the kernel after every cell. */
   chunks?: ChunkStore | undefined;
+  /** A state in `chunks` to begin from. */
   from?: KernelState | undefined;
 }
 
 /** A source of confined kernels, which share its settings and nothing else. */
 export interface Sandbox {
-  /** The backend in use. */
-  readonly backend: BackendName;
+  /** The backend in use: one of ours, or the `name` of your own. */
+  readonly backend: 'wasm' | 'native' | 'docker' | 'local' | (string & {});
   /** What this backend offers and enforces on this machine. */
   readonly capabilities: readonly Capability[];
   readonly pythonVersion: string;
@@ -49,8 +52,8 @@ export interface Sandbox {
   readonly limits: Readonly<Limits>;
   readonly policy: Readonly<Policy>;
   open(options?: KernelOptions): Promise<Kernel>;
-  /** @internal */
-  openForRun(options: RunKernelOptions): Promise<QueuedKernel>;
+  /** Opens a kernel whose state the caller keeps, as an agent's run does. */
+  openForRun(options: RunKernelOptions): Promise<RunKernel>;
   /** Closes its kernels too. Closing twice is fine. */
   close(): Promise<void>;
 }
@@ -66,7 +69,10 @@ const kernelOptions = optionsObject({
 /** Chooses a backend, and installs any packages that are not yet cached. */
 export async function createSandbox(options: SandboxOptions = {}): Promise<Sandbox> {
   const settings = settingsOf(options);
-  const backend = await chooseBackend(settings);
+  const [backend, { quickJs }] = await Promise.all([
+    chooseBackend(settings),
+    import('./quickjs/backend.js'),
+  ]);
   const kernels = new Set<Kernel>();
   let closed: Promise<void> | undefined;
 
@@ -81,6 +87,7 @@ export async function createSandbox(options: SandboxOptions = {}): Promise<Sandb
     const kernel: QueuedKernel = new QueuedKernel({
       ...origin,
       backend,
+      scriptBackend: quickJs,
       settings,
       toolbox,
       pythonTools: tools?.filter(isPythonTool) ?? [],
@@ -103,7 +110,7 @@ export async function createSandbox(options: SandboxOptions = {}): Promise<Sandb
     backend: backend.name,
     capabilities: backend.capabilities,
     pythonVersion: backend.pythonVersion,
-    packages: backend.packages,
+    packages: backend.packages ?? [],
     mounts: settings.mounts,
     workDir: settings.workDir,
     limits: settings.limits,
@@ -120,7 +127,7 @@ export async function createSandbox(options: SandboxOptions = {}): Promise<Sandb
 
     close() {
       closed ??= Promise.all([...kernels].map((kernel) => kernel.close())).then(() =>
-        backend.close(),
+        backend.close?.(),
       );
       return closed;
     },

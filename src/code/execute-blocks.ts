@@ -3,16 +3,16 @@ import * as z from 'zod';
 import type { SandboxOptions } from '../backends/options.js';
 import { createSandbox, isSandbox, type KernelOptions, type Sandbox } from '../backends/sandbox.js';
 import { CodewrightError } from '../core/errors.js';
-import { callback, optionsObject, parseOptions } from '../core/options.js';
+import { optionsObject, parseOptions } from '../core/options.js';
 import { type CellResult, notRun } from '../kernel/cell-result.js';
-import { type CellOptions, cellOptions, type Kernel } from '../kernel/kernel.js';
 import {
   collectFiles,
   type InputFile,
   inputFiles,
   loadFiles,
   type OutputFile,
-} from '../kernel/kernel-files.js';
+} from '../kernel/files.js';
+import { type CellOptions, cellOptions, type Kernel } from '../kernel/kernel.js';
 import type { CodeBlock } from './extract-code.js';
 import { categoryOf, type FailureCategory } from './failure-category.js';
 import { type Block, runBlock } from './run-block.js';
@@ -20,7 +20,7 @@ import { type Block, runBlock } from './run-block.js';
 /** The options of {@link executeBlocks}. `timeoutMs` is for each block. */
 export interface BlocksOptions
   extends Omit<KernelOptions, 'seed'>,
-    Omit<CellOptions, 'language' | 'fileName'> {
+    Omit<CellOptions, 'language' | 'fileName' | 'trusted'> {
   /** A sandbox to use, which is left open, or the options for one that lasts for this call. */
   sandbox?: Sandbox | SandboxOptions;
   /** Copied into the working folder first. */
@@ -54,12 +54,11 @@ const blockList = z.array(
   'pass an array of { language, code }, such as extractCode gives',
 );
 
-const forEachCell = cellOptions.omit({ language: true, fileName: true }).shape;
+const forEachCell = cellOptions.omit({ language: true, fileName: true, trusted: true }).shape;
 const blocksOptions = optionsObject({
   sandbox: z.object({}).optional(),
   files: inputFiles.optional(),
   tools: z.array(z.unknown()).optional(),
-  onApproval: callback.optional(),
   retries: z.int().min(0).default(3),
   ...forEachCell,
 });
@@ -84,11 +83,11 @@ export async function executeWith(
   const { sandbox: given, files: inputs = [], tools, onApproval, retries: _, ...forCell } = options;
   const { signal } = options;
 
-  let sandbox = isSandbox(given) ? given : undefined;
+  let sandbox: Sandbox | undefined;
   let kernel: Kernel | undefined;
   let hasInputs = false;
   const prepare = async () => {
-    sandbox ??= await createSandbox({ signal, ...given });
+    sandbox ??= isSandbox(given) ? given : await createSandbox({ signal, ...given });
     kernel ??= await sandbox.open({ tools, onApproval, signal });
     if (!hasInputs) {
       const loaded = await loadFiles(inputs, sandbox.limits.diskMb * 2 ** 20);

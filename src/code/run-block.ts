@@ -1,12 +1,10 @@
 import { extname } from 'node:path';
-import type { Policy } from '../backends/options.js';
 import { normaliseLanguage } from '../core/language.js';
 import { type CellResult, notRun } from '../kernel/cell-result.js';
-import { plainFileName } from '../kernel/file-transfer.js';
+import { isAboutFile, mediaTypeOf, plainFileName } from '../kernel/files.js';
 import type { CellOptions, Kernel } from '../kernel/kernel.js';
-import { isAboutFile } from '../kernel/kernel-files.js';
-import { isAllowed } from '../kernel/languages.js';
-import { mediaTypeOf } from '../kernel/media-type.js';
+import type { Policy } from '../kernel/limits.js';
+import { isAllowed } from '../kernel/limits.js';
 import type { CodeBlock } from './extract-code.js';
 import { fileHeaderOf } from './file-header.js';
 import { languageOfTag } from './opener.js';

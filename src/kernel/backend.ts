@@ -1,14 +1,42 @@
+/** What a kernel needs of the place where its code runs. */
 import type { Readable, Writable } from 'node:stream';
-import type { Capability } from './capabilities.js';
+import { CodewrightError } from '../core/errors.js';
+import type { Limits } from './limits.js';
 import type { Imports } from './protocol.js';
+import type { ScriptState } from './state/kernel-state.js';
 
-/** Where a sandbox runs its code. */
-export type BackendName = 'wasm' | 'native' | 'docker' | 'local';
+/** A place to start Python runners. All else that a kernel does is the same on every backend. */
+export interface Backend {
+  /** What `sandbox.backend` and errors call it. */
+  readonly name: string;
+  /** What it offers and enforces. This is taken on trust: `require` and the prompt go by it. */
+  readonly capabilities: readonly Capability[];
+  /** Such as `3.12.4`. */
+  readonly pythonVersion: string;
+  /** Starts a runner: once for each kernel, and again whenever that one has died. */
+  launch(request: LaunchRequest): Promise<Link>;
+  /** Called when a sandbox that uses it closes, after that sandbox's kernels have ended. */
+  close?(): Promise<void>;
 
-/** Why a kernel's process is gone. */
-export interface Ending {
-  reason: string;
-  outOfMemory: boolean;
+  /** Packages that can be imported, besides the standard library. Default: none. */
+  readonly packages?: readonly string[];
+  /** What each new runner has still to do about those packages. Default: nothing. */
+  readonly imports?: Imports;
+  /** Whether `kernel.reset()` may keep the link. Default: it launches another runner. */
+  readonly resetsInPlace?: boolean;
+  /** Whether a cell can take down what holds the files, so that the host should keep copies. */
+  readonly filesAreFragile?: boolean;
+  /** About how much memory a kernel takes before it holds anything. Default: 32. */
+  readonly idleMb?: number;
+}
+
+/** What {@link Backend.launch} is given. */
+export interface LaunchRequest {
+  limits: Readonly<Limits>;
+  /** Aborts when the kernel is closed. */
+  signal: AbortSignal;
+  /** Where a saved kernel had its files, for a backend whose paths vary. */
+  oldFolder?: string | undefined;
 }
 
 /** The byte stream to a runner that was just started. */
@@ -19,25 +47,82 @@ export interface Link {
   ended: Promise<Ending>;
   /** Whether the link keeps Node from exiting. */
   hold(held: boolean): void;
+  /** Ends the runner, and all that it started. */
   kill(): void;
 }
 
-/** A place to start runners. All else that a kernel does is the same on every backend. */
-export interface Backend {
-  readonly name: BackendName;
-  readonly capabilities: readonly Capability[];
-  readonly pythonVersion: string;
-  /** Packages that can be imported, besides the standard library. */
-  readonly packages: readonly string[];
-  /** What each new runner has still to do about those packages. */
-  readonly imports: Imports;
-  /** Whether it answers `reset`. If not, a kernel is reset by starting another. */
-  readonly resetsInPlace: boolean;
-  /** A cell may take down the process that holds the files, so the host must keep copies. */
-  readonly filesAreFragile: boolean;
-  /** About how much memory a kernel takes before it holds anything. */
-  readonly idleMb: number;
-  /** `oldFolder` is where a saved kernel had its files, for a backend whose paths vary. */
-  launch(signal: AbortSignal, oldFolder?: string): Promise<Link>;
-  close(): Promise<void>;
+/** Why a runner is gone. */
+export interface Ending {
+  reason: string;
+  outOfMemory: boolean;
+}
+
+/**
+ * A place to start runners for JavaScript and TypeScript. They speak the same protocol as Python's,
+ * but have no folder and no supervisor: the kernel lends them its files, and keeps their state.
+ */
+export interface ScriptBackend {
+  /** What errors call it. */
+  readonly name: string;
+  /** Differs between builds that could not use each other's images. */
+  buildId(): string;
+  /** The link ends at an `undo`. */
+  launch(request: ScriptLaunchRequest): Link;
+}
+
+/** What {@link ScriptBackend.launch} is given. */
+export interface ScriptLaunchRequest {
+  limits: Readonly<Limits>;
+  /** The state to start from. */
+  image: ScriptImage | undefined;
+  /** Gets the state that a cell left, just before its result. */
+  onImage(image: ScriptImage): void;
+  /** Writes a file, or without `data` reads one. */
+  transferFile(name: string, data: Uint8Array | undefined): Promise<Uint8Array | undefined>;
+}
+
+/** A script engine's state, and the names of the variables in it. */
+export type ScriptImage = ScriptState['pointers'] & { memory: Uint8Array; names: string[] };
+
+/** Whether cells of this language go to the {@link ScriptBackend}. */
+export function isScript(language: string): boolean {
+  return language === 'javascript' || language === 'typescript';
+}
+
+/** All that a sealed kernel may be offered, and all the limits that it may be held to. */
+export const SEALED_CAPABILITIES = [
+  'confinement',
+  'restore',
+  'shell',
+  'threads',
+  'subprocess',
+  'time-limit',
+  'memory-limit',
+  'disk-limit',
+  'cpu-limit',
+  'process-limit',
+] as const;
+
+/** Those, and the ways in which a kernel may be less than sealed. */
+export const CAPABILITIES = [
+  ...SEALED_CAPABILITIES,
+  'network',
+  // The network and the variables are those of the user's container, whatever they hold.
+  'own-network',
+  'own-environment',
+] as const;
+
+/** Something that a backend offers, or a limit that it enforces. */
+export type Capability = (typeof CAPABILITIES)[number];
+
+/** Throws unless all that is required is offered. A backend calls this before any slow work. */
+export function checkRequired(
+  backend: string,
+  offered: readonly Capability[],
+  required: readonly Capability[],
+): void {
+  const missing = required.filter((capability) => !offered.includes(capability));
+  if (missing.length === 0) return;
+  const problem = `The ${backend} backend lacks ${missing.join(' and ')} here, which \`require\` asks for.`;
+  throw new CodewrightError('backend-unavailable', `${problem} It has: ${offered.join(', ')}.`);
 }

@@ -1,15 +1,12 @@
 import { AsyncResource } from 'node:async_hooks';
-import { isScript } from '../backends/quickjs/is-script.js';
 import { after, Countdown, whenAborted } from '../core/timing.js';
-import { decodeValue, encodeValue } from '../core/values.js';
-import type { CellExtras, Entry } from './cell-extras.js';
+import { decodeValue } from '../core/values.js';
 import { type CellResult, hostError } from './cell-result.js';
 import { type Connection, KernelGoneError } from './connection.js';
 import { OutputCapture } from './output-capture.js';
-import type { FileChanges, GuestMessage, HostMessage } from './protocol.js';
+import type { FileChanges, GuestMessage, HostMessage, RunRequest } from './protocol.js';
 import { type Listener, SILENCE_MS, watchSilence } from './state/exchange.js';
-import { type ToolCallContext, ToolCalls } from './tool-calls.js';
-import { type ToolUse, ToolUses } from './tool-uses.js';
+import { type ToolCallContext, ToolCalls, type ToolUse, ToolUses } from './tool-calls.js';
 
 /** A piece of what a cell printed. */
 export interface Output {
@@ -19,18 +16,20 @@ export interface Output {
 
 /** One cell, and all that it needs. */
 export interface CellRequest extends Omit<ToolCallContext, 'send' | 'onChecked' | 'onSettled'> {
-  language: string;
-  code: string;
-  fileName: string | undefined;
-  number: number;
-  entry: Entry | undefined;
-  define: CellExtras['define'];
-  onUse(use: ToolUse): void;
-  onIdle: CellExtras['onIdle'];
-  readings: CellExtras['readings'];
+  message: RunRequest;
   timeoutMs: number;
   signal: AbortSignal;
   onOutput(output: Output): void;
+  onUse(use: ToolUse): void;
+  onIdle?(waiting: { hasTimers: boolean }): void;
+}
+
+/** What a cell runs in. */
+interface Runner {
+  /** What errors call it. */
+  name: string;
+  /** A supervisor outlives a crash. With none, a link that ends is no more than a crash. */
+  isSupervised: boolean;
 }
 
 /** A result, but for what the kernel adds. A stopped cell could not report its `changes`. */
@@ -50,6 +49,7 @@ const UNDO_MS = 5000;
 /** The host's side of one cell: its clock, output and tool calls, and stopping it. */
 export class CellRun {
   readonly #connection: Connection;
+  readonly #runner: Runner;
   readonly #request: CellRequest;
   readonly #clock: Countdown;
   readonly #calls: ToolCalls;
@@ -65,7 +65,8 @@ export class CellRun {
   #finished: Finished | undefined;
   #stopped: Stop | undefined;
 
-  constructor(connection: Connection, request: CellRequest) {
+  constructor(connection: Connection, runner: Runner, request: CellRequest) {
+    this.#runner = runner;
     this.#connection = connection;
     this.#request = request;
     this.#clock = new Countdown(request.timeoutMs, () => this.#stop(this.#timeout()));
@@ -81,18 +82,8 @@ export class CellRun {
   }
 
   async run(): Promise<CellOutcome> {
-    const { language, code, fileName, number, entry, define, readings, signal } = this.#request;
-    const encoded = entry && { ...entry, input: encodeValue(entry.input) };
-    this.#connection.send({
-      type: 'run',
-      language,
-      code,
-      fileName,
-      number,
-      entry: encoded,
-      define,
-      readings,
-    });
+    const { message, signal } = this.#request;
+    this.#connection.send(message);
     this.#clock.resume();
     const aborted: Stop = {
       status: 'aborted',
@@ -237,13 +228,13 @@ export class CellRun {
   }
 
   #crash(reason: string): Stop {
-    const engine = isScript(this.#request.language) ? 'QuickJS' : 'Python';
-    return { status: 'crashed', error: hostError('Crash', `${engine} crashed: ${reason}`) };
+    const message = `${this.#runner.name} crashed: ${reason}`;
+    return { status: 'crashed', error: hostError('Crash', message) };
   }
 
   /** Not just the runner, but all that stood over it: its container, say. */
   #kernelLost(reason: string): Stop {
-    if (isScript(this.#request.language)) return this.#crash(reason);
+    if (!this.#runner.isSupervised) return this.#crash(reason);
     return { status: 'crashed', error: hostError('KernelLost', `the kernel stopped: ${reason}`) };
   }
 

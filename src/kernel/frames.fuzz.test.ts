@@ -5,10 +5,10 @@ import { damaged, fuzzRuns } from '../../test/support/fuzz.js';
 import { guestParsers, HAS_PYTHON } from '../../test/support/guest-parsers.js';
 import { settingsOf } from '../backends/options.js';
 import type { Ending } from './backend.js';
+import { askingFirst } from './call-handler.js';
 import { CellRun } from './cell-run.js';
 import { Connection } from './connection.js';
 import { decodeFrame, encodeFrame, FrameSplitter, frameType, MAX_FRAME_BYTES } from './frames.js';
-import { askingFirst } from './mediator.js';
 
 const { limits } = settingsOf({});
 const NO_FILES = { changed: [], removed: [] };
@@ -85,11 +85,12 @@ function runAgainst(chunks: Buffer[]) {
   for (const chunk of chunks) output.write(chunk);
   output.end();
 
-  return new CellRun(connection, {
-    ...{ language: 'python', code: '', number: 1, toolbox: new Map(), limits, timeoutMs: 60_000 },
-    ...{ fileName: undefined, entry: undefined, define: undefined, runId: undefined },
+  const runner = { name: 'Python', isSupervised: true };
+  return new CellRun(connection, runner, {
+    message: { type: 'run', language: 'python', code: '', number: 1 },
+    ...{ toolbox: new Map(), limits, timeoutMs: 60_000, runId: undefined },
     ...{ onIdle() {}, onUse() {}, onOutput() {}, onToolCall() {}, onToolResult() {} },
-    mediate: askingFirst(undefined),
+    handleCall: askingFirst(undefined),
     signal: new AbortController().signal,
   }).run();
 }

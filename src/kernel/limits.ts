@@ -32,8 +32,18 @@ export const limitsSchema = optionsObject({
 export type Limits = z.output<typeof limitsSchema> & { diskMb: number };
 
 const languageNames = z
-  .array(z.string().refine(normaliseLanguage, `expected one of ${LANGUAGES.join(', ')}`))
+  .array(
+    z
+      .string()
+      .refine(normaliseLanguage, `expected one of ${LANGUAGES.join(', ')}`)
+      .meta({ enum: [...LANGUAGES] }),
+  )
   .readonly();
+
+const deniedLanguages = optionsObject({
+  /** The languages that cells may not be written in. */
+  deny: languageNames,
+});
 
 const moduleName = z
   .string()
@@ -44,10 +54,7 @@ const moduleName = z
 export const policySchema = optionsObject({
   /** The languages that cells may be written in, or `{ deny }` with those that they may not. */
   languages: z
-    .union(
-      [languageNames, optionsObject({ deny: languageNames })],
-      'expected a list of languages, or { deny } with one',
-    )
+    .union([languageNames, deniedLanguages], 'expected a list of languages, or { deny } with one')
     .transform((given) => ('deny' in given ? languagesBut(given.deny) : given))
     .optional(),
   /** The modules that a cell's own code may import. `math` admits `math.*` too. */
@@ -61,4 +68,9 @@ export type Policy = z.output<typeof policySchema>;
 
 function languagesBut(denied: readonly string[]): readonly string[] {
   return LANGUAGES.filter((language) => !denied.map(normaliseLanguage).includes(language));
+}
+
+/** Whether cells may be written in this language, given by its usual name. */
+export function isAllowed(language: string, { languages }: Policy): boolean {
+  return languages?.some((name) => normaliseLanguage(name) === language) ?? true;
 }

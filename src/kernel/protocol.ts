@@ -1,13 +1,12 @@
 /**
  * The messages between a host and a kernel. The other end is guest/codewright_guest/runner.py, or
- * script/worker/runner.ts for JavaScript and TypeScript.
+ * backends/quickjs/worker/runner.ts for JavaScript and TypeScript.
  */
 import * as z from 'zod';
-import type { Policy } from '../backends/options.js';
 import type { Json } from '../core/values.js';
 import type { Definition } from '../tools/python-tool.js';
 import type { Binding } from '../tools/signature.js';
-import type { CellExtras, Entry } from './cell-extras.js';
+import type { Policy } from './limits.js';
 
 /** Folders of packages to add to `sys.path`, and modules to import before the first cell. */
 export interface Imports {
@@ -15,12 +14,36 @@ export interface Imports {
   preload: string[];
 }
 
+/** For a runner that has all its packages already. */
+export const NO_IMPORTS: Imports = { paths: [], preload: [] };
+
 /** What a guest is told when it is to save its state. */
 export interface SaveRequest {
   /** The chunks that it need not send. */
   known: string[];
   maxVariableBytes: number;
   maxFileBytes: number;
+}
+
+/** Python tools for a kernel that is already open, such as a registry's. */
+export interface ToolUpdate {
+  /** The update is skipped if the last one had this key. */
+  key: string;
+  tools: Definition[];
+  /** A tool that was defined after the kernel opened is taken away, unless this has its version. */
+  active: Record<string, number>;
+}
+
+/** Asks for a cell to be run. */
+export interface RunRequest {
+  type: 'run';
+  language: string;
+  code: string;
+  number: number;
+  fileName?: string;
+  trusted?: boolean;
+  define?: ToolUpdate;
+  readings?: string[];
 }
 
 /** Answered by the runner, which is the same on every backend. */
@@ -37,16 +60,7 @@ export type RunnerRequest =
       ownsFolder?: boolean;
       recordsReadings?: boolean;
     }
-  | {
-      type: 'run';
-      language: string;
-      code: string;
-      fileName?: string;
-      number: number;
-      entry?: Entry;
-      define?: CellExtras['define'];
-      readings?: string[];
-    }
+  | RunRequest
   | { type: 'tool-result'; id: number; value: Json }
   | { type: 'tool-result'; id: number; error: string }
   /** With a `skip`, those variables are left out, and each other is named before it is touched. */

@@ -1,26 +1,34 @@
-import type { Limits } from '../backends/options.js';
-import { inScopeOf } from '../core/call-scope.js';
+/** The calls that one cell makes to the host's tools, and its reports of those to Python tools. */
+import { inScopeOf } from '../core/call-scope.js'; // FORWARD: goes with executeTool
 import { messageOf } from '../core/errors.js';
 import { after } from '../core/timing.js';
 import { encodeToSend, type Json } from '../core/values.js';
+import type { ToolUsage } from '../tools/python-tool.js';
 import { describeIssues } from '../tools/schema.js';
 import type { ToolContext } from '../tools/tool.js';
 import type { ReadyTool, Toolbox } from '../tools/toolbox.js';
-import { CallControl } from './call-control.js';
-import type { CheckedCall, Mediator, ToolCall, ToolResult } from './mediator.js';
-import type { HostMessage } from './protocol.js';
+import {
+  CallControl,
+  type CallHandler,
+  type CallScope,
+  type CheckedCall,
+  type ToolCall,
+  type ToolResult,
+} from './call-handler.js';
+import type { Limits } from './limits.js';
+import type { GuestMessage, HostMessage } from './protocol.js';
 
 /** What the tool calls of one cell depend on. */
 export interface ToolCallContext {
   toolbox: Toolbox;
   limits: Limits;
   runId: string | undefined;
-  mediate: Mediator;
+  handleCall: CallHandler;
   /** A call has passed its checks, and its tool starts now. */
   onToolCall(call: ToolCall): void;
   onToolResult(result: ToolResult): void;
   send(message: HostMessage): void;
-  /** Every call that has come so far has reached `mediate`, or has been refused. */
+  /** Every call that has come so far has reached `handleCall`, or has been refused. */
   onChecked(): void;
   /** A call has been answered. */
   onSettled(): void;
@@ -97,7 +105,7 @@ export class ToolCalls {
 
   async #answer(request: CallRequest, control: CallControl) {
     const { id, name } = request;
-    const { limits, runId, mediate, send, onToolCall, onToolResult } = this.#context;
+    const { limits, runId, handleCall, send, onToolCall, onToolResult } = this.#context;
     let started: { id: string; tool: string; at: number } | undefined;
     const report = (outcome: { output: unknown } | { error: string }) => {
       if (!started) return;
@@ -112,15 +120,16 @@ export class ToolCalls {
       const input = await control.race(checkInput(ready, request.given));
       control.throwIfAborted();
 
-      const execute = async (callId: string) => {
+      const execute = async (callId: string, scope?: CallScope) => {
         control.throwIfAborted();
         started = { id: callId, tool: tool.name, at: performance.now() };
         onToolCall({ id: callId, tool: tool.name, input });
         // A listener that could not record the call has stopped the cell.
         control.throwIfAborted();
-        return executeTool({ tool, name, input, control }, { callId, runId }, limits.toolTimeoutMs);
+        const options = { known: { callId, runId }, defaultTimeoutMs: limits.toolTimeoutMs, scope };
+        return runTool({ tool, name, input, control }, options);
       };
-      return { outcome: control.race(mediate({ ...request, tool, input, control, execute })) };
+      return { outcome: control.race(handleCall({ ...request, tool, input, control, execute })) };
     };
 
     this.#unchecked += 1;
@@ -139,11 +148,28 @@ export class ToolCalls {
   }
 }
 
-/** Runs a tool within its time limit. `known` becomes its context, with the signal. */
+// FORWARD: use runTool, with a `scope`.
 export function executeTool(
-  { tool, name, input, control }: Pick<CheckedCall, 'tool' | 'name' | 'input' | 'control'>,
-  known: Omit<ToolContext, 'signal'>,
+  call: Parameters<typeof runTool>[0],
+  known: RunToolOptions['known'],
   defaultTimeoutMs: number,
+): unknown {
+  return runTool(call, { known, defaultTimeoutMs, scope: (work) => inScopeOf(known.callId, work) });
+}
+
+interface RunToolOptions {
+  /** Becomes the tool's context, with the call's signal. */
+  known: Omit<ToolContext, 'signal'>;
+  /** For a tool that has no limit of its own. */
+  defaultTimeoutMs: number;
+  /** Default: the caller's async context. */
+  scope?: CallScope | undefined;
+}
+
+/** Runs a tool within its time limit. */
+export function runTool(
+  { tool, name, input, control }: Pick<CheckedCall, 'tool' | 'name' | 'input' | 'control'>,
+  { known, defaultTimeoutMs, scope = (work) => work() }: RunToolOptions,
 ): unknown {
   const context = {
     ...known,
@@ -151,7 +177,7 @@ export function executeTool(
       return control.signal;
     },
   };
-  const work = inScopeOf(known.callId, () => tool.execute(input, context));
+  const work = scope(() => tool.execute(input, context));
   if (typeof Object(work).then !== 'function') return work;
 
   const timeoutMs = tool.timeoutMs ?? defaultTimeoutMs;
@@ -186,4 +212,47 @@ async function checkInput({ input, binding }: ReadyTool, given: unknown): Promis
     message,
   }));
   throw new Error(`bad arguments for ${binding.name}: ${describeIssues(issues)}`);
+}
+
+/** What one cell did with one Python tool, by the kernel's own account. */
+export interface ToolUse extends ToolUsage {
+  name: string;
+  version: number;
+}
+
+const MAX_PYTHON_TOOLS = 1000;
+
+/** Adds up a cell's reports of its calls to Python tools. */
+export class ToolUses {
+  readonly #uses = new Map<string, { use: ToolUse; enteredAt: number | undefined }>();
+
+  add({
+    name,
+    version,
+    calls,
+    failures,
+    ms,
+    isInside,
+  }: Extract<GuestMessage, { type: 'tool-use' }>): void {
+    const key = `${name} ${version}`;
+    const use = this.#uses.get(key)?.use ?? { name, version, calls: 0, failures: 0, totalMs: 0 };
+    use.calls += calls;
+    use.failures += failures;
+    use.totalMs += ms;
+    if (this.#uses.size >= MAX_PYTHON_TOOLS && !this.#uses.has(key)) return;
+    this.#uses.set(key, { use, enteredAt: isInside ? performance.now() : undefined });
+  }
+
+  /** A call that never came back was stopped, and counts as a failure. */
+  finish(): ToolUse[] {
+    return [...this.#uses.values()].map(({ use, enteredAt }) =>
+      enteredAt === undefined
+        ? use
+        : {
+            ...use,
+            failures: use.failures + 1,
+            totalMs: use.totalMs + performance.now() - enteredAt,
+          },
+    );
+  }
 }

@@ -17,7 +17,7 @@ from typing import Any
 
 from ..plain_values import is_instance
 from ..tools import Tool
-from ..toolsmith.python_tool import PythonTool
+from ..python_tool import PythonTool
 from . import rebuild
 from .arrays import ArrayReducers
 

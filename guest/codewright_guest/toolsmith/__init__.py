@@ -1,1 +1,1 @@
-"""Reading and running the Python tools that a registry holds."""
+"""Reads and tests Python tools. The runner knows nothing of it: trusted cells import it."""

@@ -12,7 +12,7 @@ _IMPORTS = (ast.Import, ast.ImportFrom)
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 
 
-def split_asserts(code: str, name: str | None) -> Message:
+def split_asserts(code: str, name: str | None = None) -> Message:
     """Each assert ends up in `cases`, in `helperCases`, or in `unread` if nothing would run it."""
     tree = ast.parse(code)
     tool = tool_of(tree, name)

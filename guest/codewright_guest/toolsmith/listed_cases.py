@@ -11,7 +11,7 @@ from .arguments import as_fields
 _JSON_NAMES = {"true": True, "false": False, "null": None}
 
 
-def cases_in(text: str, signature: str) -> list[object]:
+def cases_in(text: str, signature: str = "unknown()") -> list[object]:
     """The host checks their shape."""
     found = _parse(text)
     if isinstance(found, dict):

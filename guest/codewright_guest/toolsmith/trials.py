@@ -7,7 +7,7 @@ from typing import Any
 from ..channel import Message
 from ..failures import clip, describe
 from .arguments import as_hinted
-from .python_tool import PythonTool
+from ..python_tool import PythonTool
 
 _MAX_VALUE_CHARS = 300
 

@@ -1,6 +1,6 @@
 import { CodewrightError } from '../../core/errors.js';
 import type { Backend } from '../../kernel/backend.js';
-import { CAPABILITIES, type Capability, checkRequired } from '../../kernel/capabilities.js';
+import { CAPABILITIES, type Capability, checkRequired } from '../../kernel/backend.js';
 import { withoutInstallers } from '../cpython/environment.js';
 import type { SandboxSettings } from '../options.js';
 import { parseRequested } from '../packages/requested.js';
@@ -49,13 +49,9 @@ export async function createDockerBackend(settings: SandboxSettings): Promise<Ba
     capabilities,
     pythonVersion: facts.version,
     packages: withoutInstallers(Object.keys(facts.packages).map(normaliseName)),
-    imports: { paths: [], preload: [] },
-    filesAreFragile: false,
     resetsInPlace: true,
-    idleMb: 32,
-    launch: (_signal, oldFolder) =>
+    launch: ({ oldFolder }) =>
       place.start('kernel', { python: facts.python, source, oldFolder }).catch(explain),
-    async close() {},
   };
 }
 

@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { Duplex } from 'node:stream';
 import type Docker from 'dockerode';
-import type { Capability } from '../../kernel/capabilities.js';
+import type { Capability } from '../../kernel/backend.js';
 import type { SandboxSettings } from '../options.js';
 import { type Engine, inTime, statusOf } from './engine.js';
 import { guestCommand, variablesBeside } from './guest-source.js';

@@ -1,5 +1,4 @@
-import type { Link } from '../../kernel/backend.js';
-import type { Capability } from '../../kernel/capabilities.js';
+import type { Capability, Link } from '../../kernel/backend.js';
 
 /** Where the guest runs: in new containers from an image, or in one that is there already. */
 export interface Place {

@@ -4,12 +4,12 @@ import { delimiter, join } from 'node:path';
 import { CodewrightError } from '../../core/errors.js';
 import { packageRoot } from '../../core/paths.js';
 import type { Backend } from '../../kernel/backend.js';
-import { type Capability, checkRequired } from '../../kernel/capabilities.js';
-import { dismiss, linkTo } from '../../kernel/process-link.js';
+import { type Capability, checkRequired } from '../../kernel/backend.js';
 import { GUEST_VARIABLES, prepareEnvironment } from '../cpython/environment.js';
 import { findInterpreter } from '../cpython/interpreter.js';
 import { makeWorkDir, newScratchId } from '../cpython/work-dir.js';
 import type { SandboxSettings } from '../options.js';
+import { dismiss, linkTo } from '../process-link.js';
 
 const WARNING =
   'The local backend confines nothing: code runs with all your rights. Use it only for code that you trust.';
@@ -61,17 +61,14 @@ export async function createLocalBackend(settings: SandboxSettings): Promise<Bac
     pythonVersion: python.version,
     packages: names,
     imports: { paths: [], preload },
-    filesAreFragile: false,
     resetsInPlace: true,
-    idleMb: 32,
 
-    async launch(_signal, oldFolder) {
+    async launch({ oldFolder }) {
       const own = JSON.stringify({ ...common, id: newScratchId(), oldFolder });
       const link = linkTo(
         spawn(python.executable, [...args, own], { env, cwd: '/', detached: true }),
       );
       return { ...link, kill: () => dismiss(link, link.kill) };
     },
-    async close() {},
   };
 }

@@ -2,7 +2,7 @@ import { existsSync } from 'node:fs';
 import { CodewrightError, messageOf, systemCodeOf } from '../../core/errors.js';
 import { placesOnPath } from '../../core/paths.js';
 import type { Backend } from '../../kernel/backend.js';
-import { checkRequired, SEALED_CAPABILITIES } from '../../kernel/capabilities.js';
+import { checkRequired, SEALED_CAPABILITIES } from '../../kernel/backend.js';
 import { prepareEnvironment } from '../cpython/environment.js';
 import { findInterpreter } from '../cpython/interpreter.js';
 import type { SandboxSettings } from '../options.js';
@@ -64,9 +64,6 @@ export async function createNativeBackend(settings: SandboxSettings): Promise<Ba
     capabilities,
     pythonVersion: python.version,
     packages: names,
-    imports: { paths: [], preload: [] },
-    filesAreFragile: false,
-    resetsInPlace: false,
     idleMb: 24,
 
     async launch() {

@@ -8,8 +8,8 @@ import { createInterface } from 'node:readline';
 import * as z from 'zod';
 import { CodewrightError } from '../../core/errors.js';
 import type { Link } from '../../kernel/backend.js';
-import { dismiss, linkTo } from '../../kernel/process-link.js';
 import type { Limits } from '../options.js';
+import { dismiss, linkTo } from '../process-link.js';
 import { describeJail, type View } from './bubblewrap.js';
 import { explainFailure } from './explain-failure.js';
 

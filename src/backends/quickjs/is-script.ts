@@ -1,4 +1,2 @@
-/** Whether cells of this language run in QuickJS. */
-export function isScript(language: string): boolean {
-  return language === 'javascript' || language === 'typescript';
-}
+// FORWARD
+export * from '../../kernel/backend.js';

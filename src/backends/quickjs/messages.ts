@@ -1,9 +1,12 @@
 /** What passes between a script link and its worker thread. */
 import type { Snapshot } from 'quickjs-wasi';
-import type { CompiledEngine } from './compiled-engine.js';
+import type { ScriptImage } from '../../kernel/backend.js';
 
-/** QuickJS's state, and the names of the variables in it. */
-export type Image = Snapshot & { names: string[] };
+/** QuickJS's machine code, which holds no state. */
+export interface CompiledEngine {
+  wasm: WebAssembly.Module;
+  extensions: { name: string; wasm: WebAssembly.Module }[];
+}
 
 /** What a thread's QuickJS starts from. */
 export interface EngineStart {
@@ -29,7 +32,7 @@ export type ToWorker =
 
 /** From the worker. A `snapshot` comes just before a cell's result, or the reply to `pause`. */
 export type FromWorker =
-  { type: 'frame'; frame: Uint8Array } | { type: 'snapshot'; snapshot: Image } | FileRequest;
+  { type: 'frame'; frame: Uint8Array } | { type: 'snapshot'; snapshot: ScriptImage } | FileRequest;
 
 /** What a frame adds to `unread`, the shared count that keeps a worker from flooding the host. */
 export function weightOf(frame: Uint8Array): number {

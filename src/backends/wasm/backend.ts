@@ -2,7 +2,7 @@ import { realpathSync } from 'node:fs';
 import { CodewrightError } from '../../core/errors.js';
 import { abortable } from '../../core/timing.js';
 import type { Backend } from '../../kernel/backend.js';
-import { type Capability, checkRequired } from '../../kernel/capabilities.js';
+import { type Capability, checkRequired } from '../../kernel/backend.js';
 import type { SandboxSettings } from '../options.js';
 import { loadImage } from './image.js';
 import { listMounts } from './list-mounts.js';
@@ -55,7 +55,7 @@ export async function createWasmBackend(settings: SandboxSettings): Promise<Back
     resetsInPlace: true,
     idleMb: 160,
 
-    async launch(signal) {
+    async launch({ signal }) {
       loading ??= loadImage(sources, closing.signal).catch((error: unknown) => {
         loading = undefined;
         throw error;

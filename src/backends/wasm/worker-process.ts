@@ -3,7 +3,7 @@ import type { Socket } from 'node:net';
 import { join, sep } from 'node:path';
 import { packageRoot } from '../../core/paths.js';
 import type { Link } from '../../kernel/backend.js';
-import { linkTo } from '../../kernel/process-link.js';
+import { linkTo } from '../process-link.js';
 import type { WasmSources } from './sources.js';
 import { IMAGE_DESCRIPTOR, OUT_OF_MEMORY_NOTE, type WorkerSettings } from './worker/settings.js';
 

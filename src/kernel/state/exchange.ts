@@ -1,10 +1,10 @@
 /** The host's side of saving and loading Python's state. The other is guest/codewright_guest/state. */
 
-import type { Limits } from '../../backends/options.js';
 import { CodewrightError } from '../../core/errors.js';
 import { after } from '../../core/timing.js';
 import type { Dropped } from '../cell-result.js';
 import type { Connection } from '../connection.js';
+import type { Limits } from '../limits.js';
 import type { GuestMessage, HostMessage, SaveRequest } from '../protocol.js';
 import { type ChunkStore, putChunk } from './chunks.js';
 import type { PythonState } from './kernel-state.js';

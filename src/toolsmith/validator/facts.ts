@@ -1,9 +1,9 @@
 import * as z from 'zod';
 import type { Sandbox } from '../../backends/sandbox.js';
 import { CodewrightError } from '../../core/errors.js';
-import { type Entry, withExtras } from '../../kernel/cell-extras.js';
 import type { CellResult } from '../../kernel/cell-result.js';
 import type { Kernel } from '../../kernel/kernel.js';
+import { codeToCall } from '../call-tool.js';
 
 const named = z.object({ name: z.string(), line: z.int() });
 
@@ -59,7 +59,7 @@ const readers = new WeakMap<Sandbox, Promise<Kernel>>();
 
 /** Parses code in the sandbox, with the Python that will run it. */
 export async function analyse(sandbox: Sandbox, code: string): Promise<z.infer<typeof analysis>> {
-  const { answer, error, status } = await read(sandbox, { name: 'analyse', input: { code } });
+  const { answer, error, status } = await read(sandbox, 'facts.facts_of', { code });
   if (answer) return analysis.parse(answer.value);
   if (status === 'aborted') {
     throw new CodewrightError('closed', 'This sandbox is closed. Create another.');
@@ -75,7 +75,7 @@ export async function readCases(
   sandbox: Sandbox,
   input: { text: string; signature: string | undefined },
 ): Promise<unknown> {
-  const { answer, error } = await read(sandbox, { name: 'cases', input });
+  const { answer, error } = await read(sandbox, 'listed_cases.cases_in', input);
   if (answer) return answer.value;
   throw new Error(`The cases are not JSON: ${error?.message}.`);
 }
@@ -87,15 +87,16 @@ export async function readAsserts(
   sandbox: Sandbox,
   input: { code: string; name: string | undefined },
 ): Promise<z.infer<typeof asserts> | undefined> {
-  return asserts.safeParse((await read(sandbox, { name: 'asserts', input })).answer?.value).data;
+  return asserts.safeParse((await read(sandbox, 'asserts.split_asserts', input)).answer?.value)
+    .data;
 }
 
-async function read(sandbox: Sandbox, entry: Entry): Promise<CellResult> {
+async function read(sandbox: Sandbox, path: string, input: object): Promise<CellResult> {
   const opening = readers.get(sandbox) ?? sandbox.open();
   readers.set(sandbox, opening);
   const kernel = await opening.catch((error: unknown) => {
     readers.delete(sandbox);
     throw error;
   });
-  return kernel.run('', { timeoutMs: READING_TIMEOUT_MS, ...withExtras({ entry }) });
+  return kernel.run(codeToCall(path, input), { timeoutMs: READING_TIMEOUT_MS, trusted: true });
 }

@@ -54,6 +54,22 @@ Point(len(re.compile("a").findall("aa"))), ToolError`;
     expect((await kernel.run('eval("1")')).error?.name).toBe('PolicyError');
   });
 
+  test('trusted code is free of the policy, and apart from the variables', async () => {
+    const policy = { imports: [], builtins: 'restricted', languages: ['js'] } as const;
+    const tools = [{ name: 'two', description: 'Gives 2.', execute: () => 2 }];
+    const strict = await open({ tools }, { policy });
+    const code = 'import os\nfinal_answer(eval("two() + len(os.sep)"))';
+    expect((await strict.run(code, { trusted: true })).answer).toEqual({ value: 3 });
+    expect((await strict.run(code)).error?.name).toBe('PolicyError');
+    await expect(strict.run('1', { trusted: true, language: 'js' })).rejects.toThrow('only Python');
+
+    const kernel = await open({ tools });
+    await kernel.run('two = mine = 1');
+    const seen = await kernel.run('ours = 1\ntwo(), "mine" in globals()', { trusted: true });
+    expect(seen.value).toBe('(2, False)');
+    expect((await kernel.run('two, "ours" in globals()')).value).toBe('(1, False)');
+  });
+
   test('a language that is not listed is refused by name', async () => {
     const kernel = await open({}, { policy: { languages: ['py'] } });
     expect((await kernel.run('1')).value).toBe('1');

@@ -211,6 +211,8 @@ export function tools({ open, sharing }: Bench): void {
     expect((await kernel.run('pay(500)')).error?.message).toBe(
       'the call to pay was denied: too much',
     );
+    const refusing = { onApproval: () => ({ approved: false, reason: 'not in this cell' }) };
+    expect((await kernel.run('pay(50)', refusing)).error?.message).toMatch(/not in this cell/);
     const unattended = await freshWith({ act: execute });
     expect((await unattended.run('guarded()')).error?.message).toMatch(/denied/);
     expect(execute).toHaveBeenCalledTimes(2);

@@ -1,10 +1,11 @@
 /** The QuickJS end of the kernel protocol. */
 import { JSException } from 'quickjs-wasi';
 import { after } from '../../../core/timing.js';
+import type { ScriptImage } from '../../../kernel/backend.js';
 import { FrameTooLargeError, MAX_FRAME_BYTES } from '../../../kernel/frames.js';
 import type { GuestMessage, HostMessage } from '../../../kernel/protocol.js';
 import type { Progress } from '../inside/cell.js';
-import type { EngineStart, FileRequest, Image, ToWorker } from '../messages.js';
+import type { EngineStart, FileRequest, ToWorker } from '../messages.js';
 import { Engine, type HostFunctions } from './engine.js';
 import { localise } from './localise.js';
 import { rewrite } from './rewrite.js';
@@ -16,7 +17,7 @@ const PENDING = 0;
 interface Outlet {
   send(message: GuestMessage, ...payload: Uint8Array[]): void;
   requestFile(request: FileRequest): void;
-  keep(snapshot: Image): void;
+  keep(snapshot: ScriptImage): void;
 }
 
 /** Runs cells in turns: each turn takes one event, and then runs the microtasks that it caused. */

@@ -1,4 +1,4 @@
-"""A registered tool, as a function in the kernel."""
+"""A tool that is written in Python, as a function in the kernel."""
 
 import linecache
 import sys
@@ -7,9 +7,9 @@ from time import perf_counter
 from types import ModuleType
 from typing import Any
 
-from ..calls import Calls, ToolError
-from ..channel import Message
-from ..policy import builtins_under
+from .calls import Calls, ToolError
+from .channel import Message
+from .policy import builtins_under
 
 # Each of a cell's first calls is reported as it begins and ends, so that one which is stopped
 # counts too. Later ones are reported together, since a loop may make millions.

@@ -1,14 +1,18 @@
-import type { SandboxSettings } from '../backends/options.js';
 import { definitionOf, type PythonTool } from '../tools/python-tool.js';
 import type { Toolbox } from '../tools/toolbox.js';
 import type { Backend } from './backend.js';
 import type { CellResult, Dropped } from './cell-result.js';
 import { type CellOutcome, type CellRequest, CellRun } from './cell-run.js';
 import { Connection, KernelGoneError } from './connection.js';
-import { FileLedger, filesIn } from './file-ledger.js';
-import { download, tooLarge } from './file-transfer.js';
-import { collectFiles, isAboutFile, type OutputFile } from './kernel-files.js';
-import { changesIn, type FileChanges, NO_CHANGES, type RunnerRequest } from './protocol.js';
+import { collectFiles, isAboutFile, type OutputFile, tooLarge } from './files.js';
+import type { Limits, Policy } from './limits.js';
+import {
+  changesIn,
+  type FileChanges,
+  NO_CHANGES,
+  NO_IMPORTS,
+  type RunnerRequest,
+} from './protocol.js';
 import { type ChunkStore, chunksOf, hashOf } from './state/chunks.js';
 import {
   converse,
@@ -19,11 +23,13 @@ import {
   SILENCE_MS,
 } from './state/exchange.js';
 import type { PythonState } from './state/kernel-state.js';
+import { download, filesIn, WorkingFolder } from './working-folder.js';
 
-/** What a kernel is made from. */
+/** What a kernel's sessions are made from. */
 export interface SessionOptions {
   backend: Backend;
-  settings: SandboxSettings;
+  /** With a `workDir`, the working folder is the user's, and is never saved. */
+  settings: { limits: Limits; policy: Policy; workDir?: string | undefined };
   toolbox: Toolbox;
   pythonTools: readonly PythonTool[];
   seed: number | undefined;
@@ -40,16 +46,24 @@ export interface News {
   dropped: Dropped[];
 }
 
+/** What a cell that waits for a tool leaves in Python and in the working folder. */
+export interface SavedInCell {
+  python: SavedPython;
+  /** Those that the cell has written so far. */
+  files: OutputFile[];
+}
+
+const RUNNER = { name: 'Python', isSupervised: true };
 const MAX_STUCK_VARIABLES = 8;
 const CANNOT_SAVE = { reason: 'its state could not be saved', outOfMemory: false };
 
-/** A kernel's runner and files, started again whenever they die. It does one thing at a time. */
-export class Session {
+/** A kernel's Python and files, started again whenever they die. It does one thing at a time. */
+export class PythonSession {
   /** The last state that was saved between cells, or loaded. */
   saved: PythonState | undefined;
   readonly #options: SessionOptions;
   readonly #maxFileBytes: number;
-  readonly #files: FileLedger;
+  readonly #files: WorkingFolder;
   #connection: Connection | undefined;
   #cell: CellRun | undefined;
   /** Nothing has changed since `saved`. */
@@ -64,11 +78,11 @@ export class Session {
   constructor(options: SessionOptions) {
     this.#options = options;
     this.#maxFileBytes = options.settings.limits.diskMb * 2 ** 20;
-    const keepsCopies = options.backend.filesAreFragile && !options.isDurable;
-    this.#files = new FileLedger({ keepsCopies, maxBytes: this.#maxFileBytes });
+    const keepsCopies = Boolean(options.backend.filesAreFragile) && !options.isDurable;
+    this.#files = new WorkingFolder({ keepsCopies, maxBytes: this.#maxFileBytes });
   }
 
-  /** Those in the working folder. */
+  /** The names of the files in the working folder. */
   get fileNames(): string[] {
     return this.#files.names;
   }
@@ -97,7 +111,7 @@ export class Session {
     );
   }
 
-  /** And no result has said so yet. */
+  /** Whether the variables are gone, and no result has said so yet. */
   get hasLostVariables(): boolean {
     return this.#news.state === 'lost';
   }
@@ -116,7 +130,7 @@ export class Session {
     this.#isSaved = false;
 
     const started = performance.now();
-    this.#cell = new CellRun(connection, request);
+    this.#cell = new CellRun(connection, RUNNER, request);
     const { changes, isUndoInDoubt, ...outcome } = await this.#cell.run();
     const durationMs = performance.now() - started;
     this.#cell = undefined;
@@ -171,7 +185,7 @@ export class Session {
   }
 
   /** Saves them in the middle of the cell, which waits for a tool. Undefined if that has ended. */
-  async saveInCell(): Promise<{ python: SavedPython; files: OutputFile[] } | undefined> {
+  async saveInCell(): Promise<SavedInCell | undefined> {
     const cell = this.#cell;
     const ask = async (request: RunnerRequest) => {
       const answer = await cell?.interject({ type: 'pause', request }, (reply, payload) => ({
@@ -264,12 +278,13 @@ export class Session {
   }
 
   async #start(): Promise<Connection> {
-    const { backend, closing, chunks } = this.#options;
+    const { backend, settings, closing, chunks } = this.#options;
     await this.#connection?.closed;
     closing.throwIfAborted();
 
     const { saved } = this;
-    const connection = new Connection(await backend.launch(closing, saved?.folder));
+    const request = { limits: settings.limits, signal: closing, oldFolder: saved?.folder };
+    const connection = new Connection(await backend.launch(request));
     this.#connection = connection;
     if (closing.aborted) connection.kill('it was closed');
     const found = await this.#configure(connection);
@@ -302,7 +317,7 @@ export class Session {
       type: 'configure',
       tools,
       policy: settings.policy,
-      imports: backend.imports,
+      imports: backend.imports ?? NO_IMPORTS,
       seed,
       pythonTools: pythonTools.map(definitionOf),
       ownsFolder: !settings.workDir,

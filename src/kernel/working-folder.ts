@@ -1,12 +1,23 @@
+/** Files travel through the protocol, so the host never opens a path that a guest chose. */
 import { CodewrightError } from '../core/errors.js';
 import type { FileInfo } from './cell-result.js';
 import type { Connection } from './connection.js';
-import { download, plainFileName, upload } from './file-transfer.js';
-import { mediaTypeOf } from './media-type.js';
-import type { FileChanges } from './protocol.js';
+import { mediaTypeOf, plainFileName, tooLarge } from './files.js';
+import { changesIn, type FileChanges, type GuestMessage, type RunnerRequest } from './protocol.js';
+
+/** What takes a request to a runner, and gives its one reply. */
+interface Requester {
+  request(
+    message: RunnerRequest,
+    ...payload: Uint8Array[]
+  ): Promise<{ reply: GuestMessage; payload: Buffer }>;
+}
+
+// Small enough that a large file does not have to fit in Python's memory.
+const CHUNK_BYTES = 1024 * 1024;
 
 /** What the host knows of a working folder, with copies of its files if the backend needs them. */
-export class FileLedger {
+export class WorkingFolder {
   readonly keepsCopies: boolean;
   readonly #files = new Map<string, { size: number; stamp?: string; copy?: Uint8Array }>();
   readonly #maxBytes: number;
@@ -44,7 +55,7 @@ export class FileLedger {
     return filesIn(changed);
   }
 
-  /** A new runner reports every file as new. This keeps those that differ from the ledger. */
+  /** A new runner reports every file as new. This keeps those that differ from what is known. */
   changesWithin(listing: FileChanges): FileChanges {
     const present = new Set(listing.changed.map(({ name }) => name));
     return {
@@ -91,4 +102,56 @@ export function filesIn(listed: FileChanges['changed']): FileInfo[] {
 function skipFile(error: unknown): undefined {
   if (error instanceof CodewrightError) return undefined;
   throw error;
+}
+
+/** Writes a file, making its folders. It appears whole or not at all. Gives its stamp. */
+async function upload(
+  connection: Requester,
+  name: string,
+  data: Uint8Array,
+): Promise<string | undefined> {
+  for (let offset = 0; ; offset += CHUNK_BYTES) {
+    const end = offset + CHUNK_BYTES;
+    const last = end >= data.length;
+    const message = { type: 'write-file', name, first: offset === 0, last } as const;
+    const { reply } = await transfer(connection, message, data.subarray(offset, end));
+    if (last) return changesIn(reply).changed[0]?.stamp;
+  }
+}
+
+/** Reads a file. A sparse or endless one is refused past `maxBytes`. */
+export async function download(
+  connection: Requester,
+  name: string,
+  maxBytes: number,
+): Promise<Uint8Array> {
+  const read = async (offset: number, size: number) =>
+    (await transfer(connection, { type: 'read-file', name, offset, size })).payload;
+  const chunks: Buffer[] = [];
+  let size = 0;
+  do {
+    // One byte from past the limit saves reading all that comes before it.
+    if (chunks.length === 1 && (await read(maxBytes, 1)).length > 0) throw tooLarge(name, maxBytes);
+    const chunk = await read(size, CHUNK_BYTES);
+    chunks.push(chunk);
+    size += chunk.length;
+    if (size > maxBytes) throw tooLarge(name, maxBytes);
+  } while (chunks.at(-1)?.length === CHUNK_BYTES);
+  return new Uint8Array(Buffer.concat(chunks));
+}
+
+async function transfer(
+  connection: Requester,
+  message: Extract<RunnerRequest, { name: string }>,
+  ...data: Uint8Array[]
+): Promise<{ reply: GuestMessage; payload: Buffer }> {
+  const { reply, payload } = await connection.request(message, ...data);
+  if (reply.type !== 'failed') return { reply, payload };
+
+  const action = `${message.type === 'read-file' ? 'read' : 'write'} ${JSON.stringify(message.name)}`;
+  const advice = /No space/.test(reply.reason) ? ' Raise limits.diskMb.' : '';
+  throw new CodewrightError(
+    'file-error',
+    `Could not ${action} in the kernel: ${reply.reason}.${advice}`,
+  );
 }

@@ -1,7 +1,7 @@
 import type { ChildProcess } from 'node:child_process';
 import { Socket } from 'node:net';
 import { CodewrightError } from '../core/errors.js';
-import type { Link } from './backend.js';
+import type { Link } from '../kernel/backend.js';
 
 const MAX_STDERR_CHARS = 2000;
 

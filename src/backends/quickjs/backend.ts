@@ -1,38 +1,38 @@
+/** JavaScript and TypeScript cells, in QuickJS on a worker thread. */
+import { readFileSync } from 'node:fs';
+import { createRequire } from 'node:module';
 import { join } from 'node:path';
 import { PassThrough, Writable } from 'node:stream';
 import { Worker } from 'node:worker_threads';
-import type { Snapshot } from 'quickjs-wasi';
 import { messageOf, systemCodeOf } from '../../core/errors.js';
 import { packageRoot } from '../../core/paths.js';
-import type { Ending, Link } from '../../kernel/backend.js';
+import type { Ending, Link, ScriptBackend, ScriptLaunchRequest } from '../../kernel/backend.js';
 import { frameType } from '../../kernel/frames.js';
-import { compiledEngine } from './compiled-engine.js';
+import { hashOf } from '../../kernel/state/chunks.js';
+import { CONTROLS_VERSION } from './controls-name.js';
 import {
   asBuffer,
-  type FileRequest,
+  type CompiledEngine,
   type FromWorker,
-  type Image,
   type ToWorker,
   weightOf,
 } from './messages.js';
 
-/** What a script link needs of its kernel. */
-interface ScriptLinkOptions {
-  memoryMb: number;
-  /** The state to start from. */
-  snapshot: Snapshot | undefined;
-  /** Gets the state that a cell left, just before its result. */
-  onSnapshot(snapshot: Image): void;
-  /** Gives the bytes of a read. */
-  transferFile(request: FileRequest): Promise<Uint8Array | undefined>;
-}
+/** The script backend of every sandbox. */
+export const quickJs: ScriptBackend = { name: 'QuickJS', buildId, launch };
+
+// The URL extension needs WebAssembly features that Node 20 lacks.
+const EXTENSIONS = ['encoding', 'structured-clone'];
+
+let compiled: CompiledEngine | undefined;
+let id: string | undefined;
 
 /**
  * A worker thread that holds QuickJS, as a link. `undo` ends the thread, which stops any work at
- * all, and so the link: the state from before the cell is in the snapshot that the next one gets.
+ * all, and so the link: the state from before the cell is in the image that the next one gets.
  */
-export function linkToWorker(options: ScriptLinkOptions): Link {
-  const { memoryMb, snapshot, onSnapshot, transferFile } = options;
+function launch({ limits, image, onImage, transferFile }: ScriptLaunchRequest): Link {
+  const { memoryMb } = limits;
   const compiled = compiledEngine();
   const worker = new Worker(join(packageRoot, 'dist/script/worker.js'), {
     env: {},
@@ -43,7 +43,7 @@ export function linkToWorker(options: ScriptLinkOptions): Link {
   const output = new PassThrough();
   const unread = new Int32Array(new SharedArrayBuffer(4));
   const post = (message: ToWorker) => worker.postMessage(message);
-  post({ type: 'start', engine: { compiled, memoryMb, snapshot }, unread });
+  post({ type: 'start', engine: { compiled, memoryMb, snapshot: image }, unread });
 
   worker.on('message', (message: FromWorker) => {
     if (message.type === 'frame') {
@@ -52,10 +52,10 @@ export function linkToWorker(options: ScriptLinkOptions): Link {
         Atomics.notify(unread, 0);
       });
     } else if (message.type === 'snapshot') {
-      onSnapshot(message.snapshot);
+      onImage(message.snapshot);
     } else {
       const reply = { type: 'file-result', id: message.id } as const;
-      transferFile(message).then(
+      transferFile(message.name, message.data).then(
         (data) => post({ ...reply, data }),
         (error: unknown) => post({ ...reply, error: messageOf(error) }),
       );
@@ -84,4 +84,27 @@ export function linkToWorker(options: ScriptLinkOptions): Link {
     hold: (held) => (held ? worker.ref() : worker.unref()),
     kill,
   };
+}
+
+/** One for all threads, since compiling it is most of what a thread costs to start. */
+function compiledEngine(): CompiledEngine {
+  compiled ??= {
+    wasm: compile('quickjs.wasm'),
+    extensions: EXTENSIONS.map((name) => ({ name, wasm: compile(`${name}.so`) })),
+  };
+  return compiled;
+}
+
+function buildId(): string {
+  const files = ['quickjs.wasm', ...EXTENSIONS.map((name) => `${name}.so`)];
+  id ??= hashOf(Buffer.concat(files.map(read)));
+  return `${CONTROLS_VERSION} ${id}`;
+}
+
+function compile(name: string): WebAssembly.Module {
+  return new WebAssembly.Module(read(name));
+}
+
+function read(name: string): Buffer<ArrayBuffer> {
+  return readFileSync(createRequire(import.meta.url).resolve(`quickjs-wasi/${name}`));
 }
