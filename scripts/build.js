@@ -2,8 +2,8 @@
  * Builds dist/: declarations by tsc, and code by esbuild. The code is bundled because Node spends
  * over half a millisecond on each module, which came to a fifth of the time to a first result.
  *
- * Packages in `dependencies` and `peerDependencies` stay imports. Of any other, the bundle takes in
- * the parts that are used, which spares users most of its size.
+ * Packages stay imports, so that users get their fixes, but for the three that
+ * docs/architecture.md gives reasons for: zod, sucrase and @renovatebot/pep440.
  */
 import { spawnSync } from 'node:child_process';
 import { mkdirSync, readFileSync, rmSync } from 'node:fs';
@@ -27,29 +27,9 @@ if (spawnSync(process.execPath, [tsc], { stdio: ['ignore', 2, 2] }).status !== 0
 pruneDeclarations('dist');
 
 const { dependencies, peerDependencies } = JSON.parse(readFileSync('package.json', 'utf8'));
-
-/**
- * Zod is a hundred modules, so only the parts of it that are used are taken in. esbuild can tell
- * which those are from `import * as z`, but not from the `import { z }` that the AI SDK writes.
- * @type {import('esbuild').Plugin}
- */
-const usedPartsOfZod = {
-  name: 'used-parts-of-zod',
-  setup(bundler) {
-    bundler.onLoad({ filter: /@ai-sdk[\\/].*\.mjs$/ }, ({ path }) => ({
-      contents: readFileSync(path, 'utf8').replace(
-        /^import \{ z(?: as (\w+))? \} from "zod\/v4"/gm,
-        (_, name = 'z') => `import * as ${name} from "zod/v4"`,
-      ),
-    }));
-  },
-};
-
-/** CommonJS code that is taken in still calls `require` for Node's own modules. */
-const banner = {
-  js: `import { createRequire as createBundleRequire } from 'node:module';
-const require = (name) => createBundleRequire(import.meta.url)(name);`,
-};
+const external = Object.keys({ ...dependencies, ...peerDependencies }).filter(
+  (name) => name !== 'zod',
+);
 
 /** @type {import('esbuild').Metafile[]} */
 const bundles = [];
@@ -62,10 +42,7 @@ async function bundle(options) {
     platform: 'node',
     target: 'node20',
     mainFields: ['module', 'main'],
-    external: Object.keys({ ...dependencies, ...peerDependencies }).filter(
-      (name) => name !== 'zod',
-    ),
-    plugins: [usedPartsOfZod],
+    external,
     outdir: 'dist',
     ...options,
     metafile: true,
@@ -84,7 +61,7 @@ await bundle({
 });
 
 const script = 'src/backends/quickjs';
-await bundle({ banner, entryPoints: { 'script/worker': `${script}/worker/main.ts` } });
+await bundle({ entryPoints: { 'script/worker': `${script}/worker/main.ts` } });
 // This one runs inside QuickJS.
 await bundle({
   entryPoints: { 'script/inside': `${script}/inside/entry.ts` },
@@ -113,7 +90,6 @@ await bundle({
   ],
   splitting: true,
   chunkNames: 'chunks/[name]-[hash]',
-  banner,
 });
 
 writeLicences('dist/LICENSES', bundles);

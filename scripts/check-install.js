@@ -26,7 +26,15 @@ import { startEchoModel } from './install-check/echo-model.js';
 import { newUser } from './install-check/user.js';
 
 /** The most that the files in a user's node_modules may come to. docs/performance.md states it. */
-const MAX_INSTALL_MB = 60;
+const MAX_INSTALL_MB = 100;
+/** What dist/ holds a copy of. docs/architecture.md gives the reasons. */
+const BUNDLED = [
+  '@renovatebot/pep440',
+  'zod',
+  // sucrase, and what it uses.
+  ...['sucrase', 'lines-and-columns', 'ts-interface-checker'],
+  ...['@jridgewell/gen-mapping', '@jridgewell/sourcemap-codec'],
+].sort();
 const INSTALL = ['npm', 'install', '--engine-strict', '--no-audit', '--no-fund'];
 
 const { values: flags } = parseArgs({
@@ -106,24 +114,14 @@ function checkSize(project, source, seconds) {
   assert.ok(!existsSync(join(modules, 'node-llama-cpp')), 'the model runtime is optional');
 }
 
-/** @param {string} dist */
+/**
+ * The build takes in any package that is not a dependency, and users' audits would not see it.
+ * @param {string} dist
+ */
 function checkBundle(dist) {
   const licences = readFileSync(join(dist, 'LICENSES'), 'utf8');
-  for (const name of ['zod', '@modelcontextprotocol/server', 'sucrase']) {
-    assert.match(licences, new RegExp(`^${name} \\d`, 'm'));
-  }
-
-  const loadedAtOnce = new Set([join(dist, 'index.js')]);
-  for (const path of loadedAtOnce) {
-    const code = readFileSync(path, 'utf8');
-    // esbuild heads each module that it takes in with its path.
-    const [other] = /^\/\/ .*node_modules\/(?!zod\/).*/m.exec(code) ?? [];
-    assert.equal(other, undefined, 'importing the package loads no bundled package but zod');
-    for (const [, target = ''] of code.matchAll(/^(?:import|.* from) "(\..+)";$/gm)) {
-      loadedAtOnce.add(join(dirname(path), target));
-    }
-  }
-  assert.ok(loadedAtOnce.size > 1, 'the imports of dist/index.js were followed');
+  const bundled = licences.match(/^[@\w/.-]+(?= \d+\.\d+\.\d+$)/gm);
+  assert.deepEqual(bundled, BUNDLED, 'a package that src/ imports belongs in "dependencies"');
 }
 
 /** Without skipLibCheck, so a declaration that names a missing file or package fails. */

@@ -1,8 +1,8 @@
 import { existsSync, readFileSync } from 'node:fs';
 import { join, resolve } from 'node:path';
 import { pathToFileURL } from 'node:url';
+import { DatabaseSync } from '@photostructure/sqlite';
 import fc from 'fast-check';
-import Libsql from 'libsql';
 import { afterAll, expect, test } from 'vitest';
 import * as api from '../src/index.js';
 import { scriptedModel } from '../src/testing.js';
@@ -91,7 +91,7 @@ async function killAndResume(point: number, delayMs: number) {
 
   expect(events.slice(0, before.length)).toEqual(before);
   expect(events.map(({ seq }) => seq)).toEqual(events.map((_, index) => index + 1));
-  const database = new Libsql(join(folder, 'runs.db'));
+  const database = new DatabaseSync(join(folder, 'runs.db'));
   expect(database.prepare('PRAGMA integrity_check').all()).toEqual([{ integrity_check: 'ok' }]);
   database.close();
 }

@@ -9,10 +9,18 @@ import { skipWithout, skipWithoutPypi } from './support/package-index.js';
 import { BUILT_COMMAND, BUILT_ENTRY, networkSettings, start } from './support/processes.js';
 import { scratchFolder } from './support/scratch.js';
 
-/** What a model would write for each example, and what the example then prints. */
-const EXAMPLES: Record<string, { replies: string[]; prints: RegExp; needsPackages?: boolean }> = {
+/** What a model would write for an example, and what the example then prints. */
+interface Example {
+  replies: string[];
+  prints: RegExp;
+  needsNative?: boolean;
+  needsPypi?: boolean;
+}
+
+const EXAMPLES: Record<string, Example> = {
   'chart.js': {
-    needsPackages: true,
+    needsNative: true,
+    needsPypi: true,
     replies: [
       python(`import pandas as pd
 df = pd.read_csv("sales.csv", encoding="cp1252", sep=";", skiprows=1, decimal=",")
@@ -21,6 +29,7 @@ final_answer(df["Umsatz"].sum())`),
     ],
     prints: /^3440.75\nSaved figure-1.png\n$/,
   },
+  'custom-backend.js': { needsNative: true, replies: [], prints: /^jail 42\n/ },
   'sandbox.js': { replies: [], prints: /^\[1, 4, 9\]\ntimeout restored\n14\n$/ },
   'tools.js': {
     replies: [
@@ -44,12 +53,10 @@ test.for(readdirSync('examples').filter((name) => name.endsWith('.js')))(
   'examples/%s runs',
   { timeout: 600_000 },
   async (name, context) => {
-    const { replies, prints, needsPackages } =
+    const { replies, prints, needsNative, needsPypi } =
       EXAMPLES[name] ?? expect.unreachable(`add ${name} to EXAMPLES`);
-    if (needsPackages) {
-      skipWithout(context, 'the native backend', AVAILABLE.includes('native'));
-      await skipWithoutPypi(context);
-    }
+    if (needsNative) skipWithout(context, 'the native backend', AVAILABLE.includes('native'));
+    if (needsPypi) await skipWithoutPypi(context);
     const server = await startModelServer(replies);
     const env = {
       ...networkSettings(),
@@ -62,10 +69,13 @@ test.for(readdirSync('examples').filter((name) => name.endsWith('.js')))(
   },
 );
 
+const BACKENDS = ['wasm', 'native', 'docker', 'local', 'quickjs', 'cpython', 'packages'];
 const HEAVY = [
-  ...['src/backends/', 'src/models/embedded/runtime/', 'src/store/archive', 'pyodide'],
-  ...['@ai-sdk', 'node-llama-cpp', 'jiti', 'node_modules/yaml', 'dotenv', 'libsql', 'dockerode'],
-  ...['quickjs', 'markdown-it', 'minisearch', '@temporalio', '@modelcontextprotocol'],
+  ...BACKENDS.map((name) => `src/backends/${name}`),
+  ...['src/models/embedded/runtime', 'src/models/embedded/obtain', 'src/runs/stores/database'],
+  ...['@ai-sdk', 'node-llama-cpp', 'jiti', 'node_modules/yaml', 'dotenv', '@photostructure'],
+  ...['pyodide', 'quickjs-wasi', 'dockerode', 'markdown-it', 'minisearch'],
+  ...['@temporalio', '@modelcontextprotocol'],
 ];
 const MAKING_AN_AGENT = `new (await import(${JSON.stringify(BUILT_ENTRY)})).Agent();`;
 

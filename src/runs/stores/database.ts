@@ -2,17 +2,24 @@ import { randomUUID } from 'node:crypto';
 import { closeSync, ftruncateSync, mkdirSync, openSync, realpathSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { dirname, join } from 'node:path';
-import Libsql from 'libsql';
-import type * as z from 'zod';
+import {
+  DatabaseSync,
+  type DatabaseSyncInstance,
+  type StatementSyncInstance,
+} from '@photostructure/sqlite';
+import * as z from 'zod';
 import { CodewrightError, messageOf, systemCodeOf } from '../../core/errors.js';
 
-/** What can be bound. libsql cuts text at a NUL, so free text goes in as JSON. */
+/** What can be bound. The driver cuts text at a NUL, so free text goes in as JSON. */
 export type Parameter = string | number | Uint8Array | null;
 
 /** SQLite's name for a database that is in no file. */
 export const IN_MEMORY = ':memory:';
 
 const BUSY_TIMEOUT_MS = 10_000;
+
+/** SQLite's primary result codes, as far as they are told apart here. */
+const RESULT_CODES = { busy: 5, corrupt: 11, notADatabase: 26 };
 
 /** One connection, whose rows are checked and whose failures say what to do. */
 export class Database {
@@ -21,15 +28,15 @@ export class Database {
   /** It is in a file with no name, which is gone when this process is. */
   readonly isScratch: boolean;
   readonly #scratchFile: number | undefined;
-  #connection: Libsql.Database | undefined;
-  readonly #statements = new Map<string, Libsql.Statement>();
+  #connection: DatabaseSyncInstance | undefined;
+  readonly #statements = new Map<string, StatementSyncInstance>();
 
   /** With no path, it is a scratch one. */
   constructor(path: string | undefined) {
     this.isScratch = path === undefined;
     this.path = path ?? join(tmpdir(), `codewright-${randomUUID()}.db`);
     if (path !== IN_MEMORY) this.path = this.#guard(() => createPrivately(this.path));
-    this.#connection = this.#guard(() => new Libsql(this.path, { timeout: BUSY_TIMEOUT_MS }));
+    this.#connection = this.#guard(() => new DatabaseSync(this.path, { timeout: BUSY_TIMEOUT_MS }));
     if (!this.isScratch) return;
 
     this.exec(
@@ -45,17 +52,17 @@ export class Database {
 
   /** Gives the key of the row that it inserted, if it did. */
   run(sql: string, ...parameters: Parameter[]): number {
-    return this.#guard(() => Number(this.#statement(sql).run(parameters).lastInsertRowid));
+    return this.#guard(() => Number(this.#statement(sql).run(...parameters).lastInsertRowid));
   }
 
   all<Row>(shape: z.ZodType<Row>, sql: string, ...parameters: Parameter[]): Row[] {
-    const rows = this.#guard(() => this.#statement(sql).all(parameters));
+    const rows = this.#guard(() => this.#statement(sql).all(...parameters));
     return rows.map((row) => this.#check(shape, row));
   }
 
   /** The first row. This is quicker than `all`. */
   get<Row>(shape: z.ZodType<Row>, sql: string, ...parameters: Parameter[]): Row | undefined {
-    const row = this.#guard(() => this.#statement(sql).get(parameters));
+    const row = this.#guard(() => this.#statement(sql).get(...parameters));
     return row === undefined ? undefined : this.#check(shape, row);
   }
 
@@ -72,7 +79,7 @@ export class Database {
       this.run('COMMIT');
       return result;
     } finally {
-      if (this.#connection?.inTransaction) this.exec('ROLLBACK');
+      if (this.#connection?.isTransaction) this.exec('ROLLBACK');
       if (syncs) this.exec('PRAGMA synchronous = NORMAL');
     }
   }
@@ -105,7 +112,7 @@ export class Database {
     } catch {}
   }
 
-  get #open(): Libsql.Database {
+  get #open(): DatabaseSyncInstance {
     if (this.#connection) return this.#connection;
     throw new CodewrightError('closed', 'This store is closed. Open it again.');
   }
@@ -118,7 +125,7 @@ export class Database {
     }
   }
 
-  #statement(sql: string): Libsql.Statement {
+  #statement(sql: string): StatementSyncInstance {
     const statement = this.#statements.get(sql) ?? this.#open.prepare(sql);
     this.#statements.set(sql, statement);
     return statement;
@@ -129,16 +136,23 @@ export class Database {
       return work();
     } catch (cause) {
       if (cause instanceof CodewrightError) throw cause;
-      const code = systemCodeOf(cause) ?? '';
-      if (/^SQLITE_(CORRUPT|NOTADB)/.test(code)) throw this.damaged(messageOf(cause), cause);
+      if (failedAs('corrupt', cause) || failedAs('notADatabase', cause)) {
+        throw this.damaged(messageOf(cause), cause);
+      }
 
-      const advice = code.startsWith('SQLITE_BUSY')
+      const advice = failedAs('busy', cause)
         ? 'Another program is holding it. Close that, and try again.'
         : 'It must be a file, in a folder that you can write to, on a disk with room.';
       const message = `The store ${this.path} cannot be used: ${messageOf(cause)}. ${advice}`;
       throw new CodewrightError('store-failed', message, { cause });
     }
   }
+}
+
+/** Whether SQLite threw this error for this reason. An extended code ends in its primary one. */
+export function failedAs(reason: keyof typeof RESULT_CODES, error: unknown): boolean {
+  const errcode = z.object({ errcode: z.int() }).safeParse(error).data?.errcode ?? 0;
+  return errcode % 256 === RESULT_CODES[reason];
 }
 
 /**

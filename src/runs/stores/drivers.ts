@@ -1,11 +1,11 @@
 import { randomUUID } from 'node:crypto';
 import { existsSync, mkdirSync, readdirSync, rmSync, statSync } from 'node:fs';
 import { join } from 'node:path';
-import Libsql from 'libsql';
-import { CodewrightError, messageOf, systemCodeOf } from '../../core/errors.js';
-import { type Database, IN_MEMORY } from './database.js';
+import { DatabaseSync, type DatabaseSyncInstance } from '@photostructure/sqlite';
+import { CodewrightError, messageOf } from '../../core/errors.js';
+import { type Database, failedAs, IN_MEMORY } from './database.js';
 
-const LOCK = 'PRAGMA journal_mode = OFF; BEGIN EXCLUSIVE';
+const LOCK = 'PRAGMA journal_mode = MEMORY; BEGIN EXCLUSIVE';
 // A newer file may be one that its process is about to lock.
 const ABANDONED_MS = 60_000;
 
@@ -16,7 +16,7 @@ const ABANDONED_MS = 60_000;
 export class Drivers {
   readonly #id = randomUUID();
   readonly #folder: string | undefined;
-  #lock: Libsql.Database | undefined;
+  #lock: DatabaseSyncInstance | undefined;
 
   constructor({ path, isScratch }: Database) {
     this.#folder = path === IN_MEMORY || isScratch ? undefined : `${path}-locks`;
@@ -28,7 +28,7 @@ export class Drivers {
     if (!folder || this.#lock) return this.#id;
     try {
       mkdirSync(folder, { recursive: true });
-      const lock = new Libsql(join(folder, this.#id));
+      const lock = new DatabaseSync(join(folder, this.#id));
       lock.exec(LOCK);
       this.#lock = lock;
     } catch (cause) {
@@ -50,12 +50,12 @@ export class Drivers {
     if (!path || !existsSync(path)) return false;
 
     // Only read, so that two who ask at once do not take each other for the driver.
-    const probe = new Libsql(path);
+    const probe = new DatabaseSync(path);
     try {
       probe.exec('SELECT 1 FROM sqlite_schema');
       return false;
     } catch (error) {
-      return systemCodeOf(error) === 'SQLITE_BUSY';
+      return failedAs('busy', error);
     } finally {
       probe.close();
     }

@@ -140,10 +140,10 @@ function addSavedStates(database: Database): void {
 function moveContentsToChunks(database: Database): void {
   const chunks = new ChunkTable(database);
   const listed = z.object({ run: z.int(), hash: z.string() });
-  const whole = z.object({ data: z.instanceof(ArrayBuffer) });
+  const whole = z.object({ data: z.instanceof(Uint8Array) });
   for (const { run, hash } of database.all(listed, 'SELECT run, hash FROM contents')) {
     const sql = 'SELECT data FROM contents WHERE run = ? AND hash = ?';
-    const data = new Uint8Array(database.all(whole, sql, run, hash)[0]?.data ?? []);
+    const data = database.get(whole, sql, run, hash)?.data ?? new Uint8Array();
     // One that has been damaged keeps a name that no chunk has, and is reported when it is read.
     const root = hashOf(data) === hash ? chunks.putFile(data) : `damaged ${hash}`;
     database.run('UPDATE files SET root = ? WHERE run = ? AND root = ?', root, run, hash);

@@ -5,8 +5,8 @@ import { copyFileSync, readdirSync, statSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { DatabaseSync } from '@photostructure/sqlite';
 import fc from 'fast-check';
-import Libsql from 'libsql';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { z } from 'zod';
 import { python, scriptedAgents } from '../../../test/support/agents.js';
@@ -22,10 +22,10 @@ const chat = { conversation: 'c' };
 const answering = (code: string, value = '0') => python(`${code}\nfinal_answer(${value})`);
 
 function query(path: string, sql: string): number {
-  const database = new Libsql(path);
-  const [row] = database.prepare(sql).raw().all();
+  const database = new DatabaseSync(path);
+  const [value] = Object.values(database.prepare(sql).get() ?? {});
   database.close();
-  return Number(Object(row)[0]);
+  return Number(value);
 }
 
 const chunkBytes = (path: string) =>
@@ -261,7 +261,7 @@ test.each([0, 20])(
     const first = scripted([make, answering('n = 1')], { store }).agent;
     await first.run('One.', chat);
     await first.run('Other.', { conversation: 'other' });
-    const database = new Libsql(store.path);
+    const database = new DatabaseSync(store.path);
     database.exec(
       "UPDATE chunks SET data = zeroblob(size) WHERE instr(data, CAST('sound sound' AS BLOB))",
     );

@@ -1,7 +1,7 @@
 import { copyFileSync, readdirSync, readFileSync, statSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
+import { DatabaseSync } from '@photostructure/sqlite';
 import fc from 'fast-check';
-import Libsql from 'libsql';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { z } from 'zod';
 import { python, scriptedAgents } from '../../../test/support/agents.js';
@@ -68,7 +68,7 @@ describe.each(MIGRATIONS.map((_, index) => index + 1))('a store of format %i', (
 
 describe('a file that cannot be used is refused, and left untouched', () => {
   const alter = (sql: string) => (path: string) => {
-    const database = new Libsql(path);
+    const database = new DatabaseSync(path);
     database.exec(`${sql}; PRAGMA wal_checkpoint(TRUNCATE)`);
     database.close();
   };
