@@ -1,3 +1,3 @@
 export { type Api, createApi } from './server/api.js';
-export type { ApiOptions } from './server/options.js';
-export { type ServeOptions, type Server, serve } from './server/serve.js';
+export type { ApiOptions, ServeOptions } from './server/options.js';
+export { type Server, serve } from './server/serve.js';

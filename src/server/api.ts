@@ -1,28 +1,24 @@
 import { randomBytes } from 'node:crypto';
-import { Hono, type MiddlewareHandler } from 'hono';
+import { join } from 'node:path';
+import { serveStatic } from '@hono/node-server/serve-static';
+import { Hono } from 'hono';
 import { cors } from 'hono/cors';
+import { html } from 'hono/html';
 import { basePath } from 'hono/route';
 import { specialistIn } from '../agent/team/specialist.js';
 import { CodewrightError, messageOf } from '../core/errors.js';
 import { parseOptions } from '../core/options.js';
-import { packageVersion } from '../core/paths.js';
+import { packageRoot } from '../core/paths.js';
 import { printable } from '../core/text.js';
 import type { AnyWorkflow } from '../workflow/definition.js';
 import { adopt, type Workflow } from '../workflow/workflow.js';
-import { CONSOLE_FILES, consoleFile, consolePage } from './console.js';
-import { checkPlace, checkToken } from './guard.js';
-import { createNodeOptions, type NodeOptions } from './node-options.js';
-import { openApiOf } from './openapi.js';
+import { addHeaders, CONSOLE_POLICY, checkPlace, checkToken } from './guard.js';
+import { openApiDocument, operation, replies } from './openapi.js';
 import { type ApiOptions, apiOptions, limitsSchema } from './options.js';
 import { Refusal, refusalOf } from './refusal.js';
-import { mount, route } from './route.js';
-import { conversationRoutes } from './routes/conversations.js';
-import { eventStreamRoute } from './routes/event-stream.js';
-import { fileRoutes } from './routes/files.js';
-import { runRoutes } from './routes/runs.js';
+import { createNodeOptions, eventRoutes, type NodeOptions } from './routes/events.js';
+import { conversationRoutes, runRoutes, workflowRoutes } from './routes/runs.js';
 import { toolRoutes } from './routes/tools.js';
-import { webSocketRoute } from './routes/websocket.js';
-import { workflowRoutes } from './routes/workflows.js';
 import { Runs } from './runs.js';
 
 /** The HTTP API and the console, to mount in an app of your own. */
@@ -38,75 +34,43 @@ export interface Api {
   close(): Promise<void>;
 }
 
-const HEADERS = {
-  'Cache-Control': 'no-store',
-  'Content-Security-Policy': "default-src 'none'; sandbox",
-  'Referrer-Policy': 'no-referrer',
-  'X-Content-Type-Options': 'nosniff',
-};
-
 /** Makes the API. It listens on nothing: see `serve`. */
 export function createApi(options: ApiOptions): Api {
-  const { allowedHosts, allowedOrigins, limits, drainMs } = parseOptions(
-    apiOptions,
-    options,
-    'createApi',
-  );
-  const {
-    agent,
-    registry,
-    token = randomBytes(24).toString('base64url'),
-    onError = print,
-  } = options;
+  const settings = parseOptions(apiOptions, options, 'createApi');
+  const { agent, limits, allowedHosts, allowedOrigins } = settings;
+  const { token = randomBytes(24).toString('base64url'), onError = printError } = settings;
   const { store, memory } = specialistIn(agent).options ?? {};
-  if (!store) throw misuse('give the agent a `store`, where its runs are kept.');
-
-  const workflows = byName(options.workflows ?? []);
+  if (!store) {
+    const message = 'createApi: give the agent a `store`, where its runs are kept.';
+    throw new CodewrightError('store-required', message);
+  }
+  const workflows = byName(settings.workflows ?? []);
   const runs = new Runs({ agent, store, workflows, limits, onError });
-  const routes = [
-    ...runRoutes(runs),
-    eventStreamRoute(runs),
-    webSocketRoute(runs),
-    ...fileRoutes(runs),
-    ...conversationRoutes(runs, memory ?? store.memory),
-    ...toolRoutes(registry),
-    ...workflowRoutes(runs, workflows),
-    route(
-      {
-        id: 'getLimits',
-        method: 'get',
-        path: '/v1/limits',
-        summary: "This server's limits",
-        reply: limitsSchema,
-      },
-      () => limits,
-    ),
-  ];
 
   // No guard is on `*`, which would take in the routes of an app that mounts this at its root.
   const app = new Hono();
-  const guards = [addHeaders, checkPlace(allowedHosts, allowedOrigins)];
-  app.on('ALL', ['/', '/console/*', '/v1/*'], ...guards);
-  app.use(
-    '/v1/*',
-    cors({ origin: allowedOrigins, exposeHeaders: ['Retry-After'] }),
-    checkToken(token),
-  );
+  app.on('ALL', ['/', '/console/*', '/v1/*'], addHeaders, checkPlace(allowedHosts, allowedOrigins));
+  app.use('/v1/*', cors({ origin: allowedOrigins, exposeHeaders: ['Retry-After'] }));
+  app.use('/v1/*', checkToken(token));
 
-  app.get('/', consolePage);
-  app.get('/*', (context, next) => {
-    const prefix = basePath(context);
-    return context.req.path === `${prefix}/` ? context.redirect(prefix) : next();
-  });
-  for (const [name, type] of Object.entries(CONSOLE_FILES)) {
-    app.get(`/console/${name}`, (context) => consoleFile(context, name, type));
-  }
-  mount(app, routes, limits);
-  app.get('/v1/openapi.json', (context) => context.json(openApiOf(routes, packageVersion())));
+  app.route('/', consoleRoutes());
+  app.route('/v1', runRoutes(runs, limits));
+  app.route('/v1', eventRoutes(runs));
+  app.route('/v1', conversationRoutes(runs, memory ?? store.memory));
+  app.route('/v1', toolRoutes(settings.registry, limits));
+  app.route('/v1', workflowRoutes(runs, workflows, limits));
+  app.get(
+    '/v1/limits',
+    operation('getLimits', "This server's limits"),
+    replies(limitsSchema),
+    (context) => context.var.reply(limits),
+  );
+  app.get('/v1/openapi.json', openApiDocument(app));
   app.all('/v1/*', ({ req }) => {
     const message = `There is no route ${req.method} ${req.path}. GET /v1/openapi.json lists them.`;
     throw new Refusal(404, 'route-not-found', message);
   });
+
   app.onError((error, context) => {
     const { body, status, headers } = refusalOf(error);
     if (status === 500) onError(error, {});
@@ -114,32 +78,58 @@ export function createApi(options: ApiOptions): Api {
   });
 
   async function close(): Promise<void> {
-    await runs.queue.drain(drainMs);
+    await runs.queue.drain(settings.drainMs);
     runs.feeds.close();
   }
   return { app, token, nodeOptions: createNodeOptions(), close };
 }
 
-const addHeaders: MiddlewareHandler = (context, next) => {
-  for (const [name, value] of Object.entries(HEADERS)) context.header(name, value);
-  return next();
-};
+/** The built console's page and files. They hold no secret, so they need no token. */
+function consoleRoutes(): Hono {
+  const app = new Hono();
+
+  app.get('/', (context) => {
+    // The links are relative, so that the page works wherever it is mounted.
+    const last = new URL(context.req.url).pathname.split('/').at(-1);
+    const folder = last ? `./${last}/console` : './console';
+    context.header('Content-Security-Policy', CONSOLE_POLICY);
+    return context.html(html`<!doctype html>
+<html lang="en">
+<meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<title>Codewright</title>
+<link rel="icon" href="${folder}/icon.svg">
+<link rel="stylesheet" href="${folder}/app.css">
+<script type="module" src="${folder}/app.js"></script>
+<body><noscript>The console needs JavaScript.</noscript></body>
+</html>`);
+  });
+
+  app.get('/*', (context, next) => {
+    const prefix = basePath(context);
+    return context.req.path === `${prefix}/` ? context.redirect(prefix) : next();
+  });
+
+  for (const name of ['app.js', 'app.css', 'icon.svg']) {
+    app.get(`/console/${name}`, serveStatic({ path: join(packageRoot, 'dist', 'web', name) }));
+  }
+  return app;
+}
 
 function byName(given: readonly AnyWorkflow[]): Map<string, Workflow> {
   const workflows = new Map<string, Workflow>();
   for (const flow of given) {
-    if (workflows.has(flow.name)) throw misuse(`two workflows are named "${flow.name}".`);
+    if (workflows.has(flow.name)) {
+      const message = `createApi: two workflows are named "${flow.name}".`;
+      throw new CodewrightError('invalid-option', message);
+    }
     workflows.set(flow.name, adopt(flow));
   }
   return workflows;
 }
 
-function print(error: unknown, { runId }: { runId?: string }): void {
+function printError(error: unknown, { runId }: { runId?: string }): void {
   const fault = (error instanceof Error && error.stack) || messageOf(error);
   const text = runId ? `The run ${runId} failed: ${messageOf(error)}` : fault;
   process.stderr.write(`${printable(text)}\n`);
-}
-
-function misuse(problem: string): CodewrightError {
-  return new CodewrightError('invalid-option', `createApi: ${problem}`);
 }

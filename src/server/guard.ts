@@ -1,4 +1,4 @@
-/** Who may talk to the server. */
+/** Who may talk to the server, and what a browser may do with its answers. */
 import { createHash, timingSafeEqual } from 'node:crypto';
 import type { Context, MiddlewareHandler } from 'hono';
 import { Refusal } from './refusal.js';
@@ -7,6 +7,23 @@ const LOOPBACK = ['localhost', '127.0.0.1', '[::1]'];
 
 /** A browser can give a WebSocket no header, so the token may come as this and its base64url. */
 const TOKEN_PROTOCOL = 'bearer.';
+
+const HEADERS = {
+  'Cache-Control': 'no-store',
+  'Content-Security-Policy': "default-src 'none'; sandbox",
+  'Referrer-Policy': 'no-referrer',
+  'X-Content-Type-Options': 'nosniff',
+};
+
+/** The content policy of the console's page, the one answer that may run a script. */
+export const CONSOLE_POLICY =
+  "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' blob:; connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'";
+
+/** Keeps a browser from caching an answer, or running anything in it. */
+export const addHeaders: MiddlewareHandler = (context, next) => {
+  for (const [name, value] of Object.entries(HEADERS)) context.header(name, value);
+  return next();
+};
 
 /** Keeps out other sites' pages, also those whose name has been pointed at this machine. */
 export function checkPlace(hosts: string[], origins: string[]): MiddlewareHandler {

@@ -1,7 +1,7 @@
 /** How a request is turned down. */
 import type { ContentfulStatusCode } from 'hono/utils/http-status';
 import * as z from 'zod';
-import { CodewrightError, type ErrorCode } from '../core/errors.js';
+import { CodewrightError, ERRORS } from '../core/errors.js';
 
 /** The body of every response that is no success. */
 export const errorBody = z
@@ -29,39 +29,11 @@ export class Refusal extends Error {
   }
 }
 
-const STATUSES: Partial<Record<ErrorCode, ContentfulStatusCode>> = {
-  'invalid-option': 400,
-  'invalid-config': 400,
-  'invalid-file': 400,
-  'invalid-workflow': 400,
-  'invalid-input': 400,
-  'backend-unsupported': 400,
-  'mount-failed': 400,
-  'store-required': 400,
-  'run-exists': 409,
-  'run-mismatch': 400,
-  'step-not-found': 400,
-  'approval-not-found': 400,
-  'tool-protected': 400,
-  'listen-failed': 400,
-  'invalid-tool': 400,
-  'invalid-value': 400,
-  'file-error': 400,
-  'run-not-found': 404,
-  'tool-not-found': 404,
-  'run-busy': 409,
-  'tool-edited': 409,
-  'workflow-changed': 409,
-  'state-gone': 410,
-  'limit-exceeded': 413,
-  closed: 503,
-};
-
 /** What a client is told of anything thrown. Only our own messages are passed on. */
 export function refusalOf(thrown: unknown): Refusal {
   if (thrown instanceof Refusal) return thrown;
   if (thrown instanceof CodewrightError) {
-    return new Refusal(STATUSES[thrown.code] ?? 500, thrown.code, thrown.message);
+    return new Refusal(ERRORS[thrown.code].httpStatus, thrown.code, thrown.message);
   }
   return new Refusal(500, 'server-failed', 'The server failed. Its log has the cause.');
 }

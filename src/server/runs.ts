@@ -17,8 +17,8 @@ import { packInput } from '../workflow/workflow-input.js';
 import { Feeds } from './feeds.js';
 import type { ApiOptions, Limits } from './options.js';
 import { Refusal } from './refusal.js';
+import { headingOf, type RunHeading, type RunReport, reportOf } from './reports.js';
 import { RunQueue } from './run-queue.js';
-import { headingOf, type RunHeading, type RunReport, reportOf } from './run-report.js';
 
 /** What runs are made with. */
 export interface RunsOptions extends Required<Pick<ApiOptions, 'onError'>> {
@@ -127,6 +127,24 @@ export class Runs {
 
   report(runId: string): RunReport {
     return reportOf(this.heading(runId), this.archive.read(runId));
+  }
+
+  /** The calls that a page of paused runs wait on. */
+  approvals(page: RunFilter) {
+    return this.list({ ...page, isPaused: true }).flatMap(
+      ({ runId }) => this.report(runId).approvals?.map((call) => ({ ...call, runId })) ?? [],
+    );
+  }
+
+  /** Without a nested `run`, the run's own file comes first, and then any nested run's. */
+  file(runId: string, name: string, { run, cell }: { run?: string; cell?: number }): Uint8Array {
+    const reader = this.archive.read(this.heading(runId).runId);
+    const file =
+      reader.file(name, { part: run ?? runId, slot: cell }) ??
+      (run === undefined ? reader.file(name, { slot: cell }) : undefined);
+    if (file) return file.data;
+    const message = `That run has no file ${JSON.stringify(name)}. Its result and its cell-end events list those that it has.`;
+    throw new Refusal(404, 'file-not-found', message);
   }
 
   /** The workflow that can go on with a run, or nothing for the agent. Throws if neither can. */

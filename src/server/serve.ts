@@ -1,20 +1,11 @@
 import { once } from 'node:events';
 import { isIPv6 } from 'node:net';
 import { createAdaptorServer } from '@hono/node-server';
-import * as z from 'zod';
 import { CodewrightError, messageOf } from '../core/errors.js';
 import { parseOptions } from '../core/options.js';
 import { after } from '../core/timing.js';
 import { createApi } from './api.js';
-import { type ApiOptions, apiOptions } from './options.js';
-
-/** The options of {@link serve}. */
-export interface ServeOptions extends ApiOptions {
-  /** 0 takes any that is free. Default: 7411. */
-  port?: number;
-  /** The address to listen on. Default: `127.0.0.1`. */
-  host?: string;
-}
+import { type ServeOptions, serveOptions } from './options.js';
 
 /** A server that listens. */
 export interface Server {
@@ -24,21 +15,15 @@ export interface Server {
   close(): Promise<void>;
 }
 
-const serveOptions = apiOptions.extend({
-  port: z.int().min(0).max(65535).default(7411),
-  host: z.string().min(1).default('127.0.0.1'),
-});
-
 /** How long clients get to read what is left, once the runs have drained. */
 const FAREWELL_MS = 1000;
 
 /** Serves the HTTP API and the console. */
 export async function serve(options: ServeOptions): Promise<Server> {
-  const { port, host, allowedHosts } = parseOptions(serveOptions, options, 'serve');
+  const { port, host, allowedHosts, ...settings } = parseOptions(serveOptions, options, 'serve');
   const name = ['0.0.0.0', '::'].includes(host) ? 'localhost' : isIPv6(host) ? `[${host}]` : host;
-  const { port: _port, host: _host, ...rest } = options;
   const { app, token, nodeOptions, close } = createApi({
-    ...rest,
+    ...settings,
     allowedHosts: [name, ...allowedHosts],
   });
 
@@ -49,7 +34,7 @@ export async function serve(options: ServeOptions): Promise<Server> {
   });
   await once(server.listen(port, host), 'listening').catch((cause: unknown) => {
     const message = `Cannot listen on ${host}, port ${port}: ${messageOf(cause)}. Choose another port, or 0 for any.`;
-    throw new CodewrightError('invalid-option', message, { cause });
+    throw new CodewrightError('listen-failed', message, { cause });
   });
 
   async function shutDown(): Promise<void> {

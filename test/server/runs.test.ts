@@ -2,7 +2,7 @@ import { AsyncLocalStorage } from 'node:async_hooks';
 import { describe, expect, test } from 'vitest';
 import { z } from 'zod';
 import { workflow } from '../../src/index.js';
-import { runReport } from '../../src/server/run-report.js';
+import { runReport } from '../../src/server/reports.js';
 import { createApi } from '../../src/server.js';
 import { python } from '../support/agents.js';
 import { heldReply, scriptedServers } from '../support/servers.js';

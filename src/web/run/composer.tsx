@@ -1,7 +1,7 @@
 import { useEffect, useRef, useState } from 'preact/hooks';
 import { formatBytes } from '../../core/text.js';
 import type { Limits } from '../../server/options.js';
-import type { RunHeading } from '../../server/run-report.js';
+import type { RunHeading } from '../../server/reports.js';
 import { get, path, send } from '../client.js';
 import { useAction } from '../hooks.js';
 import { Problem } from '../parts/states.js';

@@ -1,5 +1,5 @@
 import { useState } from 'preact/hooks';
-import type { RunHeading } from '../../server/run-report.js';
+import type { RunHeading } from '../../server/reports.js';
 import { path } from '../client.js';
 import { formatTime } from '../format.js';
 import { useGet } from '../hooks.js';

@@ -1,6 +1,6 @@
 import { truncate } from '../../core/text.js';
 import { isResumable } from '../../runs/resumable.js';
-import type { RunHeading, RunReport } from '../../server/run-report.js';
+import type { RunHeading, RunReport } from '../../server/reports.js';
 import { path, send } from '../client.js';
 import { formatCount, formatTime, formatValue } from '../format.js';
 import { useAction, useGet } from '../hooks.js';

@@ -2,7 +2,7 @@ import { EventSourceParserStream } from 'eventsource-parser/stream';
 import { useEffect, useState } from 'preact/hooks';
 import { messageOf } from '../../core/errors.js';
 import { isResumable } from '../../runs/resumable.js';
-import type { RunReport } from '../../server/run-report.js';
+import type { RunReport } from '../../server/reports.js';
 import { get, news, path, RequestError, request } from '../client.js';
 import { Transcript } from './transcript.js';
 

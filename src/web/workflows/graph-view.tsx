@@ -1,7 +1,7 @@
 import { Graph, layout } from '@dagrejs/dagre';
 import { useMemo } from 'preact/hooks';
 import { truncate } from '../../core/text.js';
-import type { PhaseNode } from '../../server/run-report.js';
+import type { PhaseNode } from '../../server/reports.js';
 import { toneOf } from '../parts/badge.js';
 
 interface GraphProps {

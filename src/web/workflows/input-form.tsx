@@ -1,7 +1,6 @@
 /** A form made from a workflow's input schema. What is no plain value is typed as JSON. */
 
-import type { WorkflowInfo } from '../../server/routes/workflows.js';
-import type { RunHeading } from '../../server/run-report.js';
+import type { RunHeading, WorkflowInfo } from '../../server/reports.js';
 import { path, send } from '../client.js';
 import { useAction } from '../hooks.js';
 import { Problem } from '../parts/states.js';

@@ -1,4 +1,4 @@
-import type { WorkflowInfo } from '../../server/routes/workflows.js';
+import type { WorkflowInfo } from '../../server/reports.js';
 import { useGet } from '../hooks.js';
 import { Heading } from '../parts/heading.js';
 import { Await, Empty } from '../parts/states.js';

@@ -1,4 +1,4 @@
-/** What clients are told of a run. */
+/** What clients are told of a run or a workflow. */
 
 import * as z from 'zod';
 import { usageSchema } from '../core/usage-schema.js';
@@ -6,8 +6,11 @@ import type { RunReader } from '../runs/archive.js';
 import type { PhaseStatus, RunEvent, RunResult, WorkflowResult } from '../runs/events.js';
 import { RUN_STATUSES, type RunSummary } from '../runs/records.js';
 import { RunState } from '../runs/run-state.js';
+import { loadSchema } from '../tools/schema.js';
+import { definitionIn, graphOf } from '../workflow/definition.js';
 import { type Graph, pathsOf } from '../workflow/graph/graph.js';
 import { recordedGraph } from '../workflow/local-engine.js';
+import type { Workflow } from '../workflow/workflow.js';
 
 /** A call that waits for a decision. */
 export const approval = z
@@ -25,7 +28,7 @@ export interface PhaseNode {
 }
 
 /** Describes a {@link PhaseNode}. */
-export const phaseNode: z.ZodType<PhaseNode, PhaseNode> = z
+const phaseNode: z.ZodType<PhaseNode, PhaseNode> = z
   .object({
     name: z.string(),
     after: z.array(z.string()),
@@ -66,6 +69,19 @@ export const runReport = z
     graph: z.array(phaseNode).optional(),
   })
   .meta({ id: 'Run' });
+
+/** A workflow that is served. */
+export const workflowInfo = z
+  .object({
+    name: z.string(),
+    description: z.string().optional(),
+    input: z.record(z.string(), z.unknown()).optional().describe('A JSON Schema.'),
+    graph: z.array(phaseNode),
+  })
+  .meta({ id: 'Workflow' });
+
+/** What {@link workflowInfo} describes. */
+export type WorkflowInfo = z.infer<typeof workflowInfo>;
 
 /** What {@link runHeading} describes. */
 export type RunHeading = z.infer<typeof runHeading>;
@@ -113,8 +129,15 @@ export function resultOf(
   return hasEnded && last.result.status === status ? last.result : undefined;
 }
 
-/** A graph as clients get it. */
-export function nodesOf({ nodes }: Graph): PhaseNode[] {
+/** A workflow's input and graph. */
+export async function infoOf(flow: Workflow): Promise<WorkflowInfo> {
+  const definition = definitionIn(flow);
+  const { name, description, input } = definition;
+  const schema = input && (await loadSchema(input, 'input'));
+  return { name, description, input: schema?.json, graph: nodesOf(graphOf(definition)) };
+}
+
+function nodesOf({ nodes }: Graph): PhaseNode[] {
   return nodes.map(({ name, after, hasWhen, isFanOut, graph }) => ({
     name,
     after: after.flatMap((index) => nodes[index]?.name ?? []),

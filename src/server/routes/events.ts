@@ -1,0 +1,221 @@
+/** Runs' events: one run's as server-sent events, or many runs' over a WebSocket. */
+import { IncomingMessage } from 'node:http';
+import { upgradeWebSocket, type WebSocketServerLike } from '@hono/node-server';
+import { Hono } from 'hono';
+import { WebSocket, WebSocketServer } from 'ws';
+import * as z from 'zod';
+import { identifier, optionsObject, parseOptions } from '../../core/options.js';
+import { jsonEscape } from '../../core/text.js';
+import { whenAborted } from '../../core/timing.js';
+import { tryJson } from '../../core/unknown-values.js';
+import { encodeEvent } from '../../runs/records.js';
+import { answers, operation, query, wholeNumber } from '../openapi.js';
+import { Refusal, refusalOf } from '../refusal.js';
+import { resultOf } from '../reports.js';
+import type { Runs } from '../runs.js';
+
+// Proxies drop a connection that is silent for long.
+const KEEP_ALIVE_MS = 15_000;
+const PING_MS = 30_000;
+
+const PROTOCOL = 'codewright.v1';
+const MAX_MESSAGE_BYTES = 4096;
+const MAX_SUBSCRIPTIONS = 200;
+const Close = { goingAway: 1001, refused: 1008 } as const;
+
+const request = z.strictObject({
+  type: z.enum(['subscribe', 'unsubscribe']),
+  runId: identifier,
+  after: z.int().min(0).default(0),
+});
+
+/** The two routes. */
+export function eventRoutes(runs: Runs): Hono {
+  const app = new Hono();
+
+  app.get(
+    '/runs/:id/events',
+    operation(
+      'streamEvents',
+      "A run's events, from the start or from Last-Event-ID, until it ends or pauses",
+    ),
+    query(optionsObject({ after: wholeNumber.optional().describe('The last seq seen.') })),
+    answers(200, 'text/event-stream'),
+    (context) => {
+      const { req } = context;
+      const { runId } = runs.heading(req.param('id'));
+      const header = req.header('last-event-id') || undefined;
+      const lastId = parseOptions(wholeNumber.optional(), header, 'Last-Event-ID');
+      // This is how an EventSource is told to stop reconnecting.
+      if (lastId !== undefined && runs.feeds.isExhausted(runId, lastId)) {
+        return context.body(null, 204);
+      }
+
+      const headers = { 'Content-Type': 'text/event-stream', 'X-Accel-Buffering': 'no' };
+      // Nothing would read the body of a HEAD, or cancel it.
+      if (req.method === 'HEAD') return context.body(null, 200, headers);
+      runs.feeds.checkRoom();
+      const after = lastId ?? req.valid('query').after ?? 0;
+      return context.body(streamOf(runs, runId, after), 200, headers);
+    },
+  );
+
+  app.get(
+    '/ws',
+    operation(
+      'openWebSocket',
+      'A WebSocket. Send { "type": "subscribe", "runId": …, "after": SEQ } for each run',
+    ),
+    answers(101),
+    (context) => {
+      if (context.req.header('upgrade')?.toLowerCase() !== 'websocket') {
+        throw new Refusal(426, 'upgrade-required', 'Connect to this with a WebSocket client.');
+      }
+      runs.feeds.checkRoom();
+      return upgradeWebSocket(context, {
+        onOpen(_, { raw }) {
+          if (raw instanceof WebSocket) serveSocket(raw, runs);
+        },
+      });
+    },
+  );
+  return app;
+}
+
+/** It reads a page only when the client has taken the last, where `streamSSE` would read ahead. */
+function streamOf(runs: Runs, runId: string, after: number): ReadableStream<Uint8Array> {
+  const left = new AbortController();
+  runs.feeds.admit(left.signal);
+  const messages = messagesOf(runs, runId, after, left.signal);
+
+  const pull = async (stream: ReadableStreamDefaultController<Uint8Array>) => {
+    // It fails if the run has been deleted, or the store closed. A new request is told so.
+    const next = await messages.next().catch(() => undefined);
+    if (left.signal.aborted) return;
+    if (next && !next.done) return stream.enqueue(Buffer.from(next.value));
+    left.abort();
+    stream.close();
+  };
+  return new ReadableStream({ pull, cancel: () => left.abort() }, { highWaterMark: 0 });
+}
+
+async function* messagesOf(runs: Runs, runId: string, after: number, left: AbortSignal) {
+  let sentAt = Date.now();
+  for await (const page of runs.feeds.follow(runId, after, left)) {
+    if (page.length === 0 && Date.now() - sentAt < KEEP_ALIVE_MS) continue;
+    yield page.map(({ seq, body }) => `id: ${seq}\ndata: ${oneLine(body)}\n\n`).join('') || ':\n\n';
+    sentAt = Date.now();
+  }
+
+  // A run that throws or is stopped has no `run-end`.
+  const heading = runs.heading(runId);
+  if (resultOf(heading, runs.archive.read(runId))) return;
+  const { status, error } = heading;
+  yield `event: stopped\ndata: ${oneLine(encodeEvent({ type: 'stopped', runId, status, error }))}\n\n`;
+}
+
+/** JSON leaves these as they are, and many clients' line readers split at them. */
+function oneLine(json: string): string {
+  return json.replace(/[\u0085\u2028\u2029]/g, jsonEscape);
+}
+
+function serveSocket(socket: WebSocket, runs: Runs): void {
+  const subscriptions = new Map<string, AbortController>();
+  /** Those that have yet to send their last message, whether or not they are still wanted. */
+  const sending = new Set<Promise<void>>();
+  const closed = new AbortController();
+  runs.feeds.admit(closed.signal);
+
+  const pings = setInterval(() => socket.bufferedAmount === 0 && socket.ping(), PING_MS).unref();
+  const shutdown = whenAborted(runs.feeds.closing, async () => {
+    await Promise.all(sending);
+    socket.close(Close.goingAway, 'The server is shutting down.');
+  });
+  socket.on('close', () => {
+    closed.abort();
+    clearInterval(pings);
+    shutdown.cancel();
+    for (const each of subscriptions.values()) each.abort();
+  });
+
+  socket.on('message', (data) => {
+    const asked = request.safeParse(tryJson(String(data))).data;
+    if (!asked) {
+      return socket.close(
+        Close.refused,
+        'Send { "type": "subscribe" or "unsubscribe", "runId": …, "after": SEQ }.',
+      );
+    }
+    const { type, runId, after } = asked;
+    subscriptions.get(runId)?.abort();
+    if (type === 'unsubscribe') return;
+    if (sending.size >= MAX_SUBSCRIPTIONS) {
+      return socket.close(Close.refused, `A socket may follow ${MAX_SUBSCRIPTIONS} runs at once.`);
+    }
+
+    const left = new AbortController();
+    subscriptions.set(runId, left);
+    const done: Promise<void> = relay(socket, runs, { runId, after }, left.signal).finally(() => {
+      sending.delete(done);
+      left.abort();
+      if (subscriptions.get(runId) === left) subscriptions.delete(runId);
+    });
+    sending.add(done);
+  });
+}
+
+async function relay(
+  socket: WebSocket,
+  runs: Runs,
+  { runId, after }: { runId: string; after: number },
+  left: AbortSignal,
+): Promise<void> {
+  /** Settles once the system has taken the text, or the socket has closed. */
+  const send = (text: string) => new Promise((resolve) => socket.send(text, resolve));
+  const head = `{"type":"event","runId":${JSON.stringify(runId)},"event":`;
+  try {
+    runs.heading(runId);
+    runs.feeds.checkRoom();
+    runs.feeds.admit(left);
+    for await (const page of runs.feeds.follow(runId, after, left)) {
+      await Promise.all(page.map(({ body }) => send(`${head}${body}}`)));
+    }
+    const { status, error } = runs.heading(runId);
+    if (!left.aborted) await send(encodeEvent({ type: 'end', runId, status, error }));
+  } catch (error) {
+    await send(encodeEvent({ type: 'error', runId, ...refusalOf(error).body }));
+  }
+}
+
+/** The options that let `@hono/node-server` take WebSockets. */
+export interface NodeOptions {
+  // Not the type of `ws`, which a user would need @types/ws for.
+  websocket: { server: WebSocketServerLike & { clients: Set<{ terminate(): void }> } };
+  serverOptions: { IncomingMessage: typeof IncomingMessage };
+}
+
+/**
+ * Node takes any offer of an upgrade for one, and Java's client offers HTTP/2 with each request.
+ * So `upgrade`, which Node sets and then reads, is made to hold for a WebSocket alone.
+ */
+class PlainUnlessWebSocket extends IncomingMessage {
+  declare isOffered: boolean;
+
+  get upgrade(): boolean {
+    return this.isOffered && this.headers.upgrade?.toLowerCase() === 'websocket';
+  }
+
+  set upgrade(isOffered: boolean) {
+    this.isOffered = isOffered;
+  }
+}
+
+/** New {@link NodeOptions}, for one server. */
+export function createNodeOptions(): NodeOptions {
+  const server = new WebSocketServer({
+    noServer: true,
+    maxPayload: MAX_MESSAGE_BYTES,
+    handleProtocols: (offered) => offered.has(PROTOCOL) && PROTOCOL,
+  });
+  return { websocket: { server }, serverOptions: { IncomingMessage: PlainUnlessWebSocket } };
+}
