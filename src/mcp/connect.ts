@@ -1,10 +1,17 @@
+import type {
+  CallToolResult,
+  ContentBlock,
+  Tool as ListedTool,
+} from '@modelcontextprotocol/client';
 import * as z from 'zod';
-import { callback, optionsObject, parseOptions } from '../core/options.js';
-import type { ProgressListener } from '../core/progress.js';
-import { progressPrinter } from '../core/progress.js';
+import { CodewrightError, messageOf } from '../core/errors.js';
+import { callbackOf, optionsObject, parseOptions, suggest } from '../core/options.js';
+import { type ProgressListener, progressPrinter } from '../core/progress.js';
+import { toIdentifier } from '../tools/python-syntax.js';
+import { loadSchema } from '../tools/schema.js';
 import type { Tool } from '../tools/tool.js';
-import { adaptTools } from './adapt-tools.js';
-import { labelOf } from './explain-failure.js';
+import { nameTools, openToolbox } from '../tools/toolbox.js';
+import { labelOf } from './link.js';
 import { type McpServerOptions, mcpServerOptions } from './options.js';
 import { Session } from './session.js';
 
@@ -16,40 +23,159 @@ export interface McpConnection {
   close(): Promise<void>;
 }
 
-/** The options of {@link connectMcp}. */
-export interface McpConnectOptions {
-  /** What errors and prompts call the server. Default: its command or its host. */
-  name?: string;
-  /** Gives up on connecting. It has no effect on a connection that is open. */
-  signal?: AbortSignal;
-  /** Hears of tools that are left out. Default: they are printed to stderr. */
-  onProgress?: ProgressListener;
-}
-
 const connectOptions = optionsObject({
+  /** What errors and prompts call the server. Default: its command or its host. */
   name: z.string().min(1).optional(),
+  /** Gives up on connecting. It has no effect on a connection that is open. */
   signal: z.instanceof(AbortSignal).optional(),
-  onProgress: callback.optional(),
+  /** Hears of tools that are left out. Default: they are printed to stderr. */
+  onProgress: callbackOf<ProgressListener>().optional(),
 });
+
+/** The options of {@link connectMcp}. */
+export interface McpConnectOptions extends z.input<typeof connectOptions> {}
 
 /** Starts or reaches an MCP server, and gives its tools as they are now. */
 export async function connectMcp(
-  server: McpServerOptions,
+  given: McpServerOptions,
   options: McpConnectOptions = {},
 ): Promise<McpConnection> {
-  parseOptions(mcpServerOptions, server, 'connectMcp');
-  parseOptions(connectOptions, options, 'connectMcp');
-  const { name: label = labelOf(server), signal } = options;
-  const { onProgress = progressPrinter(process.stderr) } = options;
-  const onLeftOut = (message: string) => onProgress({ type: 'notice', message });
+  const server = parseOptions(mcpServerOptions, given, 'connectMcp');
+  const settings = parseOptions(connectOptions, options, 'connectMcp');
+  const { name: label = labelOf(server), onProgress = progressPrinter(process.stderr) } = settings;
 
   const session = new Session(server, label);
   try {
-    const listed = await session.start(signal);
-    const tools = await adaptTools(listed, { server, label, session, onLeftOut });
+    const listed = await session.start(settings.signal);
+    checkNames(listed, session);
+    const tools = await adaptAll(listed, session, onProgress);
     return { tools, close: () => session.close() };
   } catch (error) {
     await session.close();
     throw error;
+  }
+}
+
+/** A typo in `needsApproval` would let a call through. */
+function checkNames(listed: ListedTool[], { server, label }: Session): void {
+  const names = listed.map(({ name }) => name);
+  for (const key of ['only', 'needsApproval'] as const) {
+    const given = server[key];
+    const missing = typeof given === 'object' && given.find((name) => !names.includes(name));
+    if (!missing) continue;
+    throw new CodewrightError(
+      'invalid-option',
+      `${key}: the MCP server "${label}" has no tool "${missing}". ${suggest(missing, names)}`,
+    );
+  }
+}
+
+/** A tool that cannot be used is left out, unless `only` asks for it. */
+async function adaptAll(
+  listed: ListedTool[],
+  session: Session,
+  onProgress: ProgressListener,
+): Promise<Tool[]> {
+  const { only } = session.server;
+  const tools = new Map<string, Tool>();
+  // A server may list a tool twice.
+  for (const each of new Map(listed.map((tool) => [tool.name, tool])).values()) {
+    if (only && !only.includes(each.name)) continue;
+    try {
+      const tool = await adapt(each, session);
+      const name = toIdentifier(tool.name);
+      const rival = tools.get(name);
+      // Throws, and says that the two have one name in Python.
+      if (rival) nameTools([rival, tool]);
+      tools.set(name, tool);
+    } catch (cause) {
+      const problem = `The MCP server "${session.label}": ${messageOf(cause)}`;
+      if (only) throw new CodewrightError('invalid-tool', problem, { cause });
+      onProgress({ type: 'notice', message: `${problem} "${each.name}" is left out.` });
+    }
+  }
+  return [...tools.values()];
+}
+
+async function adapt(listed: ListedTool, session: Session): Promise<Tool> {
+  const { server, label } = session;
+  const { name, title, description, inputSchema, outputSchema, execution } = listed;
+  if (execution?.taskSupport === 'required') {
+    throw new Error(`The tool "${name}" runs only as an MCP task, which is not supported.`);
+  }
+
+  const tool: Tool<Record<string, unknown>> = {
+    name: `${server.prefix ?? ''}${name}`,
+    description: description ?? title ?? '',
+    group: label,
+    input: inputSchema,
+    // It is only shown, so a tool can do without one that is broken.
+    output:
+      outputSchema &&
+      (await loadSchema(outputSchema, 'output').then(
+        () => outputSchema,
+        () => undefined,
+      )),
+    needsApproval: needsApproval(listed, server),
+    timeoutMs: server.timeoutMs,
+    execute: async (input, { signal }) =>
+      fromResult(await session.call(listed, toArguments(input), signal)),
+  };
+  await openToolbox([tool]);
+  return tool;
+}
+
+function needsApproval(
+  { name, annotations }: ListedTool,
+  { needsApproval: rule = false }: McpServerOptions,
+): boolean {
+  if (rule === 'unless-read-only') return annotations?.readOnlyHint !== true;
+  return typeof rule === 'boolean' ? rule : rule.includes(name);
+}
+
+/** Arguments as JSON, with bytes in base64. Throws where JSON would change a value. */
+function toArguments(input: Record<string, unknown>): Record<string, unknown> {
+  const json = JSON.stringify(input, (key, value: unknown) => {
+    if (value instanceof Uint8Array) return Buffer.from(value).toString('base64');
+    if (typeof value === 'bigint' || (typeof value === 'number' && !Number.isFinite(value))) {
+      throw new Error(`${key}: MCP cannot carry the number ${value}. Pass it as text.`);
+    }
+    return value;
+  });
+  return JSON.parse(json);
+}
+
+/** What code gets for a result. Throws if that is an error. */
+function fromResult({ content, structuredContent, isError }: CallToolResult): unknown {
+  const texts = content.flatMap((block) => (block.type === 'text' ? block.text : []));
+  if (isError) {
+    const details = structuredContent === undefined ? '' : JSON.stringify(structuredContent);
+    throw new Error(texts.join('\n') || details || 'the tool failed, and did not say why');
+  }
+  if (structuredContent !== undefined) return structuredContent;
+  if (content.length === 0) return null;
+  return texts.length === content.length ? texts.join('\n') : content.map(fromBlock);
+}
+
+function fromBlock(block: ContentBlock): unknown {
+  const { type } = block;
+  switch (type) {
+    case 'text':
+      return block.text;
+    case 'image':
+    case 'audio':
+      return { type, mimeType: block.mimeType, data: Buffer.from(block.data, 'base64') };
+    case 'resource_link': {
+      const { uri, name, description, mimeType } = block;
+      return { type, uri, name, description, mimeType };
+    }
+    case 'resource': {
+      const { resource } = block;
+      const body =
+        'text' in resource
+          ? { text: resource.text }
+          : { data: Buffer.from(resource.blob, 'base64') };
+      return { type, uri: resource.uri, mimeType: resource.mimeType, ...body };
+    }
   }
 }

@@ -8,26 +8,25 @@ import {
 } from '@modelcontextprotocol/client';
 import { CodewrightError } from '../core/errors.js';
 import { abortable, after, LinkedStop } from '../core/timing.js';
-import { explainFailure } from './explain-failure.js';
 import { Link, NO_TIME_LIMIT } from './link.js';
-import type { McpServerOptions } from './options.js';
+import type { McpServerSettings } from './options.js';
 
-const START_TIMEOUT_MS = 60_000;
 const WILL_RECONNECT = 'The next call connects afresh, and what the server held in memory is lost.';
 
 /**
  * A server for as long as it is wanted. A lost link is reported, then replaced. No call is retried.
  */
 export class Session {
-  readonly #server: McpServerOptions;
-  readonly #title: string;
+  readonly server: McpServerSettings;
+  /** What errors and prompts call the server. */
+  readonly label: string;
   readonly #closing = new AbortController();
   #link: Link | undefined;
   #current: Promise<{ link: Link; tools: ListedTool[] }> | undefined;
 
-  constructor(server: McpServerOptions, label: string) {
-    this.#server = server;
-    this.#title = `The MCP server "${label}"`;
+  constructor(server: McpServerSettings, label: string) {
+    this.server = server;
+    this.label = label;
   }
 
   /** Connects, and gives all the pages of its list. */
@@ -61,7 +60,8 @@ export class Session {
   }
 
   async close(): Promise<void> {
-    this.#closing.abort(new CodewrightError('closed', `${this.#title} is closed. Connect again.`));
+    const message = `The MCP server "${this.label}" is closed. Connect again.`;
+    this.#closing.abort(new CodewrightError('closed', message));
     await this.#current?.catch(() => {});
     await this.#link?.close();
   }
@@ -75,8 +75,8 @@ export class Session {
   }
 
   async #connect() {
-    const { startTimeoutMs = START_TIMEOUT_MS } = this.#server;
-    const link = new Link(this.#server);
+    const { startTimeoutMs } = this.server;
+    const link = new Link(this.server);
     const stop = new LinkedStop(this.#closing.signal);
     const late = `it was not ready in ${startTimeoutMs} ms. Check that it speaks MCP, or raise \`startTimeoutMs\``;
     const deadline = after(startTimeoutMs, () => stop.abort(new Error(late)));
@@ -106,8 +106,8 @@ export class Session {
   }
 
   #failure(what: string, cause: unknown, link: Link, advice?: string): CodewrightError {
-    const why = explainFailure(cause, { server: this.#server, link, advice });
-    return new CodewrightError('mcp-failed', `${this.#title} ${what}: ${why}`, { cause });
+    const message = `The MCP server "${this.label}" ${what}: ${link.explain(cause, advice)}`;
+    return new CodewrightError('mcp-failed', message, { cause });
   }
 }
 

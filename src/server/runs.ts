@@ -3,7 +3,7 @@ import type { Agent } from '../agent/agent.js';
 import { type Enrolment, enrol } from '../agent/enrol.js';
 import { messageOf } from '../core/errors.js';
 import { truncate } from '../core/text.js';
-import type { Decision } from '../kernel/mediator.js';
+import type { Decision } from '../kernel/call-handler.js';
 import { decide, leaveDecisions } from '../runs/approvals.js';
 import type { Archive, RunFilter } from '../runs/archive.js';
 import { isResumable } from '../runs/resumable.js';

@@ -1,19 +1,16 @@
 /** The console: which page the address names, and the frame around it. */
 import { render } from 'preact';
-import { useEffect, useState } from 'preact/hooks';
+import { useEffect, useLayoutEffect, useState } from 'preact/hooks';
 import { hasToken, news, setToken } from './client.js';
-import { Heading } from './parts/heading.js';
-import { Empty } from './parts/states.js';
+import { Empty, Heading, Problem } from './parts.js';
 import { Composer } from './run/composer.js';
 import { RecentRuns, RunsPage } from './run/run-list.js';
 import { RunPage } from './run/run-page.js';
-import { SignIn } from './sign-in.js';
-import { ThemeSwitch } from './theme-switch.js';
-import { ToolPage } from './tools/tool-page.js';
-import { ToolsPage } from './tools/tools-page.js';
-import { WorkflowsPage } from './workflows/workflows-page.js';
+import { ToolPage, ToolsPage } from './tools.js';
+import { WorkflowsPage } from './workflows.js';
 
 const SECTIONS = { '': 'New task', runs: 'Runs', tools: 'Tools', workflows: 'Workflows' };
+const THEME_KEY = 'codewright theme';
 
 interface Place {
   section: string;
@@ -95,6 +92,67 @@ function Page({ section, name }: Place) {
       </p>
       <Composer />
     </>
+  );
+}
+
+/** Asks for the token, when the address did not bring one that works. */
+function SignIn({ wasRefused, onGiven }: { wasRefused: boolean; onGiven(): void }) {
+  return (
+    <main class="sign-in">
+      <Heading>Codewright</Heading>
+      <p class="quiet">
+        Open the link that <code>codewright serve</code> printed, or paste its token.
+      </p>
+      <form
+        class="row"
+        onSubmit={(event) => {
+          event.preventDefault();
+          setToken(String(new FormData(event.currentTarget).get('token')).trim());
+          onGiven();
+        }}
+      >
+        <input
+          class="grow"
+          name="token"
+          type="password"
+          aria-label="Token"
+          autocomplete="off"
+          pattern="\s*[!-~]+\s*"
+          required
+        />
+        <button type="submit" class="primary">
+          Connect
+        </button>
+      </form>
+      <Problem
+        error={
+          wasRefused
+            ? 'The server refused that token. It makes a new one each time it starts.'
+            : undefined
+        }
+      />
+    </main>
+  );
+}
+
+/** Light, dark, or as the system has it. */
+function ThemeSwitch() {
+  const [theme, setTheme] = useState(localStorage.getItem(THEME_KEY) ?? 'system');
+  useLayoutEffect(() => {
+    document.documentElement.dataset.theme = theme;
+    localStorage.setItem(THEME_KEY, theme);
+  }, [theme]);
+  return (
+    <select
+      class="theme"
+      aria-label="Theme"
+      value={theme}
+      onChange={({ currentTarget }) => setTheme(currentTarget.value)}
+    >
+      <option value="system">System theme</option>
+      <option value="light">Light theme</option>
+      <option value="dark">Dark theme</option>
+    </select>
   );
 }
 

@@ -1,8 +1,8 @@
-import { isScript } from '../../backends/quickjs/is-script.js';
 import { splitReply } from '../../code/split-reply.js';
 import { truncate } from '../../core/text.js';
+import { isScript } from '../../kernel/backend.js';
 import type { CellResult } from '../../kernel/cell-result.js';
-import { mediaTypeOf } from '../../kernel/media-type.js';
+import { mediaTypeOf } from '../../kernel/files.js';
 import type { RunReader } from '../../runs/archive.js';
 import { type AgentEvent, isAgentEvent, type RunEvent } from '../../runs/events.js';
 import { type CallState, type CellState, RunState } from '../../runs/run-state.js';
@@ -17,13 +17,10 @@ const MAX_VALUE_CHARS = 300;
 
 /**
  * A run and those nested in it as a Jupyter notebook, in nbformat 4.5.
- * `describeOther` gives the Markdown for an event that is no agent's.
  */
-export function toNotebook(
-  reader: RunReader,
-  describeOther: (event: Exclude<RunEvent, AgentEvent>) => string,
-): object {
+export function toNotebook(reader: RunReader): object {
   const events = reader.events();
+  const describeOther = workflowProse();
   const state = new RunState(events);
   const starts = events.filter((event) => event.type === 'cell-start');
   const isAllScript = starts.length > 0 && starts.every(({ language }) => isScript(language));
@@ -147,9 +144,44 @@ function markdown(source: string): object[] {
 }
 
 /** Markdown that shows as it was written, and loads no picture, link or HTML. */
-export function asText(text: string): string {
+function asText(text: string): string {
   return text
     .replace(/[\\`*_[\]#|$~]/g, '\\$&')
     .replaceAll('&', '&amp;')
     .replaceAll('<', '&lt;');
+}
+
+/** Gives a notebook's Markdown for each of a workflow's own events in turn. */
+function workflowProse(): (event: Exclude<RunEvent, AgentEvent>) => string {
+  const said = new Set<string>();
+  return (event) => {
+    const prose = workflowProseOf(event);
+    if (event.type !== 'phase-start' && event.type !== 'run-end') return prose;
+    // A resumed run begins a phase again, and may end again.
+    const isNew = !said.has(prose);
+    said.add(prose);
+    return isNew ? prose : '';
+  };
+}
+
+function workflowProseOf(event: Exclude<RunEvent, AgentEvent>): string {
+  switch (event.type) {
+    case 'run-start':
+      return event.resumed ? '' : `# Workflow\n\n${asText(event.task)}`;
+    case 'phase-start':
+      return `# Phase ${asText(event.phase)}`;
+    case 'phase-end':
+      return event.error ? asText(`${event.phase} failed: ${event.error}`) : '';
+    case 'channel':
+      return event.message ? asText(`${event.message.from}: ${event.message.text}`) : '';
+    case 'run-end': {
+      if (event.result.status !== 'completed') return '';
+      const lines = Object.entries(event.result.results).map(
+        ([phase, value]) => `- ${asText(`${phase}: ${toLiteral(value)}`)}`,
+      );
+      return `# Results\n\n${lines.join('\n')}`;
+    }
+    default:
+      return '';
+  }
 }

@@ -1,7 +1,8 @@
-/** What the user is told of how to go on with a run. */
+/** How to go on with a run: what the user is told, and what `--approve` and `--deny` decide. */
 import { printable } from '../../core/text.js';
-import type { ToolCall } from '../../kernel/mediator.js';
-import type { AgentFlags } from '../flags.js';
+import type { Decision, ToolCall } from '../../kernel/call-handler.js';
+import { UsageError } from '../exit.js';
+import type { AgentFlags, DecisionFlags } from '../flags.js';
 import { argumentLines } from '../terminal/approval-prompt.js';
 import type { Screen } from '../terminal/screen.js';
 
@@ -36,4 +37,27 @@ export function printPause(approvals: ToolCall[], command: string): void {
 /** For a run that was stopped or failed, and that `command` takes up again. */
 export function sayHowToGoOn(screen: Screen, command: string): void {
   screen.line(screen.colors.dim(`To go on with this run: ${command}`));
+}
+
+/** Throws if the flags qualify a decision, and make none. */
+export function checkDecisionFlags({ approve, deny, reason, call }: DecisionFlags): void {
+  if ((reason || call) && !approve && !deny) {
+    throw new UsageError('--reason and --call go with --approve or --deny.');
+  }
+}
+
+/** For the calls that wait now, and for no later one. */
+export async function decisionsOf(
+  { approve = false, deny, reason, call }: DecisionFlags,
+  findWaiting: () => string[] | Promise<string[]>,
+): Promise<Record<string, Decision>> {
+  if (!approve && !deny) return {};
+  const waiting = await findWaiting();
+  if (waiting.length === 0) {
+    throw new UsageError(
+      'No call of that run is waiting, so nothing was decided. To go on with it, leave out --approve and --deny.',
+    );
+  }
+  const decision = { approved: approve, reason: reason ?? (deny ? 'the user said no' : undefined) };
+  return Object.fromEntries((call ?? waiting).map((id) => [id, decision]));
 }

@@ -4,10 +4,8 @@ import { follow, type TerminalAgent, withTerminalAgent } from '../agent/terminal
 import { interruptible, UsageError } from '../exit.js';
 import type { AgentFlags, DecisionFlags } from '../flags.js';
 import { loadHome } from '../settings.js';
-import { openCommandStore } from './command-store.js';
-import { checkDecisionFlags, decisionsOf } from './decisions.js';
-import { relaunch, workflowFileOf } from './launch.js';
-import { commandLine } from './resume-advice.js';
+import { openCommandStore, relaunch, workflowFileOf } from './command-store.js';
+import { checkDecisionFlags, commandLine, decisionsOf } from './resume-advice.js';
 
 /** The flags of `codewright resume`. */
 export interface ResumeFlags extends AgentFlags, DecisionFlags {}
@@ -59,9 +57,6 @@ async function resumeWorkflow(runId: string, launch: unknown, given: ResumeFlags
       `That is a run of ${path}, which sets up its own agents. Leave out --${flag}.`,
     );
   }
-  const flow = await (await import('../workflow/load-workflow.js')).loadWorkflow(path, flags);
-  return (await import('../workflow/workflow-file.js')).runWorkflowFile(
-    { path, flow, flags },
-    { runId },
-  );
+  const { loadWorkflow, runWorkflowFile } = await import('../workflow/workflow.js');
+  return runWorkflowFile({ path, flow: await loadWorkflow(path, flags), flags }, { runId });
 }

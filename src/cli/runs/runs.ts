@@ -14,7 +14,6 @@ import { Screen } from '../terminal/screen.js';
 import { WorkflowView } from '../workflow/workflow-view.js';
 import { openCommandStore } from './command-store.js';
 import { toNotebook } from './notebook.js';
-import { workflowProse } from './workflow-prose.js';
 
 /** The flags of those subcommands. */
 export interface RunsFlags {
@@ -117,7 +116,7 @@ export function pruneRuns(flags: RunsFlags): Promise<void> {
 /** Writes a run as a Jupyter notebook. */
 export function exportRun(given: string, flags: RunsFlags): Promise<void> {
   return withArchive(flags, async (archive) => {
-    const notebook = toNotebook(archive.read(archive.complete(given)), workflowProse());
+    const notebook = toNotebook(archive.read(archive.complete(given)));
     const { out } = flags;
     if (out === undefined) return void process.stdout.write(`${printableJson(notebook)}\n`);
 

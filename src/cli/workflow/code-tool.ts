@@ -7,8 +7,7 @@ import { codeToolWorkflow } from '../../workflow/code-tool/code-tool-workflow.js
 import { adopt } from '../../workflow/workflow.js';
 import { UsageError } from '../exit.js';
 import { type AgentFlags, agentOptionsOf } from '../flags.js';
-import { openCommandStore } from '../runs/command-store.js';
-import { launchOf } from '../runs/launch.js';
+import { launchOf, openCommandStore } from '../runs/command-store.js';
 import { resumeCommand } from '../runs/resume-advice.js';
 import { loadConfig, sandboxUnder } from '../settings.js';
 import { printAnswer } from '../terminal/print-result.js';

@@ -1,15 +1,14 @@
-import { after, whenAborted } from '../../core/timing.js';
+import { printable } from '../../core/text.js';
+import { abortable, after, whenAborted } from '../../core/timing.js';
 import type { WorkflowResult } from '../../runs/events.js';
-import type { EngineOptions } from '../../workflow/engine.js';
+import type { BreakHandler, EngineOptions } from '../../workflow/engine.js';
 import { localEngine } from '../../workflow/local-engine.js';
 import { requestOf, type Workflow } from '../../workflow/workflow.js';
 import { Exit, interruptible } from '../exit.js';
-import { decisionsOf } from '../runs/decisions.js';
-import { printPause, sayHowToGoOn } from '../runs/resume-advice.js';
+import { decisionsOf, printPause, sayHowToGoOn } from '../runs/resume-advice.js';
 import { approvalPrompt } from '../terminal/approval-prompt.js';
 import { hanging, printJson } from '../terminal/print-result.js';
 import type { Screen } from '../terminal/screen.js';
-import { breakPrompt } from './break-prompt.js';
 import type { WorkflowFlags } from './workflow-flags.js';
 import { WorkflowView } from './workflow-view.js';
 
@@ -104,4 +103,17 @@ function conclude(terminal: TerminalWorkflow, result: WorkflowResult): number {
   screen.line(hanging(`error: ${phase ? `The phase "${phase}" failed: ` : ''}${detail}`));
   sayHowToGoOn(screen, command);
   return Exit.failed;
+}
+
+/** Asks at each of a workflow's breaks. Once stdin has ended, the run goes on by itself. */
+function breakPrompt(screen: Screen, signal: AbortSignal): BreakHandler {
+  const { bold, yellow, dim } = screen.colors;
+
+  return async ({ phase, iteration }) => {
+    const next = printable(iteration ? `iteration ${iteration} of ${phase}` : phase);
+    const choices = dim('[Enter goes on, q quits, or type a message for the agents]');
+    const question = `${yellow('?')} Next is ${bold(next)}. ${choices} `;
+    const answer = await abortable(screen.ask([question]), signal);
+    return /^q(uit)?$/i.test(answer) ? { quit: true } : { message: answer || undefined };
+  };
 }

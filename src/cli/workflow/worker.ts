@@ -5,7 +5,7 @@ import { printable, truncate } from '../../core/text.js';
 import { importSdk } from '../../workflow/temporal/server.js';
 import { startWorker } from '../../workflow/temporal/worker.js';
 import { Exit, interruptible } from '../exit.js';
-import { loadWorkflow } from './load-workflow.js';
+import { loadWorkflow } from './workflow.js';
 import { type TemporalFlags, temporalOptionsOf } from './workflow-flags.js';
 
 const MAX_LOG_CHARS = 500;

@@ -2,19 +2,34 @@
  * `codewright workflow`. Its flags depend on the file, so the arguments are parsed again once that
  * is loaded.
  */
+
+import { resolve } from 'node:path';
 import { Command } from 'commander';
+import { importModule } from '../../config/import-module.js';
+import { messageOf } from '../../core/errors.js';
 import { printable } from '../../core/text.js';
+import { archiveOf } from '../../runs/store.js';
 import { loadSchema } from '../../tools/schema.js';
-import { definitionIn, graphOf } from '../../workflow/definition.js';
+import { definitionIn, graphOf, workflowOption } from '../../workflow/definition.js';
 import { toMermaid } from '../../workflow/graph/mermaid.js';
+import { adopt, type Workflow } from '../../workflow/workflow.js';
 import { InputError } from '../../workflow/workflow-input.js';
 import { Exit, UsageError } from '../exit.js';
-import { checkDecisionFlags } from '../runs/decisions.js';
-import { commandLine } from '../runs/resume-advice.js';
+import type { SandboxFlags } from '../flags.js';
+import { launchOf, openCommandStore } from '../runs/command-store.js';
+import { checkDecisionFlags, commandLine } from '../runs/resume-advice.js';
+import { loadConfig } from '../settings.js';
+import { printResults } from '../terminal/print-result.js';
+import { sendConsoleToStderr } from '../terminal/redirect-console.js';
+import { Screen } from '../terminal/screen.js';
+import { type Beginning, followWorkflow } from './follow-workflow.js';
 import { InputFlags } from './input-flags.js';
-import { loadWorkflow } from './load-workflow.js';
-import { runWorkflowFile } from './workflow-file.js';
-import { addWorkflowFlags, temporalWordsOf, type WorkflowFlags } from './workflow-flags.js';
+import {
+  addWorkflowFlags,
+  temporalOptionsOf,
+  temporalWordsOf,
+  type WorkflowFlags,
+} from './workflow-flags.js';
 
 /** `first` has parsed `args` without the file, and let through the flags that it does not know. */
 export async function workflow(first: Command, args: string[]): Promise<number> {
@@ -80,4 +95,69 @@ function checkFlags(flags: WorkflowFlags, input: object): void {
   if (engine === 'temporal' && store !== undefined) {
     throw new UsageError('A run on Temporal is kept by its server. Leave out --store.');
   }
+}
+
+/** A file's default export. The file sees `.env`, and runs on the host, unconfined. */
+export async function loadWorkflow(
+  path: string,
+  { config }: Pick<SandboxFlags, 'config'>,
+): Promise<Workflow> {
+  sendConsoleToStderr();
+  await loadConfig({ config });
+  const exported = await importModule(path, 'the workflow').catch((cause: unknown) => {
+    if (!messageOf(cause).includes("experimental syntax 'decorators'")) throw cause;
+    const advice = 'decorators are read only in TypeScript. Give the file the extension .ts.';
+    throw new UsageError(`${path} could not be loaded: ${advice}`, { cause });
+  });
+
+  // CommonJS has no `default`.
+  const flow = workflowOption.safeParse(Reflect.get(Object(exported), 'default') ?? exported).data;
+  if (flow) return adopt(flow);
+  throw new UsageError(
+    `${path} has no workflow as its default export. Write: export default workflow({ … }).phase(…).`,
+  );
+}
+
+/** A loaded workflow, and the flags that it is run with. */
+export interface WorkflowFile {
+  path: string;
+  flow: Workflow;
+  flags: WorkflowFlags;
+}
+
+/** Gives the exit status. */
+export async function runWorkflowFile(file: WorkflowFile, beginning: Beginning): Promise<number> {
+  const { path, flow, flags } = file;
+  const screen = new Screen();
+  const resumeCommand = (runId: string) =>
+    commandLine(['workflow', path, '--resume', runId, ...wordsToResume(flags)]);
+  const terminal = { flow, flags, screen, resumeCommand, print: printResults };
+
+  if (flags.engine === 'temporal') {
+    const { temporalEngine } = await import('../../workflow/temporal/temporal-engine.js');
+    const engine = temporalEngine(temporalOptionsOf(flags));
+    const workerCommand = commandLine(['worker', path, ...temporalWordsOf(flags)]);
+    return followWorkflow({ ...terminal, engine, workerCommand }, beginning);
+  }
+
+  const store = await openCommandStore(flags, { ifThere: 'runId' in beginning });
+  try {
+    const archive = archiveOf(store);
+    archive.launch = { ...launchOf({ config: flags.config }), workflowFile: resolve(path) };
+    const whole = 'runId' in beginning ? { runId: archive.complete(beginning.runId) } : beginning;
+    return await followWorkflow({ ...terminal, store }, whole);
+  } finally {
+    await store.close();
+  }
+}
+
+function wordsToResume(flags: WorkflowFlags): string[] {
+  const { engine, store, config, interactive } = flags;
+  return [
+    ...(engine === 'temporal' ? ['--engine', engine, ...temporalWordsOf(flags)] : []),
+    ...(store ? ['--store', store] : []),
+    ...(config ? ['--config', config] : []),
+    ...(config === false ? ['--no-config'] : []),
+    ...(interactive ? ['--interactive'] : []),
+  ];
 }

@@ -8,16 +8,16 @@ import type { Sandbox } from '../../backends/sandbox.js';
 import { messageOf } from '../../core/errors.js';
 import { clip } from '../../core/text.js';
 import { encodeValue } from '../../core/values.js';
-import { type CellExtras, withExtras } from '../../kernel/cell-extras.js';
+import type { ApprovalHandler } from '../../kernel/call-handler.js';
 import type { CellResult } from '../../kernel/cell-result.js';
-import { collectFiles, type LoadedFile, type OutputFile } from '../../kernel/kernel-files.js';
-import { type ApprovalHandler, askingFirst } from '../../kernel/mediator.js';
+import { collectFiles, type LoadedFile, type OutputFile } from '../../kernel/files.js';
+import { toIdentifier } from '../../tools/python-syntax.js';
 import type { PythonTool } from '../../tools/python-tool.js';
 import { describeIssues, loadSchema } from '../../tools/schema.js';
 import type { Tool } from '../../tools/tool.js';
 import { callTool } from '../../toolsmith/call-tool.js';
+import { lackedAmong } from '../../toolsmith/library.js';
 import type { Registry } from '../../toolsmith/registry/registry.js';
-import { loadSavedTools } from './saved-tools.js';
 
 /** What an {@link Interpreter} is made of. It closes none of it: closing the sandbox ends it. */
 export interface InterpreterOptions {
@@ -41,8 +41,7 @@ export interface Asker {
 
 type Input = Record<string, unknown>;
 type Outcome = { cell: CellResult; text: string; isError: boolean };
-type Offer = { listing: ListedTool; run(input: Input, options: RunOptions): Promise<Outcome> };
-type RunOptions = { signal: AbortSignal; extras: CellExtras };
+type Offer = { listing: ListedTool; run(input: Input, signal: AbortSignal): Promise<Outcome> };
 
 const RUN_CODE = 'run_code';
 const MAX_WAITING = 64;
@@ -55,22 +54,24 @@ export class Interpreter {
   readonly #offers: Map<string, Offer>;
   #last: Promise<unknown> = Promise.resolve();
   #waiting = 0;
+  /** Asks whoever made the call that is under way. */
+  #onApproval: ApprovalHandler = () => ({ approved: false });
 
   static async open(options: InterpreterOptions): Promise<Interpreter> {
-    const { sandbox, hostTools, registry, onLeftOut, maxOutputChars } = options;
+    const { sandbox, hostTools, registry, maxOutputChars } = options;
     const { language } = chooseDialect(options.language, sandbox.policy);
-    const beside = { hostTools, reserved: [RUN_CODE, LOOK_UP], onLeftOut };
-    const saved = registry && language === 'python' ? loadSavedTools(registry, beside) : [];
+    const saved = registry && language === 'python' ? loadSavedTools(registry, options) : [];
 
-    const tools = [...hostTools, ...saved];
-    const code = await createCodeTool({
+    const code: CodeTool = await createCodeTool({
       sandbox,
       language,
-      tools,
+      tools: [...hostTools, ...saved],
+      onApproval: (call) => interpreter.#onApproval(call),
       maxObservationChars: maxOutputChars,
     });
     for (const { name, data } of options.files) await code.kernel.writeFile(name, data);
-    return new Interpreter(options, code, saved);
+    const interpreter = new Interpreter(options, code, saved);
+    return interpreter;
   }
 
   private constructor(options: InterpreterOptions, code: CodeTool, saved: PythonTool[]) {
@@ -111,8 +112,8 @@ export class Interpreter {
     const { issues } = await (await loadSchema(offer.listing.inputSchema, 'input')).check(input);
     if (issues) throw new Error(`Bad arguments for ${name}: ${describeIssues(issues)}.`);
 
-    const extras = { mediate: askingFirst(onApproval) };
-    const { cell, text, isError } = await offer.run(input, { signal, extras });
+    this.#onApproval = onApproval;
+    const { cell, text, isError } = await offer.run(input, signal);
     const files = await collectFiles(this.#code.kernel, cell.files);
     const notes = (await this.#options.saveFiles(files)).slice(0, MAX_FILES_NAMED);
     const images = realPictures(likelyPictures(files)).map(({ data, mediaType }) => ({
@@ -133,9 +134,8 @@ export class Interpreter {
         description: this.#code.description + given,
         inputSchema: { type: 'object', properties: { code }, required: ['code'] },
       },
-      run: async (input, { signal, extras }) => {
-        const options = { abortSignal: signal, ...withExtras(extras) };
-        const cell = await this.#code.execute({ code: String(input.code) }, options);
+      run: async (input, abortSignal) => {
+        const cell = await this.#code.execute({ code: String(input.code) }, { abortSignal });
         return { cell, text: cell.observation, isError: cell.status !== 'ok' };
       },
     };
@@ -144,9 +144,8 @@ export class Interpreter {
   #offerSaved({ name, description, input: schema }: PythonTool): Offer {
     return {
       listing: { name, description, inputSchema: { ...schema, type: 'object' } },
-      run: async (input, { signal, extras }) => {
-        const options = { signal, ...withExtras(extras) };
-        const { cell, outcome } = await callTool(this.#code.kernel, { name, input }, options);
+      run: async (input, signal) => {
+        const { cell, outcome } = await callTool(this.#code.kernel, { name, input }, { signal });
         const hasReturned = outcome !== undefined && 'returned' in outcome;
         const text = hasReturned
           ? asText(outcome.returned)
@@ -164,4 +163,28 @@ function asText(value: unknown): string {
 /** A result that tells the model what went wrong. */
 export function failure(text: string): CallToolResult {
   return { content: [{ type: 'text', text }], isError: true };
+}
+
+/** The active version of each saved tool that can run beside these host tools. */
+function loadSavedTools(
+  { catalogue }: Registry,
+  { hostTools, onLeftOut }: InterpreterOptions,
+): PythonTool[] {
+  const taken = [RUN_CODE, LOOK_UP, ...hostTools.map(({ name }) => toIdentifier(name))];
+
+  return catalogue.folder.names().flatMap((name) => {
+    try {
+      if (!catalogue.find(name)) return [];
+      if (taken.includes(name)) throw new Error('Its name is taken.');
+      const tool = catalogue.load(name);
+      const missing = lackedAmong(hostTools, tool.uses);
+      if (missing.length > 0) {
+        throw new Error(`It calls ${missing.join(' and ')}. Give that with --tools.`);
+      }
+      return { ...tool, group: 'saved' };
+    } catch (error) {
+      onLeftOut(`The saved tool ${name} is left out. ${messageOf(error)}`);
+      return [];
+    }
+  });
 }

@@ -1,7 +1,13 @@
 import { Writable } from 'node:stream';
+import {
+  CLIENT_CAPABILITIES_META_KEY,
+  type McpRequestContext,
+  Server,
+} from '@modelcontextprotocol/server';
 import { StdioServerTransport, serveStdio } from '@modelcontextprotocol/server/stdio';
+import { packageVersion } from '../../core/paths.js';
 import { abortable } from '../../core/timing.js';
-import { createServer } from './create-server.js';
+import { askByRequest, CANNOT_ASK, canAsk, RoundTrips } from './approvals.js';
 import type { Interpreter } from './interpreter.js';
 
 /** What {@link serveOnStdio} needs. */
@@ -43,4 +49,28 @@ function takeStdout(): Writable {
   const write = process.stdout.write.bind(process.stdout);
   process.stdout.write = process.stderr.write.bind(process.stderr);
   return new Writable({ write: (chunk, _encoding, done) => void write(chunk, done) });
+}
+
+/** A server for one client. It can greet that while the interpreter is still starting. */
+function createServer(ready: Promise<Interpreter>, { era }: McpRequestContext): Server {
+  // `McpServer` would need the tools before it connects.
+  const identity = { name: 'codewright', version: packageVersion() };
+  const server = new Server(identity, { capabilities: { tools: {} } });
+  const roundTrips = new RoundTrips();
+
+  server.setRequestHandler('tools/list', async () => ({ tools: (await ready).listing }));
+
+  server.setRequestHandler('tools/call', async ({ params }, { mcpReq: request }) => {
+    const interpreter = await ready;
+    const call = interpreter.call.bind(interpreter, params.name, params.arguments ?? {});
+    const capabilities =
+      era === 'modern'
+        ? Reflect.get(request.envelope ?? {}, CLIENT_CAPABILITIES_META_KEY)
+        : server.getClientCapabilities();
+
+    const { signal } = request;
+    if (!canAsk(capabilities)) return call({ signal, onApproval: () => CANNOT_ASK });
+    return era === 'modern' ? roundTrips.serve(request, call) : askByRequest(request, call);
+  });
+  return server;
 }

@@ -2,9 +2,8 @@ import { useEffect, useRef, useState } from 'preact/hooks';
 import { formatBytes } from '../../core/text.js';
 import type { Limits } from '../../server/options.js';
 import type { RunHeading } from '../../server/reports.js';
-import { get, path, send } from '../client.js';
-import { useAction } from '../hooks.js';
-import { Problem } from '../parts/states.js';
+import { get, path, send, useAction } from '../client.js';
+import { Problem } from '../parts.js';
 
 /** Asks a task, with files. Without a `conversation` it begins one. */
 export function Composer({ conversation }: { conversation?: string }) {

@@ -1,11 +1,8 @@
 import { useState } from 'preact/hooks';
 import type { RunHeading } from '../../server/reports.js';
-import { path } from '../client.js';
+import { path, useGet } from '../client.js';
 import { formatTime } from '../format.js';
-import { useGet } from '../hooks.js';
-import { Badge, toneOf } from '../parts/badge.js';
-import { Heading } from '../parts/heading.js';
-import { Await, Empty } from '../parts/states.js';
+import { Await, Badge, Empty, Heading, toneOf } from '../parts.js';
 
 const PAGE = 30;
 const REFRESH_MS = 5000;

@@ -1,22 +1,18 @@
-import { truncate } from '../../core/text.js';
+import { useEffect, useRef, useState } from 'preact/hooks';
+import { printable, truncate } from '../../core/text.js';
 import { isResumable } from '../../runs/resumable.js';
 import type { RunHeading, RunReport } from '../../server/reports.js';
-import { path, send } from '../client.js';
+import { path, send, useAction, useGet } from '../client.js';
 import { formatCount, formatTime, formatValue } from '../format.js';
-import { useAction, useGet } from '../hooks.js';
-import { Badge } from '../parts/badge.js';
-import { Block } from '../parts/code.js';
-import { Heading } from '../parts/heading.js';
-import { Problem } from '../parts/states.js';
-import { GraphView } from '../workflows/graph-view.js';
-import { Approval } from './approval.js';
+import { GraphView } from '../graph-view.js';
+import { Badge, Block, Heading, Problem } from '../parts.js';
 import { Composer } from './composer.js';
-import { Files } from './files.js';
-import { ThreadView } from './thread-view.js';
-import { useFollowing } from './use-following.js';
+import { Files, ThreadView } from './steps.js';
+import type { Call } from './transcript.js';
 import { isUnderWay, useRun } from './use-run.js';
 
 const MAX_TITLE_CHARS = 160;
+const NEAR_END_PX = 120;
 
 const WHY_NO_ANSWER: Record<string, string> = {
   queued: 'It waits for its turn.',
@@ -154,4 +150,71 @@ function Outcome({
       <Files files={files} place={{ runId }} />
     </section>
   );
+}
+
+/** Asks for a decision on one call, showing its arguments whole. */
+function Approval({ runId, call }: { runId: string; call: Call }) {
+  const [reason, setReason] = useState('');
+  const { act, isBusy, error } = useAction();
+  const panel = useRef<HTMLElement>(null);
+  const { agent, task = '', runId: asker } = call.thread;
+  const decide = (approved: boolean) => () => {
+    const decision = { approved, reason: reason.trim() || undefined };
+    // This panel is about to go. The next one's buttons do not get the focus, lest a held key decide it.
+    const others = [...document.querySelectorAll<HTMLElement>('.panel.wait, h1')].filter(
+      (each) => each !== panel.current,
+    );
+    (others[1] ?? others[0])?.focus({ preventScroll: true });
+    return act(() => send(path`runs/${runId}/resume`, { approvals: { [call.id]: decision } }));
+  };
+  return (
+    <section class="panel wait" ref={panel} tabIndex={-1}>
+      <h2>
+        Allow this call to <code>{printable(call.tool)}</code>?
+      </h2>
+      {asker !== runId && (
+        <p class="quiet">
+          Asked by {agent ?? 'an agent'}, for: {truncate(task, 200)}
+        </p>
+      )}
+      <Block>{formatValue(call.input)}</Block>
+      <div class="row">
+        <button type="button" class="primary" aria-disabled={isBusy} onClick={decide(true)}>
+          Approve
+        </button>
+        <button type="button" aria-disabled={isBusy} onClick={decide(false)}>
+          Deny
+        </button>
+        <input
+          class="grow"
+          aria-label="Reason"
+          placeholder="A reason, if you deny it"
+          value={reason}
+          onInput={({ currentTarget }) => setReason(currentTarget.value)}
+        />
+      </div>
+      <Problem error={error} />
+    </section>
+  );
+}
+
+/**
+ * Keeps the end of the page in view as it grows, for a run that was seen live, unless the reader
+ * scrolls up.
+ */
+function useFollowing(isLive: boolean): void {
+  const wasLive = useRef(false);
+  wasLive.current ||= isLive;
+
+  useEffect(() => {
+    const page = document.documentElement;
+    let height = page.scrollHeight;
+    const observer = new ResizeObserver(() => {
+      const wasAtEnd = scrollY + innerHeight >= height - NEAR_END_PX;
+      height = page.scrollHeight;
+      if (wasLive.current && wasAtEnd) scrollTo({ top: height });
+    });
+    observer.observe(document.body);
+    return () => observer.disconnect();
+  }, []);
 }

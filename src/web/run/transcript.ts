@@ -1,7 +1,7 @@
 /** A run's events, folded into what the page shows. */
 
+import type { Decision, ToolCall, ToolResult } from '../../kernel/call-handler.js';
 import type { CellResult } from '../../kernel/cell-result.js';
-import type { Decision, ToolCall, ToolResult } from '../../kernel/mediator.js';
 import type { RunEvent } from '../../runs/events.js';
 
 /** A tool call, and how far it has got. */

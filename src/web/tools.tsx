@@ -1,12 +1,62 @@
+/** The pages of saved tools. */
 import { useState } from 'preact/hooks';
-import type { ToolVersion } from '../../toolsmith/registry/catalogue.js';
-import { path, send } from '../client.js';
-import { formatCount, formatDuration, formatTime, formatValue } from '../format.js';
-import { useAction, useGet } from '../hooks.js';
-import { Badge } from '../parts/badge.js';
-import { Block, Code } from '../parts/code.js';
-import { Heading } from '../parts/heading.js';
-import { Await, Problem } from '../parts/states.js';
+import type { ToolSummary, ToolVersion } from '../toolsmith/registry/catalogue.js';
+import { path, send, useAction, useGet } from './client.js';
+import { formatCount, formatDuration, formatTime, formatValue } from './format.js';
+import { Await, Badge, Block, Code, Empty, Heading, Problem } from './parts.js';
+
+/** The registry's tools. */
+export function ToolsPage() {
+  const [search, setSearch] = useState('');
+  const listed = useGet<{ tools: ToolSummary[] }>(path`tools?search=${search.trim()}`);
+  return (
+    <>
+      <Heading>Tools</Heading>
+      <input
+        type="search"
+        class="search"
+        aria-label="Search tools"
+        placeholder="Search"
+        value={search}
+        onInput={({ currentTarget }) => setSearch(currentTarget.value)}
+      />
+      <Await on={listed}>
+        {({ tools }) => {
+          if (tools.length > 0) {
+            return (
+              <ul class="list">
+                {tools.map((tool) => (
+                  <Row key={tool.name} tool={tool} />
+                ))}
+              </ul>
+            );
+          }
+          if (search.trim()) return <Empty title="No tool matches">Try other words.</Empty>;
+          return (
+            <Empty title="No saved tools yet">
+              Ask the agent to create one, or run <code>codewright tools create</code>.
+            </Empty>
+          );
+        }}
+      </Await>
+    </>
+  );
+}
+
+function Row({ tool: { name, description, version, edited } }: { tool: ToolSummary }) {
+  return (
+    <li>
+      <a href={path`#/tools/${name}`}>
+        <code>
+          <b>{name}</b>
+        </code>
+        <span class="line grow quiet">{description}</span>
+        {edited && <Badge status="edited" />}
+        <Badge status={`v${version}`} />
+      </a>
+    </li>
+  );
+}
 
 /** A tool's versions, with the code, changes and tests of each. */
 export function ToolPage({ name }: { name: string }) {

@@ -1,9 +1,35 @@
-/** A form made from a workflow's input schema. What is no plain value is typed as JSON. */
+import type { RunHeading, WorkflowInfo } from '../server/reports.js';
+import { path, send, useAction, useGet } from './client.js';
+import { GraphView } from './graph-view.js';
+import { Await, Empty, Heading, Problem } from './parts.js';
 
-import type { RunHeading, WorkflowInfo } from '../../server/reports.js';
-import { path, send } from '../client.js';
-import { useAction } from '../hooks.js';
-import { Problem } from '../parts/states.js';
+/** Each workflow, with its graph and a form that starts it. */
+export function WorkflowsPage() {
+  const listed = useGet<{ workflows: WorkflowInfo[] }>('workflows');
+  return (
+    <>
+      <Heading>Workflows</Heading>
+      <Await on={listed}>
+        {({ workflows }) =>
+          workflows.length === 0 ? (
+            <Empty title="No workflows">
+              Start the server with <code>--workflow FILE</code> to run one from here.
+            </Empty>
+          ) : (
+            workflows.map((workflow) => (
+              <section key={workflow.name} class="workflow">
+                <h2>{workflow.name}</h2>
+                <p class="prose quiet">{workflow.description}</p>
+                <GraphView phases={workflow.graph} />
+                <InputForm workflow={workflow} />
+              </section>
+            ))
+          )
+        }
+      </Await>
+    </>
+  );
+}
 
 interface Schema {
   type?: unknown;
@@ -15,8 +41,8 @@ interface Schema {
   required?: string[];
 }
 
-/** Starts a workflow, with a field for each part of its input. */
-export function InputForm({ workflow: { name, input } }: { workflow: WorkflowInfo }) {
+/** Starts a workflow, with a field for each part of its input. What is no plain value is typed as JSON. */
+function InputForm({ workflow: { name, input } }: { workflow: WorkflowInfo }) {
   const { act, isBusy, error } = useAction();
   const schema: Schema = input ?? { properties: {} };
   const { properties = { input: schema }, required = [] } = schema;

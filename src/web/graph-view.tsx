@@ -1,8 +1,8 @@
 import { Graph, layout } from '@dagrejs/dagre';
 import { useMemo } from 'preact/hooks';
-import { truncate } from '../../core/text.js';
-import type { PhaseNode } from '../../server/reports.js';
-import { toneOf } from '../parts/badge.js';
+import { truncate } from '../core/text.js';
+import type { PhaseNode } from '../server/reports.js';
+import { toneOf } from './parts.js';
 
 interface GraphProps {
   phases: PhaseNode[];
