@@ -1,24 +1,28 @@
+/** A kernel as a tool for another framework's agent loop. */
 import * as z from 'zod';
-import type { SandboxOptions } from '../backends/options.js';
-import { createSandbox, isSandbox, type Sandbox } from '../backends/sandbox.js';
 import { parseOptions } from '../core/options.js';
-import { extrasOf, withExtras } from '../kernel/cell-extras.js';
 import type { CellResult } from '../kernel/cell-result.js';
 import type { Kernel } from '../kernel/kernel.js';
-import { type AnyTool, isPythonTool } from '../tools/python-tool.js';
-import { openToolbox } from '../tools/toolbox.js';
-import { chooseDialect } from './dialects/choose-dialect.js';
+import { isPythonTool } from '../tools/tool.js';
+import { nameTools, openToolbox } from '../tools/toolbox.js';
+import { chooseDialect } from './dialects.js';
 import { hintFor } from './hints.js';
 import { lookUpFor } from './look-up-tools.js';
-import { CallRecorder, observe } from './observation.js';
-import { type AgentOptions, agentOptions } from './options.js';
+import { type CallRecord, observe } from './observation.js';
+import { agentOptions } from './options.js';
 import { describeKernel, describeTools } from './prompt.js';
+import { SandboxSource } from './sandbox-source.js';
+
+const codeToolOptions = agentOptions.pick({
+  sandbox: true,
+  tools: true,
+  onApproval: true,
+  language: true,
+  maxObservationChars: true,
+});
 
 /** The options of {@link createCodeTool}. Each means what it does for an agent. */
-export type CodeToolOptions = Pick<
-  AgentOptions,
-  'tools' | 'onApproval' | 'language' | 'maxObservationChars'
-> & { sandbox?: Sandbox | SandboxOptions };
+export interface CodeToolOptions extends z.input<typeof codeToolOptions> {}
 
 /** A cell's result, and the text that the model is shown for it. */
 export type CodeToolResult = CellResult & { observation: string };
@@ -31,43 +35,28 @@ export interface CodeTool {
     input: { code: string },
     options?: { abortSignal?: AbortSignal },
   ): Promise<CodeToolResult>;
-  toModelOutput(given: { output: CodeToolResult } | CodeToolResult): {
-    type: 'text';
-    value: string;
-  };
+  toModelOutput(given: { output: CodeToolResult }): { type: 'text'; value: string };
   /** For putting files in and taking them out. */
   kernel: Kernel;
   /** Closes the kernel, and the sandbox unless that was passed in. */
   close(): Promise<void>;
 }
 
-const codeToolOptions = agentOptions.pick({
-  sandbox: true,
-  tools: true,
-  onApproval: true,
-  language: true,
-  maxObservationChars: true,
-});
-
 /** Opens a kernel, and gives a tool through which another framework's model can run code in it. */
 export async function createCodeTool(options: CodeToolOptions = {}): Promise<CodeTool> {
-  const { maxObservationChars } = parseOptions(codeToolOptions, options, 'createCodeTool');
-  const { sandbox: given, tools: own = [], onApproval } = options;
-  const reader = {
-    dialect: () => chooseDialect(options.language, sandbox.policy),
-    maxObservationChars,
-  };
-  const tools: AnyTool[] = [...own, ...lookUpFor(own, reader)];
-  const toolbox = await openToolbox(tools);
-  const sandbox: Sandbox = isSandbox(given) ? given : await createSandbox(given);
-  let kernel: Kernel | undefined;
-  const close = async () => (isSandbox(given) ? kernel : sandbox)?.close();
+  const settings = parseOptions(codeToolOptions, options, 'createCodeTool');
+  const { tools: given = [], onApproval, maxObservationChars } = settings;
+  // A faulty tool is refused before the sandbox starts, which may install packages.
+  nameTools(given);
+  const source = new SandboxSource(settings.sandbox);
 
   try {
-    const dialect = reader.dialect();
+    const sandbox = await source.get();
+    const dialect = chooseDialect(settings.language, sandbox.policy);
     const { language, title } = dialect;
-    const opened = await sandbox.open({ tools, onApproval });
-    kernel = opened;
+    const tools = [...given, ...lookUpFor(given, { dialect: () => dialect, maxObservationChars })];
+    const toolbox = await openToolbox(tools);
+    const kernel = await sandbox.open({ tools, onApproval });
 
     const setting = {
       dialect,
@@ -80,18 +69,20 @@ export async function createCodeTool(options: CodeToolOptions = {}): Promise<Cod
       description: [purpose, describeKernel(setting), describeTools(setting)].join('\n\n').trim(),
       inputSchema: z.object({ code: z.string().describe(`The ${title} to run, with no fence.`) }),
       kernel,
-      close,
+      close: () => kernel.close().finally(() => source.close()),
 
-      async execute({ code }, call = {}) {
-        const { abortSignal: signal } = call;
-        const recorder = new CallRecorder(dialect);
-        const { onToolCall, onToolResult } = recorder;
-        const result = await opened.run(code, {
+      async execute({ code }, { abortSignal: signal } = {}) {
+        const calls = new Map<string, CallRecord>();
+        const result = await kernel.run(code, {
           language,
           signal,
-          onToolCall,
-          onToolResult,
-          ...withExtras(extrasOf(call)),
+          onToolCall(call) {
+            calls.set(call.id, { name: dialect.toToolName(call.tool), call });
+          },
+          onToolResult(result) {
+            const record = calls.get(result.id);
+            if (record) record.result = result;
+          },
         });
         signal?.throwIfAborted();
 
@@ -99,21 +90,17 @@ export async function createCodeTool(options: CodeToolOptions = {}): Promise<Cod
         const value = result.answer ? dialect.toLiteral(result.answer.value) : result.value;
         const report = {
           results: [{ ...result, value }],
-          calls: recorder.calls,
+          calls: [...calls.values()],
           blocksSkipped: 0,
           hint,
         };
         return { ...result, observation: observe(report, maxObservationChars, dialect) };
       },
 
-      // Version 5 of the AI SDK passes the output itself.
-      toModelOutput: (passed) => ({
-        type: 'text',
-        value: ('output' in passed ? passed.output : passed).observation,
-      }),
+      toModelOutput: ({ output }) => ({ type: 'text', value: output.observation }),
     };
   } catch (error) {
-    await close();
+    await source.close();
     throw error;
   }
 }

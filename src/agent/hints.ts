@@ -1,8 +1,38 @@
-import { isScript } from '../backends/quickjs/is-script.js';
-import type { Attempt, Hint } from './attempt.js';
-import { describeImports } from './dialects/python.js';
+/** Advice on the mistakes that models often make in a cell. */
+
+import type { Sandbox } from '../backends/sandbox.js';
+import { isScript } from '../kernel/backend.js';
+import type { CellResult } from '../kernel/cell-result.js';
+import { toScriptName } from '../tools/syntax.js';
+import { describeImports } from './dialects.js';
 import { LOOK_UP } from './look-up-tools.js';
-import { SCRIPT_HINTS } from './script-hints.js';
+
+/** A cell that has run, and where. */
+interface Attempt {
+  language: string;
+  code: string;
+  result: CellResult;
+  sandbox: Sandbox;
+  /** As Python has them. */
+  toolNames: string[];
+}
+
+/** Advice, if it applies. `failure` is the error's name and message, or empty. */
+type Hint = (attempt: Attempt, failure: string) => string | false | undefined;
+
+/** The first hint that applies to the cell, if any does. */
+export function hintFor(attempt: Attempt): string | undefined {
+  const { error } = attempt.result;
+  const failure = error ? `${error.name}: ${error.message.slice(0, 500)}` : '';
+  for (const hint of isScript(attempt.language) ? SCRIPT_HINTS : PYTHON_HINTS) {
+    const advice = hint(attempt, failure);
+    if (advice) return advice;
+  }
+  return undefined;
+}
+
+const OVERWROTE_FINAL_ANSWER =
+  'You overwrote final_answer, so no answer was given. It is a function again now: call final_answer(value), and give your own variables other names.';
 
 const PIP_INSTALL = /^[ \t]*[!%]?(python3? -m |uv )?(pip3?|conda) install\b|["']pip["']/m;
 const RUNS_PIP = /\b(system|popen|run|call|Popen)\([^\n]{0,200}\bpip3?\b/;
@@ -44,9 +74,7 @@ const PYTHON_HINTS: Hint[] = [
     /^(async )?def final_answer\b/m.test(code) &&
     'You overwrote final_answer, which is built in, so no answer was given. Your variables are kept. Reply with one line of code that calls it.',
 
-  ({ code }) =>
-    globalsBoundBy(code).includes('final_answer') &&
-    'You overwrote final_answer, so no answer was given. It is a function again now: call final_answer(value), and give your own variables other names.',
+  ({ code }) => globalsBoundBy(code).includes('final_answer') && OVERWROTE_FINAL_ANSWER,
 
   ({ code, toolNames }) => {
     const defined = globalsBoundBy(code);
@@ -81,17 +109,6 @@ const PYTHON_HINTS: Hint[] = [
     failure.startsWith('EOFError') && 'Nobody can type input. Put the values in the code.',
 ];
 
-/** Advice for a mistake that models often make, if this cell made one. */
-export function hintFor(attempt: Attempt): string | undefined {
-  const { error } = attempt.result;
-  const failure = error ? `${error.name}: ${error.message.slice(0, 500)}` : '';
-  for (const hint of isScript(attempt.language) ? SCRIPT_HINTS : PYTHON_HINTS) {
-    const advice = hint(attempt, failure);
-    if (advice) return advice;
-  }
-  return undefined;
-}
-
 /** The names that a cell defines or assigns outside any function or class, going by its layout. */
 function globalsBoundBy(code: string): string[] {
   const names: string[] = [];
@@ -115,4 +132,55 @@ function globalsBoundBy(code: string): string[] {
     );
   }
   return names;
+}
+
+const DECLARATION = /^(?:export )?(?:const|let|var|class|(?:async )?function) (\w+)/gm;
+const NODE_GLOBAL = /^ReferenceError: (fetch|process|Buffer|fs|URL|module|__dirname) is not/;
+const LOOKS_LIKE_PYTHON = /^(?:def \w+\(|from [\w.]+ import |import \w+$|print\(|for \w+ in .*:$)/m;
+
+const SCRIPT_HINTS: Hint[] = [
+  ({ code, language }, failure) =>
+    /^(Syntax|Reference)Error/.test(failure) &&
+    LOOKS_LIKE_PYTHON.test(code) &&
+    `That looks like Python, but it ran as ${language}. Print with console.log.`,
+
+  (_, failure) =>
+    failure.startsWith('ModuleNotFoundError') &&
+    'Nothing can be imported or installed. Leave the import out, and use the language itself.',
+
+  (_, failure) => {
+    const name = NODE_GLOBAL.exec(failure)?.[1];
+    return name && `This is not Node or a browser, so there is no ${name}. Do without it.`;
+  },
+
+  ({ code }) => declaredBy(code).includes('final_answer') && OVERWROTE_FINAL_ANSWER,
+
+  ({ code, toolNames }) => {
+    const declared = declaredBy(code);
+    const name = toolNames.map(toScriptName).find((each) => declared.includes(each));
+    return (
+      name &&
+      `You replaced the real ${name} with your own. \`delete globalThis.${name}\` brings it back for your next block.`
+    );
+  },
+
+  ({ code, result, toolNames }, failure) => {
+    const showsPromise = /Promise \{|\[object Promise\]/.test(`${result.stdout} ${result.value}`);
+    const name = [...toolNames.map(toScriptName), 'readFile'].find((each) =>
+      code.includes(`= ${each}(`),
+    );
+    if (name && failure.startsWith('TypeError')) {
+      return `${name} is async: write \`await ${name}(…)\`.`;
+    }
+    return showsPromise && 'That is a promise. Put await before the call to get its value.';
+  },
+
+  ({ result }) =>
+    result.status === 'timeout' &&
+    'Look for a loop that never ends, a promise that never settles or an interval that is never cleared, or use a faster method.',
+];
+
+/** The names that a cell declares at the top level, going by its layout. */
+function declaredBy(code: string): (string | undefined)[] {
+  return [...code.matchAll(DECLARATION)].map(([, name]) => name);
 }

@@ -9,7 +9,7 @@ interface Entry extends TurnEntry {
 const SHRUNK_CHARS = 300;
 const GAP_NOTE = '(Earlier steps are left out to save room. Their variables still exist.)';
 
-/** What has been said so far. It becomes messages only at the model's door. */
+/** What has been said so far. It becomes messages only when the model is called. */
 export class History {
   readonly #entries: Entry[];
   /** Those from the current task on, as they were before any was shrunk. */
@@ -26,6 +26,7 @@ export class History {
     return this.#entries.map(({ kind, text }) => ({ kind, text }));
   }
 
+  /** The current task's entries, none of them shrunk. */
   get ownEntries(): TurnEntry[] {
     return [...this.#own];
   }

@@ -1,9 +1,9 @@
-/** What the model is told about its reply. */
+/** What the model is told after a reply: what its code did, or why none was run. */
 import { clip, truncate } from '../core/text.js';
+import type { ToolCall, ToolResult } from '../kernel/call-handler.js';
 import type { CellResult, Dropped } from '../kernel/cell-result.js';
-import type { ToolCall, ToolResult } from '../kernel/mediator.js';
 import type { Reply } from '../models/model.js';
-import type { Dialect } from './dialects/dialect.js';
+import type { Dialect } from './dialects.js';
 import { describeFormat } from './prompt.js';
 import type { Awakening } from './workspace.js';
 
@@ -38,27 +38,32 @@ const MODULES_ARE_NEW =
 /** The name of the error of a cell that was cut off, and could not be run again. */
 export const CUT = 'CellCut';
 
-/** Keeps a list of the calls that were started. */
-export class CallRecorder {
-  readonly #dialect: Dialect;
-  readonly #records = new Map<string, CallRecord>();
+/** The output, cut to `maxChars`, then notes on what the output does not show. */
+export function observe(report: StepReport, maxChars: number, dialect: Dialect): string {
+  const { results, calls, blocksSkipped, hint } = report;
+  const last = results.at(-1);
+  const printed = results.map(printedBy).filter(Boolean).join('\n');
+  const traceback = last?.error?.traceback.trimEnd() ?? '';
+  const error = clip(traceback, Math.max(maxChars / 2, maxChars - printed.length));
+  const output = [printed && clip(printed, maxChars - error.length), error]
+    .filter(Boolean)
+    .join('\n');
 
-  constructor(dialect: Dialect) {
-    this.#dialect = dialect;
-  }
-
-  get calls(): CallRecord[] {
-    return [...this.#records.values()];
-  }
-
-  readonly onToolCall = (call: ToolCall): void => {
-    this.#records.set(call.id, { name: this.#dialect.toToolName(call.tool), call });
-  };
-
-  readonly onToolResult = (result: ToolResult): void => {
-    const record = this.#records.get(result.id);
-    if (record) record.result = result;
-  };
+  const files = [...new Set(results.flatMap((result) => result.files.map(({ name }) => name)))];
+  const isCut = report.approvals || (last?.status === 'aborted' && last.error?.name === CUT);
+  const notes = [
+    last && describeState(last),
+    describeDropped(results.flatMap(({ dropped }) => dropped)),
+    (isCut || last?.state !== 'kept') &&
+      describeCalls(calls, dialect, isCut ? MAX_LISTED_AFTER_CUT : MAX_LISTED),
+    report.approvals &&
+      `It was waiting for approval to call ${[...new Set(report.approvals.map(({ tool }) => tool))].join(', ')}, and did not.`,
+    files.length > 0 && `Files written: ${listed(files.map(dialect.toLiteral), ', ')}`,
+    blocksSkipped > 0 && `The ${blocksSkipped} later block(s) of your reply did not run.`,
+    hint && `Hint: ${hint}`,
+  ];
+  const nothing = last?.answer ? '(none)' : `(none: ${dialect.printVerb} what you need to see)`;
+  return [`Output:\n${output || nothing}`, ...notes].filter(Boolean).join('\n\n');
 }
 
 /** For a turn of a conversation that has had others. */
@@ -118,34 +123,6 @@ export function explainUnusable(finish: Reply['finish'], dialect: Dialect): stri
     return "Your reply was stopped by the provider's filter, so none of it was run.";
   }
   return `Your reply was empty, or held only reasoning. ${describeFormat(dialect)}`;
-}
-
-/** The output, cut to `maxChars`, then notes on what the output does not show. */
-export function observe(report: StepReport, maxChars: number, dialect: Dialect): string {
-  const { results, calls, blocksSkipped, hint } = report;
-  const last = results.at(-1);
-  const printed = results.map(printedBy).filter(Boolean).join('\n');
-  const traceback = last?.error?.traceback.trimEnd() ?? '';
-  const error = clip(traceback, Math.max(maxChars / 2, maxChars - printed.length));
-  const output = [printed && clip(printed, maxChars - error.length), error]
-    .filter(Boolean)
-    .join('\n');
-
-  const files = [...new Set(results.flatMap((result) => result.files.map(({ name }) => name)))];
-  const isCut = report.approvals || (last?.status === 'aborted' && last.error?.name === CUT);
-  const notes = [
-    last && describeState(last),
-    describeDropped(results.flatMap(({ dropped }) => dropped)),
-    (isCut || last?.state !== 'kept') &&
-      describeCalls(calls, dialect, isCut ? MAX_LISTED_AFTER_CUT : MAX_LISTED),
-    report.approvals &&
-      `It was waiting for approval to call ${[...new Set(report.approvals.map(({ tool }) => tool))].join(', ')}, and did not.`,
-    files.length > 0 && `Files written: ${listed(files.map(dialect.toLiteral), ', ')}`,
-    blocksSkipped > 0 && `The ${blocksSkipped} later block(s) of your reply did not run.`,
-    hint && `Hint: ${hint}`,
-  ];
-  const nothing = last?.answer ? '(none)' : `(none: ${dialect.printVerb} what you need to see)`;
-  return [`Output:\n${output || nothing}`, ...notes].filter(Boolean).join('\n\n');
 }
 
 function printedBy({ stdout, stderr, value }: CellResult): string {

@@ -1,15 +1,14 @@
+/** What an agent's model is told before its first reply. */
 import type { Sandbox } from '../backends/sandbox.js';
 import { formatBytes } from '../core/text.js';
-import type { LoadedFile } from '../kernel/kernel-files.js';
+import type { LoadedFile } from '../kernel/files.js';
 import type { Message } from '../models/model.js';
-import { declarationOf, type PythonTool } from '../tools/python-tool.js';
 import type { Schema } from '../tools/schema.js';
 import { noteOn } from '../tools/schema-shape.js';
-import { groupOf } from '../tools/tool-groups.js';
+import { declarationOf, type PythonTool } from '../tools/tool.js';
 import type { Toolbox } from '../tools/toolbox.js';
-import type { Dialect } from './dialects/dialect.js';
-import { toolReminder } from './dialects/worked-examples.js';
-import { foldTools, listFolded } from './folded-tools.js';
+import type { Dialect } from './dialects.js';
+import { foldedAmong, listFolded } from './look-up-tools.js';
 
 /** What the prompt describes. */
 export interface Setting {
@@ -20,6 +19,8 @@ export interface Setting {
   instructions: string | undefined;
   isSmallModel: boolean;
 }
+
+type ToolSetting = Pick<Setting, 'dialect' | 'sandbox' | 'toolbox' | 'pythonTools'>;
 
 const MAX_PREVIEWS = 8;
 
@@ -43,8 +44,27 @@ export function openingMessages(setting: Setting): Message[] {
     instructions?.trim(),
   ];
   const system: Message = { role: 'system', content: parts.filter(Boolean).join('\n\n') };
-  if (!isSmallModel) return [system];
-  return [system, ...dialect.examples, ...(toolbox.size > 0 ? dialect.toolExample : [])];
+  return isSmallModel ? [system, ...workedExamples(dialect, toolbox.size > 0)] : [system];
+}
+
+/** Turns that a small model sees before its task. It follows these better than any rule. */
+function workedExamples({ language, examples }: Dialect, hasTools: boolean): Message[] {
+  const { melons, palindromes, ages, toolHeader } = examples;
+  const turn = (task: string, code: string[]): Message[] => [
+    { role: 'user', content: `Task: ${task}` },
+    { role: 'assistant', content: [`\`\`\`${language}`, ...code, '```'].join('\n') },
+  ];
+  const agesTask = `How much older is Ada than Bo?\n\n${toolReminder([toolHeader])}`;
+  return [
+    ...turn('A van holds 14 crates of 6 melons. 9 melons split. How many are whole?', melons),
+    ...turn('Calculate the sum of cubes of the first 20 palindromic numbers.', palindromes),
+    ...(hasTools ? turn(agesTask, ages) : []),
+  ];
+}
+
+/** Said beside each task, as a small model that only sees a definition tends to write it again. */
+function toolReminder(headers: string[]): string {
+  return ['You can call:', ...headers.map((header) => `- ${header}`)].join('\n');
 }
 
 /** A task, with the files that came with it and the shape that its answer must have. */
@@ -53,12 +73,7 @@ export function describeTask(
   setting: Setting,
 ): string {
   const { dialect, isSmallModel } = setting;
-  const { toolbox, pythonTools } = foldTools(setting);
-  const declared = [
-    ...dialect.declareTools(toolbox).map(({ header }) => header),
-    ...pythonTools.map(({ signature }) => signature),
-  ];
-  const headers = isSmallModel ? declared : [];
+  const headers = isSmallModel ? declareTools(setting).shown.map(({ header }) => header) : [];
   const listed = files.map((file, index) => describeFile(file, index < MAX_PREVIEWS, setting));
   return [
     `Task: ${task}`,
@@ -79,8 +94,8 @@ value itself.`;
 
 function describeFile(file: LoadedFile, wantsPreview: boolean, setting: Setting): string {
   const heading = `- ${JSON.stringify(file.name)} (${formatBytes(file.data.length)})`;
-  const lines = wantsPreview ? setting.dialect.previewLines(file, setting.sandbox) : [];
-  return [heading, ...lines.map((line) => `  ${line}`)].join('\n');
+  const preview = wantsPreview ? setting.dialect.previewFile(file, setting.sandbox) : undefined;
+  return preview === undefined ? heading : `${heading}\n${preview}`.replaceAll('\n', '\n  ');
 }
 
 /** What the engine is, and its limits. */
@@ -100,22 +115,19 @@ export function describeKernel({ dialect, sandbox }: Pick<Setting, 'dialect' | '
 }
 
 /** The tools' definitions, and how to call them. Empty if there are none. */
-export function describeTools(
-  setting: Pick<Setting, 'dialect' | 'sandbox' | 'toolbox' | 'pythonTools'>,
-): string {
-  const { dialect, sandbox } = setting;
-  const { toolbox, pythonTools, folded } = foldTools(setting);
-  const [firstName = pythonTools[0]?.name] = setting.toolbox.keys();
+export function describeTools(setting: ToolSetting): string {
+  const { dialect, sandbox, toolbox, pythonTools } = setting;
+  const { shown, folded } = declareTools(setting);
+  const [firstName = pythonTools.find((tool) => !folded.includes(tool))?.name] = toolbox.keys();
   if (!firstName) return '';
 
-  const sources = dialect.declareTools(toolbox).map(({ source }) => source);
-  const definitions = [...sources, ...pythonTools.map(declarationOf)].join('\n\n');
+  const definitions = shown.map(({ source }) => source).join('\n\n');
   const longestRun = Math.max(2, ...(definitions.match(/`+/g) ?? []).map((run) => run.length));
   const fence = '`'.repeat(longestRun + 1);
   const notes = [
     listFolded(folded, dialect),
     dialect.adviseOnTools(dialect.toToolName(firstName), sandbox),
-    [...setting.toolbox.values()].some(({ tool, output }) => groupOf(tool) && !output) &&
+    [...toolbox.values()].some(({ tool, output }) => tool.group && !output) &&
       'Those with no definite return type mostly give text, which may be JSON.',
   ];
   return `These functions are already defined. Call them; do not import or redefine them.
@@ -127,9 +139,21 @@ ${fence}
 ${notes.filter(Boolean).join('\n\n')}`;
 }
 
+/** The declarations of the tools that are shown in full, and the tools that are only named. */
+function declareTools({ dialect, toolbox, pythonTools }: ToolSetting) {
+  const folded = foldedAmong([...[...toolbox.values()].map(({ tool }) => tool), ...pythonTools]);
+  const unfolded = new Map([...toolbox].filter(([, { tool }]) => !folded.includes(tool)));
+  const saved = pythonTools
+    .filter((tool) => !folded.includes(tool))
+    .map((tool) => ({ header: tool.signature, source: declarationOf(tool) }));
+  return { shown: [...dialect.declareTools(unfolded), ...saved], folded };
+}
+
 function describeAnswer({ json }: Schema, dialect: Dialect): string {
-  const { type, definitions, advice } = dialect.describeType(json, 'Answer');
+  const types = dialect.newTypeWriter();
+  const type = types.write(json, json, 'Answer').join(' | ');
   const note = noteOn(json, json);
   const sentence = `Call final_answer with a value of type ${type}${note ? `: ${note}` : '.'}`;
-  return definitions.length > 0 ? [sentence + advice, ...definitions].join('\n\n') : sentence;
+  if (types.definitions.size === 0) return sentence;
+  return [sentence + dialect.adviceOnTypes, ...types.definitions.values()].join('\n\n');
 }

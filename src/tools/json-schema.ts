@@ -1,8 +1,7 @@
+/** Checks values against a plain JSON Schema. It is loaded only when there is such a schema. */
 import { dereference, type OutputUnit, type SchemaDraft, Validator } from '@cfworker/json-schema';
 import { systemCodeOf } from '../core/errors.js';
 import { isRecord } from '../core/values.js';
-import { toUnicodePattern } from './pattern.js';
-import type { Issue, JsonSchema, Schema } from './schema.js';
 import { keysOf } from './schema-shape.js';
 
 // These only say that something beneath them failed, which its own error says better.
@@ -11,18 +10,22 @@ const WRAPPING_KEYWORDS = new Set(['$ref', 'allOf', 'false', 'items', 'prefixIte
 // The validator recurses, so a deeper schema could overflow the stack in the middle of a call.
 const MAX_NESTING = 200;
 
-/** A plain JSON Schema. Checking fills in no defaults, so an omitted property stays omitted. */
-export function fromJsonSchema<Value>(source: JsonSchema): Schema<Value> {
+// In Unicode mode, only a letter, a digit or a syntax character may follow a backslash.
+const ESCAPE = /\\(.)/gs;
+const MAY_BE_ESCAPED = /[\p{L}\p{N}^$\\.*+?()[\]{}|/]/u;
+
+/** Checking fills in no defaults, so an omitted property stays omitted. */
+export function compileJsonSchema(source: object) {
   checkNesting(source, 0);
   const json: Record<string, unknown> = JSON.parse(JSON.stringify(source), admitNullable);
   const validator = new Validator(forValidator(json), draftOf(json), false);
 
   return {
     json,
-    async check(value) {
+    /** Undefined if the value is valid. */
+    issuesIn(value: unknown) {
       const { valid, errors } = validator.validate(asJson(value));
-      // A JSON Schema has no static type: `Value` is the user's word for what passes it.
-      return valid ? { value: value as Value } : { issues: issuesOf(errors) };
+      return valid ? undefined : issuesOf(errors);
     },
   };
 }
@@ -85,7 +88,7 @@ function asJson(value: unknown): unknown {
   return copy;
 }
 
-function issuesOf(errors: OutputUnit[]): Issue[] {
+function issuesOf(errors: OutputUnit[]) {
   // A known property that fails is also reported as an additional one.
   const failed = new Set(errors.filter(({ keyword }) => keyword === 'properties').map(propertyOf));
   const telling = errors.filter((error) =>
@@ -102,4 +105,23 @@ function issuesOf(errors: OutputUnit[]): Issue[] {
 
 function propertyOf({ instanceLocation, error }: OutputUnit): string {
   return `${instanceLocation} ${error.slice(0, error.lastIndexOf('"'))}`;
+}
+
+/**
+ * A schema's `pattern` as the validator's Unicode mode reads it. Schemas written for other engines
+ * often escape characters such as `_` and `-`. Throws if it is no regular expression even so.
+ */
+function toUnicodePattern(pattern: string): string {
+  try {
+    new RegExp(pattern, 'u');
+    return pattern;
+  } catch {
+    const strict = pattern
+      .replace(ESCAPE, (escaped, character: string) =>
+        MAY_BE_ESCAPED.test(character) ? escaped : `\\u{${character.charCodeAt(0).toString(16)}}`,
+      )
+      // `[\w-.]` means three things, not a range.
+      .replace(/(\\[wds])-(?=[^[\]]*\])/g, '$1\\u{2d}');
+    return new RegExp(strict, 'u').source;
+  }
 }

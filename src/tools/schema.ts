@@ -1,5 +1,9 @@
+/** Loads a Standard Schema or a JSON Schema, to show it to a model and to check values. */
+
 import type { StandardSchemaV1 } from '@standard-schema/spec';
 import * as z from 'zod';
+import { $ZodType, toJSONSchema } from 'zod/v4/core';
+import { importOptional, messageOf } from '../core/errors.js';
 import { isRecord } from '../core/values.js';
 
 /** A plain JSON Schema object. */
@@ -23,6 +27,9 @@ export interface Schema<Value = unknown> {
   check(value: unknown): Promise<Checked<Value>>;
 }
 
+/** Which end of a transforming schema to show: what it takes, or what it gives. */
+type Side = 'input' | 'output';
+
 const MAX_ISSUES_SHOWN = 8;
 
 /** Accepts either kind of schema in an options object. */
@@ -31,17 +38,33 @@ export const schemaOption = z.custom(
   'expected a Standard Schema, such as z.object({ … }), or a JSON Schema object',
 );
 
-/** `side` says which end of a transforming schema to show: what it takes, or what it gives. */
+/** Throws if the schema cannot be used. */
 export async function loadSchema<Value>(
   source: StandardSchemaV1<unknown, Value> | JsonSchema,
-  side: 'input' | 'output',
+  side: Side,
 ): Promise<Schema<Value>> {
   if (isStandardSchema(source)) {
-    const { fromStandardSchema } = await import('./standard-schema.js');
-    return fromStandardSchema(source, side);
+    const json = await jsonSchemaOf(source, side);
+    return {
+      json: isRecord(json) ? json : {},
+      // A transform or a refinement may throw, and that too is the value's fault.
+      check: (value) =>
+        checkStandard(source, value).catch((error: unknown) => ({
+          issues: [{ path: [], message: messageOf(error) }],
+        })),
+    };
   }
-  const { fromJsonSchema } = await import('./json-schema.js');
-  return fromJsonSchema(source);
+
+  const { compileJsonSchema } = await import('./json-schema.js');
+  const { json, issuesIn } = compileJsonSchema(source);
+  return {
+    json,
+    async check(value) {
+      const issues = issuesIn(value);
+      // A JSON Schema has no static type: `Value` is the user's word for what passes it.
+      return issues ? { issues } : { value: value as Value };
+    },
+  };
 }
 
 /** Issues on one line, with paths as Python would write them. */
@@ -66,4 +89,80 @@ function isStandardSchema(value: unknown): value is StandardSchemaV1 {
 function holdsStandardSchemas(value: Record<string, unknown>): boolean {
   const properties = isRecord(value.properties) ? Object.values(value.properties) : [];
   return [...Object.values(value), ...properties].some(isStandardSchema);
+}
+
+/** Checks a value with the schema's own library, such as Zod, Valibot or ArkType. */
+async function checkStandard<Value>(
+  source: StandardSchemaV1<unknown, Value>,
+  given: unknown,
+): Promise<Checked<Value>> {
+  const holder = { value: structuredClone(given) };
+  for (;;) {
+    const result = await source['~standard'].validate(holder.value);
+    if (!result.issues) return { value: result.value };
+
+    const issues = result.issues.map((issue) => ({
+      path: Array.from(issue.path ?? [], (step) => (typeof step === 'object' ? step.key : step)),
+      message: issue.message,
+      expected: 'expected' in issue ? String(issue.expected).toLowerCase() : '',
+    }));
+    const converted = issues.filter(({ path, expected }) =>
+      convertAt(holder, ['value', ...path], expected),
+    );
+    if (converted.length === 0) return { issues };
+  }
+}
+
+/** Python can send no Date, and no small bigint, so they are made where a schema asks for one. */
+function convertAt(root: object, path: PropertyKey[], expected: string): boolean {
+  const parent = path.slice(0, -1).reduce((node, step) => Object(Reflect.get(node, step)), root);
+  const key = path.at(-1) ?? '';
+  const value = Object.hasOwn(parent, key) ? Reflect.get(parent, key) : undefined;
+
+  if (expected === 'bigint')
+    return Number.isInteger(value) && Reflect.set(parent, key, BigInt(value));
+  const isDate = typeof value === 'string' && /^\d{4}-\d\d-\d\d/.test(value);
+  if (expected !== 'date' || !isDate) return false;
+  // A kernel's clock is UTC, so a time with no offset is too.
+  const date = new Date(/[T ][\d:.]+$/.test(value) ? `${value}Z` : value);
+  return !Number.isNaN(date.getTime()) && Reflect.set(parent, key, date);
+}
+
+/** Standard Schema alone says nothing of a shape, so an unknown library gives `undefined`. */
+async function jsonSchemaOf(source: StandardSchemaV1, side: Side): Promise<unknown> {
+  if (source instanceof $ZodType) return zodToJson(source, side);
+
+  const standard: StandardSchemaV1.Props & { jsonSchema?: unknown } = source['~standard'];
+  const convert = isRecord(standard.jsonSchema) ? standard.jsonSchema[side] : undefined;
+  if (typeof convert === 'function') return convert({ target: 'draft-2020-12' });
+
+  // These converters are typed for their own libraries' schemas, which `vendor` vouches for.
+  if (standard.vendor === 'zod') {
+    const { zodToJsonSchema } = await import('zod-to-json-schema');
+    const options = { pipeStrategy: side, removeAdditionalStrategy: 'passthrough' };
+    return Reflect.apply(zodToJsonSchema, undefined, [source, options]);
+  }
+  if (standard.vendor === 'valibot') {
+    const { toJsonSchema } = await importOptional(() => import('@valibot/to-json-schema'), {
+      install: '@valibot/to-json-schema',
+      neededBy: 'Showing a Valibot schema to the model',
+    });
+    return Reflect.apply(toJsonSchema, undefined, [
+      source,
+      { typeMode: side, errorMode: 'ignore' },
+    ]);
+  }
+  return undefined;
+}
+
+function zodToJson(source: $ZodType, side: Side): unknown {
+  return toJSONSchema(source, {
+    io: side,
+    unrepresentable: 'any',
+    override({ zodSchema, jsonSchema }) {
+      const { type } = zodSchema._zod.def;
+      if (type === 'bigint') jsonSchema.type = 'integer';
+      if (type === 'date') Object.assign(jsonSchema, { type: 'string', format: 'date-time' });
+    },
+  });
 }

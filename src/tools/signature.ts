@@ -1,7 +1,16 @@
+/** A tool's Python signature, from its schemas. */
 import { isRecord } from '../core/values.js';
-import { toDocstring, toIdentifier, toLiteral } from './python-syntax.js';
-import type { TypeWriter } from './python-types.js';
-import { fieldsOf, noteOn, partsOf, partWithDefault, type SchemaNode } from './schema-shape.js';
+import {
+  type Field,
+  fieldsOf,
+  noteOn,
+  partsOf,
+  partWithDefault,
+  type SchemaNode,
+} from './schema-shape.js';
+import { toDocstring, toIdentifier, toLiteral } from './syntax.js';
+import type { Tool } from './tool.js';
+import { type Place, TypeWriter } from './type-writer.js';
 
 /** What the runner needs to turn a Python call into a tool's input. */
 export interface Binding {
@@ -26,21 +35,21 @@ export interface Signature {
   header: string;
 }
 
+/** A tool's Python name, and its schemas as JSON Schema. */
 interface Described {
   name: string;
-  description: string;
   input: SchemaNode;
   output: SchemaNode | undefined;
 }
 
 /** Throws if the input is no object, or two of its keys share a Python name. */
-export function signatureOf(tool: Described, types: TypeWriter): Signature {
-  const { name, description, input, output } = tool;
-  const knownTypes = types.classes.size;
-  const parameters = parametersOf(tool, types);
+export function signatureOf(tool: Tool, described: Described, types: PythonTypes): Signature {
+  const { name, input, output } = described;
+  const knownTypes = types.definitions.size;
+  const parameters = parametersOf(described, types);
   const takesAnyKeyword = isOpen(input, parameters.length);
   const returns = types.write(output, output ?? {}, `${name} result`).join(' | ');
-  const newTypes = [...types.classes].slice(knownTypes);
+  const newTypes = [...types.definitions].slice(knownTypes);
 
   const list = [...parameters.map(({ text }) => text), ...(takesAnyKeyword ? ['**kwargs'] : [])];
   const notes = parameters
@@ -48,7 +57,7 @@ export function signatureOf(tool: Described, types: TypeWriter): Signature {
     .map((each) => `    ${each.name}: ${each.note}`);
   const returnNote = output && noteOn(output, output);
   const paragraphs = [
-    description.trim(),
+    tool.description.trim(),
     notes.length > 0 && ['Args:', ...notes].join('\n'),
     returnNote && `Returns: ${returnNote}`,
   ];
@@ -65,11 +74,13 @@ export function signatureOf(tool: Described, types: TypeWriter): Signature {
       parameters: parameters.map(({ text: _text, note: _note, ...parameter }) => parameter),
       takesAnyKeyword,
       typeNames: newTypes.map(([typeName]) => typeName),
+      ...(tool.endsCell && { endsCell: true }),
+      ...(tool.definesTools && { definesTools: true }),
     },
   };
 }
 
-function parametersOf({ name: toolName, input }: Described, types: TypeWriter) {
+function parametersOf({ name: toolName, input }: Described, types: PythonTypes) {
   if (partsOf(input, input).some(({ type }) => type && ![type].flat().includes('object'))) {
     throw new Error('its input must be an object schema, with a property for each parameter');
   }
@@ -101,4 +112,65 @@ function isOpen(input: SchemaNode, parameterCount: number): boolean {
     (part) => isRecord(part.properties) || part.additionalProperties === false,
   );
   return parameterCount === 0 && !isClosed;
+}
+
+/** Writes JSON Schemas as Python type hints, with a `TypedDict` for each object. */
+export class PythonTypes extends TypeWriter {
+  protected readonly vocabulary = {
+    anything: 'Any',
+    scalars: { string: 'str', integer: 'int', number: 'float', boolean: 'bool', null: 'None' },
+    reserved:
+      /^(Any|Literal|NotRequired|TypedDict|Ellipsis|NotImplemented|Stop\w*Iteration|KeyboardInterrupt)$|(Error|Exception|ExceptionGroup|Exit|Warning)$/,
+    suffix: 'Dict',
+  };
+
+  protected literal(value: unknown): string {
+    return value === null ? 'None' : `Literal[${toLiteral(value)}]`;
+  }
+
+  protected tuple(items: string[]): string {
+    return `tuple[${items.join(', ')}]`;
+  }
+
+  protected list(alternatives: string[]): string {
+    return `list[${alternatives.join(' | ')}]`;
+  }
+
+  /** `Literal["a"] | Literal["b"]` reads better as `Literal["a", "b"]`. `None` goes last. */
+  protected override tidy(types: string[]): string[] {
+    const isLiteral = (type: string) => type.startsWith('Literal[');
+    const values = types.filter(isLiteral).map((type) => type.slice('Literal['.length, -1));
+    return [
+      ...(values.length > 0 ? [`Literal[${values.join(', ')}]`] : []),
+      ...types.filter((type) => !isLiteral(type) && type !== 'None'),
+      ...types.filter((type) => type === 'None'),
+    ];
+  }
+
+  protected dictionary(values: string): string {
+    return `dict[str, ${values}]`;
+  }
+
+  protected object(node: SchemaNode, fields: Field[], place: Place): string {
+    const name = this.claimName(place.name);
+    this.nameWithin(node, () => name);
+    const hints = fields.map((field) => {
+      const inner = { ...place, name: `${name} ${field.key}` };
+      const type = this.union(field.schema, inner).join(' | ');
+      const note = noteOn(field.schema, place.root);
+      return { ...field, hint: field.required ? type : `NotRequired[${type}]`, note };
+    });
+    this.definitions.set(name, typedDict(name, hints));
+    return name;
+  }
+}
+
+function typedDict(name: string, fields: (Field & { hint: string; note: string })[]): string {
+  const line = (text: string, note: string) => `    ${text}${note && `  # ${note}`}`;
+  if (fields.every(({ key }) => key === toIdentifier(key) && !key.startsWith('__'))) {
+    const lines = fields.map(({ key, hint, note }) => line(`${key}: ${hint}`, note));
+    return [`class ${name}(TypedDict):`, ...lines].join('\n');
+  }
+  const lines = fields.map(({ key, hint, note }) => line(`${toLiteral(key)}: ${hint},`, note));
+  return [`${name} = TypedDict("${name}", {`, ...lines, '})'].join('\n');
 }

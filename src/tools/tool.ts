@@ -1,7 +1,11 @@
+/** The two kinds of tool: a function on the host, and a saved Python function. */
+
 import type { StandardSchemaV1 } from '@standard-schema/spec';
 import * as z from 'zod';
 import { callback, milliseconds, optionsObject, parseOptions } from '../core/options.js';
+import { isRecord } from '../core/values.js';
 import { type JsonSchema, schemaOption } from './schema.js';
+import { toDocstring } from './syntax.js';
 
 /** What a tool is told about the call that it serves. */
 export interface ToolContext {
@@ -14,12 +18,32 @@ export interface ToolContext {
   context?: unknown;
 }
 
-/** A TypeScript function that sandboxed code may call. Make one with {@link tool}. */
-export interface Tool<Input = unknown, Output = unknown> {
+const toolDefinition = optionsObject({
   /** In Python it becomes an identifier: `get-user` is `get_user`. */
-  name: string;
+  name: z.string().min(1).max(200),
   /** The docstring that the model reads. */
-  description: string;
+  description: z.string(),
+  input: schemaOption.optional(),
+  output: schemaOption.optional(),
+  needsApproval: z.union([z.boolean(), callback], 'expected a boolean or a function').optional(),
+  /** Overrides the sandbox's `limits.toolTimeoutMs` for this tool. */
+  timeoutMs: milliseconds.optional(),
+  /**
+   * Names the set that it came with, such as an MCP server. When over 20 tools have a group, the
+   * prompt only names them, and the code looks up those that it needs.
+   */
+  group: z.string().optional(),
+  /** Once a call has succeeded, the cell that made it ends, as it does after a handoff. */
+  endsCell: z.boolean().optional(),
+  /** It returns `{ value, define }`. The kernel defines those Python tools, and gives `value`. */
+  definesTools: z.boolean().optional(),
+  /** A call that was cut off may be entered again, as it keeps its own place in the journal. */
+  resumable: z.boolean().optional(),
+  execute: callback,
+});
+
+/** A TypeScript function that sandboxed code may call. Make one with {@link tool}. */
+export interface Tool<Input = unknown, Output = unknown> extends z.input<typeof toolDefinition> {
   /** An object schema, whose properties are the parameters. Without it the tool takes none. */
   input?: StandardSchemaV1<unknown, Input> | JsonSchema;
   /** The return type that the model is shown. Results are not checked against it. */
@@ -31,36 +55,9 @@ export interface Tool<Input = unknown, Output = unknown> {
     | {
         check(input: Input, run: Pick<ToolContext, 'context'>): boolean | Promise<boolean>;
       }['check'];
-  /** Overrides the sandbox's `limits.toolTimeoutMs` for this tool. */
-  timeoutMs?: number;
-  /**
-   * Names the set that it came with, such as an MCP server. When over 20 tools have a group, the
-   * prompt only names them, and the code looks up those that it needs.
-   */
-  group?: string;
-  /** Once a call has succeeded, the cell that made it ends, as it does after a handoff. */
-  endsCell?: boolean;
-  /** It returns `{ value, define }`. The kernel defines those Python tools, and gives `value`. */
-  definesTools?: boolean;
-  /** A call that was cut off may be entered again, as it keeps its own place in the journal. */
-  resumable?: boolean;
   /** Gets validated input. A throw reaches the code as a `ToolError` with the same message. */
   execute(input: Input, context: ToolContext): NoInfer<Output> | Promise<NoInfer<Output>>;
 }
-
-const toolDefinition = optionsObject({
-  name: z.string().min(1).max(200),
-  description: z.string(),
-  input: schemaOption.optional(),
-  output: schemaOption.optional(),
-  needsApproval: z.union([z.boolean(), callback], 'expected a boolean or a function').optional(),
-  timeoutMs: milliseconds.optional(),
-  group: z.string().optional(),
-  endsCell: z.boolean().optional(),
-  definesTools: z.boolean().optional(),
-  resumable: z.boolean().optional(),
-  execute: callback,
-});
 
 /** Defines a tool. The type of `execute`'s input is inferred from the schema. */
 export function tool<Input = Record<string, unknown>, Output = unknown>(
@@ -69,4 +66,61 @@ export function tool<Input = Record<string, unknown>, Output = unknown>(
   const name = typeof definition?.name === 'string' ? ` "${definition.name}"` : '';
   parseOptions(toolDefinition, definition, `tool${name}`);
   return definition;
+}
+
+/** What a kernel needs in order to define a Python tool. */
+export interface Definition {
+  name: string;
+  version: number;
+  description: string;
+  /** Such as `scale(a: int) -> int`. */
+  signature: string;
+  source: string;
+}
+
+/** Totals over the calls to one version of a Python tool. */
+export interface ToolUsage {
+  calls: number;
+  failures: number;
+  totalMs: number;
+}
+
+/** A tested Python function from a registry. It runs in the kernel that calls it, and nowhere else. */
+export interface PythonTool extends Definition {
+  kind: 'python';
+  /** Its parameters, as JSON Schema. */
+  input: Record<string, unknown>;
+  /** The host tools that it calls, by their Python names. */
+  uses: string[];
+  /** As a {@link Tool}'s `group`. */
+  group?: string;
+  /** Hears of its calls in a cell, once that has ended. */
+  onUse?(usage: ToolUsage): void;
+}
+
+/** What a `tools` option may hold. */
+export type AnyTool = Tool | PythonTool;
+
+// FORWARD: set `definesTools` on the tool.
+export const DEFINES_TOOLS = 'definesTools';
+
+/** Whether a tool runs in the kernel, and not on the host. */
+export function isPythonTool(given: AnyTool): given is PythonTool {
+  return isRecord(given) && given.kind === 'python' && typeof given.source === 'string';
+}
+
+/** The part of a Python tool that is sent to a kernel. */
+export function definitionOf({
+  name,
+  version,
+  description,
+  signature,
+  source,
+}: Definition): Definition {
+  return { name, version, description, signature, source };
+}
+
+/** The `def` that a model is shown. */
+export function declarationOf({ signature, description }: Omit<Definition, 'source'>): string {
+  return `def ${signature}:\n${toDocstring(description)}`;
 }

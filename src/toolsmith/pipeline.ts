@@ -1,16 +1,39 @@
 /** From code and cases to a registered version: validate, test, register. */
-import { toIdentifier } from '../tools/python-syntax.js';
-import type { PythonTool } from '../tools/python-tool.js';
-import { explaining } from './registry/explain-failure.js';
-import { problemWithName } from './registry/tool-name.js';
-import { hashOf, normaliseSource, type ToolOrigin } from './registry/version.js';
-import type { Problem, ToolReport } from './report.js';
+import { isRecord } from '../core/values.js';
+import { toIdentifier } from '../tools/syntax.js';
+import type { PythonTool } from '../tools/tool.js';
+import type { ToolMaking } from './options.js';
+import { explaining } from './registry/folder.js';
+import {
+  hashOf,
+  normaliseSource,
+  problemWithName,
+  type ToolOrigin,
+  type VersionRecord,
+} from './registry/version.js';
 import { runTests, type TestResult } from './tester/run-tests.js';
 import { distinctCases, keyOf, MAX_CASES, type TestCase } from './tester/test-case.js';
 import type { Facts, FunctionFacts } from './validator/facts.js';
 import type { ValidatorFinding } from './validator/options.js';
 import { validate, validateScript } from './validator/validate.js';
-import type { Workshop } from './workshop.js';
+
+/** A reason for a refusal: a finding of the validator's, or a case that failed. */
+export interface Problem {
+  rule: string;
+  message: string;
+  line?: number;
+}
+
+/** What came of trying to register a tool. `passed` is only for a test of what is registered. */
+export interface ToolReport {
+  status: 'registered' | 'passed' | 'validation-failed' | 'testing-failed' | 'denied';
+  name?: string;
+  version?: number;
+  errors: Problem[];
+  warnings: ValidatorFinding[];
+  /** Each case that was run, with how it went. */
+  tests: (TestCase & TestResult)[];
+}
 
 /** A tool that is not yet checked. */
 export interface Draft {
@@ -26,36 +49,37 @@ export interface Draft {
   origin: ToolOrigin;
 }
 
-/** A draft that has passed, so far. */
+/** A draft that has passed every check so far. */
 export interface Candidate {
   draft: Draft;
   tool: PythonTool;
   warnings: ValidatorFinding[];
   cases: TestCase[];
+  /** By each case's key. */
   results: Map<string, TestResult>;
 }
 
 /** Validates a draft, and runs its cases and those of the active version. It changes nothing. */
 export async function examine(
-  workshop: Workshop,
+  making: ToolMaking,
   draft: Draft,
   signal?: AbortSignal,
 ): Promise<Candidate | ToolReport> {
   const source = normaliseSource(draft.code);
-  const sandbox = await workshop.sandbox();
+  const sandbox = await making.sandbox();
   const { findings, facts, entry } = await validate(
     sandbox,
     { ...draft, code: source },
-    workshop.validator,
+    making.validator,
   );
   const name = draft.name ?? entry?.name;
   const warnings = findings.filter(({ severity }) => severity === 'warning');
-  const hostNames = workshop.hostTools.map((each) => toIdentifier(each.name));
+  const hostNames = making.hostTools.map((each) => toIdentifier(each.name));
   const errors: Problem[] = [
-    ...(name === undefined ? [] : problemsWithName(workshop, name, draft)),
+    ...(name === undefined ? [] : problemsWithName(making, name, draft)),
     ...findings.filter(({ severity }) => severity === 'error'),
     ...undefinedNames(facts, hostNames),
-    ...(await problemsWithScripts(workshop, draft)),
+    ...(await problemsWithScripts(making, draft)),
   ];
   if (errors.length > 0 || !entry || !facts) {
     return { status: 'validation-failed', name, errors, warnings, tests: [] };
@@ -72,107 +96,126 @@ export async function examine(
     source,
   };
   const candidate: Candidate = { draft, tool, warnings, cases: [], results: new Map() };
-  return (
-    (await test(workshop, candidate, signal)) ??
-    (await testHelpers(workshop, candidate, signal)) ??
-    candidate
-  );
+  for (const check of [runCases, runHelperCases]) {
+    const failures = await check(making, candidate, signal);
+    if (failures.length > 0) return reportOf(candidate, 'testing-failed', failures);
+  }
+  return candidate;
 }
 
 /** Makes it the next version. If another got in first, it must pass that one's cases too. */
 export async function register(
-  workshop: Workshop,
+  making: ToolMaking,
   candidate: Candidate,
   signal?: AbortSignal,
 ): Promise<ToolReport> {
-  const { folder } = workshop.catalogue;
+  const { folder } = making.catalogue;
   const { tool, draft } = candidate;
   for (;;) {
-    const version = explaining(folder.path, () => folder.shelf(tool.name).spent + 1);
-    const errors = problemsWithName(workshop, tool.name, draft);
-    if (errors.length > 0) return { ...reportOf(candidate, 'validation-failed'), errors };
-    const failure = await test(workshop, candidate, signal);
-    if (failure) return failure;
+    const version = explaining(folder.path, () => folder.numbering(tool.name).highest + 1);
+    const errors = problemsWithName(making, tool.name, draft);
+    if (errors.length > 0) return reportOf(candidate, 'validation-failed', errors);
+    const failures = await runCases(making, candidate, signal);
+    if (failures.length > 0) return reportOf(candidate, 'testing-failed', failures);
 
-    const { description, signature, input, uses, source } = tool;
-    const { cases: tests, results: byKey } = candidate;
-    const results = tests.flatMap((each) => byKey.get(keyOf(each)) ?? []);
-    const stamp = {
-      ...(draft.description !== undefined && { hasOwnDescription: true }),
-      origin: draft.origin,
-      createdAt: new Date().toISOString(),
-      hash: hashOf(source, tests),
-    };
-    const record = { description, signature, input, uses, tests, results, ...stamp };
-    if (explaining(folder.path, () => folder.addVersion(tool.name, version, source, record))) {
+    const record = recordOf(candidate);
+    if (explaining(folder.path, () => folder.addVersion(tool.name, version, tool.source, record))) {
       return { ...reportOf(candidate, 'registered'), version };
     }
   }
 }
 
-/** A report on a candidate, with no errors. */
+/** A report on a candidate, with the cases that it has been through. */
 export function reportOf(
   { tool, warnings, cases, results }: Candidate,
   status: ToolReport['status'],
+  errors: Problem[] = [],
 ): ToolReport {
   const tests = cases.flatMap((each) => {
     const result = results.get(keyOf(each));
     return result ? [{ ...each, ...result }] : [];
   });
-  return { status, name: tool.name, errors: [], warnings, tests };
+  return { status, name: tool.name, errors, warnings, tests };
 }
 
-/** Runs the cases that the candidate has not yet been through. Gives a report if it fails. */
-async function test(workshop: Workshop, candidate: Candidate, signal: AbortSignal | undefined) {
+/** A report in a sentence or two. */
+export function summarise({ status, name, version, errors, tests }: ToolReport): string {
+  if (status !== 'registered') {
+    return `No tool was registered: ${errors.map(({ message }) => message).join(' ')}`;
+  }
+  return `Registered ${name} as version ${version}. It passed ${tests.length} test case${tests.length === 1 ? '' : 's'}.`;
+}
+
+/** Whether a value from a journal is a report. */
+export function isReport(value: unknown): value is ToolReport {
+  return isRecord(value) && 'status' in value && Array.isArray(value.errors);
+}
+
+/** Runs the cases that the candidate has not yet been through. Gives what failed. */
+async function runCases(
+  making: ToolMaking,
+  candidate: Candidate,
+  signal?: AbortSignal,
+): Promise<Problem[]> {
   const { draft, tool, results } = candidate;
-  const { catalogue, hostTools, timeoutMs } = workshop;
-  const inherits = !draft.replaceTests && catalogue.folder.shelf(tool.name).active !== undefined;
+  const { catalogue, hostTools, timeoutMs } = making;
+  const inherits = !draft.replaceTests && catalogue.folder.activeVersion(tool.name) !== undefined;
   const active = inherits ? catalogue.read(tool.name) : undefined;
   const cases = distinctCases([...(active?.tests ?? []), ...draft.tests]);
   candidate.cases = cases;
 
-  const refuse = (errors: Problem[]) => ({ ...reportOf(candidate, 'testing-failed'), errors });
   if (active?.edited) {
     const problem = `Version ${active.version} of ${tool.name} was edited by hand, so its cases may not be those that it passed.`;
     const advice = `Undo the edit, accept it with \`codewright tools test ${tool.name}\`, or replace its cases.`;
-    return refuse([{ rule: 'edited', message: `${problem} ${advice}` }]);
+    return [{ rule: 'edited', message: `${problem} ${advice}` }];
   }
-  if (cases.length === 0) {
-    return refuse([{ rule: 'test', message: 'A tool needs at least one test case.' }]);
-  }
+  if (cases.length === 0)
+    return [{ rule: 'test', message: 'A tool needs at least one test case.' }];
   if (cases.length > MAX_CASES) {
-    return refuse([
-      { rule: 'test', message: `A tool may have ${MAX_CASES} test cases, with those it inherits.` },
-    ]);
+    const message = `A tool may have ${MAX_CASES} test cases, with those it inherits.`;
+    return [{ rule: 'test', message }];
   }
 
   const untried = cases.filter((each) => !results.has(keyOf(each)));
-  const bench = { sandbox: await workshop.sandbox(), hostTools, timeoutMs, signal };
+  const bench = { sandbox: await making.sandbox(), hostTools, timeoutMs, signal };
   const outcomes = await runTests(bench, tool, untried);
   for (const [index, each] of untried.entries()) {
     if (outcomes[index]) results.set(keyOf(each), outcomes[index]);
   }
 
   const inherited = new Set(active?.tests.map(keyOf));
-  const errors = cases.flatMap((each) => {
+  return cases.flatMap((each) => {
     const { passed, message, line } = results.get(keyOf(each)) ?? {};
     const from = inherited.has(keyOf(each)) ? ` That case is from version ${active?.version}.` : '';
     return passed ? [] : [{ rule: 'test', message: `${message}${from}`, ...(line && { line }) }];
   });
-  return errors.length > 0 ? refuse(errors) : undefined;
 }
 
-async function testHelpers(
-  workshop: Workshop,
-  candidate: Candidate,
-  signal: AbortSignal | undefined,
-) {
-  const { hostTools, timeoutMs } = workshop;
-  const { tool, draft } = candidate;
-  const bench = { sandbox: await workshop.sandbox(), hostTools, timeoutMs, signal };
+async function runHelperCases(
+  making: ToolMaking,
+  { tool, draft }: Candidate,
+  signal?: AbortSignal,
+): Promise<Problem[]> {
+  const { hostTools, timeoutMs } = making;
+  const bench = { sandbox: await making.sandbox(), hostTools, timeoutMs, signal };
   const results = await runTests(bench, tool, draft.helperTests ?? [], { ofHelpers: true });
-  const errors = results.flatMap(({ message }) => (message ? { rule: 'test', message } : []));
-  return errors.length > 0 ? { ...reportOf(candidate, 'testing-failed'), errors } : undefined;
+  return results.flatMap(({ message }) => (message ? { rule: 'test', message } : []));
+}
+
+function recordOf({ tool, draft, cases, results }: Candidate): VersionRecord {
+  const { description, signature, input, uses, source } = tool;
+  return {
+    description,
+    signature,
+    input,
+    uses,
+    tests: cases,
+    results: cases.flatMap((each) => results.get(keyOf(each)) ?? []),
+    ...(draft.description !== undefined && { hasOwnDescription: true }),
+    origin: draft.origin,
+    createdAt: new Date().toISOString(),
+    hash: hashOf(source, cases),
+  };
 }
 
 /** No case need reach such a name, and it would fail in use. */
@@ -187,11 +230,11 @@ function undefinedNames(facts: Facts | undefined, hostNames: string[]): Problem[
     }));
 }
 
-async function problemsWithScripts(workshop: Workshop, draft: Draft): Promise<Problem[]> {
+async function problemsWithScripts(making: ToolMaking, draft: Draft): Promise<Problem[]> {
   const problems: Problem[] = [];
   for (const { script } of [...draft.tests, ...(draft.helperTests ?? [])]) {
     if (!script) continue;
-    const findings = await validateScript(await workshop.sandbox(), script, workshop.validator);
+    const findings = await validateScript(await making.sandbox(), script, making.validator);
     problems.push(
       ...findings.map(({ rule, message }) => ({ rule, message: `In a case: ${message}` })),
     );
@@ -200,7 +243,7 @@ async function problemsWithScripts(workshop: Workshop, draft: Draft): Promise<Pr
 }
 
 function problemsWithName(
-  { catalogue, hostTools }: Workshop,
+  { catalogue, hostTools }: ToolMaking,
   name: string,
   { origin }: Draft,
 ): Problem[] {

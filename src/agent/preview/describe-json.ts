@@ -1,7 +1,15 @@
+/** The preview of JSON or JSON Lines: a line of Python that reads it, and a sketch of its shape. */
 import { isRecord } from '../../core/values.js';
-import type { Style } from './options.js';
-import { openCall, type TextFile } from './python-line.js';
-import { quote } from './quote.js';
+import {
+  MAX_PREVIEW_CHARS,
+  openCall,
+  type PreviewOptions,
+  quote,
+  type TextFile,
+} from './text-file.js';
+
+/** How deep a sketch goes, and how many keys of each object it shows. */
+type Detail = { depth: number; keys: number };
 
 const SAMPLED_ITEMS = 100;
 
@@ -16,7 +24,7 @@ const TOKEN = /"(?:[^"\\]|\\.)*"?|[[\]{},]|NaN|-?Infinity/gs;
 /** The lines of a preview of JSON or JSON Lines, or nothing if the file is neither. */
 export function describeJson(
   file: TextFile,
-  { python, respell, maxChars }: Style,
+  { python = 'all', respell = (shape) => shape }: PreviewOptions,
 ): string[] | undefined {
   if (!/^\s*[[{]/.test(file.text)) return undefined;
 
@@ -35,7 +43,7 @@ export function describeJson(
   const label = `${records ? 'Each line' : 'Shape'}${file.isWhole ? '' : ', judged by the start'}: `;
   for (const detail of DETAILS) {
     const lines = [...facts, label + respell(sketch(values, detail))];
-    if (lines.join('\n').length <= maxChars) return lines;
+    if (lines.join('\n').length <= MAX_PREVIEW_CHARS) return lines;
   }
   return facts;
 }
@@ -73,7 +81,7 @@ function closeCutJson(text: string): string {
 }
 
 /** One shape for all the values, in Python's type names. A key that some lack is marked `?`. */
-function sketch(values: unknown[], detail: { depth: number; keys: number }): string {
+function sketch(values: unknown[], detail: Detail): string {
   const inner = { ...detail, depth: detail.depth - 1 };
   const shapes = new Set(values.flatMap((value) => scalarType(value) ?? []));
   const lists = values.filter((value) => Array.isArray(value));
@@ -89,10 +97,7 @@ function sketch(values: unknown[], detail: { depth: number; keys: number }): str
   return [...shapes].join(' | ');
 }
 
-function sketchMembers(
-  objects: Record<string, unknown>[],
-  detail: { depth: number; keys: number },
-) {
+function sketchMembers(objects: Record<string, unknown>[], detail: Detail) {
   const keys = [...new Set(objects.flatMap(Object.keys))];
   const members = keys.slice(0, detail.keys).map((key) => {
     const values = objects.filter((each) => Object.hasOwn(each, key)).map((each) => each[key]);

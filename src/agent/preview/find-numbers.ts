@@ -1,5 +1,5 @@
-import type { Table } from './find-table.js';
-import { toColumns } from './split-rows.js';
+/** Finds the decimal and thousands marks that a table uses. */
+import { type Table, toColumns } from './find-table.js';
 
 /** How a table writes its numbers. A mark is given only if the data shows it. */
 export interface Numbers {

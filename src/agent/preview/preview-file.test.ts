@@ -1,10 +1,10 @@
 import { gzipSync } from 'node:zlib';
 import { describe, expect, test } from 'vitest';
-import { decodeHead } from './decode-head.js';
 import { describeJson } from './describe-json.js';
 import { describeTable } from './describe-table.js';
 import { findTable } from './find-table.js';
-import { MAX_PREVIEW_CHARS, previewFile } from './preview-file.js';
+import { previewFile } from './preview-file.js';
+import { decodeHead, MAX_PREVIEW_CHARS } from './text-file.js';
 
 function preview(content: string | Uint8Array, name = 'data.csv'): string {
   const data = typeof content === 'string' ? Buffer.from(content) : content;
@@ -135,7 +135,7 @@ describe.each([',', '"', '[', '{"a":', '1', ' ', '\n', '1,', '\\"', '1.1 '])(
 
     test('are described by their start', () => {
       const megabytes = Buffer.from(alone(2_000_000));
-      expect(decodeHead(megabytes)?.text.length).toBeLessThanOrEqual(128 * 1024);
+      expect(decodeHead('a.csv', megabytes)?.text.length).toBeLessThanOrEqual(128 * 1024);
       for (const content of [megabytes, inCell(30_000)]) {
         expect(preview(content)).not.toBe('no preview');
       }
@@ -146,9 +146,9 @@ describe.each([',', '"', '[', '{"a":', '1', ' ', '\n', '1,', '\\"', '1.1 '])(
       const count = 1_000_000 / piece.length;
       for (const text of [alone(count), inCell(count)]) {
         const file = { name: 'a.csv', text, isWhole: true, encoding: 'utf-8', isDamaged: false };
-        const table = findTable(file.name, file);
-        const options = { hasPandas: true, maxChars: MAX_PREVIEW_CHARS };
-        expect(() => describeJson(file, MAX_PREVIEW_CHARS)).not.toThrow();
+        const table = findTable(file);
+        const options = { hasPandas: true };
+        expect(() => describeJson(file, options)).not.toThrow();
         expect(() => table && describeTable(file, table, options)).not.toThrow();
       }
     });

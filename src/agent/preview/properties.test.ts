@@ -1,6 +1,7 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { MAX_PREVIEW_CHARS, previewFile } from './preview-file.js';
+import { previewFile } from './preview-file.js';
+import { MAX_PREVIEW_CHARS } from './text-file.js';
 
 const ENCODERS = {
   'utf-8': (text: string) => Buffer.from(text),

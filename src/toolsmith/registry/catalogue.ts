@@ -1,11 +1,10 @@
+/** The tools in a registry: finding them, loading them, and the rules on changing them. */
+import MiniSearch from 'minisearch';
 import { CodewrightError } from '../../core/errors.js';
-import type { ToolUse } from '../../kernel/tool-uses.js';
-import type { PythonTool, ToolUsage } from '../../tools/python-tool.js';
+import type { ToolUse } from '../../kernel/tool-calls.js';
+import type { PythonTool, ToolUsage } from '../../tools/tool.js';
 import { RegistryFolder, type StoredVersion } from './folder.js';
-import { SearchIndex } from './search-index.js';
-import { problemWithName } from './tool-name.js';
-import { logUse, usageOf } from './usage-log.js';
-import type { VersionRecord } from './version.js';
+import { problemWithName, type VersionRecord } from './version.js';
 
 /** A tool, as its active version has it. */
 export interface ToolSummary {
@@ -23,7 +22,7 @@ export interface ToolSummary {
   problem?: string;
 }
 
-/** One version of a tool, and how it has fared. */
+/** One version of a tool, with the totals of its calls. */
 export interface ToolVersion extends VersionRecord {
   version: number;
   active: boolean;
@@ -32,27 +31,44 @@ export interface ToolVersion extends VersionRecord {
   usage: ToolUsage;
 }
 
-/** The tools in a registry's folder, and the rules on changing them. */
+/** The tools that could be read at one time, and an index of their words. */
+interface Index {
+  tools: ToolSummary[];
+  words: MiniSearch<ToolSummary>;
+  changedAtMs: number;
+  builtAtMs: number;
+}
+
+// Git may change files without changing the top folder, so an index is not trusted for long.
+const MAX_INDEX_AGE_MS = 30_000;
+// File times are coarse: a change this close to a reading may have left the time as it was.
+const RACY_MS = 20;
+const MAX_QUERY_CHARS = 500;
+const STOP_WORDS = new Set(
+  'a an and are as at be by for from in into is it its of on or that the this to tool with'.split(
+    ' ',
+  ),
+);
+
+/** What is behind a `Registry`. It is synchronous, and trusts its arguments but for names. */
 export class Catalogue {
   readonly folder: RegistryFolder;
-  readonly #index: SearchIndex;
+  #index: Index | undefined;
 
   constructor(path: string) {
     this.folder = new RegistryFolder(path);
-    this.#index = new SearchIndex({
-      changedAtMs: () => this.folder.changedAtMs,
-      readAll: () => this.folder.names().flatMap((name) => this.findSound(name) ?? []),
-    });
   }
 
-  /** Of those that can be read. */
+  /** Of the tools that can be read. */
   get names(): string[] {
-    return this.#index.names;
+    return this.#currentIndex().tools.map(({ name }) => name);
   }
 
   /** The active version of each of those. */
   get active(): Record<string, number> {
-    return this.#index.versions;
+    return Object.fromEntries(
+      this.#currentIndex().tools.map(({ name, version }) => [name, version]),
+    );
   }
 
   list(kind: 'all' | ToolSummary['kind']): ToolSummary[] {
@@ -62,19 +78,20 @@ export class Catalogue {
 
   search(query: string, limit: number, accepts = (_: ToolSummary) => true): ToolSummary[] {
     const found: ToolSummary[] = [];
-    for (const name of this.#index.search(query)) {
-      const tool = this.findSound(name);
+    for (const name of this.#namesMatching(query)) {
+      const tool = this.findReadable(name);
       if (tool && accepts(tool) && found.push(tool) === limit) break;
     }
     return found;
   }
 
   find(name: string): ToolSummary | undefined {
-    const { active, versions } = this.folder.shelf(name);
+    const numbering = this.folder.numbering(name);
+    const active = this.folder.activeVersion(name, numbering);
     if (active === undefined) return undefined;
     const { signature, description, uses, origin, edited } = this.folder.readVersion(name, active);
-    const isPredefined =
-      active === versions.at(-1) ? origin.kind === 'predefined' : this.isPredefined(name);
+    const isNewest = active === numbering.highest;
+    const isPredefined = isNewest ? origin.kind === 'predefined' : this.isPredefined(name);
     return {
       name,
       version: active,
@@ -87,27 +104,32 @@ export class Catalogue {
     };
   }
 
-  /** One tool whose files are spoilt must not keep the others from being found. */
+  // FORWARD: use `findReadable`.
   findSound(name: string): ToolSummary | undefined {
-    return unlessSpoilt(() => this.find(name));
+    return this.findReadable(name);
+  }
+
+  /** One tool whose files are damaged must not keep the others from being found. */
+  findReadable(name: string): ToolSummary | undefined {
+    return unlessDamaged(() => this.find(name));
   }
 
   versions(name: string): ToolVersion[] {
-    const { versions, active } = this.#shelfOf(name);
+    const { versions, active } = this.#versionsOf(name);
     return versions.map((version) => {
       const { source: _, ...record } = this.folder.readVersion(name, version);
       return {
         version,
         active: version === active,
         ...record,
-        usage: usageOf(this.folder.path, name, version),
+        usage: this.folder.usageOf(name, version),
       };
     });
   }
 
   /** As it is on disk, edited or not. */
   read(name: string, wanted?: number): StoredVersion & { version: number } {
-    const { versions, active } = this.#shelfOf(name);
+    const { versions, active } = this.#versionsOf(name);
     const version = wanted ?? active;
     if (versions.includes(version)) return { ...this.folder.readVersion(name, version), version };
     const message = `${name} has no version ${version}. It has: ${versions.join(', ')}.`;
@@ -118,50 +140,55 @@ export class Catalogue {
     const { version, description, signature, input, uses, source } = this.#readPassed(name, wanted);
     return {
       kind: 'python',
-      ...{ name, version, signature, input, uses, source },
+      name,
+      version,
+      signature,
+      input,
+      uses,
+      source,
       description: this.#descriptionOf(name) ?? description,
-      onUse: (usage) => logUse(this.folder.path, { ...usage, name, version }),
+      onUse: (usage) => this.folder.logUse(name, version, usage),
     };
   }
 
-  /** For a kernel's own account, which may name anything. */
-  logUse(use: ToolUse): void {
+  /** The counts come from a kernel, so they may name a tool that does not exist. */
+  logUse({ name, version, ...usage }: ToolUse): void {
     const isKnown =
-      !problemWithName(use.name) && this.folder.shelf(use.name).versions.includes(use.version);
-    if (isKnown) logUse(this.folder.path, use);
+      !problemWithName(name) && this.folder.numbering(name).versions.includes(version);
+    if (isKnown) this.folder.logUse(name, version, usage);
   }
 
   update(
     name: string,
     { description, tags }: { description?: string | undefined; tags?: string[] | undefined },
   ): void {
-    this.#shelfOf(name);
+    this.#versionsOf(name);
     if (description) this.folder.writeNote(name, 'description.txt', `${description}\n`);
     if (tags) this.folder.writeNote(name, 'tags.txt', tags.map((tag) => `${tag}\n`).join(''));
   }
 
   rollback(name: string, version: number): void {
-    const { spent: highest } = this.#shelfOf(name);
+    const { highest } = this.#versionsOf(name);
     this.#readPassed(name, version);
     this.folder.writeNote(name, 'active.json', `${JSON.stringify({ active: version, highest })}\n`);
   }
 
   delete(name: string): void {
-    const { versions, spent } = this.folder.numbering(name);
+    const { versions, highest } = this.folder.numbering(name);
     if (versions.length === 0) throw this.#notFound(name);
     if (this.isPredefined(name)) {
       throw new CodewrightError(
-        'invalid-option',
+        'tool-protected',
         `${name} is predefined, so it cannot be deleted.`,
       );
     }
-    this.folder.remove(name, spent);
+    this.folder.remove(name, highest);
   }
 
   /** By its newest version that can be read, so that a rollback does not lift the protection. */
   isPredefined(name: string): boolean {
     for (const version of this.folder.numbering(name).versions.toReversed()) {
-      const stored = unlessSpoilt(() => this.folder.readVersion(name, version));
+      const stored = unlessDamaged(() => this.folder.readVersion(name, version));
       if (stored) return stored.origin.kind === 'predefined';
     }
     return false;
@@ -174,7 +201,7 @@ export class Catalogue {
       if (!(error instanceof CodewrightError)) throw error;
       return {
         name,
-        version: this.folder.numbering(name).spent,
+        version: this.folder.numbering(name).highest,
         kind: this.isPredefined(name) ? 'predefined' : 'generated',
         signature: name,
         description: '',
@@ -198,14 +225,41 @@ export class Catalogue {
     throw new CodewrightError('tool-edited', `${problem} ${advice}`);
   }
 
-  #shelfOf(name: string) {
-    const shelf = this.folder.shelf(name);
-    if (shelf.active !== undefined) return { ...shelf, active: shelf.active };
-    throw this.#notFound(name);
+  #versionsOf(name: string) {
+    const numbering = this.folder.numbering(name);
+    const active = this.folder.activeVersion(name, numbering);
+    if (active === undefined) throw this.#notFound(name);
+    return { ...numbering, active };
+  }
+
+  /** The best match first. */
+  #namesMatching(query: string): string[] {
+    const { words } = this.#currentIndex();
+    return words.search(query.slice(0, MAX_QUERY_CHARS)).map(({ id }) => String(id));
+  }
+
+  /** Reads every tool again only if the folder has changed. */
+  #currentIndex(): Index {
+    const [changedAtMs, nowMs] = [this.folder.changedAtMs, Date.now()];
+    const last = this.#index;
+    const isUnchanged = last?.changedAtMs === changedAtMs && last.builtAtMs - changedAtMs > RACY_MS;
+    if (isUnchanged && nowMs - last.builtAtMs < MAX_INDEX_AGE_MS) return last;
+
+    const tools = this.folder.names().flatMap((name) => this.findReadable(name) ?? []);
+    const words = new MiniSearch<ToolSummary>({
+      idField: 'name',
+      fields: ['name', 'description', 'tags'],
+      tokenize: (text) => text.split(/[^\p{L}\p{N}]+/u),
+      processTerm: stemOf,
+      searchOptions: { prefix: (term) => term.length > 3, boost: { name: 3, tags: 2 } },
+    });
+    words.addAll(tools);
+    this.#index = { tools, words, changedAtMs, builtAtMs: nowMs };
+    return this.#index;
   }
 
   #notFound(name: string): CodewrightError {
-    const similar = this.#index.search(name).slice(0, 3);
+    const similar = this.#namesMatching(name).slice(0, 3);
     const advice =
       similar.length > 0
         ? `Did you mean ${similar.join(' or ')}?`
@@ -217,11 +271,17 @@ export class Catalogue {
   }
 }
 
-function unlessSpoilt<Result>(read: () => Result): Result | undefined {
+function unlessDamaged<Result>(read: () => Result): Result | undefined {
   try {
     return read();
   } catch (error) {
     if (error instanceof CodewrightError) return undefined;
     throw error;
   }
+}
+
+/** Enough for `converts` and `converting` to find `convert`. */
+function stemOf(word: string): string | null {
+  const plain = word.toLowerCase();
+  return STOP_WORDS.has(plain) ? null : plain.replace(/(?<=\p{L}{3})(ing|ed|es|s|e)$/u, '');
 }

@@ -6,28 +6,31 @@
  *   NAME/N/tool.py, version.json   a version. The highest is active, unless
  *   NAME/active.json               names another, and has seen that highest one
  *   NAME/description.txt, tags.txt what was changed of its metadata
- *   NAME/deleted-N                 versions up to N are gone, and their numbers spent
+ *   NAME/deleted-N                 versions up to N are gone, and their numbers are not used again
+ *   .usage/NAME-N                  a line of counts for each cell that called it. Git ignores these
  */
 import { randomUUID } from 'node:crypto';
 import * as fs from 'node:fs';
 import { basename, dirname, join } from 'node:path';
 import * as z from 'zod';
 import { CodewrightError, messageOf, systemCodeOf } from '../../core/errors.js';
-import { checkName, problemWithName } from './tool-name.js';
+import type { ToolUsage } from '../../tools/tool.js';
 import {
+  checkName,
   formatRecord,
   hashOf,
   normaliseSource,
   parseRecord,
+  problemWithName,
   type VersionRecord,
 } from './version.js';
 
 /** Which versions a tool has. With none, there is no such tool. */
-export interface Shelf {
+interface Numbering {
+  /** In rising order. */
   versions: number[];
-  active: number | undefined;
-  /** The highest number that has been used. */
-  spent: number;
+  /** The highest number that has been used, even by a version that is deleted. */
+  highest: number;
 }
 
 /** A version as it is on disk now. */
@@ -42,7 +45,7 @@ export const FORMAT = 1;
 
 const SCRATCH = '.tmp-';
 const ABANDONED_MS = 3_600_000;
-const pointer = z.object({ active: z.int(), highest: z.int() });
+const activeFile = z.object({ active: z.int(), highest: z.int() });
 
 /** Reads and writes one registry. Its methods throw the system's errors. */
 export class RegistryFolder {
@@ -82,7 +85,7 @@ export class RegistryFolder {
   }
 
   /** Goes by the names of files alone, so it works whatever is in them. */
-  numbering(name: string): Omit<Shelf, 'active'> {
+  numbering(name: string): Numbering {
     const entries = listIfThere(this.#folderOf(name));
     const numbers = (pattern: RegExp) =>
       entries.flatMap((entry) => pattern.exec(entry.name)?.[1] ?? []).map(Number);
@@ -90,22 +93,18 @@ export class RegistryFolder {
     const versions = numbers(/^([1-9]\d{0,8})$/)
       .filter((number) => number > deleted)
       .sort((a, b) => a - b);
-    return { versions, spent: versions.at(-1) ?? deleted };
+    return { versions, highest: versions.at(-1) ?? deleted };
   }
 
-  shelf(name: string): Shelf {
-    const { versions, spent } = this.numbering(name);
+  /** Undefined if there is no such tool. */
+  activeVersion(name: string, { versions } = this.numbering(name)): number | undefined {
     const text = this.readNote(name, 'active.json');
-    const chosen = text
-      ? this.#parse(join(name, 'active.json'), () => pointer.parse(JSON.parse(text)))
-      : undefined;
-    const isChosen =
-      chosen && chosen.highest === versions.at(-1) && versions.includes(chosen.active);
-    return {
-      versions,
-      active: isChosen ? chosen.active : versions.at(-1),
-      spent,
-    };
+    if (!text) return versions.at(-1);
+
+    const { active, highest } = this.#parse(join(name, 'active.json'), () =>
+      activeFile.parse(JSON.parse(text)),
+    );
+    return highest === versions.at(-1) && versions.includes(active) ? active : versions.at(-1);
   }
 
   readVersion(name: string, version: number): StoredVersion {
@@ -136,7 +135,7 @@ export class RegistryFolder {
     }
 
     // The number may have been both used and deleted since it was chosen.
-    if (this.shelf(name).versions.includes(version)) return true;
+    if (this.numbering(name).versions.includes(version)) return true;
     fs.rmSync(target, { recursive: true, force: true });
     return false;
   }
@@ -146,18 +145,43 @@ export class RegistryFolder {
   }
 
   writeNote(name: string, file: string, text: string): void {
-    this.#replace(join(this.#folderOf(name), file), text);
+    const target = join(this.#folderOf(name), file);
+    const draft = this.#scratch();
+    fs.writeFileSync(draft, text, { flush: true });
+    fs.renameSync(draft, target);
   }
 
-  remove(name: string, spent: number): void {
+  remove(name: string, highest: number): void {
     const folder = this.#folderOf(name);
-    this.writeNote(name, `deleted-${spent}`, 'These version numbers are not used again.\n');
+    this.writeNote(name, `deleted-${highest}`, 'These version numbers are not used again.\n');
     for (const { name: entry } of listIfThere(folder)) {
       const [, mark, number] = /^(deleted-)?(\d+)$/.exec(entry) ?? [];
       const isNote = /^(active\.json|description\.txt|tags\.txt)$/.test(entry);
-      const isSpent = Number(number) < spent + (mark ? 0 : 1);
-      if (isNote || isSpent) fs.rmSync(join(folder, entry), { recursive: true, force: true });
+      const isDeleted = Number(number) < highest + (mark ? 0 : 1);
+      if (isNote || isDeleted) fs.rmSync(join(folder, entry), { recursive: true, force: true });
     }
+  }
+
+  /** A count is not worth failing a cell for, so a registry that is read-only just keeps none. */
+  logUse(name: string, version: number, { calls, failures, totalMs }: ToolUsage): void {
+    try {
+      fs.mkdirSync(join(this.path, '.usage'), { recursive: true });
+      const line = `${calls} ${failures} ${totalMs.toFixed(3)}\n`;
+      fs.appendFileSync(join(this.path, '.usage', `${name}-${version}`), line);
+    } catch {
+      return;
+    }
+  }
+
+  usageOf(name: string, version: number): ToolUsage {
+    const usage = { calls: 0, failures: 0, totalMs: 0 };
+    const text = readIfThere(join(this.path, '.usage', `${name}-${version}`)) ?? '';
+    for (const [, calls, failures, ms] of text.matchAll(/^(\d+) (\d+) (\d+\.\d+)$/gm)) {
+      usage.calls += Number(calls);
+      usage.failures += Number(failures);
+      usage.totalMs += Number(ms);
+    }
+    return usage;
   }
 
   #folderOf(name: string): string {
@@ -167,12 +191,6 @@ export class RegistryFolder {
       'registry-failed',
       `${folder} is a link. Put the tool's own folder there.`,
     );
-  }
-
-  #replace(path: string, text: string): void {
-    const draft = this.#scratch();
-    fs.writeFileSync(draft, text, { flush: true });
-    fs.renameSync(draft, path);
   }
 
   /** A path to write at before a rename. The registry itself is made by its first write. */
@@ -207,8 +225,19 @@ export class RegistryFolder {
   }
 }
 
+/** Runs `work`, and throws any error of the system's as `registry-failed`. */
+export function explaining<Result>(folder: string, work: () => Result): Result {
+  try {
+    return work();
+  } catch (cause) {
+    if (cause instanceof CodewrightError) throw cause;
+    const message = `The registry ${folder} cannot be used: ${messageOf(cause)}. It must be a folder that you can write to.`;
+    throw new CodewrightError('registry-failed', message, { cause });
+  }
+}
+
 /** A file's text with any byte order mark taken off, or undefined if there is no such file. */
-export function readIfThere(path: string): string | undefined {
+function readIfThere(path: string): string | undefined {
   return fs.existsSync(path) ? fs.readFileSync(path, 'utf8').replace(/^\ufeff/, '') : undefined;
 }
 

@@ -104,7 +104,10 @@ test('a rollback leaves a tool predefined', async () => {
   await smith.submit({ ...given, predefined: true });
   await registry.rollback('twice', 1);
   expect((await registry.list())[1]).toMatchObject({ version: 1, kind: 'predefined' });
-  await expect(registry.delete('twice')).rejects.toThrow('predefined');
+  await expect(registry.delete('twice')).rejects.toMatchObject({
+    code: 'tool-protected',
+    message: expect.stringContaining('predefined'),
+  });
   expect((await smith.submit(given)).errors).toMatchObject([{ rule: 'name' }]);
 });
 
@@ -116,7 +119,7 @@ test.each(['../up', '/tmp/x', 'a/b', '..', '', 'A', 'a\0', 'nul', 'final_answer'
       'validation-failed',
     );
     for (const act of [registry.load, registry.delete, registry.versions]) {
-      await expect(act(name)).rejects.toMatchObject({ code: 'invalid-option' });
+      await expect(act(name)).rejects.toMatchObject({ code: 'invalid-tool' });
     }
     expect(readdirSync(folder)).toEqual([]);
   },

@@ -1,11 +1,12 @@
+/** The registry as users see it. It checks their arguments, and the catalogue does the work. */
 import { resolve } from 'node:path';
 import * as z from 'zod';
 import { LIBRARY, type ToolLibrary } from '../../agent/library.js';
 import { optionsObject, parseOptions } from '../../core/options.js';
 import { isRecord } from '../../core/values.js';
-import type { PythonTool } from '../../tools/python-tool.js';
+import type { PythonTool } from '../../tools/tool.js';
 import type { Catalogue, ToolSummary, ToolVersion } from './catalogue.js';
-import { explaining } from './explain-failure.js';
+import { explaining } from './folder.js';
 
 /**
  * Tested Python tools in a folder of plain files, which processes may share. A `Toolsmith` adds
@@ -67,26 +68,29 @@ export async function openRegistry(folder: string): Promise<Registry> {
     import('../library.js'),
   ]);
   const guard = async <Result>(work: () => Result): Promise<Result> => explaining(folder, work);
-  const tools = await guard(() => new Catalogue(resolve(folder)));
+  const catalogue = await guard(() => new Catalogue(resolve(folder)));
   const versionIn = (options: unknown) => parseOptions(versionOptions, options, 'registry').version;
 
   return {
     list: (options = {}) =>
-      guard(() => tools.list(parseOptions(listOptions, options, 'registry.list').kind)),
+      guard(() => catalogue.list(parseOptions(listOptions, options, 'registry.list').kind)),
     search: (query, options = {}) =>
       guard(() =>
-        tools.search(String(query), parseOptions(searchOptions, options, 'registry.search').limit),
+        catalogue.search(
+          String(query),
+          parseOptions(searchOptions, options, 'registry.search').limit,
+        ),
       ),
-    versions: (name) => guard(() => tools.versions(name)),
-    source: (name, options = {}) => guard(() => tools.read(name, versionIn(options)).source),
-    load: (name, options = {}) => guard(() => tools.load(name, versionIn(options))),
+    versions: (name) => guard(() => catalogue.versions(name)),
+    source: (name, options = {}) => guard(() => catalogue.read(name, versionIn(options)).source),
+    load: (name, options = {}) => guard(() => catalogue.load(name, versionIn(options))),
     update: (name, given) =>
-      guard(() => tools.update(name, parseOptions(toolMetadata, given, 'registry.update'))),
+      guard(() => catalogue.update(name, parseOptions(toolMetadata, given, 'registry.update'))),
     rollback: (name, to) =>
-      guard(() => tools.rollback(name, parseOptions(version, to, 'registry.rollback'))),
-    delete: (name) => guard(() => tools.delete(name)),
-    [LIBRARY]: libraryOf(tools),
-    catalogue: tools,
+      guard(() => catalogue.rollback(name, parseOptions(version, to, 'registry.rollback'))),
+    delete: (name) => guard(() => catalogue.delete(name)),
+    [LIBRARY]: libraryOf(catalogue),
+    catalogue,
   };
 }
 

@@ -1,7 +1,9 @@
-/** One version of a tool, as its two files hold it. */
+/** What is saved of a tool: its name, and the record of each version. */
 import { createHash } from 'node:crypto';
 import * as z from 'zod';
+import { CodewrightError } from '../../core/errors.js';
 import { decodeValue, encodeValue } from '../../core/values.js';
+import { isKeyword } from '../../tools/syntax.js';
 import type { TestResult } from '../tester/run-tests.js';
 import { type TestCase, testCases } from '../tester/test-case.js';
 
@@ -74,4 +76,27 @@ export function parseRecord(text: string): VersionRecord {
   if (parsed.success) return parsed.data;
   const [issue] = parsed.error.issues;
   throw new Error(`${issue?.path.join('.')}: ${issue?.message}`);
+}
+
+// In lower case, as a name is a folder's too, and some file systems know no other.
+const NAME = /^[a-z][a-z\d_]{0,63}$/;
+// The kernel's own, and those that Windows keeps for devices.
+const TAKEN =
+  /^(final_answer|search_tools|create_tool|look_up_tools|hand_off_to_.*|con|prn|aux|nul|com\d|lpt\d)$/;
+
+/** What is wrong with a name for a tool, if anything. */
+export function problemWithName(name: unknown): string | undefined {
+  if (typeof name !== 'string' || !NAME.test(name)) {
+    return `${JSON.stringify(name)} is no name for a tool. Use up to 64 lower-case letters, digits and _, beginning with a letter.`;
+  }
+  return TAKEN.test(name) || isKeyword(name)
+    ? `The name ${name} is reserved. Choose another.`
+    : undefined;
+}
+
+/** Throws unless it is a name that can be in a path. */
+export function checkName(name: string): string {
+  const problem = problemWithName(name);
+  if (problem) throw new CodewrightError('invalid-tool', problem);
+  return name;
 }

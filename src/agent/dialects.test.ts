@@ -1,8 +1,8 @@
 import { expect, test } from 'vitest';
 import { z } from 'zod';
-import { python, scriptedAgents } from '../../../test/support/agents.js';
-import { tool } from '../../index.js';
-import { typescript } from './typescript.js';
+import { python, scriptedAgents } from '../../test/support/agents.js';
+import { tool } from '../index.js';
+import { chooseDialect } from './dialects.js';
 
 const scripted = await scriptedAgents();
 const block = (code: string, tag = 'ts') => `\`\`\`${tag}\n${code}\n\`\`\``;
@@ -58,9 +58,8 @@ test.each([
 });
 
 test('the worked examples run', async () => {
-  const replies = [...typescript.examples, ...typescript.toolExample]
-    .filter(({ role }) => role === 'assistant')
-    .map(({ content }) => content);
+  const { melons, palindromes, ages } = chooseDialect('typescript', {}).examples;
+  const replies = [melons, palindromes, ages].map((lines) => block(lines.join('\n')));
   const { agent } = scripted(replies, options);
   for (const answer of [75, 5_095_232, 1]) {
     expect((await agent.run('Go.', { conversation: 'one' })).answer).toBe(answer);

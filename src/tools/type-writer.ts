@@ -1,14 +1,15 @@
-/** What the writers of Python's and TypeScript's types share. */
+/** The walk over a JSON Schema that Python's and TypeScript's types are both written by. */
 import { isRecord } from '../core/values.js';
-import { toIdentifier } from './python-syntax.js';
 import {
   branchesOf,
   choicesOf,
+  type Field,
   fieldsOf,
   listOf,
   resolveReference,
   type SchemaNode,
 } from './schema-shape.js';
+import { toIdentifier } from './syntax.js';
 
 /** Past this depth a type is shown as anything at all. */
 const MAX_DEPTH = 32;
@@ -25,24 +26,36 @@ export interface Place {
   referenced?: SchemaNode;
 }
 
-/** A language's names for the types that have no parts. */
+/** How a language names types. */
 interface Vocabulary {
   anything: string;
   /** By JSON Schema's names. */
-  scalars: ReadonlyMap<string, string>;
+  scalars: Record<string, string>;
+  /** A new type whose name would match this gets `suffix` added. */
+  reserved: RegExp;
+  suffix: string;
 }
 
-/** Walks schemas, and writes each node once. A type is the list of its alternatives. */
-export abstract class SchemaWriter {
-  readonly #vocabulary: Vocabulary;
+/** Writes schemas as types, each node once. A type is the list of its alternatives. */
+export abstract class TypeWriter {
+  /** The source of each type that has been given a name, by that name. */
+  readonly definitions = new Map<string, string>();
+  readonly #takenNames: Set<string>;
   readonly #written = new Map<SchemaNode, () => string[]>();
 
-  constructor(vocabulary: Vocabulary) {
-    this.#vocabulary = vocabulary;
+  constructor(takenNames: Iterable<string> = []) {
+    this.#takenNames = new Set(takenNames);
   }
 
+  /** `name` holds the words to make a name of, should the type need one. */
+  write(schema: unknown, root: SchemaNode, name: string): string[] {
+    return this.union(schema, { root, name, depth: 0 });
+  }
+
+  protected abstract readonly vocabulary: Vocabulary;
   protected abstract literal(value: unknown): string;
-  protected abstract object(node: SchemaNode, place: Place): string;
+  protected abstract object(node: SchemaNode, fields: Field[], place: Place): string;
+  protected abstract dictionary(values: string): string;
   protected abstract tuple(items: string[]): string;
   protected abstract list(alternatives: string[]): string;
 
@@ -51,13 +64,26 @@ export abstract class SchemaWriter {
     return alternatives;
   }
 
+  /** Makes words into a name that no other type has. */
+  protected claimName(words: string): string {
+    const { reserved, suffix } = this.vocabulary;
+    const joined = words.replace(/(?:^|[^\p{L}\p{N}]+)(.?)/gu, (_, first) => first.toUpperCase());
+    const identifier = toIdentifier(joined || 'Item');
+    const base = reserved.test(identifier) ? identifier + suffix : identifier;
+
+    let name = base;
+    for (let count = 2; this.#takenNames.has(name); count += 1) name = `${base}${count}`;
+    this.#takenNames.add(name);
+    return name;
+  }
+
   /** Says what to call a node that is met inside itself. `name` is called only then. */
   protected nameWithin(node: SchemaNode, name: () => string): void {
     this.#written.set(node, () => [name()]);
   }
 
   protected union(node: unknown, place: Place): string[] {
-    const { anything } = this.#vocabulary;
+    const { anything } = this.vocabulary;
     if (!isRecord(node) || place.depth > MAX_DEPTH) return [anything];
     const known = this.#written.get(node);
     if (known) return known();
@@ -76,19 +102,23 @@ export abstract class SchemaWriter {
     const choices = choicesOf(node);
     if (choices.length > 0) return choices.map((value) => this.literal(value));
 
-    const borrowed = this.#borrowed(node, place);
-    if (borrowed) return borrowed;
+    const indirect = this.#indirect(node, place);
+    if (indirect) return indirect;
 
-    const { scalars, anything } = this.#vocabulary;
-    return kindsOf(node).map((type) => {
-      if (type === 'object') return this.object(node, place);
-      if (type === 'array') return this.#array(node, place);
-      return scalars.get(String(type)) ?? anything;
-    });
+    const { scalars, anything } = this.vocabulary;
+    const implied = node.properties || node.allOf ? 'object' : node.items ? 'array' : [];
+    return [node.type ?? implied]
+      .flat()
+      .map(String)
+      .map((type) => {
+        if (type === 'object') return this.#object(node, place);
+        if (type === 'array') return this.#array(node, place);
+        return (Object.hasOwn(scalars, type) && scalars[type]) || anything;
+      });
   }
 
   /** The alternatives of a node that only points to others, by `$ref`, a union or `allOf`. */
-  #borrowed(node: SchemaNode, place: Place): string[] | undefined {
+  #indirect(node: SchemaNode, place: Place): string[] | undefined {
     if (isRecord(node.properties)) return undefined;
     if (typeof node.$ref === 'string') {
       const name = node.$ref.split('/').slice(1).at(-1) ?? place.name;
@@ -97,12 +127,21 @@ export abstract class SchemaWriter {
     }
 
     const branches = branchesOf(node).flatMap((branch) => this.union(branch, place));
-    if (branches.length > 0 && !branches.includes(this.#vocabulary.anything)) return branches;
+    if (branches.length > 0 && !branches.includes(this.vocabulary.anything)) return branches;
 
     const parts = listOf(node.allOf);
     const isFirstPart =
       parts.length === 1 || (parts.length > 0 && fieldsOf(node, place.root).length === 0);
     return isFirstPart ? this.union(parts[0], place) : undefined;
+  }
+
+  #object(node: SchemaNode, place: Place): string {
+    const fields = fieldsOf(node, place.root);
+    const name = typeof node.title === 'string' ? node.title : place.name;
+    if (fields.length > 0) return this.object(node, fields, { ...place, name });
+
+    const values = this.union(node.additionalProperties, { ...place, name: `${place.name} value` });
+    return this.dictionary(values.join(' | '));
   }
 
   #array(node: SchemaNode, place: Place): string {
@@ -111,26 +150,4 @@ export abstract class SchemaWriter {
     if (fixed.length === 0) return this.list(write(node.items));
     return this.tuple(fixed.map((item) => write(item).join(' | ')));
   }
-}
-
-/** What a node's `type` lists, or else what its other keywords imply. */
-function kindsOf(node: SchemaNode): unknown[] {
-  const implied = node.properties || node.allOf ? 'object' : node.items ? 'array' : [];
-  return [node.type ?? implied].flat();
-}
-
-/** Makes a type's name from words, and adds it to `taken`. A `reserved` one gets the `suffix`. */
-export function claimTypeName(
-  words: string,
-  taken: Set<string>,
-  { reserved, suffix }: { reserved: RegExp; suffix: string },
-): string {
-  const joined = words.replace(/(?:^|[^\p{L}\p{N}]+)(.?)/gu, (_, first) => first.toUpperCase());
-  const identifier = toIdentifier(joined || 'Item');
-  const base = reserved.test(identifier) ? identifier + suffix : identifier;
-
-  let name = base;
-  for (let count = 2; taken.has(name); count += 1) name = `${base}${count}`;
-  taken.add(name);
-  return name;
 }

@@ -1,8 +1,9 @@
 import { afterAll, expect, test } from 'vitest';
-import { python } from '../../../test/support/agents.js';
-import { HAS_DOCKER, testImage } from '../../../test/support/docker-setting.js';
-import { codeToolWorkflow, createMemory, createSandbox, type WorkflowEvent } from '../../index.js';
-import { scriptedModel } from '../../testing.js';
+import { python } from '../../test/support/agents.js';
+import { HAS_DOCKER, testImage } from '../../test/support/docker-setting.js';
+import { codeToolWorkflow, createMemory, createSandbox, type WorkflowEvent } from '../index.js';
+import { scriptedModel } from '../testing.js';
+import { callFunction } from './code-tool.js';
 
 const sandbox = await createSandbox();
 afterAll(() => sandbox.close());
@@ -69,4 +70,22 @@ test.skipIf(!HAS_DOCKER && !process.env.CI)('on Docker it has 128 MB and no netw
   const { results } = await flow.run({ task: 'Look around.' });
   expect(results.solve).toMatchObject({ attempts: 2, value: ['lo'] });
   expect(model.requests[1]?.at(-1)?.content).toMatch(/memory/i);
+});
+
+const call = (code: string) => callFunction(sandbox, code, new AbortController().signal);
+const PRIMES = 'def primes():\n    return [2, 3, 5]\n';
+
+test.for([
+  `${PRIMES}def total():\n    return sum(primes())\nif __name__ == "__main__":\n    total()`,
+  `${PRIMES}def total():\n    # total() adds them up.\n    return sum(primes())`,
+  `${PRIMES}def total():\n    find = primes\n    return sum(find())`,
+  `${PRIMES}def main():\n    return sum(primes())`,
+])('the function that no other uses is the one that is called: %j', async (code) => {
+  expect(await call(code)).toEqual({ value: 10, printed: '' });
+});
+
+test('of two that are unrelated, neither is called', async () => {
+  expect(await call(`${PRIMES}def ten():\n    return 10`)).toEqual({
+    error: expect.stringContaining('no `solve`'),
+  });
 });

@@ -1,0 +1,219 @@
+/** All that an agent is told differently in Python and in TypeScript. */
+import type { Sandbox } from '../backends/sandbox.js';
+import { CodewrightError } from '../core/errors.js';
+import { type AGENT_LANGUAGES, normaliseLanguage } from '../core/language.js';
+import type { LoadedFile } from '../kernel/files.js';
+import type { Policy } from '../kernel/limits.js';
+import { type Declaration, declareTools, TypeScriptTypes } from '../tools/declarations.js';
+import { PythonTypes } from '../tools/signature.js';
+import { toIdentifier, toLiteral, toScriptLiteral, toScriptName } from '../tools/syntax.js';
+import type { Toolbox } from '../tools/toolbox.js';
+import type { TypeWriter } from '../tools/type-writer.js';
+import { previewFile } from './preview/preview-file.js';
+
+/** A language that an agent can be told to write. */
+export type AgentLanguage = (typeof AGENT_LANGUAGES)[number];
+
+/** One language, as prompts and observations speak of it. */
+export interface Dialect {
+  /** The tag of its fences, and the language of an untagged one. */
+  language: AgentLanguage;
+  title: string;
+  /** How code shows a value, as a verb. */
+  printVerb: string;
+  /** Sentences on what the engine is, and what it has and lacks. */
+  describeEngine(sandbox: Sandbox): (string | false)[];
+  /** Sentences on where files are. */
+  describeFiles(sandbox: Sandbox): (string | false)[];
+  /** Each tool's whole definition, and its signature alone. */
+  declareTools(toolbox: Toolbox): Declaration[];
+  /** How the tools behave. `example` is the name of one. */
+  adviseOnTools(example: string, sandbox: Sandbox): string;
+  newTypeWriter(): TypeWriter;
+  /** Said of an answer's type that has named parts. */
+  adviceOnTypes: string;
+  previewFile(file: LoadedFile, sandbox: Sandbox): string | undefined;
+  /** The lines of code that solve the prompt's examples, and the signature that `ages` calls. */
+  examples: { melons: string[]; palindromes: string[]; ages: string[]; toolHeader: string };
+  toLiteral(value: unknown): string;
+  /** The name by which code calls a tool. */
+  toToolName(name: string): string;
+}
+
+/** The dialect that was asked for, or else the first that the policy allows. Throws if refused. */
+export function chooseDialect(asked: AgentLanguage | undefined, { languages }: Policy): Dialect {
+  const candidates = [python, typescript].filter(
+    ({ language }) => (asked ?? language) === language,
+  );
+  const chosen = candidates.find(
+    ({ language }) => languages?.map(normaliseLanguage).includes(language) ?? true,
+  );
+  if (chosen) return chosen;
+
+  const wanted = candidates.map(({ language }) => language).join(' or ');
+  const advice = `Add ${wanted} to it${asked ? ', or change `language`' : ''}.`;
+  throw new CodewrightError(
+    'invalid-option',
+    `The agent writes ${wanted}, but policy.languages allows: ${languages?.join(', ') || 'none'}. ${advice}`,
+  );
+}
+
+const MAX_PACKAGES_NAMED = 60;
+
+/** What an agent that writes Python is told. */
+const python: Dialect = {
+  language: 'python',
+  title: 'Python',
+  printVerb: 'print',
+  toLiteral,
+  toToolName: toIdentifier,
+  declareTools: (toolbox) => [...toolbox.values()],
+
+  describeEngine(sandbox) {
+    const { capabilities, policy } = sandbox;
+    const missing = [
+      !capabilities.includes('network') && 'network',
+      'pip',
+      !capabilities.includes('threads') && 'threads',
+      !capabilities.includes('subprocess') && 'subprocesses',
+      'input()',
+    ].filter(Boolean);
+    return [
+      `This is Python ${sandbox.pythonVersion}.`,
+      describeImports(sandbox),
+      `There is no ${missing.join(', no ')}.`,
+      policy.builtins === 'restricted' &&
+        'The builtins eval, exec, compile and open are not allowed.',
+    ];
+  },
+
+  describeFiles: (sandbox) => [
+    sandbox.mounts.length > 0 &&
+      `You can read, but not change: ${sandbox.mounts.map(({ target }) => JSON.stringify(target)).join(', ')}.`,
+    canImport(sandbox, 'matplotlib') && 'Open figures are saved as PNG files when a block ends.',
+  ],
+
+  adviseOnTools(example, { policy }) {
+    const atOnce = ` To make several calls at once, use \`await asyncio.gather(${example}.aio(…), …)\`.`;
+    return `They return plain values, such as dicts and lists, and raise ToolError when they fail.${policyAllows(policy, 'asyncio') ? atOnce : ''}`;
+  },
+
+  newTypeWriter: () => new PythonTypes(),
+  adviceOnTypes: ' Write each TypedDict as a plain dict.',
+
+  previewFile(file, sandbox) {
+    // A line of code may use `open` or a module that the policy refuses.
+    const { imports, builtins } = sandbox.policy;
+    const python = imports === undefined && builtins !== 'restricted' ? 'all' : 'restricted';
+    return previewFile(file, { hasPandas: canImport(sandbox, 'pandas'), python });
+  },
+
+  examples: {
+    melons: ['melons = 14 * 6', 'whole = melons - 9', 'final_answer(whole)'],
+    palindromes: [
+      'def is_palindrome(n):',
+      '    return str(n) == str(n)[::-1]',
+      '',
+      'palindromes = []',
+      'n = 1',
+      'while len(palindromes) < 20:',
+      '    if is_palindrome(n):',
+      '        palindromes.append(n)',
+      '    n += 1',
+      'final_answer(sum(p**3 for p in palindromes))',
+    ],
+    toolHeader: 'find_person(name: str) -> FindPersonResult',
+    ages: [
+      'ada = find_person("Ada")',
+      'bo = find_person("Bo")',
+      'final_answer(ada["age"] - bo["age"])',
+    ],
+  },
+};
+
+/** What can be imported, in a sentence. */
+export function describeImports({ packages, policy }: Sandbox): string {
+  if (policy.imports?.length === 0) return 'No module may be imported.';
+  if (policy.imports) return `Only these modules may be imported: ${policy.imports.join(', ')}.`;
+  if (packages.length === 0) return 'Only the standard library is installed.';
+
+  const named = packages.slice(0, MAX_PACKAGES_NAMED).join(', ');
+  const more = packages.length > MAX_PACKAGES_NAMED ? ' and more' : '';
+  return `The standard library and these packages are installed: ${named}${more}.`;
+}
+
+function canImport({ packages, policy }: Sandbox, name: string): boolean {
+  return packages.includes(name) && policyAllows(policy, name);
+}
+
+function policyAllows(policy: Policy, name: string): boolean {
+  return policy.imports?.includes(name) ?? true;
+}
+
+const TYPE_NAMES = new Map(
+  Object.entries({
+    str: 'string',
+    int: 'number',
+    float: 'number',
+    bool: 'boolean',
+    None: 'null',
+    list: 'array',
+    dict: 'object',
+  }),
+);
+
+/** What an agent that writes TypeScript is told. */
+const typescript: Dialect = {
+  language: 'typescript',
+  title: 'TypeScript',
+  printVerb: 'console.log',
+  toLiteral: toScriptLiteral,
+  toToolName: toScriptName,
+  declareTools,
+
+  describeEngine: ({ policy }) => [
+    'This is QuickJS, with top-level await. It is not Node: there is no import, no require, no fetch, no process and no URL.',
+    policy.builtins === 'restricted' && 'The builtins eval and Function are not allowed.',
+  ],
+
+  describeFiles: () => [
+    "Use `await readFile(name, 'utf8')` for text, `await readFile(name)` for a Uint8Array, and `await writeFile(name, data)`.",
+  ],
+
+  adviseOnTools: (example) =>
+    `Each takes one object and must be awaited. They give plain values, and throw ToolError when they fail. To make several calls at once, use \`await Promise.all([${example}(…), …])\`.`,
+
+  newTypeWriter: () => new TypeScriptTypes(),
+  adviceOnTypes: '',
+
+  previewFile: (file) =>
+    previewFile(file, { hasPandas: false, python: 'none', respell: renameTypes }),
+
+  examples: {
+    melons: ['const melons = 14 * 6;', 'const whole = melons - 9;', 'final_answer(whole);'],
+    palindromes: [
+      'function isPalindrome(n: number): boolean {',
+      "  return String(n) === [...String(n)].reverse().join('');",
+      '}',
+      '',
+      'const palindromes: number[] = [];',
+      'for (let n = 1; palindromes.length < 20; n++) {',
+      '  if (isPalindrome(n)) palindromes.push(n);',
+      '}',
+      'final_answer(palindromes.reduce((sum, p) => sum + p ** 3, 0));',
+    ],
+    toolHeader: 'find_person(input: { name: string }): Promise<{ age: number }>',
+    ages: [
+      'const ada = await find_person({ name: "Ada" });',
+      'const bo = await find_person({ name: "Bo" });',
+      'final_answer(ada.age - bo.age);',
+    ],
+  },
+};
+
+/** Puts TypeScript's names for Python's in a JSON shape, outside its quoted keys. */
+function renameTypes(shape: string): string {
+  return shape
+    .replace(/"(?:[^"\\]|\\.)*"|\w+/g, (token) => TYPE_NAMES.get(token) ?? token)
+    .replace(/"(?:[^"\\]|\\.)*"|number \| (?=number)/g, (token) => (token[0] === '"' ? token : ''));
+}
