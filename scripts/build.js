@@ -11,6 +11,7 @@ import { createRequire } from 'node:module';
 import { fileURLToPath } from 'node:url';
 import { build } from 'esbuild';
 import { buildConsole } from './build-console.js';
+import { describeDeclarations } from './describe-declarations.js';
 import { pruneDeclarations } from './prune-declarations.js';
 import { isBuildStale } from './staleness.js';
 import { writeLicences } from './write-licences.js';
@@ -25,6 +26,7 @@ mkdirSync('dist');
 const tsc = createRequire(import.meta.url).resolve('typescript/bin/tsc');
 if (spawnSync(process.execPath, [tsc], { stdio: ['ignore', 2, 2] }).status !== 0) process.exit(1);
 pruneDeclarations('dist');
+describeDeclarations('dist');
 
 const { dependencies, peerDependencies } = JSON.parse(readFileSync('package.json', 'utf8'));
 const external = Object.keys({ ...dependencies, ...peerDependencies }).filter(

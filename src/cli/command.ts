@@ -1,7 +1,7 @@
 import { CommanderError } from 'commander';
 import { CodewrightError, ERRORS, type ErrorCode, messageOf } from '../core/errors.js';
 import { printable, printableJson } from '../core/text.js';
-import { Exit, Interrupted, UsageError } from './exit.js';
+import { Exit, Interrupted } from './exit.js';
 import { runProgram } from './program.js';
 
 /** Runs a command line, and gives its exit status. A failure is printed, not thrown. */
@@ -32,8 +32,6 @@ function report(error: unknown, args: string[]): number {
 }
 
 function codeOf(error: unknown): ErrorCode | undefined {
-  if (error instanceof CodewrightError) return error.code;
-  return error instanceof UsageError || error instanceof CommanderError
-    ? 'invalid-option'
-    : undefined;
+  if (error instanceof CommanderError) return 'invalid-option';
+  return error instanceof CodewrightError ? error.code : undefined;
 }

@@ -1,5 +1,6 @@
 import { access, constants, mkdir } from 'node:fs/promises';
 import { createSandbox } from '../backends/sandbox.js';
+import { entryModelOf } from '../config/choose-model.js';
 import type { Config } from '../config/config.js';
 import { messageOf } from '../core/errors.js';
 import { cacheFolder } from '../core/paths.js';
@@ -7,7 +8,6 @@ import { printable } from '../core/text.js';
 import { type Capability, SEALED_CAPABILITIES } from '../kernel/capabilities.js';
 import { embeddedModelStatus, RUNTIME_PACKAGE } from '../models/embedded/status.js';
 import { openModel } from '../models/open-model.js';
-import { entryAgentOf } from './agent/entry-agent.js';
 import { Exit } from './exit.js';
 import type { SandboxFlags } from './flags.js';
 import { loadConfig, sandboxUnder } from './settings.js';
@@ -67,8 +67,8 @@ const CHECKS: Record<string, (config: Config, flags: SandboxFlags) => Promise<Fi
     }
   },
 
-  async model(config, flags) {
-    const model = openModel(entryAgentOf(config, flags).model, { onProgress() {} });
+  async model(config) {
+    const model = openModel(entryModelOf(config, {}), { onProgress() {} });
     await model.close();
     if (!model.small) return { level: 'ok', detail: `${model.name} (not called by this check)` };
 

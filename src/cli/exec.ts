@@ -2,22 +2,21 @@ import { randomUUID } from 'node:crypto';
 import { extname } from 'node:path';
 import { type BlocksResult, executeWith } from '../code/execute-blocks.js';
 import { type Block, runBlock } from '../code/run-block.js';
+import { CodewrightError } from '../core/errors.js';
 import { normaliseLanguage } from '../core/language.js';
 import { printable } from '../core/text.js';
 import type { CellResult } from '../kernel/cell-result.js';
+import type { Output } from '../kernel/cell-run.js';
 import type { CellOptions } from '../kernel/kernel.js';
 import { toLiteral } from '../tools/python-syntax.js';
 import { Exit, failedWith, interruptible, UsageError } from './exit.js';
-import { loadTools } from './files/load-tools.js';
-import { checkOutFolder, saveFiles } from './files/save-files.js';
-import { readSourceText } from './files/source-text.js';
+import { checkOutFolder, readSourceText, saveFiles } from './files.js';
 import type { SandboxFlags } from './flags.js';
-import { loadConfig, sandboxUnder } from './settings.js';
-import { OutputWriter } from './terminal/output-writer.js';
+import { loadConfig, loadTools, sandboxUnder } from './settings.js';
 import { printAnswer, printJson } from './terminal/print-result.js';
 
 /** The flags of `codewright exec`. */
-export interface ExecFlags extends SandboxFlags {
+interface ExecFlags extends SandboxFlags {
   language?: string;
   retries?: number;
 }
@@ -77,7 +76,8 @@ async function readBlocks(path: string, named: string | undefined) {
   const blocks = blocksOfMarkdown(await readSourceText(path));
   if (blocks.length > 0) return { isDocument: true, blocks };
   const name = path === '-' ? 'The input' : path;
-  throw new UsageError(
+  throw new CodewrightError(
+    'invalid-file',
     `${name} has no code to run. Put it in a fenced block, such as \`\`\`python.`,
   );
 }
@@ -113,4 +113,23 @@ function printFailure(
   process.stderr.write(
     `Block ${results.length} of ${blocks.length}, at line ${line}, failed (${why}).\n`,
   );
+}
+
+/** Passes a cell's output on to the command's own streams, made safe for a terminal. */
+class OutputWriter {
+  /** A carriage return is harmless before a newline, which may be in the next piece. */
+  readonly #held = { stdout: '', stderr: '' };
+
+  readonly write = ({ stream, text }: Output): void => {
+    const whole = this.#held[stream] + text;
+    this.#held[stream] = whole.endsWith('\r') ? '\r' : '';
+    process[stream].write(printable(whole.replace(/\r$/, '')));
+  };
+
+  end(): void {
+    for (const stream of ['stdout', 'stderr'] as const) {
+      process[stream].write(printable(this.#held[stream]));
+      this.#held[stream] = '';
+    }
+  }
 }

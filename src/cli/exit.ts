@@ -1,4 +1,6 @@
+/** How a command ends. */
 import { constants } from 'node:os';
+import { CodewrightError } from '../core/errors.js';
 
 /** The command's exit statuses. */
 export const Exit = { done: 0, failed: 1, usage: 2, paused: 3 } as const;
@@ -10,7 +12,11 @@ export function failedWith(status: number): number {
 }
 
 /** The command line asked for something that cannot be done. */
-export class UsageError extends Error {}
+export class UsageError extends CodewrightError {
+  constructor(message: string, options?: ErrorOptions) {
+    super('invalid-option', message, options);
+  }
+}
 
 /** The user pressed Ctrl-C, or the process was told to end. */
 export class Interrupted extends Error {

@@ -1,44 +1,69 @@
+/** The flags that commands share, and the library's options that they come to. */
 import { type Command, InvalidArgumentError, Option } from 'commander';
 import type { AgentOptions } from '../agent/options.js';
-import { BACKEND_NAMES, type SandboxOptions } from '../backends/options.js';
-import { AGENT_LANGUAGES } from '../core/language.js';
+import type { SandboxOptions } from '../backends/options.js';
 import { UsageError } from './exit.js';
+import { OPTIONS } from './options.generated.js';
 
-/** The flags of every command that runs code. */
-export interface SandboxFlags {
+/**
+ * The options that have a flag, and any note to add to its help. The rest follows from the option's
+ * schema, by `npm run reference`. A flag in `<seconds>` sets an option in milliseconds.
+ */
+const FLAG_OF: { [Name in keyof typeof OPTIONS]?: [usage: string, note?: string] } = {
+  'agent.instructions': ['--instructions <text>'],
+  'agent.language': ['--language <name>'],
+  'agent.maxSteps': ['--max-steps <count>'],
+  'agent.images': ['--images'],
+
+  'sandbox.backend': ['--backend <name>'],
+  'sandbox.packages': ['--package <name>'],
+  'sandbox.python': ['--python <path>'],
+  'sandbox.mounts': ['--mount <path[:target]>'],
+  'sandbox.workDir': ['--work-dir <folder>'],
+  'sandbox.image': ['--image <name>'],
+  'sandbox.network': ['--network <name>'],
+  'sandbox.container': ['--container <name>', 'write a service as PROJECT/SERVICE'],
+  'sandbox.limits.timeoutMs': ['--timeout <seconds>'],
+  'sandbox.limits.memoryMb': ['--memory <mb>'],
+  'sandbox.limits.diskMb': ['--disk <mb>'],
+
+  'serve.port': ['--port <number>'],
+  'serve.host': ['--host <address>'],
+  'serve.token': ['--token <text>', 'by default CODEWRIGHT_TOKEN, or a new one'],
+  'serve.allowedHosts': ['--allow-host <name>'],
+  'serve.allowedOrigins': ['--allow-origin <url>'],
+  'serve.limits.concurrentRuns': ['--concurrency <count>'],
+  'serve.limits.queuedRuns': ['--queue <count>'],
+  'serve.limits.uploadMb': ['--upload <mb>'],
+  'serve.drainMs': ['--drain <seconds>'],
+};
+
+/** The flags of every command that runs code, as far as commands read them by name. */
+export interface SandboxFlags
+  extends Pick<SandboxOptions, 'backend' | 'python' | 'workDir' | 'image'> {
   config?: string | false;
   file?: string[];
   tools?: string[];
   out?: string;
-  backend?: SandboxOptions['backend'];
-  package?: string[];
-  python?: string;
   mount?: string[];
-  workDir?: string;
-  image?: string;
   container?: string;
-  network?: string;
   allowLanguage?: string[];
   denyLanguage?: string[];
   timeout?: number;
-  memory?: number;
-  disk?: number;
   verbose?: boolean;
   json?: boolean;
 }
 
-/** The flags of every command that calls a model. */
-export interface AgentFlags extends SandboxFlags {
+/** The flags of every command that calls a model, as far as commands read them by name. */
+export interface AgentFlags
+  extends SandboxFlags,
+    Pick<AgentOptions, 'instructions' | 'language' | 'maxSteps' | 'images'> {
   agent?: string;
   store?: string;
   registry?: string | false;
   conversation?: string;
   model?: string;
   baseUrl?: string;
-  instructions?: string;
-  language?: AgentOptions['language'];
-  maxSteps?: number;
-  images?: boolean;
   workflow?: 'code-tool';
 }
 
@@ -50,156 +75,108 @@ export interface DecisionFlags {
   call?: string[];
 }
 
-/** What `--verbose` does where a command shows its work. */
-export const SHOWS_STEPS = 'also show reasoning, tool results, timings and all output';
-/** What it does elsewhere. */
-export const SHOWS_STACK = "show an error's stack";
-
-/** Declares {@link DecisionFlags}. */
-export function addDecisionFlags(command: Command): Command {
-  return command
-    .addOption(new Option('--approve', 'allow the calls that wait').conflicts('deny'))
-    .option('--deny', 'refuse them')
-    .option('--reason <text>', 'what the code is told of a refusal')
-    .option('--call <id>', 'decide only this call; repeatable', collect);
+/** The numbers that a flag takes, in JSON Schema's words. */
+interface Range {
+  type?: string;
+  minimum?: number;
+  exclusiveMinimum?: number;
+  maximum?: number;
 }
 
-/** Declares the flags that say which settings are read. */
-export function addConfigFlags(command: Command): Command {
-  return command
-    .option('--config <path>', 'the settings file; by default ./codewright.yaml, if it is there')
-    .option('--no-config', 'read neither codewright.yaml nor .env');
+/** What a flag needs of an option's schema. */
+interface OptionFacts extends Range {
+  help: string;
+  enum?: string[];
+  default?: string | number;
 }
 
-/** Declares the flags that say where code runs. */
-export function addBackendFlags(command: Command): Command {
-  return addConfigFlags(command)
-    .addOption(new Option('--backend <name>', 'where the code runs').choices(BACKEND_NAMES))
-    .option('--python <path>', 'the interpreter or environment to use, with its packages')
-    .option('--image <name>', 'run in a new Docker container from this image')
-    .option('--network <name>', "give that container a network, such as Docker's own bridge")
-    .option('--container <name>', 'run in this running container, or Compose PROJECT/SERVICE');
+/** Gives the parser of a flag that takes a number. */
+export function numberIn({ type, minimum, exclusiveMinimum, maximum }: Range) {
+  return (text: string): number => {
+    const number = text.trim() ? Number(text) : Number.NaN;
+    const isWhole = type === 'integer';
+    const isTooLow = number < (minimum ?? -Infinity) || number <= (exclusiveMinimum ?? -Infinity);
+    if (Number.isNaN(number) || isTooLow || (isWhole && !/^\d+$/.test(text))) {
+      const floor = minimum === undefined ? `above ${exclusiveMinimum}` : `of at least ${minimum}`;
+      throw new InvalidArgumentError(`Give a ${isWhole ? 'whole ' : ''}number ${floor}.`);
+    }
+    const most = maximum ?? (isWhole ? Number.MAX_SAFE_INTEGER : Infinity);
+    if (number > most) throw new InvalidArgumentError(`Give at most ${most}.`);
+    return number;
+  };
 }
 
-/** Declares {@link SandboxFlags}. */
-export function addSandboxFlags(command: Command, verbose = SHOWS_STEPS): Command {
-  return addBackendFlags(command)
-    .option('--tools <module>', 'a TS or JS module that exports tools; repeatable', collect)
-    .option('--package <name>', 'a Python package to install; repeatable', collect)
-    .option(
-      '--mount <path[:target]>',
-      'let the code read a file or folder in place; repeatable',
-      collect,
-    )
-    .option('--work-dir <folder>', 'the working folder, for the local and docker backends')
-    .option('--allow-language <name>', 'run only code in this language; repeatable', collect)
-    .addOption(
-      new Option('--deny-language <name>', 'refuse this language; repeatable')
-        .argParser(collect)
-        .conflicts('allowLanguage'),
-    )
-    .option('--timeout <seconds>', 'the time limit of each cell', positiveNumber)
-    .option('--memory <mb>', 'the memory limit', positiveNumber)
-    .option('--disk <mb>', 'the limit on files', positiveNumber)
-    .option('--verbose', verbose);
+/** Parses a flag that counts something. */
+export const wholeNumber = numberIn({ type: 'integer', minimum: 0 });
+
+/** Parses a flag that counts something of which there must be one. */
+export const countingNumber = numberIn({ type: 'integer', minimum: 1 });
+
+/** A flag whose values are gathered in a list. */
+export function repeatable(usage: string, help: string): Option {
+  return new Option(usage, `${help}; repeatable`).argParser<string[]>((value, earlier = []) => [
+    ...earlier,
+    value,
+  ]);
 }
 
-/** What `--out` means, where code makes files. */
-export const OUT_FLAG = 'where to save the files that the code makes';
+const facts = new Map<string, OptionFacts>(Object.entries(OPTIONS));
 
-/** Declares `--file`. */
-export function addFileFlag(command: Command): Command {
-  return command.option('--file <path>', 'give the code a file; repeatable', collect);
+const optionFlags = Object.entries(FLAG_OF).map(([name, [usage, note]]) => {
+  const [owner, ...path] = name.split('.');
+  const scale = usage.endsWith('<seconds>') ? 1000 : 1;
+  return { owner, path, scale, flag: flagFor({ usage, note, scale }, facts.get(name)) };
+});
+
+function flagFor(
+  { usage, note, scale }: { usage: string; note?: string; scale: number },
+  option: OptionFacts = { help: '' },
+): Option {
+  const usual = typeof option.default === 'number' ? option.default / scale : option.default;
+  const parts = [option.help, note, usual !== undefined && `by default ${usual}`];
+  const help = parts.filter(Boolean).join('; ');
+  if (option.type === 'array') return repeatable(usage, help);
+
+  const flag = new Option(usage, help);
+  if (option.enum) return flag.choices(option.enum);
+  return option.type === 'number' || option.type === 'integer'
+    ? flag.argParser(numberIn(option))
+    : flag;
 }
 
-/** Declares `--store`. */
-export function addStoreFlag(command: Command): Command {
-  return command.option(
-    '--store <path>',
-    'where runs are recorded; by default .codewright/runs.db',
-  );
+type Owner = 'agent' | 'sandbox' | 'serve';
+
+/** The flags that set the options of an agent, a sandbox or the server. */
+export function flagsOf(owner: Owner): Option[] {
+  return optionFlags.filter((each) => each.owner === owner).map(({ flag }) => flag);
 }
 
-/** Declares the flags that name a model. */
-export function addModelFlags(command: Command): Command {
-  return command
-    .option('--model <name>', 'such as openai/gpt-4o-mini, ollama/qwen2.5-coder or local')
-    .option('--base-url <url>', 'an OpenAI-compatible server; its key is CODEWRIGHT_API_KEY');
+/** The options that those flags set. The library checks them, as it does any. */
+export function optionsOf(owner: Owner, flags: object): object {
+  const options = {};
+  for (const { path, scale, flag } of optionFlags.filter((each) => each.owner === owner)) {
+    const given: unknown = Reflect.get(flags, flag.attributeName());
+    setAt(options, path, typeof given === 'number' ? given * scale : given);
+  }
+  return options;
 }
 
-/** `--language`, where it is one that a model can be told to write. */
-export function languageOption(description: string): Option {
-  return new Option('--language <name>', description).choices(AGENT_LANGUAGES);
-}
-
-/** Declares {@link AgentFlags}. */
-export function addAgentFlags(command: Command): Command {
-  return addBehaviourFlags(addKeepingFlags(command).option('--out <folder>', OUT_FLAG));
-}
-
-/** Declares where an agent keeps its runs and its tools. */
-export function addKeepingFlags(command: Command): Command {
-  return addStoreFlag(command)
-    .option(
-      '--registry <folder>',
-      'the saved tools to use and add to; by default .codewright/tools',
-    )
-    .option('--no-registry', 'use no saved tools, and make none');
-}
-
-/** Declares those of {@link AgentFlags} that say how an agent works, and not what it keeps. */
-export function addBehaviourFlags(command: Command, verbose?: string): Command {
-  addModelFlags(command)
-    .option('--agent <name>', 'which agent of codewright.yaml gets the task')
-    .option('--instructions <text>', 'added to the system prompt')
-    .addOption(languageOption('what the model writes'))
-    .option('--max-steps <count>', 'the most replies for a task', countingNumber)
-    .option('--images', 'show the model the pictures that its code makes');
-  return addSandboxFlags(command, verbose);
+function setAt(target: object, [key = '', ...below]: string[], value: unknown): void {
+  const inner = Reflect.get(target, key) ?? {};
+  if (below.length > 0) setAt(inner, below, value);
+  Reflect.set(target, key, below.length > 0 ? inner : value);
 }
 
 /** The sandbox that the flags ask for. */
 export function sandboxOptionsOf(flags: SandboxFlags): SandboxOptions {
-  const { backend, python, workDir, image, network, timeout, memory, disk } = flags;
-  const mounts = flags.mount?.map(splitMount);
-  const limits = { timeoutMs: timeout && timeout * 1000, memoryMb: memory, diskMb: disk };
-  const [project, service] = flags.container?.split(/(?<=.)\/(.*)/s) ?? [];
-  const container = project && service ? { project, service } : flags.container;
-  const policy = {
-    languages: flags.denyLanguage ? { deny: flags.denyLanguage } : flags.allowLanguage,
-  };
+  const { mount, container, allowLanguage, denyLanguage } = flags;
+  const [project, service] = container?.split(/(?<=.)\/(.*)/s) ?? [];
   return {
-    backend,
-    packages: flags.package,
-    python,
-    mounts,
-    workDir,
-    image,
-    network,
-    container,
-    limits,
-    policy,
+    ...optionsOf('sandbox', flags),
+    mounts: mount?.map(splitMount),
+    container: project && service ? { project, service } : container,
+    policy: { languages: denyLanguage ? { deny: denyLanguage } : allowLanguage },
   };
-}
-
-/** The agent that the flags ask for, but for its tools. */
-export function agentOptionsOf(flags: AgentFlags): AgentOptions {
-  const { instructions, language, maxSteps, images } = flags;
-  return {
-    model: modelOf(flags),
-    instructions,
-    language,
-    maxSteps,
-    images,
-    sandbox: sandboxOptionsOf(flags),
-  };
-}
-
-function modelOf({ model, baseUrl }: AgentFlags): AgentOptions['model'] {
-  if (baseUrl === undefined) return model;
-  const name = model ?? process.env.CODEWRIGHT_MODEL;
-  if (!name) throw new UsageError('--base-url needs --model, with the name that the server knows.');
-  return { name, baseUrl, apiKey: process.env.CODEWRIGHT_API_KEY || undefined };
 }
 
 /** A `--mount` as the `mounts` option takes it. */
@@ -209,25 +186,72 @@ export function splitMount(given: string): string | { source: string; target: st
   return source && target ? { source, target } : given;
 }
 
-/** Parses a flag that can be repeated. */
-export function collect(value: string, earlier: string[] = []): string[] {
-  return [...earlier, value];
+/** The agent that the flags ask for, but for its tools. */
+export function agentOptionsOf(flags: AgentFlags): Omit<AgentOptions, 'registry'> {
+  return { model: modelOf(flags), ...optionsOf('agent', flags), sandbox: sandboxOptionsOf(flags) };
 }
 
-function positiveNumber(text: string): number {
-  if (Number(text) > 0) return Number(text);
-  throw new InvalidArgumentError('Give a number above 0.');
+/** The model that `--model` and `--base-url` ask for. */
+export function modelOf({ model, baseUrl }: AgentFlags): AgentOptions['model'] {
+  if (baseUrl === undefined) return model;
+  const name = model ?? process.env.CODEWRIGHT_MODEL;
+  if (!name) throw new UsageError('--base-url needs --model, with the name that the server knows.');
+  return { name, baseUrl, apiKey: process.env.CODEWRIGHT_API_KEY || undefined };
 }
 
-/** Parses a flag that counts something of which there must be one. */
-export function countingNumber(text: string): number {
-  if (/^0*[1-9]\d*$/.test(text)) return wholeNumber(text);
-  throw new InvalidArgumentError('Give a whole number above 0.');
+/** Lists the flags under one heading of `--help`. */
+const under = (heading: string, flags: Option[]) => flags.map((flag) => flag.helpGroup(heading));
+
+/** Which settings are read. */
+export const CONFIG_FLAGS = under('Settings:', [
+  new Option('--config <path>', 'the settings file; by default ./codewright.yaml, if it is there'),
+  new Option('--no-config', 'read neither codewright.yaml nor .env'),
+]);
+
+/** Where code runs, and what it may use. */
+export const SANDBOX_FLAGS = under('Sandbox:', [
+  ...flagsOf('sandbox'),
+  repeatable('--tools <module>', 'a TS or JS module that exports tools'),
+  repeatable('--allow-language <name>', 'run only code in this language'),
+  repeatable('--deny-language <name>', 'refuse this language').conflicts('allowLanguage'),
+]);
+
+/** Which model is called. */
+export const MODEL_FLAGS = under('Model:', [
+  new Option(
+    '--model <name>',
+    'the model, such as openai/gpt-4o-mini, ollama/qwen2.5-coder or local',
+  ),
+  new Option('--base-url <url>', 'an OpenAI-compatible server; its key is CODEWRIGHT_API_KEY'),
+]);
+
+/** How an agent works. */
+export const AGENT_FLAGS = under('Agent:', [
+  new Option('--agent <name>', 'which agent of codewright.yaml gets the task'),
+  ...flagsOf('agent'),
+]);
+
+/** Where runs are kept. */
+export const STORE_FLAG = new Option(
+  '--store <path>',
+  'where runs are recorded; by default .codewright/runs.db',
+);
+
+/** Declares {@link DecisionFlags}. */
+export const DECISION_FLAGS = under('Approval:', [
+  new Option('--approve', 'allow the calls that wait').conflicts('deny'),
+  new Option('--deny', 'refuse them'),
+  new Option('--reason <text>', 'what the code is told of a refusal'),
+  repeatable('--call <id>', 'decide only this call'),
+]);
+
+/** Gives a command these flags. */
+export function addFlags(command: Command, ...flags: (Option | Option[])[]): Command {
+  for (const flag of flags.flat()) command.addOption(flag);
+  return command;
 }
 
-/** Parses a flag that counts something. */
-export function wholeNumber(text: string): number {
-  if (!/^\d+$/.test(text)) throw new InvalidArgumentError('Give a whole number, such as 0 or 3.');
-  if (Number.isSafeInteger(Number(text))) return Number(text);
-  throw new InvalidArgumentError('Give a smaller number.');
-}
+// FORWARD: use addFlags with CONFIG_FLAGS, STORE_FLAG and DECISION_FLAGS.
+export const addConfigFlags = (command: Command) => addFlags(command, CONFIG_FLAGS);
+export const addStoreFlag = (command: Command) => addFlags(command, STORE_FLAG);
+export const addDecisionFlags = (command: Command) => addFlags(command, DECISION_FLAGS);

@@ -1,180 +1,309 @@
+/** Every command and its flags. A command's code is loaded only when it runs. */
 import { Command, Option } from 'commander';
+import { AGENT_LANGUAGES } from '../core/language.js';
 import { packageVersion } from '../core/paths.js';
-import { addEvalFlags } from './eval/eval-command.js';
 import { Exit } from './exit.js';
 import {
-  addAgentFlags,
-  addBackendFlags,
-  addConfigFlags,
-  addDecisionFlags,
-  addFileFlag,
-  addSandboxFlags,
-  addStoreFlag,
+  AGENT_FLAGS,
+  addFlags,
+  CONFIG_FLAGS,
   countingNumber,
-  OUT_FLAG,
-  SHOWS_STEPS,
+  DECISION_FLAGS,
+  flagsOf,
+  MODEL_FLAGS,
+  numberIn,
+  repeatable,
+  SANDBOX_FLAGS,
+  STORE_FLAG,
   wholeNumber,
 } from './flags.js';
-import { addMcpCommand } from './mcp/mcp-command.js';
-import { addServeCommand } from './serve/serve-command.js';
-import { addToolsCommands } from './tools/tools-commands.js';
 import { addTemporalFlags, addWorkflowFlags } from './workflow/workflow-flags.js';
+
+const JSON_FLAG = new Option('--json', 'print the result as one line of JSON');
+const SHOW_STEPS = new Option(
+  '--verbose',
+  'also show reasoning, tool results, timings and all output',
+);
+const SHOW_STACK = new Option('--verbose', "show an error's stack");
+const FILE = repeatable('--file <path>', 'give the code a file');
+const OUT = new Option('--out <folder>', 'where to save the files that the code makes');
+const CONVERSATION = new Option(
+  '--conversation <id>',
+  'go on with the conversation of this name, or begin it',
+);
+const REGISTRY = [
+  new Option('--registry <folder>', 'the saved tools to use; by default .codewright/tools'),
+  new Option('--no-registry', 'use no saved tools, and make none'),
+];
+
+const RUNS_CODE = [...SANDBOX_FLAGS, ...CONFIG_FLAGS];
+const HAS_AGENT = [...MODEL_FLAGS, ...AGENT_FLAGS, ...RUNS_CODE];
+const RECORDS_RUNS = [STORE_FLAG, ...REGISTRY, ...HAS_AGENT];
+
+type ActionArguments = Parameters<Parameters<Command['action']>[0]>;
+
+/** A command whose action may give an exit status. */
+class Program extends Command {
+  /** The status that the command which ran gave. It is kept on the root. */
+  exitStatus: number = Exit.done;
+
+  override createCommand(name?: string): Program {
+    return new Program(name);
+  }
+
+  /** Adds a subcommand with these flags. */
+  add(usage: string, description: string, ...flags: (Option | Option[])[]): Program {
+    // `runs` and `tools` alone list what they hold.
+    const command = this.command(usage, { isDefault: usage.startsWith('list') });
+    addFlags(command, ...flags);
+    return command.description(description);
+  }
+
+  /** Sets the action. One that gives no status succeeds unless it throws. */
+  runs(work: (...given: ActionArguments) => Promise<unknown>): void {
+    this.action(async (...given) => {
+      const status = await work(...given);
+      if (typeof status === 'number') this.#root().exitStatus = status;
+    });
+  }
+
+  #root(): Program {
+    return this.parent instanceof Program ? this.parent.#root() : this;
+  }
+}
 
 /** Parses the arguments and runs the command. Gives its exit status. */
 export async function runProgram(args: string[]): Promise<number> {
-  const program = new Command('codewright')
+  const program = createProgram(args);
+  if (/^[^-].*\s/s.test(args[0] ?? '')) {
+    program.error('error: to solve a task, put `run` before it: codewright run "the task"');
+  }
+  await program.parseAsync(args, { from: 'user' });
+  return program.exitStatus;
+}
+
+/** The commands. `workflow` reads `args` again, once it knows its file's flags. */
+export function createProgram(args: string[] = []): Program {
+  const program = new Program('codewright')
     .description('Agents that act by writing Python, which runs confined.')
     .version(packageVersion())
     // So that a workflow can have a `--version` of its own.
     .enablePositionalOptions()
     .showHelpAfterError('Add --help to see the usage.')
     .exitOverride();
-  let exitCode: number = Exit.done;
 
-  addTaskFlags(program.command('run'))
-    .description('solve a task, showing each step, and print the answer')
+  addTaskCommands(program);
+  addWorkflowCommands(program, args);
+  addServerCommands(program);
+  addRunsCommands(program.add('runs', 'list, show, delete, prune and export recorded runs'));
+  addToolsCommands(program.add('tools', 'make, test and manage saved tools'));
+  addCheckingCommands(program);
+  return program;
+}
+
+function addTaskCommands(program: Program): void {
+  const task = [FILE, OUT, CONVERSATION, SHOW_STEPS, ...RECORDS_RUNS];
+
+  program
+    .add('run', 'solve a task, showing each step, and print the answer', task, JSON_FLAG)
     .argument('<task...>', 'what to do; - reads it from stdin')
     .addOption(
       new Option('--workflow <name>', 'use a built-in workflow, not an agent').choices([
         'code-tool',
       ]),
     )
-    .option('--json', 'print the result as one line of JSON')
-    .action(async (words, flags) => {
-      exitCode = await (await import('./agent/run.js')).run(words.join(' '), flags);
-    });
+    .runs(async (words, flags) => (await import('./run.js')).run(words.join(' '), flags));
 
-  addSandboxFlags(addFileFlag(program.command('exec')))
-    .description('run a script, or the blocks of a Markdown file, in the sandbox with no model')
+  const exec = 'run a script, or the blocks of a Markdown file, in the sandbox with no model';
+  program
+    .add('exec', exec, FILE, OUT, SHOW_STEPS, JSON_FLAG, RUNS_CODE)
     .argument(
       '[file]',
       'Python, shell, JavaScript, TypeScript or Markdown; without it, or as -, stdin',
     )
-    .option('--language <name>', "which of those it is; by default its extension's, or python")
-    .option('--out <folder>', OUT_FLAG)
+    .option('--language <name>', "the file's language; by default its extension's, or python")
     .option('--retries <count>', 'how often to retry a sandbox that fails to start', wholeNumber)
-    .option('--json', 'print the result as one line of JSON')
-    .action(async (script, flags) => {
-      exitCode = await (await import('./exec.js')).exec(script, flags);
-    });
+    .runs(async (path, flags) => (await import('./exec.js')).exec(path, flags));
 
-  addTaskFlags(program.command('chat'))
-    .description('talk to an agent that keeps its variables between turns')
+  program
+    .add('chat', 'talk to an agent that keeps its variables between turns', task)
     .option('--json', "print each turn's result as one line of JSON")
-    .action(async (flags) => {
-      exitCode = await (await import('./agent/chat.js')).chat(flags);
-    });
+    .runs(async (flags) => (await import('./chat.js')).chat(flags));
 
-  addDecisionFlags(addAgentFlags(program.command('resume')))
-    .description('go on with a run that was paused, stopped or killed, with its own flags')
+  const resume = 'go on with a run that was paused, stopped or killed, with its own flags';
+  program
+    .add('resume', resume, OUT, SHOW_STEPS, JSON_FLAG, DECISION_FLAGS, RECORDS_RUNS)
     .argument('<id>', "the run's id, or its first few characters")
-    .option('--json', 'print the result as one line of JSON')
-    .action(async (id, flags) => {
-      exitCode = await (await import('./runs/resume.js')).resume(id, flags);
-    });
+    .runs(async (id, flags) => (await import('./runs/resume.js')).resume(id, flags));
+}
 
-  addWorkflowFlags(program.command('workflow'))
-    .description('run the workflow that a TS or JS file exports, with its input as flags')
+function addWorkflowCommands(program: Program, args: string[]): void {
+  const workflow = program
+    .add('workflow', 'run the workflow that a TS or JS file exports, with its input as flags')
     .usage('<file> [options]')
     .allowUnknownOption()
-    .allowExcessArguments()
-    .action(async (_flags, command) => {
-      exitCode = await (await import('./workflow/workflow.js')).workflow(command, args.slice(1));
-    });
+    .allowExcessArguments();
+  addWorkflowFlags(workflow);
+  workflow.runs(async () =>
+    (await import('./workflow/workflow.js')).workflow(workflow, args.slice(1)),
+  );
 
-  addConfigFlags(addTemporalFlags(program.command('worker')))
-    .description("take a workflow's tasks from Temporal, until stopped")
+  const worker = program
+    .add('worker', "take a workflow's tasks from Temporal, until stopped", CONFIG_FLAGS)
     .argument('<file>', 'a TS or JS file whose default export is the workflow')
     .option(
       '--concurrency <count>',
       'how many tasks at once; by default four for each core',
       countingNumber,
-    )
-    .action(async (path, flags) => {
-      exitCode = await (await import('./workflow/worker.js')).worker(path, flags);
-    });
-
-  addServeCommand(program.command('serve'));
-
-  addRunsCommands(
-    program.command('runs').description('list, show, delete, prune and export recorded runs'),
-  );
-
-  addToolsCommands(
-    program.command('tools').description('make, test and manage saved tools'),
-    (code) => {
-      exitCode = code;
-    },
-  );
-
-  addMcpCommand(program.command('mcp'));
-
-  addEvalFlags(program.command('eval'))
-    .description('run a set of tasks, and report accuracy, steps, tokens and time')
-    .argument('<file>', "JSONL: lines of { task, expected }, or GSM8K's or HumanEval's")
-    .action(async (path, flags) => {
-      exitCode = await (await import('./eval/eval.js')).evalSet(path, flags);
-    });
-
-  addBackendFlags(program.command('doctor'))
-    .description('check the sandbox and the model set-up')
-    .option('--json', 'print the findings as one line of JSON')
-    .action(async (flags) => {
-      exitCode = await (await import('./doctor.js')).doctor(flags);
-    });
-
-  if (/^[^-].*\s/s.test(args[0] ?? '')) {
-    program.error('error: to solve a task, put `run` before it: codewright run "the task"');
-  }
-  await program.parseAsync(args, { from: 'user' });
-  return exitCode;
+    );
+  addTemporalFlags(worker);
+  worker.runs(async (path, flags) => (await import('./workflow/worker.js')).worker(path, flags));
 }
 
-function addTaskFlags(command: Command): Command {
-  const about = 'go on with the conversation of this name, or begin it';
-  return addAgentFlags(addFileFlag(command).option('--conversation <id>', about));
+function addServerCommands(program: Program): void {
+  const serve = 'serve an HTTP API and a web console, until stopped';
+  program
+    .add('serve', serve, flagsOf('serve'), SHOW_STACK, RECORDS_RUNS)
+    .addOption(repeatable('--workflow <file>', 'also serve the workflow of this file'))
+    .option('--json', 'print { url, token } as one line of JSON, once it listens')
+    .runs(async (flags) => (await import('./serve.js')).serve(flags));
+
+  const mcp = 'serve a code interpreter, with your tools, to an MCP host on stdio';
+  const size = numberIn({ type: 'integer', minimum: 100 });
+  program
+    .add('mcp', mcp, FILE, OUT, REGISTRY, SHOW_STACK, RUNS_CODE)
+    .addOption(new Option('--language <name>', 'what run_code takes').choices(AGENT_LANGUAGES))
+    .option('--max-output <characters>', "how much of a call's output to return", size, 20_000)
+    .runs(async (flags) => (await import('./mcp.js')).mcp(flags));
 }
 
-/** These succeed or throw. */
-function addRunsCommands(runs: Command): void {
-  const add = (name: string, options?: { isDefault: boolean }) =>
-    addStoreFlag(runs.command(name, options));
+function addRunsCommands(runs: Program): void {
   const load = () => import('./runs/runs.js');
 
-  add('list', { isDefault: true })
-    .description('list runs, newest first')
+  runs
+    .add('list', 'list runs, newest first', STORE_FLAG, JSON_FLAG)
     .option('--limit <count>', 'how many; by default 20', countingNumber)
     .option('--before <id>', 'only those older than this run')
-    .option('--json', 'print them as one line of JSON')
-    .action(async (flags) => (await load()).listRuns(flags));
+    .runs(async (flags) => (await load()).listRuns(flags));
 
-  add('show <id>')
-    .description("show a run's steps, and what it waits for")
-    .option('--verbose', SHOWS_STEPS)
+  runs
+    .add('show <id>', "show a run's steps, and what it waits for", STORE_FLAG, SHOW_STEPS)
     .option('--json', 'print it and its events as one line of JSON')
-    .action(async (id, flags) => (await load()).showRun(id, flags));
+    .runs(async (id, flags) => (await load()).showRun(id, flags));
 
-  add('delete <id...>')
-    .description('delete runs, with their files and their turns of conversations')
-    .action(async (ids, flags) => (await load()).deleteRuns(ids, flags));
+  runs
+    .add('delete <id...>', 'delete runs, with their files and turns of conversations', STORE_FLAG)
+    .runs(async (ids, flags) => (await load()).deleteRuns(ids, flags));
 
-  add('prune')
-    .description("remove old runs and earlier steps' states, and make the store's file smaller")
-    .option(
-      '--older-than <days>',
-      'delete the runs and whole conversations that are older',
-      wholeNumber,
-    )
+  const prune = "remove old runs and earlier steps' states, and make the store's file smaller";
+  runs
+    .add('prune', prune, STORE_FLAG, JSON_FLAG)
+    .option('--older-than <days>', 'delete older runs and whole conversations', wholeNumber)
     .option(
       '--rewind-mb <size>',
       "how much to keep of earlier steps' states; by default 1024",
       wholeNumber,
     )
-    .option('--json', 'print what was removed as one line of JSON')
-    .action(async (flags) => (await load()).pruneRuns(flags));
+    .runs(async (flags) => (await load()).pruneRuns(flags));
 
-  add('export <id>')
-    .description('write a run as a Jupyter notebook')
+  runs
+    .add('export <id>', 'write a run as a Jupyter notebook', STORE_FLAG)
     .option('--out <file>', 'a new file to write; by default stdout')
-    .action(async (id, flags) => (await load()).exportRun(id, flags));
+    .runs(async (id, flags) => (await load()).exportRun(id, flags));
+}
+
+function addToolsCommands(tools: Program): void {
+  const browse = () => import('./tools-browse.js');
+  const make = () => import('./tools-make.js');
+
+  const folder = new Option(
+    '--registry <folder>',
+    'where the tools are kept; by default .codewright/tools',
+  );
+  const browsing = [folder, ...CONFIG_FLAGS];
+  const running = [folder, SHOW_STEPS, JSON_FLAG, ...RUNS_CODE];
+  const making = [
+    new Option('--name <name>', "the tool's name; by default its function's"),
+    new Option('--tests <file>', 'a JSON or YAML list of cases that it must pass'),
+    new Option('--replace-tests', "drop the active version's cases"),
+    ...running,
+  ];
+
+  tools
+    .add(
+      'create <request...>',
+      'have the model write, test and register a tool',
+      making,
+      MODEL_FLAGS,
+    )
+    .runs(async (words, flags) => (await make()).createTool(words.join(' '), flags));
+  tools
+    .add('add <file>', 'validate, test and register a file of Python', making)
+    .option('--predefined', 'protect it from being deleted or replaced')
+    .runs(async (path, flags) => (await make()).addTool(path, flags));
+  tools
+    .add(
+      'test <name[@version]>',
+      "run a tool's cases again; an edit that passes becomes a new version",
+      running,
+    )
+    .runs(async (name, flags) => (await make()).testTool(name, flags));
+  tools
+    .add('run <name[@version]> [input]', `call a tool, with arguments such as '{"n": 4}'`, running)
+    .runs(async (name, input, flags) => (await make()).runTool(name, input, flags));
+
+  const kinds = ['all', 'generated', 'predefined'];
+  tools
+    .add('list [words...]', 'list the tools, or search them', JSON_FLAG, browsing)
+    .addOption(new Option('--kind <kind>', 'only these').choices(kinds))
+    .runs(async (words, flags) => (await browse()).listTools(words, flags));
+  tools
+    .add(
+      'show <name[@version]>',
+      "show a tool's code, cases, versions and use",
+      JSON_FLAG,
+      browsing,
+    )
+    .runs(async (name, flags) => (await browse()).showTool(name, flags));
+  tools
+    .add('diff <name>', 'compare two versions of a tool', browsing)
+    .argument('[from]', 'a version; by default the one before the active one', wholeNumber)
+    .argument('[to]', 'a version; by default the active one', wholeNumber)
+    .runs(async (name, from, to, flags) => (await browse()).diffTool(name, from, to, flags));
+  tools
+    .add('rollback <name>', 'make a version the active one', browsing)
+    .argument('<version>', 'its number', wholeNumber)
+    .runs(async (name, version, flags) => (await browse()).rollBackTool(name, version, flags));
+  tools
+    .add('delete <name>', 'delete all versions of a tool', browsing)
+    .runs(async (name, flags) => (await browse()).deleteTool(name, flags));
+}
+
+function addCheckingCommands(program: Program): void {
+  program
+    .add(
+      'eval',
+      'run a set of tasks, and report accuracy, steps, tokens and time',
+      SHOW_STACK,
+      HAS_AGENT,
+    )
+    .argument('<file>', "JSONL: lines of { task, expected }, or GSM8K's or HumanEval's")
+    .option('--limit <count>', 'take only this many tasks', countingNumber)
+    .option('--skip <count>', 'leave out this many from the start', wholeNumber)
+    .option(
+      '--concurrency <count>',
+      'how many tasks at once; by default 4, or 1 for the embedded model',
+      numberIn({ type: 'integer', minimum: 1, maximum: 256 }),
+    )
+    .option('--results <file>', "where each task's result is kept; by default in .codewright/evals")
+    .option('--fresh', 'start again, and not from where the last run stopped')
+    .option('--no-code', 'ask the model directly, as a baseline')
+    .option('--json', "print the summary and each task's result as one line of JSON")
+    .runs(async (path, flags) => (await import('./eval.js')).evalSet(path, flags));
+
+  const place = ['backend', 'python', 'image', 'network', 'container'];
+  const placeFlags = SANDBOX_FLAGS.filter((flag) => place.includes(flag.name()));
+  program
+    .add('doctor', 'check the sandbox and the model set-up', JSON_FLAG, placeFlags, CONFIG_FLAGS)
+    .runs(async (flags) => (await import('./doctor.js')).doctor(flags));
 }

@@ -2,9 +2,11 @@
 import { dirname } from 'node:path';
 import type { SandboxOptions } from '../backends/options.js';
 import type { Config } from '../config/config.js';
-import { findConfig, loadEnvFile, readEnvFile } from '../config/file/files.js';
+import { findConfig, loadEnvFile, readEnvFile } from '../config/files.js';
 import { mergeSandbox, sandboxOf } from '../config/merge-sandbox.js';
+import type { Tool } from '../tools/tool.js';
 import { type SandboxFlags, sandboxOptionsOf } from './flags.js';
+import { sendConsoleToStderr } from './terminal/print-result.js';
 
 /** The file that `--config` names, or else the current folder's, unless `--no-config`. */
 export function configPathOf({ config }: SandboxFlags): string | undefined {
@@ -14,7 +16,7 @@ export function configPathOf({ config }: SandboxFlags): string | undefined {
 /** Reads that file, and the `.env` beside it or in the current folder. */
 export async function loadConfig(flags: SandboxFlags): Promise<Config> {
   const path = configPathOf(flags);
-  if (path !== undefined) return (await import('../config/file/read-config.js')).readConfig(path);
+  if (path !== undefined) return (await import('../config/read-config.js')).readConfig(path);
   if (flags.config !== false) await loadEnvFile('.');
   return {};
 }
@@ -32,4 +34,15 @@ export async function loadHome({ config }: SandboxFlags): Promise<void> {
 /** The file's top-level sandbox, under the flags. */
 export function sandboxUnder(config: Config, flags: SandboxFlags): SandboxOptions {
   return mergeSandbox(sandboxOf(config, {}), sandboxOptionsOf(flags));
+}
+
+/** The tools of the modules that `--tools` names. They run on the host, unconfined. */
+export async function loadTools(paths: string[] = []): Promise<Tool[]> {
+  if (paths.length === 0) return [];
+  sendConsoleToStderr();
+  const { loadToolModule } = await import('../config/user-modules.js');
+
+  const tools: Tool[] = [];
+  for (const path of paths) tools.push(...(await loadToolModule(path)));
+  return [...new Set(tools)];
 }

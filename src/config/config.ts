@@ -1,65 +1,117 @@
-import type { AgentOptions } from '../agent/options.js';
-import type { SandboxOptions } from '../backends/options.js';
-import type { McpServerOptions } from '../mcp/options.js';
+/**
+ * What codewright.yaml holds. An option of an agent, a sandbox, the toolsmith or an MCP server is a
+ * key of the file too, unless it is left out here.
+ */
+import * as z from 'zod';
+import { type AgentOptions, agentOptions } from '../agent/options.js';
+import { sandboxOptions } from '../backends/options.js';
+import { listOf } from '../core/options.js';
+import { policySchema } from '../kernel/limits.js';
+import { type McpServerOptions, mcpServerOptions } from '../mcp/options.js';
+import { serverSchema } from '../models/open-model.js';
 import type { ServerModel } from '../models/server-model.js';
-import type { WorkshopOptions } from '../toolsmith/workshop.js';
+import { validatorOptions } from '../toolsmith/validator/options.js';
+import { type WorkshopOptions, workshopOptions } from '../toolsmith/workshop.js';
+
+const name = z.string().min(1);
 
 /** A name from `models`, a string such as `openai/gpt-4o-mini`, or an OpenAI-compatible server. */
 export type ModelConfig = string | ServerModel;
 
-/** The path of a module that exports tools. `only` picks some by their names. */
-export type ToolModule = string | { module: string; only?: readonly string[] };
+const model: z.ZodType<ModelConfig, ModelConfig> = z.union([name, serverSchema]);
+
+const toolModule = z.union([
+  name,
+  z.strictObject({
+    /** The path of a TypeScript or JavaScript module. */
+    module: name,
+    /** The names of the tools to take. Default: all. */
+    only: listOf(name).optional(),
+  }),
+]);
+
+/** The path of a module that exports tools, and which of them to take. */
+export type ToolModule = z.input<typeof toolModule>;
+
+const sharedKeys = z.strictObject({
+  /** A name from `models`, a string such as `openai/gpt-4o-mini`, or a server. */
+  model: model.optional(),
+  /** Where code runs. An agent's is merged over the top-level one. */
+  sandbox: sandboxOptions.omit({ onProgress: true, signal: true }).optional(),
+  /** Guard rails that keep a model on course, merged over `sandbox.policy`. */
+  policy: policySchema.optional(),
+});
 
 /** What the top level sets for all agents, and each agent may set for itself. */
-export interface SharedConfig {
-  model?: ModelConfig;
-  sandbox?: Omit<SandboxOptions, 'onProgress' | 'signal'>;
-  /** Merged over `sandbox.policy`. */
-  policy?: SandboxOptions['policy'];
-}
+export interface SharedConfig extends z.input<typeof sharedKeys> {}
 
-type PlainOption =
-  | 'description'
-  | 'instructions'
-  | 'language'
-  | 'images'
-  | 'createTools'
-  | 'budget'
-  | 'maxSteps'
-  | 'maxObservationChars'
-  | 'maxHandoffs'
-  | 'maxHistoryTokens'
-  | 'sleep';
+const ONLY_IN_CODE = {
+  name: true,
+  store: true,
+  memory: true,
+  onApproval: true,
+  onProgress: true,
+} as const;
+
+const agentKeys = sharedKeys.extend({
+  /** Modules that export tools, relative to this file. They run on the host. */
+  tools: listOf(toolModule).optional(),
+  /** The servers whose tools it has, by their names in the top-level `mcpServers`. */
+  mcpServers: listOf(name).optional(),
+  /** Agents that it may pass the conversation to. */
+  handoffs: listOf(name).optional(),
+  /** Agents that it may call as tools. */
+  calls: listOf(name).optional(),
+  /** Whether it can find, call and add to the toolsmith's tools. */
+  registry: z.boolean().optional(),
+});
 
 /** One of a config's `agents`. */
-export interface AgentConfig extends SharedConfig, Pick<AgentOptions, PlainOption> {
-  tools?: readonly ToolModule[];
-  /** The servers whose tools it has, by their names in the top-level `mcpServers`. */
-  mcpServers?: readonly string[];
-  /** Agents that it may pass the conversation to. */
-  handoffs?: readonly string[];
-  /** Agents that it may call as tools. */
-  calls?: readonly string[];
-  /** Whether it can find, call and add to the toolsmith's tools. */
-  registry?: boolean;
-}
+export interface AgentConfig
+  extends Omit<AgentOptions, keyof typeof ONLY_IN_CODE | keyof typeof agentKeys.shape>,
+    z.input<typeof agentKeys> {}
 
-/** A config's `toolsmith`, which agents can name among their `handoffs`. */
-export interface ToolsmithConfig extends WorkshopOptions {
+const agent: z.ZodType<unknown, AgentConfig> = agentOptions
+  .omit(ONLY_IN_CODE)
+  .extend(agentKeys.shape);
+
+const toolsmithKeys = z.strictObject({
   /** The folder of its tools. Default: `.codewright/tools`. */
-  registry?: string;
-  description?: string;
-  model?: ModelConfig;
-  /** The host tools that its tools may call. */
-  tools?: readonly ToolModule[];
-}
+  registry: name.optional(),
+  /** What it is for, as agents are told. */
+  description: z.string().optional(),
+  /** The model that writes the tools. Default: the top-level one. */
+  model: model.optional(),
+  /** What a tool's code may not do. A list replaces the default one. */
+  validator: validatorOptions.optional(),
+  /** Modules with the host tools that its tools may call. */
+  tools: listOf(toolModule).optional(),
+});
+
+/** A config's `toolsmith`. */
+export interface ToolsmithConfig
+  extends Omit<WorkshopOptions, 'validator'>,
+    z.input<typeof toolsmithKeys> {}
+
+const toolsmith: z.ZodType<unknown, ToolsmithConfig> = workshopOptions.extend(toolsmithKeys.shape);
+
+// An object puts keys that are numbers first, which would change who gets the task.
+const agentName = z.string().regex(/\D/, 'a name cannot be only digits');
+
+const mcpServer: z.ZodType<unknown, McpServerOptions> = mcpServerOptions;
+
+/** Checks a config file. Keep its input: the defaults in its output would spoil merging. */
+export const configSchema = z.strictObject({
+  /** Models by name, for `model` and `--model` to refer to. */
+  models: z.record(name, model).optional(),
+  ...sharedKeys.shape,
+  /** Agents by name. The first gets the task. Default: one plain agent. */
+  agents: z.record(agentName, agent).optional(),
+  /** Writes, tests and saves Python tools. Agents can name it among their `handoffs`. */
+  toolsmith: toolsmith.optional(),
+  /** MCP servers by name. An agent has those that it names. Without `agents`, the one has all. */
+  mcpServers: z.record(name, mcpServer).optional(),
+});
 
 /** What `codewright.yaml` holds. */
-export interface Config extends SharedConfig {
-  models?: Record<string, ModelConfig>;
-  /** The first gets the task. Default: one plain agent. */
-  agents?: Record<string, AgentConfig>;
-  toolsmith?: ToolsmithConfig;
-  /** An agent has those that it names. Without `agents`, the one agent has them all. */
-  mcpServers?: Record<string, McpServerOptions>;
-}
+export interface Config extends z.input<typeof configSchema> {}

@@ -19,7 +19,7 @@ export const ERRORS = {
   'invalid-option': misuse(400),
   /** `codewright.yaml` has a mistake. The message gives its line. */
   'invalid-config': misuse(400),
-  /** A file was read, but what it holds is not what it should be. */
+  /** A file was read, but it holds the wrong thing, such as a task set with a malformed line. */
   'invalid-file': misuse(400),
   /** A tool's name, schema or code cannot be used. */
   'invalid-tool': misuse(400),

@@ -6,13 +6,15 @@
 
 import { distance } from 'fastest-levenshtein';
 import * as z from 'zod';
-import { CodewrightError } from './errors.js';
+import { CodewrightError, type ErrorCode } from './errors.js';
 
 /** A time limit. `Infinity` means none. */
-export const milliseconds = z.custom<number>(
-  (value) => typeof value === 'number' && value > 0,
-  'expected a number of milliseconds above 0',
-);
+export const milliseconds = z
+  .custom<number>(
+    (value) => typeof value === 'number' && value > 0,
+    'expected a number of milliseconds above 0',
+  )
+  .meta({ type: 'number', exclusiveMinimum: 0 });
 
 /** The id of a run or a conversation. */
 export const identifier = z
@@ -60,6 +62,7 @@ export function parseOptions<Parsed>(
   schema: z.ZodType<Parsed>,
   given: unknown,
   caller: string,
+  code: ErrorCode = 'invalid-option',
 ): Parsed {
   const parsed = schema.safeParse(given);
   if (parsed.success) return parsed.data;
@@ -67,7 +70,7 @@ export function parseOptions<Parsed>(
   const problems = parsed.error.issues.map(({ path, message }) =>
     path.length > 0 ? `${path.join('.')}: ${message}` : message,
   );
-  throw new CodewrightError('invalid-option', `${caller}: ${problems.join('. ')}.`);
+  throw new CodewrightError(code, `${caller}: ${problems.join('. ')}.`);
 }
 
 const fold = (name: string) =>

@@ -120,7 +120,7 @@ function setupIn(fields: unknown, path: string): Setup {
   const message = found
     ? `${path} was written by a later Codewright. Upgrade, or name another file with --results.`
     : `${path} does not hold an evaluation's results, so it was left alone. Name another file with --results.`;
-  throw new CodewrightError('invalid-option', message);
+  throw new CodewrightError('invalid-file', message);
 }
 
 function unwritable(path: string, cause: unknown): CodewrightError {

@@ -69,7 +69,7 @@ test.for([
   [`{"task": "a", "expected": ${'['.repeat(50_000)}${']'.repeat(50_000)}}`, 'over 100 deep'],
 ])('malformed line %# is reported by its number', async ([line, problem]) => {
   const failure = await read(`${LINES[0]}\n\n${line}\n${LINES[1]}`).catch((error) => error);
-  expect(failure).toMatchObject({ code: 'invalid-option' });
+  expect(failure).toMatchObject({ code: 'invalid-file' });
   expect(failure.message.split('\n').slice(1)).toEqual([expect.stringMatching(/^ {2}line 3: /)]);
   expect(failure.message).toContain(problem);
 });

@@ -7,7 +7,7 @@ import { CodewrightError, messageOf, systemCodeOf } from '../core/errors.js';
 import { truncate } from '../core/text.js';
 import { encodeValue, isRecord } from '../core/values.js';
 import { readHostFile } from '../kernel/kernel-files.js';
-import { wholeTextAsNumber } from './numbers.js';
+import { wholeTextAsNumber } from './grade-answer.js';
 
 /** Python source that defines `check(candidate)`, and the function that it is for. */
 export interface FunctionTests {
@@ -175,7 +175,7 @@ function finalPartOf(solution: string): string {
 }
 
 function invalidSet(message: string): CodewrightError {
-  return new CodewrightError('invalid-option', message);
+  return new CodewrightError('invalid-file', message);
 }
 
 function tooLarge(path: string, limit: string): CodewrightError {

@@ -1,4 +1,8 @@
+/** What goes to stdout: a command's result, and nothing else. */
+import { Console } from 'node:console';
+import { Writable } from 'node:stream';
 import { inspect } from 'node:util';
+import { CLEAR_LINE } from '../../core/progress.js';
 import { printable, printableJson } from '../../core/text.js';
 import { encodeValue } from '../../core/values.js';
 import { toLiteral } from '../../tools/python-syntax.js';
@@ -37,4 +41,18 @@ export function printResults(results: Record<string, unknown>): void {
 export function printAnswer(answer: unknown): void {
   const text = printable(typeof answer === 'string' ? answer : toLiteral(answer));
   process.stdout.write(text.endsWith('\n') ? text : `${text}\n`);
+}
+
+/** stdout is for the result, so what a tool or a phase logs goes beside the progress, as text. */
+export function sendConsoleToStderr(): void {
+  const { stderr } = process;
+  // A spinner may be on the line.
+  const clear = stderr.isTTY && process.env.TERM !== 'dumb' ? CLEAR_LINE : '';
+  const escaping = new Writable({
+    write(chunk, _encoding, done) {
+      stderr.write(clear + printable(String(chunk)));
+      done();
+    },
+  });
+  globalThis.console = new Console(escaping);
 }

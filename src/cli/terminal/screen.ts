@@ -1,9 +1,13 @@
+/** The terminal that a command reports to, and asks questions on. */
+import { createInterface } from 'node:readline';
 import { setImmediate } from 'node:timers/promises';
 import picocolors from 'picocolors';
-import type { ProgressListener } from '../../core/progress.js';
-import { CLEAR_LINE, progressPrinter } from '../../core/progress.js';
-import { printable } from '../../core/text.js';
-import { readLine } from './read-line.js';
+import { CLEAR_LINE, type ProgressListener, progressPrinter } from '../../core/progress.js';
+import { clip, printable } from '../../core/text.js';
+import { abortable } from '../../core/timing.js';
+import { isRecord } from '../../core/values.js';
+import type { ApprovalHandler, ToolCall } from '../../kernel/mediator.js';
+import { toLiteral } from '../../tools/python-syntax.js';
 
 const SPINNER = '⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏';
 const FRAME_MS = 80;
@@ -109,4 +113,57 @@ export class Screen {
     const frame = SPINNER[Math.floor(performance.now() / FRAME_MS) % SPINNER.length];
     this.#stream.write(`${CLEAR_LINE}${WRAP_OFF}${cyan(frame)} ${dim(text)}${WRAP_ON}`);
   }
+}
+
+/** A pipe gives many lines at once, so one reader keeps them for the questions to come. */
+let pipedLines: AsyncIterator<string> | undefined;
+
+/** The next line of stdin, trimmed. Empty at the end of the input. */
+async function readLine(signal: AbortSignal): Promise<string> {
+  if (process.stdin.isTTY) return readTyped(signal);
+  if (!pipedLines && process.stdin.readableEnded) return '';
+  pipedLines ??= createInterface({ input: process.stdin, crlfDelay: Number.POSITIVE_INFINITY })[
+    Symbol.asyncIterator
+  ]();
+  const { done, value } = await abortable(pipedLines.next(), signal);
+  return done ? '' : value.trim();
+}
+
+/**
+ * The terminal does the editing, so Ctrl-C is still a signal. Between questions it is left to
+ * others.
+ */
+function readTyped(signal: AbortSignal): Promise<string> {
+  if (process.stdin.readableEnded) return Promise.resolve('');
+  const reader = createInterface({ input: process.stdin, terminal: false, signal });
+  return new Promise<string>((resolve) => {
+    reader.once('line', (line) => resolve(line.trim())).once('close', () => resolve(''));
+  }).finally(() => reader.close());
+}
+
+const MAX_ARGUMENT_CHARS = 20_000;
+
+/** A call's arguments, one to a line, and safe for a terminal. */
+export function argumentLines({ input }: ToolCall): string[] {
+  const entries = isRecord(input) ? Object.entries(input) : [['input', input]];
+  return entries.map(([key, value]) => {
+    const name = /^[\w-]+$/.test(String(key)) ? key : toLiteral(key);
+    return printable(`    ${name} = ${clip(toLiteral(value), MAX_ARGUMENT_CHARS)}`);
+  });
+}
+
+/** Asks the person at the terminal, a call at a time. Undefined if nobody is there. */
+export function approvalPrompt(screen: Screen): ApprovalHandler | undefined {
+  if (!process.stdin.isTTY || !process.stderr.isTTY) return undefined;
+  const { bold, yellow, dim } = screen.colors;
+
+  return async (call) => {
+    const answer = await screen.ask([
+      `  ${yellow('?')} ${bold(printable(call.tool))} needs approval`,
+      ...argumentLines(call),
+      `  Allow it? ${dim('[y, n, or say why not]')} `,
+    ]);
+    if (/^y(es)?$/i.test(answer)) return { approved: true };
+    return { approved: false, reason: /^(no?)?$/i.test(answer) ? 'the user said no' : answer };
+  };
 }

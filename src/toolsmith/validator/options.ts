@@ -31,18 +31,18 @@ const namedRule = optionsObject({
   severity: z.enum(['error', 'warning']).optional(),
 });
 
-/** Checks a rule that is plain data. */
-export const patternRule = optionsObject({
-  ...namedRule.shape,
+const patternText = z.string().refine(isPattern, 'expected a regular expression');
+
+const patternRule = namedRule.extend({
   /** A regular expression that no line of code may match, outside comments and strings. */
-  pattern: z.string().refine(isPattern, 'expected a regular expression'),
+  pattern: z.union([patternText, z.instanceof(RegExp)]),
   /** What the writer of the code is told. */
   message: z.string(),
 });
 
 const rule = z.union(
   [
-    patternRule.extend({ pattern: patternRule.shape.pattern.or(z.instanceof(RegExp)) }),
+    patternRule,
     namedRule.extend({
       /** Gives what it finds wrong. */
       check: callbackOf<(facts: CodeFacts) => { message: string; line: number }[]>(),

@@ -1,0 +1,198 @@
+/** Finds what is wrong with a config's shape, and with the names that it refers to. */
+import * as z from 'zod';
+import { suggest } from '../core/options.js';
+import { isRecord } from '../core/values.js';
+import { adviceOnModel } from './choose-model.js';
+import { type Config, configSchema } from './config.js';
+import { type Mistake, type Path, quoteName } from './mistakes.js';
+
+type Issue = z.core.$ZodIssue;
+type JsonSchema = z.core.JSONSchema.JSONSchema;
+
+const TYPE_NAMES: Record<string, string> = {
+  string: 'text',
+  number: 'a number',
+  integer: 'a whole number',
+  boolean: 'true or false',
+  array: 'a list, such as [a, b]',
+  object: 'keys with values',
+};
+
+/** Whether data has the shape of a config. If not, why is added to `mistakes`, quoting no value. */
+export function hasConfigShape(data: unknown, mistakes: Mistake[]): data is Config {
+  const { error } = configSchema.safeParse(data, { reportInput: true });
+  mistakes.push(...(error?.issues ?? []).flatMap((issue) => explain(issue, [])));
+  return !error;
+}
+
+function explain(issue: Issue, parent: Path): Mistake[] {
+  const path = [...parent, ...issue.path.filter((key) => typeof key !== 'symbol')];
+  switch (issue.code) {
+    case 'unrecognized_keys':
+      return issue.keys.map((key) => ({
+        path: [...path, key],
+        message: `unknown key ${quoteName(key)}. ${adviceOnKey(key, path)}`,
+        inKey: true,
+      }));
+    case 'invalid_key':
+      return issue.issues.map(({ message }) => ({ path, message: `${message}.`, inKey: true }));
+    case 'invalid_value': {
+      const advice = suggest(String(issue.input), issue.values.map(String));
+      return [{ path, message: `not a valid choice. ${advice}` }];
+    }
+    case 'invalid_union': {
+      const meant = issue.errors.find((issues) => !issues.some(isOfAnotherType));
+      return meant?.flatMap((each) => explain(each, path)) ?? [wrongType(issue.input, path)];
+    }
+    case 'invalid_type':
+      return [wrongType(issue.input, path)];
+    default:
+      return [{ path, message: `${issue.message}.` }];
+  }
+}
+
+/** `custom` is how a form that only code can give refuses a value. */
+const isOfAnotherType = ({ code, path }: Issue) =>
+  (code === 'invalid_type' || code === 'custom') && path.length === 0;
+
+function keysAt(path: Path): string[] {
+  return formsAt(path).flatMap(({ properties = {} }) => Object.keys(properties));
+}
+
+function adviceOnKey(key: string, path: Path): string {
+  if (/:\S/.test(key)) return 'Put a space after the colon.';
+
+  const keys = keysAt(path);
+  const home = keys.find((each) => keysAt([...path, each]).includes(key));
+  if (path.length === 0 && keysAt(['agents', 'any']).includes(key)) {
+    return 'It belongs to an agent, under "agents".';
+  }
+  return home ? `It belongs under "${home}".` : suggest(key, keys);
+}
+
+function wrongType(given: unknown, path: Path): Mistake {
+  const types = formsAt(path).map(({ type }) => String(type));
+  const expected = `expected ${types.map((type) => TYPE_NAMES[type]).join(', or ')}.`;
+
+  if (given === undefined) return { path, message: `this is missing; ${expected}` };
+  if (given === null) {
+    const empty = types.includes('object') ? ' Write {} for none.' : '';
+    return { path, message: `this has no value; ${expected}${empty}` };
+  }
+  const needsQuotes = types.includes('string') && typeof given !== 'object';
+  return { path, message: needsQuotes ? `${expected} Put it in quotes.` : expected };
+}
+
+/** The schema of a value that a file can hold, as data. */
+export function jsonSchemaOf(schema: z.ZodType): JsonSchema {
+  return z.toJSONSchema(schema, {
+    io: 'input',
+    target: 'draft-7',
+    unrepresentable: 'any',
+    override({ jsonSchema }) {
+      jsonSchema.anyOf &&= jsonSchema.anyOf.filter(isWritable);
+    },
+  });
+}
+
+/** Whether a file can hold this form. What only code can give, such as a function, has no type. */
+function isWritable(form: unknown): boolean {
+  if (!isRecord(form)) return false;
+  const fields = isRecord(form.properties) ? Object.values(form.properties) : [];
+  return Boolean(form.type ?? form.anyOf) && fields.every(isWritable);
+}
+
+let wholeSchema: JsonSchema | undefined;
+
+/** The forms that a value at `path` may take. */
+export function formsAt(path: Path): JsonSchema[] {
+  wholeSchema ??= jsonSchemaOf(configSchema);
+  let forms = [wholeSchema];
+  for (const key of path) {
+    forms = forms
+      .map(({ items, properties, additionalProperties }) =>
+        typeof key === 'number' ? items : (properties?.[key] ?? additionalProperties),
+      )
+      .filter((schema): schema is JsonSchema => isRecord(schema))
+      .flatMap((schema) => schema.anyOf ?? [schema]);
+  }
+  return forms;
+}
+
+/** A name, and where it was written. */
+interface Reference {
+  name: string;
+  path: Path;
+}
+
+/**
+ * Names that refer to no model, agent or server, and cycles of calls. The data may be of any shape,
+ * so that these are reported beside other mistakes. `templateAt` gives what to show in place of a
+ * name that came from a variable.
+ */
+export function referenceMistakes(
+  data: unknown,
+  templateAt: (path: Path) => string | undefined = () => undefined,
+): Mistake[] {
+  const valueAt = (path: Path) =>
+    path.reduce(
+      (value, key) => (isRecord(value) && Object.hasOwn(value, key) ? value[key] : undefined),
+      data,
+    );
+  const namesIn = (key: string) => {
+    const value = valueAt([key]);
+    return isRecord(value) ? Object.keys(value) : [];
+  };
+  const [models, agents, servers] = [namesIn('models'), namesIn('agents'), namesIn('mcpServers')];
+  const mistakes: Mistake[] = [];
+
+  function refuse(what: string, { name, path }: Reference, advice: string): void {
+    const shown = quoteName(templateAt(path) ?? name);
+    mistakes.push({ path, message: `unknown ${what} ${shown}. ${advice}` });
+  }
+
+  function checkModel(path: Path, names: string[]): void {
+    const name = valueAt(path);
+    if (typeof name !== 'string' || name === '' || names.includes(name)) return;
+    const advice = adviceOnModel(name, names);
+    if (advice) refuse('model', { name, path }, advice);
+  }
+
+  function referencesIn(path: Path): Reference[] {
+    const list = valueAt(path);
+    return (Array.isArray(list) ? list : [])
+      .map((name, index) => ({ name, path: [...path, index] }))
+      .filter(({ name }) => typeof name === 'string' && name !== '');
+  }
+
+  function checkList(what: string, path: Path, names: string[]): void {
+    for (const each of referencesIn(path)) {
+      if (!names.includes(each.name)) refuse(what, each, suggest(each.name, names));
+    }
+  }
+
+  const visited = new Set<string>();
+  function checkCycles(agent: string, callers: string[]): void {
+    if (visited.has(agent)) return;
+    visited.add(agent);
+    const chain = [...callers, agent];
+    for (const { name, path } of referencesIn(['agents', agent, 'calls'])) {
+      if (chain.includes(name)) {
+        const cycle = [...chain.slice(chain.indexOf(name)), name].join(' → ');
+        mistakes.push({ path, message: `calls form a cycle (${cycle}). Only handoffs may.` });
+      } else checkCycles(name, chain);
+    }
+  }
+
+  for (const name of models) checkModel(['models', name], []);
+  checkModel(['model'], models);
+  checkModel(['toolsmith', 'model'], models);
+  for (const agent of agents) {
+    checkModel(['agents', agent, 'model'], models);
+    checkCycles(agent, []);
+    checkList('MCP server', ['agents', agent, 'mcpServers'], servers);
+    checkList('agent', ['agents', agent, 'handoffs'], [...agents, 'toolsmith']);
+    checkList('agent', ['agents', agent, 'calls'], agents);
+  }
+  return mistakes;
+}
