@@ -1,4 +1,4 @@
-"""Starts the guest in a container, as `python -c <this file> MODULE SETTINGS`.
+"""Starts the guest in a container or a custom backend: `python -c <this> MODULE SETTINGS`.
 
 The guest's source arrives on stdin and stays in memory, so the engine may be remote, the container
 may be read-only, and no cell can change the runner.

@@ -1,12 +1,16 @@
-"""Runs source text as a cell of `__main__`."""
+"""Runs source text as a cell of `__main__`, with standard streams that it may close or replace."""
 
 import ast
 import linecache
-from io import StringIO
+import sys
+from contextlib import suppress
+from io import FileIO, StringIO, TextIOWrapper
 from types import CodeType
 from typing import Any
 
 _CO_COROUTINE = 0x80
+
+_OUTPUTS = (("stdout", 1), ("stderr", 2))
 
 
 def run_cell(source: str, filename: str, namespace: dict[str, Any]) -> object:
@@ -50,3 +54,35 @@ async def _run_awaiting(parts: list[CodeType], namespace: dict[str, Any]) -> obj
         if part.co_flags & _CO_COROUTINE:
             value = await value
     return value
+
+
+def open_streams(*, only_if_closed: bool) -> None:
+    """Output is unbuffered, so what a cell printed is out even if the cell is stopped."""
+    for name, descriptor in _OUTPUTS:
+        if not only_if_closed or _is_closed(name):
+            with suppress(OSError):
+                _install(name, FileIO(descriptor, "w", closefd=False))
+    if not only_if_closed or _is_closed("stdin"):
+        with suppress(OSError):
+            _install("stdin", FileIO(0, closefd=False))
+
+
+def flush_streams() -> None:
+    for name in ("stdout", "stderr", "__stdout__", "__stderr__"):
+        with suppress(Exception):
+            getattr(sys, name).flush()
+
+
+def _is_closed(name: str) -> bool:
+    try:
+        return bool(getattr(sys, name).closed)
+    except ValueError:  # Its buffer was detached.
+        return True
+    except AttributeError:
+        return getattr(sys, name, None) is None
+
+
+def _install(name: str, file: FileIO) -> None:
+    stream = TextIOWrapper(file, "utf-8", "backslashreplace", write_through=True)
+    setattr(sys, name, stream)
+    setattr(sys, f"__{name}__", stream)

@@ -2,14 +2,17 @@
 
 import sys
 from os.path import dirname
-from traceback import StackSummary, TracebackException
+from traceback import StackSummary, TracebackException, walk_tb
 
 from .channel import Message
-from .suggestions import with_suggestion
 
 MAX_TEXT_CHARS = 64 * 1024
 
 _RUNNER_FOLDER = f"{dirname(__file__)}/"
+
+MIN_LIKENESS = 0.75
+MAX_NAME_CHARS = 40
+MAX_CANDIDATES = 750
 
 
 def describe(error: BaseException) -> Message:
@@ -46,7 +49,7 @@ def _traceback_of(error: BaseException) -> str:
     report = TracebackException(type(error), error, error.__traceback__)
     _keep_cell_frames(report)
     traceback = "".join(report.format())
-    return with_suggestion(traceback, error) if sys.version_info < (3, 12) else traceback
+    return _with_suggestion(traceback, error) if sys.version_info < (3, 12) else traceback
 
 
 def _keep_cell_frames(first: TracebackException) -> None:
@@ -64,3 +67,28 @@ def _keep_cell_frames(first: TracebackException) -> None:
             *(getattr(report, "exceptions", None) or ()),
         ]
         reports.extend(each for each in linked if each is not None)
+
+
+def _with_suggestion(traceback: str, error: BaseException) -> str:
+    """Adds the "Did you mean" that `traceback` leaves out before Python 3.12."""
+    try:
+        meant = _name_meant(error)
+    except BaseException:  # An object's `__dir__` is the cell's own code.
+        return traceback
+    return f"{traceback.rstrip()}. Did you mean: {meant!r}?\n" if meant else traceback
+
+
+def _name_meant(error: BaseException) -> str | None:
+    if not isinstance(error, NameError | AttributeError) or not error.name:
+        return None
+    from difflib import get_close_matches
+
+    if isinstance(error, AttributeError):
+        names = dir(error.obj)
+    else:
+        *_, (frame, _line) = walk_tb(error.__traceback__)
+        names = [*frame.f_code.co_varnames, *frame.f_globals, *frame.f_builtins]
+    if len(error.name) > MAX_NAME_CHARS or len(names) > MAX_CANDIDATES:
+        return None
+    others = [name for name in names if name != error.name]
+    return next(iter(get_close_matches(error.name, others, 1, MIN_LIKENESS)), None)

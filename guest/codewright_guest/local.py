@@ -7,9 +7,9 @@ import sys
 from . import libraries
 from .channel import Message
 from .supervisor.processes import SessionProcesses
+from .supervisor.relay import take_standard_streams
 from .supervisor.runner_process import RunnerProcess, RunnerSetting, prepare_interpreter
 from .supervisor.scratch import Scratch
-from .supervisor.standard_streams import take_standard_streams
 from .supervisor.supervisor import Supervisor
 
 

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, NamedTuple, NoReturn
 
 from . import libraries, plots
 from .calls import Calls
-from .cells import run_cell
+from .cells import flush_streams, open_streams, run_cell
 from .channel import Channel, Message, encode_frame
 from .failures import clip, describe
 from .folder import Folder
@@ -21,7 +21,6 @@ from .inbox import Inbox
 from .open_files import Flusher
 from .policy import builtins_under
 from .readings import Readings
-from .streams import flush_streams, open_streams
 from .toolbox import Toolbox
 
 if TYPE_CHECKING:

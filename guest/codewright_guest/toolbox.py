@@ -7,8 +7,7 @@ from typing import Any
 
 from .calls import Calls, ToolError
 from .channel import Message
-from .tools import Tool
-from .python_tool import PythonTool
+from .tools import PythonTool, Tool
 
 
 class Toolbox:

@@ -52,5 +52,5 @@ function realSource(path: string): string {
 }
 
 function refusal(path: string, problem: string): CodewrightError {
-  return new CodewrightError('invalid-option', `Cannot mount ${JSON.stringify(path)}: ${problem}.`);
+  return new CodewrightError('mount-failed', `Cannot mount ${JSON.stringify(path)}: ${problem}.`);
 }

@@ -2,7 +2,7 @@ import * as z from 'zod';
 import { CodewrightError } from '../core/errors.js';
 import { callback, optionsObject, parseOptions } from '../core/options.js';
 import { abortable } from '../core/timing.js';
-import type { Capability } from '../kernel/backend.js';
+import type { Backend, Capability } from '../kernel/backend.js';
 import type { ApprovalHandler } from '../kernel/call-handler.js';
 import type { Kernel, RunKernel } from '../kernel/kernel.js';
 import type { Limits, Policy } from '../kernel/limits.js';
@@ -11,9 +11,9 @@ import { type ChunkStore, MemoryChunks } from '../kernel/state/chunks.js';
 import { type KernelState, unpackSnapshot } from '../kernel/state/kernel-state.js';
 import { type AnyTool, isPythonTool } from '../tools/python-tool.js';
 import { openToolbox } from '../tools/toolbox.js';
-import { chooseBackend } from './choose-backend.js';
+import { checkBackend } from './custom.js';
 import type { Mount } from './mounts.js';
-import { type SandboxOptions, settingsOf } from './options.js';
+import { type SandboxOptions, type SandboxSettings, settingsOf } from './options.js';
 
 /** The options of {@link Sandbox.open}. */
 export interface KernelOptions {
@@ -137,4 +137,40 @@ export async function createSandbox(options: SandboxOptions = {}): Promise<Sandb
 /** Tells a sandbox to share from the options for a new one. */
 export function isSandbox(given: Sandbox | SandboxOptions | undefined): given is Sandbox {
   return given !== undefined && 'open' in given;
+}
+
+// Each is loaded only when it is used.
+const CREATE = {
+  wasm: async (settings: SandboxSettings) =>
+    (await import('./wasm/backend.js')).createWasmBackend(settings),
+  native: async (settings: SandboxSettings) =>
+    (await import('./native/backend.js')).createNativeBackend(settings),
+  docker: async (settings: SandboxSettings) =>
+    (await import('./docker/backend.js')).createDockerBackend(settings),
+  local: async (settings: SandboxSettings) =>
+    (await import('./local/backend.js')).createLocalBackend(settings),
+};
+
+/** The backend that was named, or else `native` if it passes its self-test, or else `wasm`. */
+async function chooseBackend(settings: SandboxSettings): Promise<Backend> {
+  if (typeof settings.backend !== 'string') {
+    checkBackend(settings.backend, settings);
+    return settings.backend;
+  }
+  if (settings.backend !== 'auto') return CREATE[settings.backend](settings);
+  try {
+    return await CREATE.native(settings);
+  } catch (nativeFailure) {
+    // A Python that the user named is never quietly swapped for another.
+    if (!isUnavailable(nativeFailure) || settings.python !== undefined) throw nativeFailure;
+
+    return CREATE.wasm(settings).catch((cause: unknown) => {
+      if (!isUnavailable(cause)) throw cause;
+      throw new CodewrightError(cause.code, `${cause.message} ${nativeFailure.message}`, { cause });
+    });
+  }
+}
+
+function isUnavailable(error: unknown): error is CodewrightError {
+  return error instanceof CodewrightError && error.code === 'backend-unavailable';
 }

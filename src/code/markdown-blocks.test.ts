@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { fileHeaderOf } from './file-header.js';
 import { blocksOfMarkdown } from './markdown-blocks.js';
+import { fileHeaderOf } from './run-block.js';
 
 const fence = (tag: string, code: string) => `\`\`\`${tag}\n${code}\n\`\`\`\n`;
 

@@ -1,10 +1,10 @@
 import MarkdownIt from 'markdown-it';
 import { CodewrightError } from '../core/errors.js';
-import { codeOfBlock } from './code-of-block.js';
-import { fileHeaderOf } from './file-header.js';
+import { codeOfBlock } from './block-body.js';
 import { announcedOutput } from './markers.js';
 import { languageOfTag, tagOf } from './opener.js';
 import type { Block } from './run-block.js';
+import { fileHeaderOf } from './run-block.js';
 
 /** A block of a document, and the line of its opening fence. */
 interface PlacedBlock extends Block {
@@ -36,7 +36,7 @@ export function blocksOfMarkdown(document: string): PlacedBlock[] {
     if (lines.at(-1) === '') lines.pop();
     if (end - start < lines.length + 2) {
       const message = `The block at line ${start + 1} is never closed. End it with a fence like its first.`;
-      throw new CodewrightError('invalid-option', message);
+      throw new CodewrightError('invalid-file', message);
     }
 
     const tag = tagOf(info.trim());

@@ -3,10 +3,8 @@ import { normaliseLanguage } from '../core/language.js';
 import { type CellResult, notRun } from '../kernel/cell-result.js';
 import { isAboutFile, mediaTypeOf, plainFileName } from '../kernel/files.js';
 import type { CellOptions, Kernel } from '../kernel/kernel.js';
-import type { Policy } from '../kernel/limits.js';
-import { isAllowed } from '../kernel/limits.js';
+import { isAllowed, type Policy } from '../kernel/limits.js';
 import type { CodeBlock } from './extract-code.js';
-import { fileHeaderOf } from './file-header.js';
 import { languageOfTag } from './opener.js';
 
 /** Code in any language. One that no kernel runs can still be saved, by a `# filename:` line. */
@@ -61,4 +59,20 @@ function saved(): CellResult {
     exitCode: 0,
     durationMs: 0,
   };
+}
+
+// On the first line, or on the second after a `#!`. Repeats are bounded, as lines may be huge.
+const HEADER =
+  /^(\s{0,80}(?:#![^\n]{0,200}\n)?)[ \t]{0,80}(?:#|\/\/|--|\/\*|<!--)[ \t]{0,8}filename[ \t]?:([^\n]{1,5000})(?:\n|$)/i;
+
+/** The file that a block's `# filename:` comment names, and the block without that line. */
+export function fileHeaderOf(code: string): { name: string; body: string } | undefined {
+  const [header, before = '', rest = ''] = HEADER.exec(code) ?? [];
+  const name = rest
+    .trim()
+    .replace(/(?:\*\/|-->)$/, '')
+    .trim()
+    .replace(/^(["'`])(.*)\1$/, '$2');
+  if (!header || !name) return undefined;
+  return { name, body: before.trimStart() + code.slice(header.length) };
 }

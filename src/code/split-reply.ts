@@ -1,6 +1,5 @@
 import type { Language } from '../core/language.js';
-import { type Body, endOfLine, readBody } from './block-body.js';
-import { codeOfBlock } from './code-of-block.js';
+import { type Body, codeOfBlock, endOfLine, readBody } from './block-body.js';
 import { REASONING_CLOSER, REASONING_OPENER } from './markers.js';
 import { CODE_CLOSER, type Opener, openerOf } from './opener.js';
 

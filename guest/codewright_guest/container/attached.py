@@ -1,4 +1,4 @@
-"""The supervisor as one more process in a container that is somebody else's."""
+"""The supervisor as one more process in a container, jail or machine that is somebody else's."""
 
 import os
 import signal
@@ -7,13 +7,11 @@ import sys
 from ..channel import Message
 from ..native import linux
 from ..supervisor.processes import SessionProcesses
+from ..supervisor.relay import take_standard_streams
 from ..supervisor.runner_process import RunnerProcess, RunnerSetting, prepare_interpreter
-from ..supervisor.scratch import Scratch
-from ..supervisor.standard_streams import take_standard_streams
+from ..supervisor.scratch import SCRATCH_PARENTS, Scratch, install_time_zones
 from ..supervisor.supervisor import Supervisor
-from ..supervisor.watchdog import Watchdog
-from .cgroup import MemoryKills
-from .scratch import SCRATCH_PARENTS, install_time_zones
+from ..supervisor.watchdog import MemoryKills, Watchdog
 
 
 def main(settings: Message) -> None:

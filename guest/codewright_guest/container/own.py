@@ -5,13 +5,12 @@ import resource
 
 from ..channel import Message
 from ..native import linux
-from ..supervisor.empty_folder import empty_folder
 from ..supervisor.processes import NamespaceProcesses
+from ..supervisor.relay import take_standard_streams
 from ..supervisor.runner_process import RunnerProcess, RunnerSetting, prepare_interpreter
-from ..supervisor.standard_streams import take_standard_streams
+from ..supervisor.scratch import empty_folder, install_time_zones
 from ..supervisor.supervisor import Supervisor
-from .cgroup import MemoryKills
-from .scratch import install_time_zones
+from ..supervisor.watchdog import MemoryKills
 
 # The container's limit covers the supervisor and the spare too. Leaving them room means that most
 # cells get a MemoryError, with its traceback, before Linux has to kill one.

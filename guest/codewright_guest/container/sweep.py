@@ -5,8 +5,7 @@ from contextlib import suppress
 
 from ..channel import Message
 from ..supervisor.processes import Processes, read_stat, send_signal
-from ..supervisor.scratch import Scratch
-from .scratch import SCRATCH_PARENTS
+from ..supervisor.scratch import SCRATCH_PARENTS, Scratch
 
 
 class MarkedProcesses(Processes):

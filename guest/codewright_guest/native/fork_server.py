@@ -20,8 +20,7 @@ from ..supervisor.runner_process import RunnerProcess, RunnerSetting, prepare_in
 from ..supervisor.supervisor import Supervisor
 from ..supervisor.watchdog import Watchdog
 from . import linux
-from .jail import WORKING_FOLDER, Jail
-from .leave_root import leave_root
+from .jail import WORKING_FOLDER, Jail, leave_root
 from .self_test import self_test
 
 _SOCKET = "/run/server/socket"

@@ -3,8 +3,10 @@
 import fcntl
 import os
 import resource
+import signal
 import socket
 import struct
+from contextlib import suppress
 
 from ..channel import Message
 from . import linux
@@ -20,6 +22,8 @@ _ENTRY_BYTES = 4096
 _MAX_OPEN_FILES = 1024
 # The supervisor, and a spare that is being replaced by another.
 _OWN_PROCESSES = 3
+
+_NOBODY = 65534
 
 
 class Jail:
@@ -85,3 +89,37 @@ def _raise_loopback() -> None:
     set_flags, up = 0x8914, 1
     with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as control:
         fcntl.ioctl(control, set_flags, struct.pack("16sH22x", b"lo", up))
+
+
+def leave_root(private_paths: list[str]) -> None:
+    """Makes a root host's fork server `nobody`, as root is exempt from a process limit.
+
+    `private_paths` stay readable, as they would be for a host that is an ordinary user.
+    """
+    # Bubblewrap covers parts of a root's /proc, and Linux then lets no kernel mount its own.
+    linux.mount("proc", "/proc", "proc", linux.MS_NOSUID | linux.MS_NODEV | linux.MS_NOEXEC)
+    for path in private_paths:
+        # Where the file system cannot do this, only what anyone may read is readable.
+        with suppress(OSError):
+            _show_as_nobodys(path)
+
+    os.setgroups([])
+    os.setresgid(_NOBODY, _NOBODY, _NOBODY)
+    os.setresuid(_NOBODY, _NOBODY, _NOBODY)
+    # Changing user cleared this, and without it a kernel could not write its own id maps.
+    linux.set_dumpable(True)
+
+
+def _show_as_nobodys(path: str) -> None:
+    owner = os.stat(path)
+    holder = linux.clone(linux.NEW_USERS)
+    while holder == 0:
+        signal.pause()
+    try:
+        write_file(f"/proc/{holder}/uid_map", f"{owner.st_uid} {_NOBODY} 1")
+        write_file(f"/proc/{holder}/gid_map", f"{owner.st_gid} {_NOBODY} 1")
+        with open(f"/proc/{holder}/ns/user") as namespace:
+            linux.remount_with_owners(path, namespace.fileno())
+    finally:
+        os.kill(holder, signal.SIGKILL)
+        os.waitpid(holder, 0)

@@ -16,8 +16,7 @@ from pickle import PickleBuffer, Pickler, PicklingError
 from typing import Any
 
 from ..plain_values import is_instance
-from ..tools import Tool
-from ..python_tool import PythonTool
+from ..tools import PythonTool, Tool
 from . import rebuild
 from .arrays import ArrayReducers
 

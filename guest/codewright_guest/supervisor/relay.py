@@ -85,3 +85,12 @@ class Outlet:
 def tag_of(kind: str) -> bytes:
     """How the header of a frame of this type begins."""
     return b'{"type":"%s"' % kind.encode()
+
+
+def take_standard_streams() -> tuple[int, int]:
+    """Moves stdin and stdout to descriptors where nothing reads or prints by accident."""
+    host = (os.dup(0), os.dup(1))
+    null = os.open(os.devnull, os.O_RDWR)
+    os.dup2(null, 0)
+    os.dup2(null, 1)
+    return host

@@ -1,13 +1,17 @@
-"""A kernel's own folders, on a file system that it shares with others."""
+"""A kernel's own folders: making, emptying and removing them."""
 
 import os
 import re
 import sys
+from binascii import a2b_base64
 from collections.abc import Iterator
 from contextlib import suppress
+from importlib import import_module
 
 from ..channel import Message
-from .empty_folder import empty_folder
+
+# Where a kernel may keep its files in somebody else's container, best first.
+SCRATCH_PARENTS = ["/tmp", "/dev/shm"]
 
 
 class Scratch:
@@ -57,3 +61,28 @@ class Scratch:
         for parent in self._parents:
             for each in (*self._old_ids, self._id):
                 yield os.path.join(parent, f"codewright-{each}")
+
+
+def empty_folder(folder: str) -> None:
+    """Follows no link, and is not put off by what a cell has made read-only."""
+    if os.path.islink(folder):
+        return
+    with suppress(PermissionError):
+        os.chmod(folder, os.stat(folder).st_mode | 0o700)
+    for entry in list(os.scandir(folder)):
+        if entry.is_dir(follow_symlinks=False):
+            empty_folder(entry.path)
+            os.rmdir(entry.path)
+        else:
+            os.remove(entry.path)
+
+
+def install_time_zones(folder: str) -> None:
+    """Gives `zoneinfo` its data, which the host sends only if the container has none."""
+    with suppress(ModuleNotFoundError):
+        archive = a2b_base64(import_module("codewright_guest.time_zones").ARCHIVE)
+        path = os.path.join(folder, ".tzdata.zip")
+        with open(path, "wb") as file:
+            file.write(archive)
+        if path not in sys.path:
+            sys.path.append(path)

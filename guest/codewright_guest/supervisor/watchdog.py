@@ -21,6 +21,9 @@ _TICKS_PER_SECOND = os.sysconf("SC_CLK_TCK")
 _PAGE_BYTES = os.sysconf("SC_PAGE_SIZE")
 _CPU_FIELDS, _RESIDENT_FIELD = slice(11, 15), 21
 
+# For cgroup v2, and for v1.
+_EVENT_FILES = ("/sys/fs/cgroup/memory.events", "/sys/fs/cgroup/memory/memory.oom_control")
+
 
 class Watchdog:
     """Looks often while the kernel is at work, and ever less often while it is not."""
@@ -90,4 +93,22 @@ def _own_bytes(pid: int, resident_bytes: int) -> int:
             return resident_bytes
         shares = [int(row[1]) << 10 for row in rows if row[0] in (b"Pss_Anon:", b"Pss_Shmem:")]
         return sum(shares) if shares else resident_bytes
+    return 0
+
+
+class MemoryKills:
+    """Counts the processes that Linux has killed for passing the container's limit."""
+
+    def __init__(self) -> None:
+        self._count = _read_count()
+
+    def has_grown(self) -> bool:
+        before, self._count = self._count, _read_count()
+        return self._count > before
+
+
+def _read_count() -> int:
+    for path in _EVENT_FILES:
+        with suppress(OSError), open(path) as file:
+            return sum(int(line.split()[1]) for line in file if line.startswith("oom_kill "))
     return 0

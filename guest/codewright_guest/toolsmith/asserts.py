@@ -4,8 +4,8 @@ import ast
 from io import StringIO
 
 from ..channel import Message
+from .cases import as_fields
 from .outline import Function, has_check, is_driver, names_bound_by, names_in, reached_from, tool_of
-from .plain_case import plain_case
 from .signature import signature_of
 
 _IMPORTS = (ast.Import, ast.ImportFrom)
@@ -41,7 +41,7 @@ def split_asserts(code: str, name: str | None = None) -> Message:
         used |= names_in(script)
         as_script = {"script": "\n".join(map(ast.unparse, script))}
         if tool.name in names_in(script):
-            plain = plain_case(step, tool)
+            plain = _plain_case(step, tool)
             cases.append(plain or as_script)
             as_written += script if plain and not _has_float(step) else []
         else:
@@ -135,3 +135,55 @@ def _is_print(node: ast.stmt) -> bool:
 
 def _is_main_guard(node: ast.stmt) -> bool:
     return isinstance(node, ast.If) and ast.unparse(node.test) == "__name__ == '__main__'"
+
+
+def _plain_case(statement: ast.stmt, tool: Function) -> Message | None:
+    """An assert as `input` and `expected`, if it compares a call of literals with a literal."""
+    if not isinstance(statement, ast.Assert):
+        return None
+    try:
+        call, expected = _sides_of(statement.test, tool)
+        arguments = _arguments_of(call, tool)
+    except (ValueError, TypeError):
+        return None
+
+    if not _is_comparable(expected):
+        return None
+    return {**as_fields(arguments, signature_of(tool)), "expected": expected}
+
+
+def _sides_of(test: ast.expr, tool: Function) -> tuple[ast.expr, object]:
+    if isinstance(test, ast.Compare) and len(test.ops) == 1:
+        call, other = test.left, test.comparators[0]
+        if not isinstance(call, ast.Call):
+            call, other = other, call
+        expected = ast.literal_eval(other)
+        is_singleton = expected is None or isinstance(expected, bool)
+        if isinstance(test.ops[0], ast.Eq) or (isinstance(test.ops[0], ast.Is) and is_singleton):
+            return call, expected
+    elif tool.returns and ast.unparse(tool.returns) == "bool":
+        if isinstance(test, ast.UnaryOp) and isinstance(test.op, ast.Not):
+            return test.operand, False
+        return test, True
+    raise ValueError("no comparison")
+
+
+def _arguments_of(call: ast.expr, tool: Function) -> dict[str, object]:
+    if not isinstance(call, ast.Call) or ast.unparse(call.func) != tool.name:
+        raise ValueError("no call of the tool")
+    parameters = [each.arg for each in tool.args.args][: len(call.args)]
+    given = dict(zip(parameters, call.args, strict=True))
+    for keyword in call.keywords:
+        if keyword.arg is None or keyword.arg in given:
+            raise ValueError("not one value for each name")
+        given[keyword.arg] = keyword.value
+    return {name: ast.literal_eval(value) for name, value in given.items()}
+
+
+def _is_comparable(value: object) -> bool:
+    """Whether the host, which has only lists and keys that are text, can tell it from others."""
+    if isinstance(value, dict):
+        return all(isinstance(key, str) and _is_comparable(item) for key, item in value.items())
+    if isinstance(value, list | tuple):
+        return all(map(_is_comparable, value))
+    return value is None or isinstance(value, int | float | str | bytes)

@@ -3,15 +3,22 @@
 import ast
 import builtins
 from collections.abc import Iterable
+from importlib import import_module
 
 from ..channel import Message
-from .starred import names_starred_from
 
 # A name that an import bound stands for that dotted path. Any other of the code's own, for None.
 Scope = dict[str, str | None]
 
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
 _COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
+
+# Importing these does nothing else, so they may be asked. Any other could run a stranger's code.
+_QUIET_MODULES = (
+    *("bisect", "cmath", "codecs", "collections", "datetime", "decimal", "fractions", "functools"),
+    *("heapq", "io", "itertools", "json", "math", "operator", "random", "re", "statistics"),
+    *("string", "textwrap", "typing"),
+)
 
 
 class Names:
@@ -28,7 +35,7 @@ class Names:
         self._visit_all(tree.body, [bound_by(tree.body)], [])
 
         starred = [each["name"][:-2] for each in self.imports if each["name"].endswith(".*")]
-        stars = [module for module in starred if names_starred_from(module) is None]
+        stars = [module for module in starred if _names_starred_from(module) is None]
         unknown = [node for node in self._unbound if node.id not in self._globals]
         for star in stars:
             for node in unknown:
@@ -113,7 +120,7 @@ def bound_by(nodes: Iterable[ast.AST]) -> Scope:
                 is_whole = alias.asname or isinstance(node, ast.ImportFrom)
                 scope[name] = _path_of(node, alias) if is_whole else name
                 if name == "*" and isinstance(node, ast.ImportFrom):
-                    starred = names_starred_from(node.module) or []
+                    starred = _names_starred_from(node.module) or []
                     scope.update({each: f"{node.module}.{each}" for each in starred})
         elif isinstance(node, ast.Global | ast.Nonlocal):
             outer += node.names
@@ -135,3 +142,11 @@ def _name_bound_by(node: ast.AST) -> str:
     # Definitions, exception handlers and the patterns of `match`.
     name = getattr(node, "name", None) or getattr(node, "rest", None)
     return name if isinstance(name, str) else ""
+
+
+def _names_starred_from(module: str | None) -> list[str] | None:
+    """The names that `from module import *` binds, or None if there is no telling."""
+    if module not in _QUIET_MODULES:
+        return None
+    names = vars(import_module(module))
+    return [*names.get("__all__", (name for name in names if not name.startswith("_")))]

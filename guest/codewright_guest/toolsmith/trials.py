@@ -6,8 +6,8 @@ from typing import Any
 
 from ..channel import Message
 from ..failures import clip, describe
-from .arguments import as_hinted
-from ..python_tool import PythonTool
+from ..tools import PythonTool
+from .cases import as_hinted
 
 _MAX_VALUE_CHARS = 300
 

@@ -2,12 +2,9 @@ import { posix } from 'node:path';
 import type Docker from 'dockerode';
 import { CodewrightError } from '../../core/errors.js';
 import type { Link } from '../../kernel/backend.js';
-import type { ContainerOption } from '../container-option.js';
-import { newScratchId } from '../cpython/work-dir.js';
-import type { SandboxSettings } from '../options.js';
-import { type Engine, inTime } from './engine.js';
-import { findContainer } from './find-container.js';
-import { guestCommand, variablesBeside } from './guest-source.js';
+import { guestCommand, newScratchId, variablesBeside } from '../cpython/guest.js';
+import type { ComposeService, ContainerOption, SandboxSettings } from '../options.js';
+import { type Engine, inTime, statusOf } from './engine.js';
 import type { Place } from './place.js';
 import { linkOver } from './stream-link.js';
 
@@ -24,7 +21,7 @@ export async function inRunningContainer(
   if (workDir === '/') {
     // Every cell would list all the container's files, /proc among them.
     const message = 'workDir cannot be the root of the container. Name a folder, such as "/app".';
-    throw new CodewrightError('invalid-option', message);
+    throw new CodewrightError('mount-failed', message);
   }
   const network = HostConfig.NetworkMode === 'none' ? [] : (['network'] as const);
 
@@ -86,4 +83,53 @@ async function execute(
   });
   link.input.write(source);
   return link;
+}
+
+const COMPOSE = 'com.docker.compose';
+
+/** Describes the container that the option names. Throws unless it is running. */
+async function findContainer(
+  engine: Engine,
+  option: ContainerOption,
+): Promise<Docker.ContainerInspectInfo> {
+  const name = await nameOf(engine, option);
+  const found = await inTime(engine.docker.getContainer(name).inspect()).catch((error: unknown) => {
+    if (statusOf(error) !== 404) throw error;
+    throw unavailable(
+      `There is no container ${name} on the engine at ${engine.address}. \`docker ps\` lists those that run. If it is on another engine, set DOCKER_HOST.`,
+    );
+  });
+
+  const { Status: status } = found.State;
+  if (status === 'running') return found;
+  const command = `docker ${status === 'paused' ? 'unpause' : 'start'} ${name}`;
+  throw unavailable(`The container ${name} is ${status}, not running. Run \`${command}\`.`);
+}
+
+async function nameOf(engine: Engine, option: ContainerOption): Promise<string> {
+  if (typeof option === 'string') return option;
+  return 'getId' in option ? option.getId() : firstReplica(engine, option);
+}
+
+async function firstReplica({ docker }: Engine, { project, service }: ComposeService) {
+  const label = [`${COMPOSE}.project=${project}`, `${COMPOSE}.oneoff=False`];
+  const running = await inTime(docker.listContainers({ filters: { label, status: ['running'] } }));
+  const serviceOf = ({ Labels }: Docker.ContainerInfo) => Labels[`${COMPOSE}.service`];
+  const numberOf = ({ Labels }: Docker.ContainerInfo) =>
+    Number(Labels[`${COMPOSE}.container-number`]);
+
+  const [first] = running
+    .filter((container) => serviceOf(container) === service)
+    .sort((a, b) => numberOf(a) - numberOf(b));
+  if (first) return first.Id;
+
+  const others = [...new Set(running.map(serviceOf))].sort().join(', ');
+  const advice = others
+    ? `It runs: ${others}. Name one of those, or run \`docker compose up -d ${service}\`.`
+    : 'Run `docker compose up -d`, and check the name with `docker compose ls`.';
+  throw unavailable(`The Compose project ${project} has no running service ${service}. ${advice}`);
+}
+
+function unavailable(message: string): CodewrightError {
+  return new CodewrightError('backend-unavailable', message);
 }

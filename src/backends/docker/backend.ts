@@ -1,7 +1,8 @@
 import { CodewrightError } from '../../core/errors.js';
 import type { Backend } from '../../kernel/backend.js';
 import { CAPABILITIES, type Capability, checkRequired } from '../../kernel/backend.js';
-import { withoutInstallers } from '../cpython/environment.js';
+import { guestSource } from '../cpython/guest.js';
+import { withoutInstallers } from '../cpython/interpreter.js';
 import type { SandboxSettings } from '../options.js';
 import { parseRequested } from '../packages/requested.js';
 import { formatRequirement, normaliseName } from '../packages/standards/requirement.js';
@@ -9,10 +10,9 @@ import { satisfies } from '../packages/standards/specifier.js';
 import { parseVersion } from '../packages/standards/version.js';
 import { inRunningContainer } from './attached-container.js';
 import { connectToEngine, reasonOf } from './engine.js';
-import { guestSource } from './guest-source.js';
 import { inOwnContainers } from './own-containers.js';
 import type { Place } from './place.js';
-import { type Facts, findPython } from './probe.js';
+import { type Facts, findPython } from './place.js';
 
 const ALWAYS: Capability[] = ['restore', 'threads', 'subprocess', 'time-limit'];
 
@@ -56,9 +56,10 @@ export async function createDockerBackend(settings: SandboxSettings): Promise<Ba
 }
 
 function checkAccess(place: Place, facts: Facts, { mounts, container }: SandboxSettings): void {
-  const refuse = (message: string) => new CodewrightError('invalid-option', message);
+  const refuse = (message: string) => new CodewrightError('mount-failed', message);
   if (facts.isRoot && container === undefined) {
-    throw refuse(`The USER of ${place.title} is another name for root. Give it an ordinary one.`);
+    const message = `The USER of ${place.title} is another name for root. Give it an ordinary one.`;
+    throw new CodewrightError('backend-unsupported', message);
   }
   if (!facts.canWork) {
     const advice =

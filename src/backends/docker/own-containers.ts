@@ -1,13 +1,11 @@
 import { randomUUID } from 'node:crypto';
+import { chmodSync, chownSync, statSync } from 'node:fs';
 import { Duplex } from 'node:stream';
 import type Docker from 'dockerode';
 import type { Capability } from '../../kernel/backend.js';
+import { guestCommand, makeWorkDir, variablesBeside } from '../cpython/guest.js';
 import type { SandboxSettings } from '../options.js';
-import { type Engine, inTime, statusOf } from './engine.js';
-import { guestCommand, variablesBeside } from './guest-source.js';
-import { hostConfigOf, WORKING_FOLDER } from './host-config.js';
-import { prepareHostFolders } from './host-folders.js';
-import { obtainImage } from './image.js';
+import { type Engine, inTime, obtainImage, statusOf } from './engine.js';
 import type { Place } from './place.js';
 import { linkOver } from './stream-link.js';
 
@@ -113,4 +111,98 @@ export async function removeAbandoned({ docker, nowMs }: Engine, label = LABEL):
   const unstarted = await inTime(docker.listContainers({ all: true, filters })).catch(() => []);
   const abandoned = unstarted.filter(({ Created }) => nowMs - Created * 1000 > ABANDONED_MS);
   await Promise.all(abandoned.map(({ Id }) => remove(docker.getContainer(Id))));
+}
+
+/** A kernel's folder, in a container of ours. */
+export const WORKING_FOLDER = '/work';
+
+// The supervisor, and a spare that is being replaced by another.
+const OWN_PROCESSES = 3;
+const ENTRY_BYTES = 4096;
+const MAX_OPEN_FILES = 1024;
+// Room for the time zone data, which may have to be put there.
+const LEAST_SHARED_BYTES = 2 ** 20;
+
+/** What confines a kernel's container. */
+function hostConfigOf(
+  { enforces, cores }: Engine,
+  settings: Pick<SandboxSettings, 'limits' | 'mounts' | 'network' | 'workDir'>,
+): Docker.HostConfig {
+  const { limits, mounts, network, workDir } = settings;
+  const memoryBytes = limits.memoryMb * 2 ** 20;
+  const diskBytes = limits.diskMb * 2 ** 20;
+
+  return {
+    AutoRemove: true,
+    // The supervisor must be pid 1, where no cell can kill it.
+    Init: false,
+    // Its stdout is the protocol, with the user's files in it.
+    LogConfig: { Type: 'none', Config: {} },
+    NetworkMode: network === true ? 'bridge' : network || 'none',
+    ReadonlyRootfs: true,
+    CapDrop: ['ALL'],
+    SecurityOpt: ['no-new-privileges'],
+    IpcMode: 'private',
+
+    ...(enforces.memory && { Memory: memoryBytes }),
+    ...(enforces.memory && enforces.swap && { MemorySwap: memoryBytes }),
+    ...(enforces.cpu && { NanoCpus: Math.round(Math.min(limits.cpus, cores) * 1e9) }),
+    ...(enforces.processes && { PidsLimit: limits.processes + OWN_PROCESSES }),
+    Ulimits: [{ Name: 'nofile', Soft: MAX_OPEN_FILES, Hard: MAX_OPEN_FILES }],
+
+    // Files are held in memory. These together come to 7/8 of it at most.
+    Tmpfs: {
+      ...(!workDir && { [WORKING_FOLDER]: memoryFolder(diskBytes) }),
+      '/tmp': memoryFolder(diskBytes / 2),
+      '/dev/shm': memoryFolder(Math.max(diskBytes / 4, LEAST_SHARED_BYTES)),
+    },
+    Mounts: [
+      ...mounts.map(({ source, target }) => bind(source, target, { ReadOnly: true })),
+      ...(workDir ? [bind(workDir, WORKING_FOLDER, { ReadOnly: false })] : []),
+    ],
+  };
+}
+
+function memoryFolder(bytes: number): string {
+  return `rw,exec,nosuid,nodev,mode=1777,size=${bytes},nr_inodes=${bytes / ENTRY_BYTES}`;
+}
+
+function bind(source: string, target: string, access: { ReadOnly: boolean }): Docker.MountSettings {
+  // Before Docker 25, what is mounted under a read-only mount would stay writable.
+  const options = { Propagation: 'rprivate', NonRecursive: access.ReadOnly } as const;
+  return { Type: 'bind', Source: source, Target: target, BindOptions: options, ...access };
+}
+
+// The id that distroless images give their `nonroot`. Unlike `nobody`'s, no host service has it.
+const STRANGER = 65_532;
+
+/** Makes `workDir`, and chooses a user for containers who is not root and can use these folders. */
+function prepareHostFolders(
+  settings: SandboxSettings,
+  imageUser: string | undefined,
+): { workDir: string | undefined; user: string } {
+  const workDir = settings.workDir && makeWorkDir(settings.workDir);
+  const paths = [...(workDir ? [workDir] : []), ...settings.mounts.map(({ source }) => source)];
+  if (paths.length === 0 && imageUser && !/^(root|0+)(:|$)/.test(imageUser)) {
+    return { workDir, user: imageUser };
+  }
+
+  const self = { uid: process.getuid?.() ?? 0, gid: process.getgid?.() ?? 0 };
+  const candidates = paths.length > 0 ? [self, ...paths.map((path) => statSync(path))] : [];
+  const owner = candidates.find(({ uid }) => uid !== 0);
+  const group = owner?.gid || STRANGER;
+  if (workDir && process.getuid?.() === 0) letGroupWrite(workDir, group, settings);
+  return { workDir, user: `${owner?.uid ?? STRANGER}:${group}` };
+}
+
+/** A folder that only root can write to would be of no use. What is in it stays as it is. */
+function letGroupWrite(folder: string, group: number, { onProgress }: SandboxSettings): void {
+  const { uid, gid, mode } = statSync(folder);
+  const isOpen = (mode & 0o007) === 0o007 || (gid === group && (mode & 0o070) === 0o070);
+  if (uid !== 0 || isOpen) return;
+
+  chownSync(folder, uid, group);
+  chmodSync(folder, mode | 0o070);
+  const message = `Kernels do not run as root, so their group, ${group}, can now write to ${folder}.`;
+  onProgress({ type: 'notice', message });
 }

@@ -1,6 +1,6 @@
-import { Socket } from 'node:net';
 import { type Duplex, Transform } from 'node:stream';
 import type { Link } from '../../kernel/backend.js';
+import { holdSockets } from '../process-link.js';
 
 const HEADER_BYTES = 8;
 const STDOUT = 1;
@@ -37,9 +37,7 @@ export function linkOver(stream: Duplex, lifetime: Lifetime): Link {
     input: stream,
     output,
     ended,
-    hold(held) {
-      if (stream instanceof Socket && !stream.destroyed) stream[held ? 'ref' : 'unref']();
-    },
+    hold: (held) => holdSockets([stream], held),
     kill() {
       lifetime.stop();
       const timer = setTimeout(() => stream.destroy(), LAST_RESORT_MS).unref();

@@ -5,9 +5,8 @@ import { CodewrightError } from '../../core/errors.js';
 import { packageRoot } from '../../core/paths.js';
 import type { Backend } from '../../kernel/backend.js';
 import { type Capability, checkRequired } from '../../kernel/backend.js';
-import { GUEST_VARIABLES, prepareEnvironment } from '../cpython/environment.js';
-import { findInterpreter } from '../cpython/interpreter.js';
-import { makeWorkDir, newScratchId } from '../cpython/work-dir.js';
+import { makeWorkDir, newScratchId } from '../cpython/guest.js';
+import { findInterpreter, GUEST_VARIABLES, prepareEnvironment } from '../cpython/interpreter.js';
 import type { SandboxSettings } from '../options.js';
 import { dismiss, linkTo } from '../process-link.js';
 
@@ -25,7 +24,7 @@ export async function createLocalBackend(settings: SandboxSettings): Promise<Bac
   if (settings.mounts.length > 0) {
     const message =
       'The local backend sees all your files already, and cannot make any read-only. Leave `mounts` out.';
-    throw new CodewrightError('invalid-option', message);
+    throw new CodewrightError('backend-unsupported', message);
   }
   const capabilities: Capability[] = [
     'restore',

@@ -3,10 +3,9 @@ import { CodewrightError, messageOf, systemCodeOf } from '../../core/errors.js';
 import { placesOnPath } from '../../core/paths.js';
 import type { Backend } from '../../kernel/backend.js';
 import { checkRequired, SEALED_CAPABILITIES } from '../../kernel/backend.js';
-import { prepareEnvironment } from '../cpython/environment.js';
-import { findInterpreter } from '../cpython/interpreter.js';
+import { findInterpreter, prepareEnvironment } from '../cpython/interpreter.js';
 import type { SandboxSettings } from '../options.js';
-import { missingBubblewrap, unavailable } from './explain-failure.js';
+import { missingBubblewrap, unavailable } from './bubblewrap.js';
 import { type ForkServer, type ServerPlan, startForkServer } from './fork-server.js';
 
 // What connecting to a socket gives once its server has died.

@@ -8,10 +8,9 @@ import { createInterface } from 'node:readline';
 import * as z from 'zod';
 import { CodewrightError } from '../../core/errors.js';
 import type { Link } from '../../kernel/backend.js';
-import type { Limits } from '../options.js';
-import { dismiss, linkTo } from '../process-link.js';
-import { describeJail, type View } from './bubblewrap.js';
-import { explainFailure } from './explain-failure.js';
+import type { Limits } from '../../kernel/limits.js';
+import { dismiss, linkTo, linkToStreams } from '../process-link.js';
+import { describeJail, explainFailure, type View } from './bubblewrap.js';
 
 /** What a fork server is started from. */
 export interface ServerPlan extends View {
@@ -100,24 +99,13 @@ async function startIn(folder: string, plan: ServerPlan): Promise<ForkServer> {
 async function connectTo(path: string): Promise<Link> {
   const socket = connect(path);
   await once(socket, 'connect');
-  socket.on('error', () => {});
-  const ended: Link['ended'] = new Promise((resolve) => {
-    socket.on('close', () => resolve({ reason: 'its supervisor ended', outOfMemory: false }));
-  });
-
-  return {
-    input: socket,
-    output: socket,
-    ended,
-    hold: (held) => socket.destroyed || (held ? socket.ref() : socket.unref()),
-    kill: () => dismiss({ input: socket, ended }, () => socket.destroy()),
-  };
+  return linkToStreams({ stdin: socket, stdout: socket });
 }
 
 function unreadableError(path: string | undefined): CodewrightError {
   const advice = 'Under root, kernels run as the user nobody. Let others read it: chmod -R o+rX';
   return new CodewrightError(
-    'invalid-option',
+    'mount-failed',
     `Kernels cannot read ${JSON.stringify(path)}. ${advice}`,
   );
 }

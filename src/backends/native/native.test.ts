@@ -10,7 +10,7 @@ import { packageRoot } from '../../core/paths.js';
 import { createSandbox, type SandboxOptions } from '../../index.js';
 import { Connection } from '../../kernel/connection.js';
 import { findInterpreter } from '../cpython/interpreter.js';
-import { explainFailure } from './explain-failure.js';
+import { explainFailure } from './bubblewrap.js';
 import { startForkServer } from './fork-server.js';
 
 async function native(options?: SandboxOptions) {

@@ -9,9 +9,9 @@ import { packageRoot } from '../../core/paths.js';
 import type { Ending, Link, ScriptBackend, ScriptLaunchRequest } from '../../kernel/backend.js';
 import { frameType } from '../../kernel/frames.js';
 import { hashOf } from '../../kernel/state/chunks.js';
-import { CONTROLS_VERSION } from './controls-name.js';
 import {
   asBuffer,
+  CONTROLS_VERSION,
   type CompiledEngine,
   type FromWorker,
   type ToWorker,

@@ -1,14 +1,14 @@
 import { realpathSync } from 'node:fs';
+import { readdir } from 'node:fs/promises';
 import { CodewrightError } from '../../core/errors.js';
 import { abortable } from '../../core/timing.js';
-import type { Backend } from '../../kernel/backend.js';
-import { type Capability, checkRequired } from '../../kernel/backend.js';
+import { type Backend, type Capability, checkRequired } from '../../kernel/backend.js';
+import type { Mount } from '../mounts.js';
 import type { SandboxSettings } from '../options.js';
-import { loadImage } from './image.js';
-import { listMounts } from './list-mounts.js';
 import { PACKAGES_FOLDER } from './realm/mounts.js';
 import { findSources } from './sources.js';
-import { spawnWorker } from './worker-process.js';
+import type { ListedMount } from './worker/mounted-files.js';
+import { loadImage, spawnWorker } from './worker-process.js';
 
 // WebAssembly addresses 4 GB, and Emscripten keeps the last page.
 const MAX_MEMORY_MB = 4095;
@@ -28,7 +28,7 @@ export async function createWasmBackend(settings: SandboxSettings): Promise<Back
   checkRequired('wasm', OFFERED, settings.require);
   if (limits.memoryMb > MAX_MEMORY_MB) {
     const message = `The wasm backend can give a kernel ${MAX_MEMORY_MB} MB. Lower limits.memoryMb.`;
-    throw new CodewrightError('invalid-option', message);
+    throw new CodewrightError('backend-unsupported', message);
   }
 
   const sources = findSources();
@@ -88,4 +88,16 @@ async function installPackages(
   if (packages.length === 0) return undefined;
   const { installWasm } = await import('../packages/install-wasm.js');
   return installWasm(packages, { pyodideFolder, onProgress, signal });
+}
+
+/**
+ * The top of each mount, as JSON for a worker. Node's permission model would not let that list a
+ * folder such as `data` if it may also read `data2`, though it can read all that is inside both.
+ */
+async function listMounts(mounts: readonly Mount[]): Promise<Buffer> {
+  const list = async (mount: Mount): Promise<ListedMount> => ({
+    ...mount,
+    names: await readdir(mount.source).catch(() => undefined),
+  });
+  return Buffer.from(JSON.stringify(await Promise.all(mounts.map(list))));
 }

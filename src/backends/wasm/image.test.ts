@@ -5,8 +5,8 @@ import { scratchFolder } from '../../../test/support/scratch.js';
 import { readCached } from '../../core/cached-file.js';
 import { cacheFolder } from '../../core/paths.js';
 import { createSandbox } from '../../index.js';
-import { loadImage } from './image.js';
 import { findSources } from './sources.js';
+import { loadImage } from './worker-process.js';
 
 test('a damaged image is made again, and then reused', async ({ signal }) => {
   const sources = findSources();

@@ -4,8 +4,8 @@ import { build } from 'esbuild';
 import { expect, test } from 'vitest';
 import { start } from '../../../test/support/processes.js';
 import { scratchFolder } from '../../../test/support/scratch.js';
-import { loadImage } from './image.js';
 import { findSources } from './sources.js';
+import { loadImage } from './worker-process.js';
 
 const pathOf = (relative: string) => fileURLToPath(new URL(relative, import.meta.url));
 
@@ -17,7 +17,7 @@ async function walk(signal: AbortSignal) {
   const input = await loadImage(sources, signal);
 
   const flags = ['--experimental-vm-modules', '--no-warnings'];
-  const walker = pathOf('../../../../test/support/walk-realm.js');
+  const walker = pathOf('../../../test/support/walk-realm.js');
   const settings = JSON.stringify({ ...sources, imageBytes: input.length });
   const { stdout, stderr } = await start([...flags, walker, loader, settings], { input }).finished;
   expect(stderr.slice(-500)).toBe('');

@@ -142,5 +142,7 @@ test('a missing option value or an impossible limit says what to do', async () =
   await expect(createSandbox(JSON.parse('{"limits": {"timeout": 1}}'))).rejects.toThrow(
     /unknown option "timeout"; the options are timeoutMs/,
   );
-  await expect(createSandbox(JSON.parse('{"backend": "cloud"}'))).rejects.toThrow(/"wasm"/);
+  await expect(createSandbox(JSON.parse('{"backend": "cloud"}'))).rejects.toThrow(
+    /expected one of auto, wasm, native/,
+  );
 });

@@ -1,8 +1,13 @@
 import { spawn } from 'node:child_process';
 import type { Socket } from 'node:net';
 import { join, sep } from 'node:path';
-import { packageRoot } from '../../core/paths.js';
+import { buffer } from 'node:stream/consumers';
+import { readCached, writeCached } from '../../core/cached-file.js';
+import { CodewrightError } from '../../core/errors.js';
+import { cacheFolder, packageRoot } from '../../core/paths.js';
+import { whenAborted } from '../../core/timing.js';
 import type { Link } from '../../kernel/backend.js';
+import { Connection, KernelGoneError } from '../../kernel/connection.js';
 import { linkTo } from '../process-link.js';
 import type { WasmSources } from './sources.js';
 import { IMAGE_DESCRIPTOR, OUT_OF_MEMORY_NOTE, type WorkerSettings } from './worker/settings.js';
@@ -77,4 +82,47 @@ function nodeFlags(
     // Node 20 spends a core on optimising code that a start runs once. This is Node 24's default.
     ...(process.versions.node.startsWith('20.') ? ['--wasm-tiering-budget=13000000'] : []),
   ];
+}
+
+const BUILD_MEMORY_MB = 256;
+
+/**
+ * The image that kernels start from: CPython's heap with the runner imported. It is cached, or else
+ * made now, in a process where no guest code runs.
+ */
+export async function loadImage(sources: WasmSources, signal: AbortSignal): Promise<Buffer> {
+  const path = join(cacheFolder(), 'wasm', `${sources.imageKey}.image`);
+  const cached = await readCached(path);
+  if (cached) return cached;
+
+  const image = await buildImage(sources, signal);
+  await writeCached(path, image);
+  return image;
+}
+
+async function buildImage(sources: WasmSources, signal: AbortSignal): Promise<Buffer> {
+  signal.throwIfAborted();
+  const worker = spawnWorker(sources, BUILD_MEMORY_MB);
+  const connection = new Connection(worker);
+  const image = buffer(worker.imagePipe).catch(() => undefined);
+  const listener = whenAborted(signal, worker.kill);
+
+  let printed = '';
+  try {
+    await connection.until((message, payload) => {
+      printed += payload.toString();
+      return message.type === 'done' || undefined;
+    });
+    worker.hold(true);
+    const bytes = await image;
+    if (bytes) return bytes;
+    throw new KernelGoneError(await worker.ended);
+  } catch (cause) {
+    const reason = cause instanceof KernelGoneError ? cause.ending.reason : String(cause);
+    const message = `Python could not be started: ${reason}. Reinstall codewright.\n${printed}`;
+    throw new CodewrightError('sandbox-failed', message.trim(), { cause });
+  } finally {
+    listener.cancel();
+    await connection.closed;
+  }
 }

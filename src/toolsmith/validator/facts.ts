@@ -75,7 +75,7 @@ export async function readCases(
   sandbox: Sandbox,
   input: { text: string; signature: string | undefined },
 ): Promise<unknown> {
-  const { answer, error } = await read(sandbox, 'listed_cases.cases_in', input);
+  const { answer, error } = await read(sandbox, 'cases.cases_in', input);
   if (answer) return answer.value;
   throw new Error(`The cases are not JSON: ${error?.message}.`);
 }

@@ -1,18 +1,14 @@
 /** The first code that QuickJS runs. It makes the globals, and the controls that drive a cell. */
 import { decodeValue } from '../../../core/values.js';
 import type { HostMessage } from '../../../kernel/protocol.js';
-import { CONTROLS } from '../controls-name.js';
+import { CONTROLS } from '../messages.js';
 import { Cell } from './cell.js';
 import { cellConsole } from './console.js';
-import { namedError, refuseModule, ToolError } from './errors.js';
-import { readFile, writeFile } from './files.js';
+import { namedError, refuseModule, restrictBuiltins, ToolError } from './errors.js';
 import { installLocales } from './locale.js';
-import { seededRandom } from './random.js';
-import { beginReadings, installReadings } from './readings.js';
-import { settleRequest } from './requests.js';
-import { restrictBuiltins } from './restrict.js';
+import { beginReadings, installReadings, seededRandom } from './readings.js';
+import { finalAnswer, readFile, settleRequest, toolFunction, writeFile } from './requests.js';
 import { fireTimer, timerGlobals } from './timers.js';
-import { finalAnswer, toolFunction } from './tools.js';
 
 type Message<Type> = Extract<HostMessage, { type: Type }>;
 

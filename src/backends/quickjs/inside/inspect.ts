@@ -1,6 +1,7 @@
 /** Values as Node's `util.inspect` shows them. */
+
+import { tracebackOf } from './errors.js';
 import { host } from './host.js';
-import { tracebackOf } from './traceback.js';
 
 // Node stops at 2, which hides most of a typical tool result.
 const MAX_DEPTH = 4;

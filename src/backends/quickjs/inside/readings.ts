@@ -1,5 +1,4 @@
-/** Records what a cell reads of the clock, and gives that back if the cell is run again. */
-
+/** Makes a cell repeatable: its readings of the clock are recorded, and `Math.random` is seeded. */
 const MAX_READINGS = 5000;
 
 /** The clock itself, for the timers. */
@@ -46,4 +45,25 @@ export function installReadings(): void {
   const { timeOrigin } = performance;
   const now = recorded(performance.now.bind(performance));
   Reflect.set(globalThis, 'performance', { timeOrigin, now });
+}
+
+/** A `Math.random` that gives the same numbers for the same seed. The generator is SFC32. */
+export function seededRandom(seed: number): () => number {
+  let a = 0;
+  let b = seed | 0;
+  let c = (seed / 2 ** 32) | 0;
+  let count = 1;
+
+  function next(): number {
+    const result = (a + b + count) | 0;
+    count = (count + 1) | 0;
+    a = b ^ (b >>> 9);
+    b = (c + (c << 3)) | 0;
+    c = (((c << 21) | (c >>> 11)) + result) | 0;
+    return result;
+  }
+
+  // Until it has been stirred, seeds that are close give numbers that are close.
+  for (let round = 0; round < 15; round += 1) next();
+  return () => ((next() >>> 5) * 2 ** 26 + (next() >>> 6)) / 2 ** 53;
 }

@@ -8,10 +8,10 @@ import {
   type Snapshot,
 } from 'quickjs-wasi';
 import { messageOf } from '../../../core/errors.js';
-import { CONTROLS } from '../controls-name.js';
 import type { Controls } from '../inside/entry.js';
 import type { Host } from '../inside/host.js';
 import type { EngineStart } from '../messages.js';
+import { CONTROLS } from '../messages.js';
 
 const WASI_BAD_DESCRIPTOR = 8;
 // Addresses in the engine have 32 bits, and its bindings take them as signed.

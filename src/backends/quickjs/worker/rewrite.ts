@@ -2,7 +2,7 @@
 import { type AnyNode, parse } from 'acorn';
 import { transform } from 'sucrase';
 import { isRecord } from '../../../core/values.js';
-import { CONTROLS } from '../controls-name.js';
+import { CONTROLS } from '../messages.js';
 
 /** A cell that is ready to evaluate, or why it cannot be. */
 type Rewritten =

@@ -1,13 +1,14 @@
 /** The QuickJS end of the kernel protocol. */
 import { JSException } from 'quickjs-wasi';
 import { after } from '../../../core/timing.js';
+import { isRecord } from '../../../core/values.js';
 import type { ScriptImage } from '../../../kernel/backend.js';
 import { FrameTooLargeError, MAX_FRAME_BYTES } from '../../../kernel/frames.js';
 import type { GuestMessage, HostMessage } from '../../../kernel/protocol.js';
 import type { Progress } from '../inside/cell.js';
+import type { LocaleMethod } from '../inside/locale.js';
 import type { EngineStart, FileRequest, ToWorker } from '../messages.js';
 import { Engine, type HostFunctions } from './engine.js';
-import { localise } from './localise.js';
 import { rewrite } from './rewrite.js';
 
 const OUTPUT_CHUNK_BYTES = 256 * 1024;
@@ -192,4 +193,32 @@ export class Runner {
 function parseValue(json: { length: number; toString(): string }): unknown {
   if (json.length > MAX_FRAME_BYTES) throw new FrameTooLargeError();
   return JSON.parse(json.toString());
+}
+
+type Format = (values: string[], locales: string[], options: object) => string | number;
+
+const MAX_REQUEST_CHARS = 1024 * 1024;
+
+const dateOf = ([time]: string[]) => new Date(Number(time));
+
+const METHODS: Record<LocaleMethod, Format> = {
+  number: ([text], ...how) => Number(text).toLocaleString(...how),
+  bigint: ([text = ''], ...how) => BigInt(text).toLocaleString(...how),
+  dateTime: (values, ...how) => dateOf(values).toLocaleString(...how),
+  date: (values, ...how) => dateOf(values).toLocaleDateString(...how),
+  time: (values, ...how) => dateOf(values).toLocaleTimeString(...how),
+  instant: (values, ...how) => new Intl.DateTimeFormat(...how).format(dateOf(values)),
+  compare: ([a = '', b = ''], ...how) => a.localeCompare(b, ...how),
+};
+
+/** Formats or compares for a cell. The defaults are `en-US` and UTC, and never the host's own. */
+function localise(request: string): string {
+  if (request.length > MAX_REQUEST_CHARS) throw new Error('the text is too long');
+  const [method, values, locales, options] = JSON.parse(request);
+  const format = Object.entries(METHODS).find(([name]) => name === method)?.[1];
+  if (!format) throw new Error('there is no such method');
+
+  const wanted = [locales ?? [], 'en-US'].flat().map(String);
+  const settings = { timeZone: 'UTC', ...(isRecord(options) && options) };
+  return String(format([values].flat().map(String), wanted, settings));
 }

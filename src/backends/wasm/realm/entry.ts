@@ -1,7 +1,8 @@
-import { type BootParts, boot } from './boot.js';
-import type { Runtime } from './emscripten.js';
-import { prepareGlobals } from './globals.js';
-import { type HostCalls, seal } from './host.js';
+import { WORKING_FOLDER } from './disk.js';
+import type { Imports, Runtime } from './emscripten.js';
+import { type HostCalls, seal, transfer } from './host.js';
+import { addMounts, PACKAGES_FOLDER } from './mounts.js';
+import { openDevices, refuseBrokenPaths, replaceSystemCalls } from './system-calls.js';
 
 export { transfer } from './host.js';
 export { makeImage, resume } from './interpreter.js';
@@ -39,4 +40,112 @@ export function start(
   const host = seal(calls);
   prepareGlobals(host);
   return boot({ createRuntime, wasm, files, mounts, runMain }, host);
+}
+
+/** What Emscripten's runtime is started from. All of it belongs to the realm. */
+export interface BootParts {
+  /** The default export of pyodide.asm.mjs. */
+  createRuntime(settings: object): Promise<Runtime>;
+  wasm: Promise<WebAssembly.Module>;
+  files: Map<string, Uint8Array>;
+  mounts: string;
+  /** With an image to load, CPython's own start-up is skipped. */
+  runMain: boolean;
+}
+
+const ENVIRONMENT = {
+  HOME: '/tmp',
+  PWD: WORKING_FOLDER,
+  USER: 'user',
+  LOGNAME: 'user',
+  PYTHONPATH: '/lib/codewright:/lib/codewright/data/tzdata.zip',
+  LD_LIBRARY_PATH: `${PACKAGES_FOLDER}/.libs`,
+  MPLBACKEND: 'Agg',
+  PYTHONHASHSEED: '0',
+  PYTHONUTF8: '1',
+  PYTHONDONTWRITEBYTECODE: '1',
+};
+
+/**
+ * Starts Pyodide's build of CPython without Pyodide's own loader. So there is no `js` module, no
+ * event loop that depends on the host's, and no proxy whose state a restore would miss.
+ */
+export async function boot(parts: BootParts, host: HostCalls): Promise<Runtime> {
+  const wasm = await parts.wasm;
+  const errorMarker = Symbol('error');
+
+  return parts.createRuntime({
+    API: { config: {}, runtimeEnv: { IN_SHELL: true } },
+    thisProgram: 'python',
+    arguments: [],
+    noInitialRun: !parts.runMain,
+    noFSInit: true,
+
+    instantiateWasm(
+      this: Runtime,
+      imports: { env: Imports },
+      receive: (instance: WebAssembly.Instance, module: WebAssembly.Module) => void,
+    ) {
+      Object.assign(imports.env, {
+        Jsv_GetError_import: () => errorMarker,
+        JsvError_Check: (value: unknown) => value === errorMarker,
+      });
+      replaceSystemCalls(imports.env, this, host);
+      receive(new WebAssembly.Instance(wasm, imports), wasm);
+    },
+
+    preRun: [
+      (runtime: Runtime) => {
+        const { FS, ENV } = runtime;
+        refuseBrokenPaths(runtime);
+        Object.assign(ENV, ENVIRONMENT);
+        for (const [path, bytes] of parts.files) {
+          FS.mkdirTree(path.slice(0, path.lastIndexOf('/')));
+          FS.writeFile(path, bytes, { canOwn: true });
+        }
+        addMounts(FS, host, parts.mounts);
+        FS.mkdirTree(WORKING_FOLDER);
+        FS.chdir(WORKING_FOLDER);
+        openDevices(FS, host);
+      },
+    ],
+  });
+}
+
+/** Defines what Pyodide expects of a browser, and removes what would call into Node. */
+export function prepareGlobals(host: HostCalls): void {
+  const ignore = () => {};
+  Object.assign(globalThis, {
+    // In a worker, Emscripten takes its randomness from `crypto`. In a shell it runs a command.
+    WorkerGlobalScope: true,
+    console: { log: ignore, warn: ignore, error: ignore },
+    performance: { now: host.now },
+    // The realm's event loop never turns, so no timer could fire.
+    setTimeout: ignore,
+    clearTimeout: ignore,
+    crypto: {
+      getRandomValues(view: Uint8Array): void {
+        for (let offset = 0; offset < view.length; offset += transfer.length) {
+          const size = host.fillRandom(Math.min(transfer.length, view.length - offset));
+          view.set(transfer.subarray(0, size), offset);
+        }
+      },
+    },
+  });
+
+  // Where V8 can switch stacks Pyodide would, and that needs its loader and an event loop.
+  for (const name of ['Suspending', 'Suspender', 'promising'])
+    Reflect.deleteProperty(WebAssembly, name);
+
+  // Node implements these, and formats stack traces, in its own realm: an error raised there
+  // would be a host object. With no stack trace limit, V8 never asks Node for a trace.
+  Reflect.deleteProperty(WebAssembly, 'compileStreaming');
+  Reflect.deleteProperty(WebAssembly, 'instantiateStreaming');
+  const fixed = { writable: false, configurable: false };
+  Object.defineProperties(Error, {
+    stackTraceLimit: { ...fixed, value: undefined },
+    prepareStackTrace: { ...fixed, value: undefined },
+    captureStackTrace: { ...fixed, value: ignore },
+  });
+  Object.defineProperty(globalThis, 'Error', { ...fixed, value: Error });
 }

@@ -1,7 +1,6 @@
-import { Checkpoint } from './checkpoint.js';
+import { Checkpoint, HeapCopy } from './checkpoint.js';
 import { Disk } from './disk.js';
 import type { Runtime } from './emscripten.js';
-import { HeapCopy } from './heap.js';
 import { Crash } from './system-calls.js';
 
 /** What the worker asks of the realm. Once a guest has run, only primitives come back. */

@@ -1,8 +1,10 @@
-/** The guest as guest/bootstrap.py takes it. */
-import { readdirSync, readFileSync } from 'node:fs';
+/** What the backends that start our guest on a real CPython share. */
+import { randomBytes } from 'node:crypto';
+import { mkdirSync, readdirSync, readFileSync, realpathSync } from 'node:fs';
 import { join } from 'node:path';
+import { CodewrightError, messageOf } from '../../core/errors.js';
 import { packageRoot } from '../../core/paths.js';
-import { GUEST_VARIABLES } from '../cpython/environment.js';
+import { GUEST_VARIABLES } from './interpreter.js';
 
 const GUEST = join(packageRoot, 'guest');
 const PACKAGE = 'codewright_guest';
@@ -39,4 +41,20 @@ export function variablesBeside(own: readonly string[] | null | undefined): stri
   return Object.entries(GUEST_VARIABLES)
     .filter(([name]) => !taken.has(name))
     .map(([name, value]) => `${name}=${value}`);
+}
+
+/** Makes the host folder that `workDir` names, if it is missing, and gives its real path. */
+export function makeWorkDir(path: string): string {
+  try {
+    mkdirSync(path, { recursive: true });
+    return realpathSync(path);
+  } catch (cause) {
+    const message = `workDir must be a folder: ${messageOf(cause)}.`;
+    throw new CodewrightError('mount-failed', message, { cause });
+  }
+}
+
+/** Names a kernel's own folders, as guest/codewright_guest/supervisor/scratch.py expects. */
+export function newScratchId(): string {
+  return randomBytes(6).toString('hex');
 }

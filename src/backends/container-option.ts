@@ -1,2 +1,0 @@
-// FORWARD: import these from ./options.js.
-export type { ComposeService, ContainerOption } from './options.js';
