@@ -21,7 +21,7 @@ import { Exit, interruptible, UsageError } from './exit.js';
 import { type AgentFlags, agentOptionsOf } from './flags.js';
 import { loadConfig, loadTools, sandboxUnder } from './settings.js';
 import { progressOn, summaryLines } from './terminal/eval-view.js';
-import { printJson, sendConsoleToStderr } from './terminal/print-result.js';
+import { printJson } from './terminal/print-result.js';
 import { Screen } from './terminal/screen.js';
 
 interface EvalFlags extends AgentFlags {
@@ -37,7 +37,6 @@ const DEFAULT_CONCURRENCY = 4;
 
 /** Runs the tasks that have no result yet, and reports on all. */
 export async function evalSet(path: string, flags: EvalFlags): Promise<number> {
-  sendConsoleToStderr();
   const screen = new Screen();
   const { onProgress } = screen;
   const note = (text: string) => screen.line(screen.colors.dim(printable(text)));

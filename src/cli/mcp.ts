@@ -12,7 +12,6 @@ import { interruptible } from './exit.js';
 import { checkOutFolder, type SavedFile, saveFiles } from './files.js';
 import type { AgentFlags } from './flags.js';
 import { loadConfig, loadTools, sandboxUnder } from './settings.js';
-import { sendConsoleToStderr } from './terminal/print-result.js';
 
 /** The flags of `codewright mcp`. */
 export interface McpFlags extends AgentFlags {
@@ -24,7 +23,6 @@ const notify = (message: string) => onProgress({ type: 'notice', message });
 
 /** `codewright mcp` */
 export async function mcp(flags: McpFlags): Promise<void> {
-  sendConsoleToStderr();
   const config = await loadConfig(flags);
   await checkOutFolder(flags.out);
   const servers = new McpPool(config, onProgress);

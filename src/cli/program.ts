@@ -62,6 +62,7 @@ class Program extends Command {
   /** Sets the action. One that gives no status succeeds unless it throws. */
   runs(work: (...given: ActionArguments) => Promise<unknown>): void {
     this.action(async (...given) => {
+      (await import('./terminal/print-result.js')).sendConsoleToStderr();
       const status = await work(...given);
       if (typeof status === 'number') this.#root().exitStatus = status;
     });

@@ -6,7 +6,6 @@ import { findConfig, loadEnvFile, readEnvFile } from '../config/files.js';
 import { mergeSandbox, sandboxOf } from '../config/merge-sandbox.js';
 import type { Tool } from '../tools/tool.js';
 import { type SandboxFlags, sandboxOptionsOf } from './flags.js';
-import { sendConsoleToStderr } from './terminal/print-result.js';
 
 /** The file that `--config` names, or else the current folder's, unless `--no-config`. */
 export function configPathOf({ config }: SandboxFlags): string | undefined {
@@ -39,7 +38,6 @@ export function sandboxUnder(config: Config, flags: SandboxFlags): SandboxOption
 /** The tools of the modules that `--tools` names. They run on the host, unconfined. */
 export async function loadTools(paths: string[] = []): Promise<Tool[]> {
   if (paths.length === 0) return [];
-  sendConsoleToStderr();
   const { loadToolModule } = await import('../config/user-modules.js');
 
   const tools: Tool[] = [];

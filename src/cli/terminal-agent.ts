@@ -11,7 +11,7 @@ import { type AgentFlags, agentOptionsOf } from './flags.js';
 import { launchOf, openCommandStore } from './runs/command-store.js';
 import { printPause, resumeCommand, sayHowToGoOn } from './runs/resume-advice.js';
 import { loadConfig, loadTools, sandboxUnder } from './settings.js';
-import { printAnswer, printJson, sendConsoleToStderr } from './terminal/print-result.js';
+import { printAnswer, printJson } from './terminal/print-result.js';
 import { TeamView } from './terminal/run-view.js';
 import { approvalPrompt, Screen } from './terminal/screen.js';
 
@@ -40,7 +40,6 @@ export async function withTerminalAgent(
   work: (terminal: TerminalAgent) => Promise<number>,
   { store: given, asks = true }: { store?: Store; asks?: boolean } = {},
 ): Promise<number> {
-  sendConsoleToStderr();
   const screen = new Screen();
   const config = await loadConfig(flags);
   // A config's own agents each say whether they have it.

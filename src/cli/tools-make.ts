@@ -16,7 +16,7 @@ import { Exit, failedWith, interruptible, UsageError } from './exit.js';
 import { readSourceText } from './files.js';
 import { type AgentFlags, modelOf } from './flags.js';
 import { loadConfig, loadTools, sandboxUnder } from './settings.js';
-import { printAnswer, printJson, sendConsoleToStderr } from './terminal/print-result.js';
+import { printAnswer, printJson } from './terminal/print-result.js';
 import { TeamView } from './terminal/run-view.js';
 import { approvalPrompt, Screen } from './terminal/screen.js';
 import { splitVersion } from './tools-browse.js';
@@ -122,7 +122,6 @@ async function withToolsmith(
   needs: { usesModel: boolean },
   work: (opened: OpenToolsmith) => Promise<number>,
 ) {
-  sendConsoleToStderr();
   const screen = new Screen();
   const config = await loadConfig(flags);
   const overrides = {

@@ -32,6 +32,9 @@ test.for<[string, RegExp]>([
   [agent('handoffs: [mian]'), /^3:16: .*unknown agent "mian". Did you mean "main"/],
   ['agents: { a: { calls: [b] }, b: { calls: [a] } }', /cycle \(a → b → a\)/],
   ['agents: { 2: {} }', /only digits/],
+  ['sandbox: { container: 5 }', /container: expected text, or keys with values/],
+  ['toolsmith: { validator: { rules: [{ name: a, check: b }] } }', /unknown key "check"/],
+  [agent('store: a'), /unknown key "store"/],
   ['model: local\nmodel: local', /^2:1: duplicate key "model"/],
   ['agents:\n\tmain:\n\t\tmaxSteps: 2', /^2:1: .*tab/],
   ['sandbox:\n\u00a0\u00a0backend: wasm', /2:1: .*non-breaking/],
@@ -170,6 +173,7 @@ test('a damaged file is read, or refused with a line', async () => {
   const property = fc.asyncProperty(edit, async ([at, cut, added]) => {
     await read(EXAMPLE.slice(0, at) + added + EXAMPLE.slice(at + cut)).catch((error) => {
       expect(error).toBeInstanceOf(CodewrightError);
+      expect(error.code).toBe('invalid-config');
       expect(messageOf(error)).toMatch(/codewright\.yaml:\d+:\d+: /);
     });
   });

@@ -106,6 +106,23 @@ test('equal settings share a sandbox, which closes with the pool', async () => {
   await expect(get()).rejects.toMatchObject({ code: 'closed' });
 });
 
+test("a user's backends share a sandbox only if they are the same object", async () => {
+  class Own {
+    name = 'own';
+    capabilities = [];
+    pythonVersion = '3.12.0';
+    launch = Own.launch;
+    static launch = () => Promise.reject(new Error('No kernel is opened here.'));
+  }
+  const pool = new SandboxPool();
+  onTestFinished(() => pool.close());
+  const backend = new Own();
+
+  const sandbox = await pool.reserve({ backend })();
+  expect(await pool.reserve({ backend })()).toBe(sandbox);
+  expect(await pool.reserve({ backend: new Own() })()).not.toBe(sandbox);
+});
+
 test('with no registry, there is no toolsmith to hand off to', async () => {
   const file = configFile('toolsmith: {}\nagents: { main: { handoffs: [toolsmith] } }');
   const offersIt = async (registry: string | false) => {

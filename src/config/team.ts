@@ -63,15 +63,8 @@ export async function openTeam(
  * no sandbox yet.
  */
 async function buildTeam(config: Config, overrides: TeamOverrides): Promise<Team> {
-  const {
-    agent: named,
-    registry: folder,
-    model,
-    sandbox = {},
-    tools: added = [],
-    ...rest
-  } = overrides;
-  const { store, onApproval, onProgress, ...forEntry } = rest;
+  const { agent: named, registry: folder, tools: added = [], ...given } = overrides;
+  const { model, sandbox = {}, store, onApproval, onProgress, ...forEntry } = given;
   const entry = entryNameOf(config, named);
   const declared = new Map(Object.entries(config.agents ?? {}));
 
