@@ -85,14 +85,10 @@ function wrongType(given: unknown, path: Path): Mistake {
 
 /** The schema of a value that a file can hold, as data. */
 export function jsonSchemaOf(schema: z.ZodType): JsonSchema {
-  return z.toJSONSchema(schema, {
-    io: 'input',
-    target: 'draft-7',
-    unrepresentable: 'any',
-    override({ jsonSchema }) {
-      jsonSchema.anyOf &&= jsonSchema.anyOf.filter(isWritable);
-    },
-  });
+  const whole = z.toJSONSchema(schema, { io: 'input', target: 'draft-7', unrepresentable: 'any' });
+  return JSON.parse(JSON.stringify(whole), (key, value: unknown) =>
+    key === 'anyOf' && Array.isArray(value) ? value.filter(isWritable) : value,
+  );
 }
 
 /** Whether a file can hold this form. What only code can give, such as a function, has no type. */
