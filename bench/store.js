@@ -19,7 +19,7 @@ export async function benchStore() {
 /** A store with this many short runs, and one under way. @param {string} path @param {number} count */
 async function filled(path, count) {
   const store = await openStore(path);
-  const archive = Reflect.get(store, Symbol.for('codewright.archive'));
+  const archive = store.storage;
   const event = { type: 'reply', runId: 'r', text: 'x'.repeat(200) };
   for (let number = 0; number < count; number += 1) {
     const writer = archive.begin(crypto.randomUUID(), { task: `Task ${number}` });

@@ -15,17 +15,16 @@ export { createSandbox, type KernelOptions, type Sandbox } from './backends/sand
 export { type BlocksOptions, type BlocksResult, executeBlocks } from './code/execute-blocks.js';
 export { type CodeBlock, extractCode } from './code/extract-code.js';
 export type { Config } from './config/config.js';
-export { openTeam, type Team, type TeamOverrides } from './config/team/team.js';
+export { openTeam, type Team, type TeamOverrides } from './config/team.js';
 export { CodewrightError, type ErrorCode } from './core/errors.js';
 export type { Progress } from './core/progress.js';
+export type { Decision, ToolCall, ToolResult } from './kernel/call-handler.js';
 export type { CellResult } from './kernel/cell-result.js';
 export type { Output as CellOutput } from './kernel/cell-run.js';
+export type { InputFile, OutputFile } from './kernel/files.js';
 export type { CellOptions, Kernel, Snapshot } from './kernel/kernel.js';
-export type { InputFile, OutputFile } from './kernel/kernel-files.js';
-export type { Decision, ToolCall, ToolResult } from './kernel/mediator.js';
 export type { Usage } from './models/model.js';
 export type { ModelOption } from './models/open-model.js';
-export type { PruneOptions } from './runs/archive.js';
 export type {
   AgentEvent,
   RunEvent as WorkflowEvent,
@@ -33,13 +32,14 @@ export type {
   WorkflowResult,
 } from './runs/events.js';
 export { createMemory, type Memory, type Turn } from './runs/memory.js';
-export type { RunSummary, StoredEvent } from './runs/records.js';
-export { openStore, type Store, type StoreOptions } from './runs/store.js';
-export type { PythonTool } from './tools/python-tool.js';
+export type { PruneOptions, RunReader, RunStorage, RunSummary, RunWriter } from './runs/storage.js';
+export { openStore, type Store, type StoredEvent, type StoreOptions } from './runs/store.js';
+export { decodeEvent, encodeEvent } from './runs/stored-events.js';
+export type { PythonTool } from './tools/tool.js';
 export { type Tool, type ToolContext, tool } from './tools/tool.js';
+export type { ToolReport } from './toolsmith/pipeline.js';
 export type { ToolSummary, ToolVersion } from './toolsmith/registry/catalogue.js';
 export { openRegistry, type Registry } from './toolsmith/registry/registry.js';
-export type { ToolReport } from './toolsmith/report.js';
 export type { TestCase } from './toolsmith/tester/test-case.js';
 export {
   type CreateToolOptions,
@@ -48,13 +48,18 @@ export {
   type ToolsmithOptions,
 } from './toolsmith/toolsmith.js';
 export type { CodeFacts, ValidatorFinding, ValidatorRule } from './toolsmith/validator/options.js';
-export type { Channel, Discussion, OpenChannel } from './workflow/agents/channel.js';
-export {
-  type CodeToolWorkflowOptions,
-  codeToolWorkflow,
-} from './workflow/code-tool/code-tool-workflow.js';
+export { type CodeToolWorkflowOptions, codeToolWorkflow } from './workflow/code-tool.js';
 export { type PhaseMethodOptions, phase } from './workflow/decorator.js';
 export type { AnyWorkflow } from './workflow/definition.js';
-export type { Engine, EngineOptions } from './workflow/engine.js';
-export type { ItemContext, PhaseContext, PhaseView, Resource } from './workflow/phase.js';
+export type { Engine, EngineOptions, EngineRequest } from './workflow/engine.js';
+export { localEngine } from './workflow/local-engine.js';
+export type {
+  Channel,
+  Discussion,
+  ItemContext,
+  OpenChannel,
+  PhaseContext,
+  PhaseView,
+  Resource,
+} from './workflow/phase.js';
 export { type Workflow, workflow } from './workflow/workflow.js';

@@ -1,43 +1,94 @@
 import { AsyncResource } from 'node:async_hooks';
 import { randomUUID } from 'node:crypto';
-import { CodewrightError } from '../core/errors.js';
-import { LinkedStop } from '../core/timing.js';
-import type { AgentEvent, RunResult } from '../runs/events.js';
+import { setMaxListeners } from 'node:events';
+import * as z from 'zod';
+import { CodewrightError, messageOf } from '../core/errors.js';
+import { progressPrinter } from '../core/progress.js';
+import { abortable } from '../core/timing.js';
+import { decodeValue, encodeValue, type Json } from '../core/values.js';
+import { apiKeyOf, type ModelOption, openModel } from '../models/open-model.js';
+import type { AgentEvent, RunEvent, RunResult } from '../runs/events.js';
+import { Journal, type RunListener, recordsIn } from '../runs/journal.js';
+import { createMemory, type Memory } from '../runs/memory.js';
+import { queueRun, takeOver } from '../runs/resume.js';
+import { drive, type Run, type RunSettings } from '../runs/run.js';
+import { filesIn, type RunStorage, type RunSummary, type StoredFile } from '../runs/storage.js';
+import { openSqlite, type Store } from '../runs/store.js';
 import type { Tool } from '../tools/tool.js';
-import { AgentCore } from './agent-core.js';
-import { driveNew, driveStored } from './drive.js';
+import { nameTools } from '../tools/toolbox.js';
+import { type AgentParts, performJob, toolsOf } from './agent-run.js';
+import { Conversations } from './conversations.js';
 import { streamOf } from './event-stream.js';
+import { IdleKernels } from './idle-kernels.js';
+import { loop } from './loop.js';
 import {
   type AgentOptions,
   type AgentToolOptions,
   checkAgentTool,
   checkResume,
   checkRun,
+  limitsOf,
   type ResumeOptions,
   type RunOptions,
+  runPoint,
 } from './options.js';
-import { agentTool } from './team/agent-tool.js';
-import { SPECIALIST } from './team/specialist.js';
-import { BEHIND_TOOL } from './tracing/roster.js';
-import { type Drive, traceAgent } from './tracing/trace-agent.js';
+import { checkFrom } from './restore-point.js';
+import { SandboxSource } from './sandbox-source.js';
+import { agentTool, colleaguesOf, type Delegate, type Job, modelsOf } from './team.js';
+import { traceAgent } from './tracing/trace-agent.js';
 
 type Events<Answer> = AsyncGenerator<AgentEvent<Answer>, void, undefined>;
 
+// How much an agent with no store keeps of earlier steps' states.
+const SCRATCH_REWIND_MB = 256;
+
+const encodedValue = z.unknown().transform((json) => decodeValue(json));
+const queued = z.object({
+  output: z.record(z.string(), z.unknown()).optional(),
+  from: runPoint.optional(),
+});
+
 /** A model that solves tasks by writing code, which runs confined and can call your tools. */
-export class Agent {
+export class Agent implements Delegate {
   readonly name: string | undefined;
   readonly description: string | undefined;
-  readonly #core: AgentCore;
+  /** Where its runs are recorded, if anywhere. */
+  readonly store: Store | undefined;
+  /** Where its conversations are kept. */
+  readonly memory: Memory;
+  readonly #parts: AgentParts;
+  readonly #running = new Set<Promise<unknown>>();
+  readonly #closing = new AbortController();
+  #scratch: Promise<RunStorage> | undefined;
+  #closed: Promise<void> | undefined;
 
   /** Checks the options. Nothing is loaded or started until the first run. */
   constructor(options: AgentOptions = {}) {
-    this.#core = new AgentCore(options);
+    const limits = limitsOf(options);
+    const { store, onProgress = progressPrinter(process.stderr) } = options;
     this.name = options.name;
     this.description = options.description;
-  }
+    this.store = store;
+    this.memory = options.memory ?? store?.memory ?? createMemory();
+    this.#parts = {
+      options: { ...options },
+      limits,
+      sandbox: new SandboxSource(options.sandbox, onProgress),
+      model: openModel(options.model, { onProgress }),
+      conversations: new Conversations(this.memory),
+      idleKernels: new IdleKernels(limits.sleep),
+    };
 
-  get [SPECIALIST](): unknown {
-    return this.#core;
+    if (options.images && this.#parts.model.small) {
+      const message =
+        'The embedded model takes no images. Name another model, or leave `images` out.';
+      throw new CodewrightError('invalid-option', message);
+    }
+    // A function may name agents that are yet to be made.
+    const isLate = typeof options.handoffs === 'function';
+    nameTools(isLate ? (options.tools ?? []) : toolsOf(this.#parts).tools);
+    store?.storage.hideKeys([apiKeyOf(options.model)]);
+    setMaxListeners(0, this.#closing.signal);
   }
 
   /** Runs a task to its end, or to a pause. Runs may overlap: each has its own kernel. */
@@ -47,11 +98,14 @@ export class Agent {
 
   /** Runs a task as events, the last of which holds the result. Leaving early aborts the run. */
   stream<Answer = unknown>(task: string, options: RunOptions<Answer> = {}): Events<Answer> {
-    // Bad options are reported by the stream, so these may be anything yet.
-    const { runId = randomUUID(), files, output, conversation, from, context } = options ?? {};
-    const job = { runId, task, files, output, conversation, from, context };
-    const drive = traceAgent(this.#core, job, (audience) => driveNew(this.#core, job, audience));
-    return this.#eventsOf(options, drive, () => checkRun(task, options));
+    return this.#stream(async (onEvent, left) => {
+      checkRun(task, options);
+      const { runId = randomUUID(), signal, ...given } = options;
+      const job = { ...given, runId, task, signals: [signal, left] };
+      await traceAgent(this, this.#parts.model, job, onEvent, async (listener) =>
+        this.#drive(await this.#begin(job, listener), job),
+      );
+    });
   }
 
   /** Goes on with a run in the store that was paused, killed or aborted, or that failed. */
@@ -62,50 +116,223 @@ export class Agent {
     return resultOf(this.resumeStream(runId, options));
   }
 
-  /** Like {@link resume}, as the events from here on. */
+  /** Like {@link resume}, as the events from here on. One that has ended gives its last again. */
   resumeStream<Answer = unknown>(
     runId: string,
     options: ResumeOptions<Answer> = {},
   ): Events<Answer> {
-    const drive = traceAgent(this.#core, { runId, isStored: true }, (audience) =>
-      driveStored(this.#core, { ...options, runId }, audience),
-    );
-    return this.#eventsOf(options, drive, () => checkResume(runId, options));
+    return this.#stream(async (onEvent, left) => {
+      checkResume(runId, options);
+      const signals = [options.signal, left];
+      const about = { runId, signals, conversation: this.store?.storage.find(runId)?.conversation };
+      await traceAgent(this, this.#parts.model, about, onEvent, (listener) =>
+        this.#resume({ runId, signals }, options, listener),
+      );
+    });
   }
 
   /** This agent as a tool for another, whose code gives it a task and gets its answer. */
   asTool(options: AgentToolOptions = {}): Tool<{ task: string }> {
     checkAgentTool(options);
-    const { name = this.name } = options;
+    const { name = this.name, description = this.description, output } = options;
     if (!name) {
       throw new CodewrightError('invalid-option', 'asTool: give the agent or the tool a `name`.');
     }
-    const definition = agentTool(this.#core, { ...options, name });
-    return Object.assign(definition, { [BEHIND_TOOL]: this.#core });
+    const runAlone = (task: string, signal: AbortSignal) => this.run(task, { output, signal });
+    return agentTool(this, runAlone, { ...options, name, description });
+  }
+
+  /** Does a job inside another run, as for a handoff or a workflow's `ask`. */
+  performIn(parent: Run, job: Job): Promise<RunResult> {
+    const settings = this.#settingsFor(job, parent);
+    return this.#track(parent.nest(settings, (run) => this.#perform(run, job)));
+  }
+
+  /** Its model, and those that it can hand off to or call. */
+  team(): { model: ModelOption | undefined; colleagues: Delegate[] } {
+    const { options } = this.#parts;
+    return { model: options.model, colleagues: colleaguesOf(options) };
   }
 
   /** Aborts runs under way, and frees the model, the kernels and its own sandbox. */
   close(): Promise<void> {
-    return this.#core.close();
+    this.#closed ??= this.#close();
+    return this.#closed;
   }
 
-  #eventsOf<Answer>(
-    options: { signal?: AbortSignal },
-    drive: Drive,
-    check: () => void,
+  #stream<Answer>(
+    work: (onEvent: (event: RunEvent) => void, left: AbortSignal) => Promise<void>,
   ): Events<Answer> {
     // A stream starts when it is first read, which may be in another's async context.
-    const driveHere = AsyncResource.bind(drive);
-    return streamOf(async (push, left) => {
-      check();
-      const stop = new LinkedStop(options.signal, left);
-      // The answer has passed the schema that `Answer` is inferred from.
-      const audience = {
-        push: (event: AgentEvent) => push(event as AgentEvent<Answer>),
-        signal: stop.signal,
-      };
-      await this.#core.track(driveHere(audience)).finally(() => stop.unlink());
+    const workHere = AsyncResource.bind(work);
+    return streamOf((push, left) =>
+      // No workflow is nested in an agent's run, and the answer has passed the schema of `Answer`.
+      this.#track(workHere((event) => push(event as AgentEvent<Answer>), left)),
+    );
+  }
+
+  async #begin(job: Job, listener: RunListener): Promise<Journal> {
+    const { runId, task, conversation, from, context } = job;
+    const isScratch = !this.store && (conversation !== undefined || from !== undefined);
+    const storage = isScratch ? await this.#openScratch() : this.store?.storage;
+    if (!storage) return new Journal(listener);
+
+    if (isScratch && from && !storage.find(from.runId)) {
+      const message = `from: there is no run ${JSON.stringify(from.runId)}. With no \`store\`, an agent keeps only the turns of its own conversations.`;
+      throw new CodewrightError('run-not-found', message);
+    }
+    // With no store, nothing says that an id may be used only once.
+    if (isScratch && storage.find(runId)) storage.delete([runId]);
+    const kept = isScratch || context === undefined ? undefined : encodeContext(context);
+    const writer = storage.begin(runId, { task, agent: this.name, conversation });
+    if (kept !== undefined) writer.addRecord(runId, 'context', kept);
+    return new Journal(listener, { storage, writer, isScratch });
+  }
+
+  async #resume(
+    { runId, signals }: Pick<Job, 'runId' | 'signals'>,
+    { approvals = {}, output }: ResumeOptions,
+    listener: RunListener,
+  ): Promise<void> {
+    if (!this.store) {
+      const message = 'agent.resume: this agent has no `store`. Give it the one that the run had.';
+      throw new CodewrightError('store-required', message);
+    }
+    const { storage } = this.store;
+    storage.hideKeys(modelsOf(this).map(apiKeyOf));
+    let given: Partial<Job> = {};
+    const { journal, before } = takeOver(storage, {
+      runId,
+      approvals,
+      listener,
+      check: (summary, journal) => {
+        this.#checkIsOwn(summary, journal);
+        given = storedJob(journal, runId);
+      },
     });
+
+    const { last } = journal.state;
+    if (!journal.state.of(runId)?.result || !last) {
+      const { task, conversation } = before;
+      const job = { ...given, runId, task, conversation, signals, output: output ?? given.output };
+      return this.#drive(journal, job);
+    }
+    journal.writer?.release(before.status);
+    const result = journal.resultOf(runId);
+    if (result)
+      listener.onEvent({ type: 'run-end', result, runId, seq: last.seq, time: last.time });
+  }
+
+  #checkIsOwn({ runId, agent, workflow }: RunSummary, { state }: Journal): void {
+    const refuse = (problem: string) =>
+      new CodewrightError('run-mismatch', `agent.resume: ${problem}.`);
+    if (workflow !== undefined) {
+      throw refuse(`that run is the workflow "${workflow}"'s. Resume it with that`);
+    }
+    const own = state.of(runId);
+    if (own?.result) return;
+    if (agent !== undefined && agent !== this.name) {
+      throw refuse(`that run is the agent ${JSON.stringify(agent)}'s. Resume it with that one`);
+    }
+
+    const names = toolsOf(this.#parts).tools.map(({ name }) => name);
+    const calls = own?.steps.get(own.replies)?.cells.flatMap(({ calls }) => [...calls.values()]);
+    const missing = calls?.find(({ tool }) => !names.includes(tool))?.tool;
+    if (missing === undefined) return;
+    throw refuse(
+      `the run called the tool "${missing}", which this agent lacks. Give it the same tools`,
+    );
+  }
+
+  async #drive(journal: Journal, job: Job): Promise<void> {
+    await drive(journal, this.#settingsFor(job), (run) => this.#perform(run, job));
+  }
+
+  #settingsFor(job: Job, parent?: Run): RunSettings {
+    const { options, limits } = this.#parts;
+    const left = parent?.handoffsLeft;
+    return {
+      runId: job.runId,
+      signals: [this.#closing.signal, ...job.signals],
+      onApproval: options.onApproval ?? job.onApproval,
+      context: job.context,
+      maxTokens: limits.budget.tokens,
+      // The default is for the first agent alone.
+      handoffsLeft:
+        left === undefined
+          ? limits.maxHandoffs
+          : Math.min(job.handedOver ? left - 1 : left, options.maxHandoffs ?? left),
+    };
+  }
+
+  #perform(run: Run, job: Job): Promise<RunResult> {
+    const parts = this.#parts;
+    run.journal.writer?.hideKeys([apiKeyOf(parts.options.model)]);
+    return parts.conversations.inTurn(job.conversation, run.signal, async () => {
+      run.signal.throwIfAborted();
+      const sandbox = await abortable(parts.sandbox.get(), run.signal);
+      return performJob({ parts, run, job, sandbox }, loop);
+    });
+  }
+
+  /** Where an agent with no store keeps its conversations' states, until it is closed. */
+  #openScratch(): Promise<RunStorage> {
+    this.#closing.signal.throwIfAborted();
+    this.#scratch ??= openSqlite(undefined, SCRATCH_REWIND_MB).catch(() =>
+      // The temporary folder may be read-only.
+      openSqlite(':memory:', SCRATCH_REWIND_MB),
+    );
+    return this.#scratch;
+  }
+
+  /** `close` waits for this work. */
+  #track<Result>(work: Promise<Result>): Promise<Result> {
+    this.#running.add(work);
+    return work.finally(() => this.#running.delete(work));
+  }
+
+  async #close(): Promise<void> {
+    const { idleKernels, sandbox, model } = this.#parts;
+    this.#closing.abort(new CodewrightError('closed', 'This agent is closed. Make another.'));
+    await Promise.allSettled(this.#running);
+    await idleKernels.close();
+    (await this.#scratch?.catch(() => undefined))?.close();
+    await Promise.all([sandbox.close(), model.close()]);
+  }
+}
+
+/** All of a task, as data. */
+export interface QueuedTask extends z.infer<typeof queued> {
+  task: string;
+  agent?: string;
+  conversation?: string;
+  files: readonly StoredFile[];
+}
+
+/** Records a run that has not begun. `agent.resume` starts it. */
+export function queueTask(storage: RunStorage, runId: string, given: QueuedTask): void {
+  const { files, output, from, ...heading } = given;
+  if (from) checkFrom(storage, from);
+  queueRun(storage, runId, heading, (writer) => {
+    writer.addFiles(runId, 'input', files);
+    writer.addRecord(runId, 'queued', { output, from });
+  });
+}
+
+/** What a stored run was given, beside its heading. One that has begun needs only its context. */
+function storedJob({ reader }: Journal, runId: string): Partial<Job> {
+  const [context] = recordsIn(reader, runId, 'context', encodedValue);
+  if (!reader || reader.records(runId, 'beginning').length > 0) return { context };
+  const [given] = recordsIn(reader, runId, 'queued', queued);
+  return { ...given, context, files: filesIn(reader, runId, 'input') };
+}
+
+function encodeContext(context: unknown): Json {
+  try {
+    return encodeValue(context);
+  } catch (cause) {
+    const message = `agent.run: \`context\` is stored with the run, so it must be data: ${messageOf(cause)}.`;
+    throw new CodewrightError('invalid-option', message, { cause });
   }
 }
 

@@ -2,19 +2,18 @@ import { CodewrightError } from '../core/errors.js';
 import { clip } from '../core/text.js';
 import { abortable } from '../core/timing.js';
 import { estimateTokens } from '../models/tokens.js';
-import type { Archive } from '../runs/archive.js';
 import type { Journal } from '../runs/journal.js';
 import type { Memory, Turn, TurnEntry } from '../runs/memory.js';
-import type { RunPoint } from '../runs/records.js';
 import { RunState } from '../runs/run-state.js';
-import type { Dialect } from './dialects/dialect.js';
+import type { RunPoint, RunStorage } from '../runs/storage.js';
+import type { Dialect } from './dialects.js';
+import { callsOf } from './live-cell.js';
 import { describeUnfinished } from './observation.js';
 import { checkFrom, type Part, partsOf, recordsUpTo } from './restore-point.js';
-import { recordsOf } from './run-cell.js';
-import type { Job } from './team/specialist.js';
+import type { Job } from './team.js';
 
 /** A run's place in its conversation. */
-export interface Seat {
+export interface TurnPlace {
   /** The turns that it comes after. */
   earlier: Turn[];
   /** Keeps what the run has said so far. */
@@ -59,24 +58,24 @@ export class Conversations {
   }
 
   /** For an outermost run, new or resumed. Nothing changes until its first `save`. */
-  async seat(job: Job, journal: Journal, hasBegun: boolean, dialect: Dialect): Promise<Seat> {
+  async place(job: Job, journal: Journal, hasBegun: boolean, dialect: Dialect): Promise<TurnPlace> {
     const { runId, conversation: id, from } = job;
-    const archive = journal.storage?.archive;
+    const { storage } = journal;
     const line = id === undefined ? [] : await this.#memory.load(id);
     const place = line.findIndex((turn) => turn.runId === runId);
 
     let earlier = place < 0 ? line : line.slice(0, place);
     let joins = place < 0;
-    if (archive && hasBegun && place < 0) {
-      earlier = await this.#turnsUpTo(archive, journal.reader?.follows(), dialect);
+    if (storage && hasBegun && place < 0) {
+      earlier = await this.#turnsUpTo(storage, journal.reader?.follows(), dialect);
       // Unless it was killed as it began, a rewind has left it behind.
       joins = !journal.state.of(runId) || line.length === 0;
-    } else if (archive && !hasBegun && from) {
-      checkFrom(archive, from);
-      checkMayJoin(archive, from, id, line);
-      earlier = await this.#turnsUpTo(archive, from, dialect);
-    } else if (archive && !hasBegun) {
-      earlier = await this.#withKilledTurn(archive, id, earlier, dialect);
+    } else if (storage && !hasBegun && from) {
+      checkFrom(storage, from);
+      checkMayJoin(storage, from, id, line);
+      earlier = await this.#turnsUpTo(storage, from, dialect);
+    } else if (storage && !hasBegun) {
+      earlier = await this.#withKilledTurn(storage, id, earlier, dialect);
     }
 
     const isOvertaken = hasBegun && place >= 0 && place < line.length - 1;
@@ -91,10 +90,15 @@ export class Conversations {
   }
 
   /** A turn whose process died has only its task in the memory. The store has the rest. */
-  async #withKilledTurn(archive: Archive, id: string | undefined, line: Turn[], dialect: Dialect) {
+  async #withKilledTurn(
+    storage: RunStorage,
+    id: string | undefined,
+    line: Turn[],
+    dialect: Dialect,
+  ) {
     const last = line.at(-1);
-    const status = last && archive.find(last.runId)?.status;
-    const [part] = last ? partsOf(archive, [last]) : [];
+    const status = last && storage.find(last.runId)?.status;
+    const [part] = last ? partsOf(storage, [last]) : [];
     const isCutOff = status === 'interrupted' || status === 'failed';
     if (id === undefined || !part || !isCutOff || last?.step !== undefined) return line;
 
@@ -106,15 +110,19 @@ export class Conversations {
   }
 
   /** The turns that led to a place, which a rewind may since have taken out of their conversation. */
-  async #turnsUpTo(archive: Archive, end: RunPoint | undefined, dialect: Dialect): Promise<Turn[]> {
-    const id = end && archive.find(end.runId)?.conversation;
+  async #turnsUpTo(
+    storage: RunStorage,
+    end: RunPoint | undefined,
+    dialect: Dialect,
+  ): Promise<Turn[]> {
+    const id = end && storage.find(end.runId)?.conversation;
     const line = id === undefined ? [] : await this.#memory.load(id);
     const turns: Turn[] = [];
 
     for (let at = end; at; ) {
       const { runId, step } = at;
       const place = line.findIndex((turn) => turn.runId === runId);
-      const [part] = partsOf(archive, [at]);
+      const [part] = partsOf(storage, [at]);
       if (place >= 0 && (!part || line[place]?.step === step) && at !== end) {
         return [...line.slice(0, place + 1), ...turns];
       }
@@ -133,11 +141,11 @@ export class Conversations {
   }
 }
 
-function checkMayJoin(archive: Archive, from: RunPoint, id: string | undefined, line: Turn[]) {
-  const isOwn = archive.find(from.runId)?.conversation === id;
+function checkMayJoin(storage: RunStorage, from: RunPoint, id: string | undefined, line: Turn[]) {
+  const isOwn = storage.find(from.runId)?.conversation === id;
   if (isOwn || line.length === 0 || line.some(({ runId }) => runId === from.runId)) return;
   const message = `from: that run is no turn of the conversation ${JSON.stringify(id)}. To branch from it, name a new conversation.`;
-  throw new CodewrightError('invalid-option', message);
+  throw new CodewrightError('run-mismatch', message);
 }
 
 /** A run's turn as its records have it, up to that step or whole. */
@@ -150,9 +158,9 @@ function turnOf(part: Part, step: number | undefined, dialect: Dialect): Turn {
   if (step !== undefined) return { runId, entries, step };
 
   const own = new RunState(reader.events()).of(runId);
-  const reply = own?.replies.get(steps + 1)?.text;
+  const reply = own?.steps.get(steps + 1)?.reply?.text;
   const begun = [...(own?.cells.values() ?? [])].filter(({ number }) => number > cells);
-  const calls = begun.flatMap((cell) => recordsOf({ dialect }, cell));
+  const calls = begun.flatMap((cell) => callsOf(cell, dialect));
   if (reply) {
     entries.push({ kind: 'reply', text: reply });
     entries.push({ kind: 'observation', text: describeUnfinished(calls, dialect) });

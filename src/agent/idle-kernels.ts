@@ -1,5 +1,5 @@
 import { MAX_TIMER_MS } from '../core/timing.js';
-import type { Workspace } from './workspace.js';
+import type { AgentKernel } from './agent-kernel.js';
 
 /** When a kernel that no run is using is closed. Its state is saved already, so this only frees it. */
 export interface SleepLimits {
@@ -8,7 +8,7 @@ export interface SleepLimits {
 }
 
 interface Idle {
-  workspace: Workspace;
+  kernel: AgentKernel;
   conversation: string | undefined;
   timer: NodeJS.Timeout | undefined;
 }
@@ -28,17 +28,17 @@ export class IdleKernels {
   }
 
   /** The latest is kept whatever its size, since it is the likeliest to be wanted. */
-  keep(runId: string, conversation: string | undefined, workspace: Workspace): void {
+  keep(runId: string, conversation: string | undefined, kernel: AgentKernel): void {
     const { afterMs, memoryMb } = this.#limits;
     this.#close(runId);
-    workspace.freeze();
+    kernel.freeze();
     const timer =
       afterMs > MAX_TIMER_MS ? undefined : setTimeout(() => this.#close(runId), afterMs).unref();
-    this.#idle.set(runId, { workspace, conversation, timer });
+    this.#idle.set(runId, { kernel, conversation, timer });
 
     let totalMb = 0;
     for (const [id, idle] of [...this.#idle].reverse()) {
-      totalMb += Math.max(LEAST_MB, idle.workspace.memoryMb);
+      totalMb += Math.max(LEAST_MB, idle.kernel.memoryMb);
       if (totalMb > memoryMb && id !== runId) this.#close(id);
     }
   }
@@ -47,13 +47,13 @@ export class IdleKernels {
   take(
     runId: string,
     conversation: string | undefined,
-    isFit: (workspace: Workspace) => boolean,
-  ): Workspace | undefined {
+    isFit: (kernel: AgentKernel) => boolean,
+  ): AgentKernel | undefined {
     const idle = this.#idle.get(runId);
-    if (!idle || idle.conversation !== conversation || !isFit(idle.workspace)) return undefined;
+    if (!idle || idle.conversation !== conversation || !isFit(idle.kernel)) return undefined;
     clearTimeout(idle.timer);
     this.#idle.delete(runId);
-    return idle.workspace;
+    return idle.kernel;
   }
 
   /** Closes that run's, or else all of them, and waits until none is closing. */
@@ -67,7 +67,7 @@ export class IdleKernels {
     if (!idle) return;
     clearTimeout(idle.timer);
     this.#idle.delete(runId);
-    const closing = idle.workspace.close().finally(() => this.#closing.delete(closing));
+    const closing = idle.kernel.close().finally(() => this.#closing.delete(closing));
     this.#closing.add(closing);
   }
 }

@@ -1,18 +1,18 @@
 import * as z from 'zod';
 import { encodeValue } from '../core/values.js';
-import { type CellExtras, withExtras } from '../kernel/cell-extras.js';
+import type { CheckedCall } from '../kernel/call-handler.js';
 import type { CellResult } from '../kernel/cell-result.js';
 import type { Output } from '../kernel/cell-run.js';
-import type { QueuedKernel } from '../kernel/kernel.js';
-import type { OutputFile } from '../kernel/kernel-files.js';
-import type { CheckedCall } from '../kernel/mediator.js';
+import type { OutputFile } from '../kernel/files.js';
+import type { RunCellOptions, RunKernel } from '../kernel/kernel.js';
 import { hashOf } from '../kernel/state/chunks.js';
-import type { RunReader } from '../runs/archive.js';
 import { CallGate, type CallSite } from '../runs/call-gate.js';
 import { callNamer } from '../runs/call-ids.js';
-import type { OrderedLog } from '../runs/journal.js';
 import { Retrace } from '../runs/retrace.js';
-import type { CallState } from '../runs/run-state.js';
+import type { Run } from '../runs/run.js';
+import type { CallState, CellState } from '../runs/run-state.js';
+import type { Dialect } from './dialects.js';
+import type { CallRecord } from './observation.js';
 
 const trace = z.object({
   readings: z.array(z.string()).optional(),
@@ -37,12 +37,19 @@ export interface CellPlan {
   /** Those that it made before it was cut off. */
   earlierCalls: ReadonlyMap<string, CallState>;
   earlierPause: Trace['pause'];
-  extras: Pick<CellExtras, 'define' | 'onUse' | 'readings'>;
+  options: Pick<RunCellOptions, 'define' | 'onUse' | 'readings'>;
 }
 
 /** The traces of a cell, in order. */
-export function tracesOf(reader: RunReader | undefined, runId: string, cell: number): Trace[] {
-  return reader?.list(`cell ${cell} ${runId}`, trace) ?? [];
+export function tracesOf(run: Run, cell: number): Trace[] {
+  return run.recorded(`cell ${cell}`, trace);
+}
+
+/** A cell's calls that were started. */
+export function callsOf(cell: CellState | undefined, dialect: Dialect): CallRecord[] {
+  return [...(cell?.calls.values() ?? [])]
+    .filter(({ hasStarted }) => hasStarted)
+    .map((call) => ({ name: dialect.toToolName(call.tool), call, result: call.result }));
 }
 
 /** Tells whether two sets of files are the same. Undefined for none. */
@@ -58,20 +65,18 @@ export class LiveCell {
   readonly result: Promise<CellResult>;
   /** Set once it has ended. */
   ended: CellResult | undefined;
-  /** Which of its run's starts it was last attached to. */
-  epoch: string | undefined;
-  readonly #plan: CellPlan;
   readonly #retrace: Retrace;
   readonly #stop = new AbortController();
   readonly #printed: Output[] = [];
   #readings: string[] = [];
-  #log: OrderedLog | undefined;
+  #run: Run | undefined;
+  /** The `run-start` of the run that it was last attached to. */
+  #start: { seq: number; time: number } | undefined;
 
-  constructor(kernel: QueuedKernel, plan: CellPlan) {
-    const { runId, number, language, code, seed, earlierCalls, extras } = plan;
+  constructor(kernel: RunKernel, plan: CellPlan) {
+    const { runId, number, language, code, seed, earlierCalls, options } = plan;
     const idOf = callNamer(runId, seed, number);
     this.number = number;
-    this.#plan = plan;
     const { earlierPause } = plan;
     const isSame = () => this.#hasWritten(kernel, earlierPause?.files);
     const pause = earlierPause?.files ? { calls: earlierPause.calls, isSame } : undefined;
@@ -84,13 +89,11 @@ export class LiveCell {
         signal: this.#stop.signal,
         onOutput: (output) => {
           this.#printed.push(output);
-          this.#log?.emit({ type: 'output', ...output });
+          this.#run?.emit({ type: 'output', ...output });
         },
-        ...withExtras({
-          ...extras,
-          mediate: (call) => this.#mediate(idOf(call), call),
-          onIdle: (waiting) => this.#retrace.giveNext(waiting) || this.gate.noteIdle(),
-        }),
+        ...options,
+        handleCall: (call) => this.#handleCall(idOf(call), call),
+        onIdle: (waiting) => this.#retrace.giveNext(waiting) || this.gate.noteIdle(),
       })
       .then((result) => {
         this.ended = result;
@@ -109,9 +112,15 @@ export class LiveCell {
     return this.#printed.map(({ text }) => text).join('');
   }
 
-  attach(site: CallSite, log: OrderedLog): void {
-    this.#log = log;
-    for (const output of this.#printed) log.emit({ type: 'output', ...output });
+  /** Whether nobody has resumed the run since it paused in this cell. */
+  waitsFor({ state }: Run): boolean {
+    return this.#start?.seq === state?.start?.seq && this.#start?.time === state?.start?.time;
+  }
+
+  attach(site: CallSite): void {
+    this.#run = site.run;
+    this.#start = site.run.state?.start;
+    for (const output of this.#printed) site.run.emit({ type: 'output', ...output });
     this.gate.attach({
       ...site,
       onArrival: (id, { given }, needsApproval) => {
@@ -123,14 +132,13 @@ export class LiveCell {
   }
 
   detach(): void {
-    this.#log = undefined;
+    this.#run = undefined;
     this.gate.detach();
   }
 
   /** It is written with the next event. */
   leave(trace: Trace): void {
-    const { runId, number } = this.#plan;
-    this.#log?.write((writer) => writer.addToList(`cell ${number} ${runId}`, trace));
+    this.#run?.record(`cell ${this.number}`, trace);
   }
 
   stop(): void {
@@ -138,7 +146,7 @@ export class LiveCell {
   }
 
   /** A person may have approved a call after reading those files, so a cell with others is stopped. */
-  async #hasWritten(kernel: QueuedKernel, digest: string | undefined): Promise<boolean> {
+  async #hasWritten(kernel: RunKernel, digest: string | undefined): Promise<boolean> {
     const saved = await kernel.saveInCell().catch(() => undefined);
     kernel.setFrozen(false);
     const isSame = saved !== undefined && digestOf(saved.files) === digest;
@@ -146,7 +154,7 @@ export class LiveCell {
     return isSame;
   }
 
-  async #mediate(id: string, call: CheckedCall): Promise<unknown> {
+  async #handleCall(id: string, call: CheckedCall): Promise<unknown> {
     if (call.readings) this.#readings.push(call.readings);
     const old = this.#retrace.answer(id, call);
     if (old) return old;

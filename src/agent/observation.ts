@@ -5,7 +5,7 @@ import type { CellResult, Dropped } from '../kernel/cell-result.js';
 import type { Reply } from '../models/model.js';
 import type { Dialect } from './dialects.js';
 import { describeFormat } from './prompt.js';
-import type { Awakening } from './workspace.js';
+import type { Restored } from './restore-point.js';
 
 /** A tool call that a cell started, by the name that the code used. */
 export interface CallRecord {
@@ -67,7 +67,7 @@ export function observe(report: StepReport, maxChars: number, dialect: Dialect):
 }
 
 /** For a turn of a conversation that has had others. */
-export function describeEarlierWork(awakening: Awakening): string {
+export function describeEarlierWork(awakening: Restored): string {
   const news = describeAwakening(awakening);
   if (awakening.lostBut) return news;
   const modules = awakening.isNew && MODULES_ARE_NEW;
@@ -77,7 +77,7 @@ export function describeEarlierWork(awakening: Awakening): string {
 }
 
 /** What a kernel that was woken lacks. Empty if it lacks nothing. */
-export function describeAwakening({ lostBut, dropped }: Awakening): string {
+export function describeAwakening({ lostBut, dropped }: Restored): string {
   if (!lostBut) return describeDropped(dropped);
   const names = lostBut.map((name) => JSON.stringify(name));
   const files =

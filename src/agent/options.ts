@@ -13,17 +13,16 @@ import {
 } from '../core/options.js';
 import type { ProgressListener } from '../core/progress.js';
 import { isRecord } from '../core/values.js';
-import { type InputFile, inputFiles } from '../kernel/kernel-files.js';
-import type { ApprovalHandler, Decision } from '../kernel/mediator.js';
+import type { ApprovalHandler, Decision } from '../kernel/call-handler.js';
+import { type InputFile, inputFiles } from '../kernel/files.js';
 import type { ModelOption } from '../models/open-model.js';
 import type { Memory } from '../runs/memory.js';
 import { type Store, storeOption } from '../runs/store.js';
-import type { AnyTool } from '../tools/python-tool.js';
 import { type JsonSchema, schemaOption } from '../tools/schema.js';
-import type { Tool } from '../tools/tool.js';
-import { LIBRARY, type ToolLibrary } from './library.js';
+import type { AnyTool, Tool } from '../tools/tool.js';
+import type { ToolLibrary } from './library.js';
 import type { SandboxOption } from './sandbox-source.js';
-import type { HandoffTarget } from './team/specialist.js';
+import type { Delegate } from './team.js';
 
 // Each handoff nests a run, and runs may be nested 32 deep.
 const MAX_HANDOFFS = 24;
@@ -41,7 +40,10 @@ export const agentOptions = optionsObject({
   tools: listOf(z.custom<AnyTool>()).optional(),
   /** Saved tools that it can find, call and add to: a `Registry`, or a `Toolsmith`. */
   registry: z
-    .custom<ToolLibrary>((given) => LIBRARY in Object(given), 'expected a registry or a Toolsmith')
+    .custom<ToolLibrary>(
+      (given) => isRecord(given) && isRecord(given.library),
+      'expected a registry or a Toolsmith',
+    )
     .optional(),
   /** Whether it may add to its registry. Default: true, but for the embedded model. */
   createTools: z.boolean().optional(),
@@ -61,7 +63,7 @@ export const agentOptions = optionsObject({
   /** Named agents that its code may pass the task to. A function lets agents name each other. */
   handoffs: z
     .union(
-      [listOf(z.custom<HandoffTarget>()), callbackOf<() => readonly HandoffTarget[]>()],
+      [listOf(z.custom<Delegate>()), callbackOf<() => readonly Delegate[]>()],
       'expected an array of agents',
     )
     .optional(),

@@ -1,8 +1,6 @@
 import type { FileInfo } from '../kernel/cell-result.js';
-import type { OutputFile } from '../kernel/kernel-files.js';
+import type { OutputFile } from '../kernel/files.js';
 import type { MessageImage } from '../models/model.js';
-import type { StepReport } from './observation.js';
-import type { Run } from './run.js';
 
 const MAX_IMAGES = 4;
 const MAX_IMAGE_BYTES = 3 * 2 ** 20;
@@ -12,16 +10,6 @@ const IMAGE_SIGNATURES: Record<string, number[]> = {
   'image/png': [0x89, 0x50, 0x4e, 0x47],
   'image/jpeg': [0xff, 0xd8, 0xff],
 };
-
-/** The last few pictures that a step made, if the model is to be shown them. */
-export async function picturesOf(
-  run: Run<unknown>,
-  { results }: StepReport,
-): Promise<MessageImage[]> {
-  if (!run.limits.images || run.signal.aborted) return [];
-  const made = results.flatMap(({ files }) => files);
-  return realPictures(await run.workspace.collect(likelyPictures(made)));
-}
 
 /** The last few of these files that a model could be shown, going by their names and sizes. */
 export function likelyPictures<File extends FileInfo>(files: readonly File[]): File[] {

@@ -1,8 +1,15 @@
 /** Where a kernel is to begin: a saved state, or else the files that the store has. */
 import { CodewrightError } from '../core/errors.js';
-import type { Archive, RunReader, StoredState } from '../runs/archive.js';
-import type { RunPoint, StoredFile } from '../runs/records.js';
+import type { Dropped } from '../kernel/cell-result.js';
 import { RunState } from '../runs/run-state.js';
+import {
+  filesIn,
+  type RunPoint,
+  type RunReader,
+  type RunStorage,
+  type StoredFile,
+  type StoredState,
+} from '../runs/storage.js';
 import { type StepRecord, stepsOf } from './steps.js';
 
 /** A moment of some run's kernel. */
@@ -12,6 +19,15 @@ export interface RestorePoint {
   state: StoredState | undefined;
   /** What goes on top of the state. With no state, all the files that can still be had. */
   files(): StoredFile[];
+}
+
+/** How a kernel has come back. */
+export interface Restored {
+  /** Its variables are gone, and it has just these files. */
+  lostBut?: string[];
+  /** Its variables were loaded into a new interpreter. */
+  isNew?: boolean;
+  dropped: Dropped[];
 }
 
 /** One run's share of a store. */
@@ -34,16 +50,19 @@ export function restorePointOf(
   return {
     runId,
     state,
-    files: () => (state.kind === 'start' ? reader.files(runId, 'input') : []),
+    files: () => (state.kind === 'start' ? filesIn(reader, runId, 'input') : []),
   };
 }
 
 /** Where the turn after these begins. Undefined if there are none. */
-export function pointAfter(archive: Archive, turns: readonly RunPoint[]): RestorePoint | undefined {
+export function pointAfter(
+  storage: RunStorage,
+  turns: readonly RunPoint[],
+): RestorePoint | undefined {
   const last = turns.at(-1);
   if (!last) return undefined;
-  const earlier = () => partsOf(archive, turns.slice(0, -1));
-  const [part] = partsOf(archive, [last]);
+  const earlier = () => partsOf(storage, turns.slice(0, -1));
+  const [part] = partsOf(storage, [last]);
   if (!part) return { runId: last.runId, state: undefined, files: () => latestFiles(earlier()) };
 
   const end = last.step === undefined ? undefined : recordsUpTo(part, last.step).at(-1);
@@ -52,17 +71,17 @@ export function pointAfter(archive: Archive, turns: readonly RunPoint[]): Restor
 }
 
 /** Throws unless a run can begin from this place. */
-export function checkFrom(archive: Archive, from: RunPoint): void {
+export function checkFrom(storage: RunStorage, from: RunPoint): void {
   const { runId, step } = from;
-  const reader = archive.read(runId);
+  const reader = storage.read(runId);
   const steps = stepsOf(reader, runId).at(-1)?.steps;
-  const refuse = (problem: string) => new CodewrightError('invalid-option', `from: ${problem}.`);
+  const refuse = (problem: string) => new CodewrightError('step-not-found', `from: ${problem}.`);
   if (steps === undefined) throw refuse("that run is a workflow's, or has not begun");
   if (step !== undefined && step > steps) {
     throw refuse(`that run has finished ${steps} step(s), so there is no step ${step}`);
   }
 
-  if (pointAfter(archive, [from])?.state) return;
+  if (pointAfter(storage, [from])?.state) return;
   const place = step === undefined ? 'at the end' : `after step ${step}`;
   const message = `The state ${place} of the run ${JSON.stringify(runId)} is no longer kept, or never was. Begin from a later one. The store's rewindMb says how many are kept.`;
   throw new CodewrightError('state-gone', message);
@@ -76,10 +95,10 @@ export function recordsUpTo({ reader, runId }: Part, step?: number): StepRecord[
 }
 
 /** Those of these turns that the store has. */
-export function partsOf(archive: Archive, turns: readonly RunPoint[]): Part[] {
+export function partsOf(storage: RunStorage, turns: readonly RunPoint[]): Part[] {
   return turns
-    .filter(({ runId }) => archive.find(runId))
-    .map(({ runId }) => ({ runId, reader: archive.read(runId, { revealKeys: true }) }));
+    .filter(({ runId }) => storage.find(runId))
+    .map(({ runId }) => ({ runId, reader: storage.read(runId, { revealKeys: true }) }));
 }
 
 /** The last version of each file that these were given or made, unless a cell removed it. */

@@ -5,7 +5,7 @@ import { describe, expect, test, vi } from 'vitest';
 import { z } from 'zod';
 import { python } from '../../test/support/agents.js';
 import { gate } from '../../test/support/gate.js';
-import { pause, scripted } from '../../test/support/pausing.js';
+import { pausingAgents } from '../../test/support/pausing.js';
 import { startScript } from '../../test/support/processes.js';
 import {
   collect,
@@ -15,6 +15,8 @@ import {
   slowUntilPaid,
 } from '../../test/support/stores.js';
 import { type AgentEvent, tool } from '../index.js';
+
+const { pause, scripted } = await pausingAgents();
 
 describe('an approval', () => {
   test('with no handler and no store is denied', async () => {

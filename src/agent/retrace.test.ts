@@ -4,10 +4,12 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect, test, vi } from 'vitest';
 import { z } from 'zod';
 import { python } from '../../test/support/agents.js';
-import { pause, scripted, wait } from '../../test/support/pausing.js';
+import { pausingAgents, wait } from '../../test/support/pausing.js';
 import { scratchFolder } from '../../test/support/scratch.js';
 import { deciding, scratchStore, shopTools } from '../../test/support/stores.js';
 import { tool } from '../index.js';
+
+const { pause, scripted } = await pausingAgents();
 
 describe('a cell that is run again', () => {
   test('keeps input files and those of a stopped cell, and appends nothing twice', async () => {

@@ -1,10 +1,13 @@
 /** What an agent's run keeps beside its events: how it began, and a record for each step. */
 import * as z from 'zod';
-import type { RunReader } from '../runs/archive.js';
-import { turnEntry } from '../runs/records.js';
+import { recordsIn } from '../runs/journal.js';
+import { type TurnEntry, turnEntry } from '../runs/memory.js';
+import type { Run } from '../runs/run.js';
+import type { RunReader } from '../runs/storage.js';
+import { History } from './history.js';
 
-/** Checks a {@link Beginning}. Stores hold these, so a new field needs a default. */
-export const beginning = z.object({
+// Stores hold these shapes, so a new field needs a default.
+const beginning = z.object({
   task: z.string(),
   /** The JSON Schema of the answer, if it has one. */
   output: z.record(z.string(), z.unknown()).optional(),
@@ -13,7 +16,7 @@ export const beginning = z.object({
   shown: z.array(z.object({ name: z.string(), version: z.int() })).default([]),
 });
 
-/** What is fixed when a run begins. It is the checkpoint that has the run's id for its name. */
+/** What is fixed when a run begins. */
 export type Beginning = z.infer<typeof beginning>;
 
 const progress = z.object({
@@ -37,11 +40,10 @@ const stepRecord = progress.extend({
   isLast: z.boolean().optional(),
 });
 
-/** One entry of the list that {@link stepsListOf} names. */
+/** What is recorded between two steps. */
 export type StepRecord = z.infer<typeof stepRecord>;
 
-/** Where a run stands before its first step. */
-export const NO_PROGRESS: Progress = {
+const NO_PROGRESS: Progress = {
   steps: 0,
   cells: 0,
   takesProse: false,
@@ -50,13 +52,51 @@ export const NO_PROGRESS: Progress = {
   untold: '',
 };
 
-/** The name of the list of a run's records. */
-export function stepsListOf(runId: string): string {
-  return `steps ${runId}`;
+/** A run's history and its counts, which it records as it goes. */
+export class Steps {
+  readonly beginning: Beginning;
+  readonly history: History;
+  readonly progress: Progress;
+  readonly #run: Run;
+  /** How many entries of its own history have been recorded. */
+  #recorded: number;
+  #recordedAt = performance.now();
+
+  /** Goes on from the run's records, if it has any. `before` is what was said before its task. */
+  constructor(run: Run, beginning: Beginning, before: TurnEntry[]) {
+    const records = stepsOf(run.journal.reader, run.id);
+    const finished = records.filter(({ isLast }) => !isLast);
+    const { elapsedMs, untold } = records.at(-1) ?? NO_PROGRESS;
+    this.beginning = beginning;
+    this.progress = { ...progress.parse(finished.at(-1) ?? NO_PROGRESS), elapsedMs, untold };
+    this.history = new History([...before, ...finished.flatMap(({ added }) => added)]);
+    this.#run = run;
+    this.#recorded = records.length > 0 ? this.history.ownEntries.length : 0;
+  }
+
+  /** Records where the run stands, with what the history has gained. */
+  record(more?: Pick<StepRecord, 'isLast'>): void {
+    const added = this.history.ownEntries.slice(this.#recorded);
+    const now = performance.now();
+    this.#recorded += added.length;
+    this.progress.elapsedMs += now - this.#recordedAt;
+    this.#recordedAt = now;
+    this.#run.record('steps', { ...this.progress, added, ...more });
+  }
+
+  /** Like `record`, unless the history has gained nothing. */
+  recordAdded(): void {
+    if (this.history.ownEntries.length > this.#recorded) this.record();
+  }
+}
+
+/** Undefined for a run that has not begun. */
+export function beginningOf(run: Run): Beginning | undefined {
+  return run.recorded('beginning', beginning)[0];
 }
 
 /** A run's records in order, without the stops that it has gone on from. */
-export function stepsOf(reader: RunReader, runId: string): StepRecord[] {
-  const records = reader.list(stepsListOf(runId), stepRecord);
+export function stepsOf(reader: RunReader | undefined, runId: string): StepRecord[] {
+  const records = recordsIn(reader, runId, 'steps', stepRecord);
   return records.filter(({ isLast }, index) => !isLast || index === records.length - 1);
 }

@@ -1,5 +1,4 @@
 /** The calls that one cell makes to the host's tools, and its reports of those to Python tools. */
-import { inScopeOf } from '../core/call-scope.js'; // FORWARD: goes with executeTool
 import { messageOf } from '../core/errors.js';
 import { after } from '../core/timing.js';
 import { encodeToSend, type Json } from '../core/values.js';
@@ -146,15 +145,6 @@ export class ToolCalls {
       report({ error });
     }
   }
-}
-
-// FORWARD: use runTool, with a `scope`.
-export function executeTool(
-  call: Parameters<typeof runTool>[0],
-  known: RunToolOptions['known'],
-  defaultTimeoutMs: number,
-): unknown {
-  return runTool(call, { known, defaultTimeoutMs, scope: (work) => inScopeOf(known.callId, work) });
 }
 
 interface RunToolOptions {

@@ -1,16 +1,17 @@
 import { AsyncResource } from 'node:async_hooks';
 import { whenAborted } from '../core/timing.js';
-import { CallControl } from '../kernel/call-control.js';
 import {
+  CallControl,
   type CheckedCall,
   decisionOn,
   denialOf,
   needsApproval,
   type ToolCall,
-} from '../kernel/mediator.js';
-import { errorTextOf, executeTool, OUTLIVED_CELL, sendOutput } from '../kernel/tool-calls.js';
-import { CALLER, type Caller, NESTS, Paused } from './caller.js';
-import type { EventBody } from './events.js';
+} from '../kernel/call-handler.js';
+import { errorTextOf, OUTLIVED_CELL, runTool, sendOutput } from '../kernel/tool-calls.js';
+import type { Tool } from '../tools/tool.js';
+import { callNamer } from './call-ids.js';
+import { Paused, type Run } from './run.js';
 import type { CallState } from './run-state.js';
 
 /** A call as a gate needs it. It may be the host's own, with no cell behind it. */
@@ -18,15 +19,9 @@ export type GateCall = Pick<CheckedCall, 'tool' | 'name' | 'given' | 'input' | '
 
 /** The run that a gate works for. One that waits through a pause is given another on resuming. */
 export interface CallSite {
-  runId: string;
-  caller: Caller;
-  emit(event: EventBody): void;
+  run: Run;
   /** Hears of each call once, before any event of it. */
   onArrival?(id: string, call: GateCall, needsApproval: boolean): void;
-  /** Stops the run. */
-  signal: AbortSignal;
-  /** A run that its caller has stopped journals no failure, since it may be resumed. */
-  isInterrupted(): boolean;
   toolTimeoutMs: number;
 }
 
@@ -64,7 +59,7 @@ export class CallGate {
 
   /** The calls that wait for a decision. */
   get approvals(): ToolCall[] {
-    const calls = this.#site?.caller.journal.state.calls;
+    const calls = this.#site?.run.journal.state.calls;
     const awaited = [...this.#open.values()].flatMap(({ awaits = [] }) => awaits);
     return awaited.filter(({ id }) => !calls?.get(id)?.decision);
   }
@@ -84,7 +79,7 @@ export class CallGate {
   /** Tools run in the async context of this call. */
   attach(site: CallSite): void {
     this.#site = { ...site, scope: new AsyncResource('CodewrightCalls') };
-    site.caller.journal.onDecided.add(this.#advance);
+    site.run.journal.onDecided.add(this.#advance);
     // What is still undecided is asked for again, perhaps of a handler that was not there before.
     for (const open of this.#open.values()) open.awaits = undefined;
     this.goOn();
@@ -92,7 +87,7 @@ export class CallGate {
 
   /** From here on, calls that come wait for the next `attach`. */
   detach(): void {
-    this.#site?.caller.journal.onDecided.delete(this.#advance);
+    this.#site?.run.journal.onDecided.delete(this.#advance);
     this.#site = undefined;
   }
 
@@ -131,7 +126,7 @@ export class CallGate {
   /** For code that has ended. Waits for the calls that run, and gives the approved ones that it missed. */
   async finish(): Promise<string[]> {
     this.#onRest = undefined;
-    const calls = this.#site?.caller.journal.state.calls;
+    const calls = this.#site?.run.journal.state.calls;
     const late = [...this.#open.keys()].filter((id) => calls?.get(id)?.decision?.approved);
     this.goOn();
     await this.#drain().finally(() => this.detach());
@@ -145,7 +140,7 @@ export class CallGate {
   async settle(calls: { id: string; call: GateCall }[]): Promise<ToolCall[]> {
     this.#callsLeft = Number.POSITIVE_INFINITY;
     for (const { id, call } of calls) this.enter(id, call).catch(() => {});
-    const signal = this.#site?.signal;
+    const signal = this.#site?.run.signal;
     const stopping = whenAborted(signal, () => {
       for (const { call } of calls) call.control.abort(new Error(OUTLIVED_CELL));
     });
@@ -190,7 +185,7 @@ export class CallGate {
 
   /** Undefined if the call has to wait. */
   #nextStep(open: OpenCall, site: CallSite): Promise<void> | undefined {
-    const known = site.caller.journal.state.calls.get(open.id);
+    const known = site.run.journal.state.calls.get(open.id);
     const isOwed = Boolean(known?.decision?.approved || known?.hasStarted);
     if (open.call.control.isAborted && !isOwed) return void this.#open.delete(open.id);
     if (open.needsApproval === undefined) return this.#check(open, known, site);
@@ -199,7 +194,7 @@ export class CallGate {
     if (isUndecided && !open.awaits) return this.#ask(open, site);
     if (this.#isPausing || (open.awaits && !this.#isDecided(open))) return undefined;
     if (known?.settledAt) return this.#answer(open, known);
-    if (known?.hasStarted && !(NESTS in open.call.tool)) return this.#giveUp(open, site);
+    if (known?.hasStarted && !open.call.tool.resumable) return this.#giveUp(open, site);
 
     const othersWait = [...this.#open.values()].some(({ awaits }) => awaits);
     if (!isOwed && othersWait && this.#callsLeft-- <= 0) return undefined;
@@ -207,25 +202,25 @@ export class CallGate {
   }
 
   #isDecided({ awaits = [] }: OpenCall): boolean {
-    return awaits.some(({ id }) => this.#site?.caller.journal.state.calls.get(id)?.decision);
+    return awaits.some(({ id }) => this.#site?.run.journal.state.calls.get(id)?.decision);
   }
 
   async #check(open: OpenCall, known: CallState | undefined, site: CallSite): Promise<void> {
     try {
       open.needsApproval =
         known?.needsApproval ??
-        (await open.call.control.race(needsApproval(open.call, site.caller.context)));
+        (await open.call.control.race(needsApproval(open.call, site.run.context)));
     } catch (error) {
       return this.#close(open, () => open.reject(error));
     }
     if (!known) site.onArrival?.(open.id, open.call, open.needsApproval);
   }
 
-  async #ask(open: OpenCall, { emit, caller, signal }: CallSite): Promise<void> {
+  async #ask(open: OpenCall, { run }: CallSite): Promise<void> {
     const { id, call } = open;
-    const { journal, onApproval } = caller;
+    const { journal, onApproval, signal } = run;
     const request = { id, tool: call.tool.name, input: call.input };
-    emit({ type: 'approval-request', ...request });
+    run.emit({ type: 'approval-request', ...request });
     if (!onApproval && journal.canPause) {
       open.awaits = [request];
       return;
@@ -248,37 +243,57 @@ export class CallGate {
       return;
     }
     const { approved, reason } = decision;
-    emit({ type: 'approval-result', id, tool: request.tool, approved, ...(reason && { reason }) });
+    run.emit({
+      type: 'approval-result',
+      id,
+      tool: request.tool,
+      approved,
+      ...(reason && { reason }),
+    });
   }
 
   async #answer(open: OpenCall, known: CallState): Promise<void> {
     this.#close(open, () => giveOutcome(known, open.call.name, open));
   }
 
-  async #giveUp({ id, call }: OpenCall, { emit }: CallSite): Promise<void> {
-    emit({ type: 'tool-result', id, tool: call.tool.name, error: UNKNOWN, durationMs: 0 });
+  async #giveUp({ id, call }: OpenCall, { run }: CallSite): Promise<void> {
+    run.emit({ type: 'tool-result', id, tool: call.tool.name, error: UNKNOWN, durationMs: 0 });
   }
 
   /** A call that `isOwed` runs to its end whatever becomes of the cell. Only the run can stop it. */
   async #run(open: OpenCall, site: CallSite, isOwed: boolean): Promise<void> {
     const { id, call } = open;
     const { tool, name, input } = call;
-    const { caller, runId, signal } = site;
+    const { run } = site;
+    const { journal, signal } = run;
     if (signal.aborted) return void this.#open.delete(id);
 
     open.awaits = undefined;
-    site.emit({ type: 'tool-call', id, tool: tool.name, input });
+    run.emit({ type: 'tool-call', id, tool: tool.name, input });
+    if (journal.writer?.flush) await journal.writer.flush();
     const control = isOwed ? new CallControl() : call.control;
     const stopping = isOwed
       ? whenAborted(signal, () => control.abort(new Error(OUTLIVED_CELL)))
       : undefined;
-    const known = { callId: id, runId, context: caller.context };
+    const known = {
+      callId: id,
+      runId: run.id,
+      context: run.context,
+      ...(tool.resumable && { run }),
+    };
     const started = performance.now();
 
     let outcome: { output: unknown } | { error: string };
     try {
-      const context = NESTS in tool ? { ...known, [CALLER]: caller } : known;
-      const output = await executeTool({ ...call, control }, context, site.toolTimeoutMs);
+      control.throwIfAborted();
+      const output = await runTool(
+        { ...call, control },
+        {
+          known,
+          defaultTimeoutMs: site.toolTimeoutMs,
+          scope: (work) => journal.around({ kind: 'call', runId: run.id, id }, work),
+        },
+      );
       sendOutput(name, output, () => {});
       outcome = { output };
     } catch (error) {
@@ -286,14 +301,15 @@ export class CallGate {
         open.awaits = error.approvals;
         return;
       }
-      if (site.isInterrupted()) return this.#close(open, () => open.reject(error));
+      if (run.isInterrupted) return this.#close(open, () => open.reject(error));
       outcome = { error: errorTextOf(error) };
     } finally {
       stopping?.cancel();
     }
 
     const result = { id, tool: tool.name, ...outcome, durationMs: performance.now() - started };
-    site.emit({ type: 'tool-result', ...result });
+    run.emit({ type: 'tool-result', ...result });
+    if (journal.writer?.flush) await journal.writer.flush();
     this.#close(open, () => giveOutcome({ result }, name, open));
   }
 
@@ -302,6 +318,22 @@ export class CallGate {
     this.#isIdle = false;
     tellCode();
   }
+}
+
+/**
+ * A call that the host makes itself, in the run's current cell. It is approved and journalled like
+ * any other. Throws {@link Paused} if it has to wait for a person.
+ */
+export async function callFromHost(run: Run, tool: Tool, input: unknown): Promise<CallState> {
+  const call = { tool, name: tool.name, given: input, input, control: new CallControl() };
+  const id = callNamer(run.id, 0, run.state?.lastCell?.number ?? 0)(call);
+
+  const gate = new CallGate();
+  gate.attach({ run, toolTimeoutMs: Number.POSITIVE_INFINITY });
+  const approvals = await gate.settle([{ id, call }]).finally(() => gate.detach());
+  const made = run.journal.state.calls.get(id);
+  if (approvals.length > 0 || !made) throw new Paused(approvals);
+  return made;
 }
 
 /** Hands code the outcome of a call that has been answered or denied. */

@@ -1,6 +1,6 @@
 import { createHash } from 'node:crypto';
 import { encodeValue, isRecord } from '../core/values.js';
-import type { CheckedCall } from '../kernel/mediator.js';
+import type { CheckedCall } from '../kernel/call-handler.js';
 
 /**
  * Names a cell's calls by their tool, their arguments and how many like them came before. The same

@@ -1,9 +1,9 @@
-/** What happens in a run of any kind. event-schema.ts checks these as a store gives them back. */
+/** What happens in a run of any kind. stored-events.ts checks these as a store gives them back. */
 
+import type { Decision, ToolCall, ToolResult } from '../kernel/call-handler.js';
 import type { CellResult } from '../kernel/cell-result.js';
 import type { Output } from '../kernel/cell-run.js';
-import type { OutputFile } from '../kernel/kernel-files.js';
-import type { Decision, ToolCall, ToolResult } from '../kernel/mediator.js';
+import type { OutputFile } from '../kernel/files.js';
 import type { Reply, Usage } from '../models/model.js';
 
 /** Why a run ended. A paused one waits in the store for decisions on its `approvals`. */
@@ -102,6 +102,9 @@ export type WorkflowEventBody =
   | PhaseEvent
   | ({ type: 'channel'; phase: string } & ChannelChange)
   | { type: 'run-end'; result: WorkflowResult; workflow: string };
+
+/** Any event, before it is given its place in a run. */
+export type AnyEventBody = EventBody | WorkflowEventBody;
 
 /** Any event that a journal holds: a workflow's own, or an agent's. */
 export type RunEvent = (WorkflowEventBody & Origin & { seq: number; time: number }) | AgentEvent;

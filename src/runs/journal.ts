@@ -1,86 +1,113 @@
-import * as z from 'zod';
-import type { Json } from '../core/values.js';
-import type { OutputFile } from '../kernel/kernel-files.js';
-import type { Decision } from '../kernel/mediator.js';
-import type { Archive, RunReader, RunWriter } from './archive.js';
-import type { Caller } from './caller.js';
-import type { AgentEvent, EventBody, Origin, RunEvent, RunResult } from './events.js';
-import type { StoredFile } from './records.js';
+import type * as z from 'zod';
+import { CodewrightError } from '../core/errors.js';
+import type { Decision } from '../kernel/call-handler.js';
+import type { AnyEventBody, Origin, RunEvent, RunResult, WorkflowResult } from './events.js';
 import { RunState } from './run-state.js';
+import { filesIn, type RunReader, type RunStorage, type RunWriter } from './storage.js';
 
-/** Where a journal is kept. */
-export interface Storage {
-  archive: Archive;
-  writer: RunWriter;
-  /** The run has events there already. */
-  isResumed?: boolean;
-  /** The archive ends with its agent, so a run in it can neither pause nor be resumed. */
-  isScratch?: boolean;
-  runId: string;
+/** A piece of work that runs the user's own code, or another run. */
+export type Work =
+  | { kind: 'call'; runId: string; id: string }
+  | { kind: 'phase'; phase: string }
+  /** A phase runs an agent. */
+  | { kind: 'ask'; phase: string; runId: string; agent: object; signal: AbortSignal };
+
+/** Whoever follows a run. */
+export interface RunListener {
+  onEvent(event: RunEvent): void;
+  /** Calls `perform` and gives what that does, in an async context of its choice, such as a span's. */
+  around?<Result>(work: Work, perform: () => Result): Result;
 }
 
-type Body<Event> = Event extends unknown ? Omit<Event, keyof Origin | 'seq' | 'time'> : never;
+/** Where a journal is kept. */
+export interface Keeping {
+  writer: RunWriter;
+  /** The other runs there, which a conversation's turn looks back at. */
+  storage?: RunStorage;
+  /** The storage ends with its agent, so a run in it can neither pause nor be resumed. */
+  isScratch?: boolean;
+}
 
-// Nothing depends on these until the next event, so they are written with that one.
+// Nothing depends on these until the next event, so they are committed with that one.
 const CAN_WAIT = ['text-delta', 'output', 'cell-start'];
 const MAX_WAITING = 500;
-
-const memo = z.object({ value: z.custom<Json>() });
 
 /** The events of one run and of all those nested in it: numbered, stored, and then passed on. */
 export class Journal {
   readonly state: RunState;
-  readonly storage: Storage | undefined;
+  readonly writer: RunWriter | undefined;
+  readonly storage: RunStorage | undefined;
+  /** Whether a call that nobody can decide now may wait in the store. */
+  readonly canPause: boolean;
   /** Each is called when a call has been decided. */
   readonly onDecided = new Set<() => void>();
-  readonly #push: (event: AgentEvent) => void;
-  readonly #results = new Map<string, RunResult>();
-  #reader: RunReader | undefined;
+  readonly #listener: RunListener | undefined;
+  /** The runs that have ended in this process, whose results hold their files' bytes. */
+  readonly #endedHere = new Set<string>();
   #seq: number;
+  #waiting = 0;
 
-  constructor(push: (event: AgentEvent) => void, storage?: Storage) {
-    this.#push = push;
-    this.storage = storage;
-    const earlier = storage?.isResumed ? this.reader : undefined;
-    this.state = new RunState(earlier?.events());
-    this.#seq = Math.max(this.state.last?.seq ?? 0, earlier?.reservedSeq() ?? 0);
-    if (storage) storage.writer.onDecision = () => this.takeLeftDecisions();
+  constructor(listener?: RunListener, keeping?: Keeping) {
+    this.#listener = listener;
+    this.writer = keeping?.writer;
+    this.storage = keeping?.storage;
+    this.canPause = keeping !== undefined && !keeping.isScratch;
+    this.state = new RunState(this.reader?.events());
+    this.#seq = Math.max(this.state.last?.seq ?? 0, this.reader?.shownSeq() ?? 0);
+    if (this.writer) this.writer.onDecision = () => this.takeLeftDecisions();
   }
 
-  /** Whether a call that nobody can decide now may wait in the store. */
-  get canPause(): boolean {
-    return this.storage !== undefined && !this.storage.isScratch;
-  }
-
-  /** Undefined with no storage, and until the run's first commit. */
   get reader(): RunReader | undefined {
-    if (!this.#reader && this.storage?.archive.find(this.storage.runId)) {
-      this.#reader = this.storage.archive.read(this.storage.runId, { revealKeys: true });
-    }
-    return this.#reader;
+    return this.writer?.reader;
   }
 
   /** Throws if the event could not be stored, and then what it announces must not happen. */
-  emit(origin: Origin, body: EventBody, time?: number): void {
-    this.#push(this.record(origin, body, time));
-  }
-
-  /** Like `emit`, for an event of any kind, which is the caller's to pass on. */
-  record<Given extends Body<RunEvent>>(
-    origin: Origin,
-    body: Given,
-    time = Date.now(),
-  ): Given & Origin & { seq: number; time: number } {
+  emit(origin: Origin, body: AnyEventBody, time = Date.now()): void {
     const event = { ...body, ...origin, seq: ++this.#seq, time };
-    const writer = this.storage?.writer;
-    writer?.addEvent(event);
-    if (writer && (!CAN_WAIT.includes(event.type) || writer.backlog > MAX_WAITING)) {
+    this.writer?.addEvent(event);
+    if (!CAN_WAIT.includes(event.type) || ++this.#waiting > MAX_WAITING) {
       // Not even a power cut may lose the fact that a tool was started.
-      writer.commit({ sync: event.type === 'tool-call' });
+      this.writer?.commit({ sync: event.type === 'tool-call' });
+      this.#waiting = 0;
     }
     if (event.type === 'reply') this.state.forgetCells(origin.runId);
-    this.state.add(event);
-    return event;
+    this.#pass(event);
+  }
+
+  /** Emits `run-end`. After the outermost one, the run is free for another to drive. */
+  end(origin: Origin, result: RunResult | WorkflowResult): void {
+    const { runId, parentId } = origin;
+    const { writer } = this;
+    const head = { type: 'run-end', ...origin, seq: ++this.#seq, time: Date.now() } as const;
+    const start = this.state.of(runId)?.start;
+    const workflow = start && 'workflow' in start ? start.workflow : '';
+    const event = 'phases' in result ? { ...head, result, workflow } : { ...head, result };
+
+    if ('files' in result && result.status !== 'paused') {
+      this.#endedHere.add(runId);
+      this.state.forgetCells(runId);
+      writer?.addFiles(runId, 'result', result.files);
+      if (parentId !== undefined) writer?.dropStates(runId);
+    }
+    writer?.addEvent(withoutBytes(event));
+    if (parentId !== undefined) writer?.commit();
+    else writer?.release(result.status, 'error' in result ? result.error?.message : undefined);
+    this.#pass(event);
+  }
+
+  /** The result of an agent's or a toolsmith's run that has ended for good, here or before. */
+  resultOf(runId: string): RunResult | undefined {
+    const result = this.state.of(runId)?.result;
+    if (!result || !this.reader || this.#endedHere.has(runId)) return result;
+
+    const bytes = new Map(filesIn(this.reader, runId, 'result').map((file) => [file.name, file]));
+    const files = result.files.map((file) => {
+      const stored = bytes.get(file.name);
+      if (stored) return { ...file, data: stored.data };
+      const message = `The file ${JSON.stringify(file.name)}, which an agent made before this run was cut off, was not kept. Run it again.`;
+      throw new CodewrightError('state-gone', message);
+    });
+    return { ...result, files };
   }
 
   /** Journals those of the decisions whose calls still wait for one. */
@@ -98,114 +125,36 @@ export class Journal {
     if (this.canPause) this.decide(this.reader?.leftDecisions() ?? {});
   }
 
-  /** Keeps a value that a resumed run must not work out again. */
-  remember(key: string, value: Json): void {
-    this.storage?.writer.setCheckpoint(`memo ${key}`, { value });
-    this.storage?.writer.commit();
+  /** Calls `perform` by way of the listener, which may want to choose its async context. */
+  around<Result>(work: Work, perform: () => Result): Result {
+    return this.#listener?.around ? this.#listener.around(work, perform) : perform();
   }
 
-  /** What was remembered. Only a resumed run looks. */
-  recall(key: string): Json | undefined {
-    return this.storage?.isResumed
-      ? this.reader?.checkpoint(`memo ${key}`, memo)?.value
-      : undefined;
-  }
-
-  /** Emits `run-end`. After the outermost one, the run is free for another to drive. */
-  end(origin: Origin, result: RunResult): void {
-    const { runId, parentId } = origin;
-    const event = {
-      type: 'run-end',
-      result,
-      ...origin,
-      seq: ++this.#seq,
-      time: Date.now(),
-    } as const;
-    const writer = this.storage?.writer;
-    if (result.status !== 'paused') {
-      this.#results.set(runId, result);
-      this.state.forgetCells(runId);
-      writer?.addFiles(runId, 'result', result.files);
-      if (parentId !== undefined) writer?.dropStates(runId);
-    }
-
-    writer?.addEvent(event);
-    if (parentId === undefined) writer?.release(result.status);
-    else writer?.commit();
+  #pass(event: RunEvent): void {
     this.state.add(event);
-    this.#push(event);
-  }
-
-  /** Performs a run inside another and emits its end, unless it has ended already. */
-  async nest(runId: string, caller: Caller, perform: () => Promise<RunResult>): Promise<RunResult> {
-    const known = this.resultOf(runId);
-    if (known) return known;
-
-    const running = perform().then((result) => {
-      this.end({ runId, parentId: caller.runId }, result);
-      return result;
-    });
-    caller.nested.add(running);
-    return running.finally(() => caller.nested.delete(running));
-  }
-
-  /** The result of a run that has ended for good, in this process or before. */
-  resultOf(runId: string): RunResult | undefined {
-    const result = this.state.of(runId)?.result;
-    if (!result || this.#results.has(runId)) return result;
-    return { ...result, files: withBytes(result.files, this.reader?.files(runId, 'result')) };
+    this.#listener?.onEvent(event);
   }
 }
 
-/**
- * One part's way into the journal. While a cell's state is being saved, all that comes after the
- * cell waits here. So the model need not wait, and yet nobody hears of a cell that a kill would undo.
- */
-export class OrderedLog {
-  readonly #journal: Journal;
-  readonly #origin: Origin;
-  #waiting: (() => void)[] | undefined;
-  #settled: Promise<void> = Promise.resolve();
-
-  constructor(journal: Journal, origin: Origin) {
-    this.#journal = journal;
-    this.#origin = origin;
-  }
-
-  /** Rejects if what was waited for has failed. Nothing after that is ever written. */
-  get settled(): Promise<void> {
-    return this.#settled;
-  }
-
-  readonly emit = (body: EventBody): void => {
-    const time = Date.now();
-    this.#inTurn(() => this.#journal.emit(this.#origin, body, time));
-  };
-
-  /** It is committed with the next event. */
-  write(action: (writer: RunWriter) => void): void {
-    const writer = this.#journal.storage?.writer;
-    if (writer) this.#inTurn(() => action(writer));
-  }
-
-  /** Holds all back until `work` has settled. Call it only when that before has. */
-  waitFor(work: Promise<void>): void {
-    const waiting: (() => void)[] = [];
-    this.#waiting = waiting;
-    this.#settled = work.then(() => {
-      for (const action of waiting) action();
-      this.#waiting = undefined;
-    });
-    this.#settled.catch(() => {});
-  }
-
-  #inTurn(action: () => void): void {
-    if (this.#waiting) this.#waiting.push(action);
-    else action();
-  }
+/** What a part has recorded under a name, oldest first. */
+export function recordsIn<Shape>(
+  reader: RunReader | undefined,
+  part: string,
+  name: string,
+  shape: z.ZodType<Shape>,
+): Shape[] {
+  return (reader?.records(part, name) ?? []).map((value) => {
+    const { success, data, error } = shape.safeParse(value);
+    if (success) return data;
+    const message = `The store is damaged: the record "${name}" of the run ${JSON.stringify(part)} is malformed. Restore it from a backup, or delete that run.`;
+    throw new CodewrightError('store-failed', message, { cause: error });
+  });
 }
 
-function withBytes(files: OutputFile[], stored: StoredFile[] = []): OutputFile[] {
-  const bytes = new Map(stored.map(({ name, data }) => [name, data]));
-  return files.map((file) => ({ ...file, data: bytes.get(file.name) ?? new Uint8Array() }));
+/** A result's files are kept apart from its event. */
+function withoutBytes(event: Extract<RunEvent, { type: 'run-end' }>): RunEvent {
+  if ('workflow' in event) return event;
+  const files = event.result.files.map(({ data: _, ...file }) => file);
+  // A stored event has this shape, and `resultOf` puts the bytes back.
+  return { ...event, result: { ...event.result, files: files as RunResult['files'] } };
 }

@@ -1,3 +1,11 @@
+import * as z from 'zod';
+
+/** Checks a {@link TurnEntry}. */
+export const turnEntry: z.ZodType<TurnEntry, TurnEntry> = z.object({
+  kind: z.enum(['task', 'reply', 'observation']),
+  text: z.string(),
+});
+
 /** One thing that was said: by the user, by the model, or to the model about its code. */
 export interface TurnEntry {
   kind: 'task' | 'reply' | 'observation';

@@ -1,5 +1,5 @@
 import { after } from '../core/timing.js';
-import type { CheckedCall } from '../kernel/mediator.js';
+import type { CheckedCall } from '../kernel/call-handler.js';
 import { giveOutcome } from './call-gate.js';
 import type { CallState } from './run-state.js';
 

@@ -16,6 +16,10 @@ export type Mask = readonly [offset: number, mark: string];
 export class Secrets {
   readonly #marks = new Map<string, string>();
 
+  constructor() {
+    this.learn();
+  }
+
   /** Takes in these keys, and any in a variable whose name ends with `API_KEY`. */
   learn(...given: (string | undefined)[]): void {
     const named = Object.keys(process.env).filter((name) => name.endsWith('API_KEY'));

@@ -103,7 +103,7 @@ export function headingOf(summary: RunSummary, state?: 'queued' | 'running'): Ru
 
 /** Its result, or what its events come to until it has one. */
 export function reportOf(heading: RunHeading, reader: RunReader): RunReport {
-  const graph = recordedGraph(reader);
+  const graph = recordedGraph(reader, heading.runId);
   const known = { ...heading, ...(graph && { graph: nodesOf(graph) }) };
   const result = resultOf(heading, reader);
   if (result) return { ...known, ...result };
@@ -113,7 +113,7 @@ export function reportOf(heading: RunHeading, reader: RunReader): RunReport {
   const own = state.of(heading.runId);
   return {
     ...known,
-    ...(graph ? { phases: phasesIn(events, graph) } : { steps: own?.replies.size ?? 0 }),
+    ...(graph ? { phases: phasesIn(events, graph) } : { steps: own?.replies ?? 0 }),
     usage: own?.usage,
     approvals: state.approvals,
   };

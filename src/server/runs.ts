@@ -4,14 +4,13 @@ import { type Enrolment, enrol } from '../agent/enrol.js';
 import { messageOf } from '../core/errors.js';
 import { truncate } from '../core/text.js';
 import type { Decision } from '../kernel/call-handler.js';
-import { decide, leaveDecisions } from '../runs/approvals.js';
 import type { Archive, RunFilter } from '../runs/archive.js';
 import { isResumable } from '../runs/resumable.js';
+import { leaveDecisions, takeOver } from '../runs/resume.js';
 import { archiveOf, type Store } from '../runs/store.js';
-import { takeOver } from '../runs/take-over.js';
 import { definitionIn, graphOf } from '../workflow/definition.js';
 import { checkSameGraph } from '../workflow/graph/graph-changes.js';
-import { enrolWorkflow, recordedGraph } from '../workflow/local-engine.js';
+import { queueWorkflow, recordedGraph } from '../workflow/local-engine.js';
 import { requestOf, type Workflow } from '../workflow/workflow.js';
 import { packInput } from '../workflow/workflow-input.js';
 import { Feeds } from './feeds.js';
@@ -57,7 +56,7 @@ export class Runs {
     const request = requestOf(flow, randomUUID(), { store: this.#options.store });
     const input = await packInput(request.definition, given);
     this.queue.checkRoom();
-    enrolWorkflow(request, input);
+    queueWorkflow(request, input);
     return this.#enqueue(request.runId, flow);
   }
 
@@ -150,7 +149,7 @@ export class Runs {
   /** The workflow that can go on with a run, or nothing for the agent. Throws if neither can. */
   #driverOf({ runId, agent, workflow }: RunHeading): Workflow | undefined {
     const flow = this.#options.workflows.get(workflow ?? '');
-    const graph = recordedGraph(this.archive.read(runId));
+    const graph = recordedGraph(this.archive.read(runId), runId);
     if (flow && graph) checkSameGraph(graph, graphOf(definitionIn(flow)));
     if (flow || (!graph && (agent === undefined || agent === this.#options.agent.name))) {
       return flow;
@@ -162,11 +161,8 @@ export class Runs {
   }
 
   #record(runId: string, decisions: Record<string, Decision>): void {
-    const writer = takeOver({ archive: this.archive, runId }, (taken) => {
-      decide(taken.journal, decisions);
-      return taken.writer;
-    });
-    writer.release('interrupted');
+    const { writer } = takeOver(this.archive, { runId, approvals: decisions }).journal;
+    writer?.release('interrupted');
   }
 
   #enqueue(runId: string, flow?: Workflow): RunHeading {
@@ -199,7 +195,7 @@ export class Runs {
     try {
       this.#options.onError(error, { runId });
       if (this.archive.find(runId)?.status !== 'interrupted') return;
-      this.archive.takeOver(runId).writer.abandon(messageOf(error));
+      this.archive.takeOver(runId).writer.abandon('failed', messageOf(error));
     } catch {
       // The store has failed too, or another process has the run.
     }

@@ -1,14 +1,14 @@
 /** A registry as an agent sees it: the tools in its prompt, and functions to find and make more. */
-import type { Borrower, Library } from '../agent/library.js';
+import type { Library, LibraryUser } from '../agent/library.js';
 import { CodewrightError } from '../core/errors.js';
-import { callerIn, NESTS, Paused } from '../runs/caller.js';
-import { toIdentifier } from '../tools/python-syntax.js';
-import { DEFINES_TOOLS, declarationOf, definitionOf } from '../tools/python-tool.js';
+import { Paused, type RunToolContext } from '../runs/run.js';
+import { toIdentifier } from '../tools/syntax.js';
 import type { Tool } from '../tools/tool.js';
-import { forgeNested } from './nested-forge.js';
+import { declarationOf, definitionOf } from '../tools/tool.js';
+import { type ToolMaking, toolMakingOptions } from './options.js';
+import { isReport, summarise } from './pipeline.js';
 import type { Catalogue, ToolSummary } from './registry/catalogue.js';
-import { isReport, summarise } from './report.js';
-import { settingsOf, type Workshop } from './workshop.js';
+import { writeTool } from './write-tool.js';
 
 // Up to this many are all put in the prompt. Of more, only those that fit the task are.
 const MAX_SHOWN = 10;
@@ -17,7 +17,7 @@ const MAX_FOUND = 5;
 const text = (description: string) => ({ type: 'string', pattern: '\\S', description });
 
 /** Tools are made with the agent's own model, sandbox and tools, but for what `own` has. */
-export function libraryOf(catalogue: Catalogue, own?: Partial<Workshop>): Library {
+export function libraryOf(catalogue: Catalogue, own?: Partial<ToolMaking>): Library {
   return {
     logUse: (use) => catalogue.logUse(use),
     active: () => catalogue.active,
@@ -31,12 +31,12 @@ export function libraryOf(catalogue: Catalogue, own?: Partial<Workshop>): Librar
       );
       if (keeper && !own?.needsApproval) return keeper.toolsFor(agent);
 
-      const workshop = { ...agent, ...settingsOf({}), ...own, catalogue };
+      const making = { ...agent, ...toolMakingOptions.parse({}), ...own, catalogue };
       // A small model does worse for every function that it is shown.
       const searches = !agent.model().small || catalogue.names.length > MAX_SHOWN;
       return [
         ...(searches ? [searchTool(catalogue, agent)] : []),
-        ...(agent.createsTools ? [createTool(workshop, agent)] : []),
+        ...(agent.createsTools ? [createTool(making, agent)] : []),
       ];
     },
 
@@ -46,7 +46,7 @@ export function libraryOf(catalogue: Catalogue, own?: Partial<Workshop>): Librar
       const shown =
         names.length > MAX_SHOWN
           ? catalogue.search(task, MAX_FOUND, isUsable)
-          : names.flatMap((name) => catalogue.findSound(name) ?? []).filter(isUsable);
+          : names.flatMap((name) => catalogue.findReadable(name) ?? []).filter(isUsable);
       return shown.map(({ name, version }) => ({ name, version }));
     },
 
@@ -63,7 +63,7 @@ export function libraryOf(catalogue: Catalogue, own?: Partial<Workshop>): Librar
   };
 }
 
-function usableBy(agent: Borrower): (tool: ToolSummary) => boolean {
+function usableBy(agent: LibraryUser): (tool: ToolSummary) => boolean {
   return ({ name, uses, edited }) =>
     !edited && !agent.takenNames.includes(name) && lackedAmong(agent.hostTools, uses).length === 0;
 }
@@ -73,8 +73,8 @@ export function lackedAmong(hostTools: readonly Tool[], uses: string[]): string[
   return uses.filter((used) => !hostTools.some(({ name }) => toIdentifier(name) === used));
 }
 
-function searchTool(catalogue: Catalogue, agent: Borrower): Tool {
-  const definition: Tool<{ query: string }> = {
+function searchTool(catalogue: Catalogue, agent: LibraryUser): Tool<{ query: string }> {
+  return {
     name: 'search_tools',
     description:
       'Finds saved, tested functions. Those that it returns are then defined: call them by name.',
@@ -84,17 +84,20 @@ function searchTool(catalogue: Catalogue, agent: Borrower): Tool {
       required: ['query'],
     },
     output: { type: 'array', items: { type: 'string' } },
+    definesTools: true,
     execute({ query }) {
       const found = catalogue.search(query, MAX_FOUND, usableBy(agent));
       const define = found.map(({ name, version }) => definitionOf(catalogue.load(name, version)));
       return { value: define.map(declarationOf), define };
     },
   };
-  return Object.assign(definition, { [DEFINES_TOOLS]: true });
 }
 
-function createTool(workshop: Workshop, agent: Borrower): Tool {
-  const definition: Tool<{ request: string; name?: string }> = {
+function createTool(
+  making: ToolMaking,
+  agent: LibraryUser,
+): Tool<{ request: string; name?: string }> {
+  return {
     name: 'create_tool',
     description:
       'Has a function written, tested and saved for later tasks, and returns its signature. It is then defined: call it by name. Use it when you are asked for a tool, and search first.',
@@ -108,25 +111,21 @@ function createTool(workshop: Workshop, agent: Borrower): Tool {
     },
     output: { type: 'string' },
     timeoutMs: Number.POSITIVE_INFINITY,
+    definesTools: true,
+    resumable: true,
 
-    async execute({ request, name }, context) {
-      const caller = callerIn(context);
-      if (!caller) throw new Error('only an agent can call this');
-      const commission = { request, name, tests: [] };
-      const order = {
-        runId: context.callId,
-        agent: 'toolsmith',
-        commission,
-        answerOf: async (value: unknown) => ({ value }),
-      };
-      const result = await forgeNested(workshop, order, caller, context.signal);
+    async execute({ request, name }, { run, callId, signal }: RunToolContext) {
+      if (!run) throw new Error('only an agent can call this');
+      const settings = { runId: callId, signals: [signal], onApproval: making.onApproval };
+      const job = { agent: 'toolsmith', request, name, tests: [] };
+      const result = await run.nest(settings, (own) => writeTool(own, making, job));
 
       if (result.status === 'paused') throw new Paused(result.approvals);
       const report = result.answer;
       if (!isReport(report)) throw new Error('no tool was made, as the budget is spent');
       if (report.status !== 'registered' || !report.name) throw new Error(summarise(report));
 
-      const tool = workshop.catalogue.load(report.name, report.version);
+      const tool = making.catalogue.load(report.name, report.version);
       if (agent.takenNames.includes(tool.name)) {
         throw new Error(`${tool.name} was saved, but you have a tool of that name`);
       }
@@ -139,5 +138,4 @@ function createTool(workshop: Workshop, agent: Borrower): Tool {
       return { value: declarationOf(tool), define: [definitionOf(tool)] };
     },
   };
-  return Object.assign(definition, { [DEFINES_TOOLS]: true, [NESTS]: true });
 }

@@ -1,149 +1,149 @@
 import { randomUUID } from 'node:crypto';
 import * as z from 'zod';
-import { LIBRARY } from '../agent/library.js';
-import { type AgentOptions, agentOptions } from '../agent/options.js';
+import type { Library } from '../agent/library.js';
+import { agentOptions } from '../agent/options.js';
 import { SandboxSource } from '../agent/sandbox-source.js';
-import { SPECIALIST, type Specialist } from '../agent/team/specialist.js';
-import { messageOf } from '../core/errors.js';
-import { callback, optionsObject, parseOptions } from '../core/options.js';
+import type { Delegate, Job } from '../agent/team.js';
+import { callbackOf, checkedAs, listOf, optionsObject, parseOptions } from '../core/options.js';
 import { progressPrinter } from '../core/progress.js';
-import { decisionOn, denialOf } from '../kernel/mediator.js';
 import type { Model, Usage } from '../models/model.js';
-import { apiKeyOf, openModel } from '../models/open-model.js';
-import { outermost } from '../runs/caller.js';
-import type { AgentEvent } from '../runs/events.js';
+import { apiKeyOf, type ModelOption, openModel } from '../models/open-model.js';
+import {
+  type AgentEvent,
+  type Ending,
+  isAgentEvent,
+  type RunEvent,
+  type RunResult,
+} from '../runs/events.js';
 import { Journal } from '../runs/journal.js';
+import { drive, Run } from '../runs/run.js';
 import { loadSchema } from '../tools/schema.js';
 import type { Tool } from '../tools/tool.js';
 import { nameTools } from '../tools/toolbox.js';
-import { approvalInputOf, ForgeRun, REGISTER_TOOL } from './forge-run.js';
 import { lackedAmong, libraryOf } from './library.js';
-import { forgeNested } from './nested-forge.js';
-import { type Draft, examine, register, reportOf } from './pipeline.js';
-import { catalogueOf, type Registry, registryOption } from './registry/registry.js';
-import { checkName } from './registry/tool-name.js';
-import { normaliseSource } from './registry/version.js';
-import { summarise, type ToolReport } from './report.js';
+import { type ToolMaking, toolMakingOptions } from './options.js';
+import { type Draft, examine, isReport, reportOf, summarise, type ToolReport } from './pipeline.js';
+import { type Registry, registryOption } from './registry/registry.js';
+import { checkName, normaliseSource } from './registry/version.js';
 import { type TestCase, testCases } from './tester/test-case.js';
 import type { ValidatorFinding } from './validator/options.js';
 import { validate } from './validator/validate.js';
-import { settingsOf, type Workshop, type WorkshopOptions, workshopOptions } from './workshop.js';
+import { checkAndRegister, writeTool } from './write-tool.js';
 
-type AsForAgents = 'model' | 'sandbox' | 'onApproval' | 'onProgress' | 'name' | 'description';
+const { model, sandbox, onApproval, onProgress } = agentOptions.shape;
 
-/** The options of `new Toolsmith`. Only `create` and handoffs use its model. */
-export interface ToolsmithOptions extends WorkshopOptions, Pick<AgentOptions, AsForAgents> {
-  registry: Registry;
+const toolsmithOptions = toolMakingOptions.extend({
+  /** Where its tools are saved. */
+  registry: checkedAs<Registry>(registryOption),
   /** The host tools that its tools may call. Tests get mocks of them, and none can be shadowed. */
-  tools?: readonly Tool[];
-}
+  tools: listOf(z.custom<Tool>()).optional(),
+  /** The model that writes tools, for `create` and handoffs. Default: as for an agent. */
+  model,
+  /** Where tools are checked and tested: a sandbox, a function that gives one, or options. */
+  sandbox,
+  /** Decides each registration, if it `needsApproval`. */
+  onApproval,
+  /** Hears of downloads, installs and retries. Default: they are printed to stderr. */
+  onProgress,
+  /** What agents call it when they hand off to it. */
+  name: z.string().default('toolsmith'),
+  /** What it is for, as agents are told. */
+  description: z.string().default('Writes a new tool, tests it, and saves it for all later tasks.'),
+});
+
+/** The options of `new Toolsmith`. */
+export interface ToolsmithOptions extends z.input<typeof toolsmithOptions> {}
+
+const createOptions = optionsObject({
+  /**
+   * The tool's name. A known one makes a new version. Default: that of the code's last public
+   * function that no other uses.
+   */
+  name: z.string().optional(),
+  /** Your own cases. They always run, beside those of the active version and the model's. */
+  tests: z.preprocess((given: readonly TestCase[]) => given, testCases).default([]),
+  /** Drops the active version's cases. */
+  replaceTests: z.boolean().optional(),
+  /** Stops the work, which then throws the signal's reason. */
+  signal: z.instanceof(AbortSignal).optional(),
+  /** Hears of each attempt, as of an agent's step. */
+  onEvent: callbackOf<(event: AgentEvent) => void>().optional(),
+});
 
 /** The options of `toolsmith.create`. */
-export interface CreateToolOptions {
-  /**
-   * Default: that of the code's last public function that no other uses. A known name makes a new
-   * version.
-   */
-  name?: string;
-  /** They always run, beside those of the active version and any that the model writes. */
-  tests?: readonly TestCase[];
-  /** Drops the active version's cases. */
-  replaceTests?: boolean;
-  signal?: AbortSignal;
-  /** Hears of each attempt, as of an agent's step. */
-  onEvent?(event: AgentEvent): void;
-}
+export interface CreateToolOptions extends z.input<typeof createOptions> {}
 
-/** A tool that is written already. */
-export interface ToolSubmission extends Omit<CreateToolOptions, 'onEvent'> {
-  code: string;
-  /** Default: its docstring. */
-  description?: string;
-  /** It can then be neither deleted nor replaced, but by another that is predefined. */
-  predefined?: boolean;
-}
-
-const toolsmithOptions = agentOptions
-  .pick({
-    model: true,
-    sandbox: true,
-    tools: true,
-    onApproval: true,
-    onProgress: true,
-    name: true,
-    description: true,
-  })
-  .extend({ ...workshopOptions.shape, registry: registryOption });
-
-const common = {
-  name: z.string().optional(),
-  tests: testCases.default([]),
-  replaceTests: z.boolean().optional(),
-  signal: z.instanceof(AbortSignal).optional(),
-};
-const createOptions = optionsObject({ ...common, onEvent: callback.optional() });
-const submission = optionsObject({
-  ...common,
+const submission = createOptions.omit({ onEvent: true }).extend({
+  /** The Python source of its function, and of any that this uses. */
   code: z.string(),
+  /** What the model is told of it. Default: its docstring. */
   description: z.string().optional(),
+  /** It can then be neither deleted nor replaced, but by another that is predefined. */
   predefined: z.boolean().optional(),
 });
 
-const DESCRIPTION = 'Writes a new tool, tests it, and saves it for all later tasks.';
+/** A tool that is written already. */
+export interface ToolSubmission extends z.input<typeof submission> {}
 
 /**
  * Validates, tests and registers Python tools. It can be among an agent's `handoffs`, or its
  * `registry`.
  */
-export class Toolsmith {
+export class Toolsmith implements Delegate {
   readonly name: string;
-  readonly [LIBRARY]: unknown;
-  readonly [SPECIALIST]: unknown;
-  readonly #workshop: Workshop;
+  readonly description: string;
+  /** Its registry, as an agent uses it. */
+  readonly library: Library;
+  readonly #modelOption: ModelOption | undefined;
+  readonly #making: ToolMaking;
   readonly #sandbox: SandboxSource;
   #model: Model | undefined;
 
   constructor(options: ToolsmithOptions) {
-    parseOptions(toolsmithOptions, options, 'new Toolsmith');
-    const { name = 'toolsmith', description = DESCRIPTION, tools = [], onApproval } = options;
+    const parsed = parseOptions(toolsmithOptions, options, 'new Toolsmith');
+    const { validator, timeoutMs, maxAttempts, needsApproval } = parsed;
+    const { name, description, tools = [], onApproval } = parsed;
     const { onProgress = progressPrinter(process.stderr) } = options;
     nameTools(tools);
     this.name = name;
+    this.description = description;
+    this.#modelOption = options.model;
     this.#sandbox = new SandboxSource(options.sandbox, onProgress);
-    this.#workshop = {
-      ...settingsOf(options),
-      catalogue: catalogueOf(options.registry),
+    this.#making = {
+      validator,
+      timeoutMs,
+      maxAttempts,
+      needsApproval,
+      catalogue: options.registry.catalogue,
       hostTools: tools,
       onApproval,
       sandbox: () => this.#sandbox.get(),
       model: () => (this.#model ??= openModel(options.model, { onProgress })),
     };
-    const { model, sandbox, hostTools, ...settings } = this.#workshop;
+    const { model, sandbox, hostTools, ...settings } = this.#making;
     const given = {
       ...(options.model && { model }),
       ...(options.sandbox && { sandbox }),
       ...(options.tools && { hostTools }),
     };
-    this[LIBRARY] = libraryOf(settings.catalogue, { ...settings, ...given });
-    this[SPECIALIST] = specialistOf(this.#workshop, {
-      name,
-      description,
-      apiKey: apiKeyOf(options.model),
-    });
+    this.library = libraryOf(settings.catalogue, { ...settings, ...given });
   }
 
   /** Every finding in the code, by line. None of it is run. */
   async validate(code: string, { name }: { name?: string } = {}): Promise<ValidatorFinding[]> {
     const source = normaliseSource(parseOptions(z.string(), code, 'toolsmith.validate'));
     const sandbox = await this.#sandbox.get();
-    return (await validate(sandbox, { code: source, name }, this.#workshop.validator)).findings;
+    return (await validate(sandbox, { code: source, name }, this.#making.validator)).findings;
   }
 
   /** Registers code as a tool's next version, if it is valid and passes its cases. */
   async submit(given: ToolSubmission): Promise<ToolReport> {
     const { signal, predefined, ...draft } = parseOptions(submission, given, 'toolsmith.submit');
     return this.#submit(
-      { ...draft, origin: { kind: predefined ? 'predefined' : 'submitted' } },
+      {
+        ...draft,
+        origin: { kind: predefined ? 'predefined' : 'submitted' },
+      },
       signal,
     );
   }
@@ -158,19 +158,28 @@ export class Toolsmith {
       request,
       'toolsmith.create',
     );
-    const { signal = new AbortController().signal, ...rest } = parseOptions(
+    const { signal, name, tests, replaceTests } = parseOptions(
       createOptions,
       options,
       'toolsmith.create',
     );
-    if (rest.name !== undefined) checkName(rest.name);
+    if (name !== undefined) checkName(name);
 
-    const caller = outermost(new Journal((event) => options.onEvent?.(event)));
-    const place = { origin: { runId: randomUUID() }, caller, agent: this.name, signal };
-    const run = new ForgeRun(this.#workshop, { request, ...rest }, place);
-    const report = await run.perform();
-    if (report === 'budget') throw new Error('a run with no budget cannot spend it');
-    return { ...report, attempts: run.attempts, usage: run.usage };
+    const onEvent = (event: RunEvent) => isAgentEvent(event) && options.onEvent?.(event);
+    const job = {
+      agent: this.name,
+      request,
+      name,
+      tests,
+      replaceTests,
+    };
+    const { answer, steps, usage } = await drive(
+      new Journal({ onEvent }),
+      this.#settings(randomUUID(), [signal]),
+      (run) => writeTool(run, this.#making, job),
+    );
+    if (!isReport(answer)) throw new Error('a run with no store and no budget ends with a report');
+    return { ...answer, attempts: steps, usage };
   }
 
   /**
@@ -181,7 +190,7 @@ export class Toolsmith {
     name: string,
     { version, signal }: { version?: number; signal?: AbortSignal } = {},
   ): Promise<ToolReport> {
-    const { catalogue, hostTools } = this.#workshop;
+    const { catalogue, hostTools } = this.#making;
     const stored = catalogue.read(name, version);
     // An edit may have taken the calls out.
     const lacked = stored.edited ? [] : lackedAmong(hostTools, stored.uses);
@@ -211,11 +220,31 @@ export class Toolsmith {
       return this.#submit(draft, signal);
     }
 
-    const examined = await examine(this.#workshop, draft, signal);
+    const examined = await examine(this.#making, draft, signal);
     return {
       ...('status' in examined ? examined : reportOf(examined, 'passed')),
       version: stored.version,
     };
+  }
+
+  /** Takes a handoff. Its answer is a sentence on what it registered, or on why it did not. */
+  performIn(parent: Run, { runId, signals, task, output, handedOver }: Job): Promise<RunResult> {
+    const endingOf = async (report: ToolReport): Promise<Ending<unknown>> => {
+      const value = summarise(report);
+      const checked = output ? await (await loadSchema(output, 'input')).check(value) : { value };
+      return 'value' in checked
+        ? { status: 'answered', answer: checked.value }
+        : { status: 'step-limit' };
+    };
+    const request = [task, handedOver?.message].filter(Boolean).join('\n');
+    const job = { agent: this.name, request, tests: [], endingOf };
+    parent.journal.writer?.hideKeys([apiKeyOf(this.#modelOption)]);
+    return parent.nest(this.#settings(runId, signals), (run) => writeTool(run, this.#making, job));
+  }
+
+  /** Its model. It calls no other agent. */
+  team(): ReturnType<Delegate['team']> {
+    return { model: this.#modelOption, colleagues: [] };
   }
 
   /** Frees its model, and a sandbox that it made. */
@@ -223,33 +252,12 @@ export class Toolsmith {
     await Promise.all([this.#sandbox.close(), this.#model?.close()]);
   }
 
-  async #submit(draft: Draft, signal: AbortSignal | undefined): Promise<ToolReport> {
-    const workshop = this.#workshop;
-    const candidate = await examine(workshop, draft, signal);
-    if ('status' in candidate) return candidate;
-    if (!workshop.needsApproval) return register(workshop, candidate, signal);
-
-    const call = { id: randomUUID(), tool: REGISTER_TOOL, input: approvalInputOf(candidate) };
-    const { approved, reason } = await decisionOn(call, workshop.onApproval);
-    if (approved) return register(workshop, candidate, signal);
-    const message = messageOf(denialOf(call.tool, reason));
-    return { ...reportOf(candidate, 'denied'), errors: [{ rule: 'approval', message }] };
+  #submit(draft: Draft, signal: AbortSignal | undefined): Promise<ToolReport> {
+    const run = new Run(new Journal(), this.#settings(randomUUID(), [signal]));
+    return checkAndRegister(run, this.#making, 1, draft).finally(() => run.close());
   }
-}
 
-/** Its answer to a handoff is a sentence on what it registered, or on why it did not. */
-function specialistOf(workshop: Workshop, about: Omit<Specialist, 'performNested'>): Specialist {
-  return {
-    ...about,
-    performNested({ runId, task, output, handedOver }, caller, signal) {
-      const request = [task, handedOver?.message].filter(Boolean).join('\n');
-      const answerOf = async (report: ToolReport) => {
-        const value = summarise(report);
-        const checked = output ? await (await loadSchema(output, 'input')).check(value) : { value };
-        return 'value' in checked ? checked : undefined;
-      };
-      const order = { runId, agent: about.name, commission: { request, tests: [] }, answerOf };
-      return forgeNested(workshop, order, caller, signal);
-    },
-  };
+  #settings(runId: string, signals: Job['signals']) {
+    return { runId, signals, onApproval: this.#making.onApproval };
+  }
 }

@@ -19,9 +19,8 @@ import { openModel } from '../models/open-model.js';
 import { createMemory, type Memory, type TurnEntry } from '../runs/memory.js';
 import { toLiteral } from '../tools/syntax.js';
 import { analyse } from '../toolsmith/validator/facts.js';
-import type { Channel } from './agents/channel.js';
 import type { With } from './inference.js';
-import type { PhaseContext } from './phase.js';
+import type { Channel, PhaseContext } from './phase.js';
 import { type Workflow, workflow } from './workflow.js';
 
 const codeToolWorkflowOptions = agentOptions

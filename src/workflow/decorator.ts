@@ -11,7 +11,8 @@ export interface PhaseMethodOptions
 type PhaseMethod = (context: never) => unknown;
 type Decorator = (method: PhaseMethod, context: ClassMethodDecoratorContext) => void;
 
-const OPTIONS = Symbol.for('codewright.phase');
+/** The options of each method that has been marked. */
+const marks = new WeakMap<object, object>();
 
 /** Marks a method as a phase, for `workflow(…).phases(instance)`: `@phase({ after })`. */
 export function phase(options?: PhaseMethodOptions): Decorator;
@@ -30,15 +31,16 @@ export function phasesOf(instance: object): [name: string, options: object][] {
     prototypes.unshift(each);
   }
 
-  const marked = new Map<string, PhaseMethodOptions>();
+  const marked = new Map<string, object>();
   for (const prototype of prototypes) {
     for (const [key, { value }] of Object.entries(Object.getOwnPropertyDescriptors(prototype))) {
-      if (typeof value === 'function' && OPTIONS in value) marked.set(key, value[OPTIONS]);
+      const options = marks.get(value);
+      if (options) marked.set(key, options);
     }
   }
   if (marked.size === 0) {
     throw new CodewrightError(
-      'invalid-option',
+      'invalid-workflow',
       'phases: pass an instance of a class with @phase methods.',
     );
   }
@@ -51,5 +53,5 @@ export function phasesOf(instance: object): [name: string, options: object][] {
 /** Some loaders still apply decorators the older way, to a prototype and a key. */
 function mark([first, key]: unknown[], options: unknown): void {
   const method = typeof key === 'object' ? first : fieldOf(first, String(key));
-  Object.defineProperty(method, OPTIONS, { value: options });
+  if (typeof method === 'function') marks.set(method, Object(options));
 }

@@ -3,20 +3,16 @@ import type { StandardSchemaV1 } from '@standard-schema/spec';
 import * as z from 'zod';
 import { CodewrightError } from '../core/errors.js';
 import { callback, milliseconds, optionsObject, parseOptions, suggest } from '../core/options.js';
+import { fieldOf } from '../core/unknown-values.js';
 import { type JsonSchema, schemaOption } from '../tools/schema.js';
-import type { Graph } from './graph/graph.js';
+import type { Graph } from './graph.js';
 import type { Resource } from './phase.js';
-
-/**
- * The key of a {@link Definition} in a workflow. Registered, as a user's file may load another
- * copy.
- */
-export const DEFINITION: unique symbol = Symbol.for('codewright.workflow');
 
 /** A workflow, whatever its input and its phases. */
 export interface AnyWorkflow {
   readonly name: string;
-  readonly [DEFINITION]: unknown;
+  /** Its phases and resources, as an engine reads them. */
+  readonly definition: Definition;
 }
 
 type UserFunction = (context: object) => unknown;
@@ -52,9 +48,9 @@ const userFunction = z.custom<UserFunction>(
 );
 const MAX_CONCURRENCY = 1000;
 
-/** Checks a workflow, which may be from another copy of this package. */
+/** Checks a workflow. */
 export const workflowOption = z.custom<AnyWorkflow>(
-  (given) => DEFINITION in Object(given),
+  (given) => fieldOf(fieldOf(given, 'definition'), 'phases') instanceof Map,
   'expected a workflow',
 );
 
@@ -96,10 +92,8 @@ const phaseOptions = optionsObject({
     'a nested workflow has its own resources, retries and time limits, and cannot fan out',
   );
 
-/** The part of a workflow that is not for users, and so not in its type. */
-export function definitionIn(flow: AnyWorkflow): Definition {
-  return flow[DEFINITION] as Definition;
-}
+// FORWARD: read `flow.definition`.
+export const definitionIn = (flow: AnyWorkflow) => flow.definition;
 
 /** A workflow with no phases yet. */
 export function define(
@@ -143,7 +137,7 @@ export function withPhase(definition: Definition, given: unknown, options: unkno
   }
   neededFor(definition, parsed.uses, caller);
 
-  const phase = { ...parsed, name: own, after, workflow: workflow && definitionIn(workflow) };
+  const phase = { ...parsed, name: own, after, workflow: workflow?.definition };
   return { ...definition, phases: new Map(definition.phases).set(own, phase) };
 }
 
@@ -187,5 +181,5 @@ function neededFor({ resources }: Definition, wanted: readonly string[], caller:
 }
 
 function misuse(caller: string, problem: string): CodewrightError {
-  return new CodewrightError('invalid-option', `${caller}: ${problem}`.trim());
+  return new CodewrightError('invalid-workflow', `${caller}: ${problem}`.trim());
 }

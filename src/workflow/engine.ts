@@ -1,13 +1,16 @@
 /** What running a workflow takes and gives, on either engine. */
 
+import * as z from 'zod';
+import { callback, callbackOf, checkedAs, optionsObject } from '../core/options.js';
 import { decodeValue, type Json } from '../core/values.js';
-import type { ApprovalHandler, Decision } from '../kernel/mediator.js';
+import type { ApprovalHandler, Decision } from '../kernel/call-handler.js';
 import type { RunEvent, WorkflowResult } from '../runs/events.js';
-import type { Store } from '../runs/store.js';
-import type { Channel } from './agents/channel.js';
+import type { RunListener } from '../runs/journal.js';
+import { type Store, storeOption } from '../runs/store.js';
 import type { Definition } from './definition.js';
-import { type Graph, pathsOf } from './graph/graph.js';
-import type { Walked } from './graph/walk.js';
+import { type Graph, pathsOf } from './graph.js';
+import type { Channel } from './phase.js';
+import type { Walked } from './walk.js';
 import { describeInput } from './workflow-input.js';
 
 /** Called before each phase but the first, and before each iteration but the first. */
@@ -20,37 +23,47 @@ export type BreakHandler = (next: {
 /** `quit` pauses the run. A `message` is shown to the agents from here on. */
 export type BreakChoice = { quit?: boolean; message?: string } | undefined;
 
-/** The options of `flow.run` and `flow.resume`. */
-export interface EngineOptions {
+/** Checks {@link EngineOptions}. */
+export const engineOptions = optionsObject({
   /** Records the run, so that it can be paused and resumed. */
-  store?: Store;
-  /** Default: this process. `codewright/temporal` has another. */
-  engine?: Engine;
-  /**
-   * Stops the run, which closes its resources and throws the signal's reason. It can be resumed.
-   */
-  signal?: AbortSignal;
-  /** For agents that have none of their own. */
-  onApproval?: ApprovalHandler;
-  onEvent?(event: RunEvent): void;
-  onBreak?: BreakHandler;
-}
+  store: storeOption.optional(),
+  /** What runs it. Default: this process. `codewright/temporal` has another engine. */
+  engine: checkedAs<Engine>(
+    z.object({ start: callback }, 'expected an engine, such as temporalEngine()'),
+  ).optional(),
+  /** Stops the run, which closes its resources and throws the signal's reason. It can be resumed. */
+  signal: z.instanceof(AbortSignal).optional(),
+  /** Decides calls for agents that have no handler of their own. */
+  onApproval: callbackOf<ApprovalHandler>().optional(),
+  /** Hears of each phase's start, retries, progress and end, and of the agents' events. */
+  onEvent: callbackOf<(event: RunEvent) => void>().optional(),
+  /** Called between phases and between iterations. It may pause the run, or add a message. */
+  onBreak: callbackOf<BreakHandler>().optional(),
+});
+
+/** The options of `flow.run` and `flow.resume`. */
+export interface EngineOptions extends z.input<typeof engineOptions> {}
 
 /** A run, and how it is to be run. */
-export interface EngineRequest extends EngineOptions {
+export interface EngineRequest {
+  runId: string;
+  /** The workflow with its functions, and its shape as data. */
   definition: Definition;
   graph: Graph;
-  runId: string;
+  /** Takes the run's events. */
+  listener?: RunListener | undefined;
+  store?: Store | undefined;
+  signal?: AbortSignal | undefined;
+  onApproval?: ApprovalHandler | undefined;
+  onBreak?: BreakHandler | undefined;
 }
 
-/** What runs a workflow. Only Codewright makes these. */
+/** What runs a workflow. One of your own may decide where and when, and pass it to `localEngine`. */
 export interface Engine {
-  readonly kind: 'local' | 'temporal';
-  /** @internal */
+  /** `input` has been checked, and is JSON. */
   start(request: EngineRequest, input: Json): Promise<WorkflowResult>;
-  /** @internal */
   resume(request: EngineRequest, approvals: Record<string, Decision>): Promise<WorkflowResult>;
-  /** @internal The ids of the calls that wait for a decision now. */
+  /** The ids of the calls that wait for a decision now. */
   waiting(request: EngineRequest): Promise<string[]>;
 }
 

@@ -1,144 +1,128 @@
+/** Runs a workflow in this process, with its agents' events and its own in one journal. */
 import { setMaxListeners } from 'node:events';
-import { setTimeout as sleep } from 'node:timers/promises';
+import { setImmediate, setTimeout as sleep } from 'node:timers/promises';
 import * as z from 'zod';
-import { CodewrightError, messageOf } from '../core/errors.js';
+import { CodewrightError } from '../core/errors.js';
 import { truncate } from '../core/text.js';
 import { abortable } from '../core/timing.js';
 import type { Json } from '../core/values.js';
-import { decide, waitingIds } from '../runs/approvals.js';
-import type { Archive, RunReader, RunWriter } from '../runs/archive.js';
-import { outermost } from '../runs/caller.js';
-import type { WorkflowEventBody, WorkflowResult } from '../runs/events.js';
-import { Journal } from '../runs/journal.js';
-import { archiveOf } from '../runs/store.js';
-import { takeOver } from '../runs/take-over.js';
+import type { WorkflowResult } from '../runs/events.js';
+import { Journal, recordsIn } from '../runs/journal.js';
+import { queueRun, takeOver } from '../runs/resume.js';
+import { drive, type Run } from '../runs/run.js';
+import { RunState } from '../runs/run-state.js';
+import type { Heading, RunReader, RunStorage } from '../runs/storage.js';
 import { type Engine, type EngineRequest, resultOf, startOf } from './engine.js';
-import { Executor } from './execution/executor.js';
-import type { Effects, Graph } from './graph/graph.js';
-import { checkSameGraph } from './graph/graph-changes.js';
-import { graphSchema } from './graph/graph-schema.js';
-import { walk } from './graph/walk.js';
+import type { Effects, Graph } from './graph.js';
+import { checkSameGraph, graphSchema } from './graph-changes.js';
+import { PhaseRunner } from './phase-runner.js';
+import { walk } from './walk.js';
 
-const BEGINNING = '#beginning';
-const MESSAGES = '#messages';
 const MAX_TASK_CHARS = 2000;
+// Tasks that never wait would hold up timers, I/O and an abort for as long as they keep coming.
+const MAX_BUSY_MS = 5;
 
-const beginning = z.object({ graph: graphSchema, input: z.custom<Json>() });
+const json = z.custom<Json>();
+const beginning = z.object({ graph: graphSchema, input: json });
 
-/** Runs a workflow in this process, with its agents' events and its own in one journal. */
+/** The default engine. With a `store`, its runs can be paused and resumed. */
 export const localEngine: Engine = {
-  kind: 'local',
-
   start(request, input) {
-    const { store, onEvent = () => {} } = request;
-    const archive = store && archiveOf(store);
-    const storage = archive && {
-      archive,
-      runId: request.runId,
-      writer: begin(archive, request, input),
-    };
-    return drive(request, new Journal(onEvent, storage), input);
+    const { runId, graph, listener } = request;
+    const storage = request.store?.storage;
+    const writer = storage?.begin(runId, headingOf(request, input));
+    writer?.addRecord(runId, 'workflow', { graph, input });
+    return driveWorkflow(request, new Journal(listener, writer && { storage, writer }), input);
   },
 
   async resume(request, approvals) {
-    const { runId, graph, onEvent: push } = request;
-    const archive = archiveIn(request);
-    return takeOver({ archive, runId, push }, ({ journal, reader }) => {
-      const begun = reader.checkpoint(BEGINNING, beginning);
-      if (!begun) {
-        throw new CodewrightError(
-          'invalid-option',
-          `The run ${runId} is an agent's. Resume it with that agent.`,
-        );
-      }
-      checkSameGraph(begun.graph, graph);
-
-      decide(journal, approvals);
-      return drive(request, journal, begun.input);
+    const { runId, graph, listener } = request;
+    let input: Json = null;
+    const { journal } = takeOver(storageIn(request), {
+      runId,
+      approvals,
+      listener,
+      check(_, { reader }) {
+        const [begun] = recordsIn(reader, runId, 'workflow', beginning);
+        if (!begun) {
+          const message = `The run ${runId} is an agent's. Resume it with that agent.`;
+          throw new CodewrightError('run-mismatch', message);
+        }
+        checkSameGraph(begun.graph, graph);
+        input = begun.input;
+      },
     });
+    return driveWorkflow(request, journal, input);
   },
 
   async waiting(request) {
-    return waitingIds(archiveIn(request).read(request.runId));
+    const events = storageIn(request).read(request.runId).events();
+    return new RunState(events).undecided.map(({ id }) => id);
   },
 };
 
-/** Records a run that is to be started later, by resuming it. */
-export function enrolWorkflow(request: EngineRequest, input: Json): void {
-  const writer = begin(archiveIn(request), request, input);
-  writer.commit();
-  writer.release('interrupted');
+/** Records a run that has not begun. `flow.resume` starts it. */
+export function queueWorkflow(request: EngineRequest, input: Json): void {
+  const { runId, graph } = request;
+  queueRun(storageIn(request), runId, headingOf(request, input), (writer) =>
+    writer.addRecord(runId, 'workflow', { graph, input }),
+  );
 }
 
 /** The graph that a stored run began with, if it is a workflow's. */
-export function recordedGraph(reader: RunReader): Graph | undefined {
-  return reader.checkpoint(BEGINNING, beginning)?.graph;
+export function recordedGraph(reader: RunReader, runId: string): Graph | undefined {
+  return recordsIn(reader, runId, 'workflow', beginning)[0]?.graph;
 }
 
-function begin(archive: Archive, request: EngineRequest, input: Json): RunWriter {
-  const { runId, graph } = request;
-  const task = truncate(startOf(request, input, false).task, MAX_TASK_CHARS);
-  const writer = archive.begin(runId, { task, workflow: graph.name });
-  writer.setCheckpoint(BEGINNING, { graph, input });
-  return writer;
+function headingOf(request: EngineRequest, input: Json): Heading {
+  const { task, workflow } = startOf(request, input, false);
+  return { task: truncate(task, MAX_TASK_CHARS), workflow };
 }
 
-function archiveIn({ store }: EngineRequest): Archive {
-  if (store) return archiveOf(store);
-  throw new CodewrightError('invalid-option', 'flow.resume: give it the `store` that the run had.');
+function storageIn({ store }: EngineRequest): RunStorage {
+  if (store) return store.storage;
+  throw new CodewrightError('store-required', 'flow.resume: give it the `store` that the run had.');
 }
 
-async function drive(
+function driveWorkflow(
   request: EngineRequest,
   journal: Journal,
   input: Json,
 ): Promise<WorkflowResult> {
   const { runId, graph, definition, signal } = request;
-  const writer = journal.storage?.writer;
-  const executor = new Executor(definition);
-  const tell = (body: WorkflowEventBody) => {
-    const event = journal.record({ runId }, body);
-    request.onEvent?.(event);
-  };
-
-  try {
-    tell(startOf(request, input, journal.state.last !== undefined));
-    const walked = await walk(graph, input, effectsFor(request, { journal, executor, tell }));
-    const result = resultOf(request, walked, executor.causes.get(walked.error?.phase ?? ''));
-    const end = journal.record({ runId }, {
-      type: 'run-end',
-      result,
-      workflow: graph.name,
-    } as const);
-    writer?.release(result.status, result.error?.message);
-    request.onEvent?.(end);
-    return result;
-  } catch (error) {
-    writer?.abandon(signal?.aborted ? undefined : messageOf(error));
-    throw error;
-  }
+  return drive(journal, { runId, signals: [signal] }, async (run) => {
+    const runner = new PhaseRunner(definition);
+    run.emit(startOf(request, input, run.state !== undefined));
+    const walked = await walk(graph, input, effectsFor(run, runner, request));
+    return resultOf(request, walked, runner.causes.get(walked.error?.phase ?? ''));
+  });
 }
 
-function effectsFor(
-  { runId, onApproval, onBreak, signal: given }: EngineRequest,
-  {
-    journal,
-    executor,
-    tell,
-  }: { journal: Journal; executor: Executor; tell(event: WorkflowEventBody): void },
-): Effects {
+/** A walk's tasks, as recorded steps of a run. */
+function effectsFor(run: Run, runner: PhaseRunner, request: EngineRequest): Effects {
+  const { onApproval, onBreak } = request;
+  const { signal } = run;
   // Each task that runs listens to it.
-  const signal = AbortSignal.any(given ? [given] : []);
   setMaxListeners(0, signal);
-  const caller = { ...outermost(journal), runId, onApproval };
-  const messages = [journal.recall(MESSAGES) ?? []].flat().map(String);
-  const around = { runId, signal, caller: async () => caller, tell, messages, onBreak };
+  const messages = run.recorded('#messages', z.array(z.string())).at(-1) ?? [];
+  const surroundings = {
+    runId: run.id,
+    signal,
+    run: async () => run,
+    tell: run.emit.bind(run),
+    around: run.journal.around.bind(run.journal),
+    messages,
+    onApproval,
+    onBreak,
+  };
   let hasBegun = false;
+  let busySince = performance.now();
 
   const takeBreak = async (phase: string) => {
     const choice = await abortable(Promise.resolve(onBreak?.({ phase })), signal);
     if (choice?.message) {
-      journal.remember(MESSAGES, [...messages, choice.message]);
+      run.record('#messages', [...messages, choice.message]);
+      run.commit();
       messages.push(choice.message);
     }
     return !choice?.quit;
@@ -149,16 +133,23 @@ function effectsFor(
     if (hasBegun) goesOn = goesOn.then((goes) => goes && takeBreak(phase));
     return goesOn;
   };
+
   return {
-    perform: (task, upstream) => executor.perform(task, upstream, around),
-    release: (scope, names) => executor.release(scope, names),
-    recall: (key) => journal.recall(`phase ${key}`),
+    perform: (task, upstream) => runner.perform(task, upstream, surroundings),
+    release: (scope, names) => runner.release(scope, names),
+    recall: (key) => run.recorded(`phase ${key}`, json).at(-1),
     remember(key, value) {
       hasBegun ||= !key.includes('#');
-      journal.remember(`phase ${key}`, value);
+      run.record(`phase ${key}`, value);
+      run.commit();
     },
-    tell,
+    tell: surroundings.tell,
     sleep: (ms) => sleep(ms, undefined, { signal }).catch(() => signal.throwIfAborted()),
+    async giveWay() {
+      if (performance.now() - busySince < MAX_BUSY_MS) return;
+      await setImmediate();
+      busySince = performance.now();
+    },
     ...(onBreak && { mayBegin }),
     fanOutWidth: 8,
   };

@@ -1,9 +1,8 @@
 /** What a phase is written with. */
 import type { Agent } from '../agent/agent.js';
 import type { RunOptions } from '../agent/options.js';
-import type { OutputFile } from '../kernel/kernel-files.js';
+import type { OutputFile } from '../kernel/files.js';
 import type { Usage } from '../models/model.js';
-import type { Channel, Discussion, OpenChannel } from './agents/channel.js';
 
 /** What `when`, `over` and a nested workflow's `input` are given. */
 export interface PhaseView<Input = unknown, Results = unknown> {
@@ -71,4 +70,31 @@ export interface Resource<
   open(context: { input: Input; resources: Needed; signal: AbortSignal }): Value | Promise<Value>;
   /** Default: the value's own `close`, if it has one. */
   close?(value: Value): unknown;
+}
+
+/** What the agents of a phase share. */
+export interface Channel {
+  task: string;
+  /** `from` is an agent's name, `check` or `user`. */
+  messages: { from: string; text: string }[];
+  status: 'pending' | 'working' | 'completed' | 'failed';
+}
+
+/** A channel that can be written to. Each change is an event of the run. */
+export interface OpenChannel {
+  /** As it stands now. */
+  read(): Channel;
+  post(from: string, text: string): void;
+  setStatus(status: Channel['status']): void;
+}
+
+/** Agents that take turns. */
+export interface Discussion {
+  /** Each speaks once in an iteration, in this order. */
+  agents: readonly Agent[];
+  task: string;
+  /** Asked after each turn. True completes the channel. Text is posted as the reason why not. */
+  until(channel: Channel): boolean | string | Promise<boolean | string>;
+  /** When these are spent, the channel has `failed`. Default: 10. */
+  maxIterations?: number;
 }

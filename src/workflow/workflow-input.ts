@@ -20,7 +20,7 @@ export class InputError extends CodewrightError {
 
   constructor(workflow: string, issues: Issue[]) {
     super(
-      'invalid-option',
+      'invalid-input',
       `The input of the workflow "${workflow}" is wrong: ${describeIssues(issues)}.`,
     );
     this.issues = issues;

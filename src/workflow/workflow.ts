@@ -1,30 +1,26 @@
 import { randomUUID } from 'node:crypto';
 import type { StandardSchemaV1 } from '@standard-schema/spec';
-import * as z from 'zod';
 import { decisions } from '../agent/options.js';
 import { CodewrightError } from '../core/errors.js';
-import { callback, identifier, optionsObject, parseOptions } from '../core/options.js';
+import { identifier, parseOptions } from '../core/options.js';
 import { isRecord } from '../core/values.js';
-import type { Decision } from '../kernel/mediator.js';
+import type { Decision } from '../kernel/call-handler.js';
 import type { WorkflowResult } from '../runs/events.js';
-import { storeOption } from '../runs/store.js';
 import type { JsonSchema } from '../tools/schema.js';
 import { phasesOf } from './decorator.js';
 import {
   type AnyWorkflow,
-  DEFINITION,
   type Definition,
   define,
-  definitionIn,
   graphOf,
   withPhase,
   withResource,
 } from './definition.js';
-import type { EngineOptions, EngineRequest } from './engine.js';
+import { type EngineOptions, type EngineRequest, engineOptions } from './engine.js';
 import type { Completed, Kept, Phases, Visible, With } from './inference.js';
 import { localEngine } from './local-engine.js';
 import type { ItemContext, PhaseContext, PhaseOptions, PhaseView, Resource } from './phase.js';
-import { traceWorkflow } from './tracing/trace-workflow.js';
+import { traceWorkflow } from './tracing.js';
 import { packInput } from './workflow-input.js';
 
 /** What the types know of a workflow, beside its phases. */
@@ -60,14 +56,6 @@ type Methods<Instance> = {
   };
 };
 
-const engineOptions = optionsObject({
-  store: storeOption.optional(),
-  engine: z.object({ start: callback }, 'expected an engine, such as temporalEngine()').optional(),
-  signal: z.instanceof(AbortSignal).optional(),
-  onApproval: callback.optional(),
-  onEvent: callback.optional(),
-  onBreak: callback.optional(),
-});
 const runOptions = engineOptions.extend({ runId: identifier.optional() });
 const resumeOptions = engineOptions.extend({ approvals: decisions.optional() });
 
@@ -81,12 +69,11 @@ export class Workflow<
   Last extends keyof All & string = never,
 > {
   readonly name: string;
-  readonly [DEFINITION]: unknown;
+  readonly definition: Definition;
 
-  /** @internal */
   constructor(definition: Definition) {
     this.name = definition.name;
-    this[DEFINITION] = definition;
+    this.definition = definition;
   }
 
   /** Adds a resource, which may use those before it. */
@@ -102,7 +89,7 @@ export class Workflow<
     All,
     Last
   > {
-    return new Workflow(withResource(definitionIn(this), name, resource));
+    return new Workflow(withResource(this.definition, name, resource));
   }
 
   /** Adds a phase. */
@@ -176,10 +163,10 @@ export class Workflow<
 
   phase(first: unknown, second?: unknown): unknown {
     if (!isRecord(first)) {
-      return new Workflow(withPhase(definitionIn(this), first, second));
+      return new Workflow(withPhase(this.definition, first, second));
     }
     const { name, ...options } = first;
-    return new Workflow(withPhase(definitionIn(this), name, options));
+    return new Workflow(withPhase(this.definition, name, options));
   }
 
   /** Adds the `@phase` methods of an object, in order. */
@@ -188,7 +175,7 @@ export class Workflow<
   ): Workflow<Of, All & Methods<Instance>, keyof Methods<Instance> & string> {
     const add = (definition: Definition, [name, options]: [string, object]) =>
       withPhase(definition, name, options);
-    return new Workflow(phasesOf(instance).reduce(add, definitionIn(this)));
+    return new Workflow(phasesOf(instance).reduce(add, this.definition));
   }
 
   /** Runs it. A phase's failure is a result. Only misuse, an abort or a failing engine throws. */
@@ -237,19 +224,19 @@ export function workflow<
   return new Workflow(define(options));
 }
 
-/** The same workflow, as this copy of the package runs it, and with its types forgotten. */
-export function adopt(flow: AnyWorkflow): Workflow {
-  return new Workflow(definitionIn(flow));
-}
+// FORWARD: needless, as `AnyWorkflow` has `definition`, `run` and `resume`.
+export const adopt = (flow: AnyWorkflow): Workflow => new Workflow(flow.definition);
 
 /** What an engine is asked to run. */
 export function requestOf(flow: AnyWorkflow, runId: string, options: EngineOptions): EngineRequest {
-  const definition = definitionIn(flow);
+  const definition = flow.definition;
   if (definition.phases.size > 0) {
-    return { ...options, runId, definition, graph: graphOf(definition) };
+    const { store, signal, onApproval, onBreak, onEvent } = options;
+    const given = { store, signal, onApproval, onBreak, listener: onEvent && { onEvent } };
+    return { ...given, runId, definition, graph: graphOf(definition) };
   }
   const message = `The workflow "${definition.name}" has no phase. Each .phase() gives a new workflow, so keep what it returns.`;
-  throw new CodewrightError('invalid-option', message);
+  throw new CodewrightError('invalid-workflow', message);
 }
 
 /** The engines know the phases only by name. */

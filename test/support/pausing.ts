@@ -4,8 +4,6 @@ import { type AgentOptions, type RunOptions, tool } from '../../src/index.js';
 import { python, scriptedAgents } from './agents.js';
 import { scratchStore, shopTools } from './stores.js';
 
-export const scripted = await scriptedAgents({ limits: { timeoutMs: 2000 } });
-
 export const wait = tool({
   name: 'wait',
   description: '',
@@ -13,8 +11,15 @@ export const wait = tool({
   execute: ({ ms }) => sleep(ms, ms),
 });
 
+/** Each test file needs its own, as the sandbox is closed with the file that made it. */
+export async function pausingAgents() {
+  const scripted = await scriptedAgents({ limits: { timeoutMs: 2000 } });
+  return { scripted, pause: pause.bind(undefined, scripted) };
+}
+
 /** Runs cells until they pause. `again` gives a new agent on the same file, as after a restart. */
-export async function pause(
+async function pause(
+  scripted: Awaited<ReturnType<typeof scriptedAgents>>,
   cells: string[],
   options: AgentOptions = {},
   runOptions: RunOptions = {},

@@ -7,7 +7,7 @@ import { z } from 'zod';
 import { type Agent, workflow } from '../../src/index.js';
 import { python, scriptedAgents } from '../support/agents.js';
 import '../support/engines.js';
-import { workflowBundle } from '../../src/workflow/temporal/workflow-bundle.js';
+import { workflowBundle } from '../../src/workflow/temporal/worker.js';
 import { scratchFolder } from '../support/scratch.js';
 import { deciding, scratchStore, shopTools } from '../support/stores.js';
 

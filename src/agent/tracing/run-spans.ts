@@ -1,14 +1,13 @@
 import type { Attributes } from '@opentelemetry/api';
 import { addUsage, noUsage, type Usage } from '../../models/model.js';
+import { apiKeyOf } from '../../models/open-model.js';
 import type { AgentEvent } from '../../runs/events.js';
-import type { Specialist } from '../team/specialist.js';
-import { CellSpans, noteApproval } from './cell-spans.js';
-import { ChatSpans, usageAttributes } from './chat-spans.js';
-import type { Content } from './content.js';
-import { modelAttributes } from './model-attributes.js';
-import type { Outcome } from './outcome.js';
-import { rosterOf } from './roster.js';
-import type { Opening, Span } from './span.js';
+import type { Work } from '../../runs/journal.js';
+import { type Delegate, modelsOf } from '../team.js';
+import type { Content } from './attributes.js';
+import { modelAttributes } from './attributes.js';
+import type { Opening, Outcome, Span } from './span.js';
+import { CellSpans, ChatSpans, noteApproval, usageAttributes } from './step-spans.js';
 
 /** What is known of an agent's run as it begins. */
 export interface Heading {
@@ -40,10 +39,19 @@ export class RunSpans {
   }
 
   /** Takes note of an agent that is about to run, and of those that it can reach. */
-  meet(agent: Specialist): void {
-    const { apiKeys, baseUrls } = rosterOf(agent);
-    this.#content?.hide(apiKeys);
-    for (const [model, baseUrl] of baseUrls) this.#baseUrls.set(model, baseUrl);
+  meet(agent: Delegate): void {
+    const models = modelsOf(agent);
+    this.#content?.hide(models.map(apiKeyOf));
+    for (const model of models) {
+      if (typeof model !== 'object' || 'specificationVersion' in model) continue;
+      this.#baseUrls.set(model.name, model.baseUrl);
+    }
+  }
+
+  /** Runs a tool with its call's span as the active one, so that its own spans go under that. */
+  around<Result>(work: Work, perform: () => Result): Result {
+    const span = work.kind === 'call' && this.#runs.get(work.runId)?.cells.call(work.id);
+    return span ? span.enter(perform) : perform();
   }
 
   /** Begins a run's span, which `start` puts in its place. */

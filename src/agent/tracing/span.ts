@@ -1,7 +1,8 @@
+/** A span that never throws for the tracer, and the ways that one can end. */
 import type { Span as ApiSpan, Attributes, Context, Tracer } from '@opentelemetry/api';
-import type { Scope } from '../../core/call-scope.js';
-import { Content } from './content.js';
-import { errorTypeOf, type Outcome } from './outcome.js';
+import { CodewrightError, messageOf } from '../../core/errors.js';
+import type { CellResult } from '../../kernel/cell-result.js';
+import { Content } from './attributes.js';
 import { type Api, activeApi, harmless } from './provider.js';
 
 /** What the spans of one outermost run share. */
@@ -93,7 +94,7 @@ export class Span {
   }
 
   /** Calls `work` with this as the active span, so that the spans which it makes go under it. */
-  readonly enter: Scope = (work) => {
+  enter<Result>(work: () => Result): Result {
     const note = (error: unknown) => {
       this.thrown = errorTypeOf(error);
     };
@@ -106,7 +107,7 @@ export class Span {
       note(error);
       throw error;
     }
-  };
+  }
 
   /** Those still open under it were cut off by the same thing, so they get the same outcome. */
   end(outcome: Outcome, time = Date.now()): void {
@@ -132,4 +133,55 @@ export class Span {
       }),
     );
   }
+}
+
+/**
+ * How a span ended. With an `errorType` it is a failure. That is always exported, so it must never
+ * quote anything. The `message` counts as content.
+ */
+export interface Outcome {
+  status: string;
+  errorType?: string | undefined;
+  message?: string | undefined;
+}
+
+/** The conventions' `error.type` for an error of no known kind. */
+export const OTHER = '_OTHER';
+
+// A model names its own exception classes, so only those of the languages are passed on.
+const BUILT_IN = `ArithmeticError AssertionError AttributeError BlockingIOError BrokenPipeError
+  BufferError CancelledError ChildProcessError ConnectionError
+  ConnectionRefusedError EOFError Error Exception ExceptionGroup FileExistsError
+  FileNotFoundError FloatingPointError ImportError IndentationError IndexError
+  InterruptedError IsADirectoryError JSONDecodeError KeyError KeyboardInterrupt
+  LookupError MemoryError ModuleNotFoundError NameError NotADirectoryError
+  NotImplementedError OSError OverflowError PermissionError RangeError
+  RecursionError ReferenceError RuntimeError StopIteration SyntaxError SystemError
+  SystemExit TabError TimeoutError ToolError TypeError URIError UnboundLocalError
+  UnicodeDecodeError UnicodeEncodeError UnicodeError ValueError ZeroDivisionError`.split(/\s+/);
+
+/** The code of one of our errors, or the class of any other. */
+export function errorTypeOf(thrown: unknown): string {
+  const type = harmless(() => {
+    if (thrown instanceof CodewrightError) return thrown.code;
+    if (!(thrown instanceof Error)) return undefined;
+    return thrown.name === 'Error' ? thrown.constructor.name : thrown.name;
+  });
+  return type && /^[\w.$-]{1,64}$/.test(type) ? type : OTHER;
+}
+
+/** For work that threw, perhaps because one of its signals had aborted. */
+export function outcomeOfThrow(thrown: unknown, signals: (AbortSignal | undefined)[]): Outcome {
+  const errorType = errorTypeOf(thrown);
+  const isAborted = signals.some((signal) => signal?.aborted);
+  const status = isAborted || errorType === 'closed' ? 'aborted' : 'failed';
+  return { status, errorType, message: harmless(() => messageOf(thrown)) };
+}
+
+/** An exception goes by its class, and a stop by its status. */
+export function outcomeOfCell({ status, error }: CellResult): Outcome {
+  if (status === 'ok') return { status };
+  const exception = error && BUILT_IN.includes(error.name) ? error.name : OTHER;
+  const message = error && `${error.name}: ${error.message}`;
+  return { status, errorType: status === 'error' ? exception : status, message };
 }

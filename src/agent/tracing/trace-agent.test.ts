@@ -9,7 +9,7 @@ import { collect, deciding, scratchStore, shopTools } from '../../../test/suppor
 import { scale, toolReply, toolsmiths } from '../../../test/support/toolsmiths.js';
 import { millisecondsOf, ownSpan, recordSpans } from '../../../test/support/tracing.js';
 import { CodewrightError, type Tool, tool } from '../../index.js';
-import { modelAttributes } from './model-attributes.js';
+import { modelAttributes } from './attributes.js';
 
 const scripted = await scriptedAgents();
 const { workshop } = await toolsmiths();

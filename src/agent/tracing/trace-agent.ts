@@ -1,51 +1,39 @@
-import { archiveOf } from '../../runs/store.js';
-import type { AgentCore } from '../agent-core.js';
-import type { Audience } from '../drive.js';
-import { outcomeOfThrow } from './outcome.js';
+import type { Model } from '../../models/model.js';
+import { isAgentEvent, type RunEvent } from '../../runs/events.js';
+import type { RunListener } from '../../runs/journal.js';
+import type { Delegate, Job } from '../team.js';
 import { harmless } from './provider.js';
 import { RunSpans } from './run-spans.js';
-import { currentTracing, Span } from './span.js';
+import { currentTracing, outcomeOfThrow, Span } from './span.js';
 
-/** Performs an outermost run. */
-export type Drive = (audience: Audience) => Promise<void>;
-
-/** Which run that is. One that `isStored` has its conversation in the store. */
-export interface TracedRun {
-  runId: string;
-  conversation?: string | undefined;
-  isStored?: boolean;
-}
-
-/** `drive`, with spans under the one that is active now. With no provider it is `drive` itself. */
-export function traceAgent(core: AgentCore, run: TracedRun, drive: Drive): Drive {
+/** Has an outermost run performed, with spans under the active one if there is a provider. */
+export async function traceAgent(
+  agent: Delegate,
+  model: Model,
+  { runId, conversation, signals }: Pick<Job, 'runId' | 'conversation' | 'signals'>,
+  onEvent: (event: RunEvent) => void,
+  perform: (listener: RunListener) => Promise<void>,
+): Promise<void> {
   const tracing = currentTracing();
-  if (!tracing) return drive;
+  if (!tracing) return perform({ onEvent });
 
-  return async ({ push, signal }) => {
-    const { runId } = run;
-    const runs = new RunSpans(tracing.content, conversationOf(core, run));
-    harmless(() => runs.meet(core));
-    // Not left to `run-start`, since a sandbox takes time to start before that, and may fail to.
-    const heading = { runId, agent: core.name, model: core.model.name, time: Date.now() };
-    const root = runs.begin(heading, (opening) => new Span(tracing, opening));
+  const runs = new RunSpans(tracing.content, conversation);
+  harmless(() => runs.meet(agent));
+  // Not left to `run-start`, since a sandbox takes time to start before that, and may fail to.
+  const heading = { runId, agent: agent.name, model: model.name, time: Date.now() };
+  const root = runs.begin(heading, (opening) => new Span(tracing, opening));
 
-    const audience: Audience = {
-      signal,
-      push(event) {
-        harmless(() => runs.add(event, root));
-        push(event);
-      },
-    };
-    try {
-      await root.enter(() => drive(audience));
-    } catch (error) {
-      root.end(outcomeOfThrow(error, signal));
-      throw error;
-    }
+  const listener: RunListener = {
+    onEvent(event) {
+      if (isAgentEvent(event)) harmless(() => runs.add(event, root));
+      onEvent(event);
+    },
+    around: (work, call) => runs.around(work, call),
   };
-}
-
-function conversationOf({ options: { store } }: AgentCore, run: TracedRun): string | undefined {
-  if (!run.isStored || !store) return run.conversation;
-  return harmless(() => archiveOf(store).find(run.runId)?.conversation);
+  try {
+    await root.enter(() => perform(listener));
+  } catch (error) {
+    root.end(outcomeOfThrow(error, signals));
+    throw error;
+  }
 }

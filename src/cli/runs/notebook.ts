@@ -3,9 +3,9 @@ import { truncate } from '../../core/text.js';
 import { isScript } from '../../kernel/backend.js';
 import type { CellResult } from '../../kernel/cell-result.js';
 import { mediaTypeOf } from '../../kernel/files.js';
-import type { RunReader } from '../../runs/archive.js';
 import { type AgentEvent, isAgentEvent, type RunEvent } from '../../runs/events.js';
 import { type CallState, type CellState, RunState } from '../../runs/run-state.js';
+import { filesIn, type RunReader } from '../../runs/storage.js';
 import { toLiteral } from '../../tools/python-syntax.js';
 
 const KERNELS = {
@@ -113,7 +113,7 @@ function outputsOf({ stdout, stderr, value, error }: CellResult, count: number):
 
 /** Only kinds that cannot hold a script. */
 function picturesOf(reader: RunReader, runId: string, cell: number): object[] {
-  return reader.files(runId, cell).flatMap(({ name, data }) => {
+  return filesIn(reader, runId, cell).flatMap(({ name, data }) => {
     const mediaType = mediaTypeOf(name);
     if (mediaType !== 'image/png' && mediaType !== 'image/jpeg') return [];
     const bundle = { [mediaType]: Buffer.from(data).toString('base64'), 'text/plain': name };

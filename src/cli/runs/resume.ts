@@ -1,4 +1,4 @@
-import { waitingIds } from '../../runs/approvals.js';
+import { RunState } from '../../runs/run-state.js';
 import { archiveOf } from '../../runs/store.js';
 import { follow, type TerminalAgent, withTerminalAgent } from '../agent/terminal-agent.js';
 import { interruptible, UsageError } from '../exit.js';
@@ -25,7 +25,9 @@ export async function resume(given: string, flags: ResumeFlags): Promise<number>
       return await resumeWorkflow(runId, launch, flags);
     }
 
-    const approvals = await decisionsOf(flags, () => waitingIds(archive.read(runId)));
+    const approvals = await decisionsOf(flags, () =>
+      new RunState(archive.read(runId).events()).undecided.map(({ id }) => id),
+    );
     const goOn = (terminal: TerminalAgent) =>
       interruptible((signal) =>
         follow(terminal, terminal.agent.resumeStream(runId, { approvals, signal })),

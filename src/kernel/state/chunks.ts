@@ -58,6 +58,10 @@ export class MemoryChunks implements ChunkStore {
     throw damagedSnapshot('a part of it is missing');
   }
 
+  has(hash: string): boolean {
+    return this.#chunks.has(hash);
+  }
+
   get size(): number {
     return this.#chunks.size;
   }

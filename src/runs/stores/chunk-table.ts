@@ -6,8 +6,6 @@ import { crc32 } from 'node:zlib';
 import * as z from 'zod';
 import { CodewrightError } from '../../core/errors.js';
 import { chunksOf, hashOf } from '../../kernel/state/chunks.js';
-import type { CopiedChunk } from '../archive.js';
-import { jsonOf } from '../records.js';
 import type { Secrets } from '../secrets.js';
 import type { Database } from './database.js';
 
@@ -16,6 +14,11 @@ const LIST = 'L';
 // A list ends after a name that ends so, one in 32. A change to one child thus leaves the rest alone.
 const LAST_IN_LIST = /[08]0$|[19]1$|[2a]2$|[3b]3$/;
 const MAX_CHILDREN = 256;
+
+/** A column that holds JSON of this shape. */
+export function jsonOf<Shape>(shape: z.ZodType<Shape>): z.ZodType<Shape> {
+  return z.preprocess((text) => JSON.parse(String(text)), shape);
+}
 
 const sizeRow = z.object({ size: z.int() });
 const totalRow = z.object({ size: z.int(), count: z.int() });
@@ -57,16 +60,6 @@ export class ChunkTable {
     const { data, masks } = this.#read(hash);
     this.#secrets?.unmask(data, masks ?? []);
     return data;
-  }
-
-  export(hash: string): CopiedChunk {
-    const { data, masks } = this.#read(hash);
-    return { hash, masks, data: Buffer.from(data).toString('base64') };
-  }
-
-  import({ hash, masks, data: text }: CopiedChunk): void {
-    const data = Buffer.from(text, 'base64');
-    if (this.sizeOf(hash) === undefined) this.#insert(hash, data.length, data, masks);
   }
 
   /** For a list, that of all its leaves. */

@@ -1,7 +1,7 @@
 /** Checks that a database is a store, and brings it to the newest format. */
 import * as z from 'zod';
 import { CodewrightError } from '../../core/errors.js';
-import type { Database } from './database.js';
+import { type Database, failedAs } from './database.js';
 import { MIGRATIONS } from './migrations.js';
 
 // "CwSt", in the place where SQLite lets a program mark its files.
@@ -73,7 +73,7 @@ function useWriteAheadLog(database: Database): void {
       database.exec('PRAGMA journal_mode = WAL');
       return;
     } catch (error) {
-      const isBusy = error instanceof Error && /database is locked/.test(error.message);
+      const isBusy = error instanceof Error && failedAs('busy', error.cause);
       if (!isBusy || triesLeft === 0) throw error;
       Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 10);
     }

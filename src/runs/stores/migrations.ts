@@ -2,7 +2,7 @@
 import * as z from 'zod';
 import { tryJson } from '../../core/unknown-values.js';
 import { hashOf } from '../../kernel/state/chunks.js';
-import { turnEntry } from '../records.js';
+import { turnEntry } from '../memory.js';
 import { ChunkTable } from './chunk-table.js';
 import type { Database } from './database.js';
 
@@ -56,6 +56,7 @@ export const MIGRATIONS: readonly (string | ((database: Database) => void))[] = 
    );
    CREATE INDEX turns_by_run ON turns (run_id);`,
   addSavedStates,
+  addRecords,
 ];
 
 function addSavedStates(database: Database): void {
@@ -134,7 +135,6 @@ function addSavedStates(database: Database): void {
      ${sweep('files_replaced', 'files', 'UPDATE OF root', 'root')}`,
   );
   moveContentsToChunks(database);
-  splitOldCheckpoints(database);
 }
 
 function moveContentsToChunks(database: Database): void {
@@ -152,47 +152,91 @@ function moveContentsToChunks(database: Database): void {
   database.exec('DROP TABLE contents');
 }
 
-const oldCheckpoint = z.looseObject({ history: z.array(turnEntry), seed: z.int() });
+/** Moves `checkpoints` and `lists`, whose names held the part's id in several ways, to one table. */
+function addRecords(database: Database): void {
+  database.exec(
+    `CREATE TABLE records (
+       run INTEGER NOT NULL REFERENCES runs ON DELETE CASCADE,
+       part TEXT NOT NULL,
+       name TEXT NOT NULL,
+       body TEXT NOT NULL -- JSON
+     );
+     CREATE INDEX records_by_name ON records (run, part, name);
+     ALTER TABLE runs ADD COLUMN shown_seq INTEGER NOT NULL DEFAULT 0;
+     UPDATE runs SET shown_seq = CAST(body AS INTEGER)
+       FROM checkpoints WHERE run = key AND part = '#reserved-seq' AND id != part;
+     DELETE FROM checkpoints WHERE part = '#reserved-seq' AND json_type(body) = 'integer';`,
+  );
+  const text = z.string();
+  const insert = 'INSERT INTO records VALUES (?, ?, ?, ?)';
+  const keysOf = (table: string) =>
+    database.all(z.object({ key: z.int() }), `SELECT rowid AS key FROM ${table} ORDER BY rowid`);
+  const row = z.object({ run: z.int(), id: text, name: text, body: text });
+  const rowOf = (table: string, name: string, key: number) =>
+    database.all(
+      row,
+      `SELECT run, id, ${name} AS name, body FROM ${table} JOIN runs ON runs.key = run
+       WHERE ${table}.rowid = ?`,
+      key,
+    );
+
+  for (const { key } of keysOf('checkpoints')) {
+    for (const { run, id, name, body } of rowOf('checkpoints', 'part', key)) {
+      const { part, records, beganEmpty } = readCheckpoint(id, name, body);
+      for (const record of records) database.run(insert, run, part, ...record);
+      if (!beganEmpty) continue;
+      database.run(
+        `INSERT INTO states (run, part, kind, cell, weight) SELECT ?1, ?2, 'start', 0, 0 WHERE NOT EXISTS (
+           SELECT 1 FROM events WHERE run = ?1 AND body ->> 'type' = 'cell-end' AND body ->> 'runId' = ?2)`,
+        run,
+        part,
+      );
+    }
+  }
+  for (const { key } of keysOf('lists')) {
+    for (const { run, name: whole, body } of rowOf('lists', 'list', key)) {
+      const [, name = whole, part = ''] = /^(steps|cell \d+) (.*)$/s.exec(whole) ?? [];
+      database.run(insert, run, part, name, body);
+    }
+  }
+  database.exec('DROP TABLE checkpoints; DROP TABLE lists');
+}
+
+const RENAMED: Record<string, string> = {
+  '#context': 'context',
+  '#enrolment': 'queued',
+  '#beginning': 'workflow',
+};
+const boxed = z.object({ value: z.unknown() });
+const wholeHistory = z.looseObject({ history: z.array(turnEntry), earlierRuns: z.unknown() });
 
 /**
- * In format 1 an agent's checkpoint held all of its history, earlier turns too. It becomes the run's
- * beginning and one record of its own steps, as src/agent/steps.ts reads them.
+ * The records that a checkpoint of format 1 or 2 becomes, as names and JSON. `beganEmpty` says that
+ * an agent had no turn and no step before, so its kernel began with its input files alone.
  */
-export function splitOldCheckpoints(database: Database): void {
-  const listed = z.object({ run: z.int(), part: z.string() });
-  const found = `SELECT run, part FROM checkpoints
-                 WHERE part NOT LIKE 'memo %' AND body LIKE '%"earlierRuns":%'`;
-  for (const { run, part } of database.all(listed, found)) {
-    const where = 'WHERE run = ? AND part = ?';
-    const [row] = database.all(
-      z.object({ body: z.string() }),
-      `SELECT body FROM checkpoints ${where}`,
-      run,
-      part,
-    );
-    const old = oldCheckpoint.safeParse(tryJson(row?.body ?? '')).data;
-    if (!old) continue;
-
-    const { task, output, seed, shown, history, steps, cells, takesProse, lastStep, elapsedMs } =
-      old;
-    const added = history.slice(history.findLastIndex(({ kind }) => kind === 'task'));
-    const record = { added, steps, cells, takesProse, lastStep, elapsedMs };
-    const beginning = JSON.stringify({ task, output, seed, shown });
-    database.run(`UPDATE checkpoints SET body = ? ${where}`, beginning, run, part);
-    database.run(
-      'INSERT INTO lists VALUES (?, ?, ?)',
-      run,
-      `steps ${part}`,
-      JSON.stringify(record),
-    );
-
-    // With no turn before it and no finished cell, it began from its input files alone.
-    if (history.length > 1) continue;
-    database.run(
-      `INSERT INTO states (run, part, kind, cell, weight) SELECT ?1, ?2, 'start', 0, 0 WHERE NOT EXISTS (
-         SELECT 1 FROM events WHERE run = ?1 AND body ->> 'type' = 'cell-end' AND body ->> 'runId' = ?2)`,
-      run,
-      part,
-    );
+export function readCheckpoint(
+  runId: string,
+  name: string,
+  body: string,
+): { part: string; records: [name: string, body: string][]; beganEmpty?: boolean } {
+  const isMemo = name.startsWith('memo ');
+  if (name !== runId && (isMemo || Object.hasOwn(RENAMED, name))) {
+    const box = isMemo || name === '#context' ? boxed.safeParse(tryJson(body)).data : undefined;
+    const renamed = RENAMED[name] ?? name.replace(/^memo ask \d+ /, 'ask ').replace(/^memo /, '');
+    return { part: runId, records: [[renamed, box ? JSON.stringify(box.value) : body]] };
   }
+
+  // In format 1 an agent's checkpoint held all of its history, earlier turns too.
+  const old = wholeHistory.safeParse(tryJson(body)).data;
+  if (!old) return { part: name, records: [['beginning', body]] };
+  const { task, output, seed, shown, history, steps, cells, takesProse, lastStep, elapsedMs } = old;
+  const added = history.slice(history.findLastIndex(({ kind }) => kind === 'task'));
+  return {
+    part: name,
+    records: [
+      ['beginning', JSON.stringify({ task, output, seed, shown })],
+      ['steps', JSON.stringify({ added, steps, cells, takesProse, lastStep, elapsedMs })],
+    ],
+    beganEmpty: history.length <= 1,
+  };
 }

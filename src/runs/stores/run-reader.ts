@@ -1,19 +1,19 @@
 import * as z from 'zod';
-import type { Decision } from '../../kernel/mediator.js';
-import { type RunCopy, type RunReader, STATE_KINDS, type StoredState } from '../archive.js';
+import type { Decision } from '../../kernel/call-handler.js';
 import type { RunEvent } from '../events.js';
-import {
-  decodeEvent,
-  type EncodedEvent,
-  type FileSlot,
-  jsonOf,
-  type RunPoint,
-  type StoredFile,
-} from '../records.js';
 import type { Secrets } from '../secrets.js';
-import type { ChunkTable } from './chunk-table.js';
+import type {
+  EncodedEvent,
+  FileSlot,
+  RunPoint,
+  RunReader,
+  StoredFile,
+  StoredState,
+} from '../storage.js';
+import { decodeEvent } from '../stored-events.js';
+import { type ChunkTable, jsonOf } from './chunk-table.js';
 import type { Database } from './database.js';
-import { IS_NEEDED, type StateTable } from './state-table.js';
+import type { StateTable } from './state-table.js';
 
 /** One open store's parts. */
 export interface Tables {
@@ -23,16 +23,18 @@ export interface Tables {
   states: StateTable;
 }
 
+/** A run's row. A new run is inserted by its first commit, so none is there without its beginning. */
+export interface RunKey {
+  key: number | (() => number);
+}
+
 const text = z.string();
 const eventRow = z.object({ seq: z.int(), body: z.string() });
-const fileRow = z.object({ name: text, root: text });
+const fileRow = z.object({ root: text });
 const decisionRow = z.object({
   id: text,
   body: jsonOf(z.object({ approved: z.boolean(), reason: text.optional() })),
 });
-
-/** The checkpoint that holds the highest `seq` that may have been shown without being stored. */
-export const RESERVED_SEQ = '#reserved-seq';
 
 const PAGE_EVENTS = 256;
 const PAGE_BYTES = 256 * 1024;
@@ -41,13 +43,13 @@ const PAGE_BYTES = 256 * 1024;
 export class SqliteReader implements RunReader {
   readonly #tables: Tables;
   readonly #database: Database;
-  readonly #key: number;
+  readonly #run: RunKey;
   readonly #reveal: (json: string) => string;
 
-  constructor(tables: Tables, key: number, { revealKeys = false } = {}) {
+  constructor(tables: Tables, run: RunKey, { revealKeys = false } = {}) {
     this.#tables = tables;
     this.#database = tables.database;
-    this.#key = key;
+    this.#run = run;
     this.#reveal = revealKeys ? (json) => tables.secrets.reveal(json) : String;
   }
 
@@ -68,8 +70,9 @@ export class SqliteReader implements RunReader {
     return this.#database.all(eventRow, sql, this.#key, after);
   }
 
-  reservedSeq(): number {
-    return this.checkpoint(RESERVED_SEQ, z.int()) ?? 0;
+  shownSeq(): number {
+    const sql = 'SELECT shown_seq AS seq FROM runs WHERE key = ?';
+    return this.#database.get(z.object({ seq: z.int() }), sql, this.#key)?.seq ?? 0;
   }
 
   lastEvent(): RunEvent | undefined {
@@ -85,14 +88,9 @@ export class SqliteReader implements RunReader {
     return found && { runId: found.runId, step: found.step ?? undefined };
   }
 
-  checkpoint<Shape>(name: string, shape: z.ZodType<Shape>): Shape | undefined {
-    const sql = 'SELECT body FROM checkpoints WHERE run = ? AND part = ?';
-    return this.#bodies((body) => shape.parse(JSON.parse(body)), sql, name)[0];
-  }
-
-  list<Shape>(name: string, shape: z.ZodType<Shape>): Shape[] {
-    const sql = 'SELECT body FROM lists WHERE run = ? AND list = ? ORDER BY rowid';
-    return this.#bodies((body) => shape.parse(JSON.parse(body)), sql, name);
+  records(part: string, name: string): unknown[] {
+    const sql = 'SELECT body FROM records WHERE run = ? AND part = ? AND name = ? ORDER BY rowid';
+    return this.#bodies(JSON.parse, sql, part, name);
   }
 
   leftDecisions(): Record<string, Decision> {
@@ -106,61 +104,25 @@ export class SqliteReader implements RunReader {
     return this.#database.all(z.object({ name: text, slot: text }), sql, this.#key, part);
   }
 
-  files(part: string, slot: FileSlot): StoredFile[] {
-    const sql =
-      'SELECT name, root FROM files WHERE run = ? AND part = ? AND slot = ? ORDER BY rowid';
-    return this.#files(sql, part, String(slot));
-  }
-
   file(name: string, within: { part?: string; slot?: FileSlot }): StoredFile | undefined {
-    const sql = `SELECT name, root FROM files WHERE run = ?1 AND name = ?2
+    const sql = `SELECT root FROM files WHERE run = ?1 AND name = ?2
                  AND ?3 IN ('', part) AND ?4 IN ('', slot) ORDER BY rowid DESC LIMIT 1`;
-    return this.#files(sql, name, within.part ?? '', String(within.slot ?? ''))[0];
+    const { part = '', slot = '' } = within;
+    const row = this.#database.get(fileRow, sql, this.#key, name, part, String(slot));
+    return row && { name, data: this.#tables.chunks.readFile(row.root) };
   }
 
   states(part: string): StoredState[] {
     return this.#tables.states.of(this.#key, part);
   }
 
-  copy(maxStateBytes: number): RunCopy {
-    const { chunks } = this.#tables;
-    const all = <Row>(row: z.ZodType<Row>, sql: string) => this.#database.all(row, sql, this.#key);
-    const base64 = (data: Uint8Array) => Buffer.from(data).toString('base64');
-
-    const states = all(
-      z.object({ part: text, kind: z.enum(STATE_KINDS), cell: z.int(), root: text.nullable() }),
-      `SELECT part, kind, cell, root FROM states WHERE run = ? AND ${IS_NEEDED} ORDER BY key`,
-    );
-    const { size } = chunks.totalOf(states.flatMap(({ root }) => root ?? []));
-    return {
-      events: all(eventRow, 'SELECT seq, body FROM events WHERE run = ? ORDER BY seq'),
-      checkpoints: all(
-        z.object({ part: text, body: text }),
-        'SELECT part, body FROM checkpoints WHERE run = ?',
-      ),
-      lists: all(
-        z.object({ list: text, body: text }),
-        'SELECT list, body FROM lists WHERE run = ? ORDER BY rowid',
-      ),
-      files: all(
-        fileRow.extend({ part: text, slot: text }),
-        'SELECT part, slot, name, root FROM files WHERE run = ? ORDER BY rowid',
-      ).map(({ root, ...file }) => ({ ...file, data: base64(chunks.readFile(root)) })),
-      states: (size > maxStateBytes ? [] : states).map(({ root, ...state }) => ({
-        ...state,
-        chunks: root === null ? null : chunks.leavesOf(root).map((hash) => chunks.export(hash)),
-      })),
-    };
+  /** No run has the key 0, so a new one reads as empty until its first commit. */
+  get #key(): number {
+    return typeof this.#run.key === 'number' ? this.#run.key : 0;
   }
 
   #bodies<Value>(parse: (body: string) => Value, sql: string, ...values: (string | number)[]) {
     const row = z.object({ body: text }).transform(({ body }) => parse(this.#reveal(body)));
     return this.#database.all(row, sql, this.#key, ...values);
-  }
-
-  #files(sql: string, ...values: string[]): StoredFile[] {
-    return this.#database
-      .all(fileRow, sql, this.#key, ...values)
-      .map(({ name, root }) => ({ name, data: this.#tables.chunks.readFile(root) }));
   }
 }

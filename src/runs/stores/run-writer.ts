@@ -1,20 +1,21 @@
 import type { ChunkStore } from '../../kernel/state/chunks.js';
 import type { KernelState } from '../../kernel/state/kernel-state.js';
-import type { RunCopy, RunWriter, StateMark } from '../archive.js';
 import type { RunEvent } from '../events.js';
-import {
-  type EncodedEvent,
-  encodeEvent,
-  type FileSlot,
-  type RunPoint,
-  type RunStatus,
-  type StoredFile,
-} from '../records.js';
+import type {
+  EncodedEvent,
+  FileSlot,
+  RunPoint,
+  RunReader,
+  RunStatus,
+  RunWriter,
+  StateMark,
+  StoredFile,
+} from '../storage.js';
+import { encodeEvent } from '../stored-events.js';
 import { release } from './chunk-table.js';
-import { splitOldCheckpoints } from './migrations.js';
-import { RESERVED_SEQ, type Tables } from './run-reader.js';
+import { type RunKey, SqliteReader, type Tables } from './run-reader.js';
 
-const SET_CHECKPOINT = 'INSERT OR REPLACE INTO checkpoints VALUES (?, ?, ?)';
+const SET_SHOWN_SEQ = 'UPDATE runs SET shown_seq = ? WHERE key = ?';
 const SEQ_RESERVE = 1000;
 // A save that sends more than this has its chunks written as they come.
 const MAX_HELD_CHUNK_BYTES = 4 * 2 ** 20;
@@ -24,9 +25,7 @@ type Piece = Extract<RunEvent, { type: 'text-delta' | 'output' }>;
 type Chunks = Map<string, { data: Uint8Array; isText: boolean }>;
 
 /** Which run a writer has, and on whose behalf. */
-export interface Hold {
-  /** A new run is inserted by its first commit, so that none is ever there without its beginning. */
-  key: number | (() => number);
+export interface Hold extends RunKey {
   runId: string;
   driver: string;
   onReleased(): void;
@@ -34,6 +33,7 @@ export interface Hold {
 
 /** A {@link RunWriter} for SQLite. */
 export class SqliteWriter implements RunWriter {
+  readonly reader: RunReader;
   onDecision: (() => void) | undefined;
   /** Set once its driver has let go. A full disk may keep the store from recording that. */
   abandonedAs: { status: RunStatus; error: string | undefined } | undefined;
@@ -51,10 +51,11 @@ export class SqliteWriter implements RunWriter {
   constructor(tables: Tables, hold: Hold) {
     this.#tables = tables;
     this.#hold = hold;
+    this.reader = new SqliteReader(tables, hold, { revealKeys: true });
   }
 
-  get backlog(): number {
-    return this.#events.length;
+  hideKeys(keys: readonly (string | undefined)[]): void {
+    this.#tables.secrets.learn(...keys);
   }
 
   /**
@@ -66,7 +67,7 @@ export class SqliteWriter implements RunWriter {
     const events = this.abandonedAs ? [] : this.#events.filter(({ seq }) => seq > after);
     const last = events.at(-1)?.seq ?? 0;
     if (last > this.#reservedSeq && typeof key === 'number') {
-      this.#tables.database.run(SET_CHECKPOINT, key, RESERVED_SEQ, String(last + SEQ_RESERVE));
+      this.#tables.database.run(SET_SHOWN_SEQ, last + SEQ_RESERVE, key);
       this.#reservedSeq = last + SEQ_RESERVE;
     }
     return events;
@@ -89,7 +90,7 @@ export class SqliteWriter implements RunWriter {
   }
 
   addEvent(event: RunEvent): void {
-    const body = this.#tables.secrets.hide(encodeEvent(withoutBytes(event)));
+    const body = this.#tables.secrets.hide(encodeEvent(event));
     const piece = event.type === 'text-delta' || event.type === 'output' ? event : undefined;
     this.#events.push({ seq: event.seq, body, piece });
   }
@@ -99,18 +100,13 @@ export class SqliteWriter implements RunWriter {
     this.#writes.push((key) => this.#tables.database.run(sql, runId, step ?? null, key));
   }
 
-  setCheckpoint(name: string, value: object): void {
+  addRecord(part: string, name: string, value: unknown): void {
     const body = this.#tables.secrets.hide(JSON.stringify(value));
-    this.#writes.push((key) => this.#tables.database.run(SET_CHECKPOINT, key, name, body));
+    const sql = 'INSERT INTO records VALUES (?, ?, ?, ?)';
+    this.#writes.push((key) => this.#tables.database.run(sql, key, part, name, body));
   }
 
-  addToList(name: string, value: object): void {
-    const body = this.#tables.secrets.hide(JSON.stringify(value));
-    const sql = 'INSERT INTO lists VALUES (?, ?, ?)';
-    this.#writes.push((key) => this.#tables.database.run(sql, key, name, body));
-  }
-
-  addFiles(part: string, slot: FileSlot | string, files: readonly StoredFile[]): void {
+  addFiles(part: string, slot: FileSlot, files: readonly StoredFile[]): void {
     const { database, chunks } = this.#tables;
     const sql = `INSERT INTO files VALUES (?, ?, ?, ?, ?)
                  ON CONFLICT DO UPDATE SET root = excluded.root`;
@@ -141,26 +137,6 @@ export class SqliteWriter implements RunWriter {
     this.#writes.push((key) => this.#tables.states.drop(key, part));
   }
 
-  addCopy({ events, checkpoints, lists, files, states = [] }: RunCopy): void {
-    for (const { seq, body } of events) this.#events.push({ seq, body, piece: undefined });
-    for (const { part, body } of checkpoints) this.setCheckpoint(part, JSON.parse(body));
-    for (const { list, body } of lists ?? []) this.addToList(list, JSON.parse(body));
-    if (!lists) this.#writes.push(() => splitOldCheckpoints(this.#tables.database));
-    for (const { part, slot, name, data } of files) {
-      this.addFiles(part, slot, [{ name, data: Buffer.from(data, 'base64') }]);
-    }
-    for (const { part, chunks, ...mark } of states) {
-      this.#writes.push(() => {
-        for (const chunk of chunks ?? []) this.#tables.chunks.import(chunk);
-      });
-      this.addState(
-        part,
-        mark,
-        chunks?.map(({ hash }) => hash),
-      );
-    }
-  }
-
   commit(options?: { sync: boolean }): void {
     const { database } = this.#tables;
     const given = this.#hold.key;
@@ -185,7 +161,7 @@ export class SqliteWriter implements RunWriter {
         'UPDATE runs SET status = ?, error = ?, driver = NULL, updated_at = ? WHERE key = ?';
       this.#writes.push((key) => {
         database.run(sql, status, why, Date.now(), key);
-        if (this.#reservedSeq > 0) database.run(SET_CHECKPOINT, key, RESERVED_SEQ, '0');
+        if (this.#reservedSeq > 0) database.run(SET_SHOWN_SEQ, 0, key);
         states.noteEnded(key);
       });
       try {
@@ -200,11 +176,8 @@ export class SqliteWriter implements RunWriter {
     this.#dropLooseChunks();
   }
 
-  abandon(error: string | undefined, status?: RunStatus): void {
-    this.abandonedAs = {
-      status: status ?? (error === undefined ? 'interrupted' : 'failed'),
-      error,
-    };
+  abandon(status: RunStatus, error?: string): void {
+    this.abandonedAs = { status, error };
     this.onDecision = undefined;
     this.#keepTrying();
   }
@@ -266,11 +239,4 @@ export class SqliteWriter implements RunWriter {
     if (this.#tables.secrets.hide(joined) === joined) return;
     for (const { event, piece } of pieces) event.body = encodeEvent({ ...piece, text: '' });
   }
-}
-
-/** A result's files are kept apart. */
-function withoutBytes(event: RunEvent): object {
-  if (event.type !== 'run-end' || 'workflow' in event) return event;
-  const files = event.result.files.map(({ data: _, ...file }) => file);
-  return { ...event, result: { ...event.result, files } };
 }

@@ -57,8 +57,8 @@ describe('cost follows the work', () => {
 
   test('a late step writes as much as an early one', async () => {
     const store = await scratchStore();
-    const sql = `SELECT (SELECT sum(length(data)) FROM chunks) + (SELECT sum(length(body)) FROM lists)
-                 + (SELECT sum(length(body)) FROM events) + (SELECT sum(length(body)) FROM checkpoints)`;
+    const sql = `SELECT (SELECT sum(length(data)) FROM chunks) + (SELECT sum(length(body)) FROM records)
+                 + (SELECT sum(length(body)) FROM events)`;
     const sizes: number[] = [];
     const weigh = tool({
       name: 'weigh',

@@ -1,7 +1,7 @@
 /** Which saved states a store has, and which of them it may let go. */
 import * as z from 'zod';
 import type { KernelState } from '../../kernel/state/kernel-state.js';
-import { STATE_KINDS, type StateMark, type StoredState } from '../archive.js';
+import { STATE_KINDS, type StateMark, type StoredState } from '../storage.js';
 import type { ChunkTable } from './chunk-table.js';
 import type { Database } from './database.js';
 
@@ -13,7 +13,7 @@ const SLACK = 1 / 8;
 const BETWEEN_CELLS = "kind NOT IN ('pause', 'stop')";
 
 /** A part's last state between cells and any after it, if its run may be resumed or gone on from. */
-export const IS_NEEDED = `
+const IS_NEEDED = `
   states.key >= (SELECT max(key) FROM states AS own
                  WHERE own.run = states.run AND own.part = states.part AND own.${BETWEEN_CELLS})
   AND EXISTS (

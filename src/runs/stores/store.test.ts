@@ -11,8 +11,7 @@ import { scratchFolder } from '../../../test/support/scratch.js';
 import { deciding, scratchStore, shopTools } from '../../../test/support/stores.js';
 import { anyValue } from '../../../test/support/values.js';
 import { createMemory, openStore, tool } from '../../index.js';
-import { decodeEvent, encodeEvent } from '../records.js';
-import { archiveOf } from '../store.js';
+import { decodeEvent, encodeEvent } from '../stored-events.js';
 import { Database } from './database.js';
 import { prepareFormat } from './format.js';
 import { MIGRATIONS } from './migrations.js';
@@ -118,7 +117,7 @@ test('processes share a new file, and only one drives a run until it dies', asyn
   const path = join(scratchFolder(), 'deep', 'runs.db');
   const hosts = ['a', 'b', 'c'].map((name) =>
     startScript(`
-      const archive = (await api.openStore(${JSON.stringify(path)}))[Symbol.for('codewright.archive')];
+      const archive = (await api.openStore(${JSON.stringify(path)})).storage;
       for (let n = 0; n < 100; n += 1) {
         const writer = archive.begin('${name}' + n, { task: 'Go.' });
         writer.commit({ sync: n % 2 === 0 });
@@ -138,8 +137,8 @@ test('processes share a new file, and only one drives a run until it dies', asyn
   hosts[0]?.child.kill('SIGKILL');
   await hosts[0]?.finished;
   expect((await store.getRun('a0'))?.status).toBe('interrupted');
-  expect(archiveOf(store).takeOver('a0').before.status).toBe('interrupted');
-  expect(() => archiveOf(store).takeOver('b0')).toThrow(/under way/);
+  expect(store.storage.takeOver('a0').before.status).toBe('interrupted');
+  expect(() => store.storage.takeOver('b0')).toThrow(/under way/);
 });
 
 test('runs are paged, and a deleted one leaves nothing in the file', async () => {

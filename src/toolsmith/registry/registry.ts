@@ -1,7 +1,7 @@
 /** The registry as users see it. It checks their arguments, and the catalogue does the work. */
 import { resolve } from 'node:path';
 import * as z from 'zod';
-import { LIBRARY, type ToolLibrary } from '../../agent/library.js';
+import type { ToolLibrary } from '../../agent/library.js';
 import { optionsObject, parseOptions } from '../../core/options.js';
 import { isRecord } from '../../core/values.js';
 import type { PythonTool } from '../../tools/tool.js';
@@ -89,7 +89,7 @@ export async function openRegistry(folder: string): Promise<Registry> {
     rollback: (name, to) =>
       guard(() => catalogue.rollback(name, parseOptions(version, to, 'registry.rollback'))),
     delete: (name) => guard(() => catalogue.delete(name)),
-    [LIBRARY]: libraryOf(catalogue),
+    library: libraryOf(catalogue),
     catalogue,
   };
 }

@@ -1,35 +1,43 @@
-/**
- * The one Temporal workflow. It walks any graph, and leaves all of the user's code to activities.
- */
-
+/** The one Temporal workflow. It walks any graph, and leaves all of the user's code to activities. */
 import {
   ActivityCancellationType,
+  allHandlersFinished,
   CancellationScope,
-  CancelledFailure,
   condition,
+  continueAsNew,
   defineQuery,
   defineSignal,
+  defineUpdate,
   isCancellation,
+  patched,
   proxyActivities,
   rootCause,
   setHandler,
   sleep,
+  workflowInfo,
 } from '@temporalio/workflow';
-import { fieldOf } from '../../core/unknown-values.js';
+import type { Json } from '../../core/values.js';
 import type { PhaseEvent } from '../../runs/events.js';
-import type { Effects, Outcome, Task, Upstream } from '../graph/graph.js';
-import { type Walked, walk } from '../graph/walk.js';
-import { decideIn, isDecided } from './held-tasks.js';
+import type { Effects, Outcome, Task, Upstream } from '../graph.js';
+import { type Walked, walk } from '../walk.js';
 import {
   type Activities,
+  type Append,
+  BULK_LINE,
+  decideIn,
   type Finish,
   type HeldTask,
+  type JournalPiece,
+  MAX_PAYLOAD_BYTES,
   NAMES,
+  type News,
   overLimit,
+  PIECE_CHARS,
   type Progress,
+  percentsOf,
   type Returned,
+  type Seen,
   type Start,
-  type Status,
   sizeOf,
 } from './messages.js';
 
@@ -41,25 +49,31 @@ const activities = proxyActivities<Activities>({
   cancellationType: ActivityCancellationType.WAIT_CANCELLATION_COMPLETED,
 });
 
-// One message to the server may have 4 MB, and a history 50 MB and 51,200 events, six to a task.
+// An execution may have 51,200 events, 50 MB of history, 10,000 signals and 2,000 updates. Past
+// LONG it starts no more tasks, and continues as new once its own have ended. FULL cuts those off.
+const LONG = { events: 10_000, bytes: 10_000_000, signals: 2000, updates: 1000 };
+const FULL = { events: 45_000, bytes: 40_000_000, signals: 9500, updates: 1950 };
+// One message to the server may have 4 MB.
 const MAX_BYTES_AT_ONCE = 3_000_000;
-const MAX_HISTORY_BYTES = 40_000_000;
-const MAX_TASKS = 8000;
-// A character may take three bytes.
-const PIECE_CHARS = 500_000;
+// Ten updates may be in flight, and that of a client which has gone away stays so until there is news.
+const MAX_FOLLOWERS = 8;
+const MAX_ERROR_CHARS = 500;
+const OUT_OF_ROOM =
+  "The run has filled one execution's history on Temporal, and its results so far are over the 1.9 MB that the next could start with. Keep large data in storage that the workers share, or put several items in each task.";
 
 /** Runs until the walk completes or fails, waiting for a signal at each pause. */
 export async function codewrightWorkflow(start: Start): Promise<Returned> {
   const execution = new Execution(start);
-  setHandler(defineQuery<Status, [number]>(NAMES.status), (seen) => execution.statusAfter(seen));
+  setHandler(defineUpdate<News, [Seen | null]>(NAMES.news), (seen) => execution.news(seen));
   setHandler(defineSignal<[unknown]>(NAMES.decide), (given) => execution.decide(given));
+  setHandler(defineSignal<[Append]>(NAMES.append), (given) => execution.append(given));
+  setHandler(defineQuery<JournalPiece, [string, number]>(NAMES.journal), (key, offset) =>
+    execution.journalOf(key, offset),
+  );
 
-  const walked = await execution.run().catch((error: unknown) => {
-    if (!isCancellation(error)) throw error;
-    return undefined;
-  });
-  const finish = execution.finish(walked);
-  if (!overLimit('', sizeOf(finish))) return finish;
+  const finish = await execution.run();
+  if ('graph' in finish) return continueAsNew(finish);
+  if (sizeOf(finish) <= MAX_PAYLOAD_BYTES) return finish;
 
   const text = JSON.stringify(finish);
   setHandler(defineQuery<string, [number]>(NAMES.piece), (index) =>
@@ -69,43 +83,77 @@ export async function codewrightWorkflow(start: Start): Promise<Returned> {
 }
 
 class Execution implements Effects {
+  // Temporal allows 2,000 pending activities, and advises 500.
   readonly fanOutWidth = 500;
   readonly #start: Start;
-  readonly #memory: Map<string, Start['memory'][string]>;
-  readonly #events: PhaseEvent[] = [];
-  readonly #progress = new Map<string, Progress>();
+  readonly #memory: Map<string, Json>;
+  readonly #events: PhaseEvent[];
+  readonly #progress: Map<string, Progress>;
   /** By the task's key. */
   readonly #held: Map<string, HeldTask>;
-  readonly #used = { tasks: 0, bytes: 0, bytesAtOnce: 0 };
+  /** The tasks that an activity has now, and who last wrote each one's journal. */
+  readonly #writers = new Map<string, Append['writer']>();
+  readonly #walking = new CancellationScope();
+  readonly #used = { signals: 0, updates: 0, bytesAtOnce: 0 };
+  #room: 'enough' | 'draining' | 'cannot-continue' | 'full' = 'enough';
   #paused: Walked | undefined;
-  #pauses = 0;
-  #hasNewSignal = false;
+  #pauses: number;
+  #hasNewDecision = false;
+  #isOver = false;
 
   constructor(start: Start) {
     this.#start = start;
     this.#memory = new Map(Object.entries(start.memory));
     this.#held = new Map(Object.entries(start.held ?? {}));
+    this.#events = start.told?.events ?? [];
+    this.#progress = new Map(start.told?.progress.map((each) => [each.phase, each]));
+    this.#pauses = start.told?.pauses ?? 0;
   }
 
-  async run(): Promise<Walked> {
-    for (;;) {
-      this.#hasNewSignal = false;
-      const walked = await walk(this.#start.graph, this.#start.input, this);
-      if (walked.status !== 'paused') return walked;
-      // A walk may pause before it reaches a decided task, and the next would only do the same.
-      const mayGoOn = () => this.#hasNewSignal && [...this.#held.values()].some(isDecided);
-      if (mayGoOn()) continue;
+  /** Gives its result, or what the next execution is to start with. */
+  async run(): Promise<Finish | Start> {
+    const walked = await this.#walking
+      .run(() => this.#walk())
+      .catch((error: unknown) => {
+        if (!isCancellation(error)) throw error;
+        return undefined;
+      });
+    this.#isOver = true;
+    await CancellationScope.nonCancellable(() => condition(allHandlersFinished));
 
-      this.#paused = walked;
-      this.#pauses += 1;
-      await condition(mayGoOn);
-      this.#paused = undefined;
+    const told = { events: this.#events, progress: [...this.#progress.values()] };
+    if (walked?.status === 'completed') return { ...told, walked };
+    if (walked?.status === 'failed' || CancellationScope.current().consideredCancelled) {
+      return { ...told, walked, restart: this.#restart({ ...told, walked }) };
     }
+    const error = { message: OUT_OF_ROOM };
+    const failed: Walked = { status: 'failed', results: {}, phases: {}, approvals: [], error };
+    return this.#continuation() ?? { ...told, walked: failed };
   }
 
-  statusAfter(seen: number): Status {
+  /** What the next execution would start with, if that fits. */
+  #continuation(): Start | undefined {
+    const progress = [...this.#progress.values()];
+    const told = { events: this.#events, progress, pauses: this.#pauses };
+    const restart = this.#restart(told);
+    return restart && { ...restart, told };
+  }
+
+  /** With nothing `seen`, it answers at once. */
+  async news(seen: Seen | null): Promise<News> {
+    const place = ++this.#used.updates;
+    this.#checkRoom();
+    const hasNews = () =>
+      !seen ||
+      this.#isOver ||
+      this.#events.length > seen.events ||
+      (this.#paused !== undefined && this.#pauses > seen.pauses) ||
+      percentsOf(this.#progress.values()) !== seen.progress ||
+      this.#used.updates - place >= MAX_FOLLOWERS;
+    await CancellationScope.nonCancellable(() => condition(hasNews));
+
     return {
-      events: this.#events.slice(seen),
+      events: this.#events.slice(seen?.events),
       progress: [...this.#progress.values()],
       paused: this.#paused,
       pauses: this.#pauses,
@@ -113,64 +161,65 @@ class Execution implements Effects {
   }
 
   decide(given: unknown): void {
+    this.#used.signals += 1;
     decideIn(this.#held.values(), given);
-    this.#hasNewSignal = true;
+    this.#hasNewDecision = true;
   }
 
-  finish(walked: Walked | undefined): Finish {
-    const { events, progress } = this.statusAfter(0);
-    if (walked?.status === 'completed') return { walked, events, progress };
-
-    // A finished fan-out's items are all in its result.
-    const needed = [...this.#memory].filter(
-      ([key]) => !key.includes('#') || !this.#memory.has(key.split('#')[0] ?? ''),
-    );
-    const memory = Object.fromEntries(needed);
-    // Without its journals a run can still be resumed, though those tasks start anew.
-    for (const held of [Object.fromEntries(this.#held), {}]) {
-      const whole = { walked, events, progress, restart: { ...this.#start, memory, held } };
-      if (!overLimit('', sizeOf(whole))) return whole;
+  append({ key, writer, at, text }: Append): void {
+    this.#used.signals += 1;
+    const [held, last] = [this.#held.get(key), this.#writers.get(key)];
+    const isLatest = last && (writer[0] - last[0] || writer[1] - last[1]) >= 0;
+    if (held && isLatest && at <= held.journal.length) {
+      held.journal = held.journal.slice(0, at) + text;
+      this.#writers.set(key, writer);
     }
-    return { walked, events, progress };
+    this.#checkRoom();
+  }
+
+  journalOf(key: string, offset: number): JournalPiece {
+    const { journal = '', decisions = {} } = this.#held.get(key) ?? {};
+    const end = offset + PIECE_CHARS;
+    return { text: journal.slice(offset, end), isLast: end >= journal.length, decisions };
   }
 
   async perform(task: Task, upstream: Upstream): Promise<Outcome> {
-    const held = this.#held.get(task.key);
-    if (held?.approvals.length && !isDecided(held)) return { approvals: held.approvals };
-    this.#held.delete(task.key);
+    const { key } = task;
+    const before = this.#held.get(key);
+    if (before?.approvals.length && !isDecided(before)) return { approvals: before.approvals };
 
     const results = Object.fromEntries(
       upstream.names().map((name) => [name, upstream.get(name) ?? null]),
     );
-    const carried = held && { journal: held.journal, decisions: held.decisions };
-    const call = { fingerprint: this.#start.fingerprint, task, results, carried };
+    const call = { fingerprint: this.#start.fingerprint, task, results, isNew: !before };
     const bytes = sizeOf(call);
-    const refusal = overLimit('Its input and the results before it', bytes) ?? this.#spend(bytes);
+    const refusal = overLimit('Its input and the results before it', bytes);
     if (refusal) return { error: refusal, isFinal: true };
 
     const used = this.#used;
-    let sentBytes = 0;
+    while (used.bytesAtOnce + bytes > MAX_BYTES_AT_ONCE) {
+      await condition(() => used.bytesAtOnce + bytes <= MAX_BYTES_AT_ONCE);
+    }
+    this.#checkRoom();
+    if (this.#room === 'draining') return { approvals: [] };
+
+    const held = { journal: '', decisions: {}, ...before, approvals: [] };
+    this.#held.set(key, held);
+    this.#writers.set(key, [0, 0]);
+    used.bytesAtOnce += bytes;
     try {
-      while (used.bytesAtOnce + bytes > MAX_BYTES_AT_ONCE) {
-        await condition(() => used.bytesAtOnce + bytes <= MAX_BYTES_AT_ONCE);
-      }
-      sentBytes = bytes;
-      used.bytesAtOnce += sentBytes;
-      const { journal = '', ...outcome } = await activities.perform(call);
-      used.bytes += sizeOf(outcome) + journal.length;
-      if ('approvals' in outcome) this.#held.set(task.key, { journal, decisions: {}, ...outcome });
+      // In a history from Codewright 0.1, a task that paused gives its journal with its outcome.
+      const { journal, ...outcome } = await activities.perform(call);
+      if (!('approvals' in outcome)) this.#held.delete(key);
+      else this.#held.set(key, { ...outcome, journal: journal ?? held.journal, decisions: {} });
       return outcome;
     } catch (error) {
-      if (!isCancellation(error)) {
-        return { error: `No worker could finish it: ${rootCause(error)}`, isFinal: true };
-      }
-      const journal = journalIn(error);
-      if (journal) this.#held.set(task.key, { journal, decisions: {}, approvals: [] });
-      // An approved call may have been made since that pause, so a person is asked again.
-      else if (held) this.#held.set(task.key, { ...held, decisions: {} });
-      throw error;
+      if (held.journal === '') this.#held.delete(key);
+      if (isCancellation(error)) throw error;
+      return { error: `No worker could finish it: ${rootCause(error)}`, wasCutOff: true };
     } finally {
-      used.bytesAtOnce -= sentBytes;
+      used.bytesAtOnce -= bytes;
+      this.#writers.delete(key);
     }
   }
 
@@ -179,40 +228,90 @@ class Execution implements Effects {
     return released.then(({ error }) => error, rootCause);
   }
 
-  recall(key: string) {
+  recall(key: string): Json | undefined {
     return this.#memory.get(key);
   }
 
-  remember(key: string, value: Start['memory'][string]): void {
+  remember(key: string, value: Json): void {
     this.#memory.set(key, value);
   }
 
   tell(event: PhaseEvent): void {
-    if (event.type === 'phase-progress') this.#progress.set(event.phase, event);
-    else {
-      this.#events.push(
-        'error' in event && event.error ? { ...event, error: event.error.slice(0, 500) } : event,
-      );
+    if (event.type === 'phase-progress') {
+      this.#progress.set(event.phase, event);
+      return;
     }
+    const error = 'error' in event && event.error?.slice(0, MAX_ERROR_CHARS);
+    // A walk that follows a full history enters the phases that were under way again.
+    const last = this.#events.findLast(({ phase }) => phase === event.phase);
+    if (this.#start.told && event.type === 'phase-start' && last?.type === 'phase-start') return;
+    this.#events.push({ ...event, ...(error && { error }) });
   }
 
   sleep(ms: number): Promise<void> {
     return sleep(ms);
   }
 
-  /** Stops short of the limits at which Temporal would end the execution, and lose its results. */
-  #spend(bytes: number): string | undefined {
-    const used = this.#used;
-    used.tasks += 1;
-    used.bytes += bytes;
-    if (used.tasks <= MAX_TASKS && used.bytes <= MAX_HISTORY_BYTES) return undefined;
-    return `One execution on Temporal has room for ${MAX_TASKS} tasks and ${MAX_HISTORY_BYTES / 1e6} MB. Resume the run, or put several items in each task.`;
+  /** Ends as `paused` only to continue as new. */
+  async #walk(): Promise<Walked> {
+    for (;;) {
+      this.#hasNewDecision = false;
+      const walked = await walk(this.#start.graph, this.#start.input, this);
+      if (walked.status !== 'paused') return walked;
+      // A walk may pause before it reaches a decided task, and the next would only do the same.
+      const mayGoOn = () => this.#hasNewDecision && [...this.#held.values()].some(isDecided);
+      const isDraining = () => this.#room === 'draining';
+
+      if (!mayGoOn() && !isDraining()) {
+        this.#paused = walked;
+        this.#pauses += 1;
+        await condition(() => mayGoOn() || isDraining());
+        this.#paused = undefined;
+      }
+      if (isDraining() && this.#continuation()) return walked;
+      if (isDraining()) this.#room = 'cannot-continue';
+    }
+  }
+
+  #checkRoom(): void {
+    const { historyLength, historySize } = workflowInfo();
+    const { signals, updates, bytesAtOnce } = this.#used;
+    const isPast = (limits: typeof LONG) =>
+      historyLength > limits.events ||
+      historySize + bytesAtOnce > limits.bytes ||
+      signals > limits.signals ||
+      updates > limits.updates;
+    if (!isPast(LONG) || !patched('continues-as-new')) return;
+
+    if (this.#room === 'enough') this.#room = this.#continuation() ? 'draining' : 'cannot-continue';
+    if (!isPast(FULL)) return;
+    this.#room = 'full';
+    this.#walking.cancel();
+  }
+
+  /** What a later execution needs, if it fits in one payload with what goes `beside` it. */
+  #restart(beside: object): Start | undefined {
+    const { graph, fingerprint, input } = this.#start;
+    // A finished fan-out's items are all in its result.
+    const needed = [...this.#memory].filter(
+      ([key]) => !key.includes('#') || !this.#memory.has(key.split('#')[0] ?? ''),
+    );
+    const start = { graph, fingerprint, input, memory: Object.fromEntries(needed) };
+
+    // Agents can go on without their files and variables, but never without their calls.
+    const whole = [...this.#held];
+    return [whole, whole.map(([key, held]) => [key, withoutBulk(held)] as const)]
+      .map((held) => ({ ...start, held: Object.fromEntries(held) }))
+      .find((restart) => sizeOf({ ...beside, restart }) <= MAX_PAYLOAD_BYTES);
   }
 }
 
-/** The journal that a cancelled task's worker handed back, if it did. */
-function journalIn(cancellation: unknown): string | undefined {
-  const cause = fieldOf(cancellation, 'cause');
-  const journal = cause instanceof CancelledFailure && fieldOf(cause.details[0], 'journal');
-  return typeof journal === 'string' ? journal : undefined;
+/** Whether any of its calls has been decided since it paused. */
+function isDecided({ decisions }: HeldTask): boolean {
+  return Object.keys(decisions).length > 0;
+}
+
+function withoutBulk(held: HeldTask): HeldTask {
+  const lines = held.journal.split('\n').filter((line) => !line.startsWith(BULK_LINE));
+  return { ...held, journal: lines.join('\n') };
 }

@@ -3,27 +3,22 @@ import { CodewrightError, importOptional, messageOf } from '../../core/errors.js
 import { optionsObject } from '../../core/options.js';
 import { fieldOf } from '../../core/unknown-values.js';
 
-/** Where Temporal is. */
-export interface TemporalOptions {
-  /** Default: `TEMPORAL_ADDRESS`, or `127.0.0.1:7233`. */
-  address?: string;
-  /** Default: `TEMPORAL_NAMESPACE`, or `default`. */
-  namespace?: string;
-  /** Default: `codewright-` and the workflow's name. */
-  taskQueue?: string;
-  /** Turns TLS on. Default: `TEMPORAL_API_KEY`. */
-  apiKey?: string;
-}
-
 const text = z.string().min(1).optional();
 
 /** Checks {@link TemporalOptions}. */
 export const temporalOptions = optionsObject({
+  /** The server's host and port. Default: `TEMPORAL_ADDRESS`, or `127.0.0.1:7233`. */
   address: text,
+  /** The namespace on that server. Default: `TEMPORAL_NAMESPACE`, or `default`. */
   namespace: text,
+  /** The queue that the workers take tasks from. Default: `codewright-` and the workflow's name. */
   taskQueue: text,
+  /** A key for the server, which turns TLS on. Default: `TEMPORAL_API_KEY`. */
   apiKey: text,
 });
+
+/** Where Temporal is. */
+export interface TemporalOptions extends z.input<typeof temporalOptions> {}
 
 /** Fills in the defaults, for one workflow. */
 export function serverFor(options: TemporalOptions, workflow: string) {

@@ -1,13 +1,30 @@
-import type { Client } from '@temporalio/client';
+/** The client's side of a run on Temporal: starting it, following it and deciding its calls. */
+import { setMaxListeners } from 'node:events';
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { Client, WorkflowHandle } from '@temporalio/client';
 import { CodewrightError } from '../../core/errors.js';
 import { parseOptions } from '../../core/options.js';
-import type { WorkflowResult } from '../../runs/events.js';
+import { abortable, LinkedStop } from '../../core/timing.js';
+import { fieldOf } from '../../core/unknown-values.js';
+import { type Decision, decisionOn } from '../../kernel/call-handler.js';
+import type { WorkflowEventBody, WorkflowResult } from '../../runs/events.js';
+import { notWaiting } from '../../runs/resume.js';
 import { type Engine, type EngineRequest, resultOf, startOf } from '../engine.js';
-import { checkSameGraph, fingerprintOf } from '../graph/graph-changes.js';
-import { graphSchema } from '../graph/graph-schema.js';
-import { checkWaiting, Follower, finishOf } from './follower.js';
-import { decideIn, undecidedIn } from './held-tasks.js';
-import { NAMES, overLimit, type Start, sizeOf } from './messages.js';
+import { checkSameGraph, fingerprintOf, graphSchema } from '../graph-changes.js';
+import type { Walked } from '../walk.js';
+import {
+  decideIn,
+  type Finish,
+  NAMES,
+  type News,
+  overLimit,
+  type Progress,
+  percentsOf,
+  type Returned,
+  type Seen,
+  type Start,
+  sizeOf,
+} from './messages.js';
 import {
   importSdk,
   serverFor,
@@ -15,6 +32,12 @@ import {
   temporalOptions,
   unreachable,
 } from './server.js';
+
+// How long an abort waits for the workers to stop their tasks and close their resources.
+const CANCEL_MS = 15_000;
+const RETRY_MS = 1000;
+// The gRPC codes of a query that no worker took: DEADLINE_EXCEEDED and FAILED_PRECONDITION.
+const UNANSWERED: unknown[] = [4, 9];
 
 interface Session {
   client: Client;
@@ -29,8 +52,6 @@ interface Session {
 export function temporalEngine(options: TemporalOptions = {}): Engine {
   parseOptions(temporalOptions, options, 'temporalEngine');
   return {
-    kind: 'temporal',
-
     start: (request, input) =>
       connected(options, request, (session) => {
         const { graph } = request;
@@ -43,13 +64,12 @@ export function temporalEngine(options: TemporalOptions = {}): Engine {
 
     resume: (request, approvals) =>
       connected(options, request, async (session) => {
-        const { handle, isRunning } = await find(session);
-        if (isRunning) return new Follower(session.client, handle, request).goOn(approvals);
+        const { handle, now } = await find(session);
+        if ('pauses' in now) return new Follower(session, handle).goOn(now, approvals);
 
-        const { walked, restart } = await finishOf(handle);
-        const held = Object.values(restart?.held ?? {});
-        checkWaiting(approvals, undecidedIn(held));
-        decideIn(held, approvals);
+        const { walked, restart } = now;
+        checkWaiting(approvals, waitingIn(now));
+        decideIn(Object.values(restart?.held ?? {}), approvals);
         if (restart) {
           return execute(session, { ...restart, graph: request.graph }, { isNew: false });
         }
@@ -59,12 +79,7 @@ export function temporalEngine(options: TemporalOptions = {}): Engine {
       }),
 
     waiting: (request) =>
-      connected(options, request, async (session) => {
-        const { handle, isRunning } = await find(session);
-        if (isRunning) return new Follower(session.client, handle, request).waiting();
-        const { restart } = await finishOf(handle);
-        return undecidedIn(Object.values(restart?.held ?? {}));
-      }),
+      connected(options, request, async (session) => waitingIn((await find(session)).now)),
   };
 }
 
@@ -97,7 +112,7 @@ async function connected<Result>(
     }
     if (cause instanceof sdk.WorkflowExecutionAlreadyStartedError) {
       throw new CodewrightError(
-        'invalid-option',
+        'run-exists',
         `Temporal has a run ${JSON.stringify(runId)} already. Resume it, or give another runId.`,
         { cause },
       );
@@ -118,10 +133,11 @@ async function connected<Result>(
 }
 
 async function execute(
-  { client, taskQueue, request }: Session,
+  session: Session,
   start: Start,
   { isNew }: { isNew: boolean },
 ): Promise<WorkflowResult> {
+  const { client, taskQueue, request } = session;
   const tooLarge = overLimit("The workflow's input", sizeOf(start));
   if (tooLarge) throw new CodewrightError('limit-exceeded', tooLarge);
   request.signal?.throwIfAborted();
@@ -133,10 +149,12 @@ async function execute(
     workflowIdReusePolicy: isNew ? 'REJECT_DUPLICATE' : 'ALLOW_DUPLICATE',
     memo: { graph: start.graph },
   });
-  return new Follower(client, handle, request).follow(startOf(request, start.input, !isNew));
+  return new Follower(session, handle).follow(startOf(request, start.input, !isNew));
 }
 
-async function find({ client, request }: Session) {
+/** How a run stands now, or how it ended. For one under way this waits for a worker. */
+async function find(session: Session): Promise<{ handle: WorkflowHandle; now: News | Finish }> {
+  const { client, request } = session;
   const handle = client.workflow.getHandle(request.runId);
   const { memo, status } = await handle.describe();
   const graph = graphSchema.safeParse(memo?.graph).data;
@@ -147,5 +165,170 @@ async function find({ client, request }: Session) {
     );
   }
   checkSameGraph(graph, request.graph);
-  return { handle, isRunning: status.name === 'RUNNING' };
+  if (status.name !== 'RUNNING') return { handle, now: await finishOf(handle) };
+
+  try {
+    return { handle, now: await newsOf(session, handle, request.signal) };
+  } catch (error) {
+    // That execution has just ended.
+    if (fieldOf(error, 'name') === 'WorkflowNotFoundError') return find(session);
+    throw error;
+  }
+}
+
+/** A client's view of a run that is under way: it passes its events on, until that ends or pauses. */
+class Follower {
+  readonly #session: Session;
+  readonly #handle: WorkflowHandle;
+  /** How many items of each fan-out have been reported. */
+  readonly #done = new Map<string, number>();
+  readonly #seen: Seen = { events: 0, pauses: 0, progress: 0 };
+  #seq = 0;
+
+  constructor(session: Session, handle: WorkflowHandle) {
+    this.#session = session;
+    this.#handle = handle;
+  }
+
+  /** Joins a run that stands as `now` says, and gives it these decisions. */
+  async goOn(now: News, approvals: Record<string, Decision>): Promise<WorkflowResult> {
+    checkWaiting(approvals, waitingIn(now));
+    this.#seen.events = now.events.length;
+    this.#seen.progress = percentsOf(now.progress);
+    for (const { phase, done } of now.progress) this.#done.set(phase, done);
+    if (Object.keys(approvals).length > 0) await this.#decide(approvals, now.pauses);
+    return this.follow(startOf(this.#session.request, {}, true));
+  }
+
+  async follow(start: WorkflowEventBody): Promise<WorkflowResult> {
+    const { client, request } = this.#session;
+    const { signal, graph, runId } = request;
+    this.#tell(start);
+    const left = new AbortController();
+    // The SDK adds a listener for each long poll of the result, and removes none.
+    setMaxListeners(0, left.signal);
+    const following = new LinkedStop(signal, left.signal);
+    const ended = client
+      .withAbortSignal(left.signal, () => finishOf(this.#handle))
+      .then(({ walked, events, progress }) => {
+        following.abort();
+        this.#pass({ events: events.slice(this.#seen.events), progress });
+        return walked;
+      });
+
+    try {
+      const paused = this.#untilPaused(following.signal).then((walked) => walked ?? ended);
+      const walked = await abortable(Promise.race([ended, paused]), signal);
+      if (!walked) {
+        const message = `The run ${runId} was cancelled. It can be resumed.`;
+        throw new CodewrightError('engine-failed', message);
+      }
+      const result = resultOf(request, walked);
+      this.#tell({ type: 'run-end', result, workflow: graph.name });
+      return result;
+    } catch (error) {
+      if (!signal?.aborted) throw error;
+      await this.#handle.cancel();
+      await abortable(ended, AbortSignal.timeout(CANCEL_MS)).catch(() => {});
+      throw signal.reason;
+    } finally {
+      left.abort();
+      following.unlink();
+    }
+  }
+
+  /** Undefined once `signal` aborts. Each request waits in the workflow until there is news. */
+  async #untilPaused(signal: AbortSignal): Promise<Walked | undefined> {
+    const { request } = this.#session;
+    while (!signal.aborted) {
+      // It fails as an execution ends, of which the result tells, or while the server is away.
+      const news = await newsOf(this.#session, this.#handle, signal, this.#seen).catch(() =>
+        sleep(RETRY_MS, undefined, { signal }).catch(() => undefined),
+      );
+      if (!news || signal.aborted) continue;
+      this.#pass(news);
+      if (!news.paused || news.pauses <= this.#seen.pauses) continue;
+
+      const result = resultOf(request, news.paused);
+      if (!request.onApproval || result.status !== 'paused') return news.paused;
+      const decisions: Record<string, Decision> = {};
+      for (const call of result.approvals) {
+        decisions[call.id] = await decisionOn(call, request.onApproval);
+        // A handler that was cut short by the abort has decided nothing.
+        if (signal.aborted) return undefined;
+      }
+      await this.#decide(decisions, news.pauses);
+    }
+    return undefined;
+  }
+
+  async #decide(decisions: Record<string, Decision>, pauses: number): Promise<void> {
+    await this.#handle.signal(NAMES.decide, decisions);
+    this.#seen.pauses = pauses;
+  }
+
+  /** A fan-out's progress comes apart from the events, and goes between its start and its end. */
+  #pass({ events, progress }: Pick<News, 'events' | 'progress'>): void {
+    this.#seen.events += events.length;
+    this.#seen.progress = percentsOf(progress);
+    for (const event of events) {
+      const last =
+        event.type === 'phase-end' && progress.find(({ phase }) => phase === event.phase);
+      if (last) this.#passProgress(last);
+      this.#tell(event);
+    }
+    for (const event of progress) this.#passProgress(event);
+  }
+
+  #passProgress(event: Progress): void {
+    if (this.#done.get(event.phase) === event.done) return;
+    this.#done.set(event.phase, event.done);
+    this.#tell(event);
+  }
+
+  #tell(body: WorkflowEventBody): void {
+    const { runId, listener } = this.#session.request;
+    listener?.onEvent({ ...body, runId, seq: ++this.#seq, time: Date.now() });
+  }
+}
+
+/** The SDK never takes its listener off a call's signal, so each call has a signal of its own. */
+function newsOf(
+  { client }: Session,
+  handle: WorkflowHandle,
+  signal: AbortSignal | undefined,
+  seen?: Seen,
+): Promise<News> {
+  const call = new LinkedStop(signal);
+  setMaxListeners(0, call.signal);
+  const ask = () => handle.executeUpdate<News, [Seen | null]>(NAMES.news, { args: [seen ?? null] });
+  return abortable(client.withAbortSignal(call.signal, ask), signal).finally(() => call.unlink());
+}
+
+/** Waits for a run's last execution to end. */
+async function finishOf(handle: WorkflowHandle): Promise<Finish> {
+  const returned: Returned = await handle.result();
+  if (!('pieces' in returned)) return returned;
+  let text = '';
+  for (let index = 0; index < returned.pieces; index += 1) {
+    text += await handle.query<string, [number]>(NAMES.piece, index).catch((cause: unknown) => {
+      if (!UNANSWERED.includes(fieldOf(fieldOf(cause, 'cause'), 'code'))) throw cause;
+      const message = `The results of ${handle.workflowId} are so large that only a worker can hand them back. Start one, and resume the run.`;
+      throw new CodewrightError('engine-failed', message, { cause });
+    });
+  }
+  return JSON.parse(text);
+}
+
+/** The ids of the calls that wait, in a run that is under way or in one that can be started again. */
+function waitingIn(now: News | Finish): string[] {
+  if ('pauses' in now) return now.paused?.approvals.map(({ id }) => id) ?? [];
+  return Object.values(now.restart?.held ?? {}).flatMap(({ approvals, decisions }) =>
+    approvals.map(({ id }) => id).filter((id) => !decisions[id]),
+  );
+}
+
+function checkWaiting(approvals: Record<string, Decision>, waiting: string[]): void {
+  const stray = Object.keys(approvals).find((id) => !waiting.includes(id));
+  if (stray !== undefined) throw notWaiting(stray, waiting);
 }

@@ -1,23 +1,15 @@
+import { createHash } from 'node:crypto';
+import { readFileSync } from 'node:fs';
+import { createRequire } from 'node:module';
 import { availableParallelism } from 'node:os';
+import { join } from 'node:path';
 import * as z from 'zod';
+import { readCached, writeCached } from '../../core/cached-file.js';
 import { parseOptions } from '../../core/options.js';
+import { cacheFolder, packageRoot } from '../../core/paths.js';
 import type { AnyWorkflow } from '../definition.js';
 import { requestOf } from '../workflow.js';
-import { createActivities } from './activities.js';
-import {
-  importSdk,
-  serverFor,
-  type TemporalOptions,
-  temporalOptions,
-  unreachable,
-} from './server.js';
-import { workflowBundle } from './workflow-bundle.js';
-
-/** The options of {@link startWorker}. */
-export interface WorkflowWorkerOptions extends TemporalOptions {
-  /** How many tasks it takes at once. Default: four for each core. */
-  concurrency?: number;
-}
+import { importSdk, serverFor, temporalOptions, unreachable } from './server.js';
 
 /** A worker that is taking tasks. */
 export interface WorkflowWorker {
@@ -29,11 +21,15 @@ export interface WorkflowWorker {
 }
 
 const workerOptions = temporalOptions.extend({
+  /** How many tasks it takes at once. Default: four for each core. */
   concurrency: z
     .int()
     .min(1)
     .default(4 * availableParallelism()),
 });
+
+/** The options of {@link startWorker}. */
+export interface WorkflowWorkerOptions extends z.input<typeof workerOptions> {}
 
 /** Serves a workflow's tasks from Temporal. Any number of these may serve the same one. */
 export async function startWorker(
@@ -46,6 +42,7 @@ export async function startWorker(
   const { namespace, taskQueue, connection: settings } = serverFor(options, definition.name);
   const { NativeConnection, Worker } = await importSdk(() => import('@temporalio/worker'));
   const activitySdk = await importSdk(() => import('@temporalio/activity'));
+  const { createActivities } = await import('./activities.js');
   const { activities, closeResources } = createActivities(definition, activitySdk);
   const bundle = await workflowBundle();
 
@@ -85,4 +82,32 @@ export async function startWorker(
       return stopped;
     },
   };
+}
+
+const workflowsPath = join(packageRoot, 'dist', 'temporal', 'workflow.js');
+
+/**
+ * The generic workflow, bundled with the user's copy of the SDK. That takes webpack seconds, so it
+ * is cached. It holds nothing of any user's workflow.
+ */
+export async function workflowBundle(): Promise<{ code: string }> {
+  const { bundleWorkflowCode, Runtime } = await importSdk(() => import('@temporalio/worker'));
+  const path = join(cacheFolder(), 'temporal', `${bundleKey()}.bundle`);
+  const cached = await readCached(path);
+  if (cached) return { code: cached.toString() };
+
+  const { code } = await bundleWorkflowCode({ workflowsPath, logger: Runtime.instance().logger });
+  await writeCached(path, Buffer.from(code));
+  return { code };
+}
+
+function bundleKey(): string {
+  const { resolve } = createRequire(import.meta.url);
+  const manifests = ['worker', 'workflow'].map((part) =>
+    resolve(`@temporalio/${part}/package.json`),
+  );
+  const hash = createHash('sha256');
+  // Paths count too, as a bundle's stack traces name them.
+  for (const path of [workflowsPath, ...manifests]) hash.update(path).update(readFileSync(path));
+  return hash.digest('hex');
 }

@@ -1,0 +1,282 @@
+import type { Sandbox } from '../backends/sandbox.js';
+import { CodewrightError } from '../core/errors.js';
+import { abortable } from '../core/timing.js';
+import type { FileInfo } from '../kernel/cell-result.js';
+import {
+  collectFiles,
+  isAboutFile,
+  type LoadedFile,
+  mediaTypeOf,
+  type OutputFile,
+} from '../kernel/files.js';
+import type { RunKernel, Saved } from '../kernel/kernel.js';
+import type { ChunkStore } from '../kernel/state/chunks.js';
+import { type KernelState, readState } from '../kernel/state/kernel-state.js';
+import type { Run } from '../runs/run.js';
+import type { FileSlot, StateMark } from '../runs/storage.js';
+import type { AnyTool } from '../tools/tool.js';
+import type { LiveCell } from './live-cell.js';
+import type { Restored, RestorePoint } from './restore-point.js';
+
+// A smaller one loads in a tenth of a second or so.
+const LARGE_STATE_BYTES = 16 * 2 ** 20;
+
+/** The run that a kernel serves now. */
+export interface KernelUser {
+  run: Run;
+  sandbox: Sandbox;
+  tools: readonly AnyTool[];
+  seed: number;
+  /** Where its states go. Undefined if it keeps none. */
+  chunks: ChunkStore | undefined;
+}
+
+/** The kernel of one run, or of a conversation's turns, and the saving of its state. */
+export class AgentKernel {
+  /** The cell that waits in it for a paused run. */
+  cell: LiveCell | undefined;
+  /** About what its kernel takes, as of the last save. */
+  memoryMb = 0;
+  #user: KernelUser;
+  /** What the kernel is exactly. Undefined while it has changes that are not saved. */
+  #saved: { state: KernelState | undefined } | undefined = { state: undefined };
+  #closing = new AbortController();
+  readonly #names = new Set<string>();
+  #opening: Promise<RunKernel> | undefined;
+  #ready: Promise<RunKernel> | undefined;
+
+  constructor(user: KernelUser) {
+    this.#user = user;
+  }
+
+  /** Undefined for a kernel that is empty, or that has changes which are not saved. */
+  get state(): KernelState | undefined {
+    return this.#saved?.state;
+  }
+
+  /** Lets an upload finish, and says whether a later run could go on in this kernel. */
+  async settle(signal: AbortSignal): Promise<boolean> {
+    if (!this.#saved) await this.ready(signal).catch(() => {});
+    return this.#saved !== undefined;
+  }
+
+  /** Whether its kernel is just what that point is. */
+  isAt({ state }: RestorePoint): boolean {
+    if (!state || !this.#saved || state.kind === 'start') return false;
+    try {
+      return state.open()?.[0] === this.#saved.state?.[0];
+    } catch {
+      return false;
+    }
+  }
+
+  /** Hands it to the next run, or to the same one as that is resumed. */
+  handTo(user: KernelUser): void {
+    this.#user = user;
+  }
+
+  /** Starts an empty kernel in the background, as the model need not wait for that. */
+  start(): void {
+    this.#open(undefined).catch(() => {
+      this.#saved = undefined;
+    });
+  }
+
+  /** Makes sure that a kernel which was kept is alive. */
+  async wake(signal: AbortSignal): Promise<Restored> {
+    const kernel = await this.ready(signal);
+    const { state, dropped } = await abortable(kernel.wake(), signal);
+    return {
+      dropped,
+      isNew: state === 'restored',
+      ...(state === 'lost' && { lostBut: kernel.fileNames }),
+    };
+  }
+
+  /** Puts a new kernel at that point in the place of any other. */
+  async restore(point: RestorePoint, signal: AbortSignal): Promise<Restored> {
+    await this.close();
+    this.#closing = new AbortController();
+    try {
+      const from = point.state?.open();
+      const kernel = await abortable(this.#open(from, point.state?.bytes), signal);
+      const restored = await this.wake(signal);
+
+      // A folder of the user's has its own files, which may be newer than the store's.
+      const files = this.#user.sandbox.workDir && !point.state ? [] : point.files();
+      await this.put(files);
+      if (files.length > 0) this.#note(await kernel.save());
+      return point.state ? restored : { dropped: [], lostBut: kernel.fileNames };
+    } catch (cause) {
+      throw this.#failed(point, cause);
+    }
+  }
+
+  /**
+   * Like `restore`, for a new run, whose model need not wait for a large state. What turns out not
+   * to load is in the first cell's `dropped`.
+   */
+  async restoreMeanwhile(point: RestorePoint, signal: AbortSignal): Promise<Restored> {
+    const { state } = point;
+    const { chunks } = this.#user;
+    if (!chunks || !state || state.kind === 'start' || state.bytes < LARGE_STATE_BYTES) {
+      return this.restore(point, signal);
+    }
+    try {
+      const from = state.open() ?? [];
+      const { dropped } = readState(chunks, from).python;
+      this.#ready = this.#open(from, state.bytes).catch((cause: unknown) => {
+        throw this.#failed(point, cause);
+      });
+      // A failure is thrown when the kernel is first needed.
+      this.#ready.catch(() => {});
+      return { dropped, isNew: true };
+    } catch (cause) {
+      throw this.#failed(point, cause);
+    }
+  }
+
+  /** Sends a task's files in the background, and then records the state as that before cell 1. */
+  upload(files: readonly LoadedFile[]): void {
+    const { run, chunks } = this.#user;
+    const kind = files.length > 0 ? 'start' : 'cell';
+    const { state } = this;
+    if (chunks) run.write((writer) => writer.addState(run.id, { kind, cell: 0 }, state));
+    if (files.length === 0) return;
+
+    this.#saved = undefined;
+    this.noteFiles(files);
+    this.#ready = this.ready().then(async (kernel) => {
+      for (const { name, data } of files) await kernel.putFile(name, data, { isStored: !!chunks });
+      if (chunks) this.record({ kind: 'cell', cell: 0 }, await kernel.save());
+      return kernel;
+    });
+    // A failure is thrown when the kernel is first needed.
+    this.#ready.catch(() => {});
+  }
+
+  /** The kernel itself, once it has started and has its files. */
+  ready(signal?: AbortSignal): Promise<RunKernel> {
+    return abortable(this.#ready ?? Promise.reject(new Error('start comes first')), signal);
+  }
+
+  /** Says that the kernel is about to change. */
+  touch(): void {
+    this.#saved = undefined;
+  }
+
+  /**
+   * Saves the state and these files while the run goes on. All that the run logs from now on waits
+   * for that, and is then written with it.
+   */
+  saveMeanwhile(mark: StateMark, files: { slot: FileSlot; changed: readonly FileInfo[] }): void {
+    const { run, chunks } = this.#user;
+    if (!chunks) return;
+    let done: { saved: Saved; changed: OutputFile[] } | undefined;
+    run.holdUntil(
+      this.ready().then(async (kernel) => {
+        done = { saved: await kernel.save(), changed: await collectFiles(kernel, files.changed) };
+      }),
+    );
+    run.write((writer) => {
+      if (!done) return;
+      writer.addFiles(run.id, files.slot, done.changed);
+      writer.addState(
+        run.id,
+        done.saved.isLost ? { ...mark, kind: 'lost' } : mark,
+        done.saved.state,
+      );
+      this.#note(done.saved);
+    });
+  }
+
+  /** Logs a state that has just been saved. */
+  record(mark: StateMark, saved: Saved): void {
+    const { run } = this.#user;
+    run.write((writer) => writer.addState(run.id, mark, saved.state));
+    this.#note(saved);
+  }
+
+  /** Learns of files that are in the kernel. */
+  noteFiles(files: readonly { name: string }[]): void {
+    for (const { name } of files) this.#names.add(name);
+  }
+
+  /** One that does not fit is left out. */
+  async put(files: readonly LoadedFile[]): Promise<void> {
+    if (files.length === 0) return;
+    const kernel = await this.ready();
+    this.touch();
+    this.noteFiles(files);
+    for (const { name, data } of files) {
+      await kernel.putFile(name, data, { isStored: false }).catch((error: unknown) => {
+        if (!isAboutFile(error)) throw error;
+      });
+    }
+  }
+
+  /** The files as they stand now. With none to fetch, the kernel is not waited for. */
+  async collect(files: FileInfo[]): Promise<OutputFile[]> {
+    return files.length === 0 ? [] : collectFiles(await this.ready(), files);
+  }
+
+  /** All of the kernel's own, or those in a folder of the user's that were given or made. */
+  async everyFile(): Promise<OutputFile[]> {
+    const names = this.#user.sandbox.workDir ? this.#names : (await this.ready()).fileNames;
+    return this.collectNamed(names);
+  }
+
+  /** Like `collect`, for files whose sizes are not known. */
+  collectNamed(names: Iterable<string>): Promise<OutputFile[]> {
+    return this.collect(
+      [...names].map((name) => ({ name, size: 0, mediaType: mediaTypeOf(name) })),
+    );
+  }
+
+  /** Until its next use, nothing in the kernel runs. */
+  freeze(): void {
+    this.#ready?.then((kernel) => kernel.setFrozen(true)).catch(() => {});
+  }
+
+  async close(): Promise<void> {
+    this.#closing.abort();
+    this.cell = undefined;
+    const kernel = await this.#opening?.catch(() => undefined);
+    await kernel?.close();
+  }
+
+  #open(from: KernelState | undefined, bytes = 0): Promise<RunKernel> {
+    const { sandbox, tools, seed } = this.#user;
+    const store = () => {
+      if (this.#user.chunks) return this.#user.chunks;
+      throw new Error('a kernel that is saved serves only runs that keep states');
+    };
+    // The kernel outlives each run, and saves through whichever one it serves.
+    const chunks: ChunkStore | undefined = this.#user.chunks && {
+      get: (hash) => store().get(hash),
+      release: (data) => this.#user.chunks?.release?.(data),
+      put: (...chunk) => store().put(...chunk),
+    };
+
+    this.#saved = { state: from };
+    this.memoryMb = bytes / 2 ** 20;
+    const signal = this.#closing.signal;
+    this.#opening = sandbox.openForRun({ tools, seed, chunks, from, signal });
+    this.#ready = this.#opening;
+    return this.#ready;
+  }
+
+  /** What to throw when a kernel could not be put at that point. */
+  #failed({ runId, state }: RestorePoint, cause: unknown): unknown {
+    this.#saved = undefined;
+    if (!(cause instanceof CodewrightError) || cause.code !== 'state-damaged') return cause;
+    state?.discard();
+    const message = `The saved state of the run ${JSON.stringify(runId)} is damaged, and has been set aside. Try again to go on with the history and the files, but no variables.`;
+    return new CodewrightError('state-damaged', message, { cause });
+  }
+
+  #note({ state, memoryMb }: Saved): void {
+    this.#saved = { state };
+    this.memoryMb = memoryMb;
+  }
+}

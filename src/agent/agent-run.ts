@@ -1,0 +1,357 @@
+/** Setting up an agent's run, or taking it up again, and putting its kernel away afterwards. */
+import { randomInt } from 'node:crypto';
+import type { Sandbox } from '../backends/sandbox.js';
+import { CodewrightError } from '../core/errors.js';
+import { after } from '../core/timing.js';
+import type { FileInfo } from '../kernel/cell-result.js';
+import { type LoadedFile, loadFiles, mediaTypeOf, type OutputFile } from '../kernel/files.js';
+import type { RunCellOptions } from '../kernel/kernel.js';
+import type { Model } from '../models/model.js';
+import type { Ending, RunResult } from '../runs/events.js';
+import type { Run } from '../runs/run.js';
+import type { StoredState } from '../runs/storage.js';
+import { loadSchema, type Schema } from '../tools/schema.js';
+import { toIdentifier } from '../tools/syntax.js';
+import type { Tool } from '../tools/tool.js';
+import { type AnyTool, definitionOf, isPythonTool } from '../tools/tool.js';
+import { openToolbox } from '../tools/toolbox.js';
+import { AgentKernel, type KernelUser } from './agent-kernel.js';
+import { type Conversations, fitHistory, STOPPED, type TurnPlace } from './conversations.js';
+import { chooseDialect } from './dialects.js';
+import type { IdleKernels } from './idle-kernels.js';
+import type { LibraryUser, Pin } from './library.js';
+import { lookUpFor } from './look-up-tools.js';
+import { describeAwakening, describeEarlierWork } from './observation.js';
+import type { AgentOptions, RunLimits } from './options.js';
+import { describeTask, type Setting } from './prompt.js';
+import {
+  partsOf,
+  pointAfter,
+  type Restored,
+  type RestorePoint,
+  restorePointOf,
+} from './restore-point.js';
+import type { SandboxSource } from './sandbox-source.js';
+import { beginningOf, Steps } from './steps.js';
+import { type Delegate, handoffsOf, handoffTool, isDelegate, type Job } from './team.js';
+
+/** What all the runs of an agent share. */
+export interface AgentParts {
+  options: AgentOptions;
+  limits: RunLimits;
+  model: Model;
+  sandbox: SandboxSource;
+  conversations: Conversations;
+  idleKernels: IdleKernels;
+}
+
+/** What a run works with. None of it changes. */
+export interface Setup extends Setting {
+  /** Its agent's. */
+  name: string | undefined;
+  model: Model;
+  limits: RunLimits;
+  tools: AnyTool[];
+  handoffs: readonly Delegate[];
+  /** The registry's tools that its prompt shows. */
+  shown: Pin[];
+  /** Defines those in each cell, and counts their calls. */
+  library: Pick<RunCellOptions, 'define' | 'onUse'>;
+  /** The schema of its answer. */
+  output: Schema | undefined;
+}
+
+/** One run of an agent, as the loop has it. */
+export interface AgentRun {
+  readonly run: Run;
+  readonly job: Job;
+  readonly setup: Setup;
+  readonly steps: Steps;
+  readonly kernel: AgentKernel;
+  /** Those that it has made or changed. */
+  readonly files: Map<string, FileInfo>;
+  /** The latest of its own saved states that is wanted. */
+  restorePoint(isWanted?: (state: StoredState) => boolean): RestorePoint;
+  /** It was resumed with no saved state, so a cell that was cut off cannot be run again. */
+  hasLostVariables: boolean;
+}
+
+/** A job, and all that works on it. */
+interface JobRequest {
+  parts: AgentParts;
+  run: Run;
+  job: Job;
+  sandbox: Sandbox;
+}
+
+/** A run that is ready to begin, and has written nothing yet. */
+interface Prepared {
+  agentRun: AgentRun;
+  turn: TurnPlace | undefined;
+  /** The files of a new run. Undefined for one that has begun before. */
+  inputs: LoadedFile[] | undefined;
+  point: RestorePoint | undefined;
+}
+
+/** Has the loop work on a job within its time budget, from wherever the journal has got to. */
+export async function performJob(
+  request: JobRequest,
+  loop: (agentRun: AgentRun) => Promise<Ending<unknown>>,
+): Promise<RunResult> {
+  const { run, job, parts } = request;
+  const prepared = await prepare(request);
+  const { agentRun, turn } = prepared;
+  const { steps, kernel } = agentRun;
+  const outOfTime = new Error('the time budget is spent');
+  let deadline: { cancel(): void } | undefined;
+  let hasBegun = false;
+
+  try {
+    recordBeginning(prepared);
+    hasBegun = true;
+    await turn?.save(steps.history.ownEntries);
+    run.emit({
+      type: 'run-start',
+      task: steps.beginning.task,
+      model: parts.model.name,
+      backend: request.sandbox.backend,
+      agent: parts.options.name,
+      ...(!prepared.inputs && { resumed: true }),
+    });
+
+    const { timeMs = Number.POSITIVE_INFINITY } = parts.limits.budget;
+    deadline = after(timeMs - steps.progress.elapsedMs, () => run.stop(outOfTime));
+    const ending = await loop(agentRun).catch((error: unknown): Ending<unknown> => {
+      run.throwIfInterrupted();
+      if (run.signal.reason === outOfTime) return { status: 'budget' };
+      throw error;
+    });
+
+    await run.written;
+    const files =
+      ending.status === 'paused'
+        ? storedFilesOf(agentRun)
+        : await kernel.collect([...agentRun.files.values()]);
+    return {
+      runId: run.id,
+      ...ending,
+      steps: steps.progress.steps,
+      usage: { ...run.usage },
+      files,
+    };
+  } finally {
+    deadline?.cancel();
+    await run.settle();
+    const isWanted = kernel.cell || job.conversation !== undefined;
+    if (isWanted && (await kernel.settle(run.signal))) {
+      parts.idleKernels.keep(run.id, job.conversation, kernel);
+    } else await kernel.close();
+
+    if (hasBegun) {
+      if (run.isInterrupted) steps.history.add(STOPPED.kind, STOPPED.text);
+      steps.record({ isLast: true });
+      await turn?.save(steps.history.ownEntries);
+    }
+  }
+}
+
+/** An agent's tools, with a function for each that it can hand off to. */
+export function toolsOf(parts: AgentParts): { tools: AnyTool[]; handoffs: readonly Delegate[] } {
+  const { options, limits, sandbox } = parts;
+  const { tools = [], registry } = options;
+  const handoffs = handoffsOf(options);
+  if (!handoffs.every((target) => isDelegate(target) && target.name)) {
+    throw new CodewrightError('invalid-option', 'handoffs: each must be an Agent with a `name`.');
+  }
+
+  const colleagues = handoffs.flatMap(({ library }) => library ?? []);
+  const finders = registry?.library.toolsFor(libraryUserOf(parts), colleagues) ?? [];
+  const lookUp = lookUpFor(tools, {
+    dialect: async () => chooseDialect(options.language, (await sandbox.get()).policy),
+    maxObservationChars: limits.maxObservationChars,
+  });
+  return { tools: [...tools, ...lookUp, ...finders, ...handoffs.map(handoffTool)], handoffs };
+}
+
+function libraryUserOf({ options, model, sandbox }: AgentParts): LibraryUser {
+  const { tools = [], createTools = !model.small } = options;
+  return {
+    model: () => model,
+    sandbox: () => sandbox.get(),
+    hostTools: tools.filter((each): each is Tool => !isPythonTool(each)),
+    takenNames: tools.map(({ name }) => toIdentifier(name)),
+    createsTools: createTools,
+  };
+}
+
+/** Finds out all that the run needs, and has its kernel ready or starting. */
+async function prepare(request: JobRequest): Promise<Prepared> {
+  const { parts, run, sandbox } = request;
+  const { storage, reader } = run.journal;
+  const saved = beginningOf(run);
+  const job = { ...request.job, output: request.job.output ?? saved?.output };
+  const setup = await setUp({ ...request, job }, saved?.shown);
+  const { output, shown } = setup;
+  const beginning = saved ?? {
+    task: job.task,
+    output: output?.json,
+    seed: randomInt(2 ** 32),
+    shown,
+  };
+  const given = await filesToGive(request, saved !== undefined);
+
+  const turn = run.parent
+    ? undefined
+    : await parts.conversations.place(job, run.journal, saved !== undefined, setup.dialect);
+  const earlier = turn?.earlier ?? [];
+  const restorePoint: AgentRun['restorePoint'] = (isWanted) => {
+    if (!reader) throw new Error('only a stored run has a state to go back to');
+    const before = () => (storage ? partsOf(storage, earlier) : []);
+    return restorePointOf({ reader, runId: run.id }, before, isWanted);
+  };
+  const point = saved
+    ? restorePoint(({ kind }) => kind !== 'pause' && kind !== 'stop')
+    : storage && pointAfter(storage, earlier);
+
+  const keepsStates = run.journal.canPause || job.conversation !== undefined || job.from;
+  const chunks = keepsStates ? run.journal.writer?.chunksFor(run.id) : undefined;
+  const user = { run, sandbox, tools: setup.tools, seed: beginning.seed, chunks };
+  const { kernel, restored } = await openKernel(request, user, point, restorePoint);
+
+  const before = job.handedOver?.history ?? fitHistory(earlier, parts.limits.maxHistoryTokens);
+  const steps = new Steps(run, beginning, before);
+  if (saved) {
+    const news = [steps.progress.untold, restored && describeAwakening(restored)];
+    steps.progress.untold = news.filter(Boolean).join(' ');
+  } else {
+    const note = job.handedOver?.note ?? (restored && describeEarlierWork(restored));
+    const task = describeTask({ task: job.task, files: given, output }, setup);
+    steps.history.add('task', [note, task].filter(Boolean).join('\n\n'));
+  }
+
+  const files = new Map(run.state?.files);
+  const hasLostVariables = saved !== undefined && restored?.lostBut !== undefined;
+  const agentRun = { run, job, setup, steps, kernel, files, restorePoint, hasLostVariables };
+  return { agentRun, turn, inputs: saved ? undefined : given, point };
+}
+
+async function setUp({ parts, run, job, sandbox }: JobRequest, pinned?: Pin[]): Promise<Setup> {
+  const { options, model, limits } = parts;
+  const library = options.registry?.library;
+  const { tools, handoffs } = toolsOf(parts);
+  const toolbox = await openToolbox(tools);
+  const dialect = chooseDialect(options.language, sandbox.policy);
+
+  const topic = job.handedOver?.message || job.task;
+  const shown = pinned ?? library?.shownTo(libraryUserOf(parts), topic) ?? [];
+  const saved = library?.load(shown) ?? [];
+  const pythonTools = [...tools.filter(isPythonTool), ...saved];
+  if (dialect.language !== 'python' && (library || pythonTools.length > 0)) {
+    throw new CodewrightError(
+      'invalid-option',
+      "A registry's tools are Python, so only an agent that writes Python can have them.",
+    );
+  }
+  const define = library && {
+    key: run.id,
+    tools: saved.map(definitionOf),
+    active: library.active(),
+  };
+
+  return {
+    name: options.name,
+    instructions: options.instructions,
+    isSmallModel: model.small,
+    model,
+    limits,
+    sandbox,
+    dialect,
+    tools,
+    toolbox,
+    pythonTools,
+    handoffs,
+    shown,
+    library: { define, onUse: library?.logUse },
+    output: job.output && (await loadSchema(job.output, 'input')),
+  };
+}
+
+/** A nested run is given its files each time, so one whose store could not keep them has them back. */
+async function filesToGive({ run, job, sandbox }: JobRequest, hasBegun: boolean) {
+  const stored = hasBegun ? run.journal.reader?.fileNames(run.id) : [];
+  if (stored?.some(({ slot }) => slot === 'input')) return [];
+
+  const files = await loadFiles(job.files ?? [], sandbox.limits.diskMb * 2 ** 20);
+  if (hasBegun && files.length > 0) {
+    run.write((writer) => writer.addFiles(run.id, 'input', files));
+    run.commit();
+  }
+  return files;
+}
+
+/** A kernel that is at that point: one that was kept, or else a new one. */
+async function openKernel(
+  { parts: { idleKernels }, run, job }: JobRequest,
+  user: KernelUser,
+  point: RestorePoint | undefined,
+  ownPoint: AgentRun['restorePoint'],
+): Promise<{ kernel: AgentKernel; restored?: Restored }> {
+  const kept =
+    point &&
+    idleKernels.take(point.runId, job.conversation, (idle) => {
+      if (!idle.cell) return idle.isAt(point);
+      // Another process may have resumed the run since, or the kernel may have died.
+      const isSame = point.runId === run.id && idle.cell.waitsFor(run);
+      const hasDied = idle.cell.ended && idle.cell.ended.state !== 'kept';
+      return isSame && !hasDied && idle.isAt(ownPoint(({ kind }) => kind === 'pause'));
+    });
+  const kernel = kept ?? new AgentKernel(user);
+  kernel.handTo(user);
+  if (!point) kernel.start();
+  if (!point || kernel.cell) return { kernel };
+
+  try {
+    if (kept) return { kernel, restored: await kernel.wake(run.signal) };
+    // It may hold the paths that the new one is to have.
+    await idleKernels.close(run.id);
+    const restoring =
+      point.runId === run.id
+        ? kernel.restore(point, run.signal)
+        : kernel.restoreMeanwhile(point, run.signal);
+    return { kernel, restored: await restoring };
+  } catch (error) {
+    await kernel.close();
+    throw error;
+  }
+}
+
+function recordBeginning({ agentRun, turn, inputs, point }: Prepared): void {
+  const { run, job, steps, kernel } = agentRun;
+  const last = turn?.earlier.at(-1);
+  if (inputs) {
+    run.record('beginning', steps.beginning);
+    if (last) run.write((writer) => writer.setFollows({ runId: last.runId, step: last.step }));
+    run.write((writer) => writer.addFiles(run.id, 'input', inputs));
+    kernel.upload(inputs);
+  } else if (point?.state?.kind === 'start' && kernel.state) {
+    run.write((writer) => writer.addState(run.id, { kind: 'cell', cell: 0 }, kernel.state));
+  }
+  steps.record();
+  // Before the turn is saved, so that no turn is ever without its run.
+  if (job.conversation !== undefined) run.commit();
+}
+
+/** A paused run's kernel is in mid-cell, or gone. The store has its files as they are there. */
+function storedFilesOf({ run, files }: AgentRun): OutputFile[] {
+  const { reader } = run.journal;
+  run.commit();
+  const made = reader?.fileNames(run.id).filter(({ slot }) => slot !== 'input') ?? [];
+  const cells = [...(run.state?.cells.values() ?? [])];
+  const open = cells.filter(({ result }) => !result).map(({ number }) => String(number));
+  const names = made.filter(({ name, slot }) => files.has(name) || open.includes(slot));
+
+  return [...new Set(names.map(({ name }) => name))].flatMap((name) => {
+    const data = reader?.file(name, { part: run.id })?.data;
+    return data ? [{ name, size: data.length, mediaType: mediaTypeOf(name), data }] : [];
+  });
+}
