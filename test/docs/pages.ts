@@ -22,12 +22,22 @@ export interface Page {
   snippets: Snippet[];
 }
 
-/** The README and every page in docs/. */
+/** Written by `npm run reference`. Their links are checked, but their blocks are not run. */
+const GENERATED = /^docs\/reference\/(options|config|cli|events|errors)\.md$/;
+
+/** Its steps build on each other, so the whole page is one section. */
+const TUTORIAL = 'docs/tutorial.md';
+
+/** The README, the pages beside it, and every page under docs/. */
 export const PAGES: Page[] = [
   'README.md',
-  ...readdirSync('docs')
+  'CHANGELOG.md',
+  'CONTRIBUTING.md',
+  ...readdirSync('docs', { recursive: true, encoding: 'utf8' })
     .filter((name) => name.endsWith('.md'))
-    .map((name) => `docs/${name}`),
+    .map((name) => `docs/${name}`)
+    // FORWARD: delete this line with docs/config.md and docs/performance.md.
+    .filter((path) => !/^docs\/(config|performance)\.md$/.test(path)),
 ].map(readPage);
 
 function readPage(path: string): Page {
@@ -40,10 +50,10 @@ function readPage(path: string): Page {
     if (type === 'heading_open') {
       const anchor = anchorOf(tokens[index + 1]?.content ?? '');
       page.anchors.push(anchor);
-      if (tag === 'h2') section = `${path}#${anchor}`;
+      if (tag === 'h2' && path !== TUTORIAL) section = `${path}#${anchor}`;
     }
-    if (type === 'fence' || type === 'code_block') {
-      const fileName = /^(?:\/\/|#) ([\w-]+\.\w+)\n/.exec(code)?.[1];
+    if ((type === 'fence' || type === 'code_block') && !GENERATED.test(path)) {
+      const fileName = /^(?:\/\/|#) ([\w.-]+\.\w+)\n/.exec(code)?.[1];
       page.snippets.push({ kind: info, code, line: (map?.[0] ?? 0) + 1, fileName, section });
     }
     for (const child of children ?? []) {

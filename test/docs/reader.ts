@@ -5,7 +5,7 @@ import { delimiter, dirname, join, resolve } from 'node:path';
 import { transformSync } from 'esbuild';
 import { expect, onTestFinished } from 'vitest';
 import { z } from 'zod';
-import { readConfig } from '../../src/config/file/read-config.js';
+import { readConfig } from '../../src/config/read-config.js';
 import { connectMcp } from '../../src/mcp.js';
 import { BUILT_COMMAND, start } from '../support/processes.js';
 import { isTemporalNamed, temporalAddress } from '../support/temporal.js';
@@ -15,7 +15,7 @@ import { NOT_RUN } from './scripts.js';
 
 /** Snippets that run until they are stopped, and what they show once they are ready. */
 const KEEPS_RUNNING = /^codewright (serve|worker)|\.nodeOptions/;
-const READY = /#token=|codewright-digest/;
+const READY = /#token=|codewright-squares/;
 
 const START_SCRIPT: string = JSON.parse(readFileSync('package.json', 'utf8')).scripts.start;
 
@@ -29,7 +29,7 @@ export const isNotRun = (line: string) => Object.keys(NOT_RUN).some((it) => line
 /** `follow` does with a snippet what a reader would, and gives its stdout. `logged` gathers stderr. */
 export async function newReader(page: Page, modelUrl: string, settings: Record<string, string>) {
   const cwd = newProject();
-  const env = { ...settings, ...environment(cwd, modelUrl) };
+  const env = { ...environment(cwd, modelUrl), ...settings };
   const port = await freePort();
   const logged: string[] = [];
   for (const { fileName, code } of page.snippets) {
@@ -51,7 +51,7 @@ export async function newReader(page: Page, modelUrl: string, settings: Record<s
       .filter((line) => !isNotRun(line))
       .join('\n')
       .replace(/^npm start --/gm, START_SCRIPT.replace('dist', JSON.stringify(resolve('dist'))))
-      .replace(/^npx (?=codewright)/gm, '')
+      .replace(/^npx (?=codewright|jiti)/gm, '')
       .replace(/\b7411\b/g, String(port));
     // With `exec`, it is the server that is killed when the test ends, and not just its shell.
     return run(code, 'bash', ['-ec', KEEPS_RUNNING.test(code) ? `exec ${script}` : script]);

@@ -26,7 +26,7 @@ test('every page that the code names exists', () => {
       readdirSync(folder, { recursive: true, encoding: 'utf8' }).map((name) => `${folder}/${name}`),
     )
     .filter((path) => /\.(tsx?|js|py|yaml)$/.test(path))
-    .flatMap((path) => readFileSync(path, 'utf8').match(/\bdocs\/[\w-]+\.md(#[\w-]+)?/g) ?? []);
+    .flatMap((path) => readFileSync(path, 'utf8').match(/\bdocs\/[\w/-]+\.md(#[\w-]+)?/g) ?? []);
   expect(named).not.toEqual([]);
   expect(named.filter((link) => !resolves('README.md', link))).toEqual([]);
 });

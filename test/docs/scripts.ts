@@ -8,6 +8,8 @@ export interface Script {
   prints?: RegExp;
   /** The same, for stderr. */
   logs?: RegExp;
+  /** Leaves CODEWRIGHT_MODEL unset, for a page whose snippets then script their own replies. */
+  bringsItsModel?: true;
   needs?: 'packages' | 'temporal' | 'curl';
 }
 
@@ -17,6 +19,11 @@ export const NOT_RUN: Record<string, string> = {
   'npm ci': 'it would replace the packages that the tests are using',
   'npm pack': 'scripts/check-install.js runs it',
   'npm install ': 'it needs a registry; scripts/check-install.js installs the tarball and from git',
+  "codewright run 'How many Fridays are there in 2027?' --model local":
+    'it downloads gigabytes; the tests of the embedded model run a smaller one',
+  'codewright doctor --image ':
+    "it pulls from Docker Hub; the backend's tests make their own image",
+  "codewright run 'Which version of Python is this?' --image ": 'it pulls from Docker Hub too',
   'npx tsc ': "it compiles the reader's own file; scripts/check-install.js uses the same flags",
 };
 
@@ -26,6 +33,16 @@ const answer = (expression: string, before = '') =>
 const PRIMES = 'primes = [n for n in range(2, 1000) if all(n % d for d in range(2, n))]';
 const TOTAL = answer('sum(map(float, open("sales.csv").readlines()[1:]))');
 const SENTENCE = answer('"Tides turn turbines."');
+
+const POWER = answer('2 ** 10');
+const PRICES = answer('prices', 'prices = [3, 4, 5]');
+const MEDIAN = answer('statistics.median([3, 9, 4])', 'import statistics');
+const CHART = answer(
+  'os.listdir()',
+  `import os, pandas as pd, matplotlib.pyplot as plt
+pd.read_csv("sales.csv", sep=";", skiprows=1, decimal=",").plot.bar(x="month")
+plt.show()`,
+);
 
 const FROM_ROMAN = `def from_roman(text: str) -> int:
     """Converts a Roman numeral to a whole number."""
@@ -37,85 +54,117 @@ assert from_roman("IX") == 9`;
 
 /** By section. One that calls no model needs no entry. */
 export const SCRIPTS: Record<string, Script> = {
-  'README.md': {
+  'README.md#install-and-run': {
     replies: [
       answer('sum(n * n for n in primes[:100])', PRIMES),
-      answer(
-        'sum((date(2027, 1, 1) + timedelta(n)).weekday() == 4 for n in range(365))',
-        'from datetime import date, timedelta',
-      ),
+      answer('stock("bolts") - stock("nuts")'),
     ],
-    prints: /^8384727\n53\n$/,
+    prints: /^8384727\n.*✓ model +ollama.*\n65\n$/s,
   },
-  'README.md#in-your-own-project': {
-    replies: [answer('stock("bolts") - stock("nuts")')],
-    prints: /✓ model +ollama/,
+  'docs/tutorial.md': {
+    bringsItsModel: true,
+    prints:
+      /answered +Send reminders.*\n.*answered +Which of those.*\n.*answered +Which invoices.*\n$/,
   },
-  'docs/agents.md#running-a-task': { replies: [TOTAL] },
-  'docs/agents.md#teams': {
+  'docs/guides/analyse-data.md': {
+    needs: 'packages',
+    replies: [CHART, CHART],
+    logs: /charts\/figure-1\.png/,
+  },
+  'docs/guides/analyse-data.md#read-large-data-in-place': {
+    replies: [answer('open("/data/monday.txt").read()')],
+  },
+  'docs/guides/ask-for-approval.md': {
+    replies: [python('refund(7, 80)'), answer('"Please ask the shop for this refund."')],
+  },
+  'docs/guides/ask-for-approval.md#decide-later-or-in-another-process': {
+    replies: [answer('refund(7)')],
+  },
+  'docs/guides/build-a-team.md': {
     replies: [
       python('hand_off_to_writer(researcher("Which is warmer?"))'),
       answer('"Rome"'),
       answer('"Rome is warmer than Oslo."'),
     ],
-    prints: /^Rome is warmer than Oslo.\n$/,
   },
-  'docs/cli.md#a-code-interpreter-for-mcp-hosts': { prints: /^run_code$/ },
-  'docs/config.md': {
-    replies: [
-      python('hand_off_to_analyst("Find the median.")'),
-      answer('statistics.median([3, 9, 4])', 'import statistics'),
-    ],
+  'docs/guides/build-a-workflow.md': {
+    replies: [SENTENCE, SENTENCE],
+    prints: /Tides turn turbines/,
   },
-  'docs/evaluation.md#running-a-set': {
+  'docs/guides/build-a-workflow.md#ask-agents': {
+    replies: [answer('"The tides of the sea can turn turbines."'), SENTENCE],
+  },
+  'docs/guides/build-a-workflow.md#run-it-from-the-command-line': { prints: /--topic.*flowchart/s },
+  'docs/guides/build-a-workflow.md#use-the-built-in-code-tool-workflow': {
+    replies: [python(`def solve():\n    ${PRIMES}\n    return len(primes)`), 'There are 168.'],
+  },
+  'docs/guides/choose-a-model.md': { replies: [POWER] },
+  'docs/guides/choose-a-model.md#choose-it-outside-the-code': {
+    replies: [POWER],
+    prints: /^1024\n$/,
+  },
+  'docs/guides/choose-a-model.md#use-an-openai-compatible-server': { replies: [POWER] },
+  'docs/guides/choose-a-model.md#use-an-ai-sdk-provider': { replies: [POWER] },
+  'docs/guides/configure-with-yaml.md': {
+    replies: [python('hand_off_to_analyst("Find the median.")'), MEDIAN],
+  },
+  'docs/guides/evaluate-an-agent.md': {
     replies: [answer('17 * 23'), answer('"tides"[::-1]')],
     prints: /^Accuracy 100.0%.*\n2 right, 0 wrong/,
   },
-  'docs/data.md#a-table-and-a-chart': {
-    needs: 'packages',
-    replies: [
-      answer(
-        'os.listdir()',
-        `import os, pandas as pd, matplotlib.pyplot as plt
-pd.read_csv("sales.csv", sep=";", skiprows=1, decimal=",").plot.bar(x="month")
-plt.show()`,
-      ),
-    ],
-    prints: /figure-1\.png/,
+  'docs/guides/give-another-app-an-interpreter.md#in-an-ai-sdk-loop': {
+    replies: ['February.'],
+    prints: /^February.\n$/,
   },
-  'docs/durability.md#approvals': { replies: [answer('refund(7)')] },
-  'docs/durability.md#rewinding-and-branching': {
+  'docs/guides/give-another-app-an-interpreter.md#in-an-mcp-host': { prints: /^run_code$/ },
+  'docs/guides/hold-a-conversation.md': { replies: [PRICES, answer('sum(prices)')] },
+  'docs/guides/hold-a-conversation.md#rewind-or-branch': {
     replies: [
-      answer('prices', 'prices = [3, 4, 5]'),
+      PRICES,
       answer('prices', 'prices = [2 * price for price in prices]'),
       answer('sum(prices)'),
       answer('sum(prices)'),
     ],
   },
-  'docs/kernels.md#in-an-ai-sdk-loop': { replies: ['February.'], prints: /^February.\n$/ },
-  'docs/models.md#an-ai-sdk-model': { replies: [answer('2 ** 10')] },
-  'docs/server.md#starting-it': { needs: 'curl', replies: [TOTAL], prints: /"answer":41.5/ },
-  'docs/tools.md#defining-a-tool': { replies: [answer('search("ca")')] },
-  'docs/tools.md#who-is-calling': { replies: [answer('my_orders()')] },
-  'docs/tools.md#tools-from-an-mcp-server': {
+  'docs/guides/install-python-packages.md': { needs: 'packages' },
+  'docs/guides/let-agents-write-tools.md': {
+    replies: [python(FROM_ROMAN), answer('from_roman("MCMXC") + from_roman("XII")')],
+  },
+  'docs/guides/let-agents-write-tools.md#add-a-function-of-your-own': { prints: /GBH\n$/ },
+  'docs/guides/manage-the-store.md': { replies: [POWER] },
+  'docs/guides/run-a-task.md': { replies: [TOTAL] },
+  'docs/guides/run-a-task.md#get-a-typed-answer': {
+    replies: [answer('{"largest": primes[24], "count": primes.index(97)}', PRIMES)],
+  },
+  'docs/guides/run-a-task.md#show-progress': {
+    replies: [python('print(6 * 7)'), python('final_answer(42)')],
+  },
+  'docs/guides/run-a-task.md#limit-what-a-run-may-spend': {
+    replies: [python('n = 1'), python('n += 2')],
+  },
+  'docs/guides/run-typescript.md': {
+    replies: ["```ts\nfinal_answer(await stock({ part: 'bolts' }));\n```"],
+  },
+  'docs/guides/serve-an-agent.md': { needs: 'curl', replies: [TOTAL], prints: /"answer":41.5/ },
+  'docs/guides/set-up-the-sandbox.md': { replies: [MEDIAN] },
+  'docs/guides/temporal.md': { needs: 'temporal', prints: /385/ },
+  'docs/guides/test-an-agent.md': { prints: /pass 1\n/ },
+  'docs/guides/trace-runs.md': { replies: [answer('2 ** 100')], logs: /name: 'cell python'/ },
+  'docs/guides/use-mcp-servers.md': {
     replies: [answer('list_directory(".")')],
     prints: /package\.json/,
   },
-  'docs/toolsmith.md#making-a-tool': {
-    replies: [python(FROM_ROMAN), answer('from_roman("MCMXC") + from_roman("XII")')],
+  'docs/guides/use-the-command.md': { replies: [TOTAL] },
+  'docs/guides/use-the-command.md#chat': {
+    replies: [PRICES, answer('sum(prices)')],
+    prints: /12\n$/,
   },
-  'docs/toolsmith.md#from-the-command-line': { prints: /GBH\n$/ },
-  'docs/tracing.md': { replies: [answer('2 ** 100')], logs: /name: 'cell python'/ },
-  'docs/workflows.md#a-first-workflow': {
-    replies: [SENTENCE, SENTENCE],
-    prints: /Tides turn turbines/,
+  'docs/guides/use-the-command.md#add-your-tools': { replies: [answer('stock()')] },
+  'docs/guides/use-the-command.md#approve-tool-calls': { replies: [answer('refund(7)')] },
+  'docs/guides/use-the-command.md#look-at-past-runs': { replies: [POWER], prints: /2 \*\* 10/ },
+  'docs/guides/write-tools.md': { replies: [answer('search("ca")')] },
+  'docs/guides/write-tools.md#report-a-failure': {
+    replies: [answer('price("17")'), answer('price("P-17")')],
   },
-  'docs/workflows.md#on-temporal': {
-    needs: 'temporal',
-    replies: [SENTENCE],
-    prints: /Tides turn turbines/,
-  },
-  'docs/workflows.md#the-code-tool-workflow': {
-    replies: [python(`def solve():\n    ${PRIMES}\n    return len(primes)`), 'There are 168.'],
-  },
+  'docs/guides/write-tools.md#tell-a-tool-who-is-calling': { replies: [answer('my_orders()')] },
 };

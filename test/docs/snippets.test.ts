@@ -27,12 +27,13 @@ async function skipUnlessThere(context: TestContext, needs: Script['needs']): Pr
 
 for (const { name, page } of SECTIONS) {
   test(`the snippets of ${name} run`, { timeout: 600_000 }, async (context) => {
-    const { replies = [], prints, logs, needs } = SCRIPTS[name] ?? {};
+    const { replies = [], prints, logs, needs, bringsItsModel } = SCRIPTS[name] ?? {};
     await skipUnlessThere(context, needs);
     const server = await startModelServer(replies);
     onTestFinished(server.close);
     // Given extra certificates, every Node process loads its whole store of them as it starts.
-    const settings = needs === 'packages' ? networkSettings() : {};
+    const settings: Record<string, string> = needs === 'packages' ? networkSettings() : {};
+    if (bringsItsModel) settings.CODEWRIGHT_MODEL = '';
     const { follow, logged } = await newReader(page, server.model.baseUrl, settings);
 
     const outputs: string[] = [];
@@ -43,7 +44,7 @@ for (const { name, page } of SECTIONS) {
       } else if (snippet.kind === 'text prompt') {
         const sent = server.requests.at(-1)?.messages.map(({ content }) => content);
         expect(sent?.join('\n'), place).toContain(snippet.code.trimEnd());
-      } else {
+      } else if (snippet.kind !== 'text message') {
         outputs.push(await follow(snippet));
       }
     }
