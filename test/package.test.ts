@@ -30,6 +30,10 @@ final_answer(df["Umsatz"].sum())`),
     prints: /^3440.75\nSaved figure-1.png\n$/,
   },
   'custom-backend.js': { needsNative: true, replies: [], prints: /^jail 42\n/ },
+  'custom-store.js': {
+    replies: [python('word = "was"'), python('final_answer(word + " " + refund())')],
+    prints: /^paused\nwas refunded\n$/,
+  },
   'sandbox.js': { replies: [], prints: /^\[1, 4, 9\]\ntimeout restored\n14\n$/ },
   'tools.js': {
     replies: [

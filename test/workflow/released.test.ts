@@ -5,6 +5,9 @@ import { Worker } from '@temporalio/worker';
 import { expect, test } from 'vitest';
 import { z } from 'zod';
 import { type Agent, workflow } from '../../src/index.js';
+import { Journal } from '../../src/runs/journal.js';
+import { Run } from '../../src/runs/run.js';
+import { TaskJournal } from '../../src/workflow/temporal/task-journal.js';
 import { python, scriptedAgents } from '../support/agents.js';
 import '../support/engines.js';
 import { workflowBundle } from '../../src/workflow/temporal/worker.js';
@@ -45,4 +48,33 @@ test('a Temporal history of that workflow replays', async () => {
   const history = JSON.parse(readFileSync('test/fixtures/temporal-history-1.json', 'utf8'));
   const options = { workflowBundle: await workflowBundle() };
   await expect(Worker.runReplayHistory(options, history)).resolves.toBeUndefined();
+});
+
+test('the journal of the task that paused in that history goes on', async () => {
+  const history = readFileSync('test/fixtures/temporal-history-1.json', 'utf8');
+  const payloads = [...history.matchAll(/"data": ?"([^"]*)"/g)].map(([, data = '']) => atob(data));
+  const paused = payloads.find(
+    (text) => text.includes('"approvals"') && text.includes('"journal"'),
+  );
+  const { journal: packed, approvals } = JSON.parse(paused ?? '');
+  const { tools, made } = shopTools();
+  const { agent } = agentWith([], { tools });
+
+  let copy = packed;
+  const write = async (at: number, text: string) => {
+    copy = copy.slice(0, at) + text;
+  };
+  const open = () =>
+    new Journal(undefined, {
+      writer: new TaskJournal({ write, hasRoom: async () => true }, copy, 'r'),
+    });
+  const journal = open();
+  journal.decide({ [approvals[0].id]: { approved: true } });
+  const runId = journal.state.calls.get(approvals[0].id)?.origin.runId ?? '';
+  const parent = new Run(journal, { runId: 'r', signals: [] });
+  const { answer } = await agent.performIn(parent, { runId, task: 'Pay.', signals: [] });
+
+  expect([answer, made]).toEqual([3, ['pay 2']]);
+  await journal.writer?.flush?.();
+  expect(open().resultOf(runId)?.answer).toBe(3);
 });
