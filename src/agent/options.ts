@@ -17,7 +17,7 @@ import type { ApprovalHandler, Decision } from '../kernel/call-handler.js';
 import { type InputFile, inputFiles } from '../kernel/files.js';
 import type { ModelOption } from '../models/open-model.js';
 import type { Memory } from '../runs/memory.js';
-import { type Store, storeOption } from '../runs/store.js';
+import { storeOption } from '../runs/store.js';
 import { type JsonSchema, schemaOption } from '../tools/schema.js';
 import type { AnyTool, Tool } from '../tools/tool.js';
 import type { ToolLibrary } from './library.js';
@@ -70,7 +70,7 @@ export const agentOptions = optionsObject({
   /** How often one task may be handed on, among all the agents that get it. */
   maxHandoffs: z.int().min(0).max(MAX_HANDOFFS).default(8),
   /** Records its runs, so that they can be paused and resumed. The agent never closes it. */
-  store: checkedAs<Store>(storeOption).optional(),
+  store: storeOption.optional(),
   /** Keeps its conversations. Default: the store's, or else one that lasts as long as the agent. */
   memory: checkedAs<Memory>(z.object({ load: callback, save: callback })).optional(),
   /** How much of a conversation's earlier turns the model is shown. */

@@ -4,18 +4,9 @@ import { callbackOf, listOf, optionsObject, parseOptions } from '../core/options
 import { type ProgressListener, progressPrinter } from '../core/progress.js';
 import { isRecord } from '../core/values.js';
 import type { Backend } from '../kernel/backend.js';
-import { CAPABILITIES } from '../kernel/capabilities.js';
-import {
-  DEFAULT_DISK_MB,
-  type Limits,
-  limitsSchema,
-  type Policy,
-  policySchema,
-} from '../kernel/limits.js';
+import { CAPABILITIES } from '../kernel/backend.js';
+import { DEFAULT_DISK_MB, type Limits, limitsSchema, policySchema } from '../kernel/limits.js';
 import { type Mount, resolveMounts } from './mounts.js';
-
-// FORWARD: import these from ../kernel/limits.js.
-export type { Limits, Policy };
 
 /** The names that `backend` may be. */
 export const BACKEND_NAMES = ['auto', 'wasm', 'native', 'docker', 'local'] as const;

@@ -4,8 +4,7 @@ import { checkFrom } from '../agent/restore-point.js';
 import { settingsOf } from '../backends/options.js';
 import { CodewrightError } from '../core/errors.js';
 import { printable, truncate } from '../core/text.js';
-import { type LoadedFile, loadFiles } from '../kernel/kernel-files.js';
-import { archiveOf } from '../runs/store.js';
+import { type LoadedFile, loadFiles } from '../kernel/files.js';
 import { Exit, Interrupted, interruptible } from './exit.js';
 import type { AgentFlags } from './flags.js';
 import { follow, type TerminalAgent, withTerminalAgent } from './terminal-agent.js';
@@ -43,7 +42,7 @@ async function rewind({ store, screen, flags }: TerminalAgent, line: string): Pr
   const kept = turns.slice(0, -count);
   const last = kept.at(-1);
   try {
-    if (last) checkFrom(archiveOf(store), last);
+    if (last) checkFrom(store.storage, last);
   } catch (error) {
     if (error instanceof CodewrightError) return refuse(error.message);
     throw error;

@@ -5,7 +5,7 @@ import type { Config } from '../config/config.js';
 import { messageOf } from '../core/errors.js';
 import { cacheFolder } from '../core/paths.js';
 import { printable } from '../core/text.js';
-import { type Capability, SEALED_CAPABILITIES } from '../kernel/capabilities.js';
+import { type Capability, SEALED_CAPABILITIES } from '../kernel/backend.js';
 import { embeddedModelStatus, RUNTIME_PACKAGE } from '../models/embedded/status.js';
 import { openModel } from '../models/open-model.js';
 import { Exit } from './exit.js';

@@ -8,7 +8,7 @@ import { printable } from '../core/text.js';
 import type { CellResult } from '../kernel/cell-result.js';
 import type { Output } from '../kernel/cell-run.js';
 import type { CellOptions } from '../kernel/kernel.js';
-import { toLiteral } from '../tools/python-syntax.js';
+import { toLiteral } from '../tools/syntax.js';
 import { Exit, failedWith, interruptible, UsageError } from './exit.js';
 import { checkOutFolder, readSourceText, saveFiles } from './files.js';
 import type { SandboxFlags } from './flags.js';

@@ -6,7 +6,7 @@ import { CodewrightError, messageOf, systemCodeOf } from '../core/errors.js';
 import { inHome } from '../core/paths.js';
 import { formatBytes, printable } from '../core/text.js';
 import type { FileInfo } from '../kernel/cell-result.js';
-import { type OutputFile, readHostFile } from '../kernel/kernel-files.js';
+import { type OutputFile, readHostFile } from '../kernel/files.js';
 import { UsageError } from './exit.js';
 import type { SandboxFlags } from './flags.js';
 

@@ -4,7 +4,7 @@ import type { Config } from '../config/config.js';
 import { registryFolder } from '../config/files.js';
 import { isStartedByConfig, McpPool, SandboxPool } from '../config/pools.js';
 import { progressPrinter } from '../core/progress.js';
-import { loadFiles } from '../kernel/kernel-files.js';
+import { loadFiles } from '../kernel/files.js';
 import { Interpreter } from '../mcp/serve/interpreter.js';
 import { serveOnStdio } from '../mcp/serve/stdio.js';
 import { openRegistry } from '../toolsmith/registry/registry.js';

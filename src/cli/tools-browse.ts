@@ -2,7 +2,7 @@
 import { createTwoFilesPatch } from 'diff';
 import { registryFolder } from '../config/files.js';
 import { printable, truncate } from '../core/text.js';
-import { toLiteral } from '../tools/python-syntax.js';
+import { toLiteral } from '../tools/syntax.js';
 import type { ToolSummary, ToolVersion } from '../toolsmith/registry/catalogue.js';
 import { openRegistry, type Registry } from '../toolsmith/registry/registry.js';
 import { UsageError } from './exit.js';

@@ -9,7 +9,7 @@ import { parseOptions } from '../core/options.js';
 import { printable } from '../core/text.js';
 import { isRecord } from '../core/values.js';
 import { type Called, callTool } from '../toolsmith/call-tool.js';
-import { summarise, type ToolReport } from '../toolsmith/report.js';
+import { summarise, type ToolReport } from '../toolsmith/pipeline.js';
 import { describeCase } from '../toolsmith/tester/run-tests.js';
 import { type TestCase, testCases } from '../toolsmith/tester/test-case.js';
 import { Exit, failedWith, interruptible, UsageError } from './exit.js';

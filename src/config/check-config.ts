@@ -86,16 +86,10 @@ function wrongType(given: unknown, path: Path): Mistake {
 /** The schema of a value that a file can hold, as data. */
 export function jsonSchemaOf(schema: z.ZodType): JsonSchema {
   const whole = z.toJSONSchema(schema, { io: 'input', target: 'draft-7', unrepresentable: 'any' });
+  // A form with no type is one that only code can give, such as a Backend.
   return JSON.parse(JSON.stringify(whole), (key, value: unknown) =>
-    key === 'anyOf' && Array.isArray(value) ? value.filter(isWritable) : value,
+    key === 'anyOf' && Array.isArray(value) ? value.filter(({ type }) => type) : value,
   );
-}
-
-/** Whether a file can hold this form. What only code can give, such as a function, has no type. */
-function isWritable(form: unknown): boolean {
-  if (!isRecord(form)) return false;
-  const fields = isRecord(form.properties) ? Object.values(form.properties) : [];
-  return Boolean(form.type ?? form.anyOf) && fields.every(isWritable);
 }
 
 let wholeSchema: JsonSchema | undefined;

@@ -10,8 +10,7 @@ import { policySchema } from '../kernel/limits.js';
 import { type McpServerOptions, mcpServerOptions } from '../mcp/options.js';
 import { serverSchema } from '../models/open-model.js';
 import type { ServerModel } from '../models/server-model.js';
-import { validatorOptions } from '../toolsmith/validator/options.js';
-import { type WorkshopOptions, workshopOptions } from '../toolsmith/workshop.js';
+import { type ToolMakingOptions, toolMakingOptions } from '../toolsmith/options.js';
 
 const name = z.string().min(1);
 
@@ -82,18 +81,16 @@ const toolsmithKeys = z.strictObject({
   description: z.string().optional(),
   /** The model that writes the tools. Default: the top-level one. */
   model: model.optional(),
-  /** What a tool's code may not do. A list replaces the default one. */
-  validator: validatorOptions.optional(),
   /** Modules with the host tools that its tools may call. */
   tools: listOf(toolModule).optional(),
 });
 
 /** A config's `toolsmith`. */
-export interface ToolsmithConfig
-  extends Omit<WorkshopOptions, 'validator'>,
-    z.input<typeof toolsmithKeys> {}
+export interface ToolsmithConfig extends ToolMakingOptions, z.input<typeof toolsmithKeys> {}
 
-const toolsmith: z.ZodType<unknown, ToolsmithConfig> = workshopOptions.extend(toolsmithKeys.shape);
+const toolsmith: z.ZodType<unknown, ToolsmithConfig> = toolMakingOptions.extend(
+  toolsmithKeys.shape,
+);
 
 // An object puts keys that are numbers first, which would change who gets the task.
 const agentName = z.string().regex(/\D/, 'a name cannot be only digits');

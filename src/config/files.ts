@@ -3,7 +3,7 @@ import { existsSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { decodeText } from '../core/decode-text.js';
 import { inHome } from '../core/paths.js';
-import { readHostFile } from '../kernel/kernel-files.js';
+import { readHostFile } from '../kernel/files.js';
 import type { Config } from './config.js';
 import { invalidConfig } from './mistakes.js';
 

@@ -3,7 +3,7 @@ import type { Sandbox } from '../backends/sandbox.js';
 import { CodewrightError, type ErrorCode, messageOf } from '../core/errors.js';
 import { clip } from '../core/text.js';
 import { noUsage } from '../models/model.js';
-import { toLiteral } from '../tools/python-syntax.js';
+import { toLiteral } from '../tools/syntax.js';
 import { isRightAnswer } from './grade-answer.js';
 import { checkTests, failureOf } from './grade-function.js';
 import type { ResultsLog, TaskResult } from './results-log.js';

@@ -3,7 +3,7 @@ import type { Sandbox } from '../backends/sandbox.js';
 import { extractCode } from '../code/extract-code.js';
 import { CodewrightError } from '../core/errors.js';
 import { truncate } from '../core/text.js';
-import { toLiteral } from '../tools/python-syntax.js';
+import { toLiteral } from '../tools/syntax.js';
 import type { Attempt } from './solvers.js';
 import type { FunctionTests } from './task-set.js';
 

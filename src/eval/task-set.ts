@@ -6,7 +6,7 @@ import { decodeText } from '../core/decode-text.js';
 import { CodewrightError, messageOf, systemCodeOf } from '../core/errors.js';
 import { truncate } from '../core/text.js';
 import { encodeValue, isRecord } from '../core/values.js';
-import { readHostFile } from '../kernel/kernel-files.js';
+import { readHostFile } from '../kernel/files.js';
 import { wholeTextAsNumber } from './grade-answer.js';
 
 /** Python source that defines `check(candidate)`, and the function that it is for. */

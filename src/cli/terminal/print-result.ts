@@ -5,7 +5,7 @@ import { inspect } from 'node:util';
 import { CLEAR_LINE } from '../../core/progress.js';
 import { printable, printableJson } from '../../core/text.js';
 import { encodeValue } from '../../core/values.js';
-import { toLiteral } from '../../tools/python-syntax.js';
+import { toLiteral } from '../../tools/syntax.js';
 
 /** Prints a result as one line. What JSON cannot hold is in the tagged encoding. */
 export function printJson(result: object): void {

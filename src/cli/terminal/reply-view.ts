@@ -1,10 +1,9 @@
 /** Draws a model's reply as it streams, with its code in colour. */
 import type { Colors } from 'picocolors/types.js';
-import { isScript } from '../../backends/quickjs/is-script.js';
 import { openerOf } from '../../code/opener.js';
 import { printable } from '../../core/text.js';
-import { isKeyword } from '../../tools/python-syntax.js';
-import { isReserved } from '../../tools/script-syntax.js';
+import { isScript } from '../../kernel/backend.js';
+import { isKeyword, isReserved } from '../../tools/syntax.js';
 import type { Surface } from './screen.js';
 
 const FENCE = /^\s*(```|~~~|<\/?code>\s*$)/;

@@ -2,7 +2,7 @@
 import { printable, truncate } from '../../core/text.js';
 import type { CellResult } from '../../kernel/cell-result.js';
 import type { AgentEvent } from '../../runs/events.js';
-import { toLiteral } from '../../tools/python-syntax.js';
+import { toLiteral } from '../../tools/syntax.js';
 import { LineBuffer, ReplyView } from './reply-view.js';
 import type { Surface } from './screen.js';
 

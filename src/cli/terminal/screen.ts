@@ -6,8 +6,8 @@ import { CLEAR_LINE, type ProgressListener, progressPrinter } from '../../core/p
 import { clip, printable } from '../../core/text.js';
 import { abortable } from '../../core/timing.js';
 import { isRecord } from '../../core/values.js';
-import type { ApprovalHandler, ToolCall } from '../../kernel/mediator.js';
-import { toLiteral } from '../../tools/python-syntax.js';
+import type { ApprovalHandler, ToolCall } from '../../kernel/call-handler.js';
+import { toLiteral } from '../../tools/syntax.js';
 
 const SPINNER = '⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏';
 const FRAME_MS = 80;

@@ -40,13 +40,16 @@ const patternRule = namedRule.extend({
   message: z.string(),
 });
 
+const functionRule = namedRule.extend({
+  /** Gives what it finds wrong. */
+  check: callbackOf<(facts: CodeFacts) => { message: string; line: number }[]>(),
+});
+
 const rule = z.union(
   [
     patternRule,
-    namedRule.extend({
-      /** Gives what it finds wrong. */
-      check: callbackOf<(facts: CodeFacts) => { message: string; line: number }[]>(),
-    }),
+    // Not copied, so that `check` keeps its `this`.
+    z.custom<z.input<typeof functionRule>>((given) => functionRule.safeParse(given).success),
   ],
   'expected { name, pattern, message } or { name, check }',
 );
