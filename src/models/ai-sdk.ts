@@ -1,3 +1,8 @@
+/** Calling a language model of the AI SDK. Hosted models and scripted ones all come this way. */
+import type { Message, Model, ModelContext, ModelRequest, Reply } from './model.js';
+import { readReply, streamParts } from './read-reply.js';
+import { type ModelIdentity, withRetries } from './retry.js';
+
 /** How each version of the specification holds a file's bytes. Nothing else that we send differs. */
 interface FileData {
   v3: Uint8Array;
@@ -36,3 +41,71 @@ export interface AiSdkModelOf<Version extends AiSdkVersion> {
  * whichever version of the SDK they come from, and its types need not be installed.
  */
 export type AiSdkModel = AiSdkModelOf<'v3'> | AiSdkModelOf<'v4'>;
+
+/** Long, because some models reason in silence before their first word. */
+export const DEFAULT_STALL_TIMEOUT_MS = 180_000;
+
+/** A {@link Model} that calls an AI SDK model, with retries and a limit on silence. */
+export function wrapAiSdkModel(
+  source: AiSdkModel,
+  settings: ModelIdentity & { maxOutputTokens?: number; stallTimeoutMs?: number },
+  { onProgress }: ModelContext,
+): Model {
+  const { name, maxOutputTokens, stallTimeoutMs = DEFAULT_STALL_TIMEOUT_MS } = settings;
+
+  function reply(request: ModelRequest): Promise<Reply> {
+    const { messages, signal } = request;
+    const hasImages = messages.some(({ images = [] }) => images.length > 0);
+    const open = (abortSignal: AbortSignal) =>
+      openStream(source, messages, { abortSignal, maxOutputTokens });
+    let hasGivenText = false;
+
+    function onText(text: string): void {
+      hasGivenText = true;
+      request.onText(text);
+    }
+
+    function onRetry(): void {
+      if (hasGivenText) request.onRetry?.();
+      hasGivenText = false;
+    }
+
+    return withRetries(
+      () => readReply(streamParts(open, { signal, stallTimeoutMs }), { messages, onText }),
+      { model: settings, hasImages, signal, onProgress, onRetry },
+    );
+  }
+
+  return { name, baseUrl: settings.baseUrl, small: false, reply, close: async () => {} };
+}
+
+function openStream(
+  source: AiSdkModel,
+  messages: readonly Message[],
+  options: Omit<AiSdkCall, 'prompt'>,
+) {
+  if (source.specificationVersion === 'v3') {
+    return source.doStream({ ...options, prompt: toPrompt(messages, (data) => data) });
+  }
+  return source.doStream({
+    ...options,
+    prompt: toPrompt(messages, (data) => ({ type: 'data', data })),
+  });
+}
+
+function toPrompt<Data>(
+  messages: readonly Message[],
+  toFileData: (bytes: Uint8Array) => Data,
+): AiSdkMessage<Data>[] {
+  return messages.map(({ role, content, images = [] }) => {
+    if (role === 'system') return { role, content };
+
+    const text = { type: 'text', text: content } as const;
+    if (role === 'assistant') return { role, content: [text] };
+
+    const files = images.map(
+      ({ data, mediaType }) => ({ type: 'file', data: toFileData(data), mediaType }) as const,
+    );
+    return { role, content: [text, ...files] };
+  });
+}

@@ -1,6 +1,17 @@
+/** Telling from a provider's error what went wrong, and whether to try again. */
 import * as z from 'zod';
 import { type ErrorCode, messageOf, systemCodeOf } from '../core/errors.js';
-import type { CallFailure } from './stream-parts.js';
+
+/** One call to a provider failed. Its `cause` is what the provider threw or streamed. */
+export class CallFailure extends Error {
+  /** The provider had accepted the request, or went silent: neither is a refusal. */
+  readonly interrupted: boolean;
+
+  constructor(cause: unknown, { interrupted }: { interrupted: boolean }) {
+    super('A call to a model failed.', { cause });
+    this.interrupted = interrupted;
+  }
+}
 
 /** What a failed call means. Only `model-unavailable` is worth another attempt. */
 export interface Diagnosis {

@@ -5,9 +5,9 @@ import {
   startModelServer,
 } from '../../test/support/model-server.js';
 import type { Message } from './model.js';
+import { IMAGE_TOKENS } from './model.js';
 import { type ModelOption, openModel } from './open-model.js';
 import { scriptedModel } from './scripted-model.js';
-import { IMAGE_TOKENS } from './tokens.js';
 
 const images = [
   { data: Uint8Array.of(1, 2, 3), mediaType: 'image/png' },

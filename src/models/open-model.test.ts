@@ -2,9 +2,8 @@ import type { LanguageModelV3 } from '@ai-sdk/provider';
 import { afterEach, beforeEach, expect, expectTypeOf, onTestFinished, test, vi } from 'vitest';
 import { startModelServer } from '../../test/support/model-server.js';
 import { Agent } from '../index.js';
-import { openEmbeddedModel } from './embedded/embedded-model.js';
-import { type ModelOption, openModel } from './open-model.js';
-import { PROVIDER_NAMES, resolveProvider } from './providers.js';
+import { EmbeddedModel } from './embedded/embedded-model.js';
+import { type ModelOption, openModel, PROVIDER_NAMES, resolveProvider } from './open-model.js';
 
 const context = { onProgress() {} };
 
@@ -71,7 +70,7 @@ test('a base URL may be the whole endpoint, with a query', async () => {
 });
 
 test('the default is CODEWRIGHT_MODEL, else OpenAI if it has a key, else the embedded model', () => {
-  expect(openModel(undefined, context).name).toBe(openEmbeddedModel(undefined, context).name);
+  expect(openModel(undefined, context).name).toBe(new EmbeddedModel(undefined, context).name);
   vi.stubEnv('OPENAI_API_KEY', 'a-key');
   expect(openModel(undefined, context).name).toBe('openai/gpt-4o-mini');
   vi.stubEnv('CODEWRIGHT_MODEL', 'ollama/qwen');
@@ -81,7 +80,7 @@ test('the default is CODEWRIGHT_MODEL, else OpenAI if it has a key, else the emb
 });
 
 test('what follows local/ goes to the embedded model', () => {
-  const { name } = openEmbeddedModel('maker/model', context);
+  const { name } = new EmbeddedModel('maker/model', context);
   expect(openModel('local/maker/model', context).name).toBe(name);
 });
 

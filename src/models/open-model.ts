@@ -1,12 +1,14 @@
-import * as z from 'zod';
+/** From the `model` option to a model. */
 import { CodewrightError } from '../core/errors.js';
-import { MAX_TIMER_MS } from '../core/timing.js';
-import type { AiSdkModel } from './ai-sdk.js';
-import { openEmbeddedModel } from './embedded/embedded-model.js';
+import { type AiSdkModel, wrapAiSdkModel } from './ai-sdk.js';
+import { EmbeddedModel } from './embedded/embedded-model.js';
 import type { Model, ModelContext } from './model.js';
-import { providerModel } from './provider-model.js';
-import { PROVIDER_NAMES, resolveProvider } from './providers.js';
-import { openServerModel, type ServerModel } from './server-model.js';
+import {
+  openServerModel,
+  type ServerLabels,
+  type ServerModel,
+  serverSchema,
+} from './server-model.js';
 
 /**
  * A model: a name (`'openai/…'`, `'anthropic/…'`, `'openrouter/…'`, `'ollama/…'`, `'local'` or
@@ -16,14 +18,45 @@ export type ModelOption = string | ServerModel | AiSdkModel;
 
 const DEFAULT_OPENAI_MODEL = 'openai/gpt-4o-mini';
 
-/** Checks the settings of a model on an OpenAI-compatible server. */
-export const serverSchema = z.strictObject({
-  name: z.string().min(1),
-  baseUrl: z.string(),
-  apiKey: z.string().optional(),
-  maxOutputTokens: z.int().positive().optional(),
-  stallTimeoutMs: z.number().positive().max(MAX_TIMER_MS).optional(),
-});
+interface Provider {
+  baseUrl: string;
+  urlVariable: string;
+  /** Turns the variable's value, as the provider's own tools read it, into a base URL. */
+  toBaseUrl?(value: string): string;
+  keyVariable: string;
+  keyIsOptional?: boolean;
+}
+
+const PROVIDERS = new Map<string, Provider>(
+  Object.entries({
+    openai: {
+      baseUrl: 'https://api.openai.com/v1',
+      urlVariable: 'OPENAI_BASE_URL',
+      keyVariable: 'OPENAI_API_KEY',
+    },
+    anthropic: {
+      baseUrl: 'https://api.anthropic.com/v1',
+      urlVariable: 'ANTHROPIC_BASE_URL',
+      toBaseUrl: withVersion,
+      keyVariable: 'ANTHROPIC_API_KEY',
+    },
+    openrouter: {
+      baseUrl: 'https://openrouter.ai/api/v1',
+      urlVariable: 'OPENROUTER_BASE_URL',
+      keyVariable: 'OPENROUTER_API_KEY',
+    },
+    ollama: {
+      baseUrl: 'http://127.0.0.1:11434/v1',
+      urlVariable: 'OLLAMA_HOST',
+      toBaseUrl: ollamaUrl,
+      keyVariable: 'OLLAMA_API_KEY',
+      keyIsOptional: true,
+    },
+  }),
+);
+
+/** The providers that can be named before the slash in `'provider/model'`. */
+export const PROVIDER_NAMES: readonly string[] = [...PROVIDERS.keys()];
 
 /**
  * Checks a model option and returns the model, without loading or contacting anything. With no
@@ -48,7 +81,7 @@ function openDefault(context: ModelContext): Model {
 
 function openNamed(name: string, origin: string, context: ModelContext): Model {
   const local = /^local(?:\/(.+))?$/.exec(name);
-  if (local) return openEmbeddedModel(local[1], context);
+  if (local) return new EmbeddedModel(local[1], context);
 
   const resolved = resolveProvider(name, process.env);
   if (!resolved) throw invalidModel(`${origin} '${name}' is not a known provider and a model.`);
@@ -76,7 +109,7 @@ function openAiSdk(model: AiSdkModel, context: ModelContext): Model {
   if (typeof model.doStream !== 'function') {
     throw invalidModel('That AI SDK object is not a language model: it has no doStream method.');
   }
-  return providerModel(model, { name: `${provider}/${modelId}` }, context);
+  return wrapAiSdkModel(model, { name: `${provider}/${modelId}` }, context);
 }
 
 function invalidModel(problem: string): CodewrightError {
@@ -91,3 +124,47 @@ function invalidModel(problem: string): CodewrightError {
 export function apiKeyOf(option: ModelOption | undefined): string | undefined {
   return option && typeof option === 'object' && 'apiKey' in option ? option.apiKey : undefined;
 }
+
+/** Where `'provider/model'` is served and with what key, or undefined if that names no model. */
+export function resolveProvider(
+  fullName: string,
+  environment: NodeJS.ProcessEnv,
+): { server: ServerModel; labels: ServerLabels } | undefined {
+  const [prefix = '', ...path] = fullName.split('/');
+  const provider = PROVIDERS.get(prefix);
+  const name = path.join('/');
+  if (!provider || !name) return undefined;
+
+  const { urlVariable, keyVariable, keyIsOptional, toBaseUrl } = provider;
+  const ownUrl = environment[urlVariable]?.trim();
+  const apiKey = environment[keyVariable]?.trim();
+  // A proxy or a server of the user's own may need no key.
+  if (!apiKey && !ownUrl && !keyIsOptional) {
+    const advice = `Set ${keyVariable}, or name the model 'local', which needs none.`;
+    throw new CodewrightError('model-auth', `${fullName} needs an API key. ${advice}`);
+  }
+
+  const baseUrl = ownUrl ? (toBaseUrl?.(ownUrl) ?? ownUrl) : provider.baseUrl;
+  return {
+    server: { name, baseUrl, apiKey },
+    labels: { name: fullName, baseUrl: urlVariable, apiKey: keyVariable },
+  };
+}
+
+function withVersion(url: string): string {
+  return `${url.replace(/(?:\/v1)?\/?$/, '')}/v1`;
+}
+
+/** `OLLAMA_HOST` is also the address that Ollama listens on: `0.0.0.0`, `:8080` or `host`. */
+function ollamaUrl(value: string): string {
+  if (value.includes('://')) return withVersion(value);
+
+  const [address = '', ...path] = value.split('/');
+  const port = /:\d+$/.exec(address)?.[0] ?? '';
+  const host = address.slice(0, address.length - port.length);
+  const reachable = ['', '0.0.0.0', '[::]'].includes(host) ? '127.0.0.1' : host;
+  return withVersion([`http://${reachable}${port || ':11434'}`, ...path].join('/'));
+}
+
+// FORWARD: import it from './server-model.js'.
+export { serverSchema };

@@ -1,13 +1,32 @@
+/** Making a model call again while that may help, and saying what to do when it won't. */
 import { setTimeout as sleep } from 'node:timers/promises';
+import { inspect } from 'node:util';
 import { CodewrightError } from '../core/errors.js';
 import type { ProgressListener } from '../core/progress.js';
-import { diagnose } from './diagnose.js';
-import { explainFailure, type ModelIdentity, quoteProvider } from './explain-failure.js';
-import { CallFailure } from './stream-parts.js';
+import { truncate } from '../core/text.js';
+import { CallFailure, type Diagnosis, diagnose } from './diagnose.js';
 
 const MAX_ATTEMPTS = 5;
 const FIRST_BACKOFF_MS = 1000;
 const MAX_RETRY_AFTER_MS = 120_000;
+
+const IMAGE_ADVICE = 'The model may not take images: turn off the `images` option (`--images`).';
+
+const MAX_QUOTED_CHARS = 600;
+
+/** Anything shorter is a placeholder such as `none`, and hiding it would garble the message. */
+const MIN_SECRET_CHARS = 8;
+
+/** What an error needs to know of the model that failed. */
+export interface ModelIdentity {
+  name: string;
+  /** Where it is served. */
+  baseUrl?: string;
+  /** Kept out of every message. */
+  apiKey?: string;
+  /** Where the key comes from, such as `OPENAI_API_KEY`. */
+  keySource?: string;
+}
 
 interface RetryOptions {
   model: ModelIdentity;
@@ -24,43 +43,35 @@ export async function withRetries<Result>(
   call: () => Promise<Result>,
   options: RetryOptions,
 ): Promise<Result> {
+  const { model, signal, onProgress, onRetry } = options;
   for (let attempt = 1; ; attempt++) {
     try {
       return await call();
-    } catch (thrown) {
-      if (!(thrown instanceof CallFailure)) throw thrown;
-      await waitOrGiveUp(thrown, attempt, options);
+    } catch (failure) {
+      if (!(failure instanceof CallFailure)) throw failure;
+      if (failure.cause instanceof CodewrightError) throw failure.cause;
+
+      const diagnosis = diagnose(failure);
+      const giveUp = (why = '') => finalError(failure.cause, diagnosis, why, options);
+      if (diagnosis.code !== 'model-unavailable') throw giveUp();
+      if (attempt === MAX_ATTEMPTS) throw giveUp(`That was the last of ${MAX_ATTEMPTS} attempts.`);
+
+      const waitMs = diagnosis.retryAfterMs ?? backoffMs(attempt);
+      const wait = seconds(waitMs);
+      if (waitMs > MAX_RETRY_AFTER_MS) {
+        const limit = seconds(MAX_RETRY_AFTER_MS);
+        throw giveUp(`It asks for a wait of ${wait}, and the longest allowed is ${limit}.`);
+      }
+
+      onRetry();
+      const problem = `${model.name}: ${quoteProvider(diagnosis, model)}`;
+      const plan = `Trying again in ${wait} (attempt ${attempt + 1} of ${MAX_ATTEMPTS}).`;
+      onProgress({ type: 'notice', message: `${problem} ${plan}` });
+
+      // `sleep` rejects with an error of its own, where callers expect the signal's reason.
+      await sleep(waitMs, undefined, { signal }).catch(() => signal.throwIfAborted());
     }
   }
-}
-
-async function waitOrGiveUp(
-  failure: CallFailure,
-  attempt: number,
-  { model, hasImages, signal, onProgress, onRetry }: RetryOptions,
-): Promise<void> {
-  const { cause } = failure;
-  if (cause instanceof CodewrightError) throw cause;
-
-  const diagnosis = diagnose(failure);
-  const giveUp = (outcome?: string) =>
-    explainFailure(diagnosis, { model, cause, hasImages, outcome });
-  if (diagnosis.code !== 'model-unavailable') throw giveUp();
-  if (attempt === MAX_ATTEMPTS) throw giveUp(`That was the last of ${MAX_ATTEMPTS} attempts.`);
-
-  const waitMs = diagnosis.retryAfterMs ?? backoffMs(attempt);
-  if (waitMs > MAX_RETRY_AFTER_MS) {
-    const limit = seconds(MAX_RETRY_AFTER_MS);
-    throw giveUp(`It asks for a wait of ${seconds(waitMs)}, and the longest allowed is ${limit}.`);
-  }
-
-  onRetry();
-  const problem = `${model.name}: ${quoteProvider(diagnosis, model)}`;
-  const plan = `Trying again in ${seconds(waitMs)} (attempt ${attempt + 1} of ${MAX_ATTEMPTS}).`;
-  onProgress({ type: 'notice', message: `${problem} ${plan}` });
-
-  // `sleep` rejects with an error of its own, where callers expect the signal's reason.
-  await sleep(waitMs, undefined, { signal }).catch(() => signal.throwIfAborted());
 }
 
 /** Doubles each time. Up to half is taken off at random, so that clients do not retry in step. */
@@ -70,4 +81,51 @@ function backoffMs(attempt: number): number {
 
 function seconds(durationMs: number): string {
   return `${Math.round(durationMs / 100) / 10} s`;
+}
+
+/** The provider's words as one short sentence, safe to show. */
+function quoteProvider({ message, status }: Diagnosis, model: ModelIdentity): string {
+  const words = hideKey(message, model).replace(/\s+/g, ' ').trim().replace(/\.$/, '');
+  const shown = truncate(words, MAX_QUOTED_CHARS);
+  return status ? `${shown} (HTTP ${status}).` : `${shown}.`;
+}
+
+/** The error for a call that will not be made again. `why` is given if it could have been. */
+function finalError(
+  cause: unknown,
+  diagnosis: Diagnosis,
+  why: string,
+  { model, hasImages }: RetryOptions,
+): CodewrightError {
+  const quote = quoteProvider(diagnosis, model);
+  const advice = hasImages && diagnosis.blamesImages ? IMAGE_ADVICE : adviceFor(diagnosis, model);
+  const sentences = [`${model.name} failed: ${quote}`, why, advice];
+
+  // Servers echo keys, and a logged error prints its cause in full.
+  const logged = inspect(cause, { depth: 8, maxStringLength: null });
+  const safeCause = hideKey(logged, model) === logged ? cause : new Error(quote);
+  const message = sentences.filter(Boolean).join(' ');
+  return new CodewrightError(diagnosis.code, message, { cause: safeCause });
+}
+
+function adviceFor({ code, status }: Diagnosis, { baseUrl, keySource }: ModelIdentity): string {
+  const server = baseUrl ? `the server at ${baseUrl}` : 'the provider';
+  switch (code) {
+    case 'model-auth':
+      return `Check ${keySource ?? 'the API key'}, and that the key may use this model.`;
+    case 'model-quota':
+      return 'Add credit or raise the limit with the provider, or name another model.';
+    case 'model-context':
+      return 'Shorten the task or the instructions, or name a model with a larger context.';
+    case 'model-unavailable':
+      return status === 429
+        ? 'Try again later, or name another model.'
+        : `Check that ${server} is up and streams its replies to a finish_reason, or name another model.`;
+    case 'model-failed':
+      return status ? `Check the model's name and settings against what ${server} offers.` : '';
+  }
+}
+
+function hideKey(text: string, { apiKey = '' }: ModelIdentity): string {
+  return apiKey.length < MIN_SECRET_CHARS ? text : text.replaceAll(apiKey, '[API key]');
 }

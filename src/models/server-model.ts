@@ -1,19 +1,27 @@
+import * as z from 'zod';
 import { CodewrightError } from '../core/errors.js';
+import { MAX_TIMER_MS } from '../core/timing.js';
 import type { AiSdkCall, AiSdkModelOf } from './ai-sdk.js';
-import { diagnose } from './diagnose.js';
+import { DEFAULT_STALL_TIMEOUT_MS, wrapAiSdkModel } from './ai-sdk.js';
+import { CallFailure, diagnose } from './diagnose.js';
 import type { Model, ModelContext } from './model.js';
-import { type CallLimits, providerModel } from './provider-model.js';
-import { CallFailure } from './stream-parts.js';
+
+/** Checks the settings of a model on an OpenAI-compatible server, and fills in the defaults. */
+export const serverSchema = z.strictObject({
+  /** The model's name on that server. */
+  name: z.string().min(1),
+  /** The address up to `/chat/completions`, such as `http://localhost:8000/v1`. */
+  baseUrl: z.string(),
+  /** Sent as a bearer token. No key is taken from the environment in its place. */
+  apiKey: z.string().optional(),
+  /** The most tokens that a reply may take. By default the server decides. */
+  maxOutputTokens: z.int().positive().optional(),
+  /** How long the server may stay silent before the call is made again. */
+  stallTimeoutMs: z.number().positive().max(MAX_TIMER_MS).default(DEFAULT_STALL_TIMEOUT_MS),
+});
 
 /** A model on any server that speaks OpenAI's chat completions API. */
-export interface ServerModel extends CallLimits {
-  /** The model's name on that server. */
-  name: string;
-  /** The address up to `/chat/completions`, such as `http://localhost:8000/v1`. */
-  baseUrl: string;
-  /** Sent as a bearer token. No key is taken from the environment in its place. */
-  apiKey?: string;
-}
+export type ServerModel = z.input<typeof serverSchema>;
 
 /** What messages call a model and its settings, in the user's own terms. */
 export interface ServerLabels {
@@ -46,7 +54,7 @@ export function openServerModel(
 
   const source = chatModel(server.name, { baseUrl, apiKey, query });
   const settings = { ...server, name: labels.name, baseUrl, apiKey, keySource: labels.apiKey };
-  return providerModel(source, settings, context);
+  return wrapAiSdkModel(source, settings, context);
 }
 
 function chatModel(

@@ -4,6 +4,7 @@ import { mkdtemp, rm, writeFile } from 'node:fs/promises';
 import { createServer, type IncomingMessage, type ServerResponse } from 'node:http';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
+import { Float16Array } from '@petamoriken/float16';
 import { onTestFinished, vi } from 'vitest';
 import type { Progress } from '../../src/core/progress.js';
 
@@ -124,7 +125,8 @@ export function tinySafetensors(shapes = TINY_SHAPES, dtype = 'BF16'): Buffer {
     const length = shape.reduce((product, size) => product * size);
     const floats = Float32Array.from({ length }, (_, index) => tinyWeight(index));
     const upperHalves = new Uint16Array(floats.buffer).filter((_, index) => index % 2 === 1);
-    const bytes = Buffer.from(dtype === 'F32' ? floats.buffer : upperHalves.buffer);
+    const halves = dtype === 'F16' ? Float16Array.from(floats) : upperHalves;
+    const bytes = Buffer.from(dtype === 'F32' ? floats.buffer : halves.buffer);
 
     header[name] = { dtype, shape, data_offsets: [offset, offset + bytes.length] };
     offset += bytes.length;

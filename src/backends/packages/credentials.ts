@@ -1,5 +1,5 @@
 import { unescape as unescapeUrl } from 'node:querystring';
-import type { Resource } from '../../core/download/resource.js';
+import type { Resource } from '../../core/download.js';
 
 // A password may be unescaped and hold anything, but an `@` in a path is no sign of one.
 const CREDENTIALS = /:\/\/(?:[^\s/:]*:(?!\d+\/).*?@)?(?:[^\s/]*@)?/g;

@@ -1,5 +1,5 @@
-import type { RemoteFile } from '../../core/download/download-file.js';
-import { hostOf, RefusalError, readText } from '../../core/download/resource.js';
+import type { RemoteFile } from '../../core/download.js';
+import { hostOf, RefusalError, readText } from '../../core/download.js';
 import { messageOf } from '../../core/errors.js';
 import { authorised, withoutCredentials } from './credentials.js';
 import { type ListedFile, parseProjectPage } from './standards/project-page.js';

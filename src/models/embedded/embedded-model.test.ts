@@ -10,11 +10,11 @@ import {
 } from '../../../test/support/model-hub.js';
 import { startScript } from '../../../test/support/processes.js';
 import type { Model, ModelRequest } from '../model.js';
-import { openEmbeddedModel } from './embedded-model.js';
+import { EmbeddedModel } from './embedded-model.js';
 import { obtainModel } from './obtain-model.js';
 
 function open(source: string | undefined, job = recordingJob()): Model {
-  const model = openEmbeddedModel(source, job);
+  const model = new EmbeddedModel(source, job);
   onTestFinished(() => model.close());
   return model;
 }

@@ -1,7 +1,8 @@
+import { createRequire } from 'node:module';
 import { CodewrightError, messageOf } from '../../core/errors.js';
-import { abortable, whenAborted } from '../../core/timing.js';
+import { abortable, LinkedStop } from '../../core/timing.js';
 import type { Model, ModelContext, ModelRequest, Reply } from '../model.js';
-import { HOW_TO_NAME_A_MODEL } from './model-source.js';
+import { findCachedDefault, HOW_TO_NAME_A_MODEL, nameOf } from './model-source.js';
 
 /** A model that is in memory. It takes one call at a time. */
 type LoadedModel = Pick<Model, 'name' | 'reply' | 'close'>;
@@ -12,11 +13,7 @@ type LoadedModel = Pick<Model, 'name' | 'reply' | 'close'>;
  * `source` is a Hugging Face `owner/repo` or `owner/repo/file.gguf`, or the path of a GGUF file or
  * of a folder of safetensors. Without it, the best default model that can be had is used.
  */
-export function openEmbeddedModel(source: string | undefined, context: ModelContext): Model {
-  return new EmbeddedModel(source, context);
-}
-
-class EmbeddedModel implements Model {
+export class EmbeddedModel implements Model {
   readonly small = true;
 
   readonly #source: string | undefined;
@@ -41,8 +38,7 @@ class EmbeddedModel implements Model {
     request.signal.throwIfAborted();
     if (this.#closing) throw closedError();
 
-    const call = new AbortController();
-    const listener = whenAborted(request.signal, () => call.abort(request.signal.reason));
+    const call = new LinkedStop(request.signal);
     this.#calls.add(call);
 
     const turn = this.#queue.then(() => this.#answer({ ...request, signal: call.signal }));
@@ -52,7 +48,7 @@ class EmbeddedModel implements Model {
       // Native work stops only between batches. The next call waits for that; this caller need not.
       return await abortable(turn, call.signal);
     } finally {
-      listener.cancel();
+      call.unlink();
       this.#calls.delete(call);
     }
   }
@@ -77,17 +73,37 @@ class EmbeddedModel implements Model {
 
   async #load(signal: AbortSignal): Promise<LoadedModel> {
     // The runtime comes first, so that nobody downloads a gigabyte only to learn that it can't run.
-    const { startRuntime } = await import('./runtime/start-runtime.js');
+    const { startRuntime, loadModel } = await import('./runtime.js');
     const runtime = await startRuntime();
 
     const { obtainModel } = await import('./obtain-model.js');
     const file = await obtainModel(this.#source, { signal, onProgress: this.#context.onProgress });
 
-    const { loadModel } = await import('./runtime/load-model.js');
     return { name: file.name, ...(await loadModel(runtime, file.path, signal)) };
   }
 }
 
 function closedError(): CodewrightError {
   return new CodewrightError('closed', 'The embedded model is closed. Create another agent.');
+}
+
+/**
+ * Whether the embedded model could start now. `cached` names the default model that would be used
+ * with no download. This uses no network and loads nothing.
+ */
+export async function embeddedModelStatus(): Promise<{
+  runtimeInstalled: boolean;
+  cached: string | undefined;
+}> {
+  const cached = await findCachedDefault();
+  return { runtimeInstalled: isRuntimeInstalled(), cached: cached && nameOf(cached.source) };
+}
+
+function isRuntimeInstalled(): boolean {
+  try {
+    createRequire(import.meta.url).resolve('node-llama-cpp');
+    return true;
+  } catch {
+    return false;
+  }
 }

@@ -8,9 +8,9 @@ import {
   tinyCheckpoint,
   useHub,
 } from '../../../test/support/model-hub.js';
+import { embeddedModelStatus } from './embedded-model.js';
 import { DEFAULT_MODELS, nameOf } from './model-source.js';
 import { obtainModel } from './obtain-model.js';
-import { embeddedModelStatus } from './status.js';
 
 const [best, second, last] = DEFAULT_MODELS;
 const weights = Buffer.from('weights');

@@ -6,10 +6,16 @@ import { writeToCache } from '../../core/cache-lock.js';
 import { CodewrightError, messageOf } from '../../core/errors.js';
 import type { Job } from '../../core/progress.js';
 import { CONVERTED_FILE, convertToGguf, isCheckpointFile } from './convert/convert-to-gguf.js';
-import { chooseGguf } from './gguf-choice.js';
-import { fetchModel } from './hub/fetch-model.js';
-import { cachePath, findCachedDefault } from './model-cache.js';
-import { DEFAULT_MODELS, HOW_TO_NAME_A_MODEL, nameOf, parseSource } from './model-source.js';
+import { fetchModel } from './hub.js';
+import {
+  cachePath,
+  chooseGguf,
+  DEFAULT_MODELS,
+  findCachedDefault,
+  HOW_TO_NAME_A_MODEL,
+  nameOf,
+  parseSource,
+} from './model-source.js';
 
 /** A GGUF file on this machine, and the name of the model in it. */
 export interface ModelFile {

@@ -1,5 +1,5 @@
 import { join } from 'node:path';
-import { downloadFile } from '../../../core/download/download-file.js';
+import { downloadFile } from '../../../core/download.js';
 import type { Job } from '../../../core/progress.js';
 import { listProject, usableWheels } from '../package-index.js';
 import { indexUrlsOf } from '../pip-settings.js';

@@ -1,5 +1,5 @@
 import { join } from 'node:path';
-import { downloadFile } from '../../../core/download/download-file.js';
+import { downloadFile } from '../../../core/download.js';
 import { messageOf } from '../../../core/errors.js';
 import type { Job } from '../../../core/progress.js';
 import { type IndexFile, type IndexWheel, listProject, usableWheels } from '../package-index.js';

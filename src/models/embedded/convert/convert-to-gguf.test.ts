@@ -1,5 +1,6 @@
 import { readdir, readFile } from 'node:fs/promises';
 import { join } from 'node:path';
+import { getFloat16 } from '@petamoriken/float16';
 import { readGgufFileInfo } from 'node-llama-cpp';
 import { expect, test } from 'vitest';
 import {
@@ -12,7 +13,6 @@ import {
   tinyWeight,
 } from '../../../../test/support/model-hub.js';
 import { convertToGguf } from './convert-to-gguf.js';
-import { fromHalf } from './half-float.js';
 
 const F32 = 0;
 
@@ -36,7 +36,8 @@ async function readTensor(path: string, name: string): Promise<number[]> {
   return Array.from({ length }, (_, index) => {
     if (tensor.ggmlType === F32) return data.readFloatLE(index * 4);
     const block = Math.floor(index / 32) * 34;
-    return fromHalf(data.readUInt16LE(block)) * data.readInt8(block + 2 + (index % 32));
+    const scale = getFloat16(new DataView(data.buffer, data.byteOffset), block, true);
+    return scale * data.readInt8(block + 2 + (index % 32));
   });
 }
 
@@ -79,12 +80,15 @@ test.each(['attn_q', 'attn_k'])('interleaves the halves of each head of %s', asy
   expect(largestError(weights, sourceIndex)).toBeLessThan(0.0045);
 });
 
-test('gives the same file from shards, and from float32', async () => {
+test('gives the same file from shards, and from float16 and float32', async () => {
   const { 'model.safetensors': _, ...settings } = tinyCheckpoint();
   const shapes = Object.entries(TINY_SHAPES);
   const sharded = await convert({
     ...settings,
-    'model-00001-of-00002.safetensors': tinySafetensors(Object.fromEntries(shapes.slice(0, 5))),
+    'model-00001-of-00002.safetensors': tinySafetensors(
+      Object.fromEntries(shapes.slice(0, 5)),
+      'F16',
+    ),
     'model-00002-of-00002.safetensors': tinySafetensors(Object.fromEntries(shapes.slice(5)), 'F32'),
   });
 

@@ -1,10 +1,15 @@
 import { type FileHandle, open, readdir, rename, rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import { type Job, trackBytes } from '../../../core/progress.js';
-import { describeModel } from './describe-model.js';
-import { encodeHeader, type GgufTensor, paddingAfter, sizeOf } from './gguf-header.js';
-import { type ExpectedTensor, interleaveHalves } from './llama-architecture.js';
-import { Q8_BLOCK, quantiseQ8 } from './quantise.js';
+import { describeModel, type ExpectedTensor } from './describe-model.js';
+import {
+  encodeHeader,
+  type GgufTensor,
+  paddingAfter,
+  Q8_BLOCK,
+  quantiseQ8,
+  sizeOf,
+} from './gguf.js';
 import { listTensors, readWeights, type StoredTensor, weightsIn } from './safetensors.js';
 
 /** What a converted model is called in its cache folder. */
@@ -99,4 +104,19 @@ async function* encodeSlices(tensor: PlannedTensor): AsyncGenerator<Uint8Array> 
     const weights = rotaryRows ? interleaveHalves(slice, rotaryRows) : slice;
     yield encoding === 'Q8_0' ? quantiseQ8(weights) : new Uint8Array(weights.buffer);
   }
+}
+
+/**
+ * Reorders the rows of one query or key head. Transformers rotates row `i` together with row
+ * `i + rows / 2`, while llama.cpp rotates neighbours.
+ */
+function interleaveHalves(head: Float32Array, rows: number): Float32Array {
+  const width = head.length / rows;
+  const result = new Float32Array(head.length);
+
+  for (let row = 0; row < rows; row++) {
+    const from = Math.floor(row / 2) + (row % 2) * (rows / 2);
+    result.set(head.subarray(from * width, (from + 1) * width), row * width);
+  }
+  return result;
 }

@@ -1,19 +1,94 @@
+/** What a Llama checkpoint's JSON files mean in GGUF: its metadata, and the tensors to expect. */
 import { readFile } from 'node:fs/promises';
 import { join } from 'node:path';
-import type { z } from 'zod';
+import * as z from 'zod';
 import { messageOf } from '../../../core/errors.js';
-import type { Metadata } from './gguf-header.js';
-import {
-  architectureMetadata,
-  configSchema,
-  type ExpectedTensor,
-  expectedTensors,
-} from './llama-architecture.js';
-import { tokenizerConfigSchema, tokenizerMetadata, tokenizerSchema } from './smollm-tokenizer.js';
+import type { Metadata } from './gguf.js';
 
 /** llama.cpp's numbers for a file of mostly Q8_0 tensors, and for the layout of their blocks. */
 const FILE_TYPE = 7;
 const QUANTIZATION_VERSION = 2;
+
+const size = z.int().positive();
+
+/** The `config.json` of a plain Llama model. Whatever would change the arithmetic is refused. */
+const configSchema = z.object({
+  architectures: z.tuple([z.literal('LlamaForCausalLM')]),
+  hidden_act: z.literal('silu').optional(),
+  attention_bias: z.literal(false).optional(),
+  mlp_bias: z.literal(false).optional(),
+  rope_scaling: z.null('must not be set').optional(),
+  rope_parameters: z.object({ rope_type: z.literal('default'), rope_theta: z.number() }).nullish(),
+  rope_theta: z.number().default(10_000),
+  rms_norm_eps: z.number(),
+  tie_word_embeddings: z.boolean().default(false),
+  vocab_size: size,
+  hidden_size: size,
+  intermediate_size: size,
+  max_position_embeddings: size,
+  num_hidden_layers: size.max(512),
+  num_attention_heads: size,
+  num_key_value_heads: size.nullish(),
+  head_dim: size.nullish(),
+});
+
+type Config = z.infer<typeof configSchema>;
+
+/** A tensor that the model must have. */
+export interface ExpectedTensor {
+  /** Its name in safetensors. */
+  source: string;
+  /** Its name in GGUF. */
+  name: string;
+  shape: number[];
+  /** The rows in each head, if rotary position embedding is applied to this tensor's output. */
+  rotaryRows?: number;
+}
+
+const TOKEN_TYPES = { normal: 1, control: 3, userDefined: 4, unused: 5 };
+
+const tokenId = z.int().nonnegative();
+
+/**
+ * A `tokenizer.json` that splits text exactly as SmolLM's does. GGUF can't describe the splitting,
+ * only name a scheme built into llama.cpp, and a wrong one would garble prompts without any error.
+ */
+const tokenizerSchema = z.object({
+  normalizer: z.null('must not be set'),
+  pre_tokenizer: z.object({
+    type: z.literal('Sequence'),
+    pretokenizers: z.tuple([
+      z.object({ type: z.literal('Digits'), individual_digits: z.literal(true) }),
+      z.object({
+        type: z.literal('ByteLevel'),
+        add_prefix_space: z.literal(false),
+        use_regex: z.literal(true),
+      }),
+    ]),
+  }),
+  post_processor: z.object({ type: z.literal('ByteLevel') }).nullish(),
+  added_tokens: z.array(z.object({ id: tokenId, content: z.string(), special: z.boolean() })),
+  model: z.object({
+    type: z.literal('BPE'),
+    ignore_merges: z.literal(false).optional(),
+    vocab: z.record(z.string(), tokenId),
+    merges: z.array(
+      z.union([z.string(), z.tuple([z.string(), z.string()]).transform((pair) => pair.join(' '))]),
+    ),
+  }),
+});
+
+const namedToken = z.union([
+  z.string(),
+  z.object({ content: z.string() }).transform(({ content }) => content),
+]);
+
+/** The `tokenizer_config.json` of a chat model. */
+const tokenizerConfigSchema = z.object({
+  chat_template: z.string('must be set, as it is in a chat model'),
+  bos_token: namedToken.nullish(),
+  eos_token: namedToken,
+});
 
 /** Reads a checkpoint's JSON files, and throws if it can't be converted. No weights are needed. */
 export async function describeModel(
@@ -54,4 +129,115 @@ async function readSettings<Settings>(
       `differs in ${name} (${issue?.path.join('.')}: ${issue?.message}). Use a GGUF build of it.`,
     { cause: error },
   );
+}
+
+/** The model's hyperparameters, under llama.cpp's names. */
+function architectureMetadata(config: Config): Metadata {
+  const { headSize, keyValueHeads } = attentionOf(config);
+  const ropeTheta = config.rope_parameters?.rope_theta ?? config.rope_theta;
+
+  return {
+    'general.architecture': { type: 'string', value: 'llama' },
+    'llama.vocab_size': { type: 'uint32', value: config.vocab_size },
+    'llama.context_length': { type: 'uint32', value: config.max_position_embeddings },
+    'llama.embedding_length': { type: 'uint32', value: config.hidden_size },
+    'llama.feed_forward_length': { type: 'uint32', value: config.intermediate_size },
+    'llama.block_count': { type: 'uint32', value: config.num_hidden_layers },
+    'llama.attention.head_count': { type: 'uint32', value: config.num_attention_heads },
+    'llama.attention.head_count_kv': { type: 'uint32', value: keyValueHeads },
+    'llama.attention.key_length': { type: 'uint32', value: headSize },
+    'llama.attention.value_length': { type: 'uint32', value: headSize },
+    'llama.attention.layer_norm_rms_epsilon': { type: 'float32', value: config.rms_norm_eps },
+    'llama.rope.dimension_count': { type: 'uint32', value: headSize },
+    'llama.rope.freq_base': { type: 'float32', value: ropeTheta },
+  };
+}
+
+/** Every tensor of the model. */
+function expectedTensors(config: Config): ExpectedTensor[] {
+  const { vocab_size: vocabulary, hidden_size: hidden, intermediate_size: inner } = config;
+  const { headSize, keyValueHeads } = attentionOf(config);
+  const queries = config.num_attention_heads * headSize;
+  const keys = keyValueHeads * headSize;
+
+  const layer: ExpectedTensor[] = [
+    { source: 'input_layernorm', name: 'attn_norm', shape: [hidden] },
+    { source: 'self_attn.q_proj', name: 'attn_q', shape: [queries, hidden], rotaryRows: headSize },
+    { source: 'self_attn.k_proj', name: 'attn_k', shape: [keys, hidden], rotaryRows: headSize },
+    { source: 'self_attn.v_proj', name: 'attn_v', shape: [keys, hidden] },
+    { source: 'self_attn.o_proj', name: 'attn_output', shape: [hidden, queries] },
+    { source: 'post_attention_layernorm', name: 'ffn_norm', shape: [hidden] },
+    { source: 'mlp.gate_proj', name: 'ffn_gate', shape: [inner, hidden] },
+    { source: 'mlp.up_proj', name: 'ffn_up', shape: [inner, hidden] },
+    { source: 'mlp.down_proj', name: 'ffn_down', shape: [hidden, inner] },
+  ];
+
+  const tensors: ExpectedTensor[] = [
+    { source: 'model.embed_tokens', name: 'token_embd', shape: [vocabulary, hidden] },
+    { source: 'model.norm', name: 'output_norm', shape: [hidden] },
+  ];
+  if (!config.tie_word_embeddings) {
+    tensors.push({ source: 'lm_head', name: 'output', shape: [vocabulary, hidden] });
+  }
+  for (let index = 0; index < config.num_hidden_layers; index++) {
+    for (const { source, name, ...rest } of layer) {
+      tensors.push({
+        source: `model.layers.${index}.${source}`,
+        name: `blk.${index}.${name}`,
+        ...rest,
+      });
+    }
+  }
+
+  return tensors.map((each) => ({
+    ...each,
+    source: `${each.source}.weight`,
+    name: `${each.name}.weight`,
+  }));
+}
+
+function attentionOf(config: Config): { headSize: number; keyValueHeads: number } {
+  return {
+    headSize: config.head_dim ?? config.hidden_size / config.num_attention_heads,
+    keyValueHeads: config.num_key_value_heads ?? config.num_attention_heads,
+  };
+}
+
+/** The tokenizer, under llama.cpp's names. It is padded to one token for each embedding. */
+function tokenizerMetadata(
+  { model, added_tokens: added }: z.infer<typeof tokenizerSchema>,
+  config: z.infer<typeof tokenizerConfigSchema>,
+  vocabularySize: number,
+): Metadata {
+  const tokens = Array.from({ length: vocabularySize }, (_, id) => `[unused ${id}]`);
+  const types = tokens.map(() => TOKEN_TYPES.unused);
+
+  function define(id: number, text: string, type: number): void {
+    if (id >= vocabularySize) throw new Error(`The model has no embedding for token ${id}.`);
+    tokens[id] = text;
+    types[id] = type;
+  }
+
+  function idOf(text: string): number {
+    if (!tokens.includes(text)) throw new Error(`The tokenizer has no token ${text}.`);
+    return tokens.indexOf(text);
+  }
+
+  for (const [text, id] of Object.entries(model.vocab)) define(id, text, TOKEN_TYPES.normal);
+  for (const { id, content, special } of added) {
+    define(id, content, special ? TOKEN_TYPES.control : TOKEN_TYPES.userDefined);
+  }
+
+  const { bos_token: first, eos_token: last } = config;
+  return {
+    'tokenizer.ggml.model': { type: 'string', value: 'gpt2' },
+    'tokenizer.ggml.pre': { type: 'string', value: 'smollm' },
+    'tokenizer.ggml.tokens': { type: 'string[]', value: tokens },
+    'tokenizer.ggml.token_type': { type: 'int32[]', value: types },
+    'tokenizer.ggml.merges': { type: 'string[]', value: model.merges },
+    'tokenizer.ggml.bos_token_id': { type: 'uint32', value: idOf(first ?? last) },
+    'tokenizer.ggml.eos_token_id': { type: 'uint32', value: idOf(last) },
+    'tokenizer.ggml.add_bos_token': { type: 'bool', value: false },
+    'tokenizer.chat_template': { type: 'string', value: config.chat_template },
+  };
 }

@@ -1,11 +1,17 @@
+/** Reading tensors from safetensors files, a slice at a time. */
 import { open, stat } from 'node:fs/promises';
+import { Float16Array } from '@petamoriken/float16';
 import * as z from 'zod';
-import { fromHalf } from './half-float.js';
 
 const BYTES_PER_WEIGHT = { BF16: 2, F16: 2, F32: 4 };
 
 /** The format's own limit. */
 const MAX_HEADER_BYTES = 100_000_000;
+
+/** The value of each half-precision float, by its bits. Looking one up is quicker than decoding it. */
+const HALVES = Float32Array.from(
+  new Float16Array(Uint16Array.from({ length: 2 ** 16 }, (_, bits) => bits).buffer),
+);
 
 /** Where a tensor's weights are. */
 export interface StoredTensor {
@@ -54,7 +60,7 @@ export async function readWeights(
   const halves = new Uint16Array(buffer);
   const weights = new Float32Array(length);
   if (dtype === 'F16') {
-    for (let index = 0; index < length; index++) weights[index] = fromHalf(halves[index] ?? 0);
+    for (let index = 0; index < length; index++) weights[index] = HALVES[halves[index] ?? 0] ?? 0;
   } else {
     // A bfloat16 is the upper half of a float32.
     const bits = new Uint32Array(weights.buffer);

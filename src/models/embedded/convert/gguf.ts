@@ -1,4 +1,6 @@
-import { Q8_BLOCK } from './quantise.js';
+/** Writing GGUF, llama.cpp's file format: the header, and tensors as Q8_0. */
+import { setFloat16 } from '@petamoriken/float16';
+
 import { weightsIn } from './safetensors.js';
 
 /** A value of a GGUF file's metadata, tagged with the type that llama.cpp expects of its key. */
@@ -18,6 +20,9 @@ export interface GgufTensor {
   shape: number[];
   encoding: keyof typeof ENCODING_IDS;
 }
+
+/** Q8_0 stores each run of 32 weights as a half-precision scale and 32 signed bytes. */
+export const Q8_BLOCK = { weights: 32, bytes: 34 };
 
 const VERSION = 3;
 const ALIGNMENT = 32;
@@ -94,4 +99,32 @@ function uint64(value: number): Buffer {
   const bytes = Buffer.alloc(8);
   bytes.writeBigUInt64LE(BigInt(value));
   return bytes;
+}
+
+/** Encodes whole blocks of weights as Q8_0. */
+export function quantiseQ8(weights: Float32Array): Uint8Array {
+  const blocks = weights.length / Q8_BLOCK.weights;
+  const output = new DataView(new ArrayBuffer(blocks * Q8_BLOCK.bytes));
+
+  for (let block = 0; block < blocks; block++) {
+    const start = block * Q8_BLOCK.weights;
+    const end = start + Q8_BLOCK.weights;
+
+    let largest = 0;
+    for (let index = start; index < end; index++) {
+      const magnitude = Math.abs(weights[index] ?? 0);
+      if (magnitude > largest) largest = magnitude;
+    }
+
+    let offset = block * Q8_BLOCK.bytes;
+    setFloat16(output, offset, largest / 127, true);
+    offset += 2;
+
+    const factor = largest === 0 ? 0 : 127 / largest;
+    for (let index = start; index < end; index++) {
+      // Math.round branches on each weight, which makes this loop several times slower.
+      output.setInt8(offset++, Math.floor((weights[index] ?? 0) * factor + 0.5));
+    }
+  }
+  return new Uint8Array(output.buffer);
 }

@@ -1,5 +1,5 @@
 import { expect, onTestFinished, test } from 'vitest';
-import { withForkableFlags } from './forkable-flags.js';
+import { withForkableFlags } from './runtime.js';
 
 test.for([
   ['--input-type=module', '--eval', 'main()'],

@@ -1,7 +1,7 @@
 import { availableParallelism } from 'node:os';
 import { join } from 'node:path';
 import { expect, onTestFinished, test, vi } from 'vitest';
-import { folderWith } from '../../../../test/support/model-hub.js';
+import { folderWith } from '../../../test/support/model-hub.js';
 import { threadCounter, usableCpus } from './thread-count.js';
 
 test('threads give way to other processes, and come back', () => {

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { samplingFor } from './decoding.js';
+import { samplingFor } from './generate.js';
 
 function temperatureAfter(...codes: string[]): number {
   return samplingFor(

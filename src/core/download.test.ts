@@ -9,8 +9,8 @@ import {
   recordingJob,
   sha256Of,
   startHub,
-} from '../../../test/support/model-hub.js';
-import { downloadFile, type RemoteFile } from './download-file.js';
+} from '../../test/support/model-hub.js';
+import { downloadFile, type RemoteFile } from './download.js';
 
 const content = randomBytes(300_000);
 const file = { name: 'm.gguf', size: content.length, sha256: sha256Of(content) };
