@@ -14,7 +14,7 @@ import {
   zipped,
 } from '../../../test/support/package-index.js';
 import { scratchFolder } from '../../../test/support/scratch.js';
-import { installNative } from './install-native.js';
+import { installNative } from './install.js';
 
 const executable = execFileSync('python3', ['-c', 'import sys; print(sys.executable)'], {
   encoding: 'utf8',

@@ -14,7 +14,7 @@ import {
   zipped,
 } from '../../../test/support/package-index.js';
 import { packageRoot } from '../../core/paths.js';
-import { installWasm } from './install-wasm.js';
+import { installWasm } from './install.js';
 import { readInstalled } from './installed.js';
 
 const WASM = { tag: 'cp314-cp314-pyemscripten_2026_0_wasm32' };

@@ -7,7 +7,7 @@ import { recordingJob } from '../../../test/support/model-hub.js';
 import { pyodideWith, useIndex, wheel } from '../../../test/support/package-index.js';
 import { start } from '../../../test/support/processes.js';
 import { scratchFolder } from '../../../test/support/scratch.js';
-import { installWasm } from './install-wasm.js';
+import { installWasm } from './install.js';
 
 const install = (requirements: string[]) =>
   installWasm(requirements, { pyodideFolder: pyodideWith(), ...recordingJob() });
@@ -26,8 +26,7 @@ async function heldIndex() {
 }
 
 const contents = `
-  import { installNative } from './install-native.js';
-  import { installWasm } from './install-wasm.js';
+  import { installNative, installWasm } from './install.js';
   const [backend, name, pyodideFolder] = process.argv.slice(2);
   const options = { onProgress: ({ message }) => console.error(message), pyodideFolder };
   const installing =
@@ -36,11 +35,22 @@ const contents = `
       : installWasm([name], options);
   installing.then((installed) => console.log(JSON.stringify(installed)));`;
 const stdin = { contents, resolveDir: import.meta.dirname };
-const [installer] = buildSync({ stdin, bundle: true, platform: 'node', write: false }).outputFiles;
+// The CommonJS packages that are taken in call `require`.
+const banner = {
+  js: "const require = (await import('node:module')).createRequire(import.meta.url);",
+};
+const [installer] = buildSync({
+  stdin,
+  banner,
+  bundle: true,
+  format: 'esm',
+  platform: 'node',
+  write: false,
+}).outputFiles;
 
 describe.for(['native', 'wasm'])('between processes, on %s', (backend) => {
   function startInstall(name: string) {
-    const script = join(scratchFolder(), 'install.cjs');
+    const script = join(scratchFolder(), 'install.mjs');
     writeFileSync(script, installer?.contents ?? '');
 
     const settings = Object.entries(process.env).flatMap(([key, value = '']) =>

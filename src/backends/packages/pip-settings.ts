@@ -1,8 +1,9 @@
+/** Where the user has told pip and uv to look for packages. */
 import { readFileSync } from 'node:fs';
 import { devNull, homedir } from 'node:os';
 import { join } from 'node:path';
 
-/** Where the user has told pip to look for packages. */
+/** The settings of pip that say where packages come from. */
 export interface PipSettings {
   indexUrl: string | undefined;
   extraIndexUrls: string[];
@@ -10,6 +11,18 @@ export interface PipSettings {
   noIndex: boolean;
   cert: string | undefined;
 }
+
+/** The variables that tell uv where packages come from. */
+export const UV_INDEX_VARIABLES = [
+  'UV_DEFAULT_INDEX',
+  'UV_INDEX',
+  'UV_INDEX_URL',
+  'UV_EXTRA_INDEX_URL',
+  'UV_FIND_LINKS',
+];
+
+// A password may be unescaped and hold anything, but an `@` in a path is no sign of one.
+const CREDENTIALS = /:\/\/(?:[^\s/:]*:(?!\d+\/).*?@)?(?:[^\s/]*@)?/g;
 
 /** Reads pip's variables and files, without pip. `prefix` is a Python's, such as a venv's folder. */
 export function readPipSettings(prefix?: string): PipSettings {
@@ -97,4 +110,9 @@ function textOf(path: string): string {
   } catch {
     return '';
   }
+}
+
+/** Takes the user name and password out of each URL in a text. */
+export function withoutCredentials(text: string): string {
+  return text.replace(CREDENTIALS, '://');
 }

@@ -6,14 +6,15 @@ import { pipeline } from 'node:stream/promises';
 import yauzl, { type Entry, type ZipFile } from 'yauzl';
 import { messageOf, systemCodeOf } from '../../../core/errors.js';
 import { formatBytes } from '../../../core/text.js';
-import { type Metadata, parseMetadata } from '../standards/metadata.js';
+import { type Metadata, parseMetadata } from '../installed.js';
 
 const MAX_ENTRIES = 100_000;
 const MAX_UNPACKED_BYTES = 2_000_000_000;
 const MAX_METADATA_BYTES = 16_000_000;
 
-/** Reads the METADATA of the wheel at `path`. */
-export function readWheelMetadata(path: string): Promise<Metadata> {
+/** Reads the METADATA of a wheel. Any other archive, such as a shared library's, has none. */
+export async function readMetadata(path: string): Promise<Metadata> {
+  if (!path.endsWith('.whl')) return parseMetadata('');
   return withArchive(path, async (zip, files) => {
     const entry = files.find(({ fileName }) => /^[^/]+\.dist-info\/METADATA$/.test(fileName));
     if (!entry) throw new Error('it has no METADATA');

@@ -1,129 +1,191 @@
+/** Installing for the wasm backend: what Pyodide and the indexes offer, and why nothing fits. */
 import { join } from 'node:path';
 import { downloadFile } from '../../../core/download.js';
 import { messageOf } from '../../../core/errors.js';
 import type { Job } from '../../../core/progress.js';
-import { type IndexFile, type IndexWheel, listProject, usableWheels } from '../package-index.js';
-import { type Metadata, parseMetadata } from '../standards/metadata.js';
-import { admitsPython } from '../standards/specifier.js';
-import { isPrerelease } from '../standards/version.js';
-import { readWheelMetadata } from './archive.js';
-import { BuildSource } from './build-source.js';
+import type { Metadata } from '../installed.js';
+import {
+  type IndexFile,
+  type IndexWheel,
+  listProject,
+  unknownProject,
+  usableWheels,
+} from '../package-index.js';
+import { formatRequirement, isPrerelease, type Requirement, satisfies } from '../requirements.js';
+import { readMetadata, unpack } from './archive.js';
 import { dependenciesOfBuild, dependenciesOfWheel } from './dependencies.js';
-import type { Pyodide, PyodideBuild } from './pyodide.js';
-import type { Candidate, Need } from './resolve.js';
+import { BuildSource, describePyodide, type Pyodide, type PyodideBuild } from './pyodide.js';
+import { type Candidate, type Need, resolve } from './resolve.js';
+
+/** What to install, for which Pyodide, from where and to where. */
+interface WasmTask {
+  requirements: readonly Requirement[];
+  /** The text of Pyodide's package.json. */
+  manifest: string;
+  /** The text of its pyodide-lock.json. */
+  lock: string;
+  indexUrls: readonly string[];
+  site: string;
+  scratch: string;
+}
 
 /** A candidate whose file is at `path` once its dependencies have been asked for. */
-export interface Archive extends Candidate {
+interface Archive extends Candidate {
   path: string;
-  isSharedLibrary: boolean;
+  isSharedLibrary?: boolean;
+}
+
+const MAX_VERSIONS_SHOWN = 5;
+
+/** Chooses, downloads and unpacks the packages of a task, with all that they depend on. */
+export async function fillSite(task: WasmTask, job: Job): Promise<void> {
+  const wanted = task.requirements.map(formatRequirement).join(', ');
+  job.onProgress({ type: 'notice', message: `Installing ${wanted} for the wasm backend.` });
+
+  const catalogue = new Catalogue(task, job);
+  const resolution = await resolve(task.requirements, (name, needs) =>
+    catalogue.candidatesFor(name, needs),
+  );
+  if ('unmet' in resolution) throw new Error(catalogue.explainUnmet(resolution.unmet));
+
+  for (const { path, isSharedLibrary } of resolution.chosen) {
+    await unpack(path, isSharedLibrary ? join(task.site, '.libs') : task.site, job.signal);
+  }
 }
 
 /** What is on offer during one install: Pyodide's builds, then the indexes' wheels. */
-export class Catalogue {
-  /** Why Pyodide's build of a package was not to be had. */
-  readonly absentBuilds = new Map<string, string>();
-  /** Why the newest wheel of a package that was tried was of no use. */
-  readonly rejections = new Map<string, string>();
-  /** The files of each project that was looked up. */
-  readonly listings = new Map<string, IndexFile[]>();
-
-  readonly pyodide: Pyodide;
-  readonly indexUrls: readonly string[];
-  readonly #scratch: string;
+class Catalogue {
+  readonly #task: WasmTask;
   readonly #job: Job;
+  readonly #pyodide: Pyodide;
   readonly #source: BuildSource;
+  /** The files of each project that was looked up. */
+  readonly #listings = new Map<string, IndexFile[]>();
   /** By the path of the downloaded file. */
   readonly #metadata = new Map<string, Metadata>();
+  /** Why Pyodide's build of a package was not to be had. */
+  readonly #absentBuilds = new Map<string, string>();
+  /** Why the newest wheel of a package that was tried was of no use. */
+  readonly #rejections = new Map<string, string>();
 
-  constructor(pyodide: Pyodide, from: { indexUrls: readonly string[]; scratch: string }, job: Job) {
-    this.pyodide = pyodide;
-    this.indexUrls = from.indexUrls;
-    this.#scratch = from.scratch;
+  constructor(task: WasmTask, job: Job) {
+    this.#task = task;
     this.#job = job;
-    this.#source = new BuildSource(pyodide.version);
+    this.#pyodide = describePyodide(task);
+    this.#source = new BuildSource(this.#pyodide.version);
   }
 
   /** The candidates for a package, best first. No index is asked while Pyodide's build will do. */
   async *candidatesFor(name: string, needs: readonly Need[]): AsyncGenerator<Archive> {
-    const build = this.pyodide.builds.get(name);
+    const build = this.#pyodide.builds.get(name);
     if (build) yield this.#fromPyodide(name, build);
     // On an index, the name of one of Pyodide's shared libraries could be anyone's.
     if (build && !build.file_name.endsWith('.whl')) return;
 
     const files =
-      this.listings.get(name) ?? (await listProject(name, this.indexUrls, this.#job.signal));
-    this.listings.set(name, files);
+      this.#listings.get(name) ?? (await listProject(name, this.#task.indexUrls, this.#job.signal));
+    this.#listings.set(name, files);
 
-    for (const wheel of inOrderOfChoice(usableWheels(name, files, this.pyodide), needs)) {
+    for (const wheel of inOrderOfChoice(usableWheels(name, files, this.#pyodide), needs)) {
       yield this.#fromIndex(name, wheel);
     }
   }
 
   #fromPyodide(name: string, build: PyodideBuild): Archive {
-    const path = join(this.#scratch, 'pyodide', build.file_name);
+    const path = join(this.#task.scratch, 'pyodide', build.file_name);
+
+    const dependencies = async (extras: readonly string[]) => {
+      if (this.#absentBuilds.has(name)) return undefined;
+      const failure =
+        !this.#metadata.has(path) && (await this.#source.fetch(build, path, this.#job));
+      if (!failure) {
+        return dependenciesOfBuild(
+          build,
+          await this.#metadataOf(path),
+          extras,
+          this.#pyodide.markers,
+        );
+      }
+
+      this.#absentBuilds.set(name, failure.absent);
+      const message = `Pyodide's build of ${name} is not to be had: ${failure.absent} Trying the index.`;
+      this.#job.onProgress({ type: 'notice', message });
+      return undefined;
+    };
+
+    const isSharedLibrary = build.install_dir === 'dynlib';
     return {
       name,
       path,
       version: build.version,
       isPyodideBuild: true,
-      isSharedLibrary: build.install_dir === 'dynlib',
-      dependencies: async (extras) => {
-        const metadata = this.#metadata.get(path) ?? (await this.#fetchBuild(name, build, path));
-        return metadata && dependenciesOfBuild(build, metadata, extras, this.pyodide.markers);
-      },
+      isSharedLibrary,
+      dependencies,
     };
-  }
-
-  async #fetchBuild(
-    name: string,
-    build: PyodideBuild,
-    path: string,
-  ): Promise<Metadata | undefined> {
-    if (this.absentBuilds.has(name)) return undefined;
-
-    const failure = await this.#source.fetch(build, path, this.#job);
-    if (!failure) return this.#readMetadata(path);
-
-    this.absentBuilds.set(name, failure.absent);
-    const message = `Pyodide's build of ${name} is not to be had: ${failure.absent} Trying the index.`;
-    this.#job.onProgress({ type: 'notice', message });
-    return undefined;
   }
 
   #fromIndex(name: string, wheel: IndexWheel): Archive {
-    const path = join(this.#scratch, 'index', wheel.name);
-    const { python, markers } = this.pyodide;
-    const reject = (reason: string) => {
-      if (!this.rejections.has(name)) this.rejections.set(name, `${wheel.name}: ${reason}`);
-      return undefined;
+    const path = join(this.#task.scratch, 'index', wheel.name);
+
+    const dependencies = async (extras: readonly string[]) => {
+      if (!this.#metadata.has(path)) await downloadFile(wheel, path, this.#job);
+      const metadata = await this.#metadataOf(path);
+      try {
+        return dependenciesOfWheel(metadata, extras, this.#pyodide);
+      } catch (error) {
+        const reason = `${wheel.name}: ${messageOf(error)}`;
+        if (!this.#rejections.has(name)) this.#rejections.set(name, reason);
+        return undefined;
+      }
     };
 
-    return {
-      name,
-      path,
-      version: wheel.version,
-      isPyodideBuild: false,
-      isSharedLibrary: false,
-      dependencies: async (extras) => {
-        if (!this.#metadata.has(path)) await downloadFile(wheel, path, this.#job);
-        const metadata = this.#metadata.get(path) ?? (await this.#readMetadata(path));
-        if (!admitsPython(metadata.requiresPython, python)) {
-          return reject(`It requires Python ${metadata.requiresPython}.`);
-        }
-
-        try {
-          return dependenciesOfWheel(metadata, extras, markers);
-        } catch (error) {
-          return reject(messageOf(error));
-        }
-      },
-    };
+    return { name, path, version: wheel.version, isPyodideBuild: false, dependencies };
   }
 
-  async #readMetadata(path: string): Promise<Metadata> {
-    const metadata = path.endsWith('.whl') ? await readWheelMetadata(path) : parseMetadata('');
+  async #metadataOf(path: string): Promise<Metadata> {
+    const metadata = this.#metadata.get(path) ?? (await readMetadata(path));
     this.#metadata.set(path, metadata);
     return metadata;
+  }
+
+  /** Says why no version of a package meets the needs on it, and what to do. */
+  explainUnmet(needs: readonly Need[]): string {
+    const pyodide = this.#pyodide;
+    const name = needs[0]?.name ?? '';
+    const build = pyodide.builds.get(name);
+    const files = this.#listings.get(name) ?? [];
+    const wanted = needs.map(describeNeed).join(' and ');
+
+    const absence = this.#absentBuilds.get(name);
+    if (absence) {
+      return (
+        `Pyodide's build of ${wanted} is not to be had: ${absence} No wheel on the index can stand ` +
+        'in. Set CODEWRIGHT_PYODIDE_PACKAGES to a URL or a folder with the packages of Pyodide ' +
+        `${pyodide.version}, or use the native backend.`
+      );
+    }
+    if (!build && files.length === 0) {
+      const isDependency = needs.some(({ via }) => via.length > 0);
+      return `${unknownProject(name, this.#task.indexUrls)}${isDependency ? ` Wanted: ${wanted}.` : ''}`;
+    }
+
+    const wheels = usableWheels(name, files, pyodide).filter(({ isYanked }) => !isYanked);
+    const versions = [...(build ? [build] : []), ...wheels].map(({ version }) => version);
+    const canBeMet = ({ specifiers }: Need) => versions.some((each) => satisfies(each, specifiers));
+    const rejection = this.#rejections.get(name);
+    if (!rejection && needs.length > 1 && needs.every(canBeMet)) {
+      return `These requirements conflict: ${wanted}. Loosen or drop one of them.`;
+    }
+
+    const shown = [...new Set(versions)].slice(0, MAX_VERSIONS_SHOWN);
+    const detail =
+      rejection ?? (shown.length > 0 && `Versions that fit include ${shown.join(', ')}.`);
+    return [
+      `No wheel of ${wanted} runs on the wasm backend, which takes those for Python`,
+      `${pyodide.python} that are pure or built for ${pyodide.platform}.`,
+      ...(detail ? [detail] : []),
+      'The native backend can install other wheels.',
+    ].join(' ');
   }
 }
 
@@ -142,4 +204,10 @@ function inOrderOfChoice(wheels: IndexWheel[], needs: readonly Need[]): IndexWhe
   return wheels
     .filter(({ isYanked }) => isPinned || !isYanked)
     .sort((a, b) => Number(isLastResort(a)) - Number(isLastResort(b)));
+}
+
+function describeNeed(need: Need): string {
+  const parent = need.via.at(-1);
+  const text = formatRequirement(need);
+  return parent ? `${text} (for ${parent.name} ${parent.version})` : text;
 }

@@ -1,17 +1,30 @@
+/** What a release of Pyodide can run, and fetching the packages that were built for it. */
+import { existsSync } from 'node:fs';
+import { copyFile, mkdir } from 'node:fs/promises';
+import { dirname, join, resolve } from 'node:path';
+import { fileURLToPath } from 'node:url';
+import { valid } from '@renovatebot/pep440';
 import * as z from 'zod';
-import type { MarkerVariables } from '../standards/marker.js';
-import { normaliseName } from '../standards/requirement.js';
-import { parseVersion, type Version } from '../standards/version.js';
-import { supportedTags } from '../standards/wheel-name.js';
+import {
+  downloadFile,
+  type Patience,
+  RefusalError,
+  sha256OfFile,
+  TransientError,
+} from '../../../core/download.js';
+import type { Job } from '../../../core/progress.js';
+import { authorised, MAX_DOWNLOAD_BYTES, supportedTags } from '../package-index.js';
+import { normaliseName } from '../requirements.js';
 
 /** A release of Pyodide: what it can run, and what was built for it. */
 export interface Pyodide {
   version: string;
-  python: Version;
+  python: string;
   /** The wheel tag of its ABI, by PEP 783. */
   platform: string;
   tags: string[];
-  markers: MarkerVariables;
+  /** The value of each variable of an environment marker. */
+  markers: Map<string, string>;
   /** By normalised name. */
   builds: Map<string, PyodideBuild>;
 }
@@ -19,11 +32,7 @@ export interface Pyodide {
 /** A package in Pyodide's lock file. */
 export type PyodideBuild = z.infer<typeof buildSchema>;
 
-const versionSchema = z.string().transform((text, context) => {
-  const version = parseVersion(text);
-  if (!version) context.addIssue('expected a version');
-  return version ?? z.NEVER;
-});
+const versionSchema = z.string().refine((text) => valid(text), 'expected a version');
 
 const buildSchema = z.object({
   version: versionSchema,
@@ -45,6 +54,9 @@ const lockSchema = z.object({
 
 const manifestSchema = z.object({ version: z.string() });
 
+// Brief, since the index may be able to stand in.
+const PATIENCE: Patience = { stallMs: 30_000, retryDelaysMs: [500] };
+
 /** Reads the texts of Pyodide's package.json and pyodide-lock.json. */
 export function describePyodide(texts: { manifest: string; lock: string }): Pyodide {
   const { version } = manifestSchema.parse(JSON.parse(texts.manifest));
@@ -61,9 +73,9 @@ export function describePyodide(texts: { manifest: string; lock: string }): Pyod
     platform_version: '#1',
     platform_python_implementation: 'CPython',
     implementation_name: 'cpython',
-    implementation_version: python.text,
-    python_full_version: python.text,
-    python_version: python.release.slice(0, 2).join('.'),
+    implementation_version: python,
+    python_full_version: python,
+    python_version: python.split('.').slice(0, 2).join('.'),
   };
   return {
     version,
@@ -73,4 +85,60 @@ export function describePyodide(texts: { manifest: string; lock: string }): Pyod
     markers: new Map(Object.entries(markers)),
     builds: new Map(Object.entries(packages).map(([name, build]) => [normaliseName(name), build])),
   };
+}
+
+/** Where Pyodide's own builds come from: its CDN, or `CODEWRIGHT_PYODIDE_PACKAGES`. */
+export class BuildSource {
+  readonly #location: string;
+  /** Once the server has proved out of reach, it is not waited for again. */
+  #outage: string | undefined;
+
+  constructor(pyodideVersion: string) {
+    this.#location =
+      process.env.CODEWRIGHT_PYODIDE_PACKAGES ||
+      `https://cdn.jsdelivr.net/pyodide/v${pyodideVersion}/full/`;
+  }
+
+  /** Puts a build at `target`, or says why it is not to be had. A wrong checksum is thrown. */
+  fetch(build: PyodideBuild, target: string, job: Job): Promise<{ absent: string } | undefined> {
+    return /^https?:/i.test(this.#location)
+      ? this.#download(build, target, job)
+      : this.#copy(build, target, job);
+  }
+
+  async #download({ file_name: name, sha256 }: PyodideBuild, target: string, job: Job) {
+    if (this.#outage) return { absent: this.#outage };
+
+    const address = `${this.#location.replace(/\/+$/, '')}/${name}`;
+    if (!URL.canParse(address)) throw new Error('CODEWRIGHT_PYODIDE_PACKAGES is not a valid URL.');
+
+    const file = { name, sha256, size: { atMost: MAX_DOWNLOAD_BYTES }, patience: PATIENCE };
+    try {
+      await downloadFile({ ...file, ...authorised(new URL(address)) }, target, job);
+      return undefined;
+    } catch (error) {
+      if (error instanceof TransientError) this.#outage = error.message;
+      else if (!(error instanceof RefusalError)) throw error;
+      return { absent: error.message };
+    }
+  }
+
+  async #copy({ file_name: name, sha256 }: PyodideBuild, target: string, { signal }: Job) {
+    const location = this.#location;
+    const folder = location.startsWith('file:') ? fileURLToPath(location) : resolve(location);
+    if (!existsSync(folder)) {
+      throw new Error(`CODEWRIGHT_PYODIDE_PACKAGES is ${location}, which does not exist.`);
+    }
+
+    const path = join(folder, name);
+    if (!existsSync(path)) return { absent: `${folder} has no ${name}.` };
+
+    await mkdir(dirname(target), { recursive: true });
+    // The copy is what gets checked, so that the file can't change afterwards.
+    await copyFile(path, target);
+    if ((await sha256OfFile(target, signal)) === sha256) return undefined;
+    throw new Error(
+      `${path} has the wrong SHA-256 checksum. Use the files of this very release of Pyodide.`,
+    );
+  }
 }

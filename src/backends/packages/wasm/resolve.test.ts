@@ -1,7 +1,6 @@
 import fc from 'fast-check';
 import { assert, expect, test } from 'vitest';
-import { parseRequirement, type Requirement } from '../standards/requirement.js';
-import { parseVersion } from '../standards/version.js';
+import { parseRequirement, type Requirement } from '../requirements.js';
 import { type Candidate, meets, resolve } from './resolve.js';
 
 const requirement = (text: string) => parseRequirement(text) ?? assert.fail(text);
@@ -11,7 +10,7 @@ function release(name: string, version: number, requires: string[], onFetch = ()
   return {
     name,
     needs,
-    version: parseVersion(String(version)) ?? assert.fail(),
+    version: String(version),
     isPyodideBuild: false,
     async dependencies() {
       onFetch();

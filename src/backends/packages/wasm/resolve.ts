@@ -1,6 +1,5 @@
-import { formatRequirement, type Requirement } from '../standards/requirement.js';
-import { satisfies } from '../standards/specifier.js';
-import type { Version } from '../standards/version.js';
+/** Choosing one version of each package. pip and uv can't do this without a Python on the machine. */
+import { formatRequirement, type Requirement, satisfies } from '../requirements.js';
 
 /** A requirement of one package on another. */
 export interface Dependency extends Requirement {
@@ -11,7 +10,7 @@ export interface Dependency extends Requirement {
 /** One version of a package. */
 export interface Candidate {
   name: string;
-  version: Version;
+  version: string;
   isPyodideBuild: boolean;
   /** Fetches it if need be. `undefined` means that it has turned out to be of no use. */
   dependencies(extras: readonly string[]): Promise<Dependency[] | undefined>;

@@ -1,32 +1,32 @@
+import { compare } from '@renovatebot/pep440';
 import fc from 'fast-check';
 import { assert, expect, test } from 'vitest';
-import { projectPage, wheel } from '../../../../test/support/package-index.js';
-import { evaluateMarker } from './marker.js';
-import { parseMetadata } from './metadata.js';
-import { parseProjectPage } from './project-page.js';
-import { formatRequirement, parseRequirement } from './requirement.js';
-import { parseSpecifiers, satisfies } from './specifier.js';
-import { compareVersions, parseVersion } from './version.js';
-import { parseWheelName, supportedTags } from './wheel-name.js';
+import { projectPage, wheel } from '../../../test/support/package-index.js';
+import { parseMetadata } from './installed.js';
+import { parseProjectPage, parseWheelName, supportedTags } from './package-index.js';
+import {
+  formatRequirement,
+  missingPackages,
+  parseRequirement,
+  parseSpecifiers,
+  satisfies,
+} from './requirements.js';
+import { evaluateMarker } from './wasm/dependencies.js';
 
 const anyVersion = fc.stringMatching(
   /^(1!)?[0-2](\.[0-2]){1,2}((a|b|rc)[01])?(\.post[01])?(\.dev[01])?$/,
 );
 const anyName = fc.stringMatching(/^[a-z]{1,5}([-_.][A-Z0-9]{1,3})?$/);
 
-function version(text: string) {
-  return parseVersion(text) ?? assert.fail(`${text} is no version`);
-}
-
 function meets(text: string, range: string) {
-  return satisfies(version(text), parseSpecifiers(range) ?? assert.fail(`${range} is no range`));
+  return satisfies(text, parseSpecifiers(range) ?? assert.fail(`${range} is no range`));
 }
 
 test('versions sort in the standard order', () => {
   const ordered = `0.9 1.dev3 1a1.dev0 1-ALPHA.1 1a1.post0 1b 1c2 1.0 1+a 1+a.1 1+b 1+2 1+10
     1.post1.dev0 1-1 v1.0.1 1.9 1.10 1!0`.split(/\s+/);
-  const sorted = ordered.toReversed().map(version).sort(compareVersions);
-  expect(sorted.map(({ text }) => text)).toEqual(ordered);
+  const sorted = ordered.toReversed().sort(compare);
+  expect(sorted).toEqual(ordered);
 });
 
 test.each([
@@ -39,6 +39,7 @@ test.each([
   ['>1', '1.0.1', '1 1.post1 1+x'],
   ['>1rc1', '1rc2 1 1.post1', '1rc1 1rc1.post1'],
   ['>=1, !=1.5.*, <=2', '1 2+x', '1.5.1 2.post0'],
+  ['>1.post1', '1.post2 1.1', '1 1.post1'],
   ['===1.0', '1.0', '1'],
 ])('%s admits %s, and not %s', (range, admitted, refused) => {
   const all = `${admitted} ${refused}`.split(' ');
@@ -47,8 +48,8 @@ test.each([
 
 test('specifiers agree with the order of versions', () => {
   const property = fc.property(anyVersion, anyVersion, (a, b) => {
-    const order = compareVersions(version(a), version(b));
-    expect(Math.sign(order) + Math.sign(compareVersions(version(b), version(a)))).toBe(0);
+    const order = compare(a, b);
+    expect(Math.sign(order) + Math.sign(compare(b, a))).toBe(0);
     expect(meets(a, `>=${b}`)).toBe(order >= 0);
     expect(meets(a, `!=${b}`)).toBe(order !== 0);
     if (meets(a, `<${b}`)) expect(order).toBeLessThan(0);
@@ -68,6 +69,16 @@ test('a requirement that is read is written back as one safe word, which reads t
     expect(parseRequirement(formatRequirement(requirement))).toEqual(requirement);
   });
   fc.assert(property, { seed: 2, numRuns: 1000 });
+});
+
+test.each(['a===../b', 'a>=1.*', 'a~=1', 'a>1+x', 'a==1rc1.*', 'a=1'])('%s is refused', (text) => {
+  expect(parseRequirement(text)).toBeUndefined();
+});
+
+test('a package is missing if it is absent or of another version', () => {
+  const present = { Py_YAML: '6.0', numpy: '1.26', odd: 'unknown' };
+  const wanted = ['py-yaml>=6', 'numpy >= 2', 'odd>1', 'pandas'];
+  expect(missingPackages(wanted, present)).toEqual(['numpy>=2', 'pandas']);
 });
 
 const variables = new Map(
@@ -122,11 +133,11 @@ test("both forms of a project's page give the same wheels", () => {
     for (const form of ['json', 'html'] as const) {
       const [read] = parseProjectPage(projectPage([file], form), 'http://index.invalid/simple/a/');
       const { fileName, sha256, requiresPython, yanked: isYanked } = file;
-      expect(read).toMatchObject({ fileName, sha256, requiresPython, isYanked });
+      expect(read).toMatchObject({ name: fileName, sha256, requiresPython, isYanked });
       expect(read?.url.pathname).toBe(`/files/${fileName}`);
     }
     expect(parseWheelName(file.fileName)).toMatchObject({
-      version: { text: facts.version },
+      version: facts.version,
       tags: ['py2-none-any', 'py3-none-any'],
     });
     expect(parseWheelName(`../${file.fileName}`)).toBeUndefined();
@@ -135,7 +146,7 @@ test("both forms of a project's page give the same wheels", () => {
 });
 
 test('older stable-ABI wheels fit, and newer ones do not', () => {
-  const tags = supportedTags(version('3.14.2'), ['wasm']);
+  const tags = supportedTags('3.14.2', ['wasm']);
   expect(tags).toEqual(
     expect.arrayContaining(['cp39-abi3-wasm', 'py3-none-wasm', 'py39-none-any']),
   );

@@ -1,3 +1,4 @@
+/** Installing Python packages into the cache, once for each set of requirements and interpreter. */
 import { createHash } from 'node:crypto';
 import { existsSync } from 'node:fs';
 import {
@@ -11,28 +12,45 @@ import {
   stat,
   writeFile,
 } from 'node:fs/promises';
-import { join } from 'node:path';
+import { dirname, join } from 'node:path';
 import * as z from 'zod';
 import { writeToCache } from '../../core/cache-lock.js';
 import { CodewrightError, messageOf } from '../../core/errors.js';
 import { cacheFolder } from '../../core/paths.js';
 import type { Job, ProgressListener } from '../../core/progress.js';
-import { withoutCredentials } from './credentials.js';
 import { type Installed, readInstalled } from './installed.js';
-import { formatRequirement, normaliseName, type Requirement } from './standards/requirement.js';
+import {
+  indexUrlsOf,
+  readPipSettings,
+  UV_INDEX_VARIABLES,
+  withoutCredentials,
+} from './pip-settings.js';
+import {
+  formatRequirement,
+  normaliseName,
+  parseRequested,
+  type Requirement,
+} from './requirements.js';
 
-/** Where an installer works. Both folders are empty at first, and only `site` is kept. */
-export interface Workspace {
+/** What to install, and where. Both folders are empty at first, and only `site` is kept. */
+interface InstallTask {
+  requirements: readonly Requirement[];
   site: string;
   scratch: string;
 }
 
 /** A site-packages folder to find or make. */
-export interface Recipe {
+interface Recipe {
   requirements: readonly Requirement[];
   /** All else that decides what is installed: the interpreter, and where packages come from. */
   inputs: readonly (string | undefined)[];
-  fill(workspace: Workspace, job: Job): Promise<void>;
+  /** It loads its installer when called, so that a cache hit does not pay for that. */
+  fill(task: InstallTask, job: Job): Promise<void>;
+}
+
+interface InstallOptions {
+  onProgress: ProgressListener;
+  signal?: AbortSignal;
 }
 
 const LAYOUT_VERSION = 1;
@@ -44,11 +62,53 @@ const manifestSchema = z.array(
   z.object({ name: z.string(), version: z.string(), modules: z.array(z.string()) }),
 );
 
-/** Finds a recipe's folder in the cache, or makes it. It takes its name only once it is whole. */
-export async function cachedInstall(
-  recipe: Recipe,
-  options: { onProgress: ProgressListener; signal?: AbortSignal },
+/**
+ * Installs wheels for one of this machine's Pythons, or finds them in the cache. `tag` tells its
+ * version, ABI and platform from those of others.
+ */
+export async function installNative(
+  packages: readonly string[],
+  { executable, tag }: { executable: string; tag: string },
+  options: InstallOptions,
 ): Promise<Installed> {
+  const settings = readPipSettings(dirname(dirname(executable)));
+  const uvIndexes = UV_INDEX_VARIABLES.map((name) => process.env[name]);
+
+  return cachedInstall(options, {
+    requirements: parseRequested(packages),
+    inputs: ['native', tag, ...indexUrlsOf(settings), ...settings.findLinks, ...uvIndexes],
+    async fill(task, job) {
+      const { runInstaller } = await import('./pip-and-uv.js');
+      await runInstaller({ ...task, executable, settings }, job);
+    },
+  });
+}
+
+/**
+ * Installs packages for the Pyodide in `pyodideFolder`, or finds them in the cache. It needs no
+ * Python. Shared libraries that belong on Pyodide's library path go to `.libs` in the result.
+ */
+export async function installWasm(
+  packages: readonly string[],
+  options: InstallOptions & { pyodideFolder: string },
+): Promise<Installed> {
+  const requirements = parseRequested(packages);
+  const indexUrls = indexUrlsOf(readPipSettings());
+  const read = (name: string) => readFile(join(options.pyodideFolder, name), 'utf8');
+  const [manifest, lock] = await Promise.all([read('package.json'), read('pyodide-lock.json')]);
+
+  return cachedInstall(options, {
+    requirements,
+    inputs: ['wasm', createHash('sha256').update(lock).digest('hex'), ...indexUrls],
+    async fill(task, job) {
+      const { fillSite } = await import('./wasm/catalogue.js');
+      await fillSite({ ...task, manifest, lock, indexUrls }, job);
+    },
+  });
+}
+
+/** Finds a recipe's folder in the cache, or makes it. It takes its name only once it is whole. */
+async function cachedInstall(options: InstallOptions, recipe: Recipe): Promise<Installed> {
   const { onProgress, signal = new AbortController().signal } = options;
   signal.throwIfAborted();
 
@@ -61,7 +121,7 @@ export async function cachedInstall(
   try {
     return await writeToCache(root, { onProgress, signal }, async (job) => {
       await removeLeftovers(root);
-      return (await readEntry(entry)) ?? (await makeEntry(recipe, root, entry, job));
+      return (await readEntry(entry)) ?? (await makeEntry(recipe, entry, job));
     });
   } catch (cause) {
     signal.throwIfAborted();
@@ -90,22 +150,21 @@ async function readEntry(entry: string): Promise<Installed | undefined> {
 }
 
 async function makeEntry(
-  recipe: Recipe,
-  root: string,
+  { requirements, fill }: Recipe,
   entry: string,
   job: Job,
 ): Promise<Installed> {
   // The name is unique because the installer of a host that was killed may still be writing.
-  const work = await mkdtemp(join(root, UNFINISHED));
+  const work = await mkdtemp(join(dirname(entry), UNFINISHED));
   try {
     const draft = join(work, 'entry');
-    const workspace = { site: join(draft, SITE), scratch: join(work, 'scratch') };
-    await mkdir(workspace.site, { recursive: true });
-    await mkdir(workspace.scratch);
-    if (recipe.requirements.length > 0) await recipe.fill(workspace, job);
+    const task = { requirements, site: join(draft, SITE), scratch: join(work, 'scratch') };
+    await mkdir(task.site, { recursive: true });
+    await mkdir(task.scratch);
+    if (requirements.length > 0) await fill(task, job);
 
-    const names = new Set(recipe.requirements.map(({ name }) => name));
-    const all = await readInstalled(workspace.site);
+    const names = new Set(requirements.map(({ name }) => name));
+    const all = await readInstalled(task.site);
     const packages = all.filter(({ name }) => names.has(normaliseName(name)));
     await writeFile(join(draft, MANIFEST), JSON.stringify(packages));
     await seal(draft);
