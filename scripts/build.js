@@ -10,7 +10,6 @@ import { mkdirSync, readFileSync, rmSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import { fileURLToPath } from 'node:url';
 import { build } from 'esbuild';
-import { buildConsole } from './build-console.js';
 import { describeDeclarations } from './describe-declarations.js';
 import { pruneDeclarations } from './prune-declarations.js';
 import { isBuildStale } from './staleness.js';
@@ -77,7 +76,19 @@ await bundle({
   entryPoints: { 'temporal/workflow': 'src/workflow/temporal/generic-workflow.ts' },
 });
 
-await buildConsole();
+// The console runs in browsers, so it takes in all its packages, and has their licences beside it.
+const web = 'src/web';
+const { metafile: webBundle } = await build({
+  entryPoints: [`${web}/app.tsx`, `${web}/icon.svg`, { in: `${web}/styles/all.css`, out: 'app' }],
+  tsconfig: `${web}/tsconfig.json`,
+  loader: { '.svg': 'copy' },
+  bundle: true,
+  minify: true,
+  metafile: true,
+  format: 'esm',
+  outdir: 'dist/web',
+});
+writeLicences('dist/web/LICENSES', [webBundle]);
 
 await bundle({
   entryPoints: [
