@@ -59,8 +59,10 @@ export interface PhaseState {
   progress?: { done: number; total: number };
 }
 
-/** A phase's retry or end, or a message on its channel. */
-export type NoteState = { kind: 'note' } & EventOf<'phase-retry' | 'phase-end' | 'channel'>;
+/** A handoff, or a phase's first start, retry or end, or a message on its channel. */
+export type NoteState = { kind: 'note' } & EventOf<
+  'handoff' | 'phase-start' | 'phase-retry' | 'phase-end' | 'channel'
+>;
 
 /** What one run has done: the outermost, or one that is nested. */
 export interface PartState {
@@ -109,6 +111,11 @@ export class RunState {
     return this.#parts.get(runId);
   }
 
+  /** The outermost run and all those in it, in the order that they began. */
+  get parts(): PartState[] {
+    return [...this.#parts.values()];
+  }
+
   /** The calls that wait for a decision. */
   get undecided(): CallState[] {
     return [...this.calls.values()].filter(
@@ -131,6 +138,7 @@ export class RunState {
     else if (event.type === 'run-end') end(part, event);
     else addToStep(part, event);
 
+    if (event.type === 'handoff') part.items.push({ kind: 'note', ...event });
     if (event.type !== 'reply') return;
     for (let payer = this.of(event.runId); payer; payer = this.of(payer.origin.parentId ?? '')) {
       addUsage(payer.usage, event.usage);
@@ -270,6 +278,7 @@ function addToPhase({ phases, items }: PartState, event: Extract<RunEvent, { pha
   phases.set(event.phase, phase);
 
   if (event.type === 'phase-start') {
+    if (phase.status === 'pending') items.push({ kind: 'note', ...event });
     phases.set(event.phase, { status: 'working', startedAt: event.time });
   } else if (event.type === 'phase-progress') {
     phase.status = 'working';

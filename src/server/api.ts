@@ -5,13 +5,12 @@ import { Hono } from 'hono';
 import { cors } from 'hono/cors';
 import { html } from 'hono/html';
 import { basePath } from 'hono/route';
-import { specialistIn } from '../agent/team/specialist.js';
 import { CodewrightError, messageOf } from '../core/errors.js';
 import { parseOptions } from '../core/options.js';
 import { packageRoot } from '../core/paths.js';
 import { printable } from '../core/text.js';
 import type { AnyWorkflow } from '../workflow/definition.js';
-import { adopt, type Workflow } from '../workflow/workflow.js';
+import { Workflow } from '../workflow/workflow.js';
 import { addHeaders, CONSOLE_POLICY, checkPlace, checkToken } from './guard.js';
 import { openApiDocument, operation, replies } from './openapi.js';
 import { type ApiOptions, apiOptions, limitsSchema } from './options.js';
@@ -39,7 +38,7 @@ export function createApi(options: ApiOptions): Api {
   const settings = parseOptions(apiOptions, options, 'createApi');
   const { agent, limits, allowedHosts, allowedOrigins } = settings;
   const { token = randomBytes(24).toString('base64url'), onError = printError } = settings;
-  const { store, memory } = specialistIn(agent).options ?? {};
+  const { store, memory } = agent;
   if (!store) {
     const message = 'createApi: give the agent a `store`, where its runs are kept.';
     throw new CodewrightError('store-required', message);
@@ -56,7 +55,7 @@ export function createApi(options: ApiOptions): Api {
   app.route('/', consoleRoutes());
   app.route('/v1', runRoutes(runs, limits));
   app.route('/v1', eventRoutes(runs));
-  app.route('/v1', conversationRoutes(runs, memory ?? store.memory));
+  app.route('/v1', conversationRoutes(runs, memory));
   app.route('/v1', toolRoutes(settings.registry, limits));
   app.route('/v1', workflowRoutes(runs, workflows, limits));
   app.get(
@@ -123,7 +122,7 @@ function byName(given: readonly AnyWorkflow[]): Map<string, Workflow> {
       const message = `createApi: two workflows are named "${flow.name}".`;
       throw new CodewrightError('invalid-option', message);
     }
-    workflows.set(flow.name, adopt(flow));
+    workflows.set(flow.name, new Workflow(flow.definition));
   }
   return workflows;
 }

@@ -1,7 +1,6 @@
 import { setMaxListeners } from 'node:events';
 import { after, whenAborted } from '../core/timing.js';
-import type { Archive } from '../runs/archive.js';
-import type { EncodedEvent } from '../runs/records.js';
+import type { EncodedEvent, RunStorage } from '../runs/storage.js';
 import { Refusal } from './refusal.js';
 
 // A run that another process drives wakes nobody here.
@@ -12,15 +11,15 @@ const POLL_MS = 500;
  * nothing is kept for one that is slow, and no run waits for it.
  */
 export class Feeds {
-  readonly #archive: Archive;
+  readonly #storage: RunStorage;
   readonly #isUnderWay: (runId: string) => boolean;
   readonly #maxStreams: number;
   readonly #sleepers = new Map<string, Set<() => void>>();
   readonly #closing = new AbortController();
   #streams = 0;
 
-  constructor(archive: Archive, isUnderWay: (runId: string) => boolean, maxStreams: number) {
-    this.#archive = archive;
+  constructor(storage: RunStorage, isUnderWay: (runId: string) => boolean, maxStreams: number) {
+    this.#storage = storage;
     this.#isUnderWay = isUnderWay;
     this.#maxStreams = maxStreams;
     setMaxListeners(0, this.#closing.signal);
@@ -51,7 +50,7 @@ export class Feeds {
    * resumed.
    */
   isExhausted(runId: string, seq: number): boolean {
-    return !this.#isUnderWay(runId) && this.#archive.eventsAfter(runId, seq).length === 0;
+    return !this.#isUnderWay(runId) && this.#storage.eventsAfter(runId, seq).length === 0;
   }
 
   /**
@@ -63,7 +62,7 @@ export class Feeds {
     while (!left.aborted) {
       // Asked first, or the last events could be written between the two.
       const isUnderWay = !this.closing.aborted && this.#isUnderWay(runId);
-      const page = this.#archive.eventsAfter(runId, seen);
+      const page = this.#storage.eventsAfter(runId, seen);
       if (page.length === 0 && !isUnderWay) return;
       if (page.length === 0 && (await this.#sleep(runId, left))) continue;
       seen = page.at(-1)?.seq ?? seen;

@@ -7,7 +7,7 @@ import { describeRoute, openAPIRouteHandler, resolver, validator } from 'hono-op
 import * as z from 'zod';
 import { parseOptions } from '../core/options.js';
 import { packageVersion } from '../core/paths.js';
-import { encodeEvent } from '../runs/records.js';
+import { encodeEvent } from '../runs/stored-events.js';
 import type { Limits } from './options.js';
 import { errorBody } from './refusal.js';
 import { readBody } from './request-body.js';

@@ -2,13 +2,13 @@
 
 import * as z from 'zod';
 import { usageSchema } from '../core/usage-schema.js';
-import type { RunReader } from '../runs/archive.js';
-import type { PhaseStatus, RunEvent, RunResult, WorkflowResult } from '../runs/events.js';
-import { RUN_STATUSES, type RunSummary } from '../runs/records.js';
+import type { RunResult, WorkflowResult } from '../runs/events.js';
 import { RunState } from '../runs/run-state.js';
+import type { RunReader } from '../runs/storage.js';
+import { RUN_STATUSES, type RunSummary } from '../runs/storage.js';
 import { loadSchema } from '../tools/schema.js';
-import { definitionIn, graphOf } from '../workflow/definition.js';
-import { type Graph, pathsOf } from '../workflow/graph/graph.js';
+import { graphOf } from '../workflow/definition.js';
+import { type Graph, pathsOf } from '../workflow/graph.js';
 import { recordedGraph } from '../workflow/local-engine.js';
 import type { Workflow } from '../workflow/workflow.js';
 
@@ -108,15 +108,14 @@ export function reportOf(heading: RunHeading, reader: RunReader): RunReport {
   const result = resultOf(heading, reader);
   if (result) return { ...known, ...result };
 
-  const events = reader.events();
-  const state = new RunState(events);
+  const state = new RunState(reader.events());
   const own = state.of(heading.runId);
-  return {
-    ...known,
-    ...(graph ? { phases: phasesIn(events, graph) } : { steps: own?.replies ?? 0 }),
-    usage: own?.usage,
-    approvals: state.approvals,
-  };
+  const soFar = { ...known, usage: own?.usage, approvals: state.approvals };
+  if (!graph) return { ...soFar, steps: own?.replies ?? 0 };
+
+  // A run that is still queued has no event that names its phases.
+  const phases = pathsOf(graph).map((path) => [path, own?.phases.get(path)?.status ?? 'pending']);
+  return { ...soFar, phases: Object.fromEntries(phases) };
 }
 
 /** The result in a run's last event, unless it has none, or has been stopped or resumed since. */
@@ -130,8 +129,7 @@ export function resultOf(
 }
 
 /** A workflow's input and graph. */
-export async function infoOf(flow: Workflow): Promise<WorkflowInfo> {
-  const definition = definitionIn(flow);
+export async function infoOf({ definition }: Workflow): Promise<WorkflowInfo> {
   const { name, description, input } = definition;
   const schema = input && (await loadSchema(input, 'input'));
   return { name, description, input: schema?.json, graph: nodesOf(graphOf(definition)) };
@@ -145,13 +143,4 @@ function nodesOf({ nodes }: Graph): PhaseNode[] {
     isFanOut,
     ...(graph && { phases: nodesOf(graph) }),
   }));
-}
-
-function phasesIn(events: RunEvent[], graph: Graph): Record<string, PhaseStatus> {
-  const phases = new Map<string, PhaseStatus>(pathsOf(graph).map((path) => [path, 'pending']));
-  for (const event of events) {
-    if (event.type === 'phase-start') phases.set(event.phase, 'working');
-    if (event.type === 'phase-end') phases.set(event.phase, event.status);
-  }
-  return Object.fromEntries(phases);
 }

@@ -1,15 +1,15 @@
 import { randomUUID } from 'node:crypto';
 import type { Agent } from '../agent/agent.js';
-import { type Enrolment, enrol } from '../agent/enrol.js';
+import { type QueuedTask, queueTask } from '../agent/agent.js';
 import { messageOf } from '../core/errors.js';
 import { truncate } from '../core/text.js';
 import type { Decision } from '../kernel/call-handler.js';
-import type { Archive, RunFilter } from '../runs/archive.js';
-import { isResumable } from '../runs/resumable.js';
 import { leaveDecisions, takeOver } from '../runs/resume.js';
-import { archiveOf, type Store } from '../runs/store.js';
-import { definitionIn, graphOf } from '../workflow/definition.js';
-import { checkSameGraph } from '../workflow/graph/graph-changes.js';
+import { isResumable } from '../runs/run-state.js';
+import type { RunFilter, RunStorage } from '../runs/storage.js';
+import type { Store } from '../runs/store.js';
+import { graphOf } from '../workflow/definition.js';
+import { checkSameGraph } from '../workflow/graph-changes.js';
 import { queueWorkflow, recordedGraph } from '../workflow/local-engine.js';
 import { requestOf, type Workflow } from '../workflow/workflow.js';
 import { packInput } from '../workflow/workflow-input.js';
@@ -31,24 +31,24 @@ const MAX_LISTED_CHARS = 500;
 
 /** The server's runs. Each is put in the store as it is accepted, and driven by resuming it. */
 export class Runs {
-  readonly archive: Archive;
+  readonly storage: RunStorage;
   readonly queue: RunQueue;
   readonly feeds: Feeds;
   readonly #options: RunsOptions;
 
   constructor(options: RunsOptions) {
     this.#options = options;
-    this.archive = archiveOf(options.store);
+    this.storage = options.store.storage;
     this.queue = new RunQueue(options.limits, (runId) => this.feeds.wake(runId));
     const isUnderWay = (runId: string) =>
-      this.queue.stateOf(runId) !== undefined || this.archive.find(runId)?.status === 'running';
-    this.feeds = new Feeds(this.archive, isUnderWay, options.limits.streams);
+      this.queue.stateOf(runId) !== undefined || this.storage.find(runId)?.status === 'running';
+    this.feeds = new Feeds(this.storage, isUnderWay, options.limits.streams);
   }
 
-  start(job: Omit<Enrolment, 'agent'>): RunHeading {
+  start(job: Omit<QueuedTask, 'agent'>): RunHeading {
     const runId = randomUUID();
     this.queue.checkRoom();
-    enrol(this.archive, runId, { ...job, agent: this.#options.agent.name });
+    queueTask(this.storage, runId, { ...job, agent: this.#options.agent.name });
     return this.#enqueue(runId);
   }
 
@@ -65,7 +65,7 @@ export class Runs {
     const heading = this.heading(runId);
     // A client may answer an `approval-request` before the run has come to rest.
     if (heading.status === 'running' && Object.keys(decisions).length > 0) {
-      leaveDecisions(this.archive, runId, decisions);
+      leaveDecisions(this.storage, runId, decisions);
       return heading;
     }
     const isQueued = heading.status === 'queued';
@@ -76,7 +76,7 @@ export class Runs {
 
     const flow = this.#driverOf(heading);
     if (!isQueued) this.queue.checkRoom();
-    this.#record(runId, decisions);
+    takeOver(this.storage, { runId, approvals: decisions }).journal.writer?.release('interrupted');
     return isQueued ? heading : this.#enqueue(runId, flow);
   }
 
@@ -86,7 +86,7 @@ export class Runs {
     }
     await this.queue.cancel(runId);
     if (this.heading(runId).status === 'paused') {
-      this.archive.takeOver(runId).writer.release('interrupted');
+      this.storage.takeOver(runId).writer.release('interrupted');
     }
     return this.heading(runId);
   }
@@ -95,11 +95,11 @@ export class Runs {
     if (this.queue.stateOf(runId)) {
       throw new Refusal(409, 'run-busy', 'That run is under way. Cancel it first.');
     }
-    this.archive.delete([runId]);
+    this.storage.delete([runId]);
   }
 
   async deleteConversation(conversation: string): Promise<void> {
-    const runs = this.archive.list({ conversation, limit: Number.MAX_SAFE_INTEGER });
+    const runs = this.storage.list({ conversation, limit: Number.MAX_SAFE_INTEGER });
     if (runs.some(({ runId }) => this.queue.stateOf(runId))) {
       throw new Refusal(
         409,
@@ -107,25 +107,25 @@ export class Runs {
         'A turn of that conversation is under way. Cancel it first.',
       );
     }
-    await this.archive.memory.clear(conversation);
+    await this.storage.memory.clear(conversation);
   }
 
   list(filter: RunFilter): RunHeading[] {
-    return this.archive.list(filter).map((summary) => ({
+    return this.storage.list(filter).map((summary) => ({
       ...headingOf(summary, this.queue.stateOf(summary.runId)),
       task: truncate(summary.task, MAX_LISTED_CHARS),
     }));
   }
 
   heading(runId: string): RunHeading {
-    const summary = this.archive.find(runId);
+    const summary = this.storage.find(runId);
     if (summary) return headingOf(summary, this.queue.stateOf(runId));
     const message = `There is no run ${JSON.stringify(runId)}. GET /v1/runs lists those that there are.`;
     throw new Refusal(404, 'run-not-found', message);
   }
 
   report(runId: string): RunReport {
-    return reportOf(this.heading(runId), this.archive.read(runId));
+    return reportOf(this.heading(runId), this.storage.read(runId));
   }
 
   /** The calls that a page of paused runs wait on. */
@@ -137,7 +137,7 @@ export class Runs {
 
   /** Without a nested `run`, the run's own file comes first, and then any nested run's. */
   file(runId: string, name: string, { run, cell }: { run?: string; cell?: number }): Uint8Array {
-    const reader = this.archive.read(this.heading(runId).runId);
+    const reader = this.storage.read(this.heading(runId).runId);
     const file =
       reader.file(name, { part: run ?? runId, slot: cell }) ??
       (run === undefined ? reader.file(name, { slot: cell }) : undefined);
@@ -149,8 +149,8 @@ export class Runs {
   /** The workflow that can go on with a run, or nothing for the agent. Throws if neither can. */
   #driverOf({ runId, agent, workflow }: RunHeading): Workflow | undefined {
     const flow = this.#options.workflows.get(workflow ?? '');
-    const graph = recordedGraph(this.archive.read(runId), runId);
-    if (flow && graph) checkSameGraph(graph, graphOf(definitionIn(flow)));
+    const graph = recordedGraph(this.storage.read(runId), runId);
+    if (flow && graph) checkSameGraph(graph, graphOf(flow.definition));
     if (flow || (!graph && (agent === undefined || agent === this.#options.agent.name))) {
       return flow;
     }
@@ -158,11 +158,6 @@ export class Runs {
     const owner = graph ? `workflow "${workflow}"` : `agent "${agent}"`;
     const message = `That is a run of the ${owner}, which is not served here. Try \`codewright resume\`.`;
     throw new Refusal(409, 'not-resumable', message);
-  }
-
-  #record(runId: string, decisions: Record<string, Decision>): void {
-    const { writer } = takeOver(this.archive, { runId, approvals: decisions }).journal;
-    writer?.release('interrupted');
   }
 
   #enqueue(runId: string, flow?: Workflow): RunHeading {
@@ -183,7 +178,7 @@ export class Runs {
 
   /** Whether a run has paused for a call whose decision came as it did so. */
   #wasDecidedMeanwhile(runId: string): boolean {
-    const reader = this.archive.read(runId);
+    const reader = this.storage.read(runId);
     const last = reader.lastEvent();
     if (last?.type !== 'run-end' || last.result.status !== 'paused') return false;
     const left = reader.leftDecisions();
@@ -194,8 +189,8 @@ export class Runs {
   #fail(runId: string, error: unknown): void {
     try {
       this.#options.onError(error, { runId });
-      if (this.archive.find(runId)?.status !== 'interrupted') return;
-      this.archive.takeOver(runId).writer.abandon('failed', messageOf(error));
+      if (this.storage.find(runId)?.status !== 'interrupted') return;
+      this.storage.takeOver(runId).writer.abandon('failed', messageOf(error));
     } catch {
       // The store has failed too, or another process has the run.
     }

@@ -1,6 +1,6 @@
 import { dirname } from 'node:path';
 import { afterEach, expect, onTestFinished, test, vi } from 'vitest';
-import { readConfig } from '../../src/config/file/read-config.js';
+import { readConfig } from '../../src/config/read-config.js';
 import { openTeam } from '../../src/index.js';
 import { scriptedModel } from '../../src/testing.js';
 import { python } from '../support/agents.js';

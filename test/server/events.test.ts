@@ -4,7 +4,6 @@ import { text } from 'node:stream/consumers';
 import fc from 'fast-check';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { WebSocket } from 'ws';
-import { archiveOf } from '../../src/runs/store.js';
 import { python } from '../support/agents.js';
 import { eventsIn, heldReply, scriptedServers } from '../support/servers.js';
 import { scratchStore } from '../support/stores.js';
@@ -99,7 +98,7 @@ describe('server-sent events', () => {
 test('clients that do not read hold up no run, are kept no events, and lose none', async () => {
   const held = heldReply(python('pass'));
   const api = await serverWith([held.reply, ...FLOOD, DONE], { with: { maxSteps: 30 } });
-  const read = vi.spyOn(archiveOf(api.store), 'eventsAfter');
+  const read = vi.spyOn(api.store.storage, 'eventsAfter');
   const runId = await api.start();
 
   const headers = { authorization: `Bearer ${api.token}` };

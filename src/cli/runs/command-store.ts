@@ -5,20 +5,44 @@ import * as z from 'zod';
 import { CodewrightError } from '../../core/errors.js';
 import { inHome } from '../../core/paths.js';
 import { openStore, type Store } from '../../runs/store.js';
+import { SqliteStorage } from '../../runs/stores/sqlite-storage.js';
 import { UsageError } from '../exit.js';
 import { type AgentFlags, splitMount } from '../flags.js';
-import { configPathOf } from '../settings.js';
+import { configPathOf, loadHome } from '../settings.js';
+
+/** A store in SQLite, which can also complete an id and keep a run's flags. */
+export interface CommandStore extends Store {
+  readonly storage: SqliteStorage;
+}
 
 /** The store that `--store` names, or the usual one. With `ifThere`, none is made: it is empty. */
 export async function openCommandStore(
   { store: path = inHome('runs.db') }: { store?: string },
   { ifThere = false } = {},
-): Promise<Store> {
-  return openStore(ifThere && !existsSync(path) ? ':memory:' : path).catch((cause: unknown) => {
+): Promise<CommandStore> {
+  if (path === '') throw new UsageError('--store needs the path of a file.');
+  try {
+    const storage = new SqliteStorage(ifThere && !existsSync(path) ? ':memory:' : path);
+    return { ...(await openStore(storage)), storage };
+  } catch (cause) {
     if (!(cause instanceof CodewrightError)) throw cause;
     const advice = '--store or CODEWRIGHT_HOME can name another place.';
     throw new CodewrightError(cause.code, `${cause.message} ${advice}`, { cause });
-  });
+  }
+}
+
+/** Opens the command's store for as long as `work` takes. It makes none that is not there. */
+export async function withStoredRuns<Result>(
+  flags: { store?: string; config?: string | false },
+  work: (store: CommandStore) => Result | Promise<Result>,
+): Promise<Result> {
+  await loadHome(flags);
+  const store = await openCommandStore(flags, { ifThere: true });
+  try {
+    return await work(store);
+  } finally {
+    await store.close();
+  }
 }
 
 const launch = z.object({

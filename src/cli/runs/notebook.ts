@@ -3,10 +3,15 @@ import { truncate } from '../../core/text.js';
 import { isScript } from '../../kernel/backend.js';
 import type { CellResult } from '../../kernel/cell-result.js';
 import { mediaTypeOf } from '../../kernel/files.js';
-import { type AgentEvent, isAgentEvent, type RunEvent } from '../../runs/events.js';
-import { type CallState, type CellState, RunState } from '../../runs/run-state.js';
+import {
+  type CallState,
+  type CellState,
+  type NoteState,
+  type PartState,
+  RunState,
+} from '../../runs/run-state.js';
 import { filesIn, type RunReader } from '../../runs/storage.js';
-import { toLiteral } from '../../tools/python-syntax.js';
+import { toLiteral } from '../../tools/syntax.js';
 
 const KERNELS = {
   python: { name: 'python3', display_name: 'Python 3', language: 'python' },
@@ -15,81 +20,99 @@ const KERNELS = {
 const MAX_CALLS_SHOWN = 50;
 const MAX_VALUE_CHARS = 300;
 
-/**
- * A run and those nested in it as a Jupyter notebook, in nbformat 4.5.
- */
-export function toNotebook(reader: RunReader): object {
-  const events = reader.events();
-  const describeOther = workflowProse();
-  const state = new RunState(events);
-  const starts = events.filter((event) => event.type === 'cell-start');
-  const isAllScript = starts.length > 0 && starts.every(({ language }) => isScript(language));
+/** What a notebook holds, in order: Markdown, or a cell that a run had. */
+type Entry = string | { runId: string; cell: CellState };
+
+/** A run and those nested in it as a Jupyter notebook, in nbformat 4.5. */
+export function toNotebook(reader: RunReader, runId: string): object {
+  const run = new RunState(reader.events()).of(runId);
+  const entries = run ? entriesOf(run).filter((entry) => entry !== '') : [];
+  const code = entries.filter((entry) => typeof entry === 'object');
+  const isAllScript = code.length > 0 && code.every(({ cell }) => isScript(cell.language));
   const kernelspec = isAllScript ? KERNELS.typescript : KERNELS.python;
 
   let count = 0;
-  const codeCell = (runId: string, { number, language, code, result }: CellState) => {
+  const cells = entries.map((entry) => {
+    if (typeof entry === 'string') return { cell_type: 'markdown', source: entry };
+
+    const { number, language, code, result } = entry.cell;
     const magic = isAllScript || language === 'python' ? '' : `%%${language}\n`;
-    const pictures = picturesOf(reader, runId, number);
-    const outputs = result ? [...outputsOf(result, ++count), ...pictures] : [];
+    const outputs = result
+      ? [...outputsOf(result, ++count), ...picturesOf(reader, entry.runId, number)]
+      : [];
     return {
       cell_type: 'code',
       source: magic + code,
       execution_count: result ? count : null,
       outputs,
     };
-  };
-
-  // Each run's cells stay together, though nested ones may have run side by side.
-  const byRun = new Map<string, object[]>();
-  const shown = new Set<CellState>();
-  for (const event of events) {
-    if (!isAgentEvent(event)) {
-      // A workflow's own events go between the runs of its agents.
-      byRun.set(`${event.runId} ${event.seq}`, markdown(describeOther(event)));
-      continue;
-    }
-    const cells = byRun.get(event.runId) ?? [];
-    byRun.set(event.runId, cells);
-    const cell = event.type === 'cell-start' && state.of(event.runId)?.cells.get(event.cell);
-    if (cell && !shown.has(cell)) {
-      shown.add(cell);
-      cells.push(codeCell(event.runId, cell), ...markdown(describeCalls([...cell.calls.values()])));
-    }
-    cells.push(...markdown(proseOf(event)));
-  }
+  });
 
   return {
     nbformat: 4,
     nbformat_minor: 5,
     metadata: { kernelspec, language_info: { name: kernelspec.language } },
-    cells: [...byRun.values()]
-      .flat()
-      .map((cell, index) => ({ id: `cell-${index + 1}`, metadata: {}, ...cell })),
+    cells: cells.map((cell, index) => ({ id: `cell-${index + 1}`, metadata: {}, ...cell })),
   };
 }
 
-function proseOf(event: AgentEvent): string {
-  if (event.type === 'run-start' && !event.resumed) {
-    const heading =
-      event.parentId === undefined
-        ? '# Task'
-        : `# Task for ${asText(event.agent ?? 'another agent')}`;
-    return `${heading}\n\n${asText(event.task)}`;
+function entriesOf(part: PartState): Entry[] {
+  const { runId } = part.origin;
+  // An agent's own cells stay together, and the runs that it began follow its answer.
+  const isWorkflow = part.phases.size > 0;
+  const later = isWorkflow ? [] : part.items.filter((item) => item.kind === 'part');
+
+  const own = part.items.flatMap((item) => {
+    if (item.kind === 'part') return isWorkflow ? entriesOf(item) : [];
+    if (item.kind === 'note') return describeNote(item);
+    const cells = item.cells.flatMap((cell) => [
+      { runId, cell },
+      describeCalls([...cell.calls.values()]),
+    ]);
+    return [proseOf(item.reply?.text ?? ''), ...cells];
+  });
+  return [describeStart(part), ...own, describeEnding(part), ...later.flatMap(entriesOf)];
+}
+
+function describeStart({ start }: PartState): string {
+  if (!start) return '';
+  const task = asText(start.task);
+  if ('workflow' in start) return `# Workflow\n\n${task}`;
+  if (start.parentId === undefined) return `# Task\n\n${task}`;
+  return `# Task for ${asText(start.agent ?? 'another agent')}\n\n${task}`;
+}
+
+function describeNote(note: NoteState): string {
+  switch (note.type) {
+    case 'handoff':
+      return asText(`Handed off to ${note.to}. ${note.message}`);
+    case 'phase-start':
+      return `# Phase ${asText(note.phase)}`;
+    case 'phase-retry':
+      return '';
+    case 'phase-end':
+      return note.error ? asText(`${note.phase} failed: ${note.error}`) : '';
+    case 'channel':
+      return note.message ? asText(`${note.message.from}: ${note.message.text}`) : '';
   }
-  if (event.type === 'reply') {
-    const parts = splitReply(event.text, 'python').filter((part) => part.type === 'prose');
-    return asText(
-      parts
-        .map(({ text }) => text)
-        .join('')
-        .trim(),
+}
+
+function describeEnding({ ending, result }: PartState): string {
+  if (ending?.status === 'completed') {
+    const lines = Object.entries(ending.results).map(
+      ([phase, value]) => `- ${asText(`${phase}: ${toLiteral(value)}`)}`,
     );
+    return `# Results\n\n${lines.join('\n')}`;
   }
-  if (event.type === 'handoff') return asText(`Handed off to ${event.to}. ${event.message}`);
-  if (event.type !== 'run-end' || event.result.status === 'paused') return '';
-  const { status, answer } = event.result;
+  if (!result) return '';
+  const { status, answer } = result;
   if (status !== 'answered') return `## No answer: ${status}`;
   return `## Answer\n\n${asText(typeof answer === 'string' ? answer : toLiteral(answer))}`;
+}
+
+function proseOf(reply: string): string {
+  const texts = splitReply(reply, 'python').map(({ type, text }) => (type === 'prose' ? text : ''));
+  return asText(texts.join('').trim());
 }
 
 function outputsOf({ stdout, stderr, value, error }: CellResult, count: number): object[] {
@@ -139,49 +162,10 @@ function describeCalls(calls: CallState[]): string {
   return lines.length > 0 ? `Tool calls:\n\n${lines.join('\n')}` : '';
 }
 
-function markdown(source: string): object[] {
-  return source ? [{ cell_type: 'markdown', source }] : [];
-}
-
 /** Markdown that shows as it was written, and loads no picture, link or HTML. */
 function asText(text: string): string {
   return text
     .replace(/[\\`*_[\]#|$~]/g, '\\$&')
     .replaceAll('&', '&amp;')
     .replaceAll('<', '&lt;');
-}
-
-/** Gives a notebook's Markdown for each of a workflow's own events in turn. */
-function workflowProse(): (event: Exclude<RunEvent, AgentEvent>) => string {
-  const said = new Set<string>();
-  return (event) => {
-    const prose = workflowProseOf(event);
-    if (event.type !== 'phase-start' && event.type !== 'run-end') return prose;
-    // A resumed run begins a phase again, and may end again.
-    const isNew = !said.has(prose);
-    said.add(prose);
-    return isNew ? prose : '';
-  };
-}
-
-function workflowProseOf(event: Exclude<RunEvent, AgentEvent>): string {
-  switch (event.type) {
-    case 'run-start':
-      return event.resumed ? '' : `# Workflow\n\n${asText(event.task)}`;
-    case 'phase-start':
-      return `# Phase ${asText(event.phase)}`;
-    case 'phase-end':
-      return event.error ? asText(`${event.phase} failed: ${event.error}`) : '';
-    case 'channel':
-      return event.message ? asText(`${event.message.from}: ${event.message.text}`) : '';
-    case 'run-end': {
-      if (event.result.status !== 'completed') return '';
-      const lines = Object.entries(event.result.results).map(
-        ([phase, value]) => `- ${asText(`${phase}: ${toLiteral(value)}`)}`,
-      );
-      return `# Results\n\n${lines.join('\n')}`;
-    }
-    default:
-      return '';
-  }
 }

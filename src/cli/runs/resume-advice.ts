@@ -3,8 +3,8 @@ import { printable } from '../../core/text.js';
 import type { Decision, ToolCall } from '../../kernel/call-handler.js';
 import { UsageError } from '../exit.js';
 import type { AgentFlags, DecisionFlags } from '../flags.js';
-import { argumentLines } from '../terminal/approval-prompt.js';
 import type { Screen } from '../terminal/screen.js';
+import { argumentLines } from '../terminal/screen.js';
 
 /** A command that can be pasted into a shell. */
 export function commandLine(words: string[]): string {

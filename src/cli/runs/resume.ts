@@ -1,10 +1,8 @@
 import { RunState } from '../../runs/run-state.js';
-import { archiveOf } from '../../runs/store.js';
-import { follow, type TerminalAgent, withTerminalAgent } from '../agent/terminal-agent.js';
 import { interruptible, UsageError } from '../exit.js';
 import type { AgentFlags, DecisionFlags } from '../flags.js';
-import { loadHome } from '../settings.js';
-import { openCommandStore, relaunch, workflowFileOf } from './command-store.js';
+import { follow, type TerminalAgent, withTerminalAgent } from '../terminal-agent.js';
+import { relaunch, withStoredRuns, workflowFileOf } from './command-store.js';
 import { checkDecisionFlags, commandLine, decisionsOf } from './resume-advice.js';
 
 /** The flags of `codewright resume`. */
@@ -15,33 +13,30 @@ const FOR_WORKFLOW_FILES = 'store config approve deny reason call verbose json'.
 /** `codewright resume` */
 export async function resume(given: string, flags: ResumeFlags): Promise<number> {
   checkDecisionFlags(flags);
-  await loadHome(flags);
-  const store = await openCommandStore(flags, { ifThere: true });
-  try {
-    const archive = archiveOf(store);
-    const runId = archive.complete(given);
-    const launch = archive.launchOf(runId);
-    if (archive.find(runId)?.workflow !== undefined) {
-      return await resumeWorkflow(runId, launch, flags);
+  return withStoredRuns(flags, async (store) => {
+    const { storage } = store;
+    const runId = storage.complete(given);
+    const launch = storage.launchOf(runId);
+    if (storage.find(runId)?.workflow !== undefined) {
+      return resumeWorkflow(runId, launch, flags);
     }
 
     const approvals = await decisionsOf(flags, () =>
-      new RunState(archive.read(runId).events()).undecided.map(({ id }) => id),
+      new RunState(storage.read(runId).events()).undecided.map(({ id }) => id),
     );
     const goOn = (terminal: TerminalAgent) =>
       interruptible((signal) =>
         follow(terminal, terminal.agent.resumeStream(runId, { approvals, signal })),
       );
-    return await withTerminalAgent(relaunch(launch, flags), goOn, { store });
-  } finally {
-    await store.close();
-  }
+    return withTerminalAgent(relaunch(launch, flags), goOn, { store });
+  });
 }
 
 async function resumeWorkflow(runId: string, launch: unknown, given: ResumeFlags): Promise<number> {
   const flags = relaunch(launch, given);
-  if (flags.workflow)
+  if (flags.workflow) {
     return (await import('../workflow/code-tool.js')).runCodeTool(flags, { runId });
+  }
 
   const path = workflowFileOf(launch);
   if (path === undefined) {

@@ -2,17 +2,13 @@
 import { writeFile } from 'node:fs/promises';
 import { messageOf, systemCodeOf } from '../../core/errors.js';
 import { formatBytes, printable, printableJson, truncate } from '../../core/text.js';
-import type { Archive } from '../../runs/archive.js';
 import { RunState } from '../../runs/run-state.js';
-import { archiveOf } from '../../runs/store.js';
-import { toLiteral } from '../../tools/python-syntax.js';
+import { toLiteral } from '../../tools/syntax.js';
 import { UsageError } from '../exit.js';
-import { loadHome } from '../settings.js';
-import { argumentLines } from '../terminal/approval-prompt.js';
 import { hanging, printJson, resultLines } from '../terminal/print-result.js';
-import { Screen } from '../terminal/screen.js';
+import { argumentLines, Screen } from '../terminal/screen.js';
 import { WorkflowView } from '../workflow/workflow-view.js';
-import { openCommandStore } from './command-store.js';
+import { withStoredRuns } from './command-store.js';
 import { toNotebook } from './notebook.js';
 
 /** The flags of those subcommands. */
@@ -34,9 +30,9 @@ const UUID = /^[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}$/;
 
 /** Newest first. */
 export function listRuns(flags: RunsFlags): Promise<void> {
-  return withArchive(flags, (archive) => {
+  return withStoredRuns(flags, ({ storage }) => {
     const { limit = 20 } = flags;
-    const runs = archive.list({ limit, before: flags.before && archive.complete(flags.before) });
+    const runs = storage.list({ limit, before: flags.before && storage.complete(flags.before) });
     if (flags.json) return printJson(runs);
     if (runs.length === 0) return void process.stderr.write('There are no runs.\n');
 
@@ -51,18 +47,19 @@ export function listRuns(flags: RunsFlags): Promise<void> {
         `${ids[index]?.padEnd(width)}  ${localTime(startedAt)}  ${status.padEnd(11)}  ${gist}\n`,
       );
     }
-    const hasOlder = archive.list({ limit: 1, before: runs.at(-1)?.runId }).length > 0;
+    const hasOlder = storage.list({ limit: 1, before: runs.at(-1)?.runId }).length > 0;
     if (hasOlder) process.stderr.write(`For older ones, add --before ${ids.at(-1)}\n`);
   });
 }
 
 /** Draws a run again, as it looked when it ran. */
 export function showRun(given: string, flags: RunsFlags): Promise<void> {
-  return withArchive(flags, (archive) => {
-    const runId = archive.complete(given);
-    const summary = archive.find(runId);
-    const events = archive.read(runId).events();
-    const { approvals } = new RunState(events);
+  return withStoredRuns(flags, ({ storage }) => {
+    const runId = storage.complete(given);
+    const summary = storage.find(runId);
+    const events = storage.read(runId).events();
+    const state = new RunState(events);
+    const { approvals } = state;
     if (flags.json) return printJson({ ...summary, approvals, events });
 
     const screen = new Screen(process.stdout);
@@ -72,9 +69,7 @@ export function showRun(given: string, flags: RunsFlags): Promise<void> {
     for (const event of events) view.show(event);
     screen.clearStatus();
 
-    const result = events
-      .filter((event) => event.type === 'run-end')
-      .findLast((end) => end.runId === runId)?.result;
+    const result = state.of(runId)?.ending;
     if (result?.status === 'completed') {
       for (const line of resultLines(result.results)) screen.line(line);
     }
@@ -92,20 +87,20 @@ export function showRun(given: string, flags: RunsFlags): Promise<void> {
 
 /** Deletes none unless all the ids are known. */
 export function deleteRuns(given: string[], flags: RunsFlags): Promise<void> {
-  return withArchive(flags, (archive) => {
-    const ids = [...new Set(given.map((id) => archive.complete(id)))];
-    archive.delete(ids);
+  return withStoredRuns(flags, ({ storage }) => {
+    const ids = [...new Set(given.map((id) => storage.complete(id)))];
+    storage.delete(ids);
     for (const runId of ids) process.stderr.write(printable(`Deleted ${runId}\n`));
   });
 }
 
 /** Removes old runs and states, and makes the file smaller. */
 export function pruneRuns(flags: RunsFlags): Promise<void> {
-  return withArchive(flags, (archive) => {
+  return withStoredRuns(flags, ({ storage }) => {
     const { olderThan, rewindMb } = flags;
     const before =
       olderThan === undefined ? undefined : new Date(Math.max(0, Date.now() - olderThan * DAY_MS));
-    const pruned = archive.prune({ before, rewindMb });
+    const pruned = storage.prune({ before, rewindMb });
     if (flags.json) return printJson(pruned);
     process.stderr.write(
       `Deleted ${pruned.runs} run(s), and freed ${formatBytes(pruned.freedBytes)}.\n`,
@@ -115,8 +110,9 @@ export function pruneRuns(flags: RunsFlags): Promise<void> {
 
 /** Writes a run as a Jupyter notebook. */
 export function exportRun(given: string, flags: RunsFlags): Promise<void> {
-  return withArchive(flags, async (archive) => {
-    const notebook = toNotebook(archive.read(archive.complete(given)));
+  return withStoredRuns(flags, async ({ storage }) => {
+    const runId = storage.complete(given);
+    const notebook = toNotebook(storage.read(runId), runId);
     const { out } = flags;
     if (out === undefined) return void process.stdout.write(`${printableJson(notebook)}\n`);
 
@@ -128,16 +124,6 @@ export function exportRun(given: string, flags: RunsFlags): Promise<void> {
     );
     process.stderr.write(printable(`Saved ${out}\n`));
   });
-}
-
-async function withArchive(flags: RunsFlags, work: (archive: Archive) => unknown): Promise<void> {
-  await loadHome(flags);
-  const store = await openCommandStore(flags, { ifThere: true });
-  try {
-    await work(archiveOf(store));
-  } finally {
-    await store.close();
-  }
 }
 
 function localTime(date: Date): string {

@@ -1,10 +1,9 @@
 /** `codewright run --workflow code-tool` */
 
-import { requireKey } from '../../config/mistakes/origins.js';
-import { chooseModel } from '../../config/team/choose-model.js';
-import { archiveOf } from '../../runs/store.js';
-import { codeToolWorkflow } from '../../workflow/code-tool/code-tool-workflow.js';
-import { adopt } from '../../workflow/workflow.js';
+import { chooseModel } from '../../config/choose-model.js';
+import { requireKey } from '../../config/mistakes.js';
+import { codeToolWorkflow } from '../../workflow/code-tool.js';
+import { Workflow } from '../../workflow/workflow.js';
 import { UsageError } from '../exit.js';
 import { type AgentFlags, agentOptionsOf } from '../flags.js';
 import { launchOf, openCommandStore } from '../runs/command-store.js';
@@ -40,7 +39,7 @@ export async function runCodeTool(flags: AgentFlags, beginning: Beginning): Prom
 
   const store = await openCommandStore(flags);
   try {
-    archiveOf(store).launch = launchOf(flags);
+    store.storage.launch = launchOf(flags);
     const flow = codeToolWorkflow({
       model: chosen.model,
       sandbox: sandboxUnder(config, flags),
@@ -50,7 +49,7 @@ export async function runCodeTool(flags: AgentFlags, beginning: Beginning): Prom
     });
     return await followWorkflow(
       {
-        flow: adopt(flow),
+        flow: new Workflow(flow.definition),
         store,
         screen,
         flags,

@@ -6,9 +6,9 @@ import { localEngine } from '../../workflow/local-engine.js';
 import { requestOf, type Workflow } from '../../workflow/workflow.js';
 import { Exit, interruptible } from '../exit.js';
 import { decisionsOf, printPause, sayHowToGoOn } from '../runs/resume-advice.js';
-import { approvalPrompt } from '../terminal/approval-prompt.js';
 import { hanging, printJson } from '../terminal/print-result.js';
 import type { Screen } from '../terminal/screen.js';
+import { approvalPrompt } from '../terminal/screen.js';
 import type { WorkflowFlags } from './workflow-flags.js';
 import { WorkflowView } from './workflow-view.js';
 

@@ -1,6 +1,12 @@
 import { type Command, Option } from 'commander';
 import type { TemporalOptions } from '../../workflow/temporal/server.js';
-import { addConfigFlags, addDecisionFlags, addStoreFlag, type DecisionFlags } from '../flags.js';
+import {
+  addFlags,
+  CONFIG_FLAGS,
+  DECISION_FLAGS,
+  type DecisionFlags,
+  STORE_FLAG,
+} from '../flags.js';
 
 /** The flags that say where Temporal is. */
 export interface TemporalFlags {
@@ -38,7 +44,7 @@ export function addWorkflowFlags(command: Command): Command {
     .option('--graph', 'print the graph as Mermaid, and run nothing')
     .option('--interactive', 'stop between phases and iterations to go on, add a message or quit')
     .option('--resume <id>', 'go on with a run that failed, or was paused, stopped or killed');
-  addConfigFlags(addStoreFlag(addDecisionFlags(command))).addOption(
+  addFlags(command, DECISION_FLAGS, STORE_FLAG, CONFIG_FLAGS).addOption(
     new Option('--engine <name>', 'what runs it; by default local').choices(['local', 'temporal']),
   );
   return addTemporalFlags(command)

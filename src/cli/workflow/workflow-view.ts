@@ -1,6 +1,7 @@
 import { clip, printable } from '../../core/text.js';
 import type { RunEvent } from '../../runs/events.js';
-import { TeamView } from '../agent/team-view.js';
+import { type PartState, RunState } from '../../runs/run-state.js';
+import { TeamView } from '../terminal/run-view.js';
 import type { Surface } from '../terminal/screen.js';
 
 type EventOf<Type> = Extract<RunEvent, { type: Type }>;
@@ -17,9 +18,8 @@ export class WorkflowView {
   readonly #screen: Surface;
   readonly #isVerbose: boolean;
   readonly #agents: TeamView;
-  /** The phases under way. */
-  readonly #working = new Map<string, { since: number; share: number; count?: string }>();
-  #started = 0;
+  /** It gets only the workflow's own events, so it holds nothing that agents print. */
+  readonly #state = new RunState();
 
   constructor(screen: Surface, isVerbose: boolean) {
     this.#screen = screen;
@@ -30,8 +30,10 @@ export class WorkflowView {
   show(event: RunEvent): void {
     if ('phase' in event) {
       this.#showPhase(event);
+      this.#state.add(event);
       this.#showStatus();
     } else if ('workflow' in event) {
+      this.#state.add(event);
       this.#showRun(event);
     } else {
       this.#agents.show(event);
@@ -39,28 +41,31 @@ export class WorkflowView {
     }
   }
 
+  get #run(): PartState | undefined {
+    return this.#state.parts[0];
+  }
+
   #showRun(event: Extract<RunEvent, { workflow: string }>): void {
     const screen = this.#screen;
     const note = (text: string) => screen.line(screen.colors.dim(printable(text)));
-    this.#working.clear();
 
     if (event.type === 'run-start') {
-      this.#started = event.time;
       note(`${event.resumed ? 'Resuming' : 'Starting'} ${event.workflow}, run ${event.runId}`);
       screen.status('Starting');
     } else {
       screen.clearStatus();
-      note(`${event.workflow} ${event.result.status}, ${seconds(event.time - this.#started)}`);
+      const took = seconds(event.time - (this.#run?.start?.time ?? event.time));
+      note(`${event.workflow} ${event.result.status}, ${took}`);
     }
   }
 
+  /** Called before the state has the event, so that it can tell what has changed. */
   #showPhase(event: Extract<RunEvent, { phase: string }>): void {
     const { bold, cyan, yellow } = this.#screen.colors;
     const name = printable(event.phase);
 
     switch (event.type) {
       case 'phase-start':
-        this.#working.set(event.phase, { since: event.time, share: 0 });
         this.#screen.line(`${cyan('▸')} ${bold(name)}`);
         break;
       case 'phase-retry':
@@ -82,13 +87,10 @@ export class WorkflowView {
     }
   }
 
-  #showProgress({ phase, done, total, time }: EventOf<'phase-progress'>): void {
-    const before = this.#working.get(phase) ?? { since: time, share: 0 };
-    const share = Math.floor((PROGRESS_LINES * done) / total);
-    const count = `${done}/${total}`;
-    this.#working.set(phase, { since: before.since, share, count });
-    if (share > before.share) {
-      this.#screen.line(this.#screen.colors.dim(printable(`  ${phase} ${count}`)));
+  #showProgress({ phase, done, total }: EventOf<'phase-progress'>): void {
+    const linesAt = (count: number) => Math.floor((PROGRESS_LINES * count) / total);
+    if (linesAt(done) > linesAt(this.#run?.phases.get(phase)?.progress?.done ?? 0)) {
+      this.#screen.line(this.#screen.colors.dim(printable(`  ${phase} ${done}/${total}`)));
     }
   }
 
@@ -106,9 +108,9 @@ export class WorkflowView {
   #showEnd({ phase, status, error = '', time }: EventOf<'phase-end'>): void {
     const { green, red, dim } = this.#screen.colors;
     const name = printable(phase);
-    const since = this.#working.get(phase)?.since;
+    const before = this.#run?.phases.get(phase);
+    const since = before?.status === 'working' ? before.startedAt : undefined;
     const took = since === undefined ? '' : dim(` ${seconds(time - since)}`);
-    this.#working.delete(phase);
 
     if (status === 'completed') this.#screen.line(`${green('✓')} ${name}${took}`);
     else if (status === 'skipped') this.#screen.line(dim(`- ${name} skipped`));
@@ -116,9 +118,11 @@ export class WorkflowView {
   }
 
   #showStatus(): void {
-    const names = [...this.#working].map(([name, { count }]) =>
-      count ? `${name} ${count}` : name,
-    );
+    const names = [...(this.#run?.phases ?? [])]
+      .filter(([, { status }]) => status === 'working')
+      .map(([name, { progress }]) =>
+        progress ? `${name} ${progress.done}/${progress.total}` : name,
+      );
     if (names.length > 0) this.#screen.status(names.join(', '));
     else this.#screen.clearStatus();
   }

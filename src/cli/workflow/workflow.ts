@@ -5,22 +5,20 @@
 
 import { resolve } from 'node:path';
 import { Command } from 'commander';
-import { importModule } from '../../config/import-module.js';
+import { importModule } from '../../config/user-modules.js';
 import { messageOf } from '../../core/errors.js';
 import { printable } from '../../core/text.js';
-import { archiveOf } from '../../runs/store.js';
 import { loadSchema } from '../../tools/schema.js';
-import { definitionIn, graphOf, workflowOption } from '../../workflow/definition.js';
-import { toMermaid } from '../../workflow/graph/mermaid.js';
-import { adopt, type Workflow } from '../../workflow/workflow.js';
+import { graphOf, workflowOption } from '../../workflow/definition.js';
+import { toMermaid } from '../../workflow/graph.js';
+import { Workflow } from '../../workflow/workflow.js';
 import { InputError } from '../../workflow/workflow-input.js';
 import { Exit, UsageError } from '../exit.js';
 import type { SandboxFlags } from '../flags.js';
 import { launchOf, openCommandStore } from '../runs/command-store.js';
 import { checkDecisionFlags, commandLine } from '../runs/resume-advice.js';
 import { loadConfig } from '../settings.js';
-import { printResults } from '../terminal/print-result.js';
-import { sendConsoleToStderr } from '../terminal/redirect-console.js';
+import { printResults, sendConsoleToStderr } from '../terminal/print-result.js';
 import { Screen } from '../terminal/screen.js';
 import { type Beginning, followWorkflow } from './follow-workflow.js';
 import { InputFlags } from './input-flags.js';
@@ -41,7 +39,7 @@ export async function workflow(first: Command, args: string[]): Promise<number> 
   }
 
   const flow = await loadWorkflow(path, early);
-  const definition = definitionIn(flow);
+  const { definition } = flow;
   const schema = definition.input ? (await loadSchema(definition.input, 'input')).json : {};
   const name = commandLine(['workflow', path]);
   const command = new Command(name)
@@ -112,7 +110,7 @@ export async function loadWorkflow(
 
   // CommonJS has no `default`.
   const flow = workflowOption.safeParse(Reflect.get(Object(exported), 'default') ?? exported).data;
-  if (flow) return adopt(flow);
+  if (flow) return new Workflow(flow.definition);
   throw new UsageError(
     `${path} has no workflow as its default export. Write: export default workflow({ … }).phase(…).`,
   );
@@ -142,9 +140,9 @@ export async function runWorkflowFile(file: WorkflowFile, beginning: Beginning):
 
   const store = await openCommandStore(flags, { ifThere: 'runId' in beginning });
   try {
-    const archive = archiveOf(store);
-    archive.launch = { ...launchOf({ config: flags.config }), workflowFile: resolve(path) };
-    const whole = 'runId' in beginning ? { runId: archive.complete(beginning.runId) } : beginning;
+    const { storage } = store;
+    storage.launch = { ...launchOf({ config: flags.config }), workflowFile: resolve(path) };
+    const whole = 'runId' in beginning ? { runId: storage.complete(beginning.runId) } : beginning;
     return await followWorkflow({ ...terminal, store }, whole);
   } finally {
     await store.close();

@@ -12,7 +12,7 @@ import { messageOf } from '../../core/errors.js';
 import { clip } from '../../core/text.js';
 import { after, whenAborted } from '../../core/timing.js';
 import type { Decision, ToolCall } from '../../kernel/call-handler.js';
-import { toLiteral } from '../../tools/python-syntax.js';
+import { toLiteral } from '../../tools/syntax.js';
 import { type Asker, failure } from './interpreter.js';
 
 /** The kernel serves nobody else meanwhile, so a question cannot stay open for ever. */

@@ -1,7 +1,7 @@
 /** The tools that `codewright mcp` offers, and the one kernel behind them. */
 import type { CallToolResult, Tool as ListedTool } from '@modelcontextprotocol/server';
 import { type CodeTool, type CodeToolOptions, createCodeTool } from '../../agent/code-tool.js';
-import { chooseDialect } from '../../agent/dialects/choose-dialect.js';
+import { chooseDialect } from '../../agent/dialects.js';
 import { LOOK_UP } from '../../agent/look-up-tools.js';
 import { likelyPictures, realPictures } from '../../agent/pictures.js';
 import type { Sandbox } from '../../backends/sandbox.js';
@@ -11,10 +11,9 @@ import { encodeValue } from '../../core/values.js';
 import type { ApprovalHandler } from '../../kernel/call-handler.js';
 import type { CellResult } from '../../kernel/cell-result.js';
 import { collectFiles, type LoadedFile, type OutputFile } from '../../kernel/files.js';
-import { toIdentifier } from '../../tools/python-syntax.js';
-import type { PythonTool } from '../../tools/python-tool.js';
 import { describeIssues, loadSchema } from '../../tools/schema.js';
-import type { Tool } from '../../tools/tool.js';
+import { toIdentifier } from '../../tools/syntax.js';
+import type { PythonTool, Tool } from '../../tools/tool.js';
 import { callTool } from '../../toolsmith/call-tool.js';
 import { lackedAmong } from '../../toolsmith/library.js';
 import type { Registry } from '../../toolsmith/registry/registry.js';

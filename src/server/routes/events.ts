@@ -8,7 +8,7 @@ import { identifier, optionsObject, parseOptions } from '../../core/options.js';
 import { jsonEscape } from '../../core/text.js';
 import { whenAborted } from '../../core/timing.js';
 import { tryJson } from '../../core/unknown-values.js';
-import { encodeEvent } from '../../runs/records.js';
+import { encodeEvent } from '../../runs/stored-events.js';
 import { answers, operation, query, wholeNumber } from '../openapi.js';
 import { Refusal, refusalOf } from '../refusal.js';
 import { resultOf } from '../reports.js';
@@ -109,7 +109,7 @@ async function* messagesOf(runs: Runs, runId: string, after: number, left: Abort
 
   // A run that throws or is stopped has no `run-end`.
   const heading = runs.heading(runId);
-  if (resultOf(heading, runs.archive.read(runId))) return;
+  if (resultOf(heading, runs.storage.read(runId))) return;
   const { status, error } = heading;
   yield `event: stopped\ndata: ${oneLine(encodeEvent({ type: 'stopped', runId, status, error }))}\n\n`;
 }

@@ -6,7 +6,7 @@ import { messageOf } from '../../core/errors.js';
 import { identifier, optionsObject, suggest } from '../../core/options.js';
 import { loadFiles, mediaTypeOf } from '../../kernel/files.js';
 import type { Memory } from '../../runs/memory.js';
-import { turnEntry } from '../../runs/records.js';
+import { turnEntry } from '../../runs/memory.js';
 import { type JsonSchema, loadSchema } from '../../tools/schema.js';
 import type { Workflow } from '../../workflow/workflow.js';
 import { answers, body, operation, query, replies, wholeNumber } from '../openapi.js';

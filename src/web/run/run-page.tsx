@@ -1,14 +1,13 @@
 import { useEffect, useRef, useState } from 'preact/hooks';
 import { printable, truncate } from '../../core/text.js';
-import { isResumable } from '../../runs/resumable.js';
+import { type CallState, isResumable, type PartState } from '../../runs/run-state.js';
 import type { RunHeading, RunReport } from '../../server/reports.js';
 import { path, send, useAction, useGet } from '../client.js';
 import { formatCount, formatTime, formatValue } from '../format.js';
 import { GraphView } from '../graph-view.js';
 import { Badge, Block, Heading, Problem } from '../parts.js';
 import { Composer } from './composer.js';
-import { Files, ThreadView } from './steps.js';
-import type { Call } from './transcript.js';
+import { agentOf, Files, Steps } from './steps.js';
 import { isUnderWay, useRun } from './use-run.js';
 
 const MAX_TITLE_CHARS = 160;
@@ -23,7 +22,7 @@ const WHY_NO_ANSWER: Record<string, string> = {
 
 /** One run, live or past. */
 export function RunPage({ runId }: { runId: string }) {
-  const { report, transcript, error } = useRun(runId);
+  const { report, state, error } = useRun(runId);
   const isLive = report !== undefined && isUnderWay(report);
   useFollowing(isLive);
   if (!report) {
@@ -38,7 +37,8 @@ export function RunPage({ runId }: { runId: string }) {
   }
 
   const { task, workflow, status, conversation, usage, graph, approvals = [] } = report;
-  const { model, backend } = transcript.root;
+  const own = state.of(runId);
+  const { model, backend } = own?.start && 'model' in own.start ? own.start : {};
   const tokens = usage?.totalTokens;
   const facts = [
     formatTime(report.startedAt),
@@ -47,12 +47,14 @@ export function RunPage({ runId }: { runId: string }) {
     !isLive && tokens && formatCount(tokens, 'token'),
   ];
   const unfinished = isLive ? 'running' : status === 'paused' ? 'waiting' : 'stopped';
-  const stateOf = (phase: string) => {
-    const state = transcript.phases.get(phase) ?? { status: report.phases?.[phase] ?? 'pending' };
-    return state.status === 'working' && !isLive ? { status: unfinished } : state;
+  const stateOf = (path: string) => {
+    const { status = 'pending', progress } = own?.phases.get(path) ?? {};
+    if (status !== 'working') return { status };
+    if (!isLive) return { status: unfinished };
+    return { status, progress: progress && `${progress.done} of ${progress.total}` };
   };
   const undecided = approvals
-    .flatMap(({ id }) => transcript.calls.get(id) ?? [])
+    .flatMap(({ id }) => state.calls.get(id) ?? [])
     .filter(({ decision }) => !decision);
   return (
     <>
@@ -72,9 +74,9 @@ export function RunPage({ runId }: { runId: string }) {
         </details>
       )}
       {graph && <GraphView phases={graph} stateOf={stateOf} />}
-      <ThreadView thread={transcript.root} whole={{ runId, unfinished, answer: report.answer }} />
+      {own && <Steps part={own} whole={{ runId, unfinished, answer: report.answer }} />}
       {undecided.map((call) => (
-        <Approval key={call.id} runId={runId} call={call} />
+        <Approval key={call.id} runId={runId} call={call} asker={state.of(call.origin.runId)} />
       ))}
       <Outcome report={report} />
       <Problem error={error} />
@@ -153,11 +155,10 @@ function Outcome({
 }
 
 /** Asks for a decision on one call, showing its arguments whole. */
-function Approval({ runId, call }: { runId: string; call: Call }) {
+function Approval({ runId, call, asker }: { runId: string; call: CallState; asker?: PartState }) {
   const [reason, setReason] = useState('');
   const { act, isBusy, error } = useAction();
   const panel = useRef<HTMLElement>(null);
-  const { agent, task = '', runId: asker } = call.thread;
   const decide = (approved: boolean) => () => {
     const decision = { approved, reason: reason.trim() || undefined };
     // This panel is about to go. The next one's buttons do not get the focus, lest a held key decide it.
@@ -172,9 +173,9 @@ function Approval({ runId, call }: { runId: string; call: Call }) {
       <h2>
         Allow this call to <code>{printable(call.tool)}</code>?
       </h2>
-      {asker !== runId && (
+      {asker?.origin.parentId !== undefined && (
         <p class="quiet">
-          Asked by {agent ?? 'an agent'}, for: {truncate(task, 200)}
+          Asked by {agentOf(asker) ?? 'an agent'}, for: {truncate(asker.start?.task ?? '', 200)}
         </p>
       )}
       <Block>{formatValue(call.input)}</Block>

@@ -5,10 +5,16 @@ import { type Part, splitReply } from '../../code/split-reply.js';
 import { messageOf } from '../../core/errors.js';
 import { clip, formatBytes, printable, truncate } from '../../core/text.js';
 import type { FileInfo } from '../../kernel/cell-result.js';
+import type {
+  CallState,
+  CellState,
+  NoteState,
+  PartState,
+  StepState,
+} from '../../runs/run-state.js';
 import { path, request, useAction } from '../client.js';
 import { formatDuration, formatOutput, formatValue } from '../format.js';
 import { Badge, Block, Code, Problem } from '../parts.js';
-import type { Call, Cell, Note, Step, Thread } from './transcript.js';
 
 const MAX_SHOWN_CHARS = 20_000;
 const MAX_CALLS_SHOWN = 100;
@@ -23,21 +29,21 @@ interface Whole {
 }
 
 /** A run's steps, with those of the runs nested in it. */
-export function ThreadView({ thread, whole }: { thread: Thread; whole: Whole }) {
+export function Steps({ part, whole }: { part: PartState; whole: Whole }) {
   return (
     <>
-      {thread.items.map((item, key) => {
-        if (item.kind === 'note') return <NoteView key={key} note={item} />;
+      {part.items.map((item, key) => {
+        if (item.kind === 'note') return <Note key={key} note={item} />;
         if (item.kind === 'step') {
-          return <StepView key={key} step={item} thread={thread} whole={whole} />;
+          return <Step key={key} step={item} partId={part.origin.runId} whole={whole} />;
         }
         return (
           <details key={key} class="nested" open>
             <summary>
-              <b>{item.agent ?? 'Agent'}</b>{' '}
-              <span class="quiet">{truncate(item.task ?? '', 200)}</span>
+              <b>{agentOf(item) ?? 'Agent'}</b>{' '}
+              <span class="quiet">{truncate(item.start?.task ?? '', 200)}</span>
             </summary>
-            <ThreadView thread={item} whole={whole} />
+            <Steps part={item} whole={whole} />
           </details>
         );
       })}
@@ -45,16 +51,34 @@ export function ThreadView({ thread, whole }: { thread: Thread; whole: Whole }) 
   );
 }
 
-function NoteView({ note: { from, text, status } }: { note: Note }) {
-  return (
+/** The name of a run's agent, if it has one. */
+export function agentOf({ start }: PartState): string | undefined {
+  return start && 'agent' in start ? start.agent : undefined;
+}
+
+function Note({ note }: { note: NoteState }) {
+  const line = (from: string, text?: string, status?: string) => (
     <div class="note">
       <b>{from}</b> {status && <Badge status={status} />}
       {text && <p class="prose">{clip(text, MAX_SHOWN_CHARS)}</p>}
     </div>
   );
+  switch (note.type) {
+    case 'phase-retry':
+      return line(note.phase, `${note.error}\nAttempt ${note.attempt} follows.`, 'failed');
+    case 'phase-end':
+      return line(note.phase, note.error, note.status);
+    case 'channel':
+      return note.message ? line(note.message.from, note.message.text) : null;
+    default:
+      // The graph shows a phase's start, and the nested run a handoff.
+      return null;
+  }
 }
 
-function StepView({ step, thread, whole }: { step: Step; thread: Thread; whole: Whole }) {
+function Step({ step, partId, whole }: { step: StepState; partId: string; whole: Whole }) {
+  // A reply that was cut off has lost its text, and is asked for again.
+  if (!step.reply && !step.text) return null;
   // A reply that is the answer is shown as that.
   if (step.cells.length === 0 && step.text.trim() === whole.answer) return null;
   // Once code runs, its cell shows it.
@@ -76,7 +100,7 @@ function StepView({ step, thread, whole }: { step: Step; thread: Thread; whole: 
         ),
       )}
       {step.cells.map((cell) => (
-        <CellView key={cell.number} cell={cell} thread={thread} whole={whole} />
+        <Cell key={cell.number} cell={cell} partId={partId} whole={whole} />
       ))}
     </section>
   );
@@ -93,15 +117,16 @@ function paragraphsOf(reply: string): Part[] {
   return parts;
 }
 
-function CellView({ cell, thread, whole }: { cell: Cell; thread: Thread; whole: Whole }) {
-  const { result, calls } = cell;
+function Cell({ cell, partId, whole }: { cell: CellState; partId: string; whole: Whole }) {
+  const { result } = cell;
+  const calls = [...cell.calls.values()];
   const printed = result
     ? [result.stdout, result.stderr, result.value]
         .filter(Boolean)
         .map((text) => text?.trimEnd())
         .join('\n')
     : cell.printed;
-  const unfinished = calls.some(({ isAsking }) => isAsking) ? 'waiting' : whole.unfinished;
+  const unfinished = calls.some(isAsking) ? 'waiting' : whole.unfinished;
   return (
     <div class="card">
       <header>
@@ -114,19 +139,24 @@ function CellView({ cell, thread, whole }: { cell: Cell; thread: Thread; whole: 
         <p class="call quiet">{calls.length - MAX_CALLS_SHOWN} earlier calls</p>
       )}
       {calls.slice(-MAX_CALLS_SHOWN).map((call) => (
-        <CallView key={call.id} call={call} />
+        <Call key={call.id} call={call} />
       ))}
       {printed && <Block kind="output">{formatOutput(printed)}</Block>}
       {result?.error && <Block kind="output bad">{formatOutput(result.error.traceback)}</Block>}
       <Files
         files={result?.files ?? []}
-        place={{ runId: whole.runId, cell: { runId: thread.runId, number: cell.number } }}
+        place={{ runId: whole.runId, cell: { runId: partId, number: cell.number } }}
       />
     </div>
   );
 }
 
-function CallView({ call: { tool, input, isAsking, decision, result } }: { call: Call }) {
+function isAsking({ needsApproval, decision }: CallState): boolean {
+  return needsApproval && !decision;
+}
+
+function Call({ call }: { call: CallState }) {
+  const { tool, input, decision, result } = call;
   const given = formatValue(input);
   const gave = result && ('error' in result ? result.error : formatValue(result.output));
   return (
@@ -135,7 +165,7 @@ function CallView({ call: { tool, input, isAsking, decision, result } }: { call:
         <code>
           <b>{tool}</b> {truncate(given.replace(/\s+/g, ' '), 80)}
         </code>{' '}
-        {isAsking && <Badge status="waiting" />}
+        {isAsking(call) && <Badge status="waiting" />}
         {decision && <Badge status={decision.approved ? 'approved' : 'denied'} />}
         {result && 'error' in result && <Badge status="failed" />}
       </summary>
@@ -146,7 +176,7 @@ function CallView({ call: { tool, input, isAsking, decision, result } }: { call:
   );
 }
 
-/** Where some files are kept: in a run, and perhaps as one cell of one of its threads left them. */
+/** Where some files are kept: in a run, and perhaps as one cell of a run in it left them. */
 interface Place {
   runId: string;
   cell?: { runId: string; number: number };

@@ -1,17 +1,17 @@
 import { EventSourceParserStream } from 'eventsource-parser/stream';
 import { useEffect, useState } from 'preact/hooks';
 import { messageOf } from '../../core/errors.js';
-import { isResumable } from '../../runs/resumable.js';
+import { isResumable, RunState } from '../../runs/run-state.js';
 import type { RunReport } from '../../server/reports.js';
 import { get, news, path, RequestError, request } from '../client.js';
-import { Transcript } from './transcript.js';
 
 const RETRY_MS = 2000;
 
 /** A run as it stands. */
 export interface LiveRun {
   report?: RunReport;
-  transcript: Transcript;
+  /** Its values are still in the value encoding. */
+  state: RunState;
   error?: string;
 }
 
@@ -21,18 +21,21 @@ export const isUnderWay = ({ status }: RunReport): boolean =>
 
 /** Follows a run: through pauses, resumes from elsewhere, and restarts of the server. */
 export function useRun(runId: string): LiveRun {
-  const [run, setRun] = useState<LiveRun>(() => ({ transcript: new Transcript(runId) }));
+  const [run, setRun] = useState<LiveRun>(() => ({ state: new RunState() }));
   useEffect(() => {
     const left = new AbortController();
-    void follow(run, () => left.signal.aborted || setRun({ ...run }), left.signal);
+    void follow(runId, run, () => left.signal.aborted || setRun({ ...run }), left.signal);
     return () => left.abort();
   }, []);
   return run;
 }
 
-async function follow(run: LiveRun, show: () => void, signal: AbortSignal): Promise<void> {
-  const { runId } = run.transcript.root;
-  let seen = 0;
+async function follow(
+  runId: string,
+  run: LiveRun,
+  show: () => void,
+  signal: AbortSignal,
+): Promise<void> {
   let frame = 0;
   const showSoon = () => {
     cancelAnimationFrame(frame);
@@ -40,6 +43,7 @@ async function follow(run: LiveRun, show: () => void, signal: AbortSignal): Prom
   };
 
   async function readEvents(): Promise<void> {
+    const seen = run.state.last?.seq ?? 0;
     const { body } = await request(path`runs/${runId}/events?after=${seen}`, { signal });
     run.error = undefined;
 
@@ -49,9 +53,7 @@ async function follow(run: LiveRun, show: () => void, signal: AbortSignal): Prom
       .getReader();
     for (let next = await reader?.read(); next?.value; next = await reader?.read()) {
       if (!next.value.id) continue;
-      const event = JSON.parse(next.value.data);
-      seen = event.seq;
-      run.transcript.add(event);
+      run.state.add(JSON.parse(next.value.data));
       if (run.report?.status === 'queued') run.report.status = 'running';
       showSoon();
     }
