@@ -250,8 +250,3 @@ export function addFlags(command: Command, ...flags: (Option | Option[])[]): Com
   for (const flag of flags.flat()) command.addOption(flag);
   return command;
 }
-
-// FORWARD: use addFlags with CONFIG_FLAGS, STORE_FLAG and DECISION_FLAGS.
-export const addConfigFlags = (command: Command) => addFlags(command, CONFIG_FLAGS);
-export const addStoreFlag = (command: Command) => addFlags(command, STORE_FLAG);
-export const addDecisionFlags = (command: Command) => addFlags(command, DECISION_FLAGS);
