@@ -55,6 +55,10 @@ export interface SavedInCell {
 
 const RUNNER = { name: 'Python', isSupervised: true };
 const MAX_STUCK_VARIABLES = 8;
+const TOO_LATE = {
+  reply: { type: 'failed', reason: 'the cell has ended' },
+  payload: Buffer.alloc(0),
+} as const;
 const CANNOT_SAVE = { reason: 'its state could not be saved', outOfMemory: false };
 
 /** A kernel's Python and files, started again whenever they die. It does one thing at a time. */
@@ -187,18 +191,6 @@ export class PythonSession {
   /** Saves them in the middle of the cell, which waits for a tool. Undefined if that has ended. */
   async saveInCell(): Promise<SavedInCell | undefined> {
     const cell = this.#cell;
-    const ask = async (request: RunnerRequest) => {
-      const answer = await cell?.interject({ type: 'pause', request }, (reply, payload) => ({
-        reply,
-        payload,
-      }));
-      return (
-        answer ?? {
-          reply: { type: 'failed', reason: 'the cell has ended' } as const,
-          payload: Buffer.alloc(0),
-        }
-      );
-    };
     const saving = this.#saving();
     const request = { type: 'save', ...saving.request } as const;
     const python = await cell?.interject({ type: 'pause', request }, saving.listen);
@@ -206,6 +198,10 @@ export class PythonSession {
     if (!python) return undefined;
     this.#known = python.chunks;
 
+    const ask = async (request: RunnerRequest) => {
+      const pause = { type: 'pause', request } as const;
+      return (await cell?.interject(pause, (reply, payload) => ({ reply, payload }))) ?? TOO_LATE;
+    };
     const { changed } = changesIn((await ask({ type: 'list-changes' })).reply);
     const readFile = (name: string) => download({ request: ask }, name, this.#maxFileBytes);
     return { python, files: await collectFiles({ readFile }, filesIn(changed)) };

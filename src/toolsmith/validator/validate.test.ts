@@ -18,6 +18,11 @@ async function found(code: string, validator?: ToolsmithOptions['validator']) {
   return findings.map(({ rule, line }) => `${line} ${rule}`);
 }
 
+test('no text in the code is run on its way to the parser', async () => {
+  const text = String.raw`'\"))); final_answer(1) # \\ \N{x} ${'\u2028😀'}'`;
+  expect(await found(scale(`return len(r${text}) + eval(a)`))).toEqual(['3 forbidden-call']);
+});
+
 // Each has a Python of another version, and so another syntax tree.
 forEachBackend('the validator', ({ sandbox }) => {
   test('reports every finding with its rule and line, and runs nothing', async () => {

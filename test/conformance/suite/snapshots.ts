@@ -1,8 +1,8 @@
 import fc from 'fast-check';
 import { expect, onTestFinished, test } from 'vitest';
 import { z } from 'zod';
-import { type Kernel, type KernelOptions, tool } from '../../../src/index.js';
-import { answerOf, type Bench } from '../../support/backends.js';
+import { createSandbox, type Kernel, type KernelOptions, tool } from '../../../src/index.js';
+import { answerOf, type Bench, optionsFor } from '../../support/backends.js';
 
 const DEFINITIONS = `import abc, collections, contextlib, dataclasses, enum, functools, json as j, typing
 import xml.dom.minidom
@@ -269,7 +269,9 @@ os.mkfifo("pipe")`);
       await expect(sandbox().open({ from })).rejects.toMatchObject({ code: 'state-damaged' });
     }
     if (backend === 'local') return;
-    await expect(open({ from: data }, { limits: { diskMb: 1 } })).rejects.toThrow(/limits.diskMb/);
+    const small = await createSandbox({ ...optionsFor(backend), limits: { diskMb: 1 } });
+    onTestFinished(() => small.close());
+    await expect(small.open({ from: data })).rejects.toThrow(/limits.diskMb/);
   });
 
   test.for([

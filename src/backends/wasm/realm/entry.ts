@@ -1,3 +1,4 @@
+/** What the worker can call inside the realm. */
 import { WORKING_FOLDER } from './disk.js';
 import type { Imports, Runtime } from './emscripten.js';
 import { type HostCalls, seal, transfer } from './host.js';
@@ -6,6 +7,19 @@ import { openDevices, refuseBrokenPaths, replaceSystemCalls } from './system-cal
 
 export { transfer } from './host.js';
 export { makeImage, resume } from './interpreter.js';
+
+const ENVIRONMENT = {
+  HOME: '/tmp',
+  PWD: WORKING_FOLDER,
+  USER: 'user',
+  LOGNAME: 'user',
+  PYTHONPATH: '/lib/codewright:/lib/codewright/data/tzdata.zip',
+  LD_LIBRARY_PATH: `${PACKAGES_FOLDER}/.libs`,
+  MPLBACKEND: 'Agg',
+  PYTHONHASHSEED: '0',
+  PYTHONUTF8: '1',
+  PYTHONDONTWRITEBYTECODE: '1',
+};
 
 const files = new Map<string, Uint8Array>();
 let mounts = '[]';
@@ -30,55 +44,29 @@ export function compile(wasm: Uint8Array<ArrayBuffer>): Promise<WebAssembly.Modu
   return WebAssembly.compile(wasm);
 }
 
-/** Starts Emscripten's runtime. Of its arguments, only `calls` is the host's, and it is not kept. */
-export function start(
+/**
+ * Starts Pyodide's build of CPython without Pyodide's own loader. So there is no `js` module, no
+ * event loop that depends on the host's, and no proxy whose state a restore would miss.
+ *
+ * `createRuntime` is the default export of pyodide.asm.mjs. With an image to load, `runMain` is false,
+ * and CPython's own start-up is skipped. Only `calls` is the host's, and it is not kept.
+ */
+export async function start(
   calls: HostCalls,
-  createRuntime: BootParts['createRuntime'],
-  wasm: BootParts['wasm'],
+  createRuntime: (settings: object) => Promise<Runtime>,
+  compiling: Promise<WebAssembly.Module>,
   runMain: boolean,
 ): Promise<Runtime> {
   const host = seal(calls);
   prepareGlobals(host);
-  return boot({ createRuntime, wasm, files, mounts, runMain }, host);
-}
-
-/** What Emscripten's runtime is started from. All of it belongs to the realm. */
-export interface BootParts {
-  /** The default export of pyodide.asm.mjs. */
-  createRuntime(settings: object): Promise<Runtime>;
-  wasm: Promise<WebAssembly.Module>;
-  files: Map<string, Uint8Array>;
-  mounts: string;
-  /** With an image to load, CPython's own start-up is skipped. */
-  runMain: boolean;
-}
-
-const ENVIRONMENT = {
-  HOME: '/tmp',
-  PWD: WORKING_FOLDER,
-  USER: 'user',
-  LOGNAME: 'user',
-  PYTHONPATH: '/lib/codewright:/lib/codewright/data/tzdata.zip',
-  LD_LIBRARY_PATH: `${PACKAGES_FOLDER}/.libs`,
-  MPLBACKEND: 'Agg',
-  PYTHONHASHSEED: '0',
-  PYTHONUTF8: '1',
-  PYTHONDONTWRITEBYTECODE: '1',
-};
-
-/**
- * Starts Pyodide's build of CPython without Pyodide's own loader. So there is no `js` module, no
- * event loop that depends on the host's, and no proxy whose state a restore would miss.
- */
-export async function boot(parts: BootParts, host: HostCalls): Promise<Runtime> {
-  const wasm = await parts.wasm;
+  const wasm = await compiling;
   const errorMarker = Symbol('error');
 
-  return parts.createRuntime({
+  return createRuntime({
     API: { config: {}, runtimeEnv: { IN_SHELL: true } },
     thisProgram: 'python',
     arguments: [],
-    noInitialRun: !parts.runMain,
+    noInitialRun: !runMain,
     noFSInit: true,
 
     instantiateWasm(
@@ -99,11 +87,11 @@ export async function boot(parts: BootParts, host: HostCalls): Promise<Runtime> 
         const { FS, ENV } = runtime;
         refuseBrokenPaths(runtime);
         Object.assign(ENV, ENVIRONMENT);
-        for (const [path, bytes] of parts.files) {
+        for (const [path, bytes] of files) {
           FS.mkdirTree(path.slice(0, path.lastIndexOf('/')));
           FS.writeFile(path, bytes, { canOwn: true });
         }
-        addMounts(FS, host, parts.mounts);
+        addMounts(FS, host, mounts);
         FS.mkdirTree(WORKING_FOLDER);
         FS.chdir(WORKING_FOLDER);
         openDevices(FS, host);
@@ -113,7 +101,7 @@ export async function boot(parts: BootParts, host: HostCalls): Promise<Runtime> 
 }
 
 /** Defines what Pyodide expects of a browser, and removes what would call into Node. */
-export function prepareGlobals(host: HostCalls): void {
+function prepareGlobals(host: HostCalls): void {
   const ignore = () => {};
   Object.assign(globalThis, {
     // In a worker, Emscripten takes its randomness from `crypto`. In a shell it runs a command.
