@@ -10,6 +10,7 @@ export {
   createCodeTool,
 } from './agent/code-tool.js';
 export type { AgentOptions, AgentToolOptions, ResumeOptions, RunOptions } from './agent/options.js';
+export { type RunnerStreams, startRunner } from './backends/custom.js';
 export type { SandboxOptions } from './backends/options.js';
 export { createSandbox, type KernelOptions, type Sandbox } from './backends/sandbox.js';
 export { type BlocksOptions, type BlocksResult, executeBlocks } from './code/execute-blocks.js';
@@ -18,6 +19,7 @@ export type { Config } from './config/config.js';
 export { openTeam, type Team, type TeamOverrides } from './config/team.js';
 export { CodewrightError, type ErrorCode } from './core/errors.js';
 export type { Progress } from './core/progress.js';
+export type { Backend, LaunchRequest, Link } from './kernel/backend.js';
 export type { Decision, ToolCall, ToolResult } from './kernel/call-handler.js';
 export type { CellResult } from './kernel/cell-result.js';
 export type { Output as CellOutput } from './kernel/cell-run.js';
