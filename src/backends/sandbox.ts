@@ -9,7 +9,7 @@ import type { Limits, Policy } from '../kernel/limits.js';
 import { QueuedKernel, type QueuedKernelOptions } from '../kernel/queued-kernel.js';
 import { type ChunkStore, MemoryChunks } from '../kernel/state/chunks.js';
 import { type KernelState, unpackSnapshot } from '../kernel/state/kernel-state.js';
-import { type AnyTool, isPythonTool } from '../tools/python-tool.js';
+import { type AnyTool, isPythonTool } from '../tools/tool.js';
 import { openToolbox } from '../tools/toolbox.js';
 import { checkBackend } from './custom.js';
 import type { Mount } from './mounts.js';

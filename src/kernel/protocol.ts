@@ -4,8 +4,8 @@
  */
 import * as z from 'zod';
 import type { Json } from '../core/values.js';
-import type { Definition } from '../tools/python-tool.js';
 import type { Binding } from '../tools/signature.js';
+import type { Definition } from '../tools/tool.js';
 import type { Policy } from './limits.js';
 
 /** Folders of packages to add to `sys.path`, and modules to import before the first cell. */

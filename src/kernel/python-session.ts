@@ -1,4 +1,4 @@
-import { definitionOf, type PythonTool } from '../tools/python-tool.js';
+import { definitionOf, type PythonTool } from '../tools/tool.js';
 import type { Toolbox } from '../tools/toolbox.js';
 import type { Backend } from './backend.js';
 import type { CellResult, Dropped } from './cell-result.js';

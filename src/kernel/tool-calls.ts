@@ -2,9 +2,8 @@
 import { messageOf } from '../core/errors.js';
 import { after } from '../core/timing.js';
 import { encodeToSend, type Json } from '../core/values.js';
-import type { ToolUsage } from '../tools/python-tool.js';
 import { describeIssues } from '../tools/schema.js';
-import type { ToolContext } from '../tools/tool.js';
+import type { ToolContext, ToolUsage } from '../tools/tool.js';
 import type { ReadyTool, Toolbox } from '../tools/toolbox.js';
 import {
   CallControl,

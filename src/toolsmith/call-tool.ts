@@ -3,7 +3,7 @@ import * as z from 'zod';
 import { encodeValue } from '../core/values.js';
 import type { CellResult } from '../kernel/cell-result.js';
 import type { CellOptions, Kernel } from '../kernel/kernel.js';
-import { toIdentifier, toLiteral } from '../tools/python-syntax.js';
+import { toIdentifier, toLiteral } from '../tools/syntax.js';
 import type { TestCase } from './tester/test-case.js';
 
 const outcome = z.union([

@@ -105,7 +105,7 @@ export async function prepareEnvironment(
   siteFolders: string[],
 ): Promise<Environment> {
   const install = async () => {
-    const { installNative } = await import('../packages/install-native.js');
+    const { installNative } = await import('../packages/install.js');
     return installNative(packages, python, { onProgress, signal });
   };
   const installed = packages.length > 0 ? await install() : undefined;

@@ -4,10 +4,7 @@ import { CAPABILITIES, type Capability, checkRequired } from '../../kernel/backe
 import { guestSource } from '../cpython/guest.js';
 import { withoutInstallers } from '../cpython/interpreter.js';
 import type { SandboxSettings } from '../options.js';
-import { parseRequested } from '../packages/requested.js';
-import { formatRequirement, normaliseName } from '../packages/standards/requirement.js';
-import { satisfies } from '../packages/standards/specifier.js';
-import { parseVersion } from '../packages/standards/version.js';
+import { missingPackages, normaliseName } from '../packages/requirements.js';
 import { inRunningContainer } from './attached-container.js';
 import { connectToEngine, reasonOf } from './engine.js';
 import { inOwnContainers } from './own-containers.js';
@@ -75,16 +72,10 @@ function checkAccess(place: Place, facts: Facts, { mounts, container }: SandboxS
 
 /** Nothing is installed in the user's image, but one that has the packages will do. */
 function checkPackages(place: Place, facts: Facts, wanted: readonly string[]): void {
-  const present = new Map(
-    Object.entries(facts.packages).map(([name, text]) => [normaliseName(name), parseVersion(text)]),
-  );
-  const missing = parseRequested(wanted).filter(({ name, specifiers }) => {
-    const version = present.get(name);
-    return version ? !satisfies(version, specifiers) : !present.has(name);
-  });
+  const missing = missingPackages(wanted, facts.packages);
   if (missing.length === 0) return;
 
-  const list = missing.map((each) => JSON.stringify(formatRequirement(each))).join(' ');
+  const list = missing.map((each) => JSON.stringify(each)).join(' ');
   const advice = `Add \`RUN pip install ${list}\` to its Dockerfile, or use the default backend.`;
   const message = `The docker backend installs no packages, and ${place.title} lacks ${list}. ${advice}`;
   throw new CodewrightError('package-failed', message);

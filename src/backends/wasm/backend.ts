@@ -86,7 +86,7 @@ async function installPackages(
   pyodideFolder: string,
 ) {
   if (packages.length === 0) return undefined;
-  const { installWasm } = await import('../packages/install-wasm.js');
+  const { installWasm } = await import('../packages/install.js');
   return installWasm(packages, { pyodideFolder, onProgress, signal });
 }
 

@@ -1,9 +1,8 @@
 import type { Sandbox } from '../../backends/sandbox.js';
 import { clip, truncate } from '../../core/text.js';
 import { isRecord } from '../../core/values.js';
-import { toIdentifier, toLiteral } from '../../tools/python-syntax.js';
-import type { PythonTool } from '../../tools/python-tool.js';
-import type { Tool } from '../../tools/tool.js';
+import { toIdentifier, toLiteral } from '../../tools/syntax.js';
+import type { PythonTool, Tool } from '../../tools/tool.js';
 import { type Called, callTool } from '../call-tool.js';
 import { matches } from './compare.js';
 import type { TestCase } from './test-case.js';

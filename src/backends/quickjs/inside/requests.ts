@@ -1,8 +1,8 @@
 /** What a cell asks of the host: tool calls, file transfers, and taking its answer. */
 import { messageOf } from '../../../core/errors.js';
 import { encodeToSend, isRecord } from '../../../core/values.js';
-import { toScriptKey } from '../../../tools/script-syntax.js';
 import type { Binding } from '../../../tools/signature.js';
+import { toScriptKey } from '../../../tools/syntax.js';
 import { namedError, ToolError } from './errors.js';
 import { host } from './host.js';
 import { takeReadings } from './readings.js';
