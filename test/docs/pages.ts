@@ -36,8 +36,8 @@ export const PAGES: Page[] = [
   ...readdirSync('docs', { recursive: true, encoding: 'utf8' })
     .filter((name) => name.endsWith('.md'))
     .map((name) => `docs/${name}`)
-    // FORWARD: delete this line with docs/config.md and docs/performance.md.
-    .filter((path) => !/^docs\/(config|performance)\.md$/.test(path)),
+    // FORWARD: delete this line with docs/config.md.
+    .filter((path) => path !== 'docs/config.md'),
 ].map(readPage);
 
 function readPage(path: string): Page {

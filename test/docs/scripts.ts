@@ -10,7 +10,7 @@ export interface Script {
   logs?: RegExp;
   /** Leaves CODEWRIGHT_MODEL unset, for a page whose snippets then script their own replies. */
   bringsItsModel?: true;
-  needs?: 'packages' | 'temporal' | 'curl';
+  needs?: 'native' | 'packages' | 'temporal' | 'curl';
 }
 
 /** The starts of the shell lines that no test can run, each with the reason. */
@@ -66,6 +66,7 @@ export const SCRIPTS: Record<string, Script> = {
     prints:
       /answered +Send reminders.*\n.*answered +Which of those.*\n.*answered +Which invoices.*\n$/,
   },
+  'docs/guides/add-a-backend.md': { needs: 'native' },
   'docs/guides/analyse-data.md': {
     needs: 'packages',
     replies: [CHART, CHART],

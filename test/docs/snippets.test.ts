@@ -17,12 +17,12 @@ const SECTIONS = PAGES.flatMap((page) =>
 async function skipUnlessThere(context: TestContext, needs: Script['needs']): Promise<void> {
   if (needs === 'temporal') skipWithout(context, 'CODEWRIGHT_TEST_TEMPORAL', isTemporalNamed);
   if (needs === 'curl') skipWithout(context, 'curl', spawnSync('curl', ['--version']).status === 0);
-  if (needs === 'packages') {
+  if (needs === 'native' || needs === 'packages') {
     const sandbox = await createSandbox();
     await sandbox.close();
     skipWithout(context, 'the native backend', sandbox.backend === 'native');
-    await skipWithoutPypi(context);
   }
+  if (needs === 'packages') await skipWithoutPypi(context);
 }
 
 for (const { name, page } of SECTIONS) {
