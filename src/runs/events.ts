@@ -24,6 +24,7 @@ export type RunResult<Answer = unknown> = Ending<Answer> & {
 
 /** An event, before it is given its place in a run. */
 export type EventBody<Answer = unknown> =
+  /** The run has begun, or with `resumed` goes on. `agent` is its agent's name, if that has one. */
   | {
       type: 'run-start';
       task: string;
@@ -32,42 +33,66 @@ export type EventBody<Answer = unknown> =
       agent?: string;
       resumed?: true;
     }
-  /** With `restart`, the model call is being made again, and this step's earlier text is void. */
+  /**
+   * More of the reply that the model is writing. With `restart`, the call is being made again, and
+   * this step's earlier text is void.
+   */
   | { type: 'text-delta'; step: number; text: string; restart?: true }
+  /** The model's whole reply. Each reply is a step, and steps count from 1. */
   | ({ type: 'reply'; step: number } & Reply)
-  /** `cell` counts from 1. One that was paused or cut off starts again on resuming, with its output. */
+  /**
+   * A block of the reply starts to run. `cell` counts from 1. One that was paused or cut off starts
+   * again on resuming, with its output.
+   */
   | { type: 'cell-start'; step: number; cell: number; language: string; code: string }
+  /** The cell has printed something. */
   | ({ type: 'output' } & Output)
+  /** A call needs approval before its tool may run. */
   | ({ type: 'approval-request' } & ToolCall)
+  /** That call has been approved or denied. */
   | ({ type: 'approval-result'; id: string; tool: string } & Decision)
+  /** A tool starts. Its arguments are valid, and any approval has been given. */
   | ({ type: 'tool-call' } & ToolCall)
+  /** That call has ended, with the tool's `output` or with the `error` that the code was given. */
   | ({ type: 'tool-result' } & ToolResult)
+  /** The cell has ended. With a store, its variables and files have been saved. */
   | { type: 'cell-end'; step: number; cell: number; result: CellResult }
-  /** `id` is the `runId` of the run that takes over. */
+  /** The task passes to the agent named `to`. `id` is the `runId` of the run that takes over. */
   | { type: 'handoff'; id: string; to: string; message: string }
+  /** The run has ended or paused. A run that throws has no such event. */
   | { type: 'run-end'; result: RunResult<Answer> };
 
-/** Whose event it is. A nested run's id is that of the call which began it. */
+/** Whose event it is. */
 export interface Origin {
+  /** The run that it happened in. A nested run has the id of the call that began it. */
   runId: string;
+  /** Set if that run is nested: the id of the run above it. */
   parentId?: string;
 }
 
-/**
- * Something that happened in a run, or in one nested in it. `seq` counts from 1 over all of those,
- * and goes on after a resume. `time` is as `Date.now()` gives it. Later releases may add types.
- */
-export type AgentEvent<Answer = unknown> = EventBody<Answer> &
-  Origin & { seq: number; time: number };
+/** What every event has. */
+export interface EventPlace extends Origin {
+  /** Counts from 1 over a run and all those nested in it, and goes on after a resume. */
+  seq: number;
+  /** When it happened, as `Date.now()` gives it. */
+  time: number;
+}
+
+/** Something that happened in a run, or in one nested in it. Later releases may add types. */
+export type AgentEvent<Answer = unknown> = EventBody<Answer> & EventPlace;
 
 /** Where a phase stands. One that waits for approval is still `working`. */
 export type PhaseStatus = 'pending' | 'working' | 'completed' | 'failed' | 'skipped';
 
 /** News of a phase, which goes by its path, such as `build/test`. */
 export type PhaseEvent =
+  /** The phase has begun. One that was paused or cut off begins again on resuming. */
   | { type: 'phase-start'; phase: string }
+  /** An attempt has failed with `error`, and the one numbered `attempt` follows. */
   | { type: 'phase-retry'; phase: string; attempt: number; error: string }
+  /** `done` of a fan-out's `total` items have finished. */
   | { type: 'phase-progress'; phase: string; done: number; total: number }
+  /** The phase has ended. One that is skipped has no `phase-start`. */
   | {
       type: 'phase-end';
       phase: string;
@@ -98,16 +123,19 @@ export type WorkflowResult<Results = Record<string, unknown>> = {
 
 /** An event of a workflow's own, before it is given its place in the run. */
 export type WorkflowEventBody =
+  /** The workflow has begun, or with `resumed` goes on. `task` is its name and its input. */
   | { type: 'run-start'; task: string; workflow: string; phases: string[]; resumed?: true }
   | PhaseEvent
+  /** The channel that a phase's agents share has a new `message` or a new `status`. */
   | ({ type: 'channel'; phase: string } & ChannelChange)
+  /** The workflow has completed, failed or paused. */
   | { type: 'run-end'; result: WorkflowResult; workflow: string };
 
 /** Any event, before it is given its place in a run. */
 export type AnyEventBody = EventBody | WorkflowEventBody;
 
 /** Any event that a journal holds: a workflow's own, or an agent's. */
-export type RunEvent = (WorkflowEventBody & Origin & { seq: number; time: number }) | AgentEvent;
+export type RunEvent = (WorkflowEventBody & EventPlace) | AgentEvent;
 
 /** Whether an event is an agent's or a toolsmith's, and not a workflow's own. */
 export function isAgentEvent(event: RunEvent): event is AgentEvent {

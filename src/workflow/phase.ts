@@ -49,6 +49,7 @@ export interface ItemContext<Input, Item, Resources>
 export interface PhaseOptions<After, Uses, View, Test> {
   /** The phases that it follows. Default: the one above it. `[]` starts it at once. */
   after?: After;
+  /** The names of the resources that it is given. */
   uses?: Uses;
   /** If false, the phase is skipped, and so is any that follows only skipped ones. */
   when?: (view: View) => Test;
