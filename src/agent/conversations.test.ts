@@ -4,7 +4,7 @@ import { describe, expect, test } from 'vitest';
 import { python, scriptedAgents } from '../../test/support/agents.js';
 import { deciding, scratchStore, shopTools } from '../../test/support/stores.js';
 import { createMemory, type Memory, tool } from '../index.js';
-import { estimateTokens } from '../models/tokens.js';
+import { estimateTokens } from '../models/model.js';
 import { fitHistory } from './conversations.js';
 
 const scripted = await scriptedAgents({});

@@ -1,7 +1,7 @@
 import { CodewrightError } from '../core/errors.js';
 import { clip } from '../core/text.js';
 import { abortable } from '../core/timing.js';
-import { estimateTokens } from '../models/tokens.js';
+import { estimateTokens } from '../models/model.js';
 import type { Journal } from '../runs/journal.js';
 import type { Memory, Turn, TurnEntry } from '../runs/memory.js';
 import { RunState } from '../runs/run-state.js';

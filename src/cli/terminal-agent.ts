@@ -4,10 +4,10 @@ import type { Config } from '../config/config.js';
 import { registryFolder } from '../config/files.js';
 import { openTeam } from '../config/team.js';
 import type { AgentEvent, RunResult } from '../runs/events.js';
-import { archiveOf, type Store } from '../runs/store.js';
 import { Exit } from './exit.js';
 import { checkOutFolder, saveFiles } from './files.js';
 import { type AgentFlags, agentOptionsOf } from './flags.js';
+import type { CommandStore } from './runs/command-store.js';
 import { launchOf, openCommandStore } from './runs/command-store.js';
 import { printPause, resumeCommand, sayHowToGoOn } from './runs/resume-advice.js';
 import { loadConfig, loadTools, sandboxUnder } from './settings.js';
@@ -18,7 +18,7 @@ import { approvalPrompt, Screen } from './terminal/screen.js';
 /** The agent that the flags and codewright.yaml describe, and the screen that it reports to. */
 export interface TerminalAgent {
   agent: Agent;
-  store: Store;
+  store: CommandStore;
   screen: Screen;
   flags: AgentFlags;
   config: Config;
@@ -38,7 +38,7 @@ const WHY_NO_ANSWER = {
 export async function withTerminalAgent(
   flags: AgentFlags,
   work: (terminal: TerminalAgent) => Promise<number>,
-  { store: given, asks = true }: { store?: Store; asks?: boolean } = {},
+  { store: given, asks = true }: { store?: CommandStore; asks?: boolean } = {},
 ): Promise<number> {
   const screen = new Screen();
   const config = await loadConfig(flags);
@@ -55,7 +55,7 @@ export async function withTerminalAgent(
 
   const store = given ?? (await openCommandStore(flags));
   try {
-    archiveOf(store).launch = launchOf({ ...flags, registry });
+    store.storage.launch = launchOf({ ...flags, registry });
     const listeners = {
       onApproval: asks ? approvalPrompt(screen) : undefined,
       onProgress: screen.onProgress,

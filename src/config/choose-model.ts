@@ -2,7 +2,7 @@
 import type { AgentOptions } from '../agent/options.js';
 import { CodewrightError } from '../core/errors.js';
 import { suggest } from '../core/options.js';
-import { PROVIDER_NAMES } from '../models/providers.js';
+import { PROVIDER_NAMES } from '../models/open-model.js';
 import type { Config, ModelConfig } from './config.js';
 import { type Path, requireKey } from './mistakes.js';
 

@@ -150,7 +150,8 @@ test('finds one config in a folder, and passes over a .env that is a folder', as
   expect(() => findConfig(folder)).toThrow('Keep one');
 });
 
-const EXAMPLE = /```yaml\n(.*?)```/s.exec(readFileSync('docs/config.md', 'utf8'))?.[1] ?? '';
+const EXAMPLE =
+  /```yaml\n(.*?)```/s.exec(readFileSync('docs/guides/configure-with-yaml.md', 'utf8'))?.[1] ?? '';
 
 test('reads the example in the docs', async () => {
   expect(Object.keys((await read(EXAMPLE)).agents ?? {})).toEqual(['coordinator', 'analyst']);

@@ -125,6 +125,3 @@ export interface Saved {
   dropped: Dropped[];
   memoryMb: number;
 }
-
-// FORWARD: use RunKernel.
-export type QueuedKernel = RunKernel;

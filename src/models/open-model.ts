@@ -165,6 +165,3 @@ function ollamaUrl(value: string): string {
   const reachable = ['', '0.0.0.0', '[::]'].includes(host) ? '127.0.0.1' : host;
   return withVersion([`http://${reachable}${port || ':11434'}`, ...path].join('/'));
 }
-
-// FORWARD: import it from './server-model.js'.
-export { serverSchema };

@@ -95,8 +95,3 @@ export async function openSqlite(path: string | undefined, rewindMb: number): Pr
   const { SqliteStorage } = await import('./stores/sqlite-storage.js');
   return new SqliteStorage(path, rewindMb);
 }
-
-// FORWARD: use store.storage. The command's own store is `openStore(new SqliteStorage(path))`.
-export function archiveOf(store: Store): import('./stores/sqlite-storage.js').SqliteStorage {
-  return store.storage as never;
-}

@@ -1,6 +1,6 @@
 import * as z from 'zod';
 import type { Agent } from '../agent/agent.js';
-import { isHandoffTarget } from '../agent/team/specialist.js';
+import { isDelegate } from '../agent/team.js';
 import { callbackOf, checkedAs, listOf, optionsObject } from '../core/options.js';
 import { type Registry, registryOption } from '../toolsmith/registry/registry.js';
 import { workflowOption } from '../workflow/definition.js';
@@ -35,7 +35,7 @@ export type Limits = z.infer<typeof limitsSchema>;
 /** Checks {@link ApiOptions}, and fills in the defaults. */
 export const apiOptions = optionsObject({
   /** It needs a `store`. Give it no `onApproval`, so that its calls wait for a client. */
-  agent: z.custom<Agent>(isHandoffTarget, 'expected an Agent'),
+  agent: z.custom<Agent>(isDelegate, 'expected an Agent'),
   /** The saved tools that clients may list and manage. */
   registry: checkedAs<Registry>(registryOption).optional(),
   /** The workflows that clients may run. */

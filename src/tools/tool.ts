@@ -101,9 +101,6 @@ export interface PythonTool extends Definition {
 /** What a `tools` option may hold. */
 export type AnyTool = Tool | PythonTool;
 
-// FORWARD: set `definesTools` on the tool.
-export const DEFINES_TOOLS = 'definesTools';
-
 /** Whether a tool runs in the kernel, and not on the host. */
 export function isPythonTool(given: AnyTool): given is PythonTool {
   return isRecord(given) && given.kind === 'python' && typeof given.source === 'string';

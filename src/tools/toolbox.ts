@@ -16,9 +16,6 @@ export interface ReadyTool extends Signature {
 /** Tools by their Python names. */
 export type Toolbox = ReadonlyMap<string, ReadyTool>;
 
-// FORWARD: set `endsCell` on the tool.
-export const ENDS_CELL = 'endsCell';
-
 const KERNEL_NAMES = ['final_answer', 'ToolError'];
 const NO_INPUT = { type: 'object', properties: {} };
 

@@ -92,9 +92,6 @@ const phaseOptions = optionsObject({
     'a nested workflow has its own resources, retries and time limits, and cannot fan out',
   );
 
-// FORWARD: read `flow.definition`.
-export const definitionIn = (flow: AnyWorkflow) => flow.definition;
-
 /** A workflow with no phases yet. */
 export function define(
   options: Pick<Definition, 'name' | 'input'> & { resources?: Record<string, Resource> },

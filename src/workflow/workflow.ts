@@ -224,9 +224,6 @@ export function workflow<
   return new Workflow(define(options));
 }
 
-// FORWARD: needless, as `AnyWorkflow` has `definition`, `run` and `resume`.
-export const adopt = (flow: AnyWorkflow): Workflow => new Workflow(flow.definition);
-
 /** What an engine is asked to run. */
 export function requestOf(flow: AnyWorkflow, runId: string, options: EngineOptions): EngineRequest {
   const definition = flow.definition;

@@ -35,9 +35,7 @@ export const PAGES: Page[] = [
   'CONTRIBUTING.md',
   ...readdirSync('docs', { recursive: true, encoding: 'utf8' })
     .filter((name) => name.endsWith('.md'))
-    .map((name) => `docs/${name}`)
-    // FORWARD: delete this line with docs/config.md.
-    .filter((path) => path !== 'docs/config.md'),
+    .map((name) => `docs/${name}`),
 ].map(readPage);
 
 function readPage(path: string): Page {

@@ -104,11 +104,6 @@ export class Catalogue {
     };
   }
 
-  // FORWARD: use `findReadable`.
-  findSound(name: string): ToolSummary | undefined {
-    return this.findReadable(name);
-  }
-
   /** One tool whose files are damaged must not keep the others from being found. */
   findReadable(name: string): ToolSummary | undefined {
     return unlessDamaged(() => this.find(name));

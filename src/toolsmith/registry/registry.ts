@@ -93,8 +93,3 @@ export async function openRegistry(folder: string): Promise<Registry> {
     catalogue,
   };
 }
-
-// FORWARD: read `registry.catalogue`.
-export function catalogueOf(registry: Registry): Catalogue {
-  return registry.catalogue;
-}

@@ -1,2 +1,0 @@
-// FORWARD
-export { type QueuedTask as Enrolment, queueTask as enrol } from './agent.js';

@@ -1,2 +1,0 @@
-// FORWARD
-export type { Restored as Awakening } from './restore-point.js';

@@ -1,2 +1,0 @@
-// FORWARD
-export { isResumable } from './run-state.js';

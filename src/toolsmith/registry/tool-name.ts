@@ -1,2 +1,0 @@
-// FORWARD
-export { checkName } from './version.js';
