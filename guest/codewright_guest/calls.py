@@ -5,8 +5,7 @@ from itertools import count
 from os import getpid
 from typing import Any, NoReturn
 
-from .channel import Channel, FrameTooLargeError, Message
-from .inbox import Inbox
+from .channel import Channel, FrameTooLargeError, Inbox, Message
 from .readings import Readings
 from .values import decode, encode
 

@@ -14,14 +14,13 @@ from typing import TYPE_CHECKING, NamedTuple, NoReturn
 from . import libraries, plots
 from .calls import Calls
 from .cells import flush_streams, open_streams, run_cell
-from .channel import Channel, Message, encode_frame
+from .channel import Channel, Inbox, Message, encode_frame
 from .failures import clip, describe
 from .folder import Folder
-from .inbox import Inbox
 from .open_files import Flusher
 from .policy import builtins_under
 from .readings import Readings
-from .toolbox import Toolbox
+from .tools import Toolbox
 
 if TYPE_CHECKING:
     from .state.snapshot import Snapshots

@@ -1,13 +1,14 @@
 """Python values in the tagged JSON encoding, which is described in src/core/values.ts."""
 
+import sys
 from binascii import a2b_base64, b2a_base64
 from collections.abc import Sequence
+from contextlib import suppress
 from itertools import islice
 from math import isfinite
 from typing import Any
 
 from .channel import MAX_FRAME_BYTES, FrameTooLargeError
-from .plain_values import count_cells, is_instance, simplify
 
 TAG = "$cw"
 MAX_DEPTH = 100
@@ -80,9 +81,9 @@ class _Encoder:
             return self._encode_list(value, depth)
 
         # As a list, an array takes many times the memory.
-        if count_cells(value) * _MIN_ITEM_BYTES > self._room:
+        if _count_cells(value) * _MIN_ITEM_BYTES > self._room:
             raise FrameTooLargeError
-        return self.encode(simplify(value), depth)
+        return self.encode(_simplify(value), depth)
 
     def _encode_list(self, items: Sequence[Any], depth: int) -> list[object]:
         self._spend(len(items) * _MIN_ITEM_BYTES)
@@ -159,5 +160,86 @@ def _key_name(key: object) -> str:
     if key is None or isinstance(key, bool):
         return _KEY_NAMES[key]
     if isinstance(key, (int, float, bytes, tuple, frozenset)):
-        return repr(simplify(key) if is_instance(key, "numpy", "generic") else key)
-    return _key_name(simplify(key))
+        return repr(_simplify(key) if is_instance(key, "numpy", "generic") else key)
+    return _key_name(_simplify(key))
+
+
+def _count_cells(value: Any) -> int:
+    """How many values an array or a table holds, found without copying it. 0 for all else."""
+    kinds = (("numpy", "ndarray"), ("pandas", "DataFrame"), ("pandas", "Series"))
+    return value.size if any(is_instance(value, *kind) for kind in kinds) else 0
+
+
+def _simplify(value: Any) -> object:
+    """What stands for a value that JSON has no word for, such as a date or a DataFrame."""
+    if isinstance(value, (set, frozenset)):
+        with suppress(TypeError):
+            return sorted(value)
+        return list(value)
+    if _is_missing(value):
+        return None
+    if is_instance(value, "datetime", "date") or is_instance(value, "datetime", "time"):
+        return value.isoformat()
+    if is_instance(value, "decimal", "Decimal") or is_instance(value, "fractions", "Fraction"):
+        return str(value)
+    if hasattr(type(value), "__dataclass_fields__"):
+        fields = sys.modules["dataclasses"].fields(value)
+        return {field.name: getattr(value, field.name) for field in fields}
+    if is_instance(value, "numpy", "ndarray") or is_instance(value, "numpy", "generic"):
+        return _simplify_numpy(value)
+    if is_instance(value, "pandas", "DataFrame"):
+        return _simplify_frame(value)
+    if is_instance(value, "pandas", "Series"):
+        return _simplify_series(value)
+    if is_instance(value, "pandas", "Index") or is_instance(
+        value, "pandas.api.extensions", "ExtensionArray"
+    ):
+        return list(value)
+    if is_instance(value, "polars", "DataFrame"):
+        return value.to_dicts()
+    if is_instance(value, "polars", "Series"):
+        return value.to_list()
+    return repr(value)
+
+
+def _simplify_frame(frame: Any) -> object:
+    if not frame.columns.is_unique:
+        raise ValueError("two columns of the DataFrame have one name; rename one")
+    index = frame.index
+    if any(index.names) or index.dtype.kind not in "iu":
+        names = [f"{name}_index" if name in frame.columns else name for name in index.names]
+        frame = frame.rename_axis(names).reset_index()
+    return frame.to_dict("records")
+
+
+def _simplify_series(series: Any) -> object:
+    # Whole numbers can be labels too, as after `value_counts`, which names its result.
+    is_counted = series.name in ("count", "proportion")
+    if (
+        is_instance(series.index, "pandas", "RangeIndex")
+        and not series.index.name
+        and not is_counted
+    ):
+        return series.tolist()
+    return series.to_dict() if series.index.is_unique else list(series.items())
+
+
+def _simplify_numpy(value: Any) -> object:
+    if value.dtype.kind in "Mm":
+        # `tolist` would give nanoseconds as bare integers.
+        return value.astype(str).tolist()
+    if value.dtype.kind == "f":
+        return value.astype(float).tolist()
+    plain = value.tolist()
+    return repr(value) if type(plain) is type(value) else plain
+
+
+def _is_missing(value: object) -> bool:
+    pandas = sys.modules.get("pandas")
+    return any(value is getattr(pandas, name, None) for name in ("NA", "NaT"))
+
+
+def is_instance(value: object, module: str, name: str) -> bool:
+    """Imports nothing: a class can have instances only if its module is loaded."""
+    kind = getattr(sys.modules.get(module), name, None)
+    return isinstance(kind, type) and isinstance(value, kind)

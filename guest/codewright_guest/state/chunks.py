@@ -11,8 +11,7 @@ from io import RawIOBase
 from time import monotonic
 from typing import Any
 
-from ..channel import Channel
-from ..inbox import Inbox
+from ..channel import Channel, Inbox
 
 CHUNK_BYTES = 128 * 1024
 # What is left after the last whole chunk is cut finer, so that a short append changes little.

@@ -15,15 +15,14 @@ from types import ModuleType
 from typing import TYPE_CHECKING, Any
 from zlib import crc32
 
-from ..channel import Channel, Message
-from ..inbox import Inbox
+from ..channel import Channel, Inbox, Message
 from . import files, rebuild, settings
 from .chunks import Sink, Source
 from .variables import VariableSaver, load_variables, reason_of
 
 if TYPE_CHECKING:
     from ..runner import Origins
-    from ..toolbox import Toolbox
+    from ..tools import Toolbox
 
 # The index is cut after about one line in this many, chosen by their text, so that a change to one
 # line leaves the other chunks as they were.

@@ -5,8 +5,16 @@ from io import StringIO
 
 from ..channel import Message
 from .cases import as_fields
-from .outline import Function, has_check, is_driver, names_bound_by, names_in, reached_from, tool_of
-from .signature import signature_of
+from .outline import (
+    Function,
+    has_check,
+    is_driver,
+    names_bound_by,
+    names_in,
+    reached_from,
+    signature_of,
+    tool_of,
+)
 
 _IMPORTS = (ast.Import, ast.ImportFrom)
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)

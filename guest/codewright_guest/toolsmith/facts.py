@@ -8,8 +8,7 @@ from io import StringIO
 
 from ..channel import Message
 from .names import Names
-from .outline import helpers_among, tool_of
-from .signature import describe_function
+from .outline import describe_function, helpers_among, tool_of
 
 _ENDLESS_ITERATORS = ("itertools.count", "itertools.cycle")
 _SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef)

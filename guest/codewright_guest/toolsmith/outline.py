@@ -1,15 +1,30 @@
-"""Which of a module's functions is the tool, and which only try it out."""
+"""Which of a module's functions is the tool, which only try it out, and what each takes."""
 
 import ast
 import re
 from collections.abc import Iterable
 
+from ..channel import Message
 from .names import bound_by
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
 
 _DRIVER = re.compile(r"_?(tests?(_.*)?|run_tests?|main|demo|example)")
 _CHECKER = re.compile(r"(assert|check|expect|test|verify)(_.*)?")
+
+_TYPES = {
+    "str": "string",
+    "int": "integer",
+    "float": "number",
+    "bool": "boolean",
+    "None": "null",
+    "list": "array",
+    "List": "array",
+    "Sequence": "array",
+    "dict": "object",
+    "Dict": "object",
+    "Mapping": "object",
+}
 
 
 def tool_of(tree: ast.Module, name: str | None) -> Function | None:
@@ -85,3 +100,53 @@ def _is_checker(node: Function) -> bool:
 def _free_names(statement: ast.stmt) -> set[str]:
     own = bound_by([statement.args, *statement.body]) if isinstance(statement, Function) else {}
     return names_in([statement]) - set(own)
+
+
+def describe_function(node: ast.FunctionDef | ast.AsyncFunctionDef) -> Message:
+    given = node.args
+    positional = [*given.posonlyargs, *given.args]
+    has_default = [
+        *(index >= len(positional) - len(given.defaults) for index in range(len(positional))),
+        *(default is not None for default in given.kw_defaults),
+    ]
+    parameters = [
+        {
+            "name": each.arg,
+            "line": each.lineno,
+            "hasHint": each.annotation is not None,
+            "isRequired": not is_optional,
+            "schema": _schema_of(each.annotation),
+        }
+        for each, is_optional in zip([*positional, *given.kwonlyargs], has_default, strict=True)
+    ]
+    return {
+        "name": node.name,
+        "line": node.lineno,
+        "signature": signature_of(node),
+        "docstring": ast.get_docstring(node) or "",
+        "parameters": parameters,
+        "hasReturnHint": node.returns is not None,
+        "takesOnlyNames": not (given.posonlyargs or given.vararg or given.kwarg),
+        "isAsync": isinstance(node, ast.AsyncFunctionDef),
+    }
+
+
+def signature_of(node: ast.FunctionDef | ast.AsyncFunctionDef) -> str:
+    returns = f" -> {ast.unparse(node.returns)}" if node.returns else ""
+    return f"{node.name}({ast.unparse(node.args)}){returns}"
+
+
+def _schema_of(hint: ast.expr | None) -> Message:
+    """A hint that is not understood admits anything."""
+    if isinstance(hint, ast.BinOp):
+        return {"anyOf": [_schema_of(hint.left), _schema_of(hint.right)]}
+    if not isinstance(hint, ast.Subscript):
+        kind = _TYPES.get(ast.unparse(hint).removeprefix("typing.")) if hint else None
+        return {"type": kind} if kind else {}
+
+    outer = ast.unparse(hint.value).removeprefix("typing.")
+    if outer == "Optional":
+        return {"anyOf": [_schema_of(hint.slice), {"type": "null"}]}
+    if _TYPES.get(outer) == "array":
+        return {"type": "array", "items": _schema_of(hint.slice)}
+    return _schema_of(hint.value)

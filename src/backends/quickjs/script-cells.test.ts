@@ -9,7 +9,7 @@ import { BUILT_ENTRY, start } from '../../../test/support/processes.js';
 import { stoppedOncePrinting } from '../../../test/support/time-limits.js';
 import { anyValue } from '../../../test/support/values.js';
 import { type CellOptions, createSandbox, tool } from '../../index.js';
-import { seededRandom } from './inside/readings.js';
+import { seededRandom } from './inside/clock.js';
 
 let given: unknown;
 let meet: () => Promise<unknown>;

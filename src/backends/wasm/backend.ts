@@ -5,9 +5,9 @@ import { abortable } from '../../core/timing.js';
 import { type Backend, type Capability, checkRequired } from '../../kernel/backend.js';
 import type { Mount } from '../mounts.js';
 import type { SandboxSettings } from '../options.js';
-import { PACKAGES_FOLDER } from './realm/mounts.js';
+import { PACKAGES_FOLDER } from './realm/disk.js';
 import { findSources } from './sources.js';
-import type { ListedMount } from './worker/mounted-files.js';
+import type { ListedMount } from './worker/load-realm.js';
 import { loadImage, spawnWorker } from './worker-process.js';
 
 // WebAssembly addresses 4 GB, and Emscripten keeps the last page.

@@ -1,10 +1,10 @@
 /** The life of one cell: it is over when it fails, or when nothing that it started is left. */
 import { clip } from '../../../core/text.js';
 import type { CellResult } from '../../../kernel/cell-result.js';
+import { dropTimers, msUntilTimer } from './clock.js';
+import { inspect } from './console.js';
 import { rememberCell, tracebackOf } from './errors.js';
-import { inspect } from './inspect.js';
 import { dropRequests, dropTransfers, hasRequests } from './requests.js';
-import { dropTimers, msUntilTimer } from './timers.js';
 
 const MAX_ERROR_CHARS = 64 * 1024;
 const MAX_VALUE_CHARS = 1024 * 1024;

@@ -3,12 +3,11 @@ import { decodeValue } from '../../../core/values.js';
 import type { HostMessage } from '../../../kernel/protocol.js';
 import { CONTROLS } from '../messages.js';
 import { Cell } from './cell.js';
+import { beginReadings, fireTimer, installReadings, seededRandom, timerGlobals } from './clock.js';
 import { cellConsole } from './console.js';
 import { namedError, refuseModule, restrictBuiltins, ToolError } from './errors.js';
 import { installLocales } from './locale.js';
-import { beginReadings, installReadings, seededRandom } from './readings.js';
 import { finalAnswer, readFile, settleRequest, toolFunction, writeFile } from './requests.js';
-import { fireTimer, timerGlobals } from './timers.js';
 
 type Message<Type> = Extract<HostMessage, { type: Type }>;
 

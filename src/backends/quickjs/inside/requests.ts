@@ -3,9 +3,9 @@ import { messageOf } from '../../../core/errors.js';
 import { encodeToSend, isRecord } from '../../../core/values.js';
 import type { Binding } from '../../../tools/signature.js';
 import { toScriptKey } from '../../../tools/syntax.js';
+import { takeReadings } from './clock.js';
 import { namedError, ToolError } from './errors.js';
 import { host } from './host.js';
-import { takeReadings } from './readings.js';
 
 const pending = new Map<number, { resolve(value: unknown): void; reject(message: string): void }>();
 let lastId = 0;

@@ -1,8 +1,7 @@
 /** What the worker can call inside the realm. */
-import { WORKING_FOLDER } from './disk.js';
+import { addMounts, PACKAGES_FOLDER, WORKING_FOLDER } from './disk.js';
 import type { Imports, Runtime } from './emscripten.js';
 import { type HostCalls, seal, transfer } from './host.js';
-import { addMounts, PACKAGES_FOLDER } from './mounts.js';
 import { openDevices, refuseBrokenPaths, replaceSystemCalls } from './system-calls.js';
 
 export { transfer } from './host.js';
