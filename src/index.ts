@@ -52,7 +52,6 @@ export {
 export type { CodeFacts, ValidatorFinding, ValidatorRule } from './toolsmith/validator/options.js';
 export { type CodeToolWorkflowOptions, codeToolWorkflow } from './workflow/code-tool.js';
 export { type PhaseMethodOptions, phase } from './workflow/decorator.js';
-export type { AnyWorkflow } from './workflow/definition.js';
 export type { Engine, EngineOptions, EngineRequest } from './workflow/engine.js';
 export { localEngine } from './workflow/local-engine.js';
 export type {
@@ -64,4 +63,4 @@ export type {
   PhaseView,
   Resource,
 } from './workflow/phase.js';
-export { type Workflow, workflow } from './workflow/workflow.js';
+export { type AnyWorkflow, type Workflow, workflow } from './workflow/workflow.js';

@@ -3,7 +3,7 @@ import type { Agent } from '../agent/agent.js';
 import { isDelegate } from '../agent/team.js';
 import { callbackOf, checkedAs, listOf, optionsObject } from '../core/options.js';
 import { type Registry, registryOption } from '../toolsmith/registry/registry.js';
-import { workflowOption } from '../workflow/definition.js';
+import { workflowOption } from '../workflow/workflow.js';
 
 const hostName = z
   .string()

@@ -8,13 +8,6 @@ import { type JsonSchema, schemaOption } from '../tools/schema.js';
 import type { Graph } from './graph.js';
 import type { Resource } from './phase.js';
 
-/** A workflow, whatever its input and its phases. */
-export interface AnyWorkflow {
-  readonly name: string;
-  /** Its phases and resources, as an engine reads them. */
-  readonly definition: Definition;
-}
-
 type UserFunction = (context: object) => unknown;
 
 /** A phase as it is kept. */
@@ -48,11 +41,10 @@ const userFunction = z.custom<UserFunction>(
 );
 const MAX_CONCURRENCY = 1000;
 
-/** Checks a workflow. */
-export const workflowOption = z.custom<AnyWorkflow>(
-  (given) => fieldOf(fieldOf(given, 'definition'), 'phases') instanceof Map,
-  'expected a workflow',
-);
+/** Whether this is a workflow, perhaps one that another copy of the package made. */
+export function isWorkflow(given: unknown): boolean {
+  return fieldOf(fieldOf(given, 'definition'), 'phases') instanceof Map;
+}
 
 const resource = optionsObject({
   uses: names.optional(),
@@ -77,7 +69,7 @@ const phaseOptions = optionsObject({
   run: userFunction.optional(),
   over: userFunction.optional(),
   concurrency: z.int().min(1).max(MAX_CONCURRENCY).optional(),
-  workflow: workflowOption.optional(),
+  workflow: z.custom<{ definition: Definition }>(isWorkflow, 'expected a workflow').optional(),
   input: userFunction.optional(),
 })
   .refine(

@@ -1,5 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import type { StandardSchemaV1 } from '@standard-schema/spec';
+import * as z from 'zod';
 import { decisions } from '../agent/options.js';
 import { CodewrightError } from '../core/errors.js';
 import { identifier, parseOptions } from '../core/options.js';
@@ -9,10 +10,10 @@ import type { WorkflowResult } from '../runs/events.js';
 import type { JsonSchema } from '../tools/schema.js';
 import { phasesOf } from './decorator.js';
 import {
-  type AnyWorkflow,
   type Definition,
   define,
   graphOf,
+  isWorkflow,
   withPhase,
   withResource,
 } from './definition.js';
@@ -22,6 +23,21 @@ import { localEngine } from './local-engine.js';
 import type { ItemContext, PhaseContext, PhaseOptions, PhaseView, Resource } from './phase.js';
 import { traceWorkflow } from './tracing.js';
 import { packInput } from './workflow-input.js';
+
+/** A workflow, whatever its input and its phases. */
+export interface AnyWorkflow {
+  readonly name: string;
+  /** Its phases and resources, as an engine reads them. */
+  readonly definition: Definition;
+  run(input: unknown, options?: FlowRunOptions): Promise<WorkflowResult>;
+  resume(runId: string, options?: FlowResumeOptions): Promise<WorkflowResult>;
+}
+
+/** Checks a workflow. */
+export const workflowOption = z.custom<AnyWorkflow>(isWorkflow, 'expected a workflow');
+
+type FlowRunOptions = EngineOptions & { runId?: string };
+type FlowResumeOptions = EngineOptions & { approvals?: Record<string, Decision> };
 
 /** What the types know of a workflow, beside its phases. */
 export interface Shape {
@@ -181,7 +197,7 @@ export class Workflow<
   /** Runs it. A phase's failure is a result. Only misuse, an abort or a failing engine throws. */
   async run(
     input: Of['given'],
-    options: EngineOptions & { runId?: string } = {},
+    options: FlowRunOptions = {},
   ): Promise<WorkflowResult<Completed<All>>> {
     parseOptions(runOptions, options, 'flow.run');
     const { runId = randomUUID(), engine = localEngine } = options;
@@ -196,7 +212,7 @@ export class Workflow<
    */
   async resume(
     runId: string,
-    options: EngineOptions & { approvals?: Record<string, Decision> } = {},
+    options: FlowResumeOptions = {},
   ): Promise<WorkflowResult<Completed<All>>> {
     parseOptions(identifier, runId, 'flow.resume');
     parseOptions(resumeOptions, options, 'flow.resume');

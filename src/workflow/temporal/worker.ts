@@ -7,8 +7,7 @@ import * as z from 'zod';
 import { readCached, writeCached } from '../../core/cached-file.js';
 import { parseOptions } from '../../core/options.js';
 import { cacheFolder, packageRoot } from '../../core/paths.js';
-import type { AnyWorkflow } from '../definition.js';
-import { requestOf } from '../workflow.js';
+import { type AnyWorkflow, requestOf } from '../workflow.js';
 import { importSdk, serverFor, temporalOptions, unreachable } from './server.js';
 
 /** A worker that is taking tasks. */
