@@ -5,7 +5,7 @@ from itertools import count
 from os import getpid
 from typing import Any, NoReturn
 
-from .channel import Channel, FrameTooLargeError, Inbox, Message
+from .channel import Channel, FrameTooLargeError, Message
 from .readings import Readings
 from .values import decode, encode
 
@@ -29,47 +29,42 @@ def outcome_of(result: Message) -> Any:
 class Calls:
     """The host stops the cell's clock while it is told that the cell only waits for a tool."""
 
-    def __init__(self, channel: Channel, inbox: Inbox, readings: Readings) -> None:
+    def __init__(self, channel: Channel, readings: Readings) -> None:
         self.channel = channel
         self._readings = readings
-        self.inbox = inbox
         self.answered = False
-        self._in_cell = False
+        self.is_in_cell = False
         self._pid = 0
         self._ids = count(1)
         self._pending: dict[int, Callable[[Message], None]] = {}
         self._waiters: set[object] = set()
         self._blocking: set[int] = set()
-        inbox.on_tool_result = self._deliver
+        channel.on_tool_result = self._deliver
 
     @property
     def is_in_forked_child(self) -> bool:
         """Such a process shares the channel, and would garble it."""
         return getpid() != self._pid
 
-    @property
-    def is_in_cell(self) -> bool:
-        return self._in_cell
-
     def begin_cell(self) -> None:
         self._pid = getpid()
         self.answered = False
-        self._in_cell = True
+        self.is_in_cell = True
 
     def end_cell(self) -> None:
-        self._in_cell = False
+        self.is_in_cell = False
         for call_id in list(self._pending):
             self._deliver({"id": call_id, "error": "the cell ended before this call did"})
-        self.inbox.wake()
+        self.channel.wake()
 
     def tell(self, message: Message) -> None:
         """Sends news that needs no reply, if this process may."""
-        if self._in_cell and not self.is_in_forked_child:
+        if self.is_in_cell and not self.is_in_forked_child:
             self.channel.send(message)
 
     def answer(self, value: object) -> NoReturn:
         # Sent at once, so that it stands whatever the cell goes on to do.
-        if self._in_cell and not self.answered and not self.is_in_forked_child:
+        if self.is_in_cell and not self.answered and not self.is_in_forked_child:
             self.channel.send({"type": "answer", "value": encode(value)})
             self.answered = True
         raise FinalAnswer
@@ -79,22 +74,17 @@ class Calls:
         self.start(name, arguments, results.append, waiting=True)
         waiter = self.begin_waiting(announce=False)
         try:
-            self.inbox.wait_until(results.__len__)
+            self.channel.wait_until(results.__len__)
         finally:
             self.end_waiting(waiter)
         return outcome_of(results[0])
 
     def start(
-        self,
-        name: str,
-        arguments: dict[str, object],
-        deliver: Callable[[Message], None],
-        *,
-        waiting: bool,
+        self, name: str, arguments: Message, deliver: Callable[[Message], None], *, waiting: bool
     ) -> None:
         if self.answered:
             raise FinalAnswer
-        if not self._in_cell:
+        if not self.is_in_cell:
             raise ToolError(f"{name}: tools can be called only while a cell runs")
         if self.is_in_forked_child:
             raise ToolError(f"{name}: a child process cannot call tools; use threads or .aio")

@@ -10,8 +10,6 @@ from typing import Any
 
 _CO_COROUTINE = 0x80
 
-_OUTPUTS = (("stdout", 1), ("stderr", 2))
-
 
 def run_cell(source: str, filename: str, namespace: dict[str, Any]) -> object:
     """Returns the value of the last statement if that is an expression, else None."""
@@ -58,13 +56,12 @@ async def _run_awaiting(parts: list[CodeType], namespace: dict[str, Any]) -> obj
 
 def open_streams(*, only_if_closed: bool) -> None:
     """Output is unbuffered, so what a cell printed is out even if the cell is stopped."""
-    for name, descriptor in _OUTPUTS:
+    for descriptor, name in enumerate(("stdin", "stdout", "stderr")):
         if not only_if_closed or _is_closed(name):
             with suppress(OSError):
-                _install(name, FileIO(descriptor, "w", closefd=False))
-    if not only_if_closed or _is_closed("stdin"):
-        with suppress(OSError):
-            _install("stdin", FileIO(0, closefd=False))
+                file = FileIO(descriptor, "w" if descriptor else "r", closefd=False)
+                stream = TextIOWrapper(file, "utf-8", "backslashreplace", write_through=True)
+                vars(sys).update({name: stream, f"__{name}__": stream})
 
 
 def flush_streams() -> None:
@@ -80,9 +77,3 @@ def _is_closed(name: str) -> bool:
         return True
     except AttributeError:
         return getattr(sys, name, None) is None
-
-
-def _install(name: str, file: FileIO) -> None:
-    stream = TextIOWrapper(file, "utf-8", "backslashreplace", write_through=True)
-    setattr(sys, name, stream)
-    setattr(sys, f"__{name}__", stream)

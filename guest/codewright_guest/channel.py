@@ -1,7 +1,6 @@
 """Frames to and from the host. The format is described in src/kernel/frames.ts."""
 
 import struct
-from _thread import allocate_lock
 from collections import deque
 from collections.abc import Callable
 from json import JSONDecoder, JSONEncoder
@@ -16,8 +15,8 @@ MAX_FRAME_BYTES = 32 * 1024 * 1024
 PREFIX = struct.Struct(">II")
 
 # Bound now, so that a cell which patches `json` does not break the protocol.
-_to_json = JSONEncoder(separators=(",", ":"), allow_nan=False).encode
-_from_json = JSONDecoder().decode
+to_json = JSONEncoder(separators=(",", ":"), allow_nan=False).encode
+from_json = JSONDecoder().decode
 
 
 class FrameTooLargeError(ValueError):
@@ -32,18 +31,28 @@ class HostGoneError(BaseException):
 
 
 def encode_frame(message: Message, payload: bytes | memoryview = b"") -> bytes:
-    header = _to_json(message).encode("ascii")
+    header = to_json(message).encode("ascii")
     if len(header) + len(payload) > MAX_FRAME_BYTES:
         raise FrameTooLargeError
     return PREFIX.pack(len(header), len(payload)) + header + payload
 
 
 class Channel:
-    """Frames over two descriptors. It never reads ahead, so `poll` tells the truth."""
+    """Frames over two descriptors. Tool results go to their callers, and requests to the runner.
+
+    Whichever thread is waiting reads for all of them, so the runner needs no thread. Nothing is
+    read ahead, so `select` tells the truth.
+    """
 
     def __init__(self, inbound: int, outbound: int) -> None:
         self.inbound, self.outbound = inbound, outbound
-        self._sending = allocate_lock()
+        self.on_tool_result: Callable[[Message], None] = lambda _message: None
+        self.on_pause: Callable[[Message], None] = lambda _message: None
+        self._requests: deque[tuple[Message, bytes]] = deque()
+        self._sending = Lock()
+        self._lock = Lock()
+        self._changed = Condition(self._lock)
+        self._reading = False
 
     def send(self, message: Message, payload: bytes | memoryview = b"") -> None:
         frame = encode_frame(message, payload)
@@ -58,7 +67,52 @@ class Channel:
             raise FrameTooLargeError
         header = self._read(header_size)
         payload = self._read(payload_size) if payload_size else b""
-        return _from_json(header.decode()), payload
+        return from_json(header.decode()), payload
+
+    def next_request(self) -> tuple[Message, bytes]:
+        self.wait_until(self._requests.__len__)
+        return self._requests.popleft()
+
+    def wait_until(self, is_done: Callable[[], object]) -> None:
+        with self._lock:
+            while not is_done():
+                if self._reading:
+                    self._changed.wait()
+                else:
+                    self._take_one()
+
+    def is_quiet(self, seconds: float) -> bool:
+        """Whether no message comes in that time."""
+        return not self._requests and not select([self.inbound], [], [], seconds)[0]
+
+    def poll(self) -> None:
+        """Takes a message if one is there, without blocking."""
+        with self._lock:
+            if not self._reading and select([self.inbound], [], [], 0)[0]:
+                self._take_one()
+
+    def wake(self) -> None:
+        """Makes waiting threads look at their conditions again."""
+        with self._lock:
+            self._changed.notify_all()
+
+    def _take_one(self) -> None:
+        self._reading = True
+        self._lock.release()
+        try:
+            message, payload = self.receive()
+            if message["type"] == "pause":
+                self.on_pause(message)
+                return
+        finally:
+            self._lock.acquire()
+            self._reading = False
+            self._changed.notify_all()
+
+        if message["type"] == "tool-result":
+            self.on_tool_result(message)
+        else:
+            self._requests.append((message, payload))
 
     def _read(self, size: int) -> bytes:
         parts = []
@@ -69,73 +123,3 @@ class Channel:
             parts.append(part)
             size -= len(part)
         return b"".join(parts)
-
-
-class Inbox:
-    """Sorts what the host sends: tool results go to their callers, requests to the runner.
-
-    Whichever thread is waiting reads for all of them, so the runner needs no thread.
-    """
-
-    def __init__(self, channel: Channel) -> None:
-        self.on_tool_result: Callable[[Message], None] = lambda _message: None
-        self.on_pause: Callable[[Message], None] = lambda _message: None
-        self._channel = channel
-        self._requests: deque[tuple[Message, bytes]] = deque()
-        self._lock = Lock()
-        self._changed = Condition(self._lock)
-        self._followers = 0
-        self._reading = False
-
-    def next_request(self) -> tuple[Message, bytes]:
-        self.wait_until(self._requests.__len__)
-        return self._requests.popleft()
-
-    def wait_until(self, is_done: Callable[[], object]) -> None:
-        with self._lock:
-            while not is_done():
-                if self._reading:
-                    self._follow()
-                else:
-                    self._take_one()
-
-    def is_quiet(self, seconds: float) -> bool:
-        """Whether no message comes in that time."""
-        return not self._requests and not select([self._channel.inbound], [], [], seconds)[0]
-
-    def poll(self) -> None:
-        """Takes a message if one is there, without blocking."""
-        with self._lock:
-            if not self._reading and select([self._channel.inbound], [], [], 0)[0]:
-                self._take_one()
-
-    def wake(self) -> None:
-        """Makes waiting threads look at their conditions again."""
-        with self._lock:
-            self._changed.notify_all()
-
-    def _follow(self) -> None:
-        self._followers += 1
-        try:
-            self._changed.wait()
-        finally:
-            self._followers -= 1
-
-    def _take_one(self) -> None:
-        self._reading = True
-        self._lock.release()
-        try:
-            message, payload = self._channel.receive()
-            if message["type"] == "pause":
-                self.on_pause(message)
-                return
-        finally:
-            self._lock.acquire()
-            self._reading = False
-            if self._followers:
-                self._changed.notify_all()
-
-        if message["type"] == "tool-result":
-            self.on_tool_result(message)
-        else:
-            self._requests.append((message, payload))

@@ -57,7 +57,7 @@ def _watch(loop: asyncio.AbstractEventLoop, calls: Calls) -> None:
     if loop in _watching:
         return
     _watching.add(loop)
-    loop.add_reader(calls.channel.inbound, calls.inbox.poll)
+    loop.add_reader(calls.channel.inbound, calls.channel.poll)
 
     selector = vars(loop)["_selector"]
     select = selector.select

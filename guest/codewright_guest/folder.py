@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import islice
 from os import makedirs, remove, replace, scandir, stat, stat_result, urandom
 from os.path import dirname, join, realpath
 from stat import S_ISREG
@@ -44,24 +45,16 @@ class Folder:
         """As of the last look."""
         return not self._seen
 
-    def take_changes(self) -> Message:
-        """The files made, changed and removed since the last call."""
-        before, self._seen = self._seen, {}
-        changed = []
-        for name, status in self._walk():
-            earlier = before.pop(name, None)
-            now = self._seen[name] = self._look(name, status)
-            if earlier is None or self._differs(name, earlier, now):
-                changed.append(now.listed_as(name))
-            if len(self._seen) == MAX_LISTED_FILES:
-                return {"changed": changed, "removed": []}
-        return {"changed": changed, "removed": list(before)}
-
-    def peek_changes(self) -> Message:
-        seen = dict(self._seen)
-        changes = self.take_changes()
-        self._seen = seen
-        return changes
+    def changes(self, *, remember: bool = True) -> Message:
+        """The files made, changed and removed since the last look that was remembered."""
+        listed = islice(self._walk(), MAX_LISTED_FILES)
+        before, seen = self._seen, {name: self._look(name, status) for name, status in listed}
+        changed = [now.listed_as(name) for name, now in seen.items() if self._differs(name, now)]
+        is_whole = len(seen) < MAX_LISTED_FILES
+        removed = [name for name in before if name not in seen] if is_whole else []
+        if remember:
+            self._seen = seen
+        return {"changed": changed, "removed": removed}
 
     def read(self, name: str, offset: int, size: int) -> bytes:
         path = join(self.path, name)
@@ -92,7 +85,7 @@ class Folder:
             raise
 
     def listing_of(self, name: str) -> Message:
-        """A file that has just been written, as `take_changes` would give it."""
+        """A file that has just been written, as `changes` would give it."""
         return {"changed": [self._seen[name].listed_as(name)], "removed": []}
 
     def _walk(self) -> Iterator[tuple[str, stat_result]]:
@@ -100,9 +93,8 @@ class Folder:
         for prefix in prefixes:
             with suppress(OSError), scandir(join(self.path, prefix)) as entries:
                 for entry in sorted(entries, key=lambda each: each.name):
-                    if entry.is_file(follow_symlinks=False) and not entry.name.startswith(
-                        PARTIAL_UPLOAD
-                    ):
+                    is_partial = entry.name.startswith(PARTIAL_UPLOAD)
+                    if entry.is_file(follow_symlinks=False) and not is_partial:
                         yield prefix + entry.name, entry.stat(follow_symlinks=False)
                     elif entry.is_dir(follow_symlinks=False) and entry.name != "__pycache__":
                         prefixes.append(f"{prefix}{entry.name}/")
@@ -113,8 +105,9 @@ class Folder:
         stamp = (status.st_size, status.st_mtime_ns, status.st_ino)
         return _Seen(stamp, self._checksum(name) if compare else None)
 
-    def _differs(self, name: str, earlier: _Seen, now: _Seen) -> bool:
-        if earlier.stamp != now.stamp:
+    def _differs(self, name: str, now: _Seen) -> bool:
+        earlier = self._seen.get(name)
+        if earlier is None or earlier.stamp != now.stamp:
             return True
         return earlier.checksum is not None and earlier.checksum != self._checksum(name)
 

@@ -10,10 +10,10 @@ import sys
 import time
 from collections import deque
 from collections.abc import Callable
-from json import JSONDecoder, JSONEncoder
 from typing import Any
 
 from . import libraries
+from .channel import from_json, to_json
 
 _MAX_PER_SITE = 1000
 _MAX_READINGS = 5000
@@ -21,9 +21,6 @@ _MAX_ENTROPY_BYTES = 64
 _WALL_CLOCKS = ("time", "time_ns")
 # Libraries keep their deadlines by these, so only a cell's own readings are given back.
 _STOPWATCHES = ("monotonic", "perf_counter", "process_time")
-
-_to_json = JSONEncoder(separators=(",", ":")).encode
-_from_json = JSONDecoder().decode
 
 
 class _Recorded:
@@ -78,7 +75,7 @@ class Readings:
         """Records if `earlier` is there. That holds what the cell's first run took."""
         self._room, self._pid = 0 if earlier is None else _MAX_READINGS, os.getpid()
         self._counts, self._earlier, self._unsent = {}, {}, []
-        for *site, value in (reading for text in earlier or () for reading in _from_json(text)):
+        for *site, value in (reading for text in earlier or () for reading in from_json(text)):
             self._earlier.setdefault(tuple(site), deque()).append(value)
         if earlier is not None and "tempfile" in sys.modules:
             # It seeds a generator once, which a cell that is run again would not find as it was.
@@ -89,7 +86,7 @@ class Readings:
 
     def take_unsent(self) -> str | None:
         unsent, self._unsent = self._unsent, []
-        return _to_json(unsent) if unsent else None
+        return to_json(unsent) if unsent else None
 
     def _clock(self, name: str, real: Callable[[], float]) -> Callable[[], float]:
         is_for_all = name in _WALL_CLOCKS

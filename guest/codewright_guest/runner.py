@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, NamedTuple, NoReturn
 from . import libraries, plots
 from .calls import Calls
 from .cells import flush_streams, open_streams, run_cell
-from .channel import Channel, Inbox, Message, encode_frame
+from .channel import Channel, Message, encode_frame
 from .failures import clip, describe
 from .folder import Folder
 from .open_files import Flusher
@@ -53,14 +53,13 @@ class Runner:
     def __init__(
         self, channel: Channel, folder: str, temporary: str, is_undo_in_doubt: Callable[[], bool]
     ) -> None:
-        self.inbox = Inbox(channel)
-        self.inbox.on_pause = self._serve_in_cell
+        channel.on_pause = self._serve_in_cell
         self._channel = channel
         self._temporary = temporary
         self._is_undo_in_doubt = is_undo_in_doubt
         self._interjecting = allocate_lock()
         self._readings = Readings()
-        self._calls = Calls(channel, self.inbox, self._readings)
+        self._calls = Calls(channel, self._readings)
         self._folder = Folder(folder)
         self._main = ModuleType("__main__")
         self._toolbox = Toolbox(self._calls, vars(self._main))
@@ -91,7 +90,7 @@ class Runner:
         elif kind == "configure":
             self._configure(request)
         elif kind == "list-changes":
-            self._send_changes()
+            self._send_changes(self._folder.changes())
         elif kind == "save":
             self._channel.send(self._snapshots.save(request))
         elif kind == "load":
@@ -105,8 +104,9 @@ class Runner:
         sys.dont_write_bytecode = True
         open_streams(only_if_closed=False)
 
-        libraries.add_paths(request["imports"]["paths"])
-        for name in request["imports"]["preload"]:
+        imports = request.get("imports", {})
+        libraries.add_paths(imports.get("paths", ()))
+        for name in imports.get("preload", ()):
             libraries.preload(name)
         if request.get("recordsReadings"):
             self._readings.install()
@@ -129,14 +129,14 @@ class Runner:
             frozenset(sys.modules),
             _private_bytes(),
         )
-        self._send_changes()
+        self._send_changes(self._folder.changes())
 
     @cached_property
     def _snapshots(self) -> "Snapshots":
         with libraries.hiding(self._folder.path):
             from .state.snapshot import Snapshots
 
-        return Snapshots(self._channel, self.inbox, vars(self._main), self._toolbox, self._origins)
+        return Snapshots(self._channel, vars(self._main), self._toolbox, self._origins)
 
     def _load(self, request: Message) -> None:
         self._has_run = True
@@ -153,15 +153,15 @@ class Runner:
             self.flusher.flush()
             if pause["request"]["type"] == "list-changes":
                 # They are reported again when the cell ends.
-                self._channel.send({"type": "changes", "files": self._folder.peek_changes()})
+                self._send_changes(self._folder.changes(remember=False))
             else:
                 self.serve(pause["request"], b"")
 
     def _bind_own_names(self) -> None:
         vars(self._main).update(__builtins__=self._builtins, final_answer=self._final_answer)
 
-    def _send_changes(self) -> None:
-        self._channel.send({"type": "changes", "files": self._folder.take_changes()})
+    def _send_changes(self, files: Message) -> None:
+        self._channel.send({"type": "changes", "files": files})
 
     def _run(self, request: Message) -> None:
         open_streams(only_if_closed=True)
@@ -188,7 +188,7 @@ class Runner:
 
         flush_streams()
         self.flusher.flush()
-        outcome |= {"files": self._folder.take_changes(), "isUndoInDoubt": self._is_undo_in_doubt()}
+        outcome |= {"files": self._folder.changes(), "isUndoInDoubt": self._is_undo_in_doubt()}
         self._channel.send({"type": "result", **outcome})
 
     def _outcome_of(self, request: Message) -> Message:
@@ -224,20 +224,19 @@ class Runner:
         return run_cell(request["code"], "<trusted>", names)
 
     def _transfer(self, request: Message, payload: bytes) -> None:
-        name = request["name"]
+        name, data = request["name"], b""
         try:
             if request["type"] == "read-file":
                 data = self._folder.read(name, request["offset"], request["size"])
             else:
                 self._folder.write(name, payload, first=request["first"], last=request["last"])
-                data = b""
         except (OSError, ValueError) as error:
             reason = getattr(error, "strerror", None) or str(error)
             self._channel.send({"type": "failed", "reason": reason})
             return
 
         if request.get("last"):
-            self._channel.send({"type": "changes", "files": self._folder.listing_of(name)})
+            self._send_changes(self._folder.listing_of(name))
         else:
             self._channel.send({"type": "done"}, data)
 

@@ -30,9 +30,7 @@ class Tool:
         self.__qualname__ = self.__name__
         self.__doc__ = binding["description"]
         self._calls = calls
-        self._parameters: dict[str, Message] = {
-            each["name"]: each for each in binding["parameters"]
-        }
+        self._parameters = {each["name"]: each for each in binding["parameters"]}
         self._names_by_key = {each["key"]: each["name"] for each in binding["parameters"]}
         self._takes_any_keyword: bool = binding["takesAnyKeyword"]
         self._ends_cell: bool = binding.get("endsCell", False)
@@ -77,9 +75,7 @@ class Tool:
             return result["value"]
         return result
 
-    def _bind(
-        self, positional: tuple[object, ...], keywords: dict[str, object]
-    ) -> dict[str, object]:
+    def _bind(self, positional: tuple[object, ...], keywords: Message) -> Message:
         if len(positional) > len(self._parameters):
             raise self._misuse(f"got {len(positional)} positional arguments")
 

@@ -215,11 +215,8 @@ def _simplify_frame(frame: Any) -> object:
 def _simplify_series(series: Any) -> object:
     # Whole numbers can be labels too, as after `value_counts`, which names its result.
     is_counted = series.name in ("count", "proportion")
-    if (
-        is_instance(series.index, "pandas", "RangeIndex")
-        and not series.index.name
-        and not is_counted
-    ):
+    is_numbered = is_instance(series.index, "pandas", "RangeIndex") and not series.index.name
+    if is_numbered and not is_counted:
         return series.tolist()
     return series.to_dict() if series.index.is_unique else list(series.items())
 

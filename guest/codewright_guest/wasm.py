@@ -81,15 +81,14 @@ def _survey_files() -> bool:
 
 
 _open_files: OpenFiles | None = None
-_runner = Runner(
-    Channel(_CHANNEL_DESCRIPTOR, _CHANNEL_DESCRIPTOR), _WORKING_FOLDER, "/tmp", _survey_files
-)
+_channel = Channel(_CHANNEL_DESCRIPTOR, _CHANNEL_DESCRIPTOR)
+_runner = Runner(_channel, _WORKING_FOLDER, "/tmp", _survey_files)
 _prepare_image()
 
 
 def serve_one() -> None:
     """Returns after each request, so that the heap can be saved with no Python frame alive."""
-    _runner.serve(*_runner.inbox.next_request())
+    _runner.serve(*_channel.next_request())
 
 
 def check_restored() -> None:

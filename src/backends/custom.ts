@@ -11,7 +11,7 @@ import {
   type Link,
 } from '../kernel/backend.js';
 import type { SandboxSettings } from './options.js';
-import { dismiss, linkTo, linkToStreams, type RunnerStreams } from './process-link.js';
+import { linkToStreams, linkToSupervisor, type RunnerStreams } from './process-link.js';
 
 export type { RunnerStreams };
 
@@ -34,15 +34,10 @@ export async function startRunner(
   const source = guestSource({ withTimeZones: true });
   const command = guestCommand(python, 'attached', { id: newScratchId(), oldFolder, limits });
 
-  const link = linkOf(await start(['env', ...variablesBeside([]), ...command]));
+  const started = await start(['env', ...variablesBeside([]), ...command]);
+  const link = started instanceof ChildProcess ? linkToSupervisor(started) : linkToStreams(started);
   link.input.write(source);
   return link;
-}
-
-function linkOf(started: Started): Link {
-  if (!(started instanceof ChildProcess)) return linkToStreams(started);
-  const link = linkTo(started);
-  return { ...link, kill: () => dismiss(link, link.kill) };
 }
 
 const backendShape = z.object({

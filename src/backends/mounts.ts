@@ -19,10 +19,8 @@ export function resolveMounts(given: readonly (string | Mount)[]): Mount[] {
     const target = posix.normalize(asked).replace(/(?<=.)\/$/, '');
 
     if (!target.startsWith('/') || target.includes('\0') || KERNEL_OWN_FOLDER.test(target)) {
-      throw refusal(
-        path,
-        `${JSON.stringify(asked)} is no place for it. Use a path such as /mnt/data`,
-      );
+      const problem = `${JSON.stringify(asked)} is no place for it. Use a path such as /mnt/data`;
+      throw refusal(path, problem);
     }
     const rival = mounts.find(
       (other) => isWithin(target, other.target) || isWithin(other.target, target),
@@ -38,16 +36,20 @@ export function isWithin(path: string, folder: string): boolean {
   return `${path}/`.startsWith(folder.endsWith('/') ? folder : `${folder}/`);
 }
 
+/** The error for a mount that a kernel's user cannot read. `why` says who that is. */
+export function unreadableMount(path: string, why: string): CodewrightError {
+  const message = `Kernels cannot read ${JSON.stringify(path)}. ${why}. Let others read it: chmod -R o+rX`;
+  return new CodewrightError('mount-failed', message);
+}
+
 function realSource(path: string): string {
   // Node takes it for the current folder, which an unset variable must not lay open.
   if (path === '') throw refusal(path, 'the path is empty. For the current folder, use "."');
   try {
     return realpathSync(path);
   } catch (error) {
-    throw refusal(
-      path,
-      systemCodeOf(error) === 'ENOENT' ? 'there is no such file or folder' : messageOf(error),
-    );
+    const isMissing = systemCodeOf(error) === 'ENOENT';
+    throw refusal(path, isMissing ? 'there is no such file or folder' : messageOf(error));
   }
 }
 

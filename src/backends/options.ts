@@ -3,8 +3,7 @@ import { CodewrightError } from '../core/errors.js';
 import { callbackOf, listOf, optionsObject, parseOptions } from '../core/options.js';
 import { type ProgressListener, progressPrinter } from '../core/progress.js';
 import { isRecord } from '../core/values.js';
-import type { Backend } from '../kernel/backend.js';
-import { CAPABILITIES } from '../kernel/backend.js';
+import { type Backend, CAPABILITIES } from '../kernel/backend.js';
 import { DEFAULT_DISK_MB, type Limits, limitsSchema, policySchema } from '../kernel/limits.js';
 import { type Mount, resolveMounts } from './mounts.js';
 

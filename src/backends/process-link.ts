@@ -56,6 +56,12 @@ export function linkTo(child: ChildProcess): Link & { pipes: Socket[] } {
   };
 }
 
+/** Like {@link linkTo}, for a supervisor, which is given time to end its kernel's processes. */
+export function linkToSupervisor(child: ChildProcess): Link {
+  const link = linkTo(child);
+  return { ...link, kill: () => dismiss(link, link.kill) };
+}
+
 /** Streams to a supervisor as a link, which ends when `stdout` does. */
 export function linkToStreams({ stdin, stdout, stderr }: RunnerStreams): Link {
   const streams = [stdin, stdout, stderr];
@@ -96,10 +102,13 @@ export function holdSockets(streams: readonly unknown[], held: boolean): void {
 }
 
 /** Reads a stream. The function that it gives has the last of what has come so far. */
-function tailOf(stream: Readable | null | undefined): () => string {
+export function tailOf(
+  stream: Readable | null | undefined,
+  maxChars = MAX_STDERR_CHARS,
+): () => string {
   let tail = '';
   stream?.setEncoding('utf8').on('data', (text: string) => {
-    tail = (tail + text).slice(-MAX_STDERR_CHARS);
+    tail = (tail + text).slice(-maxChars);
   });
   return () => tail.trim();
 }

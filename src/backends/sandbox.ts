@@ -1,6 +1,7 @@
+import { isUint8Array } from 'node:util/types';
 import * as z from 'zod';
 import { CodewrightError } from '../core/errors.js';
-import { callback, optionsObject, parseOptions } from '../core/options.js';
+import { callbackOf, listOf, optionsObject, parseOptions } from '../core/options.js';
 import { abortable } from '../core/timing.js';
 import type { Backend, Capability } from '../kernel/backend.js';
 import type { ApprovalHandler } from '../kernel/call-handler.js';
@@ -15,19 +16,22 @@ import { checkBackend } from './custom.js';
 import type { Mount } from './mounts.js';
 import { type SandboxOptions, type SandboxSettings, settingsOf } from './options.js';
 
-/** The options of {@link Sandbox.open}. */
-export interface KernelOptions {
+/** Checks the options of {@link Sandbox.open}. */
+export const kernelOptions = optionsObject({
   /** Each becomes a Python function in the kernel. */
-  tools?: readonly AnyTool[];
+  tools: listOf(z.custom<AnyTool>()).optional(),
   /** Decides calls to `needsApproval` tools. Without it they are denied. */
-  onApproval?: ApprovalHandler;
+  onApproval: callbackOf<ApprovalHandler>().optional(),
   /** Seeds `random`, NumPy's global generator and `Math.random`. A whole number under 2 ** 32. */
-  seed?: number;
+  seed: z.uint32().optional(),
   /** The `data` of a snapshot. The kernel begins with its variables and files. */
-  from?: Uint8Array;
+  from: z.custom<Uint8Array>(isUint8Array, 'expected the `data` of a snapshot').optional(),
   /** Gives up on opening. It has no effect on a kernel that is open. */
-  signal?: AbortSignal;
-}
+  signal: z.instanceof(AbortSignal).optional(),
+});
+
+/** The options of {@link Sandbox.open}. */
+export interface KernelOptions extends z.input<typeof kernelOptions> {}
 
 /** The options of {@link Sandbox.openForRun}. */
 export interface RunKernelOptions extends Omit<KernelOptions, 'from'> {
@@ -57,14 +61,6 @@ export interface Sandbox {
   /** Closes its kernels too. Closing twice is fine. */
   close(): Promise<void>;
 }
-
-const kernelOptions = optionsObject({
-  tools: z.array(z.unknown()).optional(),
-  onApproval: callback.optional(),
-  seed: z.uint32().optional(),
-  from: z.instanceof(Uint8Array, { error: 'expected the `data` of a snapshot' }).optional(),
-  signal: z.instanceof(AbortSignal).optional(),
-});
 
 /** Chooses a backend, and installs any packages that are not yet cached. */
 export async function createSandbox(options: SandboxOptions = {}): Promise<Sandbox> {
@@ -140,15 +136,11 @@ export function isSandbox(given: Sandbox | SandboxOptions | undefined): given is
 }
 
 // Each is loaded only when it is used.
-const CREATE = {
-  wasm: async (settings: SandboxSettings) =>
-    (await import('./wasm/backend.js')).createWasmBackend(settings),
-  native: async (settings: SandboxSettings) =>
-    (await import('./native/backend.js')).createNativeBackend(settings),
-  docker: async (settings: SandboxSettings) =>
-    (await import('./docker/backend.js')).createDockerBackend(settings),
-  local: async (settings: SandboxSettings) =>
-    (await import('./local/backend.js')).createLocalBackend(settings),
+const LOAD = {
+  wasm: async () => (await import('./wasm/backend.js')).createWasmBackend,
+  native: async () => (await import('./native/backend.js')).createNativeBackend,
+  docker: async () => (await import('./docker/backend.js')).createDockerBackend,
+  local: async () => (await import('./local/backend.js')).createLocalBackend,
 };
 
 /** The backend that was named, or else `native` if it passes its self-test, or else `wasm`. */
@@ -157,14 +149,16 @@ async function chooseBackend(settings: SandboxSettings): Promise<Backend> {
     checkBackend(settings.backend, settings);
     return settings.backend;
   }
-  if (settings.backend !== 'auto') return CREATE[settings.backend](settings);
+
+  const create = async (name: keyof typeof LOAD) => (await LOAD[name]())(settings);
+  if (settings.backend !== 'auto') return create(settings.backend);
   try {
-    return await CREATE.native(settings);
+    return await create('native');
   } catch (nativeFailure) {
     // A Python that the user named is never quietly swapped for another.
     if (!isUnavailable(nativeFailure) || settings.python !== undefined) throw nativeFailure;
 
-    return CREATE.wasm(settings).catch((cause: unknown) => {
+    return create('wasm').catch((cause: unknown) => {
       if (!isUnavailable(cause)) throw cause;
       throw new CodewrightError(cause.code, `${cause.message} ${nativeFailure.message}`, { cause });
     });

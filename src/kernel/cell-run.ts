@@ -2,10 +2,10 @@ import { AsyncResource } from 'node:async_hooks';
 import { after, Countdown, whenAborted } from '../core/timing.js';
 import { decodeValue } from '../core/values.js';
 import { type CellResult, hostError } from './cell-result.js';
-import { type Connection, KernelGoneError } from './connection.js';
+import { type Connection, KernelGoneError, type Listener, untimely } from './connection.js';
 import { OutputCapture } from './output-capture.js';
-import type { FileChanges, GuestMessage, HostMessage, RunRequest } from './protocol.js';
-import { type Listener, SILENCE_MS, watchSilence } from './state/exchange.js';
+import type { GuestMessage, GuestMessageOf, HostMessage, RunRequest } from './protocol.js';
+import { SILENCE_MS, watchSilence } from './state/exchange.js';
 import { type ToolCallContext, ToolCalls, type ToolUse, ToolUses } from './tool-calls.js';
 
 /** A piece of what a cell printed. */
@@ -22,34 +22,18 @@ export interface CellRequest extends Omit<ToolCallContext, 'send' | 'onChecked' 
   onOutput(output: Output): void;
   onUse(use: ToolUse): void;
   onIdle?(waiting: { hasTimers: boolean }): void;
+  /** What errors call the engine of a script. It has no supervisor, so its end is a mere crash. */
+  scriptEngine?: string;
 }
 
-/** What a cell runs in. */
-interface Runner {
-  /** What errors call it. */
-  name: string;
-  /** A supervisor outlives a crash. With none, a link that ends is no more than a crash. */
-  isSupervised: boolean;
-}
-
-/** A result, but for what the kernel adds. A stopped cell could not report its `changes`. */
-export type CellOutcome = Omit<CellResult, 'files' | 'dropped' | 'durationMs'> & {
-  changes?: FileChanges;
-  isUndoInDoubt?: boolean;
-};
-
-type Finished = Extract<GuestMessage, { type: 'result' }>;
-type Stop = Pick<CellResult, 'status' | 'error'>;
+type Stop = Required<Pick<CellResult, 'status' | 'error'>>;
 
 // Time for `finally` blocks after an answer. A cell that caught the answer and went on is stopped.
 const WIND_DOWN_MS = 3000;
-// Time for a backend to stop a cell, before its process is killed.
-const UNDO_MS = 5000;
 
 /** The host's side of one cell: its clock, output and tool calls, and stopping it. */
 export class CellRun {
   readonly #connection: Connection;
-  readonly #runner: Runner;
   readonly #request: CellRequest;
   readonly #clock: Countdown;
   readonly #calls: ToolCalls;
@@ -62,11 +46,10 @@ export class CellRun {
   #interjection: { listen: Listener<void>; end(): void } | undefined;
   #ranOutOfMemory = false;
   #answer: CellResult['answer'];
-  #finished: Finished | undefined;
+  #finished: GuestMessageOf<'result'> | undefined;
   #stopped: Stop | undefined;
 
-  constructor(connection: Connection, runner: Runner, request: CellRequest) {
-    this.#runner = runner;
+  constructor(connection: Connection, request: CellRequest) {
     this.#connection = connection;
     this.#request = request;
     this.#clock = new Countdown(request.timeoutMs, () => this.#stop(this.#timeout()));
@@ -81,15 +64,14 @@ export class CellRun {
     this.#output = { stdout: capture('stdout'), stderr: capture('stderr') };
   }
 
-  async run(): Promise<CellOutcome> {
-    const { message, signal } = this.#request;
+  /** The result lists no files. The runner's own `report` has them, unless the cell was stopped. */
+  async run(): Promise<{ result: CellResult; report: GuestMessageOf<'result'> | undefined }> {
+    const { message, signal, onUse } = this.#request;
+    const started = performance.now();
     this.#connection.send(message);
     this.#clock.resume();
-    const aborted: Stop = {
-      status: 'aborted',
-      error: hostError('Aborted', 'the cell was aborted'),
-    };
-    this.#watchers.push(whenAborted(signal, () => this.#stop(aborted)));
+    const abort = () => this.#stop(stopOf('aborted', 'Aborted', 'the cell was aborted'));
+    this.#watchers.push(whenAborted(signal, abort));
 
     // Or tools would run in the async context of whoever opened the kernel's stream.
     const handle = AsyncResource.bind(this.#handle, 'CodewrightCell', this);
@@ -100,8 +82,21 @@ export class CellRun {
     for (const watcher of this.#watchers) watcher.cancel();
     await this.#calls.close();
     // An abort, such as a pause for approval, is no tool's fault.
-    if (this.#stopped?.status !== 'aborted') this.#uses.finish().forEach(this.#request.onUse);
-    return this.#outcome(state);
+    if (this.#stopped?.status !== 'aborted') this.#uses.finish().forEach(onUse);
+
+    const stdout = this.#output.stdout.finish();
+    const stderr = this.#output.stderr.finish();
+    const result: CellResult = {
+      ...this.#ending(),
+      state,
+      dropped: [],
+      stdout: stdout.text,
+      stderr: stderr.text,
+      truncated: stdout.truncated || stderr.truncated,
+      files: [],
+      durationMs: performance.now() - started,
+    };
+    return { result, report: this.#stopped ? undefined : this.#finished };
   }
 
   /** Sends a request while the cell waits for a tool. Gives undefined if the cell ends first. */
@@ -145,13 +140,7 @@ export class CellRun {
         this.#output[message.stream].add(payload);
         return undefined;
       case 'tool-call':
-        this.#calls.start({
-          id: message.id,
-          name: message.name,
-          given: decodeValue(message.input),
-          isBlocking: message.waiting,
-          readings: message.readings,
-        });
+        this.#calls.start(message);
         this.#hasTimers = false;
         this.#setWaiting(message.waiting);
         return undefined;
@@ -178,7 +167,7 @@ export class CellRun {
         return this.#stopped ? undefined : 'kept';
       default:
         if (message.type === 'undone' && this.#stopped) return message.state;
-        if (!this.#interjection) throw new Error(`an untimely "${message.type}"`);
+        if (!this.#interjection) throw untimely(message);
         this.#interjection.listen(message, payload);
         return undefined;
     }
@@ -208,34 +197,28 @@ export class CellRun {
     if (this.#stopped) return;
     this.#stopped = stop;
     this.#clock.finish();
-    this.#connection.hold(true);
-    this.#connection.send({ type: 'undo' });
+    this.#connection.undo();
     void this.#calls.close();
-    this.#watchers.push(after(UNDO_MS, () => this.#connection.kill('it could not be stopped')));
   }
 
+  /** Not just the runner is gone, but all that stood over it: its container, say. */
   #lose(error: unknown): 'lost' {
     if (!(error instanceof KernelGoneError)) throw error;
     const { reason, outOfMemory } = error.ending;
-    this.#stopped ??=
-      outOfMemory || this.#ranOutOfMemory ? this.#outOfMemory() : this.#kernelLost(reason);
+    if (outOfMemory || this.#ranOutOfMemory) this.#stopped ??= this.#outOfMemory();
+    else if (this.#request.scriptEngine) this.#stopped ??= this.#crash(reason);
+    else this.#stopped ??= stopOf('crashed', 'KernelLost', `the kernel stopped: ${reason}`);
     return 'lost';
   }
 
   #timeout(): Stop {
     const message = `the cell ran past its time limit of ${this.#request.timeoutMs} ms`;
-    return { status: 'timeout', error: hostError('Timeout', message) };
+    return stopOf('timeout', 'Timeout', message);
   }
 
   #crash(reason: string): Stop {
-    const message = `${this.#runner.name} crashed: ${reason}`;
-    return { status: 'crashed', error: hostError('Crash', message) };
-  }
-
-  /** Not just the runner, but all that stood over it: its container, say. */
-  #kernelLost(reason: string): Stop {
-    if (!this.#runner.isSupervised) return this.#crash(reason);
-    return { status: 'crashed', error: hostError('KernelLost', `the kernel stopped: ${reason}`) };
+    const { scriptEngine: runner = 'Python' } = this.#request;
+    return stopOf('crashed', 'Crash', `${runner} crashed: ${reason}`);
   }
 
   #outOfMemory(): Stop {
@@ -245,29 +228,16 @@ export class CellRun {
     return { status: 'out-of-memory', error: { ...error, traceback } };
   }
 
-  #outcome(state: CellResult['state']): CellOutcome {
-    const stdout = this.#output.stdout.finish();
-    const stderr = this.#output.stderr.finish();
-    const finished = this.#stopped ? undefined : this.#finished;
-    const common = {
-      state,
-      stdout: stdout.text,
-      stderr: stderr.text,
-      truncated: stdout.truncated || stderr.truncated,
-      changes: finished?.files,
-      isUndoInDoubt: finished?.isUndoInDoubt,
-    };
-
-    if (this.#answer) return { status: 'ok', ...common, answer: this.#answer, exitCode: 0 };
-    if (this.#stopped) {
-      return {
-        ...this.#stopped,
-        ...common,
-        exitCode: this.#stopped.status === 'timeout' ? 124 : 1,
-      };
-    }
-    const { error, exitCode, value } = finished ?? {};
-    if (error) return { status: 'error', ...common, error, exitCode: exitCode || 1 };
-    return { status: 'ok', ...common, ...(value !== undefined && { value }), exitCode: 0 };
+  #ending(): Pick<CellResult, 'status' | 'exitCode' | 'answer' | 'error' | 'value'> {
+    const stopped = this.#stopped;
+    const { error, exitCode, value } = this.#finished ?? {};
+    if (this.#answer) return { status: 'ok', answer: this.#answer, exitCode: 0 };
+    if (stopped) return { ...stopped, exitCode: stopped.status === 'timeout' ? 124 : 1 };
+    if (error) return { status: 'error', error, exitCode: exitCode || 1 };
+    return { status: 'ok', ...(value !== undefined && { value }), exitCode: 0 };
   }
+}
+
+function stopOf(status: Stop['status'], name: string, message: string): Stop {
+  return { status, error: hostError(name, message) };
 }

@@ -6,6 +6,8 @@ import { type GuestMessage, guestMessage, type HostMessage } from './protocol.js
 
 // Requests other than cells run no user code, unless a cell has tampered with the runner.
 const REQUEST_TIMEOUT_MS = 60_000;
+// Time for a backend to stop a cell, before its process is killed.
+const UNDO_MS = 5000;
 const MAX_REASON_CHARS = 200;
 
 /** The kernel's process died, or was killed for breaking the protocol. */
@@ -22,7 +24,18 @@ export class KernelGoneError extends CodewrightError {
 }
 
 /** Returns a value to end the exchange. A throw means that the kernel broke the protocol. */
-type Handler<Result> = (message: GuestMessage, payload: Buffer) => Result | undefined;
+export type Listener<Result> = (message: GuestMessage, payload: Buffer) => Result | undefined;
+
+/** The one answer to a request. */
+export interface Reply {
+  reply: GuestMessage;
+  payload: Buffer;
+}
+
+/** The error by which a {@link Listener} refuses a message that it did not expect. */
+export function untimely({ type }: GuestMessage): Error {
+  return new Error(`an untimely "${type}"`);
+}
 
 /** Checked messages over a link, one exchange at a time. */
 export class Connection {
@@ -30,7 +43,9 @@ export class Connection {
   readonly closed: Promise<void>;
   readonly #link: Link;
   readonly #frames = new FrameSplitter();
-  #exchange: { handle: Handler<void>; fail(error: Error): void } | undefined;
+  #exchange: { handle: Listener<void>; fail(error: Error): void } | undefined;
+  /** Kills a kernel that does not end the exchange in time. */
+  #deadline: { cancel(): void } | undefined;
   #killedFor: string | undefined;
   #ending: Ending | undefined;
 
@@ -71,14 +86,14 @@ export class Connection {
   }
 
   /** Hands messages to `handle` until it returns something. Rejects with {@link KernelGoneError}. */
-  until<Result>(handle: Handler<Result>): Promise<Result> {
+  until<Result>(handle: Listener<Result>): Promise<Result> {
     return new Promise<Result>((resolve, reject) => {
       this.#exchange = {
         fail: reject,
         handle: (message, payload) => {
           const result = handle(message, payload);
           if (result === undefined) return;
-          this.#exchange = undefined;
+          this.#endExchange();
           this.#link.hold(false);
           resolve(result);
         },
@@ -90,25 +105,25 @@ export class Connection {
   }
 
   /** Sends a request that has one reply. */
-  async request(
-    message: HostMessage,
-    ...payload: Uint8Array[]
-  ): Promise<{ reply: GuestMessage; payload: Buffer }> {
+  async request(message: HostMessage, ...payload: Uint8Array[]): Promise<Reply> {
     this.send(message, ...payload);
-    const timer = after(REQUEST_TIMEOUT_MS, () => this.kill(`it did not answer "${message.type}"`));
-    try {
-      return await this.until((reply, payload) => {
-        if (['done', 'failed', 'changes'].includes(reply.type)) return { reply, payload };
-        if (reply.type === 'crashed') {
-          this.kill(`Python crashed between cells (${reply.reason.slice(0, MAX_REASON_CHARS)})`);
-        } else if (reply.type !== 'output' && reply.type !== 'out-of-memory') {
-          throw new Error(`an untimely "${reply.type}"`);
-        }
-        return undefined;
-      });
-    } finally {
-      timer.cancel();
-    }
+    this.#deadline = after(REQUEST_TIMEOUT_MS, () =>
+      this.kill(`it did not answer "${message.type}"`),
+    );
+    return this.until((reply, payload) => {
+      if (['done', 'failed', 'changes'].includes(reply.type)) return { reply, payload };
+      if (reply.type === 'crashed') {
+        this.kill(`Python crashed between cells (${reply.reason.slice(0, MAX_REASON_CHARS)})`);
+      } else if (reply.type !== 'output' && reply.type !== 'out-of-memory') throw untimely(reply);
+      return undefined;
+    });
+  }
+
+  /** Stops the cell, save or load under way. Its exchange then gets `undone`, or fails. */
+  undo(): void {
+    this.hold(true);
+    this.send({ type: 'undo' });
+    this.#deadline = after(UNDO_MS, () => this.kill('it could not be stopped'));
   }
 
   kill(reason: string): void {
@@ -117,6 +132,11 @@ export class Connection {
     this.#link.hold(true);
     this.#link.output.resume();
     this.#link.kill();
+  }
+
+  #endExchange(): void {
+    this.#exchange = undefined;
+    this.#deadline?.cancel();
   }
 
   #deliver(): void {
@@ -135,7 +155,7 @@ export class Connection {
 
     if (this.#ending) {
       this.#exchange?.fail(new KernelGoneError(this.#ending));
-      this.#exchange = undefined;
+      this.#endExchange();
     } else if (!this.#exchange && this.#frames.bufferedBytes > 0 && this.isOpen) {
       // What a kernel sends unasked waits in its pipe, not in the host's memory.
       this.#link.output.pause();

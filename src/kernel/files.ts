@@ -49,14 +49,13 @@ export async function loadFiles(
     const given = typeof file === 'string' ? await readHostFile(file, maxBytes) : file.data;
     const data = typeof given === 'string' ? Buffer.from(given) : given;
     // macOS may store "é" as two characters, and a model writes it as one.
-    const name = checkFileName(
-      typeof file === 'string' ? basename(file).normalize('NFC') : file.name,
-    );
+    const named = typeof file === 'string' ? basename(file).normalize('NFC') : file.name;
+    const name = checkFileName(named);
 
     checkFits(name, [...loaded.keys()]);
     totalBytes += data.length;
-    if (totalBytes > maxBytes)
-      throw tooLarge(name, maxBytes, { withOthers: data.length <= maxBytes });
+    if (data.length > maxBytes) throw tooLarge(name, maxBytes);
+    if (totalBytes > maxBytes) throw tooLarge(name, maxBytes, ', with the files before it,');
     loaded.set(name, data);
   }
   return [...loaded].map(([name, data]) => ({ name, data }));
@@ -99,19 +98,14 @@ export async function readHostFile(
   maxBytes: number,
   overLimit = (): Error => tooLarge(path, maxBytes),
 ): Promise<Uint8Array> {
-  const unreadable = (reason: string, cause?: unknown) =>
-    new CodewrightError('file-error', `Could not read ${JSON.stringify(path)}: ${reason}.`, {
-      cause,
-    });
-  const fail = (cause: unknown) => {
-    throw unreadable(
-      systemCodeOf(cause) === 'ENOENT' ? 'there is no such file' : messageOf(cause),
-      cause,
-    );
+  const fail = (cause: unknown): never => {
+    const reason = systemCodeOf(cause) === 'ENOENT' ? 'there is no such file' : messageOf(cause);
+    const message = `Could not read ${JSON.stringify(path)}: ${reason}.`;
+    throw new CodewrightError('file-error', message, { cause });
   };
 
   const status = await stat(path).catch(fail);
-  if (status.isDirectory()) throw unreadable('it is a folder; name the files in it');
+  if (status.isDirectory()) fail(new Error('it is a folder; name the files in it'));
   if (status.size > maxBytes) throw overLimit();
 
   // A pipe or a device gives no size, so reading stops one byte past the limit.
@@ -140,14 +134,9 @@ export function checkFileName(name: unknown): string {
 }
 
 /** The error for a file that cannot fit in a kernel, alone or beside those before it. */
-export function tooLarge(
-  name: string,
-  maxBytes: number,
-  { withOthers = false } = {},
-): CodewrightError {
+export function tooLarge(name: string, maxBytes: number, aside = ''): CodewrightError {
   const limit = `the kernel's ${maxBytes / 2 ** 20} MB of disk`;
-  const what = JSON.stringify(name) + (withOthers ? ', with the files before it,' : '');
-  const message = `${what} is larger than ${limit}. Raise limits.diskMb.`;
+  const message = `${JSON.stringify(name)}${aside} is larger than ${limit}. Raise limits.diskMb.`;
   return new CodewrightError('limit-exceeded', message);
 }
 

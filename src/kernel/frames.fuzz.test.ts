@@ -85,14 +85,14 @@ function runAgainst(chunks: Buffer[]) {
   for (const chunk of chunks) output.write(chunk);
   output.end();
 
-  const runner = { name: 'Python', isSupervised: true };
-  return new CellRun(connection, runner, {
+  const cell = new CellRun(connection, {
     message: { type: 'run', language: 'python', code: '', number: 1 },
     ...{ toolbox: new Map(), limits, timeoutMs: 60_000, runId: undefined },
     ...{ onIdle() {}, onUse() {}, onOutput() {}, onToolCall() {}, onToolResult() {} },
     handleCall: askingFirst(undefined),
     signal: new AbortController().signal,
-  }).run();
+  });
+  return cell.run().then(({ result }) => result);
 }
 
 describe('the host', () => {

@@ -1,6 +1,6 @@
 /** What a kernel offers its users, and the runs that keep its state. */
 import * as z from 'zod';
-import { callback, milliseconds, optionsObject } from '../core/options.js';
+import { callbackOf, checkedAs, milliseconds, optionsObject } from '../core/options.js';
 import type { ApprovalHandler, CallHandler, ToolCall, ToolResult } from './call-handler.js';
 import type { CellResult, Dropped } from './cell-result.js';
 import type { Output } from './cell-run.js';
@@ -27,45 +27,35 @@ export interface Kernel {
   close(): Promise<void>;
 }
 
-/** The options of {@link Kernel.run}. */
-export interface CellOptions {
+/** Checks the options of {@link Kernel.run}. */
+export const cellOptions = optionsObject({
   /** `python`, the default, `javascript`, `typescript`, or `bash` where the sandbox has a `shell`. */
-  language?: string;
+  language: z.string().optional(),
   /** Where in the working folder this code has been saved: Python's `__file__`, a shell's `$0`. */
-  fileName?: string;
+  fileName: z.string().optional(),
   /** Overrides the sandbox's `limits.timeoutMs` for this cell. */
-  timeoutMs?: number;
+  timeoutMs: milliseconds.optional(),
   /** Stops the cell, which then has the status `aborted`. */
-  signal?: AbortSignal;
+  signal: z.instanceof(AbortSignal).optional(),
   /** Passed on to the tools that the cell calls. */
-  runId?: string;
+  runId: z.string().optional(),
   /**
    * Runs Python of your own, never a model's, beside the cells. It has the tools and `final_answer`,
    * but not the cells' variables, and the sandbox's `policy` does not apply. It is confined as they are.
    */
-  trusted?: boolean;
-  /** Decides this cell's calls to `needsApproval` tools, in place of the kernel's `onApproval`. */
-  onApproval?: ApprovalHandler;
-  /** Receives output as it is printed. */
-  onOutput?(output: Output): void;
-  /** A tool starts: its arguments are valid, and any approval was given. */
-  onToolCall?(call: ToolCall): void;
-  onToolResult?(result: ToolResult): void;
-}
-
-/** Checks {@link CellOptions}. */
-export const cellOptions = optionsObject({
-  language: z.string().optional(),
-  fileName: z.string().optional(),
-  timeoutMs: milliseconds.optional(),
-  signal: z.instanceof(AbortSignal).optional(),
-  runId: z.string().optional(),
   trusted: z.boolean().optional(),
-  onApproval: callback.optional(),
-  onOutput: callback.optional(),
-  onToolCall: callback.optional(),
-  onToolResult: callback.optional(),
+  /** Decides this cell's calls to `needsApproval` tools, in place of the kernel's `onApproval`. */
+  onApproval: callbackOf<ApprovalHandler>().optional(),
+  /** Receives output as it is printed. */
+  onOutput: callbackOf<(output: Output) => void>().optional(),
+  /** A tool starts: its arguments are valid, and any approval was given. */
+  onToolCall: callbackOf<(call: ToolCall) => void>().optional(),
+  /** A tool that started has ended. */
+  onToolResult: callbackOf<(result: ToolResult) => void>().optional(),
 });
+
+/** The options of {@link Kernel.run}. */
+export interface CellOptions extends z.input<typeof cellOptions> {}
 
 /** What {@link Kernel.snapshot} gives. */
 export interface Snapshot {
@@ -94,28 +84,22 @@ export interface RunKernel extends Kernel {
   wake(): Promise<News>;
 }
 
-/** The options of {@link RunKernel.run}. */
-export interface RunCellOptions extends CellOptions {
-  /** Decides what becomes of each tool call. It takes the place of `onApproval`. */
-  handleCall?: CallHandler;
-  /** Hears that the code only waits, and that `handleCall` has had every call which it has made. */
-  onIdle?(waiting: { hasTimers: boolean }): void;
-  /** Has the clock and entropy recorded. These are what the cell read the first time, if it has run. */
-  readings?: string[];
-  /** Python tools to define first. */
-  define?: ToolUpdate;
-  /** Hears of the calls to Python tools, in place of each one's `onUse`. */
-  onUse?(use: ToolUse): void;
-}
-
-/** Checks {@link RunCellOptions}. */
+/** Checks the options of {@link RunKernel.run}. */
 export const runCellOptions = cellOptions.extend({
-  handleCall: callback.optional(),
-  onIdle: callback.optional(),
+  /** Decides what becomes of each tool call. It takes the place of `onApproval`. */
+  handleCall: callbackOf<CallHandler>().optional(),
+  /** Hears that the code only waits, and that `handleCall` has had every call which it has made. */
+  onIdle: callbackOf<(waiting: { hasTimers: boolean }) => void>().optional(),
+  /** Has the clock and entropy recorded. These are what the cell read the first time, if it has run. */
   readings: z.array(z.string()).optional(),
-  define: z.object({ key: z.string() }).optional(),
-  onUse: callback.optional(),
+  /** Python tools to define first. */
+  define: checkedAs<ToolUpdate>(z.object({ key: z.string() })).optional(),
+  /** Hears of the calls to Python tools, in place of each one's `onUse`. */
+  onUse: callbackOf<(use: ToolUse) => void>().optional(),
 });
+
+/** The options of {@link RunKernel.run}. */
+export type RunCellOptions = z.input<typeof runCellOptions>;
 
 /** A state in a kernel's chunk store, and about how much memory the kernel takes. */
 export interface Saved {

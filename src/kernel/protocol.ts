@@ -1,6 +1,6 @@
 /**
  * The messages between a host and a kernel. The other end is guest/codewright_guest/runner.py, or
- * backends/quickjs/worker/runner.ts for JavaScript and TypeScript.
+ * backends/quickjs/worker/main.ts for JavaScript and TypeScript.
  */
 import * as z from 'zod';
 import type { Json } from '../core/values.js';
@@ -12,17 +12,6 @@ import type { Policy } from './limits.js';
 export interface Imports {
   paths: string[];
   preload: string[];
-}
-
-/** For a runner that has all its packages already. */
-export const NO_IMPORTS: Imports = { paths: [], preload: [] };
-
-/** What a guest is told when it is to save its state. */
-export interface SaveRequest {
-  /** The chunks that it need not send. */
-  known: string[];
-  maxVariableBytes: number;
-  maxFileBytes: number;
 }
 
 /** Python tools for a kernel that is already open, such as a registry's. */
@@ -53,7 +42,7 @@ export type RunnerRequest =
       type: 'configure';
       tools: Binding[];
       policy: Policy;
-      imports: Imports;
+      imports?: Imports;
       seed?: number;
       pythonTools?: Definition[];
       /** False for a folder of the user's, which is never saved. */
@@ -63,8 +52,17 @@ export type RunnerRequest =
   | RunRequest
   | { type: 'tool-result'; id: number; value: Json }
   | { type: 'tool-result'; id: number; error: string }
-  /** With a `skip`, those variables are left out, and each other is named before it is touched. */
-  | ({ type: 'save'; skip?: string[] } & SaveRequest)
+  /**
+   * The `known` chunks need not be sent. With a `skip`, those variables are left out, and each other
+   * is named before it is touched.
+   */
+  | {
+      type: 'save';
+      known: string[];
+      maxVariableBytes: number;
+      maxFileBytes: number;
+      skip?: string[];
+    }
   | { type: 'load'; index: string[]; part: 'files' | 'variables'; skip?: string[] }
   /** Answers `fetch`. The payload holds the chunks, one after another. */
   | { type: 'chunks'; sizes: number[] }
@@ -85,6 +83,8 @@ type SupervisorRequest =
 
 /** What a host sends. */
 export type HostMessage = RunnerRequest | SupervisorRequest;
+
+const MAX_REPORTED_MS = 2 ** 40;
 
 const listedFile = z.object({
   name: z.string(),
@@ -129,10 +129,7 @@ export const guestMessage = z.discriminatedUnion('type', [
     version: z.uint32(),
     calls: z.uint32(),
     failures: z.uint32(),
-    ms: z
-      .number()
-      .min(0)
-      .max(2 ** 40),
+    ms: z.number().min(0).max(MAX_REPORTED_MS),
     isInside: z.boolean(),
   }),
   z.object({ type: z.literal('answer'), value: z.unknown() }),
@@ -172,6 +169,9 @@ export const guestMessage = z.discriminatedUnion('type', [
 
 /** A checked message from a kernel. */
 export type GuestMessage = z.infer<typeof guestMessage>;
+
+/** A {@link GuestMessage} of one type. */
+export type GuestMessageOf<Type> = Extract<GuestMessage, { type: Type }>;
 
 /** The files that a reply lists, if any. */
 export function changesIn(reply: GuestMessage): FileChanges {

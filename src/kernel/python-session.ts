@@ -1,33 +1,21 @@
 import { definitionOf, type PythonTool } from '../tools/tool.js';
 import type { Toolbox } from '../tools/toolbox.js';
-import type { Backend } from './backend.js';
+import type { Backend, ScriptBackend } from './backend.js';
 import type { CellResult, Dropped } from './cell-result.js';
-import { type CellOutcome, type CellRequest, CellRun } from './cell-run.js';
-import { Connection, KernelGoneError } from './connection.js';
-import { collectFiles, isAboutFile, type OutputFile, tooLarge } from './files.js';
+import { type CellRequest, CellRun } from './cell-run.js';
+import { Connection, KernelGoneError, type Reply } from './connection.js';
+import { collectFiles, isAboutFile, type OutputFile } from './files.js';
 import type { Limits, Policy } from './limits.js';
-import {
-  changesIn,
-  type FileChanges,
-  NO_CHANGES,
-  NO_IMPORTS,
-  type RunnerRequest,
-} from './protocol.js';
+import { changesIn, type FileChanges, NO_CHANGES, type RunnerRequest } from './protocol.js';
 import { type ChunkStore, chunksOf, hashOf } from './state/chunks.js';
-import {
-  converse,
-  doesNotFit,
-  load,
-  type SavedPython,
-  Saving,
-  SILENCE_MS,
-} from './state/exchange.js';
+import { beginSave, converse, doesNotFit, load, type SavedPython } from './state/exchange.js';
 import type { PythonState } from './state/kernel-state.js';
-import { download, filesIn, WorkingFolder } from './working-folder.js';
+import { filesIn, WorkingFolder } from './working-folder.js';
 
 /** What a kernel's sessions are made from. */
 export interface SessionOptions {
   backend: Backend;
+  scriptBackend: ScriptBackend;
   /** With a `workDir`, the working folder is the user's, and is never saved. */
   settings: { limits: Limits; policy: Policy; workDir?: string | undefined };
   toolbox: Toolbox;
@@ -53,21 +41,19 @@ export interface SavedInCell {
   files: OutputFile[];
 }
 
-const RUNNER = { name: 'Python', isSupervised: true };
-const MAX_STUCK_VARIABLES = 8;
-const TOO_LATE = {
+const TOO_LATE: Reply = {
   reply: { type: 'failed', reason: 'the cell has ended' },
   payload: Buffer.alloc(0),
-} as const;
+};
+const VARIABLES_CRASH = 'its variables crash Python, perhaps for want of memory';
 const CANNOT_SAVE = { reason: 'its state could not be saved', outOfMemory: false };
 
 /** A kernel's Python and files, started again whenever they die. It does one thing at a time. */
 export class PythonSession {
   /** The last state that was saved between cells, or loaded. */
   saved: PythonState | undefined;
+  readonly folder: WorkingFolder;
   readonly #options: SessionOptions;
-  readonly #maxFileBytes: number;
-  readonly #files: WorkingFolder;
   #connection: Connection | undefined;
   #cell: CellRun | undefined;
   /** Nothing has changed since `saved`. */
@@ -81,14 +67,9 @@ export class PythonSession {
 
   constructor(options: SessionOptions) {
     this.#options = options;
-    this.#maxFileBytes = options.settings.limits.diskMb * 2 ** 20;
+    const maxBytes = options.settings.limits.diskMb * 2 ** 20;
     const keepsCopies = Boolean(options.backend.filesAreFragile) && !options.isDurable;
-    this.#files = new WorkingFolder({ keepsCopies, maxBytes: this.#maxFileBytes });
-  }
-
-  /** The names of the files in the working folder. */
-  get fileNames(): string[] {
-    return this.#files.names;
+    this.folder = new WorkingFolder({ keepsCopies, maxBytes });
   }
 
   /** Starts the runner, unless it is alive. */
@@ -106,13 +87,13 @@ export class PythonSession {
 
   /** Like `connect`, and finds out a runner that has died unseen. */
   async wake(): Promise<void> {
-    await this.#listChanges(await this.connect()).then(
-      (changes) => this.#files.noteFound(changes),
-      (error: unknown) => {
-        if (!(error instanceof KernelGoneError)) throw error;
-        return this.connect();
-      },
-    );
+    const connection = await this.connect();
+    try {
+      this.folder.noteFound(await listChanges(connection));
+    } catch (error) {
+      if (!(error instanceof KernelGoneError)) throw error;
+      await this.connect();
+    }
   }
 
   /** Whether the variables are gone, and no result has said so yet. */
@@ -133,28 +114,25 @@ export class PythonSession {
     const couldMiss = this.#hasState;
     this.#isSaved = false;
 
-    const started = performance.now();
-    this.#cell = new CellRun(connection, RUNNER, request);
-    const { changes, isUndoInDoubt, ...outcome } = await this.#cell.run();
-    const durationMs = performance.now() - started;
+    this.#cell = new CellRun(connection, request);
+    const { result, report } = await this.#cell.run();
     this.#cell = undefined;
-    this.#isUndoInDoubt = isUndoInDoubt ?? this.#isUndoInDoubt;
-    this.#hasState = outcome.state === 'kept' || (outcome.state === 'restored' && couldMiss);
+    this.#isUndoInDoubt = report?.isUndoInDoubt ?? this.#isUndoInDoubt;
+    this.#hasState = result.state === 'kept' || (result.state === 'restored' && couldMiss);
 
-    const changed = changes ?? (await this.#recover(connection, outcome.state, before));
-    const files = await this.#files.noteChanges(changed, connection);
-    if (!connection.isOpen) await this.#recoverWhole(outcome, before);
+    const changed = report?.files ?? (await this.#recover(connection, result.state, before));
+    const files = await this.folder.noteChanges(changed, connection);
+    if (!connection.isOpen) await this.#recoverWhole(result, before);
 
     // Before its first cell, a kernel was just what a new runner is.
     const isWhole = this.#connection?.isOpen && (this.#hasState || !couldMiss);
     const { state: unseen, dropped } = this.takeNews();
-    const undone = outcome.state === 'kept' ? 'kept' : 'restored';
+    const undone = result.state === 'kept' ? 'kept' : 'restored';
     const state = isWhole && unseen !== 'lost' ? undone : 'lost';
     this.#hasState &&= Boolean(isWhole);
 
     const { removed } = changed;
-    const rest = { dropped, files, ...(removed.length > 0 && { removed }), durationMs };
-    return { ...outcome, state, ...rest };
+    return { ...result, state, dropped, files, ...(removed.length > 0 && { removed }) };
   }
 
   /** Saves the variables and files as they are now. */
@@ -163,26 +141,23 @@ export class PythonSession {
     for (let skip: string[] | undefined; ; ) {
       const connection = await this.connect();
       const saving = this.#saving();
-      const request = { type: 'save', ...saving.request, skip } as const;
-      const outcome = await converse(connection, request, SILENCE_MS.save, saving.listen).catch(
-        (error: unknown) => {
-          // A runner that is new has nothing in it that could have caused this.
-          if (!(error instanceof KernelGoneError) || !this.#hasState) throw error;
-          return undefined;
-        },
-      );
+      const request = { ...saving.request, skip };
+      const outcome = await converse(connection, request, saving.listen).catch((error: unknown) => {
+        // A runner that is new has nothing in it that could have caused this.
+        if (!(error instanceof KernelGoneError) || !this.#hasState) throw error;
+        return undefined;
+      });
       saving.throwIfFailed();
       if (!outcome) continue;
       if (!('type' in outcome)) return this.#remember(outcome);
 
       if (!this.#hasState) throw new KernelGoneError(CANNOT_SAVE);
-      const isHopeless = skip && (!outcome.variable || skip.length >= MAX_STUCK_VARIABLES);
-      skip = [...(skip ?? []), ...(outcome.variable ? [outcome.variable] : [])];
+      skip = outcome.skip;
       if (outcome.state === 'lost') {
         await this.#configure(connection);
         this.#hasState = false;
         this.#news.state = 'lost';
-      } else if (isHopeless) {
+      } else if (outcome.isHopeless) {
         connection.kill(CANNOT_SAVE.reason);
       }
     }
@@ -192,8 +167,7 @@ export class PythonSession {
   async saveInCell(): Promise<SavedInCell | undefined> {
     const cell = this.#cell;
     const saving = this.#saving();
-    const request = { type: 'save', ...saving.request } as const;
-    const python = await cell?.interject({ type: 'pause', request }, saving.listen);
+    const python = await cell?.interject({ type: 'pause', request: saving.request }, saving.listen);
     saving.throwIfFailed();
     if (!python) return undefined;
     this.#known = python.chunks;
@@ -203,7 +177,7 @@ export class PythonSession {
       return (await cell?.interject(pause, (reply, payload) => ({ reply, payload }))) ?? TOO_LATE;
     };
     const { changed } = changesIn((await ask({ type: 'list-changes' })).reply);
-    const readFile = (name: string) => download({ request: ask }, name, this.#maxFileBytes);
+    const readFile = (name: string) => this.folder.read({ request: ask }, name);
     return { python, files: await collectFiles({ readFile }, filesIn(changed)) };
   }
 
@@ -214,26 +188,20 @@ export class PythonSession {
       this.#connection.send({ type: isFrozen ? 'freeze' : 'thaw' });
   }
 
-  /** Throws if no file of this size can fit. */
-  checkFileSize(name: string, bytes: number): void {
-    if (bytes > this.#maxFileBytes) throw tooLarge(name, this.#maxFileBytes);
-  }
-
   /** A file that `isStored` has its chunks in the store already. */
   async writeFile(name: string, data: Uint8Array, { isStored = false } = {}): Promise<void> {
-    this.checkFileSize(name, data.length);
-    await this.#files.write(await this.connect(), name, data);
+    await this.folder.write(await this.connect(), name, data);
     this.#isSaved = false;
     if (isStored) this.#known = [...this.#known, ...chunksOf(data).map(hashOf)];
   }
 
   async readFile(name: string): Promise<Uint8Array> {
-    return download(await this.connect(), name, this.#maxFileBytes);
+    return this.folder.read(await this.connect(), name);
   }
 
   /** Empties the kernel, or makes it what `state` is. */
   async reset(state?: PythonState): Promise<void> {
-    this.#files.clear();
+    this.folder.clear();
     this.takeNews();
     this.saved = undefined;
     this.#known = [];
@@ -242,14 +210,11 @@ export class PythonSession {
 
     const connection = this.#connection;
     if (state || !this.#options.backend.resetsInPlace) connection?.kill('it was reset');
-    if (!connection?.isOpen) {
-      await connection?.closed;
-      return;
-    }
+    if (!connection?.isOpen) return connection?.closed;
 
     try {
       await connection.request({ type: 'reset' });
-      this.#files.noteFound(await this.#configure(connection));
+      this.folder.noteFound(await this.#configure(connection));
     } catch (error) {
       // The next request starts a new runner, which is as good as a reset.
       if (!(error instanceof KernelGoneError)) throw error;
@@ -257,7 +222,7 @@ export class PythonSession {
   }
 
   async close(): Promise<void> {
-    this.#files.clear();
+    this.folder.clear();
     this.#connection?.kill('it was closed');
     await this.#connection?.closed;
   }
@@ -269,8 +234,8 @@ export class PythonSession {
     return state;
   }
 
-  #saving(): Saving {
-    return new Saving(this.#options.chunks, this.#known, this.#options.settings.limits);
+  #saving() {
+    return beginSave(this.#options.chunks, this.#known, this.#options.settings.limits);
   }
 
   async #start(): Promise<Connection> {
@@ -286,17 +251,17 @@ export class PythonSession {
     const found = await this.#configure(connection);
 
     // The host's copies of the files are newer than a state that has been left behind.
-    if (!saved || (!this.#isSaved && this.#files.keepsCopies)) {
-      await this.#files.putBack(connection);
-      this.#files.noteFound(found);
+    if (!saved || (!this.#isSaved && this.folder.keepsCopies)) {
+      await this.folder.putBack(connection);
+      this.folder.noteFound(found);
       return connection;
     }
     try {
       const outcome = await load(connection, chunks, saved, { part: 'files' });
       if ('type' in outcome) throw doesNotFit('Python crashed as it wrote the files');
-      this.#files.clear();
-      await this.#files.noteChanges(await this.#listChanges(connection), connection);
-      this.#files.noteFound(found);
+      this.folder.clear();
+      await this.folder.noteChanges(await listChanges(connection), connection);
+      this.folder.noteFound(found);
       if (this.#isSaved) await this.#loadVariables(connection, saved);
       return connection;
     } catch (error) {
@@ -313,7 +278,7 @@ export class PythonSession {
       type: 'configure',
       tools,
       policy: settings.policy,
-      imports: backend.imports ?? NO_IMPORTS,
+      imports: backend.imports,
       seed,
       pythonTools: pythonTools.map(definitionOf),
       ownsFolder: !settings.workDir,
@@ -324,12 +289,10 @@ export class PythonSession {
 
   /** Into a runner that has none. */
   async #loadVariables(connection: Connection, state: PythonState): Promise<void> {
+    const { chunks } = this.#options;
     this.#isUndoInDoubt = true;
-    for (let skip: string[] | undefined; (skip?.length ?? 0) <= MAX_STUCK_VARIABLES; ) {
-      const outcome = await load(connection, this.#options.chunks, state, {
-        part: 'variables',
-        skip,
-      });
+    for (let skip: string[] | undefined; ; ) {
+      const outcome = await load(connection, chunks, state, { part: 'variables', skip });
       if (!('type' in outcome)) {
         this.#hasState = true;
         if (this.#news.state === 'kept') this.#news.state = 'restored';
@@ -337,26 +300,21 @@ export class PythonSession {
         return;
       }
       if (outcome.state === 'lost') await this.#configure(connection);
-      if (skip && !outcome.variable) break;
-      skip = [...(skip ?? []), ...(outcome.variable ? [outcome.variable] : [])];
+      if (outcome.isHopeless) throw doesNotFit(VARIABLES_CRASH);
+      skip = outcome.skip;
     }
-    throw doesNotFit('its variables crash Python, perhaps for want of memory');
-  }
-
-  async #listChanges(connection: Connection): Promise<FileChanges> {
-    return changesIn((await connection.request({ type: 'list-changes' })).reply);
   }
 
   /** After a stop: finds what the cell did to the files, and gives a new runner the variables. */
   async #recover(
     connection: Connection,
-    state: CellOutcome['state'],
+    state: CellResult['state'],
     before: PythonState | undefined,
   ): Promise<FileChanges> {
     let changes = NO_CHANGES;
     try {
-      if (state !== 'lost') return await this.#listChanges(connection);
-      changes = this.#files.changesWithin(await this.#configure(connection));
+      if (state !== 'lost') return await listChanges(connection);
+      changes = this.folder.changesWithin(await this.#configure(connection));
       if (before) await this.#loadVariables(connection, before);
     } catch (error) {
       if (!isKernelsOwn(error)) throw error;
@@ -365,7 +323,7 @@ export class PythonSession {
   }
 
   /** After a cell that took the whole kernel down, and the files with it. */
-  async #recoverWhole({ error, state }: CellOutcome, before: PythonState | undefined) {
+  async #recoverWhole({ error, state }: CellResult, before: PythonState | undefined) {
     const { closing, settings } = this.#options;
     if (before && state !== 'kept' && !closing.aborted) {
       this.#remember(before);
@@ -374,13 +332,17 @@ export class PythonSession {
       });
     }
 
-    if (!error || settings.workDir || (!this.#isSaved && this.#files.wouldSurvive)) return;
+    if (!error || settings.workDir || (!this.#isSaved && this.folder.wouldSurvive)) return;
     const note = this.#isSaved
       ? 'The files in the working folder are as they were before this cell.'
       : 'The files in the working folder may be gone too.';
     error.message += `. ${note}`;
     error.traceback += `${note}\n`;
   }
+}
+
+async function listChanges(connection: Connection): Promise<FileChanges> {
+  return changesIn((await connection.request({ type: 'list-changes' })).reply);
 }
 
 /** A failure of this kernel's, which a cell's result reports, and not one of the store's. */

@@ -2,7 +2,7 @@ import { CodewrightError } from '../core/errors.js';
 import { LANGUAGES, normaliseLanguage } from '../core/language.js';
 import { parseOptions } from '../core/options.js';
 import { LinkedStop, whenAborted } from '../core/timing.js';
-import { isScript, type ScriptBackend } from './backend.js';
+import { isScript } from './backend.js';
 import { type ApprovalHandler, askingFirst } from './call-handler.js';
 import { type CellResult, notRun } from './cell-result.js';
 import { checkFileName, type OutputFile } from './files.js';
@@ -33,7 +33,6 @@ const DEFAULT_IDLE_MB = 32;
 
 /** What a kernel is opened with. */
 export interface QueuedKernelOptions extends Omit<SessionOptions, 'closing'> {
-  scriptBackend: ScriptBackend;
   onApproval: ApprovalHandler | undefined;
   /** The state to begin from, whose chunks are in `chunks`. */
   from: KernelState | undefined;
@@ -61,11 +60,11 @@ export class QueuedKernel implements RunKernel {
     this.#seed = options.seed ?? this.#origin?.seed;
     const shared = { ...options, closing, seed: this.#seed };
     this.#python = new PythonSession(shared);
-    this.#scripts = new ScriptSession(options.scriptBackend, this.#python, shared);
+    this.#scripts = new ScriptSession(this.#python, shared);
   }
 
   get fileNames(): string[] {
-    return this.#python.fileNames;
+    return this.#python.folder.names;
   }
 
   start(): Promise<void> {
@@ -104,10 +103,10 @@ export class QueuedKernel implements RunKernel {
     if (typeof data !== 'string' && !(data instanceof Uint8Array)) {
       throw new CodewrightError('invalid-option', 'writeFile: pass a string or a Uint8Array.');
     }
-    this.#python.checkFileSize(plain, data.length);
+    this.#python.folder.checkSize(plain, data.length);
     // Copied now, as the caller may reuse its array before this call's turn.
     const bytes = typeof data === 'string' ? Buffer.from(data) : new Uint8Array(data);
-    await this.#enqueue(() => this.#python.writeFile(plain, bytes));
+    await this.putFile(plain, bytes, { isStored: false });
   }
 
   async readFile(name: string): Promise<Uint8Array> {
@@ -261,15 +260,14 @@ export class QueuedKernel implements RunKernel {
       const number = ++this.#cellCount;
       this.#running = this.#sessionFor(language);
       const result = await this.#running.run({
+        ...options,
         message: { type: 'run', language, code, number, fileName, trusted, define, readings },
         toolbox,
         handleCall: options.handleCall ?? askingFirst(options.onApproval ?? onApproval),
-        onIdle: options.onIdle,
         onUse: guard(options.onUse ?? tellTool),
         limits: settings.limits,
         timeoutMs: options.timeoutMs ?? settings.limits.timeoutMs,
         signal: stop.signal,
-        runId: options.runId,
         onOutput: guard(options.onOutput),
         onToolCall: guard(options.onToolCall),
         onToolResult: guard(options.onToolResult),

@@ -5,7 +5,6 @@ import type { CellResult, Dropped, FileInfo } from './cell-result.js';
 import { type CellRequest, CellRun } from './cell-run.js';
 import { Connection } from './connection.js';
 import { checkFileName, collectFiles, mediaTypeOf } from './files.js';
-import { NO_IMPORTS } from './protocol.js';
 import type { PythonSession, SavedInCell, SessionOptions } from './python-session.js';
 import { chunksOf, putChunk } from './state/chunks.js';
 import { doesNotFit } from './state/exchange.js';
@@ -32,8 +31,8 @@ export class ScriptSession {
   #cell: CellRun | undefined;
   #dropped: Dropped[] = [];
 
-  constructor(backend: ScriptBackend, python: PythonSession, options: SessionOptions) {
-    this.#backend = backend;
+  constructor(python: PythonSession, options: SessionOptions) {
+    this.#backend = options.scriptBackend;
     this.#python = python;
     this.#options = options;
     this.#toolbox = scriptToolbox(options.toolbox);
@@ -56,33 +55,26 @@ export class ScriptSession {
     });
     const connection = new Connection(link);
     this.#connection = connection;
-    await connection.request({
-      type: 'configure',
-      tools: [...this.#toolbox.values()].map(({ binding }) => binding),
-      policy: settings.policy,
-      imports: NO_IMPORTS,
-      seed,
-    });
+    const tools = [...this.#toolbox.values()].map(({ binding }) => binding);
+    await connection.request({ type: 'configure', tools, policy: settings.policy, seed });
     return connection;
   }
 
   async run(request: CellRequest): Promise<CellResult> {
     const connection = await this.connect();
-    const started = performance.now();
-    const runner = { name: this.#backend.name, isSupervised: false };
-    this.#cell = new CellRun(connection, runner, { ...request, toolbox: this.#toolbox });
-    const { changes: _changes, isUndoInDoubt: _doubt, ...outcome } = await this.#cell.run();
+    const own = { toolbox: this.#toolbox, scriptEngine: this.#backend.name };
+    this.#cell = new CellRun(connection, { ...request, ...own });
+    const { result } = await this.#cell.run();
     this.#cell = undefined;
-    const durationMs = performance.now() - started;
 
-    if (outcome.state === 'kept') this.#kept = this.#offered;
+    if (result.state === 'kept') this.#kept = this.#offered;
     this.#offered = undefined;
     // A stop ends the thread, which looks like a loss, but the next one starts from the image.
-    const isRestored = outcome.state === 'lost' && !this.#options.closing.aborted;
-    const state = isRestored ? 'restored' : outcome.state;
+    const isRestored = result.state === 'lost' && !this.#options.closing.aborted;
+    const state = isRestored ? 'restored' : result.state;
     const files = await this.#writtenFiles();
     this.#written.clear();
-    return { ...outcome, state, dropped: this.takeDropped(), files, durationMs };
+    return { ...result, state, dropped: this.takeDropped(), files };
   }
 
   /** The thread's memory, and the host's copy of it. */

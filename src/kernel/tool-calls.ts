@@ -1,7 +1,7 @@
 /** The calls that one cell makes to the host's tools, and its reports of those to Python tools. */
 import { messageOf } from '../core/errors.js';
 import { after } from '../core/timing.js';
-import { encodeToSend, type Json } from '../core/values.js';
+import { decodeValue, encodeToSend, type Json } from '../core/values.js';
 import { describeIssues } from '../tools/schema.js';
 import type { ToolContext, ToolUsage } from '../tools/tool.js';
 import type { ReadyTool, Toolbox } from '../tools/toolbox.js';
@@ -14,13 +14,13 @@ import {
   type ToolResult,
 } from './call-handler.js';
 import type { Limits } from './limits.js';
-import type { GuestMessage, HostMessage } from './protocol.js';
+import type { GuestMessageOf, HostMessage } from './protocol.js';
 
 /** What the tool calls of one cell depend on. */
 export interface ToolCallContext {
   toolbox: Toolbox;
   limits: Limits;
-  runId: string | undefined;
+  runId?: string;
   handleCall: CallHandler;
   /** A call has passed its checks, and its tool starts now. */
   onToolCall(call: ToolCall): void;
@@ -32,11 +32,7 @@ export interface ToolCallContext {
   onSettled(): void;
 }
 
-/** A call as a kernel makes it. */
-export type CallRequest = { id: number } & Pick<
-  CheckedCall,
-  'name' | 'given' | 'isBlocking' | 'readings'
->;
+type CallRequest = Pick<CheckedCall, 'name' | 'given' | 'isBlocking' | 'readings'>;
 
 /** The error of a call that was still under way when its cell ended. The code never sees it. */
 export const OUTLIVED_CELL = 'the cell ended before this call did, so its outcome is unknown';
@@ -66,8 +62,8 @@ export class ToolCalls {
   }
 
   /** Starts a call, and sends the kernel its result in time. */
-  start(request: CallRequest): void {
-    const { id } = request;
+  start({ id, name, input, waiting, readings }: GuestMessageOf<'tool-call'>): void {
+    const request = { name, given: decodeValue(input), isBlocking: waiting, readings };
     const { limits, send, onSettled } = this.#context;
     this.#count += 1;
     if (this.#closed || this.#count > limits.toolCalls) {
@@ -80,7 +76,7 @@ export class ToolCalls {
 
     const begin = () => {
       const control = new CallControl();
-      const settled = this.#answer(request, control).then(() => {
+      const settled = this.#answer(id, request, control).then(() => {
         this.#active.delete(control);
         this.#queued.shift()?.();
         onSettled();
@@ -95,14 +91,12 @@ export class ToolCalls {
   async close(): Promise<void> {
     this.#closed = true;
     this.#queued.length = 0;
-    for (const control of this.#active.keys()) {
-      control.abort(new Error(OUTLIVED_CELL));
-    }
+    for (const control of this.#active.keys()) control.abort(new Error(OUTLIVED_CELL));
     await Promise.all(this.#active.values());
   }
 
-  async #answer(request: CallRequest, control: CallControl) {
-    const { id, name } = request;
+  async #answer(id: number, request: CallRequest, control: CallControl) {
+    const { name } = request;
     const { limits, runId, handleCall, send, onToolCall, onToolResult } = this.#context;
     let started: { id: string; tool: string; at: number } | undefined;
     const report = (outcome: { output: unknown } | { error: string }) => {
@@ -215,14 +209,7 @@ const MAX_PYTHON_TOOLS = 1000;
 export class ToolUses {
   readonly #uses = new Map<string, { use: ToolUse; enteredAt: number | undefined }>();
 
-  add({
-    name,
-    version,
-    calls,
-    failures,
-    ms,
-    isInside,
-  }: Extract<GuestMessage, { type: 'tool-use' }>): void {
+  add({ name, version, calls, failures, ms, isInside }: GuestMessageOf<'tool-use'>): void {
     const key = `${name} ${version}`;
     const use = this.#uses.get(key)?.use ?? { name, version, calls: 0, failures: 0, totalMs: 0 };
     use.calls += calls;
@@ -234,14 +221,10 @@ export class ToolUses {
 
   /** A call that never came back was stopped, and counts as a failure. */
   finish(): ToolUse[] {
-    return [...this.#uses.values()].map(({ use, enteredAt }) =>
-      enteredAt === undefined
-        ? use
-        : {
-            ...use,
-            failures: use.failures + 1,
-            totalMs: use.totalMs + performance.now() - enteredAt,
-          },
-    );
+    return [...this.#uses.values()].map(({ use, enteredAt }) => {
+      if (enteredAt === undefined) return use;
+      const totalMs = use.totalMs + performance.now() - enteredAt;
+      return { ...use, failures: use.failures + 1, totalMs };
+    });
   }
 }

@@ -1,16 +1,13 @@
 /** Files travel through the protocol, so the host never opens a path that a guest chose. */
 import { CodewrightError } from '../core/errors.js';
 import type { FileInfo } from './cell-result.js';
-import type { Connection } from './connection.js';
+import type { Connection, Reply } from './connection.js';
 import { mediaTypeOf, plainFileName, tooLarge } from './files.js';
-import { changesIn, type FileChanges, type GuestMessage, type RunnerRequest } from './protocol.js';
+import { changesIn, type FileChanges, type RunnerRequest } from './protocol.js';
 
 /** What takes a request to a runner, and gives its one reply. */
 interface Requester {
-  request(
-    message: RunnerRequest,
-    ...payload: Uint8Array[]
-  ): Promise<{ reply: GuestMessage; payload: Buffer }>;
+  request(message: RunnerRequest, ...payload: Uint8Array[]): Promise<Reply>;
 }
 
 // Small enough that a large file does not have to fit in Python's memory.
@@ -19,7 +16,7 @@ const CHUNK_BYTES = 1024 * 1024;
 /** What the host knows of a working folder, with copies of its files if the backend needs them. */
 export class WorkingFolder {
   readonly keepsCopies: boolean;
-  readonly #files = new Map<string, { size: number; stamp?: string; copy?: Uint8Array }>();
+  readonly #files = new Map<string, { size: number; stamp: string; copy?: Uint8Array }>();
   readonly #maxBytes: number;
 
   constructor(options: { keepsCopies: boolean; maxBytes: number }) {
@@ -37,19 +34,53 @@ export class WorkingFolder {
 
   /** Takes in the files that a kernel has from the start, which are those of a `workDir`. */
   noteFound({ changed }: FileChanges): void {
-    for (const { name, size, stamp } of changed) this.#files.set(name, { size, stamp });
+    for (const file of changed) this.#files.set(file.name, file);
   }
 
+  /** Throws if no file of this size can fit. */
+  checkSize(name: string, bytes: number): void {
+    if (bytes > this.#maxBytes) throw tooLarge(name, this.#maxBytes);
+  }
+
+  /** Writes a file, making its folders. It appears whole or not at all. */
   async write(connection: Connection, name: string, data: Uint8Array): Promise<void> {
-    const stamp = await upload(connection, name, data);
-    this.#files.set(name, { size: data.length, stamp, copy: this.keepsCopies ? data : undefined });
+    this.checkSize(name, data.length);
+    for (let offset = 0, last = false; !last; offset += CHUNK_BYTES) {
+      last = offset + CHUNK_BYTES >= data.length;
+      const message = { type: 'write-file', name, first: offset === 0, last } as const;
+      const { reply } = await transfer(
+        connection,
+        message,
+        data.subarray(offset, offset + CHUNK_BYTES),
+      );
+      const [written] = changesIn(reply).changed;
+      if (written) this.#files.set(name, { ...written, copy: this.keepsCopies ? data : undefined });
+    }
+  }
+
+  /** Reads a file. A sparse or endless one is refused past `maxBytes`. */
+  async read(connection: Requester, name: string, maxBytes = this.#maxBytes): Promise<Uint8Array> {
+    const read = async (offset: number, size: number) =>
+      (await transfer(connection, { type: 'read-file', name, offset, size })).payload;
+    const chunks: Buffer[] = [];
+    let size = 0;
+    do {
+      // One byte from past the limit saves reading all that comes before it.
+      if (chunks.length === 1 && (await read(maxBytes, 1)).length > 0)
+        throw tooLarge(name, maxBytes);
+      const chunk = await read(size, CHUNK_BYTES);
+      chunks.push(chunk);
+      size += chunk.length;
+      if (size > maxBytes) throw tooLarge(name, maxBytes);
+    } while (chunks.at(-1)?.length === CHUNK_BYTES);
+    return new Uint8Array(Buffer.concat(chunks));
   }
 
   /** Takes in what a cell did, and gives the files that it made or changed. */
   async noteChanges(changes: FileChanges, connection: Connection): Promise<FileInfo[]> {
     for (const name of changes.removed) this.#files.delete(name);
     const changed = changes.changed.filter(({ name }) => plainFileName(name) === name);
-    for (const { name, size, stamp } of changed) this.#files.set(name, { size, stamp });
+    for (const file of changed) this.#files.set(file.name, file);
 
     if (this.keepsCopies && changed.length > 0) await this.#copy(changed, connection);
     return filesIn(changed);
@@ -84,7 +115,7 @@ export class WorkingFolder {
     for (const { copy } of this.#files.values()) room -= copy?.length ?? 0;
 
     for (const { name, size, stamp } of changed) {
-      const copy = await download(connection, name, room).catch(skipFile);
+      const copy = await this.read(connection, name, room).catch(skipFile);
       room -= copy?.length ?? 0;
       this.#files.set(name, { size, stamp, copy });
     }
@@ -104,47 +135,11 @@ function skipFile(error: unknown): undefined {
   throw error;
 }
 
-/** Writes a file, making its folders. It appears whole or not at all. Gives its stamp. */
-async function upload(
-  connection: Requester,
-  name: string,
-  data: Uint8Array,
-): Promise<string | undefined> {
-  for (let offset = 0; ; offset += CHUNK_BYTES) {
-    const end = offset + CHUNK_BYTES;
-    const last = end >= data.length;
-    const message = { type: 'write-file', name, first: offset === 0, last } as const;
-    const { reply } = await transfer(connection, message, data.subarray(offset, end));
-    if (last) return changesIn(reply).changed[0]?.stamp;
-  }
-}
-
-/** Reads a file. A sparse or endless one is refused past `maxBytes`. */
-export async function download(
-  connection: Requester,
-  name: string,
-  maxBytes: number,
-): Promise<Uint8Array> {
-  const read = async (offset: number, size: number) =>
-    (await transfer(connection, { type: 'read-file', name, offset, size })).payload;
-  const chunks: Buffer[] = [];
-  let size = 0;
-  do {
-    // One byte from past the limit saves reading all that comes before it.
-    if (chunks.length === 1 && (await read(maxBytes, 1)).length > 0) throw tooLarge(name, maxBytes);
-    const chunk = await read(size, CHUNK_BYTES);
-    chunks.push(chunk);
-    size += chunk.length;
-    if (size > maxBytes) throw tooLarge(name, maxBytes);
-  } while (chunks.at(-1)?.length === CHUNK_BYTES);
-  return new Uint8Array(Buffer.concat(chunks));
-}
-
 async function transfer(
   connection: Requester,
   message: Extract<RunnerRequest, { name: string }>,
   ...data: Uint8Array[]
-): Promise<{ reply: GuestMessage; payload: Buffer }> {
+): Promise<Reply> {
   const { reply, payload } = await connection.request(message, ...data);
   if (reply.type !== 'failed') return { reply, payload };
 

@@ -34,12 +34,5 @@ def main(settings: Message) -> None:
 
     clear()
     memory_mb = settings["limits"]["memoryMb"] - _RESERVED_MB
-    setting = RunnerSetting(
-        settings["folder"],
-        memory_mb,
-        NamespaceProcesses(),
-        on_start=linux.become_guest,
-        on_reset=clear,
-        was_killed_for_memory=MemoryKills().has_grown,
-    )
-    Supervisor(host, RunnerProcess(setting), None).serve()
+    setting = RunnerSetting(settings["folder"], memory_mb, NamespaceProcesses(), on_reset=clear)
+    Supervisor(host, RunnerProcess(setting), memory_kills=MemoryKills()).serve()

@@ -1,11 +1,10 @@
 """Clears up after a supervisor that was killed in somebody else's container."""
 
-import os
 from contextlib import suppress
 
 from ..channel import Message
-from ..supervisor.processes import Processes, read_stat, send_signal
-from ..supervisor.scratch import SCRATCH_PARENTS, Scratch
+from ..supervisor.processes import Processes, all_pids, read_stat, send_signal
+from ..supervisor.scratch import Scratch
 
 
 class MarkedProcesses(Processes):
@@ -16,7 +15,7 @@ class MarkedProcesses(Processes):
         self._sessions: set[bytes] = set()
 
     def members(self) -> list[int]:
-        stats = {int(name): read_stat(name) for name in os.listdir("/proc") if name.isdigit()}
+        stats = {pid: read_stat(pid) for pid in all_pids()}
         sessions = {pid: stat[3] for pid, stat in stats.items() if stat and stat[0] != b"Z"}
         # 0 stands for any session whose leader is outside the container.
         self._sessions |= {sessions[pid] for pid in sessions if self._is_marked(pid)} - {b"0"}
@@ -31,4 +30,4 @@ class MarkedProcesses(Processes):
 
 def main(settings: Message) -> None:
     MarkedProcesses(settings["mark"]).kill_all()
-    Scratch(SCRATCH_PARENTS, settings).remove()
+    Scratch(settings).remove()

@@ -16,8 +16,9 @@ from typing import NoReturn
 from .. import libraries
 from ..channel import Message
 from ..open_files import close_all_but
-from ..supervisor.processes import NamespaceProcesses
+from ..supervisor.processes import NamespaceProcesses, all_pids
 from ..supervisor.runner_process import RunnerProcess, RunnerSetting, prepare_interpreter
+from ..supervisor.spares import has_system_threads
 from ..supervisor.supervisor import Supervisor
 from ..supervisor.watchdog import Watchdog
 from . import linux
@@ -80,7 +81,7 @@ def _preload(paths: list[str], modules: list[str], report: int) -> None:
 def _threads_end() -> bool:
     """Gives a moment to one that is on its way out, such as Matplotlib's timer."""
     for _ in range(20):
-        if len(os.listdir("/proc/self/task")) == 1:
+        if not has_system_threads():
             return True
         time.sleep(0.01)
     return False
@@ -123,11 +124,7 @@ def _be_kernel(
         close_all_but({0, 1, 2, listener.fileno(), server.fileno()})
         jail.lock()
         processes = NamespaceProcesses()
-        runner = RunnerProcess(
-            RunnerSetting(
-                WORKING_FOLDER, limits["memoryMb"], processes, on_start=linux.become_guest
-            )
-        )
+        runner = RunnerProcess(RunnerSetting(WORKING_FOLDER, limits["memoryMb"], processes))
 
         with listener, server:
             if server in select.select([listener, server], [], [])[0]:
@@ -171,8 +168,7 @@ def _check_confinement() -> None:
         has_traffic = any(line.split()[1] != "0" for line in list(file)[2:])
 
     checks = {
-        "other processes are hidden": [name for name in os.listdir("/proc") if name.isdigit()]
-        == ["1"],
+        "other processes are hidden": all_pids() == [1],
         "capabilities are dropped": not any(int(status[name], 16) for name in ("CapPrm", "CapBnd")),
         "system calls are filtered": not _can_make_namespace(),
         "the root folder is read-only": bool(os.statvfs("/").f_flag & os.ST_RDONLY),

@@ -1,4 +1,4 @@
-"""System calls that the standard library lacks."""
+"""Linux's system calls that the standard library lacks. Any system can import this."""
 
 import ctypes
 import os
@@ -8,7 +8,6 @@ from contextlib import suppress
 
 # PyDLL keeps the interpreter's lock, so a cloned child wakes up holding it.
 _libc = ctypes.PyDLL(None, use_errno=True)
-_libc.syscall.restype = ctypes.c_long
 
 ARCHITECTURES = ("x86_64", "aarch64")
 MACHINE = os.uname().machine

@@ -11,7 +11,7 @@ from io import RawIOBase
 from time import monotonic
 from typing import Any
 
-from ..channel import Channel, Inbox
+from ..channel import Channel, Message
 
 CHUNK_BYTES = 128 * 1024
 # What is left after the last whole chunk is cut finer, so that a short append changes little.
@@ -22,12 +22,25 @@ _BATCHES_AHEAD = 4
 _HEARTBEAT_SECONDS = 1
 
 
-class Sink:
+class _Exchange:
+    """One save or load. The host asks again, with a `skip`, if a variable's code got it stuck."""
+
+    def __init__(self, channel: Channel, request: Message) -> None:
+        self.skip: list[str] | None = request.get("skip")
+        self._channel = channel
+
+    def announce(self, variable: str) -> None:
+        """Tells the host which variable is next, so that it knows whom to blame for a crash."""
+        if self.skip is not None:
+            self._channel.send({"type": "progress", "variable": variable})
+
+
+class Sink(_Exchange):
     """Sends the host each chunk that it lacks."""
 
-    def __init__(self, channel: Channel, known: Sequence[str]) -> None:
-        self.known = set(known)
-        self._channel = channel
+    def __init__(self, channel: Channel, request: Message) -> None:
+        super().__init__(channel, request)
+        self.known = set(request["known"])
         self._heard_at = monotonic()
 
     def put(self, data: bytes | bytearray | memoryview, *, is_text: bool) -> list[str]:
@@ -51,13 +64,10 @@ class Sink:
             self._heard_at = monotonic()
 
 
-class Source:
+class Source(_Exchange):
     """Asks the host for chunks, a few batches ahead of their use."""
 
-    def __init__(self, channel: Channel, inbox: Inbox) -> None:
-        self._channel = channel
-        self._inbox = inbox
-        self._awaited = 0
+    _awaited = 0
 
     def fetch(self, hashes: Sequence[str]) -> Iterator[memoryview]:
         """A later call ends the use of an earlier one's chunks."""
@@ -68,7 +78,7 @@ class Source:
             while batches and self._awaited < _BATCHES_AHEAD:
                 self._channel.send({"type": "fetch", "hashes": batches.popleft()})
                 self._awaited += 1
-            reply, payload = self._inbox.next_request()
+            reply, payload = self._channel.next_request()
             self._awaited -= 1
             start = 0
             for size in reply["sizes"]:
@@ -81,7 +91,7 @@ class Source:
     def settle(self) -> None:
         """Takes the batches that were asked for and never used."""
         while self._awaited:
-            self._inbox.next_request()
+            self._channel.next_request()
             self._awaited -= 1
 
 

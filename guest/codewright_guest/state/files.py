@@ -32,7 +32,7 @@ class FileSaver:
         self._earlier, self._read = self._read, {}
         self.saved_bytes, self._room = 0, max_bytes
 
-    def save(self, root: str, sink: Sink, dropped: list[Message]) -> list[Message]:
+    def save(self, root: str, sink: Sink, dropped: dict[str, str]) -> list[Message]:
         """Each folder comes before what is in it. What cannot be saved is added to `dropped`."""
         entries: list[Message] = []
         first_names: dict[int, str] = {}
@@ -53,7 +53,7 @@ class FileSaver:
                 except FileNotFoundError:
                     continue
                 except OSError as error:
-                    dropped.append({"name": path, "reason": error.strerror or str(error)})
+                    dropped[path] = error.strerror or str(error)
                     continue
                 if status.st_nlink > 1 and "extents" in entry:
                     first_names[status.st_ino] = name
@@ -133,8 +133,7 @@ def hashes_in(entries: list[Message]) -> list[str]:
 def restore(root: str, entries: list[Message], source: Source) -> None:
     """Fills an empty folder."""
     if len(entries) > 1:
-        ordered = _in_order_of_making(root, entries[1:])
-        _make_all(root, ordered, source)
+        _make_all(root, _in_order_of_making(root, entries[1:]), source)
 
     # Innermost first, as making or changing an entry needs its folder to be open.
     for entry in reversed(entries):

@@ -25,7 +25,6 @@ _Reducer = Callable[[Any], Any]
 _HEAP_TYPE = 1 << 9
 _FILES = (io.TextIOWrapper, io.BufferedReader, io.BufferedWriter, io.BufferedRandom, io.FileIO)
 _METHODS = (types.FunctionType, classmethod, staticmethod, property)
-_DICT_VIEWS = {type(getattr({}, name)()): name for name in ("keys", "values", "items")}
 _TYPE_NAMES = {kind: name for name, kind in vars(types).items() if isinstance(kind, type)}
 _TYPE_VARIABLE_OPTIONS = ("bound", "covariant", "contravariant")
 _FUNCTION_FIELDS = ("__qualname__", "__module__", "__doc__", "__defaults__", "__kwdefaults__")
@@ -43,10 +42,7 @@ class _Call:
 
 class VariablePickler(Pickler):
     def __init__(
-        self,
-        file: Any,
-        namespace: dict[str, Any],
-        on_buffer: Callable[[PickleBuffer], None] | None,
+        self, file: Any, namespace: dict[str, Any], on_buffer: Callable[[PickleBuffer], None] | None
     ) -> None:
         super().__init__(file, protocol=5, buffer_callback=on_buffer)
         # The files that saved code was compiled from.
@@ -106,24 +102,19 @@ class VariablePickler(Pickler):
         # From 3.14 on, reading annotations would evaluate them.
         lazy = getattr(function, "__annotate__", None)
         fields |= {"__annotate__": lazy} if lazy else {"__annotations__": function.__annotations__}
-        parts = (
-            function.__code__,
-            self._home_of(function),
-            function.__name__,
-            function.__closure__,
-        )
+        home = self._home_of(function)
+        parts = (function.__code__, home, function.__name__, function.__closure__)
         return rebuild.function, parts, fields, None, None, rebuild.set_fields
 
     def _home_of(self, function: types.FunctionType) -> object:
         """Its module, or for one that `exec` made, the names that it was run with."""
         names = function.__globals__
-        module = sys.modules.get(
-            "__main__" if names is self._namespace else names.get("__name__", "")
-        )
+        name = "__main__" if names is self._namespace else names.get("__name__", "")
+        module = sys.modules.get(name)
         if getattr(module, "__dict__", None) is names:
             return module
         if id(names) not in self._other_globals:
-            own = {name: value for name, value in names.items() if name != "__builtins__"}
+            own = {key: value for key, value in names.items() if key != "__builtins__"}
             self._other_globals[id(names)] = own
         return self._other_globals[id(names)]
 
@@ -257,10 +248,9 @@ _BY_TYPE: dict[type, _Reducer] = {
     Tool: lambda tool: (rebuild.tool, (tool.__name__, None)),
     PythonTool: lambda tool: (rebuild.tool, (tool.__name__, tool.version)),
     **dict.fromkeys(_FILES, _reduce_file),
-    **dict.fromkeys(
-        _DICT_VIEWS,
-        lambda view: (getattr(dict, _DICT_VIEWS[type(view)]), (gc.get_referents(view)[0],)),
-    ),
+    type({}.keys()): lambda view: (dict.keys, (gc.get_referents(view)[0],)),
+    type({}.values()): lambda view: (dict.values, (gc.get_referents(view)[0],)),
+    type({}.items()): lambda view: (dict.items, (gc.get_referents(view)[0],)),
 }
 
 # For the types of modules that may not be loaded.

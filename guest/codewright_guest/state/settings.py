@@ -8,16 +8,11 @@ from contextlib import suppress
 from importlib import import_module
 from io import BytesIO
 from pickle import loads
-from typing import Any, NamedTuple
+from typing import Any
 
 from ..channel import Message
 from .chunks import Sink, Source
 from .reducers import VariablePickler
-
-
-class _Setting(NamedTuple):
-    read: Callable[[Any], object]
-    write: Callable[[Any, Any], object]
 
 
 def _pandas_options(pandas: Any) -> dict[str, object]:
@@ -40,42 +35,31 @@ def _set_warning_filters(module: Any, filters: list[Any]) -> None:
     module.filters[:] = filters
 
 
-# By the module that each is kept in. One that is not loaded has nothing to save.
-_SETTINGS = {
-    "random": _Setting(
-        lambda module: module.getstate(), lambda module, state: module.setstate(state)
+# How to read each and to write it, by the module that it is kept in, if that is loaded.
+_SETTINGS: dict[str, tuple[Callable[[Any], object], Callable[[Any, Any], object]]] = {
+    "random": (lambda random: random.getstate(), lambda random, old: random.setstate(old)),
+    "numpy.random": (lambda random: random.get_state(), lambda random, old: random.set_state(old)),
+    "numpy": (
+        lambda numpy: numpy.get_printoptions(),
+        lambda numpy, old: numpy.set_printoptions(**old),
     ),
-    "numpy.random": _Setting(
-        lambda module: module.get_state(), lambda module, state: module.set_state(state)
-    ),
-    "numpy": _Setting(
-        lambda module: module.get_printoptions(),
-        lambda module, options: module.set_printoptions(**options),
-    ),
-    "pandas": _Setting(
+    "pandas": (
         _pandas_options,
-        lambda module, options: [module.set_option(*each) for each in options.items()],
+        lambda pandas, old: [pandas.set_option(*each) for each in old.items()],
     ),
-    "matplotlib": _Setting(
-        _changed_rc_params, lambda module, params: module.rcParams.update(params)
-    ),
-    "decimal": _Setting(
-        lambda module: module.getcontext(), lambda module, context: module.setcontext(context)
-    ),
-    "sys": _Setting(
-        lambda module: module.getrecursionlimit(),
-        lambda module, limit: module.setrecursionlimit(limit),
-    ),
-    "warnings": _Setting(lambda module: module.filters, _set_warning_filters),
+    "matplotlib": (_changed_rc_params, lambda matplotlib, old: matplotlib.rcParams.update(old)),
+    "decimal": (lambda decimal: decimal.getcontext(), lambda decimal, old: decimal.setcontext(old)),
+    "sys": (lambda sys: sys.getrecursionlimit(), lambda sys, old: sys.setrecursionlimit(old)),
+    "warnings": (lambda warnings: warnings.filters, _set_warning_filters),
 }
 
 
 def save_library_settings(sink: Sink, namespace: dict[str, Any]) -> list[Message]:
     parts = []
-    for name, setting in _SETTINGS.items():
+    for name, (read, _write) in _SETTINGS.items():
         # A user's own module may have the name, and another version of a library other insides.
         with suppress(Exception):
-            value, file = setting.read(sys.modules[name]), BytesIO()
+            value, file = read(sys.modules[name]), BytesIO()
             # An option may be a cell's function, as `float_format` often is.
             VariablePickler(file, namespace, None).dump(value)
             parts.append({"setting": name, "hashes": sink.put(file.getvalue(), is_text=True)})
@@ -85,9 +69,9 @@ def save_library_settings(sink: Sink, namespace: dict[str, Any]) -> list[Message
 def load_library_settings(parts: list[Message], source: Source) -> None:
     for part in parts:
         if (name := part.get("setting")) in _SETTINGS:
-            data = source.read(part["hashes"])
+            (_read, write), data = _SETTINGS[name], source.read(part["hashes"])
             with suppress(Exception):
-                _SETTINGS[name].write(import_module(name), loads(data))
+                write(import_module(name), loads(data))
 
 
 def save_changes(environment: dict[str, str], paths: list[str]) -> Message:

@@ -10,12 +10,11 @@ from contextlib import contextmanager, suppress
 from errno import ENOSPC, EROFS
 from functools import wraps
 from importlib import import_module
-from json import JSONDecoder, JSONEncoder
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 from zlib import crc32
 
-from ..channel import Channel, Inbox, Message
+from ..channel import Channel, Message, from_json, to_json
 from . import files, rebuild, settings
 from .chunks import Sink, Source
 from .variables import VariableSaver, load_variables, reason_of
@@ -30,21 +29,12 @@ _LINES_TO_A_CHUNK = 32
 _LONG_LINE_CHARS = 2048
 _RUNNER_NAMES = ("__builtins__", "__warningregistry__", "__annotate__", "__loader__", "__spec__")
 
-_to_json = JSONEncoder(separators=(",", ":")).encode
-_from_json = JSONDecoder().decode
-
 
 class Snapshots:
     def __init__(
-        self,
-        channel: Channel,
-        inbox: Inbox,
-        namespace: dict[str, Any],
-        toolbox: "Toolbox",
-        origins: "Origins",
+        self, channel: Channel, namespace: dict[str, Any], toolbox: "Toolbox", origins: "Origins"
     ) -> None:
         self._channel = channel
-        self._inbox = inbox
         self._namespace = namespace
         self._toolbox = toolbox
         self._origins = origins
@@ -52,17 +42,15 @@ class Snapshots:
         self._files = files.FileSaver()
 
     def save(self, request: Message) -> Message:
-        sink, origins = Sink(self._channel, request["known"]), self._origins
+        sink, origins = Sink(self._channel, request), self._origins
         variables = {
             name: value
             for name, value in list(self._namespace.items())
-            if isinstance(name, str)
-            and name not in _RUNNER_NAMES
-            and not self._is_given(name, value)
+            if isinstance(name, str) and not self._is_given(name, value)
         }
         modules = {name: value.__name__ for name, value in variables.items() if _is_module(value)}
         others = {name: value for name, value in variables.items() if name not in modules}
-        parts, dropped = self._variables.save(others, sink, request, self._announcer(request))
+        parts, dropped = self._variables.save(others, sink, request["maxVariableBytes"])
 
         head = {
             "roots": origins.folders,
@@ -83,18 +71,18 @@ class Snapshots:
             "type": "saved",
             "index": index,
             "chunks": list(dict.fromkeys(named)),
-            "dropped": dropped,
+            "dropped": _listed(dropped),
             "folder": origins.folders.get("work", origins.folders["tmp"]),
             "memoryBytes": held_bytes + self._files.saved_bytes,
         }
 
     def load(self, request: Message) -> Message:
-        source = Source(self._channel, self._inbox)
+        source = Source(self._channel, request)
         try:
             text = source.read(request["index"]).decode()
-            lines = [_from_json(line) for line in text.splitlines()]
+            lines = [from_json(line) for line in text.splitlines()]
             if request["part"] == "variables":
-                return {"type": "loaded", "dropped": self._load_variables(lines, source, request)}
+                return {"type": "loaded", "dropped": _listed(self._load_variables(lines, source))}
             for root, path in self._origins.folders.items():
                 files.restore(path, [each for each in lines if each.get("root") == root], source)
             return {"type": "loaded", "dropped": []}
@@ -107,44 +95,35 @@ class Snapshots:
         finally:
             source.settle()
 
-    def _load_variables(
-        self, lines: list[Message], source: Source, request: Message
-    ) -> list[Message]:
-        head, announce = lines[0], self._announcer(request)
-        skip = request.get("skip")
+    def _load_variables(self, lines: list[Message], source: Source) -> dict[str, str]:
+        head = lines[0]
         settings.load_changes(head["process"], lambda path: self._relocate(path, head["roots"]))
         self._toolbox.load(head["tools"])
         rebuild.find_tool = self._toolbox.find
         self._variables.large = {name: [] for line in lines for name in line.get("large", ())}
 
-        dropped = []
+        dropped = {}
         with _no_writes_under(self._origins.working_folder):
             for name, module in head["modules"].items():
-                announce(name)
+                source.announce(name)
                 try:
-                    if skip and name in skip:
+                    if name in (source.skip or ()):
                         raise ImportError("importing it crashed Python, or took too long")
                     self._namespace[name] = import_module(module)
                     for submodule in head["submodules"].get(module, ()):
                         with suppress(Exception):
                             import_module(submodule)
                 except BaseException as error:
-                    dropped.append({"name": name, "reason": reason_of(error)})
-            dropped += load_variables(lines, self._namespace, source, skip, announce)
+                    dropped[name] = reason_of(error)
+            dropped |= load_variables(lines, self._namespace, source)
         # Last, as importing a module or loading a value may draw random numbers.
         settings.load_library_settings(lines, source)
         return dropped
 
     def _is_given(self, name: str, value: object) -> bool:
-        is_answer = (
-            name == "final_answer" and getattr(value, "__module__", "") == "codewright_guest.runner"
-        )
-        return is_answer or self._toolbox.tools.get(name, self) is value
-
-    def _announcer(self, request: Message) -> Callable[[str], None]:
-        if "skip" not in request:
-            return lambda _name: None
-        return lambda name: self._channel.send({"type": "progress", "variable": name})
+        if name == "final_answer":
+            return getattr(value, "__module__", "") == "codewright_guest.runner"
+        return name in _RUNNER_NAMES or self._toolbox.tools.get(name, self) is value
 
     def _relocate(self, path: str, old_roots: dict[str, str]) -> str:
         """Where kernels share a file system, a fork cannot have the folders of its original."""
@@ -152,6 +131,10 @@ class Snapshots:
             if f"{path}/".startswith(f"{old}/"):
                 return self._origins.folders.get(root, old) + path[len(old) :]
         return path
+
+
+def _listed(dropped: dict[str, str]) -> list[Message]:
+    return [{"name": name, "reason": reason} for name, reason in dropped.items()]
 
 
 def _is_module(value: object) -> bool:
@@ -172,7 +155,7 @@ def _put_lines(lines: list[Message], sink: Sink) -> list[str]:
     hashes: list[str] = []
     held: list[bytes] = []
     for number, line in enumerate(lines, 1):
-        held.append(text := f"{_to_json(line)}\n".encode())
+        held.append(text := f"{to_json(line)}\n".encode())
         is_last = number == len(lines) or len(text) > _LONG_LINE_CHARS
         if is_last or crc32(text) % _LINES_TO_A_CHUNK == 0:
             hashes += sink.put(b"".join(held), is_text=True)

@@ -6,7 +6,7 @@ the bytes of those after it. So large variables come first, where small ones can
 
 import linecache
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from io import BufferedReader
 from pickle import PickleBuffer, PicklingError, Unpickler
@@ -25,9 +25,6 @@ _NAMES_TO_A_CHUNK = 8
 _RECURSION_LIMIT = 5000
 _SCALARS = (int, float, bool, type(None))
 _STUCK = "it crashed Python, or took too long"
-
-# Tells the host which variable is next, so that it knows whom to blame for a crash.
-Announce = Callable[[str], None]
 
 
 class _LargeError(BaseException):
@@ -116,39 +113,37 @@ class VariableSaver:
         self._stuck: dict[str, int] = {}
 
     def save(
-        self, variables: dict[str, Any], sink: Sink, request: Message, announce: Announce
-    ) -> tuple[list[Message], list[Message]]:
-        """Gives the parts of the pickle, and the variables that are not in it."""
-        self._stuck |= {name: id(variables.get(name)) for name in request.get("skip", ())}
+        self, variables: dict[str, Any], sink: Sink, max_bytes: int
+    ) -> tuple[list[Message], dict[str, str]]:
+        """Gives the parts of the pickle, and why each variable that is not in it is not."""
+        self._stuck |= {name: id(variables.get(name)) for name in sink.skip or ()}
         with _deep_recursion():
-            reasons = self._try_each(variables, sink, announce)
+            reasons = self._try_each(variables, sink)
             while True:
                 names = [name for name in self.large if name in variables] + list(variables)
                 kept = {name: variables[name] for name in names if name not in reasons}
-                writer = _Writer(sink, request["maxVariableBytes"])
-                if not (failure := self._dump(kept, writer, announce)):
+                writer = _Writer(sink, max_bytes)
+                if not (failure := self._dump(kept, writer, sink)):
                     break
                 reasons |= failure
 
         self.saved_bytes = writer.total_bytes
         self._saved = {name: id(value) for name, value in kept.items()}
         self._failed = {name: id(variables[name]) for name in reasons}
-        parts = [{"count": len(kept), "large": list(self.large)}, *writer.parts]
-        return parts, [{"name": name, "reason": reason} for name, reason in reasons.items()]
+        return [{"count": len(kept), "large": list(self.large)}, *writer.parts], reasons
 
-    def _try_each(
-        self, variables: dict[str, Any], sink: Sink, announce: Announce
-    ) -> dict[str, str]:
+    def _try_each(self, variables: dict[str, Any], sink: Sink) -> dict[str, str]:
         """Looks at each new value alone, since a failure in the real dump begins that again."""
         reasons = {}
         for name, value in variables.items():
             if self._stuck.get(name) == id(value):
                 reasons[name] = _STUCK
             elif self._saved.get(name) != id(value) and type(value) not in _SCALARS:
-                announce(name)
+                sink.announce(name)
                 trial = _Trial(sys.maxsize if self._failed.get(name) == id(value) else _LARGE_BYTES)
                 try:
-                    VariablePickler(trial, self._namespace, _leave_out).dump_variable(name, value)
+                    pickler = VariablePickler(trial, self._namespace, lambda _buffer: None)
+                    pickler.dump_variable(name, value)
                 except _LargeError:
                     self.large.setdefault(name, [])
                 except BaseException as error:
@@ -156,14 +151,12 @@ class VariableSaver:
                 sink.beat()
         return reasons
 
-    def _dump(
-        self, variables: dict[str, Any], writer: _Writer, announce: Announce
-    ) -> dict[str, str]:
+    def _dump(self, variables: dict[str, Any], writer: _Writer, sink: Sink) -> dict[str, str]:
         """Gives the variable that stopped it, if one did."""
         pickler = VariablePickler(writer, self._namespace, writer.add_buffer)
         large = {}
         for name, value in variables.items():
-            announce(name)
+            sink.announce(name)
             start = writer.pickled_bytes
             try:
                 pickler.dump_variable(name, value)
@@ -176,9 +169,7 @@ class VariableSaver:
         writer.cut()
 
         # The first large one that changed is likely to do so again, and goes behind the others.
-        changed = (
-            name for name, hashes in large.items() if self.large.get(name) not in ([], hashes)
-        )
+        changed = (name for name in large if self.large.get(name) not in ([], large[name]))
         if restless := next(changed, None):
             large[restless] = large.pop(restless)
         self.large = large
@@ -189,18 +180,8 @@ class VariableSaver:
         return {}
 
 
-def _leave_out(_buffer: PickleBuffer) -> None:
-    """Leaves a buffer out of the pickle."""
-
-
-def load_variables(
-    parts: list[Message],
-    namespace: dict[str, Any],
-    source: Source,
-    skip: list[str] | None,
-    announce: Announce,
-) -> list[Message]:
-    """Binds those that load, and gives the others. With `skip`, no code of those is run."""
+def load_variables(parts: list[Message], names: dict[str, Any], source: Source) -> dict[str, str]:
+    """Binds those that load, and says why the others do not. No code of a skipped one is run."""
     for part in parts:
         if "source" in part:
             linecache.cache[part["source"]] = (0, None, part["lines"], part["source"])
@@ -211,13 +192,13 @@ def load_variables(
     def open_with(kind: Any) -> Any:
         return kind(BufferedReader(ChunkReader(source.fetch(hashes))), buffers=buffers)
 
-    if skip is None:
+    if source.skip is None:
         try:
             unpickler = open_with(Unpickler)
             for _ in range(count):
                 name = unpickler.load()
-                namespace[name] = unpickler.load()
-            return []
+                names[name] = unpickler.load()
+            return {}
         except MemoryError:
             raise
         except BaseException:
@@ -225,21 +206,21 @@ def load_variables(
 
     from .salvage import Salvager
 
-    failures = _salvage(open_with(Salvager), count, namespace, skip or [], announce)
+    failures = _salvage(open_with(Salvager), count, names, source)
     if any(isinstance(cause, NameError) for cause in failures.values()):
         # Loading it ran a function that needs a later variable, which is there now.
-        failures = _salvage(open_with(Salvager), count, namespace, skip or [], announce)
-    return [{"name": name, "reason": reason_of(cause)} for name, cause in failures.items()]
+        failures = _salvage(open_with(Salvager), count, names, source)
+    return {name: reason_of(cause) for name, cause in failures.items()}
 
 
 def _salvage(
-    salvager: Any, count: int, namespace: dict[str, Any], skip: list[str], announce: Announce
+    salvager: Any, count: int, namespace: dict[str, Any], source: Source
 ) -> dict[str, BaseException]:
     failures = {}
     for _ in range(count):
         name = salvager.load()
-        announce(name)
-        salvager.refusal = PicklingError(_STUCK) if name in skip else None
+        source.announce(name)
+        salvager.refusal = PicklingError(_STUCK) if name in (source.skip or ()) else None
         namespace[name] = salvager.load()
         if cause := salvager.why_broken(namespace[name]):
             failures[name] = cause

@@ -8,6 +8,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Collection
 from contextlib import suppress
 
+from ..native.linux import adopt_orphans
+
 _POLL_SECONDS = 0.001
 
 
@@ -42,7 +44,7 @@ class NamespaceProcesses(Processes):
     """The supervisor is pid 1 of a namespace that holds only its kernel."""
 
     def members(self) -> list[int]:
-        return [int(name) for name in os.listdir("/proc") if name.isdigit() and name != "1"]
+        return [pid for pid in all_pids() if pid != 1]
 
     def signal_all(self, number: int) -> None:
         send_signal(-1, number)
@@ -56,8 +58,6 @@ class SessionProcesses(Processes):
         with suppress(OSError):
             os.setsid()
         if sys.platform == "linux":
-            from ..native.linux import adopt_orphans
-
             adopt_orphans()
 
     def members(self) -> list[int]:
@@ -96,7 +96,12 @@ def reap() -> dict[int, int]:
     return ended
 
 
-def read_stat(pid: int | str) -> list[bytes]:
+def all_pids() -> list[int]:
+    """Every process that /proc shows."""
+    return [int(name) for name in os.listdir("/proc") if name.isdigit()]
+
+
+def read_stat(pid: int) -> list[bytes]:
     """The fields of /proc/PID/stat from the third, its state, on. Empty if the process is gone."""
     with suppress(OSError), open(f"/proc/{pid}/stat", "rb", buffering=0) as file:
         return file.read(1024).rpartition(b")")[2].split()
@@ -105,7 +110,7 @@ def read_stat(pid: int | str) -> list[bytes]:
 
 def _live_parents() -> dict[int, int]:
     if os.path.exists("/proc/self/stat"):
-        rows = [[name.encode(), *read_stat(name)] for name in os.listdir("/proc") if name.isdigit()]
+        rows = [[b"%d" % pid, *read_stat(pid)] for pid in all_pids()]
     else:
         from subprocess import check_output
 

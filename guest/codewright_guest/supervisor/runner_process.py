@@ -13,6 +13,7 @@ from typing import NamedTuple, NoReturn
 
 from .. import libraries
 from ..channel import Channel
+from ..native.linux import become_guest
 from ..open_files import OpenFiles, close_all_but
 from ..runner import Runner
 from .processes import Processes
@@ -36,11 +37,8 @@ class RunnerSetting(NamedTuple):
     processes: Processes
     # The kernel's own folder for temporary files.
     temporary: str = "/tmp"
-    on_start: Callable[[], None] | None = None
     # Empties the kernel's folders, for a backend that resets in place.
-    on_reset: Callable[[], None] | None = None
-    # Asked when a runner has died of SIGKILL, where something else keeps the memory limit.
-    was_killed_for_memory: Callable[[], bool] | None = None
+    on_reset: Callable[[], None] = lambda: None
 
 
 def prepare_interpreter() -> None:
@@ -95,9 +93,9 @@ def _become_runner(setting: RunnerSetting, descriptors: dict[int, int]) -> NoRet
             os.dup2(source, number, inheritable=number < _INBOUND)
         close_all_but({0, *descriptors})
         os.setpgid(0, 0)
-        if setting.on_start:
-            setting.on_start()
-        _limit_memory(setting.memory_mb << 20)
+        if sys.platform == "linux":
+            become_guest()
+            _limit_memory(setting.memory_mb << 20)
         _serve(setting)
     finally:
         os._exit(1)
@@ -105,8 +103,6 @@ def _become_runner(setting: RunnerSetting, descriptors: dict[int, int]) -> NoRet
 
 def _limit_memory(extra_bytes: int) -> None:
     """`RLIMIT_AS` would count address space that libraries reserve and never use."""
-    if sys.platform != "linux":
-        return
     descriptor = os.open("/proc/self/statm", os.O_RDONLY)
     data_bytes = int(os.read(descriptor, 256).split()[5]) * resource.getpagesize()
     os.close(descriptor)
@@ -128,9 +124,9 @@ def _serve(setting: RunnerSetting) -> NoReturn:
 
 
 def _serve_one(channel: Channel, runner: Runner, spares: Spares) -> None:
-    if spares.is_stale and runner.inbox.is_quiet(0 if spares.has_forked else _LULL_SECONDS):
+    if spares.is_stale and channel.is_quiet(0 if spares.has_forked else _LULL_SECONDS):
         spares.renew()
-    request, payload = runner.inbox.next_request()
+    request, payload = channel.next_request()
     # Until now the host might still have asked to undo the last cell.
     spares.drop_superseded()
 

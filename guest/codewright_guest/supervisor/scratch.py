@@ -4,43 +4,38 @@ import os
 import re
 import sys
 from binascii import a2b_base64
-from collections.abc import Iterator
 from contextlib import suppress
 from importlib import import_module
 
 from ..channel import Message
 
-# Where a kernel may keep its files in somebody else's container, best first.
-SCRATCH_PARENTS = ["/tmp", "/dev/shm"]
+# Where a kernel may keep its files, best first, unless the host names a `temporary` folder.
+_PARENTS = ["/tmp", "/dev/shm"]
 
 
 class Scratch:
     """A woken kernel gets its old paths back if they are free, as its variables may hold them."""
 
-    def __init__(self, parents: list[str], settings: Message) -> None:
-        self.path = ""
-        self._parents = parents
+    def __init__(self, settings: Message) -> None:
+        self.path = self.work = self.temporary = ""
         self._id: str = settings["id"]
-        self._old_ids = re.findall(
-            r"/codewright-([0-9a-f]{12})/\w+$", settings.get("oldFolder", "")
-        )
-
-    @property
-    def work(self) -> str:
-        return os.path.join(self.path, "work")
-
-    @property
-    def temporary(self) -> str:
-        return os.path.join(self.path, "tmp")
+        named = settings.get("temporary")
+        self._parents = [os.path.realpath(named)] if named else _PARENTS
+        old_ids = re.findall(r"/codewright-([0-9a-f]{12})/\w+$", settings.get("oldFolder", ""))
+        self._candidates = [
+            os.path.join(parent, f"codewright-{each}")
+            for parent in self._parents
+            for each in (*old_ids, self._id)
+        ]
 
     def make(self) -> None:
-        for path in self._candidates():
+        for path in self._candidates:
             with suppress(OSError):
                 os.mkdir(path, 0o700)
-                self.path = path
+                self.path, self.work, self.temporary = path, f"{path}/work", f"{path}/tmp"
                 # The first says whose it is.
-                for name in (self._id, "work", "tmp"):
-                    os.mkdir(os.path.join(self.path, name))
+                for folder in (f"{path}/{self._id}", self.work, self.temporary):
+                    os.mkdir(folder)
                 os.environ["TMPDIR"] = self.temporary
                 return
         sys.exit(f"no folder can be made in {' or '.join(self._parents)}")
@@ -51,16 +46,11 @@ class Scratch:
 
     def remove(self) -> None:
         """Another process may do this for one that was killed."""
-        for path in self._candidates():
+        for path in self._candidates:
             if path == self.path or os.path.isdir(os.path.join(path, self._id)):
                 with suppress(OSError):
                     empty_folder(path)
                     os.rmdir(path)
-
-    def _candidates(self) -> Iterator[str]:
-        for parent in self._parents:
-            for each in (*self._old_ids, self._id):
-                yield os.path.join(parent, f"codewright-{each}")
 
 
 def empty_folder(folder: str) -> None:

@@ -17,7 +17,6 @@ from os import WNOHANG, _exit, listdir, read, setpgid, waitpid
 from ..open_files import OpenFiles
 from .processes import Processes, send_signal
 
-_IS_LINUX = sys.platform == "linux"
 _ALL_SIGNALS = [int(number) for number in signal.valid_signals()]
 
 _fork = ctypes.PyDLL(None).fork
@@ -53,9 +52,7 @@ class Spares:
 
     def is_undo_in_doubt(self) -> bool:
         """Whether the next spare might be missing or unfit, so the host should save the state."""
-        if count_threads() or (_IS_LINUX and len(listdir("/proc/self/task")) > 1):
-            return True
-        if self._processes.has_company([self.pid or 0, *self._superseded, *self._dying]):
+        if count_threads() or has_system_threads() or self._processes.has_company(self._pids()):
             return True
         # Reading the maps is slow, and pandas imports `mmap` without using it.
         may_share = "_multiprocessing" in sys.modules or "mmap" in vars(sys.modules["__main__"])
@@ -63,7 +60,7 @@ class Spares:
 
     def renew(self) -> None:
         """Forks a spare, unless threads or other processes hold state that it would lack."""
-        if count_threads() or self._processes.has_company(self._superseded + self._dying):
+        if count_threads() or self._processes.has_company(self._pids()):
             return
         try:
             files = self._survey()
@@ -82,14 +79,17 @@ class Spares:
         with suppress(OSError):
             setpgid(pid, pid)
         # Counted now, since a library that can be forked, such as OpenBLAS, has just ended its own.
-        if _IS_LINUX and len(listdir("/proc/self/task")) > 1:
+        if has_system_threads():
             self._superseded.append(pid)
         else:
             self.pid, self.is_stale = pid, False
 
+    def _pids(self) -> list[int]:
+        return [self.pid or 0, *self._superseded, *self._dying]
+
     def _waitpid(self, pid: int, options: int, /) -> tuple[int, int]:
         """`os.waitpid` for cells. A spare is a child too, and waiting for it would never end."""
-        spares = [self.pid or 0, *self._superseded, *self._dying]
+        spares = self._pids()
         while pid == -1 and os.getpid() == self._parent:
             if not self._processes.has_company(spares):
                 raise ChildProcessError(errno.ECHILD, os.strerror(errno.ECHILD))
@@ -109,6 +109,11 @@ class Spares:
             _exit(0)
         pthread_sigmask(signal.SIG_SETMASK, mask)
         self._superseded, self._dying = [], []
+
+
+def has_system_threads() -> bool:
+    """Unlike Python's own count, this includes those of compiled libraries."""
+    return sys.platform == "linux" and len(listdir("/proc/self/task")) > 1
 
 
 def _shares_memory() -> bool:

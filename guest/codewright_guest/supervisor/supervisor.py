@@ -12,10 +12,11 @@ from ..channel import PREFIX, Message, encode_frame
 from .processes import reap, send_signal
 from .relay import READ_BYTES, Inlet, Outlet, tag_of
 from .runner_process import UNDOABLE, RunnerProcess
-from .watchdog import Watchdog
+from .watchdog import MemoryKills, Watchdog
 
 _UNDO, _RESET, _SPARE, _FREEZE, _THAW = map(tag_of, ("undo", "reset", "spare", "freeze", "thaw"))
 _UNDOABLE = tuple(map(tag_of, UNDOABLE))
+_LOST = {"type": "undone", "state": "lost"}
 # With no watchdog there may be no subreaper either, and then no signal when a woken spare dies.
 _LIVENESS_MS = 500
 # A guest can grow a pipe to 1 MiB.
@@ -24,10 +25,15 @@ _MAX_PIPE_READS = 16
 
 class Supervisor:
     def __init__(
-        self, host: tuple[int, int], runner: RunnerProcess, watchdog: Watchdog | None
+        self,
+        host: tuple[int, int],
+        runner: RunnerProcess,
+        watchdog: Watchdog | None = None,
+        memory_kills: MemoryKills | None = None,
     ) -> None:
         self._setting = runner.setting
         self._watchdog = watchdog
+        self._memory_kills = memory_kills
         self._child_ended = _notice_children()
         self._runner = runner
         self._from_host, self._to_host = Inlet(host[0]), Outlet(host[1])
@@ -91,17 +97,14 @@ class Supervisor:
         frames = self._from_host.read()
         for frame in frames or ():
             self._set_frozen(frame.startswith(_FREEZE, PREFIX.size))
-            if frame.startswith((_FREEZE, _THAW), PREFIX.size):
-                continue
             if frame.startswith(_UNDO, PREFIX.size):
                 self._wants_undo = True
-                continue
-            if frame.startswith(_RESET, PREFIX.size):
+            elif frame.startswith(_RESET, PREFIX.size):
                 self._reset()
-                continue
-            if frame.startswith(_UNDOABLE, PREFIX.size):
-                self._spare, self._awaits_spare = None, bool(self._runner.pid)
-            self._runner.outlet.write(frame)
+            elif not frame.startswith((_FREEZE, _THAW), PREFIX.size):
+                if frame.startswith(_UNDOABLE, PREFIX.size):
+                    self._spare, self._awaits_spare = None, bool(self._runner.pid)
+                self._runner.outlet.write(frame)
         if self._watchdog:
             self._watchdog.expect_work()
         return frames is not None
@@ -149,8 +152,7 @@ class Supervisor:
         pid = self._runner.pid
         code = reap().get(pid or 0)
         if code is not None:
-            was_for_memory = self._setting.was_killed_for_memory
-            if code == -signal.SIGKILL and was_for_memory and was_for_memory():
+            if code == -signal.SIGKILL and self._memory_kills and self._memory_kills.has_grown():
                 self._send({"type": "out-of-memory"})
             ending = f"exited with code {code}" if code >= 0 else f"got {_signal_name(-code)}"
             self._report_crash(f"it {ending}")
@@ -170,7 +172,7 @@ class Supervisor:
         self._runner.pid, self._awaits_spare = None, False
 
         if self._is_waking:
-            self._start_afresh()
+            self._replace_runner(_LOST)
         else:
             self._send({"type": "crashed", "reason": reason})
 
@@ -184,24 +186,19 @@ class Supervisor:
             self._runner.wake(spare)
             self._is_waking = True
         else:
-            self._start_afresh()
-
-    def _start_afresh(self) -> None:
-        self._replace_runner()
-        self._send({"type": "undone", "state": "lost"})
+            self._replace_runner(_LOST)
 
     def _reset(self) -> None:
         self._spare = None
         self._setting.processes.kill_all()
-        if self._setting.on_reset:
-            self._setting.on_reset()
-        self._replace_runner()
-        self._send({"type": "done"})
+        self._setting.on_reset()
+        self._replace_runner({"type": "done"})
 
-    def _replace_runner(self) -> None:
+    def _replace_runner(self, reply: Message) -> None:
         self._is_waking = False
         self._runner.close()
         self._runner = RunnerProcess(self._setting)
+        self._send(reply)
 
     def _send(self, message: Message) -> None:
         self._to_host.write(encode_frame(message))

@@ -1,17 +1,15 @@
 """What a piece of code does, read from its syntax tree. None of it is run."""
 
 import ast
-import builtins
 import tokenize
 import warnings
 from io import StringIO
 
 from ..channel import Message
-from .names import Names
-from .outline import describe_function, helpers_among, tool_of
+from .names import SCOPES, Names
+from .outline import Function, describe_function, helpers_among, tool_of
 
-_ENDLESS_ITERATORS = ("itertools.count", "itertools.cycle")
-_SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef)
+_ENDLESS = ("itertools.count", "itertools.cycle")
 _TEXT_TOKENS = ("COMMENT", "STRING", "FSTRING_MIDDLE", "TSTRING_MIDDLE")
 
 
@@ -33,9 +31,7 @@ def facts_of(code: str) -> Message:
 
 def _read(tree: ast.Module, code: str) -> Message:
     names = Names(tree)
-    defined = [
-        node for node in tree.body if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef)
-    ]
+    defined = [node for node in tree.body if isinstance(node, Function)]
     loops = [node for node in names.loops if _is_endless(node, names) and not _can_leave(node)]
     tool = tool_of(tree, None)
     return {
@@ -45,10 +41,7 @@ def _read(tree: ast.Module, code: str) -> Message:
         "imports": names.imports,
         "references": names.references,
         "attributes": names.attributes,
-        "functions": [
-            {**describe_function(node), "hidesBuiltin": hasattr(builtins, node.name)}
-            for node in defined
-        ],
+        "functions": [describe_function(node) for node in defined],
         "endlessLoops": [node.lineno for node in loops],
         "bareCode": _without_text(code),
     }
@@ -57,9 +50,7 @@ def _read(tree: ast.Module, code: str) -> Message:
 def _is_endless(loop: ast.While | ast.For, names: Names) -> bool:
     if isinstance(loop, ast.While):
         return isinstance(loop.test, ast.Constant) and bool(loop.test.value)
-    return (
-        isinstance(loop.iter, ast.Call) and names.meaning_of(loop.iter.func) in _ENDLESS_ITERATORS
-    )
+    return isinstance(loop.iter, ast.Call) and names.meanings.get(loop.iter.func) in _ENDLESS
 
 
 def _can_leave(loop: ast.While | ast.For) -> bool:
@@ -74,7 +65,7 @@ def _can_leave(loop: ast.While | ast.For) -> bool:
         if isinstance(node, ast.While | ast.For | ast.AsyncFor):
             pending += [(inner, False) for inner in node.body]
             pending += [(inner, breaks_it) for inner in node.orelse]
-        elif not isinstance(node, _SCOPES):
+        elif not isinstance(node, SCOPES):
             pending += [(inner, breaks_it) for inner in ast.iter_child_nodes(node)]
     return False
 

@@ -10,7 +10,7 @@ from ..channel import Message
 # A name that an import bound stands for that dotted path. Any other of the code's own, for None.
 Scope = dict[str, str | None]
 
-_FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
+SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef)
 _COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 
 # Importing these does nothing else, so they may be asked. Any other could run a stranger's code.
@@ -28,7 +28,7 @@ class Names:
         self.references: list[Message] = []
         self.attributes: list[Message] = []
         self.loops: list[ast.While | ast.For] = []
-        self._meanings: dict[ast.AST, str] = {}
+        self.meanings: dict[ast.AST, str] = {}
         self._called: set[ast.AST] = set()
         self._unbound: list[ast.Name] = []
         self._globals: set[str] = set()
@@ -45,9 +45,6 @@ class Names:
             {"name": node.id, "line": node.lineno} for node in unknown if not stars
         ]
 
-    def meaning_of(self, node: ast.AST) -> str | None:
-        return self._meanings.get(node)
-
     def _visit_all(self, nodes: Iterable[ast.AST], scopes: list[Scope], own: list[Scope]) -> None:
         """`own` is a class's scope, which its body sees and its methods do not."""
         for node in nodes:
@@ -57,7 +54,7 @@ class Names:
         children = list(ast.iter_child_nodes(node))
         if type_parameters := getattr(node, "type_params", None):
             scopes = [bound_by(type_parameters), *scopes]
-        if isinstance(node, (*_FUNCTIONS, ast.ClassDef)):
+        if isinstance(node, SCOPES):
             body = node.body if isinstance(node.body, list) else [node.body]
             self._visit_all([child for child in children if child not in body], scopes, own)
             if isinstance(node, ast.ClassDef):
@@ -83,7 +80,7 @@ class Names:
             self._globals.update(node.names)
         elif isinstance(node, ast.Attribute):
             self.attributes.append({"name": node.attr, "line": node.end_lineno})
-            owner = self._meanings.get(node.value)
+            owner = self.meanings.get(node.value)
             self._refer(node, owner and f"{owner}.{node.attr}")
         elif isinstance(node, ast.Import | ast.ImportFrom):
             self.imports += [
@@ -94,7 +91,7 @@ class Names:
 
     def _refer(self, node: ast.expr, meaning: str | None) -> None:
         if meaning:
-            self._meanings[node] = meaning
+            self.meanings[node] = meaning
             name = meaning.removeprefix("builtins.")
             self.references.append(
                 {"name": name, "line": node.lineno, "isCall": node in self._called}
@@ -129,7 +126,7 @@ def bound_by(nodes: Iterable[ast.AST]) -> Scope:
 
         if isinstance(node, ast.comprehension):
             pending += node.ifs
-        elif not isinstance(node, (*_FUNCTIONS, ast.ClassDef)):
+        elif not isinstance(node, SCOPES):
             pending += ast.iter_child_nodes(node)
     return {name: meaning for name, meaning in scope.items() if name not in outer}
 

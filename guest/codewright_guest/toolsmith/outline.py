@@ -1,6 +1,7 @@
 """Which of a module's functions is the tool, which only try it out, and what each takes."""
 
 import ast
+import builtins
 import re
 from collections.abc import Iterable
 
@@ -18,12 +19,8 @@ _TYPES = {
     "float": "number",
     "bool": "boolean",
     "None": "null",
-    "list": "array",
-    "List": "array",
-    "Sequence": "array",
-    "dict": "object",
-    "Dict": "object",
-    "Mapping": "object",
+    **dict.fromkeys(("list", "List", "Sequence"), "array"),
+    **dict.fromkeys(("dict", "Dict", "Mapping"), "object"),
 }
 
 
@@ -102,22 +99,20 @@ def _free_names(statement: ast.stmt) -> set[str]:
     return names_in([statement]) - set(own)
 
 
-def describe_function(node: ast.FunctionDef | ast.AsyncFunctionDef) -> Message:
+def describe_function(node: Function) -> Message:
     given = node.args
     positional = [*given.posonlyargs, *given.args]
-    has_default = [
-        *(index >= len(positional) - len(given.defaults) for index in range(len(positional))),
-        *(default is not None for default in given.kw_defaults),
-    ]
+    padding = [None] * (len(positional) - len(given.defaults))
+    defaults = [*padding, *given.defaults, *given.kw_defaults]
     parameters = [
         {
             "name": each.arg,
             "line": each.lineno,
             "hasHint": each.annotation is not None,
-            "isRequired": not is_optional,
+            "isRequired": default is None,
             "schema": _schema_of(each.annotation),
         }
-        for each, is_optional in zip([*positional, *given.kwonlyargs], has_default, strict=True)
+        for each, default in zip([*positional, *given.kwonlyargs], defaults, strict=True)
     ]
     return {
         "name": node.name,
@@ -127,11 +122,12 @@ def describe_function(node: ast.FunctionDef | ast.AsyncFunctionDef) -> Message:
         "parameters": parameters,
         "hasReturnHint": node.returns is not None,
         "takesOnlyNames": not (given.posonlyargs or given.vararg or given.kwarg),
+        "hidesBuiltin": hasattr(builtins, node.name),
         "isAsync": isinstance(node, ast.AsyncFunctionDef),
     }
 
 
-def signature_of(node: ast.FunctionDef | ast.AsyncFunctionDef) -> str:
+def signature_of(node: Function) -> str:
     returns = f" -> {ast.unparse(node.returns)}" if node.returns else ""
     return f"{node.name}({ast.unparse(node.args)}){returns}"
 

@@ -9,10 +9,10 @@ import { GUEST_VARIABLES } from './interpreter.js';
 const GUEST = join(packageRoot, 'guest');
 const PACKAGE = 'codewright_guest';
 
-/** The command that runs one of the guest's `container` modules. */
+/** The command that runs one of the guest's modules. */
 export function guestCommand(python: string, module: string, settings: object): string[] {
   const bootstrap = readFileSync(join(GUEST, 'bootstrap.py'), 'utf8');
-  return [python, '-c', bootstrap, `container.${module}`, JSON.stringify(settings)];
+  return [python, '-c', bootstrap, module, JSON.stringify(settings)];
 }
 
 /** What that command first reads: a NUL, a 32-bit length, and each file's text by name, as JSON. */

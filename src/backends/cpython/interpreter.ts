@@ -7,7 +7,7 @@ import * as z from 'zod';
 import { CodewrightError, messageOf, systemCodeOf } from '../../core/errors.js';
 import { packageRoot } from '../../core/paths.js';
 import type { SandboxSettings } from '../options.js';
-import { type Installed, readInstalled } from '../packages/installed.js';
+import { readInstalled } from '../packages/installed.js';
 
 const single = z.tuple([z.string()]).transform(([value]) => value);
 
@@ -38,9 +38,7 @@ export async function findInterpreter(named: string | undefined): Promise<Interp
     try {
       return await probe(command);
     } catch (error) {
-      problems.push(
-        `${command} ${systemCodeOf(error) === 'ENOENT' ? 'was not found' : messageOf(error)}`,
-      );
+      problems.push(`${command} ${messageOf(error)}`);
     }
   }
 
@@ -58,7 +56,7 @@ async function probe(command: string): Promise<Interpreter> {
   const args = ['-I', '-S', '-B', join(packageRoot, 'guest', 'probe.py')];
   const { stdout } = await promisify(execFile)(command, args, { timeout: PROBE_TIMEOUT_MS }).catch(
     (error) => {
-      if (systemCodeOf(error) === 'ENOENT') throw error;
+      if (systemCodeOf(error) === 'ENOENT') throw new Error('was not found');
       throw new Error(`failed (${messageOf(error).trim().split('\n').at(-1)})`);
     },
   );
@@ -75,8 +73,8 @@ async function probe(command: string): Promise<Interpreter> {
 
 /** The packages that kernels can import. */
 interface Environment {
-  /** Those that `packages` asked for, if any. */
-  installed: Installed | undefined;
+  /** Holds those that `packages` asked for, if any. */
+  folder: string | undefined;
   names: string[];
   /** The modules to import before the first cell. */
   preload: string[];
@@ -112,13 +110,9 @@ export async function prepareEnvironment(
   const present = (await Promise.all(siteFolders.map(readInstalled))).flat();
 
   const asked = installed?.packages ?? [];
-  const namesOf = (list: Installed['packages']) => list.map(({ name }) => name);
-  const names = [...namesOf(asked), ...withoutInstallers(namesOf(present))];
-  return {
-    installed,
-    names: [...new Set(names)],
-    preload: asked.flatMap(({ modules }) => modules),
-  };
+  const [own, others] = [asked.map(({ name }) => name), present.map(({ name }) => name)];
+  const names = [...new Set([...own, ...withoutInstallers(others)])];
+  return { folder: installed?.folder, names, preload: asked.flatMap(({ modules }) => modules) };
 }
 
 /** They are in most environments, and a model that is told of them would try to use them. */

@@ -23,11 +23,12 @@ export async function inRunningContainer(
     const message = 'workDir cannot be the root of the container. Name a folder, such as "/app".';
     throw new CodewrightError('mount-failed', message);
   }
-  const network = HostConfig.NetworkMode === 'none' ? [] : (['network'] as const);
+  const network = HostConfig.NetworkMode !== 'none' && 'network';
+  const { limits } = settings;
 
   return {
     title: `the container ${Name.replace(/^\//, '')}`,
-    capabilities: ['memory-limit', 'cpu-limit', ...network, 'own-network', 'own-environment'],
+    capabilities: ['memory-limit', 'cpu-limit', network, 'own-network', 'own-environment'],
     workDir,
 
     async start(what, { python, source, oldFolder }) {
@@ -36,24 +37,19 @@ export async function inRunningContainer(
       const container = engine.docker.getContainer(found.Id);
       const Env = variablesBeside(found.Config.Env);
       if (what === 'probe') {
-        const Cmd = guestCommand(python, 'probe', { mounts: [], workDir });
+        const Cmd = guestCommand(python, 'container.probe', { mounts: [], workDir });
         return execute(container, { Cmd, Env }, source);
       }
 
       const id = newScratchId();
       const mark = `CODEWRIGHT_KERNEL=${id}`;
       const sweep = async () => {
-        const Cmd = guestCommand(python, 'sweep', { id, oldFolder, mark });
+        const Cmd = guestCommand(python, 'container.sweep', { id, oldFolder, mark });
         const link = await execute(container, { Cmd, Env }, source);
         link.output.resume();
         await inTime(link.ended, SWEEP_TIMEOUT_MS).catch(link.kill);
       };
-      const Cmd = guestCommand(python, 'attached', {
-        id,
-        oldFolder,
-        workDir,
-        limits: settings.limits,
-      });
+      const Cmd = guestCommand(python, 'attached', { id, oldFolder, workDir, limits });
       return execute(container, { Cmd, Env: [...Env, mark] }, source, sweep);
     },
   };
@@ -73,12 +69,10 @@ async function execute(
   const link = linkOver(stream, {
     stop: () => stream.end(),
     async cleanUp() {
-      const { Running, ExitCode } = await inTime(exec.inspect()).catch(() => ({
-        Running: true,
-        ExitCode: null,
-      }));
-      if (Running || ExitCode !== 0) await sweep?.().catch(() => {});
-      return Running ? 'its connection ended' : `its process ended with code ${ExitCode}`;
+      const ended = await inTime(exec.inspect()).catch(() => undefined);
+      if (ended?.Running || ended?.ExitCode !== 0) await sweep?.().catch(() => {});
+      if (!ended || ended.Running) return 'its connection ended';
+      return `its process ended with code ${ended.ExitCode}`;
     },
   });
   link.input.write(source);

@@ -1,15 +1,19 @@
 import { CodewrightError } from '../../core/errors.js';
-import type { Backend } from '../../kernel/backend.js';
-import { CAPABILITIES, type Capability, checkRequired } from '../../kernel/backend.js';
+import {
+  type Backend,
+  CAPABILITIES,
+  type Capability,
+  checkRequired,
+} from '../../kernel/backend.js';
 import { guestSource } from '../cpython/guest.js';
 import { withoutInstallers } from '../cpython/interpreter.js';
+import { unreadableMount } from '../mounts.js';
 import type { SandboxSettings } from '../options.js';
 import { missingPackages, normaliseName } from '../packages/requirements.js';
 import { inRunningContainer } from './attached-container.js';
 import { connectToEngine, reasonOf } from './engine.js';
 import { inOwnContainers } from './own-containers.js';
-import type { Place } from './place.js';
-import { type Facts, findPython } from './place.js';
+import { type Facts, findPython, type Place } from './place.js';
 
 const ALWAYS: Capability[] = ['restore', 'threads', 'subprocess', 'time-limit'];
 
@@ -53,7 +57,6 @@ export async function createDockerBackend(settings: SandboxSettings): Promise<Ba
 }
 
 function checkAccess(place: Place, facts: Facts, { mounts, container }: SandboxSettings): void {
-  const refuse = (message: string) => new CodewrightError('mount-failed', message);
   if (facts.isRoot && container === undefined) {
     const message = `The USER of ${place.title} is another name for root. Give it an ordinary one.`;
     throw new CodewrightError('backend-unsupported', message);
@@ -61,13 +64,12 @@ function checkAccess(place: Place, facts: Facts, { mounts, container }: SandboxS
   if (!facts.canWork) {
     const advice =
       "It must be a folder there that the container's user can write to. Or leave workDir out.";
-    throw refuse(`Kernels in ${place.title} cannot write to ${place.workDir}. ${advice}`);
+    const problem = `Kernels in ${place.title} cannot write to ${place.workDir}`;
+    throw new CodewrightError('mount-failed', `${problem}. ${advice}`);
   }
 
   const closed = mounts.find(({ target }) => facts.unreadable.includes(target));
-  if (!closed) return;
-  const advice = 'They do not run as root. Let others read it: chmod -R o+rX';
-  throw refuse(`Kernels cannot read ${JSON.stringify(closed.source)}. ${advice}`);
+  if (closed) throw unreadableMount(closed.source, 'They do not run as root');
 }
 
 /** Nothing is installed in the user's image, but one that has the packages will do. */

@@ -2,7 +2,6 @@ import { randomUUID } from 'node:crypto';
 import { chmodSync, chownSync, statSync } from 'node:fs';
 import { Duplex } from 'node:stream';
 import type Docker from 'dockerode';
-import type { Capability } from '../../kernel/backend.js';
 import { guestCommand, makeWorkDir, variablesBeside } from '../cpython/guest.js';
 import type { SandboxSettings } from '../options.js';
 import { type Engine, inTime, obtainImage, statusOf } from './engine.js';
@@ -12,6 +11,7 @@ import { linkOver } from './stream-link.js';
 const DEFAULT_IMAGE = 'python:3.12-slim';
 /** On every container of ours. Its value is the same for all those of one sandbox. */
 const LABEL = 'codewright.sandbox';
+const WORKING_FOLDER = '/work';
 const ABANDONED_MS = 60_000;
 
 /** A new container for each kernel, which the engine removes when its input ends. */
@@ -20,7 +20,7 @@ export async function inOwnContainers(engine: Engine, settings: SandboxSettings)
   const [image] = await Promise.all([obtainImage(engine, name, settings), removeAbandoned(engine)]);
   const { workDir, user } = prepareHostFolders(settings, image.Config?.User);
 
-  const hostConfig = hostConfigOf(engine, { limits, mounts, network, workDir });
+  const hostConfig = hostConfigOf(engine, { ...settings, workDir });
   const options: Docker.ContainerCreateOptions = {
     Image: image.Id,
     User: user,
@@ -40,21 +40,23 @@ export async function inOwnContainers(engine: Engine, settings: SandboxSettings)
   const scratch = ['/tmp', '/dev/shm', ...(workDir ? [] : [WORKING_FOLDER])];
   const chosenFolder = workDir && WORKING_FOLDER;
   const tasks = {
-    probe: ['probe', { mounts: mounts.map(({ target }) => target), workDir: chosenFolder }],
-    kernel: ['own', { limits, folder: WORKING_FOLDER, scratch }],
+    probe: [
+      'container.probe',
+      { mounts: mounts.map(({ target }) => target), workDir: chosenFolder },
+    ],
+    kernel: ['container.own', { limits, folder: WORKING_FOLDER, scratch }],
   } as const;
 
-  const offered: (Capability | false)[] = [
-    'confinement',
-    !workDir && 'disk-limit',
-    engine.enforces.memory && 'memory-limit',
-    engine.enforces.cpu && 'cpu-limit',
-    engine.enforces.processes && 'process-limit',
-    hostConfig.NetworkMode !== 'none' && 'network',
-  ];
   return {
     title: `the image ${name}`,
-    capabilities: offered.filter((each) => each !== false),
+    capabilities: [
+      'confinement',
+      !workDir && 'disk-limit',
+      engine.enforces.memory && 'memory-limit',
+      engine.enforces.cpu && 'cpu-limit',
+      engine.enforces.processes && 'process-limit',
+      hostConfig.NetworkMode !== 'none' && 'network',
+    ],
     workDir,
 
     async start(what, { python, source }) {
@@ -113,9 +115,6 @@ export async function removeAbandoned({ docker, nowMs }: Engine, label = LABEL):
   await Promise.all(abandoned.map(({ Id }) => remove(docker.getContainer(Id))));
 }
 
-/** A kernel's folder, in a container of ours. */
-export const WORKING_FOLDER = '/work';
-
 // The supervisor, and a spare that is being replaced by another.
 const OWN_PROCESSES = 3;
 const ENTRY_BYTES = 4096;
@@ -126,9 +125,8 @@ const LEAST_SHARED_BYTES = 2 ** 20;
 /** What confines a kernel's container. */
 function hostConfigOf(
   { enforces, cores }: Engine,
-  settings: Pick<SandboxSettings, 'limits' | 'mounts' | 'network' | 'workDir'>,
+  { limits, mounts, network, workDir }: SandboxSettings,
 ): Docker.HostConfig {
-  const { limits, mounts, network, workDir } = settings;
   const memoryBytes = limits.memoryMb * 2 ** 20;
   const diskBytes = limits.diskMb * 2 ** 20;
 

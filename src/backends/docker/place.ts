@@ -4,22 +4,22 @@ import { CodewrightError } from '../../core/errors.js';
 import { after, whenAborted } from '../../core/timing.js';
 import type { Capability, Link } from '../../kernel/backend.js';
 import type { SandboxSettings } from '../options.js';
+import { tailOf } from '../process-link.js';
 import { reasonOf } from './engine.js';
 
 /** Where the guest runs: in new containers from an image, or in one that is there already. */
 export interface Place {
   /** Such as `the image python:3.12-slim`. */
   title: string;
-  /** Those that do not depend on what is installed there. */
-  capabilities: Capability[];
+  /** Those that do not depend on what is installed there. `false` stands for one that it lacks. */
+  capabilities: (Capability | false)[];
   /** The working folder inside, if the user chose it. */
   workDir: string | undefined;
   /** Starts the guest's probe, or a kernel's supervisor. */
-  start(
-    what: 'probe' | 'kernel',
-    guest: { python: string; source: Buffer; oldFolder?: string },
-  ): Promise<Link>;
+  start(what: 'probe' | 'kernel', guest: Guest): Promise<Link>;
 }
+
+type Guest = { python: string; source: Buffer; oldFolder?: string };
 
 const facts = z.object({
   version: z.string(),
@@ -66,22 +66,15 @@ export async function findPython(
 }
 
 /** The facts, or else the last line of why there are none. */
-async function probe(
-  place: Place,
-  guest: { python: string; source: Buffer },
-  signal: AbortSignal | undefined,
-): Promise<Facts | string> {
+async function probe(place: Place, guest: Guest, signal?: AbortSignal): Promise<Facts | string> {
   const link = await place.start('probe', guest);
-  let output = '';
-  link.output.setEncoding('utf8').on('data', (text: string) => {
-    output = (output + text).slice(-MAX_OUTPUT_CHARS);
-  });
+  const printed = tailOf(link.output, MAX_OUTPUT_CHARS);
   const watchers = [after(PROBE_TIMEOUT_MS, link.kill), whenAborted(signal, link.kill)];
   const { reason } = await link.ended;
   for (const watcher of watchers) watcher.cancel();
 
   // A package's start-up hook may have printed first. A failed `exec` is reported on stdout.
-  const line = lastLine(output);
+  const line = lastLine(printed());
   if (!line.startsWith('{')) return NOT_FOUND.test(line) ? line : lastLine(reason);
   return { ...facts.parse(JSON.parse(line)), python: guest.python };
 }

@@ -1,10 +1,9 @@
-import { type Duplex, Transform } from 'node:stream';
+import { type Duplex, PassThrough, Transform } from 'node:stream';
 import type { Link } from '../../kernel/backend.js';
-import { holdSockets } from '../process-link.js';
+import { holdSockets, tailOf } from '../process-link.js';
 
 const HEADER_BYTES = 8;
 const STDOUT = 1;
-const MAX_STDERR_CHARS = 2000;
 
 /** What differs between a container's stream and that of a process inside one. */
 interface Lifetime {
@@ -19,19 +18,16 @@ const LAST_RESORT_MS = 5000;
 
 /** The engine's stream to a process as a link. If it ends, what it wrote to stderr is the reason. */
 export function linkOver(stream: Duplex, lifetime: Lifetime): Link {
-  let stderr = '';
-  const output = stream.pipe(
-    demultiplex((bytes) => {
-      stderr = (stderr + bytes.toString()).slice(-MAX_STDERR_CHARS);
-    }),
-  );
+  const stderr = new PassThrough();
+  const printed = tailOf(stderr);
+  const output = stream.pipe(demultiplex((bytes) => stderr.write(bytes)));
   // A broken stream is reported through `ended`.
   stream.on('error', () => {});
   stream.on('end', () => stream.destroy());
 
   const ended = new Promise((resolve) => stream.on('close', resolve))
     .then(lifetime.cleanUp)
-    .then((reason) => ({ reason: stderr.trim() || reason, outOfMemory: false }));
+    .then((reason) => ({ reason: printed() || reason, outOfMemory: false }));
 
   return {
     input: stream,

@@ -3,52 +3,45 @@ import { tmpdir } from 'node:os';
 import { delimiter, join } from 'node:path';
 import { CodewrightError } from '../../core/errors.js';
 import { packageRoot } from '../../core/paths.js';
-import type { Backend } from '../../kernel/backend.js';
-import { type Capability, checkRequired } from '../../kernel/backend.js';
+import { type Backend, type Capability, checkRequired } from '../../kernel/backend.js';
 import { makeWorkDir, newScratchId } from '../cpython/guest.js';
 import { findInterpreter, GUEST_VARIABLES, prepareEnvironment } from '../cpython/interpreter.js';
 import type { SandboxSettings } from '../options.js';
-import { dismiss, linkTo } from '../process-link.js';
+import { linkToSupervisor } from '../process-link.js';
 
+const OFFERED: Capability[] = [
+  'restore',
+  'shell',
+  'threads',
+  'subprocess',
+  'time-limit',
+  'network',
+];
 const WARNING =
   'The local backend confines nothing: code runs with all your rights. Use it only for code that you trust.';
 
 /** The supervisor with no jail, one Python process for each kernel. */
 export async function createLocalBackend(settings: SandboxSettings): Promise<Backend> {
   if (process.platform === 'win32') {
-    throw new CodewrightError(
-      'backend-unavailable',
-      'The local backend needs fork. Use wasm, or WSL.',
-    );
+    const message = 'The local backend needs fork. Use wasm, or WSL.';
+    throw new CodewrightError('backend-unavailable', message);
   }
   if (settings.mounts.length > 0) {
     const message =
       'The local backend sees all your files already, and cannot make any read-only. Leave `mounts` out.';
     throw new CodewrightError('backend-unsupported', message);
   }
-  const capabilities: Capability[] = [
-    'restore',
-    'shell',
-    'threads',
-    'subprocess',
-    'time-limit',
-    'network',
-  ];
-  checkRequired('local', capabilities, settings.require);
+  checkRequired('local', OFFERED, settings.require);
 
   const workDir = settings.workDir && makeWorkDir(settings.workDir);
   const python = await findInterpreter(settings.python);
-  const { installed, names, preload } = await prepareEnvironment(
-    settings,
-    python,
-    python.siteFolders,
-  );
-  const paths = [...(installed ? [installed.folder] : []), ...python.siteFolders];
+  const { folder, names, preload } = await prepareEnvironment(settings, python, python.siteFolders);
+  const paths = [...(folder ? [folder] : []), ...python.siteFolders];
   process.emitWarning(WARNING, 'CodewrightWarning');
 
   const guest = join(packageRoot, 'guest');
-  const args = ['-S', '-s', join(guest, 'start.py'), 'local'];
-  const common = { limits: settings.limits, paths, workDir, temporary: tmpdir() };
+  const args = ['-S', '-s', join(guest, 'start.py'), 'attached'];
+  const common = { limits: settings.limits, paths, workDir, temporary: tmpdir(), isLocal: true };
   // Keys in the environment are left behind, though the code could find them if it looked.
   const { PATH, HOME, USER } = process.env;
   const PYTHONPATH = [...paths, join(guest, 'data', 'tzdata.zip')].join(delimiter);
@@ -56,7 +49,7 @@ export async function createLocalBackend(settings: SandboxSettings): Promise<Bac
 
   return {
     name: 'local',
-    capabilities,
+    capabilities: OFFERED,
     pythonVersion: python.version,
     packages: names,
     imports: { paths: [], preload },
@@ -64,10 +57,8 @@ export async function createLocalBackend(settings: SandboxSettings): Promise<Bac
 
     async launch({ oldFolder }) {
       const own = JSON.stringify({ ...common, id: newScratchId(), oldFolder });
-      const link = linkTo(
-        spawn(python.executable, [...args, own], { env, cwd: '/', detached: true }),
-      );
-      return { ...link, kill: () => dismiss(link, link.kill) };
+      const options = { env, cwd: '/', detached: true };
+      return linkToSupervisor(spawn(python.executable, [...args, own], options));
     },
   };
 }

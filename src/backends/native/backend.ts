@@ -1,11 +1,8 @@
-import { existsSync } from 'node:fs';
 import { CodewrightError, messageOf, systemCodeOf } from '../../core/errors.js';
-import { placesOnPath } from '../../core/paths.js';
-import type { Backend } from '../../kernel/backend.js';
-import { checkRequired, SEALED_CAPABILITIES } from '../../kernel/backend.js';
+import { type Backend, checkRequired, SEALED_CAPABILITIES } from '../../kernel/backend.js';
 import { findInterpreter, prepareEnvironment } from '../cpython/interpreter.js';
 import type { SandboxSettings } from '../options.js';
-import { missingBubblewrap, unavailable } from './bubblewrap.js';
+import { findBubblewrap, unavailable } from './bubblewrap.js';
 import { type ForkServer, type ServerPlan, startForkServer } from './fork-server.js';
 
 // What connecting to a socket gives once its server has died.
@@ -20,29 +17,21 @@ export async function createNativeBackend(settings: SandboxSettings): Promise<Ba
   const siteFolders = settings.python === undefined ? [] : python.siteFolders;
 
   const { limits, mounts } = settings;
-  const bare = {
-    bubblewrap,
-    python,
-    siteFolders,
-    limits,
-    mounts,
-    packagesFolder: undefined,
-    preload: [],
-  };
+  const bare = { bubblewrap, python, siteFolders, limits, mounts, preload: [] };
   let server = await startForkServer(bare);
   const capabilities = SEALED_CAPABILITIES.filter(
     (each) => each !== 'process-limit' || server.limitsProcesses,
   );
 
   // Nothing is installed until the self-test has shown that it could be used.
-  const { installed, names, preload } = await Promise.resolve()
+  const { folder, names, preload } = await Promise.resolve()
     .then(() => checkRequired('native', capabilities, settings.require))
     .then(() => prepareEnvironment(settings, python, siteFolders))
     .catch(async (error: unknown) => {
       await server.close();
       throw error;
     });
-  const plan: ServerPlan = { ...bare, packagesFolder: installed?.folder, preload };
+  const plan: ServerPlan = { ...bare, packagesFolder: folder, preload };
 
   let restarting: Promise<void> | undefined;
   const replace = async (old: ForkServer) => {
@@ -56,7 +45,7 @@ export async function createNativeBackend(settings: SandboxSettings): Promise<Ba
       });
     await restarting;
   };
-  if (installed) await replace(server);
+  if (folder) await replace(server);
 
   return {
     name: 'native',
@@ -85,10 +74,4 @@ export async function createNativeBackend(settings: SandboxSettings): Promise<Ba
       await server.close();
     },
   };
-}
-
-function findBubblewrap(): string {
-  const found = placesOnPath('bwrap').find(existsSync);
-  if (found) return found;
-  throw missingBubblewrap();
 }

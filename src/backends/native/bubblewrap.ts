@@ -3,7 +3,7 @@ import { existsSync, lstatSync, readFileSync, readlinkSync, realpathSync, statSy
 import { homedir } from 'node:os';
 import { join } from 'node:path';
 import { CodewrightError } from '../../core/errors.js';
-import { packageRoot } from '../../core/paths.js';
+import { packageRoot, placesOnPath } from '../../core/paths.js';
 import { GUEST_VARIABLES, type Interpreter } from '../cpython/interpreter.js';
 import { isWithin, type Mount } from '../mounts.js';
 
@@ -12,7 +12,7 @@ export interface View {
   python: Interpreter;
   /** Folders of the interpreter's own packages that are to be importable. */
   siteFolders: string[];
-  packagesFolder: string | undefined;
+  packagesFolder?: string;
   mounts: readonly Mount[];
 }
 
@@ -99,14 +99,11 @@ function userArgs(): string[] {
 
 /** Bubblewrap's own /dev has terminals, which all kernels would share. */
 function deviceArgs(): string[] {
+  const streams = ['stdin', 'stdout', 'stderr'];
   return [
     ...DEVICES.flatMap((name) => ['--dev-bind', `/dev/${name}`, `/dev/${name}`]),
     ...['--symlink', '/proc/self/fd', '/dev/fd'],
-    ...['stdin', 'stdout', 'stderr'].flatMap((name, number) => [
-      '--symlink',
-      `fd/${number}`,
-      `/dev/${name}`,
-    ]),
+    ...streams.flatMap((name, number) => ['--symlink', `fd/${number}`, `/dev/${name}`]),
   ];
 }
 
@@ -128,12 +125,10 @@ function folderArgs(path: string): string[] {
 function interpreterMounts({ python, siteFolders }: View): Mount[] {
   const bothForms = (path: string) => [path, realpathSync(path)];
   const outer = [...new Set([python.executable, ...python.libraryFolders].flatMap(bothForms))];
-  const needed = outer.filter(
-    (path) =>
-      ![...SYSTEM, ...outer.filter((other) => other !== path)].some((other) =>
-        isWithin(path, other),
-      ),
-  );
+  const isCovered = (path: string) =>
+    SYSTEM.some((other) => isWithin(path, other)) ||
+    outer.some((other) => other !== path && isWithin(path, other));
+  const needed = outer.filter((path) => !isCovered(path));
   return [...needed, ...siteFolders].map((path) => ({ source: path, target: inside(path) }));
 }
 
@@ -186,12 +181,13 @@ export function unavailable(reason: string): CodewrightError {
   return new CodewrightError('backend-unavailable', `The native backend cannot be used: ${reason}`);
 }
 
-/** With the command that installs it on this system. */
-export function missingBubblewrap(): CodewrightError {
+/** Where bubblewrap is. If it is missing, the error has the command that installs it here. */
+export function findBubblewrap(): string {
+  const found = placesOnPath('bwrap').find(existsSync);
+  if (found) return found;
   const command = INSTALL_COMMANDS.find(([manager]) => existsSync(manager))?.[1];
-  return unavailable(
-    `bubblewrap is not installed. ${command ? `Run \`${command}\`.` : 'Install it.'}`,
-  );
+  const advice = command ? `Run \`${command}\`.` : 'Install it.';
+  throw unavailable(`bubblewrap is not installed. ${advice}`);
 }
 
 /** Adds to what a failed start printed the change that is likeliest to mend it. */

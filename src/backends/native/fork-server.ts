@@ -6,9 +6,9 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { createInterface } from 'node:readline';
 import * as z from 'zod';
-import { CodewrightError } from '../../core/errors.js';
 import type { Link } from '../../kernel/backend.js';
 import type { Limits } from '../../kernel/limits.js';
+import { unreadableMount } from '../mounts.js';
 import { dismiss, linkTo, linkToStreams } from '../process-link.js';
 import { describeJail, explainFailure, type View } from './bubblewrap.js';
 
@@ -81,31 +81,21 @@ async function startIn(folder: string, plan: ServerPlan): Promise<ForkServer> {
     return closed;
   };
 
-  if (unreadable.length > 0) {
+  const [closedPath] = unreadable;
+  if (closedPath) {
     await close();
-    throw unreadableError(
-      plan.mounts.find(({ target }) => target === unreadable[0])?.source ?? unreadable[0],
-    );
+    const path = plan.mounts.find(({ target }) => target === closedPath)?.source ?? closedPath;
+    throw unreadableMount(path, 'Under root, kernels run as the user nobody');
   }
   server.hold(false);
   return {
     limitsProcesses,
     close,
-    connect: () =>
-      closed ? Promise.reject(new Error('it was closed')) : connectTo(`/proc/self/fd/${socket}`),
+    async connect() {
+      if (closed) throw new Error('it was closed');
+      const stream = connect(`/proc/self/fd/${socket}`);
+      await once(stream, 'connect');
+      return linkToStreams({ stdin: stream, stdout: stream });
+    },
   };
-}
-
-async function connectTo(path: string): Promise<Link> {
-  const socket = connect(path);
-  await once(socket, 'connect');
-  return linkToStreams({ stdin: socket, stdout: socket });
-}
-
-function unreadableError(path: string | undefined): CodewrightError {
-  const advice = 'Under root, kernels run as the user nobody. Let others read it: chmod -R o+rX';
-  return new CodewrightError(
-    'mount-failed',
-    `Kernels cannot read ${JSON.stringify(path)}. ${advice}`,
-  );
 }
