@@ -12,9 +12,9 @@ import { hashOf } from '../../kernel/state/chunks.js';
 import {
   asBuffer,
   CONTROLS_VERSION,
-  type CompiledEngine,
   type FromWorker,
   type ToWorker,
+  type WorkerStart,
   weightOf,
 } from './messages.js';
 
@@ -24,7 +24,7 @@ export const quickJs: ScriptBackend = { name: 'QuickJS', buildId, launch };
 // The URL extension needs WebAssembly features that Node 20 lacks.
 const EXTENSIONS = ['encoding', 'structured-clone'];
 
-let compiled: CompiledEngine | undefined;
+let compiled: WorkerStart['compiled'] | undefined;
 let id: string | undefined;
 
 /**
@@ -33,17 +33,21 @@ let id: string | undefined;
  */
 function launch({ limits, image, onImage, transferFile }: ScriptLaunchRequest): Link {
   const { memoryMb } = limits;
-  const compiled = compiledEngine();
+  // One for all threads, since compiling it is most of what a thread costs to start.
+  compiled ??= {
+    wasm: compile('quickjs.wasm'),
+    extensions: EXTENSIONS.map((name) => ({ name, wasm: compile(`${name}.so`) })),
+  };
+  const unread = new Int32Array(new SharedArrayBuffer(4));
   const worker = new Worker(join(packageRoot, 'dist/script/worker.js'), {
+    workerData: { compiled, memoryMb, snapshot: image, unread } satisfies WorkerStart,
     env: {},
     execArgv: [],
     // The stack must outlast QuickJS's own, which overflows as an ordinary error.
     resourceLimits: { maxOldGenerationSizeMb: Math.max(256, memoryMb), stackSizeMb: 32 },
   });
   const output = new PassThrough();
-  const unread = new Int32Array(new SharedArrayBuffer(4));
   const post = (message: ToWorker) => worker.postMessage(message);
-  post({ type: 'start', engine: { compiled, memoryMb, snapshot: image }, unread });
 
   worker.on('message', (message: FromWorker) => {
     if (message.type === 'frame') {
@@ -84,15 +88,6 @@ function launch({ limits, image, onImage, transferFile }: ScriptLaunchRequest): 
     hold: (held) => (held ? worker.ref() : worker.unref()),
     kill,
   };
-}
-
-/** One for all threads, since compiling it is most of what a thread costs to start. */
-function compiledEngine(): CompiledEngine {
-  compiled ??= {
-    wasm: compile('quickjs.wasm'),
-    extensions: EXTENSIONS.map((name) => ({ name, wasm: compile(`${name}.so`) })),
-  };
-  return compiled;
 }
 
 function buildId(): string {

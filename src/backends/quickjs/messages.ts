@@ -1,40 +1,32 @@
 /** What passes between a script link and its worker thread. */
-import type { Snapshot } from 'quickjs-wasi';
+import type { QuickJSOptions, Snapshot } from 'quickjs-wasi';
 import type { ScriptImage } from '../../kernel/backend.js';
 
-/** QuickJS's machine code, which holds no state. */
-export interface CompiledEngine {
-  wasm: WebAssembly.Module;
-  extensions: { name: string; wasm: WebAssembly.Module }[];
-}
-
-/** What a thread's QuickJS starts from. */
-export interface EngineStart {
-  compiled: CompiledEngine;
+/** What a thread starts from. */
+export interface WorkerStart {
+  /** QuickJS's machine code, which holds no state. */
+  compiled: Pick<QuickJSOptions, 'wasm' | 'extensions'>;
   memoryMb: number;
   /** The state to go on from. Without one the engine is new. */
   snapshot: Snapshot | undefined;
+  /** The shared count that keeps a worker from flooding the host. */
+  unread: Int32Array;
 }
 
-/** A cell's `writeFile`, or without `data` its `readFile`. */
-export interface FileRequest {
-  type: 'file';
-  id: number;
-  name: string;
-  data: Uint8Array | undefined;
-}
-
-/** From the link. `start` comes first. A frame holds a message of the kernel protocol. */
+/** From the link. A frame holds a message of the kernel protocol. */
 export type ToWorker =
-  | { type: 'start'; engine: EngineStart; unread: Int32Array }
   | { type: 'frame'; frame: Uint8Array }
   | { type: 'file-result'; id: number; data?: Uint8Array; error?: string };
 
-/** From the worker. A `snapshot` comes just before a cell's result, or the reply to `pause`. */
+/** From the worker. */
 export type FromWorker =
-  { type: 'frame'; frame: Uint8Array } | { type: 'snapshot'; snapshot: ScriptImage } | FileRequest;
+  | { type: 'frame'; frame: Uint8Array }
+  /** It comes just before a cell's result, or the reply to `pause`. */
+  | { type: 'snapshot'; snapshot: ScriptImage }
+  /** A cell's `writeFile`, or without `data` its `readFile`. */
+  | { type: 'file'; id: number; name: string; data: Uint8Array | undefined };
 
-/** What a frame adds to `unread`, the shared count that keeps a worker from flooding the host. */
+/** What a frame adds to `unread`. */
 export function weightOf(frame: Uint8Array): number {
   return frame.length + 1024;
 }

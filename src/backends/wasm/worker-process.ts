@@ -17,38 +17,28 @@ const PAGES_PER_MB = 16;
 // Node, V8's compiled code and the image.
 const OVERHEAD_MB = 512;
 
-/** A worker process, and the pipe that carries its image. */
-interface WorkerProcess extends Link {
-  imagePipe: Socket;
-}
-
 /** Starts a worker with no environment, which can read its own code and write nothing. */
 export function spawnWorker(
   sources: WasmSources,
   memoryMb: number,
   kernel?: WorkerSettings['kernel'],
-): WorkerProcess {
+): Link & { imagePipe: Socket } {
   const settings: WorkerSettings = {
-    codeFolder: sources.codeFolder,
-    pyodideFolder: sources.pyodideFolder,
-    files: sources.files,
+    ...sources,
     kernel,
     // The heap has its checkpoint, and a growing file has its old storage until that is collected.
     maxResidentBytes: (2 * memoryMb + OVERHEAD_MB) * MB + 3 * (kernel?.diskBytes ?? 0),
   };
   const main = join(sources.codeFolder, 'worker.js');
-  const child = spawn(
-    process.execPath,
-    [...nodeFlags(settings, memoryMb), main, JSON.stringify(settings)],
-    {
-      env: { TZ: 'UTC' },
-      cwd: packageRoot,
-      stdio: ['pipe', 'pipe', 'pipe', 'pipe'],
-      // In its own process group, it does not get the terminal's Ctrl-C.
-      detached: process.platform !== 'win32',
-      windowsHide: true,
-    },
-  );
+  const args = [...nodeFlags(settings, memoryMb), main, JSON.stringify(settings)];
+  const child = spawn(process.execPath, args, {
+    env: { TZ: 'UTC' },
+    cwd: packageRoot,
+    stdio: ['pipe', 'pipe', 'pipe', 'pipe'],
+    // In its own process group, it does not get the terminal's Ctrl-C.
+    detached: process.platform !== 'win32',
+    windowsHide: true,
+  });
 
   const link = linkTo(child);
   const imagePipe = link.pipes[IMAGE_DESCRIPTOR];

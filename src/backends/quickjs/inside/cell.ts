@@ -4,7 +4,7 @@ import type { CellResult } from '../../../kernel/cell-result.js';
 import { dropTimers, msUntilTimer } from './clock.js';
 import { inspect } from './console.js';
 import { rememberCell, tracebackOf } from './errors.js';
-import { dropRequests, dropTransfers, hasRequests } from './requests.js';
+import { dropRequests, hasRequests } from './requests.js';
 
 const MAX_ERROR_CHARS = 64 * 1024;
 const MAX_VALUE_CHARS = 1024 * 1024;
@@ -22,7 +22,6 @@ export class Cell {
     rememberCell(number, source);
     dropTimers();
     dropRequests();
-    dropTransfers();
   }
 
   /** The cell's own statements have run. A promise as its value stands for what it comes to. */
@@ -49,9 +48,8 @@ export class Cell {
 
     const { value } = this.#last;
     try {
-      return {
-        outcome: value === undefined ? {} : { value: clip(inspect(value), MAX_VALUE_CHARS) },
-      };
+      const shown = value === undefined ? undefined : clip(inspect(value), MAX_VALUE_CHARS);
+      return { outcome: { value: shown } };
     } catch (thrown) {
       return { outcome: { error: describe(thrown) } };
     }

@@ -2,7 +2,7 @@
 const MAX_READINGS = 5000;
 
 /** The clock itself, for the timers. */
-export const realNow = Date.now;
+const realNow = Date.now;
 
 let room = 0;
 let earlier: number[] = [];

@@ -64,11 +64,8 @@ const controls = {
   fail: (thrown: unknown) => cell.fail(thrown),
 
   failToParse(message: string, place: string): void {
-    cell.fail(
-      Object.assign(namedError('SyntaxError', `${message}. Nothing was run`), {
-        stack: `at ${place}`,
-      }),
-    );
+    const error = namedError('SyntaxError', `${message}. Nothing was run`);
+    cell.fail(Object.assign(error, { stack: `at ${place}` }));
   },
 
   takeToolResult(json: string): void {

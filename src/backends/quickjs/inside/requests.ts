@@ -9,9 +9,10 @@ import { host } from './host.js';
 
 const pending = new Map<number, { resolve(value: unknown): void; reject(message: string): void }>();
 let lastId = 0;
+let lastTransfer: Promise<unknown> = Promise.resolve();
 
 /** Sends a request. `failure` is made by the caller, so that its stack has the calling line. */
-export function request(send: (id: number) => void, failure: Error): Promise<unknown> {
+function request(send: (id: number) => void, failure: Error): Promise<unknown> {
   return new Promise((resolve, reject) => {
     const id = ++lastId;
     send(id);
@@ -35,6 +36,7 @@ export function hasRequests(): boolean {
 /** Forgets the requests of a cell that ended early. */
 export function dropRequests(): void {
   pending.clear();
+  lastTransfer = Promise.resolve();
 }
 
 /** A tool as an async function of one object. */
@@ -83,8 +85,6 @@ function inputOf({ name, parameters, takesAnyKeyword }: Binding, given: unknown[
   return Object.fromEntries(entries);
 }
 
-let lastTransfer: Promise<unknown> = Promise.resolve();
-
 /** Transfers take turns, so that only one file at a time is held outside the memory limit. */
 function transfer(name: unknown, data?: Uint8Array): Promise<unknown> {
   if (typeof name !== 'string') throw new TypeError("give the file's name as a string");
@@ -109,9 +109,4 @@ export async function writeFile(name: unknown, data: unknown): Promise<void> {
   if (typeof data === 'string') await transfer(name, new TextEncoder().encode(data));
   else if (data instanceof Uint8Array) await transfer(name, data.slice());
   else throw new TypeError('writeFile takes a string or a Uint8Array');
-}
-
-/** Forgets the transfers of a cell that ended early. */
-export function dropTransfers(): void {
-  lastTransfer = Promise.resolve();
 }

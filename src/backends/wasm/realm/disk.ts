@@ -1,10 +1,10 @@
 import {
   childrenOf,
-  type DeviceOps,
   Errno,
   type FileSystem,
   type FsNode,
   type Runtime,
+  type StreamOps,
   treeOf,
 } from './emscripten.js';
 import { type HostCalls, transfer } from './host.js';
@@ -167,19 +167,14 @@ export function addMounts(fs: FileSystem, host: HostCalls, listing: string): voi
     fs.mkdirTree(file ? path.slice(0, path.lastIndexOf('/')) : path);
     if (!file) continue;
 
-    const read: DeviceOps['read'] = (_stream, heap, offset, length, position) => {
+    const read: StreamOps['read'] = (_stream, heap, offset, length, position) => {
       let done = 0;
       while (done < length) {
-        const count = host.readMounted(
-          index,
-          position + done,
-          Math.min(length - done, transfer.length),
-        );
+        const wanted = Math.min(length - done, transfer.length);
+        const count = host.readMounted(index, position + done, wanted);
         if (count < 0) throw new fs.ErrnoError(Errno.EIO);
         if (count === 0) break;
-        new Uint8Array(heap.buffer, heap.byteOffset + offset + done, count).set(
-          transfer.subarray(0, count),
-        );
+        heap.set(transfer.subarray(0, count), offset + done);
         done += count;
       }
       return done;

@@ -2,14 +2,12 @@
 
 /** A file, folder, link or device. */
 export interface FsNode {
-  id: number;
   name: string;
   mode: number;
   parent: FsNode;
   /** A folder's children, or a file's bytes. */
   contents?: Record<string, FsNode> | ArrayBufferView;
   usedBytes?: number;
-  mtime: number;
   stream_ops: { llseek?: unknown };
 }
 
@@ -18,14 +16,23 @@ export interface FsStream {
   fd: number | null;
   node: FsNode;
   shared: { position: number; flags: number };
-  stream_ops: Partial<DeviceOps>;
 }
 
-/** What a device does. */
-export interface DeviceOps {
+/** Moves bytes between the heap, from `offset`, and a file, from `position`. Gives their count. */
+type Transfer = (
+  stream: FsStream,
+  heap: Int8Array,
+  offset: number,
+  length: number,
+  position: number,
+) => number;
+
+/** What an open file or device does. */
+export interface StreamOps {
   open(stream: FsStream & { seekable: boolean }): void;
-  read(stream: FsStream, heap: Int8Array, offset: number, length: number, position: number): number;
-  write(stream: FsStream, heap: Int8Array, offset: number, length: number): number;
+  read: Transfer;
+  write: Transfer;
+  msync(stream: FsStream, bytes: Uint8Array, position: number, length: number): number;
   poll(): number;
 }
 
@@ -37,7 +44,7 @@ export interface FileSystem {
   currentPath: string;
   ErrnoError: new (errno: number) => object;
   makedev(major: number, minor: number): number;
-  registerDevice(device: number, ops: Partial<DeviceOps>): void;
+  registerDevice(device: number, ops: Partial<StreamOps>): void;
   mkdev(path: string, device: number): void;
   create(path: string, mode: number): FsNode;
   mkdirTree(path: string): void;
@@ -48,38 +55,19 @@ export interface FileSystem {
   chdir(path: string): void;
 }
 
-type Attributes = { size?: number };
+/** What the in-memory file system does with a node. Only a folder has the last three. */
+interface NodeOps {
+  getattr(node: FsNode): { nlink: number };
+  setattr(node: FsNode, attributes: { size?: number }): void;
+  rename(node: FsNode, folder: FsNode, name: string): void;
+  unlink(folder: FsNode, name: string): void;
+  rmdir(folder: FsNode, name: string): void;
+}
 
-/** The operations of the in-memory file system that change something. */
+/** Emscripten's `MEMFS`. */
 interface MemoryFileSystem {
   createNode(parent: FsNode | null, name: string, mode: number, device: number): FsNode;
-  ops_table: {
-    dir: {
-      node: {
-        setattr(node: FsNode, attributes: Attributes): void;
-        rename(node: FsNode, folder: FsNode, name: string): void;
-        unlink(folder: FsNode, name: string): void;
-        rmdir(folder: FsNode, name: string): void;
-      };
-    };
-    file: {
-      node: {
-        getattr(node: FsNode): { nlink: number };
-        setattr(node: FsNode, attributes: Attributes): void;
-      };
-      stream: {
-        write(
-          stream: FsStream,
-          bytes: Int8Array,
-          offset: number,
-          length: number,
-          position: number,
-        ): number;
-        msync(stream: FsStream, bytes: Uint8Array, position: number, length: number): number;
-      };
-    };
-    chrdev: { node: { setattr(node: FsNode, attributes: Attributes): void } };
-  };
+  ops_table: Record<'dir' | 'file' | 'chrdev', { node: NodeOps; stream: StreamOps }>;
 }
 
 /** Emscripten's `Module`. */

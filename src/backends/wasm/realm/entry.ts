@@ -21,7 +21,6 @@ const ENVIRONMENT = {
 };
 
 const files = new Map<string, Uint8Array>();
-let mounts = '[]';
 
 /** A byte array of the realm's own, for the host to fill. */
 export function allocate(size: number): Uint8Array<ArrayBuffer> {
@@ -31,11 +30,6 @@ export function allocate(size: number): Uint8Array<ArrayBuffer> {
 /** Adds a read-only file. Its bytes come from {@link allocate}. */
 export function addFile(path: string, bytes: Uint8Array): void {
   files.set(path, bytes);
-}
-
-/** Lists, as JSON, the files that stay on the host. */
-export function setMounts(listing: string): void {
-  mounts = listing;
 }
 
 /** Compiles in the background, while the host loads the rest. */
@@ -48,13 +42,15 @@ export function compile(wasm: Uint8Array<ArrayBuffer>): Promise<WebAssembly.Modu
  * event loop that depends on the host's, and no proxy whose state a restore would miss.
  *
  * `createRuntime` is the default export of pyodide.asm.mjs. With an image to load, `runMain` is false,
- * and CPython's own start-up is skipped. Only `calls` is the host's, and it is not kept.
+ * and CPython's own start-up is skipped. `mounts` lists, as JSON, the files that stay on the host.
+ * Only `calls` is the host's, and it is not kept.
  */
 export async function start(
   calls: HostCalls,
   createRuntime: (settings: object) => Promise<Runtime>,
   compiling: Promise<WebAssembly.Module>,
   runMain: boolean,
+  mounts: string,
 ): Promise<Runtime> {
   const host = seal(calls);
   prepareGlobals(host);

@@ -1,5 +1,5 @@
 import { Disk } from './disk.js';
-import type { FsStream, Runtime } from './emscripten.js';
+import type { Runtime } from './emscripten.js';
 import { Crash } from './system-calls.js';
 
 /** What the worker asks of the realm. Once a guest has run, only primitives come back. */
@@ -16,21 +16,23 @@ export interface Interpreter {
 /** Imports the runner into a CPython that has just started, and gives the heap as an image. */
 export function makeImage(runtime: Runtime): Uint8Array {
   findInRunner(runtime, 'serve_one');
-  const heap = new HeapCopy(runtime);
-  heap.save();
-  return heap.toImage();
+  const [below, above] = heapInUse(runtime);
+  const image = new Uint8Array(below.bytes.length + above.bytes.length);
+  image.set(below.bytes);
+  image.set(above.bytes, below.bytes.length);
+  return image;
 }
 
 /** Resumes from an image. */
 export function resume(runtime: Runtime, image: Uint8Array, diskBytes: number): Interpreter {
-  const fresh = HeapCopy.fromImage(runtime, image);
-  fresh.restore();
+  const fresh = aroundStack(runtime, image, runtime._emscripten_stack_get_end());
+  restoreHeap(runtime, fresh);
   const serveOne = findInRunner(runtime, 'serve_one');
   const checkRestored = findInRunner(runtime, 'check_restored');
   const disk = new Disk(runtime, diskBytes);
-  const start = new Checkpoint(runtime, fresh);
-  const heap = new HeapCopy(runtime);
-  let latest: Checkpoint | undefined;
+  const start = checkpointOf(runtime, fresh);
+  const blocks: Uint8Array[] = [];
+  let latest: typeof start | undefined;
 
   return {
     serve() {
@@ -44,23 +46,22 @@ export function resume(runtime: Runtime, image: Uint8Array, diskBytes: number): 
     },
 
     checkpoint() {
-      heap.save();
-      latest = new Checkpoint(runtime, heap);
+      latest = checkpointOf(runtime, copyHeap(runtime, blocks));
     },
 
     undo() {
       disk.reindex();
-      if (latest?.hasSameLibraries) {
+      if (latest?.hasSameLibraries()) {
         latest.restore();
         if (runtime._PyObject_CallNoArgs(checkRestored)) return 'restored';
       }
-      if (!start.hasSameLibraries) return 'unusable';
+      if (!start.hasSameLibraries()) return 'unusable';
       start.restore();
       return 'lost';
     },
 
     reset() {
-      if (!start.hasSameLibraries) return false;
+      if (!start.hasSameLibraries()) return false;
       latest = undefined;
       disk.empty();
       start.restore();
@@ -78,138 +79,80 @@ function findInRunner(runtime: Runtime, name: string): number {
   throw new Error('the runner could not be imported');
 }
 
-interface Descriptor {
-  stream: FsStream;
-  number: number;
-  shared: FsStream['shared'];
+/** The interpreter as it is now: `heap`, which must be a copy, and what is kept outside the heap. */
+function checkpointOf(runtime: Runtime, heap: Piece[]) {
+  const { FS } = runtime;
+  const listLibraries = () => Object.keys(runtime.LDSO.loadedLibsByName).join();
+  const libraries = listLibraries();
+  const stackPointer = runtime.stackSave();
+  const folder = FS.currentPath;
+  const descriptors = FS.streams.flatMap((stream, number) =>
+    stream ? [{ stream, number, shared: { ...stream.shared } }] : [],
+  );
+
+  return {
+    /** A shared library that was loaded since would outlive its data. */
+    hasSameLibraries: () => listLibraries() === libraries,
+
+    restore(): void {
+      restoreHeap(runtime, heap);
+      runtime.stackRestore(stackPointer);
+      FS.currentPath = folder;
+
+      FS.streams.length = 0;
+      for (const { stream, number, shared } of descriptors) {
+        Object.assign(stream.shared, shared);
+        stream.fd = number;
+        FS.streams[number] = stream;
+      }
+    },
+  };
 }
 
-/** The interpreter at one moment: its heap, and what it keeps outside the heap. */
-class Checkpoint {
-  readonly #runtime: Runtime;
-  readonly #heap: HeapCopy;
-  readonly #stackPointer: number;
-  readonly #folder: string;
-  readonly #descriptors: Descriptor[];
-  readonly #libraries: string;
-
-  /** `heap` must hold the heap as it is now. */
-  constructor(runtime: Runtime, heap: HeapCopy) {
-    this.#runtime = runtime;
-    this.#heap = heap;
-    this.#stackPointer = runtime.stackSave();
-    this.#folder = runtime.FS.currentPath;
-    this.#descriptors = runtime.FS.streams.flatMap((stream, number) =>
-      stream ? [{ stream, number, shared: { ...stream.shared } }] : [],
-    );
-    this.#libraries = librariesOf(runtime);
-  }
-
-  /** A shared library that was loaded since would outlive its data. */
-  get hasSameLibraries(): boolean {
-    return this.#libraries === librariesOf(this.#runtime);
-  }
-
-  restore(): void {
-    const { FS } = this.#runtime;
-    this.#heap.restore();
-    this.#runtime.stackRestore(this.#stackPointer);
-    FS.currentPath = this.#folder;
-
-    FS.streams.length = 0;
-    for (const { stream, number, shared } of this.#descriptors) {
-      Object.assign(stream.shared, shared);
-      stream.fd = number;
-      FS.streams[number] = stream;
-    }
-  }
+/** Some of the interpreter's memory, and its address. */
+interface Piece {
+  start: number;
+  bytes: Uint8Array;
 }
 
-function librariesOf({ LDSO }: Runtime): string {
-  return Object.keys(LDSO.loadedLibsByName).join();
-}
-
-// A copy is kept in blocks, so that it grows with the heap and leaves no garbage.
 const BLOCK_BYTES = 1024 * 1024;
 
-/** A copy of the interpreter's memory, taken while no Python runs. */
-class HeapCopy {
-  readonly #runtime: Runtime;
-  #blocks: Uint8Array[] = [];
-  #end = 0;
+/** Views of the memory in use. The C stack is empty between requests, so it is left out. */
+function heapInUse(runtime: Runtime): [Piece, Piece] {
+  const heap = new Uint8Array(runtime.memory.buffer).subarray(0, runtime._sbrk(0));
+  return aroundStack(runtime, heap, runtime._emscripten_stack_get_base());
+}
 
-  constructor(runtime: Runtime) {
-    this.#runtime = runtime;
-  }
+/** The memory below the C stack, and that above it, which is in `bytes` from `aboveAt` on. */
+function aroundStack(runtime: Runtime, bytes: Uint8Array, aboveAt: number): [Piece, Piece] {
+  return [
+    { start: 0, bytes: bytes.subarray(0, runtime._emscripten_stack_get_end()) },
+    { start: runtime._emscripten_stack_get_base(), bytes: bytes.subarray(aboveAt) },
+  ];
+}
 
-  /** A copy that lives in `image`, which {@link toImage} made. */
-  static fromImage(runtime: Runtime, image: Uint8Array): HeapCopy {
-    const copy = new HeapCopy(runtime);
-    const stackBytes = runtime._emscripten_stack_get_base() - runtime._emscripten_stack_get_end();
-    copy.#end = image.length + stackBytes;
-    let offset = 0;
-    for (const [start, end] of copy.#spans()) {
-      copy.#blocks.push(image.subarray(offset, offset + end - start));
-      offset += end - start;
+/** Each copy overwrites the last one's `blocks`, so it grows with the heap and leaves no garbage. */
+function copyHeap(runtime: Runtime, blocks: Uint8Array[]): Piece[] {
+  const copy: Piece[] = [];
+  for (const { start, bytes } of heapInUse(runtime)) {
+    for (let offset = 0; offset < bytes.length; offset += BLOCK_BYTES) {
+      const part = bytes.subarray(offset, offset + BLOCK_BYTES);
+      const block = blocks[copy.length] ?? new Uint8Array(BLOCK_BYTES);
+      block.set(part);
+      blocks[copy.length] = block;
+      copy.push({ start: start + offset, bytes: block.subarray(0, part.length) });
     }
-    return copy;
   }
+  blocks.length = copy.length;
+  return copy;
+}
 
-  save(): void {
-    const heap = new Uint8Array(this.#runtime.memory.buffer);
-    this.#end = this.#runtime._sbrk(0);
-    const spans = this.#spans();
-    this.#blocks = spans.map(([start, end], index) => {
-      const block = this.#blocks[index] ?? new Uint8Array(BLOCK_BYTES);
-      block.set(heap.subarray(start, end));
-      return block;
-    });
-  }
+function restoreHeap(runtime: Runtime, pieces: Piece[]): void {
+  const end = Math.max(...pieces.map(({ start, bytes }) => start + bytes.length));
+  const size = runtime.memory.buffer.byteLength;
+  // Growing also renews Emscripten's views, which a crash during growth leaves detached.
+  if (end > size || runtime.HEAPU8.length !== size) runtime.growMemory(Math.max(size, end));
 
-  restore(): void {
-    const runtime = this.#runtime;
-    // Growing also renews Emscripten's views, which a crash during growth leaves detached.
-    const size = runtime.memory.buffer.byteLength;
-    if (this.#end > size || runtime.HEAPU8.length !== size) {
-      runtime.growMemory(Math.max(size, this.#end));
-    }
-
-    const heap = new Uint8Array(runtime.memory.buffer);
-    for (const [bytes, start] of this.#pieces()) heap.set(bytes, start);
-  }
-
-  toImage(): Uint8Array {
-    const pieces = this.#pieces().map(([bytes]) => bytes);
-    const image = new Uint8Array(pieces.reduce((total, bytes) => total + bytes.length, 0));
-    let offset = 0;
-    for (const bytes of pieces) {
-      image.set(bytes, offset);
-      offset += bytes.length;
-    }
-    return image;
-  }
-
-  #pieces(): [bytes: Uint8Array, start: number][] {
-    return this.#spans().flatMap(([start, end], index) => {
-      const block = this.#blocks[index];
-      return block ? [[block.subarray(0, end - start), start]] : [];
-    });
-  }
-
-  /** The memory in use. The C stack is empty between requests, so it is left out. */
-  #spans(): [start: number, end: number][] {
-    const runtime = this.#runtime;
-    const regions = [
-      [0, runtime._emscripten_stack_get_end()],
-      [runtime._emscripten_stack_get_base(), this.#end],
-    ] as const;
-
-    const spans: [number, number][] = [];
-    for (const [from, to] of regions) {
-      for (let start = from; start < to; start += BLOCK_BYTES) {
-        spans.push([start, Math.min(start + BLOCK_BYTES, to)]);
-      }
-    }
-    return spans;
-  }
+  const heap = new Uint8Array(runtime.memory.buffer);
+  for (const { start, bytes } of pieces) heap.set(bytes, start);
 }

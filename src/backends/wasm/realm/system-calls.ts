@@ -1,9 +1,9 @@
 import {
-  type DeviceOps,
   Errno,
   type FileSystem,
   type Imports,
   type Runtime,
+  type StreamOps,
 } from './emscripten.js';
 import { type HostCalls, Target, transfer } from './host.js';
 
@@ -98,7 +98,7 @@ const DEVICE_MAJOR = 200;
 /** Opens descriptors 0 to 3. They are plain bytes, so Python holds no JS object. */
 export function openDevices(fs: FileSystem, host: HostCalls): void {
   const writeTo =
-    (target: number): DeviceOps['write'] =>
+    (target: number): StreamOps['write'] =>
     (_stream, heap, offset, length) => {
       for (let done = 0; done < length; done += transfer.length) {
         const size = Math.min(transfer.length, length - done);
@@ -108,36 +108,27 @@ export function openDevices(fs: FileSystem, host: HostCalls): void {
       return length;
     };
 
-  const readChannel: DeviceOps['read'] = (_stream, heap, offset, length) => {
+  const readChannel: StreamOps['read'] = (_stream, heap, offset, length) => {
     if (host.wait(-1, 1) < 0) throw new fs.ErrnoError(Errno.EINTR);
     const size = host.read(Math.min(length, transfer.length));
-    new Uint8Array(heap.buffer, offset, size).set(transfer.subarray(0, size));
+    heap.set(transfer.subarray(0, size), offset);
     return size;
   };
 
-  const devices: [name: string, flags: string, ops: Partial<DeviceOps>][] = [
-    ['stdin', 'r', { read: () => 0 }],
-    ['stdout', 'w', { write: writeTo(Target.stdout) }],
-    ['stderr', 'w', { write: writeTo(Target.stderr) }],
-    [
-      'channel',
-      'r+',
-      {
-        read: readChannel,
-        write: writeTo(Target.channel),
-        poll: () => Poll.out | (host.wait(0, 1) > 0 ? Poll.in : 0),
-      },
-    ],
-  ];
+  const poll = () => Poll.out | (host.wait(0, 1) > 0 ? Poll.in : 0);
+  const open: StreamOps['open'] = (stream) => {
+    stream.seekable = false;
+  };
 
+  const devices: [name: string, flags: string, ops: Partial<StreamOps>][] = [
+    ['stdin', 'r', { open, read: () => 0 }],
+    ['stdout', 'w', { open, write: writeTo(Target.stdout) }],
+    ['stderr', 'w', { open, write: writeTo(Target.stderr) }],
+    ['channel', 'r+', { open, read: readChannel, write: writeTo(Target.channel), poll }],
+  ];
   for (const [minor, [name, flags, ops]] of devices.entries()) {
     const device = fs.makedev(DEVICE_MAJOR, minor);
-    fs.registerDevice(device, {
-      ...ops,
-      open(stream) {
-        stream.seekable = false;
-      },
-    });
+    fs.registerDevice(device, ops);
     fs.mkdev(`/dev/${name}`, device);
     fs.open(`/dev/${name}`, flags);
   }

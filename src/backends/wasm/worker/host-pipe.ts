@@ -142,9 +142,7 @@ export class HostPipe {
 }
 
 function sendOutput(target: number, bytes: Buffer): void {
-  const message: GuestMessage = {
-    type: 'output',
-    stream: target === Target.stdout ? 'stdout' : 'stderr',
-  };
+  const stream = target === Target.stdout ? 'stdout' : 'stderr';
+  const message: GuestMessage = { type: 'output', stream };
   writeAll(1, encodeFrame(message, bytes));
 }

@@ -11,7 +11,6 @@ import { join } from 'node:path';
 import vm from 'node:vm';
 import type { Mount } from '../../mounts.js';
 import type { MountedEntry } from '../realm/disk.js';
-import type { Runtime } from '../realm/emscripten.js';
 import type * as Entry from '../realm/entry.js';
 import type { HostCalls } from '../realm/host.js';
 
@@ -24,32 +23,15 @@ export interface RealmSources {
   files: Record<string, string>;
 }
 
-/** A realm that holds Pyodide and nothing of Node. */
-interface Realm {
-  global: vm.Context;
-  entry: typeof Entry;
-  /** The host's own view of the realm's transfer buffer. No guest can change its methods. */
-  transfer: Buffer;
-  /** Fills a byte array of the realm's from a descriptor. */
-  readBytes(descriptor: number, size: number): Uint8Array;
-  start(calls: HostCalls, runMain: boolean): Promise<Runtime>;
-}
-
-/** Makes the realm. It can build no code from strings, and import nothing. */
-export async function loadRealm({
-  codeFolder,
-  pyodideFolder,
-  files,
-}: RealmSources): Promise<Realm> {
+/** Makes a realm with Pyodide and nothing of Node. It can build no code from strings, nor import. */
+export async function loadRealm({ codeFolder, pyodideFolder, files }: RealmSources) {
   // An ordinary context's global object would wrap one of the host's.
   const context = vm.createContext(vm.constants.DONT_CONTEXTIFY, {
     codeGeneration: { strings: false, wasm: true },
   });
-  const entry = await evaluate<typeof Entry>(
-    context,
-    readFileSync(join(codeFolder, 'realm.js'), 'utf8'),
-  );
+  const entry = await evaluate<typeof Entry>(context, join(codeFolder, 'realm.js'));
 
+  /** Fills a byte array of the realm's from a descriptor. */
   const readBytes = (descriptor: number, size: number) => {
     const bytes = entry.allocate(size);
     for (let offset = 0; offset < size; ) {
@@ -69,23 +51,23 @@ export async function loadRealm({
   const wasm = entry.compile(readFile(join(pyodideFolder, 'pyodide.asm.wasm')));
   for (const [path, source] of Object.entries(files)) entry.addFile(path, readFile(source));
 
-  // Node answers `import()` from its own realm, so the calls are taken out. None is needed.
-  const glue = readFileSync(join(pyodideFolder, 'pyodide.asm.mjs'), 'utf8');
-  const pyodide = await evaluate<{ default: Parameters<typeof Entry.start>[1] }>(
-    context,
-    glue.replace(/\bimport\(/g, 'Promise.reject('),
-  );
+  const glue = join(pyodideFolder, 'pyodide.asm.mjs');
+  const pyodide = await evaluate<{ default: Parameters<typeof Entry.start>[1] }>(context, glue);
 
   return {
     global: context,
     entry,
+    /** The host's own view of the realm's transfer buffer. No guest can change its methods. */
     transfer: Buffer.from(entry.transfer.buffer),
     readBytes,
-    start: (calls, runMain) => entry.start(calls, pyodide.default, wasm, runMain),
+    start: (calls: HostCalls, runMain: boolean, mounts: MountedEntry[] = []) =>
+      entry.start(calls, pyodide.default, wasm, runMain, JSON.stringify(mounts)),
   };
 }
 
-async function evaluate<Exports>(context: vm.Context, source: string): Promise<Exports> {
+async function evaluate<Exports>(context: vm.Context, path: string): Promise<Exports> {
+  // Node answers `import()` from its own realm, so the calls are taken out. None is needed.
+  const source = readFileSync(path, 'utf8').replace(/\bimport\(/g, 'Promise.reject(');
   const module = new vm.SourceTextModule(source, { context });
   await module.link((name) => {
     throw new Error(`the realm may not import ${name}`);
@@ -102,35 +84,32 @@ export interface ListedMount extends Mount {
   names?: string[];
 }
 
-/** The host files behind the mounts. A guest names one by its number, never by a path. */
-export class MountedFiles {
-  readonly entries: MountedEntry[] = [];
-  readonly #sources: string[] = [];
+/** What is behind the mounts now. Links are left out, as they could lead anywhere. */
+export function findMounted(mounts: readonly ListedMount[]) {
+  const entries: MountedEntry[] = [];
+  const sources: string[] = [];
 
-  /** Lists what is there now. Links are left out, as they could lead anywhere. */
-  constructor(mounts: readonly ListedMount[]) {
-    const queue = [...mounts];
-    for (const { source, target, names: listed } of queue) {
-      const status = listed ? undefined : lstatSync(source, { throwIfNoEntry: false });
-      const names = status?.isDirectory() ? readdirSync(source) : listed;
-      const file = status?.isFile() ? { size: status.size, modifiedMs: status.mtimeMs } : undefined;
-      if (!names && !file) continue;
-      this.#sources.push(source);
-      this.entries.push({ path: target, file });
+  const queue = [...mounts];
+  for (const { source, target, names: listed } of queue) {
+    const status = listed ? undefined : lstatSync(source, { throwIfNoEntry: false });
+    const names = status?.isDirectory() ? readdirSync(source) : listed;
+    const file = status?.isFile() ? { size: status.size, modifiedMs: status.mtimeMs } : undefined;
+    if (!names && !file) continue;
+    sources.push(source);
+    entries.push({ path: target, file });
 
-      for (const name of names ?? []) {
-        queue.push({ source: join(source, name), target: `${target}/${name}` });
-      }
-      if (queue.length > MAX_ENTRIES) {
-        throw new Error(`its mounts and packages hold over ${MAX_ENTRIES} files; mount fewer`);
-      }
+    for (const name of names ?? []) {
+      queue.push({ source: join(source, name), target: `${target}/${name}` });
+    }
+    if (queue.length > MAX_ENTRIES) {
+      throw new Error(`its mounts and packages hold over ${MAX_ENTRIES} files; mount fewer`);
     }
   }
 
-  /** Fills `buffer` from the file. Gives the count of bytes, or -1 if it cannot be read. */
-  read(index: number, position: number, buffer: Buffer): number {
+  /** A guest names a file by its number, never by a path. Gives the count of bytes, or else -1. */
+  function read(index: number, position: number, buffer: Buffer): number {
     try {
-      const descriptor = openSync(this.#sources[index] ?? '', 'r');
+      const descriptor = openSync(sources[index] ?? '', 'r');
       try {
         return readSync(descriptor, buffer, 0, buffer.length, position);
       } finally {
@@ -140,4 +119,5 @@ export class MountedFiles {
       return -1;
     }
   }
+  return { entries, read };
 }

@@ -6,7 +6,7 @@ import { frameType, isUndoable } from '../../../kernel/frames.js';
 import type { HostCalls } from '../realm/host.js';
 import type { Interpreter } from '../realm/interpreter.js';
 import { HostPipe, writeAll } from './host-pipe.js';
-import { loadRealm, MountedFiles } from './load-realm.js';
+import { findMounted, loadRealm } from './load-realm.js';
 import { IMAGE_DESCRIPTOR, type WorkerSettings } from './settings.js';
 import { StopGate } from './stop-gate.js';
 import type { WatchdogData } from './watchdog.js';
@@ -37,13 +37,12 @@ async function main(settings: WorkerSettings): Promise<void> {
   const realm = await loadRealm(settings);
   const listing =
     settings.kernel && realm.readBytes(IMAGE_DESCRIPTOR, settings.kernel.listingBytes);
-  const mounted = new MountedFiles(listing ? JSON.parse(Buffer.from(listing).toString()) : []);
+  const mounted = findMounted(listing ? JSON.parse(Buffer.from(listing).toString()) : []);
   const calls: HostCalls = {
     ...pipe.callsFor(realm.transfer),
     readMounted: (index, position, size) =>
       mounted.read(index, position, realm.transfer.subarray(0, size)),
   };
-  realm.entry.setMounts(JSON.stringify(mounted.entries));
 
   if (!settings.kernel) {
     const image = realm.entry.makeImage(await realm.start(calls, true));
@@ -53,7 +52,7 @@ async function main(settings: WorkerSettings): Promise<void> {
   }
 
   const image = realm.readBytes(IMAGE_DESCRIPTOR, settings.kernel.imageBytes);
-  const runtime = await realm.start(calls, false);
+  const runtime = await realm.start(calls, false, mounted.entries);
   supervise(realm.entry.resume(runtime, image, settings.kernel.diskBytes), pipe, gate);
 }
 
@@ -88,10 +87,8 @@ function supervise(interpreter: Interpreter, pipe: HostPipe, gate: StopGate): vo
       pipe.feed(frame);
       const crash = isUndoable(type) ? gate.runCell(() => contained(serve)) : contained(serve);
       if (crash === '' || crash === undefined) continue;
-      pipe.send({
-        type: 'crashed',
-        reason: typeof crash === 'string' ? crash.slice(0, 200) : 'it hit a fault',
-      });
+      const reason = typeof crash === 'string' ? crash.slice(0, 200) : 'it hit a fault';
+      pipe.send({ type: 'crashed', reason });
     }
   }
 }
