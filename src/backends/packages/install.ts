@@ -1,24 +1,14 @@
 /** Installing Python packages into the cache, once for each set of requirements and interpreter. */
 import { createHash } from 'node:crypto';
 import { existsSync } from 'node:fs';
-import {
-  chmod,
-  mkdir,
-  mkdtemp,
-  readdir,
-  readFile,
-  rename,
-  rm,
-  stat,
-  writeFile,
-} from 'node:fs/promises';
+import * as fs from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import * as z from 'zod';
 import { writeToCache } from '../../core/cache-lock.js';
 import { CodewrightError, messageOf } from '../../core/errors.js';
 import { cacheFolder } from '../../core/paths.js';
 import type { Job, ProgressListener } from '../../core/progress.js';
-import { type Installed, readInstalled } from './installed.js';
+import { type Installed, type InstallTask, readInstalled } from './installed.js';
 import {
   indexUrlsOf,
   readPipSettings,
@@ -32,20 +22,13 @@ import {
   type Requirement,
 } from './requirements.js';
 
-/** What to install, and where. Both folders are empty at first, and only `site` is kept. */
-interface InstallTask {
-  requirements: readonly Requirement[];
-  site: string;
-  scratch: string;
-}
-
 /** A site-packages folder to find or make. */
 interface Recipe {
   requirements: readonly Requirement[];
   /** All else that decides what is installed: the interpreter, and where packages come from. */
   inputs: readonly (string | undefined)[];
   /** It loads its installer when called, so that a cache hit does not pay for that. */
-  fill(task: InstallTask, job: Job): Promise<void>;
+  fill(task: InstallTask): Promise<void>;
 }
 
 interface InstallOptions {
@@ -77,9 +60,9 @@ export async function installNative(
   return cachedInstall(options, {
     requirements: parseRequested(packages),
     inputs: ['native', tag, ...indexUrlsOf(settings), ...settings.findLinks, ...uvIndexes],
-    async fill(task, job) {
+    async fill(task) {
       const { runInstaller } = await import('./pip-and-uv.js');
-      await runInstaller({ ...task, executable, settings }, job);
+      await runInstaller({ ...task, executable, settings });
     },
   });
 }
@@ -94,15 +77,15 @@ export async function installWasm(
 ): Promise<Installed> {
   const requirements = parseRequested(packages);
   const indexUrls = indexUrlsOf(readPipSettings());
-  const read = (name: string) => readFile(join(options.pyodideFolder, name), 'utf8');
+  const read = (name: string) => fs.readFile(join(options.pyodideFolder, name), 'utf8');
   const [manifest, lock] = await Promise.all([read('package.json'), read('pyodide-lock.json')]);
 
   return cachedInstall(options, {
     requirements,
     inputs: ['wasm', createHash('sha256').update(lock).digest('hex'), ...indexUrls],
-    async fill(task, job) {
+    async fill(task) {
       const { fillSite } = await import('./wasm/catalogue.js');
-      await fillSite({ ...task, manifest, lock, indexUrls }, job);
+      await fillSite({ ...task, manifest, lock, indexUrls });
     },
   });
 }
@@ -120,7 +103,10 @@ async function cachedInstall(options: InstallOptions, recipe: Recipe): Promise<I
 
   try {
     return await writeToCache(root, { onProgress, signal }, async (job) => {
-      await removeLeftovers(root);
+      // One lock covers the whole folder, so its holder knows that unfinished work is abandoned.
+      const leftovers = (await fs.readdir(root)).filter((name) => name.startsWith(UNFINISHED));
+      for (const name of leftovers) await discard(join(root, name));
+
       return (await readEntry(entry)) ?? (await makeEntry(recipe, entry, job));
     });
   } catch (cause) {
@@ -142,37 +128,34 @@ function keyOf(wanted: string[], inputs: Recipe['inputs']): string {
 async function readEntry(entry: string): Promise<Installed | undefined> {
   const folder = join(entry, SITE);
   try {
-    const manifest = JSON.parse(await readFile(join(entry, MANIFEST), 'utf8'));
+    const manifest = JSON.parse(await fs.readFile(join(entry, MANIFEST), 'utf8'));
     return existsSync(folder) ? { folder, packages: manifestSchema.parse(manifest) } : undefined;
   } catch {
     return undefined;
   }
 }
 
-async function makeEntry(
-  { requirements, fill }: Recipe,
-  entry: string,
-  job: Job,
-): Promise<Installed> {
+async function makeEntry(recipe: Recipe, entry: string, job: Job): Promise<Installed> {
+  const { requirements, fill } = recipe;
   // The name is unique because the installer of a host that was killed may still be writing.
-  const work = await mkdtemp(join(dirname(entry), UNFINISHED));
+  const work = await fs.mkdtemp(join(dirname(entry), UNFINISHED));
   try {
     const draft = join(work, 'entry');
-    const task = { requirements, site: join(draft, SITE), scratch: join(work, 'scratch') };
-    await mkdir(task.site, { recursive: true });
-    await mkdir(task.scratch);
-    if (requirements.length > 0) await fill(task, job);
+    const task = { ...job, requirements, site: join(draft, SITE), scratch: join(work, 'scratch') };
+    await fs.mkdir(task.site, { recursive: true });
+    await fs.mkdir(task.scratch);
+    if (requirements.length > 0) await fill(task);
 
     const names = new Set(requirements.map(({ name }) => name));
     const all = await readInstalled(task.site);
     const packages = all.filter(({ name }) => names.has(normaliseName(name)));
-    await writeFile(join(draft, MANIFEST), JSON.stringify(packages));
+    await fs.writeFile(join(draft, MANIFEST), JSON.stringify(packages));
     await seal(draft);
 
     job.signal.throwIfAborted();
     // Whatever has this name now was found to be damaged.
-    await rm(entry, { recursive: true, force: true });
-    await rename(draft, entry);
+    await fs.rm(entry, { recursive: true, force: true });
+    await fs.rename(draft, entry);
 
     const summary = packages.map(({ name, version }) => `${name} ${version}`).join(', ');
     if (summary) job.onProgress({ type: 'notice', message: `Installed ${summary}.` });
@@ -184,25 +167,19 @@ async function makeEntry(
 
 /** Lets anyone read and no one write. Folders stay the owner's to change, so it can be deleted. */
 async function seal(folder: string): Promise<void> {
-  await chmod(folder, 0o755);
-  const entries = await readdir(folder, { withFileTypes: true });
+  await fs.chmod(folder, 0o755);
+  const entries = await fs.readdir(folder, { withFileTypes: true });
 
   await Promise.all(
     entries.map(async (entry) => {
       const path = join(folder, entry.name);
       if (entry.isDirectory()) await seal(path);
-      if (entry.isFile()) await chmod(path, (await stat(path)).mode & 0o100 ? 0o555 : 0o444);
+      if (entry.isFile()) await fs.chmod(path, (await fs.stat(path)).mode & 0o100 ? 0o555 : 0o444);
     }),
   );
 }
 
-/** One lock covers the whole folder, so its holder knows that unfinished work is abandoned. */
-async function removeLeftovers(root: string): Promise<void> {
-  const names = (await readdir(root)).filter((name) => name.startsWith(UNFINISHED));
-  for (const name of names) await discard(join(root, name));
-}
-
 /** What can't be removed now is removed by the next install. */
 function discard(folder: string): Promise<void> {
-  return rm(folder, { recursive: true, force: true }).catch(() => {});
+  return fs.rm(folder, { recursive: true, force: true }).catch(() => {});
 }

@@ -1,6 +1,15 @@
-/** Reading what is installed in a site-packages folder. */
+/** What goes into a site-packages folder, and reading what is installed there. */
 import { readdir, readFile } from 'node:fs/promises';
 import { join } from 'node:path';
+import type { Job } from '../../core/progress.js';
+import type { Requirement } from './requirements.js';
+
+/** What an installer is to do. Both folders are empty at first, and only `site` is kept. */
+export interface InstallTask extends Job {
+  requirements: readonly Requirement[];
+  site: string;
+  scratch: string;
+}
 
 /** A site-packages folder, and the distributions in it that were asked for. */
 export interface Installed {
@@ -55,15 +64,10 @@ function publicNames(names: string[], distribution: string): string[] {
 }
 
 /** The fields of a distribution's METADATA file that installing needs. */
-export interface Metadata {
-  name: string | undefined;
-  version: string | undefined;
-  requiresPython: string | undefined;
-  requiresDist: string[];
-}
+export type Metadata = ReturnType<typeof parseMetadata>;
 
 /** Reads core metadata: email-style headers, up to the blank line where the description starts. */
-export function parseMetadata(text: string): Metadata {
+export function parseMetadata(text: string) {
   const [head = ''] = text.split(/\r?\n\r?\n/, 1);
   const lines = head.replace(/\r?\n[ \t]/g, ' ').split(/\r?\n/);
   const field = (name: string) =>

@@ -30,9 +30,7 @@ export interface IndexFile extends RemoteFile {
 }
 
 /** A wheel on an index. */
-export interface IndexWheel extends IndexFile {
-  version: string;
-}
+export type IndexWheel = IndexFile & { version: string };
 
 /** A file as a project's page lists it. */
 type ListedFile = Pick<IndexFile, 'name' | 'sha256' | 'requiresPython' | 'isYanked'> & { url: URL };
@@ -105,22 +103,18 @@ async function listOn(indexUrl: string, name: string, signal: AbortSignal): Prom
 
   const home = new URL(address);
   const page = authorised(home);
-  let answer: { text: string; url: string };
-  try {
-    answer = await readText({ ...page, headers: { ...page.headers, accept: ACCEPT } }, signal);
-  } catch (cause) {
-    if (cause instanceof RefusalError && cause.status === 404) return [];
+  const request = { ...page, headers: { ...page.headers, accept: ACCEPT } };
+  const answer = await readText(request, signal).catch((cause: unknown) => {
+    if (cause instanceof RefusalError && cause.status === 404) return undefined;
     throw new Error(`${messageOf(cause)} ${NETWORK_ADVICE}`, { cause });
-  }
+  });
+  if (!answer) return [];
 
+  const size = { atMost: MAX_DOWNLOAD_BYTES };
   try {
     return parseProjectPage(answer.text, answer.url)
       .filter(({ url }) => isHttp(url.href))
-      .map((file) => ({
-        ...file,
-        ...authorised(file.url, home),
-        size: { atMost: MAX_DOWNLOAD_BYTES },
-      }));
+      .map((file) => ({ ...file, ...authorised(file.url, home), size }));
   } catch (cause) {
     throw new Error(`${hostOf(page)} did not answer with a list of ${name}'s files.`, { cause });
   }
@@ -146,10 +140,8 @@ function isHttp(address: string): boolean {
 /** Reads a project's page of the simple API, as JSON (PEP 691) or as HTML (PEP 503). */
 export function parseProjectPage(text: string, pageUrl: string): ListedFile[] {
   // Mirrors made of static files label both forms wrongly, so the text decides.
-  return text.trimStart().startsWith('{') ? fromJson(text, pageUrl) : fromHtml(text, pageUrl);
-}
+  if (!text.trimStart().startsWith('{')) return fromHtml(text, pageUrl);
 
-function fromJson(text: string, pageUrl: string): ListedFile[] {
   return jsonPage
     .parse(JSON.parse(text))
     .files.filter(({ url }) => URL.canParse(url, pageUrl))
@@ -183,9 +175,7 @@ function fromHtml(text: string, pageUrl: string): ListedFile[] {
 }
 
 /** Reads a wheel's file name, which then holds no path separator. A tag is `python-abi-platform`. */
-export function parseWheelName(
-  fileName: string,
-): { name: string; version: string; build: number; tags: string[] } | undefined {
+export function parseWheelName(fileName: string) {
   const [, name = '', version = '', build = -1, ...sets] = WHEEL_NAME.exec(fileName) ?? [];
   if (!valid(version)) return undefined;
 

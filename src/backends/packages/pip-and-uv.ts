@@ -1,14 +1,14 @@
 /** Running uv or pip for one of this machine's Pythons, and explaining a failure. */
 import { spawn } from 'node:child_process';
+import { once } from 'node:events';
 import { accessSync, constants, existsSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { downloadFile } from '../../core/download.js';
 import { messageOf } from '../../core/errors.js';
 import { placesOnPath } from '../../core/paths.js';
-import type { Job } from '../../core/progress.js';
 import { clip, printable } from '../../core/text.js';
 import { whenAborted } from '../../core/timing.js';
-import { readInstalled } from './installed.js';
+import { type InstallTask, readInstalled } from './installed.js';
 import {
   listProject,
   NETWORK_ADVICE,
@@ -23,34 +23,10 @@ import {
   UV_INDEX_VARIABLES,
   withoutCredentials,
 } from './pip-settings.js';
-import {
-  formatRequirement,
-  isPrerelease,
-  normaliseName,
-  type Requirement,
-} from './requirements.js';
+import { formatRequirement, isPrerelease, normaliseName } from './requirements.js';
 
-/** What to install, for which Python, from where and to where. */
-interface NativeTask {
-  requirements: readonly Requirement[];
-  site: string;
-  scratch: string;
-  executable: string;
-  settings: PipSettings;
-}
-
-/** A program to run, with no shell. `env` is added to the host's own. */
-interface Command {
-  program: string;
-  args: string[];
-  env?: NodeJS.ProcessEnv;
-}
-
-/** How a program ended. `output` is the end of its stdout and stderr together. */
-interface Outcome {
-  succeeded: boolean;
-  output: string;
-}
+/** An install for one Python. */
+type NativeTask = InstallTask & { executable: string; settings: PipSettings };
 
 const MAX_OUTPUT_CHARS = 65_536;
 const MAX_QUOTED_CHARS = 1500;
@@ -93,14 +69,22 @@ const CAUSES: readonly (readonly [RegExp, string])[] = [
 ];
 
 /** Fills the task's site-packages folder, with uv if it is on PATH, else with pip. */
-export async function runInstaller(task: NativeTask, job: Job): Promise<void> {
-  const uv = uvCommand(task);
+export async function runInstaller(task: NativeTask): Promise<void> {
+  const uv = placesOnPath(process.platform === 'win32' ? 'uv.exe' : 'uv').find(isProgram);
   const installer = uv ? 'uv' : 'pip';
-  const wanted = task.requirements.map(formatRequirement).join(', ');
-  job.onProgress({ type: 'notice', message: `Installing ${wanted} with ${installer}.` });
+  const wanted = task.requirements.map(formatRequirement);
+  task.onProgress({
+    type: 'notice',
+    message: `Installing ${wanted.join(', ')} with ${installer}.`,
+  });
 
-  const outcome = await (uv ? runCommand(uv, job.signal) : installWithPip(task, job));
-  if (!outcome.succeeded) throw await explainFailure(installer, outcome.output, task, job.signal);
+  const shared = ['--target', task.site, '--only-binary', ':all:', '--', ...wanted];
+  const { succeeded, output } = await (uv ? runUv(uv, shared, task) : runPip(shared, task));
+  if (!succeeded) {
+    const cause = (await causeOf(output, task)) ?? `${installer} failed.`;
+    const quoted = clip(printable(withoutCredentials(output.trim())), MAX_QUOTED_CHARS);
+    throw new Error(`${cause}\n\n${installer} said:\n${quoted}`);
+  }
 
   // A setting such as dry-run lets an installer succeed at nothing, and that must not be cached.
   const present = (await readInstalled(task.site)).map(({ name }) => normaliseName(name));
@@ -108,23 +92,15 @@ export async function runInstaller(task: NativeTask, job: Job): Promise<void> {
   if (missing) throw new Error(`${installer} left ${missing.name} out. Check its configuration.`);
 }
 
-/** The command that does a task with uv, if uv is on PATH. */
-function uvCommand(task: NativeTask): Command | undefined {
-  const name = process.platform === 'win32' ? 'uv.exe' : 'uv';
-  const program = placesOnPath(name).find(isProgram);
-  if (program === undefined) return undefined;
-
+function runUv(uv: string, shared: string[], { executable, settings, ...task }: NativeTask) {
   const followsPip = !UV_INDEX_VARIABLES.some((variable) => process.env[variable]);
   const args = [
-    ...['pip', 'install', '--python', task.executable, '--target', task.site],
-    ...['--only-binary', ':all:', '--compile-bytecode', '--color', 'never'],
+    ...['pip', 'install', '--python', executable, '--compile-bytecode', '--color', 'never'],
     // A link would share its content and its mode with uv's own cache.
     ...['--link-mode', 'copy'],
-    ...(followsPip && task.settings.noIndex ? ['--no-index'] : []),
-    ...['--', ...task.requirements.map(formatRequirement)],
+    ...(followsPip && settings.noIndex ? ['--no-index'] : []),
   ];
-  const env = { ...(followsPip && asUvVariables(task.settings)), TMPDIR: task.scratch };
-  return { program, args, env };
+  return run(uv, [...args, ...shared], task, followsPip ? asUvVariables(settings) : {});
 }
 
 /**
@@ -151,49 +127,38 @@ function isProgram(path: string): boolean {
   }
 }
 
-/** Does a task with the Python's own pip or, if it has none, with one from the index. */
-async function installWithPip(task: NativeTask, job: Job): Promise<Outcome> {
-  let outcome = await runCommand(pipCommand(task, ['-m', 'pip']), job.signal);
+/** Installs with the Python's own pip or, if it has none, with one from the index. */
+async function runPip(shared: string[], task: NativeTask) {
+  const args = [
+    ...['install', '--no-compile', '--no-user', '--no-input', '--no-color', '--progress-bar=off'],
+    ...['--disable-pip-version-check', '--no-warn-conflicts', '--no-warn-script-location'],
+    ...shared,
+  ];
+  // Despite --only-binary, pip builds a dependency that a wheel names by URL. A build needs a
+  // second Python, which can't start with this home. pip's own ignores it, because of -I.
+  const env = { PYTHONHOME: join(task.scratch, 'no-builds'), PIP_REQUIRE_VIRTUALENV: '0' };
+  // With -I, neither the current folder nor PYTHONPATH can stand in for a module.
+  const python = (...words: string[]) => run(task.executable, ['-I', ...words], task, env);
+
+  let outcome = await python('-m', 'pip', ...args);
   if (!outcome.succeeded && /: No module named pip$/m.test(outcome.output)) {
-    const wheel = await fetchPip(task, job);
-    outcome = await runCommand(pipCommand(task, [join(wheel, 'pip')]), job.signal);
+    outcome = await python(join(await fetchPip(task), 'pip'), ...args);
   }
 
-  // A file that does not compile fails when it is imported, as it would have with pip.
-  if (outcome.succeeded) await runCommand(compileCommand(task), job.signal);
+  // pip would compile the packages' own tests too, which are most of pandas. A file that does not
+  // compile fails when it is imported, as it would have with pip.
+  const tests = String.raw`[\\/]tests[\\/](?:.*[\\/])?test_[^\\/]*$`;
+  if (outcome.succeeded) await python('-S', '-m', 'compileall', '-qq', '-x', tests, task.site);
   return outcome;
 }
 
-function pipCommand(task: NativeTask, pip: string[]): Command {
-  const args = [
-    // With -I, neither the current folder nor PYTHONPATH can stand in for a module.
-    ...['-I', ...pip, 'install', '--target', task.site, '--only-binary', ':all:', '--no-compile'],
-    ...['--no-user', '--no-input', '--no-color', '--progress-bar', 'off'],
-    ...['--disable-pip-version-check', '--no-warn-conflicts', '--no-warn-script-location'],
-    ...['--', ...task.requirements.map(formatRequirement)],
-  ];
-  const env = {
-    TMPDIR: task.scratch,
-    PIP_REQUIRE_VIRTUALENV: '0',
-    // Despite --only-binary, pip builds a dependency that a wheel names by URL. A build needs a
-    // second Python, which can't start with this home. pip's own ignores it, because of -I.
-    PYTHONHOME: join(task.scratch, 'no-builds'),
-  };
-  return { program: task.executable, args, env };
-}
-
-/** pip would compile the packages' own tests too, which are most of pandas. */
-function compileCommand({ executable, site }: NativeTask): Command {
-  const tests = String.raw`[\\/]tests[\\/](?:.*[\\/])?test_[^\\/]*$`;
-  return { program: executable, args: ['-I', '-S', '-m', 'compileall', '-qq', '-x', tests, site] };
-}
-
-async function fetchPip({ executable, settings, scratch }: NativeTask, job: Job): Promise<string> {
-  const { output } = await runCommand({ program: executable, args: ['-I', '-V'] }, job.signal);
+async function fetchPip(task: NativeTask): Promise<string> {
+  const { executable, settings, scratch, signal } = task;
+  const { output } = await run(executable, ['-I', '-V'], task);
   const [, python] = /^Python (\d+(?:\.\d+)+)/m.exec(output) ?? [];
   if (!python) throw new Error(`${executable} has no pip, and did not tell its version.`);
 
-  const files = await listProject('pip', indexUrlsOf(settings), job.signal);
+  const files = await listProject('pip', indexUrlsOf(settings), signal);
   const wheel = usableWheels('pip', files, { python, tags: supportedTags(python, []) }).find(
     ({ sha256, isYanked, version }) => sha256 && !isYanked && !isPrerelease(version),
   );
@@ -204,68 +169,56 @@ async function fetchPip({ executable, settings, scratch }: NativeTask, job: Job)
   }
 
   const path = join(scratch, wheel.name);
-  await downloadFile(wheel, path, job);
+  await downloadFile(wheel, path, task);
   return path;
 }
 
-/** Turns a failed installer's output into an error that names the cause, then quotes it. */
-async function explainFailure(
-  installer: string,
-  output: string,
-  task: NativeTask,
-  signal: AbortSignal,
-): Promise<Error> {
+/** What a failed installer's output means, if that is known. */
+async function causeOf(output: string, { settings, signal }: NativeTask) {
   // uv wraps its lines.
   const text = output.replace(/\s+/g, ' ');
+  const known = CAUSES.find(([pattern]) => pattern.test(text))?.[1];
   const [, unmatched] = /No matching distribution found for ([\w.-]+)/.exec(text) ?? [];
-  const cause =
-    CAUSES.find(([pattern]) => pattern.test(text))?.[1] ??
-    (unmatched && (await whyUnmatched(normaliseName(unmatched), task, signal)));
+  if (known || !unmatched) return known;
 
-  const quoted = clip(printable(withoutCredentials(output.trim())), MAX_QUOTED_CHARS);
-  return new Error(`${cause ?? `${installer} failed.`}\n\n${installer} said:\n${quoted}`);
+  // pip says the same of an unknown name, a missing wheel and a refusal, so the index is asked.
+  const name = normaliseName(unmatched);
+  const indexUrls = indexUrlsOf(settings);
+  return listProject(name, indexUrls, signal).then(
+    (files) => (files.length > 0 ? NO_WHEEL : unknownProject(name, indexUrls)),
+    (error) => `pip found no wheel of ${name}. ${messageOf(error)}`,
+  );
 }
 
-/** pip says the same of an unknown name, a missing wheel and a refusal, so the index is asked. */
-async function whyUnmatched(name: string, task: NativeTask, signal: AbortSignal): Promise<string> {
-  const indexUrls = indexUrlsOf(task.settings);
-  try {
-    const files = await listProject(name, indexUrls, signal);
-    return files.length > 0 ? NO_WHEEL : unknownProject(name, indexUrls);
-  } catch (error) {
-    return `pip found no wheel of ${name}. ${messageOf(error)}`;
-  }
-}
-
-/** Runs a command to its end. An abort kills it, and is thrown once it can write no more. */
-function runCommand({ program, args, env }: Command, signal: AbortSignal): Promise<Outcome> {
-  return new Promise((resolve, reject) => {
-    const child = spawn(program, args, {
-      env: { ...process.env, ...env },
-      stdio: ['ignore', 'pipe', 'pipe'],
-      windowsHide: true,
-    });
-
-    let output = '';
-    for (const stream of [child.stdout, child.stderr]) {
-      stream.setEncoding('utf8').on('data', (text: string) => {
-        output = (output + text).slice(-MAX_OUTPUT_CHARS);
-      });
-    }
-
-    const listener = whenAborted(signal, () => {
-      child.kill('SIGKILL');
-      // Its own children may hold the pipes open.
-      child.stdout.destroy();
-      child.stderr.destroy();
-    });
-    child.on('error', (cause) => {
-      reject(new Error(`${program} did not start (${cause.message}).`, { cause }));
-    });
-    child.on('close', (code) => {
-      listener.cancel();
-      if (signal.aborted) reject(signal.reason);
-      else resolve({ succeeded: code === 0, output });
-    });
+/**
+ * Runs a program, with no shell, and gives the end of its stdout and stderr together. An abort kills
+ * it, and is thrown once it can write no more.
+ */
+async function run(program: string, args: string[], task: InstallTask, env = {}) {
+  const child = spawn(program, args, {
+    env: { ...process.env, ...env, TMPDIR: task.scratch },
+    stdio: ['ignore', 'pipe', 'pipe'],
+    windowsHide: true,
   });
+
+  let output = '';
+  for (const stream of [child.stdout, child.stderr]) {
+    stream.setEncoding('utf8').on('data', (text: string) => {
+      output = (output + text).slice(-MAX_OUTPUT_CHARS);
+    });
+  }
+
+  const listener = whenAborted(task.signal, () => {
+    child.kill('SIGKILL');
+    // Its own children may hold the pipes open.
+    child.stdout.destroy();
+    child.stderr.destroy();
+  });
+  const [code] = await once(child, 'close')
+    .catch((cause: unknown) => {
+      throw new Error(`${program} did not start (${messageOf(cause)}).`, { cause });
+    })
+    .finally(listener.cancel);
+  task.signal.throwIfAborted();
+  return { succeeded: code === 0, output };
 }

@@ -4,13 +4,7 @@ import { devNull, homedir } from 'node:os';
 import { join } from 'node:path';
 
 /** The settings of pip that say where packages come from. */
-export interface PipSettings {
-  indexUrl: string | undefined;
-  extraIndexUrls: string[];
-  findLinks: string[];
-  noIndex: boolean;
-  cert: string | undefined;
-}
+export type PipSettings = ReturnType<typeof readPipSettings>;
 
 /** The variables that tell uv where packages come from. */
 export const UV_INDEX_VARIABLES = [
@@ -25,7 +19,7 @@ export const UV_INDEX_VARIABLES = [
 const CREDENTIALS = /:\/\/(?:[^\s/:]*:(?!\d+\/).*?@)?(?:[^\s/]*@)?/g;
 
 /** Reads pip's variables and files, without pip. `prefix` is a Python's, such as a venv's folder. */
-export function readPipSettings(prefix?: string): PipSettings {
+export function readPipSettings(prefix?: string) {
   const fromFiles = new Map(configFiles(prefix).flatMap((path) => [...parseIni(textOf(path))]));
   const setting = (name: string) =>
     process.env[`PIP_${name.toUpperCase().replaceAll('-', '_')}`] ||

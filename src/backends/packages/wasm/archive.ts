@@ -52,7 +52,14 @@ async function withArchive<Result>(
   let zip: ZipFile | undefined;
   try {
     zip = await yauzl.openPromise(path, { autoClose: false, validateEntrySizes: true });
-    return await use(zip, await listFiles(zip));
+    if (zip.entryCount > MAX_ENTRIES) throw new Error(`it has over ${MAX_ENTRIES} entries`);
+
+    const files: Entry[] = [];
+    for await (const entry of zip.eachEntry()) if (!entry.fileName.endsWith('/')) files.push(entry);
+    if (files.reduce((sum, file) => sum + file.uncompressedSize, 0) > MAX_UNPACKED_BYTES) {
+      throw new Error(`it holds over ${formatBytes(MAX_UNPACKED_BYTES)}`);
+    }
+    return await use(zip, files);
   } catch (cause) {
     // The disk's own troubles are reported as such further up.
     if (systemCodeOf(cause) === 'ENOSPC' || systemCodeOf(cause) === 'EDQUOT') throw cause;
@@ -60,17 +67,4 @@ async function withArchive<Result>(
   } finally {
     zip?.close();
   }
-}
-
-async function listFiles(zip: ZipFile): Promise<Entry[]> {
-  if (zip.entryCount > MAX_ENTRIES) throw new Error(`it has over ${MAX_ENTRIES} entries`);
-
-  const files: Entry[] = [];
-  for await (const entry of zip.eachEntry()) {
-    if (!entry.fileName.endsWith('/')) files.push(entry);
-  }
-  if (files.reduce((sum, file) => sum + file.uncompressedSize, 0) > MAX_UNPACKED_BYTES) {
-    throw new Error(`it holds over ${formatBytes(MAX_UNPACKED_BYTES)}`);
-  }
-  return files;
 }

@@ -17,17 +17,7 @@ import { authorised, MAX_DOWNLOAD_BYTES, supportedTags } from '../package-index.
 import { normaliseName } from '../requirements.js';
 
 /** A release of Pyodide: what it can run, and what was built for it. */
-export interface Pyodide {
-  version: string;
-  python: string;
-  /** The wheel tag of its ABI, by PEP 783. */
-  platform: string;
-  tags: string[];
-  /** The value of each variable of an environment marker. */
-  markers: Map<string, string>;
-  /** By normalised name. */
-  builds: Map<string, PyodideBuild>;
-}
+export type Pyodide = ReturnType<typeof describePyodide>;
 
 /** A package in Pyodide's lock file. */
 export type PyodideBuild = z.infer<typeof buildSchema>;
@@ -52,18 +42,18 @@ const lockSchema = z.object({
   packages: z.record(z.string(), buildSchema),
 });
 
-const manifestSchema = z.object({ version: z.string() });
-
 // Brief, since the index may be able to stand in.
 const PATIENCE: Patience = { stallMs: 30_000, retryDelaysMs: [500] };
 
 /** Reads the texts of Pyodide's package.json and pyodide-lock.json. */
-export function describePyodide(texts: { manifest: string; lock: string }): Pyodide {
-  const { version } = manifestSchema.parse(JSON.parse(texts.manifest));
+export function describePyodide(texts: { manifest: string; lock: string }) {
+  const { version } = z.object({ version: z.string() }).parse(JSON.parse(texts.manifest));
   const { info, packages } = lockSchema.parse(JSON.parse(texts.lock));
   const { python } = info;
+  // The wheel tag of its ABI, by PEP 783.
   const platform = `pyemscripten_${info.abi_version}_${info.arch}`;
 
+  // The value of each variable that an environment marker may name.
   const markers = {
     os_name: 'posix',
     sys_platform: 'emscripten',
@@ -87,29 +77,22 @@ export function describePyodide(texts: { manifest: string; lock: string }): Pyod
   };
 }
 
-/** Where Pyodide's own builds come from: its CDN, or `CODEWRIGHT_PYODIDE_PACKAGES`. */
-export class BuildSource {
-  readonly #location: string;
-  /** Once the server has proved out of reach, it is not waited for again. */
-  #outage: string | undefined;
+/**
+ * Returns a function that puts a build at `target`, or else says why it is not to be had. A wrong
+ * checksum is thrown. Builds come from Pyodide's CDN, or from `CODEWRIGHT_PYODIDE_PACKAGES`.
+ */
+export function buildFetcher({ version }: Pyodide, job: Job) {
+  const location =
+    process.env.CODEWRIGHT_PYODIDE_PACKAGES || `https://cdn.jsdelivr.net/pyodide/v${version}/full/`;
+  // Once the server has proved out of reach, it is not waited for again.
+  let outage: string | undefined;
 
-  constructor(pyodideVersion: string) {
-    this.#location =
-      process.env.CODEWRIGHT_PYODIDE_PACKAGES ||
-      `https://cdn.jsdelivr.net/pyodide/v${pyodideVersion}/full/`;
-  }
+  return async (build: PyodideBuild, target: string): Promise<string | undefined> => {
+    if (!/^https?:/i.test(location)) return copyBuild(location, build, target, job);
+    if (outage) return outage;
 
-  /** Puts a build at `target`, or says why it is not to be had. A wrong checksum is thrown. */
-  fetch(build: PyodideBuild, target: string, job: Job): Promise<{ absent: string } | undefined> {
-    return /^https?:/i.test(this.#location)
-      ? this.#download(build, target, job)
-      : this.#copy(build, target, job);
-  }
-
-  async #download({ file_name: name, sha256 }: PyodideBuild, target: string, job: Job) {
-    if (this.#outage) return { absent: this.#outage };
-
-    const address = `${this.#location.replace(/\/+$/, '')}/${name}`;
+    const { file_name: name, sha256 } = build;
+    const address = `${location.replace(/\/+$/, '')}/${name}`;
     if (!URL.canParse(address)) throw new Error('CODEWRIGHT_PYODIDE_PACKAGES is not a valid URL.');
 
     const file = { name, sha256, size: { atMost: MAX_DOWNLOAD_BYTES }, patience: PATIENCE };
@@ -117,28 +100,27 @@ export class BuildSource {
       await downloadFile({ ...file, ...authorised(new URL(address)) }, target, job);
       return undefined;
     } catch (error) {
-      if (error instanceof TransientError) this.#outage = error.message;
+      if (error instanceof TransientError) outage = error.message;
       else if (!(error instanceof RefusalError)) throw error;
-      return { absent: error.message };
+      return error.message;
     }
+  };
+}
+
+async function copyBuild(location: string, build: PyodideBuild, target: string, { signal }: Job) {
+  const folder = location.startsWith('file:') ? fileURLToPath(location) : resolve(location);
+  if (!existsSync(folder)) {
+    throw new Error(`CODEWRIGHT_PYODIDE_PACKAGES is ${location}, which does not exist.`);
   }
 
-  async #copy({ file_name: name, sha256 }: PyodideBuild, target: string, { signal }: Job) {
-    const location = this.#location;
-    const folder = location.startsWith('file:') ? fileURLToPath(location) : resolve(location);
-    if (!existsSync(folder)) {
-      throw new Error(`CODEWRIGHT_PYODIDE_PACKAGES is ${location}, which does not exist.`);
-    }
+  const path = join(folder, build.file_name);
+  if (!existsSync(path)) return `${folder} has no ${build.file_name}.`;
 
-    const path = join(folder, name);
-    if (!existsSync(path)) return { absent: `${folder} has no ${name}.` };
-
-    await mkdir(dirname(target), { recursive: true });
-    // The copy is what gets checked, so that the file can't change afterwards.
-    await copyFile(path, target);
-    if ((await sha256OfFile(target, signal)) === sha256) return undefined;
-    throw new Error(
-      `${path} has the wrong SHA-256 checksum. Use the files of this very release of Pyodide.`,
-    );
-  }
+  await mkdir(dirname(target), { recursive: true });
+  // The copy is what gets checked, so that the file can't change afterwards.
+  await copyFile(path, target);
+  if ((await sha256OfFile(target, signal)) === build.sha256) return undefined;
+  throw new Error(
+    `${path} has the wrong SHA-256 checksum. Use the files of this very release of Pyodide.`,
+  );
 }

@@ -11,7 +11,7 @@ export interface Dependency extends Requirement {
 export interface Candidate {
   name: string;
   version: string;
-  isPyodideBuild: boolean;
+  isPyodideBuild?: boolean;
   /** Fetches it if need be. `undefined` means that it has turned out to be of no use. */
   dependencies(extras: readonly string[]): Promise<Dependency[] | undefined>;
 }
