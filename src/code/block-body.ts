@@ -3,15 +3,6 @@ import { LiteralScanner } from './literal-scanner.js';
 import { beginsObservation, REASONING_CLOSER } from './markers.js';
 import { AFTER_CLOSER, CODE_CLOSER, languageOfTag, type Opener, tagOf } from './opener.js';
 
-/** A block's content. */
-export interface Body {
-  lines: string[];
-  /** The offset in the reply at which prose resumes. */
-  resumeAt: number;
-  /** How many characters past that offset were read to be sure of it. */
-  lookedAhead: number;
-}
-
 /** One line of a block, without the markers of the block quotes around it. */
 interface Line {
   index: number;
@@ -27,22 +18,23 @@ interface End {
   line: Line;
   column: number;
   length: number;
+  /** The line opens another block of this one's kind. */
+  opens?: boolean;
 }
 
 /**
- * Reads a block from the line that starts at `from`.
+ * Reads a block's lines, from the one that starts at `from`. Prose resumes at the offset `resumeAt`,
+ * and `lookedAhead` characters past that were read to be sure of it.
  *
  * A closer in plain code ends the block. Other signs of an end, such as a closer in a comment or
  * in a string that is never terminated, count only if no such closer comes within `lookAhead`
  * characters of them.
  */
-export function readBody(
-  reply: string,
-  opener: Opener,
-  { from, lookAhead }: { from: number; lookAhead: number },
-): Body {
-  const finder = new EndFinder(opener);
+export function readBody(reply: string, opener: Opener, from: number, lookAhead: number) {
   const lines = [opener.firstLine];
+  if (opener.oneLine) return { lines, resumeAt: from, lookedAhead: 0 };
+
+  const finder = new EndFinder(opener);
   let end: End | undefined;
   let at = from;
 
@@ -137,13 +129,13 @@ class EndFinder {
     return isPartial ? { line, column, length: tail.length } : undefined;
   }
 
-  #delimit({ opens, end }: Delimiter): End | undefined {
+  #delimit(end: End): End | undefined {
     const nests = this.#opener.tag === 'markdown' || this.#opener.tag === 'md';
-    if (nests && (opens || this.#nested > 0)) {
-      this.#nested += opens ? 1 : -1;
+    if (nests && (end.opens || this.#nested > 0)) {
+      this.#nested += end.opens ? 1 : -1;
       return undefined;
     }
-    return opens ? (this.#doubtful ?? end) : end;
+    return end.opens ? (this.#doubtful ?? end) : end;
   }
 
   #scan(line: Line): End | undefined {
@@ -174,8 +166,8 @@ class QuotedFences {
   #open: 'tagged' | 'bare' | undefined;
   #openedAfterCloser = false;
 
-  add({ opens, end }: Delimiter): void {
-    if (opens) {
+  add(end: End): void {
+    if (end.opens) {
       this.#openedAfterCloser ||= this.#open === 'bare';
       this.#open = 'tagged';
       return;
@@ -195,16 +187,11 @@ class QuotedFences {
 }
 
 /** A line that closes this block, or opens another of its kind. */
-interface Delimiter {
-  opens: boolean;
-  end: End;
-}
-
-function delimiterOf(line: Line, closer: string): Delimiter | undefined {
+function delimiterOf(line: Line, closer: string): End | undefined {
   const text = line.text.trimStart();
   const column = line.text.length - text.length;
-  const closing = (length: number) => ({ opens: false, end: { line, column, length } });
-  const opening = { opens: true, end: before(line) };
+  const closing = (length: number) => ({ line, column, length });
+  const opening = { ...before(line), opens: true };
 
   if (closer === CODE_CLOSER) {
     if (text.startsWith(closer)) return closing(closer.length);
@@ -251,14 +238,10 @@ function before(line: Line): End {
 
 type Fence = Pick<Opener, 'tag' | 'language' | 'indent'>;
 
-interface Prompts {
-  first: RegExp;
-  continuation: RegExp;
-}
-
-const PROMPTS: Partial<Record<Language, Prompts>> = {
-  python: { first: /^>>>(?: |$)/, continuation: /^\.\.\.(?: |$)/ },
-  bash: { first: /^\$(?: |$)/, continuation: /^>(?: |$)/ },
+/** The prompts of a statement's first line, and of its further ones. */
+const PROMPTS: Partial<Record<Language, [RegExp, RegExp]>> = {
+  python: [/^>>>(?: |$)/, /^\.\.\.(?: |$)/],
+  bash: [/^\$(?: |$)/, /^>(?: |$)/],
 };
 
 /** A block's code, without the margin of a list or the prompts and output of a transcript. */
@@ -267,8 +250,8 @@ export function codeOfBlock(body: readonly string[], opener: Fence): string {
   const prompts = opener.language && PROMPTS[opener.language];
   const firstStatement = lines.find((line) => !isBlank(line) && !line.startsWith('#')) ?? '';
 
-  if (prompts?.first.test(firstStatement)) {
-    return trimBlankLines(typedLines(lines, prompts)).join('\n');
+  if (prompts?.[0].test(firstStatement)) {
+    return trimBlankLines(typedLines(lines, ...prompts)).join('\n');
   }
   // A terminal session in which nothing was typed is all output.
   return /^console$|-session$/.test(opener.tag) ? '' : lines.join('\n');
@@ -288,18 +271,15 @@ function removeMargin(lines: string[], { indent, language }: Fence): string[] {
   return lines.map((line) => line.slice(Math.min(margin, indentOf(line))));
 }
 
-function typedLines(lines: readonly string[], { first, continuation }: Prompts): string[] {
+function typedLines(lines: readonly string[], first: RegExp, continuation: RegExp): string[] {
   const typed: string[] = [];
   let previous: string | undefined;
 
   for (const line of lines) {
-    if (first.test(line)) {
-      previous = line.replace(first, '');
-    } else if (previous !== undefined && (continuation.test(line) || previous.endsWith('\\'))) {
-      previous = line.replace(continuation, '');
-    } else {
-      previous = undefined;
-    }
+    const continues: boolean =
+      previous !== undefined && (continuation.test(line) || previous.endsWith('\\'));
+    if (first.test(line)) previous = line.replace(first, '');
+    else previous = continues ? line.replace(continuation, '') : undefined;
     if (previous !== undefined) typed.push(previous);
   }
   return typed;

@@ -96,54 +96,44 @@ export async function executeWith(
     return { kernel, policy: sandbox.policy };
   };
 
-  const tries = { attempts: 1, retries, signal };
+  let attempts = 1;
+  // A kernel reports what befalls a cell that has begun, and throws only before that.
+  const runWithRetries = async (block: Block) => {
+    while (!signal?.aborted) {
+      try {
+        return await run(await prepare(), block, forCell);
+      } catch (error) {
+        if (signal?.aborted) break;
+        if (!isInfrastructure(error)) throw error;
+        if (attempts > retries) return notRun('error', 'InfrastructureError', error.message);
+      }
+      const delayMs = Math.min(FIRST_DELAY_MS * 2 ** (attempts - 1), LONGEST_DELAY_MS);
+      attempts += await sleep(delayMs, 1, { signal }).catch(() => 0);
+    }
+    return notRun('aborted', 'Aborted', 'the block was aborted before it began');
+  };
+
   const results: CellResult[] = [];
   try {
     for (const block of blocks) {
-      results.push(await persist(tries, async () => run(await prepare(), block, forCell)));
+      results.push(await runWithRetries(block));
       if (results.at(-1)?.status !== 'ok') break;
     }
     const made = results.flatMap(({ files }) => files);
     const files = kernel ? await collectFiles(kernel, made).catch(unlessInfrastructure) : [];
-    const durationMs = performance.now() - started;
-    return { ...summaryOf(results), files, attempts: tries.attempts, durationMs };
+    return { ...summaryOf(results), files, attempts, durationMs: performance.now() - started };
   } finally {
     await (isSandbox(given) ? kernel : sandbox)?.close();
   }
 }
 
-/** A kernel reports what befalls a cell that has begun, and throws only before that. */
-async function persist(
-  tries: { attempts: number; retries: number; signal: AbortSignal | undefined },
-  attempt: () => Promise<CellResult>,
-): Promise<CellResult> {
-  const { retries, signal } = tries;
-  while (!signal?.aborted) {
-    try {
-      return await attempt();
-    } catch (error) {
-      if (signal?.aborted) break;
-      if (!isInfrastructure(error)) throw error;
-      if (tries.attempts > retries) return notRun('error', 'InfrastructureError', error.message);
-    }
-    const delayMs = Math.min(FIRST_DELAY_MS * 2 ** (tries.attempts - 1), LONGEST_DELAY_MS);
-    tries.attempts += await sleep(delayMs, 1, { signal }).catch(() => 0);
-  }
-  return notRun('aborted', 'Aborted', 'the block was aborted before it began');
-}
-
 function summaryOf(results: CellResult[]) {
   const last = results.at(-1);
   const category = last && categoryOf(last);
-  const output = results.map(
-    ({ stdout, stderr, error }) => stdout + stderr + (error?.traceback ?? ''),
-  );
-  return {
-    exitCode: last?.exitCode ?? 0,
-    output: output.join(''),
-    results,
-    ...(category && { category }),
-  };
+  const output = results
+    .map(({ stdout, stderr, error }) => stdout + stderr + (error?.traceback ?? ''))
+    .join('');
+  return { exitCode: last?.exitCode ?? 0, output, results, ...(category && { category }) };
 }
 
 function isInfrastructure(error: unknown): error is CodewrightError {
@@ -184,14 +174,11 @@ function categoryOf(result: CellResult): FailureCategory | undefined {
 /** Code that runs may raise a SyntaxError too, as `eval` and `JSON.parse` do. */
 function didNotParse({ error, exitCode, stderr }: CellResult): boolean {
   if (error?.name === 'ShellError') {
-    return (
-      exitCode === 2 &&
-      /^(\/dev\/fd|\.)\/.*: (line )?\d+: (syntax error|unexpected EOF)/im.test(stderr)
-    );
+    const report = /^(\/dev\/fd|\.)\/.*: (line )?\d+: (syntax error|unexpected EOF)/im;
+    return exitCode === 2 && report.test(stderr);
   }
   if (!error || !/^(Syntax|Indentation|Tab)Error$/.test(error.name)) return false;
   // Python's report then has no frames, and QuickJS's says so.
-  return (
-    !/^(Traceback \(| +at )/m.test(error.traceback) || error.message.endsWith('Nothing was run')
-  );
+  const hasFrames = /^(Traceback \(| +at )/m.test(error.traceback);
+  return !hasFrames || error.message.endsWith('Nothing was run');
 }

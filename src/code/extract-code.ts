@@ -77,8 +77,6 @@ function readAction(reply: string, untagged?: Language): { parts: Part[]; blocks
 }
 
 function textOf(parts: readonly Part[]): string {
-  return parts
-    .map((part) => part.text)
-    .join('')
-    .trim();
+  const texts = parts.map((part) => part.text);
+  return texts.join('').trim();
 }

@@ -1,150 +1,124 @@
 import type { Language } from '../core/language.js';
 
-interface Literal {
-  open: string;
-  close: string;
-  multiline?: boolean;
-  /** A backslash is an ordinary character in it. */
-  raw?: boolean;
-  /** For an opener that is also an operator: what may come just before it. */
-  after?: RegExp;
+interface Syntax {
+  /** Finds the next thing that matters in code. See {@link tokensOf}. */
+  tokens: RegExp;
+  /** The openers of the literals that may span lines. */
+  multiline: readonly string[];
+  /** The openers of those in which a backslash is an ordinary character. */
+  raw: readonly string[];
 }
 
-interface Syntax {
-  /** Sticky, like every pattern that is tried in the middle of a line. */
-  comment: RegExp;
-  /** Where one opener begins with another, the longer is first. */
-  literals: readonly Literal[];
-}
+const HEREDOC = /(?<!<)<<-?[ \t]*(?<heredoc>'[^']{1,80}'|"[^"]{1,80}"|\\?[A-Za-z_][\w.-]*)/;
+
+/** Three backticks are Markdown's, even in JavaScript, where they could be template quotes. */
+const MARKER_OR_ESCAPE = /```+|~~~+|<\/code>|\\./;
+const BACKTICK_FENCE = /```+/y;
 
 const JAVASCRIPT: Syntax = {
-  comment: /\/\//y,
-  literals: [
-    { open: '`', close: '`', multiline: true },
-    { open: '"', close: '"' },
-    { open: "'", close: "'" },
-    { open: '/*', close: '*/', multiline: true, raw: true },
-    { open: '/', close: '/', after: /(?<=(?:^|[(,=:[!&|?{;>]|return) ?)/y },
-  ],
+  // A slash is an operator, unless it comes where a value would.
+  tokens: tokensOf(
+    /(?<comment>\/\/)/,
+    /(?<opener>[`"']|\/\*|(?<=(?:^|[(,=:[!&|?{;>]|return) ?)\/)/,
+  ),
+  multiline: ['`', '/*'],
+  raw: ['/*'],
 };
 
 const SYNTAXES: Record<Language, Syntax> = {
   python: {
-    comment: /#/y,
-    literals: [
-      { open: '"""', close: '"""', multiline: true },
-      { open: "'''", close: "'''", multiline: true },
-      { open: '"', close: '"' },
-      { open: "'", close: "'" },
-    ],
+    tokens: tokensOf(/(?<comment>#)/, /(?<opener>"""|'''|["'])/),
+    multiline: ['"""', "'''"],
+    raw: [],
   },
   bash: {
-    comment: /(?<=^|[\s;&|(])#/y,
-    literals: [
-      { open: "$'", close: "'", multiline: true },
-      { open: "'", close: "'", multiline: true, raw: true },
-      { open: '"', close: '"', multiline: true },
-    ],
+    tokens: tokensOf(/(?<=^|[\s;&|(])(?<comment>#)/, /(?<opener>\$'|["'])/, HEREDOC),
+    multiline: ["$'", "'", '"'],
+    raw: ["'"],
   },
   javascript: JAVASCRIPT,
   typescript: JAVASCRIPT,
 };
 
-const HEREDOC = /(?<!<)<<-?[ \t]*(?:'([^']{1,80})'|"([^"]{1,80})"|\\?([A-Za-z_][\w.-]*))/y;
+/** Any other literal ends as it began. */
+const CLOSERS: Record<string, string> = { "$'": "'", '/*': '*/' };
 
-/** Three backticks are Markdown's, even in JavaScript, where they could be template quotes. */
-const BACKTICK_FENCE = /```+/y;
-
-/** What a {@link LiteralScanner} found on one line. */
-interface ScannedLine {
-  /** Where the marker first stands outside strings and comments. */
-  markerAt: number | undefined;
-  /** Whether a string that began on an earlier line ended on this one. */
-  endedString: boolean;
+/** Joins the patterns of a language's `comment`, its literals' `opener` and its `heredoc`. */
+function tokensOf(...patterns: RegExp[]): RegExp {
+  return new RegExp([MARKER_OR_ESCAPE, ...patterns].map(({ source }) => source).join('|'), 'gs');
 }
 
 /** Follows strings and comments from line to line: enough to tell a block's end from its data. */
 export class LiteralScanner {
-  readonly #language: Language;
+  readonly #syntax: Syntax;
   readonly #marker: string;
-  #literal: Literal | undefined;
+  /** That of the literal that is open. */
+  #opener: string | undefined;
   /** The words that end the pending heredocs, the next one last. */
   #heredocs: string[] = [];
 
   constructor(language: Language, marker: string) {
-    this.#language = language;
+    this.#syntax = SYNTAXES[language];
     this.#marker = marker;
   }
 
   /** Whether the next line begins inside a string, a heredoc or a block comment. */
   get inString(): boolean {
-    return this.#literal !== undefined || this.#heredocs.length > 0;
+    return this.#opener !== undefined || this.#heredocs.length > 0;
   }
 
-  /** Reads the next line. */
-  scan(line: string): ScannedLine {
+  /**
+   * Reads the next line. Says where the marker first stands outside strings and comments, and
+   * whether a string that began on an earlier line ended.
+   */
+  scan(line: string): { markerAt?: number; endedString: boolean } {
     if (this.#heredocs.length > 0) {
       const endedString = line.trim() === this.#heredocs.at(-1);
       if (endedString) this.#heredocs.pop();
-      return { markerAt: undefined, endedString };
+      return { endedString };
     }
 
+    const { tokens } = this.#syntax;
     const beganInString = this.inString;
-    const codeStart = this.#skipLiteral(line, 0);
+    tokens.lastIndex = this.#skipLiteral(line, 0);
     const endedString = beganInString && !this.inString;
-    return { markerAt: this.#scanCode(line, codeStart), endedString };
-  }
-
-  #scanCode(line: string, from: number): number | undefined {
-    const { comment, literals } = SYNTAXES[this.#language];
-    const heredocs: string[] = [];
     let markerAt: number | undefined;
-    let at = from;
 
-    while (at < line.length && !matchAt(comment, line, at)) {
-      if (markerAt === undefined && line.startsWith(this.#marker, at)) markerAt = at;
-
-      const heredoc = this.#language === 'bash' ? matchAt(HEREDOC, line, at) : null;
-      if (heredoc) heredocs.push(heredoc[1] ?? heredoc[2] ?? heredoc[3] ?? '');
-
-      const token = heredoc ?? matchAt(BACKTICK_FENCE, line, at);
-      this.#literal = token ? undefined : literals.find((each) => opensAt(each, line, at));
-
-      if (token) at += token[0].length;
-      else if (this.#literal) at = this.#skipLiteral(line, at + this.#literal.open.length);
-      else at += line[at] === '\\' ? 2 : 1;
+    for (
+      let token = tokens.exec(line);
+      token && !token.groups?.comment;
+      token = tokens.exec(line)
+    ) {
+      const { heredoc, opener } = token.groups ?? {};
+      if (line.startsWith(this.#marker, token.index)) markerAt ??= token.index;
+      if (heredoc) this.#heredocs.push(heredoc.replace(/^\\|^(["'])(.*)\1$/s, '$2'));
+      this.#opener = opener;
+      tokens.lastIndex = this.#skipLiteral(line, tokens.lastIndex);
     }
-
-    this.#heredocs = heredocs.reverse();
-    return markerAt;
+    this.#heredocs.reverse();
+    return { markerAt, endedString };
   }
 
   /** Returns where code resumes, which is the line's end if the open literal goes on. */
   #skipLiteral(line: string, from: number): number {
-    const literal = this.#literal;
-    if (!literal) return from;
+    const opener = this.#opener;
+    if (!opener) return from;
+    const closer = CLOSERS[opener] ?? opener;
+    const isRaw = this.#syntax.raw.includes(opener);
 
     let at = from;
     while (at < line.length) {
-      const fence = matchAt(BACKTICK_FENCE, line, at);
-      if (!fence && line.startsWith(literal.close, at)) {
-        this.#literal = undefined;
-        return at + literal.close.length;
+      BACKTICK_FENCE.lastIndex = at;
+      const fence = BACKTICK_FENCE.exec(line);
+      if (!fence && line.startsWith(closer, at)) {
+        this.#opener = undefined;
+        return at + closer.length;
       }
-      at += fence?.[0].length ?? (line[at] === '\\' && !literal.raw ? 2 : 1);
+      at += fence?.[0].length ?? (line[at] === '\\' && !isRaw ? 2 : 1);
     }
 
     const escapedLineBreak = at > line.length;
-    if (!literal.multiline && !escapedLineBreak) this.#literal = undefined;
+    if (!this.#syntax.multiline.includes(opener) && !escapedLineBreak) this.#opener = undefined;
     return line.length;
   }
-}
-
-function opensAt({ open, after }: Literal, line: string, at: number): boolean {
-  return line.startsWith(open, at) && (!after || matchAt(after, line, at) !== null);
-}
-
-function matchAt(sticky: RegExp, line: string, at: number): RegExpExecArray | null {
-  sticky.lastIndex = at;
-  return sticky.exec(line);
 }

@@ -3,13 +3,10 @@ import { CodewrightError } from '../core/errors.js';
 import { codeOfBlock } from './block-body.js';
 import { announcedOutput } from './markers.js';
 import { languageOfTag, tagOf } from './opener.js';
-import type { Block } from './run-block.js';
-import { fileHeaderOf } from './run-block.js';
+import { type Block, fileHeaderOf } from './run-block.js';
 
 /** A block of a document, and the line of its opening fence. */
-interface PlacedBlock extends Block {
-  line: number;
-}
+type PlacedBlock = Block & { line: number };
 
 // Shown rather than run. Any other tag is taken for a language, and refused if no kernel has it.
 const DATA_TAGS = new Set(

@@ -58,9 +58,11 @@ export function openerOf(line: string, untagged: Language): Opener | undefined {
   const prefix = CONTAINERS.exec(line)?.[0] ?? '';
   const content = line.slice(prefix.length).trimEnd();
 
-  const markers = [...content.matchAll(MARKER)];
+  const [first, ...later] = content.matchAll(MARKER);
   // Earlier markers may be mentions or inline spans, so the last has a chance of its own.
-  const block = blockAt(content, markers[0]) ?? blockAtLast(content, markers);
+  const last = blockAt(content, later.at(-1));
+  const isPlainlyBlock = last?.tag || last?.closer === CODE_CLOSER;
+  const block = blockAt(content, first) ?? (isPlainlyBlock ? last : undefined);
   if (!block) return undefined;
 
   const quotes = prefix.split('>');
@@ -71,11 +73,6 @@ export function openerOf(line: string, untagged: Language): Opener | undefined {
 }
 
 type Block = Pick<Opener, 'closer' | 'tag' | 'firstLine' | 'oneLine'>;
-
-function blockAtLast(content: string, markers: RegExpExecArray[]): Block | undefined {
-  const block = markers.length > 1 ? blockAt(content, markers.at(-1)) : undefined;
-  return block?.tag || block?.closer === CODE_CLOSER ? block : undefined;
-}
 
 function blockAt(content: string, marker: RegExpExecArray | undefined): Block | undefined {
   if (!marker) return undefined;

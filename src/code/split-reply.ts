@@ -1,5 +1,5 @@
 import type { Language } from '../core/language.js';
-import { type Body, codeOfBlock, endOfLine, readBody } from './block-body.js';
+import { codeOfBlock, endOfLine, readBody } from './block-body.js';
 import { REASONING_CLOSER, REASONING_OPENER } from './markers.js';
 import { CODE_CLOSER, type Opener, openerOf } from './opener.js';
 
@@ -39,9 +39,7 @@ export function splitReply(original: string, untagged: Language = 'python'): Par
       parts = [];
       hasReasoned = true;
     } else if (opener && !wrapsFence(opener, reply, nextLine)) {
-      const body: Body = opener.oneLine
-        ? { lines: [opener.firstLine], resumeAt: nextLine, lookedAhead: 0 }
-        : readBody(reply, opener, { from: nextLine, lookAhead });
+      const body = readBody(reply, opener, nextLine, lookAhead);
       const { tag, language } = opener;
       const code = codeOfBlock(body.lines, opener);
       parts.push({ type: 'block', text: reply.slice(at, body.resumeAt), tag, language, code });
