@@ -49,48 +49,26 @@ export const DEFAULT_STALL_TIMEOUT_MS = 180_000;
 export function wrapAiSdkModel(
   source: AiSdkModel,
   settings: ModelIdentity & { maxOutputTokens?: number; stallTimeoutMs?: number },
-  { onProgress }: ModelContext,
+  context: ModelContext,
 ): Model {
   const { name, maxOutputTokens, stallTimeoutMs = DEFAULT_STALL_TIMEOUT_MS } = settings;
 
   function reply(request: ModelRequest): Promise<Reply> {
     const { messages, signal } = request;
-    const hasImages = messages.some(({ images = [] }) => images.length > 0);
-    const open = (abortSignal: AbortSignal) =>
-      openStream(source, messages, { abortSignal, maxOutputTokens });
-    let hasGivenText = false;
+    const open = (abortSignal: AbortSignal) => {
+      const options = { abortSignal, maxOutputTokens };
+      const tagged = (data: Uint8Array) => ({ type: 'data', data }) as const;
+      return source.specificationVersion === 'v3'
+        ? source.doStream({ ...options, prompt: toPrompt(messages, (data) => data) })
+        : source.doStream({ ...options, prompt: toPrompt(messages, tagged) });
+    };
 
-    function onText(text: string): void {
-      hasGivenText = true;
-      request.onText(text);
-    }
-
-    function onRetry(): void {
-      if (hasGivenText) request.onRetry?.();
-      hasGivenText = false;
-    }
-
-    return withRetries(
-      () => readReply(streamParts(open, { signal, stallTimeoutMs }), { messages, onText }),
-      { model: settings, hasImages, signal, onProgress, onRetry },
+    return withRetries(settings, request, context, (onText) =>
+      readReply(streamParts(open, { signal, stallTimeoutMs }), { messages, onText }),
     );
   }
 
   return { name, baseUrl: settings.baseUrl, small: false, reply, close: async () => {} };
-}
-
-function openStream(
-  source: AiSdkModel,
-  messages: readonly Message[],
-  options: Omit<AiSdkCall, 'prompt'>,
-) {
-  if (source.specificationVersion === 'v3') {
-    return source.doStream({ ...options, prompt: toPrompt(messages, (data) => data) });
-  }
-  return source.doStream({
-    ...options,
-    prompt: toPrompt(messages, (data) => ({ type: 'data', data })),
-  });
 }
 
 function toPrompt<Data>(

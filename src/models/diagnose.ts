@@ -1,6 +1,7 @@
 /** Telling from a provider's error what went wrong, and whether to try again. */
 import * as z from 'zod';
-import { type ErrorCode, messageOf, systemCodeOf } from '../core/errors.js';
+import { messageOf, systemCodeOf } from '../core/errors.js';
+import { fieldOf } from '../core/unknown-values.js';
 
 /** One call to a provider failed. Its `cause` is what the provider threw or streamed. */
 export class CallFailure extends Error {
@@ -14,16 +15,7 @@ export class CallFailure extends Error {
 }
 
 /** What a failed call means. Only `model-unavailable` is worth another attempt. */
-export interface Diagnosis {
-  code: Extract<ErrorCode, `model-${string}`>;
-  /** The provider's own words. */
-  message: string;
-  status: number | undefined;
-  /** How long the provider asked to be left alone. */
-  retryAfterMs: number | undefined;
-  /** The request was refused in words that point at images or at the form of its content. */
-  blamesImages: boolean;
-}
+export type Diagnosis = ReturnType<typeof diagnose>;
 
 const lenient = <Schema extends z.ZodType>(schema: Schema) => schema.optional().catch(undefined);
 
@@ -57,14 +49,17 @@ const IMAGE_REFUSAL = [
 const NETWORK_FAULT = /^(?:ECONN|ETIMEDOUT|EPIPE|EAI_AGAIN|ENETUNREACH|EHOSTUNREACH|UND_ERR_)/;
 
 /** Works out what went wrong, from whichever of the usual fields the provider filled in. */
-export function diagnose({ cause, interrupted }: CallFailure): Diagnosis {
+export function diagnose({ cause, interrupted }: CallFailure) {
   const error = errorSchema.parse(cause);
-  const status = [error.statusCode, Number(error.code)].find(isErrorStatus);
+  const status = [error.statusCode, Number(error.code)].find(
+    (code = 0) => code >= 400 && code < 600,
+  );
+  // How long the provider asked to be left alone.
   const retryAfterMs = retryAfterOf(error.responseHeaders ?? {});
   const message = wordsOf(cause, error.responseBody);
   const evidence = [message, error.code, error.type, error.responseBody].join(' ');
 
-  function codeOf(): Diagnosis['code'] {
+  function codeOf() {
     if (status === 402 || SPENT_QUOTA.test(evidence)) return 'model-quota';
     // Gemini words a passing rate limit as OpenAI words a spent quota.
     const passing = retryAfterMs !== undefined || evidence.includes('RESOURCE_EXHAUSTED');
@@ -84,13 +79,10 @@ export function diagnose({ cause, interrupted }: CallFailure): Diagnosis {
 
   const code = codeOf();
   const isRefusal = code === 'model-failed' && status !== undefined;
+  // The refusal's words point at images, or at the form of the request's content.
   const blamesImages =
     isRefusal && (status === 415 || IMAGE_REFUSAL.some((words) => words.test(evidence)));
-  return { code, message, status, retryAfterMs, blamesImages };
-}
-
-function isErrorStatus(status: number | undefined): boolean {
-  return status !== undefined && status >= 400 && status < 600;
+  return { code, message, status, retryAfterMs, blamesImages } as const;
 }
 
 function isNetworkFault(thrown: unknown): boolean {
@@ -101,7 +93,7 @@ function isNetworkFault(thrown: unknown): boolean {
 /** A provider that cannot parse an error's body reports only the status, so the body is added. */
 function wordsOf(thrown: unknown, body = ''): string {
   const message = messageOf(thrown);
-  const parsed = typeof thrown === 'object' && thrown !== null && 'data' in thrown && thrown.data;
+  const parsed = fieldOf(thrown, 'data');
   const underlying = thrown instanceof Error && thrown.cause ? messageOf(thrown.cause) : '';
   const detail = parsed ? '' : body.trim() || underlying;
   return message.includes(detail) ? message : `${message}: ${detail}`;

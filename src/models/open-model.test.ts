@@ -3,7 +3,7 @@ import { afterEach, beforeEach, expect, expectTypeOf, onTestFinished, test, vi }
 import { startModelServer } from '../../test/support/model-server.js';
 import { Agent } from '../index.js';
 import { EmbeddedModel } from './embedded/embedded-model.js';
-import { type ModelOption, openModel, PROVIDER_NAMES, resolveProvider } from './open-model.js';
+import { type ModelOption, openModel, PROVIDER_NAMES } from './open-model.js';
 
 const context = { onProgress() {} };
 
@@ -55,7 +55,8 @@ test.each([
   ['[::1]', 'http://[::1]:11434/v1'],
   ['https://ollama.example/', 'https://ollama.example/v1'],
 ])('OLLAMA_HOST=%j means %s', (OLLAMA_HOST, baseUrl) => {
-  expect(resolveProvider('ollama/qwen', { OLLAMA_HOST })?.server.baseUrl).toBe(baseUrl);
+  vi.stubEnv('OLLAMA_HOST', OLLAMA_HOST);
+  expect(openModel('ollama/qwen', context).baseUrl).toBe(baseUrl);
 });
 
 test('a key in the environment is not sent to a server named by its URL', async () => {

@@ -3,12 +3,7 @@ import { CodewrightError } from '../core/errors.js';
 import { type AiSdkModel, wrapAiSdkModel } from './ai-sdk.js';
 import { EmbeddedModel } from './embedded/embedded-model.js';
 import type { Model, ModelContext } from './model.js';
-import {
-  openServerModel,
-  type ServerLabels,
-  type ServerModel,
-  serverSchema,
-} from './server-model.js';
+import { openServerModel, type ServerModel, serverSchema } from './server-model.js';
 
 /**
  * A model: a name (`'openai/…'`, `'anthropic/…'`, `'openrouter/…'`, `'ollama/…'`, `'local'` or
@@ -18,42 +13,20 @@ export type ModelOption = string | ServerModel | AiSdkModel;
 
 const DEFAULT_OPENAI_MODEL = 'openai/gpt-4o-mini';
 
+/** Each has its key in `<NAME>_API_KEY`, and may be moved by `<NAME>_BASE_URL` or `urlVariable`. */
 interface Provider {
   baseUrl: string;
-  urlVariable: string;
+  urlVariable?: string;
   /** Turns the variable's value, as the provider's own tools read it, into a base URL. */
   toBaseUrl?(value: string): string;
-  keyVariable: string;
-  keyIsOptional?: boolean;
 }
 
-const PROVIDERS = new Map<string, Provider>(
-  Object.entries({
-    openai: {
-      baseUrl: 'https://api.openai.com/v1',
-      urlVariable: 'OPENAI_BASE_URL',
-      keyVariable: 'OPENAI_API_KEY',
-    },
-    anthropic: {
-      baseUrl: 'https://api.anthropic.com/v1',
-      urlVariable: 'ANTHROPIC_BASE_URL',
-      toBaseUrl: withVersion,
-      keyVariable: 'ANTHROPIC_API_KEY',
-    },
-    openrouter: {
-      baseUrl: 'https://openrouter.ai/api/v1',
-      urlVariable: 'OPENROUTER_BASE_URL',
-      keyVariable: 'OPENROUTER_API_KEY',
-    },
-    ollama: {
-      baseUrl: 'http://127.0.0.1:11434/v1',
-      urlVariable: 'OLLAMA_HOST',
-      toBaseUrl: ollamaUrl,
-      keyVariable: 'OLLAMA_API_KEY',
-      keyIsOptional: true,
-    },
-  }),
-);
+const PROVIDERS = new Map<string, Provider>([
+  ['openai', { baseUrl: 'https://api.openai.com/v1' }],
+  ['anthropic', { baseUrl: 'https://api.anthropic.com/v1', toBaseUrl: withVersion }],
+  ['openrouter', { baseUrl: 'https://openrouter.ai/api/v1' }],
+  ['ollama', { baseUrl: ollamaUrl(''), urlVariable: 'OLLAMA_HOST', toBaseUrl: ollamaUrl }],
+]);
 
 /** The providers that can be named before the slash in `'provider/model'`. */
 export const PROVIDER_NAMES: readonly string[] = [...PROVIDERS.keys()];
@@ -79,13 +52,29 @@ function openDefault(context: ModelContext): Model {
   return openNamed(CODEWRIGHT_MODEL?.trim() || fallback, 'CODEWRIGHT_MODEL', context);
 }
 
-function openNamed(name: string, origin: string, context: ModelContext): Model {
-  const local = /^local(?:\/(.+))?$/.exec(name);
+function openNamed(fullName: string, origin: string, context: ModelContext): Model {
+  const local = /^local(?:\/(.+))?$/.exec(fullName);
   if (local) return new EmbeddedModel(local[1], context);
 
-  const resolved = resolveProvider(name, process.env);
-  if (!resolved) throw invalidModel(`${origin} '${name}' is not a known provider and a model.`);
-  return openServerModel(resolved.server, resolved.labels, context);
+  const [, prefix = '', name] = /^([^/]*)\/(.*)$/s.exec(fullName) ?? [];
+  const provider = PROVIDERS.get(prefix);
+  if (!provider || !name) {
+    throw invalidModel(`${origin} '${fullName}' is not a known provider and a model.`);
+  }
+
+  const { urlVariable = `${prefix.toUpperCase()}_BASE_URL`, toBaseUrl } = provider;
+  const keyVariable = `${prefix.toUpperCase()}_API_KEY`;
+  const ownUrl = process.env[urlVariable]?.trim();
+  const apiKey = process.env[keyVariable]?.trim();
+  // A proxy or a server of the user's own may need no key.
+  if (!apiKey && !ownUrl && prefix !== 'ollama') {
+    const advice = `Set ${keyVariable}, or name the model 'local', which needs none.`;
+    throw new CodewrightError('model-auth', `${fullName} needs an API key. ${advice}`);
+  }
+
+  const baseUrl = ownUrl ? (toBaseUrl?.(ownUrl) ?? ownUrl) : provider.baseUrl;
+  const labels = { name: fullName, baseUrl: urlVariable, apiKey: keyVariable };
+  return openServerModel({ name, baseUrl, apiKey }, labels, context);
 }
 
 function openServer(option: ServerModel, context: ModelContext): Model {
@@ -123,32 +112,6 @@ function invalidModel(problem: string): CodewrightError {
 /** The key that a model was given outright, if it was. */
 export function apiKeyOf(option: ModelOption | undefined): string | undefined {
   return option && typeof option === 'object' && 'apiKey' in option ? option.apiKey : undefined;
-}
-
-/** Where `'provider/model'` is served and with what key, or undefined if that names no model. */
-export function resolveProvider(
-  fullName: string,
-  environment: NodeJS.ProcessEnv,
-): { server: ServerModel; labels: ServerLabels } | undefined {
-  const [prefix = '', ...path] = fullName.split('/');
-  const provider = PROVIDERS.get(prefix);
-  const name = path.join('/');
-  if (!provider || !name) return undefined;
-
-  const { urlVariable, keyVariable, keyIsOptional, toBaseUrl } = provider;
-  const ownUrl = environment[urlVariable]?.trim();
-  const apiKey = environment[keyVariable]?.trim();
-  // A proxy or a server of the user's own may need no key.
-  if (!apiKey && !ownUrl && !keyIsOptional) {
-    const advice = `Set ${keyVariable}, or name the model 'local', which needs none.`;
-    throw new CodewrightError('model-auth', `${fullName} needs an API key. ${advice}`);
-  }
-
-  const baseUrl = ownUrl ? (toBaseUrl?.(ownUrl) ?? ownUrl) : provider.baseUrl;
-  return {
-    server: { name, baseUrl, apiKey },
-    labels: { name: fullName, baseUrl: urlVariable, apiKey: keyVariable },
-  };
 }
 
 function withVersion(url: string): string {

@@ -3,13 +3,7 @@ import * as z from 'zod';
 import { CodewrightError } from '../core/errors.js';
 import { abortable, LinkedStop } from '../core/timing.js';
 import { CallFailure } from './diagnose.js';
-import {
-  estimatePromptTokens,
-  estimateTokens,
-  type ModelRequest,
-  type Reply,
-  type Usage,
-} from './model.js';
+import { estimatePromptTokens, estimateTokens, type ModelRequest, type Reply } from './model.js';
 
 /** The most that one reply may hold, reasoning included. It stops a model that never would. */
 export const MAX_REPLY_CHARS = 1_000_000;
@@ -44,7 +38,7 @@ export async function readReply(
   let text = '';
   let reasoning = '';
 
-  function usageOf(reported?: Finish['usage']): Usage {
+  function usageOf(reported?: Finish['usage']) {
     const inputTokens = reported?.inputTokens?.total ?? estimatePromptTokens(messages);
     const outputTokens = reported?.outputTokens?.total ?? estimateTokens(reasoning + text);
     return { inputTokens, outputTokens, totalTokens: inputTokens + outputTokens };
@@ -110,10 +104,8 @@ export async function* streamParts(
       if (part) yield part;
     }
     const problem = `The model streamed ${MAX_EMPTY_PARTS} parts in a row that held no text`;
-    throw new CodewrightError(
-      'model-failed',
-      `${problem}. Check its server, or use another model.`,
-    );
+    const advice = 'Check its server, or use another model.';
+    throw new CodewrightError('model-failed', `${problem}. ${advice}`);
   } catch (cause) {
     signal.throwIfAborted();
     throw new CallFailure(cause, { interrupted: accepted || stop.signal.aborted });

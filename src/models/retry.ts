@@ -2,9 +2,9 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { inspect } from 'node:util';
 import { CodewrightError } from '../core/errors.js';
-import type { ProgressListener } from '../core/progress.js';
 import { truncate } from '../core/text.js';
 import { CallFailure, type Diagnosis, diagnose } from './diagnose.js';
+import type { ModelContext, ModelRequest, Reply } from './model.js';
 
 const MAX_ATTEMPTS = 5;
 const FIRST_BACKOFF_MS = 1000;
@@ -28,31 +28,36 @@ export interface ModelIdentity {
   keySource?: string;
 }
 
-interface RetryOptions {
-  model: ModelIdentity;
-  /** Whether the request holds images, which a refusal may be about. */
-  hasImages: boolean;
-  signal: AbortSignal;
-  onProgress: ProgressListener;
-  /** Called as soon as it is known that another attempt will follow. */
-  onRetry(): void;
-}
-
 /** Makes a call until it succeeds, fails for good, or has had its attempts. */
-export async function withRetries<Result>(
-  call: () => Promise<Result>,
-  options: RetryOptions,
-): Promise<Result> {
-  const { model, signal, onProgress, onRetry } = options;
+export async function withRetries(
+  model: ModelIdentity,
+  request: ModelRequest,
+  { onProgress }: ModelContext,
+  call: (onText: ModelRequest['onText']) => Promise<Reply>,
+): Promise<Reply> {
+  const { signal, messages } = request;
+  const hasImages = messages.some(({ images = [] }) => images.length > 0);
+
   for (let attempt = 1; ; attempt++) {
+    let hasGivenText = false;
     try {
-      return await call();
+      return await call((text) => {
+        hasGivenText = true;
+        request.onText(text);
+      });
     } catch (failure) {
       if (!(failure instanceof CallFailure)) throw failure;
       if (failure.cause instanceof CodewrightError) throw failure.cause;
 
       const diagnosis = diagnose(failure);
-      const giveUp = (why = '') => finalError(failure.cause, diagnosis, why, options);
+      const quote = quoteProvider(diagnosis, model);
+      const giveUp = (why = '') => {
+        const advice =
+          hasImages && diagnosis.blamesImages ? IMAGE_ADVICE : adviceFor(diagnosis, model);
+        const message = [`${model.name} failed: ${quote}`, why, advice].filter(Boolean).join(' ');
+        const cause = showsKey(failure.cause, model) ? new Error(quote) : failure.cause;
+        return new CodewrightError(diagnosis.code, message, { cause });
+      };
       if (diagnosis.code !== 'model-unavailable') throw giveUp();
       if (attempt === MAX_ATTEMPTS) throw giveUp(`That was the last of ${MAX_ATTEMPTS} attempts.`);
 
@@ -63,10 +68,9 @@ export async function withRetries<Result>(
         throw giveUp(`It asks for a wait of ${wait}, and the longest allowed is ${limit}.`);
       }
 
-      onRetry();
-      const problem = `${model.name}: ${quoteProvider(diagnosis, model)}`;
+      if (hasGivenText) request.onRetry?.();
       const plan = `Trying again in ${wait} (attempt ${attempt + 1} of ${MAX_ATTEMPTS}).`;
-      onProgress({ type: 'notice', message: `${problem} ${plan}` });
+      onProgress({ type: 'notice', message: `${model.name}: ${quote} ${plan}` });
 
       // `sleep` rejects with an error of its own, where callers expect the signal's reason.
       await sleep(waitMs, undefined, { signal }).catch(() => signal.throwIfAborted());
@@ -90,22 +94,10 @@ function quoteProvider({ message, status }: Diagnosis, model: ModelIdentity): st
   return status ? `${shown} (HTTP ${status}).` : `${shown}.`;
 }
 
-/** The error for a call that will not be made again. `why` is given if it could have been. */
-function finalError(
-  cause: unknown,
-  diagnosis: Diagnosis,
-  why: string,
-  { model, hasImages }: RetryOptions,
-): CodewrightError {
-  const quote = quoteProvider(diagnosis, model);
-  const advice = hasImages && diagnosis.blamesImages ? IMAGE_ADVICE : adviceFor(diagnosis, model);
-  const sentences = [`${model.name} failed: ${quote}`, why, advice];
-
-  // Servers echo keys, and a logged error prints its cause in full.
+/** Servers echo keys, and a logged error prints its cause in full. */
+function showsKey(cause: unknown, model: ModelIdentity): boolean {
   const logged = inspect(cause, { depth: 8, maxStringLength: null });
-  const safeCause = hideKey(logged, model) === logged ? cause : new Error(quote);
-  const message = sentences.filter(Boolean).join(' ');
-  return new CodewrightError(diagnosis.code, message, { cause: safeCause });
+  return hideKey(logged, model) !== logged;
 }
 
 function adviceFor({ code, status }: Diagnosis, { baseUrl, keySource }: ModelIdentity): string {

@@ -1,7 +1,6 @@
 import { CodewrightError } from '../core/errors.js';
 import type { AiSdkCall, AiSdkMessage, AiSdkModelOf } from './ai-sdk.js';
-import type { Message } from './model.js';
-import { estimatePromptTokens, estimateTokens } from './model.js';
+import { estimatePromptTokens, estimateTokens, type Message } from './model.js';
 
 type FixedReply = string | { text: string; finish?: 'length' } | Error;
 

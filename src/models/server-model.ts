@@ -1,8 +1,7 @@
 import * as z from 'zod';
 import { CodewrightError } from '../core/errors.js';
 import { MAX_TIMER_MS } from '../core/timing.js';
-import type { AiSdkCall, AiSdkModelOf } from './ai-sdk.js';
-import { DEFAULT_STALL_TIMEOUT_MS, wrapAiSdkModel } from './ai-sdk.js';
+import { type AiSdkCall, DEFAULT_STALL_TIMEOUT_MS, wrapAiSdkModel } from './ai-sdk.js';
 import { CallFailure, diagnose } from './diagnose.js';
 import type { Model, ModelContext } from './model.js';
 
@@ -23,77 +22,55 @@ export const serverSchema = z.strictObject({
 /** A model on any server that speaks OpenAI's chat completions API. */
 export type ServerModel = z.input<typeof serverSchema>;
 
-/** What messages call a model and its settings, in the user's own terms. */
-export interface ServerLabels {
-  name: string;
-  baseUrl: string;
-  apiKey: string;
-}
-
-type Body = Record<string, unknown>;
-
 /** Fields that servers disagree on. One that refuses a request for them names them in its error. */
-const DIALECTS: Record<string, (body: Body) => Body> = {
-  stream_options: (body) => ({ ...body, stream_options: undefined }),
-  max_completion_tokens: ({ max_tokens, ...body }) => ({
-    ...body,
-    max_completion_tokens: max_tokens,
-  }),
-};
+const DISPUTED_FIELDS = ['stream_options', 'max_completion_tokens'];
 
-/** Opens a model on an OpenAI-compatible server. Nothing is loaded or sent until its first reply. */
+/**
+ * Opens a model on an OpenAI-compatible server. Nothing is loaded or sent until its first reply.
+ * `labels` are what messages call the model and its settings, in the user's own terms.
+ */
 export function openServerModel(
   server: ServerModel,
-  labels: ServerLabels,
+  labels: Record<'name' | 'baseUrl' | 'apiKey', string>,
   context: ModelContext,
 ): Model {
   const url = parseBaseUrl(server.baseUrl, labels.baseUrl);
   const baseUrl = url.origin + url.pathname.replace(/\/(?:chat\/completions\/?)?$/, '');
   const apiKey = parseApiKey(server.apiKey, labels.apiKey);
-  const query = Object.fromEntries(url.searchParams);
-
-  const source = chatModel(server.name, { baseUrl, apiKey, query });
-  const settings = { ...server, name: labels.name, baseUrl, apiKey, keySource: labels.apiKey };
-  return wrapAiSdkModel(source, settings, context);
-}
-
-function chatModel(
-  modelId: string,
-  { baseUrl, apiKey, query }: { baseUrl: string; apiKey?: string; query: Record<string, string> },
-): AiSdkModelOf<'v3'> {
   const provider = 'openai-compatible';
-  const adopted = new Set<(body: Body) => Body>();
+  const disputed = new Set<string>();
 
   async function doStream(call: AiSdkCall<'v3'>): Promise<{ stream: ReadableStream<unknown> }> {
     const { createOpenAICompatible } = await import('@ai-sdk/openai-compatible');
-    const rewrites = [...adopted];
+    // A copy, since another call may learn of a field while this one is under way.
+    const heeded = new Set(disputed);
     const model = createOpenAICompatible({
       name: provider,
       baseURL: baseUrl,
       apiKey,
-      queryParams: query,
-      includeUsage: true,
-      transformRequestBody: (body) => rewrites.reduce((each, rewrite) => rewrite(each), body),
-    }).chatModel(modelId);
+      queryParams: Object.fromEntries(url.searchParams),
+      includeUsage: !heeded.has('stream_options'),
+      transformRequestBody: heeded.has('max_completion_tokens') ? renameTokenLimit : undefined,
+    }).chatModel(server.name);
 
     try {
       return await model.doStream(call);
     } catch (cause) {
-      const rewrite = rewritesAskedFor(cause).find((each) => !rewrites.includes(each));
-      if (!rewrite) throw cause;
-      adopted.add(rewrite);
+      const { code, message } = diagnose(new CallFailure(cause, { interrupted: false }));
+      const field = DISPUTED_FIELDS.find((each) => message.includes(each) && !heeded.has(each));
+      if (code !== 'model-failed' || !field) throw cause;
+      disputed.add(field);
       return doStream(call);
     }
   }
 
-  return { specificationVersion: 'v3', provider, modelId, doStream };
+  const source = { specificationVersion: 'v3', provider, modelId: server.name, doStream } as const;
+  const settings = { ...server, name: labels.name, baseUrl, apiKey, keySource: labels.apiKey };
+  return wrapAiSdkModel(source, settings, context);
 }
 
-function rewritesAskedFor(cause: unknown): ((body: Body) => Body)[] {
-  const { code, message } = diagnose(new CallFailure(cause, { interrupted: false }));
-  return Object.entries(DIALECTS)
-    .filter(([field]) => code === 'model-failed' && message.includes(field))
-    .map(([, rewrite]) => rewrite);
+function renameTokenLimit({ max_tokens, ...body }: Record<string, unknown>) {
+  return { ...body, max_completion_tokens: max_tokens };
 }
 
 // Neither of these quotes the value that it refuses, since that may hold a secret.

@@ -91,10 +91,7 @@ function closedError(): CodewrightError {
  * Whether the embedded model could start now. `cached` names the default model that would be used
  * with no download. This uses no network and loads nothing.
  */
-export async function embeddedModelStatus(): Promise<{
-  runtimeInstalled: boolean;
-  cached: string | undefined;
-}> {
+export async function embeddedModelStatus() {
   const cached = await findCachedDefault();
   return { runtimeInstalled: isRuntimeInstalled(), cached: cached && nameOf(cached.source) };
 }

@@ -52,7 +52,16 @@ export async function generate(
   };
 
   // The last token is always evaluated, because that is what predicts the first of the reply.
-  await readPrompt(sequence, prompt.slice(0, -1), betweenBatches);
+  const known = prompt.slice(0, -1);
+  const allowShift = false;
+  await sequence.adaptStateToTokens(known, allowShift);
+
+  const { batchSize } = sequence.context;
+  for (let start = sequence.nextTokenIndex; start < known.length; start += batchSize) {
+    betweenBatches();
+    await sequence.evaluateWithoutGeneratingNewTokens(known.slice(start, start + batchSize));
+  }
+  betweenBatches();
 
   const tokens: Token[] = [];
   let decoded = 0;
@@ -75,13 +84,8 @@ export async function generate(
     onText(piece);
   }
 
-  const inputTokens = prompt.length;
-  const outputTokens = tokens.length;
-  return {
-    text,
-    finish,
-    usage: { inputTokens, outputTokens, totalTokens: inputTokens + outputTokens },
-  };
+  const usage = { inputTokens: prompt.length, outputTokens: tokens.length };
+  return { text, finish, usage: { ...usage, totalTokens: prompt.length + tokens.length } };
 }
 
 function replyLimit(contextTokens: number, promptTokens: number): number {
@@ -94,22 +98,6 @@ function replyLimit(contextTokens: number, promptTokens: number): number {
     `The prompt has ${promptTokens} tokens, which leaves no room for a reply in the embedded ` +
       `model's context of ${contextTokens}. Shorten it, or name a model with a longer context.`,
   );
-}
-
-async function readPrompt(
-  sequence: LlamaContextSequence,
-  prompt: Token[],
-  betweenBatches: () => void,
-): Promise<void> {
-  const allowShift = false;
-  await sequence.adaptStateToTokens(prompt, allowShift);
-
-  const { batchSize } = sequence.context;
-  for (let start = sequence.nextTokenIndex; start < prompt.length; start += batchSize) {
-    betweenBatches();
-    await sequence.evaluateWithoutGeneratingNewTokens(prompt.slice(start, start + batchSize));
-  }
-  betweenBatches();
 }
 
 /**

@@ -25,9 +25,7 @@ import {
 } from './model-source.js';
 
 /** A file of a repository. */
-interface HubFile extends RemoteFile {
-  path: string;
-}
+type HubFile = RemoteFile & { path: string };
 
 const listingSchema = z.array(
   z.object({

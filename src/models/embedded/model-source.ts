@@ -108,9 +108,7 @@ export async function findCached({ repo, file }: HubSource): Promise<string | un
 }
 
 /** The best of the default models that the cache has. */
-export async function findCachedDefault(): Promise<
-  { source: HubSource; path: string } | undefined
-> {
+export async function findCachedDefault() {
   for (const source of DEFAULT_MODELS) {
     const path = await findCached(source);
     if (path) return { source, path };

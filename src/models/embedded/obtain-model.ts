@@ -17,33 +17,42 @@ import {
   parseSource,
 } from './model-source.js';
 
-/** A GGUF file on this machine, and the name of the model in it. */
-export interface ModelFile {
-  name: string;
-  path: string;
-}
+/** Finds, downloads or converts a model's GGUF file. If it can't, the error is `model-unavailable`. */
+export async function obtainModel(wanted: string | undefined, job: Job) {
+  const cached = wanted === undefined && (await cachedDefault(job));
+  if (cached) return cached;
 
-interface Failure {
-  name: string;
-  cause: unknown;
-}
+  const choices =
+    wanted === undefined
+      ? DEFAULT_MODELS.map((source) => ({ source, name: nameOf(source), label: source.repo }))
+      : [{ source: parseSource(wanted), name: wanted, label: wanted }];
+  const reasons: string[] = [];
+  const causes: unknown[] = [];
 
-/** Finds, downloads or converts a model. If it can't, the error is `model-unavailable`. */
-export async function obtainModel(name: string | undefined, job: Job): Promise<ModelFile> {
-  if (name === undefined) return (await cachedDefault(job)) ?? (await fetchDefault(job));
+  for (const { source, name, label } of choices) {
+    if (reasons.length > 0) {
+      const message = `Can't get ${reasons.at(-1)} Falling back to ${label}.`;
+      job.onProgress({ type: 'notice', message });
+    }
 
-  try {
-    const source = parseSource(name);
-    const path =
-      'path' in source ? await fromDisk(source.path, job) : await fetchModel(source, job);
-    return { name, path };
-  } catch (cause) {
-    job.signal.throwIfAborted();
-    throw unavailable([{ name, cause }]);
+    try {
+      const path = await ('path' in source ? fromDisk(source.path, job) : fetchModel(source, job));
+      return { name, path };
+    } catch (cause) {
+      job.signal.throwIfAborted();
+      reasons.push(`${label}: ${messageOf(cause)}`);
+      causes.push(cause);
+      // The next model would go to the same disk.
+      if (cause instanceof CodewrightError && cause.code === 'file-error') break;
+    }
   }
+
+  const message = `The embedded model can't be had.\n  ${reasons.join('\n  ')}\n${HOW_TO_NAME_A_MODEL}`;
+  const cause = causes.length === 1 ? causes[0] : new AggregateError(causes);
+  throw new CodewrightError('model-unavailable', message, { cause });
 }
 
-async function cachedDefault({ onProgress }: Job): Promise<ModelFile | undefined> {
+async function cachedDefault({ onProgress }: Job) {
   const cached = await findCachedDefault();
   if (!cached) return undefined;
 
@@ -55,28 +64,6 @@ async function cachedDefault({ onProgress }: Job): Promise<ModelFile | undefined
     onProgress({ type: 'notice', message });
   }
   return { name: nameOf(cached.source), path: cached.path };
-}
-
-async function fetchDefault(job: Job): Promise<ModelFile> {
-  const failures: Failure[] = [];
-
-  for (const source of DEFAULT_MODELS) {
-    const previous = failures.at(-1);
-    if (previous) {
-      const message = `Can't get ${describe(previous)} Falling back to ${source.repo}.`;
-      job.onProgress({ type: 'notice', message });
-    }
-
-    try {
-      return { name: nameOf(source), path: await fetchModel(source, job) };
-    } catch (cause) {
-      job.signal.throwIfAborted();
-      failures.push({ name: source.repo, cause });
-      // The next model would go to the same disk.
-      if (cause instanceof CodewrightError && cause.code === 'file-error') break;
-    }
-  }
-  throw unavailable(failures);
 }
 
 async function fromDisk(path: string, job: Job): Promise<string> {
@@ -109,16 +96,4 @@ async function fingerprintOf(paths: string[]): Promise<string> {
     hash.update(JSON.stringify([path, size, mtimeMs]));
   }
   return hash.digest('hex').slice(0, 12);
-}
-
-function unavailable(failures: Failure[]): CodewrightError {
-  const lines = failures.map((failure) => `  ${describe(failure)}`);
-  const message = ["The embedded model can't be had.", ...lines, HOW_TO_NAME_A_MODEL].join('\n');
-  const causes = failures.map(({ cause }) => cause);
-  const cause = causes.length === 1 ? causes[0] : new AggregateError(causes);
-  return new CodewrightError('model-unavailable', message, { cause });
-}
-
-function describe({ name, cause }: Failure): string {
-  return `${name}: ${messageOf(cause)}`;
 }

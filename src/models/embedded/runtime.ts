@@ -1,7 +1,6 @@
 /** Starting llama.cpp, and loading a GGUF file into it. */
 import { open } from 'node:fs/promises';
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { Llama, LlamaModel } from 'node-llama-cpp';
 import { CodewrightError, importOptional, messageOf } from '../../core/errors.js';
 import type { Model } from '../model.js';
 import { generate, promptEncoder, REPLY_GRAMMAR, samplingFor } from './generate.js';
@@ -26,16 +25,7 @@ const LOG_DELAY_MS = 50;
 const SOURCE_FLAG = /^(?:--(?:input-type|eval|print)(?:=|$)|-(?:e|p|pe)$)/;
 
 /** llama.cpp, ready to load models. */
-interface Runtime {
-  library: typeof import('node-llama-cpp');
-  llama: Llama;
-  /** Each receives llama.cpp's errors. It gives the reason for a failure only in its log. */
-  errorListeners: Set<(message: string) => void>;
-  /** One for each physical core that this process may use. */
-  mostThreads: number;
-  /** Fits the number of threads to the machine's load. Call it between batches. */
-  adjustThreads(): void;
-}
+type Runtime = Awaited<ReturnType<typeof start>>;
 
 let starting: Promise<Runtime> | undefined;
 
@@ -48,14 +38,15 @@ export function startRuntime(): Promise<Runtime> {
   return starting;
 }
 
-async function start(): Promise<Runtime> {
+async function start() {
   const library = await importOptional(() => import('node-llama-cpp'), {
     install: RUNTIME_PACKAGE,
     neededBy: 'The embedded model',
     otherwise: OTHERWISE,
   });
 
-  const errorListeners: Runtime['errorListeners'] = new Set();
+  // llama.cpp gives the reason for a failure only in its log.
+  const errorListeners = new Set<(message: string) => void>();
   const llama = await withForkableFlags(() =>
     library.getLlama({
       build: 'never',
@@ -73,8 +64,10 @@ async function start(): Promise<Runtime> {
     throw new CodewrightError('missing-dependency', message, { cause });
   });
 
+  // One for each physical core that this process may use.
   const mostThreads = Math.min(llama.cpuMathCores, await usableCpus());
   const countThreads = threadCounter(mostThreads);
+  /** Fits the number of threads to the machine's load. Call it between batches. */
   const adjustThreads = () => {
     llama.maxThreads = countThreads();
   };
@@ -103,11 +96,7 @@ export async function withForkableFlags<Result>(work: () => Promise<Result>): Pr
 }
 
 /** Loads a GGUF file. The result takes one call at a time. */
-export async function loadModel(
-  runtime: Runtime,
-  path: string,
-  signal: AbortSignal,
-): Promise<Pick<Model, 'reply' | 'close'>> {
+export async function loadModel(runtime: Runtime, path: string, signal: AbortSignal) {
   const { library, llama, adjustThreads } = runtime;
   const model = await loadWeights(runtime, path, signal);
 
@@ -123,30 +112,20 @@ export async function loadModel(
     const grammar = await llama.createGrammar({ grammar: REPLY_GRAMMAR });
     const encodePrompt = promptEncoder(library, model);
 
-    return {
-      reply: ({ messages, signal, onText }) =>
-        generate(sequence, encodePrompt(messages), {
-          signal,
-          onText,
-          adjustThreads,
-          sampling: {
-            ...samplingFor(messages),
-            grammarEvaluationState: new library.LlamaGrammarEvaluationState({ model, grammar }),
-          },
-        }),
-      close: () => model.dispose(),
+    const reply: Model['reply'] = (request) => {
+      const grammarEvaluationState = new library.LlamaGrammarEvaluationState({ model, grammar });
+      const sampling = { ...samplingFor(request.messages), grammarEvaluationState };
+      const prompt = encodePrompt(request.messages);
+      return generate(sequence, prompt, { ...request, sampling, adjustThreads });
     };
+    return { reply, close: () => model.dispose() };
   } catch (error) {
     await model.dispose();
     throw error;
   }
 }
 
-async function loadWeights(
-  { llama, errorListeners }: Runtime,
-  path: string,
-  signal: AbortSignal,
-): Promise<LlamaModel> {
+async function loadWeights({ llama, errorListeners }: Runtime, path: string, signal: AbortSignal) {
   if (!(await startsAsGguf(path))) {
     const message = `${path} is not a GGUF model file.\n${HOW_TO_NAME_A_MODEL}`;
     throw new CodewrightError('model-unavailable', message);

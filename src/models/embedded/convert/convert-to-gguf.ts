@@ -2,14 +2,7 @@ import { type FileHandle, open, readdir, rename, rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import { type Job, trackBytes } from '../../../core/progress.js';
 import { describeModel, type ExpectedTensor } from './describe-model.js';
-import {
-  encodeHeader,
-  type GgufTensor,
-  paddingAfter,
-  Q8_BLOCK,
-  quantiseQ8,
-  sizeOf,
-} from './gguf.js';
+import * as gguf from './gguf.js';
 import { listTensors, readWeights, type StoredTensor, weightsIn } from './safetensors.js';
 
 /** What a converted model is called in its cache folder. */
@@ -21,9 +14,7 @@ const SETTINGS_FILE = /^(config|tokenizer|tokenizer_config)\.json$/;
 /** Few enough that the event loop is held for only milliseconds at a time. */
 const WEIGHTS_PER_SLICE = 2 ** 19;
 
-interface PlannedTensor extends ExpectedTensor, GgufTensor {
-  stored: StoredTensor;
-}
+type PlannedTensor = ExpectedTensor & gguf.GgufTensor & { stored: StoredTensor };
 
 /** Whether the conversion reads a file of this name. */
 export function isCheckpointFile(name: string): boolean {
@@ -41,7 +32,7 @@ export async function convertToGguf(folder: string, target: string, job: Job): P
   const partial = `${target}.partial`;
   const output = await open(partial, 'w');
   try {
-    await output.writeFile(encodeHeader(metadata, tensors));
+    await output.writeFile(gguf.encodeHeader(metadata, tensors));
     await writeTensors(output, tensors, job);
     await output.sync();
     await output.close();
@@ -68,7 +59,7 @@ async function locateTensors(folder: string, expected: ExpectedTensor[]): Promis
     unclaimed.delete(source);
 
     const [, width] = shape;
-    const fillsBlocks = width !== undefined && width % Q8_BLOCK.weights === 0;
+    const fillsBlocks = width !== undefined && width % gguf.Q8_BLOCK.weights === 0;
     return { ...tensor, stored, encoding: fillsBlocks ? 'Q8_0' : 'F32' };
   });
 
@@ -79,7 +70,7 @@ async function locateTensors(folder: string, expected: ExpectedTensor[]): Promis
 }
 
 async function writeTensors(output: FileHandle, tensors: PlannedTensor[], job: Job): Promise<void> {
-  const totalBytes = tensors.reduce((sum, tensor) => sum + sizeOf(tensor), 0);
+  const totalBytes = tensors.reduce((sum, tensor) => sum + gguf.sizeOf(tensor), 0);
   const report = trackBytes(job, 'Converting the model to GGUF', totalBytes);
   let doneBytes = 0;
 
@@ -90,7 +81,7 @@ async function writeTensors(output: FileHandle, tensors: PlannedTensor[], job: J
       doneBytes += bytes.length;
       report(doneBytes);
     }
-    await output.writeFile(paddingAfter(sizeOf(tensor)));
+    await output.writeFile(gguf.paddingAfter(gguf.sizeOf(tensor)));
   }
 }
 
@@ -102,7 +93,7 @@ async function* encodeSlices(tensor: PlannedTensor): AsyncGenerator<Uint8Array> 
   for (let start = 0; start < total; start += step) {
     const slice = await readWeights(stored, start, Math.min(step, total - start));
     const weights = rotaryRows ? interleaveHalves(slice, rotaryRows) : slice;
-    yield encoding === 'Q8_0' ? quantiseQ8(weights) : new Uint8Array(weights.buffer);
+    yield encoding === 'Q8_0' ? gguf.quantiseQ8(weights) : new Uint8Array(weights.buffer);
   }
 }
 

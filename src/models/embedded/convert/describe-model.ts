@@ -3,7 +3,7 @@ import { readFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import * as z from 'zod';
 import { messageOf } from '../../../core/errors.js';
-import type { Metadata } from './gguf.js';
+import { type Metadata, typed } from './gguf.js';
 
 /** llama.cpp's numbers for a file of mostly Q8_0 tensors, and for the layout of their blocks. */
 const FILE_TYPE = 7;
@@ -91,29 +91,19 @@ const tokenizerConfigSchema = z.object({
 });
 
 /** Reads a checkpoint's JSON files, and throws if it can't be converted. No weights are needed. */
-export async function describeModel(
-  folder: string,
-): Promise<{ metadata: Metadata; tensors: ExpectedTensor[] }> {
+export async function describeModel(folder: string) {
   const config = await readSettings(folder, 'config.json', configSchema);
   const tokenizer = await readSettings(folder, 'tokenizer.json', tokenizerSchema);
   const chat = await readSettings(folder, 'tokenizer_config.json', tokenizerConfigSchema);
 
+  const vocabulary = tokenizerMetadata(tokenizer, chat, config.vocab_size);
   return {
-    metadata: {
-      ...architectureMetadata(config),
-      'general.file_type': { type: 'uint32', value: FILE_TYPE },
-      'general.quantization_version': { type: 'uint32', value: QUANTIZATION_VERSION },
-      ...tokenizerMetadata(tokenizer, chat, config.vocab_size),
-    },
+    metadata: { ...modelMetadata(config), ...vocabulary },
     tensors: expectedTensors(config),
   };
 }
 
-async function readSettings<Settings>(
-  folder: string,
-  name: string,
-  schema: z.ZodType<Settings>,
-): Promise<Settings> {
+async function readSettings<Settings>(folder: string, name: string, schema: z.ZodType<Settings>) {
   const json = await readFile(join(folder, name), 'utf8')
     .then((text): unknown => JSON.parse(text))
     .catch((cause: unknown) => {
@@ -132,24 +122,26 @@ async function readSettings<Settings>(
 }
 
 /** The model's hyperparameters, under llama.cpp's names. */
-function architectureMetadata(config: Config): Metadata {
+function modelMetadata(config: Config): Metadata {
   const { headSize, keyValueHeads } = attentionOf(config);
   const ropeTheta = config.rope_parameters?.rope_theta ?? config.rope_theta;
 
   return {
-    'general.architecture': { type: 'string', value: 'llama' },
-    'llama.vocab_size': { type: 'uint32', value: config.vocab_size },
-    'llama.context_length': { type: 'uint32', value: config.max_position_embeddings },
-    'llama.embedding_length': { type: 'uint32', value: config.hidden_size },
-    'llama.feed_forward_length': { type: 'uint32', value: config.intermediate_size },
-    'llama.block_count': { type: 'uint32', value: config.num_hidden_layers },
-    'llama.attention.head_count': { type: 'uint32', value: config.num_attention_heads },
-    'llama.attention.head_count_kv': { type: 'uint32', value: keyValueHeads },
-    'llama.attention.key_length': { type: 'uint32', value: headSize },
-    'llama.attention.value_length': { type: 'uint32', value: headSize },
-    'llama.attention.layer_norm_rms_epsilon': { type: 'float32', value: config.rms_norm_eps },
-    'llama.rope.dimension_count': { type: 'uint32', value: headSize },
-    'llama.rope.freq_base': { type: 'float32', value: ropeTheta },
+    'general.architecture': typed.string('llama'),
+    'llama.vocab_size': typed.uint32(config.vocab_size),
+    'llama.context_length': typed.uint32(config.max_position_embeddings),
+    'llama.embedding_length': typed.uint32(config.hidden_size),
+    'llama.feed_forward_length': typed.uint32(config.intermediate_size),
+    'llama.block_count': typed.uint32(config.num_hidden_layers),
+    'llama.attention.head_count': typed.uint32(config.num_attention_heads),
+    'llama.attention.head_count_kv': typed.uint32(keyValueHeads),
+    'llama.attention.key_length': typed.uint32(headSize),
+    'llama.attention.value_length': typed.uint32(headSize),
+    'llama.attention.layer_norm_rms_epsilon': typed.float32(config.rms_norm_eps),
+    'llama.rope.dimension_count': typed.uint32(headSize),
+    'llama.rope.freq_base': typed.float32(ropeTheta),
+    'general.file_type': typed.uint32(FILE_TYPE),
+    'general.quantization_version': typed.uint32(QUANTIZATION_VERSION),
   };
 }
 
@@ -180,19 +172,15 @@ function expectedTensors(config: Config): ExpectedTensor[] {
     tensors.push({ source: 'lm_head', name: 'output', shape: [vocabulary, hidden] });
   }
   for (let index = 0; index < config.num_hidden_layers; index++) {
-    for (const { source, name, ...rest } of layer) {
-      tensors.push({
-        source: `model.layers.${index}.${source}`,
-        name: `blk.${index}.${name}`,
-        ...rest,
-      });
+    for (const tensor of layer) {
+      const source = `model.layers.${index}.${tensor.source}`;
+      tensors.push({ ...tensor, source, name: `blk.${index}.${tensor.name}` });
     }
   }
-
-  return tensors.map((each) => ({
-    ...each,
-    source: `${each.source}.weight`,
-    name: `${each.name}.weight`,
+  return tensors.map(({ source, name, ...rest }) => ({
+    ...rest,
+    source: `${source}.weight`,
+    name: `${name}.weight`,
   }));
 }
 
@@ -230,14 +218,14 @@ function tokenizerMetadata(
 
   const { bos_token: first, eos_token: last } = config;
   return {
-    'tokenizer.ggml.model': { type: 'string', value: 'gpt2' },
-    'tokenizer.ggml.pre': { type: 'string', value: 'smollm' },
-    'tokenizer.ggml.tokens': { type: 'string[]', value: tokens },
-    'tokenizer.ggml.token_type': { type: 'int32[]', value: types },
-    'tokenizer.ggml.merges': { type: 'string[]', value: model.merges },
-    'tokenizer.ggml.bos_token_id': { type: 'uint32', value: idOf(first ?? last) },
-    'tokenizer.ggml.eos_token_id': { type: 'uint32', value: idOf(last) },
-    'tokenizer.ggml.add_bos_token': { type: 'bool', value: false },
-    'tokenizer.chat_template': { type: 'string', value: config.chat_template },
+    'tokenizer.ggml.model': typed.string('gpt2'),
+    'tokenizer.ggml.pre': typed.string('smollm'),
+    'tokenizer.ggml.tokens': typed.strings(tokens),
+    'tokenizer.ggml.token_type': typed.int32s(types),
+    'tokenizer.ggml.merges': typed.strings(model.merges),
+    'tokenizer.ggml.bos_token_id': typed.uint32(idOf(first ?? last)),
+    'tokenizer.ggml.eos_token_id': typed.uint32(idOf(last)),
+    'tokenizer.ggml.add_bos_token': typed.bool(false),
+    'tokenizer.chat_template': typed.string(config.chat_template),
   };
 }

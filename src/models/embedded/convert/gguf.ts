@@ -1,18 +1,9 @@
 /** Writing GGUF, llama.cpp's file format: the header, and tensors as Q8_0. */
 import { setFloat16 } from '@petamoriken/float16';
-
 import { weightsIn } from './safetensors.js';
 
-/** A value of a GGUF file's metadata, tagged with the type that llama.cpp expects of its key. */
-export type MetadataValue =
-  | { type: 'uint32' | 'float32'; value: number }
-  | { type: 'bool'; value: boolean }
-  | { type: 'string'; value: string }
-  | { type: 'int32[]'; value: number[] }
-  | { type: 'string[]'; value: string[] };
-
-/** A GGUF file's metadata, by key. */
-export type Metadata = Record<string, MetadataValue>;
+/** A GGUF file's metadata. Each value comes from {@link typed}. */
+export type Metadata = Record<string, Buffer[]>;
 
 /** A tensor of a GGUF file. The shape is outermost first, as in safetensors. */
 export interface GgufTensor {
@@ -29,16 +20,25 @@ const ALIGNMENT = 32;
 const ENCODING_IDS = { F32: 0, Q8_0: 8 };
 const TYPE_IDS = { uint32: 4, int32: 5, float32: 6, bool: 7, string: 8, array: 9 };
 
+/** Encodes a value of the metadata, as the type that llama.cpp expects of its key. */
+export const typed = {
+  uint32: (value: number) => [uint32(TYPE_IDS.uint32), uint32(value)],
+  float32: (value: number) => [
+    uint32(TYPE_IDS.float32),
+    Buffer.from(Float32Array.of(value).buffer),
+  ],
+  bool: (value: boolean) => [uint32(TYPE_IDS.bool), Buffer.of(Number(value))],
+  string: (value: string) => [uint32(TYPE_IDS.string), string(value)],
+  int32s: (values: number[]) => array(TYPE_IDS.int32, values.map(uint32)),
+  strings: (values: string[]) => array(TYPE_IDS.string, values.map(string)),
+};
+
 /** All that precedes the tensors' data, which must follow in the same order, each one padded. */
 export function encodeHeader(metadata: Metadata, tensors: readonly GgufTensor[]): Buffer {
   const entries = Object.entries(metadata);
-  const parts: Buffer[] = [
-    Buffer.from('GGUF'),
-    uint32(VERSION),
-    uint64(tensors.length),
-    uint64(entries.length),
-  ];
-  for (const [key, value] of entries) parts.push(string(key), ...encodeValue(value));
+  const counts = [tensors.length, entries.length].map(uint64);
+  const parts = [Buffer.from('GGUF'), uint32(VERSION), ...counts];
+  for (const [key, value] of entries) parts.push(string(key), ...value);
 
   let offset = 0;
   for (const tensor of tensors) {
@@ -63,25 +63,8 @@ export function paddingAfter(sizeBytes: number): Buffer {
   return Buffer.alloc((ALIGNMENT - (sizeBytes % ALIGNMENT)) % ALIGNMENT);
 }
 
-function encodeValue({ type, value }: MetadataValue): Buffer[] {
-  switch (type) {
-    case 'uint32':
-      return [uint32(TYPE_IDS.uint32), uint32(value)];
-    case 'float32':
-      return [uint32(TYPE_IDS.float32), Buffer.from(Float32Array.of(value).buffer)];
-    case 'bool':
-      return [uint32(TYPE_IDS.bool), Buffer.of(Number(value))];
-    case 'string':
-      return [uint32(TYPE_IDS.string), string(value)];
-    case 'int32[]':
-      return array(TYPE_IDS.int32, value.length, Buffer.from(Int32Array.from(value).buffer));
-    case 'string[]':
-      return array(TYPE_IDS.string, value.length, Buffer.concat(value.map(string)));
-  }
-}
-
-function array(itemTypeId: number, length: number, items: Buffer): Buffer[] {
-  return [uint32(TYPE_IDS.array), uint32(itemTypeId), uint64(length), items];
+function array(itemTypeId: number, items: Buffer[]): Buffer[] {
+  return [uint32(TYPE_IDS.array), uint32(itemTypeId), uint64(items.length), Buffer.concat(items)];
 }
 
 function string(value: string): Buffer {
