@@ -4,30 +4,47 @@ import { checkFrom } from '../agent/restore-point.js';
 import { settingsOf } from '../backends/options.js';
 import { CodewrightError } from '../core/errors.js';
 import { printable, truncate } from '../core/text.js';
-import { type LoadedFile, loadFiles } from '../kernel/files.js';
-import { Exit, Interrupted, interruptible } from './exit.js';
+import { loadFiles } from '../kernel/files.js';
+import { Exit, Interrupted } from './exit.js';
 import type { AgentFlags } from './flags.js';
-import { follow, type TerminalAgent, withTerminalAgent } from './terminal-agent.js';
+import { followAgent, openAgent } from './run.js';
+import type { CommandStore, Session } from './session.js';
+import type { Screen } from './terminal/screen.js';
+
+/** Takes a line as a task or as `/rewind`, and gives an exit status. */
+type TakeTurn = (line: string) => Promise<number>;
 
 const REWIND = /^\s*\/rewind(?:\s+(.*?))?\s*$/;
+const FAREWELL = /^\s*\/?(exit|quit)\s*$/;
 const MAX_TASK_CHARS = 60;
 
 /** `codewright chat`. Each line is a turn. */
-export function chat(given: AgentFlags): Promise<number> {
-  const flags = { ...given, conversation: given.conversation ?? randomUUID() };
-  return withTerminalAgent(flags, async (terminal) => {
-    // Before anyone has typed a task for nothing.
-    const files = await loadFiles(
-      flags.file ?? [],
-      settingsOf(terminal.sandbox).limits.diskMb * 2 ** 20,
-    );
-    return process.stdin.isTTY ? talk(terminal, files) : takeTurns(terminal, files);
-  });
+export async function chat(session: Session, given: AgentFlags): Promise<number> {
+  const { screen } = session;
+  const { conversation = randomUUID() } = given;
+  const flags = { ...given, conversation };
+  const { agent, store, sandbox } = await openAgent(session, flags);
+  // Before anyone has typed a task for nothing.
+  let files = await loadFiles(flags.file ?? [], settingsOf(sandbox).limits.diskMb * 2 ** 20);
+
+  const takeTurn: TakeTurn = (line) => {
+    if (REWIND.test(line)) return rewind(line, { store, conversation, screen });
+    return followAgent(session, flags, async function* (signal) {
+      for await (const event of agent.stream(line, { conversation, files, signal })) {
+        // A turn that is stopped before it starts leaves the files for the next.
+        if (event.type === 'run-start') files = [];
+        yield event;
+      }
+    });
+  };
+  return process.stdin.isTTY ? talk(takeTurn, screen, conversation) : takeTurns(takeTurn);
 }
 
-/** `/rewind` takes back the last turn, and `/rewind 3` the last three. Gives an exit status. */
-async function rewind({ store, screen, flags }: TerminalAgent, line: string): Promise<number> {
-  const { conversation = '' } = flags;
+/** `/rewind` takes back the last turn, and `/rewind 3` the last three. */
+async function rewind(
+  line: string,
+  { store, conversation, screen }: { store: CommandStore; conversation: string; screen: Screen },
+): Promise<number> {
   const turns = await store.memory.load(conversation);
   const count = Number(REWIND.exec(line)?.[1] || 1);
   const refuse = (problem: string) => {
@@ -50,41 +67,21 @@ async function rewind({ store, screen, flags }: TerminalAgent, line: string): Pr
   await store.memory.replace?.(conversation, kept);
   const task = last && (await store.getRun(last.runId))?.task;
   const place = task ? `after "${truncate(task.trim(), MAX_TASK_CHARS)}"` : 'at the start';
-  screen.line(
-    screen.colors.dim(printable(`Variables, files and history are as they were ${place}.`)),
-  );
+  screen.note(`Variables, files and history are as they were ${place}.`);
   return Exit.done;
 }
 
-/** Empties `files` once a run has them. A turn may be stopped before that. */
-function takeTurn(terminal: TerminalAgent, task: string, files: LoadedFile[]) {
-  if (REWIND.test(task)) return rewind(terminal, task);
-  const { agent, flags } = terminal;
-  const options = { conversation: flags.conversation, files: [...files] };
-
-  async function* events(signal: AbortSignal) {
-    for await (const event of agent.stream(task, { ...options, signal })) {
-      if (event.type === 'run-start') files.length = 0;
-      yield event;
-    }
-  }
-  return interruptible((signal) => follow(terminal, events(signal)));
-}
-
 /** With a person: Ctrl-C or a model's failure ends only the turn, so the variables are not lost. */
-async function talk(terminal: TerminalAgent, files: LoadedFile[]): Promise<number> {
-  const { screen, flags } = terminal;
-  screen.line(
-    screen.colors.dim(
-      'Variables last between turns. Ctrl-C stops a turn, /rewind takes one back, and Ctrl-D leaves.',
-    ),
+async function talk(takeTurn: TakeTurn, screen: Screen, conversation: string): Promise<number> {
+  screen.note(
+    'Variables last between turns. Ctrl-C stops a turn, /rewind takes one back, and Ctrl-D leaves.',
   );
   const history: string[] = [];
 
   for (let task = await ask(history); task !== undefined; task = await ask(history)) {
-    if (!task.trim()) continue;
+    if (!task) continue;
     try {
-      await takeTurn(terminal, task, files);
+      await takeTurn(task);
     } catch (error) {
       if (error instanceof Interrupted && error.signal === 'SIGINT') screen.line('Stopped.');
       else if (error instanceof CodewrightError && error.code.startsWith('model-')) {
@@ -93,26 +90,17 @@ async function talk(terminal: TerminalAgent, files: LoadedFile[]): Promise<numbe
     }
     screen.line();
   }
-  if (history.length > 0) {
-    screen.line(
-      screen.colors.dim(
-        printable(`To come back: codewright chat --conversation ${flags.conversation}`),
-      ),
-    );
-  }
+  if (history.length > 0)
+    screen.note(`To come back: codewright chat --conversation ${conversation}`);
   return Exit.done;
 }
 
 /** From a pipe or a file. */
-async function takeTurns(terminal: TerminalAgent, files: LoadedFile[]): Promise<number> {
+async function takeTurns(takeTurn: TakeTurn): Promise<number> {
   let exitCode: number = Exit.done;
-  for await (const task of createInterface({
-    input: process.stdin,
-    crlfDelay: Number.POSITIVE_INFINITY,
-  })) {
-    if (!task.trim()) continue;
-    if (isFarewell(task)) break;
-    const turn = await takeTurn(terminal, task, files);
+  for await (const task of createInterface({ input: process.stdin, crlfDelay: Infinity })) {
+    if (FAREWELL.test(task)) break;
+    const turn = task.trim() ? await takeTurn(task) : Exit.done;
     exitCode ||= turn;
   }
   return exitCode;
@@ -120,12 +108,7 @@ async function takeTurns(terminal: TerminalAgent, files: LoadedFile[]): Promise<
 
 /** Readline is open only at the prompt. At other times Ctrl-C must be a signal, not a key. */
 function ask(history: string[]): Promise<string | undefined> {
-  const reader = createInterface({
-    input: process.stdin,
-    output: process.stderr,
-    history,
-    prompt: '> ',
-  });
+  const reader = createInterface({ input: process.stdin, output: process.stderr, history });
   // Lines that arrive together were pasted, and are one task.
   const lines: string[] = [];
   return new Promise((resolve) => {
@@ -144,12 +127,8 @@ function ask(history: string[]): Promise<string | undefined> {
     reader.on('close', () => {
       const task = lines.join('\n').trim();
       if (lines.length === 0) process.stderr.write('\n');
-      resolve(lines.length === 0 || isFarewell(task) ? undefined : task);
+      resolve(lines.length === 0 || FAREWELL.test(task) ? undefined : task);
     });
     reader.prompt();
   });
-}
-
-function isFarewell(line: string): boolean {
-  return /^\/?(exit|quit)$/.test(line.trim());
 }

@@ -20,9 +20,8 @@ function report(error: unknown, args: string[]): number {
   const wantsStack = error instanceof Error && (!code || args.includes('--verbose'));
   // Commander has printed its own message.
   if (!(error instanceof CommanderError)) {
-    process.stderr.write(
-      `${printable((wantsStack && error.stack) || `error: ${messageOf(error)}`)}\n`,
-    );
+    const text = (wantsStack && error.stack) || `error: ${messageOf(error)}`;
+    process.stderr.write(`${printable(text)}\n`);
   }
   if (args.includes('--json')) {
     const result = { status: 'failed', error: { code, message: messageOf(error) } };

@@ -4,15 +4,15 @@ import { entryModelOf } from '../config/choose-model.js';
 import type { Config } from '../config/config.js';
 import { messageOf } from '../core/errors.js';
 import { cacheFolder } from '../core/paths.js';
-import { printable } from '../core/text.js';
 import { type Capability, SEALED_CAPABILITIES } from '../kernel/backend.js';
 import { embeddedModelStatus } from '../models/embedded/embedded-model.js';
 import { RUNTIME_PACKAGE } from '../models/embedded/model-source.js';
 import { openModel } from '../models/open-model.js';
 import { Exit } from './exit.js';
 import type { SandboxFlags } from './flags.js';
+import type { Session } from './session.js';
 import { loadConfig, sandboxUnder } from './settings.js';
-import { printJson } from './terminal/print-result.js';
+import { print, printJson } from './terminal/print-result.js';
 
 interface Finding {
   /** A `warning` costs speed or choice. A `problem` stops `codewright run` from working. */
@@ -20,20 +20,18 @@ interface Finding {
   detail: string;
 }
 
+const ok = (detail: string): Finding => ({ level: 'ok', detail });
+const warning = (detail: string): Finding => ({ level: 'warning', detail });
+const problem = (detail: string): Finding => ({ level: 'problem', detail });
+
 const MARKS = { ok: '✓', warning: '!', problem: '✗' };
-const NODE_FLOOR = { major: 20, minor: 19 };
+const NODE_FLOOR = '20.19';
 
 const CHECKS: Record<string, (config: Config, flags: SandboxFlags) => Promise<Finding>> = {
   async node() {
-    const [major = 0, minor = 0] = process.versions.node.split('.').map(Number);
-    const isRecent =
-      major > NODE_FLOOR.major || (major === NODE_FLOOR.major && minor >= NODE_FLOOR.minor);
-    if (isRecent) return { level: 'ok', detail: `${process.version} on ${process.platform}` };
-    const floor = `${NODE_FLOOR.major}.${NODE_FLOOR.minor}`;
-    return {
-      level: 'problem',
-      detail: `${process.version} is too old. Install ${floor} or newer.`,
-    };
+    const isOld = process.versions.node.localeCompare(NODE_FLOOR, 'en', { numeric: true }) < 0;
+    if (isOld) return problem(`${process.version} is too old. Install ${NODE_FLOOR} or newer.`);
+    return ok(`${process.version} on ${process.platform}`);
   },
 
   async cache() {
@@ -41,10 +39,10 @@ const CHECKS: Record<string, (config: Config, flags: SandboxFlags) => Promise<Fi
     try {
       await mkdir(folder, { recursive: true });
       await access(folder, constants.W_OK);
-      return { level: 'ok', detail: folder };
+      return ok(folder);
     } catch {
       const advice = 'Set CODEWRIGHT_CACHE to a folder that can, and kernels will start sooner.';
-      return { level: 'warning', detail: `${folder} cannot be written to. ${advice}` };
+      return warning(`${folder} cannot be written to. ${advice}`);
     }
   },
 
@@ -61,8 +59,8 @@ const CHECKS: Record<string, (config: Config, flags: SandboxFlags) => Promise<Fi
       const summary = `${sandbox.backend}, Python ${sandbox.pythonVersion}, first result in ${tookMs} ms`;
       const detail = [summary, ...describeCapabilities(sandbox.capabilities)];
       const fellBack = sandbox.backend === 'wasm' && options.backend !== 'wasm';
-      if (!fellBack) return { level: 'ok', detail: detail.join('\n') };
-      return { level: 'warning', detail: [...detail, await whyNotNative()].join('\n') };
+      if (!fellBack) return ok(detail.join('\n'));
+      return warning([...detail, await whyNotNative()].join('\n'));
     } finally {
       await sandbox.close();
     }
@@ -71,36 +69,29 @@ const CHECKS: Record<string, (config: Config, flags: SandboxFlags) => Promise<Fi
   async model(config) {
     const model = openModel(entryModelOf(config, {}), { onProgress() {} });
     await model.close();
-    if (!model.small) return { level: 'ok', detail: `${model.name} (not called by this check)` };
+    if (!model.small) return ok(`${model.name} (not called by this check)`);
 
     const { runtimeInstalled, cached } = await embeddedModelStatus();
     if (!runtimeInstalled) {
       const advice = `Set CODEWRIGHT_MODEL or OPENAI_API_KEY, or run \`npm install ${RUNTIME_PACKAGE}\`.`;
-      return { level: 'problem', detail: `the embedded model has no runtime. ${advice}` };
+      return problem(`the embedded model has no runtime. ${advice}`);
     }
-    if (model.name !== 'local') {
-      return { level: 'ok', detail: `${model.name} (not loaded by this check)` };
-    }
-    return {
-      level: 'ok',
-      detail: cached ? `embedded, ${cached}` : 'embedded, downloaded on first use',
-    };
+    if (model.name !== 'local') return ok(`${model.name} (not loaded by this check)`);
+    return ok(`embedded, ${cached || 'downloaded on first use'}`);
   },
 };
 
 /** `codewright doctor`. It calls no model, and downloads nothing but a missing image. */
-export async function doctor(flags: SandboxFlags): Promise<number> {
+export async function doctor(_: Session, flags: SandboxFlags): Promise<number> {
   const { json } = flags;
   const config = await loadConfig(flags);
   const findings: Record<string, Finding> = {};
   for (const [name, check] of Object.entries(CHECKS)) {
-    const finding = await check(config, flags).catch(
-      (error: unknown): Finding => ({ level: 'problem', detail: messageOf(error) }),
-    );
+    const finding = await check(config, flags).catch((error) => problem(messageOf(error)));
     findings[name] = finding;
     if (json) continue;
-    const detail = printable(finding.detail).replaceAll('\n', `\n${' '.repeat(11)}`);
-    process.stdout.write(`${MARKS[finding.level]} ${name.padEnd(8)} ${detail}\n`);
+    const detail = finding.detail.replaceAll('\n', `\n${' '.repeat(11)}`);
+    print(`${MARKS[finding.level]} ${name.padEnd(8)} ${detail}`);
   }
 
   if (json) printJson(findings);
@@ -109,11 +100,10 @@ export async function doctor(flags: SandboxFlags): Promise<number> {
 
 function describeCapabilities(offered: readonly Capability[]): string[] {
   const isLimit = (each: Capability) => each.endsWith('-limit');
-  const missing = SEALED_CAPABILITIES.filter((each) => !offered.includes(each));
   const lists = {
     offers: offered.filter((each) => !isLimit(each)),
     enforces: offered.filter(isLimit),
-    lacks: missing,
+    lacks: SEALED_CAPABILITIES.filter((each) => !offered.includes(each)),
   };
   return Object.entries(lists).flatMap(([name, list]) =>
     list.length > 0 ? [`${name}: ${list.join(', ')}`] : [],

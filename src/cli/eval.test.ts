@@ -1,6 +1,7 @@
 import { expect, onTestFinished, test } from 'vitest';
 import { startModelServer } from '../../test/support/model-server.js';
 import { openSubject } from './eval.js';
+import { Session } from './session.js';
 
 const agents = {
   clerk: { instructions: 'Be exact.\n' },
@@ -16,8 +17,9 @@ test.for([
 ])('--no-code with $flags sends the instructions $system', async ({ flags, system }) => {
   const { model, requests, close } = await startModelServer(['1']);
   onTestFinished(close);
-  const subject = await openSubject({ ...flags, code: false }, { model, agents }, () => {});
-  onTestFinished(subject.close);
+  const session = new Session();
+  onTestFinished(() => session.close());
+  const subject = await openSubject(session, { ...flags, code: false }, { model, agents });
 
   await subject.solver({ text: 'One?', wants: 'value' }, new AbortController().signal);
 
@@ -27,6 +29,6 @@ test.for([
 });
 
 test('--no-code refuses an agent that is not there', async () => {
-  const opening = openSubject({ agent: 'poat', code: false }, { agents }, () => {});
+  const opening = openSubject(new Session(), { agent: 'poat', code: false }, { agents });
   await expect(opening).rejects.toThrow(/no agent "poat".*poet/);
 });

@@ -9,20 +9,18 @@ import { entryModelOf, entryNameOf } from '../config/choose-model.js';
 import type { Config } from '../config/config.js';
 import { openTeam } from '../config/team.js';
 import { inHome, packageVersion } from '../core/paths.js';
-import type { ProgressListener } from '../core/progress.js';
-import { printable } from '../core/text.js';
 import { evaluate, pendingOf } from '../eval/evaluate.js';
-import { openResultsLog, type Setup, type TaskResult } from '../eval/results-log.js';
-import { agentSolver, directSolver, type Solver } from '../eval/solvers.js';
+import { openResultsLog, type Setup } from '../eval/results-log.js';
+import { agentSolver, directSolver } from '../eval/solvers.js';
 import { summarise } from '../eval/summary.js';
 import { readTaskSet, type Task } from '../eval/task-set.js';
 import { openModel } from '../models/open-model.js';
 import { Exit, interruptible, UsageError } from './exit.js';
 import { type AgentFlags, agentOptionsOf } from './flags.js';
+import type { Session } from './session.js';
 import { loadConfig, loadTools, sandboxUnder } from './settings.js';
 import { progressOn, summaryLines } from './terminal/eval-view.js';
-import { printJson } from './terminal/print-result.js';
-import { Screen } from './terminal/screen.js';
+import { print, printJson, say } from './terminal/print-result.js';
 
 interface EvalFlags extends AgentFlags {
   limit?: number;
@@ -36,51 +34,55 @@ interface EvalFlags extends AgentFlags {
 const DEFAULT_CONCURRENCY = 4;
 
 /** Runs the tasks that have no result yet, and reports on all. */
-export async function evalSet(path: string, flags: EvalFlags): Promise<number> {
-  const screen = new Screen();
-  const { onProgress } = screen;
-  const note = (text: string) => screen.line(screen.colors.dim(printable(text)));
-
+export async function evalSet(session: Session, path: string, flags: EvalFlags): Promise<number> {
+  const { screen } = session;
   const tasks = choose(await readTaskSet(path), flags);
   const config = await loadConfig(flags);
   const sandbox = sandboxUnder(config, flags);
   // A policy is for the agent: tests may import what they like.
-  const grader = new SandboxSource({ ...sandbox, policy: undefined }, onProgress);
-  const subject = await openSubject(flags, config, onProgress);
-  const { solver, setup, isEmbedded } = subject;
+  const grader = session.own(
+    new SandboxSource({ ...sandbox, policy: undefined }, screen.onProgress),
+  );
+  const { solver, setup, isEmbedded } = await openSubject(session, flags, config);
+  // The embedded model takes one call at a time.
   const { concurrency = isEmbedded ? 1 : DEFAULT_CONCURRENCY } = flags;
   const resultsPath = flags.results ?? defaultResultsPath(path, setup);
+  const log = session.own(await openResultsLog(resultsPath, setup, flags));
 
-  const log = await openResultsLog(resultsPath, setup, flags).catch(async (error: unknown) => {
-    await subject.close();
+  for (const file of flags.code ? visibleIn(sandbox, [path, resultsPath]) : []) {
+    const advice = sandbox.backend === 'local' ? 'Use another backend' : 'Move it elsewhere';
+    screen.note(`Warning: the agent's code can read ${file}, and so the answers. ${advice}.`);
+  }
+  const done = tasks.length - pendingOf(tasks, log).length;
+  screen.note(`Evaluating ${setup.model}. Results and transcripts go to ${resultsPath}`);
+  if (done > 0) {
+    screen.note(`${done} of ${tasks.length} are done already. To start again, add --fresh.`);
+  }
+
+  const onResult = progressOn(screen, { done, total: tasks.length });
+  await interruptible((signal) =>
+    evaluate(tasks, { solver, log, grader: () => grader.get(), concurrency, signal, onResult }),
+  ).catch((error: unknown) => {
+    if (log.results.size > 0) {
+      screen.note('Finished tasks are kept. The same command goes on from here.');
+    }
     throw error;
   });
-  try {
-    for (const file of flags.code ? visibleIn(sandbox, [path, resultsPath]) : []) {
-      const advice = sandbox.backend === 'local' ? 'Use another backend' : 'Move it elsewhere';
-      note(`Warning: the agent's code can read ${file}, and so the answers. ${advice}.`);
-    }
-    const done = tasks.length - pendingOf(tasks, log).length;
-    note(`Evaluating ${setup.model}. Results and transcripts go to ${resultsPath}`);
-    if (done > 0) note(`${done} of ${tasks.length} are done already. To start again, add --fresh.`);
-
-    const onResult = progressOn(screen, { done, total: tasks.length });
-    await interruptible((signal) =>
-      evaluate(tasks, { solver, log, grader: () => grader.get(), concurrency, signal, onResult }),
-    );
-  } catch (error) {
-    if (log.results.size > 0) note('Finished tasks are kept. The same command goes on from here.');
-    throw error;
-  } finally {
-    screen.clearStatus();
-    await Promise.all([subject.close(), grader.close(), log.close()]);
-  }
+  screen.clearStatus();
 
   const results = tasks.flatMap(({ key, line, id }) => {
     const result = log.results.get(key);
     return result ? [{ ...result, line, id }] : [];
   });
-  return report(results, { model: setup.model, resultsPath }, flags);
+  const summary = summarise(results);
+  if (flags.json) {
+    const each = results.map(({ key: _key, ...rest }) => rest);
+    printJson({ model: setup.model, resultsPath, ...summary, tasks: each });
+  } else print(...summaryLines(summary));
+
+  if (summary.errors === 0) return Exit.done;
+  say('Some tasks met an error. The same command tries them again.');
+  return Exit.failed;
 }
 
 function choose(all: Task[], { skip = 0, limit = all.length, language }: EvalFlags): Task[] {
@@ -110,38 +112,14 @@ function visibleIn(options: SandboxOptions, files: string[]): string[] {
   );
 }
 
-function report(results: TaskResult[], about: object, { json }: EvalFlags): number {
-  const summary = summarise(results);
-  if (json)
-    printJson({ ...about, ...summary, tasks: results.map(({ key: _key, ...rest }) => rest) });
-  else process.stdout.write(`${summaryLines(summary).join('\n')}\n`);
-
-  if (summary.errors === 0) return Exit.done;
-  process.stderr.write('Some tasks met an error. The same command tries them again.\n');
-  return Exit.failed;
-}
-
-/** The agent or bare model under test. */
-interface Subject {
-  solver: Solver;
-  setup: Setup;
-  /** The embedded model takes one call at a time. */
-  isEmbedded: boolean;
-  close(): Promise<void>;
-}
-
-/** Opens what the flags and the config describe. It has no registry, so no task affects another. */
-export async function openSubject(
-  flags: EvalFlags,
-  config: Config,
-  onProgress: ProgressListener,
-): Promise<Subject> {
+/** Opens the agent or bare model under test. It has no registry, so no task affects another. */
+export async function openSubject(session: Session, flags: EvalFlags, config: Config) {
+  const { onProgress } = session.screen;
   const options = agentOptionsOf(flags);
   const name = entryNameOf(config, flags.agent);
   if (!flags.code) options.instructions ??= config.agents?.[name]?.instructions;
-  const model = openModel(entryModelOf(config, { agent: name, model: options.model }), {
-    onProgress,
-  });
+  const chosen = entryModelOf(config, { agent: name, model: options.model });
+  const model = session.own(openModel(chosen, { onProgress }));
 
   const modules = [flags, ...Object.values(config.agents ?? {})].flatMap(
     ({ tools }) => tools ?? [],
@@ -154,18 +132,13 @@ export async function openSubject(
   const about = { setup, isEmbedded: model.small };
 
   if (!flags.code) {
-    const solver = directSolver(model, options.instructions?.trim());
-    if (!model.small) return { ...about, solver, close: () => model.close() };
+    if (!model.small)
+      return { ...about, solver: directSolver(model, options.instructions?.trim()) };
     throw new UsageError('The embedded model only writes code. For --no-code, give a --model.');
   }
-  const team = await openTeam(config, {
-    ...options,
-    agent: flags.agent,
-    registry: false,
-    tools: await loadTools(flags.tools),
-    onProgress,
-  });
-  return { ...about, solver: agentSolver(team.agent), close: () => team.close() };
+  const own = { agent: flags.agent, tools: await loadTools(flags), onProgress };
+  const team = session.own(await openTeam(config, { ...options, ...own, registry: false }));
+  return { ...about, solver: agentSolver(team.agent) };
 }
 
 /** The same set, model and settings lead to the same file, so running a command again resumes it. */

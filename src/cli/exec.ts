@@ -9,11 +9,12 @@ import type { CellResult } from '../kernel/cell-result.js';
 import type { Output } from '../kernel/cell-run.js';
 import type { CellOptions } from '../kernel/kernel.js';
 import { toLiteral } from '../tools/syntax.js';
-import { Exit, failedWith, interruptible, UsageError } from './exit.js';
-import { checkOutFolder, readSourceText, saveFiles } from './files.js';
+import { failedWith, interruptible, UsageError } from './exit.js';
+import { readSourceText, saveFiles, statusOfSaving } from './files.js';
 import type { SandboxFlags } from './flags.js';
-import { loadConfig, loadTools, sandboxUnder } from './settings.js';
-import { printAnswer, printJson } from './terminal/print-result.js';
+import type { Session } from './session.js';
+import { loadSettings } from './settings.js';
+import { printAnswer, printJson, say } from './terminal/print-result.js';
 
 /** The flags of `codewright exec`. */
 interface ExecFlags extends SandboxFlags {
@@ -24,16 +25,18 @@ interface ExecFlags extends SandboxFlags {
 const MARKDOWN = /^(md|markdown|mdx|qmd|rmd)$/i;
 
 /** `codewright exec`. Like `python`, it exits with the code's own status. */
-export async function exec(path: string | undefined, flags: ExecFlags): Promise<number> {
+export async function exec(
+  _: Session,
+  path: string | undefined,
+  flags: ExecFlags,
+): Promise<number> {
   if (path === undefined && process.stdin.isTTY) {
     throw new UsageError(
       'Name a script or a Markdown file, or pipe code in: echo "print(1)" | codewright exec',
     );
   }
   const { isDocument, blocks } = await readBlocks(path ?? '-', flags.language);
-  const sandbox = sandboxUnder(await loadConfig(flags), flags);
-  const tools = await loadTools(flags.tools);
-  await checkOutFolder(flags.out);
+  const { sandbox, tools } = await loadSettings(flags);
 
   const output = new OutputWriter();
   const run: typeof runBlock = async (place, block, options) => {
@@ -59,8 +62,7 @@ export async function exec(path: string | undefined, flags: ExecFlags): Promise<
   if (!flags.json) printFailure(result, blocks);
   else printJson(isDocument ? { ...result, files } : { ...results[0], category, attempts, files });
 
-  if (result.exitCode === 0) return files.every((file) => 'path' in file) ? Exit.done : Exit.failed;
-  return failedWith(result.exitCode);
+  return result.exitCode === 0 ? statusOfSaving(files) : failedWith(result.exitCode);
 }
 
 async function readBlocks(path: string, named: string | undefined) {
@@ -76,14 +78,12 @@ async function readBlocks(path: string, named: string | undefined) {
   const blocks = blocksOfMarkdown(await readSourceText(path));
   if (blocks.length > 0) return { isDocument: true, blocks };
   const name = path === '-' ? 'The input' : path;
-  throw new CodewrightError(
-    'invalid-file',
-    `${name} has no code to run. Put it in a fenced block, such as \`\`\`python.`,
-  );
+  const message = `${name} has no code to run. Put it in a fenced block, such as \`\`\`python.`;
+  throw new CodewrightError('invalid-file', message);
 }
 
 function listenersFor({ json, verbose }: SandboxFlags, output: OutputWriter): CellOptions {
-  const note = (text: string) => verbose && process.stderr.write(`${printable(text)}\n`);
+  const note = (text: string) => verbose && say(text);
   return {
     onOutput: json ? undefined : output.write,
     onToolCall: ({ tool, input }) => note(`→ ${tool} ${toLiteral(input)}`),
@@ -95,8 +95,8 @@ function listenersFor({ json, verbose }: SandboxFlags, output: OutputWriter): Ce
 function printOutcome({ answer, value, truncated }: CellResult): void {
   if (answer) printAnswer(answer.value);
   // As with `python`, stdout holds only what the code printed.
-  if (value !== undefined && process.stderr.isTTY) process.stderr.write(`=> ${printable(value)}\n`);
-  if (truncated) process.stderr.write('Output past 1 MiB was cut. Write it to a file instead.\n');
+  if (value !== undefined && process.stderr.isTTY) say(`=> ${value}`);
+  if (truncated) say('Output past 1 MiB was cut. Write it to a file instead.');
 }
 
 function printFailure(
@@ -110,9 +110,7 @@ function printFailure(
   const line = blocks[results.length - 1]?.line;
   const why = attempts > 1 ? `${category}, after ${attempts} attempts` : category;
   if (line === undefined) return;
-  process.stderr.write(
-    `Block ${results.length} of ${blocks.length}, at line ${line}, failed (${why}).\n`,
-  );
+  say(`Block ${results.length} of ${blocks.length}, at line ${line}, failed (${why}).`);
 }
 
 /** Passes a cell's output on to the command's own streams, made safe for a terminal. */

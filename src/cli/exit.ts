@@ -35,15 +35,12 @@ export async function interruptible<Result>(
   work: (signal: AbortSignal) => Promise<Result>,
 ): Promise<Result> {
   const controller = new AbortController();
-  const listeners = (['SIGINT', 'SIGTERM'] as const).map((name) => {
-    const listener = () => controller.abort(new Interrupted(name));
-    process.once(name, listener);
-    return () => process.off(name, listener);
-  });
+  const stop = (name: Interrupted['signal']) => controller.abort(new Interrupted(name));
+  process.once('SIGINT', stop).once('SIGTERM', stop);
 
   try {
     return await work(controller.signal);
   } finally {
-    for (const remove of listeners) remove();
+    process.off('SIGINT', stop).off('SIGTERM', stop);
   }
 }

@@ -1,14 +1,16 @@
 /** Reads the code and text that a command is given, and saves the files that the code makes. */
+
 import { access, constants, lstat, mkdir, readFile, writeFile } from 'node:fs/promises';
 import { join, parse } from 'node:path';
 import { decodeText } from '../core/decode-text.js';
 import { CodewrightError, messageOf, systemCodeOf } from '../core/errors.js';
 import { inHome } from '../core/paths.js';
-import { formatBytes, printable } from '../core/text.js';
+import { formatBytes } from '../core/text.js';
 import type { FileInfo } from '../kernel/cell-result.js';
 import { type OutputFile, readHostFile } from '../kernel/files.js';
-import { UsageError } from './exit.js';
+import { Exit, UsageError } from './exit.js';
 import type { SandboxFlags } from './flags.js';
+import { say } from './terminal/print-result.js';
 
 const MAX_BYTES = 4 * 1024 * 1024;
 // PEP 263: a comment on one of the first two lines.
@@ -46,10 +48,8 @@ async function readStdin(): Promise<Buffer> {
 }
 
 function tooLong(name: string): CodewrightError {
-  return new CodewrightError(
-    'limit-exceeded',
-    `${name} is over ${MAX_BYTES / 2 ** 20} MB. Pass large data with --file.`,
-  );
+  const message = `${name} is over ${MAX_BYTES / 2 ** 20} MB. Pass large data with --file.`;
+  return new CodewrightError('limit-exceeded', message);
 }
 
 /** A file that the code made, with where it was saved or why it was not. */
@@ -65,9 +65,8 @@ export async function checkOutFolder(folder: string | undefined): Promise<void> 
     await mkdir(folder, { recursive: true });
     await access(folder, constants.W_OK);
   } catch (cause) {
-    throw new UsageError(`--out needs a folder that can be written to: ${messageOf(cause)}.`, {
-      cause,
-    });
+    const message = `--out needs a folder that can be written to: ${messageOf(cause)}.`;
+    throw new UsageError(message, { cause });
   }
 }
 
@@ -85,14 +84,19 @@ export async function saveFiles(
   for (const { data, ...file } of files) {
     try {
       const path = await saveFile(folder, file.name, data);
-      process.stderr.write(`Saved ${printable(path)} (${formatBytes(file.size)})\n`);
+      say(`Saved ${path} (${formatBytes(file.size)})`);
       saved.push({ ...file, path });
     } catch (error) {
-      process.stderr.write(`${printable(`Could not save ${file.name}: ${messageOf(error)}`)}\n`);
+      say(`Could not save ${file.name}: ${messageOf(error)}`);
       saved.push({ ...file, error: messageOf(error) });
     }
   }
   return saved;
+}
+
+/** The exit status of work that went well, unless one of its files could not be saved. */
+export function statusOfSaving(files: SavedFile[]): number {
+  return files.every((file) => 'path' in file) ? Exit.done : Exit.failed;
 }
 
 async function saveFile(root: string, name: string, data: Uint8Array): Promise<string> {

@@ -75,23 +75,19 @@ export interface DecisionFlags {
   call?: string[];
 }
 
-/** The numbers that a flag takes, in JSON Schema's words. */
-interface Range {
+/** What a flag needs of an option's schema, in JSON Schema's words. */
+interface OptionFacts {
+  help?: string;
   type?: string;
+  enum?: string[];
+  default?: string | number;
   minimum?: number;
   exclusiveMinimum?: number;
   maximum?: number;
 }
 
-/** What a flag needs of an option's schema. */
-interface OptionFacts extends Range {
-  help: string;
-  enum?: string[];
-  default?: string | number;
-}
-
 /** Gives the parser of a flag that takes a number. */
-export function numberIn({ type, minimum, exclusiveMinimum, maximum }: Range) {
+export function numberIn({ type, minimum, exclusiveMinimum, maximum }: OptionFacts) {
   return (text: string): number => {
     const number = text.trim() ? Number(text) : Number.NaN;
     const isWhole = type === 'integer';
@@ -124,25 +120,17 @@ const facts = new Map<string, OptionFacts>(Object.entries(OPTIONS));
 
 const optionFlags = Object.entries(FLAG_OF).map(([name, [usage, note]]) => {
   const [owner, ...path] = name.split('.');
+  const option = facts.get(name) ?? {};
   const scale = usage.endsWith('<seconds>') ? 1000 : 1;
-  return { owner, path, scale, flag: flagFor({ usage, note, scale }, facts.get(name)) };
-});
-
-function flagFor(
-  { usage, note, scale }: { usage: string; note?: string; scale: number },
-  option: OptionFacts = { help: '' },
-): Option {
   const usual = typeof option.default === 'number' ? option.default / scale : option.default;
   const parts = [option.help, note, usual !== undefined && `by default ${usual}`];
   const help = parts.filter(Boolean).join('; ');
-  if (option.type === 'array') return repeatable(usage, help);
 
-  const flag = new Option(usage, help);
-  if (option.enum) return flag.choices(option.enum);
-  return option.type === 'number' || option.type === 'integer'
-    ? flag.argParser(numberIn(option))
-    : flag;
-}
+  const flag = option.type === 'array' ? repeatable(usage, help) : new Option(usage, help);
+  if (option.enum) flag.choices(option.enum);
+  if (option.type === 'number' || option.type === 'integer') flag.argParser(numberIn(option));
+  return { owner, path, scale, flag };
+});
 
 type Owner = 'agent' | 'sandbox' | 'serve';
 

@@ -1,9 +1,8 @@
 import { randomUUID } from 'node:crypto';
 import { resolve } from 'node:path';
-import type { Config } from '../config/config.js';
+import { SandboxSource } from '../agent/sandbox-source.js';
 import { registryFolder } from '../config/files.js';
-import { isStartedByConfig, McpPool, SandboxPool } from '../config/pools.js';
-import { progressPrinter } from '../core/progress.js';
+import { isStartedByConfig, McpPool } from '../config/pools.js';
 import { loadFiles } from '../kernel/files.js';
 import { Interpreter } from '../mcp/serve/interpreter.js';
 import { serveOnStdio } from '../mcp/serve/stdio.js';
@@ -11,29 +10,25 @@ import { openRegistry } from '../toolsmith/registry/registry.js';
 import { interruptible } from './exit.js';
 import { checkOutFolder, type SavedFile, saveFiles } from './files.js';
 import type { AgentFlags } from './flags.js';
+import type { Session } from './session.js';
 import { loadConfig, loadTools, sandboxUnder } from './settings.js';
-
-/** The flags of `codewright mcp`. */
-export interface McpFlags extends AgentFlags {
-  maxOutput: number;
-}
-
-const onProgress = progressPrinter(process.stderr);
-const notify = (message: string) => onProgress({ type: 'notice', message });
+import { say } from './terminal/print-result.js';
 
 /** `codewright mcp` */
-export async function mcp(flags: McpFlags): Promise<void> {
+export async function mcp(session: Session, flags: AgentFlags & { maxOutput: number }) {
+  const { onProgress } = session.screen;
   const config = await loadConfig(flags);
   await checkOutFolder(flags.out);
-  const servers = new McpPool(config, onProgress);
-  const sandboxes = new SandboxPool();
-  const getSandbox = sandboxes.reserve({ ...sandboxUnder(config, flags), onProgress });
+  const servers = session.own(new McpPool(config, onProgress));
+  const source = session.own(new SandboxSource(sandboxUnder(config, flags), onProgress));
+  // A list copied from a host may have this very command in it, which would start itself for ever.
+  const serverNames = isStartedByConfig() ? [] : Object.keys(config.mcpServers ?? {});
 
   async function open(): Promise<Interpreter> {
     const [sandbox, own, borrowed] = await Promise.all([
-      getSandbox(),
-      loadTools(flags.tools),
-      servers.toolsOf(serversToStart(config)),
+      source.get(),
+      loadTools(flags),
+      servers.toolsOf(serverNames),
     ]);
     const { registry } = flags;
     const id = randomUUID();
@@ -46,25 +41,14 @@ export async function mcp(flags: McpFlags): Promise<void> {
       files: await loadFiles(flags.file ?? [], sandbox.limits.diskMb * 2 ** 20),
       maxOutputChars: flags.maxOutput,
       saveFiles: async (files) => (await saveFiles(files, flags, id)).map(describeSaved),
-      onLeftOut: notify,
+      onLeftOut: say,
     });
   }
 
-  if (process.stdin.isTTY) notify('This speaks MCP on stdin. Have an MCP host start it.');
-  try {
-    await interruptible((signal) =>
-      serveOnStdio({ open, signal, onError: ({ message }) => notify(message) }),
-    );
-  } finally {
-    await Promise.all([servers.close(), sandboxes.close()]);
-  }
-}
-
-/**
- * A list copied from a host may have this very command in it, which would start itself for ever.
- */
-function serversToStart({ mcpServers = {} }: Config): string[] {
-  return isStartedByConfig() ? [] : Object.keys(mcpServers);
+  if (process.stdin.isTTY) say('This speaks MCP on stdin. Have an MCP host start it.');
+  await interruptible((signal) =>
+    serveOnStdio({ open, signal, onError: ({ message }) => say(message) }),
+  );
 }
 
 function describeSaved(file: SavedFile): string {

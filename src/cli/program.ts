@@ -1,4 +1,5 @@
 /** Every command and its flags. A command's code is loaded only when it runs. */
+
 import { Command, Option } from 'commander';
 import { AGENT_LANGUAGES } from '../core/language.js';
 import { packageVersion } from '../core/paths.js';
@@ -17,7 +18,8 @@ import {
   STORE_FLAG,
   wholeNumber,
 } from './flags.js';
-import { addTemporalFlags, addWorkflowFlags } from './workflow/workflow-flags.js';
+import type { Session } from './session.js';
+import { addWorkflowFlags, TEMPORAL_FLAGS } from './workflow/workflow-flags.js';
 
 const JSON_FLAG = new Option('--json', 'print the result as one line of JSON');
 const SHOW_STEPS = new Option(
@@ -40,7 +42,11 @@ const RUNS_CODE = [...SANDBOX_FLAGS, ...CONFIG_FLAGS];
 const HAS_AGENT = [...MODEL_FLAGS, ...AGENT_FLAGS, ...RUNS_CODE];
 const RECORDS_RUNS = [STORE_FLAG, ...REGISTRY, ...HAS_AGENT];
 
-type ActionArguments = Parameters<Parameters<Command['action']>[0]>;
+/** A command's code, which gets its arguments and then its flags. It may give an exit status. */
+type Action = (
+  session: Session,
+  ...given: Parameters<Parameters<Command['action']>[0]>
+) => Promise<unknown>;
 
 /** A command whose action may give an exit status. */
 class Program extends Command {
@@ -59,11 +65,13 @@ class Program extends Command {
     return command.description(description);
   }
 
-  /** Sets the action. One that gives no status succeeds unless it throws. */
-  runs(work: (...given: ActionArguments) => Promise<unknown>): void {
+  /** Sets how the action is loaded. One that gives no status succeeds unless it throws. */
+  runs(load: () => Promise<Action>): void {
     this.action(async (...given) => {
       (await import('./terminal/print-result.js')).sendConsoleToStderr();
-      const status = await work(...given);
+      const session = new (await import('./session.js')).Session();
+      const action = await load();
+      const status = await action(session, ...given).finally(() => session.close());
       if (typeof status === 'number') this.#root().exitStatus = status;
     });
   }
@@ -75,7 +83,7 @@ class Program extends Command {
 
 /** Parses the arguments and runs the command. Gives its exit status. */
 export async function runProgram(args: string[]): Promise<number> {
-  const program = createProgram(args);
+  const program = createProgram();
   if (/^[^-].*\s/s.test(args[0] ?? '')) {
     program.error('error: to solve a task, put `run` before it: codewright run "the task"');
   }
@@ -83,8 +91,8 @@ export async function runProgram(args: string[]): Promise<number> {
   return program.exitStatus;
 }
 
-/** The commands. `workflow` reads `args` again, once it knows its file's flags. */
-export function createProgram(args: string[] = []): Program {
+/** The commands, with their arguments and flags. */
+export function createProgram(): Program {
   const program = new Program('codewright')
     .description('Agents that act by writing Python, which runs confined.')
     .version(packageVersion())
@@ -94,7 +102,7 @@ export function createProgram(args: string[] = []): Program {
     .exitOverride();
 
   addTaskCommands(program);
-  addWorkflowCommands(program, args);
+  addWorkflowCommands(program);
   addServerCommands(program);
   addRunsCommands(program.add('runs', 'list, show, delete, prune and export recorded runs'));
   addToolsCommands(program.add('tools', 'make, test and manage saved tools'));
@@ -113,7 +121,7 @@ function addTaskCommands(program: Program): void {
         'code-tool',
       ]),
     )
-    .runs(async (words, flags) => (await import('./run.js')).run(words.join(' '), flags));
+    .runs(async () => (await import('./run.js')).run);
 
   const exec = 'run a script, or the blocks of a Markdown file, in the sandbox with no model';
   program
@@ -124,41 +132,38 @@ function addTaskCommands(program: Program): void {
     )
     .option('--language <name>', "the file's language; by default its extension's, or python")
     .option('--retries <count>', 'how often to retry a sandbox that fails to start', wholeNumber)
-    .runs(async (path, flags) => (await import('./exec.js')).exec(path, flags));
+    .runs(async () => (await import('./exec.js')).exec);
 
   program
     .add('chat', 'talk to an agent that keeps its variables between turns', task)
     .option('--json', "print each turn's result as one line of JSON")
-    .runs(async (flags) => (await import('./chat.js')).chat(flags));
+    .runs(async () => (await import('./chat.js')).chat);
 
   const resume = 'go on with a run that was paused, stopped or killed, with its own flags';
   program
     .add('resume', resume, OUT, SHOW_STEPS, JSON_FLAG, DECISION_FLAGS, RECORDS_RUNS)
     .argument('<id>', "the run's id, or its first few characters")
-    .runs(async (id, flags) => (await import('./runs/resume.js')).resume(id, flags));
+    .runs(async () => (await import('./runs/resume.js')).resume);
 }
 
-function addWorkflowCommands(program: Program, args: string[]): void {
+function addWorkflowCommands(program: Program): void {
   const workflow = program
     .add('workflow', 'run the workflow that a TS or JS file exports, with its input as flags')
     .usage('<file> [options]')
     .allowUnknownOption()
     .allowExcessArguments();
   addWorkflowFlags(workflow);
-  workflow.runs(async () =>
-    (await import('./workflow/workflow.js')).workflow(workflow, args.slice(1)),
-  );
+  workflow.runs(async () => (await import('./workflow/workflow.js')).workflow);
 
-  const worker = program
-    .add('worker', "take a workflow's tasks from Temporal, until stopped", CONFIG_FLAGS)
+  const concurrency = new Option(
+    '--concurrency <count>',
+    'how many tasks at once; by default four for each core',
+  ).argParser(countingNumber);
+  const worker = "take a workflow's tasks from Temporal, until stopped";
+  program
+    .add('worker', worker, CONFIG_FLAGS, concurrency, TEMPORAL_FLAGS)
     .argument('<file>', 'a TS or JS file whose default export is the workflow')
-    .option(
-      '--concurrency <count>',
-      'how many tasks at once; by default four for each core',
-      countingNumber,
-    );
-  addTemporalFlags(worker);
-  worker.runs(async (path, flags) => (await import('./workflow/worker.js')).worker(path, flags));
+    .runs(async () => (await import('./workflow/worker.js')).worker);
 }
 
 function addServerCommands(program: Program): void {
@@ -167,7 +172,7 @@ function addServerCommands(program: Program): void {
     .add('serve', serve, flagsOf('serve'), SHOW_STACK, RECORDS_RUNS)
     .addOption(repeatable('--workflow <file>', 'also serve the workflow of this file'))
     .option('--json', 'print { url, token } as one line of JSON, once it listens')
-    .runs(async (flags) => (await import('./serve.js')).serve(flags));
+    .runs(async () => (await import('./serve.js')).serve);
 
   const mcp = 'serve a code interpreter, with your tools, to an MCP host on stdio';
   const size = numberIn({ type: 'integer', minimum: 100 });
@@ -175,7 +180,7 @@ function addServerCommands(program: Program): void {
     .add('mcp', mcp, FILE, OUT, REGISTRY, SHOW_STACK, RUNS_CODE)
     .addOption(new Option('--language <name>', 'what run_code takes').choices(AGENT_LANGUAGES))
     .option('--max-output <characters>', "how much of a call's output to return", size, 20_000)
-    .runs(async (flags) => (await import('./mcp.js')).mcp(flags));
+    .runs(async () => (await import('./mcp.js')).mcp);
 }
 
 function addRunsCommands(runs: Program): void {
@@ -185,16 +190,16 @@ function addRunsCommands(runs: Program): void {
     .add('list', 'list runs, newest first', STORE_FLAG, JSON_FLAG)
     .option('--limit <count>', 'how many; by default 20', countingNumber)
     .option('--before <id>', 'only those older than this run')
-    .runs(async (flags) => (await load()).listRuns(flags));
+    .runs(async () => (await load()).listRuns);
 
   runs
     .add('show <id>', "show a run's steps, and what it waits for", STORE_FLAG, SHOW_STEPS)
     .option('--json', 'print it and its events as one line of JSON')
-    .runs(async (id, flags) => (await load()).showRun(id, flags));
+    .runs(async () => (await load()).showRun);
 
   runs
     .add('delete <id...>', 'delete runs, with their files and turns of conversations', STORE_FLAG)
-    .runs(async (ids, flags) => (await load()).deleteRuns(ids, flags));
+    .runs(async () => (await load()).deleteRuns);
 
   const prune = "remove old runs and earlier steps' states, and make the store's file smaller";
   runs
@@ -205,12 +210,12 @@ function addRunsCommands(runs: Program): void {
       "how much to keep of earlier steps' states; by default 1024",
       wholeNumber,
     )
-    .runs(async (flags) => (await load()).pruneRuns(flags));
+    .runs(async () => (await load()).pruneRuns);
 
   runs
     .add('export <id>', 'write a run as a Jupyter notebook', STORE_FLAG)
     .option('--out <file>', 'a new file to write; by default stdout')
-    .runs(async (id, flags) => (await load()).exportRun(id, flags));
+    .runs(async () => (await load()).exportRun);
 }
 
 function addToolsCommands(tools: Program): void {
@@ -237,27 +242,27 @@ function addToolsCommands(tools: Program): void {
       making,
       MODEL_FLAGS,
     )
-    .runs(async (words, flags) => (await make()).createTool(words.join(' '), flags));
+    .runs(async () => (await make()).createTool);
   tools
     .add('add <file>', 'validate, test and register a file of Python', making)
     .option('--predefined', 'protect it from being deleted or replaced')
-    .runs(async (path, flags) => (await make()).addTool(path, flags));
+    .runs(async () => (await make()).addTool);
   tools
     .add(
       'test <name[@version]>',
       "run a tool's cases again; an edit that passes becomes a new version",
       running,
     )
-    .runs(async (name, flags) => (await make()).testTool(name, flags));
+    .runs(async () => (await make()).testTool);
   tools
     .add('run <name[@version]> [input]', `call a tool, with arguments such as '{"n": 4}'`, running)
-    .runs(async (name, input, flags) => (await make()).runTool(name, input, flags));
+    .runs(async () => (await make()).runTool);
 
   const kinds = ['all', 'generated', 'predefined'];
   tools
     .add('list [words...]', 'list the tools, or search them', JSON_FLAG, browsing)
     .addOption(new Option('--kind <kind>', 'only these').choices(kinds))
-    .runs(async (words, flags) => (await browse()).listTools(words, flags));
+    .runs(async () => (await browse()).listTools);
   tools
     .add(
       'show <name[@version]>',
@@ -265,19 +270,19 @@ function addToolsCommands(tools: Program): void {
       JSON_FLAG,
       browsing,
     )
-    .runs(async (name, flags) => (await browse()).showTool(name, flags));
+    .runs(async () => (await browse()).showTool);
   tools
     .add('diff <name>', 'compare two versions of a tool', browsing)
     .argument('[from]', 'a version; by default the one before the active one', wholeNumber)
     .argument('[to]', 'a version; by default the active one', wholeNumber)
-    .runs(async (name, from, to, flags) => (await browse()).diffTool(name, from, to, flags));
+    .runs(async () => (await browse()).diffTool);
   tools
     .add('rollback <name>', 'make a version the active one', browsing)
     .argument('<version>', 'its number', wholeNumber)
-    .runs(async (name, version, flags) => (await browse()).rollBackTool(name, version, flags));
+    .runs(async () => (await browse()).rollBackTool);
   tools
     .add('delete <name>', 'delete all versions of a tool', browsing)
-    .runs(async (name, flags) => (await browse()).deleteTool(name, flags));
+    .runs(async () => (await browse()).deleteTool);
 }
 
 function addCheckingCommands(program: Program): void {
@@ -300,11 +305,11 @@ function addCheckingCommands(program: Program): void {
     .option('--fresh', 'start again, and not from where the last run stopped')
     .option('--no-code', 'ask the model directly, as a baseline')
     .option('--json', "print the summary and each task's result as one line of JSON")
-    .runs(async (path, flags) => (await import('./eval.js')).evalSet(path, flags));
+    .runs(async () => (await import('./eval.js')).evalSet);
 
   const place = ['backend', 'python', 'image', 'network', 'container'];
   const placeFlags = SANDBOX_FLAGS.filter((flag) => place.includes(flag.name()));
   program
     .add('doctor', 'check the sandbox and the model set-up', JSON_FLAG, placeFlags, CONFIG_FLAGS)
-    .runs(async (flags) => (await import('./doctor.js')).doctor(flags));
+    .runs(async () => (await import('./doctor.js')).doctor);
 }

@@ -1,11 +1,21 @@
 /** codewright.yaml and .env, for the commands that run code. */
+
 import { dirname } from 'node:path';
 import type { SandboxOptions } from '../backends/options.js';
 import type { Config } from '../config/config.js';
 import { findConfig, loadEnvFile, readEnvFile } from '../config/files.js';
 import { mergeSandbox, sandboxOf } from '../config/merge-sandbox.js';
 import type { Tool } from '../tools/tool.js';
+import { checkOutFolder } from './files.js';
 import { type SandboxFlags, sandboxOptionsOf } from './flags.js';
+
+/** The config, and the sandbox and tools that the flags ask for. It also checks `--out`. */
+export async function loadSettings(flags: SandboxFlags) {
+  const config = await loadConfig(flags);
+  const settings = { config, sandbox: sandboxUnder(config, flags), tools: await loadTools(flags) };
+  await checkOutFolder(flags.out);
+  return settings;
+}
 
 /** The file that `--config` names, or else the current folder's, unless `--no-config`. */
 export function configPathOf({ config }: SandboxFlags): string | undefined {
@@ -32,11 +42,11 @@ export async function loadHome({ config }: SandboxFlags): Promise<void> {
 
 /** The file's top-level sandbox, under the flags. */
 export function sandboxUnder(config: Config, flags: SandboxFlags): SandboxOptions {
-  return mergeSandbox(sandboxOf(config, {}), sandboxOptionsOf(flags));
+  return mergeSandbox(sandboxOf(config), sandboxOptionsOf(flags));
 }
 
 /** The tools of the modules that `--tools` names. They run on the host, unconfined. */
-export async function loadTools(paths: string[] = []): Promise<Tool[]> {
+export async function loadTools({ tools: paths = [] }: SandboxFlags): Promise<Tool[]> {
   if (paths.length === 0) return [];
   const { loadToolModule } = await import('../config/user-modules.js');
 

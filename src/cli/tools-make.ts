@@ -1,7 +1,6 @@
 /** The subcommands of `codewright tools` that need a sandbox: create, add, test and run. */
 
 import { parse } from 'yaml';
-import type { SandboxOptions } from '../backends/options.js';
 import { createSandbox } from '../backends/sandbox.js';
 import { buildToolsmith } from '../config/team.js';
 import { CodewrightError, type ErrorCode, messageOf } from '../core/errors.js';
@@ -15,91 +14,75 @@ import { type TestCase, testCases } from '../toolsmith/tester/test-case.js';
 import { Exit, failedWith, interruptible, UsageError } from './exit.js';
 import { readSourceText } from './files.js';
 import { type AgentFlags, modelOf } from './flags.js';
-import { loadConfig, loadTools, sandboxUnder } from './settings.js';
-import { printAnswer, printJson } from './terminal/print-result.js';
-import { TeamView } from './terminal/run-view.js';
-import { approvalPrompt, Screen } from './terminal/screen.js';
+import type { Session } from './session.js';
+import { loadSettings } from './settings.js';
+import { print, printAnswer, printJson, say } from './terminal/print-result.js';
+import { RunView } from './terminal/run-view.js';
+import { approvalPrompt } from './terminal/screen.js';
 import { splitVersion } from './tools-browse.js';
 
 /** The flags of those subcommands. */
-export interface MakeFlags extends AgentFlags {
+interface MakeFlags extends AgentFlags {
   name?: string;
   tests?: string;
   replaceTests?: boolean;
   predefined?: boolean;
 }
 
-/** The toolsmith of the flags and the config, with what it was made from. */
-type OpenToolsmith = Awaited<ReturnType<typeof buildToolsmith>> & {
-  sandbox: SandboxOptions;
-  screen: Screen;
-  signal: AbortSignal;
-};
-
 /** Has the model write a tool. */
-export async function createTool(request: string, flags: MakeFlags): Promise<number> {
+export async function createTool(session: Session, words: string[], flags: MakeFlags) {
+  const { name, replaceTests } = flags;
   const tests = await readCases(flags.tests);
-  return withToolsmith(flags, { usesModel: true }, async ({ toolsmith, screen, signal }) => {
-    const view = new TeamView(screen, Boolean(flags.verbose));
-    const { name, replaceTests } = flags;
-    const report = await toolsmith.create(request, {
-      name,
-      tests,
-      replaceTests,
-      signal,
-      onEvent: (event) => view.show(event),
-    });
-    screen.clearStatus();
-    const isGood = report.status === 'registered';
-    if (flags.json) printJson(report);
-    else process[isGood ? 'stdout' : 'stderr'].write(`${printable(summarise(report))}\n`);
-    return isGood ? Exit.done : Exit.failed;
-  });
+  const { toolsmith } = await openToolsmith(session, flags, { usesModel: true });
+  const { show: onEvent } = new RunView(session.screen, flags.verbose);
+  const report = await interruptible((signal) =>
+    toolsmith.create(words.join(' '), { name, tests, replaceTests, signal, onEvent }),
+  );
+  session.screen.clearStatus();
+
+  const isGood = report.status === 'registered';
+  if (flags.json) printJson(report);
+  else (isGood ? print : say)(summarise(report));
+  return isGood ? Exit.done : Exit.failed;
 }
 
 /** Registers a file of Python. */
-export async function addTool(path: string, flags: MakeFlags): Promise<number> {
-  const [code, tests] = [
-    await readSourceText(path, { isPython: true }),
-    await readCases(flags.tests),
-  ];
+export async function addTool(session: Session, path: string, flags: MakeFlags): Promise<number> {
   const { name, replaceTests, predefined } = flags;
-  return withToolsmith(flags, { usesModel: false }, async ({ toolsmith, signal }) =>
-    printReport(
-      await toolsmith.submit({ code, name, tests, replaceTests, predefined, signal }),
-      path,
-      flags,
-    ),
+  const code = await readSourceText(path, { isPython: true });
+  const tests = await readCases(flags.tests);
+  const { toolsmith } = await openToolsmith(session, flags);
+  const report = await interruptible((signal) =>
+    toolsmith.submit({ code, name, tests, replaceTests, predefined, signal }),
   );
+  return printReport(report, path, flags);
 }
 
 /** Checks a registered version again. */
-export function testTool(given: string, flags: MakeFlags): Promise<number> {
+export async function testTool(session: Session, given: string, flags: MakeFlags): Promise<number> {
   const { name, version } = splitVersion(given);
-  return withToolsmith(flags, { usesModel: false }, async ({ toolsmith, signal }) =>
-    printReport(await toolsmith.test(name, { version, signal }), 'tool.py', flags),
-  );
+  const { toolsmith } = await openToolsmith(session, flags);
+  const report = await interruptible((signal) => toolsmith.test(name, { version, signal }));
+  return printReport(report, 'tool.py', flags);
 }
 
 /** Calls a tool, with the real host tools behind it. */
-export function runTool(
-  given: string,
-  text: string | undefined,
-  flags: MakeFlags,
-): Promise<number> {
+export async function runTool(session: Session, given: string, text = '{}', flags: MakeFlags) {
   const { name, version } = splitVersion(given);
-  const input = parseData(text ?? '{}', 'The input', 'invalid-option');
+  const input = parseData(text, 'The input', 'invalid-option');
   if (!isRecord(input)) throw new UsageError(`Give the arguments by name, such as '{"n": 4}'.`);
 
-  return withToolsmith(flags, { usesModel: false }, async (opened) => {
-    const { registry, hostTools, screen, signal } = opened;
-    const tools = [...hostTools, await registry.load(name, { version })];
-    const onOutput = ({ text }: { text: string }) => process.stderr.write(printable(text));
-    const sandbox = await createSandbox({ ...opened.sandbox, signal });
-    const called = await sandbox
-      .open({ tools, onApproval: approvalPrompt(screen), signal })
-      .then((kernel) => callTool(kernel, { name, input }, { signal, onOutput }))
-      .finally(() => sandbox.close());
+  const { registry, hostTools, sandbox: options } = await openToolsmith(session, flags);
+  const tools = [...hostTools, await registry.load(name, { version })];
+  const onOutput = ({ text }: { text: string }) => process.stderr.write(printable(text));
+  return interruptible(async (signal) => {
+    const sandbox = session.own(await createSandbox({ ...options, signal }));
+    const kernel = await sandbox.open({
+      tools,
+      onApproval: approvalPrompt(session.screen),
+      signal,
+    });
+    const called = await callTool(kernel, { name, input }, { signal, onOutput });
     signal.throwIfAborted();
     return printCall(called, flags);
   });
@@ -117,33 +100,22 @@ function printCall({ cell, outcome }: Called, { json }: MakeFlags): number {
   return failedWith(cell.exitCode);
 }
 
-async function withToolsmith(
-  flags: MakeFlags,
-  needs: { usesModel: boolean },
-  work: (opened: OpenToolsmith) => Promise<number>,
-) {
-  const screen = new Screen();
-  const config = await loadConfig(flags);
+/** The toolsmith of the flags and the config, with what it was made from. */
+async function openToolsmith(session: Session, flags: MakeFlags, { usesModel = false } = {}) {
+  const { config, sandbox, tools } = await loadSettings(flags);
   const overrides = {
     model: modelOf(flags),
-    sandbox: sandboxUnder(config, flags),
-    tools: await loadTools(flags.tools),
+    sandbox,
+    tools,
     registry: flags.registry,
-    onApproval: approvalPrompt(screen),
-    onProgress: screen.onProgress,
+    onApproval: approvalPrompt(session.screen),
+    onProgress: session.screen.onProgress,
     // A person who hands in a file has approved of it.
-    needsApproval: needs.usesModel ? undefined : false,
+    needsApproval: usesModel ? undefined : false,
   };
-  const built = await buildToolsmith(config, overrides, needs);
-  try {
-    return await interruptible((signal) =>
-      work({ ...built, sandbox: overrides.sandbox, screen, signal }),
-    );
-  } finally {
-    screen.stopAsking();
-    screen.clearStatus();
-    await built.toolsmith.close();
-  }
+  const built = await buildToolsmith(config, overrides, { usesModel });
+  session.own(built.toolsmith);
+  return { ...built, sandbox };
 }
 
 async function readCases(path: string | undefined): Promise<TestCase[]> {
@@ -161,18 +133,15 @@ function printReport(report: ToolReport, file: string, { json, verbose }: MakeFl
   }
 
   const at = (line: number | undefined) => (line ? `${file}:${line}: ` : '');
-  const lines = [
-    ...warnings.map(({ line, rule, message }) => `! ${at(line)}${message} (${rule})`),
-    ...tests
-      .filter(({ passed }) => passed && verbose)
-      .map((each) => `✓ ${describeCase(name, each)} in ${each.durationMs} ms`),
-    ...errors.map(({ line, rule, message }) => `✗ ${at(line)}${message} (${rule})`),
-  ];
-  for (const line of lines) process.stderr.write(`${printable(line)}\n`);
+  for (const { line, rule, message } of warnings) say(`! ${at(line)}${message} (${rule})`);
+  for (const each of verbose ? tests : []) {
+    if (each.passed) say(`✓ ${describeCase(name, each)} in ${each.durationMs} ms`);
+  }
+  for (const { line, rule, message } of errors) say(`✗ ${at(line)}${message} (${rule})`);
   if (!isGood) return Exit.failed;
 
   const passed = `Version ${version} of ${name} passes all of its ${tests.length} case${tests.length === 1 ? '' : 's'}.`;
-  process.stdout.write(`${status === 'passed' ? passed : summarise(report)}\n`);
+  print(status === 'passed' ? passed : summarise(report));
   return Exit.done;
 }
 

@@ -1,6 +1,7 @@
 /** Finds what is wrong with a config's shape, and with the names that it refers to. */
 import * as z from 'zod';
 import { suggest } from '../core/options.js';
+import { fieldOf } from '../core/unknown-values.js';
 import { isRecord } from '../core/values.js';
 import { adviceOnModel } from './choose-model.js';
 import { type Config, configSchema } from './config.js';
@@ -109,12 +110,6 @@ export function formsAt(path: Path): JsonSchema[] {
   return forms;
 }
 
-/** A name, and where it was written. */
-interface Reference {
-  name: string;
-  path: Path;
-}
-
 /**
  * Names that refer to no model, agent or server, and cycles of calls. The data may be of any shape,
  * so that these are reported beside other mistakes. `templateAt` gives what to show in place of a
@@ -124,41 +119,25 @@ export function referenceMistakes(
   data: unknown,
   templateAt: (path: Path) => string | undefined = () => undefined,
 ): Mistake[] {
-  const valueAt = (path: Path) =>
-    path.reduce(
-      (value, key) => (isRecord(value) && Object.hasOwn(value, key) ? value[key] : undefined),
-      data,
-    );
+  const valueAt = (path: Path) => path.reduce((value, key) => fieldOf(value, String(key)), data);
   const namesIn = (key: string) => {
     const value = valueAt([key]);
     return isRecord(value) ? Object.keys(value) : [];
   };
+  const itemsOf = (agent: string, key: string): Path[] => {
+    const list = valueAt(['agents', agent, key]);
+    return Array.isArray(list) ? list.map((_, index) => ['agents', agent, key, index]) : [];
+  };
   const [models, agents, servers] = [namesIn('models'), namesIn('agents'), namesIn('mcpServers')];
   const mistakes: Mistake[] = [];
 
-  function refuse(what: string, { name, path }: Reference, advice: string): void {
-    const shown = quoteName(templateAt(path) ?? name);
-    mistakes.push({ path, message: `unknown ${what} ${shown}. ${advice}` });
-  }
-
-  function checkModel(path: Path, names: string[]): void {
+  /** Notes a name that is not among `names`, unless `adviceOn` has nothing to say against it. */
+  function check(what: string, path: Path, names: string[], adviceOn: typeof adviceOnModel) {
     const name = valueAt(path);
     if (typeof name !== 'string' || name === '' || names.includes(name)) return;
-    const advice = adviceOnModel(name, names);
-    if (advice) refuse('model', { name, path }, advice);
-  }
-
-  function referencesIn(path: Path): Reference[] {
-    const list = valueAt(path);
-    return (Array.isArray(list) ? list : [])
-      .map((name, index) => ({ name, path: [...path, index] }))
-      .filter(({ name }) => typeof name === 'string' && name !== '');
-  }
-
-  function checkList(what: string, path: Path, names: string[]): void {
-    for (const each of referencesIn(path)) {
-      if (!names.includes(each.name)) refuse(what, each, suggest(each.name, names));
-    }
+    const advice = adviceOn(name, names);
+    const shown = quoteName(templateAt(path) ?? name);
+    if (advice) mistakes.push({ path, message: `unknown ${what} ${shown}. ${advice}` });
   }
 
   const visited = new Set<string>();
@@ -166,7 +145,9 @@ export function referenceMistakes(
     if (visited.has(agent)) return;
     visited.add(agent);
     const chain = [...callers, agent];
-    for (const { name, path } of referencesIn(['agents', agent, 'calls'])) {
+    for (const path of itemsOf(agent, 'calls')) {
+      const name = valueAt(path);
+      if (typeof name !== 'string') continue;
       if (chain.includes(name)) {
         const cycle = [...chain.slice(chain.indexOf(name)), name].join(' → ');
         mistakes.push({ path, message: `calls form a cycle (${cycle}). Only handoffs may.` });
@@ -174,15 +155,16 @@ export function referenceMistakes(
     }
   }
 
-  for (const name of models) checkModel(['models', name], []);
-  checkModel(['model'], models);
-  checkModel(['toolsmith', 'model'], models);
+  for (const name of models) check('model', ['models', name], [], adviceOnModel);
+  for (const owner of [[], ['toolsmith'], ...agents.map((agent) => ['agents', agent])]) {
+    check('model', [...owner, 'model'], models, adviceOnModel);
+  }
+  const targets = [...agents, 'toolsmith'];
   for (const agent of agents) {
-    checkModel(['agents', agent, 'model'], models);
     checkCycles(agent, []);
-    checkList('MCP server', ['agents', agent, 'mcpServers'], servers);
-    checkList('agent', ['agents', agent, 'handoffs'], [...agents, 'toolsmith']);
-    checkList('agent', ['agents', agent, 'calls'], agents);
+    for (const path of itemsOf(agent, 'mcpServers')) check('MCP server', path, servers, suggest);
+    for (const path of itemsOf(agent, 'handoffs')) check('agent', path, targets, suggest);
+    for (const path of itemsOf(agent, 'calls')) check('agent', path, agents, suggest);
   }
   return mistakes;
 }

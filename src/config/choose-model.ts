@@ -11,12 +11,9 @@ const PREFIXES = [...PROVIDER_NAMES, 'local'];
 /** The name of the agent that gets the task: the one given, or else the first. */
 export function entryNameOf({ agents = {} }: Config, given: string | undefined): string {
   const [first = 'default', ...others] = Object.keys(agents);
-  const names = [first, ...others];
-  if (given === undefined || names.includes(given)) return given ?? first;
-  throw new CodewrightError(
-    'invalid-option',
-    `There is no agent "${given}". ${suggest(given, names)}`,
-  );
+  if (given === undefined || given === first || others.includes(given)) return given ?? first;
+  const advice = suggest(given, [first, ...others]);
+  throw new CodewrightError('invalid-option', `There is no agent "${given}". ${advice}`);
 }
 
 /** The model of the agent that gets the task. Throws if its key is an unset variable. */

@@ -8,8 +8,7 @@ import { sandboxOptions } from '../backends/options.js';
 import { listOf } from '../core/options.js';
 import { policySchema } from '../kernel/limits.js';
 import { type McpServerOptions, mcpServerOptions } from '../mcp/options.js';
-import type { ServerModel } from '../models/server-model.js';
-import { serverSchema } from '../models/server-model.js';
+import { type ServerModel, serverSchema } from '../models/server-model.js';
 import { type ToolMakingOptions, toolMakingOptions } from '../toolsmith/options.js';
 
 const name = z.string().min(1);

@@ -43,6 +43,6 @@ export async function readSettingsText(path: string): Promise<string> {
 }
 
 /** The registry's folder: the one given, or the config's, or the usual one. */
-export function registryFolder(config: Config, given: string | false | undefined): string {
+export function registryFolder(config: Config, given?: string | false): string {
   return given || config.toolsmith?.registry || inHome('tools');
 }

@@ -8,11 +8,13 @@ import {
   isSeq,
   Lexer,
   type Node,
+  type Pair,
   Parser,
   parseDocument,
   type Scalar,
   visit,
   type YAMLError,
+  type YAMLMap,
 } from 'yaml';
 import { type Mistake, type Path, quoteName, type TextMistake } from './mistakes.js';
 
@@ -21,171 +23,144 @@ const MAX_VALUES = 10_000;
 const TOO_DEEP = `this is nested over ${MAX_DEPTH} levels deep, or an alias holds itself.`;
 const TOO_MANY = `there are over ${MAX_VALUES} keys and values, counting what each alias stands for.`;
 
-/** Advice on the marks that word processors put in place of quotes. */
 const SMART_QUOTES = 'these are typographic quotes. Use straight ones: \' or ".';
-
-/** Advice on a path such as "C:\data". */
+const ODD_SPACE = 'there is a non-breaking or other special space here. Type a plain one.';
 const BACKSLASHES =
   'a backslash in double quotes starts an escape. Put a Windows path in single quotes.';
 
-/** Advice on the spaces that come with text from a web page. */
-const ODD_SPACE = 'there is a non-breaking or other special space here. Type a plain one.';
-
 /** A file that is sound enough to check further. */
-export interface ParsedYaml {
+interface ParsedYaml {
   data: unknown;
   mistakes: TextMistake[];
   /** Where a mistake is, or failing that, the nearest thing that holds it. */
-  offsetOf(mistake: Mistake): number;
+  offsetOf(mistake: Omit<Mistake, 'message'>): number;
 }
 
-/** Parses one document. `readText` makes the value of each string. */
-export function parseYaml(
-  text: string,
-  readText: (value: string, path: Path) => unknown,
-): ParsedYaml | { mistakes: TextMistake[] } {
-  const tooDeepAt = offsetOfExcessDepth(text);
-  if (tooDeepAt !== undefined) return { mistakes: [{ offset: tooDeepAt, message: TOO_DEEP }] };
+/** What to make of each string, and the error for mistakes that leave nothing to check further. */
+interface Reading {
+  readText(value: string, path: Path): unknown;
+  refusal(mistakes: TextMistake[]): Error;
+}
+
+/** Parses one document. */
+export function parseYaml(text: string, reading: Reading): ParsedYaml {
+  // The parser recurses, and a deep enough file makes it abort the process.
+  const parser = new Parser();
+  for (const lexeme of new Lexer().lex(text)) {
+    Array.from(parser.next(lexeme));
+    const isTooDeep = parser.stack.length > MAX_DEPTH + 2;
+    if (isTooDeep) throw reading.refusal([{ offset: parser.offset, message: TOO_DEEP }]);
+  }
 
   const document = parseDocument(text, { prettyErrors: false, uniqueKeys: false });
   const unknownTags = document.warnings.filter(({ code }) => code === 'TAG_RESOLVE_FAILED');
   const errors = [...document.errors, ...unknownTags];
-  if (errors.length > 0) return { mistakes: syntaxMistakes(text, errors) };
-
-  const reader = new Reader(document.contents, readText);
-  const data = reader.read(document.contents, [], 0);
-  const { mistakes, excess } = reader;
-  if (excess) return { mistakes: [excess] };
-  return { data, mistakes, offsetOf: (mistake) => reader.offsetOf(mistake) };
-}
-
-/** Looks before the document is built, since building recurses. */
-function offsetOfExcessDepth(text: string): number | undefined {
-  const parser = new Parser();
-  for (const lexeme of new Lexer().lex(text)) {
-    Array.from(parser.next(lexeme));
-    if (parser.stack.length > MAX_DEPTH + 2) return parser.offset;
-  }
-  return undefined;
+  if (errors.length > 0) throw reading.refusal(syntaxMistakes(text, errors));
+  return readTree(document.contents, reading);
 }
 
 const startOf = (node: unknown) => (isNode(node) ? (node.range?.[0] ?? 0) : 0);
 
-type Entries = Map<string, { key: unknown; value: unknown }>;
-
 /** Follows aliases and merge keys itself, so that what they bring has a place in the file too. */
-class Reader {
-  readonly mistakes: TextMistake[] = [];
-  excess: TextMistake | undefined;
-  readonly #readText: (value: string, path: Path) => unknown;
-  readonly #targets = new Map<Alias, Node | undefined>();
-  readonly #offsets = new Map<string, { key: number; value: number }>();
-  #count = 0;
+function readTree(root: Node | null, { readText, refusal }: Reading): ParsedYaml {
+  const mistakes: TextMistake[] = [];
+  const note = (node: unknown, message: string) =>
+    mistakes.push({ offset: startOf(node), message });
+  const pairs = new Map<string, { key: unknown; value: unknown }>();
+  const anchors = new Map<string, Node>();
+  const targets = new Map<Alias, Node | undefined>();
+  let count = 0;
 
-  constructor(root: Node | null, readText: (value: string, path: Path) => unknown) {
-    this.#readText = readText;
-    const anchors = new Map<string, Node>();
-    visit(root, {
-      Node: (_, node) => {
-        if (isAlias(node)) this.#targets.set(node, anchors.get(node.source));
-        else if (node.anchor) anchors.set(node.anchor, node);
-      },
-    });
-  }
+  visit(root, {
+    Node(_, node) {
+      if (isAlias(node)) targets.set(node, anchors.get(node.source));
+      else if (node.anchor) anchors.set(node.anchor, node);
+    },
+  });
 
-  read(given: unknown, path: Path, depth: number): unknown {
-    const node = this.#enter(given, depth);
-    const child = (name: string | number, key: unknown, value: unknown) => {
-      const offsets = { key: startOf(key), value: startOf(value) || startOf(key) };
-      this.#offsets.set(JSON.stringify([...path, name]), offsets);
-      return this.read(value, [...path, name], depth + 1);
+  function read(given: unknown, path: Path): unknown {
+    const node = enter(given, path.length);
+    const child = (name: string | number, pair: { key: unknown; value: unknown }) => {
+      pairs.set(JSON.stringify([...path, name]), pair);
+      return read(pair.value, [...path, name]);
     };
 
-    if (isSeq(node)) return node.items.map((item, index) => child(index, item, item));
+    if (isSeq(node))
+      return node.items.map((item, index) => child(index, { key: item, value: item }));
     if (isMap(node)) {
-      const entries = [...this.#entries(node, depth)];
-      return Object.fromEntries(
-        entries.map(([name, { key, value }]) => [name, child(name, key, value)]),
-      );
+      const entries = [...entriesOf(node, path.length)];
+      return Object.fromEntries(entries.map(([name, pair]) => [name, child(name, pair)]));
     }
     if (!isScalar(node)) return null;
-    if (typeof node.value !== 'string') return node.value;
-    this.#checkTyping(node);
-    return this.#readText(node.value, path);
+    const slip = slipIn(node);
+    if (slip) note(node, slip);
+    return typeof node.value === 'string' ? readText(node.value, path) : node.value;
   }
 
-  offsetOf({ path, inKey }: Mistake): number {
-    const found = this.#offsets.get(JSON.stringify(path));
-    if (found) return inKey ? found.key : found.value;
-    if (path.length === 0) return 0;
-    return this.offsetOf({ path: path.slice(0, -1), message: '', inKey: true });
-  }
-
-  /** What a node stands for, or nothing once a limit is passed. */
-  #enter(node: unknown, depth: number): unknown {
-    if (depth > MAX_DEPTH) this.excess ??= { offset: startOf(node), message: TOO_DEEP };
-    if (++this.#count > MAX_VALUES) this.excess ??= { offset: startOf(node), message: TOO_MANY };
-    if (this.excess) return undefined;
+  /** What a node stands for. It counts towards the limits. */
+  function enter(node: unknown, depth: number): unknown {
+    const excess = (depth > MAX_DEPTH && TOO_DEEP) || (++count > MAX_VALUES && TOO_MANY);
+    if (excess) throw refusal([{ offset: startOf(node), message: excess }]);
     if (!isAlias(node)) return node;
 
-    const target = this.#targets.get(node);
-    if (!target) this.#note(node, 'this alias has no &anchor above it. Quote text with a "*".');
+    const target = targets.get(node);
+    if (!target) note(node, 'this alias has no &anchor above it. Quote text with a "*".');
     return target;
   }
 
-  #entries(node: unknown, depth: number): Entries {
-    const entries: Entries = new Map();
-    if (!isMap(node)) return entries;
-
+  function entriesOf(map: YAMLMap, depth: number): Map<string, Pair> {
+    const entries = new Map<string, Pair>();
     const own = new Set<string>();
-    for (const { key, value } of node.items) {
-      if (!this.#enter(key, depth) && this.excess) break;
-      if (!isScalar(key) || key.value === '__proto__') {
-        this.#note(key, 'this cannot be a key. Quote text that starts with "{" or "[".');
-        continue;
-      }
 
-      const name = String(key.value);
-      if (name === '<<') {
-        for (const [merged, entry] of this.#merged(value, depth + 1)) {
-          if (!entries.has(merged)) entries.set(merged, entry);
-        }
-      } else if (own.has(name)) {
-        this.#note(key, `duplicate key ${quoteName(name)}. Keep one of them.`);
-      } else if (this.#checkTyping(key)) {
+    for (const pair of map.items) {
+      enter(pair.key, depth);
+      const name = isScalar(pair.key) ? String(pair.key.value) : '';
+      const problem = problemWithKey(pair.key, own);
+      if (problem) note(pair.key, problem);
+      else if (name === '<<') merge(pair.value, entries, depth + 1);
+      else {
         own.add(name);
-        entries.set(name, { key, value });
+        entries.set(name, pair);
       }
     }
     return entries;
   }
 
-  #merged(value: unknown, depth: number) {
-    return (isSeq(value) ? value.items : [value]).flatMap((each) => {
-      const source = this.#enter(each, depth);
-      if (source && !isMap(source)) this.#note(each, '<< takes the alias of a mapping.');
-      return [...this.#entries(source, depth)];
-    });
+  function merge(value: unknown, entries: Map<string, Pair>, depth: number): void {
+    for (const each of isSeq(value) ? value.items : [value]) {
+      const source = enter(each, depth);
+      if (source && !isMap(source)) note(each, '<< takes the alias of a mapping.');
+      for (const [name, pair] of isMap(source) ? entriesOf(source, depth) : []) {
+        if (!entries.has(name)) entries.set(name, pair);
+      }
+    }
   }
 
-  /** Notes what is valid YAML, but not what its writer meant. Gives whether all was well. */
-  #checkTyping(node: Scalar): boolean {
-    const text = String(node.value);
-    const before = this.mistakes.length;
-    if (node.type === 'PLAIN' && /^[“”‘’„][^“”]*[“”‘’]$/.test(text)) this.#note(node, SMART_QUOTES);
-    if (node.type === 'PLAIN' && /^\s|^\w+:\u00a0/.test(text)) {
-      this.#note(node, ODD_SPACE);
-    }
-    // In "C:\tools\new.ts" every escape is a valid one.
-    if (node.type === 'QUOTE_DOUBLE' && /^([a-z]:|\.\.?)[\p{Cc}\u00a0\u2028\u2029]/iu.test(text)) {
-      this.#note(node, BACKSLASHES);
-    }
-    return this.mistakes.length === before;
+  function offsetOf({ path, inKey }: Omit<Mistake, 'message'>): number {
+    const pair = pairs.get(JSON.stringify(path));
+    if (pair) return (!inKey && startOf(pair.value)) || startOf(pair.key);
+    return path.length === 0 ? 0 : offsetOf({ path: path.slice(0, -1), inKey: true });
   }
 
-  #note(node: unknown, message: string): void {
-    this.mistakes.push({ offset: startOf(node), message });
+  return { data: read(root, []), mistakes, offsetOf };
+}
+
+function problemWithKey(key: unknown, earlier: Set<string>): string | undefined {
+  if (!isScalar(key) || key.value === '__proto__') {
+    return 'this cannot be a key. Quote text that starts with "{" or "[".';
   }
+  const name = String(key.value);
+  return earlier.has(name) ? `duplicate key ${quoteName(name)}. Keep one of them.` : slipIn(key);
+}
+
+/** Advice on what is valid YAML, but not what its writer meant. */
+function slipIn({ type, value }: Scalar): string | undefined {
+  const text = String(value);
+  if (type === 'PLAIN' && /^[“”‘’„][^“”]*[“”‘’]$/.test(text)) return SMART_QUOTES;
+  if (type === 'PLAIN' && /^\s|^\w+:\u00a0/.test(text)) return ODD_SPACE;
+  // In "C:\tools\new.ts" every escape is a valid one.
+  const isEscapedPath = /^([a-z]:|\.\.?)[\p{Cc}\u00a0\u2028\u2029]/iu.test(text);
+  return type === 'QUOTE_DOUBLE' && isEscapedPath ? BACKSLASHES : undefined;
 }
 
 /** The parser's errors in a user's terms, one for each line. None quotes the file. */

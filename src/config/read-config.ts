@@ -15,6 +15,7 @@ import {
   type Path,
   sentenceOf,
   setOrigin,
+  type TextMistake,
 } from './mistakes.js';
 import { parseYaml } from './parse-yaml.js';
 
@@ -33,8 +34,8 @@ export async function readConfig(path: string): Promise<Config> {
   await loadEnvFile(folder);
 
   const variables = new Variables();
-  const parsed = parseYaml(text, (value, at) => variables.expand(value, at));
-  if (!('data' in parsed)) throw invalidConfig(listMistakes(path, text, parsed.mistakes));
+  const refusal = (mistakes: TextMistake[]) => invalidConfig(listMistakes(path, text, mistakes));
+  const parsed = parseYaml(text, { readText: (value, at) => variables.expand(value, at), refusal });
 
   const data = parsed.data ?? {};
   const found = referenceMistakes(data, (at) => variables.templateAt(at));
@@ -51,9 +52,7 @@ export async function readConfig(path: string): Promise<Config> {
   const own = [...variables.mistakes, ...found.filter((mistake) => !isEcho(mistake))];
   const mistakes = [...parsed.mistakes, ...own.map(place)];
   const unsetKeys = variables.mistakes.filter((mistake) => mayHoldKey(mistake.path));
-  if (!hasShape || mistakes.length > unsetKeys.length) {
-    throw invalidConfig(listMistakes(path, text, mistakes));
-  }
+  if (!hasShape || mistakes.length > unsetKeys.length) throw refusal(mistakes);
 
   resolvePaths(data, folder);
   setOrigin(data, {

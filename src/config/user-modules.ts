@@ -29,10 +29,8 @@ export async function loadToolModule(given: ToolModule): Promise<Tool[]> {
   const { module: path, only } = typeof given === 'string' ? { module: given } : given;
   const tools = [...new Set(toolsIn(await importModule(path, 'tools'), 3))];
   if (tools.length === 0) {
-    throw new CodewrightError(
-      'invalid-file',
-      `${path} exports no tools. Write: export const add = tool({ … }).`,
-    );
+    const message = `${path} exports no tools. Write: export const add = tool({ … }).`;
+    throw new CodewrightError('invalid-file', message);
   }
   if (!only) return tools;
 
@@ -63,24 +61,17 @@ function isTool(value: unknown): value is Tool {
 export async function importModule(path: string, what: string): Promise<unknown> {
   const file = resolve(path);
   if (!existsSync(file)) {
-    throw new CodewrightError(
-      'file-error',
-      `Cannot load ${what}: there is no file ${JSON.stringify(path)}.`,
-    );
+    const message = `Cannot load ${what}: there is no file ${JSON.stringify(path)}.`;
+    throw new CodewrightError('file-error', message);
   }
 
   const { createJiti } = await import('jiti');
-  const jiti = createJiti(file, {
-    alias: fallbacksFor(file),
-    fsCache: false,
-    interopDefault: false,
-  });
+  const options = { alias: fallbacksFor(file), fsCache: false, interopDefault: false };
   try {
-    return await jiti.import(file);
+    return await createJiti(file, options).import(file);
   } catch (cause) {
-    throw new CodewrightError('invalid-file', `${path} could not be loaded: ${messageOf(cause)}`, {
-      cause,
-    });
+    const message = `${path} could not be loaded: ${messageOf(cause)}`;
+    throw new CodewrightError('invalid-file', message, { cause });
   }
 }
 

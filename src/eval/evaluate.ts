@@ -11,7 +11,7 @@ import { type Attempt, questionOf, type Solver } from './solvers.js';
 import type { Task } from './task-set.js';
 
 /** What {@link evaluate} works with. */
-export interface Evaluation {
+interface Evaluation {
   solver: Solver;
   log: ResultsLog;
   /** Where tests run. It is asked for only if a task has any. */

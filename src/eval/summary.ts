@@ -1,31 +1,16 @@
 import type { TaskResult } from './results-log.js';
 
 /** One measure, over the tasks that were graded. */
-export interface Spread {
-  mean: number;
-  median: number;
-  max: number;
-  total: number;
-}
+export type Spread = Record<'mean' | 'median' | 'max' | 'total', number>;
 
-type Measure = 'steps' | 'inputTokens' | 'outputTokens' | 'durationMs';
-
-/** What an evaluation came to. Tasks that met an error count in none of the figures. */
-export interface Summary extends Record<Measure, Spread> {
-  right: number;
-  wrong: number;
-  unanswered: number;
-  errors: number;
-  /** From 0 to 1, as is its 95% Wilson interval. Both are null if no task was graded. */
-  accuracy: number | null;
-  interval: [low: number, high: number] | null;
-}
+/** What an evaluation came to. */
+export type Summary = ReturnType<typeof summarise>;
 
 /** The normal distribution's 97.5th percentile. */
 const Z = 1.959964;
 
-/** Adds up the results. */
-export function summarise(results: readonly TaskResult[]): Summary {
+/** Adds up the results. Tasks that met an error count in none of the figures. */
+export function summarise(results: readonly TaskResult[]) {
   const count = (wanted: TaskResult['outcome']) =>
     results.filter(({ outcome }) => outcome === wanted).length;
   const graded = results.filter(({ outcome }) => outcome !== 'error');
@@ -36,6 +21,7 @@ export function summarise(results: readonly TaskResult[]): Summary {
     wrong: count('wrong'),
     unanswered: count('unanswered'),
     errors: count('error'),
+    /** From 0 to 1, as is its 95% Wilson interval. */
     accuracy: graded.length > 0 ? right / graded.length : null,
     interval: graded.length > 0 ? wilsonInterval(right, graded.length) : null,
     steps: spreadOf(graded.map(({ steps }) => steps)),

@@ -1,7 +1,7 @@
 import { Command } from 'commander';
 import { expect, test } from 'vitest';
 import { z } from 'zod';
-import { InputFlags } from '../../src/cli/workflow/input-flags.js';
+import { addInputFlags } from '../../src/cli/workflow/input-flags.js';
 import { addWorkflowFlags } from '../../src/cli/workflow/workflow-flags.js';
 import { loadSchema } from '../../src/tools/schema.js';
 
@@ -24,12 +24,12 @@ const INPUT = z.object({
 async function flagsFor(source: Parameters<typeof loadSchema>[0] = INPUT) {
   const schema = await loadSchema(source, 'input');
   const command = new Command().exitOverride().configureOutput({ writeErr() {} });
-  const flags = new InputFlags(command, schema.json, addWorkflowFlags(new Command()).options);
+  const flags = addInputFlags(command, schema.json, addWorkflowFlags(new Command()).options);
   addWorkflowFlags(command);
 
   const parse = (line: string) => {
     command.parse(line.split(' ').filter(Boolean), { from: 'user' });
-    return flags.input;
+    return flags.read();
   };
   const explain = async (line: string) =>
     flags.explain((await schema.check(parse(line))).issues ?? []);

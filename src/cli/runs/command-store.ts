@@ -1,29 +1,29 @@
 /** The command's store, and the flags that it keeps of each run so that `resume` needs none. */
+
 import { existsSync } from 'node:fs';
 import { resolve } from 'node:path';
 import * as z from 'zod';
 import { CodewrightError } from '../../core/errors.js';
 import { inHome } from '../../core/paths.js';
-import { openStore, type Store } from '../../runs/store.js';
+import { openStore } from '../../runs/store.js';
 import { SqliteStorage } from '../../runs/stores/sqlite-storage.js';
 import { UsageError } from '../exit.js';
 import { type AgentFlags, splitMount } from '../flags.js';
+import type { CommandStore, Session } from '../session.js';
 import { configPathOf, loadHome } from '../settings.js';
-
-/** A store in SQLite, which can also complete an id and keep a run's flags. */
-export interface CommandStore extends Store {
-  readonly storage: SqliteStorage;
-}
 
 /** The store that `--store` names, or the usual one. With `ifThere`, none is made: it is empty. */
 export async function openCommandStore(
+  session: Session,
   { store: path = inHome('runs.db') }: { store?: string },
   { ifThere = false } = {},
 ): Promise<CommandStore> {
+  if (session.store) return session.store;
   if (path === '') throw new UsageError('--store needs the path of a file.');
   try {
     const storage = new SqliteStorage(ifThere && !existsSync(path) ? ':memory:' : path);
-    return { ...(await openStore(storage)), storage };
+    session.store = session.own({ ...(await openStore(storage)), storage });
+    return session.store;
   } catch (cause) {
     if (!(cause instanceof CodewrightError)) throw cause;
     const advice = '--store or CODEWRIGHT_HOME can name another place.';
@@ -31,18 +31,10 @@ export async function openCommandStore(
   }
 }
 
-/** Opens the command's store for as long as `work` takes. It makes none that is not there. */
-export async function withStoredRuns<Result>(
-  flags: { store?: string; config?: string | false },
-  work: (store: CommandStore) => Result | Promise<Result>,
-): Promise<Result> {
+/** The runs that earlier commands have recorded. It makes no store that is not there. */
+export async function openStoredRuns(session: Session, flags: AgentFlags): Promise<SqliteStorage> {
   await loadHome(flags);
-  const store = await openCommandStore(flags, { ifThere: true });
-  try {
-    return await work(store);
-  } finally {
-    await store.close();
-  }
+  return (await openCommandStore(session, flags, { ifThere: true })).storage;
 }
 
 const launch = z.object({
@@ -87,8 +79,7 @@ export function workflowFileOf(kept: unknown): string | undefined {
 
 /** The kept flags, under those that are given now. */
 export function relaunch<Flags extends AgentFlags>(kept: unknown, given: Flags): Flags {
-  const nothing: z.infer<typeof launch> = { flags: {}, lacksBaseUrl: false };
-  const { flags, lacksBaseUrl } = launch.safeParse(kept).data ?? nothing;
+  const { flags, lacksBaseUrl } = launch.catch({ flags: {}, lacksBaseUrl: false }).parse(kept);
   // An address belongs to the model that it came with.
   const isOtherModel = given.model !== undefined && given.model !== flags.model;
   if (lacksBaseUrl && !given.baseUrl && !isOtherModel) {

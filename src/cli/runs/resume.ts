@@ -1,59 +1,48 @@
 import { RunState } from '../../runs/run-state.js';
-import { interruptible, UsageError } from '../exit.js';
+import { UsageError } from '../exit.js';
 import type { AgentFlags, DecisionFlags } from '../flags.js';
-import { follow, type TerminalAgent, withTerminalAgent } from '../terminal-agent.js';
-import { relaunch, withStoredRuns, workflowFileOf } from './command-store.js';
-import { checkDecisionFlags, commandLine, decisionsOf } from './resume-advice.js';
+import { followAgent, openAgent } from '../run.js';
+import type { Session } from '../session.js';
+import { openStoredRuns, relaunch, workflowFileOf } from './command-store.js';
+import { checkDecisionFlags, commandLine, decisionsOf, flagFor } from './follow.js';
 
-/** The flags of `codewright resume`. */
-export interface ResumeFlags extends AgentFlags, DecisionFlags {}
+type ResumeFlags = AgentFlags & DecisionFlags;
 
 const FOR_WORKFLOW_FILES = 'store config approve deny reason call verbose json'.split(' ');
 
 /** `codewright resume` */
-export async function resume(given: string, flags: ResumeFlags): Promise<number> {
-  checkDecisionFlags(flags);
-  return withStoredRuns(flags, async (store) => {
-    const { storage } = store;
-    const runId = storage.complete(given);
-    const launch = storage.launchOf(runId);
-    if (storage.find(runId)?.workflow !== undefined) {
-      return resumeWorkflow(runId, launch, flags);
-    }
-
-    const approvals = await decisionsOf(flags, () =>
-      new RunState(storage.read(runId).events()).undecided.map(({ id }) => id),
-    );
-    const goOn = (terminal: TerminalAgent) =>
-      interruptible((signal) =>
-        follow(terminal, terminal.agent.resumeStream(runId, { approvals, signal })),
-      );
-    return withTerminalAgent(relaunch(launch, flags), goOn, { store });
-  });
-}
-
-async function resumeWorkflow(runId: string, launch: unknown, given: ResumeFlags): Promise<number> {
+export async function resume(session: Session, id: string, given: ResumeFlags): Promise<number> {
+  checkDecisionFlags(given);
+  const storage = await openStoredRuns(session, given);
+  const runId = storage.complete(id);
+  const launch = storage.launchOf(runId);
   const flags = relaunch(launch, given);
+
+  if (storage.find(runId)?.workflow === undefined) {
+    const approvals = await decisionsOf(given, () =>
+      new RunState(storage.read(runId).events()).undecided.map((call) => call.id),
+    );
+    const { agent } = await openAgent(session, flags);
+    return followAgent(session, flags, (signal) =>
+      agent.resumeStream(runId, { approvals, signal }),
+    );
+  }
   if (flags.workflow) {
-    return (await import('../workflow/code-tool.js')).runCodeTool(flags, { runId });
+    return (await import('../workflow/code-tool.js')).runCodeTool(session, flags, { runId });
   }
 
   const path = workflowFileOf(launch);
   if (path === undefined) {
-    const command = commandLine(['workflow', 'FILE', '--resume', runId]);
-    throw new UsageError(
-      `A program began that run, so its workflow's file is not known. Use: ${command}`,
-    );
+    const command = commandLine(['workflow', 'FILE'], { resume: runId });
+    const problem = "A program began that run, so its workflow's file is not known.";
+    throw new UsageError(`${problem} Use: ${command}`);
   }
-  const unused = Object.entries(given).find(
-    ([name, value]) => value && !FOR_WORKFLOW_FILES.includes(name),
-  );
-  if (unused) {
-    const flag = unused[0].replace(/[A-Z]/g, '-$&').toLowerCase();
-    throw new UsageError(
-      `That is a run of ${path}, which sets up its own agents. Leave out --${flag}.`,
-    );
+  for (const [name, value] of Object.entries(given)) {
+    if (!value || FOR_WORKFLOW_FILES.includes(name)) continue;
+    const problem = `That is a run of ${path}, which sets up its own agents.`;
+    throw new UsageError(`${problem} Leave out ${flagFor(name)}.`);
   }
   const { loadWorkflow, runWorkflowFile } = await import('../workflow/workflow.js');
-  return runWorkflowFile({ path, flow: await loadWorkflow(path, flags), flags }, { runId });
+  const flow = await loadWorkflow(path, flags);
+  return runWorkflowFile(session, { path, flow, flags }, { runId });
 }

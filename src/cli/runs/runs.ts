@@ -1,24 +1,23 @@
 /** `codewright runs` and its subcommands. */
+
 import { writeFile } from 'node:fs/promises';
 import { messageOf, systemCodeOf } from '../../core/errors.js';
 import { formatBytes, printable, printableJson, truncate } from '../../core/text.js';
 import { RunState } from '../../runs/run-state.js';
 import { toLiteral } from '../../tools/syntax.js';
 import { UsageError } from '../exit.js';
-import { hanging, printJson, resultLines } from '../terminal/print-result.js';
+import type { AgentFlags } from '../flags.js';
+import type { Session } from '../session.js';
+import { hanging, print, printJson, resultLines, say } from '../terminal/print-result.js';
+import { RunView } from '../terminal/run-view.js';
 import { argumentLines, Screen } from '../terminal/screen.js';
-import { WorkflowView } from '../workflow/workflow-view.js';
-import { withStoredRuns } from './command-store.js';
+import { openStoredRuns } from './command-store.js';
 import { toNotebook } from './notebook.js';
 
 /** The flags of those subcommands. */
-export interface RunsFlags {
-  store?: string;
-  json?: boolean;
-  verbose?: boolean;
+interface RunsFlags extends Pick<AgentFlags, 'store' | 'json' | 'verbose' | 'out'> {
   limit?: number;
   before?: string;
-  out?: string;
   /** In days. */
   olderThan?: number;
   rewindMb?: number;
@@ -29,101 +28,88 @@ const ID_CHARS = 8;
 const UUID = /^[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}$/;
 
 /** Newest first. */
-export function listRuns(flags: RunsFlags): Promise<void> {
-  return withStoredRuns(flags, ({ storage }) => {
-    const { limit = 20 } = flags;
-    const runs = storage.list({ limit, before: flags.before && storage.complete(flags.before) });
-    if (flags.json) return printJson(runs);
-    if (runs.length === 0) return void process.stderr.write('There are no runs.\n');
+export async function listRuns(session: Session, flags: RunsFlags): Promise<void> {
+  const storage = await openStoredRuns(session, flags);
+  const { limit = 20 } = flags;
+  const runs = storage.list({ limit, before: flags.before && storage.complete(flags.before) });
+  if (flags.json) return printJson(runs);
+  if (runs.length === 0) return say('There are no runs.');
 
-    const ids = runs.map(({ runId }) =>
-      printable(UUID.test(runId) ? runId.slice(0, ID_CHARS) : runId),
-    );
-    const width = Math.max(...ids.map((id) => id.length));
-    const room = Math.max(20, (process.stdout.columns || 120) - width - 34);
-    for (const [index, { status, startedAt, task }] of runs.entries()) {
-      const gist = truncate(printable(task.slice(0, 1000).trim().replace(/\s+/g, ' ')), room);
-      process.stdout.write(
-        `${ids[index]?.padEnd(width)}  ${localTime(startedAt)}  ${status.padEnd(11)}  ${gist}\n`,
-      );
-    }
-    const hasOlder = storage.list({ limit: 1, before: runs.at(-1)?.runId }).length > 0;
-    if (hasOlder) process.stderr.write(`For older ones, add --before ${ids.at(-1)}\n`);
-  });
+  const ids = runs.map(({ runId }) =>
+    printable(UUID.test(runId) ? runId.slice(0, ID_CHARS) : runId),
+  );
+  const width = Math.max(...ids.map((id) => id.length));
+  const room = Math.max(20, (process.stdout.columns || 120) - width - 34);
+  for (const [index, { status, startedAt, task }] of runs.entries()) {
+    const gist = truncate(printable(task.slice(0, 1000).trim().replace(/\s+/g, ' ')), room);
+    print(`${ids[index]?.padEnd(width)}  ${localTime(startedAt)}  ${status.padEnd(11)}  ${gist}`);
+  }
+  const hasOlder = storage.list({ limit: 1, before: runs.at(-1)?.runId }).length > 0;
+  if (hasOlder) say(`For older ones, add --before ${ids.at(-1)}`);
 }
 
 /** Draws a run again, as it looked when it ran. */
-export function showRun(given: string, flags: RunsFlags): Promise<void> {
-  return withStoredRuns(flags, ({ storage }) => {
-    const runId = storage.complete(given);
-    const summary = storage.find(runId);
-    const events = storage.read(runId).events();
-    const state = new RunState(events);
-    const { approvals } = state;
-    if (flags.json) return printJson({ ...summary, approvals, events });
+export async function showRun(session: Session, given: string, flags: RunsFlags): Promise<void> {
+  const storage = await openStoredRuns(session, flags);
+  const runId = storage.complete(given);
+  const summary = storage.find(runId);
+  const events = storage.read(runId).events();
+  const state = new RunState(events);
+  const { approvals } = state;
+  if (flags.json) return printJson({ ...summary, approvals, events });
 
-    const screen = new Screen(process.stdout);
-    screen.line(screen.colors.bold(printable(`Run ${runId}: ${summary?.status}`)));
-    screen.line(printable(`Task: ${summary?.task}`));
-    const view = new WorkflowView(screen, Boolean(flags.verbose));
-    for (const event of events) view.show(event);
-    screen.clearStatus();
+  const screen = new Screen(process.stdout);
+  screen.line(screen.colors.bold(printable(`Run ${runId}: ${summary?.status}`)));
+  print(`Task: ${summary?.task}`);
+  const view = new RunView(screen, flags.verbose);
+  for (const event of events) view.show(event);
+  screen.clearStatus();
 
-    const result = state.of(runId)?.ending;
-    if (result?.status === 'completed') {
-      for (const line of resultLines(result.results)) screen.line(line);
-    }
-    if (result?.status === 'answered') {
-      screen.line(printable(`Answer: ${toLiteral(result.answer)}`));
-    }
-    if (summary?.error) screen.line(hanging(`Error: ${summary.error}`));
-    for (const call of approvals) {
-      screen.line(
-        [printable(`Waiting: ${call.tool} (${call.id})`), ...argumentLines(call)].join('\n'),
-      );
-    }
-  });
+  const result = state.of(runId)?.ending;
+  if (result?.status === 'completed') print(...resultLines(result.results));
+  if (result?.status === 'answered') print(`Answer: ${toLiteral(result.answer)}`);
+  if (summary?.error) print(hanging(`Error: ${summary.error}`));
+  for (const call of approvals) print(`Waiting: ${call.tool} (${call.id})`, ...argumentLines(call));
 }
 
 /** Deletes none unless all the ids are known. */
-export function deleteRuns(given: string[], flags: RunsFlags): Promise<void> {
-  return withStoredRuns(flags, ({ storage }) => {
-    const ids = [...new Set(given.map((id) => storage.complete(id)))];
-    storage.delete(ids);
-    for (const runId of ids) process.stderr.write(printable(`Deleted ${runId}\n`));
-  });
+export async function deleteRuns(
+  session: Session,
+  given: string[],
+  flags: RunsFlags,
+): Promise<void> {
+  const storage = await openStoredRuns(session, flags);
+  const ids = [...new Set(given.map((id) => storage.complete(id)))];
+  storage.delete(ids);
+  for (const runId of ids) say(`Deleted ${runId}`);
 }
 
 /** Removes old runs and states, and makes the file smaller. */
-export function pruneRuns(flags: RunsFlags): Promise<void> {
-  return withStoredRuns(flags, ({ storage }) => {
-    const { olderThan, rewindMb } = flags;
-    const before =
-      olderThan === undefined ? undefined : new Date(Math.max(0, Date.now() - olderThan * DAY_MS));
-    const pruned = storage.prune({ before, rewindMb });
-    if (flags.json) return printJson(pruned);
-    process.stderr.write(
-      `Deleted ${pruned.runs} run(s), and freed ${formatBytes(pruned.freedBytes)}.\n`,
-    );
-  });
+export async function pruneRuns(session: Session, flags: RunsFlags): Promise<void> {
+  const storage = await openStoredRuns(session, flags);
+  const { olderThan, rewindMb } = flags;
+  const before =
+    olderThan === undefined ? undefined : new Date(Math.max(0, Date.now() - olderThan * DAY_MS));
+  const pruned = storage.prune({ before, rewindMb });
+  if (flags.json) return printJson(pruned);
+  say(`Deleted ${pruned.runs} run(s), and freed ${formatBytes(pruned.freedBytes)}.`);
 }
 
 /** Writes a run as a Jupyter notebook. */
-export function exportRun(given: string, flags: RunsFlags): Promise<void> {
-  return withStoredRuns(flags, async ({ storage }) => {
-    const runId = storage.complete(given);
-    const notebook = toNotebook(storage.read(runId), runId);
-    const { out } = flags;
-    if (out === undefined) return void process.stdout.write(`${printableJson(notebook)}\n`);
+export async function exportRun(session: Session, given: string, flags: RunsFlags): Promise<void> {
+  const storage = await openStoredRuns(session, flags);
+  const runId = storage.complete(given);
+  const notebook = toNotebook(storage.read(runId), runId);
+  const { out } = flags;
+  if (out === undefined) return print(printableJson(notebook));
 
-    await writeFile(out, `${JSON.stringify(notebook, null, 1)}\n`, { flag: 'wx' }).catch(
-      (cause: unknown) => {
-        const problem = systemCodeOf(cause) === 'EEXIST' ? 'it exists already' : messageOf(cause);
-        throw new UsageError(`Could not write ${out}: ${problem}. Name another file.`, { cause });
-      },
-    );
-    process.stderr.write(printable(`Saved ${out}\n`));
-  });
+  await writeFile(out, `${JSON.stringify(notebook, null, 1)}\n`, { flag: 'wx' }).catch(
+    (cause: unknown) => {
+      const problem = systemCodeOf(cause) === 'EEXIST' ? 'it exists already' : messageOf(cause);
+      throw new UsageError(`Could not write ${out}: ${problem}. Name another file.`, { cause });
+    },
+  );
+  say(`Saved ${out}`);
 }
 
 function localTime(date: Date): string {

@@ -1,4 +1,4 @@
-/** What goes to stdout: a command's result, and nothing else. */
+/** What a command prints. stdout gets its result, and nothing else. */
 import { Console } from 'node:console';
 import { Writable } from 'node:stream';
 import { inspect } from 'node:util';
@@ -6,6 +6,16 @@ import { CLEAR_LINE } from '../../core/progress.js';
 import { printable, printableJson } from '../../core/text.js';
 import { encodeValue } from '../../core/values.js';
 import { toLiteral } from '../../tools/syntax.js';
+
+/** Prints lines of a result, made safe for a terminal. */
+export function print(...lines: string[]): void {
+  for (const line of lines) process.stdout.write(`${printable(line)}\n`);
+}
+
+/** Tells the user something on stderr, made safe for a terminal. */
+export function say(...lines: string[]): void {
+  for (const line of lines) process.stderr.write(`${printable(line)}\n`);
+}
 
 /** Prints a result as one line. What JSON cannot hold is in the tagged encoding. */
 export function printJson(result: object): void {
@@ -30,11 +40,6 @@ export function resultLines(results: Record<string, unknown>): string[] {
  */
 export function hanging(text: string): string {
   return printable(text.trimEnd()).replaceAll('\n', '\n    ');
-}
-
-/** Prints a workflow's results. */
-export function printResults(results: Record<string, unknown>): void {
-  for (const line of resultLines(results)) process.stdout.write(`${line}\n`);
 }
 
 /** Prints text as it is, and any other answer as Python would. */

@@ -87,46 +87,37 @@ export class LineBuffer {
 const MAX_HIGHLIGHTED_CHARS = 2000;
 const REST =
   /(?<text>"(?:\\.|[^"\\])*"?|'(?:\\.|[^'\\])*'?)|(?<number>\b\d[\w.]*)|(?<word>[\p{L}_][\p{L}\p{N}_]*)/u;
-const PYTHON = {
-  isKeyword,
-  tokens: new RegExp(`(?<comment>#.*)|(?<long>"""|''')|${REST.source}`, 'gu'),
-};
-const SCRIPT = {
-  isKeyword: isReserved,
-  tokens: new RegExp(`(?<comment>//.*)|(?<long>\`)|${REST.source}`, 'gu'),
-};
+
+/** Finds the tokens of a language, given how a comment and a long string begin in it. */
+function tokensOf(comment: string, quotes: string): RegExp {
+  const long = String.raw`(?<long>${quotes})(?:.*?(?<closed>\k<long>)|.*)`;
+  return new RegExp(`(?<comment>${comment}.*)|${long}|${REST.source}`, 'gsu');
+}
+
+const PYTHON = { isKeyword, tokens: tokensOf('#', `"""|'''`) };
+const SCRIPT = { isKeyword: isReserved, tokens: tokensOf('//', '`') };
 
 /** Colours code a line at a time, so that it can be shown while it is written. */
 function highlighter(language: string, colors: Colors): (line: string) => string {
   const syntax = isScript(language) ? SCRIPT : PYTHON;
-  /** The quotes of a long string that an earlier line left open. */
+  /** The quotes of a long string that an earlier line left open. They are read again, not shown. */
   let openQuotes = '';
 
   return (line) => {
-    if (line.length > MAX_HIGHLIGHTED_CHARS) return line;
+    if (line === '' || line.length > MAX_HIGHLIGHTED_CHARS) return line;
+    const text = openQuotes + line;
+    let position = openQuotes.length;
     let styled = '';
-    let position = 0;
 
-    while (position < line.length) {
-      if (openQuotes) {
-        const closer = line.indexOf(openQuotes, position);
-        const end = closer < 0 ? line.length : closer + openQuotes.length;
-        if (closer >= 0) openQuotes = '';
-        styled += colors.green(line.slice(position, end));
-        position = end;
-        continue;
-      }
-
-      syntax.tokens.lastIndex = position;
-      const token = syntax.tokens.exec(line);
-      if (!token) break;
-      styled += line.slice(position, token.index);
-      position = syntax.tokens.lastIndex;
-      openQuotes = token.groups?.long ?? '';
-      const isSpecial = syntax.isKeyword(token[0]);
-      styled += (isSpecial ? colors.magenta : colorOf(token, line[position], colors))(token[0]);
+    for (const token of text.matchAll(syntax.tokens)) {
+      const start = Math.max(position, token.index);
+      const end = token.index + token[0].length;
+      const color = syntax.isKeyword(token[0]) ? colors.magenta : colorOf(token, text[end], colors);
+      styled += text.slice(position, start) + color(text.slice(start, end));
+      position = end;
+      openQuotes = token.groups?.closed ? '' : (token.groups?.long ?? '');
     }
-    return styled + line.slice(position);
+    return styled + text.slice(position);
   };
 }
 

@@ -1,34 +1,62 @@
-/** Draws the events of a run, and of those nested in it. */
-import { printable, truncate } from '../../core/text.js';
-import type { CellResult } from '../../kernel/cell-result.js';
-import type { AgentEvent } from '../../runs/events.js';
-import { toLiteral } from '../../tools/syntax.js';
-import { LineBuffer, ReplyView } from './reply-view.js';
-import type { Surface } from './screen.js';
+/** Draws a run of any kind: its start and end, its phases, and the agents at work in it. */
+import { clip, printable } from '../../core/text.js';
+import type { RunEvent } from '../../runs/events.js';
+import { type PhaseState, RunState } from '../../runs/run-state.js';
+import { AgentView } from './agent-view.js';
+import type { Screen, Surface } from './screen.js';
 
-/**
- * Draws a run and those nested in it. Their lines may interleave, so each bears its agent's name.
- */
-export class TeamView {
-  readonly #screen: Surface;
+// Without --verbose.
+const MAX_TEXT_CHARS = 2000;
+// A fan-out of thousands gets no more lines than one of ten.
+const PROGRESS_LINES = 10;
+
+/** Draws a run and those nested in it, from their events. */
+export class RunView {
+  /** The id of the outermost run, once it has begun. */
+  runId = '';
+  readonly #screen: Screen;
   readonly #isVerbose: boolean;
-  readonly #views = new Map<string, RunView>();
+  /** It gets only starts and phases, so it holds nothing that agents print. */
+  readonly #state = new RunState();
+  readonly #agents = new Map<string, AgentView>();
+  /** How many nested runs each agent has had. */
   readonly #counts = new Map<string, number>();
 
-  constructor(screen: Surface, isVerbose: boolean) {
+  constructor(screen: Screen, isVerbose = false) {
     this.#screen = screen;
     this.#isVerbose = isVerbose;
   }
 
-  show(event: AgentEvent): void {
-    // A decision on resuming comes before the start of the run that it is about.
-    if (event.type === 'run-start' && !this.#views.has(event.runId)) {
-      const surface = event.parentId === undefined ? this.#screen : this.#marginFor(event.agent);
-      this.#views.set(event.runId, new RunView(surface, this.#isVerbose));
-    }
-    this.#views.get(event.runId)?.show(event);
-  }
+  readonly show = (event: RunEvent): void => {
+    const screen = this.#screen;
+    if (event.parentId === undefined) this.runId = event.runId;
+    if (event.type === 'run-start') this.#state.add(event);
+    const tookMs = event.time - (this.#state.of(event.runId)?.start?.time ?? event.time);
 
+    if ('phase' in event) {
+      this.#showPhase(event, this.#state.of(event.runId)?.phases.get(event.phase));
+      this.#state.add(event);
+      this.#showWorking();
+    } else if (!('workflow' in event)) {
+      // A decision on resuming comes before the start of the run that it is about.
+      if (event.type === 'run-start' && !this.#agents.has(event.runId)) {
+        const surface = event.parentId === undefined ? screen : this.#marginFor(event.agent);
+        this.#agents.set(event.runId, new AgentView(surface, this.#isVerbose));
+      }
+      if (event.type === 'run-end') this.#showWorking();
+      this.#agents.get(event.runId)?.show(event, tookMs);
+    } else if (event.type === 'run-start') {
+      screen.note(
+        `${event.resumed ? 'Resuming' : 'Starting'} ${event.workflow}, run ${event.runId}`,
+      );
+      screen.status('Starting');
+    } else {
+      screen.clearStatus();
+      screen.note(`${event.workflow} ${event.result.status}, ${seconds(tookMs)}`);
+    }
+  };
+
+  /** The lines of nested runs may interleave, so each bears its agent's name. */
   #marginFor(agent = 'agent'): Surface {
     const screen = this.#screen;
     const count = (this.#counts.get(agent) ?? 0) + 1;
@@ -39,146 +67,75 @@ export class TeamView {
       colors: screen.colors,
       line: (styled = '') => styled && screen.line(margin + styled),
       status: (text) => screen.status(`${agent}: ${text}`),
-      clearStatus: () => screen.clearStatus(),
     };
   }
-}
 
-// Without --verbose, so that a chatty cell does not push its code off the screen.
-const MAX_CELL_LINES = 40;
-const MAX_LINE_CHARS = 500;
-
-const STATE_NOTES = {
-  kept: '',
-  restored: 'The cell was undone: variables are as they were before it.',
-  lost: 'The interpreter was restarted: variables are lost.',
-};
-
-/** Draws a run's events on the screen. */
-class RunView {
-  readonly #screen: Surface;
-  readonly #isVerbose: boolean;
-  readonly #output = {
-    stdout: new LineBuffer((line) => this.#cellLine('›', line, String)),
-    stderr: new LineBuffer((line) => this.#cellLine('›', line, this.#screen.colors.yellow)),
-  };
-  #reply: { step: number; view: ReplyView } | undefined;
-  #cellLines = 0;
-  #started = 0;
-
-  constructor(screen: Surface, isVerbose: boolean) {
-    this.#screen = screen;
-    this.#isVerbose = isVerbose;
-  }
-
-  show(event: AgentEvent): void {
+  /** `before` is where the phase stood until this event. */
+  #showPhase(event: Extract<RunEvent, { phase: string }>, before: PhaseState | undefined): void {
     const screen = this.#screen;
-    const { cyan, red, dim } = screen.colors;
+    const { bold, cyan, yellow, green, red, dim } = screen.colors;
+    const name = printable(event.phase);
 
     switch (event.type) {
-      case 'run-start':
-        this.#started = event.time;
-        this.#reply = undefined;
-        screen.line(
-          dim(
-            printable(
-              `${event.resumed ? 'Resuming with ' : ''}${event.model} on the ${event.backend} sandbox`,
-            ),
-          ),
-        );
-        screen.status(event.resumed ? 'Resuming' : 'Waiting for the model');
+      case 'phase-start':
+        screen.line(`${cyan('▸')} ${bold(name)}`);
         break;
-      case 'text-delta':
-        if (event.restart) this.#reply = undefined;
-        else this.#replyView(event.step).add(event.text);
-        break;
-      case 'reply':
-        this.#replyView(event.step).end();
-        this.#detail(`${event.usage.inputTokens} tokens in, ${event.usage.outputTokens} out`);
-        screen.status('Working');
-        break;
-      case 'cell-start':
-        this.#replyView(event.step).showCode(event);
-        this.#cellLines = 0;
-        screen.status('Running');
-        break;
-      case 'output':
-        this.#output[event.stream].add(event.text);
-        screen.status(this.#output[event.stream].partial || 'Running');
-        break;
-      case 'approval-result':
-        this.#cellLine(
-          event.approved ? '✓' : '✗',
-          `${event.tool} was ${event.approved ? 'approved' : 'denied'}`,
-          dim,
+      case 'phase-retry':
+        this.#write(
+          `${yellow('↻')} ${name}, attempt ${event.attempt}, after:`,
+          event.error,
+          yellow,
         );
         break;
-      case 'handoff':
-        screen.line();
-        screen.line(screen.colors.bold(printable(`Handing off to ${event.to}`)));
+      case 'phase-progress': {
+        const { done, total } = event;
+        const linesAt = (count = 0) => Math.floor((PROGRESS_LINES * count) / total);
+        if (linesAt(done) > linesAt(before?.progress?.done))
+          screen.note(`  ${name} ${done}/${total}`);
         break;
-      case 'tool-call':
-        this.#cellLine('→', `${event.tool} ${toLiteral(event.input)}`, cyan);
-        break;
-      case 'tool-result':
-        if ('error' in event) this.#cellLine('←', `${event.tool}: ${event.error}`, red);
-        else if (this.#isVerbose) {
-          this.#cellLine('←', `${event.tool} ${toLiteral(event.output)}`, cyan);
+      }
+      case 'channel':
+        if (event.message) {
+          const from = printable(String(event.message.from)).replace(/\s/g, ' ');
+          this.#write(
+            `  ${dim(`${name} ·`)} ${cyan(`${from}:`)}`,
+            String(event.message.text),
+            String,
+          );
+        } else if (this.#isVerbose || event.status === 'completed' || event.status === 'failed') {
+          screen.note(`  ${name} · channel ${event.status}`);
         }
         break;
-      case 'cell-end':
-        this.#endCell(event.result);
-        screen.status('Waiting for the model');
-        break;
-      case 'run-end': {
-        const { steps, usage } = event.result;
-        const seconds = ((event.time - this.#started) / 1000).toFixed(1);
-        screen.clearStatus();
-        screen.line();
-        screen.line(
-          dim(`${steps} step${steps === 1 ? '' : 's'}, ${usage.totalTokens} tokens, ${seconds} s`),
-        );
-        break;
+      case 'phase-end': {
+        const since = before?.status === 'working' ? before.startedAt : undefined;
+        const took = since === undefined ? '' : dim(` ${seconds(event.time - since)}`);
+        if (event.status === 'completed') screen.line(`${green('✓')} ${name}${took}`);
+        else if (event.status === 'skipped') screen.note(`- ${name} skipped`);
+        else this.#write(`${red('✗')} ${name}:`, event.error ?? '', red);
       }
     }
   }
 
-  #replyView(step: number): ReplyView {
-    if (this.#reply?.step !== step) {
-      this.#screen.line();
-      this.#screen.line(this.#screen.colors.bold(`Step ${step}`));
-      this.#reply = { step, view: new ReplyView(this.#screen, this.#isVerbose) };
-    }
-    return this.#reply.view;
+  /** Puts the phases that are at work on the live line, or clears it. */
+  #showWorking(): void {
+    const names = [...(this.#state.of(this.runId)?.phases ?? [])]
+      .filter(([, { status }]) => status === 'working')
+      .map(([name, { progress }]) =>
+        progress ? `${name} ${progress.done}/${progress.total}` : name,
+      );
+    if (names.length > 0) this.#screen.status(names.join(', '));
+    else this.#screen.clearStatus();
   }
 
-  #endCell({ value, error, state, durationMs }: CellResult): void {
-    const screen = this.#screen;
-    const { red, yellow, dim } = screen.colors;
-    this.#output.stdout.flush();
-    this.#output.stderr.flush();
-    for (const line of value?.split('\n') ?? []) this.#cellLine('›', line, String);
-
-    const hidden = this.#isVerbose ? 0 : this.#cellLines - MAX_CELL_LINES;
-    if (hidden > 0) screen.line(dim(`  … ${hidden} more lines; --verbose shows them`));
-
-    this.#cellLines = 0;
-    const failure =
-      error && (this.#isVerbose ? error.traceback : `${error.name}: ${error.message}`);
-    for (const line of failure?.trimEnd().split('\n') ?? []) this.#cellLine('✗', line, red);
-    if (STATE_NOTES[state]) screen.line(`  ${yellow(STATE_NOTES[state])}`);
-    this.#detail(`ran in ${Math.round(durationMs)} ms`);
+  /** Several lines of outside text are indented, so that none passes for one of the view's own. */
+  #write(styled: string, text: string, color: (text: string) => string): void {
+    const kept = this.#isVerbose ? text : clip(text, MAX_TEXT_CHARS);
+    const lines = printable(kept.trimEnd()).split(/\r?\n/);
+    this.#screen.line(lines.length > 1 ? styled : `${styled} ${color(lines.join(''))}`);
+    if (lines.length > 1) for (const line of lines) this.#screen.line(`    ${color(line)}`);
   }
+}
 
-  #cellLine(mark: string, text: string, color: (text: string) => string): void {
-    this.#cellLines += 1;
-    if (!this.#isVerbose && this.#cellLines > MAX_CELL_LINES) return;
-    const kept = this.#isVerbose ? text : truncate(text, MAX_LINE_CHARS);
-    const shown = printable(kept).replace(/\r?\n/g, ' ');
-    this.#screen.line(`  ${this.#screen.colors.dim(mark)} ${color(shown)}`);
-  }
-
-  #detail(text: string): void {
-    if (this.#isVerbose) this.#screen.line(this.#screen.colors.dim(`  (${text})`));
-  }
+function seconds(ms: number): string {
+  return `${(ms / 1000).toFixed(1)} s`;
 }

@@ -15,7 +15,7 @@ const FRAME_MS = 80;
 const [WRAP_OFF, WRAP_ON] = ['\x1b[?7l', '\x1b[?7h'];
 
 /** What a view draws on. */
-export type Surface = Pick<Screen, 'colors' | 'line' | 'status' | 'clearStatus'>;
+export type Surface = Pick<Screen, 'colors' | 'line' | 'status'>;
 
 /** Finished lines, and on a terminal one live line with a spinner below them, or a question. */
 export class Screen {
@@ -54,6 +54,11 @@ export class Screen {
     else this.#stream.write(`${this.#isLive ? CLEAR_LINE : ''}${styled}\n`);
   }
 
+  /** A dim line, made safe for a terminal. */
+  note(text: string): void {
+    this.line(this.colors.dim(printable(text)));
+  }
+
   /** Shows styled lines, and gives the line that is typed. Questions take turns. */
   ask(lines: string[]): Promise<string> {
     const { signal } = this.#asking;
@@ -77,12 +82,13 @@ export class Screen {
     return answer;
   }
 
-  /** Withdraws the questions that are open or waiting. */
-  stopAsking(): void {
+  /** Withdraws the questions that are open or waiting, and clears the live line. */
+  settle(): void {
     if (this.#held) this.#stream.write('\n');
     this.#release();
     this.#asking.abort();
     this.#asking = new AbortController();
+    this.clearStatus();
   }
 
   /** Sets the live line. Only the end of a long text shows. */
@@ -122,7 +128,7 @@ let pipedLines: AsyncIterator<string> | undefined;
 async function readLine(signal: AbortSignal): Promise<string> {
   if (process.stdin.isTTY) return readTyped(signal);
   if (!pipedLines && process.stdin.readableEnded) return '';
-  pipedLines ??= createInterface({ input: process.stdin, crlfDelay: Number.POSITIVE_INFINITY })[
+  pipedLines ??= createInterface({ input: process.stdin, crlfDelay: Infinity })[
     Symbol.asyncIterator
   ]();
   const { done, value } = await abortable(pipedLines.next(), signal);

@@ -1,26 +1,22 @@
 import { printable } from '../../core/text.js';
 import { abortable, after, whenAborted } from '../../core/timing.js';
-import type { WorkflowResult } from '../../runs/events.js';
 import type { BreakHandler, EngineOptions } from '../../workflow/engine.js';
 import { localEngine } from '../../workflow/local-engine.js';
-import { requestOf, type Workflow } from '../../workflow/workflow.js';
-import { Exit, interruptible } from '../exit.js';
-import { decisionsOf, printPause, sayHowToGoOn } from '../runs/resume-advice.js';
+import { type AnyWorkflow, requestOf } from '../../workflow/workflow.js';
+import { Exit } from '../exit.js';
+import { decisionsOf, follow, printPause, sayHowToGoOn } from '../runs/follow.js';
 import { hanging, printJson } from '../terminal/print-result.js';
-import type { Screen } from '../terminal/screen.js';
-import { approvalPrompt } from '../terminal/screen.js';
+import { approvalPrompt, type Screen } from '../terminal/screen.js';
 import type { WorkflowFlags } from './workflow-flags.js';
-import { WorkflowView } from './workflow-view.js';
 
 const WORKER_HINT_MS = 3000;
 
-/** A workflow, where it runs, and the screen that it reports to. */
-export interface TerminalWorkflow extends Pick<EngineOptions, 'store' | 'engine'> {
-  flow: Workflow;
-  screen: Screen;
+/** A workflow, where it runs, and what the user is told of it. */
+interface TerminalWorkflow extends Pick<EngineOptions, 'store' | 'engine'> {
+  flow: AnyWorkflow;
   flags: WorkflowFlags;
   /** The command that goes on with a run. */
-  resumeCommand(runId: string): string;
+  resume(runId: string): string;
   /** The command that starts a worker, if the engine needs one. */
   workerCommand?: string;
   /** Prints a completed run, unless `--json` does. */
@@ -32,66 +28,46 @@ export type Beginning = { input: unknown } | { runId: string };
 
 /** Runs a workflow, shows it as it goes, and prints what came of it. Gives the exit status. */
 export async function followWorkflow(
-  terminal: TerminalWorkflow,
+  screen: Screen,
+  { flow, flags, store, engine = localEngine, resume, workerCommand, print }: TerminalWorkflow,
   beginning: Beginning,
 ): Promise<number> {
-  const { screen, flags, store, engine, workerCommand } = terminal;
-  const view = new WorkflowView(screen, Boolean(flags.verbose));
-  const note = (text: string) => screen.line(screen.colors.dim(text));
-  const hint = after(workerCommand ? WORKER_HINT_MS : Number.POSITIVE_INFINITY, () =>
-    note(`No news from a worker yet. If none is running: ${workerCommand}`),
+  const hint = after(workerCommand ? WORKER_HINT_MS : Infinity, () =>
+    screen.note(`No news from a worker yet. If none is running: ${workerCommand}`),
   );
-  let runId: string | undefined;
 
-  const result = await interruptible((signal) => {
+  const result = await follow(screen, { verbose: flags.verbose, resume }, async (signal, show) => {
     whenAborted(signal, () => {
       hint.cancel();
-      note('Stopping, once its resources are closed. Ctrl-C again leaves at once.');
+      screen.note('Stopping, once its resources are closed. Ctrl-C again leaves at once.');
     });
-    return begin(terminal, beginning, {
+    const options: EngineOptions = {
       store,
       engine,
       signal,
       onApproval: approvalPrompt(screen),
       onBreak: flags.interactive ? breakPrompt(screen, signal) : undefined,
       onEvent(event) {
-        if (event.parentId === undefined) runId = event.runId;
         if ('phase' in event) hint.cancel();
-        view.show(event);
+        show(event);
       },
-    }).finally(() => {
-      hint.cancel();
-      screen.stopAsking();
-      screen.clearStatus();
-    });
-  }).catch((error: unknown) => {
-    if (runId) sayHowToGoOn(screen, terminal.resumeCommand(runId));
-    throw error;
-  });
-  return conclude(terminal, result);
-}
+    };
+    if ('input' in beginning) return flow.run(beginning.input, options);
 
-async function begin(
-  { flow, flags, engine = localEngine }: TerminalWorkflow,
-  beginning: Beginning,
-  options: EngineOptions,
-): Promise<WorkflowResult> {
-  if ('input' in beginning) return flow.run(beginning.input, options);
-  const { runId } = beginning;
-  const approvals = await decisionsOf(flags, () => engine.waiting(requestOf(flow, runId, options)));
-  return flow.resume(runId, { ...options, approvals });
-}
+    const { runId } = beginning;
+    const approvals = await decisionsOf(flags, () =>
+      engine.waiting(requestOf(flow, runId, options)),
+    );
+    return flow.resume(runId, { ...options, approvals });
+  }).finally(hint.cancel);
 
-function conclude(terminal: TerminalWorkflow, result: WorkflowResult): number {
-  const { screen, flags } = terminal;
   if (flags.json) printJson(result);
-
   if (result.status === 'completed') {
-    if (!flags.json) terminal.print(result.results);
+    if (!flags.json) print(result.results);
     return Exit.done;
   }
 
-  const command = terminal.resumeCommand(result.runId);
+  const command = resume(result.runId);
   if (result.status === 'paused') {
     if (result.approvals.length === 0) sayHowToGoOn(screen, command);
     else printPause(result.approvals, command);

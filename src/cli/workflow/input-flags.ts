@@ -17,105 +17,85 @@ import {
 // No name that Commander derives from a flag has a space, so these meet none of the command's own.
 const PREFIX = 'input ';
 
-/** An option whose value is kept under its field's key. */
-class FieldOption extends Option {
-  readonly #key: string;
-
-  constructor(key: string, flag: string, description: string) {
-    super(flag, printable(description));
-    this.#key = key;
-    this.helpGroup('Input:');
-  }
-
-  override attributeName(): string {
-    return PREFIX + this.#key;
-  }
-}
-
-/** A flag for each field of an object schema, added to a command. */
-export class InputFlags {
-  readonly #command: Command;
-  readonly #schema: SchemaNode;
-  readonly #taken: Set<string | undefined>;
+/**
+ * Gives a command a flag for each field of an object schema. A field whose flag is among `reserved`
+ * gets `--input-<name>`.
+ */
+export function addInputFlags(command: Command, schema: SchemaNode, reserved: readonly Option[]) {
+  const taken = new Set(reserved.map(({ long }) => long));
   /** How an error names each field. */
-  readonly #names = new Map<PropertyKey | undefined, string>();
-
-  /** A field whose flag is among `reserved` becomes `--input-<name>`. */
-  constructor(command: Command, schema: SchemaNode, reserved: readonly Option[]) {
-    this.#command = command;
-    this.#schema = schema;
-    this.#taken = new Set(reserved.map(({ long }) => long));
-    for (const field of fieldsOf(schema, schema)) this.#add(field);
+  const names = new Map<PropertyKey | undefined, string>();
+  for (const field of fieldsOf(schema, schema)) {
+    const flags = addField(command, field, { root: schema, taken });
+    for (const flag of flags) taken.add(flag);
+    names.set(field.key, flags.join(' or '));
   }
 
   /** What the parsed flags give. Defaults are left to the schema. */
-  get input(): Record<string, unknown> {
-    const given = Object.entries(this.#command.opts()).filter(([key]) => key.startsWith(PREFIX));
+  function read(): Record<string, unknown> {
+    const given = Object.entries(command.opts()).filter(([key]) => key.startsWith(PREFIX));
     return Object.fromEntries(given.map(([key, value]) => [key.slice(PREFIX.length), value]));
   }
 
-  /** What a schema found wrong with that input, in terms of flags. */
-  explain(issues: Issue[]): string {
-    const { input } = this;
-    const isMissing = (key: PropertyKey) => !Object.hasOwn(input, key);
-    const named = issues.map(({ path, message }) => {
-      // A plain JSON Schema blames the whole input for a field that is missing.
-      const [key = /^does not have required property "(.*)"$/s.exec(message)?.[1], ...rest] = path;
-      const name = this.#names.get(key);
-      if (key === undefined || name === undefined) return { path, message };
-      return isMissing(key)
-        ? { path: [], message: `${name} is required` }
-        : { path: [name, ...rest], message };
-    });
-    return describeIssues(named);
+  function inTermsOfFlags({ path, message }: Issue): Issue {
+    // A plain JSON Schema blames the whole input for a field that is missing.
+    const [key = /^does not have required property "(.*)"$/s.exec(message)?.[1], ...rest] = path;
+    const name = names.get(key);
+    if (key === undefined || name === undefined) return { path, message };
+    if (Object.hasOwn(read(), key)) return { path: [name, ...rest], message };
+    return { path: [], message: `${name} is required` };
   }
+  return { read, explain: (issues: Issue[]) => describeIssues(issues.map(inTermsOfFlags)) };
+}
 
-  #add(field: Field): void {
-    const { key, schema } = field;
-    const syntax = syntaxOf(schema, this.#schema);
-    const isSwitch = syntax.type === 'boolean';
-    const isList = syntax.type === 'array' && syntax.items !== undefined;
-    const item = isList && syntaxOf(syntax.items, this.#schema);
-    const fallback = partWithDefault(schema, this.#schema);
-    // Leaving out the flag of such a list does not give an empty one.
-    const canEmpty = isList && (fallback ? listOf(fallback.default).length > 0 : field.required);
-    const name = this.#claim(key, isSwitch || canEmpty);
-    const note = this.#noteOn(field, [
-      name !== kebabCase(key) && `sets ${JSON.stringify(key)}`,
-      fallback ? `default: ${JSON.stringify(fallback.default)}` : field.required && 'required',
-      isList && 'repeatable',
-    ]);
+/** Adds a field's flag, and its opposite if it has one. Gives their names. */
+function addField(
+  command: Command,
+  { key, schema, required }: Field,
+  { root, taken }: { root: SchemaNode; taken: Set<string | undefined> },
+): string[] {
+  const syntax = syntaxOf(schema, root);
+  const isSwitch = syntax.type === 'boolean';
+  const item =
+    syntax.type === 'array' && syntax.items !== undefined && syntaxOf(syntax.items, root);
+  const fallback = partWithDefault(schema, root);
+  // Leaving out the flag of such a list does not give an empty one.
+  const canEmpty = item && (fallback ? listOf(fallback.default).length > 0 : required);
 
-    const option = new FieldOption(key, isSwitch ? `--${name}` : `--${name} <value>`, note);
-    // Commander would take the flag of a field such as `noCache` for a negation.
-    option.negate = false;
-    if (!isSwitch) option.flags = printable(`--${name} <${(item || syntax).placeholder}>`);
-    if (item) option.argParser((text, earlier: unknown[] = []) => [...earlier, item.parse(text)]);
-    else if (!isSwitch) option.argParser(syntax.parse);
+  let name = kebabCase(key) || 'input';
+  const flags = () => (isSwitch || canEmpty ? [`--${name}`, `--no-${name}`] : [`--${name}`]);
+  while (flags().some((flag) => taken.has(flag))) name = `input-${name}`;
 
-    this.#command.addOption(option);
-    if (isSwitch) this.#command.addOption(new FieldOption(key, `--no-${name}`, 'the opposite'));
-    if (canEmpty) {
-      this.#command.addOption(new FieldOption(key, `--no-${name}`, 'an empty list'));
-      this.#command.on(`option:no-${name}`, () => this.#command.setOptionValue(PREFIX + key, []));
-    }
-    this.#names.set(key, isSwitch || canEmpty ? `--${name} or --no-${name}` : `--${name}`);
+  const facts = [
+    name !== kebabCase(key) && `sets ${JSON.stringify(key)}`,
+    fallback ? `default: ${JSON.stringify(fallback.default)}` : required && 'required',
+    item && 'repeatable',
+  ];
+  const ending = facts.filter(Boolean).join('; ');
+  const help = `${noteOn(schema, root)} ${ending && `(${ending})`}`.trim();
+
+  const usage = isSwitch ? `--${name}` : `--${name} <value>`;
+  const option = fieldOption(key, usage, help.replace(/\) \((?=[^()]*\)$)/, '; '));
+  // Commander would take the flag of a field such as `noCache` for a negation.
+  option.negate = false;
+  if (!isSwitch) option.flags = printable(`--${name} <${(item || syntax).placeholder}>`);
+  if (item) option.argParser((text, earlier: unknown[] = []) => [...earlier, item.parse(text)]);
+  else if (!isSwitch) option.argParser(syntax.parse);
+
+  command.addOption(option);
+  if (isSwitch) command.addOption(fieldOption(key, `--no-${name}`, 'the opposite'));
+  if (canEmpty) {
+    command.addOption(fieldOption(key, `--no-${name}`, 'an empty list'));
+    command.on(`option:no-${name}`, () => command.setOptionValue(PREFIX + key, []));
   }
+  return flags();
+}
 
-  #claim(key: string, hasOpposite: boolean): string {
-    const flagsOf = (name: string) => (hasOpposite ? [`--${name}`, `--no-${name}`] : [`--${name}`]);
-    let name = kebabCase(key) || 'input';
-    while (flagsOf(name).some((flag) => this.#taken.has(flag))) name = `input-${name}`;
-    for (const flag of flagsOf(name)) this.#taken.add(flag);
-    return name;
-  }
-
-  #noteOn({ schema }: Field, facts: (string | false)[]): string {
-    const ending = facts.filter(Boolean).join('; ');
-    return `${noteOn(schema, this.#schema)} ${ending && `(${ending})`}`
-      .trim()
-      .replace(/\) \((?=[^()]*\)$)/, '; ');
-  }
+/** An option whose value is kept under its field's key. */
+function fieldOption(key: string, usage: string, help: string): Option {
+  const option = new Option(usage, printable(help)).helpGroup('Input:');
+  option.attributeName = () => PREFIX + key;
+  return option;
 }
 
 function kebabCase(key: string): string {

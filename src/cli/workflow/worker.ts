@@ -1,26 +1,27 @@
 import { once } from 'node:events';
 import type { LogEntry } from '@temporalio/worker';
 import { messageOf } from '../../core/errors.js';
-import { printable, truncate } from '../../core/text.js';
+import { truncate } from '../../core/text.js';
 import { importSdk } from '../../workflow/temporal/server.js';
 import { startWorker } from '../../workflow/temporal/worker.js';
-import { Exit, interruptible } from '../exit.js';
+import { interruptible } from '../exit.js';
+import type { Session } from '../session.js';
+import { say } from '../terminal/print-result.js';
 import { loadWorkflow } from './workflow.js';
 import { type TemporalFlags, temporalOptionsOf } from './workflow-flags.js';
 
 const MAX_LOG_CHARS = 500;
 
 /** The flags of `codewright worker`. */
-export interface WorkerFlags extends TemporalFlags {
+interface WorkerFlags extends TemporalFlags {
   config?: string | false;
   concurrency?: number;
 }
 
 /** `codewright worker`. Being told to stop is how it ends, so that is no failure. */
-export async function worker(path: string, flags: WorkerFlags): Promise<number> {
+export async function worker(_: Session, path: string, flags: WorkerFlags): Promise<void> {
   const flow = await loadWorkflow(path, flags);
   const { Runtime, DefaultLogger } = await importSdk(() => import('@temporalio/worker'));
-  const say = (text: string) => process.stderr.write(printable(`${text}\n`));
   Runtime.install({
     logger: new DefaultLogger('WARN', (entry) => say(lineOf(entry))),
     // Or else the SDK's core prints for itself, in colour.
@@ -39,7 +40,6 @@ export async function worker(path: string, flags: WorkerFlags): Promise<number> 
     say('Stopping, once its tasks have ended or been handed back.');
     await started.close();
     say('Stopped.');
-    return Exit.done;
   });
 }
 

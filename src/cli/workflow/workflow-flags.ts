@@ -1,6 +1,7 @@
 import { type Command, Option } from 'commander';
 import type { TemporalOptions } from '../../workflow/temporal/server.js';
 import {
+  type AgentFlags,
   addFlags,
   CONFIG_FLAGS,
   DECISION_FLAGS,
@@ -16,38 +17,33 @@ export interface TemporalFlags {
 }
 
 /** The flags that `codewright workflow` has for every workflow. */
-export interface WorkflowFlags extends TemporalFlags, DecisionFlags {
-  config?: string | false;
-  store?: string;
+export interface WorkflowFlags
+  extends TemporalFlags,
+    DecisionFlags,
+    Pick<AgentFlags, 'config' | 'store' | 'verbose' | 'json'> {
   engine?: 'local' | 'temporal';
   resume?: string;
   interactive?: boolean;
   graph?: boolean;
-  verbose?: boolean;
-  json?: boolean;
   help?: boolean;
 }
 
 /** Declares {@link TemporalFlags}. */
-export function addTemporalFlags(command: Command): Command {
-  return command
-    .option('--temporal-address <host:port>', 'by default TEMPORAL_ADDRESS, or 127.0.0.1:7233')
-    .option('--temporal-namespace <name>', 'by default TEMPORAL_NAMESPACE, or default')
-    .option('--task-queue <name>', "by default codewright- and the workflow's name");
-}
+export const TEMPORAL_FLAGS = [
+  new Option('--temporal-address <host:port>', 'by default TEMPORAL_ADDRESS, or 127.0.0.1:7233'),
+  new Option('--temporal-namespace <name>', 'by default TEMPORAL_NAMESPACE, or default'),
+  new Option('--task-queue <name>', "by default codewright- and the workflow's name"),
+];
 
-/**
- * Declares {@link WorkflowFlags}. `--help` is an ordinary flag, as its text depends on the file.
- */
+/** Declares {@link WorkflowFlags}. `--help` is an ordinary flag, as its text depends on the file. */
 export function addWorkflowFlags(command: Command): Command {
   command
     .option('--graph', 'print the graph as Mermaid, and run nothing')
     .option('--interactive', 'stop between phases and iterations to go on, add a message or quit')
     .option('--resume <id>', 'go on with a run that failed, or was paused, stopped or killed');
-  addFlags(command, DECISION_FLAGS, STORE_FLAG, CONFIG_FLAGS).addOption(
-    new Option('--engine <name>', 'what runs it; by default local').choices(['local', 'temporal']),
-  );
-  return addTemporalFlags(command)
+  const engine = new Option('--engine <name>', 'what runs it; by default local');
+  engine.choices(['local', 'temporal']);
+  return addFlags(command, DECISION_FLAGS, STORE_FLAG, CONFIG_FLAGS, engine, TEMPORAL_FLAGS)
     .option('--verbose', "also show errors' stacks, and all that agents do")
     .option('--json', 'print the result as one line of JSON')
     .helpOption(false)
@@ -60,11 +56,7 @@ export function temporalOptionsOf(flags: TemporalFlags): TemporalOptions {
   return { address, namespace, taskQueue };
 }
 
-/** The same flags as words, for a command that the user is told to run. */
-export function temporalWordsOf(flags: TemporalFlags): string[] {
-  return Object.entries({
-    '--temporal-address': flags.temporalAddress,
-    '--temporal-namespace': flags.temporalNamespace,
-    '--task-queue': flags.taskQueue,
-  }).flatMap(([flag, value]) => (value === undefined ? [] : [flag, value]));
+/** Those flags alone, for a command that the user is told to run. */
+export function temporalFlagsOf({ temporalAddress, temporalNamespace, taskQueue }: TemporalFlags) {
+  return { temporalAddress, temporalNamespace, taskQueue };
 }

@@ -16,23 +16,22 @@ import { InputError } from '../../workflow/workflow-input.js';
 import { Exit, UsageError } from '../exit.js';
 import type { SandboxFlags } from '../flags.js';
 import { launchOf, openCommandStore } from '../runs/command-store.js';
-import { checkDecisionFlags, commandLine } from '../runs/resume-advice.js';
+import { checkDecisionFlags, commandLine, flagFor } from '../runs/follow.js';
+import type { Session } from '../session.js';
 import { loadConfig } from '../settings.js';
-import { printResults, sendConsoleToStderr } from '../terminal/print-result.js';
-import { Screen } from '../terminal/screen.js';
+import { print, printJson, resultLines } from '../terminal/print-result.js';
 import { type Beginning, followWorkflow } from './follow-workflow.js';
-import { InputFlags } from './input-flags.js';
+import { addInputFlags } from './input-flags.js';
 import {
   addWorkflowFlags,
+  temporalFlagsOf,
   temporalOptionsOf,
-  temporalWordsOf,
   type WorkflowFlags,
 } from './workflow-flags.js';
 
-/** `first` has parsed `args` without the file, and let through the flags that it does not know. */
-export async function workflow(first: Command, args: string[]): Promise<number> {
+/** `first` has parsed the `early` flags, and let through those that it does not know. */
+export async function workflow(session: Session, early: WorkflowFlags, first: Command) {
   const [path] = first.args;
-  const early = first.opts<WorkflowFlags>();
   if (path === undefined && early.help) first.help();
   if (path === undefined || path.startsWith('-')) {
     throw new UsageError("Give the workflow's file first: codewright workflow FILE [flags].");
@@ -48,13 +47,15 @@ export async function workflow(first: Command, args: string[]): Promise<number> 
     .description(printable(definition.description ?? `Runs the workflow "${flow.name}".`))
     .usage('[options]')
     .argument('<file>');
-  const inputFlags = new InputFlags(command, schema, first.options);
+  const inputFlags = addInputFlags(command, schema, first.options);
+  const args = first.parent?.args.slice(1);
   const flags = addWorkflowFlags(command).parse(args, { from: 'user' }).opts<WorkflowFlags>();
 
   if (flags.help) command.help();
   if (flags.graph) {
     const graph = toMermaid(graphOf(definition));
-    process.stdout.write(`${flags.json ? JSON.stringify({ graph }) : graph}\n`);
+    if (flags.json) printJson({ graph });
+    else print(graph);
     return Exit.done;
   }
 
@@ -63,10 +64,10 @@ export async function workflow(first: Command, args: string[]): Promise<number> 
       `Flags can only give an object, and the input of "${flow.name}" is of type ${schema.type}. Make it a field of one.`,
     );
   }
-  const { input } = inputFlags;
+  const input = inputFlags.read();
   checkFlags(flags, input);
   const beginning = flags.resume === undefined ? { input } : { runId: flags.resume };
-  return runWorkflowFile({ path, flow, flags }, beginning).catch((cause: unknown) => {
+  return runWorkflowFile(session, { path, flow, flags }, beginning).catch((cause: unknown) => {
     if (!(cause instanceof InputError)) throw cause;
     const message = `${inputFlags.explain(cause.issues)}. See: ${name} --help`;
     throw new UsageError(message, { cause });
@@ -75,7 +76,7 @@ export async function workflow(first: Command, args: string[]): Promise<number> 
 
 function checkFlags(flags: WorkflowFlags, input: object): void {
   const { resume, approve, deny, engine, interactive, store } = flags;
-  const [temporalFlag] = temporalWordsOf(flags);
+  const [temporalFlag] = Object.entries(temporalFlagsOf(flags)).find(([, value]) => value) ?? [];
   checkDecisionFlags(flags);
 
   if (resume === undefined && (approve || deny)) {
@@ -85,7 +86,7 @@ function checkFlags(flags: WorkflowFlags, input: object): void {
     throw new UsageError("A resumed run keeps the input that it had. Leave out the input's flags.");
   }
   if (engine !== 'temporal' && temporalFlag) {
-    throw new UsageError(`${temporalFlag} goes with --engine temporal.`);
+    throw new UsageError(`${flagFor(temporalFlag)} goes with --engine temporal.`);
   }
   if (engine === 'temporal' && interactive) {
     throw new UsageError('A run on Temporal has no breaks. Leave out --interactive, or --engine.');
@@ -96,11 +97,7 @@ function checkFlags(flags: WorkflowFlags, input: object): void {
 }
 
 /** A file's default export. The file sees `.env`, and runs on the host, unconfined. */
-export async function loadWorkflow(
-  path: string,
-  { config }: Pick<SandboxFlags, 'config'>,
-): Promise<Workflow> {
-  sendConsoleToStderr();
+export async function loadWorkflow(path: string, { config }: SandboxFlags): Promise<Workflow> {
   await loadConfig({ config });
   const exported = await importModule(path, 'the workflow').catch((cause: unknown) => {
     if (!messageOf(cause).includes("experimental syntax 'decorators'")) throw cause;
@@ -110,52 +107,40 @@ export async function loadWorkflow(
 
   // CommonJS has no `default`.
   const flow = workflowOption.safeParse(Reflect.get(Object(exported), 'default') ?? exported).data;
+  // The file may import a project's own install, whose errors this command would not know.
   if (flow) return new Workflow(flow.definition);
   throw new UsageError(
     `${path} has no workflow as its default export. Write: export default workflow({ … }).phase(…).`,
   );
 }
 
-/** A loaded workflow, and the flags that it is run with. */
-export interface WorkflowFile {
-  path: string;
-  flow: Workflow;
-  flags: WorkflowFlags;
-}
+/** Runs a loaded workflow on the engine that the flags ask for. Gives the exit status. */
+export async function runWorkflowFile(
+  session: Session,
+  { path, flow, flags }: { path: string; flow: Workflow; flags: WorkflowFlags },
+  beginning: Beginning,
+): Promise<number> {
+  const { config, interactive } = flags;
+  const temporal = flags.engine === 'temporal' && temporalFlagsOf(flags);
+  const place = temporal ? { engine: flags.engine, ...temporal } : { store: flags.store };
+  const terminal = {
+    flow,
+    flags,
+    resume: (resume: string) =>
+      commandLine(['workflow', path], { resume, ...place, config, interactive }),
+    print: (results: Record<string, unknown>) => print(...resultLines(results)),
+  };
 
-/** Gives the exit status. */
-export async function runWorkflowFile(file: WorkflowFile, beginning: Beginning): Promise<number> {
-  const { path, flow, flags } = file;
-  const screen = new Screen();
-  const resumeCommand = (runId: string) =>
-    commandLine(['workflow', path, '--resume', runId, ...wordsToResume(flags)]);
-  const terminal = { flow, flags, screen, resumeCommand, print: printResults };
-
-  if (flags.engine === 'temporal') {
+  if (temporal) {
     const { temporalEngine } = await import('../../workflow/temporal/temporal-engine.js');
     const engine = temporalEngine(temporalOptionsOf(flags));
-    const workerCommand = commandLine(['worker', path, ...temporalWordsOf(flags)]);
-    return followWorkflow({ ...terminal, engine, workerCommand }, beginning);
+    const workerCommand = commandLine(['worker', path], temporal);
+    return followWorkflow(session.screen, { ...terminal, engine, workerCommand }, beginning);
   }
 
-  const store = await openCommandStore(flags, { ifThere: 'runId' in beginning });
-  try {
-    const { storage } = store;
-    storage.launch = { ...launchOf({ config: flags.config }), workflowFile: resolve(path) };
-    const whole = 'runId' in beginning ? { runId: storage.complete(beginning.runId) } : beginning;
-    return await followWorkflow({ ...terminal, store }, whole);
-  } finally {
-    await store.close();
-  }
-}
-
-function wordsToResume(flags: WorkflowFlags): string[] {
-  const { engine, store, config, interactive } = flags;
-  return [
-    ...(engine === 'temporal' ? ['--engine', engine, ...temporalWordsOf(flags)] : []),
-    ...(store ? ['--store', store] : []),
-    ...(config ? ['--config', config] : []),
-    ...(config === false ? ['--no-config'] : []),
-    ...(interactive ? ['--interactive'] : []),
-  ];
+  const store = await openCommandStore(session, flags, { ifThere: 'runId' in beginning });
+  const { storage } = store;
+  storage.launch = { ...launchOf({ config }), workflowFile: resolve(path) };
+  const whole = 'runId' in beginning ? { runId: storage.complete(beginning.runId) } : beginning;
+  return followWorkflow(session.screen, { ...terminal, store }, whole);
 }
