@@ -66,7 +66,7 @@ test('the journal of the task that paused in that history goes on', async () => 
   };
   const open = () =>
     new Journal(undefined, {
-      writer: new TaskJournal({ write, hasRoom: async () => true }, copy, 'r'),
+      writer: new TaskJournal({ write, withRoom: (send) => send(true) }, copy, 'r'),
     });
   const journal = open();
   journal.decide({ [approvals[0].id]: { approved: true } });

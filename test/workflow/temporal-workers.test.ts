@@ -1,12 +1,12 @@
 /** What holds on Temporal when workers die or stall, and when a history grows long. */
-import { randomUUID } from 'node:crypto';
+import { randomBytes, randomUUID } from 'node:crypto';
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Client, Connection, WorkflowClient } from '@temporalio/client';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { workflow } from '../../src/index.js';
-import { temporalEngine } from '../../src/temporal.js';
+import { startWorker, temporalEngine } from '../../src/temporal.js';
 import { python, scriptedAgents } from '../support/agents.js';
 import { newQueue, onTemporal } from '../support/engines.js';
 import { gate } from '../support/gate.js';
@@ -163,6 +163,95 @@ final_answer(made + [mail()])`;
     expect(results.each).toEqual(ran.toSorted((a, b) => a - b));
     expect(ran).toHaveLength(50);
     expect(seen.filter((type) => type === 'phase-start')).toHaveLength(1);
+  });
+
+  test('a decision that comes while its task works on another is kept', async () => {
+    const { tools, made } = shopTools();
+    const code = 'import asyncio\nfinal_answer(await asyncio.gather(pay.aio(1), pay.aio(2)))';
+    const { agent } = agentWith([python(code)], { tools });
+    let beforePausing = async () => {};
+    const flow = workflow({ name: 'late' }).phase('buy', {
+      run: async ({ ask }) => (await ask(agent, 'Buy it.').finally(beforePausing)).answer,
+    });
+    const options = await onTemporal(flow);
+    const paused = await flow.run({}, options);
+    const [first, second] = (paused.status === 'paused' ? paused.approvals : []).map(({ id }) => ({
+      [id]: { approved: true },
+    }));
+    const handle = (await connect()).workflow.getHandle(paused.runId);
+    beforePausing = () => handle.signal('decide', second);
+
+    const { status } = await flow.resume(paused.runId, { ...options, approvals: first });
+
+    expect([status, made.sort()]).toEqual(['completed', ['pay 1', 'pay 2']]);
+  });
+
+  test('a run pauses and goes on though its results so far are over the payload limit', async () => {
+    const { tools } = shopTools();
+    const { agent } = agentWith([python('final_answer(pay(1))')], { tools });
+    const flow = workflow({ name: 'heavy' })
+      .phase('each', { over: () => [1, 2, 3], run: () => 'x'.repeat(900_000) })
+      .phase('buy', { after: [], run: async ({ ask }) => (await ask(agent, 'Buy it.')).answer });
+    const options = await onTemporal(flow);
+
+    const paused = await flow.run({}, options);
+    const done = await flow.resume(paused.runId, { ...options, ...deciding(Object(paused)) });
+
+    expect([paused.results.each?.length, done.results.buy]).toEqual([3, 2]);
+  });
+
+  test('fan-outs side by side have at most 1,000 activities pending', async () => {
+    const { opened, open } = gate();
+    const wide = (length: number) => ({
+      after: [],
+      over: () => Array.from({ length }, (_, index) => index),
+      run: () => opened,
+    });
+    const flow = workflow({ name: 'wide' })
+      .phase('a', wide(500))
+      .phase('b', wide(500))
+      .phase('c', wide(10));
+    const options = await onTemporal(flow);
+    const handle = (await connect()).workflow.getHandle(randomUUID());
+    const running = flow.run({}, { ...options, runId: handle.workflowId }).catch(() => {});
+    onTestFinished(async () => {
+      await handle.terminate();
+      open();
+      await running;
+    });
+
+    const hasAllItems = async () => {
+      const { events } = await handle.fetchHistory().catch(() => ({ events: [] }));
+      return events?.filter((event) => event.activityTaskCompletedEventAttributes).length === 3;
+    };
+    await vi.waitUntil(hasAllItems, { timeout: 40_000, interval: 500 });
+    // It is answered only once the workflow has taken those items in.
+    await handle.executeUpdate('news', { args: [null] });
+
+    expect((await handle.describe()).raw.pendingActivities).toHaveLength(1000);
+  });
+
+  test('tasks that pause together with large files do not overfill the history', async () => {
+    const { tools } = shopTools();
+    const items = Array.from({ length: 30 }, (_, index) => index);
+    const replies = items.map(() => python('pay(1)'));
+    const { agent } = agentWith(replies, { tools });
+    const { opened, open } = gate();
+    let waiting = items.length;
+    const flow = workflow({ name: 'bulky' }).phase('buy', {
+      over: () => items,
+      run: ({ ask }) =>
+        ask(agent, 'Buy it.', { files: [{ name: 'a.bin', data: randomBytes(1_350_000) }] }).finally(
+          () => (--waiting === 0 ? open() : opened),
+        ),
+    });
+    const queue = newQueue();
+    const worker = await startWorker(flow, { ...queue, concurrency: items.length });
+    onTestFinished(() => worker.close());
+
+    const paused = await flow.run({}, { engine: temporalEngine(queue) });
+
+    expect([paused.status, paused.error]).toEqual(['paused', undefined]);
   });
 
   test('a pause keeps variables, files and a large result', async () => {

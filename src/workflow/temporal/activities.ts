@@ -21,6 +21,15 @@ import { type JournalCopy, TaskJournal } from './task-journal.js';
 
 type TaskCall = Parameters<Activities['perform']>[0];
 
+/** What a worker keeps for one execution. */
+interface Served {
+  runner: PhaseRunner;
+  tasks: number;
+  idle?: NodeJS.Timeout;
+  /** The last of its large writes. They take turns, or all would count on the same room. */
+  lastLargeWrite?: Promise<unknown>;
+}
+
 const HEARTBEAT_MS = 500;
 // Only one worker hears that a resource is no longer needed. The others close theirs after this.
 const IDLE_MS = 300_000;
@@ -32,7 +41,7 @@ const CHANGED =
 /** The SDK is optional, so the caller loads it. */
 export function createActivities(definition: Definition, { Context }: typeof Sdk) {
   const ownFingerprint = fingerprintOf(graphOf(definition));
-  const runs = new Map<string, { runner: PhaseRunner; tasks: number; idle?: NodeJS.Timeout }>();
+  const runs = new Map<string, Served>();
 
   const forget = async (key: string) => {
     const run = runs.get(key);
@@ -42,7 +51,7 @@ export function createActivities(definition: Definition, { Context }: typeof Sdk
   };
 
   /** Keeps the run's resources, and tells the server that this worker lives, while `work` goes on. */
-  async function withRun<Result>(work: (runner: PhaseRunner) => Promise<Result>) {
+  async function withRun<Result>(work: (served: Served) => Promise<Result>) {
     const context = Context.current();
     const key = context.info.workflowExecution?.runId ?? '';
     const run = runs.get(key) ?? { runner: new PhaseRunner(definition), tasks: 0 };
@@ -52,7 +61,7 @@ export function createActivities(definition: Definition, { Context }: typeof Sdk
 
     const beating = setInterval(() => context.heartbeat(), HEARTBEAT_MS);
     try {
-      return await work(run.runner);
+      return await work(run);
     } finally {
       clearInterval(beating);
       run.tasks -= 1;
@@ -63,27 +72,23 @@ export function createActivities(definition: Definition, { Context }: typeof Sdk
   const activities: Activities = {
     async perform(call) {
       if (call.fingerprint !== ownFingerprint) return { error: CHANGED, isFinal: true };
-      const outcome = await withRun((runner) => perform(runner, call, Context.current()));
+      const outcome = await withRun((served) => perform(served, call, Context.current()));
       const what = 'approvals' in outcome ? 'Its calls that wait' : 'Its result';
       const error = overLimit(what, sizeOf(outcome));
       return error ? { error, isFinal: true } : outcome;
     },
     release: ({ scope, names }) =>
-      withRun(async (runner) => ({ error: await runner.release(scope, names) })),
+      withRun(async ({ runner }) => ({ error: await runner.release(scope, names) })),
   };
   return { activities, closeResources: () => Promise.all([...runs.keys()].map(forget)) };
 }
 
 /** If its journal cannot be read or written it throws, and Temporal hands the task out again. */
-async function perform(
-  runner: PhaseRunner,
-  call: TaskCall,
-  context: Sdk.Context,
-): Promise<Outcome> {
+async function perform(served: Served, call: TaskCall, context: Sdk.Context): Promise<Outcome> {
   const { task, results } = call;
   const runId = context.info.workflowExecution?.workflowId ?? '';
   const stop = new LinkedStop(context.cancellationSignal);
-  const copy = copyInWorkflow(context, call, (error) => stop.abort(error));
+  const copy = copyInWorkflow(served, context, call, (error) => stop.abort(error));
   let writer: TaskJournal | undefined;
   let opening: Promise<Run> | undefined;
 
@@ -101,7 +106,11 @@ async function perform(
   };
   const run = () => (opening ??= open());
   try {
-    const outcome = await runner.perform(task, upstream, { runId, signal: stop.signal, run });
+    const outcome = await served.runner.perform(task, upstream, {
+      runId,
+      signal: stop.signal,
+      run,
+    });
     if ('approvals' in outcome) await writer?.flushAll();
     else await writer?.sent.catch(() => {});
     return outcome;
@@ -115,6 +124,7 @@ async function perform(
 }
 
 function copyInWorkflow(
+  served: Served,
   { client, info }: Sdk.Context,
   { task: { key }, isNew }: TaskCall,
   onFailure: (error: unknown) => void,
@@ -152,9 +162,13 @@ function copyInWorkflow(
       });
     },
 
-    async hasRoom() {
-      const { historySize = 0 } = await handle.describe().catch(fail);
-      return historySize < ROOMY_HISTORY_BYTES;
+    withRoom(send) {
+      const turn = Promise.allSettled([served.lastLargeWrite]).then(async () => {
+        const { historySize = 0 } = await handle.describe().catch(fail);
+        await send(historySize < ROOMY_HISTORY_BYTES);
+      });
+      served.lastLargeWrite = turn;
+      return turn;
     },
   };
 }

@@ -18,7 +18,7 @@ import {
 } from '@temporalio/workflow';
 import type { Json } from '../../core/values.js';
 import type { PhaseEvent } from '../../runs/events.js';
-import type { Effects, Outcome, Task, Upstream } from '../graph.js';
+import type { Approval, Effects, Outcome, Task, Upstream } from '../graph.js';
 import { type Walked, walk } from '../walk.js';
 import {
   type Activities,
@@ -33,9 +33,9 @@ import {
   type News,
   overLimit,
   PIECE_CHARS,
+  type Pieces,
   type Progress,
   percentsOf,
-  type Returned,
   type Seen,
   type Start,
   sizeOf,
@@ -53,8 +53,11 @@ const activities = proxyActivities<Activities>({
 // LONG it starts no more tasks, and continues as new once its own have ended. FULL cuts those off.
 const LONG = { events: 10_000, bytes: 10_000_000, signals: 2000, updates: 1000 };
 const FULL = { events: 45_000, bytes: 40_000_000, signals: 9500, updates: 1950 };
-// One message to the server may have 4 MB.
+// One message to the server may have 4 MB, for the tasks that it starts and the updates that it answers.
 const MAX_BYTES_AT_ONCE = 3_000_000;
+const MAX_NEWS_BYTES = 80_000;
+// Temporal allows 2,000 pending activities, and cutting these off must fit in what FULL leaves.
+const MAX_TASKS_AT_ONCE = 1000;
 // Ten updates may be in flight, and that of a client which has gone away stays so until there is news.
 const MAX_FOLLOWERS = 8;
 const MAX_ERROR_CHARS = 500;
@@ -62,28 +65,26 @@ const OUT_OF_ROOM =
   "The run has filled one execution's history on Temporal, and its results so far are over the 1.9 MB that the next could start with. Keep large data in storage that the workers share, or put several items in each task.";
 
 /** Runs until the walk completes or fails, waiting for a signal at each pause. */
-export async function codewrightWorkflow(start: Start): Promise<Returned> {
+export async function codewrightWorkflow(start: Start): Promise<Finish | Pieces> {
   const execution = new Execution(start);
-  setHandler(defineUpdate<News, [Seen | null]>(NAMES.news), (seen) => execution.news(seen));
+  setHandler(defineUpdate<News | Pieces, [Seen | null]>(NAMES.news), (seen) =>
+    execution.news(seen),
+  );
   setHandler(defineSignal<[unknown]>(NAMES.decide), (given) => execution.decide(given));
   setHandler(defineSignal<[Append]>(NAMES.append), (given) => execution.append(given));
   setHandler(defineQuery<JournalPiece, [string, number]>(NAMES.journal), (key, offset) =>
     execution.journalOf(key, offset),
   );
+  setHandler(defineQuery<string, [number, number?]>(NAMES.piece), (index, key) =>
+    execution.pieceOf(index, key),
+  );
 
   const finish = await execution.run();
-  if ('graph' in finish) return continueAsNew(finish);
-  if (sizeOf(finish) <= MAX_PAYLOAD_BYTES) return finish;
-
-  const text = JSON.stringify(finish);
-  setHandler(defineQuery<string, [number]>(NAMES.piece), (index) =>
-    text.slice(index * PIECE_CHARS, (index + 1) * PIECE_CHARS),
-  );
-  return { pieces: Math.ceil(text.length / PIECE_CHARS) };
+  return 'graph' in finish ? continueAsNew(finish) : execution.fit(finish, MAX_PAYLOAD_BYTES);
 }
 
 class Execution implements Effects {
-  // Temporal allows 2,000 pending activities, and advises 500.
+  // As many pending activities as Temporal advises.
   readonly fanOutWidth = 500;
   readonly #start: Start;
   readonly #memory: Map<string, Json>;
@@ -93,8 +94,11 @@ class Execution implements Effects {
   readonly #held: Map<string, HeldTask>;
   /** The tasks that an activity has now, and who last wrote each one's journal. */
   readonly #writers = new Map<string, Append['writer']>();
+  /** The JSON of what was too large to send: the result at 0, and news by its update's number. */
+  readonly #large = new Map<number, string>();
   readonly #walking = new CancellationScope();
   readonly #used = { signals: 0, updates: 0, bytesAtOnce: 0 };
+  readonly #queue = { issued: 0, served: 0 };
   #room: 'enough' | 'draining' | 'cannot-continue' | 'full' = 'enough';
   #paused: Walked | undefined;
   #pauses: number;
@@ -140,7 +144,7 @@ class Execution implements Effects {
   }
 
   /** With nothing `seen`, it answers at once. */
-  async news(seen: Seen | null): Promise<News> {
+  async news(seen: Seen | null): Promise<News | Pieces> {
     const place = ++this.#used.updates;
     this.#checkRoom();
     const hasNews = () =>
@@ -152,12 +156,28 @@ class Execution implements Effects {
       this.#used.updates - place >= MAX_FOLLOWERS;
     await CancellationScope.nonCancellable(() => condition(hasNews));
 
-    return {
+    const news: News = {
       events: this.#events.slice(seen?.events),
       progress: [...this.#progress.values()],
       paused: this.#paused,
       pauses: this.#pauses,
     };
+    return this.fit(news, MAX_NEWS_BYTES, place);
+  }
+
+  /** The value itself, or else where to fetch it. Only the latest few are kept for that. */
+  fit<Value>(value: Value, maxBytes: number, key = 0): Value | Pieces {
+    if (sizeOf(value) <= maxBytes) return value;
+    const text = JSON.stringify(value);
+    this.#large.set(key, text);
+    for (const old of [...this.#large.keys()].slice(0, -MAX_FOLLOWERS)) this.#large.delete(old);
+    return { pieces: Math.ceil(text.length / PIECE_CHARS), execution: workflowInfo().runId, key };
+  }
+
+  pieceOf(index: number, key = 0): string {
+    const text = this.#large.get(key);
+    if (text === undefined) throw new Error('That news is no longer kept. Ask again.');
+    return text.slice(index * PIECE_CHARS, (index + 1) * PIECE_CHARS);
   }
 
   decide(given: unknown): void {
@@ -187,6 +207,8 @@ class Execution implements Effects {
     const { key } = task;
     const before = this.#held.get(key);
     if (before?.approvals.length && !isDecided(before)) return { approvals: before.approvals };
+    // Before any weighing, as all that is left of a fan-out comes through here at once.
+    if (this.#isDraining) return { approvals: [] };
 
     const results = Object.fromEntries(
       upstream.names().map((name) => [name, upstream.get(name) ?? null]),
@@ -197,13 +219,20 @@ class Execution implements Effects {
     if (refusal) return { error: refusal, isFinal: true };
 
     const used = this.#used;
-    while (used.bytesAtOnce + bytes > MAX_BYTES_AT_ONCE) {
-      await condition(() => used.bytesAtOnce + bytes <= MAX_BYTES_AT_ONCE);
+    const fits = () => used.bytesAtOnce + bytes <= MAX_BYTES_AT_ONCE;
+    const isCrowded = () => this.#writers.size >= MAX_TASKS_AT_ONCE;
+    while (!fits()) await condition(fits);
+    if (isCrowded() && patched('limits-tasks')) {
+      // One at a time: waking thousands for each free place would outlast a workflow task.
+      const ticket = this.#queue.issued++;
+      await condition(() => this.#queue.served === ticket && !isCrowded() && fits());
+      this.#queue.served += 1;
     }
     this.#checkRoom();
-    if (this.#room === 'draining') return { approvals: [] };
+    if (this.#isDraining) return { approvals: [] };
 
-    const held = { journal: '', decisions: {}, ...before, approvals: [] };
+    // It keeps its approvals meanwhile, so that a decision which comes late still finds its call.
+    const held = before ?? { journal: '', decisions: {}, approvals: [] };
     this.#held.set(key, held);
     this.#writers.set(key, [0, 0]);
     used.bytesAtOnce += bytes;
@@ -211,7 +240,7 @@ class Execution implements Effects {
       // In a history from Codewright 0.1, a task that paused gives its journal with its outcome.
       const { journal, ...outcome } = await activities.perform(call);
       if (!('approvals' in outcome)) this.#held.delete(key);
-      else this.#held.set(key, { ...outcome, journal: journal ?? held.journal, decisions: {} });
+      else this.#held.set(key, pausedAgain(held, outcome.approvals, journal));
       return outcome;
     } catch (error) {
       if (held.journal === '') this.#held.delete(key);
@@ -257,20 +286,23 @@ class Execution implements Effects {
     for (;;) {
       this.#hasNewDecision = false;
       const walked = await walk(this.#start.graph, this.#start.input, this);
-      if (walked.status !== 'paused') return walked;
+      if (walked.status !== 'paused' || this.#room === 'full') return walked;
       // A walk may pause before it reaches a decided task, and the next would only do the same.
       const mayGoOn = () => this.#hasNewDecision && [...this.#held.values()].some(isDecided);
-      const isDraining = () => this.#room === 'draining';
 
-      if (!mayGoOn() && !isDraining()) {
+      if (!mayGoOn() && !this.#isDraining) {
         this.#paused = walked;
         this.#pauses += 1;
-        await condition(() => mayGoOn() || isDraining());
+        await condition(() => mayGoOn() || this.#isDraining);
         this.#paused = undefined;
       }
-      if (isDraining() && this.#continuation()) return walked;
-      if (isDraining()) this.#room = 'cannot-continue';
+      if (this.#isDraining && this.#continuation()) return walked;
+      if (this.#isDraining) this.#room = 'cannot-continue';
     }
+  }
+
+  get #isDraining(): boolean {
+    return this.#room === 'draining';
   }
 
   #checkRoom(): void {
@@ -309,6 +341,15 @@ class Execution implements Effects {
 /** Whether any of its calls has been decided since it paused. */
 function isDecided({ decisions }: HeldTask): boolean {
   return Object.keys(decisions).length > 0;
+}
+
+/** A decision on a call that still waits came too late for the worker, so it is kept for the next. */
+function pausedAgain(held: HeldTask, approvals: Approval[], journal = held.journal): HeldTask {
+  const late = Object.entries(held.decisions).filter(([id]) =>
+    approvals.some((call) => call.id === id),
+  );
+  const keepsLate = late.length > 0 && patched('keeps-late-decisions');
+  return { journal, approvals, decisions: keepsLate ? Object.fromEntries(late) : {} };
 }
 
 function withoutBulk(held: HeldTask): HeldTask {

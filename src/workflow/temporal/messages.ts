@@ -17,7 +17,7 @@ export const NAMES = {
   append: 'append',
   /** A query that takes a task's key and an offset, and gives a {@link JournalPiece}. */
   journal: 'journal',
-  /** A query for a part of a result that is too large. */
+  /** A query that takes a piece's index and the `key` of its {@link Pieces}. */
   piece: 'piece',
 } as const;
 
@@ -55,8 +55,13 @@ export interface News {
   pauses: number;
 }
 
-/** The workflow's result. One that is too large is fetched as JSON, by that many `piece` queries. */
-export type Returned = Finish | { pieces: number };
+/** Stands for a result or news that is too large. Its JSON is fetched by that many queries. */
+export interface Pieces {
+  pieces: number;
+  /** Temporal's id for the execution that has them. */
+  execution?: string;
+  key?: number;
+}
 
 /** How an execution ended. */
 export interface Finish extends Pick<News, 'events' | 'progress'> {
@@ -70,7 +75,7 @@ export interface Finish extends Pick<News, 'events' | 'progress'> {
 export interface HeldTask {
   /** Lines of JSON, as task-journal.ts writes them. */
   journal: string;
-  /** What it paused for. One that was cut off as it ran has none, and goes on at once. */
+  /** What it last paused for. It goes on once any is decided, or at once if there are none. */
   approvals: Approval[];
   decisions: Record<string, Decision>;
 }

@@ -44,13 +44,7 @@ export function unreachable(address: string, cause: unknown): CodewrightError {
     'Start one with `temporal server start-dev`, or check the address and the namespace.';
   const whole = messageOf(fieldOf(cause, 'cause') ?? cause);
   // The SDK's core gives the server's words inside a dump of the whole reply.
-  const reason = (/Status \{ code: \w+, message: "(.+?)", /.exec(whole)?.[1] ?? whole).replace(
-    /\.$/,
-    '',
-  );
-  return new CodewrightError(
-    'engine-failed',
-    `Temporal at ${address} cannot be used: ${reason}. ${advice}`,
-    { cause },
-  );
+  const reason = /Status \{ code: \w+, message: "(.+?)", /.exec(whole)?.[1] ?? whole;
+  const message = `Temporal at ${address} cannot be used: ${reason.replace(/\.$/, '')}. ${advice}`;
+  return new CodewrightError('engine-failed', message, { cause });
 }

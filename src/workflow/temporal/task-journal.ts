@@ -25,8 +25,8 @@ import { BULK_LINE, MAX_PAYLOAD_BYTES } from './messages.js';
 export interface JournalCopy {
   /** Replaces all that follows `at`. Rejects unless this worker still has the task. */
   write(at: number, text: string): Promise<void>;
-  /** Whether the workflow's history can take a payload more. */
-  hasRoom(): Promise<boolean>;
+  /** Calls `send` with whether the workflow's history can take a payload more. */
+  withRoom(send: (hasRoom: boolean) => Promise<void>): Promise<void>;
 }
 
 const text = z.string();
@@ -44,7 +44,6 @@ const entry = z.union([
   z.object({ part: text, states: z.array(mark) }),
 ]);
 type Entry = z.infer<typeof entry>;
-type FileEntry = Extract<Entry, { slot: string }>;
 
 /** A line of its own: a file's or a chunk's bytes, deflated and in base64. */
 const bulk = z.object({
@@ -58,6 +57,7 @@ const RUNNING_BULK_CHARS = 100_000;
 // Text seldom deflates to less than this share, so anything larger is not even tried.
 const BEST_RATIO = 1 / 16;
 const MAX_CALL_CHARS = 64_000;
+const MAX_LARGE_CALLS_CHARS = 4 * MAX_PAYLOAD_BYTES;
 const TOO_LARGE =
   'the call was made, but its result was too large to keep, and the worker that had it is gone';
 
@@ -67,8 +67,9 @@ export class TaskJournal implements RunWriter, RunReader {
   readonly #copy: JournalCopy;
   readonly #secrets = new Secrets();
   readonly #events = new Map<number, string>();
-  readonly #records = new Map<string, string[]>();
-  readonly #files: FileEntry[] = [];
+  readonly #records: Extract<Entry, { record: string }>[] = [];
+  /** By part, slot and name. */
+  readonly #files = new Map<string, Extract<Entry, { slot: string }>>();
   readonly #states = new Map<string, z.infer<typeof mark>[]>();
   /** Files' bytes, and the chunks that came from the copy. */
   readonly #bytes = new Map<string, { data: Uint8Array; masks?: readonly Mask[] }>();
@@ -79,7 +80,7 @@ export class TaskJournal implements RunWriter, RunReader {
   readonly #sent = { length: 0, bulkChars: 0, hashes: new Set(), states: new Map() };
   #unsent: Entry[] = [];
   /** Events that the copy has only in short, until a stop. */
-  #shortened: Entry[] = [];
+  readonly #shortened: { seq: number; event: string }[] = [];
   #sending: Promise<void> = Promise.resolve();
 
   /** `earlier` is the copy's text. A last line that a worker's death cut short is left out. */
@@ -98,12 +99,12 @@ export class TaskJournal implements RunWriter, RunReader {
 
   /** Sends all that a later worker needs to repeat no call. */
   flush(): Promise<void> {
-    return this.#send(false);
+    return this.#inTurn(() => this.#send(false));
   }
 
   /** Sends all that it can, as the task pauses or is stopped. */
   flushAll(): Promise<void> {
-    return this.#send(true);
+    return this.#inTurn(() => this.#copy.withRoom((hasRoom) => this.#send(hasRoom)));
   }
 
   /** Settles once nothing is on its way. */
@@ -180,19 +181,20 @@ export class TaskJournal implements RunWriter, RunReader {
   }
 
   records(part: string, name: string): unknown[] {
-    const bodies = this.#records.get(`${part} ${name}`) ?? [];
-    return bodies.map((body) => JSON.parse(this.#secrets.reveal(body)));
+    return this.#records
+      .filter((each) => each.part === part && each.record === name)
+      .map(({ body }) => JSON.parse(this.#secrets.reveal(body)));
   }
 
   fileNames(part: string): { name: string; slot: string }[] {
-    const own = this.#files.filter((file) => file.part === part);
+    const own = [...this.#files.values()].filter((file) => file.part === part);
     // If any input is missing, all are given again.
     const lacksInput = own.some(({ slot, hash }) => slot === 'input' && !this.#bytes.has(hash));
     return lacksInput ? own.filter(({ slot }) => slot !== 'input') : own;
   }
 
   file(name: string, { part, slot }: { part?: string; slot?: FileSlot }): StoredFile | undefined {
-    const found = this.#files.findLast(
+    const found = [...this.#files.values()].findLast(
       (file) =>
         file.name === name &&
         file.part === (part ?? file.part) &&
@@ -231,17 +233,8 @@ export class TaskJournal implements RunWriter, RunReader {
   #take(given: Entry): void {
     if ('event' in given) this.#events.set(given.seq, given.event);
     else if ('states' in given) this.#states.set(given.part, given.states);
-    else if ('slot' in given) {
-      const { part, slot, name } = given;
-      const old = this.#files.find((f) => f.part === part && f.slot === slot && f.name === name);
-      if (old) old.hash = given.hash;
-      else this.#files.push({ ...given });
-    } else {
-      const key = `${given.part} ${given.record}`;
-      const bodies = this.#records.get(key) ?? [];
-      this.#records.set(key, bodies);
-      bodies.push(given.body);
-    }
+    else if ('record' in given) this.#records.push(given);
+    else this.#files.set(JSON.stringify([given.part, given.slot, given.name]), given);
   }
 
   #takeBulk({ hash, data, masks }: z.infer<typeof bulk>): void {
@@ -258,37 +251,34 @@ export class TaskJournal implements RunWriter, RunReader {
   }
 
   /** One at a time. After a failure, every later one fails too. */
-  #send(isAll: boolean): Promise<void> {
-    this.#sending = this.#sending.then(async () => {
-      const isRoomy = isAll && (await this.#copy.hasRoom());
-      const entries = this.#unsent.splice(0);
-      if (isRoomy) entries.push(...this.#fitting(this.#shortened.splice(0)));
-      const lines = this.#bulkLines(isRoomy ? MAX_PAYLOAD_BYTES : RUNNING_BULK_CHARS);
-      entries.push(...this.#changedStates());
-      if (entries.length > 0) lines.push(JSON.stringify(entries));
-      if (lines.length === 0) return;
-
-      const more = `${lines.join('\n')}\n`;
-      await this.#copy.write(this.#sent.length, more);
-      this.#sent.length += more.length;
-    });
+  #inTurn(send: () => Promise<void>): Promise<void> {
+    this.#sending = this.#sending.then(send);
     this.#sending.catch(() => {});
     return this.#sending;
   }
 
-  #fitting(events: Entry[]): Entry[] {
-    let room = 4 * MAX_PAYLOAD_BYTES;
-    return events.filter((each) => {
-      room -= JSON.stringify(each).length;
-      return room >= 0;
-    });
+  async #send(isRoomy: boolean): Promise<void> {
+    const entries = this.#unsent.splice(0);
+    let room = MAX_LARGE_CALLS_CHARS;
+    for (const whole of isRoomy ? this.#shortened.splice(0) : []) {
+      room -= whole.event.length;
+      if (room >= 0) entries.push(whole);
+    }
+    const lines = this.#bulkLines(isRoomy ? MAX_PAYLOAD_BYTES : RUNNING_BULK_CHARS);
+    entries.push(...this.#changedStates());
+    if (entries.length > 0) lines.push(JSON.stringify(entries));
+    if (lines.length === 0) return;
+
+    const more = `${lines.join('\n')}\n`;
+    await this.#copy.write(this.#sent.length, more);
+    this.#sent.length += more.length;
   }
 
   /** The files, and then the states, that the copy lacks and that fit. Each goes whole or not at all. */
   #bulkLines(maxChars: number): string[] {
     const sent = this.#sent;
     const wanted = [
-      ...this.#files.toReversed().map(({ part, hash }) => ({ part, hashes: [hash] })),
+      ...[...this.#files.values()].reverse().map(({ part, hash }) => ({ part, hashes: [hash] })),
       ...[...this.#states].flatMap(([part, states]) =>
         states.toReversed().map(({ chunks: hashes = [] }) => ({ part, hashes })),
       ),

@@ -18,9 +18,9 @@ import {
   NAMES,
   type News,
   overLimit,
+  type Pieces,
   type Progress,
   percentsOf,
-  type Returned,
   type Seen,
   type Start,
   sizeOf,
@@ -55,11 +55,8 @@ export function temporalEngine(options: TemporalOptions = {}): Engine {
     start: (request, input) =>
       connected(options, request, (session) => {
         const { graph } = request;
-        return execute(
-          session,
-          { graph, fingerprint: fingerprintOf(graph), input, memory: {} },
-          { isNew: true },
-        );
+        const start = { graph, fingerprint: fingerprintOf(graph), input, memory: {} };
+        return execute(session, start, { isNew: true });
       }),
 
     resume: (request, approvals) =>
@@ -102,27 +99,18 @@ async function connected<Result>(
     });
     return await work({ client: new sdk.Client({ connection, namespace }), taskQueue, request });
   } catch (cause) {
-    const { runId } = request;
+    const run = `run ${JSON.stringify(request.runId)}`;
     if (cause instanceof sdk.WorkflowNotFoundError) {
-      throw new CodewrightError(
-        'run-not-found',
-        `Temporal has no run ${JSON.stringify(runId)} in the namespace ${namespace}.`,
-        { cause },
-      );
+      const message = `Temporal has no ${run} in the namespace ${namespace}.`;
+      throw new CodewrightError('run-not-found', message, { cause });
     }
     if (cause instanceof sdk.WorkflowExecutionAlreadyStartedError) {
-      throw new CodewrightError(
-        'run-exists',
-        `Temporal has a run ${JSON.stringify(runId)} already. Resume it, or give another runId.`,
-        { cause },
-      );
+      const message = `Temporal has a ${run} already. Resume it, or give another runId.`;
+      throw new CodewrightError('run-exists', message, { cause });
     }
     if (cause instanceof sdk.WorkflowFailedError) {
-      throw new CodewrightError(
-        'engine-failed',
-        `Temporal ended the run ${JSON.stringify(runId)}: ${cause.message}. Its web page has the history.`,
-        { cause },
-      );
+      const message = `Temporal ended the ${run}: ${cause.message}. Its web page has the history.`;
+      throw new CodewrightError('engine-failed', message, { cause });
     }
     throw cause instanceof sdk.ServiceError || cause instanceof sdk.NamespaceNotFoundError
       ? unreachable(settings.address, cause)
@@ -159,10 +147,8 @@ async function find(session: Session): Promise<{ handle: WorkflowHandle; now: Ne
   const { memo, status } = await handle.describe();
   const graph = graphSchema.safeParse(memo?.graph).data;
   if (!graph) {
-    throw new CodewrightError(
-      'run-not-found',
-      `The Temporal workflow ${request.runId} is none of Codewright's.`,
-    );
+    const message = `The Temporal workflow ${request.runId} is none of Codewright's.`;
+    throw new CodewrightError('run-not-found', message);
   }
   checkSameGraph(graph, request.graph);
   if (status.name !== 'RUNNING') return { handle, now: await finishOf(handle) };
@@ -301,19 +287,29 @@ function newsOf(
 ): Promise<News> {
   const call = new LinkedStop(signal);
   setMaxListeners(0, call.signal);
-  const ask = () => handle.executeUpdate<News, [Seen | null]>(NAMES.news, { args: [seen ?? null] });
+  const ask = () =>
+    handle
+      .executeUpdate<News | Pieces, [Seen | null]>(NAMES.news, { args: [seen ?? null] })
+      .then((news) => fetchWhole(handle, news));
   return abortable(client.withAbortSignal(call.signal, ask), signal).finally(() => call.unlink());
 }
 
 /** Waits for a run's last execution to end. */
 async function finishOf(handle: WorkflowHandle): Promise<Finish> {
-  const returned: Returned = await handle.result();
-  if (!('pieces' in returned)) return returned;
+  return fetchWhole<Finish>(handle, await handle.result());
+}
+
+async function fetchWhole<Value extends object>(
+  { client, workflowId }: WorkflowHandle,
+  given: Value | Pieces,
+): Promise<Value> {
+  if (!('pieces' in given)) return given;
+  const holder = client.getHandle(workflowId, given.execution);
   let text = '';
-  for (let index = 0; index < returned.pieces; index += 1) {
-    text += await handle.query<string, [number]>(NAMES.piece, index).catch((cause: unknown) => {
+  for (let index = 0; index < given.pieces; index += 1) {
+    text += await holder.query(NAMES.piece, index, given.key).catch((cause: unknown) => {
       if (!UNANSWERED.includes(fieldOf(fieldOf(cause, 'cause'), 'code'))) throw cause;
-      const message = `The results of ${handle.workflowId} are so large that only a worker can hand them back. Start one, and resume the run.`;
+      const message = `The results of ${workflowId} are so large that only a worker can hand them back. Start one, and resume the run.`;
       throw new CodewrightError('engine-failed', message, { cause });
     });
   }
