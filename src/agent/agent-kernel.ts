@@ -144,10 +144,11 @@ export class AgentKernel {
     if (chunks) run.write((writer) => writer.addState(run.id, { kind, cell: 0 }, state));
     if (files.length === 0) return;
 
+    const isStored = Boolean(chunks && run.journal.writer?.filesAreChunks);
     this.#saved = undefined;
     this.noteFiles(files);
     this.#ready = this.ready().then(async (kernel) => {
-      for (const { name, data } of files) await kernel.putFile(name, data, { isStored: !!chunks });
+      for (const { name, data } of files) await kernel.putFile(name, data, { isStored });
       if (chunks) this.record({ kind: 'cell', cell: 0 }, await kernel.save());
       return kernel;
     });

@@ -64,6 +64,8 @@ export interface RunWriter {
   readonly reader: RunReader;
   /** The driver sets this. Call it when a decision is left for the run in this process. */
   onDecision?: (() => void) | undefined;
+  /** Set if a state may name the chunks of a file that was added, without putting them again. */
+  readonly filesAreChunks?: boolean;
   hideKeys: RunStorage['hideKeys'];
 
   addEvent(event: RunEvent): void;

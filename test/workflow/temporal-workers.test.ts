@@ -213,11 +213,11 @@ final_answer(made + [mail()])`;
       .phase('c', wide(10));
     const options = await onTemporal(flow);
     const handle = (await connect()).workflow.getHandle(randomUUID());
-    const running = flow.run({}, { ...options, runId: handle.workflowId }).catch(() => {});
+    const stop = new AbortController();
+    const running = flow.run({}, { ...options, runId: handle.workflowId, signal: stop.signal });
     onTestFinished(async () => {
-      await handle.terminate();
-      open();
-      await running;
+      stop.abort();
+      await running.catch(open);
     });
 
     const hasAllItems = async () => {
@@ -259,19 +259,21 @@ final_answer(made + [mail()])`;
     const large = { name: 'large', description: '', execute: () => 'é'.repeat(700_000) };
     const replies = [
       'kept = 5\nopen("made.txt", "w").write("made")',
-      'size = len(large())\nfinal_answer([kept, size, pay(1), open("made.txt").read()])',
+      'size = len(large())\nfinal_answer([kept, size, pay(1), open("made.txt").read(), len(open("given.bin", "rb").read())])',
     ];
+    // It fits in the journal once, and not twice.
+    const files = [{ name: 'given.bin', data: randomBytes(1_000_000) }];
     const fresh = [replies, []].map((cells) =>
       agentWith(cells.map(python), { tools: [...tools, large] }),
     );
     // Another agent each time, as on another worker.
     const flow = workflow({ name: 'kept' }).phase('buy', {
-      run: async ({ ask }) => (await ask(Object(fresh.shift()).agent, 'Buy it.')).answer,
+      run: async ({ ask }) => (await ask(Object(fresh.shift()).agent, 'Buy it.', { files })).answer,
     });
 
     const onApproval = () => ({ approved: true });
     const { results } = await flow.run({}, { ...(await onTemporal(flow)), onApproval });
 
-    expect([results.buy, made]).toEqual([[5, 700_000, 2, 'made'], ['pay 1']]);
+    expect([results.buy, made]).toEqual([[5, 700_000, 2, 'made', 1_000_000], ['pay 1']]);
   });
 });

@@ -34,6 +34,7 @@ export interface Hold extends RunKey {
 /** A {@link RunWriter} for SQLite. */
 export class SqliteWriter implements RunWriter {
   readonly reader: RunReader;
+  readonly filesAreChunks = true;
   onDecision: (() => void) | undefined;
   /** Set once its driver has let go. A full disk may keep the store from recording that. */
   abandonedAs: { status: RunStatus; error: string | undefined } | undefined;

@@ -4,7 +4,7 @@
  */
 import { deflateRawSync, gunzipSync, inflateRawSync } from 'node:zlib';
 import * as z from 'zod';
-import { type ChunkStore, hashOf, MemoryChunks } from '../../kernel/state/chunks.js';
+import { type ChunkStore, chunksOf, hashOf, MemoryChunks } from '../../kernel/state/chunks.js';
 import type { KernelState } from '../../kernel/state/kernel-state.js';
 import type { RunEvent } from '../../runs/events.js';
 import { type Mask, Secrets } from '../../runs/secrets.js';
@@ -40,12 +40,12 @@ const mark = z.object({
 const entry = z.union([
   z.object({ seq: z.int(), event: text }),
   z.object({ part: text, record: text, body: text }),
-  z.object({ part: text, slot: text, name: text, hash: text }),
+  z.object({ part: text, slot: text, name: text, chunks: z.array(text) }),
   z.object({ part: text, states: z.array(mark) }),
 ]);
 type Entry = z.infer<typeof entry>;
 
-/** A line of its own: a file's or a chunk's bytes, deflated and in base64. */
+/** A line of its own: a chunk's bytes, deflated and in base64. */
 const bulk = z.object({
   hash: text,
   data: text,
@@ -64,6 +64,7 @@ const TOO_LARGE =
 /** Both ends of one task's journal. Its runs are all nested, so none is a turn or is ever released. */
 export class TaskJournal implements RunWriter, RunReader {
   readonly reader: RunReader = this;
+  readonly filesAreChunks = true;
   readonly #copy: JournalCopy;
   readonly #secrets = new Secrets();
   readonly #events = new Map<number, string>();
@@ -71,7 +72,7 @@ export class TaskJournal implements RunWriter, RunReader {
   /** By part, slot and name. */
   readonly #files = new Map<string, Extract<Entry, { slot: string }>>();
   readonly #states = new Map<string, z.infer<typeof mark>[]>();
-  /** Files' bytes, and the chunks that came from the copy. */
+  /** The chunks of files, and those that came from the copy. */
   readonly #bytes = new Map<string, { data: Uint8Array; masks?: readonly Mask[] }>();
   /** By part, the chunks that its kernel has saved here. */
   readonly #chunks = new Map<string, MemoryChunks>();
@@ -137,9 +138,12 @@ export class TaskJournal implements RunWriter, RunReader {
 
   addFiles(part: string, slot: FileSlot | string, files: readonly StoredFile[]): void {
     for (const { name, data } of files) {
-      const hash = hashOf(data);
-      this.#bytes.set(hash, { data });
-      this.#add({ part, slot: String(slot), name, hash });
+      const chunks = chunksOf(data).map((chunk) => {
+        const hash = hashOf(chunk);
+        this.#bytes.set(hash, { data: chunk });
+        return hash;
+      });
+      this.#add({ part, slot: String(slot), name, chunks });
     }
   }
 
@@ -189,7 +193,7 @@ export class TaskJournal implements RunWriter, RunReader {
   fileNames(part: string): { name: string; slot: string }[] {
     const own = [...this.#files.values()].filter((file) => file.part === part);
     // If any input is missing, all are given again.
-    const lacksInput = own.some(({ slot, hash }) => slot === 'input' && !this.#bytes.has(hash));
+    const lacksInput = own.some(({ slot, chunks }) => slot === 'input' && !this.#has(part, chunks));
     return lacksInput ? own.filter(({ slot }) => slot !== 'input') : own;
   }
 
@@ -200,24 +204,19 @@ export class TaskJournal implements RunWriter, RunReader {
         file.part === (part ?? file.part) &&
         file.slot === String(slot ?? file.slot),
     );
-    const data = found && this.#bytesOf(found.hash);
-    return data && { name, data };
+    if (!found || !this.#has(found.part, found.chunks)) return undefined;
+    const { get } = this.chunksFor(found.part);
+    return { name, data: new Uint8Array(Buffer.concat(found.chunks.map(get))) };
   }
 
   states(part: string): StoredState[] {
-    return (this.#states.get(part) ?? []).map((state) => {
-      const { chunks = [], cell } = state;
-      const isWhole = chunks.every(
-        (hash) => this.#bytes.has(hash) || this.#chunks.get(part)?.has(hash),
-      );
-      return {
-        kind: isWhole ? state.kind : 'lost',
-        cell,
-        bytes: 0,
-        open: () => state.chunks,
-        discard: () => void Object.assign(state, { kind: 'lost' }),
-      };
-    });
+    return (this.#states.get(part) ?? []).map((state) => ({
+      kind: this.#has(part, state.chunks) ? state.kind : 'lost',
+      cell: state.cell,
+      bytes: 0,
+      open: () => state.chunks,
+      discard: () => void Object.assign(state, { kind: 'lost' }),
+    }));
   }
 
   lastEvent = () => this.events().at(-1);
@@ -240,6 +239,10 @@ export class TaskJournal implements RunWriter, RunReader {
   #takeBulk({ hash, data, masks }: z.infer<typeof bulk>): void {
     this.#bytes.set(hash, { data: inflateRawSync(Buffer.from(data, 'base64')), masks });
     this.#sent.hashes.add(hash);
+  }
+
+  #has(part: string, chunks: string[] = []): boolean {
+    return chunks.every((hash) => this.#bytes.has(hash) || this.#chunks.get(part)?.has(hash));
   }
 
   #bytesOf(hash: string): Uint8Array | undefined {
@@ -277,23 +280,21 @@ export class TaskJournal implements RunWriter, RunReader {
   /** The files, and then the states, that the copy lacks and that fit. Each goes whole or not at all. */
   #bulkLines(maxChars: number): string[] {
     const sent = this.#sent;
-    const wanted = [
-      ...[...this.#files.values()].reverse().map(({ part, hash }) => ({ part, hashes: [hash] })),
-      ...[...this.#states].flatMap(([part, states]) =>
-        states.toReversed().map(({ chunks: hashes = [] }) => ({ part, hashes })),
-      ),
-    ];
+    const states = [...this.#states].flatMap(([part, own]) =>
+      own.toReversed().map(({ chunks }) => ({ part, chunks })),
+    );
 
-    return wanted.flatMap(({ part, hashes }) => {
-      const own = this.#chunks.get(part);
-      const lacked = hashes.filter((hash) => !sent.hashes.has(hash));
-      const pieces = lacked.flatMap((hash) => {
-        const data = this.#bytes.get(hash)?.data ?? (own?.has(hash) && own.get(hash));
-        return data ? [{ hash, data }] : [];
-      });
+    return [...[...this.#files.values()].reverse(), ...states].flatMap(({ part, chunks }) => {
+      const lacked = [...new Set(chunks)].filter((hash) => !sent.hashes.has(hash));
+      if (!this.#has(part, lacked)) return [];
+      const { get } = this.chunksFor(part);
+      const pieces = lacked.map((hash) => ({
+        hash,
+        data: this.#bytes.get(hash)?.data ?? get(hash),
+      }));
       const room = maxChars - sent.bulkChars;
       const size = pieces.reduce((sum, { data }) => sum + data.length, 0);
-      if (pieces.length < lacked.length || size * BEST_RATIO > room) return [];
+      if (size * BEST_RATIO > room) return [];
 
       const lines = pieces.map(({ hash, data }) => {
         const masked = this.#textChunks.has(hash) ? this.#secrets.mask(data) : undefined;
