@@ -37,7 +37,8 @@ export class AgentKernel {
   cell: LiveCell | undefined;
   /** About what its kernel takes, as of the last save. */
   memoryMb = 0;
-  #user: KernelUser;
+  /** It changes for a conversation's next turn, and as a paused run is resumed. */
+  user: KernelUser;
   /** What the kernel is exactly. Undefined while it has changes that are not saved. */
   #saved: { state: KernelState | undefined } | undefined = { state: undefined };
   #closing = new AbortController();
@@ -46,7 +47,7 @@ export class AgentKernel {
   #ready: Promise<RunKernel> | undefined;
 
   constructor(user: KernelUser) {
-    this.#user = user;
+    this.user = user;
   }
 
   /** Undefined for a kernel that is empty, or that has changes which are not saved. */
@@ -70,11 +71,6 @@ export class AgentKernel {
     }
   }
 
-  /** Hands it to the next run, or to the same one as that is resumed. */
-  handTo(user: KernelUser): void {
-    this.#user = user;
-  }
-
   /** Starts an empty kernel in the background, as the model need not wait for that. */
   start(): void {
     this.#open(undefined).catch(() => {
@@ -93,52 +89,43 @@ export class AgentKernel {
     };
   }
 
-  /** Puts a new kernel at that point in the place of any other. */
+  /**
+   * Puts a new kernel at that point in the place of any other. A new run's model need not wait for a
+   * large state, and then what turns out not to load is in the first cell's `dropped`.
+   */
   async restore(point: RestorePoint, signal: AbortSignal): Promise<Restored> {
+    const { run, chunks, sandbox } = this.user;
+    const { state } = point;
+    const fail = (cause: unknown): never => {
+      throw this.#failed(point, cause);
+    };
     await this.close();
     this.#closing = new AbortController();
-    try {
-      const from = point.state?.open();
-      const kernel = await abortable(this.#open(from, point.state?.bytes), signal);
-      const restored = await this.wake(signal);
 
+    try {
+      const from = state?.open();
+      const isLarge = state && state.kind !== 'start' && state.bytes >= LARGE_STATE_BYTES;
+      if (isLarge && from && chunks && point.runId !== run.id) {
+        const { dropped } = readState(chunks, from).python;
+        this.#readyWhen(this.#open(from, state.bytes).catch(fail));
+        return { dropped, isNew: true };
+      }
+
+      const kernel = await abortable(this.#open(from, state?.bytes), signal);
+      const restored = await this.wake(signal);
       // A folder of the user's has its own files, which may be newer than the store's.
-      const files = this.#user.sandbox.workDir && !point.state ? [] : point.files();
+      const files = sandbox.workDir && !state ? [] : point.files();
       await this.put(files);
       if (files.length > 0) this.#note(await kernel.save());
-      return point.state ? restored : { dropped: [], lostBut: kernel.fileNames };
+      return state ? restored : { dropped: [], lostBut: kernel.fileNames };
     } catch (cause) {
-      throw this.#failed(point, cause);
-    }
-  }
-
-  /**
-   * Like `restore`, for a new run, whose model need not wait for a large state. What turns out not
-   * to load is in the first cell's `dropped`.
-   */
-  async restoreMeanwhile(point: RestorePoint, signal: AbortSignal): Promise<Restored> {
-    const { state } = point;
-    const { chunks } = this.#user;
-    if (!chunks || !state || state.kind === 'start' || state.bytes < LARGE_STATE_BYTES) {
-      return this.restore(point, signal);
-    }
-    try {
-      const from = state.open() ?? [];
-      const { dropped } = readState(chunks, from).python;
-      this.#ready = this.#open(from, state.bytes).catch((cause: unknown) => {
-        throw this.#failed(point, cause);
-      });
-      // A failure is thrown when the kernel is first needed.
-      this.#ready.catch(() => {});
-      return { dropped, isNew: true };
-    } catch (cause) {
-      throw this.#failed(point, cause);
+      return fail(cause);
     }
   }
 
   /** Sends a task's files in the background, and then records the state as that before cell 1. */
   upload(files: readonly LoadedFile[]): void {
-    const { run, chunks } = this.#user;
+    const { run, chunks } = this.user;
     const kind = files.length > 0 ? 'start' : 'cell';
     const { state } = this;
     if (chunks) run.write((writer) => writer.addState(run.id, { kind, cell: 0 }, state));
@@ -147,13 +134,12 @@ export class AgentKernel {
     const isStored = Boolean(chunks && run.journal.writer?.filesAreChunks);
     this.#saved = undefined;
     this.noteFiles(files);
-    this.#ready = this.ready().then(async (kernel) => {
+    const uploading = this.ready().then(async (kernel) => {
       for (const { name, data } of files) await kernel.putFile(name, data, { isStored });
       if (chunks) this.record({ kind: 'cell', cell: 0 }, await kernel.save());
       return kernel;
     });
-    // A failure is thrown when the kernel is first needed.
-    this.#ready.catch(() => {});
+    this.#readyWhen(uploading);
   }
 
   /** The kernel itself, once it has started and has its files. */
@@ -171,7 +157,7 @@ export class AgentKernel {
    * for that, and is then written with it.
    */
   saveMeanwhile(mark: StateMark, files: { slot: FileSlot; changed: readonly FileInfo[] }): void {
-    const { run, chunks } = this.#user;
+    const { run, chunks } = this.user;
     if (!chunks) return;
     let done: { saved: Saved; changed: OutputFile[] } | undefined;
     run.holdUntil(
@@ -181,19 +167,16 @@ export class AgentKernel {
     );
     run.write((writer) => {
       if (!done) return;
-      writer.addFiles(run.id, files.slot, done.changed);
-      writer.addState(
-        run.id,
-        done.saved.isLost ? { ...mark, kind: 'lost' } : mark,
-        done.saved.state,
-      );
-      this.#note(done.saved);
+      const { saved, changed } = done;
+      writer.addFiles(run.id, files.slot, changed);
+      writer.addState(run.id, saved.isLost ? { ...mark, kind: 'lost' } : mark, saved.state);
+      this.#note(saved);
     });
   }
 
   /** Logs a state that has just been saved. */
   record(mark: StateMark, saved: Saved): void {
-    const { run } = this.#user;
+    const { run } = this.user;
     run.write((writer) => writer.addState(run.id, mark, saved.state));
     this.#note(saved);
   }
@@ -223,7 +206,7 @@ export class AgentKernel {
 
   /** All of the kernel's own, or those in a folder of the user's that were given or made. */
   async everyFile(): Promise<OutputFile[]> {
-    const names = this.#user.sandbox.workDir ? this.#names : (await this.ready()).fileNames;
+    const names = this.user.sandbox.workDir ? this.#names : (await this.ready()).fileNames;
     return this.collectNamed(names);
   }
 
@@ -247,15 +230,15 @@ export class AgentKernel {
   }
 
   #open(from: KernelState | undefined, bytes = 0): Promise<RunKernel> {
-    const { sandbox, tools, seed } = this.#user;
+    const { sandbox, tools, seed } = this.user;
     const store = () => {
-      if (this.#user.chunks) return this.#user.chunks;
+      if (this.user.chunks) return this.user.chunks;
       throw new Error('a kernel that is saved serves only runs that keep states');
     };
     // The kernel outlives each run, and saves through whichever one it serves.
-    const chunks: ChunkStore | undefined = this.#user.chunks && {
+    const chunks: ChunkStore | undefined = this.user.chunks && {
       get: (hash) => store().get(hash),
-      release: (data) => this.#user.chunks?.release?.(data),
+      release: (data) => this.user.chunks?.release?.(data),
       put: (...chunk) => store().put(...chunk),
     };
 
@@ -265,6 +248,12 @@ export class AgentKernel {
     this.#opening = sandbox.openForRun({ tools, seed, chunks, from, signal });
     this.#ready = this.#opening;
     return this.#ready;
+  }
+
+  /** A failure is thrown when the kernel is first needed. */
+  #readyWhen(ready: Promise<RunKernel>): void {
+    this.#ready = ready;
+    ready.catch(() => {});
   }
 
   /** What to throw when a kernel could not be put at that point. */

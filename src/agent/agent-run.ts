@@ -4,7 +4,7 @@ import type { Sandbox } from '../backends/sandbox.js';
 import { CodewrightError } from '../core/errors.js';
 import { after } from '../core/timing.js';
 import type { FileInfo } from '../kernel/cell-result.js';
-import { type LoadedFile, loadFiles, mediaTypeOf, type OutputFile } from '../kernel/files.js';
+import { loadFiles, mediaTypeOf, type OutputFile } from '../kernel/files.js';
 import type { RunCellOptions } from '../kernel/kernel.js';
 import type { Model } from '../models/model.js';
 import type { Ending, RunResult } from '../runs/events.js';
@@ -16,7 +16,7 @@ import type { Tool } from '../tools/tool.js';
 import { type AnyTool, definitionOf, isPythonTool } from '../tools/tool.js';
 import { openToolbox } from '../tools/toolbox.js';
 import { AgentKernel, type KernelUser } from './agent-kernel.js';
-import { type Conversations, fitHistory, STOPPED, type TurnPlace } from './conversations.js';
+import { type Conversations, fitHistory, STOPPED } from './conversations.js';
 import { chooseDialect } from './dialects.js';
 import type { IdleKernels } from './idle-kernels.js';
 import type { LibraryUser, Pin } from './library.js';
@@ -84,30 +84,20 @@ interface JobRequest {
   sandbox: Sandbox;
 }
 
-/** A run that is ready to begin, and has written nothing yet. */
-interface Prepared {
-  agentRun: AgentRun;
-  turn: TurnPlace | undefined;
-  /** The files of a new run. Undefined for one that has begun before. */
-  inputs: LoadedFile[] | undefined;
-  point: RestorePoint | undefined;
-}
-
 /** Has the loop work on a job within its time budget, from wherever the journal has got to. */
 export async function performJob(
   request: JobRequest,
   loop: (agentRun: AgentRun) => Promise<Ending<unknown>>,
 ): Promise<RunResult> {
   const { run, job, parts } = request;
-  const prepared = await prepare(request);
-  const { agentRun, turn } = prepared;
+  const { agentRun, turn, isResumed, recordBeginning } = await prepare(request);
   const { steps, kernel } = agentRun;
   const outOfTime = new Error('the time budget is spent');
   let deadline: { cancel(): void } | undefined;
   let hasBegun = false;
 
   try {
-    recordBeginning(prepared);
+    recordBeginning();
     hasBegun = true;
     await turn?.save(steps.history.ownEntries);
     run.emit({
@@ -116,7 +106,7 @@ export async function performJob(
       model: parts.model.name,
       backend: request.sandbox.backend,
       agent: parts.options.name,
-      ...(!prepared.inputs && { resumed: true }),
+      ...(isResumed && { resumed: true }),
     });
 
     const { timeMs = Number.POSITIVE_INFINITY } = parts.limits.budget;
@@ -132,13 +122,8 @@ export async function performJob(
       ending.status === 'paused'
         ? storedFilesOf(agentRun)
         : await kernel.collect([...agentRun.files.values()]);
-    return {
-      runId: run.id,
-      ...ending,
-      steps: steps.progress.steps,
-      usage: { ...run.usage },
-      files,
-    };
+    const usage = { ...run.usage };
+    return { runId: run.id, ...ending, steps: steps.progress.steps, usage, files };
   } finally {
     deadline?.cancel();
     await run.settle();
@@ -184,11 +169,12 @@ function libraryUserOf({ options, model, sandbox }: AgentParts): LibraryUser {
   };
 }
 
-/** Finds out all that the run needs, and has its kernel ready or starting. */
-async function prepare(request: JobRequest): Promise<Prepared> {
+/** Finds out all that the run needs, and has its kernel ready or starting. It has yet to begin. */
+async function prepare(request: JobRequest) {
   const { parts, run, sandbox } = request;
   const { storage, reader } = run.journal;
   const saved = beginningOf(run);
+  const isResumed = saved !== undefined;
   const job = { ...request.job, output: request.job.output ?? saved?.output };
   const setup = await setUp({ ...request, job }, saved?.shown);
   const { output, shown } = setup;
@@ -198,11 +184,11 @@ async function prepare(request: JobRequest): Promise<Prepared> {
     seed: randomInt(2 ** 32),
     shown,
   };
-  const given = await filesToGive(request, saved !== undefined);
+  const given = await filesToGive(request, isResumed);
 
   const turn = run.parent
     ? undefined
-    : await parts.conversations.place(job, run.journal, saved !== undefined, setup.dialect);
+    : await parts.conversations.place(job, run.journal, isResumed, setup.dialect);
   const earlier = turn?.earlier ?? [];
   const restorePoint: AgentRun['restorePoint'] = (isWanted) => {
     if (!reader) throw new Error('only a stored run has a state to go back to');
@@ -229,10 +215,25 @@ async function prepare(request: JobRequest): Promise<Prepared> {
     steps.history.add('task', [note, task].filter(Boolean).join('\n\n'));
   }
 
+  function recordBeginning(): void {
+    const last = earlier.at(-1);
+    if (!isResumed) {
+      run.record('beginning', beginning);
+      if (last) run.write((writer) => writer.setFollows({ runId: last.runId, step: last.step }));
+      run.write((writer) => writer.addFiles(run.id, 'input', given));
+      kernel.upload(given);
+    } else if (point?.state?.kind === 'start' && kernel.state) {
+      run.write((writer) => writer.addState(run.id, { kind: 'cell', cell: 0 }, kernel.state));
+    }
+    steps.record();
+    // Before the turn is saved, so that no turn is ever without its run.
+    if (job.conversation !== undefined) run.commit();
+  }
+
   const files = new Map(run.state?.files);
-  const hasLostVariables = saved !== undefined && restored?.lostBut !== undefined;
+  const hasLostVariables = isResumed && restored?.lostBut !== undefined;
   const agentRun = { run, job, setup, steps, kernel, files, restorePoint, hasLostVariables };
-  return { agentRun, turn, inputs: saved ? undefined : given, point };
+  return { agentRun, turn, isResumed, recordBeginning };
 }
 
 async function setUp({ parts, run, job, sandbox }: JobRequest, pinned?: Pin[]): Promise<Setup> {
@@ -247,10 +248,9 @@ async function setUp({ parts, run, job, sandbox }: JobRequest, pinned?: Pin[]): 
   const saved = library?.load(shown) ?? [];
   const pythonTools = [...tools.filter(isPythonTool), ...saved];
   if (dialect.language !== 'python' && (library || pythonTools.length > 0)) {
-    throw new CodewrightError(
-      'invalid-option',
-      "A registry's tools are Python, so only an agent that writes Python can have them.",
-    );
+    const message =
+      "A registry's tools are Python, so only an agent that writes Python can have them.";
+    throw new CodewrightError('invalid-option', message);
   }
   const define = library && {
     key: run.id,
@@ -306,7 +306,7 @@ async function openKernel(
       return isSame && !hasDied && idle.isAt(ownPoint(({ kind }) => kind === 'pause'));
     });
   const kernel = kept ?? new AgentKernel(user);
-  kernel.handTo(user);
+  kernel.user = user;
   if (!point) kernel.start();
   if (!point || kernel.cell) return { kernel };
 
@@ -314,31 +314,11 @@ async function openKernel(
     if (kept) return { kernel, restored: await kernel.wake(run.signal) };
     // It may hold the paths that the new one is to have.
     await idleKernels.close(run.id);
-    const restoring =
-      point.runId === run.id
-        ? kernel.restore(point, run.signal)
-        : kernel.restoreMeanwhile(point, run.signal);
-    return { kernel, restored: await restoring };
+    return { kernel, restored: await kernel.restore(point, run.signal) };
   } catch (error) {
     await kernel.close();
     throw error;
   }
-}
-
-function recordBeginning({ agentRun, turn, inputs, point }: Prepared): void {
-  const { run, job, steps, kernel } = agentRun;
-  const last = turn?.earlier.at(-1);
-  if (inputs) {
-    run.record('beginning', steps.beginning);
-    if (last) run.write((writer) => writer.setFollows({ runId: last.runId, step: last.step }));
-    run.write((writer) => writer.addFiles(run.id, 'input', inputs));
-    kernel.upload(inputs);
-  } else if (point?.state?.kind === 'start' && kernel.state) {
-    run.write((writer) => writer.addState(run.id, { kind: 'cell', cell: 0 }, kernel.state));
-  }
-  steps.record();
-  // Before the turn is saved, so that no turn is ever without its run.
-  if (job.conversation !== undefined) run.commit();
 }
 
 /** A paused run's kernel is in mid-cell, or gone. The store has its files as they are there. */

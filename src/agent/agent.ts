@@ -1,8 +1,9 @@
 import { AsyncResource } from 'node:async_hooks';
 import { randomUUID } from 'node:crypto';
-import { setMaxListeners } from 'node:events';
+import { EventEmitter, on, setMaxListeners } from 'node:events';
 import * as z from 'zod';
 import { CodewrightError, messageOf } from '../core/errors.js';
+import { identifier, parseOptions } from '../core/options.js';
 import { progressPrinter } from '../core/progress.js';
 import { abortable } from '../core/timing.js';
 import { decodeValue, encodeValue, type Json } from '../core/values.js';
@@ -18,18 +19,17 @@ import type { Tool } from '../tools/tool.js';
 import { nameTools } from '../tools/toolbox.js';
 import { type AgentParts, performJob, toolsOf } from './agent-run.js';
 import { Conversations } from './conversations.js';
-import { streamOf } from './event-stream.js';
 import { IdleKernels } from './idle-kernels.js';
 import { loop } from './loop.js';
 import {
   type AgentOptions,
   type AgentToolOptions,
-  checkAgentTool,
-  checkResume,
+  agentOptions,
+  agentToolOptions,
   checkRun,
-  limitsOf,
   type ResumeOptions,
   type RunOptions,
+  resumeOptions,
   runPoint,
 } from './options.js';
 import { checkFrom } from './restore-point.js';
@@ -38,6 +38,7 @@ import { agentTool, colleaguesOf, type Delegate, type Job, modelsOf } from './te
 import { traceAgent } from './tracing/trace-agent.js';
 
 type Events<Answer> = AsyncGenerator<AgentEvent<Answer>, void, undefined>;
+type StreamedWork = (onEvent: (event: RunEvent) => void, left: AbortSignal) => Promise<void>;
 
 // How much an agent with no store keeps of earlier steps' states.
 const SCRATCH_REWIND_MB = 256;
@@ -64,7 +65,7 @@ export class Agent implements Delegate {
 
   /** Checks the options. Nothing is loaded or started until the first run. */
   constructor(options: AgentOptions = {}) {
-    const limits = limitsOf(options);
+    const limits = parseOptions(agentOptions, options, 'new Agent');
     const { store, onProgress = progressPrinter(process.stderr) } = options;
     this.name = options.name;
     this.description = options.description;
@@ -122,7 +123,8 @@ export class Agent implements Delegate {
     options: ResumeOptions<Answer> = {},
   ): Events<Answer> {
     return this.#stream(async (onEvent, left) => {
-      checkResume(runId, options);
+      parseOptions(identifier, runId, 'agent.resume');
+      parseOptions(resumeOptions, options, 'agent.resume');
       const signals = [options.signal, left];
       const about = { runId, signals, conversation: this.store?.storage.find(runId)?.conversation };
       await traceAgent(this, this.#parts.model, about, onEvent, (listener) =>
@@ -133,7 +135,7 @@ export class Agent implements Delegate {
 
   /** This agent as a tool for another, whose code gives it a task and gets its answer. */
   asTool(options: AgentToolOptions = {}): Tool<{ task: string }> {
-    checkAgentTool(options);
+    parseOptions(agentToolOptions, options, 'agent.asTool');
     const { name = this.name, description = this.description, output } = options;
     if (!name) {
       throw new CodewrightError('invalid-option', 'asTool: give the agent or the tool a `name`.');
@@ -160,15 +162,10 @@ export class Agent implements Delegate {
     return this.#closed;
   }
 
-  #stream<Answer>(
-    work: (onEvent: (event: RunEvent) => void, left: AbortSignal) => Promise<void>,
-  ): Events<Answer> {
+  #stream<Answer>(work: StreamedWork): Events<Answer> {
     // A stream starts when it is first read, which may be in another's async context.
     const workHere = AsyncResource.bind(work);
-    return streamOf((push, left) =>
-      // No workflow is nested in an agent's run, and the answer has passed the schema of `Answer`.
-      this.#track(workHere((event) => push(event as AgentEvent<Answer>), left)),
-    );
+    return streamOf((onEvent, left) => this.#track(workHere(onEvent, left)));
   }
 
   async #begin(job: Job, listener: RunListener): Promise<Journal> {
@@ -333,6 +330,26 @@ function encodeContext(context: unknown): Json {
   } catch (cause) {
     const message = `agent.run: \`context\` is stored with the run, so it must be data: ${messageOf(cause)}.`;
     throw new CodewrightError('invalid-option', message, { cause });
+  }
+}
+
+/**
+ * The events of an agent's run, which has no workflow in it, and whose answer has passed the schema
+ * of `Answer`. Leaving the stream early aborts the work.
+ */
+async function* streamOf<Answer>(work: StreamedWork): Events<Answer> {
+  const left = new AbortController();
+  const source = new EventEmitter();
+  const events = on(source, 'event', { close: ['over'] });
+  const working = work((event) => source.emit('event', event), left.signal);
+  const over = working.catch(() => {}).then(() => source.emit('over'));
+
+  try {
+    for await (const [event] of events) yield event;
+    await working;
+  } finally {
+    left.abort();
+    await over;
   }
 }
 

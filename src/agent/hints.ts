@@ -31,8 +31,15 @@ export function hintFor(attempt: Attempt): string | undefined {
   return undefined;
 }
 
-const OVERWROTE_FINAL_ANSWER =
-  'You overwrote final_answer, so no answer was given. It is a function again now: call final_answer(value), and give your own variables other names.';
+/** For a cell that has bound these names. `undo` begins the statement that unbinds one. */
+function warnOfRebinding(bound: (string | undefined)[], toolNames: string[], undo: string) {
+  if (bound.includes('final_answer')) {
+    return 'You overwrote final_answer, so no answer was given. It is a function again now: call final_answer(value), and give your own variables other names.';
+  }
+  const name = toolNames.find((each) => bound.includes(each));
+  if (!name) return undefined;
+  return `You replaced the real ${name} with your own. \`${undo}${name}\` brings it back for your next block.`;
+}
 
 const PIP_INSTALL = /^[ \t]*[!%]?(python3? -m |uv )?(pip3?|conda) install\b|["']pip["']/m;
 const RUNS_PIP = /\b(system|popen|run|call|Popen)\([^\n]{0,200}\bpip3?\b/;
@@ -74,16 +81,7 @@ const PYTHON_HINTS: Hint[] = [
     /^(async )?def final_answer\b/m.test(code) &&
     'You overwrote final_answer, which is built in, so no answer was given. Your variables are kept. Reply with one line of code that calls it.',
 
-  ({ code }) => globalsBoundBy(code).includes('final_answer') && OVERWROTE_FINAL_ANSWER,
-
-  ({ code, toolNames }) => {
-    const defined = globalsBoundBy(code);
-    const name = toolNames.find((each) => defined.includes(each));
-    return (
-      name &&
-      `You replaced the real ${name} with your own. \`del ${name}\` brings it back for your next block.`
-    );
-  },
+  ({ code, toolNames }) => warnOfRebinding(globalsBoundBy(code), toolNames, 'del '),
 
   (_, failure) => {
     const key = /^AttributeError: 'dict' object has no attribute '(\w+)'/.exec(failure)?.[1];
@@ -153,15 +151,9 @@ const SCRIPT_HINTS: Hint[] = [
     return name && `This is not Node or a browser, so there is no ${name}. Do without it.`;
   },
 
-  ({ code }) => declaredBy(code).includes('final_answer') && OVERWROTE_FINAL_ANSWER,
-
   ({ code, toolNames }) => {
-    const declared = declaredBy(code);
-    const name = toolNames.map(toScriptName).find((each) => declared.includes(each));
-    return (
-      name &&
-      `You replaced the real ${name} with your own. \`delete globalThis.${name}\` brings it back for your next block.`
-    );
+    const declared = [...code.matchAll(DECLARATION)].map(([, name]) => name);
+    return warnOfRebinding(declared, toolNames.map(toScriptName), 'delete globalThis.');
   },
 
   ({ code, result, toolNames }, failure) => {
@@ -179,8 +171,3 @@ const SCRIPT_HINTS: Hint[] = [
     result.status === 'timeout' &&
     'Look for a loop that never ends, a promise that never settles or an interval that is never cleared, or use a faster method.',
 ];
-
-/** The names that a cell declares at the top level, going by its layout. */
-function declaredBy(code: string): (string | undefined)[] {
-  return [...code.matchAll(DECLARATION)].map(([, name]) => name);
-}

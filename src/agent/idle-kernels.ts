@@ -1,11 +1,6 @@
 import { MAX_TIMER_MS } from '../core/timing.js';
 import type { AgentKernel } from './agent-kernel.js';
-
-/** When a kernel that no run is using is closed. Its state is saved already, so this only frees it. */
-export interface SleepLimits {
-  afterMs: number;
-  memoryMb: number;
-}
+import type { RunLimits } from './options.js';
 
 interface Idle {
   kernel: AgentKernel;
@@ -16,14 +11,17 @@ interface Idle {
 // For one that has run no cell, and so has not been weighed.
 const LEAST_MB = 24;
 
-/** The kernels of an agent's conversations and paused runs, between their uses. */
+/**
+ * The kernels of an agent's conversations and paused runs, between their uses. Their states are
+ * saved already, so closing one only frees it.
+ */
 export class IdleKernels {
-  readonly #limits: SleepLimits;
+  readonly #limits: RunLimits['sleep'];
   /** By the run that used each last. The least recently used is first. */
   readonly #idle = new Map<string, Idle>();
   readonly #closing = new Set<Promise<void>>();
 
-  constructor(limits: SleepLimits) {
+  constructor(limits: RunLimits['sleep']) {
     this.#limits = limits;
   }
 

@@ -74,10 +74,9 @@ export class LiveCell {
   #start: { seq: number; time: number } | undefined;
 
   constructor(kernel: RunKernel, plan: CellPlan) {
-    const { runId, number, language, code, seed, earlierCalls, options } = plan;
+    const { runId, number, language, code, seed, earlierCalls, earlierPause, options } = plan;
     const idOf = callNamer(runId, seed, number);
     this.number = number;
-    const { earlierPause } = plan;
     const isSame = () => this.#hasWritten(kernel, earlierPause?.files);
     const pause = earlierPause?.files ? { calls: earlierPause.calls, isSame } : undefined;
     this.#retrace = new Retrace(earlierCalls, pause);

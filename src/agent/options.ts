@@ -145,7 +145,8 @@ export const decisions: z.ZodType<Record<string, Decision>, Record<string, Decis
   optionsObject({ approved: z.boolean(), reason: z.string().optional() }),
 );
 
-const resumeOptions = optionsObject({
+/** Checks {@link ResumeOptions}. */
+export const resumeOptions = optionsObject({
   /** Decisions, by the ids of the calls that wait. One that is left out is asked for again. */
   approvals: decisions.optional(),
   /** The run's schema again. Without it the answer is checked against its JSON Schema form. */
@@ -159,7 +160,8 @@ export interface ResumeOptions<Answer = unknown> extends z.input<typeof resumeOp
   output?: RunOptions<Answer>['output'];
 }
 
-const agentToolOptions = optionsObject({
+/** Checks {@link AgentToolOptions}. */
+export const agentToolOptions = optionsObject({
   /** The tool's name. Default: the agent's. */
   name: z.string().min(1).optional(),
   /** The docstring that the calling model reads. Default: the agent's description. */
@@ -179,36 +181,11 @@ export const taskText = z
   .trim()
   .min(1, 'the task is empty; say what to do');
 
-/** The limits on each run. */
-export type RunLimits = Pick<
-  z.output<typeof agentOptions>,
-  | 'maxSteps'
-  | 'maxObservationChars'
-  | 'maxHandoffs'
-  | 'maxHistoryTokens'
-  | 'budget'
-  | 'images'
-  | 'sleep'
->;
-
-/** Checks an agent's options, and gives its limits. */
-export function limitsOf(options: AgentOptions): RunLimits {
-  return parseOptions(agentOptions, options, 'new Agent');
-}
+/** An agent's options with their defaults, which its runs take their limits from. */
+export type RunLimits = z.output<typeof agentOptions>;
 
 /** Checks the arguments of a run. */
 export function checkRun(task: string, options: RunOptions): void {
   parseOptions(taskText, task, 'agent.run');
   parseOptions(runOptions, options, 'agent.run');
-}
-
-/** Checks the arguments of a resume. */
-export function checkResume(runId: string, options: ResumeOptions): void {
-  parseOptions(identifier, runId, 'agent.resume');
-  parseOptions(resumeOptions, options, 'agent.resume');
-}
-
-/** Checks the options of `asTool`. */
-export function checkAgentTool(options: AgentToolOptions): void {
-  parseOptions(agentToolOptions, options, 'agent.asTool');
 }

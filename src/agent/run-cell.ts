@@ -3,8 +3,7 @@ import type { CodeBlock } from '../code/extract-code.js';
 import { clip } from '../core/text.js';
 import { whenAborted } from '../core/timing.js';
 import { decodeValue } from '../core/values.js';
-import type { ToolCall } from '../kernel/call-handler.js';
-import { CallControl } from '../kernel/call-handler.js';
+import { CallControl, type ToolCall } from '../kernel/call-handler.js';
 import { type CellResult, notRun } from '../kernel/cell-result.js';
 import type { OutputFile } from '../kernel/files.js';
 import { CallGate, type CallSite, type GateCall } from '../runs/call-gate.js';
@@ -112,11 +111,10 @@ async function follow(agent: AgentRun, cell: LiveCell): Promise<Outcome | undefi
     // The state at the pause is later than the one that a lost kernel goes back to.
     const isLost = wasPaused && result.status === 'crashed' && result.error?.name === 'KernelLost';
     if ((!cell.hasCaughtUp || isLost) && !run.signal.aborted) return undefined;
-    const calls = callsOf(run.state?.lastCell, agent.setup.dialect);
-    result.stderr += describeLateCalls(
-      calls.filter(({ call }) => late.includes(call.id)),
-      agent.setup.dialect,
-    );
+    const { dialect } = agent.setup;
+    const calls = callsOf(run.state?.lastCell, dialect);
+    const missed = calls.filter(({ call }) => late.includes(call.id));
+    result.stderr += describeLateCalls(missed, dialect);
     return { result };
   } catch (error) {
     cell.stop();
@@ -151,9 +149,7 @@ async function takeUp(agent: AgentRun, cell: CellState): Promise<Outcome | undef
   const unsettled = [...cell.calls.values()].filter(({ settledAt }) => !settledAt);
   const calls = await Promise.all(unsettled.map((call) => rebuildCall(agent, call, traces)));
 
-  const gate = new CallGate();
-  gate.attach(siteOf(agent));
-  const approvals = await gate.settle(calls).finally(() => gate.detach());
+  const approvals = await CallGate.settle(siteOf(agent), calls);
   if (approvals.length > 0) return waitingFor(agent, approvals, printedIn(traces));
   if (agent.hasLostVariables) return undefined;
   return follow(agent, await launch(agent, cell, { calls: cell.calls, traces }));

@@ -25,8 +25,11 @@ export class SandboxSource {
     closing.throwIfAborted();
     if (typeof given === 'function') return given();
     if (isSandbox(given)) return given;
+    if (this.#own) return this.#own;
 
-    this.#own ??= this.#create(given).catch((error: unknown) => {
+    const { onProgress = this.#onProgress, signal: asked } = given;
+    const signal = asked ? AbortSignal.any([asked, closing]) : closing;
+    this.#own = createSandbox({ ...given, onProgress, signal }).catch((error: unknown) => {
       this.#own = undefined;
       throw error;
     });
@@ -39,14 +42,5 @@ export class SandboxSource {
   ): Promise<void> {
     this.#closing.abort(reason);
     await (await this.#own?.catch(() => undefined))?.close();
-  }
-
-  #create({ onProgress = this.#onProgress, signal, ...rest }: SandboxOptions): Promise<Sandbox> {
-    const closing = this.#closing.signal;
-    return createSandbox({
-      ...rest,
-      onProgress,
-      signal: signal ? AbortSignal.any([signal, closing]) : closing,
-    });
   }
 }

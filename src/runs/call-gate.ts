@@ -2,6 +2,7 @@ import { AsyncResource } from 'node:async_hooks';
 import { whenAborted } from '../core/timing.js';
 import {
   CallControl,
+  type CallScope,
   type CheckedCall,
   decisionOn,
   denialOf,
@@ -11,6 +12,7 @@ import {
 import { errorTextOf, OUTLIVED_CELL, runTool, sendOutput } from '../kernel/tool-calls.js';
 import type { Tool } from '../tools/tool.js';
 import { callNamer } from './call-ids.js';
+import { decisionEvent } from './journal.js';
 import { Paused, type Run } from './run.js';
 import type { CallState } from './run-state.js';
 
@@ -137,16 +139,24 @@ export class CallGate {
    * Makes calls with no code behind them. Gives those that then wait for a person. A call's outcome
    * is in the journal.
    */
-  async settle(calls: { id: string; call: GateCall }[]): Promise<ToolCall[]> {
-    this.#callsLeft = Number.POSITIVE_INFINITY;
-    for (const { id, call } of calls) this.enter(id, call).catch(() => {});
-    const signal = this.#site?.run.signal;
+  static async settle(site: CallSite, calls: { id: string; call: GateCall }[]) {
+    const { signal } = site.run;
+    const gate = new CallGate();
+    gate.attach(site);
+    gate.#callsLeft = Number.POSITIVE_INFINITY;
+    for (const { id, call } of calls) gate.enter(id, call).catch(() => {});
     const stopping = whenAborted(signal, () => {
       for (const { call } of calls) call.control.abort(new Error(OUTLIVED_CELL));
     });
-    await this.#drain().finally(stopping.cancel);
-    signal?.throwIfAborted();
-    return this.approvals;
+
+    try {
+      await gate.#drain();
+      signal.throwIfAborted();
+      return gate.approvals;
+    } finally {
+      stopping.cancel();
+      gate.detach();
+    }
   }
 
   async #drain(): Promise<void> {
@@ -238,18 +248,10 @@ export class CallGate {
     journal.onDecided.delete(hear);
 
     // One that comes after the cell has ended is about nothing.
-    if (!decision || signal.aborted || journal.state.calls.get(id)?.decision) {
-      if (signal.aborted) this.#open.delete(id);
-      return;
+    if (signal.aborted) this.#open.delete(id);
+    else if (decision && !journal.state.calls.get(id)?.decision) {
+      run.emit(decisionEvent(request, decision));
     }
-    const { approved, reason } = decision;
-    run.emit({
-      type: 'approval-result',
-      id,
-      tool: request.tool,
-      approved,
-      ...(reason && { reason }),
-    });
   }
 
   async #answer(open: OpenCall, known: CallState): Promise<void> {
@@ -281,19 +283,14 @@ export class CallGate {
       context: run.context,
       ...(tool.resumable && { run }),
     };
+    const scope: CallScope = (work) => journal.around({ kind: 'call', runId: run.id, id }, work);
     const started = performance.now();
 
     let outcome: { output: unknown } | { error: string };
     try {
       control.throwIfAborted();
-      const output = await runTool(
-        { ...call, control },
-        {
-          known,
-          defaultTimeoutMs: site.toolTimeoutMs,
-          scope: (work) => journal.around({ kind: 'call', runId: run.id, id }, work),
-        },
-      );
+      const options = { known, scope, defaultTimeoutMs: site.toolTimeoutMs };
+      const output = await runTool({ ...call, control }, options);
       sendOutput(name, output, () => {});
       outcome = { output };
     } catch (error) {
@@ -327,10 +324,8 @@ export class CallGate {
 export async function callFromHost(run: Run, tool: Tool, input: unknown): Promise<CallState> {
   const call = { tool, name: tool.name, given: input, input, control: new CallControl() };
   const id = callNamer(run.id, 0, run.state?.lastCell?.number ?? 0)(call);
-
-  const gate = new CallGate();
-  gate.attach({ run, toolTimeoutMs: Number.POSITIVE_INFINITY });
-  const approvals = await gate.settle([{ id, call }]).finally(() => gate.detach());
+  const site = { run, toolTimeoutMs: Number.POSITIVE_INFINITY };
+  const approvals = await CallGate.settle(site, [{ id, call }]);
   const made = run.journal.state.calls.get(id);
   if (approvals.length > 0 || !made) throw new Paused(approvals);
   return made;

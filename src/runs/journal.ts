@@ -1,6 +1,6 @@
 import type * as z from 'zod';
 import { CodewrightError } from '../core/errors.js';
-import type { Decision } from '../kernel/call-handler.js';
+import type { Decision, ToolCall } from '../kernel/call-handler.js';
 import type { AnyEventBody, Origin, RunEvent, RunResult, WorkflowResult } from './events.js';
 import { RunState } from './run-state.js';
 import { filesIn, type RunReader, type RunStorage, type RunWriter } from './storage.js';
@@ -113,10 +113,7 @@ export class Journal {
   /** Journals those of the decisions whose calls still wait for one. */
   decide(decisions: Record<string, Decision>): void {
     const decided = this.state.undecided.filter(({ id }) => Object.hasOwn(decisions, id));
-    for (const { id, tool, origin } of decided) {
-      const { approved = false, reason } = decisions[id] ?? {};
-      this.emit(origin, { type: 'approval-result', id, tool, approved, ...(reason && { reason }) });
-    }
+    for (const call of decided) this.emit(call.origin, decisionEvent(call, decisions[call.id]));
     if (decided.length > 0) for (const listener of [...this.onDecided]) listener();
   }
 
@@ -134,6 +131,12 @@ export class Journal {
     this.state.add(event);
     this.#listener?.onEvent(event);
   }
+}
+
+/** The event that tells of a decision on a call. */
+export function decisionEvent({ id, tool }: ToolCall, decision?: Decision): AnyEventBody {
+  const { approved = false, reason } = decision ?? {};
+  return { type: 'approval-result', id, tool, approved, ...(reason && { reason }) };
 }
 
 /** What a part has recorded under a name, oldest first. */

@@ -6,8 +6,14 @@ import type * as z from 'zod';
 import { CodewrightError, messageOf } from '../core/errors.js';
 import { LinkedStop } from '../core/timing.js';
 import type { ApprovalHandler, ToolCall } from '../kernel/call-handler.js';
-import type { Usage } from '../models/model.js';
-import { addUsage, type Message, type Model, noUsage, type Reply } from '../models/model.js';
+import {
+  addUsage,
+  type Message,
+  type Model,
+  noUsage,
+  type Reply,
+  type Usage,
+} from '../models/model.js';
 import type { ToolContext } from '../tools/tool.js';
 import type { AnyEventBody, Origin, RunResult, WorkflowResult } from './events.js';
 import { type Journal, recordsIn } from './journal.js';

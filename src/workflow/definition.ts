@@ -2,13 +2,18 @@
 import type { StandardSchemaV1 } from '@standard-schema/spec';
 import * as z from 'zod';
 import { CodewrightError } from '../core/errors.js';
-import { callback, milliseconds, optionsObject, parseOptions, suggest } from '../core/options.js';
+import {
+  callback,
+  callbackOf,
+  milliseconds,
+  optionsObject,
+  parseOptions,
+  suggest,
+} from '../core/options.js';
 import { fieldOf } from '../core/unknown-values.js';
 import { type JsonSchema, schemaOption } from '../tools/schema.js';
 import type { Graph } from './graph.js';
 import type { Resource } from './phase.js';
-
-type UserFunction = (context: object) => unknown;
 
 /** A phase as it is kept. */
 export interface PhaseDefinition extends Omit<z.infer<typeof phaseOptions>, 'after' | 'workflow'> {
@@ -35,10 +40,7 @@ const name = z
     'expected up to 100 letters, digits, spaces and _ . -, not all digits, and not beginning with a space . or -',
   );
 const names = z.array(z.string());
-const userFunction = z.custom<UserFunction>(
-  (given) => typeof given === 'function',
-  'expected a function',
-);
+const userFunction = callbackOf<(context: object) => unknown>();
 const MAX_CONCURRENCY = 1000;
 
 /** Whether this is a workflow, perhaps one that another copy of the package made. */
@@ -88,16 +90,9 @@ const phaseOptions = optionsObject({
 export function define(
   options: Pick<Definition, 'name' | 'input'> & { resources?: Record<string, Resource> },
 ): Definition {
-  const { description, concurrency } = parseOptions(workflowOptions, options, 'workflow');
+  const settings = parseOptions(workflowOptions, options, 'workflow');
   const resources = new Map(Object.entries(options.resources ?? {}));
-  const definition = {
-    name: options.name,
-    description,
-    input: options.input,
-    concurrency,
-    resources,
-    phases: new Map(),
-  };
+  const definition = { ...settings, input: options.input, resources, phases: new Map() };
   neededFor(definition, [...resources.keys()], 'workflow');
   return definition;
 }
@@ -153,10 +148,8 @@ function neededFor({ resources }: Definition, wanted: readonly string[], caller:
   const visit = (each: string, chain: string[]) => {
     const uses = resources.get(each)?.uses ?? [];
     if (!resources.has(each)) {
-      throw misuse(
-        caller,
-        `there is no resource "${each}". ${suggest(each, [...resources.keys()])}`,
-      );
+      const advice = suggest(each, [...resources.keys()]);
+      throw misuse(caller, `there is no resource "${each}". ${advice}`);
     }
     if (chain.includes(each)) {
       throw misuse(caller, `resources need each other: ${[...chain, each].join(' → ')}.`);

@@ -6,7 +6,7 @@ import { decodeValue, type Json } from '../core/values.js';
 import type { ApprovalHandler, Decision } from '../kernel/call-handler.js';
 import type { RunEvent, WorkflowResult } from '../runs/events.js';
 import type { RunListener } from '../runs/journal.js';
-import { type Store, storeOption } from '../runs/store.js';
+import { storeOption } from '../runs/store.js';
 import type { Definition } from './definition.js';
 import { type Graph, pathsOf } from './graph.js';
 import type { Channel } from './phase.js';
@@ -45,17 +45,13 @@ export const engineOptions = optionsObject({
 export interface EngineOptions extends z.input<typeof engineOptions> {}
 
 /** A run, and how it is to be run. */
-export interface EngineRequest {
+export interface EngineRequest extends Omit<EngineOptions, 'engine' | 'onEvent'> {
   runId: string;
   /** The workflow with its functions, and its shape as data. */
   definition: Definition;
   graph: Graph;
   /** Takes the run's events. */
   listener?: RunListener | undefined;
-  store?: Store | undefined;
-  signal?: AbortSignal | undefined;
-  onApproval?: ApprovalHandler | undefined;
-  onBreak?: BreakHandler | undefined;
 }
 
 /** What runs a workflow. One of your own may decide where and when, and pass it to `localEngine`. */

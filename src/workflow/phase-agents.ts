@@ -46,6 +46,7 @@ export class PhaseAgents {
   /** Set once the attempt has to wait, whether or not its code lets that through. */
   paused: ToolCall[] | undefined;
   readonly #task: Task;
+  readonly #phase: string;
   readonly #around: Surroundings;
   readonly #counts = new Map<string, number>();
   #asks: RecordedAsks | undefined;
@@ -53,6 +54,7 @@ export class PhaseAgents {
 
   constructor(task: Task, around: Surroundings) {
     this.#task = task;
+    this.#phase = task.path.join('/');
     this.#around = around;
   }
 
@@ -72,10 +74,23 @@ export class PhaseAgents {
     return running.then(({ answer, files, usage }) => ({ answer: answer as Answer, files, usage }));
   };
 
-  readonly channel = (task: string): OpenChannel =>
-    openChannel(task, (change) =>
-      this.#around.tell?.({ type: 'channel', phase: this.#task.path.join('/'), ...change }),
-    );
+  readonly channel = (task: string): OpenChannel => {
+    const channel: Channel = { task, messages: [], status: 'pending' };
+    const tell = (more?: Pick<ChannelChange, 'message'>) =>
+      this.#around.tell?.({ type: 'channel', phase: this.#phase, status: channel.status, ...more });
+    tell();
+    return {
+      read: () => structuredClone(channel),
+      post(from, text) {
+        channel.messages.push({ from, text });
+        tell({ message: { from, text } });
+      },
+      setStatus(status) {
+        channel.status = status;
+        tell();
+      },
+    };
+  };
 
   readonly discuss = async (discussion: Discussion): Promise<Channel> => {
     const { agents, task, maxIterations } = parseOptions(discussionOptions, discussion, 'discuss');
@@ -114,7 +129,7 @@ export class PhaseAgents {
     const run = await this.#around.run();
     this.#asks ??= new RecordedAsks(run, `${this.#task.key}#${this.#task.attempt}`);
     await this.#asks.enter(name, runId, signal);
-    const phase = this.#task.path.join('/');
+    const phase = this.#phase;
     const result = await run.journal.around(
       { kind: 'ask', phase, runId, agent: asked, signal },
       () =>
@@ -129,7 +144,7 @@ export class PhaseAgents {
   }
 
   async #takeBreak(channel: OpenChannel, iteration: number, id: string): Promise<void> {
-    const phase = this.#task.path.join('/');
+    const phase = this.#phase;
     const message = await this.#once(`${id}#${iteration}`, async () => {
       const choice = await this.#around.onBreak?.({ phase, iteration, channel: channel.read() });
       if (choice?.quit) throw this.#pause([]);
@@ -159,23 +174,6 @@ export class PhaseAgents {
     this.#counts.set(key, (this.#counts.get(key) ?? 0) + 1);
     return digestOf([key, this.#counts.get(key)]);
   }
-}
-
-/** A new channel, which is `pending`. */
-function openChannel(task: string, onChange: (change: ChannelChange) => void): OpenChannel {
-  const channel: Channel = { task, messages: [], status: 'pending' };
-  onChange({ status: channel.status });
-  return {
-    read: () => structuredClone(channel),
-    post(from, text) {
-      channel.messages.push({ from, text });
-      onChange({ status: channel.status, message: { from, text } });
-    },
-    setStatus(status) {
-      channel.status = status;
-      onChange({ status });
-    },
-  };
 }
 
 function ended(channel: OpenChannel, status: 'completed' | 'failed'): Channel {

@@ -5,8 +5,9 @@ import { messageOf } from '../core/errors.js';
 import { truncate } from '../core/text.js';
 import { abortable, Countdown, LinkedStop } from '../core/timing.js';
 import { decodeValue, encodeValue, type Json } from '../core/values.js';
+import type { ToolCall } from '../kernel/call-handler.js';
 import type { Definition, PhaseDefinition } from './definition.js';
-import type { Outcome, Task, Upstream } from './graph.js';
+import type { Approval, Outcome, Task, Upstream } from './graph.js';
 import { ChangedAsk, PhaseAgents, type Surroundings } from './phase-agents.js';
 import { ResourcePool } from './resources.js';
 import { packInput, unpackInput } from './workflow-input.js';
@@ -61,13 +62,7 @@ export class PhaseRunner {
       throw around.signal.reason;
     }
     if (!agents.paused) return outcome;
-    return {
-      approvals: agents.paused.map(({ id, tool, input }) => ({
-        id,
-        tool,
-        input: encodeLoosely(input),
-      })),
-    };
+    return { approvals: agents.paused.map(encodeCall) };
   }
 
   /** Gives the first error. */
@@ -146,11 +141,11 @@ function itemsOf(given: unknown): Json {
   return encodeValue(given);
 }
 
-function encodeLoosely(input: unknown): Json {
+function encodeCall({ id, tool, input }: ToolCall): Approval {
   try {
-    return encodeValue(input);
+    return { id, tool, input: encodeValue(input) };
   } catch {
-    return '<not data>';
+    return { id, tool, input: '<not data>' };
   }
 }
 

@@ -96,15 +96,12 @@ export class ResourcePool {
       (late) => this.#close(name, late),
       () => undefined,
     );
-    const ended = new Promise((resolve) => {
+    const ended = new Promise<undefined>((resolve) => {
       const deadline = after(ABANDON_MS, () => resolve(undefined));
-      void closed.then(resolve);
+      void closed.then(() => resolve(undefined));
       entry.value.then(deadline.cancel, deadline.cancel);
     });
-    this.#track(
-      name,
-      ended.then(() => undefined),
-    );
+    this.#track(name, ended);
   }
 
   #track(name: string, ending: Promise<string | undefined>): Promise<unknown> {

@@ -1,7 +1,6 @@
 /** The spans of a workflow's run, its phases and their agents. */
 import { isDelegate } from '../agent/team.js';
 import { harmless } from '../agent/tracing/provider.js';
-import { RunSpans } from '../agent/tracing/run-spans.js';
 import {
   currentTracing,
   errorTypeOf,
@@ -10,6 +9,7 @@ import {
   Span,
   type Tracing,
 } from '../agent/tracing/span.js';
+import { TracedRuns } from '../agent/tracing/trace-agent.js';
 import {
   isAgentEvent,
   type PhaseEvent,
@@ -52,7 +52,7 @@ const PAUSED = { status: 'paused' };
 class WorkflowSpans {
   readonly root: Span;
   readonly #common: { 'gen_ai.workflow.name': string; 'codewright.run.id': string };
-  readonly #runs: RunSpans;
+  readonly #runs: TracedRuns;
   /** Those that are open, by path. */
   readonly #phases = new Map<string, Span>();
   /** The phase that asked for each run under way. An agent's events do not say. */
@@ -61,7 +61,7 @@ class WorkflowSpans {
 
   constructor(tracing: Tracing, { name, runId }: { name: string; runId: string }) {
     this.#common = { 'gen_ai.workflow.name': name, 'codewright.run.id': runId };
-    this.#runs = new RunSpans(tracing.content);
+    this.#runs = new TracedRuns(tracing);
     this.root = new Span(tracing, {
       name: `invoke_workflow ${name}`,
       attributes: { ...this.#common, 'gen_ai.operation.name': 'invoke_workflow' },
@@ -75,15 +75,10 @@ class WorkflowSpans {
     };
   }
 
-  /** The span of a phase that is under way. */
-  phase(path: string): Span | undefined {
-    return this.#phases.get(path);
-  }
-
   /** Makes a phase's span or a call's the active one, and puts an agent's run under its phase. */
   around<Result>(work: Work, perform: () => Result): Result {
     if (work.kind === 'call') return this.#runs.around(work, perform);
-    if (work.kind === 'phase') return (this.phase(work.phase) ?? this.root).enter(perform);
+    if (work.kind === 'phase') return (this.#phases.get(work.phase) ?? this.root).enter(perform);
 
     const { runId, phase, agent, signal } = work;
     this.#askers.set(runId, phase);
@@ -91,14 +86,16 @@ class WorkflowSpans {
     const result = perform();
     // If it throws, the phase may yet catch that and go on.
     Promise.resolve(result)
-      .catch((error: unknown) => this.#runs.cutOff(runId, outcomeOfThrow(error, [signal])))
+      .catch((error: unknown) =>
+        this.#runs.open.get(runId)?.span.end(outcomeOfThrow(error, [signal])),
+      )
       .finally(() => this.#askers.delete(runId));
     return result;
   }
 
   add(event: RunEvent): void {
     if (isAgentEvent(event)) {
-      this.#runs.add(event, this.phase(this.#askers.get(event.runId) ?? '') ?? this.root);
+      this.#runs.add(event, this.#phases.get(this.#askers.get(event.runId) ?? '') ?? this.root);
     } else if (event.type === 'run-start') {
       this.#task = event.task;
       this.root.set({ 'codewright.run.resumed': event.resumed });
@@ -111,24 +108,17 @@ class WorkflowSpans {
   finish({ status, results, error }: WorkflowResult): void {
     // Even beside a failure, a phase that has not ended is one that waits.
     for (const span of this.#phases.values()) span.end(PAUSED);
-    if (status === 'completed') {
-      this.root.quote((content) => ({
-        'gen_ai.output.messages': content.messages(results, 'stop'),
-      }));
-    }
-    this.root.end({
-      status,
-      errorType: error && errorTypeOf(error.cause),
-      message: error?.message,
-    });
+    if (status === 'completed') this.root.quoteOutput(results);
+    const errorType = error && errorTypeOf(error.cause);
+    this.root.end({ status, errorType, message: error?.message });
   }
 
   #addToPhase(event: PhaseEvent, time: number): void {
     const path = event.phase;
     // On Temporal, a phase that waited for approval starts again within the same call.
-    if (event.type === 'phase-start') this.phase(path)?.end(PAUSED, time);
+    if (event.type === 'phase-start') this.#phases.get(path)?.end(PAUSED, time);
     // A phase that is skipped never starts, and nor does one whose `when` throws.
-    const span = this.phase(path) ?? this.#begin(path, time);
+    const span = this.#phases.get(path) ?? this.#begin(path, time);
 
     if (event.type === 'phase-progress') span.set({ 'codewright.phase.items': event.total });
     if (event.type === 'phase-retry') {
@@ -152,11 +142,8 @@ class WorkflowSpans {
 
   #begin(path: string, time: number): Span {
     const attributes = { ...this.#common, 'codewright.phase.name': path };
-    const span = (this.#outerOf(path) ?? this.root).child({
-      name: `phase ${path}`,
-      attributes,
-      time,
-    });
+    const parent = this.#outerOf(path) ?? this.root;
+    const span = parent.child({ name: `phase ${path}`, attributes, time });
     this.#phases.set(path, span);
     span.onEnding = () => this.#phases.delete(path);
     return span;
@@ -164,6 +151,6 @@ class WorkflowSpans {
 
   /** The phase whose workflow this phase is in. */
   #outerOf(path: string): Span | undefined {
-    return this.phase(path.split('/').slice(0, -1).join('/'));
+    return this.#phases.get(path.split('/').slice(0, -1).join('/'));
   }
 }

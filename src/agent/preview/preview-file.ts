@@ -61,63 +61,38 @@ function describeText({ text, encoding }: TextFile): string[] {
   return [`Text: encoding ${encoding}.`, ...shown];
 }
 
-interface BinaryFormat {
-  name: string;
-  /** Matched against the first bytes, in hexadecimal. */
-  start: RegExp;
-  /** Text near the end of the file, where archives keep their index. */
-  trailer?: string;
-  /** The extensions that tell the truth about it. */
-  extensions: string;
-}
-
 const TRAILER_BYTES = 64 * 1024;
 const ZIP = /^504b(?:0304|0506)/;
 
-const FORMATS: BinaryFormat[] = [
-  {
-    name: 'An Excel workbook (xlsx)',
-    start: ZIP,
-    trailer: 'xl/workbook.xml',
-    extensions: 'xlsx xlsm',
-  },
-  { name: 'A Word document (docx)', start: ZIP, trailer: 'word/document.xml', extensions: 'docx' },
-  { name: 'A zip archive', start: ZIP, extensions: 'zip ods odt pptx xlsb npz whl jar epub' },
-  {
-    name: 'An old Office file (xls, doc or ppt)',
-    start: /^d0cf11e0a1b11ae1/,
-    extensions: 'xls doc ppt',
-  },
-  { name: 'Data compressed with gzip', start: /^1f8b08/, extensions: 'gz tgz' },
-  { name: 'Data compressed with bzip2', start: /^425a683.314159265359/, extensions: 'bz2' },
-  { name: 'Data compressed with xz', start: /^fd377a585a00/, extensions: 'xz' },
-  { name: 'Data compressed with Zstandard', start: /^28b52ffd/, extensions: 'zst' },
-  { name: 'A Parquet table', start: /^5041523115/, trailer: 'PAR1', extensions: 'parquet pq' },
-  { name: 'A PDF document', start: /^255044462d/, extensions: 'pdf' },
-  {
-    name: 'A SQLite database',
-    start: /^53514c69746520666f726d6174203300/,
-    extensions: 'db sqlite sqlite3',
-  },
-  { name: 'A PNG image', start: /^89504e470d0a1a0a/, extensions: 'png' },
-  { name: 'A JPEG image', start: /^ffd8ff/, extensions: 'jpg jpeg' },
-  { name: 'A GIF image', start: /^474946383[79]61/, extensions: 'gif' },
-  { name: 'A WebP image', start: /^52494646.{8}57454250/, extensions: 'webp' },
-  { name: 'A TIFF image', start: /^(?:49492a00|4d4d002a)/, extensions: 'tif tiff' },
+/** `start` matches the first bytes in hexadecimal. `trailer` is near the end, as an index is. */
+const FORMATS: [title: string, extensions: string, start: RegExp, trailer?: string][] = [
+  ['An Excel workbook (xlsx)', 'xlsx xlsm', ZIP, 'xl/workbook.xml'],
+  ['A Word document (docx)', 'docx', ZIP, 'word/document.xml'],
+  ['A zip archive', 'zip ods odt pptx xlsb npz whl jar epub', ZIP],
+  ['An old Office file (xls, doc or ppt)', 'xls doc ppt', /^d0cf11e0a1b11ae1/],
+  ['Data compressed with gzip', 'gz tgz', /^1f8b08/],
+  ['Data compressed with bzip2', 'bz2', /^425a683.314159265359/],
+  ['Data compressed with xz', 'xz', /^fd377a585a00/],
+  ['Data compressed with Zstandard', 'zst', /^28b52ffd/],
+  ['A Parquet table', 'parquet pq', /^5041523115/, 'PAR1'],
+  ['A PDF document', 'pdf', /^255044462d/],
+  ['A SQLite database', 'db sqlite sqlite3', /^53514c69746520666f726d6174203300/],
+  ['A PNG image', 'png', /^89504e470d0a1a0a/],
+  ['A JPEG image', 'jpg jpeg', /^ffd8ff/],
+  ['A GIF image', 'gif', /^474946383[79]61/],
+  ['A WebP image', 'webp', /^52494646.{8}57454250/],
+  ['A TIFF image', 'tif tiff', /^(?:49492a00|4d4d002a)/],
 ];
 
 /** Names a binary format by its magic bytes, and warns if the file's name says otherwise. */
 function describeBinary(name: string, bytes: Buffer): string | undefined {
   const head = bytes.toString('hex', 0, 16);
   const tail = bytes.subarray(-TRAILER_BYTES);
-  const format = FORMATS.find(
-    ({ start, trailer = '' }) => start.test(head) && tail.includes(trailer),
-  );
-  if (!format) return undefined;
+  const [title, extensions = ''] =
+    FORMATS.find(([, , start, trailer = '']) => start.test(head) && tail.includes(trailer)) ?? [];
+  if (!title) return undefined;
 
   const extension = extname(name).slice(1).toLowerCase();
-  const isMisnamed = extension !== '' && !format.extensions.split(' ').includes(extension);
-  return isMisnamed
-    ? `${format.name}, despite its name. Do not read it as text.`
-    : `${format.name}.`;
+  const isMisnamed = extension !== '' && !extensions.split(' ').includes(extension);
+  return isMisnamed ? `${title}, despite its name. Do not read it as text.` : `${title}.`;
 }

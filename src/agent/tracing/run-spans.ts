@@ -1,139 +1,184 @@
+/** The spans of one agent's run, from its events: its model calls, its cells and their tool calls. */
 import type { Attributes } from '@opentelemetry/api';
+import { normaliseLanguage } from '../../core/language.js';
+import { OUTLIVED_CELL } from '../../kernel/tool-calls.js';
 import { addUsage, noUsage, type Usage } from '../../models/model.js';
-import { apiKeyOf } from '../../models/open-model.js';
 import type { AgentEvent } from '../../runs/events.js';
-import type { Work } from '../../runs/journal.js';
-import { type Delegate, modelsOf } from '../team.js';
-import type { Content } from './attributes.js';
-import { modelAttributes } from './attributes.js';
-import type { Opening, Outcome, Span } from './span.js';
-import { CellSpans, ChatSpans, noteApproval, usageAttributes } from './step-spans.js';
+import { type Outcome, outcomeOfCell, type Span } from './span.js';
 
-/** What is known of an agent's run as it begins. */
-export interface Heading {
-  runId: string;
-  agent?: string | undefined;
-  model: string;
-  time: number;
-}
+type EventOf<Type> = Extract<AgentEvent, { type: Type }>;
 
-interface OpenRun {
-  span: Span;
-  chats: ChatSpans;
-  cells: CellSpans;
-  above: OpenRun | undefined;
-  /** With that of the runs nested in it, and without what it had spent before it was resumed. */
-  usage: Usage;
-}
+const FINISH_REASONS = { complete: 'stop', length: 'length', filtered: 'content_filter' };
 
-/** Makes the spans of agents' runs, nested as the runs are, from their events. */
+/**
+ * Makes the spans under a run's own. No event announces a model call, but the loop makes it as soon
+ * as the step before has ended. So its span is made at the first sign of it, and dated back to then.
+ */
 export class RunSpans {
-  readonly #content: Content | undefined;
-  readonly #conversation: string | undefined;
-  readonly #runs = new Map<string, OpenRun>();
-  readonly #baseUrls = new Map<string, string>();
+  readonly span: Span;
+  /** Those that are under way, by id. */
+  readonly calls = new Map<string, Span>();
+  readonly #attributes: { common: Attributes; model: Attributes };
+  readonly #above: RunSpans | undefined;
+  /** With that of the runs nested in it, and without what it had spent before it was resumed. */
+  readonly #usage = noUsage();
+  #cell: Span | undefined;
+  #chat: Span | undefined;
+  /** Undefined while a resumed run finishes its step, which is none of the model's time. */
+  #idleSince: number | undefined;
+  #isChatNext = false;
 
-  constructor(content: Content | undefined, conversation?: string) {
-    this.#content = content;
-    this.#conversation = conversation;
+  constructor(span: Span, attributes: { common: Attributes; model: Attributes }, above?: RunSpans) {
+    this.span = span;
+    this.#attributes = attributes;
+    this.#above = above;
   }
 
-  /** Takes note of an agent that is about to run, and of those that it can reach. */
-  meet(agent: Delegate): void {
-    const models = modelsOf(agent);
-    this.#content?.hide(models.map(apiKeyOf));
-    for (const model of models) {
-      if (typeof model !== 'object' || 'specificationVersion' in model) continue;
-      this.#baseUrls.set(model.name, model.baseUrl);
+  add(event: AgentEvent): void {
+    const { type, time } = event;
+    if (type === 'run-start') this.#start(event);
+    else if (type === 'text-delta') {
+      this.#chat ??= this.#beginChat(time, { hasText: true });
+      if (event.restart) this.#chat.addEvent('codewright.retry', {}, time);
+    } else if (type === 'reply') this.#endChat(event);
+    else if (type === 'cell-start') this.#startCell(event);
+    else if (type === 'cell-end') this.#endCell(event);
+    else if (type === 'tool-call') {
+      const call = this.#beginCall(event);
+      call.quote((content) => ({ 'gen_ai.tool.call.arguments': content.json(event.input) }));
+    } else if (type === 'tool-result') this.#endCall(event);
+    else if (type === 'handoff') {
+      this.span.addEvent('codewright.handoff', { 'gen_ai.agent.name': event.to }, time);
+    } else if (type === 'run-end') this.#end(event);
+    else if (type !== 'output') noteApproval(this.#cell ?? this.span, event);
+  }
+
+  /** For a run that is ending. A model call that failed before its first word shows too. */
+  finish({ errorType }: Outcome, time: number): void {
+    this.span.set(usageAttributes(this.#usage));
+    if (!errorType || this.span.hasOpenChildren) return;
+    if (this.#isChatNext || errorType.startsWith('model-')) this.#beginChat(time);
+  }
+
+  #start({ backend, resumed, task, time }: EventOf<'run-start'>): void {
+    this.#idleSince = resumed ? undefined : time;
+    this.#isChatNext = !resumed;
+    this.span.set({ 'codewright.sandbox.backend': backend, 'codewright.run.resumed': resumed });
+    this.span.quote((content) => ({ 'gen_ai.input.messages': content.messages(task) }));
+  }
+
+  #end({ result: { status, answer, steps } }: EventOf<'run-end'>): void {
+    this.#isChatNext = false;
+    this.span.set({ 'codewright.run.steps': steps });
+    if (status === 'answered') this.span.quoteOutput(answer);
+    const gaveUp = status === 'step-limit' || status === 'budget';
+    // Not at the event's time: a run that had ended already gives its last event again.
+    this.span.end({ status, errorType: gaveUp ? status : undefined });
+  }
+
+  #beginChat(now: number, { hasText = false } = {}): Span {
+    const { model } = this.#attributes;
+    const time = this.#idleSince ?? now;
+    const name = `chat ${model['gen_ai.request.model']}`;
+    const attributes = { ...model, 'gen_ai.operation.name': 'chat', 'gen_ai.request.stream': true };
+    const span = this.span.child({ name, attributes, time, isClient: true });
+    if (hasText && this.#idleSince !== undefined) {
+      span.set({ 'gen_ai.response.time_to_first_chunk': (now - time) / 1000 });
     }
-  }
-
-  /** Runs a tool with its call's span as the active one, so that its own spans go under that. */
-  around<Result>(work: Work, perform: () => Result): Result {
-    const span = work.kind === 'call' && this.#runs.get(work.runId)?.cells.call(work.id);
-    return span ? span.enter(perform) : perform();
-  }
-
-  /** Begins a run's span, which `start` puts in its place. */
-  begin(heading: Heading, start: (opening: Opening) => Span, above?: OpenRun): Span {
-    const { runId, agent, model, time } = heading;
-    const common: Attributes = {
-      'codewright.run.id': runId,
-      ...(agent && { 'gen_ai.agent.name': agent }),
-      ...(this.#conversation && { 'gen_ai.conversation.id': this.#conversation }),
-    };
-    const withModel = { ...common, ...modelAttributes(model, this.#baseUrls.get(model)) };
-    const span = start({
-      name: agent ? `invoke_agent ${agent}` : 'invoke_agent',
-      attributes: { ...withModel, 'gen_ai.operation.name': 'invoke_agent' },
-      time,
-    });
-
-    const chats = new ChatSpans(span, withModel);
-    const run = { span, chats, cells: new CellSpans(span, common), above, usage: noUsage() };
-    if (span.isOpen) this.#runs.set(runId, run);
-    span.onEnding = (outcome, endTime) => {
-      this.#runs.delete(runId);
-      span.set(usageAttributes(run.usage));
-      chats.showSilentCall(outcome, endTime);
-    };
     return span;
   }
 
-  /** Ends the span of a run that threw, of which no event tells. */
-  cutOff(runId: string, outcome: Outcome): void {
-    this.#runs.get(runId)?.span.end(outcome);
+  #endChat({ step, text, finish, usage, time }: EventOf<'reply'>): void {
+    const span = this.#chat ?? this.#beginChat(time);
+    const reason = FINISH_REASONS[finish];
+    span.set({ 'gen_ai.response.finish_reasons': [reason], 'codewright.step': step });
+    span.set(usageAttributes(usage));
+    span.quoteOutput(text, reason);
+    span.end({ status: 'ok' }, time);
+
+    this.#chat = undefined;
+    this.#idleSince = time;
+    this.#isChatNext = false;
+    for (let run: RunSpans | undefined = this; run; run = run.#above) addUsage(run.#usage, usage);
   }
 
-  /**
-   * `outer` takes a run that no agent's run is above, and decisions that come before a run does.
-   */
-  add(event: AgentEvent, outer: Span): void {
-    if (event.type === 'run-start' && !this.#runs.has(event.runId)) {
-      const above = this.#runs.get(event.parentId ?? '');
-      // A nested run has the id of its call. That of a handoff has ended by now.
-      const parent = above?.cells.call(event.runId) ?? above?.span ?? outer;
-      this.begin(event, (opening) => parent.child(opening), above);
-    }
+  #startCell({ step, cell, language: tag, code, time }: EventOf<'cell-start'>): void {
+    // The tag is whatever the model wrote after the fence.
+    const language = normaliseLanguage(tag) ?? 'other';
+    const attributes = {
+      ...this.#attributes.common,
+      'codewright.step': step,
+      'codewright.cell.number': cell,
+      'codewright.cell.language': language,
+    };
+    this.#isChatNext = false;
+    this.#cell = this.span.child({ name: `cell ${language}`, attributes, time });
+    this.#cell.quote((content) => ({ 'codewright.cell.code': content.text(code) }));
+  }
 
-    const run = this.#runs.get(event.runId);
-    if (!run) {
-      if (event.type === 'approval-result') noteApproval(outer, event);
+  #endCell({ result, time }: EventOf<'cell-end'>): void {
+    const { state, exitCode, files, stdout, stderr, value, error } = result;
+    this.#cell?.set({
+      'codewright.cell.state': state,
+      'codewright.cell.exit_code': exitCode,
+      'codewright.cell.file_count': files.length,
+    });
+    const texts = { stdout, stderr, value, traceback: error?.traceback };
+    for (const [name, text] of Object.entries(texts)) {
+      if (text)
+        this.#cell?.quote((content) => ({ [`codewright.cell.${name}`]: content.text(text) }));
+    }
+    this.#cell?.end(outcomeOfCell(result), time);
+
+    this.#cell = undefined;
+    this.#idleSince = time;
+    this.#isChatNext = !result.answer;
+  }
+
+  #beginCall({ id, tool, time }: EventOf<'tool-call' | 'tool-result'>): Span {
+    const attributes = {
+      ...this.#attributes.common,
+      'gen_ai.operation.name': 'execute_tool',
+      'gen_ai.tool.name': tool,
+      'gen_ai.tool.call.id': id,
+      'gen_ai.tool.type': 'function',
+    };
+    const span = (this.#cell ?? this.span).child({
+      name: `execute_tool ${tool}`,
+      attributes,
+      time,
+    });
+    this.calls.set(id, span);
+    span.onEnding = () => this.calls.delete(id);
+    return span;
+  }
+
+  #endCall(event: EventOf<'tool-result'>): void {
+    // A call that a killed run left open has only a result: that its outcome is unknown.
+    const span = this.calls.get(event.id) ?? this.#beginCall(event);
+    if ('output' in event) {
+      span.quote((content) => ({ 'gen_ai.tool.call.result': content.json(event.output) }));
+      span.end({ status: 'ok' }, event.time);
       return;
     }
-    run.chats.add(event);
-    run.cells.add(event);
-    addToRun(run, event);
+    const outcome =
+      event.error === OUTLIVED_CELL
+        ? { status: 'aborted', errorType: 'aborted' }
+        : { status: 'failed', errorType: span.thrown ?? 'ToolError' };
+    span.end({ ...outcome, message: event.error }, event.time);
   }
 }
 
-function addToRun(run: OpenRun, event: AgentEvent): void {
-  const { span } = run;
-  switch (event.type) {
-    case 'run-start':
-      span.set({
-        'codewright.sandbox.backend': event.backend,
-        'codewright.run.resumed': event.resumed,
-      });
-      span.quote((content) => ({ 'gen_ai.input.messages': content.messages(event.task) }));
-      return;
-    case 'reply':
-      for (let each: OpenRun | undefined = run; each; each = each.above) {
-        addUsage(each.usage, event.usage);
-      }
-      return;
-    case 'handoff':
-      span.addEvent('codewright.handoff', { 'gen_ai.agent.name': event.to }, event.time);
-      return;
-    case 'run-end': {
-      const { status, answer, steps } = event.result;
-      span.set({ 'codewright.run.steps': steps });
-      if (status === 'answered') {
-        span.quote((content) => ({ 'gen_ai.output.messages': content.messages(answer, 'stop') }));
-      }
-      const gaveUp = status === 'step-limit' || status === 'budget';
-      // A run that had ended already gives its last event again, with the time that it had then.
-      span.end({ status, errorType: gaveUp ? status : undefined });
-    }
-  }
+/** A call that is denied never starts, so this event is all that shows of it. */
+export function noteApproval(span: Span, event: EventOf<`approval-${string}`>): void {
+  const attributes = {
+    'gen_ai.tool.name': event.tool,
+    'gen_ai.tool.call.id': event.id,
+    ...('approved' in event && { 'codewright.approved': event.approved }),
+  };
+  span.addEvent(`codewright.${event.type.replace('-', '.')}`, attributes, event.time);
+}
+
+function usageAttributes({ inputTokens, outputTokens }: Usage): Attributes {
+  return { 'gen_ai.usage.input_tokens': inputTokens, 'gen_ai.usage.output_tokens': outputTokens };
 }

@@ -15,7 +15,7 @@ export interface Tracing {
 }
 
 /** How a span begins. A sampler sees these attributes. */
-export interface Opening {
+interface Opening {
   name: string;
   attributes: Attributes;
   /** As `Date.now()` gives it. */
@@ -89,6 +89,11 @@ export class Span {
     if (content) harmless(() => this.#span?.isRecording() && this.set(write(content)));
   }
 
+  /** Quotes what an agent, a model or a workflow gave. */
+  quoteOutput(output: unknown, finish = 'stop'): void {
+    this.quote((content) => ({ 'gen_ai.output.messages': content.messages(output, finish) }));
+  }
+
   addEvent(name: string, attributes: Attributes, time: number): void {
     harmless(() => this.#span?.addEvent(name, attributes, time));
   }
@@ -118,7 +123,7 @@ export class Span {
     if (this.#parent) this.#parent.#children.delete(this);
 
     this.set({ 'codewright.status': outcome.status });
-    if (outcome.errorType) this.#fail(outcome);
+    if (outcome.errorType) harmless(() => this.#fail(outcome));
     harmless(() => this.#span?.end(time));
     this.#span = undefined;
   }
@@ -126,12 +131,10 @@ export class Span {
   #fail({ errorType, message }: Outcome): void {
     const { api, content } = this.#tracing;
     this.set({ 'error.type': errorType });
-    harmless(() =>
-      this.#span?.setStatus({
-        code: api.SpanStatusCode.ERROR,
-        message: message && content?.text(message),
-      }),
-    );
+    this.#span?.setStatus({
+      code: api.SpanStatusCode.ERROR,
+      message: message && content?.text(message),
+    });
   }
 }
 

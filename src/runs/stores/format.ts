@@ -51,11 +51,8 @@ function readHeader(database: Database, newest: number): z.infer<typeof header> 
     throw new CodewrightError('store-failed', message);
   }
   if (found.version > newest) {
-    const problem = `The store ${database.path} has format ${found.version}, and this Codewright knows up to ${newest}.`;
-    throw new CodewrightError(
-      'store-failed',
-      `${problem} Upgrade Codewright. The file is unchanged.`,
-    );
+    const message = `The store ${database.path} has format ${found.version}, and this Codewright knows up to ${newest}. Upgrade Codewright. The file is unchanged.`;
+    throw new CodewrightError('store-failed', message);
   }
   return found;
 }

@@ -169,35 +169,28 @@ function addRecords(database: Database): void {
   );
   const text = z.string();
   const insert = 'INSERT INTO records VALUES (?, ?, ?, ?)';
-  const keysOf = (table: string) =>
-    database.all(z.object({ key: z.int() }), `SELECT rowid AS key FROM ${table} ORDER BY rowid`);
   const row = z.object({ run: z.int(), id: text, name: text, body: text });
-  const rowOf = (table: string, name: string, key: number) =>
-    database.all(
-      row,
-      `SELECT run, id, ${name} AS name, body FROM ${table} JOIN runs ON runs.key = run
-       WHERE ${table}.rowid = ?`,
-      key,
-    );
 
-  for (const { key } of keysOf('checkpoints')) {
-    for (const { run, id, name, body } of rowOf('checkpoints', 'part', key)) {
-      const { part, records, beganEmpty } = readCheckpoint(id, name, body);
-      for (const record of records) database.run(insert, run, part, ...record);
-      if (!beganEmpty) continue;
-      database.run(
-        `INSERT INTO states (run, part, kind, cell, weight) SELECT ?1, ?2, 'start', 0, 0 WHERE NOT EXISTS (
-           SELECT 1 FROM events WHERE run = ?1 AND body ->> 'type' = 'cell-end' AND body ->> 'runId' = ?2)`,
-        run,
-        part,
-      );
+  /** One at a time, as a store may be larger than memory. */
+  function* rowsOf(table: string, name: string) {
+    const keys = `SELECT rowid AS key FROM ${table} ORDER BY rowid`;
+    const sql = `SELECT run, id, ${name} AS name, body FROM ${table} JOIN runs ON runs.key = run
+                 WHERE ${table}.rowid = ?`;
+    for (const { key } of database.all(z.object({ key: z.int() }), keys)) {
+      yield* database.all(row, sql, key);
     }
   }
-  for (const { key } of keysOf('lists')) {
-    for (const { run, name: whole, body } of rowOf('lists', 'list', key)) {
-      const [, name = whole, part = ''] = /^(steps|cell \d+) (.*)$/s.exec(whole) ?? [];
-      database.run(insert, run, part, name, body);
-    }
+
+  for (const { run, id, name, body } of rowsOf('checkpoints', 'part')) {
+    const { part, records, beganEmpty } = readCheckpoint(id, name, body);
+    for (const record of records) database.run(insert, run, part, ...record);
+    const sql = `INSERT INTO states (run, part, kind, cell, weight) SELECT ?1, ?2, 'start', 0, 0 WHERE NOT EXISTS (
+      SELECT 1 FROM events WHERE run = ?1 AND body ->> 'type' = 'cell-end' AND body ->> 'runId' = ?2)`;
+    if (beganEmpty) database.run(sql, run, part);
+  }
+  for (const { run, name: whole, body } of rowsOf('lists', 'list')) {
+    const [, name = whole, part = ''] = /^(steps|cell \d+) (.*)$/s.exec(whole) ?? [];
+    database.run(insert, run, part, name, body);
   }
   database.exec('DROP TABLE checkpoints; DROP TABLE lists');
 }

@@ -42,13 +42,11 @@ const PAGE_BYTES = 256 * 1024;
 /** A {@link RunReader} for SQLite. */
 export class SqliteReader implements RunReader {
   readonly #tables: Tables;
-  readonly #database: Database;
   readonly #run: RunKey;
   readonly #reveal: (json: string) => string;
 
   constructor(tables: Tables, run: RunKey, { revealKeys = false } = {}) {
     this.#tables = tables;
-    this.#database = tables.database;
     this.#run = run;
     this.#reveal = revealKeys ? (json) => tables.secrets.reveal(json) : String;
   }
@@ -67,12 +65,12 @@ export class SqliteReader implements RunReader {
                        WHERE run = ?1 AND seq > ?2 ORDER BY seq LIMIT ${PAGE_EVENTS}))
                    WHERE start < ${PAGE_BYTES})
                  ORDER BY seq`;
-    return this.#database.all(eventRow, sql, this.#key, after);
+    return this.#tables.database.all(eventRow, sql, this.#key, after);
   }
 
   shownSeq(): number {
     const sql = 'SELECT shown_seq AS seq FROM runs WHERE key = ?';
-    return this.#database.get(z.object({ seq: z.int() }), sql, this.#key)?.seq ?? 0;
+    return this.#tables.database.get(z.object({ seq: z.int() }), sql, this.#key)?.seq ?? 0;
   }
 
   lastEvent(): RunEvent | undefined {
@@ -84,7 +82,7 @@ export class SqliteReader implements RunReader {
     const row = z.object({ runId: text, step: z.int().nullable() });
     const sql = `SELECT follows AS runId, follows_step AS step FROM runs
                  WHERE key = ? AND follows IS NOT NULL`;
-    const found = this.#database.get(row, sql, this.#key);
+    const found = this.#tables.database.get(row, sql, this.#key);
     return found && { runId: found.runId, step: found.step ?? undefined };
   }
 
@@ -95,20 +93,20 @@ export class SqliteReader implements RunReader {
 
   leftDecisions(): Record<string, Decision> {
     const sql = 'SELECT id, body FROM decisions WHERE run = ?';
-    const rows = this.#database.all(decisionRow, sql, this.#key);
+    const rows = this.#tables.database.all(decisionRow, sql, this.#key);
     return Object.fromEntries(rows.map(({ id, body }) => [id, body]));
   }
 
   fileNames(part: string): { name: string; slot: string }[] {
     const sql = 'SELECT name, slot FROM files WHERE run = ? AND part = ? ORDER BY rowid';
-    return this.#database.all(z.object({ name: text, slot: text }), sql, this.#key, part);
+    return this.#tables.database.all(z.object({ name: text, slot: text }), sql, this.#key, part);
   }
 
   file(name: string, within: { part?: string; slot?: FileSlot }): StoredFile | undefined {
     const sql = `SELECT root FROM files WHERE run = ?1 AND name = ?2
                  AND ?3 IN ('', part) AND ?4 IN ('', slot) ORDER BY rowid DESC LIMIT 1`;
     const { part = '', slot = '' } = within;
-    const row = this.#database.get(fileRow, sql, this.#key, name, part, String(slot));
+    const row = this.#tables.database.get(fileRow, sql, this.#key, name, part, String(slot));
     return row && { name, data: this.#tables.chunks.readFile(row.root) };
   }
 
@@ -123,6 +121,6 @@ export class SqliteReader implements RunReader {
 
   #bodies<Value>(parse: (body: string) => Value, sql: string, ...values: (string | number)[]) {
     const row = z.object({ body: text }).transform(({ body }) => parse(this.#reveal(body)));
-    return this.#database.all(row, sql, this.#key, ...values);
+    return this.#tables.database.all(row, sql, this.#key, ...values);
   }
 }

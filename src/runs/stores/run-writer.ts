@@ -184,7 +184,7 @@ export class SqliteWriter implements RunWriter {
   }
 
   /** For a run that has been abandoned. Says whether the store has now recorded that. */
-  tryToRelease(): boolean {
+  #tryToRelease(): boolean {
     try {
       this.release(this.abandonedAs?.status ?? 'interrupted', this.abandonedAs?.error);
       return true;
@@ -193,17 +193,17 @@ export class SqliteWriter implements RunWriter {
     }
   }
 
-  /** Like {@link tryToRelease}, but leaves out what waits if only that stands in the way. */
+  /** Tries to record that it was abandoned, and leaves out what waits if only that stands in the way. */
   forceRelease(): void {
-    if (this.tryToRelease()) return;
+    if (this.#tryToRelease()) return;
     const waiting = [this.#events, this.#writes] as const;
     [this.#events, this.#writes] = [[], []];
-    if (!this.tryToRelease()) [this.#events, this.#writes] = waiting;
+    if (!this.#tryToRelease()) [this.#events, this.#writes] = waiting;
   }
 
   /** Until this succeeds, other processes take the run to be under way. */
   #keepTrying(): void {
-    if (this.#isReleased || !this.#tables.database.isOpen || this.tryToRelease()) return;
+    if (this.#isReleased || !this.#tables.database.isOpen || this.#tryToRelease()) return;
     setTimeout(() => this.#keepTrying(), RETRY_MS).unref();
   }
 
@@ -233,11 +233,10 @@ export class SqliteWriter implements RunWriter {
 
   /** A key may be spread over several pieces of text. A later event holds that text whole. */
   #hideKeysInPieces(): void {
-    const pieces = this.#events.flatMap((event) =>
-      event.piece ? [{ event, piece: event.piece }] : [],
-    );
-    const joined = JSON.stringify(pieces.map(({ piece }) => piece.text).join(''));
+    const joined = JSON.stringify(this.#events.map(({ piece }) => piece?.text).join(''));
     if (this.#tables.secrets.hide(joined) === joined) return;
-    for (const { event, piece } of pieces) event.body = encodeEvent({ ...piece, text: '' });
+    for (const event of this.#events) {
+      if (event.piece) event.body = encodeEvent({ ...event.piece, text: '' });
+    }
   }
 }

@@ -16,14 +16,12 @@ import {
   type RunWriter,
 } from '../storage.js';
 import { ChunkTable, jsonOf } from './chunk-table.js';
-import { Database } from './database.js';
+import { Database, type Parameter } from './database.js';
 import { Drivers } from './drivers.js';
 import { prepareFormat } from './format.js';
 import { SqliteReader, type Tables } from './run-reader.js';
 import { SqliteWriter } from './run-writer.js';
 import { StateTable } from './state-table.js';
-
-const COLUMNS = 'key, id, status, heading, error, launch, driver, started_at, updated_at';
 
 const runRow = z.object({
   key: z.int(),
@@ -50,6 +48,7 @@ const turnRow = z
   .transform(({ step, ...turn }): Turn => (step === null ? turn : { ...turn, step }));
 
 const keyRow = runRow.pick({ key: true });
+const driverRow = runRow.pick({ driver: true });
 const idRow = runRow.pick({ id: true });
 
 /** Runs in one SQLite database. */
@@ -90,11 +89,10 @@ export class SqliteStorage implements RunStorage {
 
   list({ limit, before, conversation = '', isPaused }: RunFilter): RunSummary[] {
     const below = before === undefined ? Number.MAX_SAFE_INTEGER : this.#require(before).key;
-    const sql = `SELECT ${COLUMNS} FROM runs WHERE key < ?1 AND ?2 IN ('', status)
-                 AND (?3 = '' OR ?3 = conversation) ORDER BY key DESC LIMIT ?4`;
-    return this.#database
-      .all(runRow, sql, below, isPaused ? 'paused' : '', conversation, limit)
-      .map((row) => this.#summarise(row));
+    const where = `key < ?1 AND ?2 IN ('', status) AND (?3 = '' OR ?3 = conversation)
+                   ORDER BY key DESC LIMIT ?4`;
+    const rows = this.#rows(where, below, isPaused ? 'paused' : '', conversation, limit);
+    return rows.map((row) => this.#summarise(row));
   }
 
   find(id: string): RunSummary | undefined {
@@ -104,10 +102,8 @@ export class SqliteStorage implements RunStorage {
 
   /** The id that is or begins with `start`. Throws unless there is just one. */
   complete(start: string): string {
-    const sql = `SELECT ${COLUMNS} FROM runs WHERE id >= ? ORDER BY id LIMIT 2`;
-    const [first, second] = this.#database
-      .all(runRow, sql, start)
-      .filter(({ id }) => start !== '' && id.startsWith(start));
+    const rows = this.#rows('id >= ? ORDER BY id LIMIT 2', start);
+    const [first, second] = rows.filter(({ id }) => start !== '' && id.startsWith(start));
     if (!second || first?.id === start) return (first ?? this.#require(start)).id;
     const message = `Several runs begin with ${JSON.stringify(start)}. Give more of the id.`;
     throw new CodewrightError('run-not-found', message);
@@ -123,12 +119,8 @@ export class SqliteStorage implements RunStorage {
 
   eventsAfter(id: string, after: number): EncodedEvent[] {
     // This is asked at every token, and a run's whole row holds its task, which may be large.
-    const [row = this.#require(id)] = this.#database.all(
-      keyRow,
-      'SELECT key FROM runs WHERE id = ?',
-      id,
-    );
-    const page = new SqliteReader(this.#tables, row).page(after);
+    const row = this.#database.get(keyRow, 'SELECT key FROM runs WHERE id = ?', id);
+    const page = new SqliteReader(this.#tables, row ?? this.#require(id)).page(after);
     if (page.length > 0) return page;
     return this.#writers.get(id)?.preview(after) ?? [];
   }
@@ -191,13 +183,11 @@ export class SqliteStorage implements RunStorage {
 
   prune({ before, rewindMb }: PruneOptions): { runs: number; freedBytes: number } {
     const sizeBefore = this.#size;
-    let runs = 0;
-    this.#erase(() => {
-      for (const id of before ? this.#idsBefore(before) : []) {
-        this.#deleteRun(id);
-        runs += 1;
-      }
+    const runs = this.#erase(() => {
+      const ids = before ? this.#idsBefore(before) : [];
+      for (const id of ids) this.#deleteRun(id);
       this.#tables.states.prune(rewindMb === undefined ? undefined : rewindMb * 2 ** 20);
+      return ids.length;
     });
     this.#database.exec('VACUUM; PRAGMA wal_checkpoint(TRUNCATE)');
     return { runs, freedBytes: Math.max(0, sizeBefore - this.#size) };
@@ -223,10 +213,7 @@ export class SqliteStorage implements RunStorage {
 
   /** Those of the runs that are old and over, and that no conversation still in use has. */
   #idsBefore(time: Date): string[] {
-    const running = this.#database.all(
-      runRow,
-      `SELECT ${COLUMNS} FROM runs WHERE status = 'running'`,
-    );
+    const running = this.#rows("status = 'running'");
     const driven = running.filter((row) => this.#isDriven(row)).map(({ key }) => key);
     const sql = `WITH live AS (
                    SELECT id, conversation FROM runs
@@ -260,20 +247,17 @@ export class SqliteStorage implements RunStorage {
   }
 
   /** Deleted rows are overwritten, and the log, which has their old pages, is emptied. */
-  #erase(work: () => void): void {
+  #erase<Result>(work: () => Result): Result {
     const database = this.#database;
-    database.transaction(() => {
-      work();
-      const savers = database.all(
-        z.object({ driver: z.string() }),
-        'SELECT DISTINCT driver FROM loose',
-      );
-      for (const { driver } of savers.filter((each) => !this.#drivers.isAlive(each.driver))) {
+    const result = database.transaction(() => {
+      for (const { driver } of database.all(driverRow, 'SELECT DISTINCT driver FROM loose')) {
+        if (this.#drivers.isAlive(driver)) continue;
         database.run('DELETE FROM loose WHERE driver = ?', driver);
       }
+      return work();
     });
     const [log] = database.all(z.object({ busy: z.int() }), 'PRAGMA wal_checkpoint(TRUNCATE)');
-    if (!log?.busy) return;
+    if (!log?.busy) return result;
     const problem = `It is deleted, but another program is reading ${database.path}, so its log still has the bytes.`;
     const advice = 'Close that, and run `codewright runs prune`.';
     throw new CodewrightError('store-failed', `${problem} ${advice}`);
@@ -297,7 +281,11 @@ export class SqliteStorage implements RunStorage {
   }
 
   #find(id: string): RunRow | undefined {
-    return this.#database.all(runRow, `SELECT ${COLUMNS} FROM runs WHERE id = ?`, id)[0];
+    return this.#rows('id = ?', id)[0];
+  }
+
+  #rows(where: string, ...values: Parameter[]): RunRow[] {
+    return this.#database.all(runRow, `SELECT * FROM runs WHERE ${where}`, ...values);
   }
 
   #require(id: string): RunRow {
@@ -342,11 +330,6 @@ function sqliteTurns(database: Database, secrets: Secrets): Omit<Memory, 'clear'
       secrets.hide(JSON.stringify(entries)),
       step ?? null,
     );
-  const replace = async (conversation: string, turns: Turn[]) =>
-    database.transaction(() => {
-      database.run('DELETE FROM turns WHERE conversation = ?', conversation);
-      for (const turn of turns) save(conversation, turn);
-    });
 
   return {
     async load(conversation) {
@@ -355,6 +338,10 @@ function sqliteTurns(database: Database, secrets: Secrets): Omit<Memory, 'clear'
       return database.all(turnRow, sql, conversation);
     },
     save: async (conversation, turn) => void save(conversation, turn),
-    replace,
+    replace: async (conversation, turns) =>
+      database.transaction(() => {
+        database.run('DELETE FROM turns WHERE conversation = ?', conversation);
+        for (const turn of turns) save(conversation, turn);
+      }),
   };
 }

@@ -165,8 +165,9 @@ export class TaskJournal implements RunWriter, RunReader {
     const kept = before.filter((each) => each.kind !== 'pause');
     const states = [...kept, { kind, cell, ...(state && { chunks: [...state] }) }];
     this.#states.set(part, states);
-    const needed = states.flatMap(({ chunks = [] }) => chunks);
-    this.#chunks.get(part)?.keepOnly(needed.filter((hash) => !this.#bytes.has(hash)));
+    const own = this.#chunks.get(part);
+    // A state from the copy may name chunks that were left out of it.
+    own?.keepOnly(states.flatMap(({ chunks = [] }) => chunks).filter((hash) => own.has(hash)));
   }
 
   dropStates(part: string): void {
