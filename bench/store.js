@@ -20,7 +20,8 @@ export async function benchStore() {
 async function filled(path, count) {
   const store = await openStore(path);
   const archive = store.storage;
-  const event = { type: 'reply', runId: 'r', text: 'x'.repeat(200) };
+  const text = 'x'.repeat(200);
+  const event = /** @type {const} */ ({ type: 'text-delta', runId: 'r', step: 1, time: 0, text });
   for (let number = 0; number < count; number += 1) {
     const writer = archive.begin(crypto.randomUUID(), { task: `Task ${number}` });
     for (let seq = 1; seq <= 10; seq += 1) writer.addEvent({ ...event, seq });
