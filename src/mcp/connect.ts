@@ -1,17 +1,14 @@
-import type {
-  CallToolResult,
-  ContentBlock,
-  Tool as ListedTool,
-} from '@modelcontextprotocol/client';
+import type { CallToolResult, ContentBlock, Tool as Listed } from '@modelcontextprotocol/client';
 import * as z from 'zod';
 import { CodewrightError, messageOf } from '../core/errors.js';
 import { callbackOf, optionsObject, parseOptions, suggest } from '../core/options.js';
 import { type ProgressListener, progressPrinter } from '../core/progress.js';
+import { abortable } from '../core/timing.js';
 import { loadSchema } from '../tools/schema.js';
 import { toIdentifier } from '../tools/syntax.js';
 import type { Tool } from '../tools/tool.js';
 import { nameTools, openToolbox } from '../tools/toolbox.js';
-import { labelOf } from './link.js';
+import { labelOf } from './failures.js';
 import { type McpServerOptions, mcpServerOptions } from './options.js';
 import { Session } from './session.js';
 
@@ -46,7 +43,8 @@ export async function connectMcp(
 
   const session = new Session(server, label);
   try {
-    const listed = await session.start(settings.signal);
+    settings.signal?.throwIfAborted();
+    const { tools: listed } = await abortable(session.connect(), settings.signal);
     checkNames(listed, session);
     const tools = await adaptAll(listed, session, onProgress);
     return { tools, close: () => session.close() };
@@ -57,25 +55,19 @@ export async function connectMcp(
 }
 
 /** A typo in `needsApproval` would let a call through. */
-function checkNames(listed: ListedTool[], { server, label }: Session): void {
+function checkNames(listed: Listed[], { server, label }: Session): void {
   const names = listed.map(({ name }) => name);
   for (const key of ['only', 'needsApproval'] as const) {
     const given = server[key];
     const missing = typeof given === 'object' && given.find((name) => !names.includes(name));
     if (!missing) continue;
-    throw new CodewrightError(
-      'invalid-option',
-      `${key}: the MCP server "${label}" has no tool "${missing}". ${suggest(missing, names)}`,
-    );
+    const problem = `${key}: the MCP server "${label}" has no tool "${missing}".`;
+    throw new CodewrightError('invalid-option', `${problem} ${suggest(missing, names)}`);
   }
 }
 
 /** A tool that cannot be used is left out, unless `only` asks for it. */
-async function adaptAll(
-  listed: ListedTool[],
-  session: Session,
-  onProgress: ProgressListener,
-): Promise<Tool[]> {
+async function adaptAll(listed: Listed[], session: Session, onProgress: ProgressListener) {
   const { only } = session.server;
   const tools = new Map<string, Tool>();
   // A server may list a tool twice.
@@ -97,26 +89,22 @@ async function adaptAll(
   return [...tools.values()];
 }
 
-async function adapt(listed: ListedTool, session: Session): Promise<Tool> {
+async function adapt(listed: Listed, session: Session): Promise<Tool> {
   const { server, label } = session;
   const { name, title, description, inputSchema, outputSchema, execution } = listed;
   if (execution?.taskSupport === 'required') {
     throw new Error(`The tool "${name}" runs only as an MCP task, which is not supported.`);
   }
 
+  // It is only shown, so a tool can do without one that is broken.
+  const output = outputSchema && (await loadSchema(outputSchema, 'output').catch(() => {}));
   const tool: Tool<Record<string, unknown>> = {
     name: `${server.prefix ?? ''}${name}`,
     description: description ?? title ?? '',
     group: label,
     input: inputSchema,
-    // It is only shown, so a tool can do without one that is broken.
-    output:
-      outputSchema &&
-      (await loadSchema(outputSchema, 'output').then(
-        () => outputSchema,
-        () => undefined,
-      )),
-    needsApproval: needsApproval(listed, server),
+    output: output ? outputSchema : undefined,
+    needsApproval: needsApproval(listed, server.needsApproval),
     timeoutMs: server.timeoutMs,
     execute: async (input, { signal }) =>
       fromResult(await session.call(listed, toArguments(input), signal)),
@@ -125,12 +113,9 @@ async function adapt(listed: ListedTool, session: Session): Promise<Tool> {
   return tool;
 }
 
-function needsApproval(
-  { name, annotations }: ListedTool,
-  { needsApproval: rule = false }: McpServerOptions,
-): boolean {
+function needsApproval({ name, annotations }: Listed, rule: McpServerOptions['needsApproval']) {
   if (rule === 'unless-read-only') return annotations?.readOnlyHint !== true;
-  return typeof rule === 'boolean' ? rule : rule.includes(name);
+  return typeof rule === 'object' ? rule.includes(name) : rule === true;
 }
 
 /** Arguments as JSON, with bytes in base64. Throws where JSON would change a value. */
@@ -159,23 +144,16 @@ function fromResult({ content, structuredContent, isError }: CallToolResult): un
 
 function fromBlock(block: ContentBlock): unknown {
   const { type } = block;
-  switch (type) {
-    case 'text':
-      return block.text;
-    case 'image':
-    case 'audio':
-      return { type, mimeType: block.mimeType, data: Buffer.from(block.data, 'base64') };
-    case 'resource_link': {
-      const { uri, name, description, mimeType } = block;
-      return { type, uri, name, description, mimeType };
-    }
-    case 'resource': {
-      const { resource } = block;
-      const body =
-        'text' in resource
-          ? { text: resource.text }
-          : { data: Buffer.from(resource.blob, 'base64') };
-      return { type, uri: resource.uri, mimeType: resource.mimeType, ...body };
-    }
+  if (type === 'text') return block.text;
+  if (type === 'image' || type === 'audio') {
+    return { type, mimeType: block.mimeType, data: Buffer.from(block.data, 'base64') };
   }
+  if (type === 'resource_link') {
+    const { uri, name, description, mimeType } = block;
+    return { type, uri, name, description, mimeType };
+  }
+  const { resource } = block;
+  const about = { type, uri: resource.uri, mimeType: resource.mimeType };
+  if ('text' in resource) return { ...about, text: resource.text };
+  return { ...about, data: Buffer.from(resource.blob, 'base64') };
 }

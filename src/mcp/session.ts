@@ -1,117 +1,158 @@
+import { existsSync } from 'node:fs';
+import { StringDecoder } from 'node:string_decoder';
 import {
-  type CallToolResult,
+  Client,
   type Tool as ListedTool,
   ProtocolError,
   SdkError,
   SdkErrorCode,
   SdkHttpError,
+  StreamableHTTPClientTransport,
+  type Transport,
 } from '@modelcontextprotocol/client';
+import { StdioClientTransport } from '@modelcontextprotocol/client/stdio';
 import { CodewrightError } from '../core/errors.js';
-import { abortable, after, LinkedStop } from '../core/timing.js';
-import { Link, NO_TIME_LIMIT } from './link.js';
+import { packageVersion } from '../core/paths.js';
+import { abortable, after, LinkedStop, MAX_TIMER_MS } from '../core/timing.js';
+import { type Clues, explain, MAX_PAGES } from './failures.js';
 import type { McpServerSettings } from './options.js';
 
+// Our own signals keep the time, so the SDK's 60 seconds must not.
+const NO_TIME_LIMIT = { timeout: MAX_TIMER_MS };
+const KEPT_STDERR_CHARS = 16_000;
+const GOODBYE_MS = 1000;
 const WILL_RECONNECT = 'The next call connects afresh, and what the server held in memory is lost.';
 
-/**
- * A server for as long as it is wanted. A lost link is reported, then replaced. No call is retried.
- */
+/** One connection, and all the pages of the server's list of tools. */
+interface Link {
+  client: Client;
+  tools: ListedTool[];
+  clues: Clues;
+}
+
+/** A server while it is wanted. A lost link is reported, then replaced. No call is retried. */
 export class Session {
   readonly server: McpServerSettings;
   /** What errors and prompts call the server. */
   readonly label: string;
   readonly #closing = new AbortController();
-  #link: Link | undefined;
-  #current: Promise<{ link: Link; tools: ListedTool[] }> | undefined;
+  #link: Promise<Link> | undefined;
+  #closed: Promise<void> | undefined;
 
   constructor(server: McpServerSettings, label: string) {
     this.server = server;
     this.label = label;
   }
 
-  /** Connects, and gives all the pages of its list. */
-  async start(signal: AbortSignal | undefined): Promise<ListedTool[]> {
-    signal?.throwIfAborted();
-    return (await abortable(this.#connected(), signal)).tools;
+  /** The link that there is, or else a new one. */
+  connect(): Promise<Link> {
+    this.#closing.signal.throwIfAborted();
+    this.#link ??= this.#open().catch((error: unknown) => {
+      this.#link = undefined;
+      throw error;
+    });
+    return this.#link;
   }
 
-  async call(
-    tool: ListedTool,
-    input: Record<string, unknown>,
-    signal: AbortSignal,
-  ): Promise<CallToolResult> {
-    this.#closing.signal.throwIfAborted();
-    const { link } = await abortable(this.#connected(), signal);
+  async call(tool: ListedTool, input: Record<string, unknown>, signal: AbortSignal) {
+    const link = this.connect();
+    const { client, clues } = await abortable(link, signal);
     try {
-      if (link.isOver) throw new SdkError(SdkErrorCode.NotConnected, 'not connected');
+      if (!client.transport) throw new SdkError(SdkErrorCode.NotConnected, 'not connected');
       // As with any tool, results are not checked: the call has had its effect by then.
       const toolDefinition = { ...tool, outputSchema: undefined };
       const options = { ...NO_TIME_LIMIT, signal, toolDefinition };
-      return await link.client.callTool({ name: tool.name, arguments: input }, options);
+      return await client.callTool({ name: tool.name, arguments: input }, options);
     } catch (error) {
       signal.throwIfAborted();
       this.#closing.signal.throwIfAborted();
       if (error instanceof ProtocolError) throw error;
 
-      const isLost = link.isOver || isForgotten(error);
-      if (isLost) this.#drop(link);
-      throw this.#failure('failed', error, link, isLost ? WILL_RECONNECT : undefined);
+      // The answer to a session that has expired is 404, but many servers give 400.
+      const isForgotten = error instanceof SdkHttpError && [400, 404].includes(error.status);
+      const isLost = isForgotten || !client.transport;
+      // Several calls may find the same link lost.
+      if (isLost && link === this.#link) {
+        this.#link = undefined;
+        void hangUp(client.transport);
+      }
+      throw this.#failure('failed', error, clues, isLost ? WILL_RECONNECT : undefined);
     }
   }
 
   async close(): Promise<void> {
     const message = `The MCP server "${this.label}" is closed. Connect again.`;
     this.#closing.abort(new CodewrightError('closed', message));
-    await this.#current?.catch(() => {});
-    await this.#link?.close();
+    const link = await this.#link?.catch(() => undefined);
+    this.#closed ??= hangUp(link?.client.transport);
+    await this.#closed;
   }
 
-  #connected() {
-    this.#current ??= this.#connect().catch((error: unknown) => {
-      this.#current = undefined;
-      throw error;
-    });
-    return this.#current;
-  }
-
-  async #connect() {
+  async #open(): Promise<Link> {
     const { startTimeoutMs } = this.server;
-    const link = new Link(this.server);
     const stop = new LinkedStop(this.#closing.signal);
     const late = `it was not ready in ${startTimeoutMs} ms. Check that it speaks MCP, or raise \`startTimeoutMs\``;
     const deadline = after(startTimeoutMs, () => stop.abort(new Error(late)));
+    const clues: Clues = { stderr: '' };
+    let transport: Transport | undefined;
+
+    const greet = async (mode: 'legacy' | 'auto') => {
+      stop.signal.throwIfAborted();
+      const options = { versionNegotiation: { mode }, listMaxPages: MAX_PAGES, logger: {} };
+      const client = new Client({ name: 'codewright', version: packageVersion() }, options);
+      client.onerror = (error) => {
+        clues.lastError = error;
+      };
+      transport = transportTo(this.server, clues);
+      await abortable(client.connect(transport, NO_TIME_LIMIT), stop.signal);
+      return client;
+    };
 
     try {
-      await link.open(stop.signal);
-      const listing = link.client.listTools(undefined, NO_TIME_LIMIT);
-      const { tools } = await abortable(listing, stop.signal);
-      this.#link = link;
-      return { link, tools };
+      // Asking a stdio server for its revision would start it twice, so the older is tried first.
+      const client = await greet('legacy').catch(async (error: unknown) => {
+        const isBadRequest = error instanceof SdkHttpError && error.status === 400;
+        if (!isBadRequest && !(error instanceof ProtocolError)) throw error;
+        await transport?.close();
+        return greet('auto');
+      });
+      const { tools } = await abortable(client.listTools(undefined, NO_TIME_LIMIT), stop.signal);
+      return { client, tools, clues };
     } catch (error) {
-      await link.close();
+      await hangUp(transport);
       this.#closing.signal.throwIfAborted();
-      throw this.#failure('cannot be used', error, link);
+      throw this.#failure('cannot be used', error, clues);
     } finally {
       deadline.cancel();
       stop.unlink();
     }
   }
 
-  /** Several calls may find the same link lost. */
-  #drop(link: Link): void {
-    if (link !== this.#link) return;
-    this.#link = undefined;
-    this.#current = undefined;
-    void link.close();
-  }
-
-  #failure(what: string, cause: unknown, link: Link, advice?: string): CodewrightError {
-    const message = `The MCP server "${this.label}" ${what}: ${link.explain(cause, advice)}`;
+  #failure(what: string, cause: unknown, clues: Clues, advice?: string): CodewrightError {
+    const message = `The MCP server "${this.label}" ${what}: ${explain(cause, this.server, clues, advice)}`;
     return new CodewrightError('mcp-failed', message, { cause });
   }
 }
 
-/** The answer to a session that has expired is 404, but many servers give 400. */
-function isForgotten(error: unknown): boolean {
-  return error instanceof SdkHttpError && [400, 404].includes(error.status);
+function transportTo(server: McpServerSettings, clues: Clues): Transport {
+  const { command = '', args = [], env, cwd, url, headers } = server;
+  if (url) return new StreamableHTTPClientTransport(new URL(url), { requestInit: { headers } });
+
+  // Node would report this as a missing command.
+  if (cwd && !existsSync(cwd)) throw new Error(`its \`cwd\`, ${cwd}, does not exist`);
+  const stdio = new StdioClientTransport({ command, args: [...args], env, cwd, stderr: 'pipe' });
+  const decoder = new StringDecoder();
+  stdio.stderr?.on('data', (chunk: Buffer) => {
+    clues.stderr = (clues.stderr + decoder.write(chunk)).slice(-KEPT_STDERR_CHARS);
+  });
+  return stdio;
+}
+
+/** Ends the HTTP session, or the process: by its stdin, then SIGTERM, then SIGKILL. */
+async function hangUp(transport: Transport | undefined): Promise<void> {
+  if (transport instanceof StreamableHTTPClientTransport) {
+    // A server that has gone needs no goodbye.
+    await abortable(transport.terminateSession(), AbortSignal.timeout(GOODBYE_MS)).catch(() => {});
+  }
+  await transport?.close();
 }

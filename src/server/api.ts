@@ -9,14 +9,13 @@ import { CodewrightError, messageOf } from '../core/errors.js';
 import { parseOptions } from '../core/options.js';
 import { packageRoot } from '../core/paths.js';
 import { printable } from '../core/text.js';
-import { type AnyWorkflow, Workflow } from '../workflow/workflow.js';
 import { addHeaders, CONSOLE_POLICY, checkPlace, checkToken } from './guard.js';
-import { openApiDocument, operation, replies } from './openapi.js';
+import { openApiDocument, routerFor } from './openapi.js';
 import { type ApiOptions, apiOptions, limitsSchema } from './options.js';
 import { Refusal, refusalOf } from './refusal.js';
-import { createNodeOptions, eventRoutes, type NodeOptions } from './routes/events.js';
-import { conversationRoutes, runRoutes, workflowRoutes } from './routes/runs.js';
-import { toolRoutes } from './routes/tools.js';
+import { addEventRoutes, createNodeOptions, type NodeOptions } from './routes/events.js';
+import { addConversationRoutes, addRunRoutes, addWorkflowRoutes } from './routes/runs.js';
+import { addToolRoutes } from './routes/tools.js';
 import { Runs } from './runs.js';
 
 /** The HTTP API and the console, to mount in an app of your own. */
@@ -24,9 +23,7 @@ export interface Api {
   /** `yours.route('/agent', api.app)`, or hand requests to `api.app.fetch`. */
   app: Hono;
   token: string;
-  /**
-   * To spread into the options of `@hono/node-server`. Without them there is SSE, but no WebSocket.
-   */
+  /** To spread into the options of `@hono/node-server`. Without them there is no WebSocket. */
   nodeOptions: NodeOptions;
   /** Takes no more runs, lets those under way end or stops them, and ends the streams. */
   close(): Promise<void>;
@@ -42,27 +39,27 @@ export function createApi(options: ApiOptions): Api {
     const message = 'createApi: give the agent a `store`, where its runs are kept.';
     throw new CodewrightError('store-required', message);
   }
-  const workflows = byName(settings.workflows ?? []);
-  const runs = new Runs({ agent, store, workflows, limits, onError });
+  const runs = new Runs({ agent, store, limits, onError }, settings.workflows);
 
   // No guard is on `*`, which would take in the routes of an app that mounts this at its root.
   const app = new Hono();
   app.on('ALL', ['/', '/console/*', '/v1/*'], addHeaders, checkPlace(allowedHosts, allowedOrigins));
-  app.use('/v1/*', cors({ origin: allowedOrigins, exposeHeaders: ['Retry-After'] }));
+  app.use('/v1/*', cors({ origin: [...allowedOrigins], exposeHeaders: ['Retry-After'] }));
   app.use('/v1/*', checkToken(token));
 
-  app.route('/', consoleRoutes());
-  app.route('/v1', runRoutes(runs, limits));
-  app.route('/v1', eventRoutes(runs));
-  app.route('/v1', conversationRoutes(runs, memory));
-  app.route('/v1', toolRoutes(settings.registry, limits));
-  app.route('/v1', workflowRoutes(runs, workflows, limits));
-  app.get(
-    '/v1/limits',
-    operation('getLimits', "This server's limits"),
-    replies(limitsSchema),
-    (context) => context.var.reply(limits),
-  );
+  addConsole(app);
+  const route = routerFor(app, limits);
+  addRunRoutes(route, runs);
+  addEventRoutes(route, runs);
+  addConversationRoutes(route, runs, memory);
+  addToolRoutes(route, settings.registry);
+  addWorkflowRoutes(route, runs);
+  route('GET', '/limits', {
+    operationId: 'getLimits',
+    summary: "This server's limits",
+    reply: limitsSchema,
+    handle: () => limits,
+  });
   app.get('/v1/openapi.json', openApiDocument(app));
   app.all('/v1/*', ({ req }) => {
     const message = `There is no route ${req.method} ${req.path}. GET /v1/openapi.json lists them.`;
@@ -83,9 +80,7 @@ export function createApi(options: ApiOptions): Api {
 }
 
 /** The built console's page and files. They hold no secret, so they need no token. */
-function consoleRoutes(): Hono {
-  const app = new Hono();
-
+function addConsole(app: Hono): void {
   app.get('/', (context) => {
     // The links are relative, so that the page works wherever it is mounted.
     const last = new URL(context.req.url).pathname.split('/').at(-1);
@@ -111,19 +106,6 @@ function consoleRoutes(): Hono {
   for (const name of ['app.js', 'app.css', 'icon.svg']) {
     app.get(`/console/${name}`, serveStatic({ path: join(packageRoot, 'dist', 'web', name) }));
   }
-  return app;
-}
-
-function byName(given: readonly AnyWorkflow[]): Map<string, Workflow> {
-  const workflows = new Map<string, Workflow>();
-  for (const flow of given) {
-    if (workflows.has(flow.name)) {
-      const message = `createApi: two workflows are named "${flow.name}".`;
-      throw new CodewrightError('invalid-option', message);
-    }
-    workflows.set(flow.name, new Workflow(flow.definition));
-  }
-  return workflows;
 }
 
 function printError(error: unknown, { runId }: { runId?: string }): void {

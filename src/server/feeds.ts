@@ -1,5 +1,5 @@
-import { setMaxListeners } from 'node:events';
-import { after, whenAborted } from '../core/timing.js';
+import { EventEmitter, setMaxListeners } from 'node:events';
+import { whenAborted } from '../core/timing.js';
 import type { EncodedEvent, RunStorage } from '../runs/storage.js';
 import { Refusal } from './refusal.js';
 
@@ -14,7 +14,7 @@ export class Feeds {
   readonly #storage: RunStorage;
   readonly #isUnderWay: (runId: string) => boolean;
   readonly #maxStreams: number;
-  readonly #sleepers = new Map<string, Set<() => void>>();
+  readonly #changes = new EventEmitter().setMaxListeners(0);
   readonly #closing = new AbortController();
   #streams = 0;
 
@@ -45,18 +45,12 @@ export class Feeds {
     });
   }
 
-  /**
-   * Whether a client that has seen `seq` has seen all that there will be, unless the run is
-   * resumed.
-   */
+  /** Whether a client that has seen `seq` has seen all there will be, short of a resume. */
   isExhausted(runId: string, seq: number): boolean {
     return !this.#isUnderWay(runId) && this.#storage.eventsAfter(runId, seq).length === 0;
   }
 
-  /**
-   * The events after `seq`, until the run is no longer under way. An empty page says that time has
-   * passed.
-   */
+  /** The events after `seq`, while the run is under way. An empty page follows each wait. */
   async *follow(runId: string, seq: number, left: AbortSignal): AsyncGenerator<EncodedEvent[]> {
     let seen = seq;
     while (!left.aborted) {
@@ -64,39 +58,31 @@ export class Feeds {
       const isUnderWay = !this.closing.aborted && this.#isUnderWay(runId);
       const page = this.#storage.eventsAfter(runId, seen);
       if (page.length === 0 && !isUnderWay) return;
-      if (page.length === 0 && (await this.#sleep(runId, left))) continue;
+      if (page.length === 0) await this.#sleep(runId, left);
       seen = page.at(-1)?.seq ?? seen;
       yield page;
     }
   }
 
   wake(runId: string): void {
-    for (const wake of this.#sleepers.get(runId) ?? []) wake();
+    this.#changes.emit(`run ${runId}`);
   }
 
   close(): void {
     this.#closing.abort();
   }
 
-  /** False if nothing woke it. */
-  async #sleep(runId: string, left: AbortSignal): Promise<boolean> {
-    const sleepers = this.#sleepers.get(runId) ?? new Set();
-    let end = (_wasWoken: boolean) => {};
-    const slept = new Promise<boolean>((resolve) => {
-      end = resolve;
-    });
-    const wake = () => end(true);
-    this.#sleepers.set(runId, sleepers.add(wake));
-    const watchers = [
-      after(POLL_MS, () => end(false)),
-      whenAborted(left, wake),
-      whenAborted(this.closing, wake),
-    ];
-
-    return slept.finally(() => {
-      for (const watcher of watchers) watcher.cancel();
-      sleepers.delete(wake);
-      if (sleepers.size === 0) this.#sleepers.delete(runId);
+  #sleep(runId: string, left: AbortSignal): Promise<void> {
+    return new Promise((resolve) => {
+      const wake = () => {
+        clearTimeout(timer);
+        this.#changes.off(`run ${runId}`, wake);
+        for (const signal of [left, this.closing]) signal.removeEventListener('abort', wake);
+        resolve();
+      };
+      const timer = setTimeout(wake, POLL_MS);
+      this.#changes.on(`run ${runId}`, wake);
+      for (const signal of [left, this.closing]) signal.addEventListener('abort', wake);
     });
   }
 }

@@ -26,7 +26,10 @@ export const addHeaders: MiddlewareHandler = (context, next) => {
 };
 
 /** Keeps out other sites' pages, also those whose name has been pointed at this machine. */
-export function checkPlace(hosts: string[], origins: string[]): MiddlewareHandler {
+export function checkPlace(
+  hosts: readonly string[],
+  origins: readonly string[],
+): MiddlewareHandler {
   const names = new Set([...LOOPBACK, ...hosts]);
   return (context, next) => {
     const host = context.req.header('host') ?? new URL(context.req.url).host;

@@ -1,8 +1,8 @@
 /**
- * Middleware that checks a request or sends a reply by a schema. `hono-openapi` makes the OpenAPI
- * document from the same schemas, so the two cannot differ.
+ * Declaring a route. Its schemas check the request and type the reply, and `hono-openapi` makes the
+ * OpenAPI document from the same ones, so the two cannot differ.
  */
-import type { Env, Hono, MiddlewareHandler } from 'hono';
+import type { Context, Env, Handler, Hono, MiddlewareHandler } from 'hono';
 import { describeRoute, openAPIRouteHandler, resolver, validator } from 'hono-openapi';
 import * as z from 'zod';
 import { parseOptions } from '../core/options.js';
@@ -18,17 +18,82 @@ export const wholeNumber = z
   .regex(/^\d{1,15}$/, 'expected a whole number')
   .transform(Number);
 
+type Checked<Query, Body> = { out: { query: Query; json: Body } };
+
+interface Route<Path extends string, Query, Body, Reply> {
+  /** Its name in generated clients. */
+  operationId: string;
+  summary: string;
+  /** Throws to refuse a request before its body is read. */
+  admit?(): void;
+  /** For `req.valid('query')`. */
+  query?: z.ZodType<Query>;
+  /** For `req.valid('json')`. */
+  body?: z.ZodType<Body>;
+  /** The body may also come as this form. */
+  form?: z.ZodType;
+  /** What `handle` gives, which is sent as JSON in the value encoding. */
+  reply?: z.ZodType<Reply>;
+  /** That of a `Response` which `handle` makes itself. */
+  mediaType?: string;
+  /** Default: 200, or 204 if it has neither `reply` nor `mediaType`. */
+  status?: 101 | 202;
+  handle(
+    context: Context<Env, Path, Checked<Query, Body>>,
+  ): NoInfer<Reply> | Promise<NoInfer<Reply>>;
+}
+
+/** Adds a route under `/v1`. */
+export type AddRoute = <Path extends string, Query, Body extends object, Reply>(
+  method: 'GET' | 'POST' | 'PATCH' | 'DELETE',
+  path: Path,
+  route: Route<Path, Query, Body, Reply>,
+) => void;
+
+/** Gives the function that adds routes to an app. */
+export function routerFor(app: Hono, limits: Limits): AddRoute {
+  return <Path extends string, Query, Body extends object, Reply>(
+    method: string,
+    path: Path,
+    route: Route<Path, Query, Body, Reply>,
+  ) => {
+    const { query, body, form, reply, mediaType, status = reply || mediaType ? 200 : 204 } = route;
+    const handler: Handler<Env, Path, Checked<Query, Body>> = async (context) => {
+      route.admit?.();
+      if (body) {
+        const given = await readBody(context.req.raw, limits, form !== undefined);
+        context.req.addValidatedData('json', parseOptions(body, given, 'The body'));
+      }
+
+      const result = await route.handle(context);
+      if (status === 204) return context.body(null, status);
+      if (!reply || status === 101) return result;
+      return context.body(encodeEvent(result), status, { 'Content-Type': 'application/json' });
+    };
+
+    const sent = reply ? jsonContent(reply) : mediaType ? { [mediaType]: {} } : undefined;
+    const asForm = form && { 'multipart/form-data': { schema: describeSchema(form) } };
+    const description = describeRoute({
+      operationId: route.operationId,
+      summary: route.summary,
+      ...(body && { requestBody: { content: { ...jsonContent(body), ...asForm } } }),
+      responses: {
+        [status]: { description: 'Success', content: sent },
+        default: { description: 'A refusal or a failure', content: jsonContent(errorBody) },
+      },
+    });
+    app.on(method, [`/v1${path}`], description, ...(query ? [checkQuery(query)] : []), handler);
+  };
+}
+
 /** Serves the document of an app's routes. */
 export function openApiDocument(app: Hono): MiddlewareHandler {
+  const version = packageVersion();
   return openAPIRouteHandler(app, {
     // A request that fails its check is refused like any other.
     defaultValidationErrorResponse: false,
     documentation: {
-      info: {
-        title: 'Codewright',
-        description: 'Runs, tools and workflows.',
-        version: packageVersion(),
-      },
+      info: { title: 'Codewright', description: 'Runs, tools and workflows.', version },
       // From this document's own address, so that it holds wherever the API is mounted.
       servers: [{ url: '..' }],
       security: [{ token: [] }],
@@ -37,53 +102,11 @@ export function openApiDocument(app: Hono): MiddlewareHandler {
   });
 }
 
-/** Puts a route in the document. `operationId` is its name in generated clients. */
-export function operation(operationId: string, summary: string): MiddlewareHandler {
-  const refusal = { description: 'A refusal or a failure', content: jsonContent(errorBody) };
-  return describeRoute({ operationId, summary, responses: { default: refusal } });
-}
-
-/** Checks the query, for `req.valid('query')`. */
-export function query<Schema extends z.ZodType>(schema: Schema) {
+function checkQuery(schema: z.ZodType): MiddlewareHandler {
   return validator('query', schema, ({ success, data }) => {
     // Throws, in the words that every other wrong option gets.
     if (!success) parseOptions(schema, data, 'The query');
   });
-}
-
-/** Checks the body, for `req.valid('json')`. With a `form`, it may also come as one. */
-export function body<Body extends object>(
-  schema: z.ZodType<Body>,
-  limits: Limits,
-  form?: z.ZodType,
-): MiddlewareHandler<Env, string, { out: { json: Body } }> {
-  const check: MiddlewareHandler = async ({ req }, next) => {
-    const given = await readBody(req.raw, limits, form !== undefined);
-    req.addValidatedData('json', parseOptions(schema, given, 'The body'));
-    return next();
-  };
-  const asForm = form && { 'multipart/form-data': { schema: describeSchema(form) } };
-  const content = { ...jsonContent(schema), ...asForm };
-  return Object.assign(check, describeRoute({ requestBody: { content } }));
-}
-
-type Replying<Reply> = MiddlewareHandler<{ Variables: { reply(value: Reply): Response } }>;
-
-/** Gives the handler `context.var.reply`, which sends a value as JSON in the value encoding. */
-export function replies<Reply>(schema: z.ZodType<Reply>, status: 200 | 202 = 200): Replying<Reply> {
-  const provide: Replying<Reply> = (context, next) => {
-    const headers = { 'Content-Type': 'application/json' };
-    context.set('reply', (value) => context.body(encodeEvent(value), status, headers));
-    return next();
-  };
-  const success = { description: 'Success', content: jsonContent(schema) };
-  return Object.assign(provide, describeRoute({ responses: { [status]: success } }));
-}
-
-/** Describes an answer that is no JSON. */
-export function answers(status: 101 | 200 | 204, mediaType?: string): MiddlewareHandler {
-  const content = mediaType === undefined ? undefined : { [mediaType]: {} };
-  return describeRoute({ responses: { [status]: { description: 'Success', content } } });
 }
 
 function jsonContent(schema: z.ZodType) {

@@ -46,13 +46,9 @@ export const apiOptions = optionsObject({
     .regex(/^[!-~]{1,500}$/, 'expected ASCII with no spaces, or leave it out to have one made')
     .optional(),
   /** Names that it answers to, beside those of loopback. */
-  allowedHosts: listOf(hostName)
-    .default([])
-    .transform((names) => [...names]),
+  allowedHosts: listOf(hostName).default([]),
   /** Sites whose pages may call it, beside its own. */
-  allowedOrigins: listOf(origin)
-    .default([])
-    .transform((origins) => [...origins]),
+  allowedOrigins: listOf(origin).default([]),
   /** How much it takes on. It refuses a request that is over a limit. */
   limits: limitsSchema.prefault({}),
   /** How long runs may go on at shutdown before they are stopped. */

@@ -2,41 +2,33 @@
 
 import * as z from 'zod';
 import { usageSchema } from '../core/usage-schema.js';
-import type { RunResult, WorkflowResult } from '../runs/events.js';
 import { RunState } from '../runs/run-state.js';
-import type { RunReader } from '../runs/storage.js';
-import { RUN_STATUSES, type RunSummary } from '../runs/storage.js';
+import { RUN_STATUSES, type RunReader, type RunSummary } from '../runs/storage.js';
 import { loadSchema } from '../tools/schema.js';
 import { graphOf } from '../workflow/definition.js';
 import { type Graph, pathsOf } from '../workflow/graph.js';
 import { recordedGraph } from '../workflow/local-engine.js';
-import type { Workflow } from '../workflow/workflow.js';
+import type { AnyWorkflow } from '../workflow/workflow.js';
 
 /** A call that waits for a decision. */
 export const approval = z
   .object({ id: z.string(), tool: z.string(), input: z.unknown() })
   .meta({ id: 'Approval' });
 
-/** A phase in a graph. */
-export interface PhaseNode {
-  name: string;
-  after: string[];
-  hasWhen: boolean;
-  isFanOut: boolean;
+const phaseNode = z.object({
+  name: z.string(),
+  after: z.array(z.string()),
+  hasWhen: z.boolean(),
+  isFanOut: z.boolean(),
   /** Those of a nested workflow. */
-  phases?: PhaseNode[] | undefined;
-}
+  get phases() {
+    return z.array(phaseNode).optional();
+  },
+});
+z.globalRegistry.add(phaseNode, { id: 'Phase' });
 
-/** Describes a {@link PhaseNode}. */
-const phaseNode: z.ZodType<PhaseNode, PhaseNode> = z
-  .object({
-    name: z.string(),
-    after: z.array(z.string()),
-    hasWhen: z.boolean(),
-    isFanOut: z.boolean(),
-    phases: z.lazy(() => z.array(phaseNode)).optional(),
-  })
-  .meta({ id: 'Phase' });
+/** A phase in a graph. */
+export type PhaseNode = z.infer<typeof phaseNode>;
 
 const headingFields = {
   runId: z.string(),
@@ -119,17 +111,14 @@ export function reportOf(heading: RunHeading, reader: RunReader): RunReport {
 }
 
 /** The result in a run's last event, unless it has none, or has been stopped or resumed since. */
-export function resultOf(
-  { status }: RunHeading,
-  reader: RunReader,
-): RunResult | WorkflowResult | undefined {
+export function resultOf({ status }: RunHeading, reader: RunReader) {
   const last = reader.lastEvent();
   const hasEnded = last?.type === 'run-end' && last.parentId === undefined;
   return hasEnded && last.result.status === status ? last.result : undefined;
 }
 
 /** A workflow's input and graph. */
-export async function infoOf({ definition }: Workflow): Promise<WorkflowInfo> {
+export async function infoOf({ definition }: AnyWorkflow): Promise<WorkflowInfo> {
   const { name, description, input } = definition;
   const schema = input && (await loadSchema(input, 'input'));
   return { name, description, input: schema?.json, graph: nodesOf(graphOf(definition)) };

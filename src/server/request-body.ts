@@ -9,11 +9,7 @@ const MAX_FORM_PARTS = 1000;
 const JSON_FIELDS = ['output', 'from'];
 
 /** A request's body as a value: JSON in the value encoding, or a form with files. None is `{}`. */
-export async function readBody(
-  request: Request,
-  limits: Limits,
-  takesForm: boolean,
-): Promise<unknown> {
+export async function readBody(request: Request, limits: Limits, takesForm: boolean) {
   const type = request.headers.get('content-type') ?? '';
   if (takesForm && /^multipart\/form-data/i.test(type)) {
     const advice = 'Send less, or mount large data in the sandbox.';
@@ -53,11 +49,7 @@ async function readBytes({ headers, body }: Request, limitMb: number, advice: st
   return Buffer.concat(chunks);
 }
 
-async function parseForm(
-  bytes: Buffer<ArrayBuffer>,
-  type: string,
-  limits: Limits,
-): Promise<unknown> {
+async function parseForm(bytes: Buffer<ArrayBuffer>, type: string, limits: Limits) {
   try {
     checkPartCount(bytes, type);
     const form = await new Response(bytes, { headers: { 'content-type': type } }).formData();
@@ -109,9 +101,6 @@ function overLimit(what: string, limit: string, advice: string): Refusal {
 
 function malformed(wanted: string, cause: unknown): Refusal {
   if (cause instanceof Refusal) return cause;
-  return new Refusal(
-    400,
-    'invalid-value',
-    `The body cannot be read as ${wanted}: ${messageOf(cause)}`,
-  );
+  const message = `The body cannot be read as ${wanted}: ${messageOf(cause)}`;
+  return new Refusal(400, 'invalid-value', message);
 }

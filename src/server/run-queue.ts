@@ -7,10 +7,7 @@ import { Refusal } from './refusal.js';
 /** Drives a run until it ends or is stopped. It never rejects. */
 type Work = (signal: AbortSignal) => Promise<void>;
 
-/**
- * Which runs go now and which wait. What waits is in the store already, so dropping it loses
- * nothing.
- */
+/** Which runs go now and which wait. What waits is stored already, so it can be dropped. */
 export class RunQueue {
   readonly #limits: Limits;
   readonly #onChange: (runId: string) => void;
@@ -45,15 +42,11 @@ export class RunQueue {
     this.#startNext();
   }
 
-  /** Settles once the run is not running here. */
-  async ended(runId: string): Promise<void> {
-    await this.#running.get(runId)?.ended;
-  }
-
   async cancel(runId: string): Promise<void> {
     if (this.#waiting.delete(runId)) this.#onChange(runId);
-    this.#running.get(runId)?.stop.abort(new Error('the run was cancelled'));
-    await this.ended(runId);
+    const running = this.#running.get(runId);
+    running?.stop.abort(new Error('the run was cancelled'));
+    await running?.ended;
   }
 
   /** Starts no more, and stops those that are still running after `ms`. */
@@ -61,11 +54,10 @@ export class RunQueue {
     this.#isClosed = true;
     for (const runId of [...this.#waiting.keys()]) void this.cancel(runId);
 
-    const running = [...this.#running.keys()];
     const deadline = after(ms, () => {
-      for (const runId of running) void this.cancel(runId);
+      for (const runId of this.#running.keys()) void this.cancel(runId);
     });
-    await Promise.all(running.map((runId) => this.ended(runId)));
+    await Promise.all([...this.#running.values()].map(({ ended }) => ended));
     deadline.cancel();
   }
 

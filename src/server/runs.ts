@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto';
-import type { Agent } from '../agent/agent.js';
-import { type QueuedTask, queueTask } from '../agent/agent.js';
-import { messageOf } from '../core/errors.js';
+import { type Agent, type QueuedTask, queueTask } from '../agent/agent.js';
+import { CodewrightError, messageOf } from '../core/errors.js';
+import { suggest } from '../core/options.js';
 import { truncate } from '../core/text.js';
 import type { Decision } from '../kernel/call-handler.js';
 import { leaveDecisions, takeOver } from '../runs/resume.js';
@@ -11,7 +11,7 @@ import type { Store } from '../runs/store.js';
 import { graphOf } from '../workflow/definition.js';
 import { checkSameGraph } from '../workflow/graph-changes.js';
 import { queueWorkflow, recordedGraph } from '../workflow/local-engine.js';
-import { requestOf, type Workflow } from '../workflow/workflow.js';
+import { type AnyWorkflow, requestOf } from '../workflow/workflow.js';
 import { packInput } from '../workflow/workflow-input.js';
 import { Feeds } from './feeds.js';
 import type { ApiOptions, Limits } from './options.js';
@@ -19,11 +19,9 @@ import { Refusal } from './refusal.js';
 import { headingOf, type RunHeading, type RunReport, reportOf } from './reports.js';
 import { RunQueue } from './run-queue.js';
 
-/** What runs are made with. */
-export interface RunsOptions extends Required<Pick<ApiOptions, 'onError'>> {
+interface RunsOptions extends Required<Pick<ApiOptions, 'onError'>> {
   agent: Agent;
   store: Store;
-  workflows: ReadonlyMap<string, Workflow>;
   limits: Limits;
 }
 
@@ -34,9 +32,15 @@ export class Runs {
   readonly storage: RunStorage;
   readonly queue: RunQueue;
   readonly feeds: Feeds;
+  readonly workflows = new Map<string, AnyWorkflow>();
   readonly #options: RunsOptions;
 
-  constructor(options: RunsOptions) {
+  constructor(options: RunsOptions, workflows: readonly AnyWorkflow[] = []) {
+    for (const flow of workflows) {
+      const clash = `createApi: two workflows are named "${flow.name}".`;
+      if (this.workflows.has(flow.name)) throw new CodewrightError('invalid-option', clash);
+      this.workflows.set(flow.name, flow);
+    }
     this.#options = options;
     this.storage = options.store.storage;
     this.queue = new RunQueue(options.limits, (runId) => this.feeds.wake(runId));
@@ -52,7 +56,12 @@ export class Runs {
     return this.#enqueue(runId);
   }
 
-  async startWorkflow(flow: Workflow, given: unknown): Promise<RunHeading> {
+  async startWorkflow(name: string, given: unknown): Promise<RunHeading> {
+    const flow = this.workflows.get(name);
+    if (!flow) {
+      const message = `There is no workflow ${JSON.stringify(name)}. ${suggest(name, [...this.workflows.keys()])}`;
+      throw new Refusal(404, 'workflow-not-found', message);
+    }
     const request = requestOf(flow, randomUUID(), { store: this.#options.store });
     const input = await packInput(request.definition, given);
     this.queue.checkRoom();
@@ -101,11 +110,8 @@ export class Runs {
   async deleteConversation(conversation: string): Promise<void> {
     const runs = this.storage.list({ conversation, limit: Number.MAX_SAFE_INTEGER });
     if (runs.some(({ runId }) => this.queue.stateOf(runId))) {
-      throw new Refusal(
-        409,
-        'run-busy',
-        'A turn of that conversation is under way. Cancel it first.',
-      );
+      const message = 'A turn of that conversation is under way. Cancel it first.';
+      throw new Refusal(409, 'run-busy', message);
     }
     await this.storage.memory.clear(conversation);
   }
@@ -147,8 +153,8 @@ export class Runs {
   }
 
   /** The workflow that can go on with a run, or nothing for the agent. Throws if neither can. */
-  #driverOf({ runId, agent, workflow }: RunHeading): Workflow | undefined {
-    const flow = this.#options.workflows.get(workflow ?? '');
+  #driverOf({ runId, agent, workflow }: RunHeading): AnyWorkflow | undefined {
+    const flow = this.workflows.get(workflow ?? '');
     const graph = recordedGraph(this.storage.read(runId), runId);
     if (flow && graph) checkSameGraph(graph, graphOf(flow.definition));
     if (flow || (!graph && (agent === undefined || agent === this.#options.agent.name))) {
@@ -160,7 +166,7 @@ export class Runs {
     throw new Refusal(409, 'not-resumable', message);
   }
 
-  #enqueue(runId: string, flow?: Workflow): RunHeading {
+  #enqueue(runId: string, flow?: AnyWorkflow): RunHeading {
     const { agent, store } = this.#options;
     const onEvent = () => this.feeds.wake(runId);
     this.queue.add(runId, this.heading(runId).conversation, async (signal) => {

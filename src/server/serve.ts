@@ -22,10 +22,8 @@ const FAREWELL_MS = 1000;
 export async function serve(options: ServeOptions): Promise<Server> {
   const { port, host, allowedHosts, ...settings } = parseOptions(serveOptions, options, 'serve');
   const name = ['0.0.0.0', '::'].includes(host) ? 'localhost' : isIPv6(host) ? `[${host}]` : host;
-  const { app, token, nodeOptions, close } = createApi({
-    ...settings,
-    allowedHosts: [name, ...allowedHosts],
-  });
+  const api = createApi({ ...settings, allowedHosts: [name, ...allowedHosts] });
+  const { app, token, nodeOptions } = api;
 
   const server = createAdaptorServer({
     fetch: app.fetch,
@@ -38,7 +36,7 @@ export async function serve(options: ServeOptions): Promise<Server> {
   });
 
   async function shutDown(): Promise<void> {
-    await close();
+    await api.close();
     const deadline = after(FAREWELL_MS, () => {
       if ('closeAllConnections' in server) server.closeAllConnections();
       for (const socket of nodeOptions.websocket.server.clients) socket.terminate();
@@ -49,12 +47,5 @@ export async function serve(options: ServeOptions): Promise<Server> {
   const address = server.address();
   const boundPort = typeof address === 'object' && address ? address.port : port;
   let closed: Promise<void> | undefined;
-  return {
-    url: `http://${name}:${boundPort}`,
-    token,
-    close() {
-      closed ??= shutDown();
-      return closed;
-    },
-  };
+  return { url: `http://${name}:${boundPort}`, token, close: () => (closed ??= shutDown()) };
 }

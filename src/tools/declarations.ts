@@ -2,7 +2,7 @@
 import { type Field, noteOn, partWithDefault, type SchemaNode } from './schema-shape.js';
 import { toJsDoc, toScriptKey, toScriptLiteral } from './syntax.js';
 import { scriptToolbox, type Toolbox } from './toolbox.js';
-import { type Place, TypeWriter } from './type-writer.js';
+import { type Place, TypeWriter, type Vocabulary } from './type-writer.js';
 
 /** A tool as TypeScript sees it. */
 export interface Declaration {
@@ -27,9 +27,8 @@ export function declareTools(toolbox: Toolbox): Declaration[] {
     const returns = types.write(output, output ?? {}, `${name} result`).join(' | ');
 
     const returnNote = output && noteOn(output, output);
-    const comment = [tool.description.trim(), returnNote && `@returns ${returnNote}`]
-      .filter(Boolean)
-      .join('\n');
+    const lines = [tool.description.trim(), returnNote && `@returns ${returnNote}`];
+    const comment = lines.filter(Boolean).join('\n');
     const header = `${name}(${parameter}): Promise<${returns}>`;
     const declaration = `${comment && `${toJsDoc(comment)}\n`}declare function ${header};`;
     const newTypes = [...types.definitions.values()].slice(knownTypes);
@@ -42,7 +41,7 @@ const MAX_INLINE_CHARS = 600;
 
 /** Writes JSON Schemas as TypeScript types. An object is inline, unless it is shared or long. */
 export class TypeScriptTypes extends TypeWriter {
-  protected readonly vocabulary = {
+  protected readonly vocabulary: Vocabulary = {
     anything: 'unknown',
     scalars: {
       string: 'string',
@@ -54,23 +53,11 @@ export class TypeScriptTypes extends TypeWriter {
     reserved:
       /^(Array|Boolean|Date|Function|Map|Number|Object|Promise|Record|Set|String|Symbol)$|Error$/,
     suffix: 'Data',
+    literal: toScriptLiteral,
+    dictionary: (values) => `Record<string, ${values}>`,
+    tuple: (items) => `[${items}]`,
+    list: (types) => (types.length > 1 ? `(${types.join(' | ')})[]` : `${types[0]}[]`),
   };
-
-  protected literal(value: unknown): string {
-    return toScriptLiteral(value);
-  }
-
-  protected tuple(items: string[]): string {
-    return `[${items.join(', ')}]`;
-  }
-
-  protected list(alternatives: string[]): string {
-    return alternatives.length > 1 ? `(${alternatives.join(' | ')})[]` : `${alternatives[0]}[]`;
-  }
-
-  protected dictionary(values: string): string {
-    return `Record<string, ${values}>`;
-  }
 
   protected object(node: SchemaNode, fields: Field[], place: Place): string {
     let name: string | undefined;
@@ -92,12 +79,8 @@ export class TypeScriptTypes extends TypeWriter {
   #member({ key, schema, required }: Field, place: Place): string {
     const type = this.union(schema, { ...place, name: `${place.name} ${key}` }).join(' | ');
     const withDefault = partWithDefault(schema, place.root);
-    const note = [
-      noteOn(schema, place.root),
-      withDefault && `Default: ${toScriptLiteral(withDefault.default)}`,
-    ]
-      .filter(Boolean)
-      .join(' ');
+    const usual = withDefault && `Default: ${toScriptLiteral(withDefault.default)}`;
+    const note = [noteOn(schema, place.root), usual].filter(Boolean).join(' ');
     return `${note && `${toJsDoc(note)}\n`}${toScriptKey(key)}${required ? '' : '?'}: ${type}`;
   }
 }

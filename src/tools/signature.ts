@@ -10,7 +10,7 @@ import {
 } from './schema-shape.js';
 import { toDocstring, toIdentifier, toLiteral } from './syntax.js';
 import type { Tool } from './tool.js';
-import { type Place, TypeWriter } from './type-writer.js';
+import { type Place, TypeWriter, type Vocabulary } from './type-writer.js';
 
 /** What the runner needs to turn a Python call into a tool's input. */
 export interface Binding {
@@ -35,26 +35,22 @@ export interface Signature {
   header: string;
 }
 
-/** A tool's Python name, and its schemas as JSON Schema. */
-interface Described {
-  name: string;
-  input: SchemaNode;
-  output: SchemaNode | undefined;
-}
-
 /** Throws if the input is no object, or two of its keys share a Python name. */
-export function signatureOf(tool: Tool, described: Described, types: PythonTypes): Signature {
-  const { name, input, output } = described;
+export function signatureOf(
+  tool: Tool,
+  input: SchemaNode,
+  output: SchemaNode | undefined,
+  types: PythonTypes,
+): Signature {
+  const name = toIdentifier(tool.name);
   const knownTypes = types.definitions.size;
-  const parameters = parametersOf(described, types);
+  const parameters = parametersOf(name, input, types);
   const takesAnyKeyword = isOpen(input, parameters.length);
   const returns = types.write(output, output ?? {}, `${name} result`).join(' | ');
   const newTypes = [...types.definitions].slice(knownTypes);
 
   const list = [...parameters.map(({ text }) => text), ...(takesAnyKeyword ? ['**kwargs'] : [])];
-  const notes = parameters
-    .filter(({ note }) => note)
-    .map((each) => `    ${each.name}: ${each.note}`);
+  const notes = parameters.flatMap(({ name, note }) => (note ? `    ${name}: ${note}` : []));
   const returnNote = output && noteOn(output, output);
   const paragraphs = [
     tool.description.trim(),
@@ -80,7 +76,7 @@ export function signatureOf(tool: Tool, described: Described, types: PythonTypes
   };
 }
 
-function parametersOf({ name: toolName, input }: Described, types: PythonTypes) {
+function parametersOf(toolName: string, input: SchemaNode, types: PythonTypes) {
   if (partsOf(input, input).some(({ type }) => type && ![type].flat().includes('object'))) {
     throw new Error('its input must be an object schema, with a property for each parameter');
   }
@@ -116,61 +112,45 @@ function isOpen(input: SchemaNode, parameterCount: number): boolean {
 
 /** Writes JSON Schemas as Python type hints, with a `TypedDict` for each object. */
 export class PythonTypes extends TypeWriter {
-  protected readonly vocabulary = {
+  protected readonly vocabulary: Vocabulary = {
     anything: 'Any',
     scalars: { string: 'str', integer: 'int', number: 'float', boolean: 'bool', null: 'None' },
     reserved:
       /^(Any|Literal|NotRequired|TypedDict|Ellipsis|NotImplemented|Stop\w*Iteration|KeyboardInterrupt)$|(Error|Exception|ExceptionGroup|Exit|Warning)$/,
     suffix: 'Dict',
+    literal: (value) => (value === null ? 'None' : `Literal[${toLiteral(value)}]`),
+    dictionary: (values) => `dict[str, ${values}]`,
+    tuple: (items) => `tuple[${items}]`,
+    list: (types) => `list[${types.join(' | ')}]`,
+
+    // `Literal["a"] | Literal["b"]` reads better as `Literal["a", "b"]`. `None` goes last.
+    tidy(types) {
+      const isLiteral = (type: string) => type.startsWith('Literal[');
+      const values = types.filter(isLiteral).map((type) => type.slice('Literal['.length, -1));
+      return [
+        ...(values.length > 0 ? [`Literal[${values.join(', ')}]`] : []),
+        ...types.filter((type) => !isLiteral(type) && type !== 'None'),
+        ...types.filter((type) => type === 'None'),
+      ];
+    },
   };
-
-  protected literal(value: unknown): string {
-    return value === null ? 'None' : `Literal[${toLiteral(value)}]`;
-  }
-
-  protected tuple(items: string[]): string {
-    return `tuple[${items.join(', ')}]`;
-  }
-
-  protected list(alternatives: string[]): string {
-    return `list[${alternatives.join(' | ')}]`;
-  }
-
-  /** `Literal["a"] | Literal["b"]` reads better as `Literal["a", "b"]`. `None` goes last. */
-  protected override tidy(types: string[]): string[] {
-    const isLiteral = (type: string) => type.startsWith('Literal[');
-    const values = types.filter(isLiteral).map((type) => type.slice('Literal['.length, -1));
-    return [
-      ...(values.length > 0 ? [`Literal[${values.join(', ')}]`] : []),
-      ...types.filter((type) => !isLiteral(type) && type !== 'None'),
-      ...types.filter((type) => type === 'None'),
-    ];
-  }
-
-  protected dictionary(values: string): string {
-    return `dict[str, ${values}]`;
-  }
 
   protected object(node: SchemaNode, fields: Field[], place: Place): string {
     const name = this.claimName(place.name);
     this.nameWithin(node, () => name);
-    const hints = fields.map((field) => {
-      const inner = { ...place, name: `${name} ${field.key}` };
-      const type = this.union(field.schema, inner).join(' | ');
-      const note = noteOn(field.schema, place.root);
-      return { ...field, hint: field.required ? type : `NotRequired[${type}]`, note };
+    const isClass = fields.every(({ key }) => key === toIdentifier(key) && !key.startsWith('__'));
+    const lines = fields.map(({ key, schema, required }) => {
+      const type = this.union(schema, { ...place, name: `${name} ${key}` }).join(' | ');
+      const hint = required ? type : `NotRequired[${type}]`;
+      const note = noteOn(schema, place.root);
+      const field = isClass ? `${key}: ${hint}` : `${toLiteral(key)}: ${hint},`;
+      return `\n    ${field}${note && `  # ${note}`}`;
     });
-    this.definitions.set(name, typedDict(name, hints));
+    const body = lines.join('');
+    const source = isClass
+      ? `class ${name}(TypedDict):${body}`
+      : `${name} = TypedDict("${name}", {${body}\n})`;
+    this.definitions.set(name, source);
     return name;
   }
-}
-
-function typedDict(name: string, fields: (Field & { hint: string; note: string })[]): string {
-  const line = (text: string, note: string) => `    ${text}${note && `  # ${note}`}`;
-  if (fields.every(({ key }) => key === toIdentifier(key) && !key.startsWith('__'))) {
-    const lines = fields.map(({ key, hint, note }) => line(`${key}: ${hint}`, note));
-    return [`class ${name}(TypedDict):`, ...lines].join('\n');
-  }
-  const lines = fields.map(({ key, hint, note }) => line(`${toLiteral(key)}: ${hint},`, note));
-  return [`${name} = TypedDict("${name}", {`, ...lines, '})'].join('\n');
 }

@@ -107,13 +107,8 @@ export function isPythonTool(given: AnyTool): given is PythonTool {
 }
 
 /** The part of a Python tool that is sent to a kernel. */
-export function definitionOf({
-  name,
-  version,
-  description,
-  signature,
-  source,
-}: Definition): Definition {
+export function definitionOf(given: Definition): Definition {
+  const { name, version, description, signature, source } = given;
   return { name, version, description, signature, source };
 }
 

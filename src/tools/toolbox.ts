@@ -30,8 +30,7 @@ export async function openToolbox(tools: readonly AnyTool[]): Promise<Toolbox> {
     try {
       const input = await loadSchema(tool.input ?? NO_INPUT, 'input');
       const output = tool.output && (await loadSchema(tool.output, 'output')).json;
-      const signature = signatureOf(tool, { name, input: input.json, output }, types);
-      toolbox.set(name, { tool, input, output, ...signature });
+      toolbox.set(name, { tool, input, output, ...signatureOf(tool, input.json, output, types) });
     } catch (cause) {
       if (cause instanceof CodewrightError) throw cause;
       throw invalidTool(`The tool "${tool.name}" cannot be used: ${messageOf(cause)}.`, { cause });
@@ -46,11 +45,8 @@ export function nameTools(tools: readonly AnyTool[]): Map<string, AnyTool> {
   for (const each of tools) {
     if (!isPythonTool(each)) tool(each);
     const name = toIdentifier(each.name);
-    if (KERNEL_NAMES.includes(name)) {
-      throw invalidTool(
-        `The tool "${each.name}" would hide the kernel's own \`${name}\`. Rename it.`,
-      );
-    }
+    const hiding = `The tool "${each.name}" would hide the kernel's own \`${name}\`. Rename it.`;
+    if (KERNEL_NAMES.includes(name)) throw invalidTool(hiding);
     const rival = named.get(name);
     if (rival) {
       const clash = `The tools "${rival.name}" and "${each.name}" are both \`${name}\` in Python.`;
@@ -67,12 +63,10 @@ export function nameTools(tools: readonly AnyTool[]): Map<string, AnyTool> {
       throw invalidTool(`${clash} Rename one.`);
     }
 
-    const missing = isPythonTool(each) ? each.uses.filter((used) => !named.has(used)) : [];
-    if (missing.length > 0) {
-      throw invalidTool(
-        `The tool "${each.name}" calls ${missing.join(' and ')}. Add that to \`tools\`.`,
-      );
-    }
+    const uses = isPythonTool(each) ? each.uses : [];
+    const missing = uses.filter((used) => !named.has(used)).join(' and ');
+    if (missing)
+      throw invalidTool(`The tool "${each.name}" calls ${missing}. Add that to \`tools\`.`);
   }
   return named;
 }

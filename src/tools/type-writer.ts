@@ -26,14 +26,20 @@ export interface Place {
   referenced?: SchemaNode;
 }
 
-/** How a language names types. */
-interface Vocabulary {
+/** How a language writes the types that are no objects, and names those that are. */
+export interface Vocabulary {
   anything: string;
   /** By JSON Schema's names. */
   scalars: Record<string, string>;
   /** A new type whose name would match this gets `suffix` added. */
   reserved: RegExp;
   suffix: string;
+  literal(value: unknown): string;
+  dictionary(values: string): string;
+  tuple(items: string): string;
+  list(alternatives: string[]): string;
+  /** Puts distinct alternatives in the form that reads best. */
+  tidy?(alternatives: string[]): string[];
 }
 
 /** Writes schemas as types, each node once. A type is the list of its alternatives. */
@@ -53,16 +59,7 @@ export abstract class TypeWriter {
   }
 
   protected abstract readonly vocabulary: Vocabulary;
-  protected abstract literal(value: unknown): string;
   protected abstract object(node: SchemaNode, fields: Field[], place: Place): string;
-  protected abstract dictionary(values: string): string;
-  protected abstract tuple(items: string[]): string;
-  protected abstract list(alternatives: string[]): string;
-
-  /** Puts distinct alternatives in the form that reads best. */
-  protected tidy(alternatives: string[]): string[] {
-    return alternatives;
-  }
 
   /** Makes words into a name that no other type has. */
   protected claimName(words: string): string {
@@ -83,15 +80,15 @@ export abstract class TypeWriter {
   }
 
   protected union(node: unknown, place: Place): string[] {
-    const { anything } = this.vocabulary;
+    const { anything, tidy } = this.vocabulary;
     if (!isRecord(node) || place.depth > MAX_DEPTH) return [anything];
     const known = this.#written.get(node);
     if (known) return known();
 
     // Stands in while the node is written, for a recursive type that has no name.
     this.nameWithin(node, () => anything);
-    const all = this.#alternatives(node, { ...place, depth: place.depth + 1 });
-    const found = this.tidy([...new Set(all)]);
+    const all = [...new Set(this.#alternatives(node, { ...place, depth: place.depth + 1 }))];
+    const found = tidy?.(all) ?? all;
     const isLoose = found.length === 0 || found.includes(anything);
     const union = isLoose || found.join().length > MAX_TYPE_CHARS ? [anything] : found;
     this.#written.set(node, () => union);
@@ -100,21 +97,19 @@ export abstract class TypeWriter {
 
   #alternatives(node: SchemaNode, place: Place): string[] {
     const choices = choicesOf(node);
-    if (choices.length > 0) return choices.map((value) => this.literal(value));
+    if (choices.length > 0) return choices.map(this.vocabulary.literal);
 
     const indirect = this.#indirect(node, place);
     if (indirect) return indirect;
 
     const { scalars, anything } = this.vocabulary;
     const implied = node.properties || node.allOf ? 'object' : node.items ? 'array' : [];
-    return [node.type ?? implied]
-      .flat()
-      .map(String)
-      .map((type) => {
-        if (type === 'object') return this.#object(node, place);
-        if (type === 'array') return this.#array(node, place);
-        return (Object.hasOwn(scalars, type) && scalars[type]) || anything;
-      });
+    const types = [node.type ?? implied].flat().map(String);
+    return types.map((type) => {
+      if (type === 'object') return this.#object(node, place);
+      if (type === 'array') return this.#array(node, place);
+      return (Object.hasOwn(scalars, type) && scalars[type]) || anything;
+    });
   }
 
   /** The alternatives of a node that only points to others, by `$ref`, a union or `allOf`. */
@@ -141,13 +136,13 @@ export abstract class TypeWriter {
     if (fields.length > 0) return this.object(node, fields, { ...place, name });
 
     const values = this.union(node.additionalProperties, { ...place, name: `${place.name} value` });
-    return this.dictionary(values.join(' | '));
+    return this.vocabulary.dictionary(values.join(' | '));
   }
 
   #array(node: SchemaNode, place: Place): string {
     const write = (item: unknown) => this.union(item, { ...place, name: `${place.name} item` });
     const fixed = listOf(node.prefixItems ?? node.items);
-    if (fixed.length === 0) return this.list(write(node.items));
-    return this.tuple(fixed.map((item) => write(item).join(' | ')));
+    if (fixed.length === 0) return this.vocabulary.list(write(node.items));
+    return this.vocabulary.tuple(fixed.map((item) => write(item).join(' | ')).join(', '));
   }
 }

@@ -26,12 +26,7 @@ export interface Called {
 /** Calls one of a kernel's Python tools from the host. The cells' variables play no part. */
 export async function callTool(
   kernel: Kernel,
-  {
-    name,
-    input = {},
-    literals = {},
-    script,
-  }: { name: string } & Pick<TestCase, 'input' | 'literals' | 'script'>,
+  { name, input = {}, literals = {}, script }: TestCase & { name: string },
   options: CellOptions,
 ): Promise<Called> {
   const call = script

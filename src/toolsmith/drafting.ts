@@ -58,16 +58,14 @@ assert count_words("") == 0
 const styleOf = (making: ToolMaking) => (making.model().small ? WITH_ASSERTS : WITH_JSON);
 
 /** The messages up to the model's first reply. */
-export async function promptFor(
-  making: ToolMaking,
-  { request, name, tests }: ToolRequest,
-): Promise<Message[]> {
-  const { validator, catalogue, hostTools } = making;
+export async function promptFor(making: ToolMaking, job: ToolRequest): Promise<Message[]> {
+  const { request, name, tests } = job;
+  const { validator, folder, hostTools } = making;
   const { packages, policy } = await making.sandbox();
   const { allowedImports = policy.imports, blockedImports, forbiddenCalls } = validator;
   const installed =
     packages.length > 0 ? ` and ${packages.slice(0, MAX_PACKAGES_NAMED).join(', ')}` : '';
-  const current = name !== undefined && catalogue.find(name) && catalogue.read(name).source;
+  const current = name !== undefined && folder.find(name) && folder.read(name).source;
   const sources = await declareHostTools(hostTools, `${request}\n${current || ''}`);
 
   const { format, cases, example } = styleOf(making);
@@ -166,14 +164,13 @@ export async function readDraft(
   const code = [main, ...others].join('\n\n');
 
   const sandbox = await making.sandbox();
-  const split = await readAsserts(sandbox, { code, name });
+  const split = await readAsserts(sandbox, code, name);
   const asserted = split?.cases ?? [];
   const draft = { ...earlier, code: split?.code ?? code, name: split?.name };
   try {
+    const texts = caseBlocks(blocks, asserted.length > 0).map(({ code }) => code);
     const listed = await Promise.all(
-      caseBlocks(blocks, asserted.length > 0).map(({ code }) =>
-        readCases(sandbox, { text: code, signature: split?.signature }),
-      ),
+      texts.map((text) => readCases(sandbox, text, split?.signature)),
     );
     if (listed.length + asserted.length > 0) {
       draft.tests = parseOptions(testCases, [...listed.flat(), ...asserted], 'The cases');

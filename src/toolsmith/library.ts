@@ -1,13 +1,14 @@
 /** A registry as an agent sees it: the tools in its prompt, and functions to find and make more. */
+import { existsSync, realpathSync } from 'node:fs';
+import { basename, dirname, join } from 'node:path';
 import type { Library, LibraryUser } from '../agent/library.js';
-import { CodewrightError } from '../core/errors.js';
 import { Paused, type RunToolContext } from '../runs/run.js';
 import { toIdentifier } from '../tools/syntax.js';
-import type { Tool } from '../tools/tool.js';
-import { declarationOf, definitionOf } from '../tools/tool.js';
+import { declarationOf, definitionOf, type Tool } from '../tools/tool.js';
 import { type ToolMaking, toolMakingOptions } from './options.js';
 import { isReport, summarise } from './pipeline.js';
-import type { Catalogue, ToolSummary } from './registry/catalogue.js';
+import type { ToolSummary } from './registry/catalogue.js';
+import { type RegistryFolder, unlessDamaged } from './registry/folder.js';
 import { writeTool } from './write-tool.js';
 
 // Up to this many are all put in the prompt. Of more, only those that fit the task are.
@@ -17,50 +18,47 @@ const MAX_FOUND = 5;
 const text = (description: string) => ({ type: 'string', pattern: '\\S', description });
 
 /** Tools are made with the agent's own model, sandbox and tools, but for what `own` has. */
-export function libraryOf(catalogue: Catalogue, own?: Partial<ToolMaking>): Library {
+export function libraryOf(folder: RegistryFolder, own?: Partial<ToolMaking>): Library {
   return {
-    logUse: (use) => catalogue.logUse(use),
-    active: () => catalogue.active,
-
-    guardedFolder: own?.needsApproval ? catalogue.folder.realPath : undefined,
+    logUse: (use) => folder.logUse(use),
+    active: () =>
+      Object.fromEntries(folder.catalogue.tools.map(({ name, version }) => [name, version])),
+    guardedFolder: own?.needsApproval ? realPathOf(folder.path) : undefined,
 
     toolsFor(agent, colleagues = []) {
       // Or `create_tool` would be a way round the approval that a handoff needs.
-      const keeper = colleagues.find(
-        ({ guardedFolder }) => guardedFolder === catalogue.folder.realPath,
-      );
+      const path = realPathOf(folder.path);
+      const keeper = colleagues.find(({ guardedFolder }) => guardedFolder === path);
       if (keeper && !own?.needsApproval) return keeper.toolsFor(agent);
 
-      const making = { ...agent, ...toolMakingOptions.parse({}), ...own, catalogue };
+      const making = { ...agent, ...toolMakingOptions.parse({}), ...own, folder };
       // A small model does worse for every function that it is shown.
-      const searches = !agent.model().small || catalogue.names.length > MAX_SHOWN;
+      const searches = !agent.model().small || folder.catalogue.tools.length > MAX_SHOWN;
       return [
-        ...(searches ? [searchTool(catalogue, agent)] : []),
+        ...(searches ? [searchTool(folder, agent)] : []),
         ...(agent.createsTools ? [createTool(making, agent)] : []),
       ];
     },
 
     shownTo(agent, task) {
-      const { names } = catalogue;
       const isUsable = usableBy(agent);
       const shown =
-        names.length > MAX_SHOWN
-          ? catalogue.search(task, MAX_FOUND, isUsable)
-          : names.flatMap((name) => catalogue.findReadable(name) ?? []).filter(isUsable);
+        folder.catalogue.tools.length > MAX_SHOWN
+          ? folder.search(task, MAX_FOUND, isUsable)
+          : folder.list().filter(isUsable);
       return shown.map(({ name, version }) => ({ name, version }));
     },
 
+    // One may have been deleted or edited since the run began.
     load: (pins) =>
-      pins.flatMap(({ name, version }) => {
-        try {
-          return [catalogue.load(name, version)];
-        } catch (error) {
-          // It has been deleted or edited since the run began.
-          if (error instanceof CodewrightError) return [];
-          throw error;
-        }
-      }),
+      pins.flatMap((pin) => unlessDamaged(() => folder.load(pin.name, pin.version)) ?? []),
   };
+}
+
+/** The same by whichever link a folder is reached. It may not have been made yet. */
+function realPathOf(path: string): string {
+  if (existsSync(path)) return realpathSync(path);
+  return dirname(path) === path ? path : join(realPathOf(dirname(path)), basename(path));
 }
 
 function usableBy(agent: LibraryUser): (tool: ToolSummary) => boolean {
@@ -73,7 +71,7 @@ export function lackedAmong(hostTools: readonly Tool[], uses: string[]): string[
   return uses.filter((used) => !hostTools.some(({ name }) => toIdentifier(name) === used));
 }
 
-function searchTool(catalogue: Catalogue, agent: LibraryUser): Tool<{ query: string }> {
+function searchTool(folder: RegistryFolder, agent: LibraryUser): Tool<{ query: string }> {
   return {
     name: 'search_tools',
     description:
@@ -86,8 +84,8 @@ function searchTool(catalogue: Catalogue, agent: LibraryUser): Tool<{ query: str
     output: { type: 'array', items: { type: 'string' } },
     definesTools: true,
     execute({ query }) {
-      const found = catalogue.search(query, MAX_FOUND, usableBy(agent));
-      const define = found.map(({ name, version }) => definitionOf(catalogue.load(name, version)));
+      const found = folder.search(query, MAX_FOUND, usableBy(agent));
+      const define = found.map(({ name, version }) => definitionOf(folder.load(name, version)));
       return { value: define.map(declarationOf), define };
     },
   };
@@ -125,16 +123,12 @@ function createTool(
       if (!isReport(report)) throw new Error('no tool was made, as the budget is spent');
       if (report.status !== 'registered' || !report.name) throw new Error(summarise(report));
 
-      const tool = making.catalogue.load(report.name, report.version);
+      const tool = making.folder.load(report.name, report.version);
       if (agent.takenNames.includes(tool.name)) {
         throw new Error(`${tool.name} was saved, but you have a tool of that name`);
       }
-      const lacked = lackedAmong(agent.hostTools, tool.uses);
-      if (lacked.length > 0) {
-        throw new Error(
-          `${tool.name} was saved, but it calls ${lacked.join(' and ')}, which you lack`,
-        );
-      }
+      const lacked = lackedAmong(agent.hostTools, tool.uses).join(' and ');
+      if (lacked) throw new Error(`${tool.name} was saved, but it calls ${lacked}, which you lack`);
       return { value: declarationOf(tool), define: [definitionOf(tool)] };
     },
   };

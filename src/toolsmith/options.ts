@@ -4,7 +4,7 @@ import { milliseconds, optionsObject } from '../core/options.js';
 import type { ApprovalHandler } from '../kernel/call-handler.js';
 import type { Model } from '../models/model.js';
 import type { Tool } from '../tools/tool.js';
-import type { Catalogue } from './registry/catalogue.js';
+import type { RegistryFolder } from './registry/folder.js';
 import { validatorOptions } from './validator/options.js';
 
 /** Checks {@link ToolMakingOptions}, and fills in their defaults. */
@@ -24,7 +24,7 @@ export interface ToolMakingOptions extends z.input<typeof toolMakingOptions> {}
 
 /** All that goes into making a tool: those options, and what the work is done with. */
 export interface ToolMaking extends z.output<typeof toolMakingOptions> {
-  catalogue: Catalogue;
+  folder: RegistryFolder;
   sandbox(): Promise<Sandbox>;
   model(): Model;
   /** Those that a tool may call. Its tests get mocks of them. */

@@ -8,11 +8,10 @@ import {
   hashOf,
   normaliseSource,
   problemWithName,
-  type ToolOrigin,
   type VersionRecord,
 } from './registry/version.js';
 import { runTests, type TestResult } from './tester/run-tests.js';
-import { distinctCases, keyOf, MAX_CASES, type TestCase } from './tester/test-case.js';
+import { keyOf, MAX_CASES, type TestCase } from './tester/test-case.js';
 import type { Facts, FunctionFacts } from './validator/facts.js';
 import type { ValidatorFinding } from './validator/options.js';
 import { validate, validateScript } from './validator/validate.js';
@@ -40,13 +39,11 @@ export interface Draft {
   name?: string | undefined;
   code: string;
   tests: readonly TestCase[];
-  /**
-   * Asserts on its other functions. They must pass, but are not kept and prove nothing of the tool.
-   */
+  /** Asserts on its other functions. They must pass, but are not kept, and prove nothing of it. */
   helperTests?: readonly TestCase[] | undefined;
   description?: string | undefined;
   replaceTests?: boolean | undefined;
-  origin: ToolOrigin;
+  origin: VersionRecord['origin'];
 }
 
 /** A draft that has passed every check so far. */
@@ -54,7 +51,8 @@ export interface Candidate {
   draft: Draft;
   tool: PythonTool;
   warnings: ValidatorFinding[];
-  cases: TestCase[];
+  /** Those that it must pass, by their keys. */
+  cases: Map<string, TestCase>;
   /** By each case's key. */
   results: Map<string, TestResult>;
 }
@@ -66,12 +64,7 @@ export async function examine(
   signal?: AbortSignal,
 ): Promise<Candidate | ToolReport> {
   const source = normaliseSource(draft.code);
-  const sandbox = await making.sandbox();
-  const { findings, facts, entry } = await validate(
-    sandbox,
-    { ...draft, code: source },
-    making.validator,
-  );
+  const { findings, facts, entry } = await validate(making, source, draft.name);
   const name = draft.name ?? entry?.name;
   const warnings = findings.filter(({ severity }) => severity === 'warning');
   const hostNames = making.hostTools.map((each) => toIdentifier(each.name));
@@ -95,12 +88,17 @@ export async function examine(
     uses: hostNames.filter((each) => facts.references.some((used) => used.name === each)),
     source,
   };
-  const candidate: Candidate = { draft, tool, warnings, cases: [], results: new Map() };
-  for (const check of [runCases, runHelperCases]) {
-    const failures = await check(making, candidate, signal);
-    if (failures.length > 0) return reportOf(candidate, 'testing-failed', failures);
+  const candidate: Candidate = { draft, tool, warnings, cases: new Map(), results: new Map() };
+  const failures = await runCases(making, candidate, signal);
+  if (failures.length === 0) {
+    const helped = await runTests(making, tool, draft.helperTests ?? [], {
+      signal,
+      ofHelpers: true,
+    });
+    for (const { message } of helped.values())
+      if (message) failures.push({ rule: 'test', message });
   }
-  return candidate;
+  return failures.length > 0 ? reportOf(candidate, 'testing-failed', failures) : candidate;
 }
 
 /** Makes it the next version. If another got in first, it must pass that one's cases too. */
@@ -109,7 +107,7 @@ export async function register(
   candidate: Candidate,
   signal?: AbortSignal,
 ): Promise<ToolReport> {
-  const { folder } = making.catalogue;
+  const { folder } = making;
   const { tool, draft } = candidate;
   for (;;) {
     const version = explaining(folder.path, () => folder.numbering(tool.name).highest + 1);
@@ -131,11 +129,16 @@ export function reportOf(
   status: ToolReport['status'],
   errors: Problem[] = [],
 ): ToolReport {
-  const tests = cases.flatMap((each) => {
-    const result = results.get(keyOf(each));
+  const tests = [...cases].flatMap(([key, each]) => {
+    const result = results.get(key);
     return result ? [{ ...each, ...result }] : [];
   });
   return { status, name: tool.name, errors, warnings, tests };
+}
+
+/** A report on a draft that is refused unread. */
+export function refusalOf(rule: string, message: string): ToolReport {
+  return { status: 'validation-failed', errors: [{ rule, message }], warnings: [], tests: [] };
 }
 
 /** A report in a sentence or two. */
@@ -152,16 +155,12 @@ export function isReport(value: unknown): value is ToolReport {
 }
 
 /** Runs the cases that the candidate has not yet been through. Gives what failed. */
-async function runCases(
-  making: ToolMaking,
-  candidate: Candidate,
-  signal?: AbortSignal,
-): Promise<Problem[]> {
+async function runCases(making: ToolMaking, candidate: Candidate, signal?: AbortSignal) {
   const { draft, tool, results } = candidate;
-  const { catalogue, hostTools, timeoutMs } = making;
-  const inherits = !draft.replaceTests && catalogue.folder.activeVersion(tool.name) !== undefined;
-  const active = inherits ? catalogue.read(tool.name) : undefined;
-  const cases = distinctCases([...(active?.tests ?? []), ...draft.tests]);
+  const inherits = !draft.replaceTests && making.folder.numbering(tool.name).versions.length > 0;
+  const active = inherits ? making.folder.read(tool.name) : undefined;
+  const all = [...(active?.tests ?? []), ...draft.tests];
+  const cases = new Map(all.map((each) => [keyOf(each), each]));
   candidate.cases = cases;
 
   if (active?.edited) {
@@ -169,37 +168,23 @@ async function runCases(
     const advice = `Undo the edit, accept it with \`codewright tools test ${tool.name}\`, or replace its cases.`;
     return [{ rule: 'edited', message: `${problem} ${advice}` }];
   }
-  if (cases.length === 0)
-    return [{ rule: 'test', message: 'A tool needs at least one test case.' }];
-  if (cases.length > MAX_CASES) {
+  if (cases.size === 0) return [{ rule: 'test', message: 'A tool needs at least one test case.' }];
+  if (cases.size > MAX_CASES) {
     const message = `A tool may have ${MAX_CASES} test cases, with those it inherits.`;
     return [{ rule: 'test', message }];
   }
 
-  const untried = cases.filter((each) => !results.has(keyOf(each)));
-  const bench = { sandbox: await making.sandbox(), hostTools, timeoutMs, signal };
-  const outcomes = await runTests(bench, tool, untried);
-  for (const [index, each] of untried.entries()) {
-    if (outcomes[index]) results.set(keyOf(each), outcomes[index]);
+  const untried = [...cases].flatMap(([key, each]) => (results.has(key) ? [] : each));
+  for (const [each, result] of await runTests(making, tool, untried, { signal })) {
+    results.set(keyOf(each), result);
   }
 
   const inherited = new Set(active?.tests.map(keyOf));
-  return cases.flatMap((each) => {
-    const { passed, message, line } = results.get(keyOf(each)) ?? {};
-    const from = inherited.has(keyOf(each)) ? ` That case is from version ${active?.version}.` : '';
+  return [...cases.keys()].flatMap((key): Problem[] => {
+    const { passed, message, line } = results.get(key) ?? {};
+    const from = inherited.has(key) ? ` That case is from version ${active?.version}.` : '';
     return passed ? [] : [{ rule: 'test', message: `${message}${from}`, ...(line && { line }) }];
   });
-}
-
-async function runHelperCases(
-  making: ToolMaking,
-  { tool, draft }: Candidate,
-  signal?: AbortSignal,
-): Promise<Problem[]> {
-  const { hostTools, timeoutMs } = making;
-  const bench = { sandbox: await making.sandbox(), hostTools, timeoutMs, signal };
-  const results = await runTests(bench, tool, draft.helperTests ?? [], { ofHelpers: true });
-  return results.flatMap(({ message }) => (message ? { rule: 'test', message } : []));
 }
 
 function recordOf({ tool, draft, cases, results }: Candidate): VersionRecord {
@@ -209,12 +194,12 @@ function recordOf({ tool, draft, cases, results }: Candidate): VersionRecord {
     signature,
     input,
     uses,
-    tests: cases,
-    results: cases.flatMap((each) => results.get(keyOf(each)) ?? []),
+    tests: [...cases.values()],
+    results: [...cases.keys()].flatMap((key) => results.get(key) ?? []),
     ...(draft.description !== undefined && { hasOwnDescription: true }),
     origin: draft.origin,
     createdAt: new Date().toISOString(),
-    hash: hashOf(source, cases),
+    hash: hashOf(source, [...cases.values()]),
   };
 }
 
@@ -233,23 +218,17 @@ function undefinedNames(facts: Facts | undefined, hostNames: string[]): Problem[
 async function problemsWithScripts(making: ToolMaking, draft: Draft): Promise<Problem[]> {
   const problems: Problem[] = [];
   for (const { script } of [...draft.tests, ...(draft.helperTests ?? [])]) {
-    if (!script) continue;
-    const findings = await validateScript(await making.sandbox(), script, making.validator);
-    problems.push(
-      ...findings.map(({ rule, message }) => ({ rule, message: `In a case: ${message}` })),
-    );
+    for (const { rule, message } of script ? await validateScript(making, script) : []) {
+      problems.push({ rule, message: `In a case: ${message}` });
+    }
   }
   return problems;
 }
 
-function problemsWithName(
-  { catalogue, hostTools }: ToolMaking,
-  name: string,
-  { origin }: Draft,
-): Problem[] {
+function problemsWithName({ folder, hostTools }: ToolMaking, name: string, { origin }: Draft) {
   const isPredefined = () =>
     hostTools.some((each) => toIdentifier(each.name) === name) ||
-    (origin.kind !== 'predefined' && catalogue.isPredefined(name));
+    (origin.kind !== 'predefined' && folder.isPredefined(name));
   const message =
     problemWithName(name) ??
     (isPredefined() && `${name} is a predefined tool. Choose another name.`);

@@ -8,13 +8,7 @@ import { callbackOf, checkedAs, listOf, optionsObject, parseOptions } from '../c
 import { progressPrinter } from '../core/progress.js';
 import type { Model, Usage } from '../models/model.js';
 import { apiKeyOf, type ModelOption, openModel } from '../models/open-model.js';
-import {
-  type AgentEvent,
-  type Ending,
-  isAgentEvent,
-  type RunEvent,
-  type RunResult,
-} from '../runs/events.js';
+import { type AgentEvent, isAgentEvent, type RunEvent, type RunResult } from '../runs/events.js';
 import { Journal } from '../runs/journal.js';
 import { drive, Run } from '../runs/run.js';
 import { loadSchema } from '../tools/schema.js';
@@ -22,13 +16,22 @@ import type { Tool } from '../tools/tool.js';
 import { nameTools } from '../tools/toolbox.js';
 import { lackedAmong, libraryOf } from './library.js';
 import { type ToolMaking, toolMakingOptions } from './options.js';
-import { type Draft, examine, isReport, reportOf, summarise, type ToolReport } from './pipeline.js';
+import {
+  type Draft,
+  examine,
+  isReport,
+  refusalOf,
+  reportOf,
+  summarise,
+  type ToolReport,
+} from './pipeline.js';
+import { RegistryFolder } from './registry/folder.js';
 import { type Registry, registryOption } from './registry/registry.js';
 import { checkName, normaliseSource } from './registry/version.js';
 import { type TestCase, testCases } from './tester/test-case.js';
 import type { ValidatorFinding } from './validator/options.js';
 import { validate } from './validator/validate.js';
-import { checkAndRegister, writeTool } from './write-tool.js';
+import { checkAndRegister, type ToolJob, writeTool } from './write-tool.js';
 
 const { model, sandbox, onApproval, onProgress } = agentOptions.shape;
 
@@ -85,10 +88,7 @@ const submission = createOptions.omit({ onEvent: true }).extend({
 /** A tool that is written already. */
 export interface ToolSubmission extends z.input<typeof submission> {}
 
-/**
- * Validates, tests and registers Python tools. It can be among an agent's `handoffs`, or its
- * `registry`.
- */
+/** Validates, tests and registers Python tools. An agent takes it as a handoff, or a `registry`. */
 export class Toolsmith implements Delegate {
   readonly name: string;
   readonly description: string;
@@ -101,51 +101,39 @@ export class Toolsmith implements Delegate {
 
   constructor(options: ToolsmithOptions) {
     const parsed = parseOptions(toolsmithOptions, options, 'new Toolsmith');
-    const { validator, timeoutMs, maxAttempts, needsApproval } = parsed;
-    const { name, description, tools = [], onApproval } = parsed;
-    const { onProgress = progressPrinter(process.stderr) } = options;
-    nameTools(tools);
+    const { name, description, registry, tools, model, sandbox, onProgress, ...rest } = parsed;
+    const listener = onProgress ?? progressPrinter(process.stderr);
+    const settings = { ...rest, folder: new RegistryFolder(registry.folder) };
+    nameTools(tools ?? []);
     this.name = name;
     this.description = description;
     this.#modelOption = options.model;
-    this.#sandbox = new SandboxSource(options.sandbox, onProgress);
+    this.#sandbox = new SandboxSource(options.sandbox, listener);
     this.#making = {
-      validator,
-      timeoutMs,
-      maxAttempts,
-      needsApproval,
-      catalogue: options.registry.catalogue,
-      hostTools: tools,
-      onApproval,
+      ...settings,
+      hostTools: tools ?? [],
       sandbox: () => this.#sandbox.get(),
-      model: () => (this.#model ??= openModel(options.model, { onProgress })),
+      model: () => (this.#model ??= openModel(options.model, { onProgress: listener })),
     };
-    const { model, sandbox, hostTools, ...settings } = this.#making;
-    const given = {
-      ...(options.model && { model }),
-      ...(options.sandbox && { sandbox }),
-      ...(options.tools && { hostTools }),
-    };
-    this.library = libraryOf(settings.catalogue, { ...settings, ...given });
+    this.library = libraryOf(settings.folder, {
+      ...settings,
+      ...(model && { model: this.#making.model }),
+      ...(sandbox && { sandbox: this.#making.sandbox }),
+      ...(tools && { hostTools: tools }),
+    });
   }
 
   /** Every finding in the code, by line. None of it is run. */
   async validate(code: string, { name }: { name?: string } = {}): Promise<ValidatorFinding[]> {
     const source = normaliseSource(parseOptions(z.string(), code, 'toolsmith.validate'));
-    const sandbox = await this.#sandbox.get();
-    return (await validate(sandbox, { code: source, name }, this.#making.validator)).findings;
+    return (await validate(this.#making, source, name)).findings;
   }
 
   /** Registers code as a tool's next version, if it is valid and passes its cases. */
   async submit(given: ToolSubmission): Promise<ToolReport> {
     const { signal, predefined, ...draft } = parseOptions(submission, given, 'toolsmith.submit');
-    return this.#submit(
-      {
-        ...draft,
-        origin: { kind: predefined ? 'predefined' : 'submitted' },
-      },
-      signal,
-    );
+    const kind = predefined ? 'predefined' : 'submitted';
+    return this.#submit({ ...draft, origin: { kind } }, signal);
   }
 
   /** Has the model write a tool and its cases, and shows it each failure until it is registered. */
@@ -153,26 +141,13 @@ export class Toolsmith implements Delegate {
     request: string,
     options: CreateToolOptions = {},
   ): Promise<ToolReport & { attempts: number; usage: Usage }> {
-    parseOptions(
-      z.string().trim().min(1, 'say what the tool should do'),
-      request,
-      'toolsmith.create',
-    );
-    const { signal, name, tests, replaceTests } = parseOptions(
-      createOptions,
-      options,
-      'toolsmith.create',
-    );
-    if (name !== undefined) checkName(name);
+    const text = z.string().trim().min(1, 'say what the tool should do');
+    parseOptions(text, request, 'toolsmith.create');
+    const { signal, ...wanted } = parseOptions(createOptions, options, 'toolsmith.create');
+    if (wanted.name !== undefined) checkName(wanted.name);
 
     const onEvent = (event: RunEvent) => isAgentEvent(event) && options.onEvent?.(event);
-    const job = {
-      agent: this.name,
-      request,
-      name,
-      tests,
-      replaceTests,
-    };
+    const job = { ...wanted, agent: this.name, request };
     const { answer, steps, usage } = await drive(
       new Journal({ onEvent }),
       this.#settings(randomUUID(), [signal]),
@@ -182,32 +157,21 @@ export class Toolsmith implements Delegate {
     return { ...answer, attempts: steps, usage };
   }
 
-  /**
-   * Checks a version again. An active one that was edited by hand, and passes, becomes a new
-   * version.
-   */
+  /** Checks a version again. An edit of the active one that passes becomes a new version. */
   async test(
     name: string,
     { version, signal }: { version?: number; signal?: AbortSignal } = {},
   ): Promise<ToolReport> {
-    const { catalogue, hostTools } = this.#making;
-    const stored = catalogue.read(name, version);
+    const { folder, hostTools } = this.#making;
+    const stored = folder.read(name, version);
     // An edit may have taken the calls out.
     const lacked = stored.edited ? [] : lackedAmong(hostTools, stored.uses);
     if (lacked.length > 0) {
       const message = `${name} calls ${lacked.join(' and ')}, so its cases need the schemas. Add that to \`tools\`, or to --tools. Nothing real is called.`;
-      const errors = [{ rule: 'host-tool', message }];
-      return {
-        status: 'validation-failed',
-        name,
-        version: stored.version,
-        errors,
-        warnings: [],
-        tests: [],
-      };
+      return { ...refusalOf('host-tool', message), name, version: stored.version };
     }
 
-    const kind = catalogue.isPredefined(name) ? 'predefined' : 'edited';
+    const kind = folder.isPredefined(name) ? 'predefined' : 'edited';
     const draft: Draft = {
       name,
       code: stored.source,
@@ -216,20 +180,18 @@ export class Toolsmith implements Delegate {
       replaceTests: true,
       origin: { kind },
     };
-    if (stored.edited && stored.version === catalogue.find(name)?.version) {
+    if (stored.edited && stored.version === folder.find(name)?.version) {
       return this.#submit(draft, signal);
     }
 
     const examined = await examine(this.#making, draft, signal);
-    return {
-      ...('status' in examined ? examined : reportOf(examined, 'passed')),
-      version: stored.version,
-    };
+    const report = 'status' in examined ? examined : reportOf(examined, 'passed');
+    return { ...report, version: stored.version };
   }
 
   /** Takes a handoff. Its answer is a sentence on what it registered, or on why it did not. */
   performIn(parent: Run, { runId, signals, task, output, handedOver }: Job): Promise<RunResult> {
-    const endingOf = async (report: ToolReport): Promise<Ending<unknown>> => {
+    const endingOf: ToolJob['endingOf'] = async (report) => {
       const value = summarise(report);
       const checked = output ? await (await loadSchema(output, 'input')).check(value) : { value };
       return 'value' in checked

@@ -16,6 +16,7 @@ import {
   type Draft,
   examine,
   isReport,
+  refusalOf,
   register,
   reportOf,
   summarise,
@@ -57,16 +58,10 @@ async function attempts(run: Run, making: ToolMaking, job: ToolJob): Promise<End
     const reply = run.replyAt(step) ?? (await run.askModel(model, step, [...messages]));
     written = await readDraft(making, reply, { name, before: written });
 
-    const report = await checkAndRegister(run, making, step, {
-      ...written,
-      name: name ?? written.name,
-      tests: [...tests, ...written.tests],
-      replaceTests,
-      origin,
-    });
+    const draft = { ...written, name: name ?? written.name, tests: [...tests, ...written.tests] };
+    const report = await checkAndRegister(run, making, step, { ...draft, replaceTests, origin });
     const isOver =
-      report.status === 'registered' ||
-      report.status === 'denied' ||
+      ['registered', 'denied'].includes(report.status) ||
       report.errors.some(({ rule }) => rule === 'edited');
     if (isOver || step >= making.maxAttempts) {
       return job.endingOf?.(report) ?? { status: 'answered', answer: report };
@@ -87,7 +82,7 @@ export async function checkAndRegister(
   if (isReport(journalled)) return journalled;
 
   run.emit({ type: 'cell-start', step, cell: step, language: 'python', code: draft.code });
-  const examined = problem ? refusal(problem) : await examine(making, draft, run.signal);
+  const examined = problem ? refusalOf('reply', problem) : await examine(making, draft, run.signal);
   const report = 'status' in examined ? examined : await registerOnce(run, making, examined);
 
   const result = cellResultOf(report);
@@ -116,12 +111,7 @@ async function registerOnce(run: Run, making: ToolMaking, candidate: Candidate) 
   if (result && 'output' in result && isReport(result.output)) return result.output;
   const message =
     result && 'error' in result ? result.error : denialOf(REGISTER_TOOL, decision?.reason).message;
-  return { ...reportOf(candidate, 'denied'), errors: [{ rule: 'approval', message }] };
-}
-
-function refusal(message: string): ToolReport {
-  const errors = [{ rule: 'reply', message }];
-  return { status: 'validation-failed', errors, warnings: [], tests: [] };
+  return reportOf(candidate, 'denied', [{ rule: 'approval', message }]);
 }
 
 function cellResultOf(report: ToolReport): CellResult {

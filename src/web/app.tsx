@@ -1,15 +1,21 @@
 /** The console: which page the address names, and the frame around it. */
 import { render } from 'preact';
 import { useEffect, useLayoutEffect, useState } from 'preact/hooks';
-import { hasToken, news, setToken } from './client.js';
+import { hasToken, news, setToken, useAction } from './client.js';
 import { Empty, Heading, Problem } from './parts.js';
 import { Composer } from './run/composer.js';
-import { RecentRuns, RunsPage } from './run/run-list.js';
+import { RecentRuns, RunList } from './run/run-list.js';
 import { RunPage } from './run/run-page.js';
-import { ToolPage, ToolsPage } from './tools.js';
-import { WorkflowsPage } from './workflows.js';
+import { ToolList, ToolPage } from './tools.js';
+import { WorkflowList } from './workflows.js';
 
-const SECTIONS = { '': 'New task', runs: 'Runs', tools: 'Tools', workflows: 'Workflows' };
+const SECTIONS = [
+  { section: '', title: 'New task', Content: NewTask },
+  { section: 'runs', title: 'Runs', Content: RunList },
+  { section: 'tools', title: 'Tools', Content: ToolList },
+  { section: 'workflows', title: 'Workflows', Content: WorkflowList },
+];
+const REFUSED = 'The server refused that token. It makes a new one each time it starts.';
 const THEME_KEY = 'codewright theme';
 
 interface Place {
@@ -46,6 +52,7 @@ function App() {
     return <SignIn wasRefused={refusals > 0} onGiven={() => setPlace(readAddress())} />;
   }
 
+  const current = place.name ? undefined : place.section;
   return (
     <div class="frame">
       <header class="side">
@@ -53,13 +60,9 @@ function App() {
           <img src={new URL('icon.svg', import.meta.url).href} alt="" /> Codewright
         </span>
         <nav aria-label="Sections">
-          {Object.entries(SECTIONS).map(([section, label]) => (
-            <a
-              key={section}
-              href={`#/${section}`}
-              aria-current={section === place.section && !place.name && 'page'}
-            >
-              {label}
+          {SECTIONS.map(({ section, title }) => (
+            <a key={section} href={`#/${section}`} aria-current={section === current && 'page'}>
+              {title}
             </a>
           ))}
         </nav>
@@ -74,19 +77,24 @@ function App() {
 }
 
 function Page({ section, name }: Place) {
-  if (section === 'runs') return name ? <RunPage runId={name} /> : <RunsPage />;
-  if (section === 'tools') return name ? <ToolPage name={name} /> : <ToolsPage />;
-  if (section === 'workflows') return <WorkflowsPage />;
-  if (section !== '') {
-    return (
-      <Empty title="There is no such page">
-        <a href="#/">Ask a task</a> instead.
-      </Empty>
-    );
-  }
+  if (section === 'runs' && name) return <RunPage runId={name} />;
+  if (section === 'tools' && name) return <ToolPage name={name} />;
+  const { title, Content } = SECTIONS.find((each) => each.section === section) ?? {};
+  return title && Content ? (
+    <>
+      <Heading>{title}</Heading>
+      <Content />
+    </>
+  ) : (
+    <Empty title="There is no such page">
+      <a href="#/">Ask a task</a> instead.
+    </Empty>
+  );
+}
+
+function NewTask() {
   return (
     <>
-      <Heading>New task</Heading>
       <p class="quiet">
         The agent writes code for it, which runs in the sandbox with the files that you attach.
       </p>
@@ -97,20 +105,17 @@ function Page({ section, name }: Place) {
 
 /** Asks for the token, when the address did not bring one that works. */
 function SignIn({ wasRefused, onGiven }: { wasRefused: boolean; onGiven(): void }) {
+  const onSubmit = useAction().submit(async (fields) => {
+    setToken(String(fields.get('token')).trim());
+    onGiven();
+  });
   return (
     <main class="sign-in">
       <Heading>Codewright</Heading>
       <p class="quiet">
         Open the link that <code>codewright serve</code> printed, or paste its token.
       </p>
-      <form
-        class="row"
-        onSubmit={(event) => {
-          event.preventDefault();
-          setToken(String(new FormData(event.currentTarget).get('token')).trim());
-          onGiven();
-        }}
-      >
+      <form class="row" onSubmit={onSubmit}>
         <input
           class="grow"
           name="token"
@@ -124,13 +129,7 @@ function SignIn({ wasRefused, onGiven }: { wasRefused: boolean; onGiven(): void 
           Connect
         </button>
       </form>
-      <Problem
-        error={
-          wasRefused
-            ? 'The server refused that token. It makes a new one each time it starts.'
-            : undefined
-        }
-      />
+      <Problem error={wasRefused && REFUSED} />
     </main>
   );
 }

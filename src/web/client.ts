@@ -1,13 +1,12 @@
 /** The page's calls to the API, and the token that they carry. */
+import type { TargetedSubmitEvent } from 'preact';
 import { useEffect, useState } from 'preact/hooks';
 import { messageOf } from '../core/errors.js';
 
 const API = new URL('../v1/', import.meta.url);
 const TOKEN_KEY = `codewright token ${API.pathname}`;
 
-/**
- * Fires `refused` when the server wants another token, and `changed` when its runs have changed.
- */
+/** Fires `refused` when the server wants another token, and `changed` when runs have changed. */
 export const news = new EventTarget();
 
 /** A request failed. With a status of 0, the server was not reached. */
@@ -44,10 +43,8 @@ export async function request(to: string, init: RequestInit = {}): Promise<Respo
     news.dispatchEvent(new Event('refused'));
   }
   const body = await response.json().catch(() => undefined);
-  throw new RequestError(
-    response.status,
-    body?.error?.message ?? `The server said ${response.status}.`,
-  );
+  const message = body?.error?.message ?? `The server said ${response.status}.`;
+  throw new RequestError(response.status, message);
 }
 
 /** Values stay in the value encoding. */
@@ -56,15 +53,17 @@ export async function get<Reply>(from: string): Promise<Reply> {
 }
 
 /** A request that changes something. */
-export async function send<Reply = void>(
-  to: string,
-  given: object = {},
-  method = 'POST',
-): Promise<Reply> {
+export async function send<Reply>(to: string, given: object = {}, method = 'POST'): Promise<Reply> {
   const body = given instanceof FormData ? given : JSON.stringify(given);
   const text = await (await request(to, { method, body })).text();
   news.dispatchEvent(new Event('changed'));
   return text && JSON.parse(text);
+}
+
+/** Starts a run, and goes to its page. */
+export async function startRun(at: string, given: object): Promise<void> {
+  const { runId } = await send<{ runId: string }>(at, given);
+  location.hash = path`/runs/${runId}`;
 }
 
 /** What a request has given so far. */
@@ -108,5 +107,13 @@ export function useAction() {
     const error = await work().then(() => undefined, messageOf);
     setState({ isBusy: false, error });
   }
-  return { ...state, act };
+
+  /** A form's `onSubmit`, which does `work` with its fields. */
+  const submit =
+    (work: (fields: FormData) => Promise<unknown>) =>
+    (event: TargetedSubmitEvent<HTMLFormElement>) => {
+      event.preventDefault();
+      void act(() => work(new FormData(event.currentTarget)));
+    };
+  return { ...state, act, submit };
 }

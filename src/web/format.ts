@@ -31,10 +31,7 @@ export function formatValue(value: unknown, indent = ''): string {
   return `${open}\n${items.map((item) => deeper + item).join(',\n')}\n${indent}${close}`;
 }
 
-/**
- * Output as a terminal would leave it: with no colour codes, and only the last frame of a progress
- * bar.
- */
+/** Output as a terminal would leave it: no colour codes, and a progress bar's last frame only. */
 export function formatOutput(text: string): string {
   const lines = text.replace(TERMINAL_CODE, '').split('\n');
   const shown = lines.map((line) => line.split('\r').findLast(Boolean) ?? '').join('\n');

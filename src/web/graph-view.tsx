@@ -29,12 +29,9 @@ export function GraphView({ phases, stateOf, prefix = '' }: GraphProps) {
           ))}
           {boxes.map(({ phase, x, y }) => {
             const { status, progress } = stateOf?.(prefix + phase.name) ?? {};
+            const kind = `phase ${toneOf(status ?? '')}`;
             return (
-              <g
-                key={phase.name}
-                class={`phase ${toneOf(status ?? '')}`}
-                transform={`translate(${x} ${y})`}
-              >
+              <g key={phase.name} class={kind} transform={`translate(${x} ${y})`}>
                 <title>{phase.name}</title>
                 <rect x={-WIDTH / 2} y={-HEIGHT / 2} width={WIDTH} height={HEIGHT} rx={8} />
                 <text y={-3}>{truncate(phase.name, MAX_NAME_CHARS)}</text>
@@ -66,13 +63,8 @@ function kindOf({ phases, isFanOut, hasWhen }: PhaseNode): string {
 
 function layOut(phases: PhaseNode[]) {
   if (phases.length > MAX_LAID_OUT) return inGrid(phases);
-  const graph = new Graph().setGraph({
-    rankdir: 'LR',
-    nodesep: 14,
-    ranksep: 40,
-    marginx: 16,
-    marginy: 16,
-  });
+  const spacing = { nodesep: 14, ranksep: 40, marginx: 16, marginy: 16 };
+  const graph = new Graph().setGraph({ rankdir: 'LR', ...spacing });
   const indices = new Map(phases.map(({ name }, index) => [name, String(index)]));
   for (const [index, { after, hasWhen }] of phases.entries()) {
     graph.setNode(String(index), { width: WIDTH, height: HEIGHT });
@@ -80,10 +72,7 @@ function layOut(phases: PhaseNode[]) {
   }
   layout(graph);
 
-  const boxes = phases.map((phase, index) => {
-    const { x, y } = graph.node(String(index));
-    return { phase, x, y };
-  });
+  const boxes = phases.map((phase, index) => ({ ...graph.node(String(index)), phase }));
   const edges = graph.edges().map((edge) => {
     const { points, hasWhen } = graph.edge(edge);
     const [from, to] = [graph.node(edge.v), graph.node(edge.w)];
@@ -104,21 +93,16 @@ function inGrid(phases: PhaseNode[]) {
     x: across * ((index % columns) + 0.5),
     y: down * (Math.floor(index / columns) + 0.5),
   }));
-  return {
-    boxes,
-    edges: [],
-    width: across * columns,
-    height: down * Math.ceil(phases.length / columns),
-  };
+  const rows = Math.ceil(phases.length / columns);
+  return { boxes, edges: [], width: across * columns, height: down * rows };
 }
 
 /** A path that is level at each stop, and ends in an arrowhead. */
 function curveThrough(stops: { x: number; y: number }[]): string {
   const pieces = stops.map(({ x, y }, index) => {
     const from = stops[index - 1];
-    return from
-      ? `C${(from.x + x) / 2} ${from.y} ${(from.x + x) / 2} ${y} ${x} ${y}`
-      : `M${x} ${y}`;
+    if (!from) return `M${x} ${y}`;
+    return `C${(from.x + x) / 2} ${from.y} ${(from.x + x) / 2} ${y} ${x} ${y}`;
   });
   return `${pieces.join('')}m-5 -4l5 4l-5 4`;
 }

@@ -5,10 +5,10 @@ import diff from 'highlight.js/lib/languages/diff';
 import python from 'highlight.js/lib/languages/python';
 import typescript from 'highlight.js/lib/languages/typescript';
 import { createLowlight } from 'lowlight';
-import type { ComponentChild, ComponentChildren } from 'preact';
+import type { ComponentChild, ComponentChildren, ComponentProps } from 'preact';
 import { useEffect, useMemo, useRef } from 'preact/hooks';
 import { printable, truncate } from '../core/text.js';
-import type { Loaded } from './client.js';
+import { type Loaded, useAction } from './client.js';
 
 /** A page's title. It takes the focus, unless the page has, so that a keyboard starts from here. */
 export function Heading({ children: title }: { children: string }) {
@@ -42,17 +42,32 @@ export function Badge({ status }: { status: string }) {
 }
 
 /** Nothing, without an `error`. */
-export function Problem({ error, onRetry }: { error?: string; onRetry?: () => void }) {
+export function Problem({ error, onRetry }: { error?: string | false; onRetry?: () => void }) {
   if (!error) return null;
   return (
     <div class="problem" role="alert">
       <p>{error}</p>
-      {onRetry && (
-        <button type="button" onClick={onRetry}>
-          Try again
-        </button>
-      )}
+      {onRetry && <Button onClick={onRetry}>Try again</Button>}
     </div>
+  );
+}
+
+/** A button that submits no form, unless its `type` says so. */
+export function Button(props: ComponentProps<'button'>) {
+  return <button type="button" {...props} />;
+}
+
+/** A button that sets off some work, and says why if that fails. */
+export function Action({
+  work,
+  ...props
+}: ComponentProps<'button'> & { work(): Promise<unknown> }) {
+  const { act, isBusy, error } = useAction();
+  return (
+    <>
+      <Button aria-disabled={isBusy} onClick={() => act(work)} {...props} />
+      <Problem error={error} />
+    </>
   );
 }
 
@@ -67,13 +82,8 @@ export function Empty({ title, children }: { title: string; children: ComponentC
 }
 
 /** Shows its data once that is there. */
-export function Await<Data>({
-  on,
-  children,
-}: {
-  on: Loaded<Data>;
-  children: (data: Data) => ComponentChildren;
-}) {
+export function Await<Data>(props: { on: Loaded<Data>; children(data: Data): ComponentChildren }) {
+  const { on, children } = props;
   return (
     <>
       <Problem error={on.error} onRetry={on.reload} />
@@ -104,16 +114,11 @@ export function Code({ code, language = 'python' }: { code: string; language?: s
     const isPlain = text.length > MAX_HIGHLIGHTED_CHARS || !lowlight.registered(language);
     return isPlain ? text : lowlight.highlight(language, text).children.map(nodeOf);
   }, [code, language]);
-  return (
-    <Block kind="code">
-      <code>{nodes}</code>
-    </Block>
-  );
+  return <Block kind="code">{nodes}</Block>;
 }
 
 function nodeOf(node: RootContent | ElementContent): ComponentChild {
   if (node.type !== 'element') return node.type === 'text' && node.value;
-  return (
-    <span class={[node.properties.className].flat().join(' ')}>{node.children.map(nodeOf)}</span>
-  );
+  const kinds = [node.properties.className].flat().join(' ');
+  return <span class={kinds}>{node.children.map(nodeOf)}</span>;
 }

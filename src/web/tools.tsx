@@ -1,51 +1,42 @@
 /** The pages of saved tools. */
 import { useState } from 'preact/hooks';
 import type { ToolSummary, ToolVersion } from '../toolsmith/registry/catalogue.js';
-import { path, send, useAction, useGet } from './client.js';
+import { path, send, useGet } from './client.js';
 import { formatCount, formatDuration, formatTime, formatValue } from './format.js';
-import { Await, Badge, Block, Code, Empty, Heading, Problem } from './parts.js';
+import { Action, Await, Badge, Block, Button, Code, Empty, Heading, Problem } from './parts.js';
+
+const EDITED =
+  'Its files were changed by hand. It cannot be used until `codewright tools test` passes.';
 
 /** The registry's tools. */
-export function ToolsPage() {
+export function ToolList() {
   const [search, setSearch] = useState('');
-  const listed = useGet<{ tools: ToolSummary[] }>(path`tools?search=${search.trim()}`);
+  const listed = useGet<{ tools: ToolSummary[] }>(path`tools?search=${search}`);
+  const nothing = search ? (
+    <Empty title="No tool matches">Try other words.</Empty>
+  ) : (
+    <Empty title="No saved tools yet">
+      Ask the agent to create one, or run <code>codewright tools create</code>.
+    </Empty>
+  );
   return (
     <>
-      <Heading>Tools</Heading>
       <input
         type="search"
-        class="search"
         aria-label="Search tools"
         placeholder="Search"
-        value={search}
-        onInput={({ currentTarget }) => setSearch(currentTarget.value)}
+        onInput={({ currentTarget }) => setSearch(currentTarget.value.trim())}
       />
       <Await on={listed}>
-        {({ tools }) => {
-          if (tools.length > 0) {
-            return (
-              <ul class="list">
-                {tools.map((tool) => (
-                  <Row key={tool.name} tool={tool} />
-                ))}
-              </ul>
-            );
-          }
-          if (search.trim()) return <Empty title="No tool matches">Try other words.</Empty>;
-          return (
-            <Empty title="No saved tools yet">
-              Ask the agent to create one, or run <code>codewright tools create</code>.
-            </Empty>
-          );
-        }}
+        {({ tools }) => (tools.length > 0 ? <ul class="list">{tools.map(rowOf)}</ul> : nothing)}
       </Await>
     </>
   );
 }
 
-function Row({ tool: { name, description, version, edited } }: { tool: ToolSummary }) {
+function rowOf({ name, description, version, edited }: ToolSummary) {
   return (
-    <li>
+    <li key={name}>
       <a href={path`#/tools/${name}`}>
         <code>
           <b>{name}</b>
@@ -60,7 +51,6 @@ function Row({ tool: { name, description, version, edited } }: { tool: ToolSumma
 
 /** A tool's versions, with the code, changes and tests of each. */
 export function ToolPage({ name }: { name: string }) {
-  const [chosen, setChosen] = useState<number>();
   const listed = useGet<{ versions: ToolVersion[] }>(path`tools/${name}`);
   return (
     <>
@@ -68,55 +58,19 @@ export function ToolPage({ name }: { name: string }) {
         ← Tools
       </a>
       <Heading>{name}</Heading>
-      <Await on={listed}>
-        {({ versions }) => {
-          const index = versions.findIndex(({ version, active }) =>
-            chosen ? version === chosen : active,
-          );
-          const shown = versions.at(index);
-          return (
-            <>
-              <p class="prose">{shown?.description}</p>
-              <fieldset class="row" aria-label="Versions">
-                {versions.map(({ version, active }) => (
-                  <button
-                    key={version}
-                    type="button"
-                    aria-pressed={version === shown?.version}
-                    onClick={() => setChosen(version)}
-                  >
-                    v{version} {active && <Badge status="active" />}
-                  </button>
-                ))}
-              </fieldset>
-              {shown && (
-                <Version
-                  key={shown.version}
-                  name={name}
-                  shown={shown}
-                  previous={versions[index - 1]?.version}
-                />
-              )}
-            </>
-          );
-        }}
-      </Await>
+      <Await on={listed}>{({ versions }) => <Versions name={name} versions={versions} />}</Await>
     </>
   );
 }
 
-function Version({
-  name,
-  shown,
-  previous,
-}: {
-  name: string;
-  shown: ToolVersion;
-  previous?: number;
-}) {
+function Versions({ name, versions }: { name: string; versions: ToolVersion[] }) {
+  const [chosen, choose] = useState<number>();
+  const index = versions.findIndex(({ version, active }) => (chosen ? version === chosen : active));
+  const [previous, shown] = [versions[index - 1], versions.at(index)];
+  if (!shown) return null;
+
   const { version, active, edited, createdAt, origin, usage, tests, results } = shown;
-  const source = useGet<{ source: string }>(path`tools/${name}/source?version=${version}`);
-  const { act, isBusy, error } = useAction();
+  const tool = path`tools/${name}`;
   const facts = [
     formatTime(createdAt),
     origin.model ? `written by ${origin.model}` : origin.kind,
@@ -125,37 +79,32 @@ function Version({
   ];
   return (
     <>
+      <p class="prose">{shown.description}</p>
+      <fieldset class="row" aria-label="Versions">
+        {versions.map((each) => (
+          <Button
+            key={each.version}
+            aria-pressed={each === shown}
+            onClick={() => choose(each.version)}
+          >
+            v{each.version} {each.active && <Badge status="active" />}
+          </Button>
+        ))}
+      </fieldset>
       <div class="row facts">
         <span class="quiet grow">{facts.join(' · ')}</span>
         {!active && (
-          <button
-            type="button"
-            class="primary"
-            aria-disabled={isBusy}
-            onClick={() => act(() => send(path`tools/${name}/rollback`, { version }))}
-          >
+          <Action key={version} class="primary" work={() => send(`${tool}/rollback`, { version })}>
             Roll back to v{version}
-          </button>
+          </Action>
         )}
       </div>
-      <Problem error={error} />
-      <Problem
-        error={
-          edited
-            ? 'Its files were changed by hand. It cannot be used until `codewright tools test` passes.'
-            : undefined
-        }
-      />
+      <Problem error={edited && EDITED} />
 
       <h2>Code</h2>
-      <Await on={source}>
-        {({ source: code }) => (
-          <div class="card">
-            <Code code={code} />
-          </div>
-        )}
-      </Await>
-      {previous && <Changes name={name} from={previous} to={version} />}
+      <Source from={`${tool}/source?version=${version}`} />
+      {previous && <h2>Changes from v{previous.version}</h2>}
+      {previous && <Source from={`${tool}/diff?from=${previous.version}&to=${version}`} />}
 
       <h2>Tests</h2>
       <div class="card">
@@ -171,23 +120,19 @@ function Version({
   );
 }
 
-function Changes({ name, from, to }: { name: string; from: number; to: number }) {
-  const changes = useGet<{ diff: string }>(path`tools/${name}/diff?from=${from}&to=${to}`);
+/** A version's code, or the hunks of a diff. */
+function Source({ from }: { from: string }) {
   return (
-    <>
-      <h2>Changes from v{from}</h2>
-      <Await on={changes}>
-        {({ diff }) => {
-          const hunks = /^@@.*/ms.exec(diff)?.[0];
-          return hunks ? (
-            <div class="card">
-              <Code code={hunks} language="diff" />
-            </div>
-          ) : (
-            <p class="quiet">The code is the same.</p>
-          );
-        }}
-      </Await>
-    </>
+    <Await on={useGet<{ source?: string; diff?: string }>(from)}>
+      {({ source, diff = '' }) => {
+        const code = source ?? /^@@.*/ms.exec(diff)?.[0];
+        if (code === undefined) return <p class="quiet">The code is the same.</p>;
+        return (
+          <div class="card">
+            <Code code={code} language={diff ? 'diff' : 'python'} />
+          </div>
+        );
+      }}
+    </Await>
   );
 }

@@ -1,33 +1,30 @@
-import type { RunHeading, WorkflowInfo } from '../server/reports.js';
-import { path, send, useAction, useGet } from './client.js';
+import type { WorkflowInfo } from '../server/reports.js';
+import { path, startRun, useAction, useGet } from './client.js';
 import { GraphView } from './graph-view.js';
-import { Await, Empty, Heading, Problem } from './parts.js';
+import { Await, Empty, Problem } from './parts.js';
 
 /** Each workflow, with its graph and a form that starts it. */
-export function WorkflowsPage() {
+export function WorkflowList() {
   const listed = useGet<{ workflows: WorkflowInfo[] }>('workflows');
   return (
-    <>
-      <Heading>Workflows</Heading>
-      <Await on={listed}>
-        {({ workflows }) =>
-          workflows.length === 0 ? (
-            <Empty title="No workflows">
-              Start the server with <code>--workflow FILE</code> to run one from here.
-            </Empty>
-          ) : (
-            workflows.map((workflow) => (
-              <section key={workflow.name} class="workflow">
-                <h2>{workflow.name}</h2>
-                <p class="prose quiet">{workflow.description}</p>
-                <GraphView phases={workflow.graph} />
-                <InputForm workflow={workflow} />
-              </section>
-            ))
-          )
-        }
-      </Await>
-    </>
+    <Await on={listed}>
+      {({ workflows }) =>
+        workflows.length === 0 ? (
+          <Empty title="No workflows">
+            Start the server with <code>--workflow FILE</code> to run one from here.
+          </Empty>
+        ) : (
+          workflows.map((workflow) => (
+            <section key={workflow.name} class="workflow">
+              <h2>{workflow.name}</h2>
+              <p class="prose quiet">{workflow.description}</p>
+              <GraphView phases={workflow.graph} />
+              <InputForm workflow={workflow} />
+            </section>
+          ))
+        )
+      }
+    </Await>
   );
 }
 
@@ -43,43 +40,27 @@ interface Schema {
 
 /** Starts a workflow, with a field for each part of its input. What is no plain value is typed as JSON. */
 function InputForm({ workflow: { name, input } }: { workflow: WorkflowInfo }) {
-  const { act, isBusy, error } = useAction();
+  const { submit, isBusy, error } = useAction();
   const schema: Schema = input ?? { properties: {} };
   const { properties = { input: schema }, required = [] } = schema;
-  const fields = Object.entries(properties).map(
-    ([key, field]) => [key, withoutNull(field)] as const,
-  );
+  const fields = Object.entries(properties).map(([key, field], index) => {
+    return { key, id: `${name} ${index}`, schema: withoutNull(field) };
+  });
 
-  async function start(form: FormData): Promise<void> {
+  const onSubmit = submit(async (form) => {
     const given = Object.fromEntries(
-      fields.map(([key, field], index) => [
-        key,
-        parseField(key, field, String(form.get(`field${index}`))),
-      ]),
+      fields.map(({ key, id, schema }) => [key, parseField(key, schema, String(form.get(id)))]),
     );
-    const body = schema.properties ? { input: given } : given;
-    location.hash = path`/runs/${(await send<RunHeading>(path`workflows/${name}/runs`, body)).runId}`;
-  }
+    await startRun(path`workflows/${name}/runs`, schema.properties ? { input: given } : given);
+  });
   return (
-    <form
-      class="fields"
-      onSubmit={(event) => {
-        event.preventDefault();
-        const form = new FormData(event.currentTarget);
-        void act(() => start(form));
-      }}
-    >
-      {fields.map(([key, field], index) => (
-        <label key={key} for={`${name} ${index}`}>
+    <form class="fields" onSubmit={onSubmit}>
+      {fields.map(({ key, id, schema }) => (
+        <label key={key} for={id}>
           <span>
-            <b>{key}</b> <span class="quiet">{field.description}</span>
+            <b>{key}</b> <span class="quiet">{schema.description}</span>
           </span>
-          <Field
-            id={`${name} ${index}`}
-            name={`field${index}`}
-            schema={field}
-            required={required.includes(key)}
-          />
+          <Field id={id} schema={schema} required={required.includes(key)} />
         </label>
       ))}
       <Problem error={error} />
@@ -90,15 +71,8 @@ function InputForm({ workflow: { name, input } }: { workflow: WorkflowInfo }) {
   );
 }
 
-function Field({
-  schema,
-  ...common
-}: {
-  id: string;
-  name: string;
-  schema: Schema;
-  required: boolean;
-}) {
+function Field({ id, schema, required }: { id: string; schema: Schema; required: boolean }) {
+  const common = { id, name: id, required };
   const choices = schema.enum ?? (schema.type === 'boolean' ? [true, false] : undefined);
   const usual = schema.default === undefined ? '' : textOf(schema.default);
   if (choices) {
@@ -115,14 +89,8 @@ function Field({
   }
   if (schema.type === 'string') return <textarea {...common} rows={1} placeholder={usual} />;
   if (schema.type === 'number' || schema.type === 'integer') {
-    return (
-      <input
-        {...common}
-        type="number"
-        step={schema.type === 'integer' ? 1 : 'any'}
-        placeholder={usual}
-      />
-    );
+    const step = schema.type === 'integer' ? 1 : 'any';
+    return <input {...common} type="number" step={step} placeholder={usual} />;
   }
   return <textarea {...common} rows={2} class="mono" placeholder={usual || 'JSON'} />;
 }

@@ -29,6 +29,7 @@ const MAX_INPUT_CHARS = 10_000;
 const GATHER_MS = 50;
 
 type Request = ServerContext['mcpReq'];
+type Reply = CallToolResult | InputRequiredResult;
 type Work = (asker: Asker) => Promise<CallToolResult>;
 
 // A client that accepts every form unseen leaves the box unticked.
@@ -78,77 +79,52 @@ export function askByRequest(request: Request, work: Work): Promise<CallToolResu
   return work({ signal: request.signal, onApproval }).finally(() => ended.abort());
 }
 
+/** The calls that wait for answers, by the `requestState` that was sent with their questions. */
+const waiting = new Map<string, (repeated: Request) => Promise<Reply>>();
+
 /**
  * From revision 2026-07-28 on, a server cannot send a request. It answers a call with its
- * questions, and the client repeats the call with the answers. The cell waits meanwhile.
+ * questions, and the client repeats the call with the answers. The cell waits meanwhile. This
+ * begins `work`, or goes on with the call that the request repeats.
  */
-export class RoundTrips {
-  readonly #parked = new Map<string, { exchange: Exchange; expiry: { cancel(): void } }>();
+export async function askByRoundTrip(request: Request, work: Work): Promise<Reply> {
+  const state = request.requestState<string>();
+  if (state !== undefined) {
+    const late = 'Approval came too late, so the code was stopped. Run it again.';
+    return waiting.get(state)?.(request) ?? failure(late);
+  }
 
-  /** Begins `work`, or goes on with the call that this request repeats. */
-  async serve(request: Request, work: Work): Promise<CallToolResult | InputRequiredResult> {
-    const state = request.requestState<string>();
-    const exchange = state === undefined ? new Exchange(work) : this.#take(state);
-    if (!exchange) return failure('Approval came too late, so the code was stopped. Run it again.');
+  const stop = new AbortController();
+  const unasked: { call: ToolCall; decide(decision: Decision): void }[] = [];
+  let onQuestion = () => {};
+  const onApproval = (call: ToolCall) =>
+    new Promise<Decision>((decide) => {
+      unasked.push({ call, decide });
+      onQuestion();
+    });
+  const working = work({ signal: stop.signal, onApproval });
 
-    const next = await exchange.advance(request);
-    if (!Array.isArray(next)) return next;
+  async function resultOrQuestions({ signal }: Request): Promise<Reply> {
+    const watcher = whenAborted(signal, () => stop.abort());
+    const hasQuestions = new Promise<void>((resolve) => {
+      onQuestion = () => void after(GATHER_MS, resolve);
+      if (unasked.length > 0) onQuestion();
+    });
+    const result = await Promise.race([working, hasQuestions]).finally(watcher.cancel);
+    if (result) return result;
 
+    const asked = unasked.splice(0);
     // It says nothing, cannot be guessed, and is good once.
     const requestState = randomUUID();
-    const expiry = after(APPROVAL_TIMEOUT_MS, () => this.#take(requestState)?.stop());
-    this.#parked.set(requestState, { exchange, expiry });
-    const forms = next.map((call) => [call.id, inputRequired.elicit(formFor(call))]);
+    const expiry = after(APPROVAL_TIMEOUT_MS, () => waiting.delete(requestState) && stop.abort());
+    waiting.set(requestState, (repeated) => {
+      waiting.delete(requestState);
+      expiry.cancel();
+      for (const { call, decide } of asked) decide(decisionOf(repeated.inputResponses?.[call.id]));
+      return resultOrQuestions(repeated);
+    });
+    const forms = asked.map(({ call }) => [call.id, inputRequired.elicit(formFor(call))]);
     return inputRequired({ requestState, inputRequests: Object.fromEntries(forms) });
   }
-
-  #take(state: string): Exchange | undefined {
-    const parked = this.#parked.get(state);
-    this.#parked.delete(state);
-    parked?.expiry.cancel();
-    return parked?.exchange;
-  }
-}
-
-interface Question {
-  call: ToolCall;
-  decide(decision: Decision): void;
-}
-
-/** One call, over as many requests as it takes. */
-class Exchange {
-  readonly #stop = new AbortController();
-  readonly #result: Promise<CallToolResult>;
-  readonly #unasked: Question[] = [];
-  #asked: Question[] = [];
-  #onQuestion = () => {};
-
-  constructor(work: Work) {
-    this.#result = work({
-      signal: this.#stop.signal,
-      onApproval: (call) =>
-        new Promise((decide) => {
-          this.#unasked.push({ call, decide });
-          this.#onQuestion();
-        }),
-    });
-  }
-
-  /** Takes a request's answers, and gives the result, or else the calls to ask about next. */
-  async advance({ inputResponses, signal }: Request): Promise<CallToolResult | ToolCall[]> {
-    const watcher = whenAborted(signal, () => this.stop());
-    for (const { call, decide } of this.#asked) decide(decisionOf(inputResponses?.[call.id]));
-
-    const hasQuestions = new Promise<void>((resolve) => {
-      this.#onQuestion = () => void after(GATHER_MS, resolve);
-      if (this.#unasked.length > 0) this.#onQuestion();
-    });
-    const result = await Promise.race([this.#result, hasQuestions]).finally(watcher.cancel);
-    this.#asked = this.#unasked.splice(0);
-    return result ?? this.#asked.map(({ call }) => call);
-  }
-
-  stop(): void {
-    this.#stop.abort();
-  }
+  return resultOrQuestions(request);
 }

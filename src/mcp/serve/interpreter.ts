@@ -59,7 +59,7 @@ export class Interpreter {
   static async open(options: InterpreterOptions): Promise<Interpreter> {
     const { sandbox, hostTools, registry, maxOutputChars } = options;
     const { language } = chooseDialect(options.language, sandbox.policy);
-    const saved = registry && language === 'python' ? loadSavedTools(registry, options) : [];
+    const saved = registry && language === 'python' ? await loadSavedTools(registry, options) : [];
 
     const code: CodeTool = await createCodeTool({
       sandbox,
@@ -165,25 +165,19 @@ export function failure(text: string): CallToolResult {
 }
 
 /** The active version of each saved tool that can run beside these host tools. */
-function loadSavedTools(
-  { catalogue }: Registry,
-  { hostTools, onLeftOut }: InterpreterOptions,
-): PythonTool[] {
+async function loadSavedTools(registry: Registry, { hostTools, onLeftOut }: InterpreterOptions) {
   const taken = [RUN_CODE, LOOK_UP, ...hostTools.map(({ name }) => toIdentifier(name))];
-
-  return catalogue.folder.names().flatMap((name) => {
+  const tools: PythonTool[] = [];
+  for (const { name, uses } of await registry.list()) {
     try {
-      if (!catalogue.find(name)) return [];
       if (taken.includes(name)) throw new Error('Its name is taken.');
-      const tool = catalogue.load(name);
-      const missing = lackedAmong(hostTools, tool.uses);
-      if (missing.length > 0) {
-        throw new Error(`It calls ${missing.join(' and ')}. Give that with --tools.`);
-      }
-      return { ...tool, group: 'saved' };
+      const tool = await registry.load(name);
+      const missing = lackedAmong(hostTools, uses).join(' and ');
+      if (missing) throw new Error(`It calls ${missing}. Give that with --tools.`);
+      tools.push({ ...tool, group: 'saved' });
     } catch (error) {
       onLeftOut(`The saved tool ${name} is left out. ${messageOf(error)}`);
-      return [];
     }
-  });
+  }
+  return tools;
 }

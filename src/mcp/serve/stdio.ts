@@ -7,7 +7,7 @@ import {
 import { StdioServerTransport, serveStdio } from '@modelcontextprotocol/server/stdio';
 import { packageVersion } from '../../core/paths.js';
 import { abortable } from '../../core/timing.js';
-import { askByRequest, CANNOT_ASK, canAsk, RoundTrips } from './approvals.js';
+import { askByRequest, askByRoundTrip, CANNOT_ASK, canAsk } from './approvals.js';
 import type { Interpreter } from './interpreter.js';
 
 /** What {@link serveOnStdio} needs. */
@@ -19,7 +19,11 @@ interface StdioOptions {
 }
 
 /** Serves until stdin ends. Throws if the interpreter cannot be opened, or the signal aborts. */
-export async function serveOnStdio({ open, signal, onError }: StdioOptions): Promise<void> {
+export async function serveOnStdio({
+  open,
+  signal,
+  onError: onerror,
+}: StdioOptions): Promise<void> {
   let onHangUp = () => {};
   const hungUp = new Promise<void>((resolve) => {
     onHangUp = resolve;
@@ -33,10 +37,7 @@ export async function serveOnStdio({ open, signal, onError }: StdioOptions): Pro
 
   const transport = new WatchedTransport(process.stdin, takeStdout());
   const ready = open();
-  const handle = serveStdio((context) => createServer(ready, context), {
-    transport,
-    onerror: onError,
-  });
+  const handle = serveStdio((context) => createServer(ready, context), { transport, onerror });
   try {
     await abortable(Promise.race([hungUp, ready.then(() => hungUp)]), signal);
   } finally {
@@ -56,7 +57,6 @@ function createServer(ready: Promise<Interpreter>, { era }: McpRequestContext): 
   // `McpServer` would need the tools before it connects.
   const identity = { name: 'codewright', version: packageVersion() };
   const server = new Server(identity, { capabilities: { tools: {} } });
-  const roundTrips = new RoundTrips();
 
   server.setRequestHandler('tools/list', async () => ({ tools: (await ready).listing }));
 
@@ -70,7 +70,7 @@ function createServer(ready: Promise<Interpreter>, { era }: McpRequestContext): 
 
     const { signal } = request;
     if (!canAsk(capabilities)) return call({ signal, onApproval: () => CANNOT_ASK });
-    return era === 'modern' ? roundTrips.serve(request, call) : askByRequest(request, call);
+    return era === 'modern' ? askByRoundTrip(request, call) : askByRequest(request, call);
   });
   return server;
 }

@@ -1,7 +1,6 @@
 /** Runs' events: one run's as server-sent events, or many runs' over a WebSocket. */
 import { IncomingMessage } from 'node:http';
 import { upgradeWebSocket, type WebSocketServerLike } from '@hono/node-server';
-import { Hono } from 'hono';
 import { WebSocket, WebSocketServer } from 'ws';
 import * as z from 'zod';
 import { identifier, optionsObject, parseOptions } from '../../core/options.js';
@@ -9,7 +8,7 @@ import { jsonEscape } from '../../core/text.js';
 import { whenAborted } from '../../core/timing.js';
 import { tryJson } from '../../core/unknown-values.js';
 import { encodeEvent } from '../../runs/stored-events.js';
-import { answers, operation, query, wholeNumber } from '../openapi.js';
+import { type AddRoute, wholeNumber } from '../openapi.js';
 import { Refusal, refusalOf } from '../refusal.js';
 import { resultOf } from '../reports.js';
 import type { Runs } from '../runs.js';
@@ -30,56 +29,41 @@ const request = z.strictObject({
 });
 
 /** The two routes. */
-export function eventRoutes(runs: Runs): Hono {
-  const app = new Hono();
-
-  app.get(
-    '/runs/:id/events',
-    operation(
-      'streamEvents',
-      "A run's events, from the start or from Last-Event-ID, until it ends or pauses",
-    ),
-    query(optionsObject({ after: wholeNumber.optional().describe('The last seq seen.') })),
-    answers(200, 'text/event-stream'),
-    (context) => {
-      const { req } = context;
+export function addEventRoutes(route: AddRoute, runs: Runs): void {
+  route('GET', '/runs/:id/events', {
+    operationId: 'streamEvents',
+    summary: "A run's events, from the start or from Last-Event-ID, until it ends or pauses",
+    query: optionsObject({ after: wholeNumber.optional().describe('The last seq seen.') }),
+    mediaType: 'text/event-stream',
+    handle({ req, body }) {
       const { runId } = runs.heading(req.param('id'));
       const header = req.header('last-event-id') || undefined;
       const lastId = parseOptions(wholeNumber.optional(), header, 'Last-Event-ID');
       // This is how an EventSource is told to stop reconnecting.
-      if (lastId !== undefined && runs.feeds.isExhausted(runId, lastId)) {
-        return context.body(null, 204);
-      }
+      if (lastId !== undefined && runs.feeds.isExhausted(runId, lastId)) return body(null, 204);
 
       const headers = { 'Content-Type': 'text/event-stream', 'X-Accel-Buffering': 'no' };
       // Nothing would read the body of a HEAD, or cancel it.
-      if (req.method === 'HEAD') return context.body(null, 200, headers);
+      if (req.method === 'HEAD') return body(null, 200, headers);
       runs.feeds.checkRoom();
-      const after = lastId ?? req.valid('query').after ?? 0;
-      return context.body(streamOf(runs, runId, after), 200, headers);
+      return body(streamOf(runs, runId, lastId ?? req.valid('query').after ?? 0), 200, headers);
     },
-  );
+  });
 
-  app.get(
-    '/ws',
-    operation(
-      'openWebSocket',
-      'A WebSocket. Send { "type": "subscribe", "runId": …, "after": SEQ } for each run',
-    ),
-    answers(101),
-    (context) => {
+  route('GET', '/ws', {
+    operationId: 'openWebSocket',
+    summary: 'A WebSocket. Send { "type": "subscribe", "runId": …, "after": SEQ } for each run',
+    status: 101,
+    handle(context) {
       if (context.req.header('upgrade')?.toLowerCase() !== 'websocket') {
         throw new Refusal(426, 'upgrade-required', 'Connect to this with a WebSocket client.');
       }
       runs.feeds.checkRoom();
       return upgradeWebSocket(context, {
-        onOpen(_, { raw }) {
-          if (raw instanceof WebSocket) serveSocket(raw, runs);
-        },
+        onOpen: (_, { raw }) => raw instanceof WebSocket && serveSocket(raw, runs),
       });
     },
-  );
-  return app;
+  });
 }
 
 /** It reads a page only when the client has taken the last, where `streamSSE` would read ahead. */
@@ -140,12 +124,9 @@ function serveSocket(socket: WebSocket, runs: Runs): void {
 
   socket.on('message', (data) => {
     const asked = request.safeParse(tryJson(String(data))).data;
-    if (!asked) {
-      return socket.close(
-        Close.refused,
-        'Send { "type": "subscribe" or "unsubscribe", "runId": …, "after": SEQ }.',
-      );
-    }
+    const usage = 'Send { "type": "subscribe" or "unsubscribe", "runId": …, "after": SEQ }.';
+    if (!asked) return socket.close(Close.refused, usage);
+
     const { type, runId, after } = asked;
     subscriptions.get(runId)?.abort();
     if (type === 'unsubscribe') return;
@@ -155,7 +136,7 @@ function serveSocket(socket: WebSocket, runs: Runs): void {
 
     const left = new AbortController();
     subscriptions.set(runId, left);
-    const done: Promise<void> = relay(socket, runs, { runId, after }, left.signal).finally(() => {
+    const done: Promise<void> = relay(socket, runs, runId, after, left.signal).finally(() => {
       sending.delete(done);
       left.abort();
       if (subscriptions.get(runId) === left) subscriptions.delete(runId);
@@ -164,12 +145,7 @@ function serveSocket(socket: WebSocket, runs: Runs): void {
   });
 }
 
-async function relay(
-  socket: WebSocket,
-  runs: Runs,
-  { runId, after }: { runId: string; after: number },
-  left: AbortSignal,
-): Promise<void> {
+async function relay(socket: WebSocket, runs: Runs, runId: string, seq: number, left: AbortSignal) {
   /** Settles once the system has taken the text, or the socket has closed. */
   const send = (text: string) => new Promise((resolve) => socket.send(text, resolve));
   const head = `{"type":"event","runId":${JSON.stringify(runId)},"event":`;
@@ -177,7 +153,7 @@ async function relay(
     runs.heading(runId);
     runs.feeds.checkRoom();
     runs.feeds.admit(left);
-    for await (const page of runs.feeds.follow(runId, after, left)) {
+    for await (const page of runs.feeds.follow(runId, seq, left)) {
       await Promise.all(page.map(({ body }) => send(`${head}${body}}`)));
     }
     const { status, error } = runs.heading(runId);

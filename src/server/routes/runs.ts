@@ -1,16 +1,12 @@
 /** The routes of runs, and of the conversations and workflows that they belong to. */
-import { Hono, type MiddlewareHandler } from 'hono';
 import * as z from 'zod';
 import { decisions, runPoint, taskText } from '../../agent/options.js';
 import { messageOf } from '../../core/errors.js';
-import { identifier, optionsObject, suggest } from '../../core/options.js';
+import { identifier, optionsObject } from '../../core/options.js';
 import { loadFiles, mediaTypeOf } from '../../kernel/files.js';
-import type { Memory } from '../../runs/memory.js';
-import { turnEntry } from '../../runs/memory.js';
-import { type JsonSchema, loadSchema } from '../../tools/schema.js';
-import type { Workflow } from '../../workflow/workflow.js';
-import { answers, body, operation, query, replies, wholeNumber } from '../openapi.js';
-import type { Limits } from '../options.js';
+import { type Memory, turnEntry } from '../../runs/memory.js';
+import { loadSchema } from '../../tools/schema.js';
+import { type AddRoute, wholeNumber } from '../openapi.js';
 import { Refusal } from '../refusal.js';
 import { approval, infoOf, runHeading, runReport, workflowInfo } from '../reports.js';
 import type { Runs } from '../runs.js';
@@ -54,168 +50,133 @@ const page = optionsObject({
   limit: wholeNumber.pipe(z.int().min(1).max(MAX_LISTED)).default(50),
   before: identifier.optional().describe('The last runId of the page before.'),
 });
-const filePlace = optionsObject({
-  run: identifier.optional().describe('The nested run that had it.'),
-  cell: wholeNumber.optional().describe('As this cell left it. Default: the latest.'),
-});
 
 /** Starting, reading and steering runs. */
-export function runRoutes(runs: Runs, limits: Limits): Hono {
-  const app = new Hono();
-
-  app.post(
-    '/runs',
-    operation('startRun', 'Start a run of the agent'),
-    refuseIfFull(runs),
-    body(taskBody, limits, taskForm),
-    replies(runHeading, 202),
-    async (context) => {
-      const job = context.req.valid('json');
-      if (job.output) await checkOutput(job.output);
-      const files = await loadFiles(job.files, Number.POSITIVE_INFINITY);
-      return context.var.reply(runs.start({ ...job, files }));
+export function addRunRoutes(route: AddRoute, runs: Runs): void {
+  route('POST', '/runs', {
+    operationId: 'startRun',
+    summary: 'Start a run of the agent',
+    admit: () => runs.queue.checkRoom(),
+    body: taskBody,
+    form: taskForm,
+    reply: runHeading,
+    status: 202,
+    async handle({ req }) {
+      const job = req.valid('json');
+      if (job.output) {
+        await loadSchema(job.output, 'input').catch((error: unknown) => {
+          throw new Refusal(400, 'invalid-option', `The body: output: ${messageOf(error)}.`);
+        });
+      }
+      return runs.start({ ...job, files: await loadFiles(job.files, Number.POSITIVE_INFINITY) });
     },
-  );
+  });
 
-  app.get(
-    '/runs',
-    operation('listRuns', 'List runs, newest first'),
-    query(page.extend({ conversation: identifier.optional() })),
-    replies(z.object({ runs: z.array(runHeading) })),
-    (context) => context.var.reply({ runs: runs.list(context.req.valid('query')) }),
-  );
+  route('GET', '/runs', {
+    operationId: 'listRuns',
+    summary: 'List runs, newest first',
+    query: page.extend({ conversation: identifier.optional() }),
+    reply: z.object({ runs: z.array(runHeading) }),
+    handle: ({ req }) => ({ runs: runs.list(req.valid('query')) }),
+  });
 
-  app.get(
-    '/runs/:id',
-    operation('getRun', "A run's result so far"),
-    replies(runReport),
-    (context) => context.var.reply(runs.report(context.req.param('id'))),
-  );
+  route('GET', '/runs/:id', {
+    operationId: 'getRun',
+    summary: "A run's result so far",
+    reply: runReport,
+    handle: ({ req }) => runs.report(req.param('id')),
+  });
 
-  app.delete(
-    '/runs/:id',
-    operation('deleteRun', 'Delete a run and its files'),
-    answers(204),
-    (context) => {
-      runs.delete(context.req.param('id'));
-      return context.body(null, 204);
+  route('DELETE', '/runs/:id', {
+    operationId: 'deleteRun',
+    summary: 'Delete a run and its files',
+    handle: ({ req }) => runs.delete(req.param('id')),
+  });
+
+  route('POST', '/runs/:id/cancel', {
+    operationId: 'cancelRun',
+    summary: 'Stop a run. It can be resumed',
+    reply: runHeading,
+    handle: ({ req }) => runs.cancel(req.param('id')),
+  });
+
+  route('POST', '/runs/:id/resume', {
+    operationId: 'resumeRun',
+    summary: 'Go on with a run, deciding any calls that wait',
+    body: optionsObject({ approvals: decisions.default({}) }),
+    reply: runHeading,
+    status: 202,
+    handle: ({ req }) => runs.resume(req.param('id'), req.valid('json').approvals),
+  });
+
+  route('GET', '/approvals', {
+    operationId: 'listApprovals',
+    summary: 'The calls that paused runs wait on',
+    query: page,
+    reply: z.object({ approvals: z.array(approval.extend({ runId: z.string() })) }),
+    handle: ({ req }) => ({ approvals: runs.approvals(req.valid('query')) }),
+  });
+
+  route('GET', '/runs/:id/files/:name{.+}', {
+    operationId: 'getFile',
+    summary: 'Download a file that a run was given or made',
+    query: optionsObject({
+      run: identifier.optional().describe('The nested run that had it.'),
+      cell: wholeNumber.optional().describe('As this cell left it. Default: the latest.'),
+    }),
+    mediaType: 'application/octet-stream',
+    handle({ req, body }) {
+      const { id, name } = req.param();
+      const data = runs.file(id, name, req.valid('query'));
+      return body(new Uint8Array(data), 200, downloadHeaders(name));
     },
-  );
-
-  app.post(
-    '/runs/:id/cancel',
-    operation('cancelRun', 'Stop a run. It can be resumed'),
-    replies(runHeading),
-    async (context) => context.var.reply(await runs.cancel(context.req.param('id'))),
-  );
-
-  app.post(
-    '/runs/:id/resume',
-    operation('resumeRun', 'Go on with a run, deciding any calls that wait'),
-    body(optionsObject({ approvals: decisions.default({}) }), limits),
-    replies(runHeading, 202),
-    (context) =>
-      context.var.reply(runs.resume(context.req.param('id'), context.req.valid('json').approvals)),
-  );
-
-  app.get(
-    '/approvals',
-    operation('listApprovals', 'The calls that paused runs wait on'),
-    query(page),
-    replies(z.object({ approvals: z.array(approval.extend({ runId: z.string() })) })),
-    (context) => context.var.reply({ approvals: runs.approvals(context.req.valid('query')) }),
-  );
-
-  app.get(
-    '/runs/:id/files/:name{.+}',
-    operation('getFile', 'Download a file that a run was given or made'),
-    query(filePlace),
-    answers(200, 'application/octet-stream'),
-    (context) => {
-      const { id, name } = context.req.param();
-      const data = runs.file(id, name, context.req.valid('query'));
-      return context.body(new Uint8Array(data), 200, downloadHeaders(name));
-    },
-  );
-  return app;
+  });
 }
 
 /** The agent's memory. A run joins a conversation by naming it. */
-export function conversationRoutes(runs: Runs, memory: Memory): Hono {
-  const app = new Hono();
+export function addConversationRoutes(route: AddRoute, runs: Runs, memory: Memory): void {
   const turn = z.object({
     runId: z.string(),
     entries: z.array(turnEntry),
     step: z.int().optional(),
   });
 
-  app.get(
-    '/conversations/:id',
-    operation('getConversation', "A conversation's turns, oldest first"),
-    replies(z.object({ turns: z.array(turn) })),
-    async (context) => context.var.reply({ turns: await memory.load(context.req.param('id')) }),
-  );
+  route('GET', '/conversations/:id', {
+    operationId: 'getConversation',
+    summary: "A conversation's turns, oldest first",
+    reply: z.object({ turns: z.array(turn) }),
+    handle: async ({ req }) => ({ turns: await memory.load(req.param('id')) }),
+  });
 
-  app.delete(
-    '/conversations/:id',
-    operation('clearConversation', 'Erase a conversation and all of its runs'),
-    answers(204),
-    async (context) => {
-      await runs.deleteConversation(context.req.param('id'));
-      await memory.clear(context.req.param('id'));
-      return context.body(null, 204);
+  route('DELETE', '/conversations/:id', {
+    operationId: 'clearConversation',
+    summary: 'Erase a conversation and all of its runs',
+    async handle({ req }) {
+      await runs.deleteConversation(req.param('id'));
+      await memory.clear(req.param('id'));
     },
-  );
-  return app;
+  });
 }
 
 /** Listing and starting workflows. Their runs are read and steered like any other. */
-export function workflowRoutes(
-  runs: Runs,
-  workflows: ReadonlyMap<string, Workflow>,
-  limits: Limits,
-): Hono {
-  const app = new Hono();
-  const named = (name: string) => {
-    const flow = workflows.get(name);
-    if (flow) return flow;
-    const message = `There is no workflow ${JSON.stringify(name)}. ${suggest(name, [...workflows.keys()])}`;
-    throw new Refusal(404, 'workflow-not-found', message);
-  };
+export function addWorkflowRoutes(route: AddRoute, runs: Runs): void {
+  route('GET', '/workflows', {
+    operationId: 'listWorkflows',
+    summary: 'The workflows, with their inputs and graphs',
+    reply: z.object({ workflows: z.array(workflowInfo) }),
+    handle: async () => ({
+      workflows: await Promise.all([...runs.workflows.values()].map(infoOf)),
+    }),
+  });
 
-  app.get(
-    '/workflows',
-    operation('listWorkflows', 'The workflows, with their inputs and graphs'),
-    replies(z.object({ workflows: z.array(workflowInfo) })),
-    async (context) =>
-      context.var.reply({ workflows: await Promise.all([...workflows.values()].map(infoOf)) }),
-  );
-
-  app.post(
-    '/workflows/:name/runs',
-    operation('startWorkflow', 'Start a run of a workflow'),
-    refuseIfFull(runs),
-    body(optionsObject({ input: z.unknown().default({}) }), limits),
-    replies(runHeading, 202),
-    async (context) => {
-      const flow = named(context.req.param('name'));
-      return context.var.reply(await runs.startWorkflow(flow, context.req.valid('json').input));
-    },
-  );
-  return app;
-}
-
-/** Goes before the body is read, so that a full server takes in no upload. */
-function refuseIfFull(runs: Runs): MiddlewareHandler {
-  return (_context, next) => {
-    runs.queue.checkRoom();
-    return next();
-  };
-}
-
-async function checkOutput(schema: JsonSchema): Promise<void> {
-  await loadSchema(schema, 'input').catch((error: unknown) => {
-    throw new Refusal(400, 'invalid-option', `The body: output: ${messageOf(error)}.`);
+  route('POST', '/workflows/:name/runs', {
+    operationId: 'startWorkflow',
+    summary: 'Start a run of a workflow',
+    admit: () => runs.queue.checkRoom(),
+    body: optionsObject({ input: z.unknown().default({}) }),
+    reply: runHeading,
+    status: 202,
+    handle: ({ req }) => runs.startWorkflow(req.param('name'), req.valid('json').input),
   });
 }
 

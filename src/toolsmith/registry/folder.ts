@@ -11,10 +11,12 @@
  */
 import { randomUUID } from 'node:crypto';
 import * as fs from 'node:fs';
-import { basename, dirname, join } from 'node:path';
+import { join } from 'node:path';
 import * as z from 'zod';
 import { CodewrightError, messageOf, systemCodeOf } from '../../core/errors.js';
-import type { ToolUsage } from '../../tools/tool.js';
+import type { ToolUse } from '../../kernel/tool-calls.js';
+import type { PythonTool, ToolUsage } from '../../tools/tool.js';
+import { Catalogue, type ToolSummary } from './catalogue.js';
 import {
   checkName,
   formatRecord,
@@ -25,67 +27,134 @@ import {
   type VersionRecord,
 } from './version.js';
 
-/** Which versions a tool has. With none, there is no such tool. */
-interface Numbering {
-  /** In rising order. */
-  versions: number[];
-  /** The highest number that has been used, even by a version that is deleted. */
-  highest: number;
-}
-
-/** A version as it is on disk now. */
-export interface StoredVersion extends VersionRecord {
-  source: string;
-  /** Its code or tests are not those that passed. */
-  edited: boolean;
-}
-
 /** The format that this release writes. */
 export const FORMAT = 1;
 
 const SCRATCH = '.tmp-';
 const ABANDONED_MS = 3_600_000;
+const formatFile = z.object({ format: z.int() });
 const activeFile = z.object({ active: z.int(), highest: z.int() });
 
-/** Reads and writes one registry. Its methods throw the system's errors. */
+/** Reads and writes one registry. Its methods are synchronous, and throw the system's errors. */
 export class RegistryFolder {
   readonly path: string;
+  #catalogue: Catalogue | undefined;
 
   constructor(path: string) {
     this.path = path;
-    const text = readIfThere(join(path, 'registry.json'));
-    if (text === undefined) return;
-    const { format } = this.#parse('registry.json', () =>
-      z.object({ format: z.int() }).parse(JSON.parse(text)),
-    );
+    if (!fs.existsSync(join(path, 'registry.json'))) return;
+    const { format } = this.#parse('registry.json', (text) => formatFile.parse(JSON.parse(text)));
     if (format <= FORMAT) return;
     const problem = `The registry ${path} has format ${format}, and this Codewright knows up to ${FORMAT}.`;
     throw new CodewrightError('registry-failed', `${problem} Upgrade Codewright.`);
   }
 
-  /** The same by whichever link it was reached. */
-  get realPath(): string {
-    return realPathOf(this.path);
+  /** Reads every tool again only if the folder has changed. */
+  get catalogue(): Catalogue {
+    if (this.#catalogue?.isCurrent) return this.#catalogue;
+    this.#catalogue = new Catalogue(this.path, () => this.list().filter(({ problem }) => !problem));
+    return this.#catalogue;
+  }
+
+  /** By name. */
+  list(): ToolSummary[] {
+    return listIfThere(this.path)
+      .flatMap((entry) => (entry.isDirectory() && !problemWithName(entry.name) ? entry.name : []))
+      .sort()
+      .flatMap((name) => this.find(name) ?? []);
+  }
+
+  /** The best match first. */
+  search(query: string, limit: number, accepts = (_: ToolSummary) => true): ToolSummary[] {
+    const found: ToolSummary[] = [];
+    for (const name of this.catalogue.namesMatching(query)) {
+      const tool = unlessDamaged(() => this.find(name));
+      if (tool && !tool.problem && accepts(tool) && found.push(tool) === limit) break;
+    }
+    return found;
+  }
+
+  /** A tool whose files are damaged has a `problem`, so that the others can still be listed. */
+  find(name: string): ToolSummary | undefined {
+    const { versions, highest } = this.numbering(name);
+    if (versions.length === 0) return undefined;
+    try {
+      const version = this.activeAmong(name, versions);
+      const { signature, description, uses, origin, edited } = this.readVersion(name, version);
+      const isPredefined =
+        version === highest ? origin.kind === 'predefined' : this.isPredefined(name);
+      return {
+        name,
+        version,
+        kind: isPredefined ? 'predefined' : 'generated',
+        signature,
+        description: this.#readNote(name, 'description.txt').trim() || description,
+        tags: this.#readNote(name, 'tags.txt').split(/\r?\n/).filter(Boolean),
+        uses,
+        edited,
+      };
+    } catch (error) {
+      if (!(error instanceof CodewrightError)) throw error;
+      const kind = this.isPredefined(name) ? 'predefined' : 'generated';
+      const unknown = { signature: name, description: '', tags: [], uses: [] };
+      return { name, version: highest, kind, ...unknown, edited: true, problem: error.message };
+    }
+  }
+
+  /** By its newest version that can be read, so that a rollback does not lift the protection. */
+  isPredefined(name: string): boolean {
+    for (const version of this.numbering(name).versions.toReversed()) {
+      const stored = unlessDamaged(() => this.readVersion(name, version));
+      if (stored) return stored.origin.kind === 'predefined';
+    }
+    return false;
+  }
+
+  /** A version that is as it was when it passed its tests. The active one, by default. */
+  load(name: string, wanted?: number): PythonTool {
+    const { version, edited, description, signature, input, uses, source } = this.read(
+      name,
+      wanted,
+    );
+    if (edited) {
+      const problem = `Version ${version} of ${name} was edited after it passed its tests.`;
+      const advice = `Undo the edit, or run \`codewright tools test ${name}\`, which registers an edit of the active version if it passes.`;
+      throw new CodewrightError('tool-edited', `${problem} ${advice}`);
+    }
+    return {
+      kind: 'python',
+      name,
+      version,
+      signature,
+      input,
+      uses,
+      source,
+      description: this.#readNote(name, 'description.txt').trim() || description,
+      onUse: (usage) => this.logUse({ name, version, ...usage }),
+    };
+  }
+
+  /** A version as it is on disk, edited or not. The active one, by default. */
+  read(name: string, wanted?: number) {
+    const { versions } = this.existing(name);
+    const version = wanted ?? this.activeAmong(name, versions);
+    if (versions.includes(version)) return this.readVersion(name, version);
+    const message = `${name} has no version ${version}. It has: ${versions.join(', ')}.`;
+    throw new CodewrightError('tool-not-found', message);
+  }
+
+  /** `edited` says that its code or tests are not those that passed. */
+  readVersion(name: string, version: number) {
+    const source = this.#parse(join(name, `${version}/tool.py`), (text) => text);
+    const record = this.#parse(join(name, `${version}/version.json`), parseRecord);
+    return { version, ...record, source, edited: hashOf(source, record.tests) !== record.hash };
   }
 
   /**
-   * Changes with every write that Codewright makes, as each goes through a file in the top folder.
+   * A tool's versions in rising order, and the highest number used, even by one that is deleted.
+   * It goes by the names of files alone, so it works whatever is in them.
    */
-  get changedAtMs(): number {
-    return fs.statSync(this.path, { throwIfNoEntry: false })?.mtimeMs ?? 0;
-  }
-
-  /** Those of deleted tools too. */
-  names(): string[] {
-    const folders = listIfThere(this.path).filter((entry) => entry.isDirectory());
-    return folders
-      .map(({ name }) => name)
-      .filter((name) => !problemWithName(name))
-      .sort();
-  }
-
-  /** Goes by the names of files alone, so it works whatever is in them. */
-  numbering(name: string): Numbering {
+  numbering(name: string): { versions: number[]; highest: number } {
     const entries = listIfThere(this.#folderOf(name));
     const numbers = (pattern: RegExp) =>
       entries.flatMap((entry) => pattern.exec(entry.name)?.[1] ?? []).map(Number);
@@ -96,26 +165,25 @@ export class RegistryFolder {
     return { versions, highest: versions.at(-1) ?? deleted };
   }
 
-  /** Undefined if there is no such tool. */
-  activeVersion(name: string, { versions } = this.numbering(name)): number | undefined {
-    const text = this.readNote(name, 'active.json');
-    if (!text) return versions.at(-1);
+  /** Its numbering. Throws if there is no such tool. */
+  existing(name: string) {
+    const numbering = this.numbering(name);
+    if (numbering.versions.length > 0) return numbering;
 
-    const { active, highest } = this.#parse(join(name, 'active.json'), () =>
-      activeFile.parse(JSON.parse(text)),
-    );
-    return highest === versions.at(-1) && versions.includes(active) ? active : versions.at(-1);
+    const similar = this.catalogue.namesMatching(name).slice(0, 3).join(' or ');
+    const advice = similar
+      ? `Did you mean ${similar}?`
+      : '`codewright tools list` shows those that are.';
+    const message = `There is no tool ${name} in ${this.path}. ${advice}`;
+    throw new CodewrightError('tool-not-found', message);
   }
 
-  readVersion(name: string, version: number): StoredVersion {
-    const place = join(name, String(version));
-    const read = (file: string) =>
-      normaliseSource(fs.readFileSync(join(this.path, place, file), 'utf8'));
-    const source = this.#parse(join(place, 'tool.py'), () => read('tool.py'));
-    const record = this.#parse(join(place, 'version.json'), () =>
-      parseRecord(read('version.json')),
-    );
-    return { ...record, source, edited: hashOf(source, record.tests) !== record.hash };
+  activeAmong(name: string, versions: number[]): number {
+    const newest = versions.at(-1) ?? 0;
+    if (!this.#readNote(name, 'active.json')) return newest;
+    const parse = (text: string) => activeFile.parse(JSON.parse(text));
+    const { active, highest } = this.#parse(join(name, 'active.json'), parse);
+    return highest === newest && versions.includes(active) ? active : newest;
   }
 
   /** False if that number was taken meanwhile. */
@@ -140,10 +208,6 @@ export class RegistryFolder {
     return false;
   }
 
-  readNote(name: string, file: string): string | undefined {
-    return readIfThere(join(this.#folderOf(name), file));
-  }
-
   writeNote(name: string, file: string, text: string): void {
     const target = join(this.#folderOf(name), file);
     const draft = this.#scratch();
@@ -162,20 +226,21 @@ export class RegistryFolder {
     }
   }
 
-  /** A count is not worth failing a cell for, so a registry that is read-only just keeps none. */
-  logUse(name: string, version: number, { calls, failures, totalMs }: ToolUsage): void {
+  /** The counts come from a kernel, so they may name a tool that does not exist. */
+  logUse({ name, version, calls, failures, totalMs }: ToolUse): void {
     try {
+      if (!this.numbering(name).versions.includes(version)) return;
       fs.mkdirSync(join(this.path, '.usage'), { recursive: true });
       const line = `${calls} ${failures} ${totalMs.toFixed(3)}\n`;
       fs.appendFileSync(join(this.path, '.usage', `${name}-${version}`), line);
     } catch {
-      return;
+      // A count is not worth failing a cell for, so a registry that is read-only just keeps none.
     }
   }
 
   usageOf(name: string, version: number): ToolUsage {
     const usage = { calls: 0, failures: 0, totalMs: 0 };
-    const text = readIfThere(join(this.path, '.usage', `${name}-${version}`)) ?? '';
+    const text = readIfThere(join(this.path, '.usage', `${name}-${version}`));
     for (const [, calls, failures, ms] of text.matchAll(/^(\d+) (\d+) (\d+\.\d+)$/gm)) {
       usage.calls += Number(calls);
       usage.failures += Number(failures);
@@ -184,13 +249,15 @@ export class RegistryFolder {
     return usage;
   }
 
+  #readNote(name: string, file: string): string {
+    return readIfThere(join(this.#folderOf(name), file));
+  }
+
   #folderOf(name: string): string {
     const folder = join(this.path, checkName(name));
     if (!fs.lstatSync(folder, { throwIfNoEntry: false })?.isSymbolicLink()) return folder;
-    throw new CodewrightError(
-      'registry-failed',
-      `${folder} is a link. Put the tool's own folder there.`,
-    );
+    const message = `${folder} is a link. Put the tool's own folder there.`;
+    throw new CodewrightError('registry-failed', message);
   }
 
   /** A path to write at before a rename. The registry itself is made by its first write. */
@@ -213,15 +280,24 @@ export class RegistryFolder {
     return next();
   }
 
-  #parse<Result>(file: string, read: () => Result): Result {
+  #parse<Result>(file: string, parse: (text: string) => Result): Result {
+    const path = join(this.path, file);
     try {
-      return read();
+      return parse(normaliseSource(fs.readFileSync(path, 'utf8')));
     } catch (cause) {
-      const problem = `${join(this.path, file)} cannot be read: ${messageOf(cause).replace(/\s+/g, ' ')}.`;
-      throw new CodewrightError('registry-failed', `${problem} Restore it, from git say.`, {
-        cause,
-      });
+      const message = `${path} cannot be read: ${messageOf(cause).replace(/\s+/g, ' ')}. Restore it, from git say.`;
+      throw new CodewrightError('registry-failed', message, { cause });
     }
+  }
+}
+
+/** What `read` gives, or nothing if the tool is gone, edited or cannot be read. */
+export function unlessDamaged<Result>(read: () => Result): Result | undefined {
+  try {
+    return read();
+  } catch (error) {
+    if (error instanceof CodewrightError) return undefined;
+    throw error;
   }
 }
 
@@ -236,9 +312,9 @@ export function explaining<Result>(folder: string, work: () => Result): Result {
   }
 }
 
-/** A file's text with any byte order mark taken off, or undefined if there is no such file. */
-function readIfThere(path: string): string | undefined {
-  return fs.existsSync(path) ? fs.readFileSync(path, 'utf8').replace(/^\ufeff/, '') : undefined;
+/** A file's text with any byte order mark taken off, or none if there is no such file. */
+function readIfThere(path: string): string {
+  return fs.existsSync(path) ? fs.readFileSync(path, 'utf8').replace(/^\ufeff/, '') : '';
 }
 
 function listIfThere(path: string): fs.Dirent[] {
@@ -248,10 +324,4 @@ function listIfThere(path: string): fs.Dirent[] {
     if (systemCodeOf(error) === 'ENOENT') return [];
     throw error;
   }
-}
-
-/** The folder may not have been made yet. */
-function realPathOf(path: string): string {
-  if (fs.existsSync(path)) return fs.realpathSync(path);
-  return dirname(path) === path ? path : join(realPathOf(dirname(path)), basename(path));
 }

@@ -7,50 +7,36 @@ import { isKeyword } from '../../tools/syntax.js';
 import type { TestResult } from '../tester/run-tests.js';
 import { type TestCase, testCases } from '../tester/test-case.js';
 
-/** Where a version came from. All but `predefined` count as generated. */
-export interface ToolOrigin {
-  kind: 'model' | 'submitted' | 'edited' | 'predefined';
-  model?: string;
-  /** What the model was asked for. */
-  request?: string;
-}
-
-/** All that is recorded of a version. None of it ever changes. */
-export interface VersionRecord {
-  description: string;
-  /** The description was given, and is not the docstring. */
-  hasOwnDescription?: boolean;
-  signature: string;
-  /** Its parameters, as JSON Schema. */
-  input: Record<string, unknown>;
-  /** The host tools that it calls. */
-  uses: string[];
-  tests: TestCase[];
-  results: TestResult[];
-  origin: ToolOrigin;
-  /** As ISO text. */
-  createdAt: string;
-  /** SHA-256 of its code and tests. */
-  hash: string;
-}
-
 /** Checks a {@link VersionRecord}. */
 export const versionRecord = z.object({
   description: z.string(),
+  /** The description was given, and is not the docstring. */
   hasOwnDescription: z.boolean().optional(),
   signature: z.string(),
+  /** Its parameters, as JSON Schema. */
   input: z.record(z.string(), z.unknown()),
+  /** The host tools that it calls. */
   uses: z.array(z.string()),
   tests: testCases,
   results: z.array(z.object({ passed: z.boolean(), output: z.string(), durationMs: z.number() })),
+  /** Where it came from. All but `predefined` count as generated. */
   origin: z.object({
     kind: z.enum(['model', 'submitted', 'edited', 'predefined']),
     model: z.string().optional(),
+    /** What the model was asked for. */
     request: z.string().optional(),
   }),
+  /** As ISO text. */
   createdAt: z.string(),
+  /** SHA-256 of its code and tests. */
   hash: z.string(),
 });
+
+/** All that is recorded of a version. None of it ever changes. */
+export interface VersionRecord extends z.input<typeof versionRecord> {
+  tests: TestCase[];
+  results: TestResult[];
+}
 
 /** Code as it is kept and hashed, so that git and editors may change its line ends. */
 export function normaliseSource(code: string): string {
@@ -89,9 +75,8 @@ export function problemWithName(name: unknown): string | undefined {
   if (typeof name !== 'string' || !NAME.test(name)) {
     return `${JSON.stringify(name)} is no name for a tool. Use up to 64 lower-case letters, digits and _, beginning with a letter.`;
   }
-  return TAKEN.test(name) || isKeyword(name)
-    ? `The name ${name} is reserved. Choose another.`
-    : undefined;
+  const isTaken = TAKEN.test(name) || isKeyword(name);
+  return isTaken ? `The name ${name} is reserved. Choose another.` : undefined;
 }
 
 /** Throws unless it is a name that can be in a path. */

@@ -13,26 +13,16 @@ export function matches(actual: unknown, expected: unknown, tolerance?: number):
 function isSame(actual: unknown, expected: unknown, tolerance: number | undefined): boolean {
   if (isNumeric(actual) && isNumeric(expected)) return isClose(actual, expected, tolerance);
   if (actual instanceof Uint8Array || expected instanceof Uint8Array) {
-    return (
-      actual instanceof Uint8Array &&
-      expected instanceof Uint8Array &&
-      Buffer.compare(actual, expected) === 0
-    );
+    const [found, wanted] = [actual, expected].filter((each) => each instanceof Uint8Array);
+    return found !== undefined && wanted !== undefined && Buffer.compare(found, wanted) === 0;
   }
-  if (Array.isArray(actual) && Array.isArray(expected)) {
-    return (
-      actual.length === expected.length &&
-      actual.every((item, index) => isSame(item, expected[index], tolerance))
-    );
-  }
-  if (!isRecord(actual) || !isRecord(expected)) return actual === expected;
+  const areLists = Array.isArray(actual) && Array.isArray(expected);
+  if (!areLists && !(isRecord(actual) && isRecord(expected))) return actual === expected;
 
-  const keys = Object.keys(actual);
+  const [found, wanted] = [Object.entries(actual), new Map(Object.entries(expected))];
   return (
-    keys.length === Object.keys(expected).length &&
-    keys.every(
-      (key) => Object.hasOwn(expected, key) && isSame(actual[key], expected[key], tolerance),
-    )
+    found.length === wanted.size &&
+    found.every(([key, item]) => wanted.has(key) && isSame(item, wanted.get(key), tolerance))
   );
 }
 
@@ -40,21 +30,14 @@ function isNumeric(value: unknown): value is number | bigint {
   return typeof value === 'number' || typeof value === 'bigint';
 }
 
-function isClose(
-  actual: number | bigint,
-  expected: number | bigint,
-  tolerance: number | undefined,
-): boolean {
-  const isWhole = (value: number | bigint) =>
-    typeof value === 'bigint' || Number.isSafeInteger(value);
+function isClose(actual: number | bigint, expected: number | bigint, tolerance?: number): boolean {
+  const isWhole = (value: unknown) => typeof value === 'bigint' || Number.isSafeInteger(value);
   if (isWhole(actual) && isWhole(expected)) {
     return Math.abs(Number(BigInt(actual) - BigInt(expected))) <= (tolerance ?? 0);
   }
 
   const [a, b] = [Number(actual), Number(expected)];
   if (!Number.isFinite(a) || !Number.isFinite(b)) return Object.is(a, b);
-  return (
-    Math.abs(a - b) <=
-    (tolerance ?? (b === 0 ? TOLERANCE_AT_ZERO : DEFAULT_TOLERANCE * Math.abs(b)))
-  );
+  const usual = b === 0 ? TOLERANCE_AT_ZERO : DEFAULT_TOLERANCE * Math.abs(b);
+  return Math.abs(a - b) <= (tolerance ?? usual);
 }

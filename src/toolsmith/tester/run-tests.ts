@@ -1,6 +1,7 @@
 import type { Sandbox } from '../../backends/sandbox.js';
 import { clip, truncate } from '../../core/text.js';
 import { isRecord } from '../../core/values.js';
+import { fieldsOf } from '../../tools/schema-shape.js';
 import { toIdentifier, toLiteral } from '../../tools/syntax.js';
 import type { PythonTool, Tool } from '../../tools/tool.js';
 import { type Called, callTool } from '../call-tool.js';
@@ -20,14 +21,14 @@ export interface TestResult {
 }
 
 /** Where cases are run. The host tools lend their names and schemas, and are never called. */
-export interface Bench {
-  sandbox: Sandbox;
+interface Bench {
+  sandbox(): Promise<Sandbox>;
   hostTools: readonly Tool[];
   timeoutMs: number;
-  signal: AbortSignal | undefined;
 }
 
 type Call = { tool: string; input: unknown };
+type Trial = { mocks?: TestCase['mocks']; calls: Call[] };
 
 const MAX_OUTPUT_CHARS = 2000;
 const MAX_VALUE_CHARS = 300;
@@ -36,51 +37,50 @@ const short = (value: unknown) => truncate(toLiteral(value), MAX_VALUE_CHARS);
 
 /** Runs each case on a clean kernel. Only those `ofHelpers` may pass without calling the tool. */
 export async function runTests(
-  bench: Bench,
+  { sandbox, hostTools, timeoutMs }: Bench,
   tool: PythonTool,
   cases: readonly TestCase[],
-  { ofHelpers = false } = {},
-): Promise<TestResult[]> {
-  const { sandbox, hostTools, timeoutMs, signal } = bench;
-  if (cases.length === 0) return [];
-  let current: { mocks: TestCase['mocks']; calls: Call[] } = { mocks: {}, calls: [] };
+  { signal, ofHelpers = false }: { signal: AbortSignal | undefined; ofHelpers?: boolean },
+): Promise<Map<TestCase, TestResult>> {
+  const results = new Map<TestCase, TestResult>();
+  if (cases.length === 0) return results;
 
-  const mocks = hostTools.map(
-    ({ name, description, input }): Tool => ({
-      name,
-      description,
-      input,
-      execute: (given) => answerCall({ tool: toIdentifier(name), input: given }, current),
-    }),
-  );
-  const kernel = await sandbox.open({ tools: [...mocks, tool], seed: 0, signal });
+  let current: Trial = { calls: [] };
+  const mocks = hostTools.map(({ name, description, input }): Tool => {
+    const execute = (given: unknown) => answer({ tool: toIdentifier(name), input: given }, current);
+    return { name, description, input, execute };
+  });
+  const kernel = await (await sandbox()).open({ tools: [...mocks, tool], seed: 0, signal });
+
+  async function tryCase(each: TestCase): Promise<TestResult> {
+    const misfit = misfitOf(each, tool, hostTools);
+    if (misfit)
+      return { passed: false, message: `cannot be tried: ${misfit}.`, output: '', durationMs: 0 };
+
+    if (results.size > 0) await kernel.reset();
+    current = { mocks: each.mocks, calls: [] };
+    const { cell, outcome } = await callTool(
+      kernel,
+      { ...each, name: tool.name },
+      { timeoutMs, signal },
+    );
+    signal?.throwIfAborted();
+
+    const failure = judge(each, { cell, outcome }, ofHelpers) ?? judgeCalls(each, current.calls);
+    const output = clip(cell.stdout + cell.stderr, MAX_OUTPUT_CHARS);
+    return {
+      passed: !failure,
+      ...failure,
+      output,
+      durationMs: Math.round(cell.durationMs * 10) / 10,
+    };
+  }
+
   try {
-    const results: TestResult[] = [];
     for (const each of cases) {
-      const misfit = misfitOf(each, tool, hostTools);
-      if (misfit) {
-        const message = `${describeCase(tool.name, each)} cannot be tried: ${misfit}.`;
-        results.push({ passed: false, message, output: '', durationMs: 0 });
-        continue;
-      }
-
-      if (results.length > 0) await kernel.reset();
-      current = { mocks: each.mocks, calls: [] };
-      const { input = {}, literals, script } = each;
-      const call = { name: tool.name, input, literals, script };
-      const { cell, outcome } = await callTool(kernel, call, { timeoutMs, signal });
-      signal?.throwIfAborted();
-
-      const failure = judge(each, { cell, outcome }, ofHelpers) ?? judgeCalls(each, current.calls);
-      results.push({
-        passed: !failure,
-        ...(failure && {
-          ...failure,
-          message: `${describeCase(tool.name, each)} ${failure.message}`,
-        }),
-        output: clip(cell.stdout + cell.stderr, MAX_OUTPUT_CHARS),
-        durationMs: Math.round(cell.durationMs * 10) / 10,
-      });
+      const result = await tryCase(each);
+      if (result.message) result.message = `${describeCase(tool.name, each)} ${result.message}`;
+      results.set(each, result);
     }
     return results;
   } finally {
@@ -88,10 +88,7 @@ export async function runTests(
   }
 }
 
-function answerCall(
-  call: Call,
-  { mocks = {}, calls }: { mocks: TestCase['mocks']; calls: Call[] },
-): unknown {
+function answer(call: Call, { mocks = {}, calls }: Trial): unknown {
   const turn = calls.filter(({ tool }) => tool === call.tool).length;
   calls.push(call);
   const mock = Object.hasOwn(mocks, call.tool) ? mocks[call.tool] : undefined;
@@ -101,18 +98,12 @@ function answerCall(
   throw new Error(`the mock of ${call.tool} has only ${turn} values`);
 }
 
-function judge(
-  { expected, raises, tolerance, script }: TestCase,
-  { cell, outcome: found }: Called,
-  ofHelpers: boolean,
-) {
+function judge(each: TestCase, { cell, outcome: found }: Called, ofHelpers: boolean) {
+  const { expected, raises, tolerance, script } = each;
   if (!found) return { message: `did not return: ${cell.error?.message ?? 'it exited'}.` };
 
-  const wanted = raises
-    ? `raise ${raises}`
-    : expected === undefined
-      ? 'return'
-      : `give ${short(expected)}`;
+  const toGive = expected === undefined ? 'return' : `give ${short(expected)}`;
+  const wanted = raises ? `raise ${raises}` : toGive;
   if ('raised' in found) {
     if (found.isLoaded && raises && found.raised.includes(raises)) return undefined;
     const line = [...found.traceback.matchAll(/File "<tool \w+>", line (\d+)/g)].at(-1)?.[1];
@@ -129,24 +120,19 @@ function judge(
 
 function judgeCalls({ calls: wanted, tolerance }: TestCase, made: Call[]) {
   if (!wanted) return undefined;
-  const fits = (index: number) => {
+  const show = (call: Partial<Call> | undefined) =>
+    call?.tool ? describeCall(call.tool, call.input) : 'nothing';
+
+  for (let index = 0; index < Math.max(wanted.length, made.length); index += 1) {
     const [want, got] = [wanted[index], made[index]];
     const given = isRecord(got?.input) ? got.input : {};
     const hasArguments = Object.entries(want?.input ?? {}).every(([key, value]) =>
       matches(given[key], value, tolerance),
     );
-    return want && got && toIdentifier(want.tool) === got.tool && hasArguments;
-  };
-
-  const wrong = Array.from({ length: Math.max(wanted.length, made.length) }).findIndex(
-    (_, index) => !fits(index),
-  );
-  if (wrong < 0) return undefined;
-  const show = (call: Partial<Call> | undefined) =>
-    call?.tool ? describeCall(call.tool, call.input) : 'nothing';
-  return {
-    message: `called ${show(made[wrong])} as call ${wrong + 1}. It should call ${show(wanted[wrong])}.`,
-  };
+    if (want && toIdentifier(want.tool) === got?.tool && hasArguments) continue;
+    return { message: `called ${show(got)} as call ${index + 1}. It should call ${show(want)}.` };
+  }
+  return undefined;
 }
 
 /** A case's call, or the end of its script. */
@@ -157,21 +143,17 @@ export function describeCase(name: string, { input, literals, script }: TestCase
 
 /** A call as Python would write it. */
 function describeCall(name: string, input: unknown, literals: TestCase['literals'] = {}): string {
+  const plain = Object.entries(isRecord(input) ? input : {});
   const given = [
-    ...Object.entries(isRecord(input) ? input : {}).map(
-      ([key, value]) => `${key}=${toLiteral(value)}`,
-    ),
+    ...plain.map(([key, value]) => `${key}=${toLiteral(value)}`),
     ...Object.entries(literals).map(([key, text]) => `${key}=${text}`),
   ];
   return `${name}(${truncate(given.join(', '), MAX_VALUE_CHARS)})`;
 }
 
 /** Why a case would not test what it seems to: it names a parameter or a host tool wrongly. */
-function misfitOf(
-  { input: plain, literals, mocks = {}, script }: TestCase,
-  tool: PythonTool,
-  hostTools: readonly Tool[],
-): string | undefined {
+function misfitOf(each: TestCase, tool: PythonTool, hostTools: readonly Tool[]) {
+  const { literals, mocks = {}, script } = each;
   const hostNames = hostTools.map(({ name }) => toIdentifier(name));
   const stray = Object.keys(mocks).find((name) => !hostNames.includes(name));
   if (stray !== undefined) {
@@ -179,16 +161,10 @@ function misfitOf(
   }
   if (script) return undefined;
 
-  const input = { ...plain, ...literals };
-  const { properties, required } = tool.input;
-  const parameters = Object.keys(isRecord(properties) ? properties : {});
-  const unknown = Object.keys(input).find((name) => !parameters.includes(name));
+  const input = new Map(Object.entries({ ...each.input, ...literals }));
+  const parameters = fieldsOf(tool.input, tool.input);
+  const unknown = [...input.keys()].find((name) => !parameters.some(({ key }) => key === name));
   if (unknown !== undefined) return `${tool.signature} has no parameter ${unknown}`;
-  const missing = parameters.find(
-    (name) =>
-      Array.isArray(required) &&
-      required.includes(name) &&
-      !(Object.hasOwn(input, name) && input[name] !== undefined),
-  );
-  return missing && `${tool.signature} needs ${missing}`;
+  const missing = parameters.find(({ key, required }) => required && input.get(key) === undefined);
+  return missing && `${tool.signature} needs ${missing.key}`;
 }

@@ -2,37 +2,6 @@ import * as z from 'zod';
 import { optionsObject } from '../../core/options.js';
 import { encodeValue } from '../../core/values.js';
 
-/** What a mocked host tool does: gives one value each time, gives each in turn, or fails. */
-export type Mock = { returns: unknown } | { returnsInTurn: unknown[] } | { raises: string };
-
-/**
- * One call of a tool, and what must come of it: at least one of `expected`, `raises` and `calls`.
- * Or a `script`.
- */
-export interface TestCase {
-  /**
-   * Its arguments, by name. They take the types that its hints name: `float`, `tuple`, `set`,
-   * `dict[int, …]`.
-   */
-  input?: Record<string, unknown>;
-  /** More arguments, each as a Python literal, such as `'{1: 2.0}'`. */
-  literals?: Record<string, string>;
-  /** In place of `input` and `expected`: Python that calls the tool, and asserts. */
-  script?: string;
-  expected?: unknown;
-  /**
-   * How far a number may be from the expected one. Default: a billionth of it, and none for whole
-   * ones.
-   */
-  tolerance?: number;
-  /** The name of an exception, or of one of its bases. */
-  raises?: string;
-  /** By the host tools' Python names. One with no mock returns `None`. */
-  mocks?: Record<string, Mock>;
-  /** All its calls to host tools, in order. Only the arguments that are given here are compared. */
-  calls?: { tool: string; input?: Record<string, unknown> }[];
-}
-
 /** The most cases that a version may have. */
 export const MAX_CASES = 200;
 
@@ -42,6 +11,7 @@ const fields = z.record(
   'expected an object, with a key for each argument',
 );
 
+/** What a mocked host tool does: gives each value in turn, fails, or gives one each time. */
 const mock = z.union(
   [
     z.strictObject({ returnsInTurn: z.array(z.unknown()) }),
@@ -51,15 +21,25 @@ const mock = z.union(
   'expected { returns }, { returnsInTurn } or { raises }',
 );
 
-/** Checks a {@link TestCase}. */
 const testCase = optionsObject({
+  /**
+   * Its arguments, by name. They take the types that its hints name: `float`, `tuple`, `set`,
+   * `dict[int, …]`.
+   */
   input: fields.default({}),
+  /** More arguments, each as a Python literal, such as `'{1: 2.0}'`. */
   literals: z.record(z.string(), z.string()).optional(),
+  /** In place of `input` and `expected`: Python that calls the tool, and asserts. */
   script: z.string().min(1).optional(),
+  /** What it must return. */
   expected: z.unknown().optional(),
+  /** How far a number may be from the expected one. Default: a billionth, and none if whole. */
   tolerance: z.number().min(0).optional(),
+  /** The name of an exception, or of one of its bases. */
   raises: z.string().min(1).optional(),
+  /** By the host tools' Python names. One with no mock returns `None`. */
   mocks: z.record(z.string(), mock).optional(),
+  /** All its calls to host tools, in order. Only the arguments that are given here are compared. */
   calls: z.array(optionsObject({ tool: z.string(), input: fields.optional() })).optional(),
 })
   .refine(
@@ -78,13 +58,11 @@ const testCase = optionsObject({
   )
   .refine(isData, 'it holds something that is no data');
 
+/** One call of a tool, with at least one of `expected`, `raises` and `calls`. Or a `script`. */
+export interface TestCase extends z.input<typeof testCase> {}
+
 /** Checks a list of them. */
 export const testCases = z.array(testCase, 'expected a list of cases').max(MAX_CASES);
-
-/** The cases in order, each once. */
-export function distinctCases(cases: readonly TestCase[]): TestCase[] {
-  return [...new Map(cases.map((each) => [keyOf(each), each])).values()];
-}
 
 /** The same for two cases that are the same. */
 export function keyOf(given: TestCase): string {

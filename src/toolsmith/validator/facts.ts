@@ -1,7 +1,6 @@
 import * as z from 'zod';
 import type { Sandbox } from '../../backends/sandbox.js';
 import { CodewrightError } from '../../core/errors.js';
-import type { CellResult } from '../../kernel/cell-result.js';
 import type { Kernel } from '../../kernel/kernel.js';
 import { codeToCall } from '../call-tool.js';
 
@@ -67,31 +66,20 @@ export async function analyse(sandbox: Sandbox, code: string): Promise<z.infer<t
   return { syntaxError: `it could not be read (${error?.message})`, line: 1 };
 }
 
-/**
- * The cases in a block of a reply, not yet checked. Models write `None` and trailing commas in what
- * they call JSON.
- */
-export async function readCases(
-  sandbox: Sandbox,
-  input: { text: string; signature: string | undefined },
-): Promise<unknown> {
-  const { answer, error } = await read(sandbox, 'cases.cases_in', input);
+/** The cases in a block, not yet checked. Models write `None` in what they call JSON. */
+export async function readCases(sandbox: Sandbox, text: string, signature: string | undefined) {
+  const { answer, error } = await read(sandbox, 'cases.cases_in', { text, signature });
   if (answer) return answer.value;
   throw new Error(`The cases are not JSON: ${error?.message}.`);
 }
 
-/**
- * Code without the asserts below its functions, and those as cases. Undefined if it does not parse.
- */
-export async function readAsserts(
-  sandbox: Sandbox,
-  input: { code: string; name: string | undefined },
-): Promise<z.infer<typeof asserts> | undefined> {
-  return asserts.safeParse((await read(sandbox, 'asserts.split_asserts', input)).answer?.value)
-    .data;
+/** Code without its asserts, and those as cases. Undefined if it does not parse. */
+export async function readAsserts(sandbox: Sandbox, code: string, name: string | undefined) {
+  const { answer } = await read(sandbox, 'asserts.split_asserts', { code, name });
+  return asserts.safeParse(answer?.value).data;
 }
 
-async function read(sandbox: Sandbox, path: string, input: object): Promise<CellResult> {
+async function read(sandbox: Sandbox, path: string, input: object) {
   const opening = readers.get(sandbox) ?? sandbox.open();
   readers.set(sandbox, opening);
   const kernel = await opening.catch((error: unknown) => {

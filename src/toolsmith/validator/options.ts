@@ -57,7 +57,7 @@ const rule = z.union(
 /** A rule of your own: a pattern that no line of code may match, or a function. */
 export type ValidatorRule = z.input<typeof rule>;
 
-/** Checks {@link ValidatorOptions}, and fills in the defaults. */
+/** What the validator refuses. A list replaces the default one. */
 export const validatorOptions = optionsObject({
   /** If given, only these modules may be imported, whether blocked or not. */
   allowedImports: names.optional(),
@@ -82,10 +82,7 @@ export const validatorOptions = optionsObject({
   rules: listOf(rule).optional(),
 });
 
-/** What the validator refuses. A list replaces the default one. */
-export interface ValidatorOptions extends z.input<typeof validatorOptions> {}
-
-/** {@link ValidatorOptions} with the defaults filled in. */
+/** The validator's options, with the defaults filled in. */
 export type ValidatorSettings = z.output<typeof validatorOptions>;
 
 function isPattern(text: string): boolean {

@@ -1,14 +1,6 @@
-import type { Sandbox } from '../../backends/sandbox.js';
+import type { ToolMaking } from '../options.js';
 import { analyse, type Facts, type FunctionFacts } from './facts.js';
 import type { ValidatorFinding, ValidatorRule, ValidatorSettings } from './options.js';
-
-/** All the findings, by line, and what was learnt on the way if the code parses. */
-export interface Validation {
-  findings: ValidatorFinding[];
-  facts?: Facts;
-  /** The tool's own function. */
-  entry?: FunctionFacts;
-}
 
 /** The most that a tool's code may be. */
 const MAX_CODE_CHARS = 100_000;
@@ -31,71 +23,76 @@ const STAND_INS = new Map([
 // Modules that others import, and so pass on: `pathlib.os`, `random._os`.
 const PASSED_ON = /\._?(os|sys|subprocess|socket|pickle|shelve)(?=\.|$)/;
 
-const error = (rule: string, line: number, message: string): ValidatorFinding => ({
-  rule,
-  severity: 'error',
-  line,
-  message,
-});
+const ENDLESS = 'This loop has no break, return or raise, so it may never end.';
+
+/** Adds a finding, which is an error by default. */
+type Report = (rule: string, line: number, message: string, severity?: 'error' | 'warning') => void;
 
 /**
- * Checks code without running it. With no `name`, the tool is the last public function that no
- * other uses.
+ * Checks code without running it. `entry` is the tool's own function: with no `name`, the last
+ * public one that no other uses.
  */
 export async function validate(
-  sandbox: Sandbox,
-  { code, name }: { code: string; name?: string | undefined },
-  settings: ValidatorSettings,
-): Promise<Validation> {
+  { sandbox, validator: settings }: ToolMaking,
+  code: string,
+  name: string | undefined,
+): Promise<{ findings: ValidatorFinding[]; facts?: Facts; entry?: FunctionFacts }> {
+  const { findings, report } = collector();
   if (code.length > MAX_CODE_CHARS) {
-    return {
-      findings: [error('size', 1, `A tool may have ${MAX_CODE_CHARS} characters. Split it.`)],
-    };
+    report('size', 1, `A tool may have ${MAX_CODE_CHARS} characters. Split it.`);
+    return { findings };
   }
-  const facts = await analyse(sandbox, code);
+  const facts = await analyse(await sandbox(), code);
   if ('syntaxError' in facts) {
-    return { findings: [error('syntax', facts.line, `Syntax error: ${facts.syntaxError}.`)] };
+    report('syntax', facts.line, `Syntax error: ${facts.syntaxError}.`);
+    return { findings };
   }
 
+  checkReach(facts, settings, report);
   const entry = facts.functions.findLast((each) => each.name === (name || facts.toolName));
-  const findings = [
-    ...checkReach(facts, settings),
-    ...checkFunction(entry, name, settings),
-    ...facts.endlessLoops.map(
-      (line): ValidatorFinding => ({
-        ...error(
-          'endless-loop',
-          line,
-          'This loop has no break, return or raise, so it may never end.',
-        ),
-        severity: 'warning',
-      }),
-    ),
-    ...(settings.rules ?? []).flatMap((rule) => applyRule(rule, facts, code)),
-  ];
+  if (entry) checkFunction(entry, settings, report);
+  else report('function', 1, `Define a function${name ? ` named ${name}` : ''} at the top level.`);
+  for (const line of facts.endlessLoops) report('endless-loop', line, ENDLESS, 'warning');
+  for (const rule of settings.rules ?? []) applyRule(rule, facts, code, report);
+
   const distinct = new Map(findings.map((finding) => [JSON.stringify(finding), finding]));
   return { findings: [...distinct.values()].sort((a, b) => a.line - b.line), facts, entry };
 }
 
-/**
- * What a case's script may not do, as a tool may not. One that does not parse fails when it is run.
- */
-export async function validateScript(
-  sandbox: Sandbox,
-  script: string,
-  settings: ValidatorSettings,
-): Promise<ValidatorFinding[]> {
-  const facts = await analyse(sandbox, script);
-  return 'syntaxError' in facts ? [] : checkReach(facts, settings);
+/** A case's script may reach only what a tool may. One that does not parse fails when it is run. */
+export async function validateScript({ sandbox, validator }: ToolMaking, script: string) {
+  const { findings, report } = collector();
+  const facts = await analyse(await sandbox(), script);
+  if (!('syntaxError' in facts)) checkReach(facts, validator, report);
+  return findings;
 }
 
-function checkReach(facts: Facts, settings: ValidatorSettings): ValidatorFinding[] {
-  return [
-    ...checkImports(facts.imports, settings),
-    ...checkImports(passedOn(facts, settings), settings),
-    ...checkCalls(facts, settings),
-    ...checkIntrospection(facts, settings),
-  ];
+function collector() {
+  const findings: ValidatorFinding[] = [];
+  const report: Report = (rule, line, message, severity = 'error') =>
+    findings.push({ rule, severity, line, message });
+  return { findings, report };
+}
+
+function checkReach(facts: Facts, settings: ValidatorSettings, report: Report): void {
+  const { forbiddenCalls } = settings;
+  const refusal = (name: string) => `Using ${name} is not allowed. Do without it.`;
+
+  for (const { name, line } of [...facts.imports, ...passedOn(facts, settings)]) {
+    const problem = problemWithImport(name, settings);
+    if (problem) report('import', line, problem);
+  }
+  // Naming one is enough, as in `map(eval, texts)`.
+  for (const { name, line } of facts.references) {
+    const isForbidden = forbiddenCalls.some(
+      (each) => each === name || each === STAND_INS.get(name),
+    );
+    if (isForbidden) report('forbidden-call', line, refusal(name));
+  }
+  const bare = facts.references.filter(({ name }) => !forbiddenCalls.includes(name));
+  for (const { name, line } of [...facts.attributes, ...bare]) {
+    if (INTROSPECTIVE.test(name)) report('introspection', line, refusal(name));
+  }
 }
 
 /** The modules that are reached through an import that is itself allowed. */
@@ -104,7 +101,7 @@ function passedOn({ imports, references }: Facts, settings: ValidatorSettings): 
   const uses = references.filter(({ name }) => covering(direct, name));
   return [...imports, ...uses].flatMap((each) => {
     const name = PASSED_ON.exec(each.name)?.[1];
-    return name && checkImports([each], settings).length === 0 ? { name, line: each.line } : [];
+    return name && !problemWithImport(each.name, settings) ? { name, line: each.line } : [];
   });
 }
 
@@ -112,96 +109,43 @@ function covering(names: readonly string[], path: string): string | undefined {
   return names.find((name) => `${path}.`.startsWith(`${name}.`));
 }
 
-function checkImports(
-  imports: Facts['imports'],
-  { allowedImports, blockedImports }: ValidatorSettings,
-) {
-  return imports.flatMap(({ name, line }) => {
-    if (name.startsWith('.')) {
-      return error('import', line, 'A tool is one file, so it has no relative imports.');
-    }
-    if (allowedImports) {
-      if (covering(['__future__', ...allowedImports], name)) return [];
-      return error(
-        'import',
-        line,
-        `Importing ${name} is not allowed. Allowed: ${allowedImports.join(', ') || 'none'}.`,
-      );
-    }
+function problemWithImport(name: string, { allowedImports, blockedImports }: ValidatorSettings) {
+  if (name.startsWith('.')) return 'A tool is one file, so it has no relative imports.';
+  if (!allowedImports) {
     const blocked = covering(blockedImports, name);
-    return blocked
-      ? error('import', line, `Importing ${blocked} is not allowed. Do without it.`)
-      : [];
-  });
-}
-
-/** Naming one is enough, as in `map(eval, texts)`. */
-function checkCalls({ references }: Facts, { forbiddenCalls }: ValidatorSettings) {
-  return references
-    .filter(({ name }) =>
-      forbiddenCalls.some((each) => each === name || each === STAND_INS.get(name)),
-    )
-    .map(({ name, line }) =>
-      error('forbidden-call', line, `Using ${name} is not allowed. Do without it.`),
-    );
-}
-
-function checkIntrospection(
-  { attributes, references }: Facts,
-  { forbiddenCalls }: ValidatorSettings,
-) {
-  const bare = references.filter(({ name }) => !forbiddenCalls.includes(name));
-  return [...attributes, ...bare]
-    .filter(({ name }) => INTROSPECTIVE.test(name))
-    .map(({ name, line }) =>
-      error('introspection', line, `Using ${name} is not allowed. Do without it.`),
-    );
-}
-
-function checkFunction(
-  entry: FunctionFacts | undefined,
-  wanted: string | undefined,
-  settings: ValidatorSettings,
-) {
-  if (!entry) {
-    return [
-      error(
-        'function',
-        1,
-        `Define a function${wanted ? ` named ${wanted}` : ''} at the top level.`,
-      ),
-    ];
+    return blocked && `Importing ${blocked} is not allowed. Do without it.`;
   }
-  const { name, line, parameters } = entry;
-  const unhinted = settings.typeHints ? parameters.filter(({ hasHint }) => !hasHint) : [];
-  return [
-    entry.isAsync && error('function', line, `${name} must be a plain def, not an async one.`),
-    !entry.takesOnlyNames &&
-      error('function', line, `${name} must take named parameters, with no *args, **kwargs or /.`),
-    entry.hidesBuiltin &&
-      error('function', line, `${name} would hide a builtin. Give it another name.`),
-    ...unhinted.map((each) =>
-      error('type-hints', each.line, `The parameter ${each.name} needs a type hint.`),
-    ),
-    settings.typeHints &&
-      !entry.hasReturnHint &&
-      error('type-hints', line, `${name} needs a type hint for what it returns.`),
-    settings.docstring &&
-      !entry.docstring.trim() &&
-      error('docstring', line, `${name} needs a docstring that says what it does.`),
-  ].filter((finding) => finding !== false);
+  if (covering(['__future__', ...allowedImports], name)) return undefined;
+  return `Importing ${name} is not allowed. Allowed: ${allowedImports.join(', ') || 'none'}.`;
 }
 
-function applyRule(rule: ValidatorRule, facts: Facts, code: string): ValidatorFinding[] {
-  const { name, severity = 'error' } = rule;
+function checkFunction(entry: FunctionFacts, settings: ValidatorSettings, report: Report): void {
+  const fault = (rule: string, text: string) => report(rule, entry.line, `${entry.name} ${text}.`);
+  if (entry.isAsync) fault('function', 'must be a plain def, not an async one');
+  if (!entry.takesOnlyNames) {
+    fault('function', 'must take named parameters, with no *args, **kwargs or /');
+  }
+  if (entry.hidesBuiltin) fault('function', 'would hide a builtin. Give it another name');
+
+  if (settings.typeHints) {
+    for (const { name, line, hasHint } of entry.parameters) {
+      if (!hasHint) report('type-hints', line, `The parameter ${name} needs a type hint.`);
+    }
+    if (!entry.hasReturnHint) fault('type-hints', 'needs a type hint for what it returns');
+  }
+  if (settings.docstring && !entry.docstring.trim()) {
+    fault('docstring', 'needs a docstring that says what it does');
+  }
+}
+
+function applyRule(rule: ValidatorRule, facts: Facts, code: string, report: Report): void {
   const { bareCode, imports, references, functions } = facts;
-  const found =
-    'check' in rule
-      ? rule.check({ code, bareCode, imports, references, functions })
-      : bareCode
-          .split('\n')
-          .flatMap((text, index) =>
-            text.search(rule.pattern) < 0 ? [] : [{ line: index + 1, message: rule.message }],
-          );
-  return found.map(({ line, message }) => ({ rule: name, severity, line, message }));
+  if ('check' in rule) {
+    const found = rule.check({ code, bareCode, imports, references, functions });
+    for (const { line, message } of found) report(rule.name, line, message, rule.severity);
+    return;
+  }
+  for (const [index, text] of bareCode.split('\n').entries()) {
+    if (text.search(rule.pattern) >= 0) report(rule.name, index + 1, rule.message, rule.severity);
+  }
 }

@@ -2,7 +2,7 @@ import { useState } from 'preact/hooks';
 import type { RunHeading } from '../../server/reports.js';
 import { path, useGet } from '../client.js';
 import { formatTime } from '../format.js';
-import { Await, Badge, Empty, Heading, toneOf } from '../parts.js';
+import { Await, Badge, Button, Empty, toneOf } from '../parts.js';
 
 const PAGE = 30;
 const REFRESH_MS = 5000;
@@ -10,16 +10,7 @@ const REFRESH_MS = 5000;
 type Listed = { runs: RunHeading[] };
 
 /** All runs, a page at a time. */
-export function RunsPage() {
-  return (
-    <>
-      <Heading>Runs</Heading>
-      <Page />
-    </>
-  );
-}
-
-function Page({ before }: { before?: string }) {
+export function RunList({ before }: { before?: string }) {
   const [last, setLast] = useState<string>();
   const from = `runs?limit=${PAGE}${before ? path`&before=${before}` : ''}`;
   // Once a later page hangs from this one, new runs would push some out between the two.
@@ -44,11 +35,9 @@ function Page({ before }: { before?: string }) {
               </li>
             ))}
           </ul>
-          {last && <Page before={last} />}
+          {last && <RunList before={last} />}
           {!last && runs.length === PAGE && (
-            <button type="button" onClick={() => setLast(runs.at(-1)?.runId)}>
-              Show older runs
-            </button>
+            <Button onClick={() => setLast(runs.at(-1)?.runId)}>Show older runs</Button>
           )}
         </>
       )}

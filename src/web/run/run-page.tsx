@@ -1,11 +1,11 @@
-import { useEffect, useRef, useState } from 'preact/hooks';
+import { useEffect, useRef } from 'preact/hooks';
 import { printable, truncate } from '../../core/text.js';
 import { type CallState, isResumable, type PartState } from '../../runs/run-state.js';
 import type { RunHeading, RunReport } from '../../server/reports.js';
 import { path, send, useAction, useGet } from '../client.js';
 import { formatCount, formatTime, formatValue } from '../format.js';
 import { GraphView } from '../graph-view.js';
-import { Badge, Block, Heading, Problem } from '../parts.js';
+import { Action, Badge, Block, Button, Heading, Problem } from '../parts.js';
 import { Composer } from './composer.js';
 import { agentOf, Files, Steps } from './steps.js';
 import { isUnderWay, useRun } from './use-run.js';
@@ -15,6 +15,7 @@ const NEAR_END_PX = 120;
 
 const WHY_NO_ANSWER: Record<string, string> = {
   queued: 'It waits for its turn.',
+  running: 'Working…',
   interrupted: 'It was stopped. Resuming repeats no finished step.',
   'step-limit': 'There was no answer within the step limit.',
   budget: 'There was no answer within the budget.',
@@ -25,27 +26,21 @@ export function RunPage({ runId }: { runId: string }) {
   const { report, state, error } = useRun(runId);
   const isLive = report !== undefined && isUnderWay(report);
   useFollowing(isLive);
+  if (!report && !error) return <p class="quiet">Loading…</p>;
   if (!report) {
-    return error ? (
+    return (
       <>
         <Heading>Run</Heading>
         <Problem error={error} />
       </>
-    ) : (
-      <p class="quiet">Loading…</p>
     );
   }
 
   const { task, workflow, status, conversation, usage, graph, approvals = [] } = report;
   const own = state.of(runId);
   const { model, backend } = own?.start && 'model' in own.start ? own.start : {};
-  const tokens = usage?.totalTokens;
-  const facts = [
-    formatTime(report.startedAt),
-    model,
-    backend,
-    !isLive && tokens && formatCount(tokens, 'token'),
-  ];
+  const tokens = !isLive && usage?.totalTokens && formatCount(usage.totalTokens, 'token');
+  const facts = [formatTime(report.startedAt), model, backend, tokens];
   const unfinished = isLive ? 'running' : status === 'paused' ? 'waiting' : 'stopped';
   const stateOf = (path: string) => {
     const { status = 'pending', progress } = own?.phases.get(path) ?? {};
@@ -86,9 +81,8 @@ export function RunPage({ runId }: { runId: string }) {
 }
 
 function Earlier({ conversation, runId }: { conversation: string; runId: string }) {
-  const { data } = useGet<{ runs: RunHeading[] }>(
-    path`runs?conversation=${conversation}&before=${runId}&limit=1`,
-  );
+  const from = path`runs?conversation=${conversation}&before=${runId}&limit=1`;
+  const { data } = useGet<{ runs: RunHeading[] }>(from);
   const [last] = data?.runs ?? [];
   return last ? (
     <a class="back" href={path`#/runs/${last.runId}`}>
@@ -98,46 +92,32 @@ function Earlier({ conversation, runId }: { conversation: string; runId: string 
 }
 
 function Controls({ report }: { report: RunReport }) {
-  const { act, isBusy, error } = useAction();
-  const { runId, approvals = [] } = report;
-  const mayResume = isResumable(report) && approvals.length === 0;
-  const button = (label: string, work: () => Promise<unknown>) => (
-    <button type="button" aria-disabled={isBusy} onClick={() => act(work)}>
-      {label}
-    </button>
-  );
+  const run = path`runs/${report.runId}`;
+  if (isUnderWay(report)) return <Action work={() => send(`${run}/cancel`)}>Stop</Action>;
+
+  const mayResume = isResumable(report) && !report.approvals?.length;
   async function remove(): Promise<void> {
     if (!confirm('Delete this run and its files?')) return;
-    await send(path`runs/${runId}`, {}, 'DELETE');
+    await send(run, {}, 'DELETE');
     location.hash = '/runs';
   }
   return (
     <>
-      {mayResume && button('Resume', () => send(path`runs/${runId}/resume`))}
-      {isUnderWay(report)
-        ? button('Stop', () => send(path`runs/${runId}/cancel`))
-        : button('Delete', remove)}
-      <Problem error={error} />
+      {mayResume && <Action work={() => send(`${run}/resume`)}>Resume</Action>}
+      <Action work={remove}>Delete</Action>
     </>
   );
 }
 
-function Outcome({
-  report: { runId, status, answer, results, files = [], error },
-}: {
-  report: RunReport;
-}) {
-  if (error) {
-    return (
-      <Problem error={error.phase ? `${error.phase} failed: ${error.message}` : error.message} />
-    );
-  }
-  if (status === 'running') return <p class="quiet">Working…</p>;
+function Outcome({ report }: { report: RunReport }) {
+  const { runId, status, answer, results, files = [], error } = report;
+  if (error?.phase) return <Problem error={`${error.phase} failed: ${error.message}`} />;
+  if (error) return <Problem error={error.message} />;
   if (status !== 'answered' && status !== 'completed') {
     return (
       <>
         <p class="quiet">{WHY_NO_ANSWER[status]}</p>
-        {status !== 'paused' && <Files files={files} place={{ runId }} />}
+        {status !== 'paused' && status !== 'running' && <Files files={files} runId={runId} />}
       </>
     );
   }
@@ -149,18 +129,17 @@ function Outcome({
       ) : (
         <Block>{formatValue(results ?? answer)}</Block>
       )}
-      <Files files={files} place={{ runId }} />
+      <Files files={files} runId={runId} />
     </section>
   );
 }
 
 /** Asks for a decision on one call, showing its arguments whole. */
 function Approval({ runId, call, asker }: { runId: string; call: CallState; asker?: PartState }) {
-  const [reason, setReason] = useState('');
   const { act, isBusy, error } = useAction();
-  const panel = useRef<HTMLElement>(null);
+  const [panel, reason] = [useRef<HTMLElement>(null), useRef<HTMLInputElement>(null)];
   const decide = (approved: boolean) => () => {
-    const decision = { approved, reason: reason.trim() || undefined };
+    const decision = { approved, reason: reason.current?.value.trim() || undefined };
     // This panel is about to go. The next one's buttons do not get the focus, lest a held key decide it.
     const others = [...document.querySelectorAll<HTMLElement>('.panel.wait, h1')].filter(
       (each) => each !== panel.current,
@@ -180,18 +159,17 @@ function Approval({ runId, call, asker }: { runId: string; call: CallState; aske
       )}
       <Block>{formatValue(call.input)}</Block>
       <div class="row">
-        <button type="button" class="primary" aria-disabled={isBusy} onClick={decide(true)}>
+        <Button class="primary" aria-disabled={isBusy} onClick={decide(true)}>
           Approve
-        </button>
-        <button type="button" aria-disabled={isBusy} onClick={decide(false)}>
+        </Button>
+        <Button aria-disabled={isBusy} onClick={decide(false)}>
           Deny
-        </button>
+        </Button>
         <input
+          ref={reason}
           class="grow"
           aria-label="Reason"
           placeholder="A reason, if you deny it"
-          value={reason}
-          onInput={({ currentTarget }) => setReason(currentTarget.value)}
         />
       </div>
       <Problem error={error} />
@@ -199,10 +177,7 @@ function Approval({ runId, call, asker }: { runId: string; call: CallState; aske
   );
 }
 
-/**
- * Keeps the end of the page in view as it grows, for a run that was seen live, unless the reader
- * scrolls up.
- */
+/** Keeps the end of a run that was seen live in view as it grows, unless the reader scrolls up. */
 function useFollowing(isLive: boolean): void {
   const wasLive = useRef(false);
   wasLive.current ||= isLive;

@@ -12,9 +12,9 @@ import type {
   PartState,
   StepState,
 } from '../../runs/run-state.js';
-import { path, request, useAction } from '../client.js';
+import { path, request } from '../client.js';
 import { formatDuration, formatOutput, formatValue } from '../format.js';
-import { Badge, Block, Code, Problem } from '../parts.js';
+import { Action, Badge, Block, Code } from '../parts.js';
 
 const MAX_SHOWN_CHARS = 20_000;
 const MAX_CALLS_SHOWN = 100;
@@ -30,25 +30,20 @@ interface Whole {
 
 /** A run's steps, with those of the runs nested in it. */
 export function Steps({ part, whole }: { part: PartState; whole: Whole }) {
-  return (
-    <>
-      {part.items.map((item, key) => {
-        if (item.kind === 'note') return <Note key={key} note={item} />;
-        if (item.kind === 'step') {
-          return <Step key={key} step={item} partId={part.origin.runId} whole={whole} />;
-        }
-        return (
-          <details key={key} class="nested" open>
-            <summary>
-              <b>{agentOf(item) ?? 'Agent'}</b>{' '}
-              <span class="quiet">{truncate(item.start?.task ?? '', 200)}</span>
-            </summary>
-            <Steps part={item} whole={whole} />
-          </details>
-        );
-      })}
-    </>
-  );
+  const partId = part.origin.runId;
+  return part.items.map((item, key) => {
+    if (item.kind === 'note') return <Note key={key} note={item} />;
+    if (item.kind === 'step') return <Step key={key} step={item} partId={partId} whole={whole} />;
+    return (
+      <details key={key} class="nested" open>
+        <summary>
+          <b>{agentOf(item) ?? 'Agent'}</b>{' '}
+          <span class="quiet">{truncate(item.start?.task ?? '', 200)}</span>
+        </summary>
+        <Steps part={item} whole={whole} />
+      </details>
+    );
+  });
 }
 
 /** The name of a run's agent, if it has one. */
@@ -63,17 +58,13 @@ function Note({ note }: { note: NoteState }) {
       {text && <p class="prose">{clip(text, MAX_SHOWN_CHARS)}</p>}
     </div>
   );
-  switch (note.type) {
-    case 'phase-retry':
-      return line(note.phase, `${note.error}\nAttempt ${note.attempt} follows.`, 'failed');
-    case 'phase-end':
-      return line(note.phase, note.error, note.status);
-    case 'channel':
-      return note.message ? line(note.message.from, note.message.text) : null;
-    default:
-      // The graph shows a phase's start, and the nested run a handoff.
-      return null;
+  if (note.type === 'phase-retry') {
+    return line(note.phase, `${note.error}\nAttempt ${note.attempt} follows.`, 'failed');
   }
+  if (note.type === 'phase-end') return line(note.phase, note.error, note.status);
+  // The graph shows a phase's start, and the nested run a handoff.
+  if (note.type !== 'channel' || !note.message) return null;
+  return line(note.message.from, note.message.text);
 }
 
 function Step({ step, partId, whole }: { step: StepState; partId: string; whole: Whole }) {
@@ -120,12 +111,9 @@ function paragraphsOf(reply: string): Part[] {
 function Cell({ cell, partId, whole }: { cell: CellState; partId: string; whole: Whole }) {
   const { result } = cell;
   const calls = [...cell.calls.values()];
-  const printed = result
-    ? [result.stdout, result.stderr, result.value]
-        .filter(Boolean)
-        .map((text) => text?.trimEnd())
-        .join('\n')
-    : cell.printed;
+  const texts = [result?.stdout, result?.stderr, result?.value].filter(Boolean);
+  const printed = result ? texts.map((text) => text?.trimEnd()).join('\n') : cell.printed;
+  const place = path`?run=${partId}&cell=${cell.number}`;
   const unfinished = calls.some(isAsking) ? 'waiting' : whole.unfinished;
   return (
     <div class="card">
@@ -143,10 +131,7 @@ function Cell({ cell, partId, whole }: { cell: CellState; partId: string; whole:
       ))}
       {printed && <Block kind="output">{formatOutput(printed)}</Block>}
       {result?.error && <Block kind="output bad">{formatOutput(result.error.traceback)}</Block>}
-      <Files
-        files={result?.files ?? []}
-        place={{ runId: whole.runId, cell: { runId: partId, number: cell.number } }}
-      />
+      <Files files={result?.files ?? []} runId={whole.runId} cell={place} />
     </div>
   );
 }
@@ -176,54 +161,36 @@ function Call({ call }: { call: CallState }) {
   );
 }
 
-/** Where some files are kept: in a run, and perhaps as one cell of a run in it left them. */
-interface Place {
-  runId: string;
-  cell?: { runId: string; number: number };
-}
-
 // The server gives a type only to pictures that cannot run, so no blob is active either.
 const blobUrl = async (from: string) => URL.createObjectURL(await (await request(from)).blob());
 
-function pathOf({ runId, cell }: Place, { name }: FileInfo): string {
-  return (
-    path`runs/${runId}/files/${name}` + (cell ? path`?run=${cell.runId}&cell=${cell.number}` : '')
-  );
-}
-
-/** A button that downloads each file. Those of a cell that are pictures are shown too. */
-export function Files({ files, place }: { files: FileInfo[]; place: Place }) {
-  const { act, error } = useAction();
+/**
+ * A button that downloads each of a run's files. With `cell`, a query that names one, they are as
+ * that cell left them, and the pictures are shown too.
+ */
+export function Files({ files, runId, cell }: { files: FileInfo[]; runId: string; cell?: string }) {
   if (files.length === 0) return null;
+  const pathOf = (name: string) => path`runs/${runId}/files/${name}` + (cell ?? '');
 
-  async function download(file: FileInfo): Promise<void> {
-    const href = await blobUrl(pathOf(place, file));
-    Object.assign(document.createElement('a'), {
-      href,
-      download: file.name.split('/').at(-1),
-    }).click();
+  async function save(name: string): Promise<void> {
+    const href = await blobUrl(pathOf(name));
+    Object.assign(document.createElement('a'), { href, download: name.split('/').at(-1) }).click();
     setTimeout(() => URL.revokeObjectURL(href), 60_000);
   }
-  const pictures = files.filter(({ name }) => place.cell && /\.(png|jpe?g|gif|webp)$/i.test(name));
+  const pictures = files.filter(({ name }) => cell && /\.(png|jpe?g|gif|webp)$/i.test(name));
   return (
     <div class="files">
-      {pictures.slice(0, MAX_PICTURES).map((file) => (
-        <Picture key={file.name} name={file.name} from={pathOf(place, file)} />
+      {pictures.slice(0, MAX_PICTURES).map(({ name }) => (
+        <Picture key={name} name={name} from={pathOf(name)} />
       ))}
       <div class="row">
-        {files.map((file) => (
-          <button
-            key={file.name}
-            type="button"
-            class="chip"
-            onClick={() => act(() => download(file))}
-          >
-            <span class="hidden">Download </span>↓ {printable(file.name)}{' '}
-            <span class="quiet">{formatBytes(file.size)}</span>
-          </button>
+        {files.map(({ name, size }) => (
+          <Action key={name} class="chip" work={() => save(name)}>
+            <span class="hidden">Download </span>↓ {printable(name)}{' '}
+            <span class="quiet">{formatBytes(size)}</span>
+          </Action>
         ))}
       </div>
-      <Problem error={error} />
     </div>
   );
 }

@@ -7,13 +7,8 @@ import { get, news, path, RequestError, request } from '../client.js';
 
 const RETRY_MS = 2000;
 
-/** A run as it stands. */
-export interface LiveRun {
-  report?: RunReport;
-  /** Its values are still in the value encoding. */
-  state: RunState;
-  error?: string;
-}
+/** A run as it stands. The values in its `state` are still in the value encoding. */
+type LiveRun = { report?: RunReport; state: RunState; error?: string };
 
 /** Whether more events are to come by themselves. */
 export const isUnderWay = ({ status }: RunReport): boolean =>
@@ -30,17 +25,8 @@ export function useRun(runId: string): LiveRun {
   return run;
 }
 
-async function follow(
-  runId: string,
-  run: LiveRun,
-  show: () => void,
-  signal: AbortSignal,
-): Promise<void> {
+async function follow(runId: string, run: LiveRun, show: () => void, signal: AbortSignal) {
   let frame = 0;
-  const showSoon = () => {
-    cancelAnimationFrame(frame);
-    frame = requestAnimationFrame(show);
-  };
 
   async function readEvents(): Promise<void> {
     const seen = run.state.last?.seq ?? 0;
@@ -55,7 +41,8 @@ async function follow(
       if (!next.value.id) continue;
       run.state.add(JSON.parse(next.value.data));
       if (run.report?.status === 'queued') run.report.status = 'running';
-      showSoon();
+      cancelAnimationFrame(frame);
+      frame = requestAnimationFrame(show);
     }
   }
 
