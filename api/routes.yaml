@@ -369,13 +369,11 @@ paths:
       parameters:
         - in: query
           name: limit
-          required: false
           schema:
             pattern: ^\d{1,15}$
             type: string
         - in: query
           name: before
-          required: false
           schema:
             pattern: ^[^\p{Cc}\p{Cs}]{1,200}$
             type: string
@@ -481,7 +479,6 @@ paths:
   /v1/limits:
     get:
       operationId: getLimits
-      parameters: []
       responses:
         "200":
           content:
@@ -524,19 +521,16 @@ paths:
       parameters:
         - in: query
           name: limit
-          required: false
           schema:
             pattern: ^\d{1,15}$
             type: string
         - in: query
           name: before
-          required: false
           schema:
             pattern: ^[^\p{Cc}\p{Cs}]{1,200}$
             type: string
         - in: query
           name: conversation
-          required: false
           schema:
             pattern: ^[^\p{Cc}\p{Cs}]{1,200}$
             type: string
@@ -560,7 +554,6 @@ paths:
                 $ref: "#/components/schemas/Error"
     post:
       operationId: startRun
-      parameters: []
       requestBody:
         content:
           application/json:
@@ -762,16 +755,15 @@ paths:
     get:
       operationId: streamEvents
       parameters:
+        - in: query
+          name: after
+          schema:
+            pattern: ^\d{1,15}$
+            type: string
         - in: path
           name: id
           required: true
           schema:
-            type: string
-        - in: query
-          name: after
-          required: false
-          schema:
-            pattern: ^\d{1,15}$
             type: string
       responses:
         "200":
@@ -786,6 +778,16 @@ paths:
     get:
       operationId: getFile
       parameters:
+        - in: query
+          name: run
+          schema:
+            pattern: ^[^\p{Cc}\p{Cs}]{1,200}$
+            type: string
+        - in: query
+          name: cell
+          schema:
+            pattern: ^\d{1,15}$
+            type: string
         - in: path
           name: id
           required: true
@@ -795,18 +797,6 @@ paths:
           name: name
           required: true
           schema:
-            type: string
-        - in: query
-          name: run
-          required: false
-          schema:
-            pattern: ^[^\p{Cc}\p{Cs}]{1,200}$
-            type: string
-        - in: query
-          name: cell
-          required: false
-          schema:
-            pattern: ^\d{1,15}$
             type: string
       responses:
         "200":
@@ -865,7 +855,6 @@ paths:
       parameters:
         - in: query
           name: search
-          required: false
           schema:
             type: string
       responses:
@@ -964,11 +953,6 @@ paths:
     get:
       operationId: getToolDiff
       parameters:
-        - in: path
-          name: name
-          required: true
-          schema:
-            type: string
         - in: query
           name: from
           required: true
@@ -980,6 +964,11 @@ paths:
           required: true
           schema:
             pattern: ^\d{1,15}$
+            type: string
+        - in: path
+          name: name
+          required: true
+          schema:
             type: string
       responses:
         "200":
@@ -1030,16 +1019,15 @@ paths:
     get:
       operationId: getToolSource
       parameters:
+        - in: query
+          name: version
+          schema:
+            pattern: ^\d{1,15}$
+            type: string
         - in: path
           name: name
           required: true
           schema:
-            type: string
-        - in: query
-          name: version
-          required: false
-          schema:
-            pattern: ^\d{1,15}$
             type: string
       responses:
         "200":
@@ -1060,7 +1048,6 @@ paths:
   /v1/workflows:
     get:
       operationId: listWorkflows
-      parameters: []
       responses:
         "200":
           content:
@@ -1111,7 +1098,6 @@ paths:
   /v1/ws:
     get:
       operationId: openWebSocket
-      parameters: []
       responses:
         "101": {}
         default:
