@@ -19,6 +19,7 @@ import { Agent, CodewrightError, createMemory, encodeEvent, openStore, tool } fr
 function mapStorage() {
   /** @type {Map<string, Run>} */
   const runs = new Map();
+  // Runs share these. To free those that no state names any longer is left out here.
   const chunks = new Map();
 
   /** @param {string} id */
@@ -78,15 +79,42 @@ function mapStorage() {
     };
   }
 
+  const turns = createMemory();
+
+  /** @type {RunStorage['list']} */
+  function list({ limit, before, conversation, isPaused }) {
+    const all = [...runs.values()].map(({ summary }) => summary).reverse();
+    return all
+      .slice(before === undefined ? 0 : all.indexOf(get(before).summary) + 1)
+      .filter((run) => conversation === undefined || run.conversation === conversation)
+      .filter((run) => !isPaused || run.status === 'paused')
+      .slice(0, limit);
+  }
+
+  /** @type {RunStorage['delete']} */
+  function erase(ids) {
+    const busy = ids.find((id) => get(id).summary.status === 'running');
+    if (busy) throw new CodewrightError('run-busy', `${busy} is running.`);
+    for (const id of ids) runs.delete(id);
+  }
+
   return {
-    memory: createMemory(),
+    // A turn goes with its run, and a conversation's runs go with it.
+    memory: {
+      save: turns.save,
+      load: async (id) => (await turns.load(id)).filter(({ runId }) => runs.has(runId)),
+      async replace(id, kept) {
+        await turns.clear(id);
+        for (const turn of kept) await turns.save(id, turn);
+      },
+      async clear(conversation) {
+        erase(list({ limit: runs.size, conversation }).map(({ runId }) => runId));
+        await turns.clear(conversation);
+      },
+    },
     // Nothing here outlives the process, so no API key needs hiding.
     hideKeys() {},
-    list: ({ limit }) =>
-      [...runs.values()]
-        .map(({ summary }) => summary)
-        .reverse()
-        .slice(0, limit),
+    list,
     find: (id) => runs.get(id)?.summary,
     read: (id) => readerOf(get(id)),
     eventsAfter: (id, after) =>
@@ -109,9 +137,7 @@ function mapStorage() {
     leaveDecisions(id, decisions) {
       get(id).decisions = { ...decisions, ...get(id).decisions };
     },
-    delete(ids) {
-      for (const id of ids) runs.delete(id);
-    },
+    delete: erase,
     prune: () => ({ runs: 0, freedBytes: 0 }),
     close() {},
   };

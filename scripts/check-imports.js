@@ -81,7 +81,11 @@ for (const name of readdirSync(root, { recursive: true, encoding: 'utf8' })) {
   const file = name.replaceAll('\\', '/');
   if (!/\.tsx?$/.test(file) || file.endsWith('.test.ts')) continue;
 
-  const { importedFiles } = ts.preProcessFile(readFileSync(`${root}/${file}`, 'utf8'));
+  // The scanner passes over `export * as name from`.
+  const source = readFileSync(`${root}/${file}`, 'utf8');
+  const { importedFiles } = ts.preProcessFile(
+    source.replace(/export (type )?\* as/g, 'import * as'),
+  );
   for (const { fileName } of importedFiles) {
     const problem = problemWith(file, fileName);
     if (problem) report(`${root}/${file} imports ${fileName}: ${problem}`);

@@ -98,6 +98,7 @@ test('the import check refuses an import that points up, sideways or out of the 
     'core/a.ts': "import type { A } from '../agent/a.js';",
     'models/b.ts': "await import('../code/b.js');",
     'backends/wasm/realm/c.ts': "import 'node:fs';",
+    'tools/d.ts': "export * as up from '../agent/d.js';",
     'agent/fine.ts': "import '../core/a.js';",
   };
   for (const [name, source] of Object.entries(files)) {
@@ -106,5 +107,5 @@ test('the import check refuses an import that points up, sideways or out of the 
   }
   const { code, stderr } = await start(['scripts/check-imports.js', root]).finished;
   expect(code).toBe(1);
-  expect(stderr.match(/\w+\.ts/g)?.sort()).toEqual(['a.ts', 'b.ts', 'c.ts']);
+  expect(stderr.match(/\w+\.ts/g)?.sort()).toEqual(['a.ts', 'b.ts', 'c.ts', 'd.ts']);
 });

@@ -12,6 +12,8 @@ import { commentOnMember, fieldsOf, isOptional } from './types.js';
 
 /** The exported types that users write out. */
 const IS_OPTIONS = /(Options|Overrides)$|^(Tool|ToolSubmission|TestCase)$/;
+/** Only the package's own tools set these. */
+const FOR_OWN_TOOLS = ['endsCell', 'definesTools', 'resumable'];
 /** These come first, and the rest in the order of their names. */
 const MOST_USED = [
   'AgentOptions',
@@ -62,7 +64,7 @@ export function optionsPage(types) {
       return `From ${link(owner)} it takes ${taken.map(({ field }) => code(field.name)).join(', ')}.`;
     });
     const rows = fields
-      .filter(({ field }) => !sectionOf(field))
+      .filter(({ field }) => !sectionOf(field) && !FOR_OWN_TOOLS.includes(field.name))
       .flatMap((each) => rowsOf(each, '', name));
     const where = from === 'codewright' ? '' : ` Import it from ${code(from)}.`;
     return [
@@ -74,7 +76,7 @@ export function optionsPage(types) {
   });
   return page('Options', [
     'Every options type that the package exports. Your editor shows the same text on hover. A name that ends in `Ms` is in milliseconds, and one that ends in `Mb` is in megabytes.',
-    'The keys of `codewright.yaml` are in [Config](config.md), and the flags in [Command line](cli.md).',
+    'The keys of `codewright.yaml` are in [Config](config.md), the flags in [Command line](cli.md), and the options of a workflow and its phases in [Workflows](workflows.md).',
     names.map(link).join(' · '),
     ...sections,
   ]);

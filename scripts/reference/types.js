@@ -5,6 +5,13 @@ import ts from 'typescript';
 
 const OBJECT = ts.TypeFlags.Object | ts.TypeFlags.Intersection;
 
+/** What users know these unexported types as. @type {Record<string, string>} */
+const KNOWN_AS = {
+  AiSdkModelOf: 'LanguageModel',
+  Delegate: 'Agent | Toolsmith',
+  ToolLibrary: 'Registry | Toolsmith',
+};
+
 /** The types that the entry points export, and what can be asked of them. */
 export class PublicTypes {
   /** Each by its exported name, with the entry point to import it from. */
@@ -108,7 +115,9 @@ export class PublicTypes {
     const usual = comment.includes('Default:')
       ? undefined
       : this.#defaultIn(symbol.declarations?.[0]);
-    return usual ? `${comment} Default: ${usual}.`.trim() : comment;
+    return usual
+      ? `${comment} Default: ${usual}${usual.endsWith('.`') ? '' : '.'}`.trim()
+      : comment;
   }
 
   /**
@@ -140,7 +149,8 @@ export class PublicTypes {
       return value.elements.map((each) => this.#show(each)).join(', ') || undefined;
     }
     const type = this.checker.getTypeAtLocation(value);
-    if (type.isNumberLiteral()) return type.value.toLocaleString('en');
+    if (type.isNumberLiteral())
+      return type.value < 10_000 ? String(type.value) : type.value.toLocaleString('en');
     if (type.isStringLiteral()) return `\`${type.value}\``;
     return type.flags & ts.TypeFlags.BooleanLiteral ? this.checker.typeToString(type) : undefined;
   }
@@ -151,7 +161,7 @@ export class PublicTypes {
    * @returns {string}
    */
   render(type) {
-    const name = this.exportedName(type);
+    const name = this.exportedName(type) ?? KNOWN_AS[type.getSymbol()?.name ?? ''];
     const isObject = (/** @type {ts.Type} */ form) => Boolean(form.flags & OBJECT);
     if (name && this.formsOf(type).every(isObject)) return name;
     if (type.isUnion()) return this.#renderUnion(type);
@@ -210,6 +220,7 @@ export class PublicTypes {
       !name.startsWith('__@') &&
       !ts.isMethodSignature(node) &&
       !node.getSourceFile().fileName.includes('node_modules');
+    if (KNOWN_AS[type.getSymbol()?.name ?? '']) return false;
     return type.getProperties().length > 0 && type.getProperties().every(isOwnField);
   }
 }

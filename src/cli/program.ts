@@ -131,7 +131,11 @@ function addTaskCommands(program: Program): void {
       'Python, shell, JavaScript, TypeScript or Markdown; without it, or as -, stdin',
     )
     .option('--language <name>', "the file's language; by default its extension's, or python")
-    .option('--retries <count>', 'how often to retry a sandbox that fails to start', wholeNumber)
+    .option(
+      '--retries <count>',
+      'how often to retry a sandbox that fails to start; by default 3',
+      wholeNumber,
+    )
     .runs(async () => (await import('./exec.js')).exec);
 
   program

@@ -5,9 +5,11 @@ import type { Tool } from '../tools/tool.js';
 
 /** A call that code made to a tool. */
 export interface ToolCall {
+  /** The same in every event of this call, and after a resume. */
   id: string;
   /** The tool's own name, not its Python one. */
   tool: string;
+  /** Its arguments, as the tool's schema gave them back. */
   input: unknown;
 }
 

@@ -14,6 +14,7 @@ export interface Dropped {
 
 /** What a cell did. The code's own failures are reported here, never thrown. */
 export interface CellResult {
+  /** `error` is an exception in the code. With any of those after it, the cell was stopped. */
   status: 'ok' | 'error' | 'timeout' | 'out-of-memory' | 'crashed' | 'aborted';
   /** What became of the variables. `restored` means as they were before this cell. */
   state: 'kept' | 'restored' | 'lost';
@@ -21,7 +22,9 @@ export interface CellResult {
   dropped: Dropped[];
   /** At most 1 MiB: past that, its head and tail. */
   stdout: string;
+  /** Likewise. */
   stderr: string;
+  /** Whether either of those was cut. */
   truncated: boolean;
   /** The `repr` of a last expression, unless that is `None`. */
   value?: string;
@@ -35,6 +38,7 @@ export interface CellResult {
   removed?: string[];
   /** 0 if ok, `sys.exit`'s own code, 124 on a timeout, and otherwise 1. */
   exitCode: number;
+  /** With its waits for tools. */
   durationMs: number;
 }
 

@@ -8,17 +8,29 @@ import type { Reply, Usage } from '../models/model.js';
 
 /** Why a run ended. A paused one waits in the store for decisions on its `approvals`. */
 export type Ending<Answer> =
-  | { status: 'answered'; answer: Answer }
+  | {
+      /** Check it before you use `answer`. */
+      status: 'answered';
+      /** What the model answered, as the run's `output` schema gave it back. */
+      answer: Answer;
+    }
   | { status: 'step-limit' | 'budget'; answer?: undefined }
-  | { status: 'paused'; approvals: ToolCall[]; answer?: undefined };
+  | {
+      status: 'paused';
+      /** The calls that a paused run waits for. */
+      approvals: ToolCall[];
+      answer?: undefined;
+    };
 
 /** What a run came to. */
 export type RunResult<Answer = unknown> = Ending<Answer> & {
+  /** Its id, for `resume` and `from`. */
   runId: string;
   /** How many replies the model gave, with those of any agent that it handed off to. */
   steps: number;
   /** With that of every nested run. */
   usage: Usage;
+  /** Those that its code made or changed. */
   files: OutputFile[];
 };
 

@@ -10,7 +10,7 @@ import type { Memory } from './memory.js';
 
 /** The runs in one store, and who drives each. A method throws `run-not-found` for an unknown id. */
 export interface RunStorage {
-  /** Its conversations. */
+  /** Its conversations. `clear` must erase their runs too, and `delete` must take a run's turn out. */
   readonly memory: Memory;
   /** These API keys must be kept out of all that is stored from now on. */
   hideKeys(keys: readonly (string | undefined)[]): void;

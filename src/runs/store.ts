@@ -69,7 +69,11 @@ export async function openStore(
   options: StoreOptions = {},
 ): Promise<Store> {
   if (!isStorage(place))
-    parseOptions(z.string('give the path of a file').min(1), place, 'openStore');
+    parseOptions(
+      z.string('give the path of a file, or a whole RunStorage').min(1),
+      place,
+      'openStore',
+    );
   const { rewindMb } = parseOptions(storeOptions, options, 'openStore');
   const storage = typeof place === 'string' ? await openSqlite(place, rewindMb) : place;
   const idOf = (given: string) => parseOptions(identifier, given, 'runId');

@@ -117,6 +117,8 @@ function effectsFor(run: Run, runner: PhaseRunner, request: EngineRequest): Effe
   };
   let hasBegun = false;
   let busySince = performance.now();
+  // Shared, as lanes that each waited for a turn of their own would all be woken in one.
+  let turning: Promise<void> | undefined;
 
   const takeBreak = async (phase: string) => {
     const choice = await abortable(Promise.resolve(onBreak?.({ phase })), signal);
@@ -147,8 +149,11 @@ function effectsFor(run: Run, runner: PhaseRunner, request: EngineRequest): Effe
     sleep: (ms) => sleep(ms, undefined, { signal }).catch(() => signal.throwIfAborted()),
     async giveWay() {
       if (performance.now() - busySince < MAX_BUSY_MS) return;
-      await setImmediate();
-      busySince = performance.now();
+      turning ??= setImmediate().then(() => {
+        turning = undefined;
+        busySince = performance.now();
+      });
+      await turning;
     },
     ...(onBreak && { mayBegin }),
     fanOutWidth: 8,

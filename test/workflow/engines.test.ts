@@ -30,6 +30,28 @@ test.for(['no store', 'a store'])(
   },
 );
 
+test('a wide fan-out gives way as often as a narrow one', async () => {
+  const perTurn = [0];
+  let isOver = false;
+  const counting = (async () => {
+    for (; !isOver; await setImmediate()) perTurn.push(0);
+  })();
+  const flow = workflow({ name: 'wide' }).phase('each', {
+    over: () => Array.from({ length: 400 }, (_, index) => index),
+    concurrency: 20,
+    run() {
+      perTurn.push((perTurn.pop() ?? 0) + 1);
+      // A slow machine can only do fewer of these between two turns.
+      Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 1);
+    },
+  });
+
+  await flow.run({});
+  isOver = true;
+  await counting;
+  expect(Math.max(...perTurn)).toBeLessThanOrEqual(40);
+});
+
 test("an engine of the user's own starts and resumes runs", async () => {
   const log: string[] = [];
   const engine: Engine = {

@@ -48,8 +48,10 @@ const functionRule = namedRule.extend({
 const rule = z.union(
   [
     patternRule,
-    // Not copied, so that `check` keeps its `this`.
-    z.custom<z.input<typeof functionRule>>((given) => functionRule.safeParse(given).success),
+    // Not copied, so that `check` keeps its `this`, with any fields of its own.
+    z.custom<z.input<typeof functionRule>>(
+      (given) => functionRule.loose().safeParse(given).success,
+    ),
   ],
   'expected { name, pattern, message } or { name, check }',
 );

@@ -166,3 +166,14 @@ test('lists can be changed, and rules added', async () => {
     found(code, { rules: [{ name: 'bad', pattern: '(', message: '' }] }),
   ).rejects.toThrow(/rules/);
 });
+
+test('a rule may keep settings of its own on `this`', async () => {
+  const rule = {
+    name: 'word',
+    word: 'danger',
+    check({ code }) {
+      return code.includes(this.word) ? [{ message: 'no', line: 1 }] : [];
+    },
+  };
+  expect(String(await found('danger = 1', { rules: [rule] }))).toContain('word');
+});
