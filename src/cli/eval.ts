@@ -85,13 +85,17 @@ export async function evalSet(session: Session, path: string, flags: EvalFlags):
   return Exit.failed;
 }
 
-function choose(all: Task[], { skip = 0, limit = all.length, language }: EvalFlags): Task[] {
+function choose(all: Task[], flags: EvalFlags): Task[] {
+  const { skip = 0, limit = all.length, language, code } = flags;
   const tasks = all.slice(skip, skip + limit);
   if (tasks.length === 0) {
     throw new UsageError(`--skip ${skip} leaves no task: the set has ${all.length}.`);
   }
   if (language === 'typescript' && tasks.some((task) => 'tests' in task)) {
     throw new UsageError("These tasks' tests are Python. Leave out --language typescript.");
+  }
+  if (!code && tasks.some(({ files = [] }) => files.length > 0)) {
+    throw new UsageError('These tasks have files, which only code can read. Leave out --no-code.');
   }
   return tasks;
 }

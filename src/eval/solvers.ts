@@ -21,6 +21,8 @@ export interface Attempt {
 /** What a solver may know of a task: never the expected answer or the tests. */
 export interface Question {
   text: string;
+  /** Paths on the host. */
+  files: string[];
   wants: 'number' | 'function' | 'value';
 }
 
@@ -29,18 +31,28 @@ export type Solver = (question: Question, signal: AbortSignal) => Promise<Attemp
 
 /** What a solver is told of a problem. */
 export function questionOf(problem: Problem): Question {
-  if ('tests' in problem) return { text: problem.text, wants: 'function' };
-  return { text: problem.text, wants: typeof problem.expected === 'number' ? 'number' : 'value' };
+  const { text, files = [] } = problem;
+  if ('tests' in problem) return { text, files, wants: 'function' };
+  return { text, files, wants: typeof problem.expected === 'number' ? 'number' : 'value' };
+}
+
+/** A question, with how an agent is to end. A sentence around an answer would make it wrong. */
+export function agentTaskOf({ text, wants }: Question): string {
+  const ending =
+    wants === 'function'
+      ? 'Then call final_answer("done").'
+      : 'The answer must be the value alone, with no sentence around it.';
+  return `${text}\n\n${ending}`;
 }
 
 /** Gives each task to an agent, in a run of its own. */
 export function agentSolver(agent: Agent): Solver {
-  return ({ text, wants }, signal) =>
+  return (question, signal) =>
     tryOnce(async (attempt) => {
-      const task = wants === 'function' ? `${text}\n\nThen call final_answer("done").` : text;
+      const { files } = question;
       let python: string | undefined;
 
-      for await (const event of agent.stream(task, { signal })) {
+      for await (const event of agent.stream(agentTaskOf(question), { files, signal })) {
         const isOwn = event.parentId === undefined;
         if (event.type === 'reply') {
           attempt.steps += 1;

@@ -1,5 +1,7 @@
 /** A JSONL file of tasks, in GSM8K's format, HumanEval's, or as `{ task, expected }`. */
 import { createHash } from 'node:crypto';
+import { readFileSync } from 'node:fs';
+import { dirname, resolve } from 'node:path';
 import { gunzipSync } from 'node:zlib';
 import * as z from 'zod';
 import { decodeText } from '../core/decode-text.js';
@@ -18,14 +20,14 @@ export interface FunctionTests {
 }
 
 /** What a solver is told, and what it is judged by. */
-export type Problem = { text: string } & ({ expected: unknown } | { tests: FunctionTests });
+export type Problem = { text: string; files?: string[] | undefined } & ({ expected: unknown } | { tests: FunctionTests });
 
 /** A problem, and its place in a set. */
 export type Task = Problem & {
   line: number;
   /** The set's own name for it, if it has one. */
   id: string | undefined;
-  /** Stays the same for as long as the problem does, wherever its line moves. */
+  /** Stays the same for as long as the problem and its files do, wherever its line moves. */
   key: string;
 };
 
@@ -38,8 +40,14 @@ const text = z
   .regex(/\S/, 'is empty');
 
 const plain = z
-  .object({ task: text, expected: z.unknown() })
-  .transform(({ task, expected }): Problem => ({ text: task, expected: unquoted(expected) }));
+  .object({
+    task: text,
+    expected: z.unknown(),
+    files: z.array(text, 'must be a list of paths').optional(),
+  })
+  .transform(
+    ({ task, expected, files }): Problem => ({ text: task, expected: unquoted(expected), files }),
+  );
 
 const gsm8k = z
   .object({
@@ -82,7 +90,10 @@ export async function readTaskSet(path: string): Promise<Task[]> {
     if (source.trim() === '') continue;
     try {
       const { id, problem } = parseLine(source.trim());
-      const digest = createHash('sha256').update(JSON.stringify(problem)).digest('hex');
+      const hash = createHash('sha256').update(JSON.stringify(problem));
+      problem.files &&= problem.files.map((file) => resolve(dirname(path), file));
+      for (const file of problem.files ?? []) hash.update(readFileSync(file));
+      const digest = hash.digest('hex');
       const copy = copies.get(digest) ?? 0;
       copies.set(digest, copy + 1);
       tasks.push({ ...problem, line: index + 1, id, key: `${digest.slice(0, 20)}-${copy}` });

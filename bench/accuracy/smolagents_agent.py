@@ -9,7 +9,18 @@ smolagents: Any = importlib.import_module("smolagents")
 httpx: Any = importlib.import_module("httpx2")
 
 
-def solve(task: str, max_steps: int, post: Callable[[str], dict[str, Any]]) -> dict[str, Any]:
+def as_tool(facts: dict[str, Any]) -> Any:
+    """One of the kernel's functions, with all that our own agent is told of it."""
+    function = globals()[facts["name"]]
+    members = {
+        **facts,
+        "skip_forward_signature_validation": True,
+        "forward": lambda _, *args, **kwargs: function(*args, **kwargs),
+    }
+    return type("HostTool", (smolagents.Tool,), members)()
+
+
+def solve(job: dict[str, Any], post: Callable[[str], dict[str, Any]]) -> dict[str, Any]:
     """A kernel has no network, so `post` carries each request to the model, as it was written."""
 
     def relay(request: Any) -> Any:
@@ -18,8 +29,16 @@ def solve(task: str, max_steps: int, post: Callable[[str], dict[str, Any]]) -> d
 
     client = httpx.Client(transport=httpx.MockTransport(relay))
     model = smolagents.OpenAIModel("model", api_key="none", client_kwargs={"http_client": client})
-    agent = smolagents.CodeAgent(tools=[], model=model, max_steps=max_steps, verbosity_level=-1)
-    answer = agent.run(task)
+    agent = smolagents.CodeAgent(
+        tools=[as_tool(facts) for facts in job["tools"]],
+        model=model,
+        max_steps=job["maxSteps"],
+        # By default it may neither import pandas nor open a file.
+        additional_authorized_imports=["*"],
+        executor_kwargs={"additional_functions": {"open": open}},
+        verbosity_level=-1,
+    )
+    answer = agent.run(job["task"])
 
     transcript = []
     for step in agent.memory.steps[1:]:

@@ -4,18 +4,19 @@ import { once } from 'node:events';
 import { readFileSync } from 'node:fs';
 import http from 'node:http';
 import https from 'node:https';
+import { basename } from 'node:path';
 import { text as readText } from 'node:stream/consumers';
 import { parseArgs } from 'node:util';
 import { createSandbox, tool } from 'codewright';
 import { createJiti } from 'jiti';
 import { z } from 'zod';
+import * as toolModule from './tools.js';
 
 const SMOLAGENTS = 'smolagents[openai]==1.26.0';
-/** The same as an `Agent` has by default. */
-const MAX_STEPS = 6;
+const PREVIEW_LINES = 4;
 
 const USAGE =
-  'Usage: node bench/gsm8k/smolagents.js FILE --model NAME --base-url URL --results FILE [--skip N] [--limit N] [--concurrency N]';
+  'Usage: node bench/accuracy/smolagents.js FILE --model NAME --base-url URL --results FILE [--max-steps N] [--skip N] [--limit N] [--concurrency N]';
 
 const {
   values,
@@ -26,6 +27,7 @@ const {
     model: { type: 'string' },
     'base-url': { type: 'string' },
     results: { type: 'string' },
+    'max-steps': { type: 'string', default: '6' },
     skip: { type: 'string', default: '0' },
     limit: { type: 'string' },
     concurrency: { type: 'string', default: '4' },
@@ -45,6 +47,8 @@ const { CodewrightError } = await jiti.import('./core/errors.ts');
 const { evaluate } = await jiti.import('./eval/evaluate.ts');
 /** @type {typeof import('../../src/eval/results-log.js')} */
 const { openResultsLog } = await jiti.import('./eval/results-log.ts');
+/** @type {typeof import('../../src/eval/solvers.js')} */
+const { agentTaskOf } = await jiti.import('./eval/solvers.ts');
 /** @type {typeof import('../../src/eval/summary.js')} */
 const { summarise } = await jiti.import('./eval/summary.ts');
 /** @type {typeof import('../../src/eval/task-set.js')} */
@@ -53,7 +57,7 @@ const { readTaskSet } = await jiti.import('./eval/task-set.ts');
 const source = readFileSync(new URL('smolagents_agent.py', import.meta.url), 'utf8');
 const sandbox = await createSandbox({
   backend: 'native',
-  packages: [SMOLAGENTS],
+  packages: [SMOLAGENTS, 'pandas'],
   limits: { timeoutMs: 600_000, toolTimeoutMs: Number.POSITIVE_INFINITY },
 });
 
@@ -73,8 +77,22 @@ async function complete(request) {
   return { status: response.statusCode, body: await readText(response) };
 }
 
+const tools = Object.values(toolModule);
+const toolFacts = tools.map(({ name, description, input, output }) => {
+  const [given, gives] = [input, output].map((schema) => z.toJSONSchema(Object(schema)));
+  const { $schema: _, ...shape } = Object(gives);
+  const inputs = Object(given).properties;
+  return { name, description, inputs, output_type: shape.type, output_schema: shape };
+});
+
+/** Our agent is shown the start of each file, so this one is too. @param {string} path */
+function describeFile(path) {
+  const start = readFileSync(path, 'utf8').split('\n', PREVIEW_LINES).join('\n');
+  return `The file "${basename(path)}" is in the working folder. It begins:\n${start}`;
+}
+
 /** @type {import('../../src/eval/solvers.js').Solver} */
-async function solver({ text }, signal) {
+async function solver(question, signal) {
   const usage = { inputTokens: 0, outputTokens: 0, totalTokens: 0 };
   let steps = 0;
 
@@ -93,8 +111,11 @@ async function solver({ text }, signal) {
     },
   });
 
-  const kernel = await sandbox.open({ tools: [post] });
-  const call = `final_answer(solve(${JSON.stringify(text)}, ${MAX_STEPS}, post))`;
+  const kernel = await sandbox.open({ tools: [post, ...tools] });
+  for (const path of question.files) await kernel.writeFile(basename(path), readFileSync(path));
+  const task = [agentTaskOf(question), ...question.files.map(describeFile)].join('\n\n');
+  const job = JSON.stringify({ task, tools: toolFacts, maxSteps: Number(values['max-steps']) });
+  const call = `final_answer(solve(json.loads(${JSON.stringify(job)}), post))`;
   const cell = await kernel.run(`${source}\n${call}`, { signal }).finally(() => kernel.close());
   if (cell.error) throw new CodewrightError('model-failed', cell.error.traceback);
   const { answer, transcript } = Object(cell.answer?.value);
