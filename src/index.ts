@@ -9,6 +9,7 @@ export {
   type CodeToolResult,
   createCodeTool,
 } from './agent/code-tool.js';
+export { type ModelToolOptions, modelTool } from './agent/model-tool.js';
 export type { AgentOptions, AgentToolOptions, ResumeOptions, RunOptions } from './agent/options.js';
 export { type RunnerStreams, startRunner } from './backends/custom.js';
 export type { SandboxOptions } from './backends/options.js';

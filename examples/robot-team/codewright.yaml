@@ -1,6 +1,6 @@
 # yaml-language-server: $schema=../../codewright.schema.json
 #
-# In this folder, run `npx codewright chat --model openai/gpt-4o-mini`, and say in turn:
+# In this folder, run `npx codewright chat --model openai/gpt-6-luna`, and say in turn:
 #   Teach the robot to wave.
 #   Wave three times.
 #   What colour is the ball?

@@ -91,6 +91,8 @@ class Runner:
             self._configure(request)
         elif kind == "list-changes":
             self._send_changes(self._folder.changes())
+        elif kind == "list-variables":
+            self._channel.send({"type": "done", "variables": self._snapshots.list_variables()})
         elif kind == "save":
             self._channel.send(self._snapshots.save(request))
         elif kind == "load":

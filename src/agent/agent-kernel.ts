@@ -26,6 +26,8 @@ export interface KernelUser {
   run: Run;
   sandbox: Sandbox;
   tools: readonly AnyTool[];
+  /** Those of them that were given for this run alone. */
+  runTools: readonly AnyTool[];
   seed: number;
   /** Where its states go. Undefined if it keeps none. */
   chunks: ChunkStore | undefined;
@@ -208,6 +210,13 @@ export class AgentKernel {
   async everyFile(): Promise<OutputFile[]> {
     const names = this.user.sandbox.workDir ? this.#names : (await this.ready()).fileNames;
     return this.collectNamed(names);
+  }
+
+  /** The names of its files, and of its variables with their types. */
+  async contents(signal: AbortSignal): Promise<{ files: string[]; variables: string[] }> {
+    const kernel = await this.ready(signal);
+    const variables = await abortable(kernel.listVariables(), signal);
+    return { files: kernel.fileNames, variables };
   }
 
   /** Like `collect`, for files whose sizes are not known. */

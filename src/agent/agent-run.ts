@@ -1,29 +1,17 @@
-/** Setting up an agent's run, or taking it up again, and putting its kernel away afterwards. */
+/** Beginning an agent's run, or taking it up again, and putting its kernel away afterwards. */
 import { randomInt } from 'node:crypto';
 import type { Sandbox } from '../backends/sandbox.js';
-import { CodewrightError } from '../core/errors.js';
 import { after } from '../core/timing.js';
 import type { FileInfo } from '../kernel/cell-result.js';
 import { loadFiles, mediaTypeOf, type OutputFile } from '../kernel/files.js';
-import type { RunCellOptions } from '../kernel/kernel.js';
-import type { Model } from '../models/model.js';
 import type { Ending, RunResult } from '../runs/events.js';
 import type { Run } from '../runs/run.js';
 import type { StoredState } from '../runs/storage.js';
-import { loadSchema, type Schema } from '../tools/schema.js';
-import { toIdentifier } from '../tools/syntax.js';
-import type { Tool } from '../tools/tool.js';
-import { type AnyTool, definitionOf, isPythonTool } from '../tools/tool.js';
-import { openToolbox } from '../tools/toolbox.js';
 import { AgentKernel, type KernelUser } from './agent-kernel.js';
-import { type Conversations, fitHistory, STOPPED } from './conversations.js';
-import { chooseDialect } from './dialects.js';
-import type { IdleKernels } from './idle-kernels.js';
-import type { LibraryUser, Pin } from './library.js';
-import { lookUpFor } from './look-up-tools.js';
+import { STOPPED } from './conversations.js';
 import { describeAwakening, describeEarlierWork } from './observation.js';
-import type { AgentOptions, RunLimits } from './options.js';
-import { describeTask, type Setting } from './prompt.js';
+import { likelyPictures, realPictures } from './pictures.js';
+import { describeTask } from './prompt.js';
 import {
   partsOf,
   pointAfter,
@@ -31,35 +19,11 @@ import {
   type RestorePoint,
   restorePointOf,
 } from './restore-point.js';
-import type { SandboxSource } from './sandbox-source.js';
+import { type AgentParts, callingOf, type Setup, setUp } from './setup.js';
 import { beginningOf, Steps } from './steps.js';
-import { type Delegate, handoffsOf, handoffTool, isDelegate, type Job } from './team.js';
+import type { Job } from './team.js';
 
-/** What all the runs of an agent share. */
-export interface AgentParts {
-  options: AgentOptions;
-  limits: RunLimits;
-  model: Model;
-  sandbox: SandboxSource;
-  conversations: Conversations;
-  idleKernels: IdleKernels;
-}
-
-/** What a run works with. None of it changes. */
-export interface Setup extends Setting {
-  /** Its agent's. */
-  name: string | undefined;
-  model: Model;
-  limits: RunLimits;
-  tools: AnyTool[];
-  handoffs: readonly Delegate[];
-  /** The registry's tools that its prompt shows. */
-  shown: Pin[];
-  /** Defines those in each cell, and counts their calls. */
-  library: Pick<RunCellOptions, 'define' | 'onUse'>;
-  /** The schema of its answer. */
-  output: Schema | undefined;
-}
+const MAX_ATTACHED_PICTURES = 20;
 
 /** One run of an agent, as the loop has it. */
 export interface AgentRun {
@@ -140,35 +104,6 @@ export async function performJob(
   }
 }
 
-/** An agent's tools, with a function for each that it can hand off to. */
-export function toolsOf(parts: AgentParts): { tools: AnyTool[]; handoffs: readonly Delegate[] } {
-  const { options, limits, sandbox } = parts;
-  const { tools = [], registry } = options;
-  const handoffs = handoffsOf(options);
-  if (!handoffs.every((target) => isDelegate(target) && target.name)) {
-    throw new CodewrightError('invalid-option', 'handoffs: each must be an Agent with a `name`.');
-  }
-
-  const colleagues = handoffs.flatMap(({ library }) => library ?? []);
-  const finders = registry?.library.toolsFor(libraryUserOf(parts), colleagues) ?? [];
-  const lookUp = lookUpFor(tools, {
-    dialect: async () => chooseDialect(options.language, (await sandbox.get()).policy),
-    maxObservationChars: limits.maxObservationChars,
-  });
-  return { tools: [...tools, ...lookUp, ...finders, ...handoffs.map(handoffTool)], handoffs };
-}
-
-function libraryUserOf({ options, model, sandbox }: AgentParts): LibraryUser {
-  const { tools = [], createTools = !model.small } = options;
-  return {
-    model: () => model,
-    sandbox: () => sandbox.get(),
-    hostTools: tools.filter((each): each is Tool => !isPythonTool(each)),
-    takenNames: tools.map(({ name }) => toIdentifier(name)),
-    createsTools: createTools,
-  };
-}
-
 /** Finds out all that the run needs, and has its kernel ready or starting. It has yet to begin. */
 async function prepare(request: JobRequest) {
   const { parts, run, sandbox } = request;
@@ -201,18 +136,34 @@ async function prepare(request: JobRequest) {
 
   const keepsStates = run.journal.canPause || job.conversation !== undefined || job.from;
   const chunks = keepsStates ? run.journal.writer?.chunksFor(run.id) : undefined;
-  const user = { run, sandbox, tools: setup.tools, seed: beginning.seed, chunks };
+  const user = {
+    run,
+    sandbox,
+    tools: setup.tools,
+    runTools: job.tools ?? [],
+    seed: beginning.seed,
+    chunks,
+  };
   const { kernel, restored } = await openKernel(request, user, point, restorePoint);
 
-  const before = job.handedOver?.history ?? fitHistory(earlier, parts.limits.maxHistoryTokens);
+  const remembered = parts.limits.maxHistoryTokens === 0 ? [] : earlier;
+  const before = job.handedOver?.history ?? remembered.flatMap(({ entries }) => entries);
   const steps = new Steps(run, beginning, before);
   if (saved) {
     const news = [steps.progress.untold, restored && describeAwakening(restored)];
     steps.progress.untold = news.filter(Boolean).join(' ');
   } else {
     const note = job.handedOver?.note ?? (restored && describeEarlierWork(restored));
-    const task = describeTask({ task: job.task, files: given, output }, setup);
-    steps.history.add('task', [note, task].filter(Boolean).join('\n\n'));
+    const task = describeTask({ task: job.task, files: given, output }, setup, callingOf(setup));
+    const attached = given.map((file) => ({
+      ...file,
+      size: file.data.length,
+      mediaType: mediaTypeOf(file.name),
+    }));
+    const pictures = setup.showsImages
+      ? realPictures(likelyPictures(attached, MAX_ATTACHED_PICTURES))
+      : [];
+    steps.history.add('task', [note, task].filter(Boolean).join('\n\n'), { pictures });
   }
 
   function recordBeginning(): void {
@@ -234,46 +185,6 @@ async function prepare(request: JobRequest) {
   const hasLostVariables = isResumed && restored?.lostBut !== undefined;
   const agentRun = { run, job, setup, steps, kernel, files, restorePoint, hasLostVariables };
   return { agentRun, turn, isResumed, recordBeginning };
-}
-
-async function setUp({ parts, run, job, sandbox }: JobRequest, pinned?: Pin[]): Promise<Setup> {
-  const { options, model, limits } = parts;
-  const library = options.registry?.library;
-  const { tools, handoffs } = toolsOf(parts);
-  const toolbox = await openToolbox(tools);
-  const dialect = chooseDialect(options.language, sandbox.policy);
-
-  const topic = job.handedOver?.message || job.task;
-  const shown = pinned ?? library?.shownTo(libraryUserOf(parts), topic) ?? [];
-  const saved = library?.load(shown) ?? [];
-  const pythonTools = [...tools.filter(isPythonTool), ...saved];
-  if (dialect.language !== 'python' && (library || pythonTools.length > 0)) {
-    const message =
-      "A registry's tools are Python, so only an agent that writes Python can have them.";
-    throw new CodewrightError('invalid-option', message);
-  }
-  const define = library && {
-    key: run.id,
-    tools: saved.map(definitionOf),
-    active: library.active(),
-  };
-
-  return {
-    name: options.name,
-    instructions: options.instructions,
-    isSmallModel: model.small,
-    model,
-    limits,
-    sandbox,
-    dialect,
-    tools,
-    toolbox,
-    pythonTools,
-    handoffs,
-    shown,
-    library: { define, onUse: library?.logUse },
-    output: job.output && (await loadSchema(job.output, 'input')),
-  };
 }
 
 /** A nested run is given its files each time, so one whose store could not keep them has them back. */
@@ -299,6 +210,9 @@ async function openKernel(
   const kept =
     point &&
     idleKernels.take(point.runId, job.conversation, (idle) => {
+      // A kernel keeps the tools that it was opened with, which may be bound to another user.
+      const [had, has] = [idle.user.runTools, user.runTools];
+      if (had.length !== has.length || had.some((each) => !has.includes(each))) return false;
       if (!idle.cell) return idle.isAt(point);
       // Another process may have resumed the run since, or the kernel may have died.
       const isSame = point.runId === run.id && idle.cell.waitsFor(run);

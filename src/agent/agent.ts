@@ -17,7 +17,7 @@ import { filesIn, type RunStorage, type RunSummary, type StoredFile } from '../r
 import { openSqlite, type Store } from '../runs/store.js';
 import type { Tool } from '../tools/tool.js';
 import { nameTools } from '../tools/toolbox.js';
-import { type AgentParts, performJob, toolsOf } from './agent-run.js';
+import { performJob } from './agent-run.js';
 import { Conversations } from './conversations.js';
 import { IdleKernels } from './idle-kernels.js';
 import { loop } from './loop.js';
@@ -34,6 +34,8 @@ import {
 } from './options.js';
 import { checkFrom } from './restore-point.js';
 import { SandboxSource } from './sandbox-source.js';
+import { type AgentParts, toolsOf } from './setup.js';
+import { loadSkills, type Skill, withSkills } from './skills.js';
 import { agentTool, colleaguesOf, type Delegate, type Job, modelsOf } from './team.js';
 import { traceAgent } from './tracing/trace-agent.js';
 
@@ -61,28 +63,40 @@ export class Agent implements Delegate {
   readonly #running = new Set<Promise<unknown>>();
   readonly #closing = new AbortController();
   #scratch: Promise<RunStorage> | undefined;
+  #skills: Promise<Skill[]> | undefined;
   #closed: Promise<void> | undefined;
 
   /** Checks the options. Nothing is loaded or started until the first run. */
   constructor(options: AgentOptions = {}) {
     const limits = parseOptions(agentOptions, options, 'new Agent');
-    const { store, onProgress = progressPrinter(process.stderr) } = options;
+    const {
+      store,
+      providerOptions,
+      headers,
+      onProgress = progressPrinter(process.stderr),
+    } = options;
     this.name = options.name;
     this.description = options.description;
     this.store = store;
     this.memory = options.memory ?? store?.memory ?? createMemory();
+    const skills = () => this.#loadSkills();
     this.#parts = {
       options: { ...options },
       limits,
-      sandbox: new SandboxSource(options.sandbox, onProgress),
-      model: openModel(options.model, { onProgress }),
+      skills,
+      sandbox: new SandboxSource(options.sandbox, onProgress, async (own) =>
+        withSkills(own, await skills()),
+      ),
+      model: openModel(options.model, { onProgress, providerOptions, headers }),
       conversations: new Conversations(this.memory),
       idleKernels: new IdleKernels(limits.sleep),
     };
 
-    if (options.images && this.#parts.model.small) {
-      const message =
-        'The embedded model takes no images. Name another model, or leave `images` out.';
+    if ((options.images || options.calling === 'tool') && this.#parts.model.small) {
+      const [what, name] = options.images
+        ? ['takes no images', 'images']
+        : ['makes no native calls', 'calling'];
+      const message = `The embedded model ${what}. Name another model, or leave \`${name}\` out.`;
       throw new CodewrightError('invalid-option', message);
     }
     // A function may name agents that are yet to be made.
@@ -188,7 +202,7 @@ export class Agent implements Delegate {
 
   async #resume(
     { runId, signals }: Pick<Job, 'runId' | 'signals'>,
-    { approvals = {}, output }: ResumeOptions,
+    { approvals = {}, output, tools }: ResumeOptions,
     listener: RunListener,
   ): Promise<void> {
     if (!this.store) {
@@ -203,8 +217,8 @@ export class Agent implements Delegate {
       approvals,
       listener,
       check: (summary, journal) => {
-        this.#checkIsOwn(summary, journal);
-        given = storedJob(journal, runId);
+        this.#checkIsOwn(summary, journal, tools);
+        given = { ...storedJob(journal, runId), tools };
       },
     });
 
@@ -220,7 +234,11 @@ export class Agent implements Delegate {
       listener.onEvent({ type: 'run-end', result, runId, seq: last.seq, time: last.time });
   }
 
-  #checkIsOwn({ runId, agent, workflow }: RunSummary, { state }: Journal): void {
+  #checkIsOwn(
+    { runId, agent, workflow }: RunSummary,
+    { state }: Journal,
+    tools: Job['tools'],
+  ): void {
     const refuse = (problem: string) =>
       new CodewrightError('run-mismatch', `agent.resume: ${problem}.`);
     if (workflow !== undefined) {
@@ -232,7 +250,7 @@ export class Agent implements Delegate {
       throw refuse(`that run is the agent ${JSON.stringify(agent)}'s. Resume it with that one`);
     }
 
-    const names = toolsOf(this.#parts).tools.map(({ name }) => name);
+    const names = toolsOf(this.#parts, tools).tools.map(({ name }) => name);
     const calls = own?.steps.get(own.replies)?.cells.flatMap(({ calls }) => [...calls.values()]);
     const missing = calls?.find(({ tool }) => !names.includes(tool))?.tool;
     if (missing === undefined) return;
@@ -270,6 +288,15 @@ export class Agent implements Delegate {
       const sandbox = await abortable(parts.sandbox.get(), run.signal);
       return performJob({ parts, run, job, sandbox }, loop);
     });
+  }
+
+  /** They are read once. After a failure they are read again, as the user may have mended it. */
+  #loadSkills(): Promise<Skill[]> {
+    this.#skills ??= loadSkills(this.#parts.options.skills).catch((error: unknown) => {
+      this.#skills = undefined;
+      throw error;
+    });
+    return this.#skills;
   }
 
   /** Where an agent with no store keeps its conversations' states, until it is closed. */

@@ -9,7 +9,7 @@ import { chooseDialect } from './dialects.js';
 import { hintFor } from './hints.js';
 import { lookUpFor } from './look-up-tools.js';
 import { type CallRecord, observe } from './observation.js';
-import { agentOptions } from './options.js';
+import { agentOptions, sizesOf } from './options.js';
 import { describeKernel, describeTools } from './prompt.js';
 import { SandboxSource } from './sandbox-source.js';
 
@@ -45,7 +45,8 @@ export interface CodeTool {
 /** Opens a kernel, and gives a tool through which another framework's model can run code in it. */
 export async function createCodeTool(options: CodeToolOptions = {}): Promise<CodeTool> {
   const settings = parseOptions(codeToolOptions, options, 'createCodeTool');
-  const { tools: given = [], onApproval, maxObservationChars } = settings;
+  const { tools: given = [], onApproval } = settings;
+  const { maxObservationChars } = sizesOf(settings);
   // A faulty tool is refused before the sandbox starts, which may install packages.
   nameTools(given);
   const source = new SandboxSource(settings.sandbox);

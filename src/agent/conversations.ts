@@ -1,11 +1,10 @@
 import { CodewrightError } from '../core/errors.js';
-import { clip } from '../core/text.js';
 import { abortable } from '../core/timing.js';
-import { estimateTokens } from '../models/model.js';
 import type { Journal } from '../runs/journal.js';
 import type { Memory, Turn, TurnEntry } from '../runs/memory.js';
 import { RunState } from '../runs/run-state.js';
 import type { RunPoint, RunStorage } from '../runs/storage.js';
+import { readActions } from './actions.js';
 import type { Dialect } from './dialects.js';
 import { callsOf } from './live-cell.js';
 import { describeUnfinished } from './observation.js';
@@ -30,7 +29,6 @@ const OVERTAKEN: TurnEntry = {
   kind: 'observation',
   text: 'That task was resumed after later ones had begun, in an interpreter of its own. The variables and files that it made since are not in yours.',
 };
-const GIST_CHARS = 500;
 
 /** An agent's conversations: whose turn it is, and what came before. */
 export class Conversations {
@@ -158,7 +156,8 @@ function turnOf(part: Part, step: number | undefined, dialect: Dialect): Turn {
   if (step !== undefined) return { runId, entries, step };
 
   const own = new RunState(reader.events()).of(runId);
-  const reply = own?.steps.get(steps + 1)?.reply?.text;
+  const made = own?.steps.get(steps + 1)?.reply;
+  const reply = made && readActions(made, dialect).written;
   const begun = [...(own?.cells.values() ?? [])].filter(({ number }) => number > cells);
   const calls = begun.flatMap((cell) => callsOf(cell, dialect));
   if (reply) {
@@ -166,27 +165,4 @@ function turnOf(part: Part, step: number | undefined, dialect: Dialect): Turn {
     entries.push({ kind: 'observation', text: describeUnfinished(calls, dialect) });
   }
   return { runId, entries: [...entries, STOPPED] };
-}
-
-/** The latest turns that fit. Once one does not, it and older ones keep only their task and end. */
-export function fitHistory(turns: readonly Turn[], maxTokens: number): TurnEntry[] {
-  const cost = (entries: TurnEntry[]) =>
-    entries.reduce((sum, { text }) => sum + estimateTokens(text), 0);
-  const kept: TurnEntry[][] = [];
-  let room = maxTokens;
-  let keepsWhole = true;
-
-  for (const { entries } of turns.toReversed()) {
-    keepsWhole &&= cost(entries) <= room;
-    const shown = keepsWhole ? entries : gistOf(entries);
-    room -= cost(shown);
-    if (room < 0) break;
-    kept.push(shown);
-  }
-  return kept.reverse().flat();
-}
-
-function gistOf(entries: TurnEntry[]): TurnEntry[] {
-  const ends = entries.filter((_, index) => index === 0 || index === entries.length - 1);
-  return ends.map(({ kind, text }) => ({ kind, text: clip(text, GIST_CHARS) }));
 }

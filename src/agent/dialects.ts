@@ -3,7 +3,7 @@ import type { Sandbox } from '../backends/sandbox.js';
 import { CodewrightError } from '../core/errors.js';
 import { type AGENT_LANGUAGES, normaliseLanguage } from '../core/language.js';
 import type { LoadedFile } from '../kernel/files.js';
-import type { Policy } from '../kernel/limits.js';
+import { isAllowed, type Policy } from '../kernel/limits.js';
 import { type Declaration, declareTools, TypeScriptTypes } from '../tools/declarations.js';
 import { PythonTypes } from '../tools/signature.js';
 import { toIdentifier, toLiteral, toScriptLiteral, toScriptName } from '../tools/syntax.js';
@@ -33,11 +33,13 @@ export interface Dialect {
   /** Said of an answer's type that has named parts. */
   adviceOnTypes: string;
   previewFile(file: LoadedFile, sandbox: Sandbox): string | undefined;
-  /** The lines of code that solve the prompt's examples, and the signature that `ages` calls. */
-  examples: { melons: string[]; palindromes: string[]; ages: string[]; toolHeader: string };
+  /** The lines of code that solve the prompt's examples, and the signature that `city` calls. */
+  examples: { melons: string[]; city: string[]; toolHeader: string };
   toLiteral(value: unknown): string;
   /** The name by which code calls a tool. */
   toToolName(name: string): string;
+  /** The code that calls a tool which has one parameter. */
+  toCall(name: string, parameter: string, value: string): string;
 }
 
 /** The dialect that was asked for, or else the first that the policy allows. Throws if refused. */
@@ -67,6 +69,7 @@ const python: Dialect = {
   printVerb: 'print',
   toLiteral,
   toToolName: toIdentifier,
+  toCall: (name, _, value) => `${name}(${toLiteral(value)})`,
   declareTools: (toolbox) => [...toolbox.values()],
 
   describeEngine(sandbox) {
@@ -82,6 +85,10 @@ const python: Dialect = {
       `This is Python ${sandbox.pythonVersion}.`,
       describeImports(sandbox),
       `There is no ${missing.join(', no ')}.`,
+      capabilities.includes('shell') &&
+        isAllowed('bash', policy) &&
+        policyAllows(policy, 'subprocess') &&
+        'There is a shell, with the usual commands: use subprocess.run(command, shell=True).',
       policy.builtins === 'restricted' &&
         'The builtins eval, exec, compile and open are not allowed.',
     ];
@@ -110,24 +117,8 @@ const python: Dialect = {
 
   examples: {
     melons: ['melons = 14 * 6', 'whole = melons - 9', 'final_answer(whole)'],
-    palindromes: [
-      'def is_palindrome(n):',
-      '    return str(n) == str(n)[::-1]',
-      '',
-      'palindromes = []',
-      'n = 1',
-      'while len(palindromes) < 20:',
-      '    if is_palindrome(n):',
-      '        palindromes.append(n)',
-      '    n += 1',
-      'final_answer(sum(p**3 for p in palindromes))',
-    ],
     toolHeader: 'find_person(name: str) -> FindPersonResult',
-    ages: [
-      'ada = find_person("Ada")',
-      'bo = find_person("Bo")',
-      'final_answer(ada["age"] - bo["age"])',
-    ],
+    city: ['ada = find_person("Ada")', 'final_answer(ada["city"])'],
   },
 };
 
@@ -169,6 +160,7 @@ const typescript: Dialect = {
   printVerb: 'console.log',
   toLiteral: toScriptLiteral,
   toToolName: toScriptName,
+  toCall: (name, parameter, value) => `await ${name}({ ${parameter}: ${toScriptLiteral(value)} })`,
   declareTools,
 
   describeEngine: ({ policy }) => [
@@ -191,23 +183,8 @@ const typescript: Dialect = {
 
   examples: {
     melons: ['const melons = 14 * 6;', 'const whole = melons - 9;', 'final_answer(whole);'],
-    palindromes: [
-      'function isPalindrome(n: number): boolean {',
-      "  return String(n) === [...String(n)].reverse().join('');",
-      '}',
-      '',
-      'const palindromes: number[] = [];',
-      'for (let n = 1; palindromes.length < 20; n++) {',
-      '  if (isPalindrome(n)) palindromes.push(n);',
-      '}',
-      'final_answer(palindromes.reduce((sum, p) => sum + p ** 3, 0));',
-    ],
-    toolHeader: 'find_person(input: { name: string }): Promise<{ age: number }>',
-    ages: [
-      'const ada = await find_person({ name: "Ada" });',
-      'const bo = await find_person({ name: "Bo" });',
-      'final_answer(ada.age - bo.age);',
-    ],
+    toolHeader: 'find_person(input: { name: string }): Promise<{ city: string }>',
+    city: ['const ada = await find_person({ name: "Ada" });', 'final_answer(ada.city);'],
   },
 };
 

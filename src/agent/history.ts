@@ -1,29 +1,37 @@
 import { clip } from '../core/text.js';
-import type { Message, MessageImage } from '../models/model.js';
+import { hashOf } from '../kernel/state/chunks.js';
+import {
+  type Calling,
+  estimateTokens,
+  IMAGE_TOKENS,
+  type Message,
+  type MessageImage,
+} from '../models/model.js';
 import type { TurnEntry } from '../runs/memory.js';
 
-interface Entry extends TurnEntry {
-  images?: MessageImage[];
-}
+/** An image, and the file in the kernel that holds it. */
+export type Picture = MessageImage & { name: string };
 
 const SHRUNK_CHARS = 300;
-const GAP_NOTE = '(Earlier steps are left out to save room. Their variables still exist.)';
+const NOT_RUN = 'This call did not run.';
+const PICTURES_FOLLOW = 'These are the pictures that your code made.';
 
 /** What has been said so far. It becomes messages only when the model is called. */
 export class History {
-  readonly #entries: Entry[];
+  readonly #entries: TurnEntry[];
   /** Those from the current task on, as they were before any was shrunk. */
   #own: TurnEntry[];
-  #hasGap = false;
+  /** By hash. Undefined for one that is not to be shown. */
+  readonly #images = new Map<string, MessageImage | undefined>();
 
   constructor(entries: readonly TurnEntry[] = []) {
     this.#entries = entries.map((entry) => ({ ...entry }));
-    this.#own = this.entries.slice(entries.findLastIndex(({ kind }) => kind === 'task'));
+    this.#own = entries.slice(entries.findLastIndex(isTask));
   }
 
-  /** Without their pictures. */
+  /** All of them, with those that a summary now stands for. */
   get entries(): TurnEntry[] {
-    return this.#entries.map(({ kind, text }) => ({ kind, text }));
+    return this.#entries.map((entry) => ({ ...entry }));
   }
 
   /** The current task's entries, none of them shrunk. */
@@ -31,72 +39,119 @@ export class History {
     return [...this.#own];
   }
 
-  add(kind: Entry['kind'], text: string, images: MessageImage[] = []): void {
-    if (kind === 'task') this.#own = [];
-    this.#own.push({ kind, text });
-    // Pictures are costly, so only the latest are kept.
-    if (images.length > 0) dropImages(this.#entries);
-    this.#entries.push({ kind, text, ...(images.length > 0 && { images }) });
+  /** What the model is shown: the last summary, the task that it was made for, and all since. */
+  get view(): readonly TurnEntry[] {
+    const at = this.#entries.findLastIndex(({ kind }) => kind === 'summary');
+    const [summary, task] = [this.#entries[at], this.#entries.slice(0, at).findLast(isTask)];
+    return summary && task ? [summary, task, ...this.#entries.slice(at + 1)] : this.#entries;
   }
 
-  /** Roles alternate, as some chat templates demand. */
-  toMessages(): Message[] {
-    const task = this.#currentTask();
+  /** The current task's last reply and what came of it, which the model has yet to see. */
+  get latest(): readonly TurnEntry[] {
+    const { view } = this;
+    const at = view.findLastIndex(({ kind }) => kind === 'reply');
+    return at > view.findLastIndex(isTask) ? view.slice(at) : [];
+  }
+
+  add(
+    kind: TurnEntry['kind'],
+    text: string,
+    { pictures = [], ...more }: Pick<TurnEntry, 'native' | 'call'> & { pictures?: Picture[] } = {},
+  ): void {
+    const listed = pictures.map((picture) => ({ name: picture.name, hash: this.#keep(picture) }));
+    const entry = { kind, text, ...more, ...(listed.length > 0 && { pictures: listed }) };
+    if (kind === 'task') this.#own = [];
+    this.#own.push(entry);
+    this.#entries.push({ ...entry });
+  }
+
+  /** Entries hold only the names of their pictures. A file that has changed since is not shown. */
+  async loadPictures(read: (names: string[]) => Promise<Picture[]>): Promise<void> {
+    const missing = this.#pictures().filter(({ hash }) => !this.#images.has(hash));
+    for (const { hash } of missing) this.#images.set(hash, undefined);
+    for (const picture of await read(missing.map(({ name }) => name))) this.#keep(picture);
+  }
+
+  /** Users and the model take turns, as some chat templates demand, and every call has a result. */
+  toMessages(calling: Calling = 'text'): Message[] {
     const messages: Message[] = [];
-    for (const entry of this.#entries) {
-      const role = entry.kind === 'reply' ? 'assistant' : 'user';
-      const content = this.#hasGap && entry === task ? `${entry.text}\n\n${GAP_NOTE}` : entry.text;
+    let results: Message[] = [];
+    const say = (message: Message) => {
       const last = messages.at(-1);
-      const images = entry.images && { images: entry.images };
-      if (last?.role === role) {
-        Object.assign(last, images, { content: `${last.content}\n\n${content}` });
-      } else messages.push({ role, content, ...images });
+      if (last?.role !== message.role || message.calls) return void messages.push(message);
+      last.content += `\n\n${message.content}`;
+      last.echo = undefined;
+      if (message.images) last.images = [...(last.images ?? []), ...message.images];
+    };
+
+    for (const { kind, text, native, call, pictures = [] } of this.view) {
+      const shown = pictures.flatMap(({ hash }) => this.#images.get(hash) ?? []);
+      const images = shown.length > 0 ? { images: shown } : undefined;
+      const result = call === undefined ? undefined : results[call];
+
+      if (kind === 'reply') {
+        const { text: content, ...made } = (calling === 'tool' && native) || {
+          text,
+          calls: undefined,
+        };
+        results = made.calls?.map(() => ({ role: 'tool', content: NOT_RUN })) ?? [];
+        say({ role: 'assistant', content, ...made });
+        messages.push(...results);
+      } else if (result) {
+        result.content = text;
+        // Many providers take images only from a user.
+        if (images) say({ role: 'user', content: PICTURES_FOLLOW, ...images });
+      } else {
+        const isNote = kind === 'observation' && messages.at(-1)?.role === 'tool';
+        say({ role: isNote ? 'tool' : 'user', content: text, ...images });
+      }
     }
     return messages;
   }
 
-  /** Gives up the least useful text that is left, but never the task. False if there is none. */
-  shrink(): boolean {
-    const latest = this.#entries.at(-1)?.kind === 'task' ? [] : this.#entries.slice(-2);
-    const older = this.#entries.filter((entry) => !latest.includes(entry));
-    const isObservation = (entry: Entry) => entry.kind === 'observation';
-    return (
-      shorten(older.filter(isObservation)) ||
-      dropImages(older) ||
-      this.#dropOldest(older) ||
-      dropImages(latest) ||
-      shorten(latest.filter(isObservation)) ||
-      shorten(latest)
-    );
+  /**
+   * Gives up old output, or else pictures, or else half of the latest output if that is over
+   * `minChars`. It holds only for this run. False if there is nothing to give up.
+   */
+  shrink(minChars = SHRUNK_CHARS): boolean {
+    const { view, latest } = this;
+    const isLong = ({ kind, text }: TurnEntry) =>
+      kind === 'observation' && text.length > SHRUNK_CHARS;
+    const old = view.filter((entry) => isLong(entry) && !latest.includes(entry));
+    for (const entry of old) entry.text = clip(entry.text, SHRUNK_CHARS);
+    if (old.length > 0) return true;
+
+    const shown = this.#pictures().filter(({ hash }) => this.#images.get(hash));
+    for (const { hash } of shown) this.#images.set(hash, undefined);
+    if (shown.length > 0) return true;
+
+    const long = latest.filter((entry) => isLong(entry) && entry.text.length > minChars);
+    for (const entry of long)
+      entry.text = clip(entry.text, Math.max(SHRUNK_CHARS, entry.text.length / 2));
+    return long.length > 0;
   }
 
-  #currentTask(): Entry | undefined {
-    return this.#entries.findLast((entry) => entry.kind === 'task');
+  #pictures() {
+    return this.view.flatMap(({ pictures = [] }) => pictures);
   }
 
-  /** Drops the older half: whole earlier tasks if there are any, and otherwise whole steps. */
-  #dropOldest(older: Entry[]): boolean {
-    const tasks = older.filter((entry) => entry.kind === 'task');
-    const firstKept = tasks.length > 1 ? tasks[Math.ceil((tasks.length - 1) / 2)] : undefined;
-    const steps = older.length - 1;
-
-    if (firstKept) this.#entries.splice(0, this.#entries.indexOf(firstKept));
-    else if (steps > 0) this.#entries.splice(1, Math.min(steps, 2 * Math.ceil(steps / 4)));
-    else return false;
-
-    this.#hasGap = true;
-    return true;
+  #keep({ data, mediaType }: Picture): string {
+    const hash = hashOf(data);
+    this.#images.set(hash, { data, mediaType });
+    return hash;
   }
 }
 
-function shorten(entries: Entry[]): boolean {
-  const long = entries.filter(({ text }) => text.length > SHRUNK_CHARS);
-  for (const entry of long) entry.text = clip(entry.text, SHRUNK_CHARS);
-  return long.length > 0;
+/** Whether an entry is what the user said. */
+export function isTask({ kind }: TurnEntry): boolean {
+  return kind === 'task';
 }
 
-function dropImages(entries: Entry[]): boolean {
-  const pictured = entries.filter(({ images }) => images);
-  for (const entry of pictured) entry.images = undefined;
-  return pictured.length > 0;
+/** Roughly how many tokens these take in a prompt. */
+export function tokensOf(entries: readonly TurnEntry[]): number {
+  return entries.reduce((sum, { text, native, pictures = [] }) => {
+    const reasoning = native?.echo?.parts.filter(({ type }) => type === 'reasoning') ?? [];
+    const all = text + reasoning.map((part) => part.text).join('');
+    return sum + estimateTokens(all) + pictures.length * IMAGE_TOKENS;
+  }, 0);
 }

@@ -1,120 +1,154 @@
-/** The agent's loop, and below it the three things that a step may do. */
-import type { CodeBlock } from '../code/extract-code.js';
-import { actionOf, blocksOf, proseOf, unfencedBlocksOf } from '../code/extract-code.js';
-import { CodewrightError } from '../core/errors.js';
+/** The agent's loop, and below it what a step may do: answer in words, run code, or hand off. */
+import { type CodeBlock, valueIn } from '../code/extract-code.js';
+import { announcesWork } from '../code/markers.js';
 import { clip } from '../core/text.js';
 import { isRecord } from '../core/values.js';
-import type { Message, Reply } from '../models/model.js';
+import type { FullReply } from '../models/model.js';
 import { digestOf } from '../runs/call-ids.js';
 import type { Ending } from '../runs/events.js';
-import { type Checked, describeIssues } from '../tools/schema.js';
+import { describeIssues } from '../tools/schema.js';
+import { type Action, type Reading, readActions } from './actions.js';
 import type { AgentRun } from './agent-run.js';
+import { keepIfCut } from './full-output.js';
 import { hintFor } from './hints.js';
+import { nextReply } from './next-reply.js';
 import {
+  CONFIRM_OFFER,
   explainMissingFence,
   explainUnusable,
+  explainWrongShape,
+  NOT_REACHED,
   observe,
   REPEAT_WARNING,
   remindOfFormat,
   type StepReport,
 } from './observation.js';
 import { likelyPictures, realPictures } from './pictures.js';
-import { openingMessages } from './prompt.js';
 import { runCell } from './run-cell.js';
 import { type Delegate, handoffName } from './team.js';
 
 // A reply that was cut off is often one line repeated, which a model would go on copying.
 const UNUSABLE_REPLY_CHARS = 300;
 
+/** Stands in `progress.lastStep` for a reply that ran nothing, and was sent back for that. */
+const SENT_BACK = 'sent back';
+
+/** Undefined if the run goes on. */
+type Outcome = Ending<unknown> | undefined;
+
 /** The agent: ask the model, run its code, show it what happened, until it answers. */
 export async function loop(agent: AgentRun): Promise<Ending<unknown>> {
-  const { dialect, output, limits } = agent.setup;
-  const { history, progress } = agent.steps;
-  const { maxObservationChars } = limits;
-  const opening = openingMessages(agent.setup);
-  const check = async (value: unknown): Promise<Checked<unknown>> =>
-    output?.check(value) ?? { value };
+  const { dialect } = agent.setup;
+  const { history } = agent.steps;
 
   for (;;) {
-    const reply = await nextReply(agent, opening);
+    const reply = await nextReply(agent);
     if (typeof reply === 'string') return { status: reply };
 
-    const prose = proseOf(reply.text, dialect.language);
-    if (reply.finish !== 'complete' || prose === '') {
-      history.add('reply', clip(prose, UNUSABLE_REPLY_CHARS) || '(empty)');
-      history.add('observation', explainUnusable(reply.finish, dialect));
+    const reading = readActions(reply, dialect);
+    const { prose, written, actions } = reading;
+    if (reply.finish !== 'complete' || (prose === '' && actions.length === 0)) {
+      history.add('reply', clip(written, UNUSABLE_REPLY_CHARS) || '(empty)');
+      history.add('observation', explainUnusable(reply, dialect));
       continue;
     }
-    history.add('reply', actionOf(reply.text, dialect.language));
+    history.add('reply', written || '(empty)', nativeFormOf(reply));
 
-    const fenced = blocksOf(reply.text, dialect.language);
-    const blocks = fenced.length > 0 ? fenced : unfencedBlocksOf(prose, dialect.language);
-    if (blocks.length === 0) {
-      if (progress.takesProse && !output) return { status: 'answered', answer: prose };
-      history.add('observation', remindOfFormat(dialect));
-      progress.takesProse = true;
-      continue;
-    }
-
-    const report = await runBlocks(agent, blocks);
-    const observation = observe(report, maxObservationChars, dialect);
-    const thisStep = digestOf([blocks, observation.replace(/<cell \d+>/g, '')]);
-    history.add('observation', observation, await picturesOf(agent, report));
-    if (fenced.length === 0 && report.results[0]?.error) {
-      history.add('observation', explainMissingFence(dialect));
-    }
-    if (thisStep === progress.lastStep) history.add('observation', REPEAT_WARNING);
-    Object.assign(progress, { lastStep: thisStep, takesProse: true });
-
-    agent.run.signal.throwIfAborted();
-    if (report.approvals) return { status: 'paused', approvals: report.approvals };
-    const handoff = handoffIn(report, agent.setup.handoffs);
-    if (handoff) return handOff(agent, handoff);
-    const given = report.results.at(-1)?.answer;
-    if (!given) continue;
-
-    const checked = await check(given.value);
-    if (!checked.issues) {
-      const shown = clip(dialect.toLiteral(given.value), maxObservationChars);
-      history.add('observation', `You answered: ${shown}`);
-      return { status: 'answered', answer: checked.value };
-    }
-    const issues = clip(describeIssues(checked.issues), maxObservationChars);
-    history.add(
-      'observation',
-      `That answer has the wrong shape: ${issues}. Call final_answer again.`,
-    );
+    const ending =
+      actions.length > 0
+        ? await act(agent, reply, actions)
+        : await takeProse(agent, reply, reading);
+    if (ending) return ending;
   }
 }
 
-/** The next step's reply, from the journal or else from the model, or why there is to be none. */
-async function nextReply(
-  { run, steps, setup }: AgentRun,
-  opening: Message[],
-): Promise<Reply | 'step-limit' | 'budget'> {
-  const { history, progress } = steps;
-  const step = progress.steps + 1;
-  let reply = run.replyAt(step);
+function nativeFormOf({ calling, commentary, text, calls, echo }: FullReply) {
+  const said = [commentary, text].filter(Boolean).join('\n\n').trim();
+  return calling && (calls || echo) ? { native: { text: said, calls, echo } } : undefined;
+}
 
-  if (!reply) {
-    if (progress.untold) history.add('observation', progress.untold);
-    progress.untold = '';
-    steps.recordAdded();
-    if (step > setup.limits.maxSteps) return 'step-limit';
-    if (run.isOverBudget) return 'budget';
+/** A reply that runs nothing is the answer, unless the model seems to have meant otherwise. */
+async function takeProse(agent: AgentRun, reply: FullReply, reading: Reading): Promise<Outcome> {
+  const { output, dialect, sizes } = agent.setup;
+  const { history, progress } = agent.steps;
+  const { prose, isOffer } = reading;
+
+  if (reply.calling === 'tool') {
+    const checked = (await output?.check(valueIn(prose))) ?? { value: prose };
+    if (!checked.issues) return { status: 'answered', answer: checked.value };
+    history.add('observation', explainWrongShape(describeIssues(checked.issues), sizes, true));
+    return undefined;
   }
-  // The history shrinks for as long as the model finds it too long.
-  while (!reply) {
-    run.signal.throwIfAborted();
-    try {
-      reply = await run.askModel(setup.model, step, [...opening, ...history.toMessages()]);
-    } catch (error) {
-      const isTooLong = error instanceof CodewrightError && error.code === 'model-context';
-      if (!isTooLong || !history.shrink()) throw error;
+
+  const isMeant = progress.takesProse && !isOffer && !announcesWork(prose);
+  const isFinal = progress.lastStep === SENT_BACK || progress.steps === sizes.maxSteps;
+  if (!output && (isMeant || isFinal)) return { status: 'answered', answer: prose };
+  history.add('observation', isOffer ? CONFIRM_OFFER : remindOfFormat(dialect));
+  Object.assign(progress, { lastStep: SENT_BACK, takesProse: true });
+  return undefined;
+}
+
+/** Does a reply's actions in order. Once one fails, answers or has to wait, the rest are left. */
+async function act(agent: AgentRun, reply: FullReply, actions: Action[]): Promise<Outcome> {
+  const { run, setup } = agent;
+  const { dialect, sizes } = setup;
+  const { history, progress } = agent.steps;
+  const seen: unknown[] = [];
+  let report: StepReport | undefined;
+  let isStopped = false;
+
+  for (const { blocks, call, problem, isUnfenced } of actions) {
+    const place = reply.calling && { call };
+    if (isStopped || problem) {
+      history.add('observation', (!isStopped && problem) || NOT_REACHED, place);
+      isStopped = true;
+      continue;
     }
+
+    report = await runBlocks(agent, blocks);
+    const last = report.results.at(-1);
+    const outcome = observe(report, sizes.maxObservationChars, dialect);
+    const notes = [
+      outcome,
+      keepIfCut(run, report, sizes.maxObservationChars, dialect),
+      isUnfenced && last?.error && explainMissingFence(dialect),
+    ];
+    const observation = notes.filter(Boolean).join('\n\n');
+    history.add('observation', observation, {
+      ...place,
+      pictures: await picturesOf(agent, report),
+    });
+    seen.push(blocks, outcome.replace(/<cell \d+>/g, ''));
+    isStopped = last?.status !== 'ok' || last.state === 'lost' || last.answer !== undefined;
   }
-  progress.steps = step;
-  return reply;
+
+  const thisStep = digestOf(seen);
+  if (report && thisStep === progress.lastStep) history.add('observation', REPEAT_WARNING);
+  Object.assign(progress, { lastStep: thisStep, takesProse: true });
+  run.signal.throwIfAborted();
+  return report && endingOf(agent, reply, report);
+}
+
+/** How the last code that ran ends the run, if it does. */
+async function endingOf(agent: AgentRun, reply: FullReply, report: StepReport): Promise<Outcome> {
+  const { output, dialect, sizes, handoffs } = agent.setup;
+  const { history } = agent.steps;
+  if (report.approvals) return { status: 'paused', approvals: report.approvals };
+  const handoff = handoffIn(report, handoffs);
+  if (handoff) return handOff(agent, handoff);
+  const given = report.results.at(-1)?.answer;
+  if (!given) return undefined;
+
+  const checked = (await output?.check(given.value)) ?? { value: given.value };
+  if (checked.issues) {
+    history.add('observation', explainWrongShape(describeIssues(checked.issues), sizes));
+    return undefined;
+  }
+  const shown = clip(dialect.toLiteral(given.value), sizes.maxObservationChars);
+  // Some providers refuse a user's message straight after a call's result.
+  if (reply.calling) history.add('reply', shown);
+  else history.add('observation', `You answered: ${shown}`);
+  return { status: 'answered', answer: checked.value };
 }
 
 /** Runs a reply's blocks in order, until one fails, answers or has to wait. */
@@ -138,7 +172,7 @@ async function runBlocks(agent: AgentRun, blocks: CodeBlock[]): Promise<StepRepo
 
 /** The last few pictures that a step made, if the model is to be shown them. */
 async function picturesOf({ run, setup, kernel }: AgentRun, { results }: StepReport) {
-  if (!setup.limits.images || run.signal.aborted) return [];
+  if (!setup.showsImages || run.signal.aborted) return [];
   const made = results.flatMap(({ files }) => files);
   return realPictures(await kernel.collect(likelyPictures(made)));
 }
@@ -190,7 +224,7 @@ async function handOff(agent: AgentRun, { id, target, message }: Handoff) {
   const mark = { kind: 'cell', cell: progress.cells } as const;
   if (files.length > 0) kernel.saveMeanwhile(mark, { slot: 'handoff', changed: files });
 
-  const shown = clip(setup.dialect.toLiteral(ending.answer), setup.limits.maxObservationChars);
+  const shown = clip(setup.dialect.toLiteral(ending.answer), setup.sizes.maxObservationChars);
   const outcome = ending.status === 'answered' ? `answered: ${shown}` : 'has given no answer.';
   history.add('observation', `${to} took over, and ${outcome}`);
   return ending;

@@ -3,6 +3,7 @@ import { clip, truncate } from '../core/text.js';
 import type { ToolCall, ToolResult } from '../kernel/call-handler.js';
 import type { CellResult, Dropped } from '../kernel/cell-result.js';
 import type { Reply } from '../models/model.js';
+import { RUN_CODE } from './actions.js';
 import type { Dialect } from './dialects.js';
 import { describeFormat } from './prompt.js';
 import type { Restored } from './restore-point.js';
@@ -112,20 +113,50 @@ export function explainMissingFence(dialect: Dialect): string {
 
 /** For a reply that repeats the one before it, to the same effect. */
 export const REPEAT_WARNING =
-  'You ran the same code again, and got the same result. Write different code, or call final_answer.';
+  'You ran the same code again, and got the same result. Write different code, or give your answer.';
+
+/** For a reply whose code is followed by a question. */
+export const CONFIRM_OFFER =
+  'Your reply ended with a question, so none of its code was run. If you meant to run it now, send it again with no question after it. If you are asking the user, ask again with no code block.';
+
+/** For a call that comes after one which failed, answered or has to wait. */
+export const NOT_REACHED = 'This call did not run, as the code before it failed or ended the step.';
+
+/** Before the last reply that a run may have. */
+export const LAST_STEP =
+  'You have one reply left for this task, and will not see what any code prints. Give your answer in it. If the work is unfinished, say what you have found and what is missing.';
+
+/** Ends a turn that the model refused, so that it is not taken for part of the next. */
+export const REFUSED = 'That task was refused. Do not go on with it.';
+
+/** For an answer that does not match the run's `output`. */
+export function explainWrongShape(
+  issues: string,
+  { maxObservationChars }: { maxObservationChars: number },
+  isProse = false,
+): string {
+  const advice = isProse ? `Use ${RUN_CODE} to call final_answer.` : 'Call final_answer again.';
+  return `That answer has the wrong shape: ${clip(issues, maxObservationChars)}. ${advice}`;
+}
 
 /** Why a reply can be neither run nor taken as the answer. */
-export function explainUnusable(finish: Reply['finish'], dialect: Dialect): string {
+export function explainUnusable({ finish, calling }: Reply, dialect: Dialect): string {
+  const format = calling
+    ? `Call ${RUN_CODE} with valid JSON, or give your answer.`
+    : describeFormat(dialect);
+  if (finish === 'malformed')
+    return `Your function call was malformed, so nothing was run. ${format}`;
   if (finish === 'length') {
     return 'Your reply was cut off at the token limit, so none of it was run. Write less.';
   }
   if (finish === 'filtered') {
     return "Your reply was stopped by the provider's filter, so none of it was run.";
   }
-  return `Your reply was empty, or held only reasoning. ${describeFormat(dialect)}`;
+  return `Your reply was empty, or held only reasoning. ${format}`;
 }
 
-function printedBy({ stdout, stderr, value }: CellResult): string {
+/** What a cell printed, and the value of its last expression. */
+export function printedBy({ stdout, stderr, value }: CellResult): string {
   return [stdout.trimEnd(), stderr.trimEnd(), value].filter(Boolean).join('\n');
 }
 
@@ -170,7 +201,8 @@ function listCalls(calls: CallRecord[], { toLiteral }: Dialect, most: number): s
   return listed(lines, '\n', most);
 }
 
-function listed(items: string[], separator: string, most = MAX_LISTED): string {
+/** The first of some items, and how many more there are. */
+export function listed(items: string[], separator: string, most = MAX_LISTED): string {
   const more = items.length > most ? [`and ${items.length - most} more`] : [];
   return [...items.slice(0, most), ...more].join(separator);
 }

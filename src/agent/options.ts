@@ -15,6 +15,7 @@ import type { ProgressListener } from '../core/progress.js';
 import { isRecord } from '../core/values.js';
 import type { ApprovalHandler, Decision } from '../kernel/call-handler.js';
 import { type InputFile, inputFiles } from '../kernel/files.js';
+import type { Traits } from '../models/model.js';
 import type { ModelOption } from '../models/open-model.js';
 import type { Memory } from '../runs/memory.js';
 import { storeOption } from '../runs/store.js';
@@ -27,6 +28,10 @@ import type { Delegate } from './team.js';
 // Each handoff nests a run, and runs may be nested 32 deep.
 const MAX_HANDOFFS = 24;
 
+// Written as methods, so that a function may say which type of context it expects.
+type Instructions = { of(context: unknown): string | Promise<string> }['of'];
+type SystemPrompt = { of(usual: string, context: unknown): string | Promise<string> }['of'];
+
 /** Checks an agent's options, and fills in their defaults. */
 export const agentOptions = optionsObject({
   /**
@@ -34,6 +39,20 @@ export const agentOptions = optionsObject({
    * else the embedded model.
    */
   model: z.custom<ModelOption>().optional(),
+  /**
+   * How the model has code run: by native calls, or by writing it in its text. Default: `tool` for
+   * hosted providers, AI SDK models and Ollama's that have tools, and otherwise `text`.
+   */
+  calling: z.enum(['tool', 'text']).optional(),
+  /** Settings for the model's provider, under its name, as the AI SDK takes them. */
+  providerOptions: z.record(z.string(), z.record(z.string(), z.unknown())).optional(),
+  /** Sent with each request to the model. */
+  headers: z
+    .record(
+      z.string().regex(/^[\w!#$%&'*+.^`|~-]+$/, 'expected the name of a header'),
+      z.string().regex(/^[\t -~]*$/, 'expected one line of ASCII'),
+    )
+    .optional(),
   /** What the model writes. Default: `python`, unless the policy allows only `typescript`. */
   language: z.enum(AGENT_LANGUAGES).optional(),
   /** The functions that its code may call. */
@@ -47,8 +66,14 @@ export const agentOptions = optionsObject({
     .optional(),
   /** Whether it may add to its registry. Default: true, but for the embedded model. */
   createTools: z.boolean().optional(),
-  /** Added to the system prompt. */
-  instructions: z.string().optional(),
+  /** Added to the system prompt. A function is given the run's `context`. */
+  instructions: z
+    .union([z.string(), callbackOf<Instructions>()], 'expected a string or a function')
+    .optional(),
+  /** Given the default system prompt and the run's `context`, it returns the prompt to send. */
+  systemPrompt: callbackOf<SystemPrompt>().optional(),
+  /** Folders in the Agent Skills format. Each is a skill, or holds several. */
+  skills: listOf(z.string().min(1)).optional(),
   /** What other agents call it. It needs one to take a handoff or to be a tool. */
   name: z.string().optional(),
   /** What it is for, as other agents are told. */
@@ -73,8 +98,11 @@ export const agentOptions = optionsObject({
   store: storeOption.optional(),
   /** Keeps its conversations. Default: the store's, or else one that lasts as long as the agent. */
   memory: checkedAs<Memory>(z.object({ load: callback, save: callback })).optional(),
-  /** How much of a conversation's earlier turns the model is shown. */
-  maxHistoryTokens: z.int().min(0).default(8000),
+  /**
+   * How long the history may grow before its older part is summarised. With 0, earlier turns are
+   * not shown at all. Default: 80,000, or half of a smaller context.
+   */
+  maxHistoryTokens: z.int().min(0).optional(),
   /** When the kernel of a conversation or a paused run is closed, to be woken from saved state. */
   sleep: optionsObject({
     /** How long a kernel may be unused. */
@@ -88,12 +116,15 @@ export const agentOptions = optionsObject({
   onApproval: callbackOf<ApprovalHandler>().optional(),
   /** Hears of downloads, installs and retries. Default: they are printed to stderr. */
   onProgress: callbackOf<ProgressListener>().optional(),
-  /** Show the model the pictures that its code makes, such as plots. It must take images. */
-  images: z.boolean().default(false),
-  /** The most replies in one run. */
-  maxSteps: z.int().min(1).default(6),
-  /** How much of a step's output the model sees, as its head and tail. */
-  maxObservationChars: z.int().min(100).default(2000),
+  /** Show the model attached images, and those that its code makes. Default: if it takes them. */
+  images: z.boolean().optional(),
+  /** The most replies in one run. Default: 30, or fewer for a small context. */
+  maxSteps: z.int().min(1).optional(),
+  /**
+   * How much of a cell's output the model sees, as its head and tail. Default: 16,000, or less for
+   * a small context.
+   */
+  maxObservationChars: z.int().min(100).optional(),
   /** Limits on a run together with those nested in it. Default: none. */
   budget: optionsObject({
     /** Tokens in and out, checked before each model call. */
@@ -106,6 +137,20 @@ export const agentOptions = optionsObject({
 /** The options of `new Agent`. */
 export interface AgentOptions extends z.input<typeof agentOptions> {}
 
+/** The limits whose defaults depend on the size of the model's context. */
+export type Sizes = ReturnType<typeof sizesOf>;
+
+/** An agent's own sizes, and for the rest what suits its model. */
+export function sizesOf(options: AgentOptions, { contextTokens = Infinity }: Partial<Traits> = {}) {
+  const scaled = (share: number, least: number, most: number) =>
+    Math.round(Math.min(most, Math.max(least, contextTokens * share)));
+  return {
+    maxSteps: options.maxSteps ?? scaled(1 / 1000, 6, 30),
+    maxObservationChars: options.maxObservationChars ?? scaled(1 / 4, 500, 16_000),
+    maxHistoryTokens: options.maxHistoryTokens || scaled(1 / 2, 1, 80_000),
+  };
+}
+
 /** Checks a `from` option. */
 export const runPoint = optionsObject({
   /** The run to begin from. */
@@ -117,6 +162,8 @@ export const runPoint = optionsObject({
 const runOptions = optionsObject({
   /** Copied into the kernel's working folder. A path keeps only its last part as its name. */
   files: checkedAs<readonly InputFile[]>(inputFiles).optional(),
+  /** More tools, for this run alone. One takes the place of the agent's own of that name. */
+  tools: listOf(z.custom<AnyTool>()).optional(),
   /** A schema that types the answer. One of the wrong shape is sent back to the model. */
   output: schemaOption.optional(),
   /** Stops the run, which then throws the signal's reason. */
@@ -128,7 +175,7 @@ const runOptions = optionsObject({
    * run's own `conversation` this rewinds it, and with a new one it branches.
    */
   from: runPoint.optional(),
-  /** Given to tools and approval checks. It is stored with the run, so a resumed run has it. */
+  /** Given to tools, approval checks and `instructions`. It is stored with the run, so a resumed run has it. */
   context: z.unknown().optional(),
   /** The run's id in its events and in the store. Default: a new UUID. */
   runId: identifier.optional(),
@@ -149,6 +196,8 @@ export const decisions: z.ZodType<Record<string, Decision>, Record<string, Decis
 export const resumeOptions = optionsObject({
   /** Decisions, by the ids of the calls that wait. One that is left out is asked for again. */
   approvals: decisions.optional(),
+  /** The run's own `tools` again, if it had any. */
+  tools: listOf(z.custom<AnyTool>()).optional(),
   /** The run's schema again. Without it the answer is checked against its JSON Schema form. */
   output: schemaOption.optional(),
   /** Stops the run, which then throws the signal's reason. */

@@ -13,5 +13,5 @@ test('a task ends with a reminder to answer from code', async () => {
 test("an answer's type takes the reminder's place", async () => {
   const { agent, told } = scripted([python('final_answer(2)')]);
   await agent.run('Add.', { output: z.number() });
-  expect(told(0)).toBe('Task: Add.\n\nCall final_answer with a value of type float.');
+  expect(told(0)).toBe('Task: Add.\n\nIn your code, call final_answer with a value of type float.');
 });

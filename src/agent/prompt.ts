@@ -2,21 +2,27 @@
 import type { Sandbox } from '../backends/sandbox.js';
 import { formatBytes } from '../core/text.js';
 import type { LoadedFile } from '../kernel/files.js';
-import type { Message } from '../models/model.js';
+import type { Calling, Message } from '../models/model.js';
 import type { Schema } from '../tools/schema.js';
 import { noteOn } from '../tools/schema-shape.js';
 import { declarationOf, type PythonTool } from '../tools/tool.js';
 import type { Toolbox } from '../tools/toolbox.js';
+import { fence, RUN_CODE } from './actions.js';
 import type { Dialect } from './dialects.js';
 import { foldedAmong, listFolded } from './look-up-tools.js';
+import { describeSkills, isSkillMount, type Skill } from './skills.js';
 
 /** What the prompt describes. */
 export interface Setting {
   dialect: Dialect;
   sandbox: Sandbox;
+  /** The tools to declare. */
   toolbox: Toolbox;
   pythonTools: readonly PythonTool[];
+  skills: readonly Skill[];
   instructions: string | undefined;
+  /** The user's last word on the system prompt. */
+  rewrite(usual: string): Promise<string>;
   isSmallModel: boolean;
 }
 
@@ -35,30 +41,31 @@ export function describeFormat({ language }: Dialect): string {
 }
 
 /** The messages that come before the history. */
-export function openingMessages(setting: Setting): Message[] {
-  const { dialect, toolbox, instructions, isSmallModel } = setting;
+export async function openingMessages(setting: Setting, calling: Calling): Promise<Message[]> {
+  const { dialect, sandbox, toolbox, skills, instructions, isSmallModel } = setting;
   const parts = [
-    describeMethod(dialect),
-    describeKernel(setting),
+    describeMethod(dialect, calling),
+    describeKernel(setting, skills),
     describeTools(setting),
+    describeSkills(skills, sandbox),
     instructions?.trim(),
   ];
-  const system: Message = { role: 'system', content: parts.filter(Boolean).join('\n\n') };
-  return isSmallModel ? [system, ...workedExamples(dialect, toolbox.size > 0)] : [system];
+  const content = await setting.rewrite(parts.filter(Boolean).join('\n\n'));
+  const system: Message[] = content ? [{ role: 'system', content }] : [];
+  return isSmallModel ? [...system, ...workedExamples(dialect, toolbox.size > 0)] : system;
 }
 
 /** Turns that a small model sees before its task. It follows these better than any rule. */
 function workedExamples({ language, examples }: Dialect, hasTools: boolean): Message[] {
-  const { melons, palindromes, ages, toolHeader } = examples;
+  const { melons, city, toolHeader } = examples;
   const turn = (task: string, code: string[]): Message[] => [
     { role: 'user', content: `Task: ${task}` },
     { role: 'assistant', content: [`\`\`\`${language}`, ...code, '```'].join('\n') },
   ];
-  const agesTask = `How much older is Ada than Bo?\n\n${toolReminder([toolHeader])}`;
+  const cityTask = `Where does Ada live?\n\n${toolReminder([toolHeader])}`;
   return [
     ...turn('A van holds 14 crates of 6 melons. 9 melons split. How many are whole?', melons),
-    ...turn('Calculate the sum of cubes of the first 20 palindromic numbers.', palindromes),
-    ...(hasTools ? turn(agesTask, ages) : []),
+    ...(hasTools ? turn(cityTask, city) : []),
   ];
 }
 
@@ -71,21 +78,32 @@ function toolReminder(headers: string[]): string {
 export function describeTask(
   { task, files, output }: { task: string; files: LoadedFile[]; output: Schema | undefined },
   setting: Setting,
+  calling: Calling,
 ): string {
   const { dialect, isSmallModel } = setting;
   const headers = isSmallModel ? declareTools(setting).shown.map(({ header }) => header) : [];
   const listed = files.map((file, index) => describeFile(file, index < MAX_PREVIEWS, setting));
   return [
-    `Task: ${task}`,
+    calling === 'tool' ? task : `Task: ${task}`,
     listed.length > 0 && ['Files in the working folder:', ...listed].join('\n'),
     headers.length > 0 && toolReminder(headers),
-    output ? describeAnswer(output, dialect) : !isSmallModel && ANSWER_REMINDER,
+    output
+      ? describeAnswer(output, dialect)
+      : calling === 'text' && !isSmallModel && ANSWER_REMINDER,
   ]
     .filter(Boolean)
     .join('\n\n');
 }
 
-function describeMethod(dialect: Dialect): string {
+function describeMethod(dialect: Dialect, calling: Calling): string {
+  if (calling === 'tool') {
+    return `You are an assistant who can run ${dialect.title}, by calling ${RUN_CODE}. Variables and \
+files stay from one call to the next. Compute results, and never guess them or make up output. Code \
+in your text is only shown to the user, and is not run.
+
+A reply with no call ends your turn, and is your answer. So when there is work to do, make the call \
+in the same reply, and when there is none, just answer.`;
+  }
   return `You solve tasks by writing ${dialect.title}. ${describeFormat(dialect)} The code runs, \
 and you are shown what it prints. Variables stay from one block to the next. Compute results, and \
 never guess them or make up output. When you have the result, call final_answer(result) with the \
@@ -99,15 +117,19 @@ function describeFile(file: LoadedFile, wantsPreview: boolean, setting: Setting)
 }
 
 /** What the engine is, and its limits. */
-export function describeKernel({ dialect, sandbox }: Pick<Setting, 'dialect' | 'sandbox'>): string {
+export function describeKernel(
+  { dialect, sandbox }: Pick<Setting, 'dialect' | 'sandbox'>,
+  skills: readonly Skill[] = [],
+): string {
   const { limits, policy } = sandbox;
+  const mounts = sandbox.mounts.filter((mount) => !isSkillMount(mount, skills));
   const seconds = Number.isFinite(limits.timeoutMs) ? `${limits.timeoutMs / 1000} s and ` : '';
 
   return [
     ...dialect.describeEngine(sandbox),
     policy.languages && `Only these languages are allowed: ${policy.languages.join(', ')}.`,
     `A block may use ${seconds}${limits.memoryMb} MB.`,
-    ...dialect.describeFiles(sandbox),
+    ...dialect.describeFiles({ ...sandbox, mounts }),
     'Files that you save in the working folder go to the user.',
   ]
     .filter(Boolean)
@@ -122,8 +144,6 @@ export function describeTools(setting: ToolSetting): string {
   if (!firstName) return '';
 
   const definitions = shown.map(({ source }) => source).join('\n\n');
-  const longestRun = Math.max(2, ...(definitions.match(/`+/g) ?? []).map((run) => run.length));
-  const fence = '`'.repeat(longestRun + 1);
   const notes = [
     listFolded(folded, dialect),
     dialect.adviseOnTools(dialect.toToolName(firstName), sandbox),
@@ -132,9 +152,7 @@ export function describeTools(setting: ToolSetting): string {
   ];
   return `These functions are already defined. Call them; do not import or redefine them.
 
-${fence}${dialect.language}
-${definitions}
-${fence}
+${fence({ language: dialect.language, code: definitions })}
 
 ${notes.filter(Boolean).join('\n\n')}`;
 }
@@ -153,7 +171,7 @@ function describeAnswer({ json }: Schema, dialect: Dialect): string {
   const types = dialect.newTypeWriter();
   const type = types.write(json, json, 'Answer').join(' | ');
   const note = noteOn(json, json);
-  const sentence = `Call final_answer with a value of type ${type}${note ? `: ${note}` : '.'}`;
+  const sentence = `In your code, call final_answer with a value of type ${type}${note ? `: ${note}` : '.'}`;
   if (types.definitions.size === 0) return sentence;
   return [sentence + dialect.adviceOnTypes, ...types.definitions.values()].join('\n\n');
 }

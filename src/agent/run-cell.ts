@@ -158,7 +158,7 @@ async function takeUp(agent: AgentRun, cell: CellState): Promise<Outcome | undef
 /** With the arguments that were shown, in the form that the tool's schema gives them if it still does. */
 async function rebuildCall(agent: AgentRun, known: CallState, traces: Trace[]) {
   const { id, input: shown } = known;
-  const ready = [...agent.setup.toolbox.values()].find(({ tool }) => tool.name === known.tool);
+  const ready = [...agent.setup.callable.values()].find(({ tool }) => tool.name === known.tool);
   if (!ready) throw new Error('an agent that lacks a tool does not resume a run that called it');
 
   const traced = traces.find(({ call }) => call?.id === id)?.call;

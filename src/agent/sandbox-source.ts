@@ -11,12 +11,19 @@ export class SandboxSource {
   readonly #given: SandboxOption;
   readonly #onProgress: ProgressListener | undefined;
   readonly #closing = new AbortController();
+  readonly #complete: (options: SandboxOptions) => Promise<SandboxOptions>;
   #own: Promise<Sandbox> | undefined;
 
-  constructor(given: SandboxOption = {}, onProgress?: ProgressListener) {
+  /** `complete` adds to the options of one of its own. */
+  constructor(
+    given: SandboxOption = {},
+    onProgress?: ProgressListener,
+    complete = async (options: SandboxOptions) => options,
+  ) {
     if (typeof given !== 'function' && !isSandbox(given)) settingsOf(given);
     this.#given = given;
     this.#onProgress = onProgress;
+    this.#complete = complete;
   }
 
   async get(): Promise<Sandbox> {
@@ -29,10 +36,12 @@ export class SandboxSource {
 
     const { onProgress = this.#onProgress, signal: asked } = given;
     const signal = asked ? AbortSignal.any([asked, closing]) : closing;
-    this.#own = createSandbox({ ...given, onProgress, signal }).catch((error: unknown) => {
-      this.#own = undefined;
-      throw error;
-    });
+    this.#own = this.#complete({ ...given, onProgress, signal })
+      .then(createSandbox)
+      .catch((error: unknown) => {
+        this.#own = undefined;
+        throw error;
+      });
     return this.#own;
   }
 

@@ -9,7 +9,7 @@ import type { TurnEntry } from '../runs/memory.js';
 import { Paused, type Run, type RunToolContext } from '../runs/run.js';
 import type { RunPoint } from '../runs/storage.js';
 import type { JsonSchema } from '../tools/schema.js';
-import type { Tool } from '../tools/tool.js';
+import type { AnyTool, Tool } from '../tools/tool.js';
 import type { Library } from './library.js';
 
 /** One who can do a job inside another's run: an `Agent` or a `Toolsmith`. */
@@ -30,6 +30,8 @@ export interface Job {
   /** Any of these stops it. */
   signals: (AbortSignal | undefined)[];
   files?: readonly InputFile[];
+  /** Beside those of whoever does it. */
+  tools?: readonly AnyTool[];
   output?: StandardSchemaV1 | JsonSchema;
   conversation?: string;
   from?: RunPoint;

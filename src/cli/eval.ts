@@ -121,9 +121,10 @@ export async function openSubject(session: Session, flags: EvalFlags, config: Co
   const { onProgress } = session.screen;
   const options = agentOptionsOf(flags);
   const name = entryNameOf(config, flags.agent);
-  if (!flags.code) options.instructions ??= config.agents?.[name]?.instructions;
+  const { providerOptions, headers, ...declared } = config.agents?.[name] ?? {};
+  const instructions = flags.instructions ?? declared.instructions;
   const chosen = entryModelOf(config, { agent: name, model: options.model });
-  const model = session.own(openModel(chosen, { onProgress }));
+  const model = session.own(openModel(chosen, { onProgress, providerOptions, headers }));
 
   const modules = [flags, ...Object.values(config.agents ?? {})].flatMap(
     ({ tools }) => tools ?? [],
@@ -136,8 +137,7 @@ export async function openSubject(session: Session, flags: EvalFlags, config: Co
   const about = { setup, isEmbedded: model.small };
 
   if (!flags.code) {
-    if (!model.small)
-      return { ...about, solver: directSolver(model, options.instructions?.trim()) };
+    if (!model.small) return { ...about, solver: directSolver(model, instructions?.trim()) };
     throw new UsageError('The embedded model only writes code. For --no-code, give a --model.');
   }
   const own = { agent: flags.agent, tools: await loadTools(flags), onProgress };

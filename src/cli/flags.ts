@@ -12,8 +12,10 @@ import { OPTIONS } from './options.generated.js';
 const FLAG_OF: { [Name in keyof typeof OPTIONS]?: [usage: string, note?: string] } = {
   'agent.instructions': ['--instructions <text>'],
   'agent.language': ['--language <name>'],
-  'agent.maxSteps': ['--max-steps <count>'],
-  'agent.images': ['--images'],
+  'agent.maxSteps': ['--max-steps <count>', 'by default 30, or fewer for a small context'],
+  'agent.calling': ['--calling <mode>'],
+  'agent.skills': ['--skills <folder>'],
+  'agent.images': ['--images', 'by default if it takes them'],
 
   'sandbox.backend': ['--backend <name>'],
   'sandbox.packages': ['--package <name>'],
@@ -57,7 +59,8 @@ export interface SandboxFlags
 /** The flags of every command that calls a model, as far as commands read them by name. */
 export interface AgentFlags
   extends SandboxFlags,
-    Pick<AgentOptions, 'instructions' | 'language' | 'maxSteps' | 'images'> {
+    Pick<AgentOptions, 'language' | 'maxSteps' | 'images' | 'calling' | 'skills'> {
+  instructions?: string;
   agent?: string;
   store?: string;
   registry?: string | false;
@@ -208,7 +211,7 @@ export const SANDBOX_FLAGS = under('Sandbox:', [
 export const MODEL_FLAGS = under('Model:', [
   new Option(
     '--model <name>',
-    'the model, such as openai/gpt-4o-mini, ollama/qwen2.5-coder or local',
+    'the model, such as openai/gpt-6-luna, ollama/qwen2.5-coder or local',
   ),
   new Option('--base-url <url>', 'an OpenAI-compatible server; its key is CODEWRIGHT_API_KEY'),
 ]);
@@ -217,6 +220,7 @@ export const MODEL_FLAGS = under('Model:', [
 export const AGENT_FLAGS = under('Agent:', [
   new Option('--agent <name>', 'which agent of codewright.yaml gets the task'),
   ...flagsOf('agent'),
+  new Option('--no-images', 'show the model no images'),
 ]);
 
 /** Where runs are kept. */

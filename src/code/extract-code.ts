@@ -1,5 +1,6 @@
 import { CodewrightError } from '../core/errors.js';
 import type { Language } from '../core/language.js';
+import { tryJson } from '../core/unknown-values.js';
 import { announcedOutput, beginsObservation, endsInForecast } from './markers.js';
 import { type Part, splitReply } from './split-reply.js';
 
@@ -42,6 +43,20 @@ export function proseOf(reply: string, untagged?: Language): string {
 /** The reply as the history should keep it: without reasoning, and cut before a made-up result. */
 export function actionOf(reply: string, untagged?: Language): string {
   return textOf(readAction(reply, untagged).parts);
+}
+
+/** The value that a reply gives as JSON, bare or in one fence. Any other reply is a string. */
+export function valueIn(text: string): unknown {
+  const [, fenced] = /^```(?:json)?[ \t]*\n([\s\S]*?)\n```$/m.exec(text) ?? [];
+  const value = tryJson(fenced ?? text);
+  return value === undefined ? text : value;
+}
+
+/** Whether the words after a reply's last block ask something. */
+export function endsInQuestion(reply: string, untagged: Language): boolean {
+  const { parts } = readAction(reply, untagged);
+  const ending = parts.slice(parts.findLastIndex(({ type }) => type === 'block') + 1);
+  return /\?(?![\w=&])|[？؟]/.test(textOf(ending));
 }
 
 function readAction(reply: string, untagged?: Language): { parts: Part[]; blocks: CodeBlock[] } {

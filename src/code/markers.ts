@@ -1,10 +1,18 @@
+const REASONING_TAG = '(?:think|thinking|thoughts?|reasoning|seed:think)';
+
 /** A tag that begins a model's reasoning. */
-export const REASONING_OPENER = /<think(?:ing)?>/i;
+export const REASONING_OPENER = new RegExp(`<${REASONING_TAG}>`, 'i');
 
 /** A tag that ends it. One that is quoted in the middle of a line is being talked about. */
-export const REASONING_CLOSER = /^<\/think(?:ing)?>|<\/think(?:ing)?>(?!["']|`(?!``))/im;
+export const REASONING_CLOSER = new RegExp(
+  `^</${REASONING_TAG}>|</${REASONING_TAG}>(?!["']|\`(?!\`\`))`,
+  'im',
+);
 
 const MAX_LABEL_CHARS = 80;
+const MAX_SENTENCE_CHARS = 300;
+const ANNOUNCEMENT =
+  /^(?:(?:now|next|first|then|so|ok(?:ay)?),? )*(?:let me (?!know)|let's |i(?:'ll| will| need to|'m going to) (?!wait))|(?::|…|\.\.\.)$/i;
 const EMPHASIS_AND_HEADING = /[*_#]/g;
 const OBSERVATION = /^(?:<observation>|observations?(?: \d+)? ?[:：]|observation$)/;
 const OUTPUT = /^(?:(?:code|execution) )?(?:output|result|stdout):?$/;
@@ -34,6 +42,16 @@ export function announcedOutput(line: string): 'gave' | 'expected' | undefined {
 export function endsInForecast(line: string): boolean {
   const ending = labelOf(line.trimEnd().slice(-MAX_LABEL_CHARS));
   return FORECAST_ENDING.some((pattern) => pattern.test(ending));
+}
+
+/** Whether prose ends by saying what is to be done next, as in "Let me load the data…". */
+export function announcesWork(prose: string): boolean {
+  const sentence =
+    prose
+      .slice(-MAX_SENTENCE_CHARS)
+      .split(/(?<=[.!?])\s+|\n/)
+      .at(-1) ?? '';
+  return ANNOUNCEMENT.test(sentence.replace(EMPHASIS_AND_HEADING, '').replaceAll('’', "'").trim());
 }
 
 function labelOf(line: string): string {

@@ -2,7 +2,7 @@
 import type { AgentOptions } from '../agent/options.js';
 import { CodewrightError } from '../core/errors.js';
 import { suggest } from '../core/options.js';
-import { PROVIDER_NAMES } from '../models/open-model.js';
+import { PROVIDER_NAMES } from '../models/providers.js';
 import type { Config, ModelConfig } from './config.js';
 import { type Path, requireKey } from './mistakes.js';
 
@@ -59,6 +59,6 @@ export function adviceOnModel(model: string, names: readonly string[]): string |
   if (model === 'local' || (PREFIXES.includes(prefix) && rest !== undefined)) return undefined;
   if (rest !== undefined) return `Its provider is not known. ${suggest(prefix, PREFIXES)}`;
 
-  const form = 'A provider goes before its model, as in openai/gpt-4o-mini.';
+  const form = 'A provider goes before its model, as in openai/gpt-6-luna.';
   return names.length > 0 ? `${suggest(model, names)} ${form}` : form;
 }

@@ -13,7 +13,7 @@ import { type ToolMakingOptions, toolMakingOptions } from '../toolsmith/options.
 
 const name = z.string().min(1);
 
-/** A name from `models`, a string such as `openai/gpt-4o-mini`, or an OpenAI-compatible server. */
+/** A name from `models`, a string such as `openai/gpt-6-luna`, or an OpenAI-compatible server. */
 export type ModelConfig = string | ServerModel;
 
 const model: z.ZodType<ModelConfig, ModelConfig> = z.union([name, serverSchema]);
@@ -32,7 +32,7 @@ const toolModule = z.union([
 export type ToolModule = z.input<typeof toolModule>;
 
 const sharedKeys = z.strictObject({
-  /** A name from `models`, a string such as `openai/gpt-4o-mini`, or a server. */
+  /** A name from `models`, a string such as `openai/gpt-6-luna`, or a server. */
   model: model.optional(),
   /** Where code runs. An agent's is merged over the top-level one. */
   sandbox: sandboxOptions.omit({ onProgress: true, signal: true }).optional(),
@@ -49,9 +49,12 @@ const ONLY_IN_CODE = {
   memory: true,
   onApproval: true,
   onProgress: true,
+  systemPrompt: true,
 } as const;
 
 const agentKeys = sharedKeys.extend({
+  /** Added to the system prompt. */
+  instructions: z.string().optional(),
   /** Modules that export tools, relative to this file. They run on the host. */
   tools: listOf(toolModule).optional(),
   /** The servers whose tools it has, by their names in the top-level `mcpServers`. */

@@ -161,6 +161,7 @@ function resolvePaths(config: Config, folder: string): void {
     server.cwd = absolute(server.cwd ?? '.');
     if (/[\\/]/.test(server.command)) server.command = absolute(server.command);
   }
+  for (const agent of Object.values(agents)) agent.skills &&= agent.skills.map(absolute);
   if (toolsmith?.registry) toolsmith.registry = absolute(toolsmith.registry);
   for (const agent of [...Object.values(agents), toolsmith ?? {}]) {
     resolveShared(agent);

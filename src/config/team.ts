@@ -1,6 +1,7 @@
 /** Makes the agents and the toolsmith that a config describes. */
 import { Agent } from '../agent/agent.js';
 import type { AgentOptions } from '../agent/options.js';
+import { loadSkills, withSkills } from '../agent/skills.js';
 import { settingsOf } from '../backends/options.js';
 import { isSandbox } from '../backends/sandbox.js';
 import { normaliseLanguage } from '../core/language.js';
@@ -28,8 +29,8 @@ export interface Team {
 /**
  * What wins over a config; `undefined` means not given. `model`, `sandbox`, `store`, `onApproval`
  * and `onProgress` go to every agent, and the rest to the one that gets the task. `model` may be a
- * name from `models`, a sandbox's options are merged, and `tools` are added. The toolsmith
- * gets those `tools` too, for the tools that it makes to call.
+ * name from `models`, a sandbox's options are merged, and `tools` and `skills` are added. The
+ * toolsmith gets those `tools` too, for the tools that it makes to call.
  */
 export interface TeamOverrides extends Omit<AgentOptions, 'name' | 'handoffs' | 'registry'> {
   /** The name of the agent that gets the task. Default: the first. */
@@ -97,11 +98,13 @@ async function buildTeam(config: Config, overrides: TeamOverrides): Promise<Team
     for (const called of new Set(calls)) tools.push((await build(called)).asTool());
 
     const chosen = chooseModel(config, { place, own: own.model }, model);
+    const skills = [...(own.skills ?? []), ...((isEntry && forEntry.skills) || [])];
     const options: AgentOptions = {
-      ...overlay(plain, isEntry ? forEntry : {}),
+      ...overlay<Omit<AgentOptions, 'tools'>>(plain, isEntry ? forEntry : {}),
       name: declared.has(name) ? name : undefined,
       model: chosen.model,
-      sandbox: await sandboxFor(place, own),
+      skills,
+      sandbox: await sandboxFor(place, { ...own, skills }),
       tools: [...new Set([...tools, ...(isEntry ? added : [])])],
       handoffs: () =>
         [...new Set(handoffs)].flatMap((target) => agents.get(target) ?? (smith || [])),
@@ -124,7 +127,8 @@ async function buildTeam(config: Config, overrides: TeamOverrides): Promise<Team
   async function sandboxFor(place: Path, own: AgentConfig): Promise<AgentOptions['sandbox']> {
     if (typeof sandbox === 'function' || isSandbox(sandbox)) return sandbox;
 
-    const options = { onProgress, ...mergeSandbox(sandboxOf(config, own), sandbox) };
+    const merged = { onProgress, ...mergeSandbox(sandboxOf(config, own), sandbox) };
+    const options = withSkills(merged, await loadSkills(own.skills));
     const paths = [own.sandbox && [...place, 'sandbox'], config.sandbox && ['sandbox']];
     const used = paths.filter((path) => path !== undefined);
     return blaming(config, used, () => pool.reserve(options));

@@ -91,6 +91,8 @@ export const ERRORS = {
   'model-quota': failure(),
   /** The conversation is too long for the model. */
   'model-context': failure(),
+  /** The model refused the task, or the provider's filter stopped it. */
+  'model-refused': failure(),
   /** The model's call failed in another way. */
   'model-failed': failure(),
 };

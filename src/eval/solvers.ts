@@ -54,10 +54,11 @@ export function agentSolver(agent: Agent): Solver {
 
       for await (const event of agent.stream(agentTaskOf(question), { files, signal })) {
         const isOwn = event.parentId === undefined;
+        if ('usage' in event) addUsage(attempt.usage, event.usage);
         if (event.type === 'reply') {
           attempt.steps += 1;
-          addUsage(attempt.usage, event.usage);
-          attempt.transcript.push(event.text);
+          const calls = event.calls?.map(({ name, input }) => `${name}(${input})`) ?? [];
+          attempt.transcript.push([event.text, ...calls].filter(Boolean).join('\n'));
         } else if (event.type === 'cell-start') {
           python = event.language === 'python' ? event.code : undefined;
         } else if (event.type === 'cell-end') {
@@ -85,7 +86,7 @@ export function directSolver(model: Model, instructions?: string): Solver {
     tryOnce(async (attempt) => {
       const question = `${text}\n\n${DIRECT_ADVICE[wants]}`;
       const messages: Message[] = [...system, { role: 'user', content: question }];
-      const reply = await model.reply({ messages, signal, onText() {} });
+      const reply = await model.reply({ messages, signal });
 
       Object.assign(attempt, { steps: 1, usage: reply.usage, transcript: [reply.text] });
       if (reply.finish === 'complete') attempt.answer = proseOf(reply.text);
@@ -93,14 +94,15 @@ export function directSolver(model: Model, instructions?: string): Solver {
     });
 }
 
-/** A task that outgrows the model's context is one that the model failed. */
+/** A task that outgrows the model's context, or that it refuses, is one that the model failed. */
 async function tryOnce(work: (attempt: Attempt) => Promise<void>): Promise<Attempt> {
   const attempt = { answer: undefined, cells: [], steps: 0, usage: noUsage(), transcript: [] };
   try {
     await work(attempt);
     return attempt;
   } catch (error) {
-    if (!(error instanceof CodewrightError && error.code === 'model-context')) throw error;
-    return { ...attempt, gaveUp: 'context' };
+    const code = error instanceof CodewrightError && error.code;
+    if (code !== 'model-context' && code !== 'model-refused') throw error;
+    return { ...attempt, gaveUp: code.replace('model-', '') };
   }
 }

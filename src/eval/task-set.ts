@@ -20,7 +20,10 @@ export interface FunctionTests {
 }
 
 /** What a solver is told, and what it is judged by. */
-export type Problem = { text: string; files?: string[] | undefined } & ({ expected: unknown } | { tests: FunctionTests });
+export type Problem = { text: string; files?: string[] | undefined } & (
+  | { expected: unknown }
+  | { tests: FunctionTests }
+);
 
 /** A problem, and its place in a set. */
 export type Task = Problem & {

@@ -71,6 +71,8 @@ export interface RunKernel extends Kernel {
   run(code: string, options?: RunCellOptions): Promise<CellResult>;
   /** Like `writeFile`, for bytes that will not change. Those that are `isStored` are in `chunks`. */
   putFile(name: string, data: Uint8Array, options: { isStored: boolean }): Promise<void>;
+  /** Its cells' variables, oldest first. Python's have their types, as in `df (DataFrame)`. */
+  listVariables(): Promise<string[]>;
   /** Saves its state into its chunk store. */
   save(): Promise<Saved>;
   /**

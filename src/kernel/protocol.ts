@@ -68,7 +68,7 @@ export type RunnerRequest =
   | { type: 'chunks'; sizes: number[] }
   /** Carries a request that changes nothing into a cell that waits. It is ignored if that has ended. */
   | { type: 'pause'; request?: RunnerRequest }
-  | { type: 'list-changes' }
+  | { type: 'list-changes' | 'list-variables' }
   | { type: 'read-file'; name: string; offset: number; size: number }
   | { type: 'write-file'; name: string; first: boolean; last: boolean };
 
@@ -162,8 +162,8 @@ export const guestMessage = z.discriminatedUnion('type', [
   z.object({ type: z.literal('undone'), state: z.enum(['restored', 'lost']) }),
   /** Answers `list-changes`, a file's last `write-file`, and Python's `configure` with every file. */
   z.object({ type: z.literal('changes'), files: fileChanges }),
-  /** For `read-file`, the payload holds the bytes. */
-  z.object({ type: z.literal('done') }),
+  /** For `read-file`, the payload holds the bytes. `variables` answers `list-variables`. */
+  z.object({ type: z.literal('done'), variables: z.array(z.string().max(400)).optional() }),
   z.object({ type: z.literal('failed'), reason: z.string() }),
 ]);
 

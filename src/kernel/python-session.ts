@@ -199,6 +199,11 @@ export class PythonSession {
     return this.folder.read(await this.connect(), name);
   }
 
+  async listVariables(): Promise<string[]> {
+    const { reply } = await (await this.connect()).request({ type: 'list-variables' });
+    return reply.type === 'done' ? (reply.variables ?? []) : [];
+  }
+
   /** Empties the kernel, or makes it what `state` is. */
   async reset(state?: PythonState): Promise<void> {
     this.folder.clear();

@@ -134,6 +134,13 @@ export class QueuedKernel implements RunKernel {
     return openTwin(copy, state);
   }
 
+  listVariables(): Promise<string[]> {
+    return this.#enqueue(async () => [
+      ...(await this.#python.listVariables()),
+      ...this.#scripts.variables,
+    ]);
+  }
+
   save(): Promise<Saved> {
     return this.#enqueue(async () => this.#combine(await this.#python.save()));
   }

@@ -99,6 +99,11 @@ export class ScriptSession {
     this.#cell?.setFrozen(isFrozen);
   }
 
+  /** The names that its cells have defined. */
+  get variables(): string[] {
+    return (this.#offered ?? this.#kept)?.names ?? [];
+  }
+
   /** Undefined if no such cell has run. */
   save(): ScriptState | undefined {
     const image = this.#offered ?? this.#kept;

@@ -1,7 +1,17 @@
-/** Calling a language model of the AI SDK. Hosted models and scripted ones all come this way. */
-import type { Message, Model, ModelContext, ModelRequest, Reply } from './model.js';
-import { readReply, streamParts } from './read-reply.js';
+/** Calling a language model of the AI SDK. All models but the embedded one come this way. */
+import { type AiSdkMessage, type Reader, toPrompt } from './ai-sdk-prompt.js';
+import type { Diagnosis } from './diagnose.js';
+import {
+  type Model,
+  type ModelContext,
+  type ModelRequest,
+  mergeData,
+  type ProviderData,
+  type Traits,
+} from './model.js';
+import { readReply } from './read-reply.js';
 import { type ModelIdentity, withRetries } from './retry.js';
+import { type OpenStream, streamParts } from './stream-parts.js';
 
 /** How each version of the specification holds a file's bytes. Nothing else that we send differs. */
 interface FileData {
@@ -12,20 +22,15 @@ interface FileData {
 /** The versions of the AI SDK's model specification that Codewright speaks. */
 export type AiSdkVersion = keyof FileData;
 
-type TextPart = { type: 'text'; text: string };
-type FilePart<Data> = { type: 'file'; data: Data; mediaType: string };
-
-/** A message of a prompt. `Data` is the form that an image's bytes take. */
-export type AiSdkMessage<Data> =
-  | { role: 'system'; content: string }
-  | { role: 'user'; content: (TextPart | FilePart<Data>)[] }
-  | { role: 'assistant'; content: TextPart[] };
-
 /** What Codewright passes to `doStream`. */
-export interface AiSdkCall<Version extends AiSdkVersion = AiSdkVersion> {
+export interface AiSdkCall<Version extends AiSdkVersion = AiSdkVersion>
+  extends Pick<AiSdkMessage<unknown>, 'providerOptions'> {
   prompt: AiSdkMessage<FileData[Version]>[];
+  tools?: { type: 'function'; name: string; description?: string; inputSchema: object }[];
+  headers?: Record<string, string | undefined>;
   abortSignal?: AbortSignal;
   maxOutputTokens?: number;
+  includeRawChunks?: boolean;
 }
 
 /** A language model that follows one version of the specification. */
@@ -42,48 +47,86 @@ export interface AiSdkModelOf<Version extends AiSdkVersion> {
  */
 export type AiSdkModel = AiSdkModelOf<'v3'> | AiSdkModelOf<'v4'>;
 
+/** Makes one call to a server, through the `fetch` that it is given. */
+export type Route = (
+  call: AiSdkCall<'v3'>,
+  fetch: typeof globalThis.fetch,
+) => ReturnType<OpenStream>;
+
+/** How a model is called. */
+export interface CallSettings extends ModelIdentity {
+  /** Whose API it speaks, such as `openai`. */
+  provider: string;
+  traits: Traits;
+  maxOutputTokens?: number | undefined;
+  stallTimeoutMs?: number;
+}
+
 /** Long, because some models reason in silence before their first word. */
 export const DEFAULT_STALL_TIMEOUT_MS = 180_000;
 
-/** A {@link Model} that calls an AI SDK model, with retries and a limit on silence. */
+const CACHE = { anthropic: { cacheControl: { type: 'ephemeral' } } };
+
+/** What a provider is asked for unless the user says otherwise: to cache, and to store nothing. */
+const USUAL_OPTIONS: Record<string, ProviderData> = {
+  openai: { openai: { store: false } },
+  azure: { azure: { store: false } },
+  xai: { xai: { store: false } },
+  anthropic: CACHE,
+};
+
+/** A {@link Model} with retries and a limit on silence, which does without what a provider refuses. */
 export function wrapAiSdkModel(
-  source: AiSdkModel,
-  settings: ModelIdentity & { maxOutputTokens?: number; stallTimeoutMs?: number },
+  source: AiSdkModel | Route,
+  settings: CallSettings,
   context: ModelContext,
 ): Model {
-  const { name, maxOutputTokens, stallTimeoutMs = DEFAULT_STALL_TIMEOUT_MS } = settings;
+  const { name, provider, traits, maxOutputTokens } = settings;
+  const { stallTimeoutMs = DEFAULT_STALL_TIMEOUT_MS, secrets = [] } = settings;
+  const { headers } = context;
+  const identity = { ...settings, secrets: [...secrets, ...Object.values(headers ?? {})] };
+  const providerOptions = mergeData(USUAL_OPTIONS[provider], context.providerOptions);
+  // With a mark of its own, the system prompt is cached from one task to the next too.
+  const cacheControl = provider === 'anthropic' && providerOptions?.anthropic?.cacheControl;
+  const systemOptions = cacheControl ? { anthropic: { cacheControl } } : undefined;
+  const reader: Reader = { name, systemOptions, refused: new WeakSet() };
 
-  function reply(request: ModelRequest): Promise<Reply> {
-    const { messages, signal } = request;
-    const open = (abortSignal: AbortSignal) => {
-      const options = { abortSignal, maxOutputTokens };
+  function opener({ messages, tool }: ModelRequest): OpenStream {
+    return (abortSignal, fetch) => {
+      const tools = tool && [{ type: 'function', ...tool } as const];
+      const options = { abortSignal, maxOutputTokens, tools, headers, providerOptions };
+      const plainPrompt = () => toPrompt(messages, reader, (data) => data);
+      if (typeof source === 'function') return source({ ...options, prompt: plainPrompt() }, fetch);
+
+      // Its `fetch` is not ours to watch, so raw chunks are the only signs of life between parts.
+      const watched = { ...options, includeRawChunks: true };
       const tagged = (data: Uint8Array) => ({ type: 'data', data }) as const;
       return source.specificationVersion === 'v3'
-        ? source.doStream({ ...options, prompt: toPrompt(messages, (data) => data) })
-        : source.doStream({ ...options, prompt: toPrompt(messages, tagged) });
+        ? source.doStream({ ...watched, prompt: plainPrompt() })
+        : source.doStream({ ...watched, prompt: toPrompt(messages, reader, tagged) });
     };
-
-    return withRetries(settings, request, context, (onText) =>
-      readReply(streamParts(open, { signal, stallTimeoutMs }), { messages, onText }),
-    );
   }
 
-  return { name, baseUrl: settings.baseUrl, small: false, reply, close: async () => {} };
-}
+  function giveWay({ messages, tool }: ModelRequest, blames: Diagnosis['blames']) {
+    // The prompt must change with the tools, so that retry is the agent's to make.
+    if (blames.tools && tool) traits.refusesTools = true;
+    const refuse = (parts: object[]) =>
+      parts.filter((part) => !reader.refused.has(part) && reader.refused.add(part)).length > 0;
 
-function toPrompt<Data>(
-  messages: readonly Message[],
-  toFileData: (bytes: Uint8Array) => Data,
-): AiSdkMessage<Data>[] {
-  return messages.map(({ role, content, images = [] }) => {
-    if (role === 'system') return { role, content };
+    const images = messages.flatMap(({ images = [] }) => images.map(({ data }) => data));
+    if (blames.images && refuse(images)) return 'the pictures';
+    const echoes = messages.flatMap(({ echo }) => echo ?? []);
+    return blames.echo && refuse(echoes) ? 'its earlier reasoning' : undefined;
+  }
 
-    const text = { type: 'text', text: content } as const;
-    if (role === 'assistant') return { role, content: [text] };
+  const reply: Model['reply'] = (request) =>
+    withRetries(identity, request, context, {
+      call(onText) {
+        const parts = streamParts(opener(request), { signal: request.signal, stallTimeoutMs });
+        return readReply(parts, { ...request, onText }, name);
+      },
+      giveWay: (blames) => giveWay(request, blames),
+    });
 
-    const files = images.map(
-      ({ data, mediaType }) => ({ type: 'file', data: toFileData(data), mediaType }) as const,
-    );
-    return { role, content: [text, ...files] };
-  });
+  return { name, baseUrl: settings.baseUrl, small: false, traits, reply, close: async () => {} };
 }

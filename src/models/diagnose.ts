@@ -34,7 +34,16 @@ const errorSchema = z
 const CONTEXT_OVERFLOW = [
   /context_length_exceeded|maximum context length|exceeds? the context window/i, // OpenAI
   /prompt is too long|exceed context limit/i, // Anthropic
+  /request too large for/i, // OpenAI and Groq: more than a whole minute's allowance
   /maximum model length|context length is only/i, // vLLM
+  /(?:greater|longer) than the (?:model's )?context length/i, // LM Studio, SGLang
+  /context length of only|n_keep.{0,20}>= n_ctx/i, // LM Studio
+  /exceeds the maximum allowed (?:input )?length/i, // SGLang
+  /reduce the length of the messages/i, // Groq
+  /exceeded model token limit/i, // Kimi
+  /range of input length should be/i, // Qwen
+  /context window exceeds limit/i, // MiniMax
+  /prompt exceeds max length/i, // Z.ai
   /exceed_context_size|context size has been exceeded/i, // llama.cpp
   /input token count.{0,40}exceeds/i, // Gemini
   /exceed.{0,40}context (?:length|size|window)|maximum prompt length|input is too long/i,
@@ -46,6 +55,17 @@ const IMAGE_REFUSAL = [
   // A server that knows only text objects to a list of parts, and never names the image in it.
   /content.{0,80}(?:be a (?:valid )?string|(?:expected|of type) (?:a )?string)/i,
 ];
+// Narrow, as a model whose server is taken to refuse tools is never offered them again.
+const TOOL_REFUSAL = [
+  /(?:not|n't|endpoints found that) support (?:tool|function)/i,
+  /\b(?:tools?|tool[ _](?:use|calls?|calling|choice)|function calling)\W{0,2} (?:is |are )?(?:not (?:\w+ )?(?:supported|enabled|allowed)|unsupported)/i,
+  /requires --(?:jinja|enable-auto-tool-choice)/,
+  /(?:unknown|unrecogni[sz]ed|unsupported|unexpected|extra)[\w\s]{0,40}\W{1,4}(?:tools|tool_choice)\b(?![[.])/i,
+];
+const ECHO_REFUSAL =
+  /signature|encrypted.content|\bthinking\b.{0,40}\bblock|reasoning_(?:content|details)/i;
+const MALFORMED_CALL = /tool_use_failed|(?:parse|parsing) (?:the )?tool call/i;
+const FILTERED = /content_filter|content_policy|invalid_prompt|data_inspection_failed/i;
 const NETWORK_FAULT = /^(?:ECONN|ETIMEDOUT|EPIPE|EAI_AGAIN|ENETUNREACH|EHOSTUNREACH|UND_ERR_)/;
 
 /** Works out what went wrong, from whichever of the usual fields the provider filled in. */
@@ -55,11 +75,16 @@ export function diagnose({ cause, interrupted }: CallFailure) {
     (code = 0) => code >= 400 && code < 600,
   );
   // How long the provider asked to be left alone.
-  const retryAfterMs = retryAfterOf(error.responseHeaders ?? {});
+  const retryAfterMs = retryAfterOf(error.responseHeaders ?? {}, error.responseBody ?? '');
   const message = wordsOf(cause, error.responseBody);
   const evidence = [message, error.code, error.type, error.responseBody].join(' ');
 
+  const isMalformed = MALFORMED_CALL.test(evidence);
+  const blamesTools = TOOL_REFUSAL.some((words) => words.test(evidence));
+
   function codeOf() {
+    // First, as its body quotes the model, who may have written any of the words below.
+    if (isMalformed) return 'model-failed';
     if (status === 402 || SPENT_QUOTA.test(evidence)) return 'model-quota';
     // Gemini words a passing rate limit as OpenAI words a spent quota.
     const passing = retryAfterMs !== undefined || evidence.includes('RESOURCE_EXHAUSTED');
@@ -70,6 +95,10 @@ export function diagnose({ cause, interrupted }: CallFailure) {
       return 'model-context';
     }
 
+    if (FILTERED.test(evidence)) return 'model-refused';
+    // llama-server refuses both with the status of a passing fault.
+    if (blamesTools || /image input is not supported/.test(evidence)) return 'model-failed';
+
     const transient = status
       ? [408, 409, 429].includes(status) || status >= 500
       : error.type !== 'invalid_request_error' &&
@@ -78,11 +107,14 @@ export function diagnose({ cause, interrupted }: CallFailure) {
   }
 
   const code = codeOf();
-  const isRefusal = code === 'model-failed' && status !== undefined;
-  // The refusal's words point at images, or at the form of the request's content.
-  const blamesImages =
-    isRefusal && (status === 415 || IMAGE_REFUSAL.some((words) => words.test(evidence)));
-  return { code, message, status, retryAfterMs, blamesImages } as const;
+  const isRefusal = code === 'model-failed' && status !== undefined && !isMalformed;
+  /** The parts of the request that a refusal's words point at. */
+  const blames = {
+    tools: isRefusal && blamesTools,
+    images: isRefusal && (status === 415 || IMAGE_REFUSAL.some((words) => words.test(evidence))),
+    echo: isRefusal && ECHO_REFUSAL.test(evidence),
+  };
+  return { code, message, status, retryAfterMs, isMalformed, blames } as const;
 }
 
 function isNetworkFault(thrown: unknown): boolean {
@@ -99,7 +131,7 @@ function wordsOf(thrown: unknown, body = ''): string {
   return message.includes(detail) ? message : `${message}: ${detail}`;
 }
 
-function retryAfterOf(headers: Record<string, string>): number | undefined {
+function retryAfterOf(headers: Record<string, string>, body: string): number | undefined {
   const header = (name: string) =>
     Object.entries(headers).find(([key]) => key.toLowerCase() === name)?.[1] ?? '';
   const numberIn = (text: string) => (/^\d+(?:\.\d+)?$/.test(text) ? Number(text) : Number.NaN);
@@ -111,5 +143,7 @@ function retryAfterOf(headers: Record<string, string>): number | undefined {
     numberIn(header('retry-after-ms')),
     numberIn(retryAfter) * 1000,
     Math.max(0, Date.parse(retryAfter) - now),
+    // Gemini says it in the body.
+    numberIn(/"retryDelay":\s*"([\d.]+)s"/.exec(body)?.[1] ?? '') * 1000,
   ].find((waitMs) => !Number.isNaN(waitMs));
 }

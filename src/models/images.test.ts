@@ -63,9 +63,11 @@ test.each<ErrorReply>([
   { status: 404, message: 'No endpoint takes image input.' },
   { status: 415, message: 'Unsupported.' },
   { status: 422, body: '{"loc":["messages",0,"content"],"msg":"Input should be a valid string"}' },
-])('the refusal %j names the option, if images were sent', async (refusal) => {
-  const { model } = await serve(refusal, refusal);
-  await expect(ask(model, illustrated)).rejects.toThrow(/may not take images.*`--images`/);
+  { status: 500, message: 'image input is not supported - hint: provide the mmproj' },
+])('after the refusal %j, the model is asked again without the images', async (refusal) => {
+  const { model, requests } = await serve(refusal, 'I see none.', refusal);
+  expect((await ask(model, illustrated)).text).toBe('I see none.');
+  expect(requests[1]?.messages[0]?.content).toMatch(/^Look\.\n\n.*cannot be shown/);
   await expect(ask(model, plain)).rejects.toThrow("Check the model's name");
 });
 

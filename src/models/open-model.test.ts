@@ -3,7 +3,8 @@ import { afterEach, beforeEach, expect, expectTypeOf, onTestFinished, test, vi }
 import { startModelServer } from '../../test/support/model-server.js';
 import { Agent } from '../index.js';
 import { EmbeddedModel } from './embedded/embedded-model.js';
-import { type ModelOption, openModel, PROVIDER_NAMES } from './open-model.js';
+import { type ModelOption, openModel } from './open-model.js';
+import { PROVIDER_NAMES } from './providers.js';
 
 const context = { onProgress() {} };
 
@@ -73,7 +74,7 @@ test('a base URL may be the whole endpoint, with a query', async () => {
 test('the default is CODEWRIGHT_MODEL, else OpenAI if it has a key, else the embedded model', () => {
   expect(openModel(undefined, context).name).toBe(new EmbeddedModel(undefined, context).name);
   vi.stubEnv('OPENAI_API_KEY', 'a-key');
-  expect(openModel(undefined, context).name).toBe('openai/gpt-4o-mini');
+  expect(openModel(undefined, context).name).toBe('openai/gpt-6-luna');
   vi.stubEnv('CODEWRIGHT_MODEL', 'ollama/qwen');
   expect(openModel(undefined, context).name).toBe('ollama/qwen');
   vi.stubEnv('CODEWRIGHT_MODEL', 'qwen');

@@ -1,35 +1,19 @@
 /** From the `model` option to a model. */
 import { CodewrightError } from '../core/errors.js';
+import { fieldOf } from '../core/unknown-values.js';
 import { type AiSdkModel, wrapAiSdkModel } from './ai-sdk.js';
 import { EmbeddedModel } from './embedded/embedded-model.js';
 import type { Model, ModelContext } from './model.js';
+import { openHostedModel, PROVIDER_NAMES } from './providers.js';
 import { openServerModel, type ServerModel, serverSchema } from './server-model.js';
 
 /**
- * A model: a name (`'openai/…'`, `'anthropic/…'`, `'openrouter/…'`, `'ollama/…'`, `'local'` or
- * `'local/<repo or file>'`), an OpenAI-compatible server, or an AI SDK language model.
+ * A model: a name (`'openai/…'`, `'anthropic/…'`, `'google/…'`, `'openrouter/…'`, `'ollama/…'`,
+ * `'local'` or `'local/<repo or file>'`), an OpenAI-compatible server, or an AI SDK language model.
  */
 export type ModelOption = string | ServerModel | AiSdkModel;
 
-const DEFAULT_OPENAI_MODEL = 'openai/gpt-4o-mini';
-
-/** Each has its key in `<NAME>_API_KEY`, and may be moved by `<NAME>_BASE_URL` or `urlVariable`. */
-interface Provider {
-  baseUrl: string;
-  urlVariable?: string;
-  /** Turns the variable's value, as the provider's own tools read it, into a base URL. */
-  toBaseUrl?(value: string): string;
-}
-
-const PROVIDERS = new Map<string, Provider>([
-  ['openai', { baseUrl: 'https://api.openai.com/v1' }],
-  ['anthropic', { baseUrl: 'https://api.anthropic.com/v1', toBaseUrl: withVersion }],
-  ['openrouter', { baseUrl: 'https://openrouter.ai/api/v1' }],
-  ['ollama', { baseUrl: ollamaUrl(''), urlVariable: 'OLLAMA_HOST', toBaseUrl: ollamaUrl }],
-]);
-
-/** The providers that can be named before the slash in `'provider/model'`. */
-export const PROVIDER_NAMES: readonly string[] = [...PROVIDERS.keys()];
+const DEFAULT_OPENAI_MODEL = 'openai/gpt-6-luna';
 
 /**
  * Checks a model option and returns the model, without loading or contacting anything. With no
@@ -56,25 +40,9 @@ function openNamed(fullName: string, origin: string, context: ModelContext): Mod
   const local = /^local(?:\/(.+))?$/.exec(fullName);
   if (local) return new EmbeddedModel(local[1], context);
 
-  const [, prefix = '', name] = /^([^/]*)\/(.*)$/s.exec(fullName) ?? [];
-  const provider = PROVIDERS.get(prefix);
-  if (!provider || !name) {
-    throw invalidModel(`${origin} '${fullName}' is not a known provider and a model.`);
-  }
-
-  const { urlVariable = `${prefix.toUpperCase()}_BASE_URL`, toBaseUrl } = provider;
-  const keyVariable = `${prefix.toUpperCase()}_API_KEY`;
-  const ownUrl = process.env[urlVariable]?.trim();
-  const apiKey = process.env[keyVariable]?.trim();
-  // A proxy or a server of the user's own may need no key.
-  if (!apiKey && !ownUrl && prefix !== 'ollama') {
-    const advice = `Set ${keyVariable}, or name the model 'local', which needs none.`;
-    throw new CodewrightError('model-auth', `${fullName} needs an API key. ${advice}`);
-  }
-
-  const baseUrl = ownUrl ? (toBaseUrl?.(ownUrl) ?? ownUrl) : provider.baseUrl;
-  const labels = { name: fullName, baseUrl: urlVariable, apiKey: keyVariable };
-  return openServerModel({ name, baseUrl, apiKey }, labels, context);
+  const model = openHostedModel(fullName, context);
+  if (model) return model;
+  throw invalidModel(`${origin} '${fullName}' is not a known provider and a model.`);
 }
 
 function openServer(option: ServerModel, context: ModelContext): Model {
@@ -83,9 +51,7 @@ function openServer(option: ServerModel, context: ModelContext): Model {
     const problems = error.issues.map(({ path, message }) => [...path, message].join(': '));
     throw invalidModel(`The model's settings are wrong (${problems.join('; ')}).`);
   }
-  const apiKey = "the model's apiKey (for --base-url, CODEWRIGHT_API_KEY)";
-  const labels = { name: server.name, baseUrl: "The model's baseUrl", apiKey };
-  return openServerModel(server, labels, context);
+  return openServerModel(server, context);
 }
 
 function openAiSdk(model: AiSdkModel, context: ModelContext): Model {
@@ -98,7 +64,9 @@ function openAiSdk(model: AiSdkModel, context: ModelContext): Model {
   if (typeof model.doStream !== 'function') {
     throw invalidModel('That AI SDK object is not a language model: it has no doStream method.');
   }
-  return wrapAiSdkModel(model, { name: `${provider}/${modelId}` }, context);
+  const calling = fieldOf(model, 'calling') === 'text' ? 'text' : 'tool';
+  const settings = { name: `${provider}/${modelId}`, provider: provider.replace(/\..*/, '') };
+  return wrapAiSdkModel(model, { ...settings, traits: { calling } }, context);
 }
 
 function invalidModel(problem: string): CodewrightError {
@@ -112,19 +80,4 @@ function invalidModel(problem: string): CodewrightError {
 /** The key that a model was given outright, if it was. */
 export function apiKeyOf(option: ModelOption | undefined): string | undefined {
   return option && typeof option === 'object' && 'apiKey' in option ? option.apiKey : undefined;
-}
-
-function withVersion(url: string): string {
-  return `${url.replace(/(?:\/v1)?\/?$/, '')}/v1`;
-}
-
-/** `OLLAMA_HOST` is also the address that Ollama listens on: `0.0.0.0`, `:8080` or `host`. */
-function ollamaUrl(value: string): string {
-  if (value.includes('://')) return withVersion(value);
-
-  const [address = '', ...path] = value.split('/');
-  const port = /:\d+$/.exec(address)?.[0] ?? '';
-  const host = address.slice(0, address.length - port.length);
-  const reachable = ['', '0.0.0.0', '[::]'].includes(host) ? '127.0.0.1' : host;
-  return withVersion([`http://${reachable}${port || ':11434'}`, ...path].join('/'));
 }

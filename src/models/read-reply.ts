@@ -1,124 +1,143 @@
-/** Reading a provider's stream into a reply, within limits on its size and its silences. */
-import * as z from 'zod';
-import { CodewrightError } from '../core/errors.js';
-import { abortable, LinkedStop } from '../core/timing.js';
-import { CallFailure } from './diagnose.js';
-import { estimatePromptTokens, estimateTokens, type ModelRequest, type Reply } from './model.js';
+/** Gathering the parts of a provider's stream into a reply. */
+import { CallFailure, diagnose } from './diagnose.js';
+import {
+  addUsage,
+  type Echo,
+  estimatePromptTokens,
+  estimateTokens,
+  type FullReply,
+  type ModelRequest,
+  mergeData,
+  type NativeCall,
+  noUsage,
+  type Reply,
+} from './model.js';
+import type { StreamPart } from './stream-parts.js';
 
 /** The most that one reply may hold, reasoning included. It stops a model that never would. */
 export const MAX_REPLY_CHARS = 1_000_000;
 
-// Such parts keep the stall timer off, and count nothing towards the limit on a reply's size.
-const MAX_EMPTY_PARTS = 50_000;
-
-const tokenCount = z.object({ total: z.number().positive() }).optional().catch(undefined);
-
-const partSchema = z.discriminatedUnion('type', [
-  z.object({ type: z.enum(['text-delta', 'reasoning-delta']), delta: z.string() }),
-  z.object({ type: z.literal('error'), error: z.unknown() }),
-  z.object({
-    type: z.literal('finish'),
-    finishReason: z.object({ unified: z.string(), raw: z.string().nullish() }),
-    usage: z.object({ inputTokens: tokenCount, outputTokens: tokenCount }).nullish(),
-  }),
-]);
-
-/** The parts of a provider's stream that make up a reply. */
-type StreamPart = Exclude<z.infer<typeof partSchema>, { type: 'error' }>;
-
-type OpenStream = (abortSignal: AbortSignal) => PromiseLike<{ stream: ReadableStream<unknown> }>;
-
 type Finish = Extract<StreamPart, { type: 'finish' }>;
+type Part = Echo['parts'][number];
 
-/** Gathers a stream into a reply. One that ends without saying why is a {@link CallFailure}. */
+/** Reads a stream to its end. One that ends without saying why is a {@link CallFailure}. */
 export async function readReply(
-  parts: AsyncIterable<StreamPart>,
-  { messages, onText }: Pick<ModelRequest, 'messages' | 'onText'>,
-): Promise<Reply> {
-  let text = '';
-  let reasoning = '';
+  stream: AsyncIterable<StreamPart>,
+  request: ModelRequest,
+  model: string,
+): Promise<FullReply> {
+  const parts: Part[] = [];
+  const calls: NativeCall[] = [];
+  const open = new Map<string, Part>();
+  let lastSpoken: Part | undefined;
+  let room = MAX_REPLY_CHARS;
+  const end = (finish: Reply['finish'], last?: Finish) =>
+    replyOf({ model, parts, calls, request }, finish, last);
 
-  function usageOf(reported?: Finish['usage']) {
-    const inputTokens = reported?.inputTokens?.total ?? estimatePromptTokens(messages);
-    const outputTokens = reported?.outputTokens?.total ?? estimateTokens(reasoning + text);
-    return { inputTokens, outputTokens, totalTokens: inputTokens + outputTokens };
-  }
+  try {
+    for await (const each of stream) {
+      if (each.type === 'finish') return end(finishOf(each.finishReason), each);
+      if (each.type === 'tool-call') {
+        if (each.providerExecuted) continue;
+        calls.push({ id: each.toolCallId, name: each.toolName, input: each.input });
+        parts.push({ type: 'call', text: '', data: each.providerMetadata });
+        continue;
+      }
 
-  for await (const part of parts) {
-    if (part.type === 'finish') {
-      return { text, finish: finishOf(part.finishReason), usage: usageOf(part.usage) };
+      const piece = each.delta.slice(0, room);
+      room -= each.delta.length;
+      if (each.type !== 'tool-input-delta') {
+        const type = each.type.startsWith('text') ? 'text' : 'reasoning';
+        const key = `${type} ${each.id}`;
+        const part = open.get(key) ?? { type, text: '' };
+        if (!open.has(key)) parts.push(part);
+        part.text += piece;
+        part.data = mergeData(part.data, each.providerMetadata);
+        if (each.type.endsWith('end')) open.delete(key);
+        else open.set(key, part);
+
+        if (type === 'text' && piece !== '') {
+          request.onText?.(gapBetween(lastSpoken, part) + piece);
+          lastSpoken = part;
+        }
+      }
+      if (room < 0) return end('length');
     }
-
-    const room = MAX_REPLY_CHARS - text.length - reasoning.length;
-    const piece = part.delta.slice(0, room);
-    if (part.type === 'reasoning-delta') {
-      reasoning += piece;
-    } else if (piece !== '') {
-      text += piece;
-      onText(piece);
-    }
-    if (part.delta.length > room) return { text, finish: 'length', usage: usageOf() };
+  } catch (failure) {
+    // The model's own mistake, which it can mend if it is told.
+    if (failure instanceof CallFailure && diagnose(failure).isMalformed) return end('malformed');
+    throw failure;
   }
   throw unfinished();
 }
 
+function replyOf(
+  {
+    model,
+    parts,
+    calls,
+    request,
+  }: Omit<Echo, 'data'> & { calls: NativeCall[]; request: ModelRequest },
+  finish: Reply['finish'],
+  last: Finish | undefined,
+): FullReply {
+  const spoken = parts.filter(({ type, text }) => type === 'text' && text !== '');
+  const commentary = textOf(spoken.filter((part) => phaseOf(part) === 'commentary'));
+  const text = textOf(spoken.filter((part) => phaseOf(part) !== 'commentary'));
+
+  const written = [...parts.map((part) => part.text), ...calls.map(({ input }) => input)];
+  const { inputTokens: read, outputTokens: wrote } = last?.usage ?? {};
+  const inputTokens = read?.total ?? estimatePromptTokens(request.messages);
+  const outputTokens = wrote?.total ?? estimateTokens(written.join(''));
+  const usage = noUsage();
+  addUsage(usage, {
+    inputTokens,
+    outputTokens,
+    totalTokens: inputTokens + outputTokens,
+    cachedInputTokens: read?.cacheRead,
+    cacheWriteTokens: read?.cacheWrite,
+    reasoningTokens: wrote?.reasoning,
+  });
+
+  const reply = { text, ...(commentary && { commentary }), ...(calls.length > 0 && { calls }) };
+  if (!request.tool) return { ...reply, finish, usage };
+
+  // What a chat-completions server wants back on the message as a whole.
+  const { openaiCompatible } = last?.providerMetadata ?? {};
+  const data = openaiCompatible?.reasoning_details ? { openaiCompatible } : undefined;
+  // Anthropic refuses text that is blank.
+  const kept = parts.filter((part) => part.type !== 'text' || part.text.trim() !== '');
+  const isNeeded = data || kept.some((part) => part.type === 'reasoning' || part.data);
+  const echo = isNeeded ? { model, parts: kept, data } : undefined;
+  return { ...reply, calling: 'tool', finish, usage, echo };
+}
+
+/** OpenAI's Responses API marks each of a reply's messages as `commentary` or `final_answer`. */
+function phaseOf({ data = {} }: Part): unknown {
+  return Object.values(data).find(({ phase }) => phase)?.phase;
+}
+
+/** Whole messages are set apart. Other parts may split a sentence, as around a citation. */
+function gapBetween(before: Part | undefined, part: Part): string {
+  return before && before !== part && phaseOf(part) ? '\n\n' : '';
+}
+
+function textOf(parts: Part[]): string {
+  return parts.map((part, index) => gapBetween(parts[index - 1], part) + part.text).join('');
+}
+
 function finishOf({ unified, raw }: Finish['finishReason']): Reply['finish'] {
-  // Providers report `other`, with no reason of the server's, when the stream merely stopped.
-  if (unified === 'error' || raw === 'error' || (unified === 'other' && !raw)) throw unfinished();
-  if (unified === 'length' || /length|max_tokens|context_window/i.test(raw ?? '')) return 'length';
-  return unified === 'content-filter' ? 'filtered' : 'complete';
+  const says = (words: RegExp) => words.test(raw ?? '');
+  if (says(/malformed_function_call|unexpected_tool_call/i)) return 'malformed';
+  if (unified === 'length' || says(/length|max_tokens|context_window/i)) return 'length';
+  if (unified === 'content-filter' || says(/refusal|sensitive|safety/i)) return 'filtered';
+  if (unified === 'stop' || unified === 'tool-calls') return 'complete';
+  // Any other reason may have cut the reply, as DeepSeek's `insufficient_system_resource` does.
+  if (unified === 'other' && says(/^(?:stop|eos|end|complete|finish|tool)/i)) return 'complete';
+  throw unfinished(raw);
 }
 
-function unfinished(): CallFailure {
-  return new CallFailure(new Error('The reply broke off before its end.'), { interrupted: true });
-}
-
-/**
- * Calls a model once and yields what it streams. Throws a {@link CallFailure} when the provider
- * fails or is silent for `stallTimeoutMs`, and the signal's reason when aborted.
- */
-export async function* streamParts(
-  open: OpenStream,
-  { signal, stallTimeoutMs }: { signal: AbortSignal; stallTimeoutMs: number },
-): AsyncGenerator<StreamPart, void> {
-  signal.throwIfAborted();
-  const stop = new LinkedStop(signal);
-
-  const stall = () => stop.abort(new Error(`Nothing arrived for ${stallTimeoutMs / 1000} s.`));
-  const stallTimer = setTimeout(stall, stallTimeoutMs);
-  const opening = openReader(open, stop.signal);
-  let accepted = false;
-
-  try {
-    const reader = await abortable(opening, stop.signal);
-    accepted = true;
-
-    for (let emptyParts = 0; emptyParts < MAX_EMPTY_PARTS; ) {
-      stallTimer.refresh();
-      const { done, value } = await abortable(reader.read(), stop.signal);
-      if (done) return;
-
-      const part = partSchema.safeParse(value).data;
-      if (part?.type === 'error') throw part.error;
-      emptyParts = part && 'delta' in part && part.delta !== '' ? 0 : emptyParts + 1;
-      if (part) yield part;
-    }
-    const problem = `The model streamed ${MAX_EMPTY_PARTS} parts in a row that held no text`;
-    const advice = 'Check its server, or use another model.';
-    throw new CodewrightError('model-failed', `${problem}. ${advice}`);
-  } catch (cause) {
-    signal.throwIfAborted();
-    throw new CallFailure(cause, { interrupted: accepted || stop.signal.aborted });
-  } finally {
-    clearTimeout(stallTimer);
-    stop.unlink();
-    stop.abort();
-    // Not awaited: a provider that hangs may hang here too, and its outcome no longer matters.
-    opening.then((reader) => reader.cancel()).catch(() => {});
-  }
-}
-
-async function openReader(open: OpenStream, signal: AbortSignal) {
-  const { stream } = await open(signal);
-  return stream.getReader();
+function unfinished(reason?: string | null): CallFailure {
+  const message = `The reply broke off before its end${reason ? ` (${reason})` : ''}.`;
+  return new CallFailure(new Error(message), { interrupted: true });
 }

@@ -4,13 +4,14 @@ import { inspect } from 'node:util';
 import { CodewrightError } from '../core/errors.js';
 import { truncate } from '../core/text.js';
 import { CallFailure, type Diagnosis, diagnose } from './diagnose.js';
-import type { ModelContext, ModelRequest, Reply } from './model.js';
+import type { FullReply, ModelContext, ModelRequest } from './model.js';
 
 const MAX_ATTEMPTS = 5;
 const FIRST_BACKOFF_MS = 1000;
 const MAX_RETRY_AFTER_MS = 120_000;
 
-const IMAGE_ADVICE = 'The model may not take images: turn off the `images` option (`--images`).';
+/** What to do when a model refuses. Asking again would only be refused again. */
+export const REFUSAL_ADVICE = 'Reword the task, or name another model.';
 
 const MAX_QUOTED_CHARS = 600;
 
@@ -22,10 +23,17 @@ export interface ModelIdentity {
   name: string;
   /** Where it is served. */
   baseUrl?: string;
-  /** Kept out of every message. */
-  apiKey?: string;
+  /** Its key and its headers' values, which are kept out of every message. */
+  secrets?: (string | undefined)[];
   /** Where the key comes from, such as `OPENAI_API_KEY`. */
   keySource?: string;
+}
+
+/** One call, as `withRetries` makes it. */
+interface Attempts {
+  call(onText: (text: string) => void): Promise<FullReply>;
+  /** Leaves out of later calls what a refusal blames, and says what. Undefined if that is nothing. */
+  giveWay(blames: Diagnosis['blames']): string | undefined;
 }
 
 /** Makes a call until it succeeds, fails for good, or has had its attempts. */
@@ -33,17 +41,16 @@ export async function withRetries(
   model: ModelIdentity,
   request: ModelRequest,
   { onProgress }: ModelContext,
-  call: (onText: ModelRequest['onText']) => Promise<Reply>,
-): Promise<Reply> {
-  const { signal, messages } = request;
-  const hasImages = messages.some(({ images = [] }) => images.length > 0);
+  { call, giveWay }: Attempts,
+): Promise<FullReply> {
+  const { signal } = request;
 
   for (let attempt = 1; ; attempt++) {
     let hasGivenText = false;
     try {
       return await call((text) => {
         hasGivenText = true;
-        request.onText(text);
+        request.onText?.(text);
       });
     } catch (failure) {
       if (!(failure instanceof CallFailure)) throw failure;
@@ -52,14 +59,21 @@ export async function withRetries(
       const diagnosis = diagnose(failure);
       const quote = quoteProvider(diagnosis, model);
       const giveUp = (why = '') => {
-        const advice =
-          hasImages && diagnosis.blamesImages ? IMAGE_ADVICE : adviceFor(diagnosis, model);
+        const advice = adviceFor(diagnosis, model);
         const message = [`${model.name} failed: ${quote}`, why, advice].filter(Boolean).join(' ');
         const cause = showsKey(failure.cause, model) ? new Error(quote) : failure.cause;
         return new CodewrightError(diagnosis.code, message, { cause });
       };
+      const leftOut = giveWay(diagnosis.blames);
+      if (leftOut) {
+        onProgress({
+          type: 'notice',
+          message: `${model.name}: ${quote} Going on without ${leftOut}.`,
+        });
+        continue;
+      }
       if (diagnosis.code !== 'model-unavailable') throw giveUp();
-      if (attempt === MAX_ATTEMPTS) throw giveUp(`That was the last of ${MAX_ATTEMPTS} attempts.`);
+      if (attempt >= MAX_ATTEMPTS) throw giveUp(`That was the last of ${MAX_ATTEMPTS} attempts.`);
 
       const waitMs = diagnosis.retryAfterMs ?? backoffMs(attempt);
       const wait = seconds(waitMs);
@@ -109,6 +123,8 @@ function adviceFor({ code, status }: Diagnosis, { baseUrl, keySource }: ModelIde
       return 'Add credit or raise the limit with the provider, or name another model.';
     case 'model-context':
       return 'Shorten the task or the instructions, or name a model with a larger context.';
+    case 'model-refused':
+      return REFUSAL_ADVICE;
     case 'model-unavailable':
       return status === 429
         ? 'Try again later, or name another model.'
@@ -118,6 +134,9 @@ function adviceFor({ code, status }: Diagnosis, { baseUrl, keySource }: ModelIde
   }
 }
 
-function hideKey(text: string, { apiKey = '' }: ModelIdentity): string {
-  return apiKey.length < MIN_SECRET_CHARS ? text : text.replaceAll(apiKey, '[API key]');
+function hideKey(text: string, { secrets = [] }: ModelIdentity): string {
+  return secrets
+    .map((secret = '') => secret.replace(/^Bearer /, ''))
+    .filter(({ length }) => length >= MIN_SECRET_CHARS)
+    .reduce((kept, secret) => kept.replaceAll(secret, '[API key]'), text);
 }

@@ -1,15 +1,25 @@
 import { CodewrightError } from '../core/errors.js';
-import type { AiSdkCall, AiSdkMessage, AiSdkModelOf } from './ai-sdk.js';
-import { estimatePromptTokens, estimateTokens, type Message } from './model.js';
+import type { AiSdkCall, AiSdkModelOf } from './ai-sdk.js';
+import type { AiSdkMessage } from './ai-sdk-prompt.js';
+import { type Calling, estimatePromptTokens, estimateTokens, type Message } from './model.js';
 
-type FixedReply = string | { text: string; finish?: 'length' } | Error;
+interface Written {
+  text?: string;
+  /** The code of each native call to `run_code`. */
+  calls?: string[];
+  finish?: 'length';
+}
 
-/** Text, text that the token limit cut, an error to throw, or a function that gives one of them. */
+type FixedReply = string | Written | Error;
+
+/** Text, native calls, a reply that the token limit cut, an error, or a function that gives one. */
 export type ScriptedReply =
   FixedReply | ((messages: Message[]) => FixedReply | PromiseLike<FixedReply>);
 
 /** A model for tests. Pass it wherever a model goes. */
 export interface ScriptedModel extends AiSdkModelOf<'v3'> {
+  /** An agent's default with it: `tool` if the script has a reply with `calls`. */
+  readonly calling: Calling;
   /** The messages of each call so far. Only one that came with images has `images`. */
   readonly requests: readonly Message[][];
   /** Throws unless the model was called exactly once for each reply. */
@@ -25,7 +35,7 @@ export function scriptedModel(replies: readonly ScriptedReply[]): ScriptedModel 
   const requests: Message[][] = [];
 
   async function doStream({ prompt }: AiSdkCall<'v3'>) {
-    const messages = prompt.map(toMessage);
+    const messages = prompt.flatMap(toMessages);
     const next = script[requests.length];
     requests.push(messages);
 
@@ -52,36 +62,53 @@ export function scriptedModel(replies: readonly ScriptedReply[]): ScriptedModel 
     provider: 'codewright',
     modelId: 'scripted',
     doStream,
+    calling: script.some((reply) => typeof reply === 'object' && 'calls' in reply)
+      ? 'tool'
+      : 'text',
     requests,
     assertDone,
   };
 }
 
-function toMessage({ role, content }: AiSdkMessage<Uint8Array>): Message {
-  if (typeof content === 'string') return { role, content };
+function toMessages({ role, content }: AiSdkMessage<Uint8Array>): Message[] {
+  if (role === 'system') return [{ role, content }];
+  if (role === 'tool') return content.map(({ output }) => ({ role, content: output.value }));
 
-  const text = content.map((part) => (part.type === 'text' ? part.text : '')).join('');
-  const images = content.flatMap((part) =>
-    part.type === 'file' ? [{ data: part.data, mediaType: part.mediaType }] : [],
-  );
-  return images.length > 0 ? { role, content: text, images } : { role, content: text };
+  const message: Message = { role, content: '' };
+  for (const part of content) {
+    if (part.type === 'text') message.content += part.text;
+    if (part.type === 'file') {
+      message.images = [...(message.images ?? []), { data: part.data, mediaType: part.mediaType }];
+    }
+    if (part.type === 'tool-call') {
+      const call = { id: part.toolCallId, name: part.toolName, input: JSON.stringify(part.input) };
+      message.calls = [...(message.calls ?? []), call];
+    }
+  }
+  return [message];
 }
 
 function streamOf(
-  { text, finish = 'stop' }: { text: string; finish?: 'length' | 'stop' },
+  { text = '', calls = [], finish }: Written,
   messages: readonly Message[],
 ): ReadableStream<unknown> {
   const id = 'text';
   const usage = {
     inputTokens: { total: estimatePromptTokens(messages) },
-    outputTokens: { total: estimateTokens(text) },
+    outputTokens: { total: estimateTokens(text + calls.join('')) },
   };
   const parts = [
     { type: 'stream-start', warnings: [] },
     { type: 'text-start', id },
     ...(text.match(PIECE) ?? []).map((delta) => ({ type: 'text-delta', id, delta })),
     { type: 'text-end', id },
-    { type: 'finish', finishReason: { unified: finish, raw: finish }, usage },
+    ...calls.map((code, index) => ({
+      type: 'tool-call',
+      toolCallId: `call_${messages.length}_${index}`,
+      toolName: 'run_code',
+      input: JSON.stringify({ code }),
+    })),
+    { type: 'finish', finishReason: { unified: finish ?? 'stop', raw: finish }, usage },
   ].values();
 
   return new ReadableStream({

@@ -52,6 +52,10 @@ export type EventBody<Answer = unknown> =
   | { type: 'text-delta'; step: number; text: string; restart?: true }
   /** The model's whole reply. Each reply is a step, and steps count from 1. */
   | ({ type: 'reply'; step: number } & Reply)
+  /** Before this step, the model has summed up the older part of a history that had grown too long. */
+  | { type: 'summary'; step: number; text: string; usage: Usage }
+  /** The tool call `callId` has asked a model, as `modelTool` does. */
+  | { type: 'model-usage'; callId: string; model: string; usage: Usage }
   /**
    * A block of the reply starts to run. `cell` counts from 1. One that was paused or cut off starts
    * again on resuming, with its output.

@@ -59,9 +59,9 @@ export interface PhaseState {
   progress?: { done: number; total: number };
 }
 
-/** A handoff, or a phase's first start, retry or end, or a message on its channel. */
+/** A handoff, a summary, or a phase's first start, retry or end, or a message on its channel. */
 export type NoteState = { kind: 'note' } & EventOf<
-  'handoff' | 'phase-start' | 'phase-retry' | 'phase-end' | 'channel'
+  'handoff' | 'summary' | 'phase-start' | 'phase-retry' | 'phase-end' | 'channel'
 >;
 
 /** What one run has done: the outermost, or one that is nested. */
@@ -136,10 +136,11 @@ export class RunState {
     else if ('id' in event) this.#addToCall(part, event);
     else if (event.type === 'run-start') begin(part, event);
     else if (event.type === 'run-end') end(part, event);
-    else addToStep(part, event);
+    else if (event.type === 'summary') part.items.push({ kind: 'note', ...event });
+    else if (event.type !== 'model-usage') addToStep(part, event);
 
     if (event.type === 'handoff') part.items.push({ kind: 'note', ...event });
-    if (event.type !== 'reply') return;
+    if (!('usage' in event)) return;
     for (let payer = this.of(event.runId); payer; payer = this.of(payer.origin.parentId ?? '')) {
       addUsage(payer.usage, event.usage);
     }
@@ -235,10 +236,12 @@ function addToStep(
       step.text = (event.restart ? '' : step.text) + event.text;
       return;
     }
-    case 'reply':
-      Object.assign(stepOf(part, event.step), { text: event.text, reply: event });
+    case 'reply': {
+      const text = [event.commentary, event.text].filter(Boolean).join('\n\n');
+      Object.assign(stepOf(part, event.step), { text, reply: event });
       part.replies = event.step;
       return;
+    }
     case 'cell-start':
       part.lastCell = cellOf(part, event);
       part.lastCell.printed = '';

@@ -8,15 +8,16 @@ import { LinkedStop } from '../core/timing.js';
 import type { ApprovalHandler, ToolCall } from '../kernel/call-handler.js';
 import {
   addUsage,
-  type Message,
+  type FullReply,
   type Model,
+  type ModelRequest,
   noUsage,
-  type Reply,
   type Usage,
 } from '../models/model.js';
 import type { ToolContext } from '../tools/tool.js';
 import type { AnyEventBody, Origin, RunResult, WorkflowResult } from './events.js';
 import { type Journal, recordsIn } from './journal.js';
+import { echoSchema } from './memory.js';
 import type { PartState } from './run-state.js';
 import type { RunWriter } from './storage.js';
 
@@ -163,21 +164,33 @@ export class Run {
   }
 
   /** The model's reply for a step. Its text is passed on as it comes. */
-  async askModel(model: Model, step: number, messages: Message[]): Promise<Reply> {
-    const reply = await model.reply({
-      messages,
+  async askModel(
+    model: Model,
+    step: number,
+    request: Pick<ModelRequest, 'messages' | 'tool'>,
+  ): Promise<FullReply> {
+    const { echo, ...reply } = await model.reply({
+      ...request,
       signal: this.signal,
       onText: (text) => this.emit({ type: 'text-delta', step, text }),
       onRetry: () => this.emit({ type: 'text-delta', step, text: '', restart: true }),
     });
-    for (const { usage } of this.#lineage) addUsage(usage, reply.usage);
-    this.emit({ type: 'reply', step, ...reply });
-    return reply;
+    // Kept out of the event, as a model's reasoning is not for all who may follow the run.
+    if (echo) this.record(`reply ${step}`, echo);
+    this.spend({ type: 'reply', step, ...reply });
+    return { ...reply, echo };
   }
 
   /** The reply that the journal has for a step, if the model was asked before. */
-  replyAt(step: number): Reply | undefined {
-    return this.state?.steps.get(step)?.reply;
+  replyAt(step: number): FullReply | undefined {
+    const reply = this.state?.steps.get(step)?.reply;
+    return reply && { ...reply, echo: this.recorded(`reply ${step}`, echoSchema).at(-1) };
+  }
+
+  /** Emits an event that tells of tokens, and counts them in this run and those above it. */
+  spend(body: Extract<AnyEventBody, { usage: Usage }>): void {
+    for (const { usage } of this.#lineage) addUsage(usage, body.usage);
+    this.emit(body);
   }
 
   emit(body: AnyEventBody): void {

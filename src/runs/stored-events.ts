@@ -4,6 +4,7 @@ import { usageSchema } from '../core/usage-schema.js';
 import { decodeValue, encodeValue, isRecord } from '../core/values.js';
 import type { OutputFile } from '../kernel/files.js';
 import type { RunEvent } from './events.js';
+import { nativeCall } from './memory.js';
 
 const text = z.string();
 // A value that was undefined is left out of what is stored.
@@ -73,9 +74,14 @@ const runEvent: z.ZodType<RunEvent> = z.union([
     event('reply', {
       step: z.int(),
       text,
-      finish: z.enum(['complete', 'length', 'filtered']),
+      commentary: text.optional(),
+      calls: z.array(nativeCall).optional(),
+      calling: z.literal('tool').optional(),
+      finish: z.enum(['complete', 'length', 'filtered', 'malformed']),
       usage: usageSchema,
     }),
+    event('summary', { step: z.int(), text, usage: usageSchema }),
+    event('model-usage', { callId: text, model: text, usage: usageSchema }),
     event('cell-start', { ...place, language: text, code: text }),
     event('output', { stream: z.enum(['stdout', 'stderr']), text }),
     event('approval-request', call),

@@ -55,7 +55,8 @@ async function attempts(run: Run, making: ToolMaking, job: ToolJob): Promise<End
 
   for (let step = 1; ; step += 1) {
     if (!run.replyAt(step) && run.isOverBudget) return { status: 'budget' };
-    const reply = run.replyAt(step) ?? (await run.askModel(model, step, [...messages]));
+    const reply =
+      run.replyAt(step) ?? (await run.askModel(model, step, { messages: [...messages] }));
     written = await readDraft(making, reply, { name, before: written });
 
     const draft = { ...written, name: name ?? written.name, tests: [...tests, ...written.tests] };

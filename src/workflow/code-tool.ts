@@ -3,9 +3,8 @@
  * result.
  */
 import * as z from 'zod';
-import { fitHistory } from '../agent/conversations.js';
 import { describeImports } from '../agent/dialects.js';
-import { History } from '../agent/history.js';
+import { History, tokensOf } from '../agent/history.js';
 import { agentOptions } from '../agent/options.js';
 import { type SandboxOption, SandboxSource } from '../agent/sandbox-source.js';
 import type { SandboxOptions } from '../backends/options.js';
@@ -16,7 +15,7 @@ import { progressPrinter } from '../core/progress.js';
 import { clip } from '../core/text.js';
 import type { Message, Model } from '../models/model.js';
 import { openModel } from '../models/open-model.js';
-import { createMemory, type Memory, type TurnEntry } from '../runs/memory.js';
+import { createMemory, type Memory, type Turn, type TurnEntry } from '../runs/memory.js';
 import { toLiteral } from '../tools/syntax.js';
 import { analyse } from '../toolsmith/validator/facts.js';
 import type { With } from './inference.js';
@@ -24,8 +23,10 @@ import type { Channel, PhaseContext } from './phase.js';
 import { type Workflow, workflow } from './workflow.js';
 
 const codeToolWorkflowOptions = agentOptions
-  .pick({ model: true, sandbox: true, memory: true, maxHistoryTokens: true, onProgress: true })
+  .pick({ model: true, sandbox: true, memory: true, onProgress: true })
   .extend({
+    /** How much of a conversation's latest turns the model is shown. */
+    maxHistoryTokens: z.int().min(0).default(8000),
     /** How often the model may write the function. */
     maxAttempts: z.int().min(1).default(3),
   });
@@ -100,10 +101,20 @@ export function codeToolWorkflow(options: CodeToolWorkflowOptions = {}): CodeToo
       async run(context) {
         const { conversation } = context.input;
         const turns = conversation === undefined ? [] : await memory.load(conversation);
-        return solve(context, new History(fitHistory(turns, maxHistoryTokens)), maxAttempts);
+        return solve(context, new History(latestOf(turns, maxHistoryTokens)), maxAttempts);
       },
     })
     .phase('answer', { uses: ['model'], run: (context) => answer(context, memory) });
+}
+
+/** The latest turns that fit. */
+function latestOf(turns: Turn[], maxTokens: number): TurnEntry[] {
+  let room = maxTokens;
+  const lastLeftOut = turns.findLastIndex(({ entries }) => {
+    room -= tokensOf(entries);
+    return room < 0;
+  });
+  return turns.slice(lastLeftOut + 1).flatMap(({ entries }) => entries);
 }
 
 async function solve(context: Solving, history: History, maxAttempts: number): Promise<Solution> {
@@ -181,7 +192,7 @@ function withDockerLimits(given: SandboxOption = {}): SandboxOption {
 
 /** Empty if the reply was cut off. */
 async function say(model: Model, messages: Message[], signal: AbortSignal): Promise<string> {
-  const { text, finish } = await model.reply({ messages, signal, onText() {} });
+  const { text, finish } = await model.reply({ messages, signal });
   return finish === 'complete' ? text : '';
 }
 

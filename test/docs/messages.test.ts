@@ -51,7 +51,7 @@ const PROVOKERS: Record<string, () => Promise<string[]>> = {
   async 'docs/troubleshooting.md#the-model'() {
     return [
       await printedBy(['run', 'Hello', '--model', 'gpt-4o']),
-      await printedBy(['run', 'Hello', '--model', 'openai/gpt-4o-mini']),
+      await printedBy(['run', 'Hello', '--model', 'openai/gpt-6-luna']),
       await refusedWith({ status: 401 }),
       await refusedWith({ status: 503, headers: { 'retry-after-ms': '1' } }),
       await refusedWith({ status: 400, code: 'context_length_exceeded' }),

@@ -1,13 +1,22 @@
+import { randomUUID } from 'node:crypto';
 import { once } from 'node:events';
-import { createServer, type ServerResponse } from 'node:http';
+import { createServer, type IncomingHttpHeaders, type ServerResponse } from 'node:http';
 import { json } from 'node:stream/consumers';
+import { setTimeout } from 'node:timers/promises';
 import { z } from 'zod';
+import { extractCode } from '../../src/code/extract-code.js';
 
 /** A reply that the server streams. */
 export interface StreamedReply {
   content?: string;
   reasoning?: string;
-  /** The `finish_reason`. Default: `stop`. */
+  /** Native calls: the code of one to `run_code`, or any name and arguments. */
+  calls?: (string | { name: string; arguments: string; id?: string })[];
+  /** Deltas to send first, as they are. */
+  deltas?: object[];
+  /** Waits this long before the content, and sends a comment every 20 ms meanwhile. */
+  keepAliveMs?: number;
+  /** The `finish_reason`. Default: `stop`, or `tool_calls`. */
   finish?: string;
   /** Whether to report 10 tokens in and 5 out. Default: true. */
   usage?: boolean;
@@ -24,7 +33,10 @@ export interface ErrorReply {
   body?: string;
 }
 
-/** One step of a server's script. A `silent` one never sends even its headers. */
+/**
+ * One step of a server's script. A `silent` one never sends even its headers. A string's code is
+ * sent as native calls if the request offers `run_code`, as a real model would send it.
+ */
 export type ServerReply = string | StreamedReply | ErrorReply | { silent: true };
 
 const partSchema = z.discriminatedUnion('type', [
@@ -34,13 +46,16 @@ const partSchema = z.discriminatedUnion('type', [
 
 const bodySchema = z.looseObject({
   model: z.string(),
-  messages: z.array(z.object({ role: z.string(), content: z.string().or(z.array(partSchema)) })),
+  messages: z.array(
+    z.looseObject({ role: z.string(), content: z.string().or(z.array(partSchema)).nullable() }),
+  ),
 });
 
 /** A request's JSON body, and how it arrived. */
 export type RecordedRequest = z.infer<typeof bodySchema> & {
   url: string | undefined;
   authorization: string | undefined;
+  headers: IncomingHttpHeaders;
   receivedAtMs: number;
   /** Settles when the response is complete or the client has hung up. */
   closed: Promise<unknown>;
@@ -66,10 +81,15 @@ export async function startModelServer(replies: readonly ServerReply[]): Promise
 
     const body = bodySchema.parse(await json(request));
     const reply = replies[requests.length] ?? { status: 400, message: 'The script has ended.' };
-    const arrival = { url, authorization: headers.authorization, receivedAtMs: Date.now() };
+    const arrival = {
+      url,
+      headers,
+      authorization: headers.authorization,
+      receivedAtMs: Date.now(),
+    };
     requests.push({ ...body, ...arrival, closed: once(response, 'close') });
 
-    if (typeof reply === 'string') sendStream(response, { content: reply });
+    if (typeof reply === 'string') sendStream(response, asModelWould(reply, 'tools' in body));
     else if ('status' in reply) sendError(response, reply);
     else if (!('silent' in reply)) sendStream(response, reply);
   });
@@ -88,21 +108,39 @@ export async function startModelServer(replies: readonly ServerReply[]): Promise
   };
 }
 
+function asModelWould(content: string, hasTools: boolean): StreamedReply {
+  const calls = hasTools ? extractCode(content).map(({ code }) => code) : [];
+  return calls.length > 0 ? { calls } : { content };
+}
+
 function sendError(response: ServerResponse, reply: ErrorReply): void {
   const { status, headers, message = 'Something went wrong.', code, body } = reply;
   response.writeHead(status, { 'content-type': 'application/json', ...headers });
   response.end(body ?? JSON.stringify({ error: { message, code } }));
 }
 
-function sendStream(response: ServerResponse, reply: StreamedReply): void {
-  const { content = '', reasoning = '', finish = 'stop', usage = true, fault } = reply;
+async function sendStream(response: ServerResponse, reply: StreamedReply): Promise<void> {
+  const { content = '', reasoning = '', calls = [], usage = true, fault } = reply;
+  const { finish = calls.length > 0 ? 'tool_calls' : 'stop', keepAliveMs = 0 } = reply;
   const send = (event: object) => response.write(`data: ${JSON.stringify(event)}\n\n`);
   const sendDelta = (delta: object) => send({ choices: [{ index: 0, delta }] });
 
   response.writeHead(200, { 'content-type': 'text/event-stream' });
   sendDelta({ role: 'assistant', content: null });
+  for (let waited = 0; waited < keepAliveMs && !response.destroyed; waited += 20) {
+    response.write(': keep-alive\n\n');
+    await setTimeout(20);
+  }
+  for (const delta of reply.deltas ?? []) sendDelta(delta);
   for (const piece of piecesOf(reasoning)) sendDelta({ reasoning_content: piece });
   for (const piece of piecesOf(content)) sendDelta({ content: piece });
+  for (const [index, call] of calls.entries()) {
+    const { id = `call_${randomUUID().slice(0, 8)}`, ...made } =
+      typeof call === 'string'
+        ? { name: 'run_code', arguments: JSON.stringify({ code: call }) }
+        : call;
+    sendDelta({ tool_calls: [{ index, id, type: 'function', function: made }] });
+  }
 
   if (fault === 'stall') return;
   if (fault === 'drop') {

@@ -41,13 +41,17 @@ class Snapshots:
         self._variables = VariableSaver(namespace)
         self._files = files.FileSaver()
 
+    def list_variables(self) -> list[str]:
+        """Each name and type. No method of a value is called, as it could do anything."""
+        return [
+            f"{name[:80]} ({type.__getattribute__(type(value), '__name__')[:80]})"
+            for name, value in self._own_variables().items()
+            if not name.startswith("_")
+        ]
+
     def save(self, request: Message) -> Message:
         sink, origins = Sink(self._channel, request), self._origins
-        variables = {
-            name: value
-            for name, value in list(self._namespace.items())
-            if isinstance(name, str) and not self._is_given(name, value)
-        }
+        variables = self._own_variables()
         modules = {name: value.__name__ for name, value in variables.items() if _is_module(value)}
         others = {name: value for name, value in variables.items() if name not in modules}
         parts, dropped = self._variables.save(others, sink, request["maxVariableBytes"])
@@ -119,6 +123,13 @@ class Snapshots:
         # Last, as importing a module or loading a value may draw random numbers.
         settings.load_library_settings(lines, source)
         return dropped
+
+    def _own_variables(self) -> dict[str, Any]:
+        return {
+            name: value
+            for name, value in list(self._namespace.items())
+            if isinstance(name, str) and not self._is_given(name, value)
+        }
 
     def _is_given(self, name: str, value: object) -> bool:
         if name == "final_answer":

@@ -8,7 +8,12 @@ import { type Outcome, outcomeOfCell, type Span } from './span.js';
 
 type EventOf<Type> = Extract<AgentEvent, { type: Type }>;
 
-const FINISH_REASONS = { complete: 'stop', length: 'length', filtered: 'content_filter' };
+const FINISH_REASONS = {
+  complete: 'stop',
+  length: 'length',
+  filtered: 'content_filter',
+  malformed: 'error',
+};
 
 /**
  * Makes the spans under a run's own. No event announces a model call, but the loop makes it as soon
@@ -41,6 +46,7 @@ export class RunSpans {
       this.#chat ??= this.#beginChat(time, { hasText: true });
       if (event.restart) this.#chat.addEvent('codewright.retry', {}, time);
     } else if (type === 'reply') this.#endChat(event);
+    else if (type === 'summary' || type === 'model-usage') this.#noteSpending(event);
     else if (type === 'cell-start') this.#startCell(event);
     else if (type === 'cell-end') this.#endCell(event);
     else if (type === 'tool-call') {
@@ -88,9 +94,9 @@ export class RunSpans {
     return span;
   }
 
-  #endChat({ step, text, finish, usage, time }: EventOf<'reply'>): void {
+  #endChat({ step, text, calls, finish, usage, time }: EventOf<'reply'>): void {
     const span = this.#chat ?? this.#beginChat(time);
-    const reason = FINISH_REASONS[finish];
+    const reason = calls && finish === 'complete' ? 'tool_call' : FINISH_REASONS[finish];
     span.set({ 'gen_ai.response.finish_reasons': [reason], 'codewright.step': step });
     span.set(usageAttributes(usage));
     span.quoteOutput(text, reason);
@@ -99,6 +105,25 @@ export class RunSpans {
     this.#chat = undefined;
     this.#idleSince = time;
     this.#isChatNext = false;
+    this.#count(usage);
+  }
+
+  /** A model call that is no step: one that made a summary, or one that a tool made. */
+  #noteSpending(event: EventOf<'summary' | 'model-usage'>): void {
+    const { usage, time } = event;
+    if (event.type === 'summary') {
+      const span = this.#beginChat(time);
+      span.set({ ...usageAttributes(usage), 'codewright.summary': true });
+      span.end({ status: 'ok' }, time);
+      this.#idleSince = time;
+    } else {
+      const attributes = { ...usageAttributes(usage), 'gen_ai.request.model': event.model };
+      this.calls.get(event.callId)?.addEvent('codewright.model_usage', attributes, time);
+    }
+    this.#count(usage);
+  }
+
+  #count(usage: Usage): void {
     for (let run: RunSpans | undefined = this; run; run = run.#above) addUsage(run.#usage, usage);
   }
 
@@ -179,6 +204,12 @@ export function noteApproval(span: Span, event: EventOf<`approval-${string}`>): 
   span.addEvent(`codewright.${event.type.replace('-', '.')}`, attributes, event.time);
 }
 
-function usageAttributes({ inputTokens, outputTokens }: Usage): Attributes {
-  return { 'gen_ai.usage.input_tokens': inputTokens, 'gen_ai.usage.output_tokens': outputTokens };
+function usageAttributes(usage: Usage): Attributes {
+  return {
+    'gen_ai.usage.input_tokens': usage.inputTokens,
+    'gen_ai.usage.output_tokens': usage.outputTokens,
+    'gen_ai.usage.cache_read.input_tokens': usage.cachedInputTokens,
+    'gen_ai.usage.cache_creation.input_tokens': usage.cacheWriteTokens,
+    'gen_ai.usage.reasoning.output_tokens': usage.reasoningTokens,
+  };
 }

@@ -69,7 +69,7 @@ function entriesOf(part: PartState): Entry[] {
       { runId, cell },
       describeCalls([...cell.calls.values()]),
     ]);
-    return [proseOf(item.reply?.text ?? ''), ...cells];
+    return [proseOf(item.reply ? item.text : ''), ...cells];
   });
   return [describeStart(part), ...own, describeEnding(part), ...later.flatMap(entriesOf)];
 }
@@ -89,6 +89,7 @@ function describeNote(note: NoteState): string {
     case 'phase-start':
       return `# Phase ${asText(note.phase)}`;
     case 'phase-retry':
+    case 'summary':
       return '';
     case 'phase-end':
       return note.error ? asText(`${note.phase} failed: ${note.error}`) : '';

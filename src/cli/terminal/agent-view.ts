@@ -53,6 +53,11 @@ export class AgentView {
         this.#detail(`${event.usage.inputTokens} tokens in, ${event.usage.outputTokens} out`);
         screen.status('Working');
         break;
+      case 'summary':
+        screen.line();
+        screen.line(dim('Summarised the earlier history, to save room'));
+        this.#detail(`${event.usage.inputTokens} tokens in, ${event.usage.outputTokens} out`);
+        break;
       case 'cell-start':
         this.#replyView(event.step).showCode(event);
         this.#cellLines = 0;

@@ -1,5 +1,6 @@
 /** Draws a model's reply as it streams, with its code in colour. */
 import type { Colors } from 'picocolors/types.js';
+import { REASONING_CLOSER, REASONING_OPENER } from '../../code/markers.js';
 import { openerOf } from '../../code/opener.js';
 import { printable } from '../../core/text.js';
 import { isScript } from '../../kernel/backend.js';
@@ -41,10 +42,10 @@ export class ReplyView {
 
   #show(line: string): void {
     const screen = this.#screen;
-    this.#isReasoning ||= !this.#highlight && /^\s*<think(ing)?>/.test(line);
+    this.#isReasoning ||= !this.#highlight && line.trimStart().search(REASONING_OPENER) === 0;
 
     if (this.#isReasoning) {
-      this.#isReasoning = !/<\/think(ing)?>/.test(line);
+      this.#isReasoning = !REASONING_CLOSER.test(line);
       if (this.#showsReasoning) screen.line(`  ${screen.colors.dim(printable(line))}`);
     } else if (FENCE.test(line)) {
       const language = openerOf(line, 'python')?.language ?? '';

@@ -1,8 +1,13 @@
 import { createRequire } from 'node:module';
 import { CodewrightError, messageOf } from '../../core/errors.js';
 import { abortable, LinkedStop } from '../../core/timing.js';
-import type { Model, ModelContext, ModelRequest, Reply } from '../model.js';
-import { findCachedDefault, HOW_TO_NAME_A_MODEL, nameOf } from './model-source.js';
+import type { Model, ModelContext, ModelRequest, Reply, Traits } from '../model.js';
+import {
+  findCachedDefault,
+  HOW_TO_NAME_A_MODEL,
+  MAX_CONTEXT_TOKENS,
+  nameOf,
+} from './model-source.js';
 
 /** A model that is in memory. It takes one call at a time. */
 type LoadedModel = Pick<Model, 'name' | 'reply' | 'close'>;
@@ -15,6 +20,11 @@ type LoadedModel = Pick<Model, 'name' | 'reply' | 'close'>;
  */
 export class EmbeddedModel implements Model {
   readonly small = true;
+  readonly traits: Traits = {
+    calling: 'text',
+    takesImages: false,
+    contextTokens: MAX_CONTEXT_TOKENS,
+  };
 
   readonly #source: string | undefined;
   readonly #context: ModelContext;

@@ -81,7 +81,7 @@ export async function generate(
     if (piece === '' || piece.endsWith('\uFFFD')) continue;
     decoded = tokens.length;
     text += piece;
-    onText(piece);
+    onText?.(piece);
   }
 
   const usage = { inputTokens: prompt.length, outputTokens: tokens.length };
@@ -130,7 +130,7 @@ export function promptEncoder(
 function toHistoryItem({ role, content }: Message): ChatHistoryItem {
   return role === 'assistant'
     ? { type: 'model', response: [content] }
-    : { type: role, text: content };
+    : { type: role === 'system' ? role : 'user', text: content };
 }
 
 /**

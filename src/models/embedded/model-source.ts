@@ -5,6 +5,9 @@ import { homedir } from 'node:os';
 import { join, resolve } from 'node:path';
 import { cacheFolder } from '../../core/paths.js';
 
+/** A longer context costs memory from the start, and small models make poor use of it. */
+export const MAX_CONTEXT_TOKENS = 8192;
+
 /** A model on Hugging Face. Without `file`, one is chosen from the repository. */
 export interface HubSource {
   repo: string;

@@ -4,13 +4,10 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { CodewrightError, importOptional, messageOf } from '../../core/errors.js';
 import type { Model } from '../model.js';
 import { generate, promptEncoder, REPLY_GRAMMAR, samplingFor } from './generate.js';
-import { HOW_TO_NAME_A_MODEL, RUNTIME_PACKAGE } from './model-source.js';
+import { HOW_TO_NAME_A_MODEL, MAX_CONTEXT_TOKENS, RUNTIME_PACKAGE } from './model-source.js';
 import { threadCounter, usableCpus } from './thread-count.js';
 
 const OTHERWISE = 'Or name a hosted model with --model or CODEWRIGHT_MODEL, such as openai/<name>.';
-
-/** A longer context costs memory from the start, and small models make poor use of it. */
-const MAX_CONTEXT_TOKENS = 8192;
 
 /**
  * A batch can't be interrupted, so on a CPU it is kept to a second or two of work. There, flash
@@ -113,7 +110,9 @@ export async function loadModel(runtime: Runtime, path: string, signal: AbortSig
     const encodePrompt = promptEncoder(library, model);
 
     const reply: Model['reply'] = (request) => {
-      const grammarEvaluationState = new library.LlamaGrammarEvaluationState({ model, grammar });
+      const grammarEvaluationState = request.wantsProse
+        ? undefined
+        : new library.LlamaGrammarEvaluationState({ model, grammar });
       const sampling = { ...samplingFor(request.messages), grammarEvaluationState };
       const prompt = encodePrompt(request.messages);
       return generate(sequence, prompt, { ...request, sampling, adjustThreads });

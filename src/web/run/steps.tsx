@@ -58,6 +58,7 @@ function Note({ note }: { note: NoteState }) {
       {text && <p class="prose">{clip(text, MAX_SHOWN_CHARS)}</p>}
     </div>
   );
+  if (note.type === 'summary') return line('Summary of earlier work', note.text);
   if (note.type === 'phase-retry') {
     return line(note.phase, `${note.error}\nAttempt ${note.attempt} follows.`, 'failed');
   }
@@ -72,9 +73,9 @@ function Step({ step, partId, whole }: { step: StepState; partId: string; whole:
   if (!step.reply && !step.text) return null;
   // A reply that is the answer is shown as that.
   if (step.cells.length === 0 && step.text.trim() === whole.answer) return null;
-  // Once code runs, its cell shows it.
+  // Once code runs, its cell shows it. Beside native calls, code in the text is only a sample.
   const parts = paragraphsOf(step.text).filter((part) =>
-    part.type === 'prose' ? part.text.trim() : step.cells.length === 0,
+    part.type === 'prose' ? part.text.trim() : step.cells.length === 0 || step.reply?.calling,
   );
   return (
     <section class="step">
