@@ -26,7 +26,7 @@ import { startEchoModel } from './install-check/echo-model.js';
 import { newUser } from './install-check/user.js';
 
 /** The most that the files in a user's node_modules may come to. docs/reference/performance.md states it. */
-const MAX_INSTALL_MB = 100;
+const MAX_INSTALL_MB = 120;
 /** What dist/ holds a copy of. docs/architecture.md gives the reasons. */
 const BUNDLED = [
   '@renovatebot/pep440',

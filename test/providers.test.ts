@@ -140,11 +140,23 @@ describe('OpenAI', () => {
     expect(requests[0].body.store).toBe(false);
   });
 
+  test('a changed address is spoken to by chat completions, in text', async () => {
+    const server = await startModelServer([python('final_answer(1)')]);
+    onTestFinished(server.close);
+    vi.stubEnv('OPENAI_BASE_URL', server.model.baseUrl);
+    vi.stubEnv('OPENAI_API_KEY', undefined);
+    expect((await scripted([], { model: 'openai/m' }).agent.run('Go.')).answer).toBe(1);
+    expect(server.requests[0]).not.toHaveProperty('tools');
+    expect(server.requests[0].store).toBe(false);
+  });
+
   test('a changed address that has only the Responses API is found', async () => {
     const { origin } = await startProvider(/responses/, [openAiReply({ text: 'Hi.' })]);
     vi.stubEnv('OPENAI_BASE_URL', `${origin}/v1`);
     vi.stubEnv('OPENAI_API_KEY', undefined);
-    expect((await scripted([], { model: 'openai/m' }).agent.run('Hi.')).answer).toBe('Hi.');
+    expect(
+      (await scripted([], { model: 'openai/m', calling: 'tool' }).agent.run('Hi.')).answer,
+    ).toBe('Hi.');
   });
 });
 

@@ -41,7 +41,7 @@ export const agentOptions = optionsObject({
   model: z.custom<ModelOption>().optional(),
   /**
    * How the model has code run: by native calls, or by writing it in its text. Default: `tool` for
-   * hosted providers, AI SDK models and Ollama's that have tools, and otherwise `text`.
+   * hosted providers, AI SDK models and Ollama's models that have tools, and otherwise `text`.
    */
   calling: z.enum(['tool', 'text']).optional(),
   /** Settings for the model's provider, under its name, as the AI SDK takes them. */

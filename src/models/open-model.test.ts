@@ -40,14 +40,17 @@ test.each([
   ['anthropic', 'ANTHROPIC_BASE_URL', (url: string) => url],
   ['openrouter', 'OPENROUTER_BASE_URL', (url: string) => url],
   ['ollama', 'OLLAMA_HOST', (url: string) => new URL(url).host],
-])('%s is reached through %s, with its own key', async (provider, urlVariable, valueFor) => {
-  const request = await requestOf((baseUrl) => {
-    vi.stubEnv(urlVariable, valueFor(baseUrl));
-    vi.stubEnv(`${provider.toUpperCase()}_API_KEY`, 'its-key\n');
-    return `${provider}/maker/model:7b`;
-  });
-  expect(request).toMatchObject({ model: 'maker/model:7b', authorization: 'Bearer its-key' });
-});
+])(
+  '%s reaches a chat-completions server through %s, with its own key',
+  async (provider, urlVariable, valueFor) => {
+    const request = await requestOf((baseUrl) => {
+      vi.stubEnv(urlVariable, valueFor(baseUrl));
+      vi.stubEnv(`${provider.toUpperCase()}_API_KEY`, 'its-key\n');
+      return `${provider}/maker/model:7b`;
+    });
+    expect(request).toMatchObject({ model: 'maker/model:7b', authorization: 'Bearer its-key' });
+  },
+);
 
 test.each([
   ['', 'http://127.0.0.1:11434/v1'],

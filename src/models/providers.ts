@@ -64,12 +64,14 @@ export function openHostedModel(name: string, context: ModelContext): Model | un
   const baseUrl = ownUrl ? (toBaseUrl?.(ownUrl) ?? ownUrl) : provider.baseUrl;
   const server = { name: modelId, baseUrl, apiKey: process.env[keySource] };
   const endpoint = endpointOf(server, prefix, { baseUrl: urlVariable, apiKey: keySource });
-  const traits: Traits = { calling: 'tool' };
+  const isHome = new URL(baseUrl).host.endsWith(new URL(provider.baseUrl).host);
+  // Any server may stand in for OpenAI, and some ignore `tools`. Ollama says what each model has.
+  const isUnknown = prefix === 'ollama' || (prefix === 'openai' && !isHome);
+  const traits: Traits = { calling: isUnknown ? 'text' : 'tool' };
   const local = prefix === 'ollama' ? ollama(endpoint, traits, context) : undefined;
 
   const own = local?.route ?? (load && byPackage(load, endpoint));
   const chat = chatCompletions(endpoint);
-  const isHome = new URL(baseUrl).host.endsWith(new URL(provider.baseUrl).host);
   // Most servers that stand in for OpenAI have only a part of its Responses API, or none.
   const [first, second] = prefix === 'openai' ? [chat, own] : [own, chat];
   const route = !isHome && first && second ? eitherRoute(first, second) : (own ?? chat);

@@ -97,6 +97,7 @@ function environment(project: string, modelUrl: string): Record<string, string> 
     CODEWRIGHT_TOKEN: 'the-token-of-the-manual',
     OPENAI_BASE_URL: modelUrl,
     ANTHROPIC_BASE_URL: modelUrl,
+    GOOGLE_BASE_URL: modelUrl,
     OPENROUTER_BASE_URL: modelUrl,
     OLLAMA_HOST: new URL(modelUrl).origin,
     HF_ENDPOINT: modelUrl,

@@ -75,6 +75,18 @@ export const SCRIPTS: Record<string, Script> = {
   'docs/guides/analyse-data.md#read-large-data-in-place': {
     replies: [answer('open("/data/monday.txt").read()')],
   },
+  'docs/guides/ask-a-model-from-code.md': {
+    replies: [
+      answer(
+        'labels.count("unhappy")',
+        `import asyncio
+schema = {"enum": ["happy", "unhappy"]}
+labels = await asyncio.gather(*(ask_model.aio(line, schema) for line in open("reviews.txt")))`,
+      ),
+      '"happy"',
+      '"unhappy"',
+    ],
+  },
   'docs/guides/ask-for-approval.md': {
     replies: [python('refund(7, 80)'), answer('"Please ask the shop for this refund."')],
   },
@@ -104,6 +116,7 @@ export const SCRIPTS: Record<string, Script> = {
     replies: [POWER],
     prints: /^1024\n$/,
   },
+  'docs/guides/choose-a-model.md#pass-settings-to-the-provider': { replies: [POWER] },
   'docs/guides/choose-a-model.md#use-an-openai-compatible-server': { replies: [POWER] },
   'docs/guides/choose-a-model.md#use-an-ai-sdk-provider': { replies: [POWER] },
   'docs/guides/configure-with-yaml.md': {
@@ -137,6 +150,7 @@ export const SCRIPTS: Record<string, Script> = {
   'docs/guides/run-a-task.md#get-a-typed-answer': {
     replies: [answer('{"largest": primes[24], "count": primes.index(97)}', PRIMES)],
   },
+  'docs/guides/run-a-task.md#shape-the-prompt': { replies: [answer('42')] },
   'docs/guides/run-a-task.md#show-progress': {
     replies: [python('print(6 * 7)'), python('final_answer(42)')],
   },
@@ -154,6 +168,10 @@ export const SCRIPTS: Record<string, Script> = {
   'docs/guides/use-mcp-servers.md': {
     replies: [answer('list_directory(".")')],
     prints: /package\.json/,
+  },
+  'docs/guides/use-skills.md': {
+    replies: [python('print(open("/skills/late-fees/SKILL.md").read())'), answer('32')],
+    prints: /^32\n$/,
   },
   'docs/guides/use-the-command.md': { replies: [TOTAL] },
   'docs/guides/use-the-command.md#chat': {

@@ -4,6 +4,7 @@ import { BaseSequencer, type TestSpecification } from 'vitest/node';
 const LONGEST = [
   'test/kill-and-resume.test.ts',
   'test/workflow/temporal.test.ts',
+  'test/real-servers.test.ts',
   'src/models/embedded/embedded-model.test.ts',
   'test/conformance/',
   'test/cli/',
