@@ -18,7 +18,7 @@ import { MODEL_SERVERS, NO_MODEL_SERVERS } from './support/model-servers-setting
 import { collect } from './support/stores.js';
 
 const CONTEXT_TOKENS = 2048;
-const SLOW_MS = 600_000;
+const SLOW_MS = 300_000;
 
 const turn = (role: string, text: string) => `<|im_start|>${role}\n${text}<|im_end|>\n`;
 const call = (name: string, input: string) =>
@@ -63,7 +63,7 @@ describe.runIf(MODEL_SERVERS || process.env.CI)('a real server', { timeout: SLOW
     const server = spawn(path, args, { env: { HOME: folder, ...env }, stdio: 'ignore' });
     const exited = once(server, 'exit');
     stops.push(() => (server.kill() ? exited : Promise.resolve()));
-    await expect.poll(async () => (await fetch(readyAt)).ok, { timeout: SLOW_MS }).toBe(true);
+    await vi.waitFor(async () => expect((await fetch(readyAt)).ok).toBe(true), SLOW_MS);
   }
 
   async function startOllama(weights: string): Promise<AgentOptions> {
@@ -124,7 +124,7 @@ describe.runIf(MODEL_SERVERS || process.env.CI)('a real server', { timeout: SLOW
       );
       const [first, second] = events.filter(({ type }) => type === 'reply');
 
-      expect(first).toMatchObject({ calling: 'tool', calls: [{ name: 'run_code' }] });
+      expect(first, first.text).toMatchObject({ calling: 'tool', calls: [{ name: 'run_code' }] });
       expect(events.find(({ type }) => type === 'cell-end').result.stdout).toBe('42\n');
       expect(second.usage.inputTokens).toBeGreaterThan(first.usage.inputTokens);
     });

@@ -11,7 +11,8 @@ import { loadConfig, sandboxUnder } from '../settings.js';
 import { printAnswer } from '../terminal/print-result.js';
 import { type Beginning, followWorkflow } from './follow-workflow.js';
 
-const ONLY_FOR_AGENTS = 'file tools out agent registry instructions language images'.split(' ');
+const ONLY_FOR_AGENTS =
+  'file tools out agent registry instructions language images calling skills'.split(' ');
 
 /** Gives the exit status. `--max-steps` is how often the model may write the function. */
 export async function runCodeTool(session: Session, flags: AgentFlags, beginning: Beginning) {
