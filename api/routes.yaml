@@ -137,9 +137,15 @@ components:
           type: string
         usage:
           properties:
+            cacheWriteTokens:
+              type: number
+            cachedInputTokens:
+              type: number
             inputTokens:
               type: number
             outputTokens:
+              type: number
+            reasoningTokens:
               type: number
             totalTokens:
               type: number
@@ -444,12 +450,93 @@ paths:
                         entries:
                           items:
                             properties:
+                              call:
+                                maximum: 9007199254740991
+                                minimum: -9007199254740991
+                                type: integer
                               kind:
                                 enum:
                                   - task
                                   - reply
                                   - observation
+                                  - summary
                                 type: string
+                              native:
+                                properties:
+                                  calls:
+                                    items:
+                                      properties:
+                                        id:
+                                          type: string
+                                        input:
+                                          type: string
+                                        name:
+                                          type: string
+                                      required:
+                                        - id
+                                        - name
+                                        - input
+                                      type: object
+                                    type: array
+                                  echo:
+                                    properties:
+                                      data:
+                                        additionalProperties:
+                                          additionalProperties: {}
+                                          propertyNames:
+                                            type: string
+                                          type: object
+                                        propertyNames:
+                                          type: string
+                                        type: object
+                                      model:
+                                        type: string
+                                      parts:
+                                        items:
+                                          properties:
+                                            data:
+                                              additionalProperties:
+                                                additionalProperties: {}
+                                                propertyNames:
+                                                  type: string
+                                                type: object
+                                              propertyNames:
+                                                type: string
+                                              type: object
+                                            text:
+                                              type: string
+                                            type:
+                                              enum:
+                                                - text
+                                                - reasoning
+                                                - call
+                                              type: string
+                                          required:
+                                            - type
+                                            - text
+                                          type: object
+                                        type: array
+                                    required:
+                                      - model
+                                      - parts
+                                    type: object
+                                  text:
+                                    type: string
+                                required:
+                                  - text
+                                type: object
+                              pictures:
+                                items:
+                                  properties:
+                                    hash:
+                                      type: string
+                                    name:
+                                      type: string
+                                  required:
+                                    - name
+                                    - hash
+                                  type: object
+                                type: array
                               text:
                                 type: string
                             required:

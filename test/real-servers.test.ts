@@ -29,7 +29,7 @@ const EXAMPLE =
 
 const GO_TEMPLATE = `{{ if .Tools }}${EXAMPLE.repeat(3)}{{ end }}{{ range .Messages }}\
 {{ if or (ne .Role "system") (not $.Tools) }}<|im_start|>{{ .Role }}\n{{ .Content }}\
-{{ range .ToolCalls }}${call('{{ .Function.Name }}', '{{ .Function.Arguments }}')}{{ end }}\
+{{ if .ToolCalls }}{{ range .ToolCalls }}${call('{{ .Function.Name }}', '{{ .Function.Arguments }}')}{{ end }}{{ end }}\
 <|im_end|>\n{{ end }}{{ end }}<|im_start|>assistant\n`;
 
 const JINJA_TEMPLATE = `{% if tools %}${EXAMPLE.repeat(3)}{% endif %}{% for message in messages %}\

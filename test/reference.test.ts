@@ -25,7 +25,7 @@ test("the built declarations have each option's type, description and default", 
   const built = optionsIn(new PublicTypes('dist'));
 
   expect(built).toMatchObject({
-    'AgentOptions.maxSteps': 'number: The most replies in one run. Default: 6.',
+    'AgentOptions.maxHandoffs': expect.stringMatching(/^number: How often .+ Default: 8\.$/),
     'SandboxOptions.limits.memoryMb': expect.stringMatching(/^number: .+ Default: 512\.$/),
     'Config.agents.sandbox.limits.memoryMb': expect.stringMatching(/Default: 512\.$/),
   });

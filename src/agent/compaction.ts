@@ -13,6 +13,7 @@ import { listed } from './observation.js';
 
 /** On the safe side, so that a share of a budget in tokens can be cut by length. */
 const CHARS_PER_TOKEN = 3;
+const USUAL_PIECE_CHARS = 8000;
 const MIN_PIECE_CHARS = 1000;
 const MIN_SUMMARY_CHARS = 3000;
 const MIN_FIRST_CHARS = 500;
@@ -91,7 +92,7 @@ async function summarise(agent: AgentRun, entries: TurnEntry[], budget: number):
   const { run, setup, steps } = agent;
   const maxChars = Math.max(MIN_SUMMARY_CHARS, budget);
   // No one message may take more than a piece, or a pasted book would cost a call for each page.
-  let pieceChars = Math.max(MIN_PIECE_CHARS, 2 * budget * CHARS_PER_TOKEN);
+  let pieceChars = Math.max(USUAL_PIECE_CHARS, 2 * budget * CHARS_PER_TOKEN);
   const clipped = entries.map((entry) => ({ ...entry, text: clip(entry.text, pieceChars) }));
   let unread = transcriptOf(clipped);
   let summary = '';

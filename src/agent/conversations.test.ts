@@ -1,11 +1,8 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { python, scriptedAgents } from '../../test/support/agents.js';
 import { deciding, scratchStore, shopTools } from '../../test/support/stores.js';
 import { createMemory, type Memory, tool } from '../index.js';
-import { estimateTokens } from '../models/model.js';
-import { fitHistory } from './conversations.js';
 
 const scripted = await scriptedAgents({});
 const chat = { conversation: 'c' };
@@ -213,32 +210,8 @@ test('a file that was moved away does not come back after a restart', async () =
   expect((await agent.run('Two.', chat)).answer).toEqual(['b']);
 });
 
-test('earlier turns fit their budget, newest first, and each begins with its task', () => {
-  const turn = fc.array(fc.nat(3000), { minLength: 1, maxLength: 5 });
-  const property = fc.property(fc.array(turn, { maxLength: 12 }), fc.nat(4000), (sizes, budget) => {
-    const turns = sizes.map((each, number) => ({
-      runId: String(number),
-      entries: each.map((size, index) => ({
-        kind: index ? ('reply' as const) : ('task' as const),
-        text: `${number} ${'x'.repeat(size)}`,
-      })),
-    }));
-    const kept = fitHistory(turns, budget);
-    const tasks = kept.filter(({ kind }) => kind === 'task').map(({ text }) => text.split(' ')[0]);
-    expect(kept.reduce((sum, { text }) => sum + estimateTokens(text), 0)).toBeLessThanOrEqual(
-      budget,
-    );
-    expect(tasks).toEqual(turns.slice(turns.length - tasks.length).map(({ runId }) => runId));
-    expect(kept[0]?.kind ?? 'task').toBe('task');
-    expect(fitHistory(turns, 1e9)).toEqual(turns.flatMap(({ entries }) => entries));
-  });
-  fc.assert(property, { seed: 6 });
-});
-
-test('maxHistoryTokens bounds what the model is shown', async () => {
-  const replies = Array(3).fill(python('final_answer(0)'));
-  const { agent, model } = scripted(replies, { maxHistoryTokens: 200 });
-  for (const task of ['Old', 'Recent', 'Now'])
-    await agent.run(`${task} ${'word '.repeat(90)}`, chat);
-  expect(JSON.stringify(model.requests[2]).match(/Old|Recent|Now/g)).toEqual(['Recent', 'Now']);
+test('with a maxHistoryTokens of 0, earlier turns are not shown', async () => {
+  const { agent, model } = scripted([DONE, DONE], { maxHistoryTokens: 0 });
+  for (const task of ['Old', 'Now']) await agent.run(task, chat);
+  expect(JSON.stringify(model.requests[1]).match(/Old|Now/g)).toEqual(['Now']);
 });

@@ -12,7 +12,7 @@ const tools = [
     description: 'Finds someone.',
     input: z.object({ name: z.string() }),
     output: z.object({ age: z.number() }),
-    execute: ({ name }) => ({ age: name.length }),
+    execute: ({ name }) => ({ age: name.length, city: 'Oslo' }),
   }),
 ];
 const options = { language: 'typescript', tools } as const;
@@ -58,10 +58,10 @@ test.each([
 });
 
 test('the worked examples run', async () => {
-  const { melons, palindromes, ages } = chooseDialect('typescript', {}).examples;
-  const replies = [melons, palindromes, ages].map((lines) => block(lines.join('\n')));
+  const { melons, city } = chooseDialect('typescript', {}).examples;
+  const replies = [melons, city].map((lines) => block(lines.join('\n')));
   const { agent } = scripted(replies, options);
-  for (const answer of [75, 5_095_232, 1]) {
+  for (const answer of [75, 'Oslo']) {
     expect((await agent.run('Go.', { conversation: 'one' })).answer).toBe(answer);
   }
 });

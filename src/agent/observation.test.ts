@@ -51,7 +51,8 @@ test('long output is cut to its head and tail, and the error still shows', async
     maxObservationChars: 1000,
   });
   expect(told).toMatch(/HEAD.*characters cut.*TAIL.*ZeroDivisionError/s);
-  expect(told.length).toBeLessThan(1020);
+  expect(told.indexOf('That output was cut')).toBeLessThan(1020);
+  expect(told).toMatch(/full_cell_output\("\w{8}"\)\.$/);
 });
 
 test('after a stop, the model is told what was undone and what was not', async () => {
@@ -114,26 +115,27 @@ describe('when the context is full', () => {
     Object.assign(new Error("This model's maximum context length is 8 tokens"), {
       statusCode: 400,
     });
-  const noisy = (letter: string) => python(`print("${letter}" * 1500)`);
+  const noisy = (letter: string) => python(`print("${letter}" * 1500) # ${'.'.repeat(600)}`);
 
-  test('old observations shrink first, then old steps go, and the task stays', async () => {
+  test('old observations shrink first, then old steps are summarised, and the task stays', async () => {
     const { agent, model } = scripted([
       noisy('a'),
       noisy('b'),
       noisy('c'),
       tooLong,
       tooLong,
+      'It printed letters.',
       'Done.',
     ]);
     expect(await agent.run('The task.')).toMatchObject({ answer: 'Done.', steps: 4 });
 
-    const [full, shrunk, dropped] = model.requests
+    const [full, shrunk, , dropped] = model.requests
       .slice(3)
       .map((messages) => JSON.stringify(messages));
     expect(full).toContain('a'.repeat(1500));
     expect(shrunk).toMatch(/a{50}.{0,200}cut/);
     expect(dropped).not.toContain('aaa');
-    expect(dropped).toMatch(/The task\..*left out/);
+    expect(dropped).toMatch(/It printed letters\..*The task\./);
     expect(dropped).toContain('c'.repeat(1500));
   });
 

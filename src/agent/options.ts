@@ -28,10 +28,6 @@ import type { Delegate } from './team.js';
 // Each handoff nests a run, and runs may be nested 32 deep.
 const MAX_HANDOFFS = 24;
 
-// Written as methods, so that a function may say which type of context it expects.
-type Instructions = { of(context: unknown): string | Promise<string> }['of'];
-type SystemPrompt = { of(usual: string, context: unknown): string | Promise<string> }['of'];
-
 /** Checks an agent's options, and fills in their defaults. */
 export const agentOptions = optionsObject({
   /**
@@ -66,12 +62,14 @@ export const agentOptions = optionsObject({
     .optional(),
   /** Whether it may add to its registry. Default: true, but for the embedded model. */
   createTools: z.boolean().optional(),
-  /** Added to the system prompt. A function is given the run's `context`. */
   instructions: z
-    .union([z.string(), callbackOf<Instructions>()], 'expected a string or a function')
+    .union(
+      [z.string(), callbackOf<(context: unknown) => string | Promise<string>>()],
+      'expected a string or a function',
+    )
     .optional(),
-  /** Given the default system prompt and the run's `context`, it returns the prompt to send. */
-  systemPrompt: callbackOf<SystemPrompt>().optional(),
+  systemPrompt:
+    callbackOf<(usual: string, context: unknown) => string | Promise<string>>().optional(),
   /** Folders in the Agent Skills format. Each is a skill, or holds several. */
   skills: listOf(z.string().min(1)).optional(),
   /** What other agents call it. It needs one to take a handoff or to be a tool. */
@@ -135,7 +133,13 @@ export const agentOptions = optionsObject({
 });
 
 /** The options of `new Agent`. */
-export interface AgentOptions extends z.input<typeof agentOptions> {}
+export interface AgentOptions extends z.input<typeof agentOptions> {
+  // Written as methods, so that a function may say which type of context it expects.
+  /** Added to the system prompt. A function is given the run's `context`. */
+  instructions?: string | { of(context: unknown): string | Promise<string> }['of'];
+  /** Given the default system prompt and the run's `context`, it returns the prompt to send. */
+  systemPrompt?: { of(usual: string, context: unknown): string | Promise<string> }['of'];
+}
 
 /** The limits whose defaults depend on the size of the model's context. */
 export type Sizes = ReturnType<typeof sizesOf>;

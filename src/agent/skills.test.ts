@@ -95,3 +95,8 @@ test('a folder that is missing, or holds no skill, is named', async () => {
   await expect(loadSkills(['/no/such'])).rejects.toThrow('"/no/such": there is no such folder');
   await expect(loadSkills([scratchFolder()])).rejects.toThrow('holds no skill');
 });
+
+test("Playwright's published skills are read", async () => {
+  const skills = await loadSkills(['node_modules/playwright-core/lib/tools/skills']);
+  expect(skills.map(({ name }) => name)).toContain('playwright-cli');
+});
