@@ -56,10 +56,10 @@ assert from_roman("IX") == 9`;
 export const SCRIPTS: Record<string, Script> = {
   'README.md#install-and-run': {
     replies: [
-      answer('sum(n * n for n in primes[:100])', PRIMES),
+      answer('(date(2027, 11, 9) - date(2025, 3, 14)).days', 'from datetime import date'),
       answer('stock("bolts") - stock("nuts")'),
     ],
-    prints: /^8384727\n.*✓ model +ollama.*\n65\n$/s,
+    prints: /^970\n.*✓ model +ollama.*\n65\n$/s,
   },
   'docs/tutorial.md': {
     bringsItsModel: true,
