@@ -220,6 +220,27 @@ describe('Anthropic', () => {
     expect(JSON.stringify(requests[0].messages)).toMatch(/^(?!.*Hmm).*toolu_2/);
   });
 
+  test('a reply that fills the context makes room, and is not asked for at greater length', async () => {
+    const long = anthropicReply([{ code: 'print("x" * 9000)' }], 'tool_use');
+    const full = anthropicReply([], 'model_context_window_exceeded');
+    const { agent, requests } = await hosted('anthropic', [
+      long,
+      full,
+      anthropicReply([{ text: 'Done.' }]),
+    ]);
+    expect(await agent.run('Go.')).toMatchObject({ answer: 'Done.', steps: 2 });
+    expect(JSON.stringify(requests[2].body)).toContain('characters cut');
+  });
+
+  test("a chat-completions server at its address is sent none of Anthropic's fields", async () => {
+    const server = await startModelServer(['Hi.']);
+    onTestFinished(server.close);
+    vi.stubEnv('ANTHROPIC_BASE_URL', server.model.baseUrl);
+    vi.stubEnv('ANTHROPIC_API_KEY', undefined);
+    expect((await scripted([], { model: 'anthropic/m' }).agent.run('Hi.')).answer).toBe('Hi.');
+    expect(JSON.stringify(server.requests[0])).not.toMatch(/cache_?control/i);
+  });
+
   test('a refusal ends the run at once, and the run can be resumed', async () => {
     const replies = [
       anthropicReply([{ text: 'I cannot.' }], 'refusal'),
@@ -289,6 +310,7 @@ describe('a chat-completions server', () => {
 
   test.each<ServerReply>([
     { finish: 'content_filter' },
+    { status: 403, message: 'm requires moderation. Your input was flagged for "violence".' },
     { deltas: [{ refusal: 'I cannot help with that.' }] },
     { status: 400, code: 'content_filter', message: 'The response was filtered.' },
   ])('that refuses with %j is asked once', async (refusal) => {

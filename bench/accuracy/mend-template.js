@@ -1,7 +1,8 @@
 /**
  * `node bench/accuracy/mend-template.js < chat_template.jinja > mended.jinja` makes SmolLM3's chat
  * template fit for an agent. As published, it leaves earlier tool calls out of the prompt, and ends
- * the system message only if there are tools. Reasoning is turned off, as a CPU has no time for it.
+ * the system message only if there are tools. It shows a tool in Python's notation, which the model
+ * then copies in place of JSON. Reasoning is turned off, as a CPU has no time for it.
  */
 import { text } from 'node:stream/consumers';
 
@@ -14,6 +15,7 @@ const END = String.raw`{{- "<|im_end|>\n" -}}`;
 const CHANGES = [
   [/set reasoning_mode = "\/think"/, 'set reasoning_mode = "/no_think"'],
   [/\{\{- "<\|im_end\|>\\n" -\}\}\s+\{%- endif -%\}(?=\s+\{%- endif)/, `{%- endif -%}${END}`],
+  [/\(tool \| string\)/, '(tool | tojson)'],
   [/\{\{- content\.lstrip.*/, `{{- content.lstrip("\\n") -}}${CALLS}${END}`],
 ];
 

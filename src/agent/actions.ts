@@ -1,10 +1,10 @@
 /** The code that a reply asks to have run: in its native calls, or in its text. */
 import {
   actionOf,
+  answerOf,
   blocksOf,
   type CodeBlock,
-  endsInQuestion,
-  proseOf,
+  offersCode,
   unfencedBlocksOf,
 } from '../code/extract-code.js';
 import { truncate } from '../core/text.js';
@@ -35,7 +35,7 @@ export interface Reading {
   /** All of it as text, with each call's code in a fence. */
   written: string;
   actions: Action[];
-  /** Its text has code, but goes on to ask a question, so that code may be only an offer. */
+  /** Its text has code, but asks the user something, so that code may be only an offer. */
   isOffer: boolean;
 }
 
@@ -58,7 +58,7 @@ export function runCodeTool({ title }: Dialect): NativeTool {
 export function readActions(reply: Reply, dialect: Dialect): Reading {
   const { text, commentary = '', calls = [], calling } = reply;
   const { language } = dialect;
-  const prose = proseOf(text, language);
+  const prose = answerOf(text, language);
   const called = calls.map((call, index) => ({ ...actionFor(call, dialect), call: index }));
   const inText = calling === 'tool' ? [] : blocksIn(reply, dialect);
   // A model may say the same block in words and in a call.
@@ -66,7 +66,7 @@ export function readActions(reply: Reply, dialect: Dialect): Reading {
     inText,
     called.flatMap(({ blocks }) => blocks),
   );
-  const isOffer = fenced.length > 0 && endsInQuestion(`${commentary}\n\n${text}`, language);
+  const isOffer = fenced.length > 0 && offersCode(`${commentary}\n\n${text}`, language);
   const unfenced =
     calling || calls.length + fenced.length > 0 ? [] : unfencedBlocksOf(prose, language);
 
@@ -74,7 +74,7 @@ export function readActions(reply: Reply, dialect: Dialect): Reading {
   if (fenced.length > 0 && !isOffer) actions.unshift({ blocks: fenced });
   if (unfenced.length > 0) actions.push({ blocks: unfenced, isUnfenced: true });
 
-  const said = [commentary, text].map((each) => (calling ? proseOf : actionOf)(each, language));
+  const said = [commentary, text].map((each) => (calling ? answerOf : actionOf)(each, language));
   const code = without(
     called.flatMap(({ blocks }) => blocks),
     inText,

@@ -8,7 +8,7 @@ import type { Ending, RunResult } from '../runs/events.js';
 import type { Run } from '../runs/run.js';
 import type { StoredState } from '../runs/storage.js';
 import { AgentKernel, type KernelUser } from './agent-kernel.js';
-import { STOPPED } from './conversations.js';
+import { historyOf, STOPPED } from './conversations.js';
 import { describeAwakening, describeEarlierWork } from './observation.js';
 import { likelyPictures, realPictures } from './pictures.js';
 import { describeTask } from './prompt.js';
@@ -147,7 +147,7 @@ async function prepare(request: JobRequest) {
   const { kernel, restored } = await openKernel(request, user, point, restorePoint);
 
   const remembered = parts.limits.maxHistoryTokens === 0 ? [] : earlier;
-  const before = job.handedOver?.history ?? remembered.flatMap(({ entries }) => entries);
+  const before = job.handedOver?.history ?? historyOf(remembered);
   const steps = new Steps(run, beginning, before);
   if (saved) {
     const news = [steps.progress.untold, restored && describeAwakening(restored)];

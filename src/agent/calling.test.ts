@@ -84,6 +84,41 @@ describe('with native calls', () => {
     expect([answer, requests.length]).toEqual([{ n: 4 }, replies.length]);
   });
 
+  test.each([
+    ['It might be:\n```json\n1\n```\nSend the file again?', z.int(), 2],
+    ['```json\n1\n```\nNo, rather:\n```json\n3\n```', z.int(), 2],
+    ['1024', z.string(), '1024'],
+  ])('the typed answer of %j is only ever all of it', async (content, output, answer) => {
+    const { agent } = await served([{ content }, { calls: ['final_answer(2)'] }]);
+    expect((await agent.run('Count.', { output })).answer).toBe(answer);
+  });
+
+  test('an answer keeps its own tags, and loses only its leading thought', async () => {
+    const answer = '<reasoning>A good fit.</reasoning>\n<thought>Kept.</thought>';
+    const { agent } = await served([{ content: `<thought>Hmm.</thought>\n${answer}` }]);
+    expect((await agent.run('Review.')).answer).toBe(answer);
+  });
+
+  test('a call that comes as text is no answer, and the run goes on in text', async () => {
+    const leaked = '{"name": "run_code", "arguments": {"code": "final_answer(1)"}}';
+    const { agent, told } = scripted([{ text: leaked, calls: [] }, python('final_answer(2)')]);
+    expect((await agent.run('Go.')).answer).toBe(2);
+    expect(told(1)).toMatch(/came as text.*python block/);
+  });
+
+  test('a refused message is not sent again, so the conversation can go on', async () => {
+    const { agent, requests } = await served([{ finish: 'content_filter' }, 'Hello.']);
+    await expect(agent.run('Forbidden.', { conversation: 'c' })).rejects.toThrow('refused');
+    await agent.run('Hi.', { conversation: 'c' });
+    expect(JSON.stringify(requests[1].messages)).not.toContain('Forbidden');
+  });
+
+  test('replies that are all cut off end the run well before its last step', async () => {
+    const { agent, requests } = await served(Array(30).fill({ content: 'x', finish: 'length' }));
+    await expect(agent.run('Go.')).rejects.toThrow('7 replies in a row');
+    expect(requests).toHaveLength(7);
+  });
+
   test('each request of a conversation begins with the one before, in a new agent too', async () => {
     const store = await scratchStore();
     const plot = 'open("plot.png", "wb").write(bytes.fromhex("89504e470d0a1a0a00"))';
@@ -178,6 +213,15 @@ describe('in text', () => {
     expect([made, told(1)]).toEqual([calls, expect.stringContaining('none of its code was run')]);
   });
 
+  test.each([
+    `Shall I run this?\n${python('quote(7)')}`,
+    `${python('quote(7)')}\nLet me know if you want me to go ahead.`,
+  ])('code that asks for leave does not run: %j', async (offer) => {
+    const { made, tools } = shopTools();
+    await scripted([offer, 'I will wait.'], { tools }).agent.run('How?');
+    expect(made).toEqual([]);
+  });
+
   test('a question before the code, or a mark in an address, stops nothing', async () => {
     const reply = `What is it?\n${python('final_answer(1)')}\nSee https://a.example/?q=1`;
     expect((await scripted([reply]).agent.run('Go.')).answer).toBe(1);
@@ -186,6 +230,7 @@ describe('in text', () => {
   test.each([
     ['Let me load the data…', 2],
     ["Good. Now I'll sum the column.", 2],
+    ["I'll load the data now. This may take a moment.", 2],
     ['Here is the code:', 2],
     ['It is 1. Let me know if you need more.', 'It is 1. Let me know if you need more.'],
   ])('after a cell, the prose %j leads to the answer %j', async (prose, answer) => {

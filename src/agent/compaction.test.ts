@@ -116,3 +116,25 @@ test("a summary's tokens count against the budget", async () => {
   const after = events[events.findIndex(({ type }) => type === 'summary') + 1];
   expect(after).toMatchObject({ type: 'run-end', result: { status: 'budget' } });
 });
+
+test('a picture that was just made is shown, though a summary comes between', async () => {
+  let step = 0;
+  const plot = () => `open("p${step}.png", "wb").write(bytes.fromhex("89504e470${step}"))`;
+  const reply = () => (++step < 7 ? { calls: [plot()] } : 'Done.');
+  const { agent, model } = scripted(summariser(reply), { calling: 'tool', maxHistoryTokens: 2000 });
+  await agent.run('Plot.');
+  const shown = model.requests
+    .flat()
+    .flatMap(({ images = [] }) => images.map(({ data }) => data[4]));
+  expect([model.requests.some(isForSummary), new Set(shown).size]).toEqual([true, 6]);
+});
+
+test('a rule in the middle of a long message reaches the summary', async () => {
+  const replies = summariser(() => 'Words.');
+  const { agent, model } = scripted(replies, { calling: 'tool', maxHistoryTokens: 1000 });
+  await agent.run(`${'Before. '.repeat(700)}RULE-middle ${'After. '.repeat(900)}`, {
+    conversation: 'c',
+  });
+  await agent.run('Next.', { conversation: 'c' });
+  expect(textOf(model.requests.at(-1))).toContain('Rules: RULE-middle');
+});

@@ -3,7 +3,7 @@
  * quoted beneath that. No reply is left as a message of the model's own, since a provider may refuse
  * reasoning that was signed after another past.
  */
-import { proseOf } from '../code/extract-code.js';
+import { answerOf } from '../code/extract-code.js';
 import { CodewrightError } from '../core/errors.js';
 import { clip } from '../core/text.js';
 import type { TurnEntry } from '../runs/memory.js';
@@ -15,6 +15,7 @@ import { listed } from './observation.js';
 const CHARS_PER_TOKEN = 3;
 const USUAL_PIECE_CHARS = 8000;
 const MIN_PIECE_CHARS = 1000;
+const MAX_TASK_CHARS = 100_000;
 const MIN_SUMMARY_CHARS = 3000;
 const MIN_FIRST_CHARS = 500;
 const MIN_WORTHWHILE_TOKENS = 200;
@@ -83,7 +84,7 @@ async function compact(agent: AgentRun, budget: number): Promise<void> {
     await describeState(agent, budget),
     isUnderWay && 'You are part of the way through the task below. Go on from where you are.',
   ];
-  history.add('summary', parts.filter(Boolean).join('\n\n'));
+  history.addSummary(parts.filter(Boolean).join('\n\n'));
   agent.steps.recordAdded();
 }
 
@@ -91,9 +92,10 @@ async function compact(agent: AgentRun, budget: number): Promise<void> {
 async function summarise(agent: AgentRun, entries: TurnEntry[], budget: number): Promise<string> {
   const { run, setup, steps } = agent;
   const maxChars = Math.max(MIN_SUMMARY_CHARS, budget);
-  // No one message may take more than a piece, or a pasted book would cost a call for each page.
   let pieceChars = Math.max(USUAL_PIECE_CHARS, 2 * budget * CHARS_PER_TOKEN);
-  const clipped = entries.map((entry) => ({ ...entry, text: clip(entry.text, pieceChars) }));
+  // A rule may be anywhere in what the user wrote, so far more of that is read than of the rest.
+  const mostOf = (entry: TurnEntry) => Math.max(pieceChars, isTask(entry) ? MAX_TASK_CHARS : 0);
+  const clipped = entries.map((entry) => ({ ...entry, text: clip(entry.text, mostOf(entry)) }));
   let unread = transcriptOf(clipped);
   let summary = '';
 
@@ -105,7 +107,7 @@ async function summarise(agent: AgentRun, entries: TurnEntry[], budget: number):
       const reply = await setup.model.reply({ messages, wantsProse: true, signal: run.signal });
       const isUsable = reply.finish === 'complete' || reply.finish === 'length';
       // The record's own start and end are better than nothing.
-      summary = clip((isUsable && proseOf(reply.text)) || record, maxChars);
+      summary = clip((isUsable && answerOf(reply.text)) || record, maxChars);
       unread = unread.slice(piece.length);
       run.spend({
         type: 'summary',
@@ -114,6 +116,9 @@ async function summarise(agent: AgentRun, entries: TurnEntry[], budget: number):
         usage: reply.usage,
       });
     } catch (error) {
+      if (error instanceof CodewrightError && error.code === 'model-refused') {
+        return clip(`${summary}\n\n${unread}`.trim(), maxChars);
+      }
       if (!isTooLong(error) || piece.length <= MIN_PIECE_CHARS) throw error;
       pieceChars = Math.ceil(piece.length / 2);
     }

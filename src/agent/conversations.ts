@@ -25,6 +25,15 @@ export const STOPPED: TurnEntry = {
   text: 'That task was stopped before its end. Do not go on with it unless you are asked to.',
 };
 
+/** Ends a turn that the model refused. */
+export const REFUSED: TurnEntry = { kind: 'observation', text: 'That task was refused.' };
+
+/** What later turns are shown of such a turn, whose own words would be refused again. */
+const LEFT_OUT: TurnEntry[] = [
+  { kind: 'task', text: '(A message that was refused is left out, with any work on it.)' },
+  { kind: 'reply', text: '(Refused.)' },
+];
+
 const OVERTAKEN: TurnEntry = {
   kind: 'observation',
   text: 'That task was resumed after later ones had begun, in an interpreter of its own. The variables and files that it made since are not in yours.',
@@ -165,4 +174,11 @@ function turnOf(part: Part, step: number | undefined, dialect: Dialect): Turn {
     entries.push({ kind: 'observation', text: describeUnfinished(calls, dialect) });
   }
   return { runId, entries: [...entries, STOPPED] };
+}
+
+/** The history that these turns make. */
+export function historyOf(turns: readonly Turn[]): TurnEntry[] {
+  return turns.flatMap(({ entries }) =>
+    entries.at(-1)?.text === REFUSED.text ? LEFT_OUT : entries,
+  );
 }

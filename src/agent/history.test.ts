@@ -48,6 +48,10 @@ test('shrinking ends, keeps the current task whole, and in text keeps roles alte
 test('every native call is followed at once by one result, and no result lacks its call', () => {
   const property = fc.property(conversations, (tasks) => {
     let owed = 0;
+    const roles = historyOf(tasks)
+      .toMessages('tool')
+      .map(({ role }) => role);
+    expect(roles.join()).not.toContain('tool,user');
     for (const { role, calls = [] } of historyOf(tasks).toMessages('tool')) {
       expect(role === 'tool').toBe(owed > 0);
       owed = role === 'tool' ? owed - 1 : calls.length;

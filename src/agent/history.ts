@@ -14,6 +14,7 @@ export type Picture = MessageImage & { name: string };
 
 const SHRUNK_CHARS = 300;
 const NOT_RUN = 'This call did not run.';
+const TURN_ENDED = '(My turn ended here.)';
 const PICTURES_FOLLOW = 'These are the pictures that your code made.';
 
 /** What has been said so far. It becomes messages only when the model is called. */
@@ -59,10 +60,14 @@ export class History {
     { pictures = [], ...more }: Pick<TurnEntry, 'native' | 'call'> & { pictures?: Picture[] } = {},
   ): void {
     const listed = pictures.map((picture) => ({ name: picture.name, hash: this.#keep(picture) }));
-    const entry = { kind, text, ...more, ...(listed.length > 0 && { pictures: listed }) };
     if (kind === 'task') this.#own = [];
-    this.#own.push(entry);
-    this.#entries.push({ ...entry });
+    this.#push({ kind, text, ...more, ...(listed.length > 0 && { pictures: listed }) });
+  }
+
+  /** The summary takes over the latest step's pictures, which the model has yet to see. */
+  addSummary(text: string): void {
+    const pictures = this.latest.flatMap((entry) => entry.pictures ?? []);
+    this.#push({ kind: 'summary', text, ...(pictures.length > 0 && { pictures }) });
   }
 
   /** Entries hold only the names of their pictures. A file that has changed since is not shown. */
@@ -102,8 +107,11 @@ export class History {
         // Many providers take images only from a user.
         if (images) say({ role: 'user', content: PICTURES_FOLLOW, ...images });
       } else {
-        const isNote = kind === 'observation' && messages.at(-1)?.role === 'tool';
-        say({ role: isNote ? 'tool' : 'user', content: text, ...images });
+        const followsResult = messages.at(-1)?.role === 'tool';
+        // Some providers refuse a user's message straight after a call's result.
+        if (followsResult && kind === 'task') say({ role: 'assistant', content: TURN_ENDED });
+        const role = followsResult && kind === 'observation' ? 'tool' : 'user';
+        say({ role, content: text, ...images });
       }
     }
     return messages;
@@ -129,6 +137,11 @@ export class History {
     for (const entry of long)
       entry.text = clip(entry.text, Math.max(SHRUNK_CHARS, entry.text.length / 2));
     return long.length > 0;
+  }
+
+  #push(entry: TurnEntry): void {
+    this.#own.push(entry);
+    this.#entries.push({ ...entry });
   }
 
   #pictures() {

@@ -1,6 +1,7 @@
 /** The agent's loop, and below it what a step may do: answer in words, run code, or hand off. */
-import { type CodeBlock, valueIn } from '../code/extract-code.js';
-import { announcesWork } from '../code/markers.js';
+import { type CodeBlock, valuesIn } from '../code/extract-code.js';
+import { announcesWork, isLeakedCall } from '../code/markers.js';
+import { CodewrightError } from '../core/errors.js';
 import { clip } from '../core/text.js';
 import { isRecord } from '../core/values.js';
 import type { FullReply } from '../models/model.js';
@@ -14,6 +15,7 @@ import { hintFor } from './hints.js';
 import { nextReply } from './next-reply.js';
 import {
   CONFIRM_OFFER,
+  explainLeakedCall,
   explainMissingFence,
   explainUnusable,
   explainWrongShape,
@@ -25,10 +27,14 @@ import {
 } from './observation.js';
 import { likelyPictures, realPictures } from './pictures.js';
 import { runCell } from './run-cell.js';
+import { callingOf } from './setup.js';
 import { type Delegate, handoffName } from './team.js';
 
 // A reply that was cut off is often one line repeated, which a model would go on copying.
 const UNUSABLE_REPLY_CHARS = 300;
+
+// Such a reply may cost all the tokens that one can have.
+const MAX_UNUSABLE_IN_A_ROW = 6;
 
 /** Stands in `progress.lastStep` for a reply that ran nothing, and was sent back for that. */
 const SENT_BACK = 'sent back';
@@ -38,8 +44,9 @@ type Outcome = Ending<unknown> | undefined;
 
 /** The agent: ask the model, run its code, show it what happened, until it answers. */
 export async function loop(agent: AgentRun): Promise<Ending<unknown>> {
-  const { dialect } = agent.setup;
+  const { dialect, model } = agent.setup;
   const { history } = agent.steps;
+  let unusable = 0;
 
   for (;;) {
     const reply = await nextReply(agent);
@@ -48,10 +55,15 @@ export async function loop(agent: AgentRun): Promise<Ending<unknown>> {
     const reading = readActions(reply, dialect);
     const { prose, written, actions } = reading;
     if (reply.finish !== 'complete' || (prose === '' && actions.length === 0)) {
+      if (++unusable > MAX_UNUSABLE_IN_A_ROW) {
+        const message = `${model.name} gave ${unusable} replies in a row that were empty, malformed or cut off. Raise its limit on output tokens, or name another model.`;
+        throw new CodewrightError('model-failed', message);
+      }
       history.add('reply', clip(written, UNUSABLE_REPLY_CHARS) || '(empty)');
       history.add('observation', explainUnusable(reply, dialect));
       continue;
     }
+    unusable = 0;
     history.add('reply', written || '(empty)', nativeFormOf(reply));
 
     const ending =
@@ -74,9 +86,19 @@ async function takeProse(agent: AgentRun, reply: FullReply, reading: Reading): P
   const { prose, isOffer } = reading;
 
   if (reply.calling === 'tool') {
-    const checked = (await output?.check(valueIn(prose))) ?? { value: prose };
-    if (!checked.issues) return { status: 'answered', answer: checked.value };
-    history.add('observation', explainWrongShape(describeIssues(checked.issues), sizes, true));
+    const checks = await Promise.all(
+      output ? valuesIn(prose).map((value) => output.check(value)) : [],
+    );
+    const match = checks.find(({ issues }) => !issues);
+    if (match && !match.issues) return { status: 'answered', answer: match.value };
+
+    if (isLeakedCall(prose) && progress.lastStep !== SENT_BACK) {
+      Object.assign(progress, { leaksCalls: true, lastStep: SENT_BACK });
+      history.add('observation', explainLeakedCall(callingOf(agent.setup, progress), dialect));
+      return undefined;
+    }
+    if (!checks[0]?.issues) return { status: 'answered', answer: prose };
+    history.add('observation', explainWrongShape(describeIssues(checks[0].issues), sizes, true));
     return undefined;
   }
 
@@ -145,7 +167,6 @@ async function endingOf(agent: AgentRun, reply: FullReply, report: StepReport): 
     return undefined;
   }
   const shown = clip(dialect.toLiteral(given.value), sizes.maxObservationChars);
-  // Some providers refuse a user's message straight after a call's result.
   if (reply.calling) history.add('reply', shown);
   else history.add('observation', `You answered: ${shown}`);
   return { status: 'answered', answer: checked.value };

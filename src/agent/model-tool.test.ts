@@ -55,6 +55,8 @@ test('a run that is resumed in a new agent neither asks again nor forgets the to
 
 test.each([
   [['Four.', '{"n": "4"}', '{"n": 4}'], LABEL, { n: 4 }],
+  [['90210'], '{"type": "string"}', '90210'],
+  [['<reasoning>Why.</reasoning>'], 'None', '<reasoning>Why.</reasoning>'],
   [['positive'], '{"enum": ["positive", "negative"]}', 'positive'],
   [['No.', 'No.', 'No.'], LABEL, expect.stringContaining('did not match the schema')],
   [[{ text: 'Half', finish: 'length' }], 'None', expect.stringContaining('cut off')],

@@ -2,7 +2,7 @@
 import { runInNewContext } from 'node:vm';
 import pLimit from 'p-limit';
 import * as z from 'zod';
-import { proseOf, valueIn } from '../code/extract-code.js';
+import { answerOf, valuesIn } from '../code/extract-code.js';
 import { systemCodeOf } from '../core/errors.js';
 import { optionsObject, parseOptions } from '../core/options.js';
 import { progressPrinter } from '../core/progress.js';
@@ -62,7 +62,7 @@ export function modelTool(options: ModelToolOptions = {}): Tool<Question> {
     if (run?.isOverBudget) throw new Error("the run's budget of tokens is spent");
     const { text, finish, usage } = await model.reply({ messages, signal, wantsProse: true });
     run?.spend({ type: 'model-usage', callId, model: model.name, usage });
-    if (finish === 'complete') return proseOf(text);
+    if (finish === 'complete') return answerOf(text);
     throw new Error(finish === 'filtered' ? 'the model refused' : 'the reply was cut off');
   }
 
@@ -79,9 +79,10 @@ export function modelTool(options: ModelToolOptions = {}): Tool<Question> {
       const text = await inTurn(() => ask(messages, context));
       if (!issuesIn) return text;
 
-      const value = valueIn(text);
-      const issues = issuesIn(value);
-      if (!issues) return value;
+      const values = valuesIn(text);
+      const found = values.map(issuesIn);
+      if (found.includes(undefined)) return values[found.indexOf(undefined)];
+      const [issues] = found;
       if (attempt === MAX_ATTEMPTS)
         throw new Error(`the model's answers did not match the schema: ${issues}`);
       messages.push({ role: 'assistant', content: text || '(empty)' });

@@ -6,7 +6,8 @@ import { REFUSAL_ADVICE } from '../models/retry.js';
 import { runCodeTool } from './actions.js';
 import type { AgentRun } from './agent-run.js';
 import { compactIfDue, isTooLong, makeRoom } from './compaction.js';
-import { LAST_STEP, REFUSED } from './observation.js';
+import { REFUSED } from './conversations.js';
+import { LAST_STEP } from './observation.js';
 import { realPictures } from './pictures.js';
 import { openingMessages } from './prompt.js';
 import { callingOf } from './setup.js';
@@ -40,13 +41,13 @@ export async function nextReply(agent: AgentRun): Promise<FullReply | 'step-limi
 /** Undefined if the model refused the request's form or length, and a better one can be made. */
 async function ask(agent: AgentRun, step: number): Promise<FullReply | undefined> {
   const { run, setup, kernel } = agent;
-  const { history } = agent.steps;
+  const { history, progress } = agent.steps;
   const { model } = setup;
   if (setup.showsImages) {
     await history.loadPictures(async (names) => realPictures(await kernel.collectNamed(names)));
   }
 
-  const calling = callingOf(setup);
+  const calling = callingOf(setup, progress);
   const messages = [...(await openingMessages(setup, calling)), ...history.toMessages(calling)];
   const tool = calling === 'tool' ? runCodeTool(setup.dialect) : undefined;
   try {
@@ -59,9 +60,9 @@ async function ask(agent: AgentRun, step: number): Promise<FullReply | undefined
   } catch (error) {
     // For the next turn of a conversation.
     if (error instanceof CodewrightError && error.code === 'model-refused') {
-      history.add('observation', REFUSED);
+      history.add(REFUSED.kind, REFUSED.text);
     }
-    if (callingOf(setup) !== calling) return undefined;
+    if (callingOf(setup, progress) !== calling) return undefined;
     if (isTooLong(error) && (await makeRoom(agent))) return undefined;
     throw error;
   }

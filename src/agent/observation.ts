@@ -2,7 +2,7 @@
 import { clip, truncate } from '../core/text.js';
 import type { ToolCall, ToolResult } from '../kernel/call-handler.js';
 import type { CellResult, Dropped } from '../kernel/cell-result.js';
-import type { Reply } from '../models/model.js';
+import type { Calling, Reply } from '../models/model.js';
 import { RUN_CODE } from './actions.js';
 import type { Dialect } from './dialects.js';
 import { describeFormat } from './prompt.js';
@@ -117,7 +117,7 @@ export const REPEAT_WARNING =
 
 /** For a reply whose code is followed by a question. */
 export const CONFIRM_OFFER =
-  'Your reply ended with a question, so none of its code was run. If you meant to run it now, send it again with no question after it. If you are asking the user, ask again with no code block.';
+  'Your reply asked a question, so none of its code was run. If you meant to run it now, send it again with no question. If you are asking the user, ask again with no code block.';
 
 /** For a call that comes after one which failed, answered or has to wait. */
 export const NOT_REACHED = 'This call did not run, as the code before it failed or ended the step.';
@@ -126,8 +126,11 @@ export const NOT_REACHED = 'This call did not run, as the code before it failed 
 export const LAST_STEP =
   'You have one reply left for this task, and will not see what any code prints. Give your answer in it. If the work is unfinished, say what you have found and what is missing.';
 
-/** Ends a turn that the model refused, so that it is not taken for part of the next. */
-export const REFUSED = 'That task was refused. Do not go on with it.';
+/** For a call that came as text. `calling` is how the model is to have code run from now on. */
+export function explainLeakedCall(calling: Calling, dialect: Dialect): string {
+  const advice = calling === 'tool' ? `Call ${RUN_CODE} as a function.` : describeFormat(dialect);
+  return `Your call came as text, so nothing was run. ${advice}`;
+}
 
 /** For an answer that does not match the run's `output`. */
 export function explainWrongShape(

@@ -101,9 +101,13 @@ export async function setUp(
   };
 }
 
-/** The way in which a run's model is to have code run. It changes if its server refuses tools. */
-export function callingOf({ model: { traits }, limits }: Setup): Calling {
-  return traits.refusesTools ? 'text' : (limits.calling ?? traits.calling);
+/** The way in which a run's model is to have code run. It changes if native calls do not work. */
+export function callingOf(
+  { model: { traits }, limits }: Setup,
+  { leaksCalls = false } = {},
+): Calling {
+  if (traits.refusesTools) return 'text';
+  return limits.calling ?? (leaksCalls ? 'text' : traits.calling);
 }
 
 /** An agent's tools and a run's, with a function for each agent that it can hand off to. */

@@ -23,6 +23,8 @@ const progress = z.object({
   steps: z.int(),
   cells: z.int(),
   takesProse: z.boolean(),
+  /** One of its model's native calls has come as text. */
+  leaksCalls: z.boolean().default(false),
   /** A digest of the last step's code and outcome, to notice a repeat. */
   lastStep: z.string(),
   elapsedMs: z.number(),
@@ -47,6 +49,7 @@ const NO_PROGRESS: Progress = {
   steps: 0,
   cells: 0,
   takesProse: false,
+  leaksCalls: false,
   lastStep: '',
   elapsedMs: 0,
   untold: '',

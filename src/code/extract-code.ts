@@ -1,7 +1,13 @@
 import { CodewrightError } from '../core/errors.js';
 import type { Language } from '../core/language.js';
 import { tryJson } from '../core/unknown-values.js';
-import { announcedOutput, beginsObservation, endsInForecast } from './markers.js';
+import {
+  announcedOutput,
+  asksForLeave,
+  beginsObservation,
+  endsInForecast,
+  LEADING_THOUGHT,
+} from './markers.js';
 import { type Part, splitReply } from './split-reply.js';
 
 /** A piece of code to run. With `string` for `Name`, its language may be any that a fence names. */
@@ -45,18 +51,26 @@ export function actionOf(reply: string, untagged?: Language): string {
   return textOf(readAction(reply, untagged).parts);
 }
 
-/** The value that a reply gives as JSON, bare or in one fence. Any other reply is a string. */
-export function valueIn(text: string): unknown {
-  const [, fenced] = /^```(?:json)?[ \t]*\n([\s\S]*?)\n```$/m.exec(text) ?? [];
-  const value = tryJson(fenced ?? text);
-  return value === undefined ? text : value;
+/** A reply as an answer. Only the tags that models think in are taken out: others may be its own. */
+export function answerOf(reply: string, untagged?: Language): string {
+  return /<\/?think(?:ing)?>/i.test(reply)
+    ? proseOf(reply, untagged)
+    : reply.replace(LEADING_THOUGHT, '').trim();
 }
 
-/** Whether the words after a reply's last block ask something. */
-export function endsInQuestion(reply: string, untagged: Language): boolean {
+/** What an answer may stand for, likeliest first: its JSON, if that is all of it, and its text. */
+export function valuesIn(answer: string): unknown[] {
+  const [, fenced] = /^```(?:json)?[ \t]*\r?\n(.*)\n```$/s.exec(answer) ?? [];
+  const value = tryJson(fenced ?? answer);
+  return value === undefined ? [answer] : [value, answer];
+}
+
+/** Whether a reply only offers its code: it goes on to ask something, or anywhere asks for leave. */
+export function offersCode(reply: string, untagged: Language): boolean {
   const { parts } = readAction(reply, untagged);
   const ending = parts.slice(parts.findLastIndex(({ type }) => type === 'block') + 1);
-  return /\?(?![\w=&])|[？؟]/.test(textOf(ending));
+  const prose = parts.filter(({ type }) => type === 'prose');
+  return /\?(?![\w=&])|[？؟]/.test(textOf(ending)) || asksForLeave(textOf(prose));
 }
 
 function readAction(reply: string, untagged?: Language): { parts: Part[]; blocks: CodeBlock[] } {

@@ -9,10 +9,17 @@ export const REASONING_CLOSER = new RegExp(
   'im',
 );
 
+/** Reasoning at the start of a reply, in a tag that an answer could also use further on. */
+export const LEADING_THOUGHT = /^\s*<(thoughts?|seed:think)>.*?(?:<\/\1>|$)/is;
+
 const MAX_LABEL_CHARS = 80;
 const MAX_SENTENCE_CHARS = 300;
 const ANNOUNCEMENT =
-  /^(?:(?:now|next|first|then|so|ok(?:ay)?),? )*(?:let me (?!know)|let's |i(?:'ll| will| need to|'m going to) (?!wait))|(?::|…|\.\.\.)$/i;
+  /^(?:(?:now|next|first|then|so|ok(?:ay)?),? )*(?:let me (?!know)|let's |i(?:'ll| will| need to|'m going to) (?!wait))/i;
+const ASKING_LEAVE =
+  /\b(?:shall I|(?:should|may|can) I (?:go ahead|proceed|run)|(?:you want|you like|you'd like) me to|please confirm|(?:if|once|when) you (?:confirm|approve)|just say the word)\b/i;
+const LEAKED_CALL =
+  /^(?:```\w*\s*)?(?:<tool_call>|<function[= ]|\[TOOL_CALLS\]|\[?\s*\{\s*["']name["']:\s*["']\w+["'],\s*["'](?:arguments|parameters)["'])/;
 const EMPHASIS_AND_HEADING = /[*_#]/g;
 const OBSERVATION = /^(?:<observation>|observations?(?: \d+)? ?[:：]|observation$)/;
 const OUTPUT = /^(?:(?:code|execution) )?(?:output|result|stdout):?$/;
@@ -46,12 +53,25 @@ export function endsInForecast(line: string): boolean {
 
 /** Whether prose ends by saying what is to be done next, as in "Let me load the data…". */
 export function announcesWork(prose: string): boolean {
-  const sentence =
-    prose
-      .slice(-MAX_SENTENCE_CHARS)
-      .split(/(?<=[.!?])\s+|\n/)
-      .at(-1) ?? '';
-  return ANNOUNCEMENT.test(sentence.replace(EMPHASIS_AND_HEADING, '').replaceAll('’', "'").trim());
+  const plain = prose
+    .slice(-MAX_SENTENCE_CHARS)
+    .replace(EMPHASIS_AND_HEADING, '')
+    .replaceAll('’', "'");
+  const sentences = plain.split(/(?<=[.!?])\s+|\n/).map((sentence) => sentence.trim());
+  // A short reply with no figure in it has found nothing, wherever it says so.
+  const isBare = prose.length < MAX_SENTENCE_CHARS && !/\d/.test(prose);
+  const announces = (sentence: string) => ANNOUNCEMENT.test(sentence);
+  return /(?::|…|\.\.\.)$/.test(plain) || sentences.slice(isBare ? 0 : -1).some(announces);
+}
+
+/** Whether prose asks the user's permission to act. */
+export function asksForLeave(prose: string): boolean {
+  return ASKING_LEAVE.test(prose);
+}
+
+/** Whether a reply begins with a function call that its server took for text. */
+export function isLeakedCall(reply: string): boolean {
+  return LEAKED_CALL.test(reply);
 }
 
 function labelOf(line: string): string {

@@ -50,7 +50,8 @@ export function chatCompletions({ provider, modelId, baseUrl, query, apiKey }: E
       queryParams: query,
       includeUsage: true,
       metadataExtractor: REASONING_DETAILS,
-      transformRequestBody: (body) =>
+      // That is an option of Anthropic's package, for its own API.
+      transformRequestBody: ({ cacheControl: _, ...body }) =>
         heeded.reduce<Body>((kept, field) => DISPUTED_FIELDS[field]?.(kept) ?? kept, {
           ...usual,
           ...body,

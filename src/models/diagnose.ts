@@ -65,7 +65,8 @@ const TOOL_REFUSAL = [
 const ECHO_REFUSAL =
   /signature|encrypted.content|\bthinking\b.{0,40}\bblock|reasoning_(?:content|details)/i;
 const MALFORMED_CALL = /tool_use_failed|(?:parse|parsing) (?:the )?tool call/i;
-const FILTERED = /content_filter|content_policy|invalid_prompt|data_inspection_failed/i;
+const FILTERED =
+  /content_filter|content_policy|invalid_prompt|data_inspection_failed|input was flagged/i;
 const NETWORK_FAULT = /^(?:ECONN|ETIMEDOUT|EPIPE|EAI_AGAIN|ENETUNREACH|EHOSTUNREACH|UND_ERR_)/;
 
 /** Works out what went wrong, from whichever of the usual fields the provider filled in. */
@@ -90,12 +91,12 @@ export function diagnose({ cause, interrupted }: CallFailure) {
     const passing = retryAfterMs !== undefined || evidence.includes('RESOURCE_EXHAUSTED');
     if (!passing && evidence.includes('exceeded your current quota')) return 'model-quota';
 
+    if (FILTERED.test(evidence)) return 'model-refused';
     if (status === 401 || status === 403 || BAD_KEY.test(evidence)) return 'model-auth';
     if (status === 413 || CONTEXT_OVERFLOW.some((words) => words.test(evidence))) {
       return 'model-context';
     }
 
-    if (FILTERED.test(evidence)) return 'model-refused';
     // llama-server refuses both with the status of a passing fault.
     if (blamesTools || /image input is not supported/.test(evidence)) return 'model-failed';
 

@@ -129,7 +129,11 @@ function textOf(parts: Part[]): string {
 function finishOf({ unified, raw }: Finish['finishReason']): Reply['finish'] {
   const says = (words: RegExp) => words.test(raw ?? '');
   if (says(/malformed_function_call|unexpected_tool_call/i)) return 'malformed';
-  if (unified === 'length' || says(/length|max_tokens|context_window/i)) return 'length';
+  if (says(/context_window/i)) {
+    const full = new Error('The reply exceeds the context window.');
+    throw new CallFailure(full, { interrupted: false });
+  }
+  if (unified === 'length' || says(/length|max_tokens/i)) return 'length';
   if (unified === 'content-filter' || says(/refusal|sensitive|safety/i)) return 'filtered';
   if (unified === 'stop' || unified === 'tool-calls') return 'complete';
   // Any other reason may have cut the reply, as DeepSeek's `insufficient_system_resource` does.

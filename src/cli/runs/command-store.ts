@@ -59,6 +59,7 @@ export function launchOf(given: AgentFlags): z.infer<typeof launch> {
       config: config === undefined ? flags.config : resolve(config),
       baseUrl: lacksBaseUrl ? undefined : baseUrl,
       tools: tools?.map((path) => resolve(path)),
+      skills: flags.skills?.map((path) => resolve(path)),
       mount: mount
         ?.map(splitMount)
         .map((each) =>
