@@ -19,7 +19,7 @@ const jiti = createJiti(import.meta.url);
 
 const types = new PublicTypes('src');
 const config = describedConfig(types);
-update('codewright.schema.json', formatJson(editorSchema(config)));
+update('codewright.schema.json', editorSchema(config));
 update('src/cli/options.generated.ts', flagFacts(types));
 
 // The program is loaded only now, as it imports the file above.
@@ -34,8 +34,9 @@ update('docs/reference/cli.md', cliPage(createProgram()));
 update('docs/reference/events.md', eventsPage(types));
 update('docs/reference/errors.md', errorsPage(types, ERRORS));
 
-/** @param {string} path @param {string} text */
-function update(path, text) {
+/** @param {string} path @param {string} draft */
+function update(path, draft) {
+  const text = format(path, draft);
   if (existsSync(path) && readFileSync(path, 'utf8') === text) return;
   if (flags.check) {
     console.error(`${path} is stale. Run \`npm run reference\`, and commit what it writes.`);
@@ -47,9 +48,9 @@ function update(path, text) {
   }
 }
 
-/** @param {string} input */
-function formatJson(input) {
+/** As the linter wants it. @param {string} path @param {string} input */
+function format(path, input) {
   const biome = createRequire(import.meta.url).resolve('@biomejs/biome/bin/biome');
-  const args = [biome, 'format', '--stdin-file-path', 'codewright.schema.json'];
+  const args = [biome, 'format', '--stdin-file-path', path];
   return execFileSync(process.execPath, args, { input, encoding: 'utf8' });
 }
