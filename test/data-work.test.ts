@@ -181,7 +181,7 @@ final_answer([frame, frame.groupby("k")[["n"]].sum(), frame["k"].value_counts(),
     ]);
   });
 
-  test('the model is shown the latest pictures only when the user asks for that', async () => {
+  test('the model is shown each real picture, unless the user says not to', async () => {
     const replies = [python(PLOT), python(`${PLOT}open("fake.png", "w").write("text")`), 'Done.'];
     const picturesIn = async (images: boolean) => {
       const { model, result } = await runAgent(replies, images);
@@ -190,7 +190,7 @@ final_answer([frame, frame.groupby("k")[["n"]].sum(), frame["k"].value_counts(),
         (messages) => messages.flatMap((message) => message.images ?? []).length,
       );
     };
-    expect(await picturesIn(true)).toEqual([0, 1, 1]);
+    expect(await picturesIn(true)).toEqual([0, 1, 2]);
     expect(await picturesIn(false)).toEqual([0, 0, 0]);
     expect(() => new Agent({ model: 'local', images: true })).toThrow(/takes no images/);
   });

@@ -1,7 +1,7 @@
 /** Far past a limit, the refusal must come before the work. `npm run soak` times these. */
 import { afterAll, describe, expect, test } from 'vitest';
 import { createSandbox, tool } from '../src/index.js';
-import { streamParts } from '../src/models/read-reply.js';
+import { streamParts } from '../src/models/stream-parts.js';
 import { limitsSchema } from '../src/server/options.js';
 import { readBody } from '../src/server/request-body.js';
 

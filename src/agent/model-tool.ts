@@ -1,6 +1,6 @@
 /** A model as a tool, so that code can ask it about each of many things. */
 import { runInNewContext } from 'node:vm';
-import pLimit from 'p-limit';
+import type { LimitFunction } from 'p-limit';
 import * as z from 'zod';
 import { answerOf, valuesIn } from '../code/extract-code.js';
 import { systemCodeOf } from '../core/errors.js';
@@ -55,7 +55,7 @@ export function modelTool(options: ModelToolOptions = {}): Tool<Question> {
   const { name, instructions, providerOptions, headers } = settings;
   const { onProgress = progressPrinter(process.stderr) } = settings;
   const model = openModel(settings.model, { onProgress, providerOptions, headers });
-  const inTurn = pLimit(settings.concurrency);
+  let queue: Promise<LimitFunction> | undefined;
 
   async function ask(messages: Message[], { run, signal, callId }: RunToolContext) {
     signal.throwIfAborted();
@@ -74,6 +74,9 @@ export function modelTool(options: ModelToolOptions = {}): Tool<Question> {
       `Reply with JSON alone, which must match this JSON Schema:\n${JSON.stringify(schema)}`;
     const messages: Message[] = instructions ? [{ role: 'system', content: instructions }] : [];
     messages.push({ role: 'user', content: wanted ? `${prompt}\n\n${wanted}` : prompt });
+
+    queue ??= import('p-limit').then((library) => library.default(settings.concurrency));
+    const inTurn = await queue;
 
     for (let attempt = 1; ; attempt++) {
       const text = await inTurn(() => ask(messages, context));

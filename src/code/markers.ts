@@ -19,7 +19,7 @@ const ANNOUNCEMENT =
 const ASKING_LEAVE =
   /\b(?:shall I|(?:should|may|can) I (?:go ahead|proceed|run)|(?:you want|you like|you'd like) me to|please confirm|(?:if|once|when) you (?:confirm|approve)|just say the word)\b/i;
 const LEAKED_CALL =
-  /^(?:```\w*\s*)?(?:<tool_call>|<function[= ]|\[TOOL_CALLS\]|\[?\s*\{\s*["']name["']:\s*["']\w+["'],\s*["'](?:arguments|parameters)["'])/;
+  /^(?:```\w*\s*)?(?:<tool_call>|<function[= ]|run_code\(|\[TOOL_CALLS\]|\[?\s*\{\s*["']name["']:\s*["']\w+["'],\s*["'](?:arguments|parameters)["'])/;
 const EMPHASIS_AND_HEADING = /[*_#]/g;
 const OBSERVATION = /^(?:<observation>|observations?(?: \d+)? ?[:：]|observation$)/;
 const OUTPUT = /^(?:(?:code|execution) )?(?:output|result|stdout):?$/;

@@ -65,7 +65,10 @@ function openAiSdk(model: AiSdkModel, context: ModelContext): Model {
     throw invalidModel('That AI SDK object is not a language model: it has no doStream method.');
   }
   const calling = fieldOf(model, 'calling') === 'text' ? 'text' : 'tool';
-  const settings = { name: `${provider}/${modelId}`, provider: provider.replace(/\..*/, '') };
+  const settings = {
+    name: `${provider}/${modelId}`,
+    provider: String(provider).replace(/\..*/, ''),
+  };
   return wrapAiSdkModel(model, { ...settings, traits: { calling } }, context);
 }
 
