@@ -27,7 +27,7 @@ const {
     model: { type: 'string' },
     'base-url': { type: 'string' },
     results: { type: 'string' },
-    'max-steps': { type: 'string', default: '6' },
+    'max-steps': { type: 'string', default: '4' },
     skip: { type: 'string', default: '0' },
     limit: { type: 'string' },
     concurrency: { type: 'string', default: '4' },
