@@ -60,12 +60,10 @@ export function readActions(reply: Reply, dialect: Dialect): Reading {
   const { language } = dialect;
   const prose = answerOf(text, language);
   const called = calls.map((call, index) => ({ ...actionFor(call, dialect), call: index }));
+  const inCalls = called.flatMap(({ blocks }) => blocks);
   const inText = calling === 'tool' ? [] : blocksIn(reply, dialect);
   // A model may say the same block in words and in a call.
-  const fenced = without(
-    inText,
-    called.flatMap(({ blocks }) => blocks),
-  );
+  const fenced = without(inText, inCalls);
   const isOffer = fenced.length > 0 && offersCode(`${commentary}\n\n${text}`, language);
   const unfenced =
     calling || calls.length + fenced.length > 0 ? [] : unfencedBlocksOf(prose, language);
@@ -75,10 +73,7 @@ export function readActions(reply: Reply, dialect: Dialect): Reading {
   if (unfenced.length > 0) actions.push({ blocks: unfenced, isUnfenced: true });
 
   const said = [commentary, text].map((each) => (calling ? answerOf : actionOf)(each, language));
-  const code = without(
-    called.flatMap(({ blocks }) => blocks),
-    inText,
-  ).map(fence);
+  const code = without(inCalls, inText).map(fence);
   const written = [...new Set(said), ...code].filter(Boolean).join('\n\n');
   return { prose, written, actions, isOffer };
 }
