@@ -1,6 +1,6 @@
 /** What holds on Temporal when workers die or stall, and when a history grows long. */
 import { randomBytes, randomUUID } from 'node:crypto';
-import { readFileSync, writeFileSync } from 'node:fs';
+import { existsSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Client, Connection, WorkflowClient } from '@temporalio/client';
@@ -23,7 +23,7 @@ import { scriptedModel } from ${JSON.stringify(BUILT_ENTRY.replace('index', 'tes
 
 function strikeOnce() {
   if (existsSync('struck')) return;
-  writeFileSync('struck', String(process.pid));
+  writeFileSync('struck', '');
   process.kill(process.pid, '${signal}');
 }
 const logged = (name, more, then = () => {}) => tool({
@@ -48,18 +48,26 @@ export default workflow({ name: 'shop' }).phase('buy', {
 });
 `;
 
-async function onTwoWorkers(source: string) {
+/** The second starts late, so that all the polls which the first left open are ahead of its own. */
+async function runOnTwoWorkers(source: string) {
   const cwd = scratchFolder();
   writeFileSync(join(cwd, 'flow.mjs'), source);
   const queue = newQueue();
   const flags = ['--temporal-address', queue.address, '--task-queue', queue.taskQueue];
-  const workers = [0, 1].map(() => start([BUILT_COMMAND, 'worker', 'flow.mjs', ...flags], { cwd }));
-  await Promise.all(workers.map(({ shows }) => shows(queue.taskQueue)));
+  const addWorker = async () => {
+    const worker = start([BUILT_COMMAND, 'worker', 'flow.mjs', ...flags], { cwd });
+    await worker.shows(queue.taskQueue);
+    return { worker };
+  };
+  const { worker: first } = await addWorker();
 
   const flow = workflow({ name: 'shop' }).phase('buy', { run: (): unknown => null });
   const options = { engine: temporalEngine(queue), onApproval: () => ({ approved: true }) };
   const read = (name: string) => readFileSync(join(cwd, name), 'utf8').trim();
-  return { run: () => flow.run({}, options), read, workers };
+  const running = flow.run({}, options);
+  await vi.waitUntil(() => existsSync(join(cwd, 'struck')), { timeout: 60_000 });
+  await addWorker();
+  return { ...(await running), read, first };
 }
 
 async function connect(): Promise<Client> {
@@ -76,9 +84,8 @@ describe.skipIf(!hasTemporal)('on Temporal', () => {
 try: ship()
 except ToolError as error: made.append(str(error)[:15])
 final_answer(made + [mail()])`;
-    const { run, read } = await onTwoWorkers(shop(code, 'SIGKILL'));
 
-    const { results } = await run();
+    const { results, read } = await runOnTwoWorkers(shop(code, 'SIGKILL'));
 
     expect(results.buy).toEqual(['seven', 'quote', 'pay', 'outcome unknown', 'mail']);
     expect(read('made')).toBe('quote pay ship mail');
@@ -86,16 +93,14 @@ final_answer(made + [mail()])`;
 
   test('a worker that was taken for dead, and wakes, makes no call', async () => {
     const code = 'try: wait()\nexcept ToolError: pass\nfinal_answer(mail())';
-    const { run, read, workers } = await onTwoWorkers(shop(code, 'SIGSTOP'));
 
-    const { results } = await run();
-    const stalled = workers.find(({ child }) => child.pid === Number(read('struck')));
-    stalled?.child.kill('SIGCONT');
+    const { results, error, read, first } = await runOnTwoWorkers(shop(code, 'SIGSTOP'));
+    first.child.kill('SIGCONT');
     // It ends only once its task has.
-    stalled?.child.kill('SIGTERM');
-    await stalled?.finished;
+    first.child.kill('SIGTERM');
+    await first.finished;
 
-    expect([results.buy, read('made')]).toEqual(['mail', 'wait mail']);
+    expect([error, results.buy, read('made')]).toEqual([undefined, 'mail', 'wait mail']);
   });
 
   test('a client asks for news only as often as there is some', async () => {

@@ -41,11 +41,12 @@ import {
   sizeOf,
 } from './messages.js';
 
-// A phase's own limits and retries are kept by the walk. These are for a worker that dies.
+// A phase's own limits and retries are kept by the walk. These are for a worker that dies or
+// stalls. One that stalls can cost three attempts: its own, and one for each poll that it left open.
 const activities = proxyActivities<Activities>({
   startToCloseTimeout: '365 days',
   heartbeatTimeout: '10 seconds',
-  retry: { maximumAttempts: 5, initialInterval: '200 milliseconds' },
+  retry: { maximumAttempts: 8, initialInterval: '200 milliseconds' },
   cancellationType: ActivityCancellationType.WAIT_CANCELLATION_COMPLETED,
 });
 

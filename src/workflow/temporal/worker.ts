@@ -59,6 +59,9 @@ export async function startWorker(
     activities,
     workflowBundle: bundle,
     maxConcurrentActivityTaskExecutions: concurrency,
+    // Each poll that a stalled worker has left open takes one attempt at a task, and sits on it.
+    maxConcurrentActivityTaskPolls: Math.min(2, concurrency),
+    maxConcurrentWorkflowTaskPolls: 2,
     // A cancellation comes as the answer to a heartbeat.
     maxHeartbeatThrottleInterval: '1 second',
     shutdownGraceTime: '10 seconds',
