@@ -165,6 +165,11 @@ const TUNING = [
   ['In which city is the customer named Hana?', customers.find((c) => c.name === 'Hana')?.city],
   ['What is the smallest amount on any invoice of the customer with the id C4?', Math.min(...bills.filter((b) => b.id === 'C4').map((b) => b.amount))],
   ['How many letters do the names of all the parts have together?', sum(parts, (p) => p.name.length)],
+  ['How many different currencies do the customers use?', new Set(customers.map((c) => c.currency)).size],
+  ['How many EUR do 50 US dollars buy?', 50 / Number(RATES.EUR)],
+  ['How many invoices have an even number?', sum(bills, (b) => b.number % 2 === 0)],
+  ['What is the name of the part with the lowest unit cost?', top(parts, (p) => p.name, (p) => 1 / p.cost)],
+  ['What do the invoice numbers of the customer named Hana add up to?', sum(bills, (b) => b.name === 'Hana' && b.number)],
 ];
 
 /** @param {object[]} rows @param {string} separator */

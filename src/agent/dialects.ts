@@ -29,6 +29,8 @@ export interface Dialect {
   declareTools(toolbox: Toolbox): Declaration[];
   /** How the tools behave. `example` is the name of one. */
   adviseOnTools(example: string, sandbox: Sandbox): string;
+  /** Said beside a task in text mode, where a model may copy the tools' definitions as stubs. */
+  toolsAreReady: string;
   newTypeWriter(): TypeWriter;
   /** Said of an answer's type that has named parts. */
   adviceOnTypes: string;
@@ -105,6 +107,9 @@ const python: Dialect = {
     return `They return plain values, such as dicts and lists, and raise ToolError when they fail.${policyAllows(policy, 'asyncio') ? atOnce : ''}`;
   },
 
+  toolsAreReady:
+    'They exist already, so write no def or class for them. Only code can call them: think, then write a ```python block with plain calls.',
+
   newTypeWriter: () => new PythonTypes(),
   adviceOnTypes: ' Write each TypedDict as a plain dict.',
 
@@ -174,6 +179,9 @@ const typescript: Dialect = {
 
   adviseOnTools: (example) =>
     `Each takes one object and must be awaited. They give plain values, and throw ToolError when they fail. To make several calls at once, use \`await Promise.all([${example}(…), …])\`.`,
+
+  toolsAreReady:
+    'They exist already, so declare none again. Only code can call them: think, then write a ```typescript block.',
 
   newTypeWriter: () => new TypeScriptTypes(),
   adviceOnTypes: '',

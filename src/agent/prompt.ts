@@ -81,12 +81,14 @@ export function describeTask(
   calling: Calling,
 ): string {
   const { dialect, isSmallModel } = setting;
-  const headers = isSmallModel ? declareTools(setting).shown.map(({ header }) => header) : [];
+  const reminds = isSmallModel || calling === 'text';
+  const headers = reminds ? declareTools(setting).shown.map(({ header }) => header) : [];
   const listed = files.map((file, index) => describeFile(file, index < MAX_PREVIEWS, setting));
   return [
     calling === 'tool' ? task : `Task: ${task}`,
     listed.length > 0 && ['Files in the working folder:', ...listed].join('\n'),
     headers.length > 0 && toolReminder(headers),
+    headers.length > 0 && !isSmallModel && dialect.toolsAreReady,
     output
       ? describeAnswer(output, dialect)
       : calling === 'text' && !isSmallModel && ANSWER_REMINDER,
