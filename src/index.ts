@@ -22,7 +22,7 @@ export { CodewrightError, type ErrorCode } from './core/errors.js';
 export type { Progress } from './core/progress.js';
 export type { Backend, LaunchRequest, Link } from './kernel/backend.js';
 export type { Decision, ToolCall, ToolResult } from './kernel/call-handler.js';
-export type { CellResult } from './kernel/cell-result.js';
+export type { CellResult, Display } from './kernel/cell-result.js';
 export type { Output as CellOutput } from './kernel/cell-run.js';
 export type { InputFile, OutputFile } from './kernel/files.js';
 export type { CellOptions, Kernel, Snapshot } from './kernel/kernel.js';

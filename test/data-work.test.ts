@@ -1,5 +1,7 @@
-import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
-import { Agent, createSandbox, type Sandbox } from '../src/index.js';
+import { existsSync } from 'node:fs';
+import { afterAll, beforeAll, describe, expect, onTestFinished, test, vi } from 'vitest';
+import { z } from 'zod';
+import { Agent, createSandbox, type Sandbox, tool } from '../src/index.js';
 import { type ScriptedReply, scriptedModel } from '../src/testing.js';
 import { python } from './support/agents.js';
 import { AVAILABLE, answerOf } from './support/backends.js';
@@ -9,6 +11,8 @@ import { networkSettings } from './support/processes.js';
 
 const canRun = process.env.CI || (AVAILABLE.includes('native') && (await reachesPypi()));
 const PLOT = 'import matplotlib.pyplot as plt\nplt.plot([1, 3, 2])\n';
+const FRAME =
+  'import numpy as np, pandas as pd\ndf = pd.DataFrame({"a": list("xxy"), "n": [5, 5, 7]})\n';
 const PNG = [0x89, 0x50, 0x4e, 0x47];
 
 describe.runIf(canRun)('pandas and Matplotlib on native', () => {
@@ -23,15 +27,11 @@ describe.runIf(canRun)('pandas and Matplotlib on native', () => {
   }, 600_000);
   afterAll(() => sandbox.close());
 
-  async function runAgent(
-    replies: ScriptedReply[],
-    images: boolean,
-    files: { name: string; data: Uint8Array }[] = [],
-  ) {
+  async function runAgent(replies: ScriptedReply[], images: boolean) {
     const model = scriptedModel(replies);
     const agent = new Agent({ model, sandbox, images });
     onTestFinished(() => agent.close());
-    return { model, result: await agent.run('Go.', { files }) };
+    return { model, result: await agent.run('Go.') };
   }
 
   test('they are loaded before the first cell, read-only, and numpy is seeded for each kernel', async () => {
@@ -163,23 +163,80 @@ final_answer([frame, frame.groupby("k")[["n"]].sum(), frame["k"].value_counts(),
   });
 
   test.each([
-    ['a BOM', Buffer.from('\ufeffOrt,Wert\nKöln,1.5\nUlm,2\n')],
-    ['semicolons and Latin-1', Buffer.from('Ort;Wert\r\nKöln;1,5\r\nUlm;2,0\r\n', 'latin1')],
-    ['a title row', Buffer.from('Umsatz 2024\n\nOrt\tWert\nKöln\t1.5\nUlm\t2\n')],
-  ])("the preview's line reads a CSV with %s at the first try", async (_, data) => {
-    const obey: ScriptedReply = (messages) =>
-      python(
-        `${/Read it with: (.*)/.exec(messages.at(-1)?.content ?? '')?.[1]}\nfinal_answer([df, open("a.csv", "rb").read()])`,
-      );
-    const { result } = await runAgent([obey], false, [{ name: 'a.csv', data }]);
-    expect(result.answer).toEqual([
+    ['pd.Series({2023: 10, 2024: 50})', { 2023: 10, 2024: 50 }],
+    [
+      'pd.Series({2023: 10, 2024: 50}).nlargest(2)',
       [
-        { Ort: 'Köln', Wert: 1.5 },
-        { Ort: 'Ulm', Wert: 2 },
+        [2024, 50],
+        [2023, 10],
       ],
-      new Uint8Array(data),
-    ]);
+    ],
+    ['df[df.n > 5]', [{ index: 2, a: 'y', n: 7 }]],
+    [
+      'df.groupby(["a", "n"]).size()',
+      [
+        [['x', 5], 2],
+        [['y', 7], 1],
+      ],
+    ],
+    ['df.groupby("a").agg({"n": ["sum", "max"]}).head(1)', [{ a: 'x', n_sum: 10, n_max: 5 }]],
+    ['pd.Series([1], pd.period_range("2024-03", periods=1, freq="M"))', { '2024-03': 1 }],
+    ['pd.cut(df.n, [0, 6, 9]).value_counts()', { '(0, 6]': 2, '(6, 9]': 1 }],
+    [
+      '[pd.Timedelta("1 day 1ns"), np.array([90, "NaT"], "m8[s]")]',
+      ['P1DT0.000000001S', ['PT1M30S', null]],
+    ],
+    ['df[["n"]].dtypes', { n: 'int64' }],
+  ])('%s comes out whole', async (expression, value) => {
+    expect(await answerOf(await sandbox.open(), `${FRAME}final_answer(${expression})`)).toEqual(
+      value,
+    );
   });
+
+  const row = z.strictObject({ a: z.string(), n: z.number() });
+  test.each([
+    ['df[df.n > 5]', z.array(row), [{ a: 'y', n: 7 }]],
+    ['df[df.n > 5]', z.array(z.object({ index: z.int() })), [{ index: 2 }]],
+    ['df.n[::-1]', z.array(z.number()).nullable(), [7, 5, 5]],
+    ['df.n[::-1]', z.record(z.string(), z.number()), { 0: 5, 1: 5, 2: 7 }],
+    ['df.n[2:]', z.array(z.tuple([z.int(), z.int()])), [[2, 7]]],
+    ['df.groupby("a").n.sum()[:1]', z.array(row), [{ a: 'x', n: 10 }]],
+  ])('%s takes the form that its schema has room for (%#)', async (expression, schema, value) => {
+    const output = z.object({ given: schema });
+    const execute = vi.fn();
+    const tools = [tool({ name: 'take', description: '', input: output, execute })];
+    const code = `${FRAME}take(${expression})\nfinal_answer({"given": ${expression}})`;
+    const agent = new Agent({ model: scriptedModel([python(code)]), sandbox, tools });
+    onTestFinished(() => agent.close());
+
+    const { answer } = await agent.run('Go.', { output });
+    expect([answer, execute.mock.calls[0]?.[0]]).toEqual([{ given: value }, { given: value }]);
+  });
+
+  test('a million rows raise in the cell, which keeps its variables', async () => {
+    const code = `${FRAME}df = pd.DataFrame(np.random.rand(10 ** 6, 3))\nfinal_answer(df)`;
+    expect(await (await sandbox.open()).run(code)).toMatchObject({
+      state: 'kept',
+      error: { message: expect.stringContaining('write it to a file') },
+    });
+  });
+
+  test('tables and figures are displayed in order, each once', async () => {
+    const code = `${FRAME}display(df)\n${PLOT}plt.savefig("mine.png")\nplt.show()\n${PLOT}display(plt.gcf())\ndf`;
+    const table = { data: { 'text/html': expect.stringContaining('<table') } };
+    expect(await (await sandbox.open()).run(code)).toMatchObject({
+      displays: [table, { file: 'mine.png' }, { file: 'figure-1.png' }, table],
+      files: [{ name: 'figure-1.png' }, { name: 'mine.png' }],
+    });
+  });
+
+  test.runIf(process.env.CI || existsSync('/usr/share/fonts/truetype/wqy'))(
+    "labels in Chinese, Japanese and Korean are drawn in the machine's fonts, whatever the style",
+    async () => {
+      const code = `${PLOT}plt.style.use("ggplot")\nplt.title("销量 みかん 한글")`;
+      expect(await (await sandbox.open()).run(code)).toMatchObject({ stderr: '', files: [{}] });
+    },
+  );
 
   test('the model is shown each real picture, unless the user says not to', async () => {
     const replies = [python(PLOT), python(`${PLOT}open("fake.png", "w").write("text")`), 'Done.'];

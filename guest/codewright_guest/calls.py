@@ -5,7 +5,8 @@ from itertools import count
 from os import getpid
 from typing import Any, NoReturn
 
-from .channel import Channel, FrameTooLargeError, Message
+from .channel import Channel, FrameTooLargeError, Message, with_json
+from .plain_forms import Shape
 from .readings import Readings
 from .values import decode, encode
 
@@ -20,17 +21,17 @@ class FinalAnswer(SystemExit):
     """Ends the cell. As a SystemExit it passes `except Exception` and stops an event loop."""
 
 
-def outcome_of(result: Message) -> Any:
-    if "error" in result:
-        raise ToolError(result["error"])
-    return decode(result["value"])
-
-
 class Calls:
     """The host stops the cell's clock while it is told that the cell only waits for a tool."""
 
-    def __init__(self, channel: Channel, readings: Readings) -> None:
+    def __init__(
+        self, channel: Channel, readings: Readings, save_file: Callable[[str, bytes], str]
+    ) -> None:
         self.channel = channel
+        # What each tool's arguments have room for, by its name.
+        self.shapes: dict[str, Shape] = {}
+        self._answer_shape: Shape = None
+        self._save_file = save_file
         self._readings = readings
         self.answered = False
         self.is_in_cell = False
@@ -46,7 +47,8 @@ class Calls:
         """Such a process shares the channel, and would garble it."""
         return getpid() != self._pid
 
-    def begin_cell(self) -> None:
+    def begin_cell(self, answer_shape: Shape) -> None:
+        self._answer_shape = answer_shape
         self._pid = getpid()
         self.answered = False
         self.is_in_cell = True
@@ -62,10 +64,28 @@ class Calls:
         if self.is_in_cell and not self.is_in_forked_child:
             self.channel.send(message)
 
+    def tell_in_order(self, message: Message) -> bool:
+        """Waits for the host to hear it, so that no later output overtakes it. False if unsent."""
+        if not self.is_in_cell or self.is_in_forked_child:
+            return False
+        replies: list[Message] = []
+        message_id = next(self._ids)
+        self._pending[message_id] = replies.append
+        self.channel.send({**message, "id": message_id})
+        self.channel.wait_until(replies.__len__)
+        return True
+
+    def outcome_of(self, result: Message) -> Any:
+        if "error" in result:
+            raise ToolError(result["error"])
+        return decode(result["value"], self._save_file)
+
     def answer(self, value: object) -> NoReturn:
         # Sent at once, so that it stands whatever the cell goes on to do.
         if self.is_in_cell and not self.answered and not self.is_in_forked_child:
-            self.channel.send({"type": "answer", "value": encode(value)})
+            self.channel.send(
+                with_json({"type": "answer"}, "value", encode(value, self._answer_shape))
+            )
             self.answered = True
         raise FinalAnswer
 
@@ -77,7 +97,7 @@ class Calls:
             self.channel.wait_until(results.__len__)
         finally:
             self.end_waiting(waiter)
-        return outcome_of(results[0])
+        return self.outcome_of(results[0])
 
     def start(
         self, name: str, arguments: Message, deliver: Callable[[Message], None], *, waiting: bool
@@ -89,19 +109,20 @@ class Calls:
         if self.is_in_forked_child:
             raise ToolError(f"{name}: a child process cannot call tools; use threads or .aio")
         try:
-            encoded = encode(arguments)
-        except ValueError as error:
+            encoded = encode(arguments, self.shapes.get(name))
+        except (TypeError, ValueError) as error:
             raise ToolError(f"{name}: {error}") from None
 
         call_id = next(self._ids)
         self._pending[call_id] = deliver
         if waiting:
             self._blocking.add(call_id)
-        message = {"type": "tool-call", "id": call_id, "name": name, "input": encoded}
+        message = {"type": "tool-call", "id": call_id, "name": name}
+        message["waiting"] = waiting or bool(self._waiters)
         if readings := self._readings.take_unsent():
             message["readings"] = readings
         try:
-            self.channel.send({**message, "waiting": waiting or bool(self._waiters)})
+            self.channel.send(with_json(message, "input", encoded))
         except FrameTooLargeError as error:
             del self._pending[call_id]
             self._blocking.discard(call_id)

@@ -15,9 +15,12 @@ def run_cell(source: str, filename: str, namespace: dict[str, Any]) -> object:
     """Returns the value of the last statement if that is an expression, else None."""
     # An entry with no modification time is never dropped, so tracebacks can always show it.
     lines = StringIO(source if source.endswith("\n") else f"{source}\n", newline=None).readlines()
+    margin = _margin_of(lines)
+    if margin:
+        lines = [line.removeprefix(margin) for line in lines]
     linecache.cache[filename] = (len(source), None, lines, filename)
 
-    parts = _compile_parts(source, filename)
+    parts = _compile_parts("".join(lines) if margin else source, filename)
     if any(part.co_flags & _CO_COROUTINE for part in parts):
         from .event_loop import run_top_level
 
@@ -27,6 +30,14 @@ def run_cell(source: str, filename: str, namespace: dict[str, Any]) -> object:
     for part in parts:
         value = eval(part, namespace)
     return value
+
+
+def _margin_of(lines: list[str]) -> str:
+    """The indentation of the first line of code, if every other has it too."""
+    code = (line for line in lines if line.lstrip()[:1] not in ("", "#"))
+    first = next(code, "")
+    margin = first.removesuffix(first.lstrip(" \t"))
+    return margin if margin and all(line.startswith(margin) for line in code) else ""
 
 
 def _compile_parts(source: str, filename: str) -> list[CodeType]:

@@ -30,11 +30,17 @@ class HostGoneError(BaseException):
     """The host closed the channel."""
 
 
-def encode_frame(message: Message, payload: bytes | memoryview = b"") -> bytes:
-    header = to_json(message).encode("ascii")
+def encode_frame(message: Message | str, payload: bytes | memoryview = b"") -> bytes:
+    """A message may be JSON already."""
+    header = (message if isinstance(message, str) else to_json(message)).encode("ascii")
     if len(header) + len(payload) > MAX_FRAME_BYTES:
         raise FrameTooLargeError
     return PREFIX.pack(len(header), len(payload)) + header + payload
+
+
+def with_json(message: Message, key: str, json: str) -> str:
+    """The message as JSON, with one more member that has been written already."""
+    return f'{to_json(message)[:-1]},"{key}":{json}}}'
 
 
 class Channel:
@@ -54,7 +60,7 @@ class Channel:
         self._changed = Condition(self._lock)
         self._reading = False
 
-    def send(self, message: Message, payload: bytes | memoryview = b"") -> None:
+    def send(self, message: Message | str, payload: bytes | memoryview = b"") -> None:
         frame = encode_frame(message, payload)
         with self._sending:
             written = write(self.outbound, frame)

@@ -9,7 +9,7 @@ from functools import wraps
 from typing import Any
 from weakref import WeakSet
 
-from .calls import Calls, outcome_of
+from .calls import Calls
 from .channel import Message
 
 _watching: WeakSet[asyncio.AbstractEventLoop] = WeakSet()
@@ -49,7 +49,7 @@ async def call_tool(calls: Calls, name: str, arguments: dict[str, object]) -> An
             loop.call_soon_threadsafe(settle, message)
 
     calls.start(name, arguments, deliver, waiting=False)
-    return outcome_of(await result)
+    return calls.outcome_of(await result)
 
 
 def _watch(loop: asyncio.AbstractEventLoop, calls: Calls) -> None:

@@ -1,7 +1,9 @@
 """An exception as the host and the model see it."""
 
 import sys
-from os.path import dirname
+from contextlib import suppress
+from os import listdir
+from os.path import dirname, join, split
 from traceback import StackSummary, TracebackException, walk_tb
 
 from .channel import Message
@@ -49,7 +51,21 @@ def _traceback_of(error: BaseException) -> str:
     report = TracebackException(type(error), error, error.__traceback__)
     _keep_cell_frames(report)
     traceback = "".join(report.format())
+    if isinstance(error, FileNotFoundError) and (meant := _file_meant(error.filename)):
+        return f"{traceback.rstrip()}. Did you mean: {meant!a}?\n"
     return _with_suggestion(traceback, error) if sys.version_info < (3, 12) else traceback
+
+
+def _file_meant(path: object) -> str | None:
+    """A name that looks the same, but has a decomposed accent or an unusual space."""
+    with suppress(OSError, TypeError, ValueError):
+        from unicodedata import normalize
+
+        folder, typed = split(str(path))
+        for name in listdir(folder or "."):
+            if name != typed and normalize("NFKC", name) == normalize("NFKC", typed):
+                return join(folder, name)
+    return None
 
 
 def _keep_cell_frames(first: TracebackException) -> None:

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from itertools import islice
-from os import makedirs, remove, replace, scandir, stat, stat_result, urandom
-from os.path import dirname, join, realpath
+from itertools import count, islice
+from os import getcwd, makedirs, remove, replace, scandir, stat, stat_result, urandom
+from os.path import dirname, join, lexists, realpath, splitext
 from stat import S_ISREG
 from time import time_ns
 from typing import NamedTuple
@@ -12,7 +12,11 @@ from zlib import crc32
 
 from .channel import Message
 
-MAX_LISTED_FILES = 10_000
+# More than the default disk can hold.
+MAX_LISTED_FILES = 100_000
+# With these, a listing fits in a frame even if each character has to be escaped.
+_MAX_LISTED_CHARS = 3_000_000
+_MAX_TEMPORARY_FILES = 200
 
 # File times are coarse, so a rewrite soon after a look can leave size and time as they were.
 # Small files that are that fresh are compared by content as well.
@@ -54,7 +58,28 @@ class Folder:
         removed = [name for name in before if name not in seen] if is_whole else []
         if remember:
             self._seen = seen
-        return {"changed": changed, "removed": removed}
+
+        changes = {"changed": changed, "removed": removed}
+        if sum(len(each["name"]) for each in changed) + sum(map(len, removed)) > _MAX_LISTED_CHARS:
+            changes, is_whole = {"changed": changed[:500], "removed": removed[:500]}, False
+        return changes if is_whole else {**changes, "isPartial": True}
+
+    def add(self, name: str, data: bytes) -> str:
+        """Writes a file as the cell's own, and gives its name. No other file is replaced."""
+        stem, extension = splitext(name)
+        for number in count(2):
+            path = join(self.path, name)
+            if not lexists(path):
+                makedirs(dirname(path), exist_ok=True)
+                with _open(path, "wb") as file:
+                    file.write(data)
+                break
+            with suppress(OSError):
+                if self.read(name, 0, len(data) + 1) == data:
+                    break
+            name = f"{stem} ({number}){extension}"
+        # The cell may have moved to another folder.
+        return name if getcwd() == self.path else path
 
     def read(self, name: str, offset: int, size: int) -> bytes:
         path = join(self.path, name)
@@ -115,3 +140,32 @@ class Folder:
         with suppress(OSError):
             return crc32(self.read(name, 0, _MAX_COMPARED_BYTES))
         return None
+
+
+class TemporaryFolder:
+    """Code may save a result here, where no user would get it."""
+
+    def __init__(self, path: str) -> None:
+        self.path = path
+        self._began_ns = 0
+        self._reported: set[tuple[str, int]] = set()
+
+    def begin_cell(self) -> None:
+        self._began_ns = time_ns() - FRESH_NS
+
+    def written(self) -> list[str]:
+        """The paths of the files that the cell has written, but for hidden ones, such as caches."""
+        found = set(islice(self._walk(self.path, depth=2), _MAX_TEMPORARY_FILES))
+        new, self._reported = found - self._reported, found
+        return sorted(path for path, _ in new)
+
+    def _walk(self, folder: str, depth: int) -> Iterator[tuple[str, int]]:
+        with suppress(OSError), scandir(folder) as entries:
+            for entry in islice(entries, _MAX_TEMPORARY_FILES * 10):
+                if entry.name.startswith((".", "pytest-of-", "__pycache__")):
+                    continue
+                if entry.is_file(follow_symlinks=False):
+                    if (written_ns := entry.stat().st_mtime_ns) >= self._began_ns:
+                        yield entry.path, written_ns
+                elif depth > 0 and entry.is_dir(follow_symlinks=False):
+                    yield from self._walk(entry.path, depth - 1)

@@ -9,7 +9,7 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
-from . import plots
+from . import display, plots, pools
 
 # What is slow to import, and all but certain to be wanted, once a package is asked for.
 _COMPANIONS = {
@@ -26,9 +26,24 @@ def _fit_pandas(pandas: Any) -> None:
     pandas.options.display.max_colwidth = 80
 
 
+def _fit_numba(caching: Any) -> None:
+    """`cache=True` raises for a function that is in no file. It stays compiled anyway."""
+
+    def new_cache(kind: Any, function: Any) -> Any:
+        is_in_file = not function.__code__.co_filename.startswith("<")
+        return object.__new__(kind) if is_in_file else caching.NullCache()
+
+    caching.Cache.__new__ = staticmethod(new_cache)
+
+
 _FITTINGS: dict[str, list[Callable[[Any], None]]] = {
     "pandas": [_fit_pandas],
     "matplotlib.pyplot": [plots.capture],
+    "matplotlib.font_manager": [plots.add_fallback_fonts],
+    "IPython.core.display_functions": [display.fit_ipython],
+    "PIL.Image": [display.fit_pillow],
+    "plotly.io._renderers": [display.fit_plotly],
+    "numba.core.caching": [_fit_numba],
 }
 
 
@@ -101,13 +116,10 @@ def preload(name: str) -> bool:
     return True
 
 
-def prefer_fork() -> None:
-    """Other ways to start a process import `__main__` again, and a cell's is in no file."""
-
-    def fit(context: Any) -> None:
-        context._default_context._default_context = context._concrete_contexts["fork"]
-
-    when_imported("multiprocessing.context", fit)
+def fit_multiprocessing() -> None:
+    when_imported("multiprocessing.context", pools.prefer_fork)
+    when_imported("multiprocessing.spawn", pools.skip_missing_main)
+    when_imported("multiprocessing.pool", pools.fail_with_workers)
 
 
 def reseed(seed: int | None) -> None:

@@ -11,12 +11,13 @@ from os import _exit, write
 from types import ModuleType
 from typing import TYPE_CHECKING, NamedTuple, NoReturn
 
-from . import libraries, plots
+from . import display, libraries, plots
 from .calls import Calls
 from .cells import flush_streams, open_streams, run_cell
 from .channel import Channel, Message, encode_frame
+from .environment import set_environment
 from .failures import clip, describe
-from .folder import Folder
+from .folder import Folder, TemporaryFolder
 from .open_files import Flusher
 from .policy import builtins_under
 from .readings import Readings
@@ -55,12 +56,12 @@ class Runner:
     ) -> None:
         channel.on_pause = self._serve_in_cell
         self._channel = channel
-        self._temporary = temporary
+        self._temporary = TemporaryFolder(temporary)
         self._is_undo_in_doubt = is_undo_in_doubt
         self._interjecting = allocate_lock()
         self._readings = Readings()
-        self._calls = Calls(channel, self._readings)
         self._folder = Folder(folder)
+        self._calls = Calls(channel, self._readings, self._folder.add)
         self._main = ModuleType("__main__")
         self._toolbox = Toolbox(self._calls, vars(self._main))
         self.flusher = Flusher()
@@ -73,7 +74,7 @@ class Runner:
             if len(given) != 1 or keywords.keys() - _ANSWER_NAMES:
                 raise TypeError("final_answer takes one value; put several in a dict or a list")
             # Now, as the host gives a cell little time once it has the answer.
-            plots.save_open_figures()
+            plots.show_open_figures()
             self._calls.answer(given[0])
 
         final_answer.__qualname__ = "final_answer"
@@ -106,6 +107,7 @@ class Runner:
         sys.dont_write_bytecode = True
         open_streams(only_if_closed=False)
 
+        set_environment(request, self._temporary.path)
         imports = request.get("imports", {})
         libraries.add_paths(imports.get("paths", ()))
         for name in imports.get("preload", ()):
@@ -114,13 +116,13 @@ class Runner:
             self._readings.install()
         libraries.reseed(request.get("seed"))
         sys.path.insert(0, self._folder.path)
-        plots.folder = self._folder.path
+        display.folder, display.announce = self._folder.path, self._calls.tell_in_order
 
         self._toolbox.configure(request)
         # After the tools, as a policy's builtins are a copy of the real ones.
         self._builtins = builtins_under(request["policy"])
 
-        folders = {"tmp": self._temporary}
+        folders = {"tmp": self._temporary.path}
         if request.get("ownsFolder"):
             folders["work"] = self._folder.path
         self._origins = Origins(
@@ -177,7 +179,8 @@ class Runner:
             vars(self._main)["__file__"] = f"{self._folder.path}/{request['fileName']}"
 
         self._has_run = True
-        self._calls.begin_cell()
+        self._calls.begin_cell(request.get("answerShape"))
+        self._temporary.begin_cell()
         self._readings.begin_cell(request.get("readings"))
         outcome = self._outcome_of(request)
         self._readings.end_cell()
@@ -191,6 +194,8 @@ class Runner:
         flush_streams()
         self.flusher.flush()
         outcome |= {"files": self._folder.changes(), "isUndoInDoubt": self._is_undo_in_doubt()}
+        if temporary_files := self._temporary.written():
+            outcome["temporaryFiles"] = temporary_files
         self._channel.send({"type": "result", **outcome})
 
     def _outcome_of(self, request: Message) -> Message:
@@ -204,10 +209,12 @@ class Runner:
             try:
                 value = self._run_python(request)
             finally:
-                plots.save_open_figures()
+                plots.show_open_figures()
             if value is None or self._calls.answered:
                 return {}
-            return {"value": clip(repr(value), MAX_VALUE_CHARS)}
+            text = repr(value)
+            display.show_last_value(value, text)
+            return {"value": clip(text, MAX_VALUE_CHARS)}
         except MemoryError as error:
             # Sent first, as there may be no room left to describe the error.
             write(self._channel.outbound, _OUT_OF_MEMORY)

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from .calls import Calls, ToolError
 from .channel import Message
+from .display import display
 from .policy import builtins_under
 
 if TYPE_CHECKING:
@@ -193,8 +194,9 @@ class Toolbox:
     def configure(self, request: Message) -> None:
         bindings, self._policy = request["tools"], request["policy"]
         self.tools = {each["name"]: Tool(self._calls, each, self._define) for each in bindings}
+        self._calls.shapes = {each["name"]: each.get("shape") for each in bindings}
         # As builtins too, so that `del` brings back a tool whose name a cell has reused.
-        for name, value in {"ToolError": ToolError, **self.tools}.items():
+        for name, value in {"ToolError": ToolError, "display": display, **self.tools}.items():
             vars(builtins).setdefault(name, value)
         for binding in bindings:
             # Signatures name the shapes of dicts, and a model may call such a name to make one.

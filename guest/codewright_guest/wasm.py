@@ -9,6 +9,8 @@ import selectors
 import sys
 import time
 import warnings
+from types import ModuleType
+from typing import Any
 
 from . import event_loop  # noqa: F401
 from .channel import Channel
@@ -43,6 +45,15 @@ class _EventLoop(asyncio.SelectorEventLoop):
 
     def _write_to_self(self) -> None: ...
 
+    def run_in_executor(self, executor: Any, func: Any, *args: Any) -> Any:  # type: ignore[override]
+        """Behind `asyncio.to_thread`. With no threads, the function runs here and now."""
+        future = self.create_future()
+        try:
+            future.set_result(func(*args))
+        except Exception as error:
+            future.set_exception(error)
+        return future
+
 
 def _sleep(seconds: float, /) -> None:
     """Delays execution for a number of seconds."""
@@ -64,6 +75,10 @@ def _prepare_image() -> None:
     # Pyodide's bridge keeps state outside the heap, which a restore would leave behind.
     for name in ("pyodide", "_pyodide_core"):
         sys.modules[name] = None  # type: ignore[assignment]
+
+    # urllib3 would send its requests through that bridge. With sockets they fail as they should.
+    fetch = sys.modules["urllib3.contrib.emscripten"] = ModuleType("urllib3.contrib.emscripten")
+    vars(fetch)["inject_into_urllib3"] = lambda: None
 
     for name in _PRELOADED.split():
         importlib.import_module(name)

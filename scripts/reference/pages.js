@@ -268,7 +268,7 @@ export function eventsPage(types) {
       });
   }
 
-  const held = ['RunResult', 'WorkflowResult', 'CellResult', 'Usage'].flatMap((name) => {
+  const held = ['RunResult', 'WorkflowResult', 'CellResult', 'Display', 'Usage'].flatMap((name) => {
     const { symbol, type } = types.named(name);
     return [`### ${name}`, types.describe(symbol), fieldTable(types.formsOf(type), () => true)];
   });

@@ -159,12 +159,15 @@ export class AgentKernel {
    * for that, and is then written with it.
    */
   saveMeanwhile(mark: StateMark, files: { slot: FileSlot; changed: readonly FileInfo[] }): void {
-    const { run, chunks } = this.user;
+    const { run, chunks, sandbox } = this.user;
     if (!chunks) return;
     let done: { saved: Saved; changed: OutputFile[] } | undefined;
     run.holdUntil(
       this.ready().then(async (kernel) => {
-        done = { saved: await kernel.save(), changed: await collectFiles(kernel, files.changed) };
+        done = {
+          saved: await kernel.save(),
+          changed: await collectFiles(kernel, files.changed, sandbox.limits),
+        };
       }),
     );
     run.write((writer) => {
@@ -203,7 +206,9 @@ export class AgentKernel {
 
   /** The files as they stand now. With none to fetch, the kernel is not waited for. */
   async collect(files: FileInfo[]): Promise<OutputFile[]> {
-    return files.length === 0 ? [] : collectFiles(await this.ready(), files);
+    return files.length === 0
+      ? []
+      : collectFiles(await this.ready(), files, this.user.sandbox.limits);
   }
 
   /** All of the kernel's own, or those in a folder of the user's that were given or made. */

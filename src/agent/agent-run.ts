@@ -3,7 +3,7 @@ import { randomInt } from 'node:crypto';
 import type { Sandbox } from '../backends/sandbox.js';
 import { after } from '../core/timing.js';
 import type { FileInfo } from '../kernel/cell-result.js';
-import { loadFiles, mediaTypeOf, type OutputFile } from '../kernel/files.js';
+import { loadFiles, mediaTypeOf, type OutputFile, withTypeableNames } from '../kernel/files.js';
 import type { Ending, RunResult } from '../runs/events.js';
 import type { Run } from '../runs/run.js';
 import type { StoredState } from '../runs/storage.js';
@@ -120,6 +120,8 @@ async function prepare(request: JobRequest) {
     shown,
   };
   const given = await filesToGive(request, isResumed);
+  const asked = { task: job.task, files: given, output };
+  const task = isResumed ? '' : await describeTask(asked, setup, callingOf(setup), run.signal);
 
   const turn = run.parent
     ? undefined
@@ -154,7 +156,6 @@ async function prepare(request: JobRequest) {
     steps.progress.untold = news.filter(Boolean).join(' ');
   } else {
     const note = job.handedOver?.note ?? (restored && describeEarlierWork(restored));
-    const task = describeTask({ task: job.task, files: given, output }, setup, callingOf(setup));
     const attached = given.map((file) => ({
       ...file,
       size: file.data.length,
@@ -192,7 +193,9 @@ async function filesToGive({ run, job, sandbox }: JobRequest, hasBegun: boolean)
   const stored = hasBegun ? run.journal.reader?.fileNames(run.id) : [];
   if (stored?.some(({ slot }) => slot === 'input')) return [];
 
-  const files = await loadFiles(job.files ?? [], sandbox.limits.diskMb * 2 ** 20);
+  const loaded = await loadFiles(job.files ?? [], sandbox.limits.diskMb * 2 ** 20);
+  // Code that came before a handoff has used the names as they are.
+  const files = job.handedOver ? loaded : withTypeableNames(loaded);
   if (hasBegun && files.length > 0) {
     run.write((writer) => writer.addFiles(run.id, 'input', files));
     run.commit();

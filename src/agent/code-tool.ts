@@ -2,8 +2,8 @@
 import * as z from 'zod';
 import { parseOptions } from '../core/options.js';
 import type { CellResult } from '../kernel/cell-result.js';
-import type { Kernel } from '../kernel/kernel.js';
-import { isPythonTool } from '../tools/tool.js';
+import type { CellOptions, Kernel } from '../kernel/kernel.js';
+import { type AnyTool, isPythonTool } from '../tools/tool.js';
 import { nameTools, openToolbox } from '../tools/toolbox.js';
 import { chooseDialect } from './dialects.js';
 import { hintFor } from './hints.js';
@@ -33,7 +33,7 @@ export interface CodeTool {
   inputSchema: z.ZodType<{ code: string }>;
   execute(
     input: { code: string },
-    options?: { abortSignal?: AbortSignal },
+    options?: { abortSignal?: AbortSignal } & Pick<CellOptions, 'onOutput'>,
   ): Promise<CodeToolResult>;
   toModelOutput(given: { output: CodeToolResult }): { type: 'text'; value: string };
   /** For putting files in and taking them out. */
@@ -43,7 +43,15 @@ export interface CodeTool {
 }
 
 /** Opens a kernel, and gives a tool through which another framework's model can run code in it. */
-export async function createCodeTool(options: CodeToolOptions = {}): Promise<CodeTool> {
+export function createCodeTool(options: CodeToolOptions = {}): Promise<CodeTool> {
+  return createCodeToolWithin(Number.POSITIVE_INFINITY, options);
+}
+
+/** The same, but if the description would be longer than this, it only names the tools. */
+export async function createCodeToolWithin(
+  maxDescriptionChars: number,
+  options: CodeToolOptions,
+): Promise<CodeTool> {
   const settings = parseOptions(codeToolOptions, options, 'createCodeTool');
   const { tools: given = [], onApproval } = settings;
   const { maxObservationChars } = sizesOf(settings);
@@ -55,28 +63,35 @@ export async function createCodeTool(options: CodeToolOptions = {}): Promise<Cod
     const sandbox = await source.get();
     const dialect = chooseDialect(settings.language, sandbox.policy);
     const { language, title } = dialect;
-    const tools = [...given, ...lookUpFor(given, { dialect: () => dialect, maxObservationChars })];
-    const toolbox = await openToolbox(tools);
+    const purpose = `Runs ${title}, and returns what it prints and the value of its last expression. Variables and files stay from one call to the next.`;
+
+    async function offer(own: readonly AnyTool[], foldsAll: boolean) {
+      const reader = { dialect: () => dialect, maxObservationChars, foldsAll };
+      const tools = [...own, ...lookUpFor(own, reader)];
+      const toolbox = await openToolbox(tools);
+      const pythonTools = language === 'python' ? tools.filter(isPythonTool) : [];
+      const setting = { dialect, sandbox, toolbox, pythonTools, foldsAll };
+      const parts = [purpose, describeKernel(setting), describeTools(setting)];
+      return { tools, toolbox, description: parts.join('\n\n').trim() };
+    }
+    const full = await offer(given, false);
+    const grouped = () => given.map((each) => ({ ...each, group: each.group ?? 'tools' }));
+    const { tools, toolbox, description } =
+      full.description.length <= maxDescriptionChars ? full : await offer(grouped(), true);
     const kernel = await sandbox.open({ tools, onApproval });
 
-    const setting = {
-      dialect,
-      sandbox,
-      toolbox,
-      pythonTools: language === 'python' ? tools.filter(isPythonTool) : [],
-    };
-    const purpose = `Runs ${title}, and returns what it prints and the value of its last expression. Variables and files stay from one call to the next.`;
     return {
-      description: [purpose, describeKernel(setting), describeTools(setting)].join('\n\n').trim(),
+      description,
       inputSchema: z.object({ code: z.string().describe(`The ${title} to run, with no fence.`) }),
       kernel,
       close: () => kernel.close().finally(() => source.close()),
 
-      async execute({ code }, { abortSignal: signal } = {}) {
+      async execute({ code }, { abortSignal: signal, onOutput } = {}) {
         const calls = new Map<string, CallRecord>();
         const result = await kernel.run(code, {
           language,
           signal,
+          onOutput,
           onToolCall(call) {
             calls.set(call.id, { name: dialect.toToolName(call.tool), call });
           },
@@ -95,7 +110,7 @@ export async function createCodeTool(options: CodeToolOptions = {}): Promise<Cod
           blocksSkipped: 0,
           hint,
         };
-        return { ...result, observation: observe(report, maxObservationChars, dialect) };
+        return { ...result, observation: observe(report, maxObservationChars, dialect).text };
       },
 
       toModelOutput: ({ output }) => ({ type: 'text', value: output.observation }),

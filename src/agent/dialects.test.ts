@@ -38,10 +38,10 @@ test('a TypeScript agent reads files, calls tools and answers, with no word of P
   expect(model.requests[0]?.[0]?.content).toContain(
     'declare function find_person(input: { name: string }): Promise<{ age: number }>;',
   );
-  expect(told(0)).toContain('Shape: [{"str": string | null, "n": number}]');
+  expect(told(0)).toContain('As JSON: [{"str": string | null, "n": number}]');
   expect(told(0)).toContain('a value of type { age: number }.');
   expect(told(1)).toContain('```typescript');
-  expect(JSON.stringify(model.requests)).not.toMatch(/python|Read it with|Read a number|dict/i);
+  expect(JSON.stringify(model.requests)).not.toMatch(/python|dict/i);
 });
 
 test.each([

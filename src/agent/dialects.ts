@@ -2,14 +2,12 @@
 import type { Sandbox } from '../backends/sandbox.js';
 import { CodewrightError } from '../core/errors.js';
 import { type AGENT_LANGUAGES, normaliseLanguage } from '../core/language.js';
-import type { LoadedFile } from '../kernel/files.js';
 import { isAllowed, type Policy } from '../kernel/limits.js';
 import { type Declaration, declareTools, TypeScriptTypes } from '../tools/declarations.js';
 import { PythonTypes } from '../tools/signature.js';
-import { toIdentifier, toLiteral, toScriptLiteral, toScriptName } from '../tools/syntax.js';
+import { toLiteral, toPythonName, toScriptLiteral, toScriptName } from '../tools/syntax.js';
 import type { Toolbox } from '../tools/toolbox.js';
 import type { TypeWriter } from '../tools/type-writer.js';
-import { previewFile } from './preview/preview-file.js';
 
 /** A language that an agent can be told to write. */
 export type AgentLanguage = (typeof AGENT_LANGUAGES)[number];
@@ -34,7 +32,6 @@ export interface Dialect {
   newTypeWriter(): TypeWriter;
   /** Said of an answer's type that has named parts. */
   adviceOnTypes: string;
-  previewFile(file: LoadedFile, sandbox: Sandbox): string | undefined;
   /** The lines of code that solve the prompt's examples, and the signature that `city` calls. */
   examples: { melons: string[]; city: string[]; toolHeader: string };
   toLiteral(value: unknown): string;
@@ -70,7 +67,7 @@ const python: Dialect = {
   title: 'Python',
   printVerb: 'print',
   toLiteral,
-  toToolName: toIdentifier,
+  toToolName: toPythonName,
   toCall: (name, _, value) => `${name}(${toLiteral(value)})`,
   declareTools: (toolbox) => [...toolbox.values()],
 
@@ -113,13 +110,6 @@ const python: Dialect = {
   newTypeWriter: () => new PythonTypes(),
   adviceOnTypes: ' Write each TypedDict as a plain dict.',
 
-  previewFile(file, sandbox) {
-    // A line of code may use `open` or a module that the policy refuses.
-    const { imports, builtins } = sandbox.policy;
-    const python = imports === undefined && builtins !== 'restricted' ? 'all' : 'restricted';
-    return previewFile(file, { hasPandas: canImport(sandbox, 'pandas'), python });
-  },
-
   examples: {
     melons: ['melons = 14 * 6', 'whole = melons - 9', 'final_answer(whole)'],
     toolHeader: 'find_person(name: str) -> FindPersonResult',
@@ -145,18 +135,6 @@ function canImport({ packages, policy }: Sandbox, name: string): boolean {
 function policyAllows(policy: Policy, name: string): boolean {
   return policy.imports?.includes(name) ?? true;
 }
-
-const TYPE_NAMES = new Map(
-  Object.entries({
-    str: 'string',
-    int: 'number',
-    float: 'number',
-    bool: 'boolean',
-    None: 'null',
-    list: 'array',
-    dict: 'object',
-  }),
-);
 
 /** What an agent that writes TypeScript is told. */
 const typescript: Dialect = {
@@ -186,19 +164,9 @@ const typescript: Dialect = {
   newTypeWriter: () => new TypeScriptTypes(),
   adviceOnTypes: '',
 
-  previewFile: (file) =>
-    previewFile(file, { hasPandas: false, python: 'none', respell: renameTypes }),
-
   examples: {
     melons: ['const melons = 14 * 6;', 'const whole = melons - 9;', 'final_answer(whole);'],
     toolHeader: 'find_person(input: { name: string }): Promise<{ city: string }>',
     city: ['const ada = await find_person({ name: "Ada" });', 'final_answer(ada.city);'],
   },
 };
-
-/** Puts TypeScript's names for Python's in a JSON shape, outside its quoted keys. */
-function renameTypes(shape: string): string {
-  return shape
-    .replace(/"(?:[^"\\]|\\.)*"|\w+/g, (token) => TYPE_NAMES.get(token) ?? token)
-    .replace(/"(?:[^"\\]|\\.)*"|number \| (?=number)/g, (token) => (token[0] === '"' ? token : ''));
-}

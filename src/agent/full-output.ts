@@ -4,7 +4,7 @@ import type { CellResult } from '../kernel/cell-result.js';
 import type { Run, RunToolContext } from '../runs/run.js';
 import type { Tool } from '../tools/tool.js';
 import type { Dialect } from './dialects.js';
-import { printedBy, type StepReport } from './observation.js';
+import type { StepReport } from './observation.js';
 
 /** A run's outputs that were cut, by id. One that was resumed has its earlier ones in the store. */
 const cutOutputs = new WeakMap<Run, Map<string, string>>();
@@ -25,16 +25,9 @@ export const fullOutput: Tool<{ id: string }, string> = {
   },
 };
 
-/** Keeps a step's outputs if they are too long to show, and says how to read them. Else empty. */
-export function keepIfCut(
-  run: Run,
-  { results }: StepReport,
-  maxChars: number,
-  dialect: Dialect,
-): string {
+/** Keeps the outputs of a step that were too long to show, and says how to read them. */
+export function keepWhole(run: Run, { results }: StepReport, dialect: Dialect): string {
   const texts = results.map(wholeOf).filter(Boolean);
-  if (texts.join('\n').length <= maxChars) return '';
-
   const kept = cutOutputs.get(run) ?? new Map<string, string>();
   cutOutputs.set(run, kept);
   const calls = texts.map((text) => {
@@ -50,8 +43,10 @@ function storedIn({ id, journal }: Run): string[] {
   );
 }
 
-function wholeOf(result: CellResult): string {
-  return [printedBy(result), result.error?.traceback.trimEnd()].filter(Boolean).join('\n');
+function wholeOf({ stdout, stderr, value, error }: CellResult): string {
+  return [stdout.trimEnd(), stderr.trimEnd(), value, error?.traceback.trimEnd()]
+    .filter(Boolean)
+    .join('\n');
 }
 
 function idOf(text: string): string {

@@ -62,6 +62,10 @@ const PYTHON_HINTS: Hint[] = [
     return isDefined && `${name} is already defined. Call it without importing it.`;
   },
 
+  (_, failure) =>
+    failure.startsWith("ModuleNotFoundError: No module named 'IPython'") &&
+    'display is built in, so leave that import out. For HTML or Markdown, save a file.',
+
   ({ sandbox }, failure) =>
     failure.startsWith('ModuleNotFoundError') &&
     `That module is not here, and cannot be installed. ${describeImports(sandbox)} Do without it.`,
@@ -98,6 +102,10 @@ const PYTHON_HINTS: Hint[] = [
       `If you have not seen its signature: print(${LOOK_UP}("${name}"))`
     );
   },
+
+  (_, failure) =>
+    /^(FileNotFound|Permission|OS)Error: .*['"]\/(?!tmp\/|work\/)/.test(failure) &&
+    'Your files are in the working folder, so use a relative path, such as "report.csv".',
 
   ({ result }) =>
     result.status === 'timeout' &&

@@ -1,7 +1,7 @@
 import * as z from 'zod';
 import { encodeValue } from '../core/values.js';
 import type { CheckedCall } from '../kernel/call-handler.js';
-import type { CellResult } from '../kernel/cell-result.js';
+import type { CellResult, Display } from '../kernel/cell-result.js';
 import type { Output } from '../kernel/cell-run.js';
 import type { OutputFile } from '../kernel/files.js';
 import type { RunCellOptions, RunKernel } from '../kernel/kernel.js';
@@ -27,6 +27,8 @@ const trace = z.object({
 /** What a cell leaves beside its events, in case it has to be taken up in another kernel. */
 export type Trace = z.infer<typeof trace>;
 
+type Shown = ({ type: 'output' } & Output) | ({ type: 'display' } & Display);
+
 /** A cell, and what it is run with. */
 export interface CellPlan {
   runId: string;
@@ -37,7 +39,7 @@ export interface CellPlan {
   /** Those that it made before it was cut off. */
   earlierCalls: ReadonlyMap<string, CallState>;
   earlierPause: Trace['pause'];
-  options: Pick<RunCellOptions, 'define' | 'onUse' | 'readings'>;
+  options: Pick<RunCellOptions, 'define' | 'onUse' | 'readings' | 'answerShape'>;
 }
 
 /** The traces of a cell, in order. */
@@ -67,7 +69,7 @@ export class LiveCell {
   ended: CellResult | undefined;
   readonly #retrace: Retrace;
   readonly #stop = new AbortController();
-  readonly #printed: Output[] = [];
+  readonly #shown: Shown[] = [];
   #readings: string[] = [];
   #run: Run | undefined;
   /** The `run-start` of the run that it was last attached to. */
@@ -86,10 +88,8 @@ export class LiveCell {
         language,
         runId,
         signal: this.#stop.signal,
-        onOutput: (output) => {
-          this.#printed.push(output);
-          this.#run?.emit({ type: 'output', ...output });
-        },
+        onOutput: (output) => this.#show({ type: 'output', ...output }),
+        onDisplay: (display) => this.#show({ type: 'display', ...display }),
         ...options,
         handleCall: (call) => this.#handleCall(idOf(call), call),
         onIdle: (waiting) => this.#retrace.giveNext(waiting) || this.gate.noteIdle(),
@@ -108,7 +108,7 @@ export class LiveCell {
   }
 
   get printed(): string {
-    return this.#printed.map(({ text }) => text).join('');
+    return this.#shown.map((each) => (each.type === 'output' ? each.text : '')).join('');
   }
 
   /** Whether nobody has resumed the run since it paused in this cell. */
@@ -119,7 +119,7 @@ export class LiveCell {
   attach(site: CallSite): void {
     this.#run = site.run;
     this.#start = site.run.state?.start;
-    for (const output of this.#printed) site.run.emit({ type: 'output', ...output });
+    for (const event of this.#shown) site.run.emit(event);
     this.gate.attach({
       ...site,
       onArrival: (id, { given }, needsApproval) => {
@@ -142,6 +142,11 @@ export class LiveCell {
 
   stop(): void {
     this.#stop.abort();
+  }
+
+  #show(event: Shown): void {
+    this.#shown.push(event);
+    this.#run?.emit(event);
   }
 
   /** A person may have approved a call after reading those files, so a cell with others is stopped. */

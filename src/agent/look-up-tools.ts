@@ -3,10 +3,10 @@
  * asks `look_up_tools` for their signatures.
  */
 import type MiniSearch from 'minisearch';
-import { truncate } from '../core/text.js';
-import { toIdentifier } from '../tools/syntax.js';
+import { clip, truncate } from '../core/text.js';
+import { toPythonName } from '../tools/syntax.js';
 import { type AnyTool, declarationOf, isPythonTool, type Tool } from '../tools/tool.js';
-import { openToolbox } from '../tools/toolbox.js';
+import { openToolbox, pythonNameOf } from '../tools/toolbox.js';
 import type { Dialect } from './dialects.js';
 
 /** Not `search_tools`: that is a registry's, and finds functions that are not yet defined. */
@@ -16,12 +16,15 @@ export const LOOK_UP = 'look_up_tools';
 interface Reader {
   dialect(): Dialect | Promise<Dialect>;
   maxObservationChars: number;
+  /** The prompt folds tools however few they are, and has no room for their instructions. */
+  foldsAll?: boolean;
 }
 
 /** Up to this many tools from groups are all shown in full. */
 const MAX_UNFOLDED = 20;
 const MAX_NAMES_IN_PROMPT = 300;
 const MAX_GROUP_CHARS = 60;
+const MAX_INSTRUCTIONS_CHARS = 8000;
 const MAX_QUERY_CHARS = 500;
 const MAX_DECLARED = 5;
 const MAX_NAMED = 10;
@@ -29,18 +32,29 @@ const MAX_NAMED = 10;
 const SHARE_OF_OBSERVATION = 0.9;
 
 /** The tools to fold: none, or all that belong to groups. */
-export function foldedAmong(tools: readonly AnyTool[]): AnyTool[] {
+export function foldedAmong(tools: readonly AnyTool[], foldsAll = false): AnyTool[] {
   const grouped = tools.filter(({ group }) => group !== undefined);
-  return grouped.length > MAX_UNFOLDED ? grouped : [];
+  return foldsAll || grouped.length > MAX_UNFOLDED ? grouped : [];
+}
+
+/** The tools' `instructions`, each once. Empty if there are none. */
+export function describeInstructions(tools: readonly AnyTool[]): string {
+  const notes = tools.flatMap((tool) => {
+    const text = !isPythonTool(tool) && tool.instructions?.trim();
+    const source = tool.group ? ` of ${truncate(tool.group, MAX_GROUP_CHARS)}` : '';
+    return text ? `On the functions${source}:\n${clip(text, MAX_INSTRUCTIONS_CHARS)}` : [];
+  });
+  return [...new Set(notes)].join('\n\n');
 }
 
 /** The names of folded tools, a line for each group. Empty if there are none. */
 export function listFolded(folded: readonly AnyTool[], dialect: Dialect): string {
   if (folded.length === 0) return '';
   const groups = new Map<string, string[]>();
-  for (const { group = '', name } of folded) {
+  for (const tool of folded) {
+    const { group = '', name } = tool;
     const names = groups.get(group) ?? [];
-    names.push(dialect.toToolName(name));
+    names.push(isPythonTool(tool) ? name : dialect.toToolName(name));
     groups.set(group, names);
   }
 
@@ -58,7 +72,7 @@ export function listFolded(folded: readonly AnyTool[], dialect: Dialect): string
 
 /** A `look_up_tools` for those of `tools` that a prompt only names, if there are any. */
 export function lookUpFor(tools: readonly AnyTool[], reader: Reader): Tool[] {
-  const folded = foldedAmong(tools);
+  const folded = foldedAmong(tools, reader.foldsAll);
   if (folded.length === 0) return [];
   const find = toolFinder(folded);
 
@@ -94,7 +108,8 @@ async function describe(found: AnyTool[], reader: Reader): Promise<string> {
       .slice(count, count + MAX_NAMED)
       .map(({ name }) => dialect.toToolName(name));
     const more = others.length > 0 ? [`Also matching: ${others.join(', ')}`] : [];
-    return [...best.slice(0, count), ...more].join('\n\n');
+    const notes = (reader.foldsAll && describeInstructions(found.slice(0, count))) || [];
+    return [best.slice(0, count), notes, more].flat().join('\n\n');
   };
   const texts = best.map((_, index) => textWith(index + 1));
   const maxChars = reader.maxObservationChars * SHARE_OF_OBSERVATION;
@@ -108,12 +123,12 @@ async function declare(tool: AnyTool, dialect: Dialect): Promise<string> {
 
 /** Gives a function that finds tools, the best first: by their names, or else by words. */
 export function toolFinder(tools: readonly AnyTool[]): (query: string) => Promise<AnyTool[]> {
-  const byName = new Map(tools.map((tool) => [toIdentifier(tool.name), tool]));
+  const byName = new Map(tools.map((tool) => [pythonNameOf(tool), tool]));
   let index: Promise<MiniSearch> | undefined;
 
   return async (given) => {
     const query = given.slice(0, MAX_QUERY_CHARS);
-    const words = [...new Set(query.split(/[\s,]+/).map(toIdentifier))];
+    const words = [...new Set(query.split(/[\s,]+/).map(toPythonName))];
     index ??= indexOf(byName);
     const names = words.every((word) => byName.has(word))
       ? words

@@ -10,7 +10,7 @@ import type { Ending } from '../runs/events.js';
 import { describeIssues } from '../tools/schema.js';
 import { type Action, type Reading, readActions } from './actions.js';
 import type { AgentRun } from './agent-run.js';
-import { keepIfCut } from './full-output.js';
+import { keepWhole } from './full-output.js';
 import { hintFor } from './hints.js';
 import { nextReply } from './next-reply.js';
 import {
@@ -29,6 +29,7 @@ import { likelyPictures, realPictures } from './pictures.js';
 import { runCell } from './run-cell.js';
 import { callingOf } from './setup.js';
 import { type Delegate, handoffName } from './team.js';
+import { rescueTemporaryFiles } from './temporary-files.js';
 
 // A reply that was cut off is often one line repeated, which a model would go on copying.
 const UNUSABLE_REPLY_CHARS = 300;
@@ -70,6 +71,7 @@ export async function loop(agent: AgentRun): Promise<Ending<unknown>> {
       actions.length > 0
         ? await act(agent, reply, actions)
         : await takeProse(agent, reply, reading);
+    if (ending?.status === 'answered') await rescueTemporaryFiles(agent, ending.answer);
     if (ending) return ending;
   }
 }
@@ -81,13 +83,13 @@ function nativeFormOf({ calling, commentary, text, calls, echo }: FullReply) {
 
 /** A reply that runs nothing is the answer, unless the model seems to have meant otherwise. */
 async function takeProse(agent: AgentRun, reply: FullReply, reading: Reading): Promise<Outcome> {
-  const { output, dialect, sizes } = agent.setup;
+  const { output, dialect, sizes, sandbox } = agent.setup;
   const { history, progress } = agent.steps;
   const { prose, isOffer } = reading;
 
   if (reply.calling === 'tool') {
     const checks = await Promise.all(
-      output ? valuesIn(prose).map((value) => output.check(value)) : [],
+      output ? valuesIn(prose).map((value) => output.check(value, sandbox.timeZone)) : [],
     );
     const match = checks.find(({ issues }) => !issues);
     if (match && !match.issues) return { status: 'answered', answer: match.value };
@@ -129,10 +131,10 @@ async function act(agent: AgentRun, reply: FullReply, actions: Action[]): Promis
 
     report = await runBlocks(agent, blocks);
     const last = report.results.at(-1);
-    const outcome = observe(report, sizes.maxObservationChars, dialect);
+    const { text: outcome, isCut } = observe(report, sizes.maxObservationChars, dialect);
     const notes = [
       outcome,
-      keepIfCut(run, report, sizes.maxObservationChars, dialect),
+      isCut && keepWhole(run, report, dialect),
       isUnfenced && last?.error && explainMissingFence(dialect),
     ];
     const observation = notes.filter(Boolean).join('\n\n');
@@ -153,7 +155,7 @@ async function act(agent: AgentRun, reply: FullReply, actions: Action[]): Promis
 
 /** How the last code that ran ends the run, if it does. */
 async function endingOf(agent: AgentRun, reply: FullReply, report: StepReport): Promise<Outcome> {
-  const { output, dialect, sizes, handoffs } = agent.setup;
+  const { output, dialect, sizes, handoffs, sandbox } = agent.setup;
   const { history } = agent.steps;
   if (report.approvals) return { status: 'paused', approvals: report.approvals };
   const handoff = handoffIn(report, handoffs);
@@ -161,7 +163,7 @@ async function endingOf(agent: AgentRun, reply: FullReply, report: StepReport): 
   const given = report.results.at(-1)?.answer;
   if (!given) return undefined;
 
-  const checked = (await output?.check(given.value)) ?? { value: given.value };
+  const checked = (await output?.check(given.value, sandbox.timeZone)) ?? { value: given.value };
   if (checked.issues) {
     history.add('observation', explainWrongShape(describeIssues(checked.issues), sizes));
     return undefined;

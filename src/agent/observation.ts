@@ -1,4 +1,5 @@
 /** What the model is told after a reply: what its code did, or why none was run. */
+import { asTerminalLeaves, foldRepeats } from '../core/terminal-output.js';
 import { clip, truncate } from '../core/text.js';
 import type { ToolCall, ToolResult } from '../kernel/call-handler.js';
 import type { CellResult, Dropped } from '../kernel/cell-result.js';
@@ -40,31 +41,81 @@ const MODULES_ARE_NEW =
 export const CUT = 'CellCut';
 
 /** The output, cut to `maxChars`, then notes on what the output does not show. */
-export function observe(report: StepReport, maxChars: number, dialect: Dialect): string {
+export function observe(
+  report: StepReport,
+  maxChars: number,
+  dialect: Dialect,
+): { text: string; isCut: boolean } {
   const { results, calls, blocksSkipped, hint } = report;
   const last = results.at(-1);
-  const printed = results.map(printedBy).filter(Boolean).join('\n');
-  const traceback = last?.error?.traceback.trimEnd() ?? '';
-  const error = clip(traceback, Math.max(maxChars / 2, maxChars - printed.length));
-  const output = [printed && clip(printed, maxChars - error.length), error]
-    .filter(Boolean)
-    .join('\n');
+  const { output, isCut } = outputOf(results, maxChars);
 
   const files = [...new Set(results.flatMap((result) => result.files.map(({ name }) => name)))];
-  const isCut = report.approvals || (last?.status === 'aborted' && last.error?.name === CUT);
+  const isUnfinished = report.approvals || (last?.status === 'aborted' && last.error?.name === CUT);
   const notes = [
     last && describeState(last),
     describeDropped(results.flatMap(({ dropped }) => dropped)),
-    (isCut || last?.state !== 'kept') &&
-      describeCalls(calls, dialect, isCut ? MAX_LISTED_AFTER_CUT : MAX_LISTED),
+    (isUnfinished || last?.state !== 'kept') &&
+      describeCalls(calls, dialect, isUnfinished ? MAX_LISTED_AFTER_CUT : MAX_LISTED),
     report.approvals &&
       `It was waiting for approval to call ${[...new Set(report.approvals.map(({ tool }) => tool))].join(', ')}, and did not.`,
     files.length > 0 && `Files written: ${listed(files.map(dialect.toLiteral), ', ')}`,
+    describeLeftOut(
+      results.flatMap(({ leftOut = [] }) => leftOut),
+      dialect,
+    ),
     blocksSkipped > 0 && `The ${blocksSkipped} later block(s) of your reply did not run.`,
     hint && `Hint: ${hint}`,
   ];
   const nothing = last?.answer ? '(none)' : `(none: ${dialect.printVerb} what you need to see)`;
-  return [`Output:\n${output || nothing}`, ...notes].filter(Boolean).join('\n\n');
+  const text = [`Output:\n${output || nothing}`, ...notes].filter(Boolean).join('\n\n');
+  return { text, isCut };
+}
+
+/** If it is too long, warnings give way first, as a result is seldom among them. */
+function outputOf(results: CellResult[], maxChars: number): { output: string; isCut: boolean } {
+  const parts = results.map((result) => ({
+    stdout: tidy(withFilesShown(result)),
+    stderr: tidy(result.stderr),
+    value: result.value,
+  }));
+  const printedWith = (shorten: (stderr: string) => string) =>
+    parts
+      .flatMap(({ stdout, stderr, value }) => [stdout, shorten(stderr), value])
+      .filter(Boolean)
+      .join('\n');
+
+  const whole = printedWith(String);
+  const traceback = tidy(results.at(-1)?.error?.traceback ?? '');
+  const error = clip(traceback, Math.max(maxChars / 2, maxChars - whole.length));
+  const room = maxChars - error.length;
+  const stderrRoom = Math.max(room / 4, room - printedWith(() => '').length - parts.length);
+  const printed = printedWith((stderr) => clip(stderr, stderrRoom));
+  const output = [printed && clip(printed, room), error].filter(Boolean).join('\n');
+  return { output, isCut: whole.length > room || error !== traceback };
+}
+
+function tidy(printed: string): string {
+  return foldRepeats(asTerminalLeaves(printed).trimEnd());
+}
+
+/** Its stdout, with a line where each picture or page was shown. */
+function withFilesShown({ stdout, displays = [] }: CellResult): string {
+  let [text, at] = ['', 0];
+  for (const { file, start } of displays.filter((each) => each.file)) {
+    text += stdout.slice(at, start);
+    text += `${text === '' || text.endsWith('\n') ? '' : '\n'}[shown: ${file}]\n`;
+    at = start;
+  }
+  return text + stdout.slice(at);
+}
+
+function describeLeftOut(files: Dropped[], { toLiteral }: Dialect): string {
+  if (files.length === 0) return '';
+  const lines = files.map(
+    ({ name, reason }) => `- ${truncate(toLiteral(name), MAX_ITEM_CHARS)}: ${reason}`,
+  );
+  return `The user will not get these files:\n${listed(lines, '\n')}`;
 }
 
 /** For a turn of a conversation that has had others. */
@@ -156,11 +207,6 @@ export function explainUnusable({ finish, calling }: Reply, dialect: Dialect): s
     return "Your reply was stopped by the provider's filter, so none of it was run.";
   }
   return `Your reply was empty, or held only reasoning. ${format}`;
-}
-
-/** What a cell printed, and the value of its last expression. */
-export function printedBy({ stdout, stderr, value }: CellResult): string {
-  return [stdout.trimEnd(), stderr.trimEnd(), value].filter(Boolean).join('\n');
 }
 
 function describeDropped(dropped: Dropped[]): string {

@@ -9,7 +9,8 @@ import { declarationOf, type PythonTool } from '../tools/tool.js';
 import type { Toolbox } from '../tools/toolbox.js';
 import { fence, RUN_CODE } from './actions.js';
 import type { Dialect } from './dialects.js';
-import { foldedAmong, listFolded } from './look-up-tools.js';
+import { describeInstructions, foldedAmong, listFolded } from './look-up-tools.js';
+import { previewFile } from './preview/preview-file.js';
 import { describeSkills, isSkillMount, type Skill } from './skills.js';
 
 /** What the prompt describes. */
@@ -21,14 +22,21 @@ export interface Setting {
   pythonTools: readonly PythonTool[];
   skills: readonly Skill[];
   instructions: string | undefined;
+  /** The date in the sandbox's zone, as of the run's start. */
+  today: string;
   /** The user's last word on the system prompt. */
   rewrite(usual: string): Promise<string>;
   isSmallModel: boolean;
 }
 
-type ToolSetting = Pick<Setting, 'dialect' | 'sandbox' | 'toolbox' | 'pythonTools'>;
+type ToolSetting = Pick<Setting, 'dialect' | 'sandbox' | 'toolbox' | 'pythonTools'> & {
+  /** Names every tool that has a group, and declares none of them, however few there are. */
+  foldsAll?: boolean;
+};
 
 const MAX_PREVIEWS = 8;
+const CHECK_FILES =
+  'Before you compute from a table, check its separator and decimal mark, and look for rows of titles, units or totals and for marks that stand for gaps.';
 
 // A weak model heeds this beside the task, and not in the system prompt. Unless it reads that
 // final_answer is built in, it writes a function of that name.
@@ -48,6 +56,7 @@ export async function openingMessages(setting: Setting, calling: Calling): Promi
     describeKernel(setting, skills),
     describeTools(setting),
     describeSkills(skills, sandbox),
+    `Today is ${setting.today}.`,
     instructions?.trim(),
   ];
   const content = await setting.rewrite(parts.filter(Boolean).join('\n\n'));
@@ -75,18 +84,18 @@ function toolReminder(headers: string[]): string {
 }
 
 /** A task, with the files that came with it and the shape that its answer must have. */
-export function describeTask(
+export async function describeTask(
   { task, files, output }: { task: string; files: LoadedFile[]; output: Schema | undefined },
   setting: Setting,
   calling: Calling,
-): string {
-  const { dialect, isSmallModel } = setting;
+  signal: AbortSignal,
+): Promise<string> {
+  const { dialect, sandbox, isSmallModel } = setting;
   const reminds = isSmallModel || calling === 'text';
   const headers = reminds ? declareTools(setting).shown.map(({ header }) => header) : [];
-  const listed = files.map((file, index) => describeFile(file, index < MAX_PREVIEWS, setting));
   return [
     calling === 'tool' ? task : `Task: ${task}`,
-    listed.length > 0 && ['Files in the working folder:', ...listed].join('\n'),
+    await describeFiles(files, sandbox, signal),
     headers.length > 0 && toolReminder(headers),
     headers.length > 0 && !isSmallModel && dialect.toolsAreReady,
     output
@@ -112,10 +121,17 @@ never guess them or make up output. When you have the result, call final_answer(
 value itself.`;
 }
 
-function describeFile(file: LoadedFile, wantsPreview: boolean, setting: Setting): string {
-  const heading = `- ${JSON.stringify(file.name)} (${formatBytes(file.data.length)})`;
-  const preview = wantsPreview ? setting.dialect.previewFile(file, setting.sandbox) : undefined;
-  return preview === undefined ? heading : `${heading}\n${preview}`.replaceAll('\n', '\n  ');
+/** Their names and sizes, and previews of the first few. Empty if there are none. */
+async function describeFiles(files: LoadedFile[], sandbox: Sandbox, signal: AbortSignal) {
+  const lines = files.length > 0 ? ['Files in the working folder:'] : [];
+  for (const [index, file] of files.entries()) {
+    const preview = index < MAX_PREVIEWS ? await previewFile(file, sandbox, signal) : [];
+    lines.push(`- ${JSON.stringify(file.name)} (${formatBytes(file.data.length)})`);
+    lines.push(...preview.map((line) => `  ${line}`));
+  }
+  if (files.some(({ name }) => /\.(csv|tsv|txt|dat|xls.?|ods)$/i.test(name)))
+    lines.push(CHECK_FILES);
+  return lines.join('\n');
 }
 
 /** What the engine is, and its limits. */
@@ -132,7 +148,8 @@ export function describeKernel(
     policy.languages && `Only these languages are allowed: ${policy.languages.join(', ')}.`,
     `A block may use ${seconds}${limits.memoryMb} MB.`,
     ...dialect.describeFiles({ ...sandbox, mounts }),
-    'Files that you save in the working folder go to the user.',
+    `The time zone is ${sandbox.timeZone}.`,
+    'Files that you save in the working folder go to the user. No others do.',
   ]
     .filter(Boolean)
     .join(' ');
@@ -148,6 +165,11 @@ export function describeTools(setting: ToolSetting): string {
   const definitions = shown.map(({ source }) => source).join('\n\n');
   const notes = [
     listFolded(folded, dialect),
+    describeInstructions(
+      [...toolbox.values()]
+        .map(({ tool }) => tool)
+        .filter((tool) => !setting.foldsAll || !folded.includes(tool)),
+    ),
     dialect.adviseOnTools(dialect.toToolName(firstName), sandbox),
     [...toolbox.values()].some(({ tool, output }) => tool.group && !output) &&
       'Those with no definite return type mostly give text, which may be JSON.',
@@ -160,8 +182,11 @@ ${notes.filter(Boolean).join('\n\n')}`;
 }
 
 /** The declarations of the tools that are shown in full, and the tools that are only named. */
-function declareTools({ dialect, toolbox, pythonTools }: ToolSetting) {
-  const folded = foldedAmong([...[...toolbox.values()].map(({ tool }) => tool), ...pythonTools]);
+function declareTools({ dialect, toolbox, pythonTools, foldsAll }: ToolSetting) {
+  const folded = foldedAmong(
+    [...[...toolbox.values()].map(({ tool }) => tool), ...pythonTools],
+    foldsAll,
+  );
   const unfolded = new Map([...toolbox].filter(([, { tool }]) => !folded.includes(tool)));
   const saved = pythonTools
     .filter((tool) => !folded.includes(tool))

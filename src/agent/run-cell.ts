@@ -9,6 +9,7 @@ import type { OutputFile } from '../kernel/files.js';
 import { CallGate, type CallSite, type GateCall } from '../runs/call-gate.js';
 import { canonical } from '../runs/call-ids.js';
 import type { CallState, CellState } from '../runs/run-state.js';
+import { shapeOf } from '../tools/schema-shape.js';
 import type { AgentRun } from './agent-run.js';
 import { callsOf, digestOf, LiveCell, type Trace, tracesOf } from './live-cell.js';
 import { type CallRecord, CUT, describeAwakening, describeLateCalls } from './observation.js';
@@ -74,7 +75,11 @@ async function launch(
     seed: steps.beginning.seed,
     earlierCalls: earlier?.calls ?? new Map(),
     earlierPause: earlier?.traces.findLast(({ pause }) => pause)?.pause,
-    options: { ...setup.library, ...(run.journal.canPause && { readings }) },
+    options: {
+      ...setup.library,
+      answerShape: setup.output && shapeOf(setup.output.json, setup.output.json),
+      ...(run.journal.canPause && { readings }),
+    },
   });
 }
 
@@ -163,7 +168,7 @@ async function rebuildCall(agent: AgentRun, known: CallState, traces: Trace[]) {
 
   const traced = traces.find(({ call }) => call?.id === id)?.call;
   const given = traced ? decodeValue(traced.given) : shown;
-  const checked = await ready.input.check(given);
+  const checked = await ready.input.check(given, agent.setup.sandbox.timeZone);
   const isSame = !checked.issues && canonical(checked.value) === canonical(shown);
   const isShowable = checked.issues || canonical(checked.value) !== '';
   const input = !checked.issues && (isSame || !isShowable) ? checked.value : shown;

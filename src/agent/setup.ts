@@ -1,11 +1,12 @@
 /** What a run works with: its agent's model, tools and prompt, as they are for this job. */
 import type { Sandbox } from '../backends/sandbox.js';
 import { CodewrightError } from '../core/errors.js';
+import { todayIn } from '../core/time-zone.js';
 import type { RunCellOptions } from '../kernel/kernel.js';
 import type { Calling, Model } from '../models/model.js';
 import type { Run } from '../runs/run.js';
 import { loadSchema, type Schema } from '../tools/schema.js';
-import { toIdentifier } from '../tools/syntax.js';
+import { toPythonName } from '../tools/syntax.js';
 import { type AnyTool, definitionOf, isPythonTool, type Tool } from '../tools/tool.js';
 import { openToolbox, type Toolbox } from '../tools/toolbox.js';
 import type { Conversations } from './conversations.js';
@@ -82,6 +83,7 @@ export async function setUp(
   return {
     ...(await wordingOf(options, run.context)),
     name: options.name,
+    today: todayIn(sandbox.timeZone),
     isSmallModel: model.small,
     model,
     limits,
@@ -140,7 +142,7 @@ function libraryUserOf(parts: AgentParts, forRun: readonly AnyTool[] = []): Libr
     model: () => model,
     sandbox: () => sandbox.get(),
     hostTools: tools.filter((each): each is Tool => !isPythonTool(each)),
-    takenNames: [...tools, fullOutput].map(({ name }) => toIdentifier(name)),
+    takenNames: [...tools, fullOutput].map(({ name }) => toPythonName(name)),
     createsTools: options.createTools ?? !model.small,
   };
 }

@@ -10,6 +10,16 @@ export interface Mount {
 
 const KERNEL_OWN_FOLDER = /^\/(bin|dev|etc|home|lib\w*|opt|proc|run|sbin|sys|tmp|usr|work)?(\/|$)/;
 
+/** Models are trained to keep their files here, so it leads to the working folder where it can. */
+export const FAMILIAR_FOLDER = '/mnt/data';
+
+/** Whether no mount has taken the {@link FAMILIAR_FOLDER}. */
+export function isFamiliarFolderFree(mounts: readonly Mount[]): boolean {
+  return !mounts.some(
+    ({ target }) => isWithin(target, FAMILIAR_FOLDER) || isWithin(FAMILIAR_FOLDER, target),
+  );
+}
+
 /** Resolves each source, and checks that the targets are free. */
 export function resolveMounts(given: readonly (string | Mount)[]): Mount[] {
   const mounts: Mount[] = [];

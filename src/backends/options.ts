@@ -2,6 +2,7 @@ import * as z from 'zod';
 import { CodewrightError } from '../core/errors.js';
 import { callbackOf, listOf, optionsObject, parseOptions } from '../core/options.js';
 import { type ProgressListener, progressPrinter } from '../core/progress.js';
+import { findTimeZone } from '../core/time-zone.js';
 import { isRecord } from '../core/values.js';
 import { type Backend, CAPABILITIES } from '../kernel/backend.js';
 import { DEFAULT_DISK_MB, type Limits, limitsSchema, policySchema } from '../kernel/limits.js';
@@ -60,6 +61,16 @@ const mountOption = z.union(
   'expected a path, or { source, target }',
 );
 
+const timeZoneName = z
+  .string()
+  .refine(findTimeZone, 'expected the name of a time zone, such as "Europe/Oslo" or "UTC"')
+  .overwrite((name) => findTimeZone(name) ?? name);
+
+const variableValue = z.union(
+  [z.string().regex(/^[^\0]*$/), z.number().transform(String), z.boolean().transform(String)],
+  'expected text',
+);
+
 /** Checks each of a sandbox's options, and fills in their defaults. */
 export const sandboxOptions = optionsObject({
   /**
@@ -93,6 +104,10 @@ export const sandboxOptions = optionsObject({
    * Run in this running container, or Compose service. Code has its network, environment and user.
    */
   container: containerOption.optional(),
+  /** Environment variables for Python and the shell. Code can read them, so give it no secret. */
+  env: z.record(z.string(), variableValue).optional(),
+  /** The time zone of the code's clock, such as `Europe/Oslo`. Default: UTC, or a container's own. */
+  timeZone: timeZoneName.optional(),
   /** What each kernel may use. */
   limits: limitsSchema.prefault({}),
   /** Guard rails that keep a model on course. They are no security boundary: the sandbox is. */
@@ -132,9 +147,13 @@ export function settingsOf(options: SandboxOptions): SandboxSettings {
   return { ...parsed, backend, mounts, onProgress, limits: { ...limits, diskMb } };
 }
 
-/** An option that would otherwise be ignored. */
+/** An option that would otherwise be ignored, or fail later. */
 function conflictIn(options: z.infer<typeof sandboxOptions>): string | undefined {
   const { backend, workDir, python, image, network, container, mounts } = options;
+  const names = Object.keys(options.env ?? {});
+  const badName = names.find((name) => !/^[^=\0]+$/.test(name));
+  if (badName !== undefined) return `env: ${JSON.stringify(badName)} is no name for a variable`;
+  if (names.includes('TZ')) return 'give the zone as `timeZone`, and not as TZ in `env`';
   if (workDir && backend !== 'local' && backend !== 'docker') {
     return 'workDir is for the local and docker backends; others take `mounts` and writeFile';
   }

@@ -53,6 +53,8 @@ export interface Sandbox {
   readonly mounts: readonly Readonly<Mount>[];
   /** The folder of the user's that its kernels work in, if there is one. */
   readonly workDir: string | undefined;
+  /** The zone of its kernels' clocks. */
+  readonly timeZone: string;
   readonly limits: Readonly<Limits>;
   readonly policy: Readonly<Policy>;
   open(options?: KernelOptions): Promise<Kernel>;
@@ -69,6 +71,7 @@ export async function createSandbox(options: SandboxOptions = {}): Promise<Sandb
     chooseBackend(settings),
     import('./quickjs/backend.js'),
   ]);
+  const timeZone = settings.timeZone ?? backend.timeZone ?? 'UTC';
   const kernels = new Set<Kernel>();
   let closed: Promise<void> | undefined;
 
@@ -84,7 +87,7 @@ export async function createSandbox(options: SandboxOptions = {}): Promise<Sandb
       ...origin,
       backend,
       scriptBackend: quickJs,
-      settings,
+      settings: { ...settings, timeZone },
       toolbox,
       pythonTools: tools?.filter(isPythonTool) ?? [],
       onApproval,
@@ -109,6 +112,7 @@ export async function createSandbox(options: SandboxOptions = {}): Promise<Sandb
     packages: backend.packages ?? [],
     mounts: settings.mounts,
     workDir: settings.workDir,
+    timeZone,
     limits: settings.limits,
     policy: settings.policy,
 

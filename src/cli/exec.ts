@@ -22,6 +22,7 @@ interface ExecFlags extends SandboxFlags {
   retries?: number;
 }
 
+const MAX_LEFT_OUT = 10;
 const MARKDOWN = /^(md|markdown|mdx|qmd|rmd)$/i;
 
 /** `codewright exec`. Like `python`, it exits with the code's own status. */
@@ -92,10 +93,12 @@ function listenersFor({ json, verbose }: SandboxFlags, output: OutputWriter): Ce
   };
 }
 
-function printOutcome({ answer, value, truncated }: CellResult): void {
+function printOutcome({ answer, value, truncated, leftOut = [] }: CellResult): void {
   if (answer) printAnswer(answer.value);
   // As with `python`, stdout holds only what the code printed.
   if (value !== undefined && process.stderr.isTTY) say(`=> ${value}`);
+  for (const { name, reason } of leftOut.slice(0, MAX_LEFT_OUT))
+    say(`Not saving ${name}: ${reason}.`);
   if (truncated) say('Output past 1 MiB was cut. Write it to a file instead.');
 }
 

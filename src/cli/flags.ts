@@ -25,6 +25,7 @@ const FLAG_OF: { [Name in keyof typeof OPTIONS]?: [usage: string, note?: string]
   'sandbox.image': ['--image <name>'],
   'sandbox.network': ['--network <name>'],
   'sandbox.container': ['--container <name>', 'write a service as PROJECT/SERVICE'],
+  'sandbox.timeZone': ['--time-zone <name>', 'by default yours'],
   'sandbox.limits.timeoutMs': ['--timeout <seconds>'],
   'sandbox.limits.memoryMb': ['--memory <mb>'],
   'sandbox.limits.diskMb': ['--disk <mb>'],
@@ -48,6 +49,7 @@ export interface SandboxFlags
   tools?: string[];
   out?: string;
   mount?: string[];
+  env?: string[];
   container?: string;
   allowLanguage?: string[];
   denyLanguage?: string[];
@@ -160,14 +162,21 @@ function setAt(target: object, [key = '', ...below]: string[], value: unknown): 
 
 /** The sandbox that the flags ask for. */
 export function sandboxOptionsOf(flags: SandboxFlags): SandboxOptions {
-  const { mount, container, allowLanguage, denyLanguage } = flags;
+  const { mount, env, container, allowLanguage, denyLanguage } = flags;
   const [project, service] = container?.split(/(?<=.)\/(.*)/s) ?? [];
   return {
     ...optionsOf('sandbox', flags),
     mounts: mount?.map(splitMount),
+    env: env && Object.fromEntries(env.map(splitVariable)),
     container: project && service ? { project, service } : container,
     policy: { languages: denyLanguage ? { deny: denyLanguage } : allowLanguage },
   };
+}
+
+function splitVariable(given: string): [name: string, value: string] {
+  const [, name, value] = /^([^=]+)=(.*)$/s.exec(given) ?? [];
+  if (name && value !== undefined) return [name, value];
+  throw new UsageError('--env takes a name and its value, such as --env STAGE=test.');
 }
 
 /** A `--mount` as the `mounts` option takes it. */
@@ -202,6 +211,7 @@ export const CONFIG_FLAGS = under('Settings:', [
 /** Where code runs, and what it may use. */
 export const SANDBOX_FLAGS = under('Sandbox:', [
   ...flagsOf('sandbox'),
+  repeatable('--env <name=value>', 'an environment variable for the code'),
   repeatable('--tools <module>', 'a TS or JS module that exports tools'),
   repeatable('--allow-language <name>', 'run only code in this language'),
   repeatable('--deny-language <name>', 'refuse this language').conflicts('allowLanguage'),

@@ -3,7 +3,7 @@ import { resolve } from 'node:path';
 import { SandboxSource } from '../agent/sandbox-source.js';
 import { registryFolder } from '../config/files.js';
 import { isStartedByConfig, McpPool } from '../config/pools.js';
-import { loadFiles } from '../kernel/files.js';
+import { loadFiles, withTypeableNames } from '../kernel/files.js';
 import { Interpreter } from '../mcp/serve/interpreter.js';
 import { serveOnStdio } from '../mcp/serve/stdio.js';
 import { openRegistry } from '../toolsmith/registry/registry.js';
@@ -38,7 +38,7 @@ export async function mcp(session: Session, flags: AgentFlags & { maxOutput: num
       hostTools: [...own, ...borrowed],
       registry:
         registry === false ? undefined : await openRegistry(registryFolder(config, registry)),
-      files: await loadFiles(flags.file ?? [], sandbox.limits.diskMb * 2 ** 20),
+      files: withTypeableNames(await loadFiles(flags.file ?? [], sandbox.limits.diskMb * 2 ** 20)),
       maxOutputChars: flags.maxOutput,
       saveFiles: async (files) => (await saveFiles(files, flags, id)).map(describeSaved),
       onLeftOut: say,

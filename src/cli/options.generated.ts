@@ -28,6 +28,7 @@ export const OPTIONS = {
   'sandbox.image': {"help":"run each kernel in a new Docker container from this image","type":"string"},
   'sandbox.network': {"help":"give those containers a network, such as bridge","type":"string"},
   'sandbox.container': {"help":"run in this running container, or Compose service","type":"string"},
+  'sandbox.timeZone': {"help":"the time zone of the code's clock, such as Europe/Oslo","type":"string"},
   'sandbox.limits.timeoutMs': {"help":"a cell's own time, not counting waits for tools","type":"number","exclusiveMinimum":0,"default":60000},
   'sandbox.limits.memoryMb': {"help":"the memory of a kernel's processes together","type":"integer","minimum":64,"default":512},
   'sandbox.limits.diskMb': {"help":"the working folder and /tmp together","type":"integer","minimum":1},

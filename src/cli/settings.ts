@@ -5,6 +5,7 @@ import type { SandboxOptions } from '../backends/options.js';
 import type { Config } from '../config/config.js';
 import { findConfig, loadEnvFile, readEnvFile } from '../config/files.js';
 import { mergeSandbox, sandboxOf } from '../config/merge-sandbox.js';
+import { localTimeZone } from '../core/time-zone.js';
 import type { Tool } from '../tools/tool.js';
 import { checkOutFolder } from './files.js';
 import { type SandboxFlags, sandboxOptionsOf } from './flags.js';
@@ -24,6 +25,13 @@ export function configPathOf({ config }: SandboxFlags): string | undefined {
 
 /** Reads that file, and the `.env` beside it or in the current folder. */
 export async function loadConfig(flags: SandboxFlags): Promise<Config> {
+  const config = await readOwnConfig(flags);
+  const timeZone = config.sandbox?.timeZone ?? localTimeZone();
+  // In place, as the lines of its mistakes are kept by its identity.
+  return Object.assign(config, { sandbox: { ...config.sandbox, timeZone } });
+}
+
+async function readOwnConfig(flags: SandboxFlags): Promise<Config> {
   const path = configPathOf(flags);
   if (path !== undefined) return (await import('../config/read-config.js')).readConfig(path);
   if (flags.config !== false) await loadEnvFile('.');

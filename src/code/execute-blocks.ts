@@ -120,7 +120,10 @@ export async function executeWith(
       if (results.at(-1)?.status !== 'ok') break;
     }
     const made = results.flatMap(({ files }) => files);
-    const files = kernel ? await collectFiles(kernel, made).catch(unlessInfrastructure) : [];
+    const files =
+      kernel && sandbox
+        ? await collectFiles(kernel, made, sandbox.limits).catch(unlessInfrastructure)
+        : [];
     return { ...summaryOf(results), files, attempts, durationMs: performance.now() - started };
   } finally {
     await (isSandbox(given) ? kernel : sandbox)?.close();

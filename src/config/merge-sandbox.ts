@@ -24,10 +24,11 @@ export function sandboxOf(...levels: SharedConfig[]): SandboxOptions {
     .reduce(mergeSandbox, {});
 }
 
-/** Limits and policy merge field by field, and lists are replaced. */
+/** Limits, policy and variables merge field by field, and lists are replaced. */
 export function mergeSandbox(base: SandboxOptions, over: SandboxOptions): SandboxOptions {
   return {
     ...overlay(overlay<SandboxOptions>({}, keptFrom(base, over)), over),
+    ...(base.env && { env: overlay(base.env, over.env) }),
     limits: overlay(base.limits ?? {}, over.limits),
     policy: overlay(base.policy ?? {}, over.policy),
   };

@@ -25,7 +25,8 @@ export function decodeText(
   return text;
 }
 
-function markedEncoding([first, second]: Uint8Array): string | undefined {
+/** The kind of UTF-16 that a byte order mark names, if there is one. */
+export function markedEncoding([first, second]: Uint8Array): string | undefined {
   if (first === 0xff && second === 0xfe) return 'utf-16le';
   return first === 0xfe && second === 0xff ? 'utf-16be' : undefined;
 }

@@ -20,6 +20,8 @@ export interface Backend {
 
   /** Packages that can be imported, besides the standard library. Default: none. */
   readonly packages?: readonly string[];
+  /** The zone that its clock is in, for a sandbox with no `timeZone`. Default: UTC. */
+  readonly timeZone?: string | undefined;
   /** What each new runner has still to do about those packages. Default: nothing. */
   readonly imports?: Imports;
   /** Whether `kernel.reset()` may keep the link. Default: it launches another runner. */
@@ -73,6 +75,7 @@ export interface ScriptBackend {
 /** What {@link ScriptBackend.launch} is given. */
 export interface ScriptLaunchRequest {
   limits: Readonly<Limits>;
+  timeZone: string;
   /** The state to start from. */
   image: ScriptImage | undefined;
   /** Gets the state that a cell left, just before its result. */

@@ -12,6 +12,17 @@ export interface Dropped {
   reason: string;
 }
 
+/** Something that a cell has shown, by `display`, a library's `show` or its last expression. */
+export interface Display {
+  /** A picture or a page, by its name in the working folder. */
+  file?: string;
+  /** Forms of what was printed, by media type, such as a table's `text/html`. They are untrusted. */
+  data: Record<string, string>;
+  /** Its place in `stdout`. From here to `end` is its plain text, if that was printed. */
+  start: number;
+  end: number;
+}
+
 /** What a cell did. The code's own failures are reported here, never thrown. */
 export interface CellResult {
   /** `error` is an exception in the code. With any of those after it, the cell was stopped. */
@@ -28,6 +39,8 @@ export interface CellResult {
   truncated: boolean;
   /** The `repr` of a last expression, unless that is `None`. */
   value?: string;
+  /** The pictures, pages and tables that it showed, in order, if there are any. */
+  displays?: Display[];
   /** Set when `final_answer` was called. The status is then `ok`. */
   answer?: { value: unknown };
   /** Set for every status but `ok`. */
@@ -36,6 +49,8 @@ export interface CellResult {
   files: FileInfo[];
   /** The names of those that it deleted or moved away, if there are any. */
   removed?: string[];
+  /** Files that it wrote and that are not among its `files`, such as those in `/tmp`, and why. */
+  leftOut?: Dropped[];
   /** 0 if ok, `sys.exit`'s own code, 124 on a timeout, and otherwise 1. */
   exitCode: number;
   /** With its waits for tools. */

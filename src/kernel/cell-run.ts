@@ -1,8 +1,9 @@
 import { AsyncResource } from 'node:async_hooks';
 import { after, Countdown, whenAborted } from '../core/timing.js';
 import { decodeValue } from '../core/values.js';
-import { type CellResult, hostError } from './cell-result.js';
+import { type CellResult, type Display, hostError } from './cell-result.js';
 import { type Connection, KernelGoneError, type Listener, untimely } from './connection.js';
+import { plainFileName } from './files.js';
 import { OutputCapture } from './output-capture.js';
 import type { GuestMessage, GuestMessageOf, HostMessage, RunRequest } from './protocol.js';
 import { SILENCE_MS, watchSilence } from './state/exchange.js';
@@ -20,6 +21,7 @@ export interface CellRequest extends Omit<ToolCallContext, 'send' | 'onChecked' 
   timeoutMs: number;
   signal: AbortSignal;
   onOutput(output: Output): void;
+  onDisplay(display: Display): void;
   onUse(use: ToolUse): void;
   onIdle?(waiting: { hasTimers: boolean }): void;
   /** What errors call the engine of a script. It has no supervisor, so its end is a mere crash. */
@@ -30,6 +32,9 @@ type Stop = Required<Pick<CellResult, 'status' | 'error'>>;
 
 // Time for `finally` blocks after an answer. A cell that caught the answer and went on is stopped.
 const WIND_DOWN_MS = 3000;
+// Past these, a display is only its text or its file.
+const MAX_DISPLAYS = 1000;
+const MAX_DISPLAY_CHARS = 500_000;
 
 /** The host's side of one cell: its clock, output and tool calls, and stopping it. */
 export class CellRun {
@@ -40,6 +45,8 @@ export class CellRun {
   readonly #output: Record<Output['stream'], OutputCapture>;
   readonly #watchers: { cancel(): void }[] = [];
   readonly #uses = new ToolUses();
+  readonly #displays: Display[] = [];
+  #displayChars = 0;
   #isWaiting = false;
   #hasTimers = false;
   #isFrozen = false;
@@ -93,6 +100,7 @@ export class CellRun {
       stdout: stdout.text,
       stderr: stderr.text,
       truncated: stdout.truncated || stderr.truncated,
+      ...(this.#displays.length > 0 && { displays: this.#displays }),
       files: [],
       durationMs: performance.now() - started,
     };
@@ -139,6 +147,9 @@ export class CellRun {
       case 'output':
         this.#output[message.stream].add(payload);
         return undefined;
+      case 'display':
+        this.#display(message);
+        return undefined;
       case 'tool-call':
         this.#calls.start(message);
         this.#hasTimers = false;
@@ -171,6 +182,22 @@ export class CellRun {
         this.#interjection.listen(message, payload);
         return undefined;
     }
+  }
+
+  #display({ id, text, data, file }: GuestMessageOf<'display'>): void {
+    const { stdout } = this.#output;
+    const start = stdout.keptChars;
+    stdout.add(Buffer.from(text));
+    if (!this.#stopped) this.#connection.send({ type: 'tool-result', id, value: null });
+
+    const chars = Object.entries(data).flat().join('').length;
+    const fits = chars === 0 || this.#displayChars + chars <= MAX_DISPLAY_CHARS;
+    const isSound = file === undefined || plainFileName(file) === file;
+    if (!fits || !isSound || this.#displays.length >= MAX_DISPLAYS) return;
+    const display = { ...(file && { file }), data, start, end: stdout.keptChars };
+    this.#displayChars += chars;
+    this.#displays.push(display);
+    this.#request.onDisplay(display);
   }
 
   #reportIdle(): void {

@@ -11,6 +11,8 @@ import type { FileInfo } from './cell-result.js';
 
 const MAX_NAME_BYTES = 255;
 const MAX_PATH_BYTES = 4096;
+// Marks of direction, and the spaces and hyphens that have no width.
+const UNSEEN = /[\p{Bidi_Control}\u00ad\u200b\u2060\ufeff]/gu;
 
 /** A path on the host, or a file's name and contents. */
 export type InputFile = string | { name: string; data: Uint8Array | string };
@@ -75,21 +77,45 @@ function checkFits(name: string, others: string[]): void {
   }
 }
 
-/** The files as they stand now, each once. One that is gone, or over `diskMb`, is left out. */
+/**
+ * The files as they stand now, each once. One that is gone is left out. So are the largest, if
+ * together they are over `diskMb`.
+ */
 export async function collectFiles(
   kernel: { readFile(name: string): Promise<Uint8Array> },
   files: readonly FileInfo[],
+  { diskMb }: { diskMb: number },
 ): Promise<OutputFile[]> {
-  const collected: OutputFile[] = [];
-  for (const file of new Map(files.map((each) => [each.name, each])).values()) {
-    try {
-      const data = await kernel.readFile(file.name);
-      collected.push({ ...file, size: data.length, data });
-    } catch (error) {
+  const latest = [...new Map(files.map((each) => [each.name, each])).values()];
+  const read = new Map<string, Uint8Array>();
+  let room = diskMb * 2 ** 20;
+  for (const { name } of latest.toSorted((one, other) => one.size - other.size)) {
+    const data = await kernel.readFile(name).catch((error: unknown) => {
       if (!isAboutFile(error)) throw error;
-    }
+    });
+    // By what has come, as a listed size may be old, or a lie.
+    room -= data?.length ?? 0;
+    if (room < 0) break;
+    if (data) read.set(name, data);
   }
-  return collected;
+  return latest.flatMap((file) => {
+    const data = read.get(file.name);
+    return data ? [{ ...file, size: data.length, data }] : [];
+  });
+}
+
+/** The files under names that a model can type: with composed accents, and only plain spaces. */
+export function withTypeableNames(files: readonly LoadedFile[]): LoadedFile[] {
+  const taken = new Set(files.map(({ name }) => name));
+  return files.map((file) => {
+    const typed = file.name
+      .normalize('NFC')
+      .replace(/\p{Zs}/gu, ' ')
+      .replace(UNSEEN, '');
+    if (taken.has(typed) || plainFileName(typed) !== typed) return file;
+    taken.add(typed);
+    return { ...file, name: typed };
+  });
 }
 
 /** A file's bytes, or an error that says why not. */

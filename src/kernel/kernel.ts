@@ -1,8 +1,9 @@
 /** What a kernel offers its users, and the runs that keep its state. */
 import * as z from 'zod';
 import { callbackOf, checkedAs, milliseconds, optionsObject } from '../core/options.js';
+import type { Shape } from '../tools/schema-shape.js';
 import type { ApprovalHandler, CallHandler, ToolCall, ToolResult } from './call-handler.js';
-import type { CellResult, Dropped } from './cell-result.js';
+import type { CellResult, Display, Dropped } from './cell-result.js';
 import type { Output } from './cell-run.js';
 import type { OutputFile } from './files.js';
 import type { ToolUpdate } from './protocol.js';
@@ -48,6 +49,8 @@ export const cellOptions = optionsObject({
   onApproval: callbackOf<ApprovalHandler>().optional(),
   /** Receives output as it is printed. */
   onOutput: callbackOf<(output: Output) => void>().optional(),
+  /** Receives each picture, page or table as it is shown, after any text that stands for it. */
+  onDisplay: callbackOf<(display: Display) => void>().optional(),
   /** A tool starts: its arguments are valid, and any approval was given. */
   onToolCall: callbackOf<(call: ToolCall) => void>().optional(),
   /** A tool that started has ended. */
@@ -69,6 +72,8 @@ export interface RunKernel extends Kernel {
   /** The names of the files in the working folder, as of the last request. */
   readonly fileNames: string[];
   run(code: string, options?: RunCellOptions): Promise<CellResult>;
+  /** Reads a file that the code can read, wherever it is. */
+  readPath(path: string): Promise<Uint8Array>;
   /** Like `writeFile`, for bytes that will not change. Those that are `isStored` are in `chunks`. */
   putFile(name: string, data: Uint8Array, options: { isStored: boolean }): Promise<void>;
   /** Its cells' variables, oldest first. Python's have their types, as in `df (DataFrame)`. */
@@ -94,6 +99,8 @@ export const runCellOptions = cellOptions.extend({
   onIdle: callbackOf<(waiting: { hasTimers: boolean }) => void>().optional(),
   /** Has the clock and entropy recorded. These are what the cell read the first time, if it has run. */
   readings: z.array(z.string()).optional(),
+  /** What the answer's schema has room for. */
+  answerShape: z.custom<Shape>().optional(),
   /** Python tools to define first. */
   define: checkedAs<ToolUpdate>(z.object({ key: z.string() })).optional(),
   /** Hears of the calls to Python tools, in place of each one's `onUse`. */

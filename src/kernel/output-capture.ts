@@ -21,6 +21,11 @@ export class OutputCapture {
     this.#onText = onText;
   }
 
+  /** How much of the text is certain to be kept. */
+  get keptChars(): number {
+    return this.#head.length;
+  }
+
   add(chunk: Buffer): void {
     // Counted after decoding, since a stray byte grows to three as a replacement character.
     this.#addText(this.#decoder.write(chunk));

@@ -4,6 +4,7 @@
  */
 import * as z from 'zod';
 import type { Json } from '../core/values.js';
+import type { Shape } from '../tools/schema-shape.js';
 import type { Binding } from '../tools/signature.js';
 import type { Definition } from '../tools/tool.js';
 import type { Policy } from './limits.js';
@@ -33,6 +34,7 @@ export interface RunRequest {
   trusted?: boolean;
   define?: ToolUpdate;
   readings?: string[];
+  answerShape?: Shape;
 }
 
 /** Answered by the runner, which is the same on every backend. */
@@ -42,6 +44,8 @@ export type RunnerRequest =
       type: 'configure';
       tools: Binding[];
       policy: Policy;
+      env?: Record<string, string>;
+      timeZone: string;
       imports?: Imports;
       seed?: number;
       pythonTools?: Definition[];
@@ -96,6 +100,8 @@ const listedFile = z.object({
 const fileChanges = z.object({
   changed: z.array(listedFile),
   removed: z.array(z.string()),
+  /** There are too many to list. */
+  isPartial: z.boolean().optional(),
 });
 
 /** What became of the working folder's files since the runner last looked. */
@@ -132,6 +138,14 @@ export const guestMessage = z.discriminatedUnion('type', [
     ms: z.number().min(0).max(MAX_REPORTED_MS),
     isInside: z.boolean(),
   }),
+  /** The host prints `text`, and answers as it does a tool call, so that later output comes later. */
+  z.object({
+    type: z.literal('display'),
+    id: z.int(),
+    text: z.string(),
+    data: z.record(z.string().max(100), z.string()),
+    file: z.string().optional(),
+  }),
   z.object({ type: z.literal('answer'), value: z.unknown() }),
   z.object({ type: z.literal('out-of-memory') }),
   z.object({
@@ -140,6 +154,8 @@ export const guestMessage = z.discriminatedUnion('type', [
     error: z.object({ name: z.string(), message: z.string(), traceback: z.string() }).optional(),
     exitCode: z.int().optional(),
     files: fileChanges,
+    /** The paths of those that it wrote in its temporary folder. */
+    temporaryFiles: z.array(z.string().max(4096)).max(1000).optional(),
     /** The kernel now holds something, such as a thread, that `undo` may be unable to keep. */
     isUndoInDoubt: z.boolean().optional(),
   }),

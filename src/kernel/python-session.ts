@@ -17,7 +17,13 @@ export interface SessionOptions {
   backend: Backend;
   scriptBackend: ScriptBackend;
   /** With a `workDir`, the working folder is the user's, and is never saved. */
-  settings: { limits: Limits; policy: Policy; workDir?: string | undefined };
+  settings: {
+    limits: Limits;
+    policy: Policy;
+    timeZone: string;
+    env?: Record<string, string>;
+    workDir?: string | undefined;
+  };
   toolbox: Toolbox;
   pythonTools: readonly PythonTool[];
   seed: number | undefined;
@@ -45,6 +51,7 @@ const TOO_LATE: Reply = {
   reply: { type: 'failed', reason: 'the cell has ended' },
   payload: Buffer.alloc(0),
 };
+const OUTSIDE = 'it is not in the working folder';
 const VARIABLES_CRASH = 'its variables crash Python, perhaps for want of memory';
 const CANNOT_SAVE = { reason: 'its state could not be saved', outOfMemory: false };
 
@@ -69,7 +76,11 @@ export class PythonSession {
     this.#options = options;
     const maxBytes = options.settings.limits.diskMb * 2 ** 20;
     const keepsCopies = Boolean(options.backend.filesAreFragile) && !options.isDurable;
-    this.folder = new WorkingFolder({ keepsCopies, maxBytes });
+    this.folder = new WorkingFolder({
+      keepsCopies,
+      maxBytes,
+      isUsers: Boolean(options.settings.workDir),
+    });
   }
 
   /** Starts the runner, unless it is alive. */
@@ -121,7 +132,8 @@ export class PythonSession {
     this.#hasState = result.state === 'kept' || (result.state === 'restored' && couldMiss);
 
     const changed = report?.files ?? (await this.#recover(connection, result.state, before));
-    const files = await this.folder.noteChanges(changed, connection);
+    const { files, leftOut } = await this.folder.noteChanges(changed, connection);
+    leftOut.push(...(report?.temporaryFiles ?? []).map((name) => ({ name, reason: OUTSIDE })));
     if (!connection.isOpen) await this.#recoverWhole(result, before);
 
     // Before its first cell, a kernel was just what a new runner is.
@@ -132,7 +144,14 @@ export class PythonSession {
     this.#hasState &&= Boolean(isWhole);
 
     const { removed } = changed;
-    return { ...result, state, dropped, files, ...(removed.length > 0 && { removed }) };
+    return {
+      ...result,
+      state,
+      dropped,
+      files,
+      ...(removed.length > 0 && { removed }),
+      ...(leftOut.length > 0 && { leftOut }),
+    };
   }
 
   /** Saves the variables and files as they are now. */
@@ -178,7 +197,10 @@ export class PythonSession {
     };
     const { changed } = changesIn((await ask({ type: 'list-changes' })).reply);
     const readFile = (name: string) => this.folder.read({ request: ask }, name);
-    return { python, files: await collectFiles({ readFile }, filesIn(changed)) };
+    return {
+      python,
+      files: await collectFiles({ readFile }, filesIn(changed), this.#options.settings.limits),
+    };
   }
 
   /** Stops all of the kernel's processes until the next request, or lets them go on. */
@@ -283,6 +305,8 @@ export class PythonSession {
       type: 'configure',
       tools,
       policy: settings.policy,
+      env: settings.env,
+      timeZone: settings.timeZone,
       imports: backend.imports,
       seed,
       pythonTools: pythonTools.map(definitionOf),

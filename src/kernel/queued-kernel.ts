@@ -110,8 +110,11 @@ export class QueuedKernel implements RunKernel {
   }
 
   async readFile(name: string): Promise<Uint8Array> {
-    const plain = checkFileName(name);
-    return this.#enqueue(() => this.#python.readFile(plain));
+    return this.readPath(checkFileName(name));
+  }
+
+  readPath(path: string): Promise<Uint8Array> {
+    return this.#enqueue(() => this.#python.readFile(path));
   }
 
   putFile(name: string, data: Uint8Array, options: { isStored: boolean }): Promise<void> {
@@ -242,7 +245,7 @@ export class QueuedKernel implements RunKernel {
 
   async #runCell(language: string, code: string, options: RunCellOptions): Promise<CellResult> {
     const { toolbox, pythonTools, settings, onApproval } = this.#options;
-    const { trusted, define, readings } = options;
+    const { trusted, define, readings, answerShape } = options;
     const tellTool = (use: ToolUse) =>
       pythonTools
         .find(({ name, version }) => name === use.name && version === use.version)
@@ -268,14 +271,26 @@ export class QueuedKernel implements RunKernel {
       this.#running = this.#sessionFor(language);
       const result = await this.#running.run({
         ...options,
-        message: { type: 'run', language, code, number, fileName, trusted, define, readings },
+        message: {
+          type: 'run',
+          language,
+          code,
+          number,
+          fileName,
+          trusted,
+          define,
+          readings,
+          answerShape,
+        },
         toolbox,
         handleCall: options.handleCall ?? askingFirst(options.onApproval ?? onApproval),
         onUse: guard(options.onUse ?? tellTool),
         limits: settings.limits,
+        timeZone: settings.timeZone,
         timeoutMs: options.timeoutMs ?? settings.limits.timeoutMs,
         signal: stop.signal,
         onOutput: guard(options.onOutput),
+        onDisplay: guard(options.onDisplay),
         onToolCall: guard(options.onToolCall),
         onToolResult: guard(options.onToolResult),
       });

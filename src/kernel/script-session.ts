@@ -1,4 +1,5 @@
 import { randomInt } from 'node:crypto';
+import { posix } from 'node:path';
 import { scriptToolbox, type Toolbox } from '../tools/toolbox.js';
 import type { ScriptBackend, ScriptImage } from './backend.js';
 import type { CellResult, Dropped, FileInfo } from './cell-result.js';
@@ -47,6 +48,7 @@ export class ScriptSession {
 
     const link = this.#backend.launch({
       limits: settings.limits,
+      timeZone: settings.timeZone,
       image: this.#kept,
       onImage: (image) => {
         this.#offered = image;
@@ -56,13 +58,23 @@ export class ScriptSession {
     const connection = new Connection(link);
     this.#connection = connection;
     const tools = [...this.#toolbox.values()].map(({ binding }) => binding);
-    await connection.request({ type: 'configure', tools, policy: settings.policy, seed });
+    await connection.request({
+      type: 'configure',
+      tools,
+      policy: settings.policy,
+      timeZone: settings.timeZone,
+      seed,
+    });
     return connection;
   }
 
   async run(request: CellRequest): Promise<CellResult> {
     const connection = await this.connect();
-    const own = { toolbox: this.#toolbox, scriptEngine: this.#backend.name };
+    const own = {
+      toolbox: this.#toolbox,
+      scriptEngine: this.#backend.name,
+      saveFile: this.#saveFile,
+    };
     this.#cell = new CellRun(connection, { ...request, ...own });
     const { result } = await this.#cell.run();
     this.#cell = undefined;
@@ -92,7 +104,10 @@ export class ScriptSession {
     this.#cell?.setFrozen(true);
     if (!isHeld) return undefined;
     const written = await this.#writtenFiles();
-    return { python: await this.#python.save(), files: await collectFiles(this.#python, written) };
+    return {
+      python: await this.#python.save(),
+      files: await collectFiles(this.#python, written, this.#options.settings.limits),
+    };
   }
 
   setFrozen(isFrozen: boolean): void {
@@ -136,6 +151,20 @@ export class ScriptSession {
     const memory = new Uint8Array(Buffer.concat(state.memory.map((hash) => chunks.get(hash))));
     this.#kept = { ...state.pointers, names: state.names, memory };
   }
+
+  /** Puts a tool's file in the working folder, under a name that no other file there has. */
+  readonly #saveFile = async (wanted: string, data: Uint8Array): Promise<string> => {
+    const { dir, name: stem, ext } = posix.parse(wanted);
+    const taken = [...this.#python.folder.names, ...this.#written.keys()];
+    let name = wanted;
+    for (let count = 2; taken.includes(name); count += 1) {
+      name = posix.join(dir, `${stem} (${count})${ext}`);
+    }
+    // At once, so that a call beside this one picks another.
+    this.#written.set(name, { name, size: data.length, mediaType: mediaTypeOf(name) });
+    await this.#transfer(name, data);
+    return name;
+  };
 
   /** Serves a cell's `readFile` or `writeFile`, one at a time. */
   #transfer(given: string, data: Uint8Array | undefined): Promise<Uint8Array | undefined> {

@@ -1,7 +1,7 @@
 /** The calls that one cell makes to the host's tools, and its reports of those to Python tools. */
 import { messageOf } from '../core/errors.js';
 import { after } from '../core/timing.js';
-import { decodeValue, encodeToSend, type Json } from '../core/values.js';
+import { decodeValue, encodeToSend, type Json, readWhole } from '../core/values.js';
 import { describeIssues } from '../tools/schema.js';
 import type { ToolContext, ToolUsage } from '../tools/tool.js';
 import type { ReadyTool, Toolbox } from '../tools/toolbox.js';
@@ -13,6 +13,7 @@ import {
   type ToolCall,
   type ToolResult,
 } from './call-handler.js';
+import { checkFileName } from './files.js';
 import type { Limits } from './limits.js';
 import type { GuestMessageOf, HostMessage } from './protocol.js';
 
@@ -20,6 +21,9 @@ import type { GuestMessageOf, HostMessage } from './protocol.js';
 export interface ToolCallContext {
   toolbox: Toolbox;
   limits: Limits;
+  timeZone: string;
+  /** Takes a tool's file, and gives its name. Without this the runner is sent the file. */
+  saveFile?(name: string, data: Uint8Array): Promise<string>;
   runId?: string;
   handleCall: CallHandler;
   /** A call has passed its checks, and its tool starts now. */
@@ -109,7 +113,7 @@ export class ToolCalls {
       const ready = this.#context.toolbox.get(name);
       if (!ready) throw new Error('there is no such tool');
       const { tool } = ready;
-      const input = await control.race(checkInput(ready, request.given));
+      const input = await control.race(checkInput(ready, request.given, this.#context.timeZone));
       control.throwIfAborted();
 
       const execute = async (callId: string, scope?: CallScope) => {
@@ -130,7 +134,8 @@ export class ToolCalls {
         if (--this.#unchecked === 0) this.#context.onChecked();
       });
       const output = await outcome;
-      sendOutput(name, output, (value) => send({ type: 'tool-result', id, value }));
+      const deliver = (value: Json) => send({ type: 'tool-result', id, value });
+      await sendOutput(name, output, deliver, this.#context.saveFile);
       report({ output });
     } catch (thrown) {
       const error = errorTextOf(thrown);
@@ -171,9 +176,25 @@ export function runTool(
 }
 
 /** Hands a tool's result to `send`, encoded. Throws what code is told if that cannot be done. */
-export function sendOutput(name: string, output: unknown, send: (value: Json) => void): void {
+export async function sendOutput(
+  name: string,
+  output: unknown,
+  send: (value: Json) => void,
+  saveFile?: ToolCallContext['saveFile'],
+): Promise<void> {
   try {
-    send(encodeToSend(output));
+    const names = new Map<File, string>();
+    const encoded = encodeToSend(output, (file) => {
+      names.set(file, checkFileName(file.name));
+      return null;
+    });
+    if (names.size === 0) return send(encoded);
+
+    for (const [file, wanted] of names) {
+      const data = await readWhole(file);
+      if (saveFile) names.set(file, await saveFile(wanted, data));
+    }
+    send(encodeToSend(output, saveFile && ((file) => names.get(file) ?? null)));
   } catch (cause) {
     throw new Error(`${name} ran, but its result cannot be returned: ${messageOf(cause)}`);
   }
@@ -184,8 +205,12 @@ export function errorTextOf(thrown: unknown): string {
   return messageOf(thrown).slice(0, 100_000);
 }
 
-async function checkInput({ input, binding }: ReadyTool, given: unknown): Promise<unknown> {
-  const checked = await input.check(given);
+async function checkInput(
+  { input, binding }: ReadyTool,
+  given: unknown,
+  timeZone: string,
+): Promise<unknown> {
+  const checked = await input.check(given, timeZone);
   if (!checked.issues) return checked.value;
 
   const asWritten = (key: PropertyKey) =>

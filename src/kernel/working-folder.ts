@@ -1,6 +1,6 @@
 /** Files travel through the protocol, so the host never opens a path that a guest chose. */
 import { CodewrightError } from '../core/errors.js';
-import type { FileInfo } from './cell-result.js';
+import type { Dropped, FileInfo } from './cell-result.js';
 import type { Connection, Reply } from './connection.js';
 import { mediaTypeOf, plainFileName, tooLarge } from './files.js';
 import { changesIn, type FileChanges, type RunnerRequest } from './protocol.js';
@@ -12,14 +12,18 @@ interface Requester {
 
 // Small enough that a large file does not have to fit in Python's memory.
 const CHUNK_BYTES = 1024 * 1024;
+const TOO_MANY = 'the working folder has too many files to list them all';
 
 /** What the host knows of a working folder, with copies of its files if the backend needs them. */
 export class WorkingFolder {
   readonly keepsCopies: boolean;
   readonly #files = new Map<string, { size: number; stamp: string; copy?: Uint8Array }>();
   readonly #maxBytes: number;
+  /** A folder of the user's may hold any amount. */
+  readonly #isUsers: boolean;
 
-  constructor(options: { keepsCopies: boolean; maxBytes: number }) {
+  constructor(options: { keepsCopies: boolean; maxBytes: number; isUsers: boolean }) {
+    this.#isUsers = options.isUsers;
     this.keepsCopies = options.keepsCopies;
     this.#maxBytes = options.maxBytes;
   }
@@ -77,13 +81,20 @@ export class WorkingFolder {
   }
 
   /** Takes in what a cell did, and gives the files that it made or changed. */
-  async noteChanges(changes: FileChanges, connection: Connection): Promise<FileInfo[]> {
+  async noteChanges(
+    changes: FileChanges,
+    connection: Connection,
+  ): Promise<{ files: FileInfo[]; leftOut: Dropped[] }> {
     for (const name of changes.removed) this.#files.delete(name);
     const changed = changes.changed.filter(({ name }) => plainFileName(name) === name);
     for (const file of changed) this.#files.set(file.name, file);
 
-    if (this.keepsCopies && changed.length > 0) await this.#copy(changed, connection);
-    return filesIn(changed);
+    const leftOut = changed.length > 0 && !this.#isUsers ? this.#forgetOversized(changed) : [];
+    if (changes.isPartial) leftOut.push({ name: '.', reason: TOO_MANY });
+
+    const kept = changed.filter(({ name }) => this.#files.has(name));
+    if (this.keepsCopies && kept.length > 0) await this.#copy(kept, connection);
+    return { files: filesIn(kept), leftOut };
   }
 
   /** A new runner reports every file as new. This keeps those that differ from what is known. */
@@ -108,6 +119,21 @@ export class WorkingFolder {
 
   clear(): void {
     this.#files.clear();
+  }
+
+  /** Sparse files and hard links take no room in a kernel, but would on the host. */
+  #forgetOversized(changed: FileChanges['changed']): Dropped[] {
+    let excess = -this.#maxBytes;
+    for (const { size } of this.#files.values()) excess += size;
+    const reason = `with it, the files come to over ${this.#maxBytes / 2 ** 20} MB, which is limits.diskMb`;
+    const leftOut: Dropped[] = [];
+    for (const { name, size } of excess > 0 ? changed.toSorted((a, b) => b.size - a.size) : []) {
+      if (excess <= 0) break;
+      excess -= size;
+      this.#files.delete(name);
+      leftOut.push({ name, reason });
+    }
+    return leftOut;
   }
 
   async #copy(changed: FileChanges['changed'], connection: Connection): Promise<void> {

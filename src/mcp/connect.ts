@@ -4,10 +4,12 @@ import { CodewrightError, messageOf } from '../core/errors.js';
 import { callbackOf, optionsObject, parseOptions, suggest } from '../core/options.js';
 import { type ProgressListener, progressPrinter } from '../core/progress.js';
 import { abortable } from '../core/timing.js';
+import { isRecord } from '../core/values.js';
 import { loadSchema } from '../tools/schema.js';
-import { toIdentifier } from '../tools/syntax.js';
+import { toPythonName } from '../tools/syntax.js';
 import type { Tool } from '../tools/tool.js';
 import { nameTools, openToolbox } from '../tools/toolbox.js';
+import { markOf, unmarkIntegers, withIntegers } from './exact-integers.js';
 import { labelOf } from './failures.js';
 import { type McpServerOptions, mcpServerOptions } from './options.js';
 import { Session } from './session.js';
@@ -44,9 +46,13 @@ export async function connectMcp(
   const session = new Session(server, label);
   try {
     settings.signal?.throwIfAborted();
-    const { tools: listed } = await abortable(session.connect(), settings.signal);
+    const { client, tools: listed } = await abortable(session.connect(), settings.signal);
     checkNames(listed, session);
-    const tools = await adaptAll(listed, session, onProgress);
+    const instructions = client.getInstructions();
+    const tools = (await adaptAll(listed, session, onProgress)).map((tool) => ({
+      ...tool,
+      instructions,
+    }));
     return { tools, close: () => session.close() };
   } catch (error) {
     await session.close();
@@ -75,7 +81,7 @@ async function adaptAll(listed: Listed[], session: Session, onProgress: Progress
     if (only && !only.includes(each.name)) continue;
     try {
       const tool = await adapt(each, session);
-      const name = toIdentifier(tool.name);
+      const name = toPythonName(tool.name);
       const rival = tools.get(name);
       // Throws, and says that the two have one name in Python.
       if (rival) nameTools([rival, tool]);
@@ -103,6 +109,7 @@ async function adapt(listed: Listed, session: Session): Promise<Tool> {
     description: description ?? title ?? '',
     group: label,
     input: inputSchema,
+    checksInput: true,
     output: output ? outputSchema : undefined,
     needsApproval: needsApproval(listed, server.needsApproval),
     timeoutMs: server.timeoutMs,
@@ -122,7 +129,8 @@ function needsApproval({ name, annotations }: Listed, rule: McpServerOptions['ne
 function toArguments(input: Record<string, unknown>): Record<string, unknown> {
   const json = JSON.stringify(input, (key, value: unknown) => {
     if (value instanceof Uint8Array) return Buffer.from(value).toString('base64');
-    if (typeof value === 'bigint' || (typeof value === 'number' && !Number.isFinite(value))) {
+    if (typeof value === 'bigint') return markOf(value);
+    if (typeof value === 'number' && !Number.isFinite(value)) {
       throw new Error(`${key}: MCP cannot carry the number ${value}. Pass it as text.`);
     }
     return value;
@@ -134,10 +142,17 @@ function toArguments(input: Record<string, unknown>): Record<string, unknown> {
 function fromResult({ content, structuredContent, isError }: CallToolResult): unknown {
   const texts = content.flatMap((block) => (block.type === 'text' ? block.text : []));
   if (isError) {
-    const details = structuredContent === undefined ? '' : JSON.stringify(structuredContent);
+    const details =
+      structuredContent === undefined ? '' : unmarkIntegers(JSON.stringify(structuredContent));
     throw new Error(texts.join('\n') || details || 'the tool failed, and did not say why');
   }
-  if (structuredContent !== undefined) return structuredContent;
+  if (structuredContent !== undefined) {
+    // The text beside it is the same data, for clients that read no other.
+    const value = withIntegers(structuredContent, BigInt);
+    const attached = content.filter(({ type }) => type !== 'text').map(fromBlock);
+    if (attached.length === 0) return value;
+    return isRecord(value) ? { ...value, _content: attached } : [value, ...attached];
+  }
   if (content.length === 0) return null;
   return texts.length === content.length ? texts.join('\n') : content.map(fromBlock);
 }

@@ -1,5 +1,3 @@
-import { existsSync } from 'node:fs';
-import { StringDecoder } from 'node:string_decoder';
 import {
   Client,
   type Tool as ListedTool,
@@ -7,20 +5,18 @@ import {
   SdkError,
   SdkErrorCode,
   SdkHttpError,
-  StreamableHTTPClientTransport,
   type Transport,
 } from '@modelcontextprotocol/client';
-import { StdioClientTransport } from '@modelcontextprotocol/client/stdio';
 import { CodewrightError } from '../core/errors.js';
 import { packageVersion } from '../core/paths.js';
 import { abortable, after, LinkedStop, MAX_TIMER_MS } from '../core/timing.js';
+import { withIntegers } from './exact-integers.js';
 import { type Clues, explain, MAX_PAGES } from './failures.js';
 import type { McpServerSettings } from './options.js';
+import { hangUp, transportTo } from './transports.js';
 
 // Our own signals keep the time, so the SDK's 60 seconds must not.
 const NO_TIME_LIMIT = { timeout: MAX_TIMER_MS };
-const KEPT_STDERR_CHARS = 16_000;
-const GOODBYE_MS = 1000;
 const WILL_RECONNECT = 'The next call connects afresh, and what the server held in memory is lost.';
 
 /** One connection, and all the pages of the server's list of tools. */
@@ -117,7 +113,7 @@ export class Session {
         return greet('auto');
       });
       const { tools } = await abortable(client.listTools(undefined, NO_TIME_LIMIT), stop.signal);
-      return { client, tools, clues };
+      return { client, tools: withIntegers(tools, Number), clues };
     } catch (error) {
       await hangUp(transport);
       this.#closing.signal.throwIfAborted();
@@ -132,27 +128,4 @@ export class Session {
     const message = `The MCP server "${this.label}" ${what}: ${explain(cause, this.server, clues, advice)}`;
     return new CodewrightError('mcp-failed', message, { cause });
   }
-}
-
-function transportTo(server: McpServerSettings, clues: Clues): Transport {
-  const { command = '', args = [], env, cwd, url, headers } = server;
-  if (url) return new StreamableHTTPClientTransport(new URL(url), { requestInit: { headers } });
-
-  // Node would report this as a missing command.
-  if (cwd && !existsSync(cwd)) throw new Error(`its \`cwd\`, ${cwd}, does not exist`);
-  const stdio = new StdioClientTransport({ command, args: [...args], env, cwd, stderr: 'pipe' });
-  const decoder = new StringDecoder();
-  stdio.stderr?.on('data', (chunk: Buffer) => {
-    clues.stderr = (clues.stderr + decoder.write(chunk)).slice(-KEPT_STDERR_CHARS);
-  });
-  return stdio;
-}
-
-/** Ends the HTTP session, or the process: by its stdin, then SIGTERM, then SIGKILL. */
-async function hangUp(transport: Transport | undefined): Promise<void> {
-  if (transport instanceof StreamableHTTPClientTransport) {
-    // A server that has gone needs no goodbye.
-    await abortable(transport.terminateSession(), AbortSignal.timeout(GOODBYE_MS)).catch(() => {});
-  }
-  await transport?.close();
 }

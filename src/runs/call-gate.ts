@@ -291,7 +291,7 @@ export class CallGate {
       control.throwIfAborted();
       const options = { known, scope, defaultTimeoutMs: site.toolTimeoutMs };
       const output = await runTool({ ...call, control }, options);
-      sendOutput(name, output, () => {});
+      await sendOutput(name, output, () => {});
       outcome = { output };
     } catch (error) {
       if (error instanceof Paused) {

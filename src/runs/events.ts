@@ -1,7 +1,7 @@
 /** What happens in a run of any kind. stored-events.ts checks these as a store gives them back. */
 
 import type { Decision, ToolCall, ToolResult } from '../kernel/call-handler.js';
-import type { CellResult } from '../kernel/cell-result.js';
+import type { CellResult, Display } from '../kernel/cell-result.js';
 import type { Output } from '../kernel/cell-run.js';
 import type { OutputFile } from '../kernel/files.js';
 import type { Reply, Usage } from '../models/model.js';
@@ -63,6 +63,8 @@ export type EventBody<Answer = unknown> =
   | { type: 'cell-start'; step: number; cell: number; language: string; code: string }
   /** The cell has printed something. */
   | ({ type: 'output' } & Output)
+  /** The cell has shown a picture, a page or a table. */
+  | ({ type: 'display' } & Display)
   /** A call needs approval before its tool may run. */
   | ({ type: 'approval-request' } & ToolCall)
   /** That call has been approved or denied. */

@@ -29,7 +29,7 @@ export interface Keeping {
 }
 
 // Nothing depends on these until the next event, so they are committed with that one.
-const CAN_WAIT = ['text-delta', 'output', 'cell-start'];
+const CAN_WAIT = ['text-delta', 'output', 'display', 'cell-start'];
 const MAX_WAITING = 500;
 
 /** The events of one run and of all those nested in it: numbered, stored, and then passed on. */

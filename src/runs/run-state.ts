@@ -85,6 +85,8 @@ export interface PartState {
   lastCell?: CellState;
   /** Those that its finished cells made or changed, by name. */
   files: Map<string, FileInfo>;
+  /** The names of those that they wrote and that were left out, such as any in `/tmp`. */
+  leftOut: Set<string>;
   /** By path. */
   phases: Map<string, PhaseState>;
   /** With that of the runs nested in it. */
@@ -137,7 +139,7 @@ export class RunState {
     else if (event.type === 'run-start') begin(part, event);
     else if (event.type === 'run-end') end(part, event);
     else if (event.type === 'summary') part.items.push({ kind: 'note', ...event });
-    else if (event.type !== 'model-usage') addToStep(part, event);
+    else if (event.type !== 'model-usage' && event.type !== 'display') addToStep(part, event);
 
     if (event.type === 'handoff') part.items.push({ kind: 'note', ...event });
     if (!('usage' in event)) return;
@@ -169,6 +171,7 @@ export class RunState {
       replies: 0,
       cells: new Map(),
       files: new Map(),
+      leftOut: new Set(),
       phases: new Map(),
       usage: noUsage(),
     };
@@ -252,6 +255,7 @@ function addToStep(
     case 'cell-end':
       if (cell) Object.assign(cell, { result: event.result, printed: '' });
       for (const file of event.result.files) part.files.set(file.name, file);
+      for (const { name } of event.result.leftOut ?? []) part.leftOut.add(name);
   }
 }
 

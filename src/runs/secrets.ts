@@ -3,7 +3,10 @@ import { isRecord } from '../core/values.js';
 
 // Anything shorter is a placeholder such as `none`.
 const MIN_SECRET_CHARS = 8;
-// A placeholder may be any word, and the names of our own fields must not change.
+// So is a word or two, or a number. Masking one of those would rewrite ordinary text.
+const WORD = String.raw`(?:\p{Lu}?\p{Ll}{1,15}|\p{Lu}{1,15}|\d{1,12})`;
+const ORDINARY = new RegExp(`^(?!sk-)${WORD}(?:[-_ ]${WORD})?$`, 'u');
+// The names of our own fields must not change.
 const MAX_OWN_NAME_CHARS = 13;
 
 /** Where a key stood in some bytes, and its mark. */
@@ -15,6 +18,8 @@ export type Mask = readonly [offset: number, mark: string];
  */
 export class Secrets {
   readonly #marks = new Map<string, string>();
+  /** The keys that are masked, the longest first. A store may hold the marks of the others too. */
+  #hidden: [key: string, mark: string][] = [];
 
   constructor() {
     this.learn();
@@ -31,13 +36,15 @@ export class Secrets {
         `[API key ${createHash('sha256').update(key).digest('hex').slice(0, 8)}]`,
       );
     }
+    this.#hidden = [...this.#marks]
+      .filter(([key]) => !ORDINARY.test(key))
+      .sort(([a], [b]) => b.length - a.length);
   }
 
   /** Takes and gives JSON. */
   hide(json: string): string {
-    const present = [...this.#marks].filter(([key]) => json.includes(key));
+    const present = this.#hidden.filter(([key]) => json.includes(key));
     if (present.length === 0) return json;
-    present.sort(([a], [b]) => b.length - a.length);
 
     const hideIn = (text: string) =>
       present.reduce((kept, [key, mark]) => kept.replaceAll(JSON.parse(`"${key}"`), mark), text);
@@ -55,7 +62,7 @@ export class Secrets {
   mask(bytes: Uint8Array): { data: Uint8Array; masks: Mask[] } | undefined {
     let data = Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length);
     const masks: Mask[] = [];
-    for (const [key, mark] of [...this.#marks].sort(([a], [b]) => b.length - a.length)) {
+    for (const [key, mark] of this.#hidden) {
       for (let at = data.indexOf(key); at >= 0; at = data.indexOf(key, at + 1)) {
         if (masks.length === 0) data = Buffer.from(data);
         data.fill('*', at, at + Buffer.byteLength(key));

@@ -165,7 +165,7 @@ export interface StoredFile {
   data: Uint8Array;
 }
 
-/** Which of a run's files: those that it was given, got from a handoff, ended with, or made in a cell. */
+/** Which of a run's files: those that it was given, got after its last cell (as from a handoff), ended with, or made in a cell. */
 export type FileSlot = 'input' | 'handoff' | 'result' | number;
 
 /** Every kind of {@link StateMark}. */

@@ -13,19 +13,23 @@ const call = { id: text, tool: text, input: anything };
 const place = { step: z.int(), cell: z.int() };
 const fileInfo = z.object({ name: text, size: z.int(), mediaType: text });
 const resumed = z.literal(true).optional();
+const dropped = z.array(z.object({ name: text, reason: text }));
+const display = { file: text.optional(), data: z.record(text, text), start: z.int(), end: z.int() };
 
 const cellResult = z.object({
   status: z.enum(['ok', 'error', 'timeout', 'out-of-memory', 'crashed', 'aborted']),
   state: z.enum(['kept', 'restored', 'lost']),
-  dropped: z.array(z.object({ name: text, reason: text })).default([]),
+  dropped: dropped.default([]),
   stdout: text,
   stderr: text,
   truncated: z.boolean(),
   value: text.optional(),
+  displays: z.array(z.object(display)).optional(),
   answer: z.object({ value: anything }).optional(),
   error: z.object({ name: text, message: text, traceback: text }).optional(),
   files: z.array(fileInfo),
   removed: z.array(text).optional(),
+  leftOut: dropped.optional(),
   exitCode: z.int(),
   durationMs: z.number(),
 });
@@ -84,6 +88,7 @@ const runEvent: z.ZodType<RunEvent> = z.union([
     event('model-usage', { callId: text, model: text, usage: usageSchema }),
     event('cell-start', { ...place, language: text, code: text }),
     event('output', { stream: z.enum(['stdout', 'stderr']), text }),
+    event('display', display),
     event('approval-request', call),
     event('approval-result', {
       id: text,

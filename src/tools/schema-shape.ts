@@ -87,6 +87,35 @@ export function fieldsOf(node: unknown, root: SchemaNode): Field[] {
   return [...fields.values()];
 }
 
+/**
+ * What a schema has room for, which decides the form of a table's labels. With `items` it takes a
+ * list, with `fields` an object, and with `others` keys that it does not list. Null takes anything.
+ */
+export type Shape = { items?: Shape; fields?: Record<string, Shape>; others?: Shape } | null;
+
+const MAX_SHAPE_DEPTH = 5;
+
+/** Of several alternatives that are lists or objects, the first of each counts. */
+export function shapeOf(node: unknown, root: SchemaNode, depth = 0): Shape {
+  const outer = partsOf(node, root);
+  const parts = [...outer, ...outer.flatMap(branchesOf).flatMap((each) => partsOf(each, root))];
+  if (depth > MAX_SHAPE_DEPTH || !parts.some((part) => part.type || part.properties)) return null;
+  const inner = (schema: unknown) => shapeOf(schema, root, depth + 1);
+  const takes = (type: string) => parts.find((part) => [part.type].flat().includes(type));
+
+  const list = takes('array');
+  const object = takes('object') ?? parts.find((part) => part.properties);
+  const listed = object ? fieldsOf(object, root) : [];
+  const rest = object?.additionalProperties ?? listed.length === 0;
+  return {
+    ...(list && { items: list.prefixItems ? null : inner(list.items) }),
+    ...(object && {
+      fields: Object.fromEntries(listed.map((each) => [each.key, inner(each.schema)])),
+    }),
+    ...(object && rest !== false && { others: inner(rest) }),
+  };
+}
+
 /** A schema's description and the constraints that a type hint cannot show, on one line. */
 export function noteOn(schema: unknown, root: SchemaNode): string {
   const parts = partsOf(schema, root);

@@ -5,6 +5,7 @@ import * as z from 'zod';
 import { $ZodType, toJSONSchema } from 'zod/v4/core';
 import { importOptional, messageOf } from '../core/errors.js';
 import { isRecord } from '../core/values.js';
+import { otherFormsOf } from './other-forms.js';
 
 /** A plain JSON Schema object. */
 // The first member admits a literal with any keys, and the second a library's own interface.
@@ -24,8 +25,14 @@ export type Checked<Value> = { value: Value; issues?: undefined } | { issues: Is
 /** A schema of either kind, ready to show and to check with. */
 export interface Schema<Value = unknown> {
   json: Record<string, unknown>;
-  check(value: unknown): Promise<Checked<Value>>;
+  /** `timeZone` is that of a time with no offset. Default: UTC. */
+  check(value: unknown, timeZone?: string): Promise<Checked<Value>>;
 }
+
+/** Checks a value as it is. An issue may say which type was `expected`. */
+type Judge<Value> = (
+  value: unknown,
+) => Promise<{ value: Value; issues?: undefined } | { issues: (Issue & { expected?: string })[] }>;
 
 /** Which end of a transforming schema to show: what it takes, or what it gives. */
 type Side = 'input' | 'output';
@@ -48,21 +55,33 @@ export async function loadSchema<Value>(
     return {
       json: isRecord(json) ? json : {},
       // A transform or a refinement may throw, and that too is the value's fault.
-      check: (value) =>
-        checkStandard(source, value).catch((error: unknown) => ({
-          issues: [{ path: [], message: messageOf(error) }],
-        })),
+      check: (value, timeZone) =>
+        checkInAnyForm(judgeBy(source), structuredClone(value), timeZone).catch(
+          (error: unknown) => ({
+            issues: [{ path: [], message: messageOf(error) }],
+          }),
+        ),
     };
   }
 
   const { compileJsonSchema } = await import('./json-schema.js');
   const { json, issuesIn } = compileJsonSchema(source);
+  const judge: Judge<Value> = async (value) => {
+    const issues = issuesIn(value);
+    // A JSON Schema has no static type: `Value` is the user's word for what passes it.
+    return issues ? { issues } : { value: value as Value };
+  };
+  return { json, check: (value, timeZone) => checkInAnyForm(judge, value, timeZone) };
+}
+
+/** A schema that refuses nothing, and need not be sound. It still picks the form of a time. */
+export async function loadAdvice(source: StandardSchemaV1 | JsonSchema): Promise<Schema> {
+  const schema = await loadSchema(source, 'input').catch(() => undefined);
   return {
-    json,
-    async check(value) {
-      const issues = issuesIn(value);
-      // A JSON Schema has no static type: `Value` is the user's word for what passes it.
-      return issues ? { issues } : { value: value as Value };
+    json: schema?.json ?? { ...source },
+    async check(value, timeZone) {
+      const checked = await schema?.check(value, timeZone).catch(() => undefined);
+      return checked && !checked.issues ? checked : { value };
     },
   };
 }
@@ -91,41 +110,47 @@ function holdsStandardSchemas(value: Record<string, unknown>): boolean {
   return [...Object.values(value), ...properties].some(isStandardSchema);
 }
 
-/** Checks a value with the schema's own library, such as Zod, Valibot or ArkType. */
-async function checkStandard<Value>(
-  source: StandardSchemaV1<unknown, Value>,
-  given: unknown,
-): Promise<Checked<Value>> {
-  const holder = { value: structuredClone(given) };
-  for (;;) {
-    const result = await source['~standard'].validate(holder.value);
+/** Asks the schema's own library, such as Zod, Valibot or ArkType. */
+function judgeBy<Value>(source: StandardSchemaV1<unknown, Value>): Judge<Value> {
+  return async (value) => {
+    const result = await source['~standard'].validate(value);
     if (!result.issues) return { value: result.value };
-
-    const issues = result.issues.map((issue) => ({
-      path: Array.from(issue.path ?? [], (step) => (typeof step === 'object' ? step.key : step)),
-      message: issue.message,
-      expected: 'expected' in issue ? String(issue.expected).toLowerCase() : '',
-    }));
-    const converted = issues.filter(({ path, expected }) =>
-      convertAt(holder, ['value', ...path], expected),
-    );
-    if (converted.length === 0) return { issues };
-  }
+    return {
+      issues: result.issues.map((issue) => ({
+        path: Array.from(issue.path ?? [], (step) => (typeof step === 'object' ? step.key : step)),
+        message: issue.message,
+        expected: 'expected' in issue ? String(issue.expected).toLowerCase() : '',
+      })),
+    };
+  };
 }
 
-/** Python can send no Date, and no small bigint, so they are made where a schema asks for one. */
-function convertAt(root: object, path: PropertyKey[], expected: string): boolean {
-  const parent = path.slice(0, -1).reduce((node, step) => Object(Reflect.get(node, step)), root);
-  const key = path.at(-1) ?? '';
-  const value = Object.hasOwn(parent, key) ? Reflect.get(parent, key) : undefined;
+/** Where a part of the value is refused, its other forms are tried in turn, on a copy. */
+async function checkInAnyForm<Value>(
+  judge: Judge<Value>,
+  given: unknown,
+  timeZone = 'UTC',
+): Promise<Checked<Value>> {
+  let checked = await judge(given);
+  if (!checked.issues) return checked;
+  const holder = { value: structuredClone(given) };
+  const untried = new Map<string, unknown[]>();
 
-  if (expected === 'bigint')
-    return Number.isInteger(value) && Reflect.set(parent, key, BigInt(value));
-  const isDate = typeof value === 'string' && /^\d{4}-\d\d-\d\d/.test(value);
-  if (expected !== 'date' || !isDate) return false;
-  // A kernel's clock is UTC, so a time with no offset is too.
-  const date = new Date(/[T ][\d:.]+$/.test(value) ? `${value}Z` : value);
-  return !Number.isNaN(date.getTime()) && Reflect.set(parent, key, date);
+  for (let isChanged = true; isChanged && checked.issues; ) {
+    isChanged = false;
+    const places = new Map(checked.issues.map((issue) => [JSON.stringify(issue.path), issue]));
+    for (const [place, { path, expected = '' }] of places) {
+      const steps = ['value', ...path];
+      const key = steps.pop() ?? '';
+      const parent = steps.reduce((node, step) => Object(Reflect.get(node, step)), holder);
+      const value = Object.hasOwn(parent, key) ? Reflect.get(parent, key) : undefined;
+      const forms = untried.get(place) ?? otherFormsOf(value, expected, timeZone);
+      untried.set(place, forms);
+      if (forms.length > 0) isChanged = Reflect.set(parent, key, forms.shift()) || isChanged;
+    }
+    if (isChanged) checked = await judge(holder.value);
+  }
+  return checked;
 }
 
 /** Standard Schema alone says nothing of a shape, so an unknown library gives `undefined`. */

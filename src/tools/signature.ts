@@ -7,8 +7,10 @@ import {
   partsOf,
   partWithDefault,
   type SchemaNode,
+  type Shape,
+  shapeOf,
 } from './schema-shape.js';
-import { toDocstring, toIdentifier, toLiteral } from './syntax.js';
+import { toDocstring, toIdentifier, toLiteral, toPythonName } from './syntax.js';
 import type { Tool } from './tool.js';
 import { type Place, TypeWriter, type Vocabulary } from './type-writer.js';
 
@@ -18,6 +20,8 @@ export interface Binding {
   description: string;
   parameters: { name: string; key: string; required: boolean; nullable: boolean }[];
   takesAnyKeyword: boolean;
+  /** Left out if no parameter is a list or an object. */
+  shape?: Shape;
   /** The `TypedDict`s that this tool's signature brought in. */
   typeNames: string[];
   /** Once a call has succeeded, the cell ends as if with an answer of null. */
@@ -42,7 +46,7 @@ export function signatureOf(
   output: SchemaNode | undefined,
   types: PythonTypes,
 ): Signature {
-  const name = toIdentifier(tool.name);
+  const name = toPythonName(tool.name);
   const knownTypes = types.definitions.size;
   const parameters = parametersOf(name, input, types);
   const takesAnyKeyword = isOpen(input, parameters.length);
@@ -60,6 +64,10 @@ export function signatureOf(
   const docstring = paragraphs.filter(Boolean).join('\n\n');
   const header = `${name}(${list.join(', ')}) -> ${returns}`;
   const definition = `def ${header}:\n${toDocstring(docstring)}`;
+  const shape = shapeOf(input, input);
+  const isNested = Object.values(shape?.fields ?? {}).some(
+    (each) => each?.fields || (each && 'items' in each),
+  );
 
   return {
     header,
@@ -69,6 +77,7 @@ export function signatureOf(
       description: docstring,
       parameters: parameters.map(({ text: _text, note: _note, ...parameter }) => parameter),
       takesAnyKeyword,
+      ...(isNested && { shape }),
       typeNames: newTypes.map(([typeName]) => typeName),
       ...(tool.endsCell && { endsCell: true }),
       ...(tool.definesTools && { definesTools: true }),

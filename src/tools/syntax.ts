@@ -20,6 +20,21 @@ export function toIdentifier(name: string): string {
   return /^[\p{XID_Start}_]/u.test(word) ? word : `_${word}`;
 }
 
+/** The built-in functions that ordinary code counts on. Not `input`, `help` and the like. */
+const BUILTINS = new Set(
+  `abs aiter all anext any ascii bin bool bytearray bytes callable chr classmethod compile complex
+   delattr dict dir divmod enumerate eval exec filter float format frozenset getattr globals hasattr
+   hash hex id int isinstance issubclass iter len list locals map max memoryview min next object oct
+   open ord pow print property range repr reversed round set setattr slice sorted staticmethod str
+   sum super tuple type vars zip Exception`.split(/\s+/),
+);
+
+/** The name by which Python calls a host's tool. It hides no builtin: `list` gives `list_`. */
+export function toPythonName(name: string): string {
+  const identifier = toIdentifier(name);
+  return BUILTINS.has(identifier) ? `${identifier}_` : identifier;
+}
+
 /** A value as Python would write it. A value inside itself is `...`. */
 export function toLiteral(value: unknown): string {
   return writeLiteral(value, { key: pythonScalar, scalar: pythonScalar });
@@ -59,7 +74,7 @@ export function isReserved(word: string): boolean {
   return RESERVED.has(word);
 }
 
-/** The name that Python uses, unless JavaScript has taken it: `delete` gives `delete_`. */
+/** The name by which JavaScript calls a tool: `get-user` gives `get_user`, and `delete` `delete_`. */
 export function toScriptName(name: string): string {
   const identifier = toIdentifier(name);
   return isReserved(identifier) ? `${identifier}_` : identifier;
@@ -102,6 +117,7 @@ function writeLiteral(value: unknown, notation: Notation): string {
   const write = (item: unknown): string => {
     if (typeof item !== 'object' || item === null) return notation.scalar(item);
     if (item instanceof Uint8Array) return `<${item.length} bytes>`;
+    if (typeof File === 'function' && item instanceof File) return notation.scalar(item.name);
     if (item instanceof Date) return JSON.stringify(item);
     if (enclosing.has(item)) return '...';
 

@@ -33,6 +33,10 @@ const toolDefinition = optionsObject({
    * prompt only names them, and the code looks up those that it needs.
    */
   group: z.string().optional(),
+  /** On how to use it and its like. The prompt has the same text once, however many tools have it. */
+  instructions: z.string().optional(),
+  /** It checks its own arguments, as an MCP server does. `input` is shown, and refuses nothing. */
+  checksInput: z.boolean().optional(),
   /** Once a call has succeeded, the cell that made it ends, as it does after a handoff. */
   endsCell: z.boolean().optional(),
   /** It returns `{ value, define }`. The kernel defines those Python tools, and gives `value`. */
@@ -55,7 +59,10 @@ export interface Tool<Input = unknown, Output = unknown> extends z.input<typeof 
     | {
         check(input: Input, run: Pick<ToolContext, 'context'>): boolean | Promise<boolean>;
       }['check'];
-  /** Gets validated input. A throw reaches the code as a `ToolError` with the same message. */
+  /**
+   * Gets validated input. A throw reaches the code as a `ToolError` with the same message. A `File`
+   * in the result is put in the working folder, and the code gets its name.
+   */
   execute(input: Input, context: ToolContext): NoInfer<Output> | Promise<NoInfer<Output>>;
 }
 

@@ -1,9 +1,9 @@
 /** A set of tools, checked against each other and ready for a kernel. */
 import { CodewrightError, messageOf } from '../core/errors.js';
-import { loadSchema, type Schema } from './schema.js';
+import { loadAdvice, loadSchema, type Schema } from './schema.js';
 import type { SchemaNode } from './schema-shape.js';
 import { PythonTypes, type Signature, signatureOf } from './signature.js';
-import { toIdentifier, toScriptName } from './syntax.js';
+import { toPythonName, toScriptName } from './syntax.js';
 import { type AnyTool, isPythonTool, type Tool, tool } from './tool.js';
 
 /** A tool with its schema loaded and its Python signature written. */
@@ -28,7 +28,8 @@ export async function openToolbox(tools: readonly AnyTool[]): Promise<Toolbox> {
   for (const [name, tool] of named) {
     if (isPythonTool(tool)) continue;
     try {
-      const input = await loadSchema(tool.input ?? NO_INPUT, 'input');
+      const given = tool.input ?? NO_INPUT;
+      const input = await (tool.checksInput ? loadAdvice(given) : loadSchema(given, 'input'));
       const output = tool.output && (await loadSchema(tool.output, 'output')).json;
       toolbox.set(name, { tool, input, output, ...signatureOf(tool, input.json, output, types) });
     } catch (cause) {
@@ -44,7 +45,7 @@ export function nameTools(tools: readonly AnyTool[]): Map<string, AnyTool> {
   const named = new Map<string, AnyTool>();
   for (const each of tools) {
     if (!isPythonTool(each)) tool(each);
-    const name = toIdentifier(each.name);
+    const name = pythonNameOf(each);
     const hiding = `The tool "${each.name}" would hide the kernel's own \`${name}\`. Rename it.`;
     if (KERNEL_NAMES.includes(name)) throw invalidTool(hiding);
     const rival = named.get(name);
@@ -56,7 +57,7 @@ export function nameTools(tools: readonly AnyTool[]): Map<string, AnyTool> {
   }
 
   for (const [name, each] of named) {
-    const scriptName = toScriptName(name);
+    const scriptName = toScriptName(each.name);
     const rival = scriptName !== name && named.get(scriptName);
     if (rival) {
       const clash = `The tools "${rival.name}" and "${each.name}" are both \`${scriptName}\` in JavaScript.`;
@@ -71,11 +72,16 @@ export function nameTools(tools: readonly AnyTool[]): Map<string, AnyTool> {
   return named;
 }
 
+/** A saved tool goes by the name in its own `def`. */
+export function pythonNameOf(given: AnyTool): string {
+  return isPythonTool(given) ? given.name : toPythonName(given.name);
+}
+
 /** The same tools by their JavaScript names, where a parameter goes by the schema's own key. */
 export function scriptToolbox(toolbox: Toolbox): Toolbox {
   return new Map(
     [...toolbox.values()].map((ready) => {
-      const name = toScriptName(ready.binding.name);
+      const name = toScriptName(ready.tool.name);
       const parameters = ready.binding.parameters.map((each) => ({ ...each, name: each.key }));
       return [name, { ...ready, binding: { ...ready.binding, name, parameters } }];
     }),

@@ -4,7 +4,7 @@ import { splitReply } from '../code/split-reply.js';
 import { messageOf } from '../core/errors.js';
 import { parseOptions } from '../core/options.js';
 import type { Message, Reply } from '../models/model.js';
-import { toIdentifier, toLiteral } from '../tools/syntax.js';
+import { toLiteral, toPythonName } from '../tools/syntax.js';
 import type { Tool } from '../tools/tool.js';
 import { openToolbox } from '../tools/toolbox.js';
 import type { ToolMaking } from './options.js';
@@ -101,14 +101,14 @@ export async function promptFor(making: ToolMaking, job: ToolRequest): Promise<M
 async function declareHostTools(hostTools: readonly Tool[], subject: string): Promise<string[]> {
   const folded = foldedAmong(hostTools);
   const fitting = folded.length > 0 ? await toolFinder(folded)(subject) : [];
-  const words = new Set(subject.split(/[^\p{XID_Continue}-]+/u).map(toIdentifier));
-  const named = folded.filter(({ name }) => words.has(toIdentifier(name)));
+  const words = new Set(subject.split(/[^\p{XID_Continue}-]+/u).map(toPythonName));
+  const named = folded.filter(({ name }) => words.has(toPythonName(name)));
   const shown = new Set([...named, ...fitting.slice(0, MAX_FOUND_SHOWN)]);
   const others = folded.filter((tool) => !shown.has(tool));
 
   const toolbox = await openToolbox(hostTools.filter((tool) => !others.includes(tool)));
   const sources = [...toolbox.values()].map(({ source }) => source);
-  const names = others.map(({ name }) => toIdentifier(name)).join(', ');
+  const names = others.map(({ name }) => toPythonName(name)).join(', ');
   return names ? [...sources, `These are defined too: ${names}.`] : sources;
 }
 

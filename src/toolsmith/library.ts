@@ -3,7 +3,7 @@ import { existsSync, realpathSync } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
 import type { Library, LibraryUser } from '../agent/library.js';
 import { Paused, type RunToolContext } from '../runs/run.js';
-import { toIdentifier } from '../tools/syntax.js';
+import { toPythonName } from '../tools/syntax.js';
 import { declarationOf, definitionOf, type Tool } from '../tools/tool.js';
 import { type ToolMaking, toolMakingOptions } from './options.js';
 import { isReport, summarise } from './pipeline.js';
@@ -68,7 +68,7 @@ function usableBy(agent: LibraryUser): (tool: ToolSummary) => boolean {
 
 /** The host tools that a tool `uses`, and that are not among these. */
 export function lackedAmong(hostTools: readonly Tool[], uses: string[]): string[] {
-  return uses.filter((used) => !hostTools.some(({ name }) => toIdentifier(name) === used));
+  return uses.filter((used) => !hostTools.some(({ name }) => toPythonName(name) === used));
 }
 
 function searchTool(folder: RegistryFolder, agent: LibraryUser): Tool<{ query: string }> {

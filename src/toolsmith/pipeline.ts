@@ -1,6 +1,6 @@
 /** From code and cases to a registered version: validate, test, register. */
 import { isRecord } from '../core/values.js';
-import { toIdentifier } from '../tools/syntax.js';
+import { toPythonName } from '../tools/syntax.js';
 import type { PythonTool } from '../tools/tool.js';
 import type { ToolMaking } from './options.js';
 import { explaining } from './registry/folder.js';
@@ -67,7 +67,7 @@ export async function examine(
   const { findings, facts, entry } = await validate(making, source, draft.name);
   const name = draft.name ?? entry?.name;
   const warnings = findings.filter(({ severity }) => severity === 'warning');
-  const hostNames = making.hostTools.map((each) => toIdentifier(each.name));
+  const hostNames = making.hostTools.map((each) => toPythonName(each.name));
   const errors: Problem[] = [
     ...(name === undefined ? [] : problemsWithName(making, name, draft)),
     ...findings.filter(({ severity }) => severity === 'error'),
@@ -227,7 +227,7 @@ async function problemsWithScripts(making: ToolMaking, draft: Draft): Promise<Pr
 
 function problemsWithName({ folder, hostTools }: ToolMaking, name: string, { origin }: Draft) {
   const isPredefined = () =>
-    hostTools.some((each) => toIdentifier(each.name) === name) ||
+    hostTools.some((each) => toPythonName(each.name) === name) ||
     (origin.kind !== 'predefined' && folder.isPredefined(name));
   const message =
     problemWithName(name) ??

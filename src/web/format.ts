@@ -1,10 +1,10 @@
 /** Values, sizes and times as people read them. */
 
+import { asTerminalLeaves } from '../core/terminal-output.js';
 import { clip, formatBytes, printable } from '../core/text.js';
 import { fieldOf } from '../core/unknown-values.js';
 
 const MAX_OUTPUT_CHARS = 20_000;
-const TERMINAL_CODE = /\p{Cc}(?<![\t\n\r])\[[\d;?]*[A-Za-z]/gu;
 
 /** A value in the value encoding, written much as Python would. */
 export function formatValue(value: unknown, indent = ''): string {
@@ -33,9 +33,7 @@ export function formatValue(value: unknown, indent = ''): string {
 
 /** Output as a terminal would leave it: no colour codes, and a progress bar's last frame only. */
 export function formatOutput(text: string): string {
-  const lines = text.replace(TERMINAL_CODE, '').split('\n');
-  const shown = lines.map((line) => line.split('\r').findLast(Boolean) ?? '').join('\n');
-  return printable(clip(shown.trimEnd(), MAX_OUTPUT_CHARS));
+  return printable(clip(asTerminalLeaves(text).trimEnd(), MAX_OUTPUT_CHARS));
 }
 
 /** Such as `40 ms` or `1.5 s`. */

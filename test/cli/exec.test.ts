@@ -169,3 +169,20 @@ test.runIf(AVAILABLE.includes('docker'))('--image runs it in a container', async
   const { stdout } = await command(['doctor', '--image', testImage()]);
   expect(stdout).toMatch(/✓ sandbox +docker, Python 3/);
 });
+
+test("the code has the user's time zone, unless a flag names another, and --env", async () => {
+  const input =
+    'import os, time\nprint(time.timezone, os.environ.get("A"))\nopen("/tmp/r.csv", "w").close()';
+  const exec = (...flags: string[]) =>
+    codewright(['exec', ...flags], { input, env: { TZ: 'Asia/Tokyo' } }).finished;
+  expect(await exec()).toMatchObject({
+    stdout: '-32400 None\n',
+    stderr: expect.stringContaining('Not saving /tmp/r.csv'),
+  });
+  expect((await exec('--time-zone', 'UTC', '--env', 'A=b=c')).stdout).toBe('0 b=c\n');
+  expect((await exec('--time-zone', 'Oslo')).stderr).toContain('such as "Europe/Oslo"');
+  expect(await exec('--env', 'A')).toMatchObject({
+    code: 2,
+    stderr: expect.stringContaining('STAGE=test'),
+  });
+});

@@ -182,6 +182,9 @@ labels = await asyncio.gather(*(ask_model.aio(line, schema) for line in open("re
   'docs/guides/use-the-command.md#approve-tool-calls': { replies: [answer('refund(7)')] },
   'docs/guides/use-the-command.md#look-at-past-runs': { replies: [POWER], prints: /2 \*\* 10/ },
   'docs/guides/write-tools.md': { replies: [answer('search("ca")')] },
+  'docs/guides/write-tools.md#return-a-file': {
+    replies: [answer('len(open(export_orders()).readlines()) - 1')],
+  },
   'docs/guides/write-tools.md#report-a-failure': {
     replies: [answer('price("17")'), answer('price("P-17")')],
   },

@@ -3,11 +3,21 @@ import { existsSync, readFileSync } from 'node:fs';
 import { createServer } from 'node:http';
 import { join } from 'node:path';
 import { afterAll, afterEach, expect, onTestFinished, test, vi } from 'vitest';
-import { createSandbox, type KernelOptions } from '../../src/index.js';
+import { Agent, createSandbox, type KernelOptions } from '../../src/index.js';
 import { connectMcp, type McpServerOptions } from '../../src/mcp.js';
+import { scriptedModel } from '../../src/testing.js';
 import { stillAlive } from '../support/processes.js';
 import { scratchFolder } from '../support/scratch.js';
-import { awkward, connect, everything, everythingOverHttp, filesystem, script } from './servers.js';
+import {
+  awkward,
+  connect,
+  everything,
+  everythingOverHttp,
+  filesystem,
+  literal,
+  overHttp,
+  script,
+} from './servers.js';
 
 const sandbox = await createSandbox();
 afterAll(() => sandbox.close());
@@ -41,8 +51,33 @@ test.for(['stdio', 'HTTP'])("server-everything's tools are functions, over %s", 
   expect(
     await run('import asyncio\nawait asyncio.gather(*[echo.aio(str(n)) for n in range(3)])'),
   ).toBe("['Echo: 0', 'Echo: 1', 'Echo: 2']");
-  expect(await run('get_sum("2", 3)')).toMatch(/^ToolError: bad arguments for get_sum: a/);
+  expect(await run('get_sum("2", 3)')).toMatch(
+    /^ToolError: .*Input validation error.*expected number/s,
+  );
   expect(notices).toEqual([expect.stringMatching(/simulate-research-query.* task/)]);
+});
+
+test.for(['stdio', 'json', 'sse'])(
+  'values go and come unjudged and exact, over %s',
+  async (kind) => {
+    const server =
+      kind === 'stdio' ? literal : { url: (await overHttp([...literal.args, kind])).url };
+    const run = await open({ tools: (await connect(server)).tools });
+    expect(await run('echo(id=2 ** 53 + 1, order="ASC 12345678901234567", wait="90s")')).toBe(
+      "{'id': 9007199254740993, 'order': 'ASC 12345678901234567', 'wait': '90s', '_content': [{'type': 'image', 'mimeType': 'image/png', 'data': b'\\x01\\x02'}]}",
+    );
+  },
+);
+
+test("a server's instructions are in the prompt once", async () => {
+  const connections = await Promise.all(
+    ['a_', 'b_'].map((prefix) => connect({ ...literal, prefix })),
+  );
+  const model = scriptedModel([{ text: 'Hello.', calls: [] }]);
+  const agent = new Agent({ model, sandbox, tools: connections.flatMap(({ tools }) => tools) });
+  onTestFinished(() => agent.close());
+  await agent.run('Hi.');
+  expect(model.requests[0]?.[0]?.content.match(/of test:\nWeights are in stones/g)).toHaveLength(1);
 });
 
 test('server-filesystem: isError is a ToolError, and writing needs approval', async () => {
@@ -68,25 +103,23 @@ test("`only`, `prefix` and `needsApproval` go by the server's names, and refuse 
   await expect(connect({ ...awkward(), needsApproval: ['statos'] })).rejects.toThrow(
     'needsApproval: the MCP server "test" has no tool "statos". Did you mean "status"?',
   );
-  await expect(connect({ ...awkward(), only: ['bad_input'] })).rejects.toThrow(/points to nothing/);
+  const twins = { ...awkward(), only: ['say-back', 'say_back'] };
+  await expect(connect(twins)).rejects.toThrow(/both `say_back`/);
 });
 
 test('a tool that cannot be used is left out, and a collision says what to do', async () => {
   const { tools, notices, call } = await connect(awkward());
-  expect(notices).toEqual([
-    expect.stringMatching(/"say_back" is left out/),
-    expect.stringMatching(/points to nothing.*"bad_input" is left out/),
-  ]);
+  expect(notices).toEqual([expect.stringMatching(/"say_back" is left out/)]);
+  expect(await (await open({ tools }))('bad_input(a=1)["input"]')).toBe("{'a': 1}");
   expect(await call('bad_output')).toMatchObject({ name: 'bad_output' });
   await expect(sandbox.open({ tools: [...tools, ...tools] })).rejects.toThrow(
     'Give the MCP server "test" a `prefix`',
   );
 });
 
-test('bytes go as base64, and a number that JSON would change is refused', async () => {
+test('bytes go as base64, and a number that JSON lacks is refused', async () => {
   const run = await open({ tools: (await connect(awkward())).tools });
   expect(await run('say_back(data=b"hi")["input"]')).toBe("{'data': 'aGk='}");
-  expect(await run('say_back(id=2**70)')).toMatch(/^ToolError: id: .* Pass it as text/);
   expect(await run('say_back(x=float("nan"))')).toMatch(/^ToolError: x: MCP cannot carry/);
   expect(await run('refuse()')).toMatch(/^ToolError: .*not today/);
 });

@@ -71,7 +71,7 @@ test("up to 20 are shown in full, one's own always are, and names are bounded", 
     inputSchema: { type: 'object' },
   }));
   const many = await promptWith({ tools: [own, ...(await serve(list))] });
-  expect(many.match(/def \w+/g)).toEqual(['def mine', 'def look_up_tools']);
+  expect(many.match(/^def \w+/gm)).toEqual(['def mine', 'def look_up_tools']);
   expect(many).toContain('t299, and 100 more');
 });
 

@@ -121,7 +121,9 @@ test("saved tools are tools of their own, and code calls them, modules' and serv
   });
   const { tools } = await client.listTools();
   expect(tools.map(({ name }) => name)).toEqual(['run_code', 'settle', 'twice']);
-  expect(tools[0]?.description).toMatch(/def paid\(.*- all: all_echo.*- saved: settle, twice/s);
+  expect(tools[0]?.description).toMatch(
+    /- tools: paid, pay.*- all: all_echo.*- saved: settle, twice/s,
+  );
 
   expect(await call('twice', { a: 4 })).toMatchObject({ text: '8', isError: false });
   expect(await call('twice', { a: 'a' })).toMatchObject({ isError: true });
@@ -207,3 +209,40 @@ test('a server that cannot start ends the command, with its line', async () => {
     stderr: expect.stringMatching(/codewright.yaml:2:.*\nno key/),
   });
 });
+
+test.each([12, 250])('with %i tools the description fits, and each can be found', async (count) => {
+  const names = Array.from({ length: count }, (_, index) => `count_crates_${index}`);
+  const tools = names.map((name) => ({ name, description: 'Counts crates. '.repeat(20) }));
+  const module = join(scratchFolder(), 'many.mjs');
+  writeFileSync(
+    module,
+    `export default ${JSON.stringify(tools)}.map((tool) => ({ ...tool, execute: () => 7 }));`,
+  );
+  const { client, run } = await host({ flags: ['--tools', module] });
+
+  const [listed] = (await client.listTools()).tools;
+  expect(listed?.description?.length).toBeLessThanOrEqual(2048);
+  expect(names.filter((name) => !JSON.stringify(listed).includes(name))).toEqual([]);
+  expect((await run('print(look_up_tools("count_crates_9"), count_crates_9())')).text).toMatch(
+    /def count_crates_9\(.*Counts crates.* 7$/s,
+  );
+});
+
+test.each([undefined, MODERN])(
+  'a long cell sends progress, with its last line (%#)',
+  async (era) => {
+    const { client } = await host({ client: era });
+    const stop = new AbortController();
+    const messages: unknown[] = [];
+    const code = 'import time\nprint("a\\n1%\\r50%", end="")\ntime.sleep(50)';
+    const onprogress = ({ message }: { message?: string }) => messages.push(message);
+    const call = client.callTool(
+      { name: 'run_code', arguments: { code } },
+      { onprogress, signal: stop.signal },
+    );
+
+    await expect.poll(() => messages).toContain('50%');
+    stop.abort();
+    await expect(call).rejects.toThrow();
+  },
+);

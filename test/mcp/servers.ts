@@ -10,14 +10,18 @@ const node = (...args: string[]) => ({ command: process.execPath, args });
 export const everything = node(official('everything'));
 export const filesystem = (folder: string) => node(official('filesystem'), folder);
 export const awkward = (...mode: string[]) => node(resolve('test/mcp/awkward-server.js'), ...mode);
+export const literal = node(resolve('test/mcp/literal-server.js'));
 export const script = (source: string) => node('--eval', source);
 
 /** Starts server-everything on loopback, by default on a free port. */
-export async function everythingOverHttp(port = '0') {
+export function everythingOverHttp(port = '0') {
   const preload = resolve('test/mcp/on-loopback.js');
-  const server = start(['--import', preload, ...everything.args, 'streamableHttp'], {
-    env: { PORT: port },
-  });
+  return overHttp(['--import', preload, ...everything.args, 'streamableHttp'], port);
+}
+
+/** Starts a server that prints its port. */
+export async function overHttp(args: string[], port = '0') {
+  const server = start(args, { env: { PORT: port } });
   let printed = '';
   server.child.stdout?.on('data', (text) => {
     printed += text;

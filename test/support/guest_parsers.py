@@ -1,6 +1,7 @@
 """Puts the guest's parsers to work on what the fuzz tests give. It runs in a kernel."""
 
 import ast
+import json
 import os
 from typing import Any
 
@@ -46,7 +47,7 @@ def recode(batch: list[Any]) -> list[Any]:
 
 def _recode_one(encoded: Any) -> list[Any]:
     try:
-        return [values.encode(values.decode(encoded))]
+        return [json.loads(values.encode(values.decode(encoded)))]
     except (AttributeError, KeyError, TypeError, ValueError):
         # Only the host writes what the guest decodes, so any plain error will do.
         return []

@@ -15,6 +15,7 @@ from ..supervisor.watchdog import MemoryKills
 # The container's limit covers the supervisor and the spare too. Leaving them room means that most
 # cells get a MemoryError, with its traceback, before Linux has to kill one.
 _RESERVED_MB = 24
+_GIT_SETTINGS = "/dev/shm/.gitconfig"
 
 
 def main(settings: Message) -> None:
@@ -25,12 +26,15 @@ def main(settings: Message) -> None:
     # Only now, since the image's own home may hold packages.
     os.environ["HOME"] = "/tmp"
     os.environ.setdefault("USER", "user")
+    os.environ.setdefault("GIT_CONFIG_SYSTEM", _GIT_SETTINGS)
     os.chdir(settings["folder"])
 
     def clear() -> None:
         for folder in settings["scratch"]:
             empty_folder(folder)
         install_time_zones("/dev/shm")
+        with open(_GIT_SETTINGS, "w") as file:
+            file.write(f"{settings['gitSettings']}[include]\npath = /etc/gitconfig\n")
 
     clear()
     memory_mb = settings["limits"]["memoryMb"] - _RESERVED_MB

@@ -21,6 +21,8 @@ def main(settings: Message) -> None:
         "isRoot": os.getuid() == 0,
         "hasShell": bool(shutil.which("bash") or shutil.which("sh")),
         "hasTimeZones": _has_time_zones(),
+        "timeZone": os.environ.get("TZ")
+        or os.path.realpath("/etc/localtime").split("zoneinfo/")[-1],
         "packages": _packages(),
         "unreadable": [path for path in settings["mounts"] if not os.access(path, os.R_OK)],
         "canWork": not folder or os.access(f"{folder}/", os.W_OK | os.X_OK),

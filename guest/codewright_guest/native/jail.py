@@ -20,6 +20,7 @@ _NAMESPACES = (
 _USER = 1000
 _ENTRY_BYTES = 4096
 _MAX_OPEN_FILES = 1024
+_MAX_TERMINALS = 16
 # The supervisor, and a spare that is being replaced by another.
 _OWN_PROCESSES = 3
 
@@ -67,6 +68,12 @@ class Jail:
             source = f"/run/{os.path.basename(target)}"
             os.mkdir(source)
             linux.mount(source, target, "", linux.MS_BIND)
+        # Its own pseudo-terminals. A system that has none to give can still run code.
+        with suppress(OSError):
+            terminals = f"newinstance,ptmxmode=0666,max={_MAX_TERMINALS}"
+            linux.mount(
+                "devpts", "/dev/pts", "devpts", linux.MS_NOSUID | linux.MS_NOEXEC, terminals
+            )
         os.chdir(WORKING_FOLDER)
 
 

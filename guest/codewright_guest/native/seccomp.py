@@ -50,6 +50,9 @@ _SPARING_PID_1 = {
 }
 _MAKING_SOCKETS = {"socket": (41, 198), "socketpair": (53, 199)}
 _CLONING = {"clone": (56, 220)}
+# Refused only to set a terminal's line discipline, which loads drivers that exploits favour.
+_CONTROLLING_DEVICES = {"ioctl": (16, 29)}
+_SET_DISCIPLINE = 0x5423
 
 # From 424 up, numbers are the same everywhere. All but these seem not to exist: so io_uring,
 # clone3, the new mount calls, the x32 calls and whatever Linux adds next.
@@ -67,7 +70,7 @@ _RECENT_ALLOWED = {
 
 _AUDIT_ARCHITECTURE = (0xC000003E, 0xC00000B7)
 _NAMESPACE_FLAGS = 0x7E020000
-_NUMBER, _ARCHITECTURE, _FIRST_ARGUMENT = 0, 4, 16
+_NUMBER, _ARCHITECTURE, _FIRST_ARGUMENT, _SECOND_ARGUMENT = 0, 4, 16, 24
 _EQUALS, _AT_LEAST, _HAS_BITS = 0x15, 0x35, 0x45
 
 
@@ -104,6 +107,10 @@ def build_filter() -> bytes:
         (_SPARING_PID_1, first_argument + _when(_EQUALS, 1, refuse) + _ALLOW),
         (_MAKING_SOCKETS, first_argument + usual_families + _fail(errno.EAFNOSUPPORT)),
         (_CLONING, first_argument + _when(_HAS_BITS, _NAMESPACE_FLAGS, refuse) + _ALLOW),
+        (
+            _CONTROLLING_DEVICES,
+            _load(_SECOND_ARGUMENT) + _when(_EQUALS, _SET_DISCIPLINE, refuse) + _ALLOW,
+        ),
     ):
         for numbers in calls.values():
             if (number := numbers[column]) is not None:

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from copyreg import __newobj__  # type: ignore[attr-defined]
 from typing import Any
 
-from ..values import is_instance
+from ..plain_forms import is_instance
 from . import rebuild
 
 

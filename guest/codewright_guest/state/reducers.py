@@ -15,8 +15,8 @@ from importlib.util import MAGIC_NUMBER
 from pickle import PickleBuffer, Pickler, PicklingError
 from typing import Any
 
+from ..plain_forms import is_instance
 from ..tools import PythonTool, Tool
-from ..values import is_instance
 from . import rebuild
 from .arrays import ArrayReducers
 

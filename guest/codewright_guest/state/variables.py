@@ -14,7 +14,7 @@ from typing import Any
 from zlib import crc32
 
 from ..channel import Message
-from ..values import is_instance
+from ..plain_forms import is_instance
 from .chunks import CHUNK_BYTES, ChunkReader, Sink, Source
 from .reducers import VariablePickler
 

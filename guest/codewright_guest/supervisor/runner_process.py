@@ -46,7 +46,7 @@ def prepare_interpreter() -> None:
     site.setquit()
     site.sethelper()
     _thread.stack_size(_THREAD_STACK_BYTES)
-    libraries.prefer_fork()
+    libraries.fit_multiprocessing()
 
 
 class RunnerProcess:

@@ -7,6 +7,7 @@ from typing import Any
 from ..channel import Message
 from ..failures import clip, describe
 from ..tools import PythonTool
+from ..values import encode
 from .cases import as_hinted
 
 _MAX_VALUE_CHARS = 300
@@ -60,9 +61,20 @@ def _outcome_of(tool: PythonTool, work: Callable[[], object]) -> Message:
     is_loaded = False
     try:
         is_loaded = callable(tool.__wrapped__)
-        return {"returned": work()}
+        return {"returned": _sendable(work())}
     except MemoryError:
         raise
     except Exception as error:
         raised = [kind.__name__ for kind in type(error).__mro__]
         return {"raised": raised, "isLoaded": is_loaded, **describe(error)}
+
+
+def _sendable(value: object) -> object:
+    """A saved tool may return any object to a cell. A case can only compare its `repr`."""
+    try:
+        encode(value)
+    except TypeError:
+        return repr(value)
+    except ValueError:
+        pass  # `final_answer` raises it again, where it is no fault of the tool's.
+    return value

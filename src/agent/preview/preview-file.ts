@@ -1,98 +1,100 @@
 /** What a model is told of a file that comes with its task. */
 import { extname } from 'node:path';
-import { describeJson } from './describe-json.js';
-import { describeTable } from './describe-table.js';
-import { findTable } from './find-table.js';
-import {
-  decodeHead,
-  MAX_PREVIEW_CHARS,
-  type PreviewOptions,
-  quote,
-  type TextFile,
-} from './text-file.js';
+import * as z from 'zod';
+import type { Sandbox } from '../../backends/sandbox.js';
+import type { LoadedFile } from '../../kernel/files.js';
+import { toLiteral } from '../../tools/syntax.js';
+import { quote } from './quote.js';
+import { describeText } from './text.js';
 
-const SHOWN_LINES = 5;
-const MAX_LINE_CHARS = 150;
+/** The functions of guest/codewright_guest/previews.py, and what each lists. */
+const LISTINGS = { sheets_of: 'Sheets', columns_of: 'Columns' };
 
-/**
- * A few lines that tell a model what a file holds and how to read it. Whatever they show of the
- * file is in string literals. It never throws: a file that cannot be described has no preview.
- */
-export function previewFile(
-  file: { name: string; data: Uint8Array },
-  options: PreviewOptions,
-): string | undefined {
-  try {
-    const { buffer, byteOffset, byteLength } = file.data;
-    const lines = describe(file.name, Buffer.from(buffer, byteOffset, byteLength), options);
-
-    // Lines go whole or not at all, since half of one would leave a quote open.
-    while (lines.join('\n').length > MAX_PREVIEW_CHARS) lines.pop();
-    return lines.join('\n');
-  } catch {
-    return undefined;
-  }
+interface Format {
+  title: string;
+  extensions: string;
+  /** Matches the first bytes, in hexadecimal. */
+  start: RegExp;
+  /** Text near one end, as an archive's index has. */
+  holds?: string;
+  listing?: keyof typeof LISTINGS;
 }
 
-function describe(name: string, bytes: Buffer, options: PreviewOptions): string[] {
-  if (bytes.length === 0) return ['The file is empty.'];
-
-  const format = describeBinary(name, bytes);
-  if (format) return [format];
-
-  const file = decodeHead(name, bytes);
-  if (!file) return ['Binary data, not text.'];
-  if (file.isWhole && file.text.trim() === '') return ['The file is blank.'];
-
-  const json = describeJson(file, options);
-  if (json) return json;
-
-  const table = findTable(file);
-  return table ? describeTable(file, table, options) : describeText(file);
-}
-
-function describeText({ text, encoding }: TextFile): string[] {
-  const shown = text
-    .split(/\r\n?|\n/)
-    .map((line, index) => ({ line, number: index + 1 }))
-    .filter(({ line }) => line.trim() !== '')
-    .slice(0, SHOWN_LINES)
-    .map(({ line, number }) => `Line ${number}: ${quote(line, MAX_LINE_CHARS)}`);
-  return [`Text: encoding ${encoding}.`, ...shown];
-}
-
-const TRAILER_BYTES = 64 * 1024;
 const ZIP = /^504b(?:0304|0506)/;
 
-/** `start` matches the first bytes in hexadecimal. `trailer` is near the end, as an index is. */
-const FORMATS: [title: string, extensions: string, start: RegExp, trailer?: string][] = [
-  ['An Excel workbook (xlsx)', 'xlsx xlsm', ZIP, 'xl/workbook.xml'],
-  ['A Word document (docx)', 'docx', ZIP, 'word/document.xml'],
-  ['A zip archive', 'zip ods odt pptx xlsb npz whl jar epub', ZIP],
-  ['An old Office file (xls, doc or ppt)', 'xls doc ppt', /^d0cf11e0a1b11ae1/],
-  ['Data compressed with gzip', 'gz tgz', /^1f8b08/],
-  ['Data compressed with bzip2', 'bz2', /^425a683.314159265359/],
-  ['Data compressed with xz', 'xz', /^fd377a585a00/],
-  ['Data compressed with Zstandard', 'zst', /^28b52ffd/],
-  ['A Parquet table', 'parquet pq', /^5041523115/, 'PAR1'],
-  ['A PDF document', 'pdf', /^255044462d/],
-  ['A SQLite database', 'db sqlite sqlite3', /^53514c69746520666f726d6174203300/],
-  ['A PNG image', 'png', /^89504e470d0a1a0a/],
-  ['A JPEG image', 'jpg jpeg', /^ffd8ff/],
-  ['A GIF image', 'gif', /^474946383[79]61/],
-  ['A WebP image', 'webp', /^52494646.{8}57454250/],
-  ['A TIFF image', 'tif tiff', /^(?:49492a00|4d4d002a)/],
+// biome-ignore format: one format on each line
+const FORMATS: Format[] = [
+  { title: 'An Excel workbook (xlsx)', extensions: 'xlsx xlsm', start: ZIP, holds: 'xl/workbook.xml', listing: 'sheets_of' },
+  { title: 'An OpenDocument workbook (ods)', extensions: 'ods', start: ZIP, holds: 'opendocument.spreadsheet', listing: 'sheets_of' },
+  { title: 'A Word document (docx)', extensions: 'docx', start: ZIP, holds: 'word/document.xml' },
+  { title: 'A zip archive', extensions: 'zip odt pptx xlsb npz whl jar epub', start: ZIP },
+  { title: 'An old Office file (xls, doc or ppt), or an encrypted one', extensions: 'xls doc ppt', start: /^d0cf11e0a1b11ae1/ },
+  { title: 'Data compressed with gzip', extensions: 'gz tgz', start: /^1f8b08/ },
+  { title: 'Data compressed with bzip2', extensions: 'bz2', start: /^425a683.314159265359/ },
+  { title: 'Data compressed with xz', extensions: 'xz', start: /^fd377a585a00/ },
+  { title: 'Data compressed with Zstandard', extensions: 'zst', start: /^28b52ffd/ },
+  { title: 'A Parquet table', extensions: 'parquet pq', start: /^5041523115/, listing: 'columns_of' },
+  { title: 'A PDF document', extensions: 'pdf', start: /^255044462d/ },
+  { title: 'A SQLite database', extensions: 'db sqlite sqlite3', start: /^53514c69746520666f726d6174203300/ },
+  { title: 'A PNG image', extensions: 'png', start: /^89504e470d0a1a0a/ },
+  { title: 'A JPEG image', extensions: 'jpg jpeg', start: /^ffd8ff/ },
+  { title: 'A GIF image', extensions: 'gif', start: /^474946383[79]61/ },
+  { title: 'A WebP image', extensions: 'webp', start: /^52494646.{8}57454250/ },
+  { title: 'A TIFF image', extensions: 'tif tiff', start: /^(?:49492a00|4d4d002a)/ },
 ];
 
-/** Names a binary format by its magic bytes, and warns if the file's name says otherwise. */
-function describeBinary(name: string, bytes: Buffer): string | undefined {
-  const head = bytes.toString('hex', 0, 16);
-  const tail = bytes.subarray(-TRAILER_BYTES);
-  const [title, extensions = ''] =
-    FORMATS.find(([, , start, trailer = '']) => start.test(head) && tail.includes(trailer)) ?? [];
-  if (!title) return undefined;
+const END_BYTES = 256 * 1024;
+const LISTING_TIMEOUT_MS = 15_000;
+const MAX_LISTED = 60;
+const MAX_NAME_CHARS = 60;
 
-  const extension = extname(name).slice(1).toLowerCase();
+/** A few lines on what a file holds. Whatever they show of it is in literals. */
+export async function previewFile(
+  file: LoadedFile,
+  sandbox: Sandbox,
+  signal: AbortSignal,
+): Promise<string[]> {
+  const bytes = Buffer.from(file.data.buffer, file.data.byteOffset, file.data.length);
+  if (bytes.length === 0) return ['The file is empty.'];
+
+  const head = bytes.toString('hex', 0, 16);
+  const ends = [bytes.subarray(0, 100), bytes.subarray(-END_BYTES)];
+  const format = FORMATS.find(
+    ({ start, holds = '' }) => start.test(head) && ends.some((end) => end.includes(holds)),
+  );
+  if (!format) return describeText(bytes);
+
+  const { title, extensions, listing } = format;
+  const extension = extname(file.name).slice(1).toLowerCase();
   const isMisnamed = extension !== '' && !extensions.split(' ').includes(extension);
-  return isMisnamed ? `${title}, despite its name. Do not read it as text.` : `${title}.`;
+  const parts = listing ? await listParts(file, listing, sandbox, signal) : [];
+  return [`${title}${isMisnamed ? ', despite its name' : ''}.`, ...parts];
+}
+
+const namedParts = z.array(z.tuple([z.string(), z.string()]));
+
+/** Has a kernel of its own read the file. If that fails, the model's code will show why. */
+async function listParts(
+  { name, data }: LoadedFile,
+  listing: keyof typeof LISTINGS,
+  sandbox: Sandbox,
+  signal: AbortSignal,
+): Promise<string[]> {
+  const kernel = await sandbox.open({ signal });
+  try {
+    await kernel.writeFile(name, data);
+    const code = `from codewright_guest.previews import *\nfinal_answer(${listing}(${toLiteral(name)}))`;
+    const cell = await kernel.run(code, { trusted: true, timeoutMs: LISTING_TIMEOUT_MS, signal });
+    const parts = namedParts.safeParse(cell.answer?.value).data;
+    if (!parts) return [];
+
+    const shown = parts.slice(0, MAX_LISTED).map(([part, note]) => {
+      const aside = quote(note, MAX_NAME_CHARS).replace(/^"([\w ]*)"$/, '$1');
+      return quote(part, MAX_NAME_CHARS) + (aside && ` (${aside})`);
+    });
+    if (parts.length > MAX_LISTED) shown.push(`and ${parts.length - MAX_LISTED} more`);
+    return [`${LISTINGS[listing]}: ${shown.join(', ')}`];
+  } finally {
+    await kernel.close();
+  }
 }

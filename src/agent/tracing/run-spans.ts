@@ -56,7 +56,7 @@ export class RunSpans {
     else if (type === 'handoff') {
       this.span.addEvent('codewright.handoff', { 'gen_ai.agent.name': event.to }, time);
     } else if (type === 'run-end') this.#end(event);
-    else if (type !== 'output') noteApproval(this.#cell ?? this.span, event);
+    else if (type !== 'output' && type !== 'display') noteApproval(this.#cell ?? this.span, event);
   }
 
   /** For a run that is ending. A model call that failed before its first word shows too. */

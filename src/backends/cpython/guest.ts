@@ -34,6 +34,11 @@ export function guestSource({ withTimeZones }: { withTimeZones: boolean }): Buff
   return Buffer.concat([prefix, body]);
 }
 
+/** What lets `git commit` work for a user who has no settings. */
+export function gitSettings(): string {
+  return readFileSync(join(GUEST, 'data', 'etc', 'gitconfig'), 'utf8');
+}
+
 /** The variables to add to a container's own. Those win, but for the hash seed. */
 export function variablesBeside(own: readonly string[] | null | undefined): string[] {
   const taken = new Set(own?.map((pair) => pair.split('=')[0]));

@@ -1,4 +1,5 @@
 import { CodewrightError } from '../../core/errors.js';
+import { findTimeZone } from '../../core/time-zone.js';
 import {
   type Backend,
   CAPABILITIES,
@@ -43,13 +44,18 @@ export async function createDockerBackend(settings: SandboxSettings): Promise<Ba
   const offered = [...ALWAYS, ...place.capabilities, facts.hasShell && 'shell'];
   const capabilities = CAPABILITIES.filter((each) => offered.includes(each));
   checkRequired('docker', capabilities, settings.require);
-  const source = facts.hasTimeZones ? bare : guestSource({ withTimeZones: true });
+  // An image may lack some zones, such as those with old names.
+  const source =
+    facts.hasTimeZones && (settings.timeZone ?? 'UTC') === 'UTC'
+      ? bare
+      : guestSource({ withTimeZones: true });
 
   return {
     name: 'docker',
     capabilities,
     pythonVersion: facts.version,
     packages: withoutInstallers(Object.keys(facts.packages).map(normaliseName)),
+    timeZone: findTimeZone(facts.timeZone),
     resetsInPlace: true,
     launch: ({ oldFolder }) =>
       place.start('kernel', { python: facts.python, source, oldFolder }).catch(explain),

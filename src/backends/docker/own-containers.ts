@@ -2,7 +2,7 @@ import { randomUUID } from 'node:crypto';
 import { chmodSync, chownSync, statSync } from 'node:fs';
 import { Duplex } from 'node:stream';
 import type Docker from 'dockerode';
-import { guestCommand, makeWorkDir, variablesBeside } from '../cpython/guest.js';
+import { gitSettings, guestCommand, makeWorkDir, variablesBeside } from '../cpython/guest.js';
 import type { SandboxSettings } from '../options.js';
 import { type Engine, inTime, obtainImage, statusOf } from './engine.js';
 import type { Place } from './place.js';
@@ -44,7 +44,10 @@ export async function inOwnContainers(engine: Engine, settings: SandboxSettings)
       'container.probe',
       { mounts: mounts.map(({ target }) => target), workDir: chosenFolder },
     ],
-    kernel: ['container.own', { limits, folder: WORKING_FOLDER, scratch }],
+    kernel: [
+      'container.own',
+      { limits, folder: WORKING_FOLDER, scratch, gitSettings: gitSettings() },
+    ],
   } as const;
 
   return {

@@ -26,6 +26,8 @@ const facts = z.object({
   isRoot: z.boolean(),
   hasShell: z.boolean(),
   hasTimeZones: z.boolean(),
+  /** It may be no zone's name. */
+  timeZone: z.string(),
   /** Versions by name. */
   packages: z.record(z.string(), z.string()),
   /** The mounts that its user cannot read, by their targets. */

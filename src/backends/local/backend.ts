@@ -3,9 +3,11 @@ import { tmpdir } from 'node:os';
 import { delimiter, join } from 'node:path';
 import { CodewrightError } from '../../core/errors.js';
 import { packageRoot } from '../../core/paths.js';
+import { localTimeZone } from '../../core/time-zone.js';
 import { type Backend, type Capability, checkRequired } from '../../kernel/backend.js';
 import { makeWorkDir, newScratchId } from '../cpython/guest.js';
 import { findInterpreter, GUEST_VARIABLES, prepareEnvironment } from '../cpython/interpreter.js';
+import { virtualEnvironmentOf } from '../cpython/virtual-environment.js';
 import type { SandboxSettings } from '../options.js';
 import { linkToSupervisor } from '../process-link.js';
 
@@ -42,10 +44,26 @@ export async function createLocalBackend(settings: SandboxSettings): Promise<Bac
   const guest = join(packageRoot, 'guest');
   const args = ['-S', '-s', join(guest, 'start.py'), 'attached'];
   const common = { limits: settings.limits, paths, workDir, temporary: tmpdir(), isLocal: true };
+  const importable = [...paths, join(guest, 'data', 'tzdata.zip')];
+  const environment =
+    (folder || settings.python) &&
+    (await virtualEnvironmentOf({
+      pythonVersion: python.version,
+      siteFolders: paths,
+      executable: python.executable,
+      paths: importable,
+    }));
+  const executable = environment ? join(environment, 'bin', 'python') : python.executable;
   // Keys in the environment are left behind, though the code could find them if it looked.
-  const { PATH, HOME, USER } = process.env;
-  const PYTHONPATH = [...paths, join(guest, 'data', 'tzdata.zip')].join(delimiter);
-  const env = { ...GUEST_VARIABLES, PATH, HOME, USER, PYTHONPATH };
+  const { PATH: ownPath = [], HOME, USER } = process.env;
+  const PATH = [
+    environment ? join(environment, 'bin') : [],
+    folder ? join(folder, 'bin') : [],
+    ownPath,
+  ]
+    .flat()
+    .join(delimiter);
+  const env = { ...GUEST_VARIABLES, PATH, HOME, USER, PYTHONPATH: importable.join(delimiter) };
 
   return {
     name: 'local',
@@ -53,12 +71,13 @@ export async function createLocalBackend(settings: SandboxSettings): Promise<Bac
     pythonVersion: python.version,
     packages: names,
     imports: { paths: [], preload },
+    timeZone: localTimeZone(),
     resetsInPlace: true,
 
     async launch({ oldFolder }) {
       const own = JSON.stringify({ ...common, id: newScratchId(), oldFolder });
       const options = { env, cwd: '/', detached: true };
-      return linkToSupervisor(spawn(python.executable, [...args, own], options));
+      return linkToSupervisor(spawn(executable, [...args, own], options));
     },
   };
 }

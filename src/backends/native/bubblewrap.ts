@@ -5,7 +5,8 @@ import { join } from 'node:path';
 import { CodewrightError } from '../../core/errors.js';
 import { packageRoot, placesOnPath } from '../../core/paths.js';
 import { GUEST_VARIABLES, type Interpreter } from '../cpython/interpreter.js';
-import { isWithin, type Mount } from '../mounts.js';
+import { virtualEnvironmentOf } from '../cpython/virtual-environment.js';
+import { FAMILIAR_FOLDER, isFamiliarFolderFree, isWithin, type Mount } from '../mounts.js';
 
 /** What the fork server, and so each kernel, can see of the host. All of it is read-only. */
 export interface View {
@@ -29,7 +30,9 @@ interface Jail {
 const GUEST = '/opt/codewright';
 const PACKAGES = '/opt/packages';
 const COMMANDS = '/opt/bin';
-// The system's programs and shared libraries, for `subprocess` and for compiled packages.
+const ENVIRONMENT = '/opt/env';
+// The system's programs and shared libraries, for `subprocess` and for compiled packages, and the
+// data that those need.
 const SYSTEM = [
   '/usr/bin',
   '/usr/lib',
@@ -37,54 +40,85 @@ const SYSTEM = [
   '/bin',
   '/lib',
   '/lib64',
+  '/usr/libexec',
   '/usr/share/zoneinfo',
+  '/usr/share/fonts',
+  '/usr/share/fontconfig',
+  '/usr/share/git-core',
+  '/usr/share/terminfo',
+  '/usr/local/share/fonts',
+  '/etc/fonts',
   '/etc/alternatives',
   '/etc/ld.so.cache',
 ];
 // Each kernel mounts its own folders over these, so an interpreter that lives there is moved.
 const COVERED = ['/tmp', '/work', '/run', '/dev'];
 const MOVED = '/opt/host';
-const DEVICES = ['null', 'zero', 'full', 'random', 'urandom'];
+const DEVICES = ['null', 'zero', 'full', 'random', 'urandom', 'tty'];
 
 /** Builds the jail. `socketFolder` is the one host folder that the server can write to. */
-export function describeJail(view: View, socketFolder: string): Jail {
+export async function describeJail(view: View, socketFolder: string): Promise<Jail> {
   const { python, siteFolders, packagesFolder, mounts } = view;
   const guest = join(packageRoot, 'guest');
+  const paths = [...(packagesFolder ? [PACKAGES] : []), ...siteFolders.map(inside)];
+  const timeZones = `${GUEST}/data/tzdata.zip`;
+  const executable = inside(python.executable);
+  const environment =
+    paths.length > 0 &&
+    (await virtualEnvironmentOf({
+      pythonVersion: python.version,
+      siteFolders: [...(packagesFolder ? [packagesFolder] : []), ...siteFolders],
+      executable,
+      paths: [...paths, timeZones],
+    }));
   const own: Mount[] = [
     { source: guest, target: GUEST },
-    ...['hosts', 'passwd', 'group'].map((name) => ({
+    ...['hosts', 'passwd', 'group', 'gitconfig'].map((name) => ({
       source: join(guest, 'data', 'etc', name),
       target: `/etc/${name}`,
     })),
     ...(packagesFolder ? [{ source: packagesFolder, target: PACKAGES }] : []),
+    ...(environment ? [{ source: environment, target: ENVIRONMENT }] : []),
   ];
   const interpreter = interpreterMounts(view);
-  const paths = [...(packagesFolder ? [PACKAGES] : []), ...siteFolders.map(inside)];
-  const executable = inside(python.executable);
   const movedLibraries = python.libraryFolders.filter((path) => inside(path) !== path).map(inside);
   const isPrivate = ({ source }: Mount) => (statSync(source).mode & 0o004) === 0;
 
   const args = [
     ...['--unshare-pid', '--unshare-ipc', '--unshare-net', '--unshare-uts', '--unshare-cgroup-try'],
     ...['--new-session', '--hostname', 'sandbox', ...userArgs()],
-    ...['/work', '/dev/shm', '/run', '/etc', COMMANDS].flatMap(folderArgs),
+    ...['/work', '/dev/shm', '/dev/pts', '/run', '/etc', COMMANDS].flatMap(folderArgs),
     // The server's own /tmp, for packages that write as they load. Each kernel covers it.
     ...['--proc', '/proc', '--perms', '1777', '--tmpfs', '/tmp', ...deviceArgs()],
     ...SYSTEM.filter(existsSync).flatMap(systemArgs),
     ...layered(interpreter, hiddenFolders(view, interpreter).map(inside)),
     ...[...own, ...mounts].flatMap(bindArgs),
+    ...(isFamiliarFolderFree(mounts)
+      ? [...folderArgs('/mnt'), '--symlink', '/work', FAMILIAR_FOLDER]
+      : []),
     ...['python', 'python3'].flatMap((name) => ['--symlink', executable, `${COMMANDS}/${name}`]),
     ...['--bind', socketFolder, '/run/server', '--remount-ro', '/', '--chdir', '/'],
-    ...['--', executable, '-S', '-s', `${GUEST}/start.py`],
+    ...[
+      '--',
+      environment ? `${ENVIRONMENT}/bin/python` : executable,
+      '-S',
+      '-s',
+      `${GUEST}/start.py`,
+    ],
   ];
   const env = {
     ...GUEST_VARIABLES,
-    PATH: `${COMMANDS}:/usr/bin:/bin`,
+    PATH: [
+      ...(environment ? [`${ENVIRONMENT}/bin`, `${PACKAGES}/bin`] : []),
+      COMMANDS,
+      '/usr/bin',
+      '/bin',
+    ].join(':'),
     HOME: '/tmp',
     USER: 'user',
     ...(movedLibraries.length > 0 && { LD_LIBRARY_PATH: movedLibraries.join(':') }),
     // For a Python that a cell starts, too.
-    PYTHONPATH: [...paths, `${GUEST}/data/tzdata.zip`].join(':'),
+    PYTHONPATH: [...paths, timeZones].join(':'),
   };
   const privateMounts = [...[...interpreter, ...own].filter(isPrivate), ...mounts];
   return { args, env, paths, privatePaths: privateMounts.map(({ target }) => target) };
@@ -97,12 +131,12 @@ function userArgs(): string[] {
   return ['--cap-drop', 'ALL', ...kept.flatMap((name) => ['--cap-add', `CAP_${name}`])];
 }
 
-/** Bubblewrap's own /dev has terminals, which all kernels would share. */
+/** Bubblewrap's own /dev has terminals, which all kernels would share. Each mounts its own. */
 function deviceArgs(): string[] {
   const streams = ['stdin', 'stdout', 'stderr'];
   return [
     ...DEVICES.flatMap((name) => ['--dev-bind', `/dev/${name}`, `/dev/${name}`]),
-    ...['--symlink', '/proc/self/fd', '/dev/fd'],
+    ...['--symlink', '/proc/self/fd', '/dev/fd', '--symlink', 'pts/ptmx', '/dev/ptmx'],
     ...streams.flatMap((name, number) => ['--symlink', `fd/${number}`, `/dev/${name}`]),
   ];
 }

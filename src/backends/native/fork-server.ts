@@ -45,7 +45,7 @@ export async function startForkServer(plan: ServerPlan): Promise<ForkServer> {
 }
 
 async function startIn(folder: string, plan: ServerPlan): Promise<ForkServer> {
-  const { args, env, paths, privatePaths } = describeJail(plan, folder);
+  const { args, env, paths, privatePaths } = await describeJail(plan, folder);
   const settings = { limits: plan.limits, preload: plan.preload, paths, privatePaths };
   // In its own process group, it does not get the terminal's Ctrl-C.
   const child = spawn(plan.bubblewrap, [...args, 'native.fork_server', JSON.stringify(settings)], {

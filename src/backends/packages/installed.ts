@@ -46,6 +46,24 @@ export async function readInstalled(folder: string): Promise<Installed['packages
   return packages.sort((a, b) => a.name.localeCompare(b.name, 'en'));
 }
 
+const COMMAND = /^(?!python3?\s*=|pip[\d.]*\s*=)(\w[\w.-]*)\s*=\s*([\w.]+)\s*:\s*([\w.]+)/gm;
+
+/** The commands of the distributions in a site-packages folder, and the function behind each. */
+export async function readCommands(folder: string) {
+  const entries = (await readdir(folder).catch(() => [])).filter((name) => name.endsWith('-info'));
+  const texts = await Promise.all(
+    entries.map((entry) =>
+      readFile(join(folder, entry, 'entry_points.txt'), 'utf8').catch(() => ''),
+    ),
+  );
+  return texts
+    .flatMap((text) =>
+      text.split(/^(?=\[)/m).filter((part) => part.startsWith('[console_scripts]')),
+    )
+    .flatMap((section) => [...section.matchAll(COMMAND)])
+    .map(([, name = '', module = '', attribute = '']) => ({ name, module, attribute }));
+}
+
 /** The top-level name under which a RECORD row's file is imported, or '' if it is no module. */
 function moduleOfRow(row: string): string {
   const [, quoted, plain = ''] = /^(?:"([^"]*)"|([^,]*))/.exec(row) ?? [];

@@ -31,7 +31,7 @@ let id: string | undefined;
  * A worker thread that holds QuickJS, as a link. `undo` ends the thread, which stops any work at
  * all, and so the link: the state from before the cell is in the image that the next one gets.
  */
-function launch({ limits, image, onImage, transferFile }: ScriptLaunchRequest): Link {
+function launch({ limits, timeZone, image, onImage, transferFile }: ScriptLaunchRequest): Link {
   const { memoryMb } = limits;
   // One for all threads, since compiling it is most of what a thread costs to start.
   compiled ??= {
@@ -40,7 +40,7 @@ function launch({ limits, image, onImage, transferFile }: ScriptLaunchRequest): 
   };
   const unread = new Int32Array(new SharedArrayBuffer(4));
   const worker = new Worker(join(packageRoot, 'dist/script/worker.js'), {
-    workerData: { compiled, memoryMb, snapshot: image, unread } satisfies WorkerStart,
+    workerData: { compiled, memoryMb, timeZone, snapshot: image, unread } satisfies WorkerStart,
     env: {},
     execArgv: [],
     // The stack must outlast QuickJS's own, which overflows as an ordinary error.

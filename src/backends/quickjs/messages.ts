@@ -7,6 +7,7 @@ export interface WorkerStart {
   /** QuickJS's machine code, which holds no state. */
   compiled: Pick<QuickJSOptions, 'wasm' | 'extensions'>;
   memoryMb: number;
+  timeZone: string;
   /** The state to go on from. Without one the engine is new. */
   snapshot: Snapshot | undefined;
   /** The shared count that keeps a worker from flooding the host. */

@@ -31,7 +31,7 @@ export async function createWasmBackend(settings: SandboxSettings): Promise<Back
     throw new CodewrightError('backend-unsupported', message);
   }
 
-  const sources = findSources();
+  const sources = findSources(settings.timeZone);
   const installed = await installPackages(settings, sources.pyodideFolder);
   const packages = installed?.packages ?? [];
   const packageMounts = installed

@@ -9,6 +9,8 @@ import type { RealmSources } from './worker/load-realm.js';
 /** What a worker is made from. */
 export interface WasmSources extends RealmSources {
   pythonVersion: string;
+  /** The worker's own. The C library reads it once, so an image is for one zone. */
+  timeZone: string;
   /** Changes whenever an image made from other sources would differ. */
   imageKey: string;
 }
@@ -16,7 +18,7 @@ export interface WasmSources extends RealmSources {
 const pyodideLock = z.object({ info: z.object({ python: z.string() }) });
 
 /** Finds Pyodide, the runner and the worker in this installation. */
-export function findSources(): WasmSources {
+export function findSources(timeZone = 'UTC'): WasmSources {
   const manifest = createRequire(import.meta.url).resolve('pyodide/package.json');
   const pyodideFolder = dirname(realpathSync(manifest));
   const lock = readFileSync(join(pyodideFolder, 'pyodide-lock.json'), 'utf8');
@@ -33,7 +35,7 @@ export function findSources(): WasmSources {
   const timeZones = join(guest, 'data', 'tzdata.zip');
 
   // V8's version decides which functions Pyodide adds to its table, and the heap points into that.
-  const hash = createHash('sha256').update(`${process.versions.v8} ${process.arch}`);
+  const hash = createHash('sha256').update(`${process.versions.v8} ${process.arch} ${timeZone}`);
   for (const path of [manifest, timeZones, realm, ...runner.values()]) {
     hash.update(readFileSync(path));
   }
@@ -45,7 +47,7 @@ export function findSources(): WasmSources {
     ...[...runner].map(([name, path]) => [`/lib/codewright/codewright_guest/${name}`, path]),
   ]);
   const imageKey = `${pythonVersion}-${hash.digest('hex').slice(0, 16)}`;
-  return { pyodideFolder, files, pythonVersion, codeFolder, imageKey };
+  return { pyodideFolder, files, pythonVersion, timeZone, codeFolder, imageKey };
 }
 
 /** The Python files directly in one part of the guest, by their names within the whole. */

@@ -32,7 +32,7 @@ export function spawnWorker(
   const main = join(sources.codeFolder, 'worker.js');
   const args = [...nodeFlags(settings, memoryMb), main, JSON.stringify(settings)];
   const child = spawn(process.execPath, args, {
-    env: { TZ: 'UTC' },
+    env: { TZ: sources.timeZone },
     cwd: packageRoot,
     stdio: ['pipe', 'pipe', 'pipe', 'pipe'],
     // In its own process group, it does not get the terminal's Ctrl-C.

@@ -1,3 +1,4 @@
+import { asTerminalLeaves } from '../../core/terminal-output.js';
 import { printable, truncate } from '../../core/text.js';
 import type { CellResult } from '../../kernel/cell-result.js';
 import type { AgentEvent } from '../../runs/events.js';
@@ -20,8 +21,10 @@ export class AgentView {
   readonly #screen: Surface;
   readonly #isVerbose: boolean;
   readonly #output = {
-    stdout: new LineBuffer((line) => this.#cellLine('›', line, String)),
-    stderr: new LineBuffer((line) => this.#cellLine('›', line, this.#screen.colors.yellow)),
+    stdout: new LineBuffer((line) => this.#cellLine('›', asTerminalLeaves(line), String)),
+    stderr: new LineBuffer((line) =>
+      this.#cellLine('›', asTerminalLeaves(line), this.#screen.colors.yellow),
+    ),
   };
   #reply: { step: number; view: ReplyView } | undefined;
   #cellLines = 0;
@@ -65,7 +68,12 @@ export class AgentView {
         break;
       case 'output':
         this.#output[event.stream].add(event.text);
-        screen.status(this.#output[event.stream].partial || 'Running');
+        screen.status(
+          asTerminalLeaves(this.#output[event.stream].partial.slice(-MAX_LINE_CHARS)) || 'Running',
+        );
+        break;
+      case 'display':
+        if (event.file) this.#cellLine('▣', event.file, dim);
         break;
       case 'approval-result':
         if (event.approved) this.#cellLine('✓', `${event.tool} was approved`, dim);

@@ -1,6 +1,10 @@
 /** The tools that `codewright mcp` offers, and the one kernel behind them. */
 import type { CallToolResult, Tool as ListedTool } from '@modelcontextprotocol/server';
-import { type CodeTool, type CodeToolOptions, createCodeTool } from '../../agent/code-tool.js';
+import {
+  type CodeTool,
+  type CodeToolOptions,
+  createCodeToolWithin,
+} from '../../agent/code-tool.js';
 import { chooseDialect } from '../../agent/dialects.js';
 import { LOOK_UP } from '../../agent/look-up-tools.js';
 import { likelyPictures, realPictures } from '../../agent/pictures.js';
@@ -10,9 +14,10 @@ import { clip } from '../../core/text.js';
 import { encodeValue } from '../../core/values.js';
 import type { ApprovalHandler } from '../../kernel/call-handler.js';
 import type { CellResult } from '../../kernel/cell-result.js';
+import type { Output } from '../../kernel/cell-run.js';
 import { collectFiles, type LoadedFile, type OutputFile } from '../../kernel/files.js';
 import { describeIssues, loadSchema } from '../../tools/schema.js';
-import { toIdentifier } from '../../tools/syntax.js';
+import { toPythonName } from '../../tools/syntax.js';
 import type { PythonTool, Tool } from '../../tools/tool.js';
 import { callTool } from '../../toolsmith/call-tool.js';
 import { lackedAmong } from '../../toolsmith/library.js';
@@ -36,13 +41,16 @@ export interface InterpreterOptions {
 export interface Asker {
   signal: AbortSignal;
   onApproval: ApprovalHandler;
+  onOutput?(output: Output): void;
 }
 
 type Input = Record<string, unknown>;
 type Outcome = { cell: CellResult; text: string; isError: boolean };
-type Offer = { listing: ListedTool; run(input: Input, signal: AbortSignal): Promise<Outcome> };
+type Offer = { listing: ListedTool; run(input: Input, asker: Asker): Promise<Outcome> };
 
 const RUN_CODE = 'run_code';
+// Hosts cut a tool's description there.
+const MAX_DESCRIPTION_CHARS = 2048;
 const MAX_WAITING = 64;
 const MAX_FILES_NAMED = 10;
 
@@ -61,7 +69,7 @@ export class Interpreter {
     const { language } = chooseDialect(options.language, sandbox.policy);
     const saved = registry && language === 'python' ? await loadSavedTools(registry, options) : [];
 
-    const code: CodeTool = await createCodeTool({
+    const code: CodeTool = await createCodeToolWithin(MAX_DESCRIPTION_CHARS, {
       sandbox,
       language,
       tools: [...hostTools, ...saved],
@@ -112,8 +120,8 @@ export class Interpreter {
     if (issues) throw new Error(`Bad arguments for ${name}: ${describeIssues(issues)}.`);
 
     this.#onApproval = onApproval;
-    const { cell, text, isError } = await offer.run(input, signal);
-    const files = await collectFiles(this.#code.kernel, cell.files);
+    const { cell, text, isError } = await offer.run(input, asker);
+    const files = await collectFiles(this.#code.kernel, cell.files, this.#options.sandbox.limits);
     const notes = (await this.#options.saveFiles(files)).slice(0, MAX_FILES_NAMED);
     const images = realPictures(likelyPictures(files)).map(({ data, mediaType }) => ({
       type: 'image' as const,
@@ -126,15 +134,27 @@ export class Interpreter {
   #offerCode(): Offer {
     const names = this.#options.files.map(({ name }) => JSON.stringify(name));
     const given = names.length > 0 ? `\n\nFiles in the working folder: ${names.join(', ')}` : '';
-    const code = { type: 'string', description: 'The code to run, with no fence.' };
+    const whole = this.#code.description + given;
+    // What does not fit, such as hundreds of names, goes on in the parameter's own description.
+    const end =
+      whole.length > MAX_DESCRIPTION_CHARS
+        ? whole.lastIndexOf('\n', MAX_DESCRIPTION_CHARS)
+        : whole.length;
+    const code = {
+      type: 'string',
+      description: `The code to run, with no fence.${whole.slice(end)}`,
+    };
     return {
       listing: {
         name: RUN_CODE,
-        description: this.#code.description + given,
+        description: whole.slice(0, end),
         inputSchema: { type: 'object', properties: { code }, required: ['code'] },
       },
-      run: async (input, abortSignal) => {
-        const cell = await this.#code.execute({ code: String(input.code) }, { abortSignal });
+      run: async (input, { signal: abortSignal, onOutput }) => {
+        const cell = await this.#code.execute(
+          { code: String(input.code) },
+          { abortSignal, onOutput },
+        );
         return { cell, text: cell.observation, isError: cell.status !== 'ok' };
       },
     };
@@ -143,8 +163,12 @@ export class Interpreter {
   #offerSaved({ name, description, input: schema }: PythonTool): Offer {
     return {
       listing: { name, description, inputSchema: { ...schema, type: 'object' } },
-      run: async (input, signal) => {
-        const { cell, outcome } = await callTool(this.#code.kernel, { name, input }, { signal });
+      run: async (input, { signal, onOutput }) => {
+        const { cell, outcome } = await callTool(
+          this.#code.kernel,
+          { name, input },
+          { signal, onOutput },
+        );
         const hasReturned = outcome !== undefined && 'returned' in outcome;
         const text = hasReturned
           ? asText(outcome.returned)
@@ -166,7 +190,7 @@ export function failure(text: string): CallToolResult {
 
 /** The active version of each saved tool that can run beside these host tools. */
 async function loadSavedTools(registry: Registry, { hostTools, onLeftOut }: InterpreterOptions) {
-  const taken = [RUN_CODE, LOOK_UP, ...hostTools.map(({ name }) => toIdentifier(name))];
+  const taken = [RUN_CODE, LOOK_UP, ...hostTools.map(({ name }) => toPythonName(name))];
   const tools: PythonTool[] = [];
   for (const { name, uses } of await registry.list()) {
     try {

@@ -3,12 +3,16 @@ import {
   CLIENT_CAPABILITIES_META_KEY,
   type McpRequestContext,
   Server,
+  type ServerContext,
 } from '@modelcontextprotocol/server';
 import { StdioServerTransport, serveStdio } from '@modelcontextprotocol/server/stdio';
 import { packageVersion } from '../../core/paths.js';
+import { asTerminalLeaves } from '../../core/terminal-output.js';
+import { printable, truncate } from '../../core/text.js';
 import { abortable } from '../../core/timing.js';
+import type { Output } from '../../kernel/cell-run.js';
 import { askByRequest, askByRoundTrip, CANNOT_ASK, canAsk } from './approvals.js';
-import type { Interpreter } from './interpreter.js';
+import type { Asker, Interpreter } from './interpreter.js';
 
 /** What {@link serveOnStdio} needs. */
 interface StdioOptions {
@@ -61,16 +65,46 @@ function createServer(ready: Promise<Interpreter>, { era }: McpRequestContext): 
   server.setRequestHandler('tools/list', async () => ({ tools: (await ready).listing }));
 
   server.setRequestHandler('tools/call', async ({ params }, { mcpReq: request }) => {
-    const interpreter = await ready;
-    const call = interpreter.call.bind(interpreter, params.name, params.arguments ?? {});
+    const call = async (asker: Asker) =>
+      (await ready).call(params.name, params.arguments ?? {}, { ...asker, onOutput });
+    const { onOutput, end } = reportProgress(request);
     const capabilities =
       era === 'modern'
         ? Reflect.get(request.envelope ?? {}, CLIENT_CAPABILITIES_META_KEY)
         : server.getClientCapabilities();
 
     const { signal } = request;
-    if (!canAsk(capabilities)) return call({ signal, onApproval: () => CANNOT_ASK });
-    return era === 'modern' ? askByRoundTrip(request, call) : askByRequest(request, call);
+    if (!canAsk(capabilities)) return call({ signal, onApproval: () => CANNOT_ASK }).finally(end);
+    return (era === 'modern' ? askByRoundTrip : askByRequest)(request, call).finally(end);
   });
   return server;
+}
+
+const PROGRESS_MS = 1000;
+const KEPT_OUTPUT_CHARS = 2000;
+const MAX_PROGRESS_CHARS = 200;
+
+/** Tells a client that has asked for it that its call goes on, with the last line of output. */
+function reportProgress(request: ServerContext['mcpReq']) {
+  const progressToken = request._meta?.progressToken;
+  let [progress, printed] = [0, ''];
+
+  function report(): void {
+    if (progressToken === undefined) return;
+    const line = asTerminalLeaves(printed).trim().split('\n').at(-1) || 'Running';
+    const params = {
+      progressToken,
+      progress: ++progress,
+      message: truncate(printable(line), MAX_PROGRESS_CHARS),
+    };
+    // A client that has gone is noticed elsewhere.
+    request.notify({ method: 'notifications/progress', params }).catch(() => {});
+  }
+  const timer = setInterval(report, PROGRESS_MS).unref();
+  return {
+    onOutput({ text }: Output): void {
+      printed = (printed + text).slice(-KEPT_OUTPUT_CHARS);
+    },
+    end: () => clearInterval(timer),
+  };
 }

@@ -2,7 +2,7 @@ import type { Sandbox } from '../../backends/sandbox.js';
 import { clip, truncate } from '../../core/text.js';
 import { isRecord } from '../../core/values.js';
 import { fieldsOf } from '../../tools/schema-shape.js';
-import { toIdentifier, toLiteral } from '../../tools/syntax.js';
+import { toLiteral, toPythonName } from '../../tools/syntax.js';
 import type { PythonTool, Tool } from '../../tools/tool.js';
 import { type Called, callTool } from '../call-tool.js';
 import { matches } from './compare.js';
@@ -47,7 +47,7 @@ export async function runTests(
 
   let current: Trial = { calls: [] };
   const mocks = hostTools.map(({ name, description, input }): Tool => {
-    const execute = (given: unknown) => answer({ tool: toIdentifier(name), input: given }, current);
+    const execute = (given: unknown) => answer({ tool: toPythonName(name), input: given }, current);
     return { name, description, input, execute };
   });
   const kernel = await (await sandbox()).open({ tools: [...mocks, tool], seed: 0, signal });
@@ -129,7 +129,7 @@ function judgeCalls({ calls: wanted, tolerance }: TestCase, made: Call[]) {
     const hasArguments = Object.entries(want?.input ?? {}).every(([key, value]) =>
       matches(given[key], value, tolerance),
     );
-    if (want && toIdentifier(want.tool) === got?.tool && hasArguments) continue;
+    if (want && toPythonName(want.tool) === got?.tool && hasArguments) continue;
     return { message: `called ${show(got)} as call ${index + 1}. It should call ${show(want)}.` };
   }
   return undefined;
@@ -154,7 +154,7 @@ function describeCall(name: string, input: unknown, literals: TestCase['literals
 /** Why a case would not test what it seems to: it names a parameter or a host tool wrongly. */
 function misfitOf(each: TestCase, tool: PythonTool, hostTools: readonly Tool[]) {
   const { literals, mocks = {}, script } = each;
-  const hostNames = hostTools.map(({ name }) => toIdentifier(name));
+  const hostNames = hostTools.map(({ name }) => toPythonName(name));
   const stray = Object.keys(mocks).find((name) => !hostNames.includes(name));
   if (stray !== undefined) {
     return `it mocks ${stray}, which is no host tool. There are: ${hostNames.join(', ') || 'none'}`;

@@ -119,7 +119,7 @@ export class TaskJournal implements RunWriter, RunReader {
 
   addEvent(event: RunEvent): void {
     // A `reply` or a `cell-end` holds these again, whole.
-    if (event.type === 'text-delta' || event.type === 'output') return;
+    if (['text-delta', 'output', 'display'].includes(event.type)) return;
     const entryOf = (given: object) => ({
       seq: event.seq,
       event: this.#secrets.hide(encodeEvent(given)),

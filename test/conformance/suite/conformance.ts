@@ -2,6 +2,8 @@ import { describe } from 'vitest';
 import type { Bench } from '../../support/backends.js';
 import { cells } from './cells.js';
 import { confinement } from './confinement.js';
+import { displays } from './displays.js';
+import { environment } from './environment.js';
 import { files } from './files.js';
 import { lifetime } from './lifetime.js';
 import { policy } from './policy.js';
@@ -16,6 +18,8 @@ const PARTS = {
   values,
   tools,
   files,
+  displays,
+  environment,
   policy,
   recovery,
   snapshots,

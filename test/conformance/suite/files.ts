@@ -3,6 +3,7 @@ import { randomBytes } from 'node:crypto';
 import { mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
+import { tool } from '../../../src/index.js';
 import { answerOf, type Bench } from '../../support/backends.js';
 import { scratchFolder } from '../../support/scratch.js';
 
@@ -36,6 +37,55 @@ export function files({ fresh, open, confines, backend }: Bench): void {
     for (const letter of 'bcdefg') {
       expect(await namesAfter(`Path("given.txt").write_text("${letter}")`)).toEqual(['given.txt']);
     }
+  });
+
+  test.runIf(backend !== 'wasm')('a report is listed after 12,000 other files', async () => {
+    const code = 'for name in [*range(12_000), "report"]: open(str(name), "w").close()';
+    const { files } = await (await open({}, {})).run(code);
+    expect([files.length, files.at(-1)?.name]).toEqual([12_001, 'report']);
+  });
+
+  test.runIf(backend !== 'wasm')(
+    'sparse files past the disk limit are left out, by name',
+    async () => {
+      const code =
+        'for n in (9, 10, 11): open(str(n), "w").truncate(n << 20)\nopen("a", "w").write("a")';
+      expect(await (await fresh()).run(code)).toMatchObject({
+        files: [{ name: '9' }, { name: 'a' }],
+        leftOut: ['11', '10'].map((name) => ({ name, reason: expect.stringContaining('diskMb') })),
+      });
+    },
+  );
+
+  test.each([
+    ['python', 'final_answer([give("a"), give("b"), open("out/r (2).txt").read()])'],
+    [
+      'js',
+      'final_answer([await give({ text: "a" }), await give({ text: "b" }), await readFile("out/r (2).txt", "utf8")])',
+    ],
+  ])(
+    "a tool's files go to the working folder, and replace none, from %s",
+    async (language, code) => {
+      const give = tool({
+        name: 'give',
+        description: '',
+        input: { properties: { text: {} } },
+        execute: ({ text }) => ({ file: new File([String(text)], 'out/r.txt') }),
+      });
+      const cell = await (await open({ tools: [give] })).run(code, { language });
+      expect(cell.answer?.value).toEqual([{ file: 'out/r.txt' }, { file: 'out/r (2).txt' }, 'b']);
+      expect(cell.files).toHaveLength(2);
+    },
+  );
+
+  test("a tool's file cannot be named out of the working folder", async () => {
+    const tools = [tool({ name: 'give', description: '', execute: () => new File([], '../a') })];
+    expect((await (await open({ tools })).run('give()')).error?.message).toMatch(/is no file name/);
+  });
+
+  test('a name that only looks like that of a file is told so', async () => {
+    const cell = await (await fresh()).run('open("e\\u0301", "w").close()\nopen("\\u00e9")');
+    expect(cell.error?.traceback).toContain("Did you mean: 'e\\u0301'?");
   });
 
   test('a file that is left open is flushed when its cell ends', async () => {

@@ -4,7 +4,7 @@ import { tool } from '../../../src/index.js';
 import { answerOf, type Bench } from '../../support/backends.js';
 import { anyValue } from '../../support/values.js';
 
-const SET_UP = `import dataclasses, datetime, decimal, fractions
+const SET_UP = `import collections, dataclasses, datetime, decimal, enum, fractions, pathlib, uuid
 @dataclasses.dataclass
 class Point:
     x: int
@@ -25,7 +25,26 @@ export function values({ fresh, open }: Bench): void {
       '{1: 0, None: 0, (1, 2): 0, datetime.date(2024, 1, 2): 0}',
       { 1: 0, null: 0, '(1, 2)': 0, '2024-01-02': 0 },
     ],
-    ['range(3), 1j, Point', ['range(0, 3)', '1j', "<class '__main__.Point'>"]],
+    ['range(2), collections.deque([1]), {"a": 1}.items(), 1j', [[0, 1], [1], [['a', 1]], '1j']],
+    ['pathlib.Path("a/b"), enum.Enum("Size", {"L": 3}).L', ['a/b', 3]],
+    [
+      '{uuid.UUID(int=0): collections.Counter("aa")}',
+      { '00000000-0000-0000-0000-000000000000': { a: 2 } },
+    ],
+    [
+      '[datetime.timedelta(seconds=n) for n in (0, 90, -86400.5)]',
+      ['PT0S', 'PT1M30S', '-P1DT0.5S'],
+    ],
+    [
+      '[collections.OrderedDict.fromkeys(keys, 0) for keys in ((1, 2), (2, 1))]',
+      [
+        { 1: 0, 2: 0 },
+        [
+          [2, 0],
+          [1, 0],
+        ],
+      ],
+    ],
     ['{"$cw": "bytes", "value": "AA=="}', { $cw: 'bytes', value: 'AA==' }],
     ['"\\ud800"', '\ud800'],
   ])('%s comes out', async (expression, value) => {
@@ -37,6 +56,10 @@ export function values({ fresh, open }: Bench): void {
   test.each([
     ['a = []\na.append(a)', /contains itself/],
     ['a = {1: 0, "1": 0}', /both become '1'/],
+    ['a = [object()]', /type object cannot be sent; give data or text/],
+    ['a = {"f": len}', /cannot be sent/],
+    ['a = map(str, [1])', /give list\(\) of it/],
+    ['a = range(10 ** 9)', /over 32 MB/],
     ['a = "x" * 34_000_000', /over 32 MB; write it to a file/],
   ])('an answer that cannot be carried is an error: %j', async (code, message) => {
     const cell = await (await fresh()).run(`${code}\nfinal_answer(a)`);

@@ -7,6 +7,7 @@ import {
   type QuickJSOptions,
 } from 'quickjs-wasi';
 import { messageOf } from '../../../core/errors.js';
+import { offsetMinutes } from '../../../core/time-zone.js';
 import type { Controls } from '../inside/entry.js';
 import type { Host } from '../inside/host.js';
 import { CONTROLS, type WorkerStart } from '../messages.js';
@@ -22,7 +23,7 @@ type Argument = string | number | boolean | undefined | Uint8Array | JSValueHand
 
 /** One QuickJS, with our code loaded in it. Calls throw a `JSException` for what QuickJS throws. */
 export async function openEngine(
-  { compiled, memoryMb, snapshot }: WorkerStart,
+  { compiled, memoryMb, timeZone, snapshot }: WorkerStart,
   host: HostFunctions,
   shouldInterrupt: () => boolean,
 ) {
@@ -41,7 +42,7 @@ export async function openEngine(
     ...compiled,
     memoryLimit,
     maxStackSize: MAX_STACK_SIZE,
-    timezoneOffset: 0,
+    timezoneOffset: (seconds) => -offsetMinutes(timeZone, seconds * 1000),
     interruptHandler: () => shouldInterrupt() || isOvergrown(),
     onUnhandledRejection(promise, reason, isHandled) {
       if (isHandled) forget(promise.identity);

@@ -17,14 +17,14 @@ const METHODS: Record<LocaleMethod, Format> = {
   compare: ([a = '', b = ''], ...how) => a.localeCompare(b, ...how),
 };
 
-/** Formats or compares for a cell. The defaults are `en-US` and UTC, and never the host's own. */
-export function localise(request: string): string {
+/** Formats or compares for a cell. The defaults are `en-US` and `timeZone`, not the host's own. */
+export function localise(request: string, timeZone: string): string {
   if (request.length > MAX_REQUEST_CHARS) throw new Error('the text is too long');
   const [method, values, locales, options] = JSON.parse(request);
   const format = Object.entries(METHODS).find(([name]) => name === method)?.[1];
   if (!format) throw new Error('there is no such method');
 
   const wanted = [locales ?? [], 'en-US'].flat().map(String);
-  const settings = { timeZone: 'UTC', ...(isRecord(options) && options) };
+  const settings = { timeZone, ...(isRecord(options) && options) };
   return String(format([values].flat().map(String), wanted, settings));
 }

@@ -65,7 +65,7 @@ const host: HostFunctions = {
     fileInTransfer = id.toNumber();
     post({ type: 'file', id: fileInTransfer, name: name.toString(), data }, data);
   },
-  localise: (request) => localise(request.toString()),
+  localise: (request) => localise(request.toString(), start.timeZone),
   isPending: (promise) => promise.promiseState === PENDING,
 };
 

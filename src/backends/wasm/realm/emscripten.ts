@@ -48,6 +48,8 @@ export interface FileSystem {
   mkdev(path: string, device: number): void;
   create(path: string, mode: number): FsNode;
   mkdirTree(path: string): void;
+  symlink(target: string, path: string): void;
+  analyzePath(path: string): { exists: boolean };
   writeFile(path: string, data: Uint8Array, options: { canOwn: boolean }): void;
   open(path: string, flags: string): FsStream;
   lookupPath(path: string): { node: FsNode };

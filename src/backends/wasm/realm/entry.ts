@@ -89,6 +89,9 @@ export async function start(
         addMounts(FS, host, mounts);
         FS.mkdirTree(WORKING_FOLDER);
         FS.chdir(WORKING_FOLDER);
+        // As on `native`, unless a mount is there.
+        FS.mkdirTree('/mnt');
+        if (!FS.analyzePath('/mnt/data').exists) FS.symlink(WORKING_FOLDER, '/mnt/data');
         openDevices(FS, host);
       },
     ],

@@ -1,0 +1,168 @@
+"""IPython's display protocol. A picture or a page becomes a file, as there is no screen."""
+
+import json
+import os
+import re
+import sys
+from binascii import a2b_base64
+from collections.abc import Callable
+from itertools import count
+from typing import Any
+
+from .channel import Message
+from .plain_forms import is_instance
+
+Bundle = dict[str, Any]
+
+# The runner sets these. `announce` says whether the host has heard, as it does only from a cell.
+folder = "."
+announce: Callable[[Message], bool] = lambda _message: False  # noqa: E731
+
+_MAX_INLINE_CHARS = 100_000
+_PICTURES = {
+    "image/png": "png",
+    "image/jpeg": "jpg",
+    "image/svg+xml": "svg",
+    "image/gif": "gif",
+    "image/webp": "webp",
+    "application/pdf": "pdf",
+}
+_TEXTS = {
+    "text/html": "html",
+    "text/markdown": "md",
+    "text/latex": "tex",
+    "application/json": "json",
+}
+_METHODS = {
+    "image/png": "_repr_png_",
+    "image/jpeg": "_repr_jpeg_",
+    "image/svg+xml": "_repr_svg_",
+    "application/pdf": "_repr_pdf_",
+    "text/html": "_repr_html_",
+    "text/markdown": "_repr_markdown_",
+    "text/latex": "_repr_latex_",
+    "application/json": "_repr_json_",
+}
+_NOT_JUST_TEXT = r"(?i)<(script|iframe|canvas|img|svg|video|audio)\b"
+_BARE_REPR = r"<[\w.<>]+ (object( at \w+)?|at \w+)>"
+_PLAIN_TYPES = frozenset((int, float, bool, str, bytes, list, tuple, dict, set))
+_open = open
+
+
+def display(*objects: object, raw: bool = False, **_options: object) -> None:
+    """Shows each object in its richest form: a picture, a page, a table or text."""
+    for each in objects:
+        if raw and isinstance(each, dict):
+            publish(each)
+        elif is_instance(each, "matplotlib.figure", "Figure"):
+            sys.modules[f"{__package__}.plots"].show_figure(each, again=True)
+        elif (bundle := _bundle_of(each)) or not hasattr(type(each), "_ipython_display_"):
+            publish({"text/plain": repr(each), **bundle})
+        else:
+            each._ipython_display_()  # type: ignore[attr-defined]
+
+
+def show_last_value(value: object, text: str) -> None:
+    """The rich forms of a cell's last expression, whose `text` goes in its result."""
+    if type(value) in _PLAIN_TYPES:
+        return
+    if is_instance(value, "matplotlib.figure", "Figure"):
+        sys.modules[f"{__package__}.plots"].show_figure(value, if_drawn_on=True)
+    elif bundle := _bundle_of(value):
+        publish({**bundle, "text/plain": text}, prints=False)
+
+
+def publish(bundle: Bundle, *, prints: bool = True) -> None:
+    text = str(bundle.get("text/plain", ""))
+    forms = {kind: bundle[kind] for kind in _TEXTS if bundle.get(kind) is not None}
+    forms = {
+        kind: form if isinstance(form, str) else json.dumps(form, default=str)
+        for kind, form in forms.items()
+    }
+    says_nothing = not text or re.fullmatch(_BARE_REPR, text)
+
+    if picture := next((kind for kind in _PICTURES if bundle.get(kind)), None):
+        data = bundle[picture]
+        is_base64 = isinstance(data, str) and picture != "image/svg+xml"
+        show_file(_save(a2b_base64(data) if is_base64 else data, _PICTURES[picture]))
+    elif large := next((kind for kind in forms if len(forms[kind]) > _MAX_INLINE_CHARS), None):
+        if prints and not says_nothing and not re.search(_NOT_JUST_TEXT, forms[large]):
+            print(text)
+        show_file(_save(forms[large], _TEXTS[large]))
+    elif (page := forms.get("text/html")) and (says_nothing or re.search(_NOT_JUST_TEXT, page)):
+        show_file(_save(page, "html"))
+    else:
+        text = next(iter(forms.values()), text) if says_nothing else text
+        line = f"{text}\n" if prints else ""
+        is_shown = forms and len(line) <= _MAX_INLINE_CHARS
+        if not (is_shown and announce({"type": "display", "data": forms, "text": line})):
+            print(line, end="")
+
+
+def show_file(path: str) -> None:
+    announce({"type": "display", "file": os.path.relpath(path, folder), "data": {}, "text": ""})
+
+
+def free_path(extension: str) -> str:
+    paths = (os.path.join(folder, f"figure-{number}.{extension}") for number in count(1))
+    return next(path for path in paths if not os.path.lexists(path))
+
+
+def _save(content: str | bytes, extension: str) -> str:
+    if extension == "html" and isinstance(content, str) and not content.isascii():
+        # A browser takes a file with no mark for Windows-1252.
+        content = f"\ufeff{content}"
+    path = free_path(extension)
+    with _open(path, "wb") as file:
+        file.write(content.encode(errors="replace") if isinstance(content, str) else content)
+    return path
+
+
+def _bundle_of(value: Any) -> Bundle:
+    if is_instance(value, "plotly.basedatatypes", "BaseFigure"):
+        # Its own forms load their script from the network.
+        return {"text/html": value.to_html(include_plotlyjs=True)}
+
+    bundle = dict(_ask(value, "_repr_mimebundle_", include=None, exclude=None) or {})
+    for kind, method in _METHODS.items():
+        if any(bundle.get(picture) for picture in _PICTURES):
+            break
+        if kind not in bundle and (form := _ask(value, method)) is not None:
+            bundle[kind] = form
+    return bundle
+
+
+def _ask(value: object, method: str, **keywords: object) -> Any:
+    # On the class, as some objects answer to any name.
+    if not callable(getattr(type(value), method, None)):
+        return None
+    try:
+        form = getattr(value, method)(**keywords)
+    except NotImplementedError:
+        return None
+    except MemoryError:
+        raise
+    except Exception as error:
+        print(f"{type(value).__name__}.{method} failed: {error!r}", file=sys.stderr)
+        return None
+    # The second of a pair is metadata.
+    return form[0] if isinstance(form, tuple) else form
+
+
+def fit_ipython(module: Any) -> None:
+    """With no shell of its own, IPython's `display` would only print."""
+    module.display = display
+    module.publish_display_data = lambda data, *_more, **_options: publish(data)
+
+
+def fit_pillow(module: Any) -> None:
+    module.Image.show = lambda image, title=None: display(image)
+
+
+def fit_plotly(renderers: Any) -> None:
+    def show(fig: object, *_positional: object, **_keywords: object) -> None:
+        from plotly.graph_objects import Figure  # type: ignore[import-not-found]
+
+        display(Figure(fig) if isinstance(fig, dict) else fig)
+
+    renderers.show = show
