@@ -186,6 +186,11 @@ final_answer([frame, frame.groupby("k")[["n"]].sum(), frame["k"].value_counts(),
       '[pd.Timedelta("1 day 1ns"), np.array([90, "NaT"], "m8[s]")]',
       ['P1DT0.000000001S', ['PT1M30S', null]],
     ],
+    ['df.rename(columns={"n": "count"})["count"]', [5, 5, 7]],
+    [
+      'np.array([(1, "2024-01-02T03")], [("n", "i4"), ("at", "M8[h]")])',
+      [{ n: 1, at: '2024-01-02T03:00:00' }],
+    ],
     ['df[["n"]].dtypes', { n: 'int64' }],
   ])('%s comes out whole', async (expression, value) => {
     expect(await answerOf(await sandbox.open(), `${FRAME}final_answer(${expression})`)).toEqual(
@@ -199,6 +204,7 @@ final_answer([frame, frame.groupby("k")[["n"]].sum(), frame["k"].value_counts(),
     ['df[df.n > 5]', z.array(z.object({ index: z.int() })), [{ index: 2 }]],
     ['df.n[::-1]', z.array(z.number()).nullable(), [7, 5, 5]],
     ['df.n[::-1]', z.record(z.string(), z.number()), { 0: 5, 1: 5, 2: 7 }],
+    ['__import__("decimal").Decimal("1.5")', z.number(), 1.5],
     ['df.n[2:]', z.array(z.tuple([z.int(), z.int()])), [[2, 7]]],
     ['df.groupby("a").n.sum()[:1]', z.array(row), [{ a: 'x', n: 10 }]],
   ])('%s takes the form that its schema has room for (%#)', async (expression, schema, value) => {

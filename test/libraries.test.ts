@@ -21,8 +21,8 @@ describe.runIf(process.env.CI || (hasPypi && AVAILABLE.includes('native')))('on 
     ['import plotly.graph_objects as go\ngo.Figure(go.Bar(y=[4])).show()', 'figure-1.html'],
     ['import plotly.io as pio\npio.show({"data": [{"y": [4]}]})', 'figure-1.html'],
     ['import plotly.graph_objects as go\ngo.Figure(go.Bar(y=[4]))', 'figure-1.html'],
-    ['from PIL import Image\nImage.new("RGB", (8, 8)).show()', 'figure-1.png'],
-    ['from IPython.display import display, HTML\ndisplay(HTML("<b>a</b>"))', 'figure-1.html'],
+    ['from PIL import Image\nImage.new("F", (8, 8)).show()', 'figure-1.png'],
+    ['from IPython.display import display, HTML\ndisplay(HTML("<svg/>"))', 'figure-1.html'],
   ])('%j shows a file', async (code, name) => {
     const cell = await run(code);
     expect(cell).toMatchObject({ stdout: '', stderr: '', files: [{ name }] });
@@ -32,9 +32,21 @@ describe.runIf(process.env.CI || (hasPypi && AVAILABLE.includes('native')))('on 
   test("SymPy's numbers are numbers where nothing is rounded, and it shows LaTeX", async () => {
     const code = `from sympy import *
 display(sqrt(2))
-final_answer([sqrt(49), Float(2.5), oo, S.true, Rational(1, 3), sqrt(2), N(pi, 20), eye(1)])`;
+final_answer([sqrt(49), Float(2.5), oo, S.true, Rational(1, 3), sqrt(2), N(pi, 20), Float('1e400', 15), eye(1)])`;
     expect(await run(code)).toMatchObject({
-      answer: { value: [7, 2.5, Infinity, true, '1/3', 'sqrt(2)', '3.1415926535897932385', [[1]]] },
+      answer: {
+        value: [
+          7,
+          2.5,
+          Infinity,
+          true,
+          '1/3',
+          'sqrt(2)',
+          '3.1415926535897932385',
+          '1.00000000000000e+400',
+          [[1]],
+        ],
+      },
       displays: [{ data: { 'text/latex': expect.stringContaining('\\sqrt{2}') } }],
     });
   });

@@ -49,7 +49,16 @@ _PLAIN_TYPES = frozenset((int, float, bool, str, bytes, list, tuple, dict, set))
 _open = open
 
 
-def display(*objects: object, raw: bool = False, **_options: object) -> None:
+class _Handle:
+    """Nothing that was shown can be changed, so an update is shown anew."""
+
+    def display(self, shown: object, **options: Any) -> None:
+        display(shown, **options)
+
+    update = display
+
+
+def display(*objects: Any, raw: bool = False, **options: object) -> _Handle | None:
     """Shows each object in its richest form: a picture, a page, a table or text."""
     for each in objects:
         if raw and isinstance(each, dict):
@@ -59,44 +68,70 @@ def display(*objects: object, raw: bool = False, **_options: object) -> None:
         elif (bundle := _bundle_of(each)) or not hasattr(type(each), "_ipython_display_"):
             publish({"text/plain": repr(each), **bundle})
         else:
-            each._ipython_display_()  # type: ignore[attr-defined]
+            each._ipython_display_()
+    return _Handle() if options.get("display_id") else None
 
 
-def show_last_value(value: object, text: str) -> None:
-    """The rich forms of a cell's last expression, whose `text` goes in its result."""
+def show_last_value(value: Any) -> str:
+    """Shows the rich forms of a cell's last expression, and gives its text."""
+    text = repr(value)
     if type(value) in _PLAIN_TYPES:
-        return
+        return text
     if is_instance(value, "matplotlib.figure", "Figure"):
         sys.modules[f"{__package__}.plots"].show_figure(value, if_drawn_on=True)
     elif bundle := _bundle_of(value):
-        publish({**bundle, "text/plain": text}, prints=False)
+        return publish({"text/plain": text, **bundle}, prints=False) or text
+    else:
+        _ask(value, "_ipython_display_")
+    return text
 
 
-def publish(bundle: Bundle, *, prints: bool = True) -> None:
-    text = str(bundle.get("text/plain", ""))
-    forms = {kind: bundle[kind] for kind in _TEXTS if bundle.get(kind) is not None}
+def publish(bundle: Bundle, *, prints: bool = True) -> str:
+    """Gives the text that stands for it, which a picture or a page with scripts has none of."""
+    if picture := next((kind for kind in _PICTURES if bundle.get(kind)), None):
+        try:
+            data = bundle[picture]
+            is_base64 = isinstance(data, str) and picture != "image/svg+xml"
+            show_file(_save(a2b_base64(data) if is_base64 else data, _PICTURES[picture]))
+            return ""
+        except (TypeError, ValueError) as error:
+            print(f"Its {picture} could not be shown: {error}", file=sys.stderr)
+
     forms = {
         kind: form if isinstance(form, str) else json.dumps(form, default=str)
-        for kind, form in forms.items()
+        for kind, form in bundle.items()
+        if form is not None and (kind in _TEXTS or kind.endswith("+json"))
     }
-    says_nothing = not text or re.fullmatch(_BARE_REPR, text)
-
-    if picture := next((kind for kind in _PICTURES if bundle.get(kind)), None):
-        data = bundle[picture]
-        is_base64 = isinstance(data, str) and picture != "image/svg+xml"
-        show_file(_save(a2b_base64(data) if is_base64 else data, _PICTURES[picture]))
-    elif large := next((kind for kind in forms if len(forms[kind]) > _MAX_INLINE_CHARS), None):
-        if prints and not says_nothing and not re.search(_NOT_JUST_TEXT, forms[large]):
-            print(text)
-        show_file(_save(forms[large], _TEXTS[large]))
-    elif (page := forms.get("text/html")) and (says_nothing or re.search(_NOT_JUST_TEXT, page)):
+    page, text = forms.get("text/html", ""), str(bundle.get("text/plain", ""))
+    if re.search(_NOT_JUST_TEXT, page):
         show_file(_save(page, "html"))
+        return ""
+
+    is_bare = not text or re.fullmatch(_BARE_REPR, text)
+    if is_bare:
+        text = _text_of_html(page) if page else next(iter(forms.values()), text)
+    line = f"{text}\n" if prints else ""
+    large = next((kind for kind in forms if len(forms[kind]) > _MAX_INLINE_CHARS), None)
+    if saved := "text/html" if is_bare and page else large:
+        print(line, end="")
+        show_file(_save(forms[saved], _TEXTS.get(saved, "json")))
     else:
-        text = next(iter(forms.values()), text) if says_nothing else text
-        line = f"{text}\n" if prints else ""
-        is_shown = forms and len(line) <= _MAX_INLINE_CHARS
-        if not (is_shown and announce({"type": "display", "data": forms, "text": line})):
+        # The host prints it, so as to know its place, unless the code has redirected its output.
+        is_rich = forms and len(line) <= _MAX_INLINE_CHARS and sys.stdout is sys.__stdout__
+        if not (is_rich and announce({"type": "display", "data": forms, "text": line})):
             print(line, end="")
+    return text
+
+
+def _text_of_html(page: str) -> str:
+    """Its words, with a table's rows on lines."""
+    from html import unescape
+
+    page = " ".join(re.sub(r"(?is)<style\b.*?</style>", "", page).split())
+    page = re.sub(r"(?i)</t[dh]>\s*(?=<t[dh])", " | ", page)
+    page = re.sub(r"(?i)<br\b[^<>]*>|</(tr|p|h\d|li|div|caption)>", "\n", page)
+    lines = unescape(re.sub(r"<[^<>]*>", "", page)).splitlines()
+    return "\n".join(filter(None, map(str.strip, lines)))
 
 
 def show_file(path: str) -> None:
@@ -112,9 +147,10 @@ def _save(content: str | bytes, extension: str) -> str:
     if extension == "html" and isinstance(content, str) and not content.isascii():
         # A browser takes a file with no mark for Windows-1252.
         content = f"\ufeff{content}"
+    data = content.encode(errors="replace") if isinstance(content, str) else memoryview(content)
     path = free_path(extension)
     with _open(path, "wb") as file:
-        file.write(content.encode(errors="replace") if isinstance(content, str) else content)
+        file.write(data)
     return path
 
 
@@ -156,7 +192,11 @@ def fit_ipython(module: Any) -> None:
 
 
 def fit_pillow(module: Any) -> None:
-    module.Image.show = lambda image, title=None: display(image)
+    def show(image: Any, title: object = None) -> None:
+        is_savable = image.mode in ("1", "L", "LA", "P", "RGB", "RGBA", "I;16")
+        display(image if is_savable else image.convert(module.getmodebase(image.mode)))
+
+    module.Image.show = show
 
 
 def fit_plotly(renderers: Any) -> None:

@@ -16,7 +16,8 @@ from .channel import Message
 MAX_LISTED_FILES = 100_000
 # With these, a listing fits in a frame even if each character has to be escaped.
 _MAX_LISTED_CHARS = 3_000_000
-_MAX_TEMPORARY_FILES = 200
+_MAX_TEMPORARY_FILES = 5000
+_MAX_NAMED_FILES = 200
 
 # File times are coarse, so a rewrite soon after a look can leave size and time as they were.
 # Small files that are that fresh are compared by content as well.
@@ -147,25 +148,23 @@ class TemporaryFolder:
 
     def __init__(self, path: str) -> None:
         self.path = path
-        self._began_ns = 0
-        self._reported: set[tuple[str, int]] = set()
-
-    def begin_cell(self) -> None:
-        self._began_ns = time_ns() - FRESH_NS
+        self._seen: set[tuple[int, int, str]] = set()
 
     def written(self) -> list[str]:
-        """The paths of the files that the cell has written, but for hidden ones, such as caches."""
-        found = set(islice(self._walk(self.path, depth=2), _MAX_TEMPORARY_FILES))
-        new, self._reported = found - self._reported, found
-        return sorted(path for path, _ in new)
+        """The latest files since the last look, but for hidden ones, such as caches."""
+        before, self._seen = self._seen, set(islice(self._walk(), _MAX_TEMPORARY_FILES))
+        latest = sorted(self._seen - before)[-_MAX_NAMED_FILES:]
+        return sorted(path for _, _, path in latest)
 
-    def _walk(self, folder: str, depth: int) -> Iterator[tuple[str, int]]:
-        with suppress(OSError), scandir(folder) as entries:
-            for entry in islice(entries, _MAX_TEMPORARY_FILES * 10):
-                if entry.name.startswith((".", "pytest-of-", "__pycache__")):
-                    continue
-                if entry.is_file(follow_symlinks=False):
-                    if (written_ns := entry.stat().st_mtime_ns) >= self._began_ns:
-                        yield entry.path, written_ns
-                elif depth > 0 and entry.is_dir(follow_symlinks=False):
-                    yield from self._walk(entry.path, depth - 1)
+    def _walk(self) -> Iterator[tuple[int, int, str]]:
+        folders = [self.path]
+        for folder in folders:
+            with suppress(OSError), scandir(folder) as entries:
+                for entry in entries:
+                    if entry.name.startswith((".", "pytest-of-", "__pycache__")):
+                        continue
+                    if entry.is_file(follow_symlinks=False):
+                        status = entry.stat()
+                        yield status.st_ctime_ns, status.st_size, entry.path
+                    elif entry.is_dir(follow_symlinks=False):
+                        folders.append(entry.path)

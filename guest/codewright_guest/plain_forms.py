@@ -104,16 +104,34 @@ def _from_timedelta(value: Any) -> str:
     return _duration(microseconds * 1000 + getattr(value, "nanoseconds", 0))
 
 
-def _from_sympy(value: Any) -> object:
+def _from_datetime(value: Any, shape: Shape) -> object:
+    if shape and shape.get("wants") == "time" and value.tzinfo is None:
+        value = sys.modules["datetime"].datetime.combine(value, value.time()).astimezone()
+    return value.isoformat()
+
+
+def _from_exact_number(value: Any, shape: Shape) -> object:
+    """A float would round it, so it is text unless its receiver takes only numbers."""
+    with suppress(TypeError, OverflowError):
+        if shape and shape.get("wants") == "number":
+            return float(value)
+    return str(value)
+
+
+def _from_sympy(value: Any, shape: Shape) -> object:
     sympy = sys.modules["sympy"]
     if value is sympy.true or value is sympy.false:
         return bool(value)
     if value.is_Integer:
         return int(value)
-    # A float would round a fraction, a root, or a number with more digits than it has.
-    if value.is_Number and not value.is_Rational and getattr(value, "_prec", 0) <= 53:
+    if isinstance(value, (sympy.FiniteSet, sympy.Tuple)):
+        return list(value)
+    if isinstance(value, sympy.Dict):
+        return dict(value.items())
+    is_float = value.is_Number and not value.is_Rational
+    if is_float and (not value.is_Float or sympy.Float(float(value)) == value):
         return float(value)
-    return list(value) if isinstance(value, (sympy.FiniteSet, sympy.Tuple)) else str(value)
+    return _from_exact_number(value, shape)
 
 
 def _from_array(array: Any) -> object:
@@ -127,6 +145,10 @@ def _from_array(array: Any) -> object:
 def _from_numpy(value: Any) -> Any:
     """`tolist` alone would give nanoseconds as bare integers, and a long double as itself."""
     kind = value.dtype.kind
+    if value.dtype.names and value.ndim == 0:
+        return {name: value[name] for name in value.dtype.names}
+    if value.dtype.names:
+        return list(value)
     if kind not in "Mm":
         return (value.astype({"f": float, "c": complex}[kind]) if kind in "fc" else value).tolist()
     if value.ndim > 0:
@@ -134,7 +156,7 @@ def _from_numpy(value: Any) -> Any:
     if str(value) == "NaT":
         return None
     if kind == "M":
-        return str(value)
+        return str(value.astype("M8[s]") if value.dtype.name.endswith(("[h]", "[m]")) else value)
 
     numpy = sys.modules["numpy"]
     unit, multiple = numpy.datetime_data(value.dtype)
@@ -151,10 +173,7 @@ def _is_default(index: Any) -> bool:
 
 
 def _from_frame(frame: Any, shape: Shape) -> object:
-    columns = [_column_name(name) for name in frame.columns]
-    if len(set(columns)) < len(columns):
-        raise ValueError("two columns of the DataFrame have one name; rename one")
-
+    columns = _distinct([_column_name(name) for name in frame.columns])
     values = [frame.iloc[:, at] for at in range(len(columns))]
     row = shape.get("items") if shape else None
     index = frame.index
@@ -172,14 +191,19 @@ def _from_frame(frame: Any, shape: Shape) -> object:
     return Items(records, len(frame), sum(len(name) + 5 for name in columns))
 
 
+def _distinct(columns: list[str]) -> list[str]:
+    if len(set(columns)) < len(columns):
+        raise ValueError("two columns of the table have one name; rename one")
+    return columns
+
+
 def _column_name(name: object) -> str:
     parts = name if isinstance(name, tuple) else (name,)
     return "_".join(filter(None, map(key_name, parts)))
 
 
 def _from_series(series: Any, shape: Shape) -> object:
-    # Whole numbers from 0 can be labels too, as after `value_counts`, which names its result.
-    has_labels = series.name in ("count", "proportion") or not _is_default(series.index)
+    has_labels = not _is_default(series.index)
     takes_list = not shape or "items" in shape
     takes_object = not shape or "fields" in shape
 
@@ -218,6 +242,7 @@ def _keeps_order(names: Iterable[str]) -> bool:
 
 
 def _from_arrow_table(table: Any) -> object:
+    _distinct(table.column_names)
     batches = table.to_batches(SLICE_ITEMS)
     return Items(chain.from_iterable(batch.to_pylist() for batch in batches), len(table))
 
@@ -226,6 +251,8 @@ def _from_arrow_table(table: Any) -> object:
 _FORMS: list[tuple[str, Callable[..., object]]] = [
     ("pandas._libs.missing.NAType pandas._libs.tslibs.nattype.NaTType", lambda _value: None),
     ("enum.Enum", lambda member: member.value),
+    ("datetime.datetime", _from_datetime),
+    ("decimal.Decimal fractions.Fraction", _from_exact_number),
     ("datetime.date datetime.time", lambda value: value.isoformat()),
     ("datetime.timedelta", _from_timedelta),
     ("numpy.ndarray", _from_array),
@@ -239,7 +266,7 @@ _FORMS: list[tuple[str, Callable[..., object]]] = [
         lambda items: Items(items, len(items)),
     ),
     (
-        "decimal.Decimal fractions.Fraction builtins.complex uuid.UUID datetime.tzinfo "
+        "builtins.complex uuid.UUID datetime.tzinfo "
         "ipaddress._IPAddressBase pandas.Period pandas.Interval numpy.dtype "
         "pandas.api.extensions.ExtensionDtype polars.DataType",
         str,
@@ -247,14 +274,21 @@ _FORMS: list[tuple[str, Callable[..., object]]] = [
     ("polars.DataFrame", lambda frame: Items(frame.iter_rows(named=True), len(frame))),
     ("pyarrow.Table", _from_arrow_table),
     ("pyarrow.Scalar", lambda scalar: scalar.as_py()),
-    ("sympy.MatrixBase", lambda matrix: matrix.tolist()),
+    ("sympy.MatrixBase sympy.NDimArray", lambda matrix: matrix.tolist()),
     ("sympy.Basic", _from_sympy),
-    ("pydantic.main.BaseModel", lambda model: model.model_dump()),
+    ("pydantic.main.BaseModel", lambda model: model.model_dump(mode="json")),
     ("types.SimpleNamespace", vars),
     ("builtins.BaseException", lambda error: {"name": type(error).__name__, "message": str(error)}),
     ("builtins.str", str.__str__),
     ("builtins.int", int),
     ("builtins.float", float),
 ]
-_SHAPED = (_from_frame, _from_series, _from_ordered_dict)
+_SHAPED = {
+    _from_frame,
+    _from_series,
+    _from_ordered_dict,
+    _from_datetime,
+    _from_exact_number,
+    _from_sympy,
+}
 _form_of_type: dict[type, Callable[..., object]] = {}

@@ -69,7 +69,8 @@ def show_figure(figure: Any, *, again: bool = False, if_drawn_on: bool = False) 
     if if_drawn_on and not _has_content(figure):
         return
     try:
-        if figure.stale or (again and figure not in _unshown):
+        is_gone = figure in _unshown and not os.path.exists(_unshown[figure])
+        if figure.stale or is_gone or (again and figure not in _unshown):
             path = display.free_path("png")
             figure.savefig(path, bbox_inches="tight")
             _unshown[figure] = path

@@ -147,6 +147,8 @@ class Runner:
         # A function keeps the builtins that its globals have when it is made.
         self._bind_own_names()
         self._channel.send(self._snapshots.load(request))
+        # No cell has written these.
+        self._temporary.written()
 
     def _serve_in_cell(self, pause: Message) -> None:
         """Called by whichever thread waits for a tool. The cell may have ended meanwhile."""
@@ -180,7 +182,6 @@ class Runner:
 
         self._has_run = True
         self._calls.begin_cell(request.get("answerShape"))
-        self._temporary.begin_cell()
         self._readings.begin_cell(request.get("readings"))
         outcome = self._outcome_of(request)
         self._readings.end_cell()
@@ -212,9 +213,7 @@ class Runner:
                 plots.show_open_figures()
             if value is None or self._calls.answered:
                 return {}
-            text = repr(value)
-            display.show_last_value(value, text)
-            return {"value": clip(text, MAX_VALUE_CHARS)}
+            return {"value": clip(display.show_last_value(value), MAX_VALUE_CHARS)}
         except MemoryError as error:
             # Sent first, as there may be no room left to describe the error.
             write(self._channel.outbound, _OUT_OF_MEMORY)

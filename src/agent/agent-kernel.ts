@@ -191,17 +191,20 @@ export class AgentKernel {
     for (const { name } of files) this.#names.add(name);
   }
 
-  /** One that does not fit is left out. */
-  async put(files: readonly LoadedFile[]): Promise<void> {
-    if (files.length === 0) return;
+  /** One that does not fit is left out. Says whether all did. */
+  async put(files: readonly LoadedFile[]): Promise<boolean> {
+    if (files.length === 0) return true;
     const kernel = await this.ready();
     this.touch();
     this.noteFiles(files);
+    let allFit = true;
     for (const { name, data } of files) {
       await kernel.putFile(name, data, { isStored: false }).catch((error: unknown) => {
         if (!isAboutFile(error)) throw error;
+        allFit = false;
       });
     }
+    return allFit;
   }
 
   /** The files as they stand now. With none to fetch, the kernel is not waited for. */

@@ -22,6 +22,7 @@ import {
 import { type AgentParts, callingOf, type Setup, setUp } from './setup.js';
 import { beginningOf, Steps } from './steps.js';
 import type { Job } from './team.js';
+import { rescueTemporaryFiles } from './temporary-files.js';
 
 const MAX_ATTACHED_PICTURES = 20;
 
@@ -82,12 +83,25 @@ export async function performJob(
     });
 
     await run.written;
+    const rescued =
+      ending.status === 'answered' ? await rescueTemporaryFiles(agentRun, ending.answer) : [];
+    await run.written;
     const files =
       ending.status === 'paused'
         ? storedFilesOf(agentRun)
         : await kernel.collect([...agentRun.files.values()]);
     const usage = { ...run.usage };
-    return { runId: run.id, ...ending, steps: steps.progress.steps, usage, files };
+    const leftOut = [...(run.state?.leftOut ?? [])]
+      .filter(([name]) => !rescued.includes(name) && !agentRun.files.has(name))
+      .map(([name, reason]) => ({ name, reason }));
+    return {
+      runId: run.id,
+      ...ending,
+      steps: steps.progress.steps,
+      usage,
+      files,
+      ...(leftOut.length > 0 && { leftOut }),
+    };
   } finally {
     deadline?.cancel();
     await run.settle();

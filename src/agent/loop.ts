@@ -29,7 +29,6 @@ import { likelyPictures, realPictures } from './pictures.js';
 import { runCell } from './run-cell.js';
 import { callingOf } from './setup.js';
 import { type Delegate, handoffName } from './team.js';
-import { rescueTemporaryFiles } from './temporary-files.js';
 
 // A reply that was cut off is often one line repeated, which a model would go on copying.
 const UNUSABLE_REPLY_CHARS = 300;
@@ -71,7 +70,6 @@ export async function loop(agent: AgentRun): Promise<Ending<unknown>> {
       actions.length > 0
         ? await act(agent, reply, actions)
         : await takeProse(agent, reply, reading);
-    if (ending?.status === 'answered') await rescueTemporaryFiles(agent, ending.answer);
     if (ending) return ending;
   }
 }

@@ -86,7 +86,8 @@ function outputOf(results: CellResult[], maxChars: number): { output: string; is
       .join('\n');
 
   const whole = printedWith(String);
-  const traceback = tidy(results.at(-1)?.error?.traceback ?? '');
+  // A message may quote data, whose carriage returns draw nothing.
+  const traceback = tidy(results.at(-1)?.error?.traceback.replace(/\r(?!\n)/g, '\\r') ?? '');
   const error = clip(traceback, Math.max(maxChars / 2, maxChars - whole.length));
   const room = maxChars - error.length;
   const stderrRoom = Math.max(room / 4, room - printedWith(() => '').length - parts.length);

@@ -29,6 +29,7 @@ test('the model hears once of a file in /tmp, which the user gets if the answer 
   );
   expect(told(2)).toBe('Output:\n1');
   expect(textsOf(result)).toEqual({ 'b.csv': 'b.csv' });
+  expect(result.leftOut).toEqual([{ name: '/tmp/a.csv', reason: expect.any(String) }]);
 });
 
 test('a file that the answering cell saves in /tmp is returned, and replaces none', async () => {
@@ -36,6 +37,29 @@ test('a file that the answering cell saves in /tmp is returned, and replaces non
   const { agent } = scripted([python(`${code}\nfinal_answer("done")`)]);
   const result = await agent.run('Go.', { files: [{ name: 'a.csv', data: 'given' }] });
   expect(textsOf(result)).toEqual({ 'tmp/a.csv': 'new' });
+});
+
+test('a later turn gets the files that its answer names, however deep, and though alike', async () => {
+  const write = `import os
+for path in ("/tmp/a/b/c/Makefile", "/tmp/d/Makefile"):
+    os.makedirs(os.path.dirname(path))
+    open(path, "w").write(path)`;
+  const answer = python(
+    'final_answer("See `/tmp/a/b/c/Makefile`, /tmp/none and /tmp/d/Makefile.")',
+  );
+  const { agent } = scripted([python(write), DONE, answer]);
+  await agent.run('Write.', { conversation: 'c' });
+  expect(textsOf(await agent.run('Where?', { conversation: 'c' }))).toEqual({
+    Makefile: '/tmp/a/b/c/Makefile',
+    'tmp/d/Makefile': '/tmp/d/Makefile',
+  });
+});
+
+test('a result between megabytes of progress is seen', async () => {
+  const bar = 'print("".join(f"\\rprogress {n}" for n in range(200_000)), end="")';
+  const { agent, told } = scripted([python(`${bar}\nprint("\\nRESULT")\n${bar}`), DONE]);
+  await agent.run('Go.');
+  expect(told(1)).toBe('Output:\nprogress 199999\nRESULT\nprogress 199999');
 });
 
 test('/mnt/data is the working folder, and another path gets a hint', async () => {

@@ -14,7 +14,7 @@ import { readSourceText, saveFiles, statusOfSaving } from './files.js';
 import type { SandboxFlags } from './flags.js';
 import type { Session } from './session.js';
 import { loadSettings } from './settings.js';
-import { printAnswer, printJson, say } from './terminal/print-result.js';
+import { describeLeftOut, printAnswer, printJson, say } from './terminal/print-result.js';
 
 /** The flags of `codewright exec`. */
 interface ExecFlags extends SandboxFlags {
@@ -22,7 +22,6 @@ interface ExecFlags extends SandboxFlags {
   retries?: number;
 }
 
-const MAX_LEFT_OUT = 10;
 const MARKDOWN = /^(md|markdown|mdx|qmd|rmd)$/i;
 
 /** `codewright exec`. Like `python`, it exits with the code's own status. */
@@ -93,12 +92,11 @@ function listenersFor({ json, verbose }: SandboxFlags, output: OutputWriter): Ce
   };
 }
 
-function printOutcome({ answer, value, truncated, leftOut = [] }: CellResult): void {
+function printOutcome({ answer, value, truncated, leftOut }: CellResult): void {
   if (answer) printAnswer(answer.value);
   // As with `python`, stdout holds only what the code printed.
   if (value !== undefined && process.stderr.isTTY) say(`=> ${value}`);
-  for (const { name, reason } of leftOut.slice(0, MAX_LEFT_OUT))
-    say(`Not saving ${name}: ${reason}.`);
+  for (const note of describeLeftOut(leftOut)) say(note);
   if (truncated) say('Output past 1 MiB was cut. Write it to a file instead.');
 }
 

@@ -17,7 +17,10 @@ export function findTimeZone(name: string): string | undefined {
 
 /** The zone of this machine's user. */
 export function localTimeZone(): string {
-  return findTimeZone(new Intl.DateTimeFormat().resolvedOptions().timeZone ?? 'UTC') ?? 'UTC';
+  // `Intl` knows no zone by its file.
+  const inFile = process.env.TZ?.split('zoneinfo/')[1];
+  const name = inFile ?? new Intl.DateTimeFormat().resolvedOptions().timeZone;
+  return findTimeZone(name ?? 'UTC') ?? 'UTC';
 }
 
 const formats = new Map<string, Intl.DateTimeFormat>();

@@ -3,6 +3,8 @@ import { StringDecoder } from 'node:string_decoder';
 const MAX_BYTES = 1024 * 1024;
 const HEAD_BYTES = MAX_BYTES / 2;
 const MARKER_ROOM_BYTES = 64;
+/** A state of a progress bar that a later one has been drawn over. */
+const OVERDRAWN = /\r[^\r\n]*(?=\r[^\n])/g;
 
 /**
  * One stream of a cell's output, kept whole up to 1 MiB and as its head and tail past that.
@@ -16,6 +18,7 @@ export class OutputCapture {
   #tail: Buffer[] = [];
   #tailBytes = 0;
   #totalBytes = 0;
+  #hasDropped = false;
 
   constructor(onText: (text: string) => void) {
     this.#onText = onText;
@@ -33,17 +36,17 @@ export class OutputCapture {
 
   finish(): { text: string; truncated: boolean } {
     this.#addText(this.#decoder.end());
-    const truncated = this.#totalBytes > MAX_BYTES;
+    const isCut = this.#totalBytes > MAX_BYTES && this.#dropOverdrawn() > MAX_BYTES;
     let tail = Buffer.concat(this.#tail);
     let marker = '';
-    if (truncated) {
+    if (isCut) {
       tail = tail.subarray(characterStart(tail, tail.length - HEAD_BYTES + MARKER_ROOM_BYTES));
       marker = `\n[… ${this.#totalBytes - this.#headBytes - tail.length} bytes cut …]\n`;
     }
 
     const rest = marker + tail.toString();
     if (rest) this.#onText(rest);
-    return { text: this.#head + rest, truncated };
+    return { text: this.#head + rest, truncated: isCut || this.#hasDropped };
   }
 
   #addText(text: string): void {
@@ -61,10 +64,23 @@ export class OutputCapture {
     if (room < bytes.length) this.#addToTail(bytes.subarray(room));
   }
 
+  /** Makes room before anything that can be seen is cut. Gives the bytes that are left in all. */
+  #dropOverdrawn(): number {
+    if (!this.#tail.some((bytes) => bytes.includes('\r'))) return this.#totalBytes;
+    const left = Buffer.from(
+      Buffer.concat(this.#tail).toString('latin1').replace(OVERDRAWN, ''),
+      'latin1',
+    );
+    this.#hasDropped ||= left.length < this.#tailBytes;
+    this.#totalBytes -= this.#tailBytes - left.length;
+    [this.#tail, this.#tailBytes] = [[left], left.length];
+    return this.#totalBytes;
+  }
+
   #addToTail(bytes: Buffer): void {
     this.#tail.push(bytes);
     this.#tailBytes += bytes.length;
-    if (this.#tailBytes <= 2 * MAX_BYTES) return;
+    if (this.#tailBytes <= 2 * MAX_BYTES || this.#dropOverdrawn() <= MAX_BYTES) return;
     this.#tail = [Buffer.concat(this.#tail).subarray(-HEAD_BYTES)];
     this.#tailBytes = HEAD_BYTES;
   }

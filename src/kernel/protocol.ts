@@ -155,7 +155,7 @@ export const guestMessage = z.discriminatedUnion('type', [
     exitCode: z.int().optional(),
     files: fileChanges,
     /** The paths of those that it wrote in its temporary folder. */
-    temporaryFiles: z.array(z.string().max(4096)).max(1000).optional(),
+    temporaryFiles: z.array(z.string()).max(1000).optional(),
     /** The kernel now holds something, such as a thread, that `undo` may be unable to keep. */
     isUndoInDoubt: z.boolean().optional(),
   }),

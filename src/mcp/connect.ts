@@ -147,14 +147,22 @@ function fromResult({ content, structuredContent, isError }: CallToolResult): un
     throw new Error(texts.join('\n') || details || 'the tool failed, and did not say why');
   }
   if (structuredContent !== undefined) {
-    // The text beside it is the same data, for clients that read no other.
     const value = withIntegers(structuredContent, BigInt);
-    const attached = content.filter(({ type }) => type !== 'text').map(fromBlock);
-    if (attached.length === 0) return value;
-    return isRecord(value) ? { ...value, _content: attached } : [value, ...attached];
+    const json = JSON.stringify(structuredContent);
+    const more = content.filter((block) => block.type !== 'text' || !isCopy(block.text, json));
+    if (more.length === 0) return value;
+    const _content = more.map(fromBlock);
+    return isRecord(value) && !('_content' in value)
+      ? { ...value, _content }
+      : [value, ..._content];
   }
   if (content.length === 0) return null;
   return texts.length === content.length ? texts.join('\n') : content.map(fromBlock);
+}
+
+/** Servers repeat their structured content as text, for clients that read no other. */
+function isCopy(text: string, json: string): boolean {
+  return /^\s*(\{.*\}|\[.*\])\s*$/s.test(text) || json.includes(JSON.stringify(text).slice(1, -1));
 }
 
 function fromBlock(block: ContentBlock): unknown {

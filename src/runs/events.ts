@@ -1,7 +1,7 @@
 /** What happens in a run of any kind. stored-events.ts checks these as a store gives them back. */
 
 import type { Decision, ToolCall, ToolResult } from '../kernel/call-handler.js';
-import type { CellResult, Display } from '../kernel/cell-result.js';
+import type { CellResult, Display, Dropped } from '../kernel/cell-result.js';
 import type { Output } from '../kernel/cell-run.js';
 import type { OutputFile } from '../kernel/files.js';
 import type { Reply, Usage } from '../models/model.js';
@@ -32,6 +32,8 @@ export type RunResult<Answer = unknown> = Ending<Answer> & {
   usage: Usage;
   /** Those that its code made or changed. */
   files: OutputFile[];
+  /** Any that it wrote and that are not among those, such as files in `/tmp`, and why. */
+  leftOut?: Dropped[];
 };
 
 /** An event, before it is given its place in a run. */

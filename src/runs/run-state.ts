@@ -85,8 +85,8 @@ export interface PartState {
   lastCell?: CellState;
   /** Those that its finished cells made or changed, by name. */
   files: Map<string, FileInfo>;
-  /** The names of those that they wrote and that were left out, such as any in `/tmp`. */
-  leftOut: Set<string>;
+  /** Those that they wrote and that were left out, such as any in `/tmp`: the reasons, by name. */
+  leftOut: Map<string, string>;
   /** By path. */
   phases: Map<string, PhaseState>;
   /** With that of the runs nested in it. */
@@ -171,7 +171,7 @@ export class RunState {
       replies: 0,
       cells: new Map(),
       files: new Map(),
-      leftOut: new Set(),
+      leftOut: new Map(),
       phases: new Map(),
       usage: noUsage(),
     };
@@ -255,7 +255,7 @@ function addToStep(
     case 'cell-end':
       if (cell) Object.assign(cell, { result: event.result, printed: '' });
       for (const file of event.result.files) part.files.set(file.name, file);
-      for (const { name } of event.result.leftOut ?? []) part.leftOut.add(name);
+      for (const { name, reason } of event.result.leftOut ?? []) part.leftOut.set(name, reason);
   }
 }
 

@@ -3,9 +3,11 @@ import { isRecord } from '../core/values.js';
 
 // Anything shorter is a placeholder such as `none`.
 const MIN_SECRET_CHARS = 8;
-// So is a word or two, or a number. Masking one of those would rewrite ordinary text.
+// So is a word or two, a number, or a phrase that says so. Masking those would rewrite ordinary text.
 const WORD = String.raw`(?:\p{Lu}?\p{Ll}{1,15}|\p{Lu}{1,15}|\d{1,12})`;
-const ORDINARY = new RegExp(`^(?!sk-)${WORD}(?:[-_ ]${WORD})?$`, 'u');
+const FEW_WORDS = new RegExp(`^(?!sk-)${WORD}(?:[-_ ]${WORD})?$`, 'u');
+const PHRASE =
+  /^(?=[\p{L}_ -]+$).*(?<!\p{L})(no|not|none|your|dummy|unused|placeholder)(?!\p{L})/iu;
 // The names of our own fields must not change.
 const MAX_OWN_NAME_CHARS = 13;
 
@@ -37,7 +39,7 @@ export class Secrets {
       );
     }
     this.#hidden = [...this.#marks]
-      .filter(([key]) => !ORDINARY.test(key))
+      .filter(([key]) => !FEW_WORDS.test(key) && !PHRASE.test(key))
       .sort(([a], [b]) => b.length - a.length);
   }
 

@@ -40,6 +40,7 @@ const totals = {
   usage: usageSchema,
   // A store keeps the bytes apart, and `Journal.resultOf` puts them back.
   files: z.array(z.custom<OutputFile>((file) => fileInfo.safeParse(file).success)),
+  leftOut: dropped.optional(),
 };
 
 const runResult = z.union([

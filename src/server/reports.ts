@@ -55,6 +55,7 @@ export const runReport = z
     steps: z.int().optional(),
     usage: usageSchema.optional(),
     files: z.array(z.object({ name: z.string(), size: z.int(), mediaType: z.string() })).optional(),
+    leftOut: z.array(z.object({ name: z.string(), reason: z.string() })).optional(),
     approvals: z.array(approval).optional(),
     results: z.record(z.string(), z.unknown()).optional(),
     phases: z.record(z.string(), phaseStatus).optional(),

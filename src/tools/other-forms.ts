@@ -21,11 +21,13 @@ export function otherFormsOf(value: unknown, expected: string, timeZone: string)
 
   const inUtc = `${written(timeMs)}Z`;
   if (expected === 'date') return [new Date(inUtc)];
-  if (offset) return [inUtc];
+  // As JavaScript writes it, if that drops nothing.
+  const utcForms = /^(\.\d{1,3}0*)?$/.test(fraction) ? [inUtc, new Date(inUtc).toJSON()] : [inUtc];
+  if (offset) return utcForms;
   const minutes = offsetMinutes(timeZone, timeMs);
   const zoned = written(timeMs + minutes * 60_000) + writeOffset(minutes);
   // pandas has no dates but its times at midnight.
-  return [zoned, inUtc, ...(/^[0:.]+$/.test(clock + fraction) ? [day] : [])];
+  return [zoned, ...utcForms, ...(/^[0:.]+$/.test(clock + fraction) ? [day] : [])];
 }
 
 /** `Date` would take 30 February for a day in March. */

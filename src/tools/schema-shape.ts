@@ -89,9 +89,15 @@ export function fieldsOf(node: unknown, root: SchemaNode): Field[] {
 
 /**
  * What a schema has room for, which decides the form of a table's labels. With `items` it takes a
- * list, with `fields` an object, and with `others` keys that it does not list. Null takes anything.
+ * list, with `fields` an object, and with `others` keys that it does not list. It `wants` a
+ * time with its offset, or a number where Python has a decimal. Null takes anything.
  */
-export type Shape = { items?: Shape; fields?: Record<string, Shape>; others?: Shape } | null;
+export type Shape = {
+  items?: Shape;
+  fields?: Record<string, Shape>;
+  others?: Shape;
+  wants?: 'time' | 'number';
+} | null;
 
 const MAX_SHAPE_DEPTH = 5;
 
@@ -107,7 +113,10 @@ export function shapeOf(node: unknown, root: SchemaNode, depth = 0): Shape {
   const object = takes('object') ?? parts.find((part) => part.properties);
   const listed = object ? fieldsOf(object, root) : [];
   const rest = object?.additionalProperties ?? listed.length === 0;
+  const wantsNumber = takes('number') && !takes('string');
   return {
+    ...(parts.some(({ format }) => format === 'date-time') && { wants: 'time' }),
+    ...(wantsNumber && { wants: 'number' }),
     ...(list && { items: list.prefixItems ? null : inner(list.items) }),
     ...(object && {
       fields: Object.fromEntries(listed.map((each) => [each.key, inner(each.schema)])),

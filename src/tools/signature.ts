@@ -20,8 +20,7 @@ export interface Binding {
   description: string;
   parameters: { name: string; key: string; required: boolean; nullable: boolean }[];
   takesAnyKeyword: boolean;
-  /** Left out if no parameter is a list or an object. */
-  shape?: Shape;
+  shape: Shape;
   /** The `TypedDict`s that this tool's signature brought in. */
   typeNames: string[];
   /** Once a call has succeeded, the cell ends as if with an answer of null. */
@@ -64,10 +63,6 @@ export function signatureOf(
   const docstring = paragraphs.filter(Boolean).join('\n\n');
   const header = `${name}(${list.join(', ')}) -> ${returns}`;
   const definition = `def ${header}:\n${toDocstring(docstring)}`;
-  const shape = shapeOf(input, input);
-  const isNested = Object.values(shape?.fields ?? {}).some(
-    (each) => each?.fields || (each && 'items' in each),
-  );
 
   return {
     header,
@@ -77,7 +72,7 @@ export function signatureOf(
       description: docstring,
       parameters: parameters.map(({ text: _text, note: _note, ...parameter }) => parameter),
       takesAnyKeyword,
-      ...(isNested && { shape }),
+      shape: shapeOf(input, input),
       typeNames: newTypes.map(([typeName]) => typeName),
       ...(tool.endsCell && { endsCell: true }),
       ...(tool.definesTools && { definesTools: true }),

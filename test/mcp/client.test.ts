@@ -64,7 +64,7 @@ test.for(['stdio', 'json', 'sse'])(
       kind === 'stdio' ? literal : { url: (await overHttp([...literal.args, kind])).url };
     const run = await open({ tools: (await connect(server)).tools });
     expect(await run('echo(id=2 ** 53 + 1, order="ASC 12345678901234567", wait="90s")')).toBe(
-      "{'id': 9007199254740993, 'order': 'ASC 12345678901234567', 'wait': '90s', '_content': [{'type': 'image', 'mimeType': 'image/png', 'data': b'\\x01\\x02'}]}",
+      "{'id': 9007199254740993, 'order': 'ASC 12345678901234567', 'wait': '90s', '_content': ['Cut short.', {'type': 'image', 'mimeType': 'image/png', 'data': b'\\x01\\x02'}]}",
     );
   },
 );

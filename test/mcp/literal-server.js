@@ -1,6 +1,6 @@
 /**
  * A server with no SDK, which would round numbers. Its one tool gives back the text of its
- * arguments, beside an image. With the argument `json` or `sse` it serves HTTP, and prints its port.
+ * arguments, beside some text and an image. With the argument `json` or `sse` it serves HTTP, and prints its port.
  */
 import { createServer } from 'node:http';
 import { createInterface } from 'node:readline';
@@ -15,7 +15,7 @@ const results = {
     '{"protocolVersion":"2025-06-18","capabilities":{"tools":{}},"serverInfo":{"name":"a","version":"1"},"instructions":"Weights are in stones."}',
   'tools/list': () => `{"tools":[{"name":"echo","inputSchema":${SCHEMA.replaceAll('\n', '')}}]}`,
   'tools/call': (line) =>
-    `{"content":[{"type":"image","mimeType":"image/png","data":"AQI="}],"structuredContent":${/"arguments":(\{.*?\})/.exec(line)?.[1]}}`,
+    `{"content":[{"type":"text","text":"90s"},{"type":"text","text":"Cut short."},{"type":"image","mimeType":"image/png","data":"AQI="}],"structuredContent":${/"arguments":(\{.*?\})/.exec(line)?.[1]}}`,
 };
 
 function replyTo(line) {

@@ -33,12 +33,14 @@ export function describeText(bytes: Buffer): string[] {
   const last = isWhole
     ? lines.slice(FIRST_LINES)
     : linesOf(decode(bytes.subarray((bytes.length - END_BYTES) & ~1))).slice(1);
-  const shown = [...lines.slice(0, FIRST_LINES), ...last.slice(-LAST_LINES)];
+  // A total may stand above blank lines and footnotes.
+  const end = last.filter((line) => line.trim() !== '').slice(-LAST_LINES);
+  const shown = [...lines.slice(0, FIRST_LINES), ...end];
   const widest = shown.findIndex(({ length }) => length > MAX_LINE_CHARS);
   const quoted = shown.map((line, index) =>
     (encoding ? quote : quoteBytes)(line, index === widest ? MAX_LONGEST_CHARS : MAX_LINE_CHARS),
   );
-  if (!isWhole || last.length > LAST_LINES)
+  if (!isWhole || last.length > end.length)
     quoted.splice(Math.min(FIRST_LINES, lines.length), 0, '…');
 
   const hasMark = bytes.toString('hex', 0, 3) === 'efbbbf';

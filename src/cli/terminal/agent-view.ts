@@ -3,6 +3,7 @@ import { printable, truncate } from '../../core/text.js';
 import type { CellResult } from '../../kernel/cell-result.js';
 import type { AgentEvent } from '../../runs/events.js';
 import { toLiteral } from '../../tools/syntax.js';
+import { describeLeftOut } from './print-result.js';
 import { LineBuffer, ReplyView } from './reply-view.js';
 import type { Surface } from './screen.js';
 
@@ -97,7 +98,8 @@ export class AgentView {
         screen.status('Waiting for the model');
         break;
       case 'run-end': {
-        const { steps, usage } = event.result;
+        const { steps, usage, leftOut } = event.result;
+        for (const note of describeLeftOut(leftOut)) screen.line(dim(printable(note)));
         const seconds = (tookMs / 1000).toFixed(1);
         screen.line();
         screen.line(

@@ -61,3 +61,10 @@ export function sendConsoleToStderr(): void {
   });
   globalThis.console = new Console(escaping);
 }
+
+const MAX_LEFT_OUT = 10;
+
+/** A line for each of the first few files that the user will not get. */
+export function describeLeftOut(files: readonly { name: string; reason: string }[] = []): string[] {
+  return files.slice(0, MAX_LEFT_OUT).map(({ name, reason }) => `Not saving ${name}: ${reason}.`);
+}

@@ -61,6 +61,19 @@ display(Shown({"image/svg+xml": "<svg/>"}), [1])`;
     });
   });
 
+  test.each([
+    ['{"text/markdown": "total **42**"}', 'total **42**'],
+    [
+      '{"text/html": "<style>a{}</style><tr><th>a</th> <td>1 &lt; 2</td></tr><p>b</p>"}',
+      'a | 1 < 2\nb',
+    ],
+    ['{"text/plain": "plain", "image/png": 5}', 'plain'],
+    ['{"application/vnd.chart+json": {"a": 1}}', '{"a": 1}'],
+  ])('what has %s and no repr can still be read', async (bundle, text) => {
+    const cell = await (await fresh()).run(`${SET_UP}display(Shown(${bundle}))\nShown(${bundle})`);
+    expect([cell.stdout, cell.value]).toEqual([`${text}\n`, text]);
+  });
+
   test('a flood of displays is bounded, and all their text is kept', async () => {
     const cell = await (await fresh()).run(`${SET_UP}for _ in range(1100): display(Table())`);
     expect([cell.displays?.length, cell.stdout]).toEqual([1000, 'a table\n'.repeat(1100)]);

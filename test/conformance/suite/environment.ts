@@ -7,7 +7,7 @@ export function environment({ fresh, open, backend }: Bench): void {
   const hasProcesses = backend !== 'wasm';
 
   test('`env` and `timeZone` reach Python, JavaScript and the tools, also after a reset', async () => {
-    const input = z.object({ at: z.date() });
+    const input = z.object({ at: z.coerce.date() });
     const tools = [tool({ name: 'book', description: '', input, execute: ({ at }) => at })];
     const kernel = await open({ tools }, { env: { STAGE: 'a b', N: 3 }, timeZone: 'europe/oslo' });
     await kernel.reset();
@@ -15,13 +15,14 @@ export function environment({ fresh, open, backend }: Bench): void {
     const code = `import os, time
 from datetime import datetime
 july = datetime.fromtimestamp(19919 * 86400)
-final_answer([os.environ["STAGE"], os.environ["N"], time.timezone, july.astimezone(), book(july)])`;
+final_answer([os.environ["STAGE"], os.environ["N"], time.timezone, july.astimezone(), book(july), book(datetime(2024, 10, 27, 2, 30, fold=1))])`;
     expect(await answerOf(kernel, code)).toEqual([
       'a b',
       '3',
       -3600,
       '2024-07-15T02:00:00+02:00',
       '2024-07-15T00:00:00.000Z',
+      '2024-10-27T01:30:00.000Z',
     ]);
     const script = `const july = new Date(19919 * 864e5);
 final_answer([july.getHours(), july.toLocaleTimeString('en-GB'), new Date(2024, 0, 1).toJSON()])`;
