@@ -3,6 +3,7 @@ import type { Sandbox } from '../backends/sandbox.js';
 import { CodewrightError } from '../core/errors.js';
 import { type AGENT_LANGUAGES, normaliseLanguage } from '../core/language.js';
 import { isAllowed, type Policy } from '../kernel/limits.js';
+import type { Calling } from '../models/model.js';
 import { type Declaration, declareTools, TypeScriptTypes } from '../tools/declarations.js';
 import { PythonTypes } from '../tools/signature.js';
 import { toLiteral, toPythonName, toScriptLiteral, toScriptName } from '../tools/syntax.js';
@@ -26,7 +27,7 @@ export interface Dialect {
   /** Each tool's whole definition, and its signature alone. */
   declareTools(toolbox: Toolbox): Declaration[];
   /** How the tools behave. `example` is the name of one. */
-  adviseOnTools(example: string, sandbox: Sandbox): string;
+  adviseOnTools(example: string, sandbox: Sandbox, calling: Calling): string;
   /** Said beside a task in text mode, where a model may copy the tools' definitions as stubs. */
   toolsAreReady: string;
   newTypeWriter(): TypeWriter;
@@ -99,13 +100,15 @@ const python: Dialect = {
     canImport(sandbox, 'matplotlib') && 'Open figures are saved as PNG files when a block ends.',
   ],
 
-  adviseOnTools(example, { policy }) {
+  adviseOnTools(example, { policy }, calling) {
     const atOnce = ` To make several calls at once, use \`await asyncio.gather(${example}.aio(…), …)\`.`;
-    return `They return plain values, such as dicts and lists, and raise ToolError when they fail.${policyAllows(policy, 'asyncio') ? atOnce : ''}`;
+    // Text mode is for weak models, which at any word of this write each tool again as an async stub.
+    const mayGather = calling === 'tool' && policyAllows(policy, 'asyncio');
+    return `They return plain values, such as dicts and lists, and raise ToolError when they fail.${mayGather ? atOnce : ''}`;
   },
 
   toolsAreReady:
-    'They exist already, so write no def or class for them. Only code can call them: think, then write a ```python block with plain calls.',
+    'They exist already, so write no def or class for them. Only code can call them, and not every task needs them. Think, then write a ```python block.',
 
   newTypeWriter: () => new PythonTypes(),
   adviceOnTypes: ' Write each TypedDict as a plain dict.',
@@ -159,7 +162,7 @@ const typescript: Dialect = {
     `Each takes one object and must be awaited. They give plain values, and throw ToolError when they fail. To make several calls at once, use \`await Promise.all([${example}(…), …])\`.`,
 
   toolsAreReady:
-    'They exist already, so declare none again. Only code can call them: think, then write a ```typescript block.',
+    'They exist already, so declare none again. Only code can call them, and not every task needs them. Think, then write a ```typescript block.',
 
   newTypeWriter: () => new TypeScriptTypes(),
   adviceOnTypes: '',

@@ -36,7 +36,7 @@ type ToolSetting = Pick<Setting, 'dialect' | 'sandbox' | 'toolbox' | 'pythonTool
 
 const MAX_PREVIEWS = 8;
 const CHECK_FILES =
-  'Before you compute from a table, check its separator and decimal mark, and look for rows of titles, units or totals and for marks that stand for gaps.';
+  'A table may have a header row, rows of units or totals, or marks for gaps. None of those is data.';
 
 // A weak model heeds this beside the task, and not in the system prompt. Unless it reads that
 // final_answer is built in, it writes a function of that name.
@@ -54,7 +54,7 @@ export async function openingMessages(setting: Setting, calling: Calling): Promi
   const parts = [
     describeMethod(dialect, calling),
     describeKernel(setting, skills),
-    describeTools(setting),
+    describeTools(setting, calling),
     describeSkills(skills, sandbox),
     `Today is ${setting.today}.`,
     instructions?.trim(),
@@ -156,7 +156,7 @@ export function describeKernel(
 }
 
 /** The tools' definitions, and how to call them. Empty if there are none. */
-export function describeTools(setting: ToolSetting): string {
+export function describeTools(setting: ToolSetting, calling: Calling = 'tool'): string {
   const { dialect, sandbox, toolbox, pythonTools } = setting;
   const { shown, folded } = declareTools(setting);
   const [firstName = pythonTools.find((tool) => !folded.includes(tool))?.name] = toolbox.keys();
@@ -170,7 +170,7 @@ export function describeTools(setting: ToolSetting): string {
         .map(({ tool }) => tool)
         .filter((tool) => !setting.foldsAll || !folded.includes(tool)),
     ),
-    dialect.adviseOnTools(dialect.toToolName(firstName), sandbox),
+    dialect.adviseOnTools(dialect.toToolName(firstName), sandbox, calling),
     [...toolbox.values()].some(({ tool, output }) => tool.group && !output) &&
       'Those with no definite return type mostly give text, which may be JSON.',
   ];

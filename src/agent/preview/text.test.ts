@@ -3,7 +3,7 @@ import { expect, test } from 'vitest';
 import { describeText } from './text.js';
 
 const TABLE = 'Ort;Wert\r\nKöln;1,5\r\n';
-const SHOWN = ['"Ort;Wert"', '"Köln;1,5"'];
+const SHOWN = ['Line 1: "Ort;Wert"', 'Line 2: "Köln;1,5"'];
 
 test.each([
   ['utf-8', Buffer.from(TABLE)],
@@ -17,8 +17,8 @@ test.each([
 test('an encoding that nothing names is not guessed', () => {
   expect(describeText(Buffer.from(TABLE, 'latin1'))).toEqual([
     expect.stringMatching(/^It is not UTF-8.* gbk /),
-    'b"Ort;Wert"',
-    'b"K\\xf6ln;1,5"',
+    'Line 1: b"Ort;Wert"',
+    'Line 2: b"K\\xf6ln;1,5"',
   ]);
   expect(describeText(Buffer.from('ab', 'utf16le'))).toEqual([
     expect.stringMatching(/UTF-16.* b"a\\x00b\\x00"$/),
@@ -29,9 +29,12 @@ test.each([20, 1_000_000])('of %i rows, the first and the last are shown', (coun
   const rows = Array.from({ length: count }, (_, index) => `é${index}`);
   const text = ['name', ...rows, 'Total'].join('\n');
   for (const bytes of [Buffer.from(text), Buffer.from(`\ufeff${text}`, 'utf16le')]) {
-    expect(describeText(bytes).slice(1).join(' ').replaceAll('"', '')).toBe(
-      `name é0 é1 é2 é3 é4 … é${count - 2} é${count - 1} Total`,
-    );
+    expect(
+      describeText(bytes)
+        .slice(1)
+        .join(' ')
+        .replace(/"|Line \d: /g, ''),
+    ).toBe(`name é0 é1 é2 é3 é4 It ends with: é${count - 2} é${count - 1} Total`);
   }
 });
 
@@ -49,7 +52,7 @@ test('whatever a file holds, its preview is short and stays in literals', () => 
     const [heading, ...lines] = describeText(Buffer.from(given));
     expect([heading, ...lines].join('\n').length).toBeLessThan(3200);
     for (const line of lines.filter((each) => !each.startsWith('As JSON'))) {
-      expect(line).toMatch(/^(…|b?"(?:[^"\\\p{C}\u2028]|\\.)*"…?)$/u);
+      expect(line).toMatch(/^(It ends with:|(Line \d: )?b?"(?:[^"\\\p{C}\u2028]|\\.)*"…?)$/u);
       expect(line).not.toContain('<|');
     }
   });

@@ -37,11 +37,14 @@ export function describeText(bytes: Buffer): string[] {
   const end = last.filter((line) => line.trim() !== '').slice(-LAST_LINES);
   const shown = [...lines.slice(0, FIRST_LINES), ...end];
   const widest = shown.findIndex(({ length }) => length > MAX_LINE_CHARS);
-  const quoted = shown.map((line, index) =>
-    (encoding ? quote : quoteBytes)(line, index === widest ? MAX_LONGEST_CHARS : MAX_LINE_CHARS),
-  );
-  if (!isWhole || last.length > end.length)
-    quoted.splice(Math.min(FIRST_LINES, lines.length), 0, '…');
+  const skips = !isWhole || last.length > end.length;
+  const numbered = skips ? Math.min(FIRST_LINES, lines.length) : shown.length;
+  const quoted = shown.map((line, index) => {
+    const maxChars = index === widest ? MAX_LONGEST_CHARS : MAX_LINE_CHARS;
+    const place = index < numbered ? `Line ${index + 1}: ` : '';
+    return place + (encoding ? quote : quoteBytes)(line, maxChars);
+  });
+  if (skips) quoted.splice(numbered, 0, 'It ends with:');
 
   const hasMark = bytes.toString('hex', 0, 3) === 'efbbbf';
   const name = marked ? 'utf-16' : hasMark ? 'utf-8-sig' : 'utf-8';
