@@ -5,7 +5,7 @@ from itertools import count
 from os import getpid
 from typing import Any, NoReturn
 
-from .channel import Channel, FrameTooLargeError, Message, with_json
+from .channel import Channel, FrameTooLargeError, Message, to_json
 from .plain_forms import Shape
 from .readings import Readings
 from .values import decode, encode
@@ -83,9 +83,8 @@ class Calls:
     def answer(self, value: object) -> NoReturn:
         # Sent at once, so that it stands whatever the cell goes on to do.
         if self.is_in_cell and not self.answered and not self.is_in_forked_child:
-            self.channel.send(
-                with_json({"type": "answer"}, "value", encode(value, self._answer_shape))
-            )
+            encoded = encode(value, self._answer_shape)
+            self.channel.send(f'{{"type":"answer","value":{encoded}}}')
             self.answered = True
         raise FinalAnswer
 
@@ -117,12 +116,15 @@ class Calls:
         self._pending[call_id] = deliver
         if waiting:
             self._blocking.add(call_id)
-        message = {"type": "tool-call", "id": call_id, "name": name}
-        message["waiting"] = waiting or bool(self._waiters)
-        if readings := self._readings.take_unsent():
-            message["readings"] = readings
+        # Written by hand, as `encoded` is JSON already. `to_json` is quick only for text.
+        readings = self._readings.take_unsent()
+        members = (
+            f'"id":{call_id},"name":{to_json(name)}'
+            + (',"waiting":true' if waiting or self._waiters else ',"waiting":false')
+            + (f',"readings":{to_json(readings)}' if readings else "")
+        )
         try:
-            self.channel.send(with_json(message, "input", encoded))
+            self.channel.send(f'{{"type":"tool-call",{members},"input":{encoded}}}')
         except FrameTooLargeError as error:
             del self._pending[call_id]
             self._blocking.discard(call_id)

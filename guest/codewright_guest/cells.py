@@ -15,7 +15,7 @@ def run_cell(source: str, filename: str, namespace: dict[str, Any]) -> object:
     """Returns the value of the last statement if that is an expression, else None."""
     # An entry with no modification time is never dropped, so tracebacks can always show it.
     lines = StringIO(source if source.endswith("\n") else f"{source}\n", newline=None).readlines()
-    margin = _margin_of(lines)
+    margin = "" if source[:1].isalnum() else _margin_of(lines)
     if margin:
         lines = [line.removeprefix(margin) for line in lines]
     linecache.cache[filename] = (len(source), None, lines, filename)

@@ -38,11 +38,6 @@ def encode_frame(message: Message | str, payload: bytes | memoryview = b"") -> b
     return PREFIX.pack(len(header), len(payload)) + header + payload
 
 
-def with_json(message: Message, key: str, json: str) -> str:
-    """The message as JSON, with one more member that has been written already."""
-    return f'{to_json(message)[:-1]},"{key}":{json}}}'
-
-
 class Channel:
     """Frames over two descriptors. Tool results go to their callers, and requests to the runner.
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import count, islice
-from os import getcwd, makedirs, remove, replace, scandir, stat, stat_result, urandom
+from os import getcwd, listdir, makedirs, remove, replace, scandir, stat, stat_result, urandom
 from os.path import dirname, join, lexists, realpath, splitext
 from stat import S_ISREG
 from time import time_ns
@@ -27,7 +27,17 @@ _MAX_COMPARED_BYTES = 1024 * 1024
 # Kernels may share a folder, so each upload in progress has a name of its own that starts so.
 PARTIAL_UPLOAD = ".codewright-upload-"
 
+_NO_CHANGES: Message = {"changed": [], "removed": []}
+
 _open = open
+
+
+def _is_empty(folder: str) -> bool:
+    """Most are. After a checkpoint's fork, each object that a walk touches costs a page fault."""
+    try:
+        return not listdir(folder)
+    except OSError:
+        return False
 
 
 class _Seen(NamedTuple):
@@ -52,6 +62,8 @@ class Folder:
 
     def changes(self, *, remember: bool = True) -> Message:
         """The files made, changed and removed since the last look that was remembered."""
+        if not self._seen and _is_empty(self.path):
+            return _NO_CHANGES
         listed = islice(self._walk(), MAX_LISTED_FILES)
         before, seen = self._seen, {name: self._look(name, status) for name, status in listed}
         changed = [now.listed_as(name) for name, now in seen.items() if self._differs(name, now)]
@@ -152,6 +164,8 @@ class TemporaryFolder:
 
     def written(self) -> list[str]:
         """The latest files since the last look, but for hidden ones, such as caches."""
+        if _is_empty(self.path):
+            return []
         before, self._seen = self._seen, set(islice(self._walk(), _MAX_TEMPORARY_FILES))
         latest = sorted(self._seen - before)[-_MAX_NAMED_FILES:]
         return sorted(path for _, _, path in latest)

@@ -92,7 +92,7 @@ class _Writer:
 
     def _write_dict(self, value: dict[Any, object], shape: Shape, depth: int) -> str:
         self._check_room(len(value) * _MIN_BYTES_PER_LEN[dict])
-        if not all(type(key) is str for key in value):
+        if not set(map(type, value)) <= {str}:
             value = _with_text_keys(value)
         fields, others = (shape.get("fields", {}), shape.get("others")) if shape else ({}, None)
 

@@ -97,7 +97,7 @@ export function modelTool(options: ModelToolOptions = {}): Tool<Question> {
   }
 
   const purpose =
-    'Asks a language model, and returns its reply as text, or with a schema as a value that matches it. Use it for what takes judgement, such as labelling or extracting from text, and make many calls at once.';
+    'Asks a language model, and returns its reply as text, or with a schema as a value that matches it. Use it for what takes judgement, such as labelling or extracting from text, and make many calls at once. In Python, gather its .aio form for that.';
   return {
     name,
     description: [purpose, settings.description].filter(Boolean).join(' '),
