@@ -11,7 +11,12 @@ describe.runIf(process.env.CI || (hasPypi && AVAILABLE.includes('native')))('on 
   let sandbox: Sandbox;
   beforeAll(async () => {
     const packages = 'ipython numba openpyxl pillow plotly pyarrow pytest sympy'.split(' ');
-    sandbox = await createSandbox({ backend: 'native', packages, onProgress() {} });
+    sandbox = await createSandbox({
+      backend: 'native',
+      packages,
+      env: { NUMBA_OPT: 1 },
+      onProgress() {},
+    });
   }, 600_000);
   afterAll(() => sandbox.close());
   const run = async (code: string, language?: string) =>
@@ -59,6 +64,10 @@ PYTHONPATH=src pytest -q && env -i "$(which python)" -c "import PIL"`;
       status: 'ok',
       stdout: expect.stringContaining('1 passed'),
     });
+  });
+
+  test('a package has `env` as it is imported', async () => {
+    expect((await run('import numba\nint(numba.config.OPT)')).value).toBe('1');
   });
 
   test("numba's cache does not stand in a cell's way", async () => {

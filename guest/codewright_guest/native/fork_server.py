@@ -47,6 +47,7 @@ def main(settings: Message) -> None:
     sys.stdout.close()
 
     # The host can connect already, and goes on with its own work while the packages load.
+    os.environ.update(json.loads(os.environ.pop("CODEWRIGHT_ENV")))
     prepare_interpreter()
     modules: list[str] = settings["preload"]
     while True:

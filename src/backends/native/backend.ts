@@ -16,8 +16,8 @@ export async function createNativeBackend(settings: SandboxSettings): Promise<Ba
   // A Python that was only found lends its standard library. One that was named brings its packages.
   const siteFolders = settings.python === undefined ? [] : python.siteFolders;
 
-  const { limits, mounts } = settings;
-  const bare = { bubblewrap, python, siteFolders, limits, mounts, preload: [] };
+  const { limits, mounts, env } = settings;
+  const bare = { bubblewrap, python, siteFolders, limits, mounts, env, preload: [] };
   let server = await startForkServer(bare);
   const capabilities = SEALED_CAPABILITIES.filter(
     (each) => each !== 'process-limit' || server.limitsProcesses,

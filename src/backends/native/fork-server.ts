@@ -17,6 +17,8 @@ export interface ServerPlan extends View {
   bubblewrap: string;
   limits: Limits;
   preload: string[];
+  /** The user's variables, which a package may read as it is imported. */
+  env: Record<string, string> | undefined;
 }
 
 /** A fork server whose self-test has passed. */
@@ -49,7 +51,8 @@ async function startIn(folder: string, plan: ServerPlan): Promise<ForkServer> {
   const settings = { limits: plan.limits, preload: plan.preload, paths, privatePaths };
   // In its own process group, it does not get the terminal's Ctrl-C.
   const child = spawn(plan.bubblewrap, [...args, 'native.fork_server', JSON.stringify(settings)], {
-    env,
+    // In one variable, so that none of them acts on bubblewrap itself.
+    env: { ...env, CODEWRIGHT_ENV: JSON.stringify(plan.env ?? {}) },
     cwd: '/',
     detached: true,
   });
