@@ -90,6 +90,18 @@ components:
           items:
             $ref: "#/components/schemas/Phase"
           type: array
+        leftOut:
+          items:
+            properties:
+              name:
+                type: string
+              reason:
+                type: string
+            required:
+              - name
+              - reason
+            type: object
+          type: array
         phases:
           additionalProperties:
             enum:

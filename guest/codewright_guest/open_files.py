@@ -2,11 +2,11 @@
 
 import gc
 import sys
-from collections.abc import Container
+from collections.abc import Collection, Container
 from contextlib import suppress
 from fcntl import F_GETFL, fcntl
 from io import BufferedRandom, BufferedWriter, TextIOWrapper
-from os import O_APPEND, O_RDWR, O_WRONLY, SEEK_CUR, SEEK_SET, close, fstat, listdir, lseek
+from os import O_APPEND, O_RDWR, O_WRONLY, SEEK_CUR, SEEK_SET, close, fstat, listdir, lseek, stat
 from stat import S_IFCHR, S_IFDIR, S_IFMT, S_IFREG, S_ISREG
 from typing import NamedTuple
 from weakref import WeakSet
@@ -20,6 +20,16 @@ def open_descriptors() -> list[int]:
     with suppress(OSError):
         return [int(name) for name in listdir(_DESCRIPTORS)]
     return []
+
+
+def _has_only(own: Collection[int]) -> bool:
+    """From Linux 6.2 the folder's size is their count, which is far quicker to get than a list."""
+    try:
+        return stat(_DESCRIPTORS).st_size == len(own) and all(
+            fcntl(each, F_GETFL) >= 0 for each in own
+        )
+    except OSError:
+        return False
 
 
 def close_all_but(kept: Container[int]) -> None:
@@ -108,9 +118,12 @@ class _FileState(NamedTuple):
 class OpenFiles:
     """The descriptors that cells hold, as they stand at a checkpoint."""
 
-    def __init__(self, own_descriptors: Container[int], flusher: Flusher) -> None:
+    def __init__(self, own_descriptors: Collection[int], flusher: Flusher) -> None:
         loop = sys.modules.get("codewright_guest.event_loop")
         harmless = loop.own_descriptors() if loop else ()
+        self._states: dict[int, _FileState] = {}
+        if _has_only(own_descriptors):
+            return
         self._text = flusher.text_descriptors()
         self._states = {
             descriptor: state

@@ -12,7 +12,7 @@ from _signal import pthread_sigmask  # type: ignore[import-not-found]
 from _thread import _count as count_threads
 from collections.abc import Callable
 from contextlib import suppress
-from os import WNOHANG, _exit, listdir, read, setpgid, waitpid
+from os import WNOHANG, _exit, read, setpgid, stat, waitpid
 
 from ..open_files import OpenFiles
 from .processes import Processes, send_signal
@@ -113,7 +113,8 @@ class Spares:
 
 def has_system_threads() -> bool:
     """Unlike Python's own count, this includes those of compiled libraries."""
-    return sys.platform == "linux" and len(listdir("/proc/self/task")) > 1
+    # A folder has two links, and one for each folder in it. Listing it would cost page faults.
+    return sys.platform == "linux" and stat("/proc/self/task").st_nlink > 3
 
 
 def _shares_memory() -> bool:
