@@ -84,7 +84,8 @@ export async function performJob(
 
     await run.written;
     const rescued =
-      ending.status === 'answered' ? await rescueTemporaryFiles(agentRun, ending.answer) : [];
+      ending.status === 'answered' ? await rescueTemporaryFiles(kernel, ending.answer) : undefined;
+    for (const file of rescued?.values() ?? []) agentRun.files.set(file.name, file);
     await run.written;
     const files =
       ending.status === 'paused'
@@ -92,7 +93,7 @@ export async function performJob(
         : await kernel.collect([...agentRun.files.values()]);
     const usage = { ...run.usage };
     const leftOut = [...(run.state?.leftOut ?? [])]
-      .filter(([name]) => !rescued.includes(name) && !agentRun.files.has(name))
+      .filter(([name]) => !rescued?.has(name) && !agentRun.files.has(name))
       .map(([name, reason]) => ({ name, reason }));
     return {
       runId: run.id,

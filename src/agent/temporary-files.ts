@@ -1,26 +1,32 @@
 /** Models are trained to save results under /tmp, from where no user would get them. */
 import { posix } from 'node:path';
+import type { Sandbox } from '../backends/sandbox.js';
 import type { FileInfo } from '../kernel/cell-result.js';
 import { isAboutFile, mediaTypeOf, plainFileName } from '../kernel/files.js';
 import { canonical } from '../runs/call-ids.js';
-import type { AgentRun } from './agent-run.js';
+import type { PartState } from '../runs/run-state.js';
+import type { AgentKernel } from './agent-kernel.js';
 
 const TEMPORARY_PATH = /(?<![\w.])\/tmp\/[^\s"'`*<>()[\],;:\\]*[^\s"'`*<>()[\],;:\\.!?/]/g;
 const RANDOM_NAME = /\/tmp\w{8}\b/;
 const MAX_RESCUED = 100;
 
 /**
- * Copies to the working folder the temporary files that seem meant for the user, and gives their
- * paths. Those are the ones that the answer names, and the answering cell's, as no warning came in time.
+ * Copies to the working folder the temporary files that seem meant for the user, and gives the
+ * copies by their paths. Those are the ones that the answer names, and the answering cell's, as no
+ * warning came in time.
  */
-export async function rescueTemporaryFiles(agent: AgentRun, answer: unknown): Promise<string[]> {
-  const { run, kernel, steps } = agent;
+export async function rescueTemporaryFiles(
+  kernel: AgentKernel,
+  answer: unknown,
+): Promise<Map<string, FileInfo>> {
+  const { run, sandbox } = kernel.user;
   const rescued = new Map<string, FileInfo>();
   const unlessAboutFile = (error: unknown): undefined => {
     if (!isAboutFile(error)) throw error;
   };
 
-  for (const path of pathsMeant(agent, canonical(answer)).slice(0, MAX_RESCUED)) {
+  for (const path of pathsMeant(run.state, sandbox, canonical(answer)).slice(0, MAX_RESCUED)) {
     const ready = await kernel.ready(run.signal);
     const data = await ready.readPath(path).catch(unlessAboutFile);
     if (!data) continue;
@@ -33,18 +39,17 @@ export async function rescueTemporaryFiles(agent: AgentRun, answer: unknown): Pr
     rescued.set(path, { name, size: data.length, mediaType: mediaTypeOf(name) });
   }
 
-  const changed = [...rescued.values()];
-  for (const file of changed) agent.files.set(file.name, file);
-  const mark = { kind: 'cell', cell: steps.progress.cells } as const;
-  if (changed.length > 0) kernel.saveMeanwhile(mark, { slot: 'handoff', changed });
-  return [...rescued.keys()];
+  const mark = { kind: 'cell', cell: run.state?.lastCell?.number ?? 0 } as const;
+  if (rescued.size > 0)
+    kernel.saveMeanwhile(mark, { slot: 'handoff', changed: [...rescued.values()] });
+  return rescued;
 }
 
-function pathsMeant({ run, setup: { sandbox } }: AgentRun, said: string): string[] {
-  const written = [...(run.state?.leftOut.keys() ?? [])];
+function pathsMeant(part: PartState | undefined, sandbox: Sandbox, said: string): string[] {
+  const written = [...(part?.leftOut.keys() ?? [])];
   // Elsewhere /tmp is not the kernel's own.
   const isOwn = sandbox.capabilities.includes('confinement');
-  const last = run.state?.lastCell?.result;
+  const last = part?.lastCell?.result;
   // A folder of the user's is no place for a guess.
   const unwarned = last?.answer && !sandbox.workDir ? (last.leftOut ?? []) : [];
   const paths = [
