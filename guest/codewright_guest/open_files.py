@@ -119,11 +119,11 @@ class OpenFiles:
     """The descriptors that cells hold, as they stand at a checkpoint."""
 
     def __init__(self, own_descriptors: Collection[int], flusher: Flusher) -> None:
-        loop = sys.modules.get("codewright_guest.event_loop")
-        harmless = loop.own_descriptors() if loop else ()
         self._states: dict[int, _FileState] = {}
         if _has_only(own_descriptors):
             return
+        loop = sys.modules.get("codewright_guest.event_loop")
+        harmless = loop.own_descriptors() if loop else ()
         self._text = flusher.text_descriptors()
         self._states = {
             descriptor: state

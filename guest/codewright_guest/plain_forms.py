@@ -12,7 +12,7 @@ Shape = dict[str, Any] | None
 
 SLICE_ITEMS = 10_000
 
-_KEY_NAMES = {None: "null", True: "true", False: "false"}
+JSON_CONSTANTS = {None: "null", True: "true", False: "false"}
 # JavaScript lists the keys that are whole numbers under this first, and in rising order.
 _MAX_INDEX_KEY = 2**32 - 1
 _NANOSECONDS = 10**9
@@ -45,7 +45,7 @@ def key_name(key: object) -> str:
     if isinstance(key, str):
         return str.__str__(key)
     if key is None or isinstance(key, bool):
-        return _KEY_NAMES[key]
+        return JSON_CONSTANTS[key]
     if isinstance(key, (int, float, bytes, tuple, frozenset)):
         return repr(_plain_key(key))
     return key_name(plain_form(key))

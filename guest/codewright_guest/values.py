@@ -8,7 +8,7 @@ from math import isfinite
 from typing import Any
 
 from .channel import MAX_FRAME_BYTES, FrameTooLargeError, to_json
-from .plain_forms import SLICE_ITEMS, Items, Shape, key_name, plain_form
+from .plain_forms import JSON_CONSTANTS, SLICE_ITEMS, Items, Shape, key_name, plain_form
 
 TAG = "$cw"
 MAX_DEPTH = 100
@@ -19,7 +19,6 @@ _MIN_ITEM_BYTES = 2
 _MIN_BYTES_PER_LEN: dict[type, int] = {str: 1, list: 2, tuple: 2, dict: 5}
 _MIN_BULK_ITEMS = 8
 _SLICE_CHARS = 1024 * 1024
-_CONSTANTS = {None: "null", True: "true", False: "false"}
 _FLOAT_NAMES = {"nan": '"NaN"', "inf": '"Infinity"', "-inf": '"-Infinity"'}
 
 
@@ -62,7 +61,7 @@ class _Writer:
         if isinstance(value, str):
             return self._write_text(value)
         if value is None or isinstance(value, bool):
-            return self._spend(_CONSTANTS[value])
+            return self._spend(JSON_CONSTANTS[value])
         if isinstance(value, (int, float)):
             return self._spend(_write_number(value))
         if type(value) is dict:

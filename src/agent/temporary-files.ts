@@ -2,7 +2,7 @@
 import { posix } from 'node:path';
 import type { Sandbox } from '../backends/sandbox.js';
 import type { FileInfo } from '../kernel/cell-result.js';
-import { isAboutFile, mediaTypeOf, plainFileName } from '../kernel/files.js';
+import { mediaTypeOf, plainFileName, skipUnusableFile } from '../kernel/files.js';
 import { canonical } from '../runs/call-ids.js';
 import type { PartState } from '../runs/run-state.js';
 import type { AgentKernel } from './agent-kernel.js';
@@ -22,17 +22,14 @@ export async function rescueTemporaryFiles(
 ): Promise<Map<string, FileInfo>> {
   const { run, sandbox } = kernel.user;
   const rescued = new Map<string, FileInfo>();
-  const unlessAboutFile = (error: unknown): undefined => {
-    if (!isAboutFile(error)) throw error;
-  };
 
   for (const path of pathsMeant(run.state, sandbox, canonical(answer)).slice(0, MAX_RESCUED)) {
     const ready = await kernel.ready(run.signal);
-    const data = await ready.readPath(path).catch(unlessAboutFile);
+    const data = await ready.readPath(path).catch(skipUnusableFile);
     if (!data) continue;
 
     const base = posix.basename(path);
-    const rival = await ready.readFile(base).catch(unlessAboutFile);
+    const rival = await ready.readFile(base).catch(skipUnusableFile);
     const isCopied = rival && Buffer.compare(rival, data) === 0;
     const name = rival && !isCopied ? path.slice(path.lastIndexOf('/tmp/') + 1) : base;
     if (!isCopied && !(await kernel.put([{ name, data }]))) break;

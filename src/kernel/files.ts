@@ -90,9 +90,7 @@ export async function collectFiles(
   const read = new Map<string, Uint8Array>();
   let room = diskMb * 2 ** 20;
   for (const { name } of latest.toSorted((one, other) => one.size - other.size)) {
-    const data = await kernel.readFile(name).catch((error: unknown) => {
-      if (!isAboutFile(error)) throw error;
-    });
+    const data = await kernel.readFile(name).catch(skipUnusableFile);
     // By what has come, as a listed size may be old, or a lie.
     room -= data?.length ?? 0;
     if (room < 0) break;
@@ -169,6 +167,11 @@ export function tooLarge(name: string, maxBytes: number, aside = ''): Codewright
 /** Whether one file could not be read or written, in a kernel that is sound. */
 export function isAboutFile(error: unknown): error is CodewrightError {
   return error instanceof CodewrightError && ['file-error', 'limit-exceeded'].includes(error.code);
+}
+
+/** For a `catch` that goes on without the one file. Any other failure is thrown again. */
+export function skipUnusableFile(error: unknown): undefined {
+  if (!isAboutFile(error)) throw error;
 }
 
 // `mime` has no type for Python, and takes TypeScript for video.

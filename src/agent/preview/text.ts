@@ -1,6 +1,7 @@
 /** The preview of text: its real first and last lines, and for JSON a sketch of its shape. */
 import { isUtf8 } from 'node:buffer';
 import { markedEncoding } from '../../core/decode-text.js';
+import { tryJson } from '../../core/unknown-values.js';
 import { isRecord } from '../../core/values.js';
 import { quote, quoteBytes } from './quote.js';
 
@@ -64,12 +65,8 @@ const MAX_KEYS = 24;
 const MAX_KEY_CHARS = 40;
 
 function describeJson(text: string): string[] {
-  let value: unknown;
-  try {
-    value = JSON.parse(text);
-  } catch {
-    return [];
-  }
+  const value = tryJson(text);
+  if (value === undefined) return [];
   const sketches = [4, 3, 2, 1, 0].map((depth) => sketch([value], depth));
   return [`As JSON: ${sketches.find(({ length }) => length <= MAX_SHAPE_CHARS)}`];
 }
