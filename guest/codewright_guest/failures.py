@@ -16,6 +16,9 @@ MIN_LIKENESS = 0.75
 MAX_NAME_CHARS = 40
 MAX_CANDIDATES = 750
 
+# What an `OSError` of each number means in this jail, where its own words would mislead.
+meanings: dict[int, str] = {}
+
 
 def describe(error: BaseException) -> Message:
     name, message = type(error).__name__, _message_of(error)
@@ -25,6 +28,10 @@ def describe(error: BaseException) -> Message:
         # `traceback` trusts an exception's attributes, which may be the cell's own code.
         stand_in = type(name, (Exception,), {"__module__": "builtins"})(message)
         traceback = _traceback_of(stand_in.with_traceback(error.__traceback__))
+    if isinstance(error, OSError) and type(error).__module__ == "builtins":
+        meaning = meanings.get(error.errno) if isinstance(error.errno, int) else None
+        if meaning:
+            message, traceback = f"{message}. {meaning}", f"{traceback.rstrip()}. {meaning}\n"
     return {
         "name": clip(name, 200),
         "message": clip(message, MAX_TEXT_CHARS),

@@ -31,6 +31,9 @@ _NO_CHANGES: Message = {"changed": [], "removed": []}
 
 _open = open
 
+# The paths of the mounts. One that keeps its own path may lie in a folder of the kernel's.
+mounts: set[str] = set()
+
 
 def _is_empty(folder: str) -> bool:
     """Most are. After a checkpoint's fork, each object that a walk touches costs a page fault."""
@@ -106,15 +109,17 @@ class Folder:
         """A file appears whole or not at all, and does not count as a cell's change."""
         path = join(self.path, name)
         if first:
-            self._partial = join(self.path, PARTIAL_UPLOAD + urandom(8).hex())
+            # Beside its place, as the first Landlock lets no file move to another folder.
+            self._partial = join(dirname(path), PARTIAL_UPLOAD + urandom(8).hex())
         partial = self._partial
         try:
-            if first and not f"{realpath(dirname(path))}/".startswith(join(self.path, "")):
-                raise OSError("a link leads it out of the working folder")
+            if first:
+                if not f"{realpath(dirname(path))}/".startswith(join(self.path, "")):
+                    raise OSError("a link leads it out of the working folder")
+                makedirs(dirname(path), exist_ok=True)
             with _open(partial, "wb" if first else "ab") as file:
                 file.write(chunk)
             if last:
-                makedirs(dirname(path), exist_ok=True)
                 replace(partial, path)
                 self._seen[name] = self._look(name, stat(path))
         except OSError:
@@ -131,8 +136,9 @@ class Folder:
         for prefix in prefixes:
             with suppress(OSError), scandir(join(self.path, prefix)) as entries:
                 for entry in sorted(entries, key=lambda each: each.name):
-                    is_partial = entry.name.startswith(PARTIAL_UPLOAD)
-                    if entry.is_file(follow_symlinks=False) and not is_partial:
+                    if entry.name.startswith(PARTIAL_UPLOAD) or entry.path in mounts:
+                        continue
+                    if entry.is_file(follow_symlinks=False):
                         yield prefix + entry.name, entry.stat(follow_symlinks=False)
                     elif entry.is_dir(follow_symlinks=False) and entry.name != "__pycache__":
                         prefixes.append(f"{prefix}{entry.name}/")
@@ -175,7 +181,8 @@ class TemporaryFolder:
         for folder in folders:
             with suppress(OSError), scandir(folder) as entries:
                 for entry in entries:
-                    if entry.name.startswith((".", "pytest-of-", "__pycache__")):
+                    is_hidden = entry.name.startswith((".", "pytest-of-", "__pycache__"))
+                    if is_hidden or entry.path in mounts:
                         continue
                     if entry.is_file(follow_symlinks=False):
                         status = entry.stat()

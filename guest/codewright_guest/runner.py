@@ -17,7 +17,7 @@ from .cells import flush_streams, open_streams, run_cell
 from .channel import Channel, Message, encode_frame
 from .environment import set_environment
 from .failures import clip, describe
-from .folder import Folder, TemporaryFolder
+from .folder import Folder, TemporaryFolder, mounts
 from .open_files import Flusher
 from .policy import builtins_under
 from .readings import Readings
@@ -108,6 +108,7 @@ class Runner:
         open_streams(only_if_closed=False)
 
         set_environment(request, self._temporary.path)
+        mounts.update(request.get("mounts", ()))
         imports = request.get("imports", {})
         libraries.add_paths(imports.get("paths", ()))
         for name in imports.get("preload", ()):

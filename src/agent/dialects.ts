@@ -95,6 +95,8 @@ const python: Dialect = {
   },
 
   describeFiles: (sandbox) => [
+    sandbox.jail === 'landlock' &&
+      'You cannot use /tmp itself. Your temporary folder is tempfile.gettempdir(), or $TMPDIR in the shell.',
     sandbox.mounts.length > 0 &&
       `You can read, but not change: ${sandbox.mounts.map(({ target }) => JSON.stringify(target)).join(', ')}.`,
     canImport(sandbox, 'matplotlib') && 'Open figures are saved as PNG files when a block ends.',

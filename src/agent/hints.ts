@@ -103,8 +103,9 @@ const PYTHON_HINTS: Hint[] = [
     );
   },
 
-  (_, failure) =>
-    /^(FileNotFound|Permission|OS)Error: .*['"]\/(?!tmp\/|work\/)/.test(failure) &&
+  ({ sandbox }, failure) =>
+    (/^(FileNotFound|Permission|OS)Error: .*['"]\/(?!tmp\/|work\/)/.test(failure) ||
+      (sandbox.jail === 'landlock' && /^\w+Error: .*['"]\/work\//.test(failure))) &&
     'Your files are in the working folder, so use a relative path, such as "report.csv".',
 
   ({ result }) =>

@@ -1,4 +1,4 @@
-import { realpathSync } from 'node:fs';
+import { existsSync, realpathSync } from 'node:fs';
 import { basename, posix, resolve } from 'node:path';
 import { CodewrightError, messageOf, systemCodeOf } from '../core/errors.js';
 
@@ -9,6 +9,8 @@ export interface Mount {
 }
 
 const KERNEL_OWN_FOLDER = /^\/(bin|dev|etc|home|lib\w*|opt|proc|run|sbin|sys|tmp|usr|work)?(\/|$)/;
+// A mount at its own path may lie within any other of those.
+const NEVER_A_TARGET = /^\/((proc|sys|dev(?!\/shm\/))(\/|$)|[^/]*$)/;
 
 /** Models are trained to keep their files here, so it leads to the working folder where it can. */
 export const FAMILIAR_FOLDER = '/mnt/data';
@@ -27,8 +29,12 @@ export function resolveMounts(given: readonly (string | Mount)[]): Mount[] {
     const path = typeof each === 'string' ? each : each.source;
     const asked = typeof each === 'string' ? `/mnt/${basename(resolve(path))}` : each.target;
     const target = posix.normalize(asked).replace(/(?<=.)\/$/, '');
+    const source = realSource(path);
+    const isFree =
+      !KERNEL_OWN_FOLDER.test(target) ||
+      (isInPlace({ source, target }) && !NEVER_A_TARGET.test(target));
 
-    if (!target.startsWith('/') || target.includes('\0') || KERNEL_OWN_FOLDER.test(target)) {
+    if (!target.startsWith('/') || target.includes('\0') || !isFree) {
       const problem = `${JSON.stringify(asked)} is no place for it. Use a path such as /mnt/data`;
       throw refusal(path, problem);
     }
@@ -36,9 +42,14 @@ export function resolveMounts(given: readonly (string | Mount)[]): Mount[] {
       (other) => isWithin(target, other.target) || isWithin(other.target, target),
     );
     if (rival) throw refusal(path, `${rival.target} is taken. Give it a target of its own`);
-    mounts.push({ source: realSource(path), target });
+    mounts.push({ source, target });
   }
   return mounts;
+}
+
+/** Whether a mount's target leads to its source on the host too. Every jail can keep such a path. */
+export function isInPlace({ source, target }: Mount): boolean {
+  return existsSync(target) && realpathSync(target) === source;
 }
 
 /** Whether `path` is `folder` or lies under it. Both are absolute POSIX paths. */

@@ -4,7 +4,7 @@ import { callbackOf, listOf, optionsObject, parseOptions } from '../core/options
 import { type ProgressListener, progressPrinter } from '../core/progress.js';
 import { findTimeZone } from '../core/time-zone.js';
 import { isRecord } from '../core/values.js';
-import { type Backend, CAPABILITIES } from '../kernel/backend.js';
+import { type Backend, CAPABILITIES, JAIL_NAMES } from '../kernel/backend.js';
 import { DEFAULT_DISK_MB, type Limits, limitsSchema, policySchema } from '../kernel/limits.js';
 import { type Mount, resolveMounts } from './mounts.js';
 
@@ -83,6 +83,11 @@ export const sandboxOptions = optionsObject({
       `expected one of ${BACKEND_NAMES.join(', ')}, or a Backend`,
     )
     .default('auto'),
+  /**
+   * How `native` confines code. `landlock` needs no privilege, but has everything at its real path.
+   * Default: `namespaces` where that works, else `landlock`.
+   */
+  jail: z.enum(JAIL_NAMES).optional(),
   /** Capabilities without which creating the sandbox fails. */
   require: listOf(z.enum(CAPABILITIES)).default([]),
   /** Python packages to install and make importable, such as `pandas` or `numpy<3`. */
@@ -132,7 +137,8 @@ export interface SandboxSettings extends z.output<typeof sandboxOptions> {
 export function settingsOf(options: SandboxOptions): SandboxSettings {
   const parsed = parseOptions(sandboxOptions, options, 'sandbox');
   const { image, container, limits, onProgress = progressPrinter(process.stderr) } = parsed;
-  const backend = parsed.backend === 'auto' && (image || container) ? 'docker' : parsed.backend;
+  const implied = image || container ? 'docker' : parsed.jail && 'native';
+  const backend = (parsed.backend === 'auto' && implied) || parsed.backend;
 
   const holdsFilesInMemory = backend === 'docker' && !container;
   const mostDiskMb = holdsFilesInMemory ? limits.memoryMb >> 1 : Number.POSITIVE_INFINITY;
@@ -157,6 +163,7 @@ function conflictIn(options: z.infer<typeof sandboxOptions>): string | undefined
   if (workDir && backend !== 'local' && backend !== 'docker') {
     return 'workDir is for the local and docker backends; others take `mounts` and writeFile';
   }
+  if (options.jail && backend !== 'native') return '`jail` is for the native backend; leave it out';
   if (python && backend === 'wasm') {
     return 'the wasm backend has a Python of its own; leave `python` out';
   }

@@ -3,7 +3,7 @@ import * as z from 'zod';
 import { CodewrightError } from '../core/errors.js';
 import { callbackOf, listOf, optionsObject, parseOptions } from '../core/options.js';
 import { abortable } from '../core/timing.js';
-import type { Backend, Capability } from '../kernel/backend.js';
+import type { Backend, Capability, JailName } from '../kernel/backend.js';
 import type { ApprovalHandler } from '../kernel/call-handler.js';
 import type { Kernel, RunKernel } from '../kernel/kernel.js';
 import type { Limits, Policy } from '../kernel/limits.js';
@@ -45,11 +45,14 @@ export interface RunKernelOptions extends Omit<KernelOptions, 'from'> {
 export interface Sandbox {
   /** The backend in use: one of ours, or the `name` of your own. */
   readonly backend: 'wasm' | 'native' | 'docker' | 'local' | (string & {});
+  /** On `native`, the jail in use. */
+  readonly jail: JailName | undefined;
   /** What this backend offers and enforces on this machine. */
   readonly capabilities: readonly Capability[];
   readonly pythonVersion: string;
   /** Packages that can be imported, besides the standard library. */
   readonly packages: readonly string[];
+  /** Each `target` is where code really finds it. */
   readonly mounts: readonly Readonly<Mount>[];
   /** The folder of the user's that its kernels work in, if there is one. */
   readonly workDir: string | undefined;
@@ -72,6 +75,7 @@ export async function createSandbox(options: SandboxOptions = {}): Promise<Sandb
     import('./quickjs/backend.js'),
   ]);
   const timeZone = settings.timeZone ?? backend.timeZone ?? 'UTC';
+  const mounts = backend.mounts ?? settings.mounts;
   const kernels = new Set<Kernel>();
   let closed: Promise<void> | undefined;
 
@@ -87,7 +91,7 @@ export async function createSandbox(options: SandboxOptions = {}): Promise<Sandb
       ...origin,
       backend,
       scriptBackend: quickJs,
-      settings: { ...settings, timeZone },
+      settings: { ...settings, timeZone, mounts },
       toolbox,
       pythonTools: tools?.filter(isPythonTool) ?? [],
       onApproval,
@@ -107,10 +111,11 @@ export async function createSandbox(options: SandboxOptions = {}): Promise<Sandb
 
   return {
     backend: backend.name,
+    jail: backend.jail,
     capabilities: backend.capabilities,
     pythonVersion: backend.pythonVersion,
     packages: backend.packages ?? [],
-    mounts: settings.mounts,
+    mounts,
     workDir: settings.workDir,
     timeZone,
     limits: settings.limits,
@@ -147,6 +152,8 @@ const LOAD = {
   local: async () => (await import('./local/backend.js')).createLocalBackend,
 };
 
+const noticesGiven = new Set<string>();
+
 /** The backend that was named, or else `native` if it passes its self-test, or else `wasm`. */
 async function chooseBackend(settings: SandboxSettings): Promise<Backend> {
   if (typeof settings.backend !== 'string') {
@@ -162,10 +169,14 @@ async function chooseBackend(settings: SandboxSettings): Promise<Backend> {
     // A Python that the user named is never quietly swapped for another.
     if (!isUnavailable(nativeFailure) || settings.python !== undefined) throw nativeFailure;
 
-    return create('wasm').catch((cause: unknown) => {
+    const wasm = await create('wasm').catch((cause: unknown) => {
       if (!isUnavailable(cause)) throw cause;
       throw new CodewrightError(cause.code, `${cause.message} ${nativeFailure.message}`, { cause });
     });
+    const message = `${nativeFailure.message} Until then, code runs on wasm, with no shell or threads. \`--backend wasm\` chooses that, without this notice.`;
+    if (!noticesGiven.has(message)) settings.onProgress({ type: 'notice', message });
+    noticesGiven.add(message);
+    return wasm;
   }
 }
 

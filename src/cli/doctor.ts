@@ -49,18 +49,25 @@ const CHECKS: Record<string, (config: Config, flags: SandboxFlags) => Promise<Fi
   async sandbox(config, flags) {
     // A policy is for the agent, and may refuse the language of the test cell.
     const options = { ...sandboxUnder(config, flags), policy: undefined };
-    const sandbox = await createSandbox(options);
+    // If `auto` takes wasm, the last of these says why, and how to mend that.
+    let notice = '';
+    const sandbox = await createSandbox({
+      ...options,
+      onProgress(progress) {
+        if (progress.type === 'notice') notice = progress.message;
+      },
+    });
     try {
       const started = performance.now();
       const { value, error } = await (await sandbox.open()).run('6 * 7');
       if (value !== '42') throw new Error(`A test cell failed: ${error?.message ?? value}`);
       const tookMs = Math.round(performance.now() - started);
 
-      const summary = `${sandbox.backend}, Python ${sandbox.pythonVersion}, first result in ${tookMs} ms`;
+      const summary = `${sandbox.backend}${sandbox.jail ? ` (${sandbox.jail})` : ''}, Python ${sandbox.pythonVersion}, first result in ${tookMs} ms`;
       const detail = [summary, ...describeCapabilities(sandbox.capabilities)];
       const fellBack = sandbox.backend === 'wasm' && options.backend !== 'wasm';
       if (!fellBack) return ok(detail.join('\n'));
-      return warning([...detail, await whyNotNative()].join('\n'));
+      return warning([...detail, notice].join('\n'));
     } finally {
       await sandbox.close();
     }
@@ -107,13 +114,5 @@ function describeCapabilities(offered: readonly Capability[]): string[] {
   };
   return Object.entries(lists).flatMap(([name, list]) =>
     list.length > 0 ? [`${name}: ${list.join(', ')}`] : [],
-  );
-}
-
-/** Its error names the cause, and the command that would mend it. */
-function whyNotNative(): Promise<string> {
-  return createSandbox({ backend: 'native' }).then(
-    (sandbox) => sandbox.close().then(() => 'The native backend failed once, and works now.'),
-    messageOf,
   );
 }

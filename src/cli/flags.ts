@@ -18,6 +18,7 @@ const FLAG_OF: { [Name in keyof typeof OPTIONS]?: [usage: string, note?: string]
   'agent.images': ['--images', 'by default if it takes them'],
 
   'sandbox.backend': ['--backend <name>'],
+  'sandbox.jail': ['--jail <name>'],
   'sandbox.packages': ['--package <name>'],
   'sandbox.python': ['--python <path>'],
   'sandbox.mounts': ['--mount <path[:target]>'],

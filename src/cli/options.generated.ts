@@ -20,6 +20,7 @@ export const OPTIONS = {
   'agent.budget.tokens': {"help":"tokens in and out, checked before each model call","type":"number","exclusiveMinimum":0},
   'agent.budget.timeMs': {"help":"the time of the whole run","type":"number","exclusiveMinimum":0},
   'sandbox.backend': {"help":"where the code runs","type":"string","enum":["auto","wasm","native","docker","local"],"default":"auto"},
+  'sandbox.jail': {"help":"how native confines code","type":"string","enum":["namespaces","landlock"]},
   'sandbox.require': {"help":"capabilities without which creating the sandbox fails","type":"array"},
   'sandbox.packages': {"help":"Python packages to install and make importable, such as pandas or numpy<3","type":"array"},
   'sandbox.python': {"help":"an interpreter or an environment's folder, with its packages","type":"string"},

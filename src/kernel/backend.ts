@@ -20,6 +20,10 @@ export interface Backend {
 
   /** Packages that can be imported, besides the standard library. Default: none. */
   readonly packages?: readonly string[];
+  /** How it confines code, if it is `native`. */
+  readonly jail?: JailName;
+  /** Where its kernels find the mounts. Default: where the user asked. */
+  readonly mounts?: readonly { source: string; target: string }[];
   /** The zone that its clock is in, for a sandbox with no `timeZone`. Default: UTC. */
   readonly timeZone?: string | undefined;
   /** What each new runner has still to do about those packages. Default: nothing. */
@@ -31,6 +35,12 @@ export interface Backend {
   /** About how much memory a kernel takes before it holds anything. Default: 32. */
   readonly idleMb?: number;
 }
+
+/** The ways in which `native` can confine code. */
+export const JAIL_NAMES = ['namespaces', 'landlock'] as const;
+
+/** One of {@link JAIL_NAMES}. */
+export type JailName = (typeof JAIL_NAMES)[number];
 
 /** What {@link Backend.launch} is given. */
 export interface LaunchRequest {

@@ -49,6 +49,8 @@ export type RunnerRequest =
       imports?: Imports;
       seed?: number;
       pythonTools?: Definition[];
+      /** Their paths. One may lie in a folder of the kernel's, and is no part of that. */
+      mounts?: string[];
       /** False for a folder of the user's, which is never saved. */
       ownsFolder?: boolean;
       recordsReadings?: boolean;

@@ -23,6 +23,7 @@ export interface SessionOptions {
     timeZone: string;
     env?: Record<string, string>;
     workDir?: string | undefined;
+    mounts?: readonly { target: string }[];
   };
   toolbox: Toolbox;
   pythonTools: readonly PythonTool[];
@@ -310,6 +311,7 @@ export class PythonSession {
       imports: backend.imports,
       seed,
       pythonTools: pythonTools.map(definitionOf),
+      mounts: settings.mounts?.map(({ target }) => target),
       ownsFolder: !settings.workDir,
       recordsReadings: isDurable,
     });

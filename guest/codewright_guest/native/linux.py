@@ -6,19 +6,18 @@ import signal
 import struct
 from contextlib import suppress
 
+from .call_numbers import NUMBERS
+
 # PyDLL keeps the interpreter's lock, so a cloned child wakes up holding it.
 _libc = ctypes.PyDLL(None, use_errno=True)
 
-ARCHITECTURES = ("x86_64", "aarch64")
-MACHINE = os.uname().machine
-
 NEW_MOUNTS, NEW_IPC, NEW_USERS, NEW_PIDS, NEW_NETWORK = (1 << bit for bit in (17, 27, 28, 29, 30))
-MS_NOSUID, MS_NODEV, MS_NOEXEC, MS_BIND = 2, 4, 8, 4096
+SAME_PARENT = 1 << 15
+MS_NOSUID, MS_NODEV, MS_NOEXEC, MS_BIND, MS_REC = 2, 4, 8, 4096, 16384
+AT_FDCWD, AT_SYMLINK_NOFOLLOW, AT_EMPTY_PATH, _AT_RECURSIVE = -100, 0x100, 0x1000, 0x8000
 
-_SET_DUMPABLE, _SET_SECCOMP, _DROP_FROM_BOUNDING_SET, _SET_NO_NEW_PRIVILEGES = 4, 22, 24, 38
-_SET_SUBREAPER = 36
-_OPEN_TREE, _MOVE_MOUNT, _MOUNT_SETATTR = 428, 429, 442
-_AT_FDCWD, _AT_EMPTY_PATH, _AT_RECURSIVE = -100, 0x1000, 0x8000
+_SET_PARENT_DEATH_SIGNAL, _SET_DUMPABLE, _DROP_FROM_BOUNDING_SET = 1, 4, 24
+_SET_SUBREAPER, _SET_NO_NEW_PRIVILEGES = 36, 38
 
 
 def _call(name: str, *arguments: int | bytes | None) -> int:
@@ -30,10 +29,16 @@ def _call(name: str, *arguments: int | bytes | None) -> int:
     return result
 
 
-def clone(namespaces: int) -> int:
-    """Forks into new namespaces in one step. No fork handler runs, so have only one thread."""
-    number = {"x86_64": 56, "aarch64": 220}[MACHINE]
-    return _call("syscall", number, namespaces | signal.SIGCHLD, 0, 0, 0, 0)
+def system_call(name: str, *arguments: int | bytes | None) -> int:
+    try:
+        return _call("syscall", NUMBERS[name], *arguments)
+    except OSError as error:
+        raise OSError(error.errno, f"{name}: {os.strerror(error.errno or 0)}") from None
+
+
+def clone(flags: int) -> int:
+    """Forks, as into new namespaces. No fork handler runs, so have only one thread."""
+    return system_call("clone", flags | signal.SIGCHLD, 0, 0, 0, 0)
 
 
 def mount(source: str, target: str, kind: str, flags: int, options: str = "") -> None:
@@ -44,13 +49,19 @@ def remount_with_owners(path: str, user_namespace: int) -> None:
     """Covers a mount with a copy whose files' owners are mapped through the namespace."""
     open_tree_clone, id_map, from_descriptor = 1, 0x100000, 4
     target = os.fsencode(path)
-    tree = _call("syscall", _OPEN_TREE, _AT_FDCWD, target, open_tree_clone | _AT_RECURSIVE)
+    tree = system_call("open_tree", AT_FDCWD, target, open_tree_clone | _AT_RECURSIVE)
     try:
         change = struct.pack("4Q", id_map, 0, 0, user_namespace)
-        _call("syscall", _MOUNT_SETATTR, tree, b"", _AT_EMPTY_PATH, change, len(change))
-        _call("syscall", _MOVE_MOUNT, tree, b"", _AT_FDCWD, target, from_descriptor)
+        system_call("mount_setattr", tree, b"", AT_EMPTY_PATH, change, len(change))
+        system_call("move_mount", tree, b"", AT_FDCWD, target, from_descriptor)
     finally:
         os.close(tree)
+
+
+def write_memory(pid: int, address: int, data: bytes) -> None:
+    source = ctypes.create_string_buffer(data, len(data))
+    here, there = (struct.pack("PN", at, len(data)) for at in (ctypes.addressof(source), address))
+    system_call("process_vm_writev", pid, here, 1, there, 1, 0)
 
 
 def set_dumpable(dumpable: bool) -> None:
@@ -61,8 +72,16 @@ def set_dumpable(dumpable: bool) -> None:
 def become_guest() -> None:
     """Unlike its supervisor a runner is open to its own user, and dies first if memory runs out."""
     set_dumpable(True)
+    die_first()
+
+
+def die_first() -> None:
     with suppress(OSError), open("/proc/self/oom_score_adj", "wb", buffering=0) as file:
         file.write(b"1000")
+
+
+def die_with_parent() -> None:
+    _call("prctl", _SET_PARENT_DEATH_SIGNAL, signal.SIGKILL, 0, 0, 0)
 
 
 def adopt_orphans() -> None:
@@ -79,8 +98,9 @@ def drop_capabilities() -> None:
     _call("capset", struct.pack("Ii", version_3, 0), bytes(24))
 
 
-def filter_system_calls(program: bytes) -> None:
+def filter_system_calls(program: bytes, flags: int = 0) -> int:
+    """Gives the descriptor that `flags` ask for, if any."""
     instructions = ctypes.create_string_buffer(program, len(program))
     header = struct.pack("HP", len(program) // 8, ctypes.addressof(instructions))
-    filter_mode = 2
-    _call("prctl", _SET_SECCOMP, filter_mode, header, 0, 0)
+    set_filter = 1
+    return system_call("seccomp", set_filter, flags, header)

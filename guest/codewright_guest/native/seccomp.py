@@ -1,120 +1,106 @@
-"""The filter that takes from a kernel the system calls that ordinary code has no use for."""
+"""System call filters: how to write one, and the calls that no kernel has a use for."""
 
 import errno
-import socket
 import struct
+from collections.abc import Iterable, Mapping
 
-from .linux import ARCHITECTURES, MACHINE
+from .call_numbers import FIRST_RECENT, MACHINE, NUMBERS
 
-# Each has its numbers on x86_64 and on aarch64.
-_REFUSED = {
+_REFUSED = (
     # Namespaces and mounts
-    "chroot": (161, 51),
-    "mount": (165, 40),
-    "pivot_root": (155, 41),
-    "setns": (308, 268),
-    "umount2": (166, 39),
-    "unshare": (272, 97),
+    *("chroot", "mount", "pivot_root", "setns", "umount2", "unshare"),
     # Other processes
-    "kcmp": (312, 272),
-    "process_vm_readv": (310, 270),
-    "process_vm_writev": (311, 271),
-    "ptrace": (101, 117),
-    "setpriority": (141, 140),
+    *("kcmp", "process_vm_readv", "process_vm_writev", "ptrace"),
     # Parts of Linux that no namespace divides, or that exploits favour
-    "add_key": (248, 217),
-    "bpf": (321, 280),
-    "fanotify_init": (300, 262),
-    "keyctl": (250, 219),
-    "modify_ldt": (154, None),
-    "open_by_handle_at": (304, 265),
-    "perf_event_open": (298, 241),
-    "personality": (135, 92),
-    "quotactl": (179, 60),
-    "request_key": (249, 218),
-    "syslog": (103, 116),
-    "userfaultfd": (323, 282),
-    "vmsplice": (278, 75),
+    *("add_key", "bpf", "fanotify_init", "keyctl", "modify_ldt", "open_by_handle_at"),
+    *("perf_event_open", "personality", "quotactl", "request_key", "syslog", "uselib"),
+    *("userfaultfd", "vmsplice"),
     # Memory that belongs to no process and no folder, and so to no limit
-    "memfd_create": (319, 279),
-    "mq_open": (240, 180),
-    "msgget": (68, 186),
-    "semget": (64, 190),
-    "shmget": (29, 194),
-}
-# Refused only when aimed at the supervisor.
-_SPARING_PID_1 = {
-    "prlimit64": (302, 261),
-    "sched_setattr": (314, 274),
-    "sched_setscheduler": (144, 119),
-}
-_MAKING_SOCKETS = {"socket": (41, 198), "socketpair": (53, 199)}
-_CLONING = {"clone": (56, 220)}
-# Refused only to set a terminal's line discipline, which loads drivers that exploits favour.
-_CONTROLLING_DEVICES = {"ioctl": (16, 29)}
+    *("memfd_create", "mq_open", "msgget", "semget", "shmget"),
+)
+# All other recent calls seem not to exist: so io_uring, clone3, the new mount calls, the x32 calls
+# and whatever Linux adds next.
+_RECENT_ALLOWED = (
+    *("pidfd_send_signal", "pidfd_open", "close_range", "openat2", "faccessat2"),
+    *("epoll_pwait2", "futex_waitv", "fchmodat2"),
+)
+
+_NAMESPACE_FLAGS = 0x7E020000
+# Setting a terminal's line discipline loads drivers that exploits favour.
 _SET_DISCIPLINE = 0x5423
 
-# From 424 up, numbers are the same everywhere. All but these seem not to exist: so io_uring,
-# clone3, the new mount calls, the x32 calls and whatever Linux adds next.
-_FIRST_RECENT = 424
-_RECENT_ALLOWED = {
-    "pidfd_send_signal": 424,
-    "pidfd_open": 434,
-    "close_range": 436,
-    "openat2": 437,
-    "faccessat2": 439,
-    "epoll_pwait2": 441,
-    "futex_waitv": 449,
-    "fchmodat2": 452,
-}
-
-_AUDIT_ARCHITECTURE = (0xC000003E, 0xC00000B7)
-_NAMESPACE_FLAGS = 0x7E020000
-_NUMBER, _ARCHITECTURE, _FIRST_ARGUMENT, _SECOND_ARGUMENT = 0, 4, 16, 24
-_EQUALS, _AT_LEAST, _HAS_BITS = 0x15, 0x35, 0x45
+_AUDIT_ARCHITECTURES = {"x86_64": 0xC000003E, "aarch64": 0xC00000B7}
+_NUMBER, _ARCHITECTURE, _ARGUMENTS = 0, 4, 16
+_LOAD, _MASK, _RETURN, _EQUALS, _AT_LEAST, _HAS_BITS = 0x20, 0x54, 0x06, 0x15, 0x35, 0x45
 
 
-def _instruction(code: int, value: int, skip_if_false: int = 0) -> bytes:
-    return struct.pack("HBBI", code, 0, skip_if_false, value)
-
-
-def _load(field: int) -> bytes:
-    return _instruction(0x20, field)
+def _instruction(code: int, value: int, skip_if_true: int = 0, skip_if_false: int = 0) -> bytes:
+    return struct.pack("HBBI", code, skip_if_true, skip_if_false, value & 0xFFFFFFFF)
 
 
 def _when(test: int, value: int, then: bytes) -> bytes:
-    return _instruction(test, value, len(then) // 8) + then
+    return _instruction(test, value, skip_if_false=len(then) // 8) + then
 
 
-def _fail(number: int) -> bytes:
-    return _instruction(0x06, 0x00050000 | number)
+def _unless(test: int, value: int, then: bytes) -> bytes:
+    return _instruction(test, value, skip_if_true=len(then) // 8) + then
 
 
-_ALLOW = _instruction(0x06, 0x7FFF0000)
+def fail(number: int) -> bytes:
+    return _instruction(_RETURN, 0x00050000 | number)
 
 
-def build_filter() -> bytes:
-    column = ARCHITECTURES.index(MACHINE)
-    refuse = _fail(errno.EPERM)
-    families = (socket.AF_UNIX, socket.AF_INET, socket.AF_INET6)
-    usual_families = b"".join(_when(_EQUALS, family, _ALLOW) for family in families)
-    first_argument = _load(_FIRST_ARGUMENT)
+ALLOW = _instruction(_RETURN, 0x7FFF0000)
+ASK_SUPERVISOR = _instruction(_RETURN, 0x7FC00000)
+REFUSE = fail(errno.EPERM)
 
-    recent = b"".join(_when(_EQUALS, number, _ALLOW) for number in _RECENT_ALLOWED.values())
-    rules = _load(_NUMBER) + _when(_AT_LEAST, _FIRST_RECENT, recent + _fail(errno.ENOSYS))
-    for calls, verdict in (
-        (_REFUSED, refuse),
-        (_SPARING_PID_1, first_argument + _when(_EQUALS, 1, refuse) + _ALLOW),
-        (_MAKING_SOCKETS, first_argument + usual_families + _fail(errno.EAFNOSUPPORT)),
-        (_CLONING, first_argument + _when(_HAS_BITS, _NAMESPACE_FLAGS, refuse) + _ALLOW),
-        (
-            _CONTROLLING_DEVICES,
-            _load(_SECOND_ARGUMENT) + _when(_EQUALS, _SET_DISCIPLINE, refuse) + _ALLOW,
-        ),
-    ):
-        for numbers in calls.values():
-            if (number := numbers[column]) is not None:
-                rules += _when(_EQUALS, number, verdict)
 
-    own_architecture = _when(_EQUALS, _AUDIT_ARCHITECTURE[column], rules + _ALLOW)
-    return _load(_ARCHITECTURE) + own_architecture + _fail(errno.ENOSYS)
+class Argument:
+    """Tests the low half of an argument, which is all that Linux reads of an `int`.
+
+    Each gives the code that does `then` if the test holds, and otherwise goes on.
+    """
+
+    def __init__(self, index: int, *, mask: int | None = None, high_half: bool = False) -> None:
+        self._load = _instruction(_LOAD, _ARGUMENTS + 8 * index + 4 * high_half)
+        if mask is not None:
+            self._load += _instruction(_MASK, mask)
+
+    def is_in(self, values: Iterable[int], then: bytes) -> bytes:
+        return b"".join(self._load + _when(_EQUALS, value, then) for value in values)
+
+    def is_not(self, value: int, then: bytes) -> bytes:
+        return self._load + _unless(_EQUALS, value, then)
+
+    def has_any(self, bits: int, then: bytes) -> bytes:
+        return self._load + _when(_HAS_BITS, bits, then)
+
+
+def compile_rules(rules: Mapping[str, bytes]) -> bytes:
+    """A filter to lay over `build_filter`'s. What a call's rule does not decide is allowed."""
+    cases = (
+        _when(_EQUALS, number, rule + ALLOW)
+        for name, rule in rules.items()
+        if (number := NUMBERS[name]) is not None
+    )
+    return _instruction(_LOAD, _NUMBER) + b"".join(cases) + ALLOW
+
+
+def build_filter(rules: Mapping[str, bytes], recent_allowed: Iterable[str] = ()) -> bytes:
+    """The filter that both jails share, with a jail's own rules."""
+    absent = fail(errno.ENOSYS)
+    allowed = (NUMBERS[name] or 0 for name in (*_RECENT_ALLOWED, *recent_allowed))
+    recent = b"".join(_when(_EQUALS, number, ALLOW) for number in allowed) + absent
+    shared = {
+        "clone": Argument(0).has_any(_NAMESPACE_FLAGS, REFUSE),
+        "ioctl": Argument(1).is_in([_SET_DISCIPLINE], REFUSE),
+        # For one process only: a group's or a user's would include the supervisor.
+        "setpriority": Argument(0).is_not(0, REFUSE) + rules.get("setpriority", b""),
+    }
+    return (
+        _instruction(_LOAD, _ARCHITECTURE)
+        + _unless(_EQUALS, _AUDIT_ARCHITECTURES[MACHINE], absent)
+        + _instruction(_LOAD, _NUMBER)
+        + _when(_AT_LEAST, FIRST_RECENT, recent)
+        + compile_rules({**dict.fromkeys(_REFUSED, REFUSE), **rules, **shared})
+    )

@@ -8,7 +8,7 @@ from errno import ENXIO
 from time import time_ns
 
 from ..channel import Message
-from ..folder import FRESH_NS, PARTIAL_UPLOAD
+from ..folder import FRESH_NS, PARTIAL_UPLOAD, mounts
 from .chunks import CHUNK_BYTES, Sink, Source
 
 _Stamp = tuple[int, int, int, int]
@@ -49,6 +49,7 @@ class FileSaver:
                             os.path.join(name, child)
                             for child in os.listdir(path)
                             if not child.startswith(PARTIAL_UPLOAD)
+                            and os.path.join(path, child) not in mounts
                         )
                 except FileNotFoundError:
                     continue

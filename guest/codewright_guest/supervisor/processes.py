@@ -5,7 +5,7 @@ import signal
 import sys
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 
 from ..native.linux import adopt_orphans
@@ -17,6 +17,13 @@ class Processes(ABC):
     @abstractmethod
     def members(self) -> list[int]:
         """For the supervisor: every process of the kernel but itself."""
+
+    def lead(self) -> None:
+        """Keeps what this process starts within reach, even once a parent between has died."""
+        with suppress(OSError):
+            os.setsid()
+        if sys.platform == "linux":
+            adopt_orphans()
 
     def has_company(self, spares: Collection[int]) -> bool:
         """For the runner: whether a cell has left a process running, or not waited for."""
@@ -50,15 +57,39 @@ class NamespaceProcesses(Processes):
         send_signal(-1, number)
 
 
+class TreeProcesses(Processes):
+    """The supervisor's descendants, found without a look at any other process of the machine."""
+
+    def __init__(self) -> None:
+        self._supervisor = os.getpid()
+
+    def members(self) -> list[int]:
+        return list(self._walk())
+
+    def includes(self, thread: int) -> bool:
+        while stat := read_stat(thread):
+            if (thread := int(stat[1])) == self._supervisor:
+                return True
+        return False
+
+    def has_company(self, spares: Collection[int]) -> bool:
+        own = os.getpid()
+        return bool({*children_of(self._supervisor), *children_of(own)} - {own, *spares})
+
+    def signal_all(self, number: int) -> None:
+        # Each as soon as it is found: a process that has been stopped no longer slows the search.
+        for pid in self._walk():
+            send_signal(pid, number)
+
+    def _walk(self) -> Iterator[int]:
+        found = children_of(self._supervisor)
+        for pid in found:
+            yield pid
+            found += children_of(pid)
+
+
 class SessionProcesses(Processes):
     """With no namespace: the supervisor's descendants, and whatever else is in its session."""
-
-    def lead(self) -> None:
-        """Keeps what this process starts within reach, even once a parent between has died."""
-        with suppress(OSError):
-            os.setsid()
-        if sys.platform == "linux":
-            adopt_orphans()
 
     def members(self) -> list[int]:
         own = os.getpid()
@@ -101,7 +132,21 @@ def all_pids() -> list[int]:
     return [int(name) for name in os.listdir("/proc") if name.isdigit()]
 
 
-def read_stat(pid: int) -> list[bytes]:
+def threads_of(pid: int) -> list[int]:
+    with suppress(OSError):
+        return [int(name) for name in os.listdir(f"/proc/{pid}/task")]
+    return []
+
+
+def children_of(pid: int) -> list[int]:
+    children: list[int] = []
+    for thread in threads_of(pid):
+        with suppress(OSError), open(f"/proc/{pid}/task/{thread}/children", "rb", 0) as file:
+            children += map(int, file.read().split())
+    return children
+
+
+def read_stat(pid: int | str) -> list[bytes]:
     """The fields of /proc/PID/stat from the third, its state, on. Empty if the process is gone."""
     with suppress(OSError), open(f"/proc/{pid}/stat", "rb", buffering=0) as file:
         return file.read(1024).rpartition(b")")[2].split()

@@ -9,7 +9,7 @@ import site
 import sys
 from collections.abc import Callable
 from contextlib import suppress
-from typing import NamedTuple, NoReturn
+from typing import NamedTuple, NoReturn, Protocol
 
 from .. import libraries
 from ..channel import Channel
@@ -31,6 +31,22 @@ _THREAD_STACK_BYTES = 2 << 20
 _LULL_SECONDS = 0.003
 
 
+class Broker(Protocol):
+    """Answers the system calls that a runner's jail passes to the supervisor."""
+
+    descriptor: int
+
+    def answer(self, is_ready: bool) -> None: ...
+
+    def close(self) -> None: ...
+
+
+def _plain_fork(prepare: Callable[[], None]) -> tuple[int, None]:
+    if (pid := os.fork()) == 0:
+        prepare()
+    return pid, None
+
+
 class RunnerSetting(NamedTuple):
     folder: str
     memory_mb: int
@@ -39,6 +55,8 @@ class RunnerSetting(NamedTuple):
     temporary: str = "/tmp"
     # Empties the kernel's folders, for a backend that resets in place.
     on_reset: Callable[[], None] = lambda: None
+    # Like `os.fork`, for a jail that the runner enters alone. The child calls its argument first.
+    fork: Callable[[Callable[[], None]], tuple[int, Broker | None]] = _plain_fork
 
 
 def prepare_interpreter() -> None:
@@ -58,10 +76,16 @@ class RunnerProcess:
         stdout, stderr, frames_out, frames_in, wake = self._pipes
         self._unread, self._wake = frames_in[0], wake[1]
 
-        self.pid: int | None = os.fork()
-        if self.pid == 0:
-            written = {1: stdout[1], 2: stderr[1], _OUTBOUND: frames_out[1]}
-            _become_runner(setting, {**written, _INBOUND: frames_in[0], _WAKE: wake[0]})
+        self.pid: int | None
+        supervisor = os.getpid()
+        try:
+            self.pid, self.broker = setting.fork(lambda: _become_runner(setting.memory_mb))
+            if self.pid == 0:
+                written = {1: stdout[1], 2: stderr[1], _OUTBOUND: frames_out[1]}
+                _serve(setting, {**written, _INBOUND: frames_in[0], _WAKE: wake[0]})
+        finally:
+            if os.getpid() != supervisor:
+                os._exit(1)
 
         self.inlet, self.outlet = Inlet(frames_out[0]), Outlet(frames_in[1])
         self.outputs = {stdout[0]: "stdout", stderr[0]: "stderr"}
@@ -78,27 +102,22 @@ class RunnerProcess:
         os.write(self._wake, b"!")
 
     def close(self) -> None:
+        if self.broker:
+            self.broker.close()
         for ends in self._pipes:
             for descriptor in ends:
                 os.close(descriptor)
 
 
-def _become_runner(setting: RunnerSetting, descriptors: dict[int, int]) -> NoReturn:
-    try:
-        signal.set_wakeup_fd(-1)
-        signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-        signal.signal(signal.SIGTERM, signal.SIG_DFL)
-        signal.signal(signal.SIGINT, signal.default_int_handler)
-        for number, source in descriptors.items():
-            os.dup2(source, number, inheritable=number < _INBOUND)
-        close_all_but({0, *descriptors})
-        os.setpgid(0, 0)
-        if sys.platform == "linux":
-            become_guest()
-            _limit_memory(setting.memory_mb << 20)
-        _serve(setting)
-    finally:
-        os._exit(1)
+def _become_runner(memory_mb: int) -> None:
+    signal.set_wakeup_fd(-1)
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    os.setpgid(0, 0)
+    if sys.platform == "linux":
+        become_guest()
+        _limit_memory(memory_mb << 20)
 
 
 def _limit_memory(extra_bytes: int) -> None:
@@ -111,7 +130,11 @@ def _limit_memory(extra_bytes: int) -> None:
         resource.setrlimit(resource.RLIMIT_DATA, (data_bytes + extra_bytes,) * 2)
 
 
-def _serve(setting: RunnerSetting) -> NoReturn:
+def _serve(setting: RunnerSetting, descriptors: dict[int, int]) -> NoReturn:
+    for number, source in descriptors.items():
+        os.dup2(source, number, inheritable=number < _INBOUND)
+    close_all_but({0, *descriptors})
+
     channel = Channel(_INBOUND, _OUTBOUND)
     own = {0, 1, 2, _INBOUND, _OUTBOUND, _WAKE}
     spares = Spares(setting.processes, wake=_WAKE, survey=lambda: OpenFiles(own, runner.flusher))

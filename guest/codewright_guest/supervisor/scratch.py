@@ -2,6 +2,7 @@
 
 import os
 import re
+import stat
 import sys
 from binascii import a2b_base64
 from contextlib import suppress
@@ -54,17 +55,48 @@ class Scratch:
 
 
 def empty_folder(folder: str) -> None:
-    """Follows no link, and is not put off by what a cell has made read-only."""
+    """Follows no link, and is not put off by what a cell has made read-only, or nested deep."""
     if os.path.islink(folder):
         return
-    with suppress(PermissionError):
-        os.chmod(folder, os.stat(folder).st_mode | 0o700)
+    here = _enter(folder, None)
+    # The names that lead from `folder` to here, each with the folders that are left beside it.
+    way: list[tuple[str, list[str]]] = []
+    try:
+        left = _remove_files(here)
+        while left or way:
+            if left:
+                way.append((left.pop(), left))
+                here = _enter(way[-1][0], here)
+                left = _remove_files(here)
+            else:
+                name, left = way.pop()
+                here = _enter("..", here)
+                os.rmdir(name, dir_fd=here)
+    finally:
+        os.close(here)
+
+
+def _enter(name: str, parent: int | None) -> int:
+    """Opens a folder, and closes its parent."""
+    mode = os.stat(name, dir_fd=parent, follow_symlinks=False).st_mode
+    if stat.S_ISDIR(mode) and mode & 0o700 != 0o700:
+        with suppress(PermissionError):
+            os.chmod(name, mode | 0o700, dir_fd=parent)
+    opened = os.open(name, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=parent)
+    if parent is not None:
+        os.close(parent)
+    return opened
+
+
+def _remove_files(folder: int) -> list[str]:
+    """Gives the folders, which are left."""
+    folders = []
     for entry in list(os.scandir(folder)):
         if entry.is_dir(follow_symlinks=False):
-            empty_folder(entry.path)
-            os.rmdir(entry.path)
+            folders.append(entry.name)
         else:
-            os.remove(entry.path)
+            os.remove(entry.name, dir_fd=folder)
+    return folders
 
 
 def install_time_zones(folder: str) -> None:

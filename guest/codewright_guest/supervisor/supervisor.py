@@ -12,9 +12,10 @@ from ..channel import PREFIX, Message, encode_frame
 from .processes import reap, send_signal
 from .relay import READ_BYTES, Inlet, Outlet, tag_of
 from .runner_process import UNDOABLE, RunnerProcess
-from .watchdog import MemoryKills, Watchdog
+from .watchdog import Excess, MemoryKills, Watchdog
 
 _UNDO, _RESET, _SPARE, _FREEZE, _THAW = map(tag_of, ("undo", "reset", "spare", "freeze", "thaw"))
+_LOAD, _WRITING = tag_of("load"), (tag_of("run"), tag_of("write-file"))
 _UNDOABLE = tuple(map(tag_of, UNDOABLE))
 _LOST = {"type": "undone", "state": "lost"}
 # With no watchdog there may be no subreaper either, and then no signal when a woken spare dies.
@@ -59,6 +60,8 @@ class Supervisor:
             wait_ms = max(0.0, watchdog.due_at - monotonic()) * 1000 if watchdog else _LIVENESS_MS
             ready = dict(poller.poll(None if self._is_frozen else wait_ms))
 
+            if runner.broker:
+                runner.broker.answer(bool(ready.get(runner.broker.descriptor, 0) & select.POLLIN))
             # Output first: what a cell printed before it sent a frame must arrive before it.
             for descriptor in runner.outputs:
                 if descriptor in ready:
@@ -84,6 +87,8 @@ class Supervisor:
         events = dict.fromkeys([self._from_host.descriptor, self._child_ended], select.POLLIN)
         if not self._to_host.backlog and runner.pid:
             events.update(dict.fromkeys([runner.inlet.descriptor, *runner.outputs], select.POLLIN))
+        if runner.broker and runner.pid:
+            events[runner.broker.descriptor] = select.POLLIN
         for outlet in (self._to_host, runner.outlet):
             if outlet.backlog:
                 events[outlet.descriptor] = events.get(outlet.descriptor, 0) | select.POLLOUT
@@ -104,6 +109,8 @@ class Supervisor:
             elif not frame.startswith((_FREEZE, _THAW), PREFIX.size):
                 if frame.startswith(_UNDOABLE, PREFIX.size):
                     self._spare, self._awaits_spare = None, bool(self._runner.pid)
+                if self._watchdog and frame.startswith((_LOAD, *_WRITING), PREFIX.size):
+                    self._watchdog.set_loading(frame.startswith(_LOAD, PREFIX.size))
                 self._runner.outlet.write(frame)
         if self._watchdog:
             self._watchdog.expect_work()
@@ -160,9 +167,11 @@ class Supervisor:
             self._report_crash("it exited")
 
     def _enforce_limits(self, watchdog: Watchdog) -> None:
-        if watchdog.look({*self._last_spares} - {self._runner.pid}) and self._runner.pid:
-            self._send({"type": "out-of-memory"})
-            self._report_crash("its processes together ran out of memory")
+        excess = watchdog.look(self._runner.pid, {*self._last_spares} - {self._runner.pid})
+        if excess and self._runner.pid:
+            if excess is Excess.MEMORY:
+                self._send({"type": "out-of-memory"})
+            self._report_crash(excess.value)
 
     def _report_crash(self, reason: str) -> None:
         # What it sent last still counts: the name of its spare, or an answer.

@@ -1,13 +1,16 @@
-"""Holds all of a kernel's processes together to its share of CPU and its memory."""
+"""Holds all of a kernel's processes together to its share of CPU, its memory and its disk."""
 
 import os
 import signal
-from collections.abc import Container
+from collections.abc import Container, Iterable
 from contextlib import suppress
-from time import monotonic
+from enum import Enum
+from math import log
+from time import monotonic, process_time
+from typing import Protocol
 
 from ..channel import Message
-from .processes import Processes, read_stat
+from .processes import Processes, read_stat, threads_of
 
 _BUSY_SECONDS = 0.05
 _IDLE_SECONDS = 2.0
@@ -19,21 +22,38 @@ _SLACK_BYTES = 32 << 20
 
 _TICKS_PER_SECOND = os.sysconf("SC_CLK_TCK")
 _PAGE_BYTES = os.sysconf("SC_PAGE_SIZE")
-_CPU_FIELDS, _RESIDENT_FIELD = slice(11, 15), 21
+_CPU_FIELDS, _NICE_FIELD, _THREADS_FIELD, _RESIDENT_FIELD = slice(11, 15), 16, 17, 21
+# Each step of niceness divides a thread's share of a busy core by this.
+_NICE_STEP, _NICEST = 1.25, 19
 
 # For cgroup v2, and for v1.
 _EVENT_FILES = ("/sys/fs/cgroup/memory.events", "/sys/fs/cgroup/memory/memory.oom_control")
 
 
+class Excess(Enum):
+    MEMORY = "its processes together ran out of memory"
+    DISK = "its files grew far past limits.diskMb"
+
+
+class Disk(Protocol):
+    """The limit on a kernel's files, where no file system of its own keeps it."""
+
+    def look(self, was_busy: bool) -> bool: ...
+
+    def set_loading(self, is_loading: bool) -> None: ...
+
+
 class Watchdog:
     """Looks often while the kernel is at work, and ever less often while it is not."""
 
-    def __init__(self, processes: Processes, limits: Message) -> None:
+    def __init__(self, processes: Processes, limits: Message, disk: Disk | None = None) -> None:
         self._processes = processes
+        self._disk = disk
         self._cpus: float = limits["cpus"]
+        self._crowd = 2 * max(2, len(os.sched_getaffinity(0)))
         self._max_bytes: int = (limits["memoryMb"] << 20) + _SLACK_BYTES
         self._credit_seconds = _BURST_SECONDS * self._cpus
-        self._used_seconds = 0.0
+        self._used_seconds, self._own_seconds = 0.0, process_time()
         self._is_paused = False
         self._looked_at = monotonic()
         self._interval = _BUSY_SECONDS
@@ -43,15 +63,44 @@ class Watchdog:
         self._interval = _BUSY_SECONDS
         self.due_at = self._looked_at + _BUSY_SECONDS
 
-    def look(self, spares: Container[int | None]) -> bool:
-        """Pauses or resumes the kernel as its share demands. Says whether it is over its memory."""
+    def set_loading(self, is_loading: bool) -> None:
+        if self._disk:
+            self._disk.set_loading(is_loading)
+
+    def look(self, runner: int | None, spares: Container[int | None]) -> Excess | None:
+        """Pauses or resumes the kernel as its share demands. Says which limit it must stop for."""
+        # What the supervisor does for a kernel between looks comes out of that kernel's share.
+        self._credit_seconds -= process_time() - self._own_seconds
         stats = self._stats()
+        if sum(int(stat[_THREADS_FIELD]) for stat in stats.values()) > self._crowd:
+            self._calm_crowd(stats, runner)
         ticks = sum(int(field) for stat in stats.values() for field in stat[_CPU_FIELDS])
         times = os.times()
-        self._share_cpu(ticks / _TICKS_PER_SECOND + times.children_user + times.children_system)
+        used_seconds = ticks / _TICKS_PER_SECOND + times.children_user + times.children_system
+        was_busy = used_seconds > self._used_seconds
+        self._share_cpu(used_seconds)
 
         # A fork or an exit in the middle of a measurement can make it count pages twice.
-        return self._is_over(stats, spares) and self._is_over(self._stats(), spares)
+        lacks_memory = self._is_over(stats, spares) and self._is_over(self._stats(), spares)
+        lacks_disk = self._disk and self._disk.look(was_busy)
+        self._own_seconds = process_time()
+        return Excess.MEMORY if lacks_memory else Excess.DISK if lacks_disk else None
+
+    def _calm_crowd(self, pids: Iterable[int], runner: int | None) -> None:
+        """Linux shares a core by thread. However many are busy here, they weigh as a few do.
+
+        Niceness cannot be taken back, so the runner is spared: later cells run in it.
+        """
+        threads = ((pid, each) for pid in pids for each in threads_of(pid) if each != runner)
+        stats = {each: read_stat(f"{pid}/task/{each}") for pid, each in threads}
+        busy = {each: stat for each, stat in stats.items() if stat and stat[0] == b"R"}
+        if len(busy) <= self._crowd:
+            return
+        nice = min(_NICEST, os.nice(0) + round(log(len(busy) / self._crowd, _NICE_STEP)))
+        for thread, stat in busy.items():
+            if int(stat[_NICE_FIELD]) < nice:
+                with suppress(OSError):
+                    os.setpriority(os.PRIO_PROCESS, thread, nice)
 
     def _stats(self) -> dict[int, list[bytes]]:
         return {pid: stat for pid in self._processes.members() if (stat := read_stat(pid))}

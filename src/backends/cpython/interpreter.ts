@@ -42,9 +42,24 @@ export async function findInterpreter(named: string | undefined): Promise<Interp
     }
   }
 
-  const advice = `Install CPython 3.${OLDEST_MINOR} or newer, or name one with the \`python\` option (--python).`;
+  const command = named === undefined && installCommand('python3');
+  const advice = `Install CPython 3.${OLDEST_MINOR} or newer${command ? ` (\`${command}\`)` : ''}, or name one with the \`python\` option (--python).`;
   const code = named === undefined ? 'backend-unavailable' : 'invalid-option';
   throw new CodewrightError(code, `No usable Python: ${problems.join('; ')}. ${advice}`);
+}
+
+const SYSTEM_INSTALLERS = [
+  ['/usr/bin/apt-get', 'apt-get install'],
+  ['/usr/bin/dnf', 'dnf install'],
+  ['/usr/bin/pacman', 'pacman -S'],
+  ['/usr/bin/zypper', 'zypper install'],
+  ['/sbin/apk', 'apk add'],
+] as const;
+
+/** The command that installs one of this Linux's own packages, if its package manager is known. */
+export function installCommand(name: string): string | undefined {
+  const command = SYSTEM_INSTALLERS.find(([manager]) => existsSync(manager))?.[1];
+  return command && `${process.getuid?.() === 0 ? '' : 'sudo '}${command} ${name}`;
 }
 
 function executableIn(path: string): string {

@@ -1,24 +1,31 @@
 import { CodewrightError, messageOf, systemCodeOf } from '../../core/errors.js';
 import { type Backend, checkRequired, SEALED_CAPABILITIES } from '../../kernel/backend.js';
 import { findInterpreter, prepareEnvironment } from '../cpython/interpreter.js';
+import { isInPlace } from '../mounts.js';
 import type { SandboxSettings } from '../options.js';
-import { findBubblewrap, unavailable } from './bubblewrap.js';
+import { namespaces } from './bubblewrap.js';
 import { type ForkServer, type ServerPlan, startForkServer } from './fork-server.js';
+import { JailUnavailable } from './jail.js';
+import { landlock } from './landlock.js';
+
+const JAILS = { namespaces, landlock };
 
 // What connecting to a socket gives once its server has died.
 const SERVER_GONE = ['ECONNREFUSED', 'ECONNRESET'];
 
-/** The machine's CPython under bubblewrap, forked into new namespaces for each kernel. */
+/** The machine's CPython, forked into a jail for each kernel. */
 export async function createNativeBackend(settings: SandboxSettings): Promise<Backend> {
-  if (process.platform !== 'linux') throw unavailable('it needs Linux.');
-  const bubblewrap = findBubblewrap();
+  if (process.platform !== 'linux') {
+    const advice = 'With Docker running, `--backend docker` has all that it would.';
+    throw new JailUnavailable('it needs Linux', advice);
+  }
   const python = await findInterpreter(settings.python);
   // A Python that was only found lends its standard library. One that was named brings its packages.
   const siteFolders = settings.python === undefined ? [] : python.siteFolders;
 
-  const { limits, mounts, env } = settings;
-  const bare = { bubblewrap, python, siteFolders, limits, mounts, env, preload: [] };
-  let server = await startForkServer(bare);
+  const { limits, env } = settings;
+  const first = await startFirstJail(settings, { python, siteFolders, limits, env, preload: [] });
+  let { server } = first;
   const capabilities = SEALED_CAPABILITIES.filter(
     (each) => each !== 'process-limit' || server.limitsProcesses,
   );
@@ -31,7 +38,7 @@ export async function createNativeBackend(settings: SandboxSettings): Promise<Ba
       await server.close();
       throw error;
     });
-  const plan: ServerPlan = { ...bare, packagesFolder: folder, preload };
+  const plan: ServerPlan = { ...first.plan, packagesFolder: folder, preload };
 
   let restarting: Promise<void> | undefined;
   const replace = async (old: ForkServer) => {
@@ -49,15 +56,17 @@ export async function createNativeBackend(settings: SandboxSettings): Promise<Ba
 
   return {
     name: 'native',
+    jail: first.name,
+    mounts: plan.mounts,
     capabilities,
     pythonVersion: python.version,
     packages: names,
     idleMb: 24,
 
-    async launch() {
+    async launch({ oldFolder }) {
       const used = server;
       try {
-        return await used.connect();
+        return await used.connect(oldFolder);
       } catch (cause) {
         const code = systemCodeOf(cause);
         if (code !== undefined && !SERVER_GONE.includes(code)) {
@@ -65,7 +74,7 @@ export async function createNativeBackend(settings: SandboxSettings): Promise<Ba
           throw new CodewrightError('sandbox-failed', message, { cause });
         }
         await replace(used);
-        return server.connect();
+        return server.connect(oldFolder);
       }
     },
 
@@ -74,4 +83,39 @@ export async function createNativeBackend(settings: SandboxSettings): Promise<Ba
       await server.close();
     },
   };
+}
+
+/** The jail that was named, or else the first that passes its self-test and keeps the mounts' paths. */
+async function startFirstJail(
+  settings: SandboxSettings,
+  bare: Omit<ServerPlan, 'jail' | 'mounts'>,
+) {
+  async function start(name: keyof typeof JAILS) {
+    const mounts = settings.mounts.map((mount) =>
+      name === 'landlock' && !isInPlace(mount) ? { ...mount, target: mount.source } : mount,
+    );
+    const plan = { ...bare, jail: JAILS[name], mounts };
+    return { name, plan, server: await startForkServer(plan) };
+  }
+  if (settings.jail) return start(settings.jail);
+
+  const first = await start('namespaces').catch(keepUnavailable);
+  if (!(first instanceof JailUnavailable)) return first;
+  const second = await start('landlock').catch(keepUnavailable);
+  if (second instanceof JailUnavailable) {
+    throw new JailUnavailable(`${first.reason}, and ${second.reason}`, first.advice);
+  }
+
+  const moved = settings.mounts.find((mount) => !isInPlace(mount));
+  if (!moved) return second;
+  await second.server.close();
+  throw new JailUnavailable(
+    `${first.reason}, and the Landlock jail cannot put ${moved.source} at ${moved.target}`,
+    "To have each mount at its own path, use `--jail landlock` (`jail: 'landlock'`).",
+  );
+}
+
+function keepUnavailable(error: unknown): JailUnavailable {
+  if (error instanceof JailUnavailable) return error;
+  throw error;
 }

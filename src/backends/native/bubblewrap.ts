@@ -1,63 +1,42 @@
 /** The jail that bubblewrap makes for the fork server, and what to say when it cannot. */
-import { existsSync, lstatSync, readFileSync, readlinkSync, realpathSync, statSync } from 'node:fs';
-import { homedir } from 'node:os';
+import { existsSync, lstatSync, readFileSync, readlinkSync, statSync } from 'node:fs';
+import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { CodewrightError } from '../../core/errors.js';
 import { packageRoot, placesOnPath } from '../../core/paths.js';
-import { GUEST_VARIABLES, type Interpreter } from '../cpython/interpreter.js';
+import { GUEST_VARIABLES, installCommand } from '../cpython/interpreter.js';
 import { virtualEnvironmentOf } from '../cpython/virtual-environment.js';
 import { FAMILIAR_FOLDER, isFamiliarFolderFree, isWithin, type Mount } from '../mounts.js';
-
-/** What the fork server, and so each kernel, can see of the host. All of it is read-only. */
-export interface View {
-  python: Interpreter;
-  /** Folders of the interpreter's own packages that are to be importable. */
-  siteFolders: string[];
-  packagesFolder?: string;
-  mounts: readonly Mount[];
-}
-
-/** How to start bubblewrap, up to the arguments of the guest's start.py. */
-interface Jail {
-  args: string[];
-  env: Record<string, string>;
-  /** Where the packages are, inside. */
-  paths: string[];
-  /** Paths inside whose files may be readable only by their owner. */
-  privatePaths: string[];
-}
+import {
+  hiddenFolders,
+  interpreterPaths,
+  type Jail,
+  type JailedCommand,
+  JailUnavailable,
+  SYSTEM,
+  type View,
+} from './jail.js';
 
 const GUEST = '/opt/codewright';
 const PACKAGES = '/opt/packages';
+const SERVER_FOLDER = '/run/server';
 const COMMANDS = '/opt/bin';
 const ENVIRONMENT = '/opt/env';
-// The system's programs and shared libraries, for `subprocess` and for compiled packages, and the
-// data that those need.
-const SYSTEM = [
-  '/usr/bin',
-  '/usr/lib',
-  '/usr/lib64',
-  '/bin',
-  '/lib',
-  '/lib64',
-  '/usr/libexec',
-  '/usr/share/zoneinfo',
-  '/usr/share/fonts',
-  '/usr/share/fontconfig',
-  '/usr/share/git-core',
-  '/usr/share/terminfo',
-  '/usr/local/share/fonts',
-  '/etc/fonts',
-  '/etc/alternatives',
-  '/etc/ld.so.cache',
-];
 // Each kernel mounts its own folders over these, so an interpreter that lives there is moved.
 const COVERED = ['/tmp', '/work', '/run', '/dev'];
 const MOVED = '/opt/host';
 const DEVICES = ['null', 'zero', 'full', 'random', 'urandom', 'tty'];
 
-/** Builds the jail. `socketFolder` is the one host folder that the server can write to. */
-export async function describeJail(view: View, socketFolder: string): Promise<Jail> {
+/** Namespaces: bubblewrap's for the fork server, and within those each kernel's own. */
+export const namespaces: Jail = {
+  describe,
+  temporaryFolder: tmpdir,
+  explainFailure,
+  whyUnreadable: 'Under root, kernels run as the user nobody',
+};
+
+/** `socketFolder` is the one host folder that the server can write to. */
+async function describe(view: View, socketFolder: string): Promise<JailedCommand> {
+  const program = findBubblewrap();
   const { python, siteFolders, packagesFolder, mounts } = view;
   const guest = join(packageRoot, 'guest');
   const paths = [...(packagesFolder ? [PACKAGES] : []), ...siteFolders.map(inside)];
@@ -80,7 +59,8 @@ export async function describeJail(view: View, socketFolder: string): Promise<Ja
     ...(packagesFolder ? [{ source: packagesFolder, target: PACKAGES }] : []),
     ...(environment ? [{ source: environment, target: ENVIRONMENT }] : []),
   ];
-  const interpreter = interpreterMounts(view);
+  // These keep their paths if they can, as those are built into the interpreter.
+  const interpreter = interpreterPaths(view).map((source) => ({ source, target: inside(source) }));
   const movedLibraries = python.libraryFolders.filter((path) => inside(path) !== path).map(inside);
   const isPrivate = ({ source }: Mount) => (statSync(source).mode & 0o004) === 0;
 
@@ -91,13 +71,13 @@ export async function describeJail(view: View, socketFolder: string): Promise<Ja
     // The server's own /tmp, for packages that write as they load. Each kernel covers it.
     ...['--proc', '/proc', '--perms', '1777', '--tmpfs', '/tmp', ...deviceArgs()],
     ...SYSTEM.filter(existsSync).flatMap(systemArgs),
-    ...layered(interpreter, hiddenFolders(view, interpreter).map(inside)),
+    ...layered(interpreter, hiddenFolders(view).map(inside)),
     ...[...own, ...mounts].flatMap(bindArgs),
     ...(isFamiliarFolderFree(mounts)
       ? [...folderArgs('/mnt'), '--symlink', '/work', FAMILIAR_FOLDER]
       : []),
     ...['python', 'python3'].flatMap((name) => ['--symlink', executable, `${COMMANDS}/${name}`]),
-    ...['--bind', socketFolder, '/run/server', '--remount-ro', '/', '--chdir', '/'],
+    ...['--bind', socketFolder, SERVER_FOLDER, '--remount-ro', '/', '--chdir', '/'],
     ...[
       '--',
       environment ? `${ENVIRONMENT}/bin/python` : executable,
@@ -121,7 +101,14 @@ export async function describeJail(view: View, socketFolder: string): Promise<Ja
     PYTHONPATH: [...paths, timeZones].join(':'),
   };
   const privateMounts = [...[...interpreter, ...own].filter(isPrivate), ...mounts];
-  return { args, env, paths, privatePaths: privateMounts.map(({ target }) => target) };
+  const settings = {
+    jail: 'namespaces',
+    socketFolder: SERVER_FOLDER,
+    paths,
+    privatePaths: privateMounts.map(({ target }) => target),
+    mounts: mounts.map(({ target }) => target),
+  };
+  return { program, args, env, settings };
 }
 
 /** Root needs no user namespace yet, and keeps just enough to become `nobody`. */
@@ -155,32 +142,8 @@ function folderArgs(path: string): string[] {
   return ['--perms', '0755', '--dir', path];
 }
 
-/** These keep their paths if they can, as those are built into the interpreter. */
-function interpreterMounts({ python, siteFolders }: View): Mount[] {
-  const bothForms = (path: string) => [path, realpathSync(path)];
-  const outer = [...new Set([python.executable, ...python.libraryFolders].flatMap(bothForms))];
-  const isCovered = (path: string) =>
-    SYSTEM.some((other) => isWithin(path, other)) ||
-    outer.some((other) => other !== path && isWithin(path, other));
-  const needed = outer.filter((path) => !isCovered(path));
-  return [...needed, ...siteFolders].map((path) => ({ source: path, target: inside(path) }));
-}
-
 function inside(path: string): string {
   return COVERED.some((folder) => isWithin(path, folder)) ? MOVED + path : path;
-}
-
-/** What lies inside a visible folder and is none of a kernel's business. */
-function hiddenFolders({ python, siteFolders }: View, interpreter: Mount[]): string[] {
-  const visible = [...SYSTEM, ...interpreter.map(({ source }) => source)];
-  const needed = [python.executable, ...python.libraryFolders, ...SYSTEM];
-  const candidates = [...python.baseSiteFolders, homedir(), process.cwd()].filter(existsSync);
-  return [...new Set(candidates)].filter(
-    (folder) =>
-      visible.some((each) => isWithin(folder, each)) &&
-      !siteFolders.some((each) => isWithin(folder, each)) &&
-      !needed.some((each) => isWithin(each, folder)),
-  );
 }
 
 /** Mounts and covers, each after those that it lies within. */
@@ -195,43 +158,38 @@ function layered(mounts: Mount[], hidden: string[]): string[] {
   ];
 }
 
-const INSTALL_COMMANDS = [
-  ['/usr/bin/apt-get', 'sudo apt-get install bubblewrap'],
-  ['/usr/bin/dnf', 'sudo dnf install bubblewrap'],
-  ['/usr/bin/pacman', 'sudo pacman -S bubblewrap'],
-  ['/usr/bin/zypper', 'sudo zypper install bubblewrap'],
-  ['/sbin/apk', 'sudo apk add bubblewrap'],
-] as const;
-
 /** Settings that keep ordinary users from user namespaces: the value that does, and one that does not. */
 const NAMESPACE_SWITCHES = [
-  ['kernel.apparmor_restrict_unprivileged_userns', '1', '0'],
   ['kernel.unprivileged_userns_clone', '0', '1'],
   ['user.max_user_namespaces', '0', '15000'],
 ] as const;
 
-/** Why the native backend cannot be used. `auto` takes this as its cue to fall back. */
-export function unavailable(reason: string): CodewrightError {
-  return new CodewrightError('backend-unavailable', `The native backend cannot be used: ${reason}`);
-}
-
-/** Where bubblewrap is. If it is missing, the error has the command that installs it here. */
-export function findBubblewrap(): string {
+function findBubblewrap(): string {
   const found = placesOnPath('bwrap').find(existsSync);
   if (found) return found;
-  const command = INSTALL_COMMANDS.find(([manager]) => existsSync(manager))?.[1];
-  const advice = command ? `Run \`${command}\`.` : 'Install it.';
-  throw unavailable(`bubblewrap is not installed. ${advice}`);
+  const command = installCommand('bubblewrap');
+  throw new JailUnavailable(
+    'bubblewrap is not installed',
+    command ? `Run \`${command}\`.` : 'Install it.',
+  );
 }
 
 /** Adds to what a failed start printed the change that is likeliest to mend it. */
-export function explainFailure(printed: string, readSetting = readSysctl): CodewrightError {
+export function explainFailure(printed: string, readSetting = readSysctl): JailUnavailable {
   const problem = printed.split('\n').slice(-2).join('; ');
+  // Turning this off would open namespaces to every program, and from Ubuntu 25.04 would not help:
+  // bubblewrap's own profile there still takes all capabilities from what it starts.
+  if (readSetting('kernel.apparmor_restrict_unprivileged_userns') === '1') {
+    return new JailUnavailable(
+      `AppArmor restricts user namespaces (${problem})`,
+      'The Landlock jail needs none. For this one, give bubblewrap a profile with `userns,`: see "On Ubuntu" in docs/guides/deploy.md.',
+    );
+  }
   const blocker = NAMESPACE_SWITCHES.find(([name, blocking]) => readSetting(name) === blocking);
   const advice = blocker
     ? `This system restricts user namespaces. To allow them for all programs, run \`sudo sysctl -w ${blocker[0]}=${blocker[2]}\`.`
     : 'It needs bubblewrap 0.5 or newer and user namespaces, which containers often forbid.';
-  return unavailable(`${problem}. ${advice}`);
+  return new JailUnavailable(problem, advice);
 }
 
 function readSysctl(name: string): string | undefined {

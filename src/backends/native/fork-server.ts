@@ -2,7 +2,6 @@ import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { closeSync, mkdtempSync, openSync, rmSync } from 'node:fs';
 import { connect } from 'node:net';
-import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { createInterface } from 'node:readline';
 import * as z from 'zod';
@@ -10,11 +9,11 @@ import type { Link } from '../../kernel/backend.js';
 import type { Limits } from '../../kernel/limits.js';
 import { unreadableMount } from '../mounts.js';
 import { dismiss, linkTo, linkToStreams } from '../process-link.js';
-import { describeJail, explainFailure, type View } from './bubblewrap.js';
+import type { Jail, View } from './jail.js';
 
 /** What a fork server is started from. */
 export interface ServerPlan extends View {
-  bubblewrap: string;
+  jail: Jail;
   limits: Limits;
   preload: string[];
   /** The user's variables, which a package may read as it is imported. */
@@ -25,7 +24,7 @@ export interface ServerPlan extends View {
 export interface ForkServer {
   readonly limitsProcesses: boolean;
   /** Forks a kernel. Rejects if the server is gone. */
-  connect(): Promise<Link>;
+  connect(oldFolder?: string): Promise<Link>;
   /** Kernels that it has forked live on, until their own links end. */
   close(): Promise<void>;
 }
@@ -37,7 +36,7 @@ const START_TIMEOUT_MS = 60_000;
 
 /** Starts guest/codewright_guest/native/fork_server.py. It ends when this process does. */
 export async function startForkServer(plan: ServerPlan): Promise<ForkServer> {
-  const folder = mkdtempSync(join(tmpdir(), 'codewright-'));
+  const folder = mkdtempSync(join(plan.jail.temporaryFolder(plan), 'codewright-'));
   try {
     return await startIn(folder, plan);
   } finally {
@@ -47,10 +46,11 @@ export async function startForkServer(plan: ServerPlan): Promise<ForkServer> {
 }
 
 async function startIn(folder: string, plan: ServerPlan): Promise<ForkServer> {
-  const { args, env, paths, privatePaths } = await describeJail(plan, folder);
-  const settings = { limits: plan.limits, preload: plan.preload, paths, privatePaths };
+  const { jail, limits, preload } = plan;
+  const { program, args, env, ...command } = await jail.describe(plan, folder);
+  const settings = { ...command.settings, limits, preload };
   // In its own process group, it does not get the terminal's Ctrl-C.
-  const child = spawn(plan.bubblewrap, [...args, 'native.fork_server', JSON.stringify(settings)], {
+  const child = spawn(program, [...args, 'native.fork_server', JSON.stringify(settings)], {
     // In one variable, so that none of them acts on bubblewrap itself.
     env: { ...env, CODEWRIGHT_ENV: JSON.stringify(plan.env ?? {}) },
     cwd: '/',
@@ -67,18 +67,24 @@ async function startIn(folder: string, plan: ServerPlan): Promise<ForkServer> {
   clearTimeout(timer);
   if (line === undefined) {
     server.input.end();
-    throw explainFailure((await server.ended).reason);
+    throw jail.explainFailure((await server.ended).reason);
   }
 
   const { limitsProcesses, unreadable } = greeting.parse(JSON.parse(line));
   const socket = openSync(join(folder, 'socket'), O_PATH);
+  const kernels = new Set<Link>();
   let closed: Promise<void> | undefined;
   const close = () => {
     closed ??= (async () => {
-      server.hold(true);
-      dismiss(server, server.kill);
-      await exited;
-      server.hold(false);
+      if (kernels.size > 0) {
+        // Its first process may stay to clear up after them.
+        server.input.end();
+      } else {
+        server.hold(true);
+        dismiss(server, server.kill);
+        await exited;
+        server.hold(false);
+      }
       closeSync(socket);
     })();
     return closed;
@@ -88,17 +94,21 @@ async function startIn(folder: string, plan: ServerPlan): Promise<ForkServer> {
   if (closedPath) {
     await close();
     const path = plan.mounts.find(({ target }) => target === closedPath)?.source ?? closedPath;
-    throw unreadableMount(path, 'Under root, kernels run as the user nobody');
+    throw unreadableMount(path, jail.whyUnreadable);
   }
   server.hold(false);
   return {
     limitsProcesses,
     close,
-    async connect() {
+    async connect(oldFolder) {
       if (closed) throw new Error('it was closed');
       const stream = connect(`/proc/self/fd/${socket}`);
       await once(stream, 'connect');
-      return linkToStreams({ stdin: stream, stdout: stream });
+      const link = linkToStreams({ stdin: stream, stdout: stream });
+      if (jail.greet) stream.write(jail.greet(oldFolder));
+      kernels.add(link);
+      void link.ended.then(() => kernels.delete(link));
+      return link;
     },
   };
 }

@@ -1,0 +1,168 @@
+"""Puts the Landlock jail together, from three layers that each lie within the one before.
+
+1. The fork server can read what kernels can, and /proc, and write among the kernels' folders.
+2. A supervisor is shut off from the other kernels' processes.
+3. A runner has only its own folders, and a filter that passes some calls to its supervisor.
+
+The server's first process stays outside. Supervisors are its children, so that it can clear up
+after one that is killed.
+"""
+
+import os
+import signal
+import socket
+import sys
+from contextlib import suppress
+from typing import NoReturn
+
+from ...channel import Message
+from ...supervisor.processes import children_of, send_signal
+from ...supervisor.runner_process import RunnerProcess
+from .. import linux
+from ..jail import Jail, fail_self_test, limit_files, status_of
+from . import filters, ruleset
+from .folders import first_folder_in, sweep
+from .kernel import Kernel, Plan, use_as_home
+from .ruleset import OWN, READ, USE_DEVICE, readable_but
+from .self_test import self_test
+
+# What libraries read to learn how many cores and how much memory there are.
+_FIGURES = (
+    *(f"/proc/{name}" for name in ("cpuinfo", "filesystems", "loadavg", "meminfo", "stat")),
+    *(f"/proc/{name}" for name in ("uptime", "version", "vmstat", "sys/vm")),
+    *(f"/proc/sys/kernel/{name}" for name in ("osrelease", "pid_max")),
+    *(f"/sys/{name}" for name in ("devices/system/cpu", "devices/system/node", "fs/cgroup")),
+)
+_OF_MACHINE = [
+    *((f"/dev/{name}", USE_DEVICE) for name in ("null", "zero", "full", "random", "urandom")),
+    *((path, READ) for path in _FIGURES),
+]
+
+
+class LandlockJail(Jail):
+    def __init__(self, settings: Message) -> None:
+        try:
+            abi = min(ruleset.version(), settings.get("landlockAbi", sys.maxsize))
+        except OSError as error:
+            sys.exit(f"Landlock cannot be used here ({error.strerror})")
+        linux.drop_capabilities()
+        linux.adopt_orphans()
+        limit_files()
+
+        self._home = first_folder_in(settings["temporary"])
+        home = self._home.path
+        self._base = os.path.dirname(home)
+        os.environ["PATH"] = os.environ["PATH"].replace("{home}", home)
+        self._visible: list[str] = settings["visible"]
+        self._hidden: list[str] = settings["hidden"]
+        self._plan = Plan(
+            abi=abi,
+            base=self._base,
+            limits=settings["limits"],
+            # The server's layer takes the hidden folders out of these.
+            grants=[*((path, READ) for path in (*self._visible, home)), *_OF_MACHINE],
+            filter=filters.runner_filter(abi),
+            stand_ins=_furnish(home, settings["executable"], settings["etc"]),
+        )
+        self._kernel: Kernel | None = None
+
+    def self_test(self) -> None:
+        if (pid := os.fork()) == 0:
+            try:
+                self.confine_server()
+                self._kernel = Kernel(self._plan)
+                self_test(self._kernel, outside=self._home.path)
+                self.close_kernel()
+            except BaseException as error:
+                print(error, file=sys.stderr, flush=True)
+            finally:
+                os._exit(1)
+
+        # Whatever a host that was killed has left.
+        sweep(self._base)
+        if os.waitpid(pid, 0)[1]:
+            sweep(self._base)
+            self._leave()
+            fail_self_test()
+
+    def confine_server(self) -> None:
+        linux.die_with_parent()
+        linux.die_first()
+        use_as_home(f"{self._home.path}/tmp")
+        visible = [grant for path in self._visible for grant in readable_but(path, self._hidden)]
+        own = [("/proc", READ), (self._base, OWN)]
+        ruleset.restrict(self._plan.abi, [*visible, *_OF_MACHINE, *own])
+        linux.filter_system_calls(filters.server_filter())
+
+    def fork(self) -> int:
+        return linux.clone(linux.SAME_PARENT)
+
+    def start_runner(self) -> RunnerProcess:
+        self._kernel = Kernel(self._plan)
+        return self._kernel.start_runner()
+
+    def serve(self, connection: socket.socket, runner: RunnerProcess) -> None:
+        assert self._kernel
+        self._kernel.serve(connection, runner)
+
+    def close_kernel(self) -> NoReturn:
+        try:
+            if self._kernel:
+                self._kernel.close()
+                os._exit(0)
+        finally:
+            os._exit(1)
+
+    def wait_for(self, server: int) -> None:
+        while self._reap_one() != server:
+            pass
+
+    def close(self) -> NoReturn:
+        with suppress(ChildProcessError):
+            self.wait_for(0)
+        self._leave()
+        os._exit(0)
+
+    def _reap_one(self) -> int:
+        pid, status = os.wait()
+        if status:
+            self._clear_up()
+        return pid
+
+    def _clear_up(self) -> None:
+        """Ends the guests whose supervisor has died. As each dies, its own children come here."""
+        # The server has one filter more than this process, and a guest has two.
+        most = int(status_of("self")["Seccomp_filters"]) + 1
+        while strays := [pid for pid in children_of(os.getpid()) if _filters_on(pid) > most]:
+            for pid in strays:
+                send_signal(pid, signal.SIGKILL)
+            for pid in strays:
+                os.waitpid(pid, 0)
+        sweep(self._base)
+
+    def _leave(self) -> None:
+        with suppress(OSError):
+            self._home.remove()
+            os.rmdir(self._base)
+
+
+def _filters_on(pid: int) -> int:
+    return int(status_of(pid)["Seccomp_filters"])
+
+
+def _furnish(home: str, executable: str, etc: str) -> dict[str, str]:
+    """Makes `home` an empty virtual environment. Gives the files that stand in for the host's."""
+    for name in ("bin", "tmp"):
+        os.mkdir(f"{home}/{name}")
+    for name in ("python", "python3"):
+        os.symlink(executable, f"{home}/bin/{name}")
+    texts = {
+        "pyvenv.cfg": f"home = {os.path.dirname(executable)}\ninclude-system-site-packages = false",
+        "passwd": f"user:x:{os.getuid()}:{os.getgid()}::/nonexistent:/bin/sh",
+        "group": f"user:x:{os.getgid()}:",
+    }
+    for name, text in texts.items():
+        with open(f"{home}/{name}", "w") as file:
+            print(text, file=file)
+    places = {"passwd": home, "group": home, "hosts": etc, "gitconfig": etc}
+    return {f"/etc/{name}": f"{folder}/{name}" for name, folder in places.items()}

@@ -1,0 +1,146 @@
+"""Holds a kernel's files to `diskMb`, on a file system that it shares.
+
+Linux can limit only how long one file may get. So the folder is measured, and that limit is moved
+to what is left. Once nothing is, no file can be made or written.
+"""
+
+import errno
+import os
+import resource
+import stat
+from collections.abc import Iterator
+from contextlib import ExitStack, suppress
+from time import monotonic
+
+from ...supervisor.processes import Processes
+from .folders import KernelFolder
+
+_ENTRY_BYTES = 4096
+_BLOCK_BYTES = 512
+# The share of the limit that may be written before the folder is measured again.
+_STEP = 1 / 16
+# How much longer than a measurement took it is trusted: while files are being made, and otherwise.
+_BUSY_PATIENCE, _PATIENCE = 4, 20
+# A snapshot holds up to this many times the limit, and what a kernel saved must load again.
+_SAVED = 1.5
+# Writes to a mapped file pass any limit on its length. This far over, the cell is stopped.
+_HOPELESS = 2
+
+
+class Quota:
+    def __init__(self, folder: KernelFolder, processes: Processes, max_bytes: int) -> None:
+        self._folder = folder
+        self._processes = processes
+        self._usual_bytes = self._max_bytes = self.max_file_bytes = max_bytes
+        # These are as of the last measurement.
+        self._used_bytes = self._longest_open = self._new_entries = 0
+        self._free_bytes = self._free_on_disk()
+        self._measured_at, self._took_seconds = monotonic(), 0.001
+        self._is_stale = False
+        self._used_at_last_look = 0
+
+    def set_loading(self, is_loading: bool) -> None:
+        max_bytes = int(self._usual_bytes * (_SAVED if is_loading else 1))
+        if max_bytes != self._max_bytes:
+            self._max_bytes = max_bytes
+            self._limit_lengths()
+
+    def admit(self, path: str | None, *, creates: bool) -> None:
+        """Before a file is opened to be written, or an entry is made."""
+        # Others write to this disk too, so this only says when to measure.
+        drift = abs(self._free_bytes - self._free_on_disk()) + self._new_entries * _ENTRY_BYTES
+        if drift >= min(self._room, self._max_bytes * _STEP) or self._is_due(_BUSY_PATIENCE):
+            self._measure()
+
+        if path:
+            with suppress(OSError):
+                length, creates = os.stat(path).st_size, False
+                if length > self._longest_open:
+                    self._longest_open = length
+                    self._limit_lengths()
+        if creates and self._room <= 0:
+            raise OSError(errno.ENOSPC, "")
+        self._new_entries += creates
+
+    def look(self, was_busy: bool) -> bool:
+        """Says whether the files are far over the limit, and still growing."""
+        self._is_stale |= was_busy
+        if self._is_stale and self._is_due(_PATIENCE):
+            self._measure()
+        before, self._used_at_last_look = self._used_at_last_look, self._used_bytes
+        return self._used_bytes > max(before, self._usual_bytes * _HOPELESS)
+
+    def limit_own_lengths(self) -> None:
+        """In a new runner."""
+        resource.setrlimit(resource.RLIMIT_FSIZE, self._length_limits())
+
+    @property
+    def _room(self) -> int:
+        return self._max_bytes - self._used_bytes
+
+    def _is_due(self, patience: int) -> bool:
+        return monotonic() - self._measured_at > patience * self._took_seconds
+
+    def _free_on_disk(self) -> int:
+        disk = os.statvfs(self._folder.path)
+        return disk.f_bfree * disk.f_frsize
+
+    def _measure(self) -> None:
+        started = monotonic()
+        self._free_bytes, self._new_entries, self._is_stale = self._free_on_disk(), 0, False
+        opened = list(self._open_files())
+        self._longest_open = max((each.st_size for each, writes in opened if writes), default=0)
+        try:
+            files = [*self._entries(), *(each for each, _ in opened if not each.st_nlink)]
+            # A folder's own blocks are counted in its entries.
+            blocks = {each.st_ino: each.st_blocks for each in files if stat.S_ISREG(each.st_mode)}
+            sizes = (max(0, count * _BLOCK_BYTES - _ENTRY_BYTES) for count in blocks.values())
+            self._used_bytes = sum(sizes) + len(files) * _ENTRY_BYTES
+        except OSError:
+            # Such as folders too deep to name. What cannot be measured may hold anything.
+            self._used_bytes = max(self._used_bytes, self._max_bytes)
+        self._limit_lengths()
+        self._measured_at = monotonic()
+        self._took_seconds = self._measured_at - started
+
+    def _limit_lengths(self) -> None:
+        """A file that is being written may grow by all the room there is."""
+        self.max_file_bytes = max(0, self._room + self._longest_open) if self._room > 0 else 0
+        for pid in self._processes.members():
+            with suppress(OSError):
+                resource.prlimit(pid, resource.RLIMIT_FSIZE, self._length_limits())
+
+    def _length_limits(self) -> tuple[int, int]:
+        ceiling = resource.getrlimit(resource.RLIMIT_FSIZE)[1]
+        is_lower = ceiling == resource.RLIM_INFINITY or self.max_file_bytes < ceiling
+        return self.max_file_bytes if is_lower else ceiling, ceiling
+
+    def _open_files(self) -> Iterator[tuple[os.stat_result, bool]]:
+        """Each open file, and whether it is for writing. One with no name is found only so."""
+        for pid in self._processes.members():
+            with suppress(OSError), os.scandir(f"/proc/{pid}/fd") as links:
+                for link in links:
+                    with suppress(OSError):
+                        if stat.S_ISREG((status := link.stat()).st_mode):
+                            mode = link.stat(follow_symlinks=False).st_mode
+                            yield status, bool(mode & stat.S_IWUSR)
+
+    def _entries(self) -> Iterator[os.stat_result]:
+        folders = [self._folder.work, self._folder.temporary, self._folder.shared]
+        with ExitStack() as modes:
+            for folder in folders:
+                with suppress(FileNotFoundError, NotADirectoryError):
+                    if not os.access(folder, os.R_OK | os.X_OK):
+                        self._open_up(folder, modes)
+                    with os.scandir(folder) as entries:
+                        for entry in entries:
+                            with suppress(FileNotFoundError):
+                                yield entry.stat(follow_symlinks=False)
+                                if entry.is_dir(follow_symlinks=False):
+                                    folders.append(entry.path)
+
+    def _open_up(self, folder: str, modes: ExitStack) -> None:
+        pinned = modes.enter_context(self._folder.pin(folder))
+        mode = os.stat(pinned).st_mode
+        os.chmod(pinned, mode | 0o500)
+        modes.callback(os.chmod, pinned, mode)

@@ -1,0 +1,117 @@
+/** The jail that needs no privilege. guest/codewright_guest/native/landlock makes it. */
+import { accessSync, constants, existsSync, realpathSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { packageRoot } from '../../core/paths.js';
+import { GUEST_VARIABLES } from '../cpython/interpreter.js';
+import { virtualEnvironmentOf } from '../cpython/virtual-environment.js';
+import { isWithin } from '../mounts.js';
+import {
+  hiddenFolders,
+  interpreterPaths,
+  type Jail,
+  type JailedCommand,
+  JailUnavailable,
+  SYSTEM,
+  type View,
+} from './jail.js';
+
+// A file that is not granted can still be seen. Programs that find one of these fail if they cannot
+// then read it.
+const LOOKED_FOR = [
+  ...['', 'httpd/', 'httpd/conf/', 'apache2/'].map((folder) => `/etc/${folder}mime.types`),
+  ...['os-release', 'lsb-release', 'debian_version', 'matplotlibrc'].map((name) => `/etc/${name}`),
+  '/etc/ssl/openssl.cnf',
+];
+
+/** Landlock and seccomp. Everything is at its real path. */
+export const landlock: Jail = {
+  describe,
+  temporaryFolder,
+  explainFailure: (printed) =>
+    new JailUnavailable(
+      printed.split('\n').slice(-2).join('; '),
+      "It needs Linux 5.14 or newer with Landlock turned on, and a container's seccomp profile must allow that.",
+    ),
+  // The name of that folder, or as many spaces.
+  greet: (oldFolder) => /\/([0-9a-f]{12})\/work$/.exec(oldFolder ?? '')?.[1] ?? ' '.repeat(12),
+  whyUnreadable: "Kernels run as this process's user, without root's privileges",
+};
+
+async function describe(view: View, socketFolder: string): Promise<JailedCommand> {
+  const { python, siteFolders, packagesFolder, mounts } = view;
+  const guest = join(packageRoot, 'guest');
+  const paths = [...(packagesFolder ? [packagesFolder] : []), ...siteFolders];
+  const importable = [...paths, join(guest, 'data', 'tzdata.zip')];
+  const { version: pythonVersion, executable } = python;
+  const environment =
+    paths.length > 0 &&
+    (await virtualEnvironmentOf({
+      pythonVersion,
+      siteFolders: paths,
+      executable,
+      paths: importable,
+    }));
+
+  const commands = [environment, packagesFolder, '{home}', '/usr', ''];
+  const env = {
+    ...GUEST_VARIABLES,
+    // The server puts its own folder for {home}.
+    PATH: commands.flatMap((each) => (typeof each === 'string' ? `${each}/bin` : [])).join(':'),
+    USER: 'user',
+    TZ: 'UTC',
+    PYTHONPATH: importable.join(':'),
+  };
+  const own = [guest, ...paths, ...(environment ? [environment] : [])];
+  const sources = mounts.map(({ source }) => source);
+  const debianSettings = `/etc/python${pythonVersion.split('.', 2).join('.')}`;
+  const settings = {
+    jail: 'landlock',
+    socketFolder,
+    paths,
+    privatePaths: sources,
+    visible: real([...visibleOf(view), ...own, ...LOOKED_FOR, debianSettings]),
+    // What the user has mounted is meant to be seen.
+    hidden: real(hiddenFolders(view)).filter(
+      (path) => !sources.some((each) => isWithin(path, each)),
+    ),
+    temporary: temporaryFolder(view),
+    executable,
+    etc: join(guest, 'data', 'etc'),
+    // For tests of what an older Linux would do.
+    landlockAbi: Number(process.env.CODEWRIGHT_TEST_LANDLOCK_ABI) || undefined,
+  };
+  const program = environment ? join(environment, 'bin', 'python') : executable;
+  return { program, args: ['-S', '-s', join(guest, 'start.py')], env, settings };
+}
+
+function visibleOf(view: View): string[] {
+  return [...SYSTEM, ...interpreterPaths(view), ...view.mounts.map(({ source }) => source)];
+}
+
+/** A container with a read-only root may have only /dev/shm to write to. */
+function temporaryFolder(view: View): string {
+  const visible = real(visibleOf(view));
+  // In a folder that kernels can read, they could read each other's files.
+  const isFit = (folder: string) =>
+    isWritable(folder) && !visible.some((each) => isWithin(folder, each));
+  const found = real([tmpdir(), '/tmp', '/dev/shm']).find(isFit);
+  if (found) return found;
+  throw new JailUnavailable(
+    "there is no folder for kernels' files",
+    'Set TMPDIR to one that can be written to, and is not within a mount.',
+  );
+}
+
+function isWritable(folder: string): boolean {
+  try {
+    accessSync(folder, constants.W_OK);
+    return true;
+  } catch {
+    return false;
+  }
+}
+
+function real(paths: string[]): string[] {
+  return [...new Set(paths.filter(existsSync).map((path) => realpathSync(path)))];
+}
