@@ -5,6 +5,7 @@ import sys
 from _thread import allocate_lock
 from collections.abc import Callable
 from contextlib import suppress
+from errno import EFBIG, ENOSPC
 from functools import cached_property
 from importlib.machinery import FileFinder
 from os import _exit, write
@@ -241,6 +242,8 @@ class Runner:
                 self._folder.write(name, payload, first=request["first"], last=request["last"])
         except (OSError, ValueError) as error:
             reason = getattr(error, "strerror", None) or str(error)
+            if getattr(error, "errno", None) == EFBIG:
+                reason = os.strerror(ENOSPC)
             self._channel.send({"type": "failed", "reason": reason})
             return
 

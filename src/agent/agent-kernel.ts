@@ -247,7 +247,7 @@ export class AgentKernel {
   }
 
   #open(from: KernelState | undefined, bytes = 0): Promise<RunKernel> {
-    const { sandbox, tools, seed } = this.user;
+    const { run, sandbox, tools, seed } = this.user;
     const store = () => {
       if (this.user.chunks) return this.user.chunks;
       throw new Error('a kernel that is saved serves only runs that keep states');
@@ -262,7 +262,7 @@ export class AgentKernel {
     this.#saved = { state: from };
     this.memoryMb = bytes / 2 ** 20;
     const signal = this.#closing.signal;
-    this.#opening = sandbox.openForRun({ tools, seed, chunks, from, signal });
+    this.#opening = sandbox.openForRun({ tools, seed, chunks, from, signal, runId: run.id });
     this.#ready = this.#opening;
     return this.#ready;
   }

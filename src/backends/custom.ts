@@ -24,7 +24,7 @@ type Started = ChildProcess | RunnerStreams;
  * `subprocess`, and keeps the limits on time, memory and CPU. It confines nothing by itself.
  */
 export async function startRunner(
-  { limits, oldFolder }: LaunchRequest,
+  { limits, folderId }: LaunchRequest,
   start: (command: [string, ...string[]]) => Started | Promise<Started>,
   { python = 'python3' }: { python?: string } = {},
 ): Promise<Link> {
@@ -32,7 +32,7 @@ export async function startRunner(
     './cpython/guest.js'
   );
   const source = guestSource({ withTimeZones: true });
-  const command = guestCommand(python, 'attached', { id: newScratchId(), oldFolder, limits });
+  const command = guestCommand(python, 'attached', { id: newScratchId(), folderId, limits });
 
   const started = await start(['env', ...variablesBeside([]), ...command]);
   const link = started instanceof ChildProcess ? linkToSupervisor(started) : linkToStreams(started);

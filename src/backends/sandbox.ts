@@ -8,7 +8,7 @@ import type { ApprovalHandler } from '../kernel/call-handler.js';
 import type { Kernel, RunKernel } from '../kernel/kernel.js';
 import type { Limits, Policy } from '../kernel/limits.js';
 import { QueuedKernel, type QueuedKernelOptions } from '../kernel/queued-kernel.js';
-import { type ChunkStore, MemoryChunks } from '../kernel/state/chunks.js';
+import { type ChunkStore, hashOf, MemoryChunks } from '../kernel/state/chunks.js';
 import { type KernelState, unpackSnapshot } from '../kernel/state/kernel-state.js';
 import { type AnyTool, isPythonTool } from '../tools/tool.js';
 import { openToolbox } from '../tools/toolbox.js';
@@ -39,6 +39,8 @@ export interface RunKernelOptions extends Omit<KernelOptions, 'from'> {
   chunks?: ChunkStore | undefined;
   /** A state in `chunks` to begin from. */
   from?: KernelState | undefined;
+  /** Kernels of one run get the same paths if they can, so that a cell can be retraced. */
+  runId?: string | undefined;
 }
 
 /** A source of confined kernels, which share its settings and nothing else. */
@@ -81,7 +83,7 @@ export async function createSandbox(options: SandboxOptions = {}): Promise<Sandb
 
   async function open(
     given: Omit<KernelOptions, 'from'>,
-    origin: Pick<QueuedKernelOptions, 'chunks' | 'from' | 'isDurable'>,
+    origin: Pick<QueuedKernelOptions, 'chunks' | 'from' | 'isDurable' | 'folderId'>,
   ): Promise<QueuedKernel> {
     const toolbox = await openToolbox(given.tools ?? []);
     if (closed) throw new CodewrightError('closed', 'This sandbox is closed. Create another.');
@@ -127,8 +129,13 @@ export async function createSandbox(options: SandboxOptions = {}): Promise<Sandb
       return open(given, { chunks, from: state, isDurable: false });
     },
 
-    openForRun: ({ chunks, from, ...given }) =>
-      open(given, { chunks: chunks ?? new MemoryChunks(), from, isDurable: chunks !== undefined }),
+    openForRun: ({ chunks, from, runId, ...given }) =>
+      open(given, {
+        chunks: chunks ?? new MemoryChunks(),
+        from,
+        isDurable: chunks !== undefined,
+        folderId: runId && hashOf(Buffer.from(runId)).slice(0, 12),
+      }),
 
     close() {
       closed ??= Promise.all([...kernels].map((kernel) => kernel.close())).then(() =>

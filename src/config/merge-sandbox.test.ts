@@ -19,6 +19,7 @@ test('after any series of switches the options are valid, and the last one holds
   const choices: SandboxOptions[] = [
     ...BACKEND_NAMES.map((backend) => ({ backend })),
     { image: 'a', network: true, workDir: 'w', mounts: ['src'], python: 'p' },
+    { jail: 'landlock' },
     { container: 'c', workDir: '/w' },
     { backend: 'local', workDir: 'w', python: 'p' },
   ];

@@ -2,10 +2,11 @@ import type { SandboxOptions } from '../backends/options.js';
 import type { SharedConfig } from './config.js';
 
 /** Where code runs: a backend, or `container` for one that is running already. */
-export function placeOf({ backend = 'auto', image, container }: SandboxOptions) {
+export function placeOf({ backend = 'auto', image, container, jail }: SandboxOptions) {
   if (backend !== 'auto' && backend !== 'docker') return backend;
   if (container) return 'container';
-  return image ? 'docker' : backend;
+  if (image) return 'docker';
+  return jail && backend === 'auto' ? 'native' : backend;
 }
 
 /** Whether `python` names something in a container there, and not on the host. */
@@ -41,7 +42,7 @@ function keptFrom(base: SandboxOptions, over: SandboxOptions): SandboxOptions {
   const staysInDocker = isInDocker(from) && to === 'docker' && !over.image;
   if (from === to || staysInDocker || (to === 'auto' && !over.backend)) return base;
 
-  const { backend, image, network, container, python, workDir, mounts, ...anywhere } = base;
+  const { backend, jail, image, network, container, python, workDir, mounts, ...anywhere } = base;
   const keepsWorkDir = from !== 'container' && (to === 'local' || to === 'docker');
   return {
     ...anywhere,

@@ -47,8 +47,11 @@ export interface LaunchRequest {
   limits: Readonly<Limits>;
   /** Aborts when the kernel is closed. */
   signal: AbortSignal;
-  /** Where a saved kernel had its files, for a backend whose paths vary. */
-  oldFolder?: string | undefined;
+  /**
+   * For a backend whose paths vary: twelve hex digits to name the kernel's folder with, unless that
+   * name is taken. A saved kernel's variables may hold its old paths.
+   */
+  folderId?: string | undefined;
 }
 
 /** The byte stream to a runner that was just started. */

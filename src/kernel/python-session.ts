@@ -28,6 +28,8 @@ export interface SessionOptions {
   toolbox: Toolbox;
   pythonTools: readonly PythonTool[];
   seed: number | undefined;
+  /** Names its folder, until a saved state does. */
+  folderId?: string | undefined;
   chunks: ChunkStore;
   /** Its owner saves it after every cell, and may run a cell again that was cut off. */
   isDurable: boolean;
@@ -52,6 +54,7 @@ const TOO_LATE: Reply = {
   reply: { type: 'failed', reason: 'the cell has ended' },
   payload: Buffer.alloc(0),
 };
+const FOLDER_ID = /[/-]([0-9a-f]{12})\/\w+$/;
 const OUTSIDE = 'it is not in the working folder';
 const VARIABLES_CRASH = 'its variables crash Python, perhaps for want of memory';
 const CANNOT_SAVE = { reason: 'its state could not be saved', outOfMemory: false };
@@ -272,7 +275,8 @@ export class PythonSession {
     closing.throwIfAborted();
 
     const { saved } = this;
-    const request = { limits: settings.limits, signal: closing, oldFolder: saved?.folder };
+    const folderId = FOLDER_ID.exec(saved?.folder ?? '')?.[1] ?? this.#options.folderId;
+    const request = { limits: settings.limits, signal: closing, folderId };
     const connection = new Connection(await backend.launch(request));
     this.#connection = connection;
     if (closing.aborted) connection.kill('it was closed');

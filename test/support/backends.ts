@@ -9,12 +9,14 @@ import {
 } from '../../src/index.js';
 import { HAS_DOCKER, testImage } from './docker-setting.js';
 
-/** Each also has a file in test/conformance. */
-const BACKENDS = ['wasm', 'native', 'docker', 'local'] as const;
+/** Each also has a file in test/conformance. `native` is in namespaces, and `landlock` is its other jail. */
+const BACKENDS = ['wasm', 'native', 'landlock', 'docker', 'local'] as const;
 type BackendName = (typeof BACKENDS)[number];
 
 /** What to create a sandbox on this backend with. */
 export function optionsFor(backend: BackendName): SandboxOptions {
+  if (backend === 'native') return { backend, jail: 'namespaces' };
+  if (backend === 'landlock') return { backend: 'native', jail: 'landlock' };
   return backend === 'docker' ? { backend, image: testImage() } : { backend };
 }
 
@@ -22,7 +24,7 @@ export function optionsFor(backend: BackendName): SandboxOptions {
 export const AVAILABLE: BackendName[] = [];
 for (const backend of BACKENDS) {
   const works = () =>
-    createSandbox({ backend }).then(
+    createSandbox(optionsFor(backend)).then(
       (sandbox) => sandbox.close().then(() => true),
       () => false,
     );

@@ -31,7 +31,9 @@ def main(settings: Message) -> None:
 
     def clear() -> None:
         for folder in settings["scratch"]:
-            empty_folder(folder)
+            # A mount that keeps its own path may lie here.
+            ways = (os.path.relpath(mount, folder) for mount in settings["mounts"])
+            empty_folder(folder, keep={way.split("/")[0] for way in ways})
         install_time_zones("/dev/shm")
         with open(_GIT_SETTINGS, "w") as file:
             file.write(f"{settings['gitSettings']}[include]\npath = /etc/gitconfig\n")

@@ -11,6 +11,7 @@ from typing import NoReturn
 from ..supervisor.runner_process import RunnerProcess
 
 _MAX_OPEN_FILES = 1024
+MAX_TERMINALS = 16
 # A spare, and one that it is replacing.
 SPARES = 2
 

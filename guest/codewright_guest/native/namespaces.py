@@ -16,7 +16,16 @@ from ..supervisor.runner_process import RunnerProcess, RunnerSetting
 from ..supervisor.supervisor import Supervisor
 from ..supervisor.watchdog import Watchdog
 from . import linux
-from .jail import SPARES, Jail, fail_self_test, limit, limit_files, require_all, status_of
+from .jail import (
+    MAX_TERMINALS,
+    SPARES,
+    Jail,
+    fail_self_test,
+    limit,
+    limit_files,
+    require_all,
+    status_of,
+)
 from .seccomp import ALLOW, REFUSE, Argument, build_filter, fail
 
 _WORKING_FOLDER = "/work"
@@ -27,7 +36,6 @@ _NAMESPACES = (
 )
 _USER = 1000
 _ENTRY_BYTES = 4096
-_MAX_TERMINALS = 16
 
 _NOBODY = 65534
 
@@ -126,7 +134,7 @@ class NamespaceJail(Jail):
             _mount_again(descriptor, path)
         # Its own pseudo-terminals. A system that has none to give can still run code.
         with suppress(OSError):
-            terminals = f"newinstance,ptmxmode=0666,max={_MAX_TERMINALS}"
+            terminals = f"newinstance,ptmxmode=0666,max={MAX_TERMINALS}"
             linux.mount(
                 "devpts", "/dev/pts", "devpts", linux.MS_NOSUID | linux.MS_NOEXEC, terminals
             )

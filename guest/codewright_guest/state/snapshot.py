@@ -7,7 +7,7 @@ import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from errno import ENOSPC, EROFS
+from errno import EFBIG, ENOSPC, EROFS
 from functools import wraps
 from importlib import import_module
 from types import ModuleType
@@ -93,7 +93,7 @@ class Snapshots:
         except MemoryError:
             return {"type": "failed", "reason": "its variables need more than limits.memoryMb"}
         except OSError as error:
-            is_full = error.errno == ENOSPC
+            is_full = error.errno in (ENOSPC, EFBIG)
             reason = "its files need more than limits.diskMb" if is_full else reason_of(error)
             return {"type": "failed", "reason": reason}
         finally:

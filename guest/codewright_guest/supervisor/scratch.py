@@ -1,10 +1,10 @@
 """A kernel's own folders: making, emptying and removing them."""
 
 import os
-import re
 import stat
 import sys
 from binascii import a2b_base64
+from collections.abc import Container
 from contextlib import suppress
 from importlib import import_module
 
@@ -22,7 +22,7 @@ class Scratch:
         self._id: str = settings["id"]
         named = settings.get("temporary")
         self._parents = [os.path.realpath(named)] if named else _PARENTS
-        old_ids = re.findall(r"/codewright-([0-9a-f]{12})/\w+$", settings.get("oldFolder", ""))
+        old_ids = [settings["folderId"]] if "folderId" in settings else []
         self._candidates = [
             os.path.join(parent, f"codewright-{each}")
             for parent in self._parents
@@ -54,7 +54,7 @@ class Scratch:
                     os.rmdir(path)
 
 
-def empty_folder(folder: str) -> None:
+def empty_folder(folder: str, keep: Container[str] = ()) -> None:
     """Follows no link, and is not put off by what a cell has made read-only, or nested deep."""
     if os.path.islink(folder):
         return
@@ -62,7 +62,7 @@ def empty_folder(folder: str) -> None:
     # The names that lead from `folder` to here, each with the folders that are left beside it.
     way: list[tuple[str, list[str]]] = []
     try:
-        left = _remove_files(here)
+        left = _remove_files(here, keep)
         while left or way:
             if left:
                 way.append((left.pop(), left))
@@ -88,10 +88,10 @@ def _enter(name: str, parent: int | None) -> int:
     return opened
 
 
-def _remove_files(folder: int) -> list[str]:
+def _remove_files(folder: int, keep: Container[str] = ()) -> list[str]:
     """Gives the folders, which are left."""
     folders = []
-    for entry in list(os.scandir(folder)):
+    for entry in [each for each in os.scandir(folder) if each.name not in keep]:
         if entry.is_dir(follow_symlinks=False):
             folders.append(entry.name)
         else:

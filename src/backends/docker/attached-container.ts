@@ -31,7 +31,7 @@ export async function inRunningContainer(
     capabilities: ['memory-limit', 'cpu-limit', network, 'own-network', 'own-environment'],
     workDir,
 
-    async start(what, { python, source, oldFolder }) {
+    async start(what, { python, source, folderId }) {
       // Found anew, since Compose replaces a service's container when it changes.
       const found = await findContainer(engine, option);
       const container = engine.docker.getContainer(found.Id);
@@ -44,12 +44,12 @@ export async function inRunningContainer(
       const id = newScratchId();
       const mark = `CODEWRIGHT_KERNEL=${id}`;
       const sweep = async () => {
-        const Cmd = guestCommand(python, 'container.sweep', { id, oldFolder, mark });
+        const Cmd = guestCommand(python, 'container.sweep', { id, folderId, mark });
         const link = await execute(container, { Cmd, Env }, source);
         link.output.resume();
         await inTime(link.ended, SWEEP_TIMEOUT_MS).catch(link.kill);
       };
-      const Cmd = guestCommand(python, 'attached', { id, oldFolder, workDir, limits });
+      const Cmd = guestCommand(python, 'attached', { id, folderId, workDir, limits });
       return execute(container, { Cmd, Env: [...Env, mark] }, source, sweep);
     },
   };

@@ -57,8 +57,8 @@ export async function createDockerBackend(settings: SandboxSettings): Promise<Ba
     packages: withoutInstallers(Object.keys(facts.packages).map(normaliseName)),
     timeZone: findTimeZone(facts.timeZone),
     resetsInPlace: true,
-    launch: ({ oldFolder }) =>
-      place.start('kernel', { python: facts.python, source, oldFolder }).catch(explain),
+    launch: ({ folderId }) =>
+      place.start('kernel', { python: facts.python, source, folderId }).catch(explain),
   };
 }
 

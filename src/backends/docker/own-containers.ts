@@ -39,14 +39,15 @@ export async function inOwnContainers(engine: Engine, settings: SandboxSettings)
   };
   const scratch = ['/tmp', '/dev/shm', ...(workDir ? [] : [WORKING_FOLDER])];
   const chosenFolder = workDir && WORKING_FOLDER;
+  const targets = mounts.map(({ target }) => target);
   const tasks = {
     probe: [
       'container.probe',
-      { mounts: mounts.map(({ target }) => target), workDir: chosenFolder },
+      { mounts: targets, workDir: chosenFolder },
     ],
     kernel: [
       'container.own',
-      { limits, folder: WORKING_FOLDER, scratch, gitSettings: gitSettings() },
+      { limits, folder: WORKING_FOLDER, scratch, mounts: targets, gitSettings: gitSettings() },
     ],
   } as const;
 

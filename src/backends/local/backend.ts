@@ -74,8 +74,8 @@ export async function createLocalBackend(settings: SandboxSettings): Promise<Bac
     timeZone: localTimeZone(),
     resetsInPlace: true,
 
-    async launch({ oldFolder }) {
-      const own = JSON.stringify({ ...common, id: newScratchId(), oldFolder });
+    async launch({ folderId }) {
+      const own = JSON.stringify({ ...common, id: newScratchId(), folderId });
       const options = { env, cwd: '/', detached: true };
       return linkToSupervisor(spawn(executable, [...args, own], options));
     },

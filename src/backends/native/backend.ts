@@ -63,10 +63,10 @@ export async function createNativeBackend(settings: SandboxSettings): Promise<Ba
     packages: names,
     idleMb: 24,
 
-    async launch({ oldFolder }) {
+    async launch({ folderId }) {
       const used = server;
       try {
-        return await used.connect(oldFolder);
+        return await used.connect(folderId);
       } catch (cause) {
         const code = systemCodeOf(cause);
         if (code !== undefined && !SERVER_GONE.includes(code)) {
@@ -74,7 +74,7 @@ export async function createNativeBackend(settings: SandboxSettings): Promise<Ba
           throw new CodewrightError('sandbox-failed', message, { cause });
         }
         await replace(used);
-        return server.connect(oldFolder);
+        return server.connect(folderId);
       }
     },
 

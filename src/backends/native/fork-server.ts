@@ -24,7 +24,7 @@ export interface ServerPlan extends View {
 export interface ForkServer {
   readonly limitsProcesses: boolean;
   /** Forks a kernel. Rejects if the server is gone. */
-  connect(oldFolder?: string): Promise<Link>;
+  connect(folderId?: string): Promise<Link>;
   /** Kernels that it has forked live on, until their own links end. */
   close(): Promise<void>;
 }
@@ -100,12 +100,12 @@ async function startIn(folder: string, plan: ServerPlan): Promise<ForkServer> {
   return {
     limitsProcesses,
     close,
-    async connect(oldFolder) {
+    async connect(folderId) {
       if (closed) throw new Error('it was closed');
       const stream = connect(`/proc/self/fd/${socket}`);
       await once(stream, 'connect');
       const link = linkToStreams({ stdin: stream, stdout: stream });
-      if (jail.greet) stream.write(jail.greet(oldFolder));
+      if (jail.greet) stream.write(jail.greet(folderId));
       kernels.add(link);
       void link.ended.then(() => kernels.delete(link));
       return link;

@@ -22,8 +22,8 @@ export interface Jail {
   temporaryFolder(view: View): string;
   /** The error for a server that printed this and ended. */
   explainFailure(printed: string): JailUnavailable;
-  /** What the host first sends to a new kernel, given where a saved one had its files. */
-  greet?(oldFolder: string | undefined): string;
+  /** What the host first sends to a new kernel, given the name that its folder should have. */
+  greet?(folderId: string | undefined): string;
   /** Why a kernel may be unable to read a mount. */
   whyUnreadable: string;
 }

@@ -33,8 +33,7 @@ export const landlock: Jail = {
       printed.split('\n').slice(-2).join('; '),
       "It needs Linux 5.14 or newer with Landlock turned on, and a container's seccomp profile must allow that.",
     ),
-  // The name of that folder, or as many spaces.
-  greet: (oldFolder) => /\/([0-9a-f]{12})\/work$/.exec(oldFolder ?? '')?.[1] ?? ' '.repeat(12),
+  greet: (folderId) => folderId ?? ' '.repeat(12),
   whyUnreadable: "Kernels run as this process's user, without root's privileges",
 };
 

@@ -6,8 +6,10 @@ import { expect, onTestFinished, test, vi } from 'vitest';
 import { answerOf, type Bench } from '../../support/backends.js';
 import { scratchFolder } from '../../support/scratch.js';
 
-export function confinement({ fresh, open, confines }: Bench): void {
+export function confinement({ backend, fresh, open, confines }: Bench): void {
   const confined = test.runIf(confines);
+  // Landlock refuses a file that the others do not have at all.
+  const refusal = backend === 'landlock' ? /Permission denied/ : /No such file/;
 
   confined('a host file cannot be read or written', async () => {
     const kernel = await fresh();
@@ -15,14 +17,12 @@ export function confinement({ fresh, open, confines }: Bench): void {
     for (const folder of [scratchFolder(), scratchFolder(process.cwd())]) {
       const [secret, planted] = [join(folder, 'secret'), join(folder, 'planted')];
       writeFileSync(secret, 'canary');
-      expect((await kernel.run(`open(${JSON.stringify(secret)})`)).error?.name).toBe(
-        'FileNotFoundError',
-      );
+      expect((await kernel.run(`open(${JSON.stringify(secret)})`)).error?.message).toMatch(refusal);
       expect((await kernel.run(`open(${JSON.stringify(planted)}, "w")`)).status).toBe('error');
       expect(existsSync(planted)).toBe(false);
 
       await kernel.run(`import os\nos.symlink(${JSON.stringify(secret)}, "link")`);
-      await expect(kernel.readFile('link')).rejects.toThrow(/No such file/);
+      await expect(kernel.readFile('link')).rejects.toThrow(refusal);
       await kernel.reset();
     }
   });
@@ -55,10 +55,17 @@ except OSError: final_answer("refused")`;
   });
 
   confined("one kernel cannot see another's files", async () => {
-    await (await fresh()).run('for name in ("mine", "/tmp/mine"): open(name, "w").close()');
-    expect(
-      await answerOf(await open(), 'import os\nfinal_answer(os.listdir() + os.listdir("/tmp"))'),
-    ).toEqual([]);
+    const folders = 'import os, tempfile\nfolders = [os.getcwd(), tempfile.gettempdir()]';
+    const write = `${folders}\nfor folder in folders: open(f"{folder}/mine", "w").close()\nfinal_answer(folders)`;
+    const theirs = Object(await answerOf(await fresh(), write));
+    const other = await open();
+    expect(await answerOf(other, `${folders}\nfinal_answer([*map(os.listdir, folders)])`)).toEqual([
+      [],
+      [],
+    ]);
+    for (const folder of theirs) {
+      expect((await other.run(`open("${folder}/mine")`)).error?.message).toMatch(refusal);
+    }
   });
 
   confined('all but its own folders is read-only', async () => {

@@ -4,6 +4,7 @@ import { tool } from '../../../src/index.js';
 import { answerOf, type Bench } from '../../support/backends.js';
 
 export function environment({ fresh, open, backend }: Bench): void {
+  const isNative = backend === 'native' || backend === 'landlock';
   const hasProcesses = backend !== 'wasm';
 
   test('`env` and `timeZone` reach Python, JavaScript and the tools, also after a reset', async () => {
@@ -88,7 +89,7 @@ with multiprocessing.get_context("${method}").Pool(2) as pool:
     expect(cell.error?.message).toMatch(/a worker of the pool died/);
   });
 
-  test.runIf(backend === 'native')('git commits with no settings, and says no more', async () => {
+  test.runIf(isNative)('git commits with no settings, and says no more', async () => {
     const code =
       'git init -q && touch a && git add a && git commit -qm One && git log --format=%s%d';
     expect(await (await fresh()).run(code, { language: 'bash' })).toMatchObject({
@@ -97,7 +98,7 @@ with multiprocessing.get_context("${method}").Pool(2) as pool:
     });
   });
 
-  test.runIf(backend === 'native')("a terminal's line discipline cannot be set", async () => {
+  test.runIf(isNative)("a terminal's line discipline cannot be set", async () => {
     const code =
       'import fcntl, pty, termios\nfcntl.ioctl(pty.openpty()[1], termios.TIOCSETD, bytes(4))';
     expect((await (await fresh()).run(code)).error?.name).toBe('PermissionError');

@@ -5,6 +5,7 @@ import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { tool } from '../../../src/index.js';
 import { answerOf, type Bench } from '../../support/backends.js';
+import { readableFolder } from '../../support/docker.js';
 import { scratchFolder } from '../../support/scratch.js';
 
 export function files({ fresh, open, confines, backend }: Bench): void {
@@ -123,10 +124,14 @@ final_answer(b"caf\\xe9.txt" in os.listdir(b"."))`;
     const mounts = [{ source: folder, target: '/data' }, join(folder, 'one.txt'), ...siblings];
     const kernel = await open({}, { mounts, limits: { diskMb: 1 } });
 
+    // Landlock leaves each where it is.
+    const [data, one] =
+      backend === 'landlock' ? [folder, join(folder, 'one.txt')] : ['/data', '/mnt/one.txt'];
+
     const code = `import os
-file = open("/data/a b/big.bin", "rb")
+file = open("${data}/a b/big.bin", "rb")
 file.seek(-3, 2)
-final_answer([file.read(), len(open(file.name, "rb").read()), sorted(os.listdir("/data")), open("/mnt/one.txt").read()])`;
+final_answer([file.read(), len(open(file.name, "rb").read()), sorted(os.listdir("${data}")), open("${one}").read()])`;
     expect(await answerOf(kernel, code)).toEqual([
       new TextEncoder().encode('xyz'),
       3 << 20,
@@ -134,13 +139,30 @@ final_answer([file.read(), len(open(file.name, "rb").read()), sorted(os.listdir(
       'one',
     ]);
     for (const change of [
-      'open("/data/new", "w")',
-      'open("/mnt/one.txt", "a")',
-      'os.remove("/data/one.txt")',
+      `open("${data}/new", "w")`,
+      `open("${one}", "a")`,
+      `os.remove("${data}/one.txt")`,
+      `os.chmod("${one}", 0o777)`,
     ]) {
       expect((await kernel.run(change)).error?.message, change).toMatch(/Read-only|Permission/);
     }
     expect(readFileSync(join(folder, 'one.txt'), 'utf8')).toBe('one');
+  });
+
+  test.runIf(confines)('a mount at its own path works, though that is under /tmp', async () => {
+    const folder = readableFolder();
+    writeFileSync(join(folder, 'one.txt'), 'one');
+    const options = { mounts: [{ source: folder, target: folder }] };
+    const kernel = await open({}, options);
+    const read = `open("${folder}/one.txt").read()`;
+    const cell = await kernel.run(read);
+    expect([cell.value, cell.files, cell.leftOut]).toEqual(["'one'", [], undefined]);
+    expect((await kernel.run(`open("${folder}/new", "w")`)).status).toBe('error');
+
+    const woken = await open({ from: (await kernel.snapshot()).data }, options);
+    expect((await woken.run(read)).value).toBe("'one'");
+    await woken.reset();
+    expect((await woken.run(read)).value).toBe("'one'");
   });
 
   test('a file is not written through a link that leads out of the folder', async () => {
@@ -179,17 +201,23 @@ final_answer([file.read(), len(open(file.name, "rb").read()), sorted(os.listdir(
 
   test.runIf(confines).each([
     ['one large file', 'with open("a", "wb") as file:\n    while True: file.write(bytes(1 << 20))'],
-    ['many empty files', 'for n in range(1_000_000): open(f"/tmp/{n}", "w").close()'],
+    ['many empty files', 'for n in range(1_000_000): open(f"{tmp}/{n}", "w").close()'],
+    ['many folders', 'import os\nfor n in range(1_000_000): os.mkdir(str(n))'],
+    [
+      'files in folders that cannot be listed',
+      'import os\nos.mkdir("shut", 0o300)\nfor n in range(40):\n    with open(f"shut/{n}", "wb") as file: file.write(bytes(1 << 20))',
+    ],
     [
       'deleted files held open',
       'import tempfile\nheld = []\nwhile True:\n    held.append(tempfile.TemporaryFile())\n    held[-1].write(bytes(1 << 20))',
     ],
     [
       'both folders together',
-      'for name in ("a", "/tmp/b"):\n    with open(name, "wb") as file: file.write(bytes(10 << 20))',
+      'for name in ("a", f"{tmp}/b"):\n    with open(name, "wb") as file: file.write(bytes(10 << 20))',
     ],
   ])('the disk limit holds for %s', async (_, code) => {
-    expect((await (await fresh()).run(code)).error?.message).toMatch(/No space left/);
+    const cell = await (await fresh()).run(`import tempfile\ntmp = tempfile.gettempdir()\n${code}`);
+    expect(cell.error?.message).toMatch(/No space left/);
   });
 
   test('deleting a file frees its space', async () => {

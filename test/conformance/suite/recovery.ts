@@ -192,15 +192,16 @@ final_answer([sum(kept), all(map(os.path.isfile, names)), not os.path.exists("a/
 
   test.runIf(confines)('a reset forgets variables, patches, handles and files', async () => {
     const kernel = await fresh();
-    await kernel.run(`import math, os
+    await kernel.run(`import math, os, tempfile
 math.pi = 3
 os.environ["LEFT"] = "1"
 left = open("a.txt", "w")
-open("/tmp/b.txt", "w").close()
-os.chdir("/tmp")`);
+os.chdir(tempfile.gettempdir())
+open("b.txt", "w").close()`);
     await kernel.reset();
-    const code = `import math, os
-final_answer(["left" in globals(), math.pi > 3, "LEFT" in os.environ, os.listdir(), os.listdir("/tmp"), os.getcwd() == "/tmp"])`;
+    const code = `import math, os, tempfile
+tmp = tempfile.gettempdir()
+final_answer(["left" in globals(), math.pi > 3, "LEFT" in os.environ, os.listdir(), os.listdir(tmp), os.getcwd() == tmp])`;
     expect(await answerOf(kernel, code)).toEqual([false, true, false, [], [], false]);
   });
 

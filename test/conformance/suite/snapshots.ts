@@ -209,17 +209,18 @@ for path, mode in sorted(modes, reverse=True): os.chmod(path, mode)`);
 
   test.skipIf(backend === 'wasm')('hard links stay one file, and holes take no room', async () => {
     const kernel = await fresh();
+    // Under Landlock no file may be longer than the disk.
+    const half = backend === 'landlock' ? 2 ** 22 : 2 ** 33;
     await kernel.run(`import os
-with open("sparse", "wb") as file: file.seek(1 << 33); file.write(b"x"); file.truncate(1 << 34)
+with open("sparse", "wb") as file: file.seek(${half}); file.write(b"x"); file.truncate(2 * ${half})
 os.link("sparse", "other")
 os.mkfifo("pipe")`);
     const { data } = await kernel.snapshot();
     expect(data.length).toBeLessThan(100_000);
-    const look =
-      'file = open("other", "rb")\nfile.seek(1 << 33)\nfinal_answer([os.path.samefile("sparse", "other"), os.path.getsize("other"), file.read(2).hex(), sorted(os.listdir())])';
+    const look = `file = open("other", "rb")\nfile.seek(${half})\nfinal_answer([os.path.samefile("sparse", "other"), os.path.getsize("other"), file.read(2).hex(), sorted(os.listdir())])`;
     expect(await answerOf(await open({ from: data }), look)).toEqual([
       true,
-      2 ** 34,
+      2 * half,
       '7800',
       ['other', 'pipe', 'sparse'],
     ]);

@@ -14,6 +14,7 @@ from ..linux import AT_EMPTY_PATH, AT_FDCWD, AT_SYMLINK_NOFOLLOW, system_call
 from .folders import KernelFolder
 from .listener import Call, as_int
 from .quota import Quota
+from .terminals import open_terminal
 
 # Landlock can grant only files that exist, and so not those of a process that is yet to be forked.
 # It lets everything list /proc, and the supervisor opens these for the kernel's own processes.
@@ -85,6 +86,8 @@ class FileCalls:
             self._quota.admit(shared, creates=bool(flags & os.O_CREAT))
             call.check_waiting()
             call.give(os.open(shared, flags & _SHARED_FLAGS, mode & 0o777), flags)
+        elif (terminal := open_terminal(path, self._processes)) is not None:
+            call.give(terminal, flags)
         elif flags & _WRITING:
             self._quota.admit(call.locate(folder, path), creates=bool(flags & os.O_CREAT))
             call.proceed()

@@ -86,7 +86,7 @@ def runner_filter(abi: int) -> bytes:
         "prlimit64": Argument(1).is_in([resource.RLIMIT_FSIZE], sets_limit) + unless_own,
         # A file's owner can change much through one that is open only for reading.
         "ioctl": Argument(1).is_in(_TERMINAL_ABUSES, REFUSE)
-        + Argument(1, mask=~0xFF).is_not(_TERMINAL_REQUESTS, fail(errno.ENOTTY)),
+        + Argument(1, mask=0xFF00).is_not(_TERMINAL_REQUESTS, fail(errno.ENOTTY)),
         # Once the supervisor had died, a guest could answer for itself.
         "seccomp": Argument(1).has_any(NEW_LISTENER, REFUSE),
         "process_vm_writev": REFUSE,

@@ -33,8 +33,9 @@ _FIGURES = (
     *(f"/proc/sys/kernel/{name}" for name in ("osrelease", "pid_max")),
     *(f"/sys/{name}" for name in ("devices/system/cpu", "devices/system/node", "fs/cgroup")),
 )
+_DEVICES = ("null", "zero", "full", "random", "urandom", "tty")
 _OF_MACHINE = [
-    *((f"/dev/{name}", USE_DEVICE) for name in ("null", "zero", "full", "random", "urandom")),
+    *((f"/dev/{name}", USE_DEVICE) for name in _DEVICES),
     *((path, READ) for path in _FIGURES),
 ]
 
@@ -90,7 +91,8 @@ class LandlockJail(Jail):
         linux.die_first()
         use_as_home(f"{self._home.path}/tmp")
         visible = [grant for path in self._visible for grant in readable_but(path, self._hidden)]
-        own = [("/proc", READ), (self._base, OWN)]
+        terminals = [("/dev/ptmx", USE_DEVICE), ("/dev/pts", USE_DEVICE)]
+        own = [("/proc", READ), (self._base, OWN), *terminals]
         ruleset.restrict(self._plan.abi, [*visible, *_OF_MACHINE, *own])
         linux.filter_system_calls(filters.server_filter())
 

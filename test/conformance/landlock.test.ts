@@ -1,0 +1,4 @@
+import { onBackend } from '../support/backends.js';
+import { conformance } from './suite/conformance.js';
+
+onBackend('landlock', 'conformance', conformance);
