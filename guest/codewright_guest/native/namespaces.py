@@ -88,6 +88,8 @@ class NamespaceJail(Jail):
         return linux.clone(_NAMESPACES)
 
     def start_runner(self) -> RunnerProcess:
+        # Where Linux shares the CPU by session first, a kernel then gets one share in all.
+        os.setsid()
         self._lock()
         memory_mb = self._limits["memoryMb"]
         return RunnerProcess(RunnerSetting(_WORKING_FOLDER, memory_mb, NamespaceProcesses()))

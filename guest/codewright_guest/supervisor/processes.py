@@ -10,7 +10,7 @@ from contextlib import suppress
 
 from ..native.linux import adopt_orphans
 
-_POLL_SECONDS = 0.001
+_POLL_SECONDS, _MAX_POLL_SECONDS = 0.001, 0.016
 
 
 class Processes(ABC):
@@ -36,10 +36,13 @@ class Processes(ABC):
     def kill_all(self, but: int | None = None) -> None:
         """Returns once they are gone. Stopping them first keeps any from forking a successor."""
         self.signal_all(signal.SIGSTOP)
+        pause = _POLL_SECONDS
         while doomed := [pid for pid in self.members() if pid != but]:
             for pid in doomed:
                 send_signal(pid, signal.SIGKILL)
-            time.sleep(_POLL_SECONDS)
+            # They need the CPU to die, and a look at many takes some.
+            time.sleep(pause)
+            pause = min(2 * pause, _MAX_POLL_SECONDS)
             reap()
         # The last to die were not yet there to be reaped, and a container's pid 1 may never do it.
         reap()

@@ -190,6 +190,8 @@ class Supervisor:
         self._setting.processes.kill_all(but=spare)
         self._pass_all_output()
         reap()
+        if self._watchdog:
+            self._watchdog.forgive()
         if spare and send_signal(spare, 0):
             # The spare answers the host itself, or exits if it has reason to doubt its state.
             self._runner.wake(spare)

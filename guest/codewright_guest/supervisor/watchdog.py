@@ -63,6 +63,11 @@ class Watchdog:
         self._interval = _BUSY_SECONDS
         self.due_at = self._looked_at + _BUSY_SECONDS
 
+    def forgive(self) -> None:
+        """Once a cell has been stopped, what it used is not held against the undoing."""
+        self._used_seconds, self._own_seconds = _cpu_seconds(self._stats()), process_time()
+        self._credit_seconds = _BURST_SECONDS * self._cpus
+
     def set_loading(self, is_loading: bool) -> None:
         if self._disk:
             self._disk.set_loading(is_loading)
@@ -74,9 +79,7 @@ class Watchdog:
         stats = self._stats()
         if sum(int(stat[_THREADS_FIELD]) for stat in stats.values()) > self._crowd:
             self._calm_crowd(stats, runner)
-        ticks = sum(int(field) for stat in stats.values() for field in stat[_CPU_FIELDS])
-        times = os.times()
-        used_seconds = ticks / _TICKS_PER_SECOND + times.children_user + times.children_system
+        used_seconds = _cpu_seconds(stats)
         was_busy = used_seconds > self._used_seconds
         self._share_cpu(used_seconds)
 
@@ -87,7 +90,7 @@ class Watchdog:
         return Excess.MEMORY if lacks_memory else Excess.DISK if lacks_disk else None
 
     def _calm_crowd(self, pids: Iterable[int], runner: int | None) -> None:
-        """Linux shares a core by thread. However many are busy here, they weigh as a few do.
+        """Linux shares a core by thread. A crowd of busy ones is made to weigh as `cpus` do.
 
         Niceness cannot be taken back, so the runner is spared: later cells run in it.
         """
@@ -96,7 +99,7 @@ class Watchdog:
         busy = {each: stat for each, stat in stats.items() if stat and stat[0] == b"R"}
         if len(busy) <= self._crowd:
             return
-        nice = min(_NICEST, os.nice(0) + round(log(len(busy) / self._crowd, _NICE_STEP)))
+        nice = min(_NICEST, os.nice(0) + round(log(len(busy) / max(1, self._cpus), _NICE_STEP)))
         for thread, stat in busy.items():
             if int(stat[_NICE_FIELD]) < nice:
                 with suppress(OSError):
@@ -130,6 +133,12 @@ class Watchdog:
         is_busy = spent > 0 or self._is_paused
         self._interval = _BUSY_SECONDS if is_busy else min(2 * self._interval, _IDLE_SECONDS)
         self.due_at = now + self._interval
+
+
+def _cpu_seconds(stats: dict[int, list[bytes]]) -> float:
+    ticks = sum(int(field) for stat in stats.values() for field in stat[_CPU_FIELDS])
+    times = os.times()
+    return ticks / _TICKS_PER_SECOND + times.children_user + times.children_system
 
 
 def _own_bytes(pid: int, resident_bytes: int) -> int:
