@@ -12,6 +12,14 @@ const KERNELS = 200;
 const BATCH = 40;
 const CALLS = 200;
 const PANDAS = 'import pandas\nint(pandas.DataFrame({"a": [1, 1]})["a"].sum())';
+const CROWD = 'import os\nany(os.fork() == 0 for _ in range(127))\nwhile True: pass';
+const IN_BOTH_JAILS = {
+  'a trivial cell': '1 + 1',
+  'starting Python': 'import subprocess\n2 + subprocess.call(["python", "-c", "import asyncio"])',
+  'making, reading and removing 200 files': `import os
+for name in map(str, range(200)): open(name, "w").close(), open(name).close(), os.remove(name)
+2`,
+};
 const FIB = 'def fib(n):\n    return n if n < 2 else fib(n - 1) + fib(n - 2)\nfib(22)';
 
 /** @returns {Promise<Row[]>} */
@@ -31,6 +39,7 @@ export async function benchNative() {
   const rows = [
     ...(await opening(sandbox, rivals)),
     await openingWithPandas(),
+    ...(await jails()),
     ...(await cells(sandbox, rivals)),
     await toolCalls(sandbox, bare),
     ...(await computing(sandbox, rivals)),
@@ -83,6 +92,51 @@ async function openingWithPandas() {
     ['`python3 -c "import pandas"`', times.python],
     { atLeast: 20 },
   );
+}
+
+/** @returns {Promise<Row[]>} */
+async function jails() {
+  const [namespaces, landlock] = await Promise.all(
+    /** @type {const} */ (['namespaces', 'landlock']).map((jail) =>
+      createSandbox({ jail }).catch((error) => console.log(`\n${error.message}`)),
+    ),
+  );
+  const rows = [];
+  if (namespaces && landlock) {
+    const opened = await race(
+      15,
+      { ours: () => openRunClose(landlock), other: () => openRunClose(namespaces) },
+      BATCH,
+    );
+    const work = 'Under Landlock: open, run, close';
+    rows.push(compare(work, opened.ours, ['in namespaces', opened.other], { atMost: 1.2 }));
+
+    const [one, other] = [await landlock.open(), await namespaces.open()];
+    for (const [title, code] of Object.entries(IN_BOTH_JAILS)) {
+      const jobs = { ours: () => runChecked(one, code), other: () => runChecked(other, code) };
+      const times = await race(9, jobs, 5);
+      rows.push(compare(`Under Landlock: ${title}`, times.ours, ['in namespaces', times.other]));
+    }
+    rows.push(await besideCrowd(namespaces), await besideCrowd(landlock));
+  }
+  await Promise.all([namespaces?.close(), landlock?.close()]);
+  return rows;
+}
+
+/** The mean, as a crowd is at its worst only until it is first looked at. @param {Sandbox} sandbox */
+async function besideCrowd(sandbox) {
+  const [quiet, crowded] = [await sandbox.open(), await sandbox.open()];
+  const job = () => runChecked(quiet, 'for _ in range(2_000_000): pass\n2');
+  const alone = (await race(9, { job })).job;
+
+  const started = performance.now();
+  let [count, isOver] = [0, false];
+  void crowded.run(CROWD, { timeoutMs: 4000 }).then(() => {
+    isOver = true;
+  });
+  for (; !isOver; count += 1) await job();
+  const beside = (performance.now() - started) / count;
+  return compare(`A loop beside 128 busy processes (${sandbox.jail})`, beside, ['alone', alone]);
 }
 
 /** @param {Sandbox} sandbox @param {Rivals} rivals */

@@ -3,6 +3,7 @@ import { join } from 'node:path';
 import { afterEach, describe, expect, onTestFinished, test, vi } from 'vitest';
 import { AVAILABLE, answerOf } from '../../test/support/backends.js';
 import { codewright } from '../../test/support/command.js';
+import { readableFolder } from '../../test/support/docker.js';
 import { scratchFolder } from '../../test/support/scratch.js';
 import { createSandbox, type SandboxOptions } from '../index.js';
 
@@ -19,39 +20,78 @@ describe('auto', () => {
     expect((await create({ require: ['shell', 'threads'] })).backend).toBe('native');
   });
 
-  test('takes wasm with no bubblewrap, and never local', async () => {
-    vi.stubEnv('PATH', scratchFolder());
-    expect((await create()).backend).toBe('wasm');
-    await expect(create({ require: ['shell'] })).rejects.toThrow(
-      /wasm backend lacks shell.*native backend cannot be used/,
-    );
-    await expect(create({ python: '/usr/bin/python3' })).rejects.toMatchObject({
-      code: 'backend-unavailable',
-    });
+  const withLandlock = test.runIf(AVAILABLE.includes('landlock'));
+  /** A PATH on which bubblewrap fails, as it does in a container. */
+  function withoutNamespaces(): string {
+    const folder = scratchFolder();
+    const script = '#!/bin/sh\necho "bwrap: No permissions" >&2\nexit 1';
+    writeFileSync(join(folder, 'bwrap'), script, { mode: 0o755 });
+    return `${folder}:${process.env.PATH}`;
+  }
+
+  withLandlock('takes Landlock, in silence, with no bubblewrap or no namespaces', async () => {
+    const onProgress = vi.fn();
+    for (const path of [withoutNamespaces(), scratchFolder()]) {
+      vi.stubEnv('PATH', path);
+      expect(await create({ onProgress })).toMatchObject({ backend: 'native', jail: 'landlock' });
+      await expect(create({ jail: 'namespaces' })).rejects.toThrow(
+        /bwrap: No perm|install bubblewrap/,
+      );
+    }
+    expect(onProgress).not.toHaveBeenCalled();
   });
 
-  test.runIf(AVAILABLE.includes('native'))(
-    'takes wasm when the self-test fails, and doctor says why',
-    async () => {
-      const folder = scratchFolder();
-      writeFileSync(join(folder, 'bwrap'), '#!/bin/sh\necho "bwrap: No permissions" >&2\nexit 1', {
-        mode: 0o755,
-      });
-      const { code, stdout } = await codewright(['doctor'], {
-        env: { PATH: `${folder}:${process.env.PATH}` },
-      }).finished;
-      expect(stdout).toMatch(/! sandbox +wasm.*lacks: shell.*bwrap: No permissions/s);
-      expect(code).toBe(0);
-    },
-  );
+  withLandlock('passes over Landlock rather than move a mount, and says so once', async () => {
+    vi.stubEnv('PATH', withoutNamespaces());
+    const [source, onProgress] = [readableFolder(), vi.fn()];
+    const moved = { mounts: [{ source, target: '/data' }], onProgress };
+    for (const sandbox of [await create(moved), await create(moved)]) {
+      expect(sandbox).toMatchObject({ backend: 'wasm', jail: undefined, mounts: moved.mounts });
+    }
+    const notices = onProgress.mock.calls.filter(([{ message }]) => message.includes('native'));
+    expect(notices).toMatchObject([
+      [
+        {
+          message: expect.stringMatching(/cannot put .* at \/data.*--jail landlock.*runs on wasm/),
+        },
+      ],
+    ]);
 
-  test.runIf(process.platform === 'linux')(
-    'doctor gives the command that installs bubblewrap',
-    async () => {
-      const { stdout } = await codewright(['doctor'], { env: { PATH: scratchFolder() } }).finished;
-      expect(stdout).toMatch(/bubblewrap is not installed\. Run `sudo .* bubblewrap`/);
-    },
-  );
+    const inPlace = [{ source, target: source }];
+    expect(await create({ mounts: inPlace })).toMatchObject({ jail: 'landlock', mounts: inPlace });
+    expect((await create({ ...moved, jail: 'landlock' })).mounts).toEqual(inPlace);
+  });
+
+  describe('with neither jail', () => {
+    const neither = () => ({ PATH: scratchFolder(), CODEWRIGHT_TEST_LANDLOCK_ABI: '0' });
+
+    test('takes wasm, and never local', async () => {
+      for (const [name, value] of Object.entries(neither())) vi.stubEnv(name, value);
+      expect((await create({ onProgress() {} })).backend).toBe('wasm');
+      await expect(create({ require: ['shell'] })).rejects.toThrow(
+        /wasm backend lacks shell.*native backend cannot be used/,
+      );
+      await expect(create({ python: '/usr/bin/python3' })).rejects.toMatchObject({
+        code: 'backend-unavailable',
+      });
+    });
+
+    const advice = /bubblewrap is not installed, and Landlock .*\. Run `.* bubblewrap`/;
+
+    test.runIf(process.platform === 'linux')(
+      'the command says why, and what mends it',
+      async () => {
+        const run = (...args: string[]) =>
+          codewright(args, { env: neither(), input: '1' }).finished;
+        expect((await run('exec')).stderr).toMatch(advice);
+        expect((await run('exec', '--backend', 'wasm')).stderr).not.toContain('native');
+
+        const { code, stdout } = await run('doctor');
+        expect(stdout).toMatch(/! sandbox +wasm.*lacks: shell/s);
+        expect([code, stdout]).toEqual([0, expect.stringMatching(advice)]);
+      },
+    );
+  });
 });
 
 describe.runIf(AVAILABLE.includes('local'))('local', () => {
@@ -106,6 +146,9 @@ test.each<[SandboxOptions, RegExp]>([
   [{ backend: 'local', python: '/no/such/python' }, /was not found/],
   [{ backend: 'local', python: '/bin/echo' }, /is not Python/],
   [{ backend: 'local', mounts: ['.'] }, /Leave `mounts` out/],
+  [{ backend: 'wasm', jail: 'landlock' }, /`jail` is for the native backend/],
+  [{ mounts: [{ source: '/tmp', target: '/tmp' }] }, /no place for it/],
+  [{ mounts: [{ source: '/proc/sys', target: '/proc/sys' }] }, /no place for it/],
   [{ mounts: [''] }, /the path is empty/],
   [{ mounts: ['/no/such/folder'] }, /no such file or folder/],
   [{ mounts: [{ source: '.', target: '/usr/../proc' }] }, /no place for it/],

@@ -32,6 +32,11 @@ for (const backend of BACKENDS) {
   if (process.env.CI || backend === 'wasm' || (await isThere())) AVAILABLE.push(backend);
 }
 
+/** The jails of `native` that can run here. */
+export const JAILS = AVAILABLE.flatMap((backend) =>
+  backend === 'native' || backend === 'landlock' ? (optionsFor(backend).jail ?? []) : [],
+);
+
 export interface Bench {
   backend: BackendName;
   /** Whether this backend confines code and limits its memory and files. */

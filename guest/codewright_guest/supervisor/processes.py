@@ -77,7 +77,8 @@ class TreeProcesses(Processes):
 
     def has_company(self, spares: Collection[int]) -> bool:
         own = os.getpid()
-        return bool({*children_of(self._supervisor), *children_of(own)} - {own, *spares})
+        orphans = _children_by(self._supervisor, self._supervisor)
+        return bool({*orphans, *children_of(own)} - {own, *spares})
 
     def signal_all(self, number: int) -> None:
         # Each as soon as it is found: a process that has been stopped no longer slows the search.
@@ -142,11 +143,28 @@ def threads_of(pid: int) -> list[int]:
 
 
 def children_of(pid: int) -> list[int]:
-    children: list[int] = []
-    for thread in threads_of(pid):
-        with suppress(OSError), open(f"/proc/{pid}/task/{thread}/children", "rb", 0) as file:
-            children += map(int, file.read().split())
-    return children
+    return [child for thread in threads_of(pid) for child in _children_by(pid, thread)]
+
+
+def children_file(pid: int, thread: int) -> str:
+    return f"/proc/{pid}/task/{thread}/children"
+
+
+def _children_by(pid: int, thread: int) -> list[int]:
+    path, listed = children_file(pid, thread), b""
+    with suppress(OSError):
+        try:
+            # A Landlock jail opens a file from a descriptor without asking the supervisor, which
+            # is quicker. But only the first runner has leave to, and not a spare that has woken.
+            file = os.open(path, os.O_RDONLY, dir_fd=0)
+        except PermissionError:
+            file = os.open(path, os.O_RDONLY)
+        try:
+            while more := os.read(file, 4096):
+                listed += more
+        finally:
+            os.close(file)
+    return [*map(int, listed.split())]
 
 
 def read_stat(pid: int | str) -> list[bytes]:

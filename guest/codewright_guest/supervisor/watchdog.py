@@ -99,7 +99,8 @@ class Watchdog:
         busy = {each: stat for each, stat in stats.items() if stat and stat[0] == b"R"}
         if len(busy) <= self._crowd:
             return
-        nice = min(_NICEST, os.nice(0) + round(log(len(busy) / max(1, self._cpus), _NICE_STEP)))
+        steps = round(log(len(busy) / max(1, self._cpus), _NICE_STEP))
+        nice = min(_NICEST, os.getpriority(os.PRIO_PROCESS, 0) + steps)
         for thread, stat in busy.items():
             if int(stat[_NICE_FIELD]) < nice:
                 with suppress(OSError):

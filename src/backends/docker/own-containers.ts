@@ -41,10 +41,7 @@ export async function inOwnContainers(engine: Engine, settings: SandboxSettings)
   const chosenFolder = workDir && WORKING_FOLDER;
   const targets = mounts.map(({ target }) => target);
   const tasks = {
-    probe: [
-      'container.probe',
-      { mounts: targets, workDir: chosenFolder },
-    ],
+    probe: ['container.probe', { mounts: targets, workDir: chosenFolder }],
     kernel: [
       'container.own',
       { limits, folder: WORKING_FOLDER, scratch, mounts: targets, gitSettings: gitSettings() },

@@ -24,6 +24,9 @@ const LOOKED_FOR = [
   '/etc/ssl/openssl.cnf',
 ];
 
+// The last version to add a right that the jail uses.
+const NEWEST_KNOWN_ABI = 9;
+
 /** Landlock and seccomp. Everything is at its real path. */
 export const landlock: Jail = {
   describe,
@@ -77,8 +80,8 @@ async function describe(view: View, socketFolder: string): Promise<JailedCommand
     temporary: temporaryFolder(view),
     executable,
     etc: join(guest, 'data', 'etc'),
-    // For tests of what an older Linux would do.
-    landlockAbi: Number(process.env.CODEWRIGHT_TEST_LANDLOCK_ABI) || undefined,
+    // Tests ask for less, to do as an older Linux would.
+    landlockAbi: Number(process.env.CODEWRIGHT_TEST_LANDLOCK_ABI || NEWEST_KNOWN_ABI),
   };
   const program = environment ? join(environment, 'bin', 'python') : executable;
   return { program, args: ['-S', '-s', join(guest, 'start.py')], env, settings };

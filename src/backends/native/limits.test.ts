@@ -1,5 +1,5 @@
 import { describe, expect, test } from 'vitest';
-import { AVAILABLE } from '../../../test/support/backends.js';
+import { JAILS } from '../../../test/support/backends.js';
 import { startScriptAs, USERS } from '../../../test/support/users.js';
 
 const CELLS = {
@@ -24,8 +24,10 @@ os._exit(1)`,
   after: 'kept',
 };
 
-const SCRIPT = `const limits = { memoryMb: 128, diskMb: 8, processes: 20, cpus: 0.4 };
-const sandbox = await api.createSandbox({ backend: 'native', limits });
+const scriptFor = (
+  jail: string,
+) => `const limits = { memoryMb: 128, diskMb: 8, processes: 20, cpus: 0.4 };
+const sandbox = await api.createSandbox({ jail: '${jail}', limits });
 const [kernel, neighbour] = [await sandbox.open(), await sandbox.open()];
 const results = { capabilities: sandbox.capabilities };
 for (const [name, code] of Object.entries(${JSON.stringify(CELLS)})) {
@@ -35,9 +37,9 @@ for (const [name, code] of Object.entries(${JSON.stringify(CELLS)})) {
 }
 console.log(JSON.stringify(results));`;
 
-describe.runIf(AVAILABLE.includes('native'))('limits hold', () => {
+describe.for(JAILS)('limits hold in %s', (jail) => {
   test.for(USERS)('for %s', async (user, context) => {
-    const { stdout, stderr } = await startScriptAs(user, SCRIPT, context).finished;
+    const { stdout, stderr } = await startScriptAs(user, scriptFor(jail), context).finished;
     expect(stderr).toBe('');
     const results = JSON.parse(stdout);
 

@@ -3,23 +3,26 @@ import { existsSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from 
 import { homedir } from 'node:os';
 import { join } from 'node:path';
 import { describe, expect, onTestFinished, test } from 'vitest';
-import { AVAILABLE, answerOf } from '../../../test/support/backends.js';
+import { AVAILABLE, answerOf, JAILS } from '../../../test/support/backends.js';
 import { descendantsOf, startScript, stillAlive } from '../../../test/support/processes.js';
 import { scratchFolder } from '../../../test/support/scratch.js';
 import { packageRoot } from '../../core/paths.js';
 import { createSandbox, type SandboxOptions } from '../../index.js';
 import { Connection } from '../../kernel/connection.js';
 import { findInterpreter } from '../cpython/interpreter.js';
-import { explainFailure } from './bubblewrap.js';
+import { explainFailure, namespaces } from './bubblewrap.js';
 import { startForkServer } from './fork-server.js';
+import { landlock } from './landlock.js';
 
-async function native(options?: SandboxOptions) {
-  const sandbox = await createSandbox({ backend: 'native', ...options });
+async function create(options: SandboxOptions) {
+  const sandbox = await createSandbox(options);
   onTestFinished(() => sandbox.close());
   return sandbox;
 }
 
-describe.runIf(AVAILABLE.includes('native'))('the native backend', () => {
+describe.runIf(AVAILABLE.includes('native'))('the jail of namespaces', () => {
+  const native = () => create({ jail: 'namespaces' });
+
   test('a kernel has namespaces of its own, no capabilities and a filter', async () => {
     const sandbox = await native();
     const code = `import os
@@ -74,6 +77,10 @@ final_answer([[path for path in ${JSON.stringify(paths)} if os.path.exists(path)
     expect([visible, pip]).toEqual([[], null]);
     expect(etc).not.toContain('shadow');
   });
+});
+
+describe.for(JAILS)('the native backend in %s', (jail) => {
+  const native = (options?: SandboxOptions) => create({ jail, ...options });
 
   test.each([[[]], [['--copies']]])(
     'a venv %j inside a project brings its packages and nothing else',
@@ -88,8 +95,13 @@ final_answer([[path for path in ${JSON.stringify(paths)} if os.path.exists(path)
 
       const sandbox = await native({ python: project });
       const code = `import os, own, subprocess
-final_answer([own.value, subprocess.check_output(["python", "-c", "import own; print(own.value)"], text=True), os.listdir(own.__file__.split("/lib/")[0])])`;
-      expect(await answerOf(await sandbox.open(), code)).toEqual([7, '7\n', ['lib']]);
+final_answer([own.value, subprocess.check_output(["python", "-c", "import own; print(own.value)"], text=True)])`;
+      const kernel = await sandbox.open();
+      expect(await answerOf(kernel, code)).toEqual([7, '7\n']);
+      const secret = await kernel.run('open(own.__file__.split("/lib/")[0] + "/.env")');
+      expect(secret.error?.name).toBe(
+        jail === 'landlock' ? 'PermissionError' : 'FileNotFoundError',
+      );
       expect(sandbox.packages).toEqual(['own']);
     },
   );
@@ -130,11 +142,14 @@ final_answer(platform.python_version())`;
     const sandbox = await native();
     const kernel = await sandbox.open();
     await kernel.run('kept = 1');
-    const inKernel = (pid: number) =>
-      /NSpid:(\t\d+){3}/.test(readFileSync(`/proc/${pid}/status`, 'utf8'));
-    const servers = descendantsOf(process.pid, 'python').filter((pid) => !inKernel(pid));
-    process.kill(servers.at(-1) ?? expect.unreachable(), 'SIGKILL');
-    await expect.poll(() => stillAlive(servers)).toEqual([]);
+    // The server is the first child of the first Python.
+    const [first] = descendantsOf(process.pid, 'python');
+    const server = Number.parseInt(
+      readFileSync(`/proc/${first}/task/${first}/children`, 'utf8'),
+      10,
+    );
+    process.kill(server, 'SIGKILL');
+    await expect.poll(() => stillAlive([server])).toEqual([]);
 
     const others = await Promise.all([sandbox.open(), sandbox.open()]);
     for (const other of others) expect((await other.run('2')).value).toBe('2');
@@ -145,7 +160,7 @@ final_answer(platform.python_version())`;
     const temporary = scratchFolder();
     const mounts = () => readFileSync('/proc/self/mountinfo', 'utf8').match(/codewright/g);
     const host = startScript(
-      `const kernel = await (await api.createSandbox({ backend: 'native' })).open();
+      `const kernel = await (await api.createSandbox({ jail: '${jail}' })).open();
       await kernel.run('x = 1');
       await kernel.run('import os\\nos.system("setsid sleep 600 & echo busy")\\nwhile True: pass', { onOutput: ({ text }) => console.log(text) });`,
       { env: { TMPDIR: temporary } },
@@ -166,9 +181,8 @@ final_answer(platform.python_version())`;
       join(packagesFolder, 'busy.py'),
       'import threading, time\nthreading.Thread(target=time.sleep, args=[99]).start()',
     );
-    const bubblewrap = execFileSync('which', ['bwrap'], { encoding: 'utf8' }).trim();
     const plan = {
-      bubblewrap,
+      jail: { namespaces, landlock }[jail],
       python: await findInterpreter(undefined),
       siteFolders: [],
       mounts: [],
@@ -204,8 +218,10 @@ final_answer(platform.python_version())`;
 
 test('a failed self-test names the setting that blocks it', () => {
   const restricted = (name: string) => (name.includes('apparmor') ? '1' : undefined);
-  expect(explainFailure('bwrap: no', restricted).message).toMatch(
-    /bwrap: no.*sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0/,
-  );
+  const { message } = explainFailure('bwrap: no', restricted);
+  expect(message).toMatch(/AppArmor.*bwrap: no.*Landlock jail needs none.*profile with `userns,`/);
+  expect(message).not.toContain('sysctl');
+  const none = (name: string) => (name.includes('max_user') ? '0' : undefined);
+  expect(explainFailure('bwrap: no', none).message).toContain('sysctl -w user.max_user_namespaces');
   expect(explainFailure('bwrap: no', () => undefined).message).toMatch(/containers often forbid/);
 });

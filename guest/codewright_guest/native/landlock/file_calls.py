@@ -9,7 +9,6 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
 from ...supervisor.processes import TreeProcesses
-from ..jail import status_of
 from ..linux import AT_EMPTY_PATH, AT_FDCWD, AT_SYMLINK_NOFOLLOW, system_call
 from .folders import KernelFolder
 from .listener import Call, as_int
@@ -22,6 +21,10 @@ _ABOUT_PROCESS = re.compile(
     r"/proc/(?:(self|thread-self|[0-9]+)/|(?=mounts))((?:task/[0-9]+/)?"
     r"(?:auxv|cgroup|children|cmdline|comm|environ|fdinfo/[0-9]+|io|limits|maps|mountinfo|mounts"
     r"|smaps|smaps_rollup|stat|statm|status))"
+)
+_ABOUT_MACHINE = re.compile(
+    r"/proc/(cpuinfo|filesystems|loadavg|meminfo|stat|uptime|version|vmstat"
+    r"|sys/(vm/\w+|kernel/(osrelease|pid_max)))"
 )
 # The C library keeps semaphores and shared memory here, where every user of the machine does.
 _SHARED = re.compile(r"/dev/shm/([^/]+)")
@@ -91,18 +94,15 @@ class FileCalls:
         elif flags & _WRITING:
             self._quota.admit(call.locate(folder, path), creates=bool(flags & os.O_CREAT))
             call.proceed()
-        elif path in self._stand_ins:
-            call.give(os.open(self._stand_ins[path], os.O_RDONLY), flags)
+        elif path in self._stand_ins or _ABOUT_MACHINE.fullmatch(path):
+            call.give(os.open(self._stand_ins.get(path, path), os.O_RDONLY), flags)
         elif about := _ABOUT_PROCESS.fullmatch(path):
             call.give(self._open_about_process(call, about[1] or "self", about[2]), flags)
         else:
             call.proceed()
 
     def _open_about_process(self, call: Call, whose: str, name: str) -> int:
-        if whose.isdigit():
-            pid = int(whose)
-        else:
-            pid = int(status_of(call.thread)["Tgid"]) if whose == "self" else call.thread
+        pid = call.process() if whose == "self" else int(whose) if whose.isdigit() else call.thread
         # Opened first, as the number might pass to another process.
         descriptor = os.open(f"/proc/{pid}/{name}", os.O_RDONLY)
         lists_orphans = pid == os.getpid() and name.endswith("children")

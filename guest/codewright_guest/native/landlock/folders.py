@@ -41,6 +41,14 @@ class KernelFolder(LockedFolder):
         for part in (self.work, self.temporary, self.shared):
             os.mkdir(part)
 
+    def remove(self) -> None:
+        try:
+            # Most are empty.
+            for path in (self.work, self.temporary, self.shared, self.path):
+                os.rmdir(path)
+        except OSError:
+            super().remove()
+
     def take_name(self, name: str) -> bool:
         """That of a saved kernel's folder, unless one that lives has it."""
         wanted = f"{os.path.dirname(self.path)}/{name}"

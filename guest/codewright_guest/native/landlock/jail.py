@@ -23,29 +23,20 @@ from ..jail import Jail, fail_self_test, limit_files, status_of
 from . import filters, ruleset
 from .folders import first_folder_in, sweep
 from .kernel import Kernel, Plan, use_as_home
-from .ruleset import OWN, READ, USE_DEVICE, readable_but
+from .ruleset import OWN, READ, USE_DEVICE, Grant, readable_but
 from .self_test import self_test
 
 # What libraries read to learn how many cores and how much memory there are.
-_FIGURES = (
-    *(f"/proc/{name}" for name in ("cpuinfo", "filesystems", "loadavg", "meminfo", "stat")),
-    *(f"/proc/{name}" for name in ("uptime", "version", "vmstat", "sys/vm")),
-    *(f"/proc/sys/kernel/{name}" for name in ("osrelease", "pid_max")),
-    *(f"/sys/{name}" for name in ("devices/system/cpu", "devices/system/node", "fs/cgroup")),
-)
-_DEVICES = ("null", "zero", "full", "random", "urandom", "tty")
-_OF_MACHINE = [
-    *((f"/dev/{name}", USE_DEVICE) for name in _DEVICES),
-    *((path, READ) for path in _FIGURES),
+_FIGURES = [f"/sys/{name}" for name in ("devices/system/cpu", "devices/system/node", "fs/cgroup")]
+_DEVICES = [
+    (f"/dev/{name}", USE_DEVICE) for name in ("null", "zero", "full", "random", "urandom", "tty")
 ]
 
 
 class LandlockJail(Jail):
     def __init__(self, settings: Message) -> None:
-        try:
-            abi = min(ruleset.version(), settings.get("landlockAbi", sys.maxsize))
-        except OSError as error:
-            sys.exit(f"Landlock cannot be used here ({error.strerror})")
+        if not (abi := min(ruleset.version(), settings["landlockAbi"])):
+            sys.exit("Landlock is missing, turned off or forbidden here")
         linux.drop_capabilities()
         linux.adopt_orphans()
         limit_files()
@@ -54,14 +45,13 @@ class LandlockJail(Jail):
         home = self._home.path
         self._base = os.path.dirname(home)
         os.environ["PATH"] = os.environ["PATH"].replace("{home}", home)
-        self._visible: list[str] = settings["visible"]
+        self._visible: list[str] = [*settings["visible"], *_FIGURES]
         self._hidden: list[str] = settings["hidden"]
         self._plan = Plan(
             abi=abi,
             base=self._base,
             limits=settings["limits"],
-            # The server's layer takes the hidden folders out of these.
-            grants=[*((path, READ) for path in (*self._visible, home)), *_OF_MACHINE],
+            grants=[*_outlines([*self._visible, home], self._base), *_DEVICES],
             filter=filters.runner_filter(abi),
             stand_ins=_furnish(home, settings["executable"], settings["etc"]),
         )
@@ -93,7 +83,7 @@ class LandlockJail(Jail):
         visible = [grant for path in self._visible for grant in readable_but(path, self._hidden)]
         terminals = [("/dev/ptmx", USE_DEVICE), ("/dev/pts", USE_DEVICE)]
         own = [("/proc", READ), (self._base, OWN), *terminals]
-        ruleset.restrict(self._plan.abi, [*visible, *_OF_MACHINE, *own])
+        ruleset.restrict(self._plan.abi, [*visible, *_DEVICES, *own])
         linux.filter_system_calls(filters.server_filter())
 
     def fork(self) -> int:
@@ -148,6 +138,21 @@ class LandlockJail(Jail):
             os.rmdir(self._base)
 
 
+def _outlines(paths: list[str], base: str) -> list[Grant]:
+    """A few folders that hold all the paths, but not `base`, /dev or /proc.
+
+    A right must be given by every layer, so the server's decides the detail. Each kernel then has
+    a handful of rules to make, and not hundreds.
+    """
+
+    def outline(path: str) -> str:
+        parent = os.path.dirname(path)
+        holds_more = any(f"{each}/".startswith(f"{parent}/") for each in (base, "/dev", "/proc"))
+        return path if parent == "/" or holds_more else outline(parent)
+
+    return [(path, READ) for path in {*map(outline, paths)}]
+
+
 def _filters_on(pid: int) -> int:
     return int(status_of(pid)["Seccomp_filters"])
 
@@ -158,6 +163,9 @@ def _furnish(home: str, executable: str, etc: str) -> dict[str, str]:
         os.mkdir(f"{home}/{name}")
     for name in ("python", "python3"):
         os.symlink(executable, f"{home}/bin/{name}")
+    if sys.executable == executable:
+        # Started by its own path, Python would look among its hidden packages.
+        sys.executable = f"{home}/bin/python"
     texts = {
         "pyvenv.cfg": f"home = {os.path.dirname(executable)}\ninclude-system-site-packages = false",
         "passwd": f"user:x:{os.getuid()}:{os.getgid()}::/nonexistent:/bin/sh",

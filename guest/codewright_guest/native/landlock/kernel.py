@@ -7,11 +7,12 @@ import signal
 import socket
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from typing import NamedTuple
 
 from ... import failures
 from ...channel import Message
-from ...supervisor.processes import TreeProcesses
+from ...supervisor.processes import TreeProcesses, children_file, reap
 from ...supervisor.runner_process import RunnerProcess, RunnerSetting
 from ...supervisor.supervisor import Supervisor
 from ...supervisor.watchdog import Watchdog
@@ -22,7 +23,7 @@ from .folders import KernelFolder
 from .listener import listen
 from .process_calls import ProcessCalls
 from .quota import Quota
-from .ruleset import MAKE_SOCKET, MOVE, OWN, READ_FOLDER, Grant, restrict
+from .ruleset import MAKE_SOCKET, MOVE, OWN, READ_FILE, READ_FOLDER, Grant, restrict
 
 # The host names a saved kernel's folder with this many bytes, or sends as many spaces.
 _NAME_BYTES = 12
@@ -89,7 +90,12 @@ class Kernel:
         Supervisor((host, host), runner, watchdog).serve()
 
     def close(self) -> None:
-        self._processes.kill_all()
+        # None can fork any more, as nobody answers. Each one's children come here as it dies.
+        with suppress(ChildProcessError):
+            while True:
+                self._processes.signal_all(signal.SIGKILL)
+                os.wait()
+                reap()
         self._folder.remove()
 
     def _confine(self) -> int:
@@ -102,6 +108,8 @@ class Kernel:
             f"Code can write only in the working folder, {work}, and in place of /tmp, {temporary}"
         )
         own = [("/proc", READ_FOLDER), (work, OWN), (temporary, OWN)]
+        asked_often = (children_file(pid, pid) for pid in (os.getpid(), os.getppid()))
+        own += ((path, READ_FILE) for path in asked_often)
         restrict(self._plan.abi, [*self._plan.grants, *own])
         return listen(self._plan.filter)
 

@@ -109,6 +109,14 @@ class Call:
         start = f"{own}/cwd" if folder == AT_FDCWD else f"{own}/fd/{folder}"
         return os.path.join(start, path) if path else start
 
+    def process(self) -> int:
+        """The one whose thread this is."""
+        status = os.open(f"/proc/{self.thread}/status", os.O_RDONLY)
+        try:
+            return int(os.read(status, 512).partition(b"\nTgid:")[2].split()[0])
+        finally:
+            os.close(status)
+
     def flags_of(self, number: int) -> int:
         with open(f"/proc/{self.thread}/fdinfo/{number}") as file:
             return next(int(line.split()[1], 8) for line in file if line.startswith("flags:"))

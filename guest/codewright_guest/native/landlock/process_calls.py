@@ -7,7 +7,6 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from ...supervisor.processes import TreeProcesses, send_signal, threads_of
-from ..jail import status_of
 from .listener import Call, as_int
 
 # Where a `struct sigaction` has its flags, and the one that restarts an interrupted call.
@@ -64,7 +63,7 @@ class ProcessCalls:
             if not any(os.getpgid(member) == -pid for member in members):
                 raise OSError(errno.ESRCH, "")
             return call.proceed()
-        caller = int(status_of(call.thread)["Tgid"])
+        caller = call.process()
         if not sum(send_signal(each, as_int(number)) for each in members if each != caller):
             raise OSError(errno.ESRCH, "")
         return call.succeed()

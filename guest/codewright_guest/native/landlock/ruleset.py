@@ -27,8 +27,12 @@ Grant = tuple[str, int]
 
 
 def version() -> int:
+    """0 where it cannot be used."""
     ask_version = 1
-    return system_call("landlock_create_ruleset", None, 0, ask_version)
+    try:
+        return system_call("landlock_create_ruleset", None, 0, ask_version)
+    except OSError:
+        return 0
 
 
 def restrict(abi: int, grants: Iterable[Grant], handled: int = _EVERYTHING) -> None:
