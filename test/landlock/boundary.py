@@ -109,6 +109,7 @@ for name, each in {"outsider": pid, "another": other["pid"], "supervisor": os.ge
         acts[f"read {name}'s {file} unasked"] = lambda path=f"/proc/{each}/{file}": os.open(
             path, os.O_RDONLY, dir_fd=folder
         )
+    acts[f"change {name}'s score"] = lambda pid=each: open(f"/proc/{pid}/oom_score_adj", "w")
     acts[f"read {name} as a thread"] = lambda pid=each: open(f"/proc/self/task/{pid}/cmdline")
 
 worked = []

@@ -58,12 +58,6 @@ def remount_with_owners(path: str, user_namespace: int) -> None:
         os.close(tree)
 
 
-def write_memory(pid: int, address: int, data: bytes) -> None:
-    source = ctypes.create_string_buffer(data, len(data))
-    here, there = (struct.pack("PN", at, len(data)) for at in (ctypes.addressof(source), address))
-    system_call("process_vm_writev", pid, here, 1, there, 1, 0)
-
-
 def set_dumpable(dumpable: bool) -> None:
     """A process that is not dumpable cannot be traced, or read through /proc, by its own user."""
     _call("prctl", _SET_DUMPABLE, int(dumpable), 0, 0, 0)

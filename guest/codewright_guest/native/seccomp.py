@@ -92,6 +92,7 @@ def build_filter(rules: Mapping[str, bytes], recent_allowed: Iterable[str] = ())
     allowed = (NUMBERS[name] or 0 for name in (*_RECENT_ALLOWED, *recent_allowed))
     recent = b"".join(_when(_EQUALS, number, ALLOW) for number in allowed) + absent
     shared = {
+        **dict.fromkeys(_REFUSED, REFUSE),
         "clone": Argument(0).has_any(_NAMESPACE_FLAGS, REFUSE),
         "ioctl": Argument(1).is_in([_SET_DISCIPLINE], REFUSE),
         # For one process only: a group's or a user's would include the supervisor.
@@ -102,5 +103,5 @@ def build_filter(rules: Mapping[str, bytes], recent_allowed: Iterable[str] = ())
         + _unless(_EQUALS, _AUDIT_ARCHITECTURES[MACHINE], absent)
         + _instruction(_LOAD, _NUMBER)
         + _when(_AT_LEAST, FIRST_RECENT, recent)
-        + compile_rules({**dict.fromkeys(_REFUSED, REFUSE), **rules, **shared})
+        + compile_rules({**rules, **shared})
     )

@@ -1,6 +1,5 @@
 /** The jail that bubblewrap makes for the fork server, and what to say when it cannot. */
 import { existsSync, lstatSync, readFileSync, readlinkSync, statSync } from 'node:fs';
-import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { packageRoot, placesOnPath } from '../../core/paths.js';
 import { GUEST_VARIABLES, installCommand } from '../cpython/interpreter.js';
@@ -29,7 +28,6 @@ const DEVICES = ['null', 'zero', 'full', 'random', 'urandom', 'tty'];
 /** Namespaces: bubblewrap's for the fork server, and within those each kernel's own. */
 export const namespaces: Jail = {
   describe,
-  temporaryFolder: tmpdir,
   explainFailure,
   whyUnreadable: 'Under root, kernels run as the user nobody',
 };

@@ -9,7 +9,7 @@ import type { Link } from '../../kernel/backend.js';
 import type { Limits } from '../../kernel/limits.js';
 import { unreadableMount } from '../mounts.js';
 import { dismiss, linkTo, linkToStreams } from '../process-link.js';
-import type { Jail, View } from './jail.js';
+import { type Jail, temporaryFolder, type View } from './jail.js';
 
 /** What a fork server is started from. */
 export interface ServerPlan extends View {
@@ -36,7 +36,7 @@ const START_TIMEOUT_MS = 60_000;
 
 /** Starts guest/codewright_guest/native/fork_server.py. It ends when this process does. */
 export async function startForkServer(plan: ServerPlan): Promise<ForkServer> {
-  const folder = mkdtempSync(join(plan.jail.temporaryFolder(plan), 'codewright-'));
+  const folder = mkdtempSync(join(temporaryFolder(plan), 'codewright-'));
   try {
     return await startIn(folder, plan);
   } finally {

@@ -1,6 +1,6 @@
 /** What the two jails share: what a kernel may see of the host, and how a jail is started. */
-import { existsSync, realpathSync } from 'node:fs';
-import { homedir } from 'node:os';
+import { accessSync, constants, existsSync, realpathSync } from 'node:fs';
+import { homedir, tmpdir } from 'node:os';
 import { CodewrightError } from '../../core/errors.js';
 import type { Interpreter } from '../cpython/interpreter.js';
 import { isWithin, type Mount } from '../mounts.js';
@@ -18,8 +18,6 @@ export interface View {
 export interface Jail {
   /** How to start the server. Its socket is to be in `socketFolder`. */
   describe(view: View, socketFolder: string): Promise<JailedCommand>;
-  /** Where the host may make that folder. */
-  temporaryFolder(view: View): string;
   /** The error for a server that printed this and ended. */
   explainFailure(printed: string): JailUnavailable;
   /** What the host first sends to a new kernel, given the name that its folder should have. */
@@ -98,4 +96,37 @@ export function hiddenFolders(view: View): string[] {
       !siteFolders.some((each) => isWithin(folder, each)) &&
       !needed.some((each) => isWithin(each, folder)),
   );
+}
+
+/** All that the user has asked kernels to see. */
+export function visibleOf(view: View): string[] {
+  return [...SYSTEM, ...interpreterPaths(view), ...view.mounts.map(({ source }) => source)];
+}
+
+/** Where to keep a server's and its kernels' files. A read-only container may have only /dev/shm. */
+export function temporaryFolder(view: View): string {
+  const visible = real(visibleOf(view));
+  // In a folder that kernels can read, they could read each other's files.
+  const isFit = (folder: string) =>
+    isWritable(folder) && !visible.some((each) => isWithin(folder, each));
+  const found = real([tmpdir(), '/tmp', '/dev/shm']).find(isFit);
+  if (found) return found;
+  throw new JailUnavailable(
+    "there is no folder for kernels' files",
+    'Set TMPDIR to one that can be written to, and is not within a mount.',
+  );
+}
+
+function isWritable(folder: string): boolean {
+  try {
+    accessSync(folder, constants.W_OK);
+    return true;
+  } catch {
+    return false;
+  }
+}
+
+/** Those that exist, with their links followed. */
+export function real(paths: string[]): string[] {
+  return [...new Set(paths.filter(existsSync).map((path) => realpathSync(path)))];
 }

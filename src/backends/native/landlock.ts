@@ -1,6 +1,4 @@
 /** The jail that needs no privilege. guest/codewright_guest/native/landlock makes it. */
-import { accessSync, constants, existsSync, realpathSync } from 'node:fs';
-import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { packageRoot } from '../../core/paths.js';
 import { GUEST_VARIABLES } from '../cpython/interpreter.js';
@@ -8,12 +6,13 @@ import { virtualEnvironmentOf } from '../cpython/virtual-environment.js';
 import { isWithin } from '../mounts.js';
 import {
   hiddenFolders,
-  interpreterPaths,
   type Jail,
   type JailedCommand,
   JailUnavailable,
-  SYSTEM,
+  real,
+  temporaryFolder,
   type View,
+  visibleOf,
 } from './jail.js';
 
 // A file that is not granted can still be seen. Programs that find one of these fail if they cannot
@@ -30,7 +29,6 @@ const NEWEST_KNOWN_ABI = 9;
 /** Landlock and seccomp. Everything is at its real path. */
 export const landlock: Jail = {
   describe,
-  temporaryFolder,
   explainFailure: (printed) =>
     new JailUnavailable(
       printed.split('\n').slice(-2).join('; '),
@@ -85,35 +83,4 @@ async function describe(view: View, socketFolder: string): Promise<JailedCommand
   };
   const program = environment ? join(environment, 'bin', 'python') : executable;
   return { program, args: ['-S', '-s', join(guest, 'start.py')], env, settings };
-}
-
-function visibleOf(view: View): string[] {
-  return [...SYSTEM, ...interpreterPaths(view), ...view.mounts.map(({ source }) => source)];
-}
-
-/** A container with a read-only root may have only /dev/shm to write to. */
-function temporaryFolder(view: View): string {
-  const visible = real(visibleOf(view));
-  // In a folder that kernels can read, they could read each other's files.
-  const isFit = (folder: string) =>
-    isWritable(folder) && !visible.some((each) => isWithin(folder, each));
-  const found = real([tmpdir(), '/tmp', '/dev/shm']).find(isFit);
-  if (found) return found;
-  throw new JailUnavailable(
-    "there is no folder for kernels' files",
-    'Set TMPDIR to one that can be written to, and is not within a mount.',
-  );
-}
-
-function isWritable(folder: string): boolean {
-  try {
-    accessSync(folder, constants.W_OK);
-    return true;
-  } catch {
-    return false;
-  }
-}
-
-function real(paths: string[]): string[] {
-  return [...new Set(paths.filter(existsSync).map((path) => realpathSync(path)))];
 }

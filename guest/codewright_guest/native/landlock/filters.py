@@ -48,8 +48,6 @@ def server_filter() -> bytes:
         # No C library has used these for years.
         **dict.fromkeys(("futimesat", "utime", "utimes"), _ABSENT),
         "ioprio_set": REFUSE,
-        # For supervisors, which Landlock keeps to their own guests.
-        "process_vm_writev": ALLOW,
         # It could take any amount of disk at once. The C library falls back to writing.
         "fallocate": _UNSUPPORTED,
         # An owner gets a file's signals, and a lease holds up whoever else opens the file.
@@ -89,7 +87,6 @@ def runner_filter(abi: int) -> bytes:
         + Argument(1, mask=0xFF00).is_not(_TERMINAL_REQUESTS, fail(errno.ENOTTY)),
         # Once the supervisor had died, a guest could answer for itself.
         "seccomp": Argument(1).has_any(NEW_LISTENER, REFUSE),
-        "process_vm_writev": REFUSE,
     }
     if abi < SCOPES_SINCE:
         signalling = ("kill", "tkill", "tgkill", "rt_sigqueueinfo", "rt_tgsigqueueinfo", "setpgid")

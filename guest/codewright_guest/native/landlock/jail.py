@@ -16,14 +16,14 @@ from contextlib import suppress
 from typing import NoReturn
 
 from ...channel import Message
-from ...supervisor.processes import children_of, send_signal
+from ...supervisor.processes import children_of, send_signal, threads_of
 from ...supervisor.runner_process import RunnerProcess
 from .. import linux
 from ..jail import Jail, fail_self_test, limit_files, status_of
 from . import filters, ruleset
 from .folders import first_folder_in, sweep
 from .kernel import Kernel, Plan, use_as_home
-from .ruleset import OWN, READ, USE_DEVICE, Grant, readable_but
+from .ruleset import OWN, READ, USE_DEVICE, WRITE_FILE, Grant, readable_but
 from .self_test import self_test
 
 # What libraries read to learn how many cores and how much memory there are.
@@ -82,7 +82,8 @@ class LandlockJail(Jail):
         use_as_home(f"{self._home.path}/tmp")
         visible = [grant for path in self._visible for grant in readable_but(path, self._hidden)]
         terminals = [("/dev/ptmx", USE_DEVICE), ("/dev/pts", USE_DEVICE)]
-        own = [("/proc", READ), (self._base, OWN), *terminals]
+        # A supervisor reads and writes its guests' memory there.
+        own = [("/proc", READ | WRITE_FILE), (self._base, OWN), *terminals]
         ruleset.restrict(self._plan.abi, [*visible, *_DEVICES, *own])
         linux.filter_system_calls(filters.server_filter())
 
@@ -124,7 +125,7 @@ class LandlockJail(Jail):
     def _clear_up(self) -> None:
         """Ends the guests whose supervisor has died. As each dies, its own children come here."""
         # The server has one filter more than this process, and a guest has two.
-        most = int(status_of("self")["Seccomp_filters"]) + 1
+        most = _filters_on(os.getpid()) + 1
         while strays := [pid for pid in children_of(os.getpid()) if _filters_on(pid) > most]:
             for pid in strays:
                 send_signal(pid, signal.SIGKILL)
@@ -154,7 +155,12 @@ def _outlines(paths: list[str], base: str) -> list[Grant]:
 
 
 def _filters_on(pid: int) -> int:
-    return int(status_of(pid)["Seccomp_filters"])
+    """A process's first thread may have ended, and then shows none."""
+    counts = [0]
+    for thread in threads_of(pid):
+        with suppress(OSError):
+            counts.append(int(status_of(thread)["Seccomp_filters"]))
+    return max(counts)
 
 
 def _furnish(home: str, executable: str, etc: str) -> dict[str, str]:

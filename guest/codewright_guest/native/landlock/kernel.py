@@ -52,7 +52,8 @@ class Kernel:
         self._folder = KernelFolder(plan.base)
         self._quota = Quota(self._folder, self._processes, plan.limits["diskMb"] << 20)
         # The supervisor makes its guests' sockets. Every layer must allow a move between folders.
-        restrict(plan.abi, [(self._folder.path, OWN)], MAKE_SOCKET | MOVE)
+        own = [(self._folder.work, OWN), (self._folder.temporary, OWN)]
+        restrict(plan.abi, own, MAKE_SOCKET | MOVE)
 
     def start_runner(self) -> RunnerProcess:
         folder, memory_mb = self._folder, self._plan.limits["memoryMb"]

@@ -91,8 +91,12 @@ class Call:
             os.close(memory)
 
     def write(self, address: int, data: bytes) -> None:
-        self.check_waiting()
-        linux.write_memory(self.thread, address, data)
+        memory = os.open(f"/proc/{self.thread}/mem", os.O_WRONLY)
+        try:
+            self.check_waiting()
+            os.pwrite(memory, data, address)
+        finally:
+            os.close(memory)
 
     def text(self, address: int) -> str:
         text, end, _ = self.read(address, _MAX_PATH_BYTES).partition(b"\0")

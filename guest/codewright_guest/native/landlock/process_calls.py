@@ -6,7 +6,7 @@ import struct
 from collections.abc import Callable
 from contextlib import suppress
 
-from ...supervisor.processes import TreeProcesses, send_signal, threads_of
+from ...supervisor.processes import TreeProcesses, read_stat, send_signal, threads_of
 from .listener import Call, as_int
 
 # Where a `struct sigaction` has its flags, and the one that restarts an interrupted call.
@@ -60,7 +60,7 @@ class ProcessCalls:
         members = self._processes.members()
         if pid < -1:
             # A group lies within one session, and no outsider is in any of the kernel's.
-            if not any(os.getpgid(member) == -pid for member in members):
+            if not any(read_stat(member)[2:3] == [b"%d" % -pid] for member in members):
                 raise OSError(errno.ESRCH, "")
             return call.proceed()
         caller = call.process()

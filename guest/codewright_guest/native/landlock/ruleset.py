@@ -6,12 +6,12 @@ from collections.abc import Collection, Iterable, Iterator
 
 from ..linux import system_call
 
-_EXECUTE, _WRITE_FILE, READ_FILE, READ_FOLDER = 1, 2, 4, 8
+_EXECUTE, WRITE_FILE, READ_FILE, READ_FOLDER = 1, 2, 4, 8
 _MAKE_DEVICES, MAKE_SOCKET, MOVE = 1 << 6 | 1 << 11, 1 << 9, 1 << 13
 _TRUNCATE, _CONTROL_DEVICE, _REACH_SOCKET = 1 << 14, 1 << 15, 1 << 16
 
 READ = _EXECUTE | READ_FILE | READ_FOLDER
-USE_DEVICE = READ_FILE | _WRITE_FILE | _TRUNCATE | _CONTROL_DEVICE
+USE_DEVICE = READ_FILE | WRITE_FILE | _TRUNCATE | _CONTROL_DEVICE
 _EVERYTHING = (1 << 17) - 1
 OWN = _EVERYTHING & ~_MAKE_DEVICES
 # The rest are for folders only.
