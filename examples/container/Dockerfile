@@ -1,7 +1,7 @@
 ARG BASE=node:22-bookworm-slim
 FROM $BASE
 RUN apt-get update \
-  && apt-get install -y --no-install-recommends python3 python3-pip \
+  && apt-get install -y --no-install-recommends python3 \
   && rm -rf /var/lib/apt/lists/*
 
 WORKDIR /app

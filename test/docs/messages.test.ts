@@ -84,7 +84,7 @@ const PROVOKERS: Record<string, () => Promise<string[]>> = {
     const small = agentWith({ sandbox: { limits: { diskMb: 1 } } });
     const files = [{ name: 'big.csv', data: new Uint8Array(2 ** 21) }];
     return [
-      await printedBy(['doctor', '--backend', 'native'], { PATH: empty }),
+      await printedBy(['doctor'], { PATH: empty, CODEWRIGHT_TEST_LANDLOCK_ABI: '0' }),
       await printedBy(['doctor', '--backend', 'docker'], {
         DOCKER_HOST: `unix://${empty}/none.sock`,
       }),

@@ -24,6 +24,8 @@ export const NOT_RUN: Record<string, string> = {
   'codewright doctor --image ':
     "it pulls from Docker Hub; the backend's tests make their own image",
   "codewright run 'Which version of Python is this?' --image ": 'it pulls from Docker Hub too',
+  'docker build ': 'it pulls from Docker Hub; scripts/check-container.js makes its own image',
+  'docker run --read-only ': 'it needs that image',
   'npx tsc ': "it compiles the reader's own file; scripts/check-install.js uses the same flags",
 };
 

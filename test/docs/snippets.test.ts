@@ -1,4 +1,5 @@
 import { spawnSync } from 'node:child_process';
+import { readdirSync, readFileSync } from 'node:fs';
 import { expect, onTestFinished, type TestContext, test } from 'vitest';
 import { createSandbox } from '../../src/index.js';
 import { startModelServer } from '../support/model-server.js';
@@ -12,6 +13,12 @@ import { NOT_RUN, SCRIPTS, type Script } from './scripts.js';
 
 const SECTIONS = PAGES.flatMap((page) =>
   [...new Set(page.snippets.map(({ section }) => section))].map((name) => ({ name, page })),
+);
+
+/** It shows these files, which scripts/check-container.js can check. */
+const DEPLOYING = 'docs/guides/deploy.md';
+const CONTAINER_FILES = readdirSync('examples/container').map((name) =>
+  readFileSync(`examples/container/${name}`, 'utf8'),
 );
 
 async function skipUnlessThere(context: TestContext, needs: Script['needs']): Promise<void> {
@@ -44,6 +51,8 @@ for (const { name, page } of SECTIONS) {
       } else if (snippet.kind === 'text prompt') {
         const sent = server.requests.at(-1)?.messages.map(({ content }) => content);
         expect(sent?.join('\n'), place).toContain(snippet.code.trimEnd());
+      } else if (page.path === DEPLOYING && snippet.kind !== 'sh') {
+        expect(CONTAINER_FILES, place).toContain(snippet.code);
       } else if (snippet.kind !== 'text message') {
         outputs.push(await follow(snippet));
       }
