@@ -105,3 +105,27 @@ test.runIf(hasPypi)('on wasm, requests can be imported', async () => {
   const code = 'import requests\nfinal_answer(requests.codes.not_found)';
   expect(await answerOf(await sandbox.open(), code)).toBe(404);
 });
+
+// These look at the machine, its processes and /dev/shm, which the jail has to answer for.
+test.runIf(process.env.CI || (hasPypi && AVAILABLE.includes('landlock')))(
+  'under Landlock, DuckDB, joblib and psutil work, even after an undo',
+  { timeout: 600_000 },
+  async () => {
+    const packages = ['duckdb', 'joblib', 'psutil'];
+    const sandbox = await createSandbox({ jail: 'landlock', packages, onProgress() {} });
+    onTestFinished(() => sandbox.close());
+    const kernel = await sandbox.open();
+    await kernel.run('import duckdb, joblib, os, psutil');
+    expect((await kernel.run('os._exit(1)')).state).toBe('restored');
+
+    const code = `seen = [each.pid for each in psutil.process_iter(["name"])]
+final_answer([
+    duckdb.connect("a.db").sql("select 42").fetchall()[0][0],
+    joblib.Parallel(2)(joblib.delayed(abs)(-n) for n in range(3)),
+    psutil.Process().memory_info().rss > 0,
+    os.getpid() in seen,
+    ${process.pid} in seen,
+])`;
+    expect(await answerOf(kernel, code)).toEqual([42, [0, 1, 2], true, true, false]);
+  },
+);

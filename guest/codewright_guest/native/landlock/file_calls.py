@@ -108,7 +108,8 @@ class FileCalls:
         lists_orphans = pid == os.getpid() and name.endswith("children")
         if whose.isdigit() and not lists_orphans and not self._processes.includes(pid):
             os.close(descriptor)
-            raise OSError(errno.ENOENT, "")
+            # As for one that has just ended, which psutil and ps pass over.
+            raise OSError(errno.ESRCH, "")
         return descriptor
 
     def _shared(self, path: str) -> str | None:
