@@ -12,7 +12,7 @@ import warnings
 from types import ModuleType
 from typing import Any
 
-from . import event_loop  # noqa: F401
+from . import event_loop, libraries, wasm_packages  # noqa: F401
 from .channel import Channel
 from .open_files import OpenFiles
 from .runner import Runner
@@ -22,7 +22,6 @@ from .toolsmith import facts, trials  # noqa: F401
 # These are set up by src/backends/wasm/realm.
 _CHANNEL_DESCRIPTOR = 3
 _WORKING_FOLDER = "/work"
-_PACKAGES_FOLDER = "/lib/packages"
 
 # The standard library ships as source, so a module in the image saves compiling it in a cell.
 _PRELOADED = """
@@ -65,6 +64,11 @@ def _sleep(seconds: float, /) -> None:
         select.poll().poll(math.ceil(min(left, 3600) * 1000))
 
 
+def _fit_threadpoolctl(module: Any) -> None:
+    """It would ask Pyodide's bridge for the libraries that have threads, and warn. None has any."""
+    module.ThreadpoolController._find_libraries_pyodide = lambda self: None
+
+
 def _prepare_image() -> None:
     vars(time)["sleep"] = _sleep
     with warnings.catch_warnings():
@@ -79,6 +83,7 @@ def _prepare_image() -> None:
     # urllib3 would send its requests through that bridge. With sockets they fail as they should.
     fetch = sys.modules["urllib3.contrib.emscripten"] = ModuleType("urllib3.contrib.emscripten")
     vars(fetch)["inject_into_urllib3"] = lambda: None
+    libraries.when_imported("threadpoolctl", _fit_threadpoolctl)
 
     for name in _PRELOADED.split():
         importlib.import_module(name)
@@ -92,7 +97,7 @@ def _survey_files() -> bool:
     global _open_files
     _open_files = OpenFiles(range(_CHANNEL_DESCRIPTOR + 1), _runner.flusher)
     # A cell may load one of a package's shared libraries, which would outlive a restore.
-    return _open_files.could_spoil_undo or _PACKAGES_FOLDER in sys.path
+    return _open_files.could_spoil_undo or wasm_packages.FOLDER in sys.path
 
 
 _open_files: OpenFiles | None = None
@@ -103,6 +108,7 @@ _prepare_image()
 
 def serve_one() -> None:
     """Returns after each request, so that the heap can be saved with no Python frame alive."""
+    wasm_packages.wake()
     _runner.serve(*_channel.next_request())
 
 

@@ -15,8 +15,11 @@ const hostCall = (size) => {
 const names = ['read', 'write', 'wait', 'readMounted', 'fillRandom', 'now', 'shield'];
 const realm = await loadRealm(sources);
 const image = realm.readBytes(0, imageBytes);
-const runtime = await realm.start(Object.fromEntries(names.map((name) => [name, hostCall])), false);
-const interpreter = realm.entry.resume(runtime, image, 2 ** 20);
+const machine = await realm.start(Object.fromEntries(names.map((name) => [name, hostCall])), false);
+const interpreter = realm.entry.resume(machine, image, 2 ** 20);
+const problem = interpreter.load();
+if (problem) throw new Error(problem);
+const { runtime } = machine;
 // A guest that uses ctypes can load Pyodide's bridge, so the walk covers that too.
 runtime._PyImport_ImportModule(runtime.stringToNewUTF8('_pyodide'));
 
@@ -33,7 +36,7 @@ function attempt(action) {
 isThrowing = true;
 const roots = {
   global,
-  runtime,
+  machine,
   interpreter,
   entry: realm.entry,
   hostError: attempt(() => global.performance.now()),

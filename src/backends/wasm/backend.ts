@@ -1,14 +1,11 @@
-import { realpathSync } from 'node:fs';
-import { readdir } from 'node:fs/promises';
 import { CodewrightError } from '../../core/errors.js';
 import { abortable } from '../../core/timing.js';
 import { type Backend, type Capability, checkRequired } from '../../kernel/backend.js';
-import type { Mount } from '../mounts.js';
 import type { SandboxSettings } from '../options.js';
-import { PACKAGES_FOLDER } from './realm/disk.js';
+import { loadBareImage } from './image.js';
+import { loadPackageImage, mountOf, type StartingPoint } from './package-image.js';
 import { findSources } from './sources.js';
-import type { ListedMount } from './worker/load-realm.js';
-import { loadImage, spawnWorker } from './worker-process.js';
+import { listMounts, spawnWorker } from './worker-process.js';
 
 // WebAssembly addresses 4 GB, and Emscripten keeps the last page.
 const MAX_MEMORY_MB = 4095;
@@ -33,43 +30,39 @@ export async function createWasmBackend(settings: SandboxSettings): Promise<Back
 
   const sources = findSources(settings.timeZone);
   const installed = await installPackages(settings, sources.pyodideFolder);
-  const packages = installed?.packages ?? [];
-  const packageMounts = installed
-    ? [{ source: realpathSync(installed.folder), target: PACKAGES_FOLDER }]
-    : [];
-  const mounts = [...settings.mounts, ...packageMounts];
+  const mounts = [...settings.mounts, ...(installed ? [mountOf(installed)] : [])];
   const closing = new AbortController();
-  let loading: Promise<Buffer> | undefined;
+  let loading: Promise<StartingPoint> | undefined;
+  let imports: StartingPoint['imports'];
+
+  const load = async (): Promise<StartingPoint> =>
+    installed
+      ? loadPackageImage(sources, installed, settings, closing.signal)
+      : { image: await loadBareImage(sources, closing.signal) };
 
   return {
     name: 'wasm',
     capabilities: OFFERED,
     pythonVersion: sources.pythonVersion,
-    packages: packages.map(({ name }) => name),
-    // A shared library that is loaded before any checkpoint cannot spoil a restore.
-    imports: {
-      paths: packageMounts.map(({ target }) => target),
-      preload: packages.flatMap(({ modules }) => modules),
+    packages: installed?.packages.map(({ name }) => name) ?? [],
+    // It is asked for after a launch, by when the image has been made.
+    get imports() {
+      return imports;
     },
     filesAreFragile: true,
     resetsInPlace: true,
     idleMb: 160,
 
     async launch({ signal }) {
-      loading ??= loadImage(sources, closing.signal).catch((error: unknown) => {
+      loading ??= load().catch((error: unknown) => {
         loading = undefined;
         throw error;
       });
-      const image = await abortable(loading, signal);
-      const listing = await listMounts(mounts);
-      const worker = spawnWorker(sources, limits.memoryMb, {
-        listingBytes: listing.length,
-        imageBytes: image.length,
-        diskBytes: limits.diskMb * 2 ** 20,
-        mounts,
-      });
-      worker.imagePipe.resume().write(listing);
-      worker.imagePipe.write(image);
+      const start = await abortable(loading, signal);
+      imports = start.imports;
+      const job = { image: start.image, diskMb: limits.diskMb, mounts: await listMounts(mounts) };
+      const worker = spawnWorker(sources, limits.memoryMb, job);
+      worker.imagePipe.resume();
       return worker;
     },
 
@@ -88,16 +81,4 @@ async function installPackages(
   if (packages.length === 0) return undefined;
   const { installWasm } = await import('../packages/install.js');
   return installWasm(packages, { pyodideFolder, onProgress, signal });
-}
-
-/**
- * The top of each mount, as JSON for a worker. Node's permission model would not let that list a
- * folder such as `data` if it may also read `data2`, though it can read all that is inside both.
- */
-async function listMounts(mounts: readonly Mount[]): Promise<Buffer> {
-  const list = async (mount: Mount): Promise<ListedMount> => ({
-    ...mount,
-    names: await readdir(mount.source).catch(() => undefined),
-  });
-  return Buffer.from(JSON.stringify(await Promise.all(mounts.map(list))));
 }

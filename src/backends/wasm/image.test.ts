@@ -5,14 +5,14 @@ import { scratchFolder } from '../../../test/support/scratch.js';
 import { readCached } from '../../core/cached-file.js';
 import { cacheFolder } from '../../core/paths.js';
 import { createSandbox } from '../../index.js';
+import { loadBareImage } from './image.js';
 import { findSources } from './sources.js';
-import { loadImage } from './worker-process.js';
 
 test('a damaged image is made again, and then reused', async ({ signal }) => {
   const sources = findSources();
   const name = `${sources.imageKey}.image`;
   expect(name).toMatch(/^3\.14\.\d+-[0-9a-f]{16}\.image$/);
-  await loadImage(sources, signal);
+  await loadBareImage(sources, signal);
   const damaged = readFileSync(join(cacheFolder(), 'wasm', name)).fill(7, 3_000_000, 9_000_000);
 
   vi.stubEnv('CODEWRIGHT_CACHE', scratchFolder());
@@ -26,6 +26,6 @@ test('a damaged image is made again, and then reused', async ({ signal }) => {
   expect(readdirSync(folder)).toEqual([name]);
 
   const { ino } = statSync(path);
-  const reused = await loadImage(sources, signal);
+  const reused = await loadBareImage(sources, signal);
   expect([(await readCached(path))?.equals(reused), statSync(path).ino]).toEqual([true, ino]);
 });

@@ -4,8 +4,8 @@ import { build } from 'esbuild';
 import { expect, test } from 'vitest';
 import { start } from '../../../test/support/processes.js';
 import { scratchFolder } from '../../../test/support/scratch.js';
+import { loadBareImage } from './image.js';
 import { findSources } from './sources.js';
-import { loadImage } from './worker-process.js';
 
 const pathOf = (relative: string) => fileURLToPath(new URL(relative, import.meta.url));
 
@@ -14,7 +14,7 @@ async function walk(signal: AbortSignal) {
   const entryPoints = [pathOf('worker/load-realm.ts')];
   await build({ entryPoints, outfile: loader, bundle: true, platform: 'node', format: 'esm' });
   const sources = findSources();
-  const input = await loadImage(sources, signal);
+  const input = await loadBareImage(sources, signal);
 
   const flags = ['--experimental-vm-modules', '--no-warnings'];
   const walker = pathOf('../../../test/support/walk-realm.js');

@@ -1,36 +1,54 @@
 import { spawn } from 'node:child_process';
+import { readdir } from 'node:fs/promises';
 import type { Socket } from 'node:net';
 import { join, sep } from 'node:path';
-import { buffer } from 'node:stream/consumers';
-import { readCached, writeCached } from '../../core/cached-file.js';
-import { CodewrightError } from '../../core/errors.js';
-import { cacheFolder, packageRoot } from '../../core/paths.js';
-import { whenAborted } from '../../core/timing.js';
+import { packageRoot } from '../../core/paths.js';
 import type { Link } from '../../kernel/backend.js';
-import { Connection, KernelGoneError } from '../../kernel/connection.js';
+import type { Mount } from '../mounts.js';
 import { linkTo } from '../process-link.js';
 import type { WasmSources } from './sources.js';
-import { IMAGE_DESCRIPTOR, OUT_OF_MEMORY_NOTE, type WorkerSettings } from './worker/settings.js';
+import type { ListedMount } from './worker/load-realm.js';
+import {
+  IMAGE_DESCRIPTOR,
+  type ImportPlan,
+  OUT_OF_MEMORY_NOTE,
+  type WorkerSettings,
+} from './worker/settings.js';
+
+/** What a worker runs, unless it is to start CPython from nothing. */
+export interface WorkerJob {
+  image: Buffer;
+  diskMb: number;
+  mounts: ListedMount[];
+  imports?: ImportPlan;
+}
+
+/** A worker's link, and the pipe on which it sends any image that it makes. */
+export type WorkerLink = Link & { imagePipe: Socket };
 
 const MB = 2 ** 20;
 const PAGES_PER_MB = 16;
-// Node, V8's compiled code and the image.
+// Node, and V8's compiled code.
 const OVERHEAD_MB = 512;
 
 /** Starts a worker with no environment, which can read its own code and write nothing. */
-export function spawnWorker(
-  sources: WasmSources,
-  memoryMb: number,
-  kernel?: WorkerSettings['kernel'],
-): Link & { imagePipe: Socket } {
+export function spawnWorker(sources: WasmSources, memoryMb: number, job?: WorkerJob): WorkerLink {
+  const kernel = job && {
+    imageBytes: job.image.length,
+    diskBytes: job.diskMb * MB,
+    mounts: job.mounts,
+    imports: job.imports,
+  };
   const settings: WorkerSettings = {
     ...sources,
     kernel,
     // The heap has its checkpoint, and a growing file has its old storage until that is collected.
-    maxResidentBytes: (2 * memoryMb + OVERHEAD_MB) * MB + 3 * (kernel?.diskBytes ?? 0),
+    maxResidentBytes:
+      (2 * memoryMb + 3 * (job?.diskMb ?? 0) + OVERHEAD_MB) * MB + (kernel?.imageBytes ?? 0),
   };
   const main = join(sources.codeFolder, 'worker.js');
-  const args = [...nodeFlags(settings, memoryMb), main, JSON.stringify(settings)];
+  const json = Buffer.from(JSON.stringify(settings));
+  const args = [...nodeFlags(settings, memoryMb), main, String(json.length)];
   const child = spawn(process.execPath, args, {
     env: { TZ: sources.timeZone },
     cwd: packageRoot,
@@ -43,11 +61,26 @@ export function spawnWorker(
   const link = linkTo(child);
   const imagePipe = link.pipes[IMAGE_DESCRIPTOR];
   if (!imagePipe) throw new Error('a process that started has all its pipes');
+  imagePipe.write(json);
+  if (job) imagePipe.write(job.image);
+
   const ended = link.ended.then(({ reason }) => ({
     reason,
     outOfMemory: reason.includes(OUT_OF_MEMORY_NOTE),
   }));
   return { ...link, imagePipe, ended };
+}
+
+/**
+ * Lists the top of each mount for a worker. Node's permission model would not let that list a
+ * folder such as `data` if it may also read `data2`, though it can read all that is inside both.
+ */
+export function listMounts(mounts: readonly Mount[]): Promise<ListedMount[]> {
+  const list = async (mount: Mount) => ({
+    ...mount,
+    names: await readdir(mount.source).catch(() => undefined),
+  });
+  return Promise.all(mounts.map(list));
 }
 
 function nodeFlags(
@@ -58,7 +91,9 @@ function nodeFlags(
   const mounted = kernel?.mounts.map(({ source }) => source) ?? [];
   const paths = [...new Set([codeFolder, join(packageRoot, 'guest'), pyodideFolder, ...mounted])];
   // Node 20 fails on a path that another one covers, and on `log` after `log1` and `log2`.
-  const readable = paths.filter((path) => !paths.some((other) => path.startsWith(other + sep)));
+  const covers = (folder: string, path: string) =>
+    path !== folder && path.startsWith(folder.endsWith(sep) ? folder : folder + sep);
+  const readable = paths.filter((path) => !paths.some((other) => covers(other, path)));
   return [
     isStable ? '--permission' : '--experimental-permission',
     ...readable.sort().map((path) => `--allow-fs-read=${path}`),
@@ -72,47 +107,4 @@ function nodeFlags(
     // Node 20 spends a core on optimising code that a start runs once. This is Node 24's default.
     ...(process.versions.node.startsWith('20.') ? ['--wasm-tiering-budget=13000000'] : []),
   ];
-}
-
-const BUILD_MEMORY_MB = 256;
-
-/**
- * The image that kernels start from: CPython's heap with the runner imported. It is cached, or else
- * made now, in a process where no guest code runs.
- */
-export async function loadImage(sources: WasmSources, signal: AbortSignal): Promise<Buffer> {
-  const path = join(cacheFolder(), 'wasm', `${sources.imageKey}.image`);
-  const cached = await readCached(path);
-  if (cached) return cached;
-
-  const image = await buildImage(sources, signal);
-  await writeCached(path, image);
-  return image;
-}
-
-async function buildImage(sources: WasmSources, signal: AbortSignal): Promise<Buffer> {
-  signal.throwIfAborted();
-  const worker = spawnWorker(sources, BUILD_MEMORY_MB);
-  const connection = new Connection(worker);
-  const image = buffer(worker.imagePipe).catch(() => undefined);
-  const listener = whenAborted(signal, worker.kill);
-
-  let printed = '';
-  try {
-    await connection.until((message, payload) => {
-      printed += payload.toString();
-      return message.type === 'done' || undefined;
-    });
-    worker.hold(true);
-    const bytes = await image;
-    if (bytes) return bytes;
-    throw new KernelGoneError(await worker.ended);
-  } catch (cause) {
-    const reason = cause instanceof KernelGoneError ? cause.ending.reason : String(cause);
-    const message = `Python could not be started: ${reason}. Reinstall codewright.\n${printed}`;
-    throw new CodewrightError('sandbox-failed', message.trim(), { cause });
-  } finally {
-    listener.cancel();
-    await connection.closed;
-  }
 }

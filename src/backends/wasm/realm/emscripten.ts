@@ -77,7 +77,12 @@ export interface Runtime {
   FS: FileSystem;
   MEMFS: MemoryFileSystem;
   ENV: Record<string, string | undefined>;
-  LDSO: { loadedLibsByName: Record<string, unknown> };
+  /** A library's `exports` are `'loading'` until it has been linked. */
+  LDSO: { loadedLibsByName: Record<string, { exports: unknown }> };
+  /** The address of each symbol that libraries share. */
+  GOT: Record<string, WebAssembly.Global>;
+  wasmTable: WebAssembly.Table;
+  isImmutableGlobal(value: unknown): value is WebAssembly.Global;
   SYSCALLS: { getStr(pointer: number): string };
   HEAPU8: Uint8Array;
   memory: WebAssembly.Memory;
@@ -85,12 +90,17 @@ export interface Runtime {
   stackSave(): number;
   stackRestore(pointer: number): void;
   stringToNewUTF8(text: string): number;
+  UTF8ToString(pointer: number): string;
+  _malloc(size: number): number;
   _sbrk(increment: number): number;
   _emscripten_stack_get_base(): number;
   _emscripten_stack_get_end(): number;
   _PyImport_ImportModule(name: number): number;
   _PyObject_GetAttrString(object: number, name: number): number;
   _PyObject_CallNoArgs(callable: number): number;
+  _PyObject_CallOneArg(callable: number, argument: number): number;
+  _PyObject_IsTrue(object: number): number;
+  _PyUnicode_FromString(text: number): number;
   _PyErr_Print(): void;
 }
 
@@ -107,6 +117,17 @@ export const Errno = {
   ENOSPC: 51,
   EROFS: 69,
 } as const;
+
+/** The address of a function of the guest. The references are never released, so no cell can free it. */
+export function findInGuest(runtime: Runtime, moduleName: string, name: string): number {
+  const module = runtime._PyImport_ImportModule(
+    runtime.stringToNewUTF8(`codewright_guest.${moduleName}`),
+  );
+  const found = module && runtime._PyObject_GetAttrString(module, runtime.stringToNewUTF8(name));
+  if (found) return found;
+  runtime._PyErr_Print();
+  throw new Error('the runner could not be imported');
+}
 
 /** A folder's children. Anything else has none. */
 export function childrenOf(node: FsNode): Record<string, FsNode> {

@@ -2,10 +2,13 @@
 import { addMounts, PACKAGES_FOLDER, WORKING_FOLDER } from './disk.js';
 import type { Imports, Runtime } from './emscripten.js';
 import { type HostCalls, seal, transfer } from './host.js';
+import type { Machine, Readings } from './image.js';
+import { Linker } from './linker.js';
 import { openDevices, refuseBrokenPaths, replaceSystemCalls } from './system-calls.js';
 
 export { transfer } from './host.js';
-export { makeImage, resume } from './interpreter.js';
+export { packageLoader, saveBareImage } from './image.js';
+export { resume } from './interpreter.js';
 
 const ENVIRONMENT = {
   HOME: '/tmp',
@@ -13,7 +16,8 @@ const ENVIRONMENT = {
   USER: 'user',
   LOGNAME: 'user',
   PYTHONPATH: '/lib/codewright:/lib/codewright/data/tzdata.zip',
-  LD_LIBRARY_PATH: `${PACKAGES_FOLDER}/.libs`,
+  // Pyodide's loader searches its shared libraries, and then site-packages.
+  LD_LIBRARY_PATH: `${PACKAGES_FOLDER}/.libs:${PACKAGES_FOLDER}`,
   MPLBACKEND: 'Agg',
   PYTHONHASHSEED: '0',
   PYTHONUTF8: '1',
@@ -51,13 +55,15 @@ export async function start(
   compiling: Promise<WebAssembly.Module>,
   runMain: boolean,
   mounts: string,
-): Promise<Runtime> {
+): Promise<Machine> {
   const host = seal(calls);
-  prepareGlobals(host);
+  const readings = { clockStartMs: 0, entropyCount: 0 };
+  prepareGlobals(host, readings);
   const wasm = await compiling;
   const errorMarker = Symbol('error');
+  let linker: Linker | undefined;
 
-  return createRuntime({
+  const runtime = await createRuntime({
     API: { config: {}, runtimeEnv: { IN_SHELL: true } },
     thisProgram: 'python',
     arguments: [],
@@ -73,6 +79,7 @@ export async function start(
         Jsv_GetError_import: () => errorMarker,
         JsvError_Check: (value: unknown) => value === errorMarker,
       });
+      linker = new Linker(this, imports.env);
       replaceSystemCalls(imports.env, this, host);
       receive(new WebAssembly.Instance(wasm, imports), wasm);
     },
@@ -96,21 +103,24 @@ export async function start(
       },
     ],
   });
+  if (!linker) throw new Error('Pyodide started without its module');
+  return { runtime, host, linker, readings };
 }
 
 /** Defines what Pyodide expects of a browser, and removes what would call into Node. */
-function prepareGlobals(host: HostCalls): void {
+function prepareGlobals(host: HostCalls, readings: Readings): void {
   const ignore = () => {};
   Object.assign(globalThis, {
     // In a worker, Emscripten takes its randomness from `crypto`. In a shell it runs a command.
     WorkerGlobalScope: true,
     console: { log: ignore, warn: ignore, error: ignore },
-    performance: { now: host.now },
+    performance: { now: () => readings.clockStartMs + host.now() },
     // The realm's event loop never turns, so no timer could fire.
     setTimeout: ignore,
     clearTimeout: ignore,
     crypto: {
       getRandomValues(view: Uint8Array): void {
+        readings.entropyCount += 1;
         for (let offset = 0; offset < view.length; offset += transfer.length) {
           const size = host.fillRandom(Math.min(transfer.length, view.length - offset));
           view.set(transfer.subarray(0, size), offset);

@@ -4,7 +4,7 @@
  */
 
 /** Where the realm's bytes go. */
-export const Target = { channel: 0, stdout: 1, stderr: 2 } as const;
+export const Target = { channel: 0, stdout: 1, stderr: 2, image: 3 } as const;
 
 /** The realm's only way out. Numbers cross as arguments, and bytes through one shared buffer. */
 export interface HostCalls {
@@ -23,6 +23,15 @@ export interface HostCalls {
 
 /** The buffer that {@link HostCalls} fill and drain. */
 export const transfer = new Uint8Array(256 * 1024);
+
+/** Hands bytes to the host, a buffer's worth at a time. */
+export function send(host: HostCalls, target: number, bytes: Uint8Array): void {
+  for (let done = 0; done < bytes.length; done += transfer.length) {
+    const part = bytes.subarray(done, done + transfer.length);
+    transfer.set(part);
+    host.write(target, part.length);
+  }
+}
 
 /** Hides the host's functions in closures, and lets nothing but numbers through them. */
 export function seal(calls: HostCalls): HostCalls {

@@ -5,7 +5,7 @@ import {
   type Runtime,
   type StreamOps,
 } from './emscripten.js';
-import { type HostCalls, Target, transfer } from './host.js';
+import { type HostCalls, send, Target, transfer } from './host.js';
 
 /** Unwinds WebAssembly's stack when the interpreter ends itself. */
 export class Crash extends Error {}
@@ -28,8 +28,6 @@ export function replaceSystemCalls(imports: Imports, runtime: Runtime, host: Hos
       throw new Crash('it aborted');
     },
     __syscall_socket: () => -Errno.ENETUNREACH,
-    // A restore can bring a freed ctypes callback back, so its slot in the table is never reused.
-    ffi_closure_free_js() {},
 
     // Emscripten's own `poll` never blocks.
     __syscall_poll(entries: number, count: number, timeoutMs: number) {
@@ -100,11 +98,7 @@ export function openDevices(fs: FileSystem, host: HostCalls): void {
   const writeTo =
     (target: number): StreamOps['write'] =>
     (_stream, heap, offset, length) => {
-      for (let done = 0; done < length; done += transfer.length) {
-        const size = Math.min(transfer.length, length - done);
-        transfer.set(new Uint8Array(heap.buffer, offset + done, size));
-        host.write(target, size);
-      }
+      send(host, target, new Uint8Array(heap.buffer, offset, length));
       return length;
     };
 

@@ -4,6 +4,7 @@ import { type MessagePort, receiveMessageOnPort } from 'node:worker_threads';
 import { encodeFrame, frameType } from '../../../kernel/frames.js';
 import type { GuestMessage } from '../../../kernel/protocol.js';
 import { type HostCalls, Target } from '../realm/host.js';
+import { IMAGE_DESCRIPTOR } from './settings.js';
 import type { StopGate } from './stop-gate.js';
 
 const NEWLINE = 10;
@@ -13,7 +14,7 @@ const NOTHING = Buffer.alloc(0);
 const IN_REQUEST: (string | undefined)[] = ['tool-result', 'chunks', 'pause'];
 
 /** Writes all of `bytes` to a blocking descriptor. */
-export function writeAll(descriptor: number, bytes: Uint8Array): void {
+function writeAll(descriptor: number, bytes: Uint8Array): void {
   for (let offset = 0; offset < bytes.length; ) offset += writeSync(descriptor, bytes, offset);
 }
 
@@ -56,7 +57,7 @@ export class HostPipe {
   }
 
   /** The realm's way out, with `transfer` as the buffer that it shares. */
-  callsFor(transfer: Buffer): Omit<HostCalls, 'readMounted'> {
+  callsFor(transfer: Buffer, makesImage: boolean): Omit<HostCalls, 'readMounted'> {
     return {
       read: (size) => {
         const count = this.#unread.copy(transfer, 0, 0, size);
@@ -64,7 +65,9 @@ export class HostPipe {
         return count;
       },
       write: (target, size) => {
-        this.#write(target, transfer.subarray(0, size));
+        const bytes = transfer.subarray(0, size);
+        if (makesImage && target === Target.image) writeAll(IMAGE_DESCRIPTOR, bytes);
+        else this.#write(target, bytes);
         return size;
       },
       wait: (timeoutMs, forInput) => this.#wait(timeoutMs, forInput === 1),

@@ -32,15 +32,7 @@ export async function loadRealm({ codeFolder, pyodideFolder, files }: RealmSourc
   const entry = await evaluate<typeof Entry>(context, join(codeFolder, 'realm.js'));
 
   /** Fills a byte array of the realm's from a descriptor. */
-  const readBytes = (descriptor: number, size: number) => {
-    const bytes = entry.allocate(size);
-    for (let offset = 0; offset < size; ) {
-      const count = readSync(descriptor, bytes, offset, size - offset, null);
-      if (count === 0) throw new Error('a file or the snapshot ended early');
-      offset += count;
-    }
-    return bytes;
-  };
+  const readBytes = (descriptor: number, size: number) => readAll(descriptor, entry.allocate(size));
   const readFile = (path: string) => {
     const descriptor = openSync(path, 'r');
     const bytes = readBytes(descriptor, fstatSync(descriptor).size);
@@ -63,6 +55,16 @@ export async function loadRealm({ codeFolder, pyodideFolder, files }: RealmSourc
     start: (calls: HostCalls, runMain: boolean, mounts: MountedEntry[] = []) =>
       entry.start(calls, pyodide.default, wasm, runMain, JSON.stringify(mounts)),
   };
+}
+
+/** Fills `bytes` from a blocking descriptor. */
+export function readAll<Bytes extends Uint8Array>(descriptor: number, bytes: Bytes): Bytes {
+  for (let offset = 0; offset < bytes.length; ) {
+    const count = readSync(descriptor, bytes, offset, bytes.length - offset, null);
+    if (count === 0) throw new Error('a file or the image ended early');
+    offset += count;
+  }
+  return bytes;
 }
 
 async function evaluate<Exports>(context: vm.Context, path: string): Promise<Exports> {

@@ -1,13 +1,14 @@
-/** A worker process: one kernel, or one run that makes the image that kernels start from. */
+/** A worker process: one kernel, or one run that makes an image for kernels to start from. */
 import { writeSync } from 'node:fs';
 import { MessageChannel, Worker } from 'node:worker_threads';
 import { messageOf } from '../../../core/errors.js';
 import { frameType, isUndoable } from '../../../kernel/frames.js';
 import type { HostCalls } from '../realm/host.js';
+import type { PackageLoader } from '../realm/image.js';
 import type { Interpreter } from '../realm/interpreter.js';
-import { HostPipe, writeAll } from './host-pipe.js';
-import { findMounted, loadRealm } from './load-realm.js';
-import { IMAGE_DESCRIPTOR, type WorkerSettings } from './settings.js';
+import { HostPipe } from './host-pipe.js';
+import { findMounted, loadRealm, readAll } from './load-realm.js';
+import { IMAGE_DESCRIPTOR, type ImportPlan, type WorkerSettings } from './settings.js';
 import { StopGate } from './stop-gate.js';
 import type { WatchdogData } from './watchdog.js';
 
@@ -31,39 +32,67 @@ function exit(): void {
   process.kill(process.pid, 'SIGKILL');
 }
 
-async function main(settings: WorkerSettings): Promise<void> {
+async function main(settingsBytes: number): Promise<void> {
+  const settings: WorkerSettings = JSON.parse(
+    String(readAll(IMAGE_DESCRIPTOR, Buffer.alloc(settingsBytes))),
+  );
   const gate = new StopGate();
   const pipe = startWatchdog(gate, settings.maxResidentBytes);
   const realm = await loadRealm(settings);
-  const listing =
-    settings.kernel && realm.readBytes(IMAGE_DESCRIPTOR, settings.kernel.listingBytes);
-  const mounted = findMounted(listing ? JSON.parse(Buffer.from(listing).toString()) : []);
+  const { entry, transfer } = realm;
+  const { kernel } = settings;
+  const mounted = findMounted(kernel?.mounts ?? []);
   const calls: HostCalls = {
-    ...pipe.callsFor(realm.transfer),
+    ...pipe.callsFor(transfer, !kernel || kernel.imports !== undefined),
     readMounted: (index, position, size) =>
-      mounted.read(index, position, realm.transfer.subarray(0, size)),
+      mounted.read(index, position, transfer.subarray(0, size)),
   };
 
-  if (!settings.kernel) {
-    const image = realm.entry.makeImage(await realm.start(calls, true));
-    writeAll(IMAGE_DESCRIPTOR, image);
+  if (!kernel) {
+    entry.saveBareImage(await realm.start(calls, true));
     pipe.send({ type: 'done' });
     return;
   }
 
-  const image = realm.readBytes(IMAGE_DESCRIPTOR, settings.kernel.imageBytes);
-  const runtime = await realm.start(calls, false, mounted.entries);
-  supervise(realm.entry.resume(runtime, image, settings.kernel.diskBytes), pipe, gate);
+  const image = realm.readBytes(IMAGE_DESCRIPTOR, kernel.imageBytes);
+  const machine = await realm.start(calls, false, mounted.entries);
+  // An image with packages is as little trusted as a cell, so all is at hand before it is loaded.
+  const { load, ...interpreter } = entry.resume(machine, image, kernel.diskBytes);
+  const loader = { ...entry.packageLoader(machine) };
+
+  const problem = contained(load);
+  if (problem !== '') fail(typeof problem === 'string' ? problem : 'its image could not be loaded');
+  else if (kernel.imports) importPackages(loader, kernel.imports, pipe);
+  else supervise(interpreter, pipe, gate);
+  exit();
 }
 
 process.on('uncaughtException', fail);
-main(JSON.parse(process.argv[2] ?? '')).then(exit, fail);
+main(Number(process.argv[2])).then(exit, fail);
+
+/** Answers once for the set-up, once for each module, and once for the image, up to a failure. */
+function importPackages(loader: PackageLoader, { modules, ...setUp }: ImportPlan, pipe: HostPipe) {
+  const { begin, load, save } = loader;
+  const steps = [
+    () => begin(JSON.stringify(setUp)),
+    ...modules.map((name) => () => load(name)),
+    () => save(),
+  ];
+  for (const step of steps) {
+    const outcome = contained(step);
+    if (outcome !== 'kept') {
+      pipe.send({ type: 'failed', reason: outcome === 'unfit' ? 'unfit' : 'broken' });
+      return;
+    }
+    pipe.send({ type: 'done' });
+  }
+}
 
 /**
  * Answers the host until the interpreter is unusable. It never yields to the event loop, so no
  * promise or callback that a guest left in the realm ever runs.
  */
-function supervise(interpreter: Interpreter, pipe: HostPipe, gate: StopGate): void {
+function supervise(interpreter: Omit<Interpreter, 'load'>, pipe: HostPipe, gate: StopGate): void {
   const { serve, checkpoint, undo, reset } = interpreter;
 
   // A save changes nothing, so the checkpoint before it serves the cell after it too.

@@ -1,14 +1,29 @@
-import type { Mount } from '../../mounts.js';
-import type { RealmSources } from './load-realm.js';
+import type { ListedMount, RealmSources } from './load-realm.js';
 
-/** What a worker is told on its command line. */
+/**
+ * What a worker is told, as JSON. It is not on the command line, which other users can read and
+ * which Windows keeps to 32,767 characters.
+ */
 export interface WorkerSettings extends RealmSources {
-  /** Absent when the worker's job is to make the image. */
-  kernel?: { listingBytes: number; imageBytes: number; diskBytes: number; mounts: Mount[] };
+  /** Absent when the worker's job is to make the bare image. */
+  kernel?: {
+    imageBytes: number;
+    diskBytes: number;
+    mounts: ListedMount[];
+    /** With this it answers no requests, but makes an image with these imported. */
+    imports?: ImportPlan;
+  };
   maxResidentBytes: number;
 }
 
-/** The pipe that carries the image: out from its maker, or in to a kernel after its mounts' listing. */
+/** The modules to import, in order, and what they are to find. */
+export interface ImportPlan {
+  modules: readonly string[];
+  env: Record<string, string>;
+  timeZone: string;
+}
+
+/** The pipe that carries the settings and then an image in, and any new image out. */
 export const IMAGE_DESCRIPTOR = 3;
 
 /** Written to stderr by a worker that kills itself for using too much memory. */

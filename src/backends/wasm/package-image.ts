@@ -1,0 +1,112 @@
+/** The image of a sandbox with packages: the bare one, once those have been imported in it. */
+import { createHash } from 'node:crypto';
+import { realpathSync } from 'node:fs';
+import { readdir, stat } from 'node:fs/promises';
+import { join } from 'node:path';
+import { readCached, writeCached } from '../../core/cached-file.js';
+import { cacheFolder } from '../../core/paths.js';
+import type { Imports } from '../../kernel/protocol.js';
+import type { Mount } from '../mounts.js';
+import type { SandboxSettings } from '../options.js';
+import type { Installed } from '../packages/installed.js';
+import { loadBareImage, receiveImage } from './image.js';
+import { PACKAGES_FOLDER } from './realm/disk.js';
+import type { WasmSources } from './sources.js';
+import { listMounts, spawnWorker } from './worker-process.js';
+
+/** An image, and what each kernel that starts from it has still to import. */
+export interface StartingPoint {
+  image: Buffer;
+  imports?: Imports;
+}
+
+type Settings = Pick<SandboxSettings, 'env' | 'limits' | 'mounts' | 'onProgress'>;
+
+const IMPORT_MS = 60_000;
+
+/** Where kernels find the packages. */
+export function mountOf({ folder }: Installed): Mount {
+  return { source: realpathSync(folder), target: PACKAGES_FOLDER };
+}
+
+/**
+ * Finds the image in the cache, or makes it. Packages' code runs as it is made, confined as a
+ * cell's is, and what it leaves is only ever loaded by kernels with the same packages.
+ */
+export async function loadPackageImage(
+  sources: WasmSources,
+  installed: Installed,
+  settings: Settings,
+  signal: AbortSignal,
+  importMs = IMPORT_MS,
+): Promise<StartingPoint> {
+  const { env = {}, limits, onProgress } = settings;
+  const all = [...new Set(installed.packages.flatMap(({ modules }) => modules))];
+
+  // Variables may be secrets, or lead a package to a mount. Neither belongs in the cache.
+  const isPrivate = Object.keys(env).length > 0;
+  const name = `${await keyOf(sources, installed, settings)}.image`;
+  const path = join(cacheFolder(), 'wasm-packages', name);
+  const cached = isPrivate ? undefined : await readCached(path);
+  if (cached) return decode(cached, all);
+
+  const bare = await loadBareImage(sources, signal);
+  const mounts = await listMounts([...(isPrivate ? settings.mounts : []), mountOf(installed)]);
+  const modules = [...all];
+  const unfit = new Set<string>();
+  let isLasting = !isPrivate;
+
+  for (;;) {
+    signal.throwIfAborted();
+    const imports = { modules, env, timeZone: sources.timeZone };
+    const job = { image: bare, diskMb: limits.diskMb, mounts, imports };
+    const outcome = await receiveImage(
+      spawnWorker(sources, limits.memoryMb, job),
+      { steps: modules.length + 2, stepMs: importMs, memoryMb: limits.memoryMb },
+      signal,
+    );
+
+    if (Buffer.isBuffer(outcome)) {
+      const file = Buffer.concat([
+        Buffer.from(all.map((each) => Number(unfit.has(each)))),
+        outcome,
+      ]);
+      if (isLasting) await writeCached(path, file);
+      return decode(file, all);
+    }
+
+    // The first step is the set-up, and the last the saving. If either fails, no module is to blame.
+    const culprit = modules[outcome.stepsDone - 1];
+    if (culprit === undefined) {
+      const preload = all.filter((each) => unfit.has(each) || modules.includes(each));
+      return { image: bare, imports: { paths: [PACKAGES_FOLDER], preload } };
+    }
+
+    // Its half-done work is in that process, so the others are imported again in a new one.
+    modules.splice(modules.indexOf(culprit), 1);
+    if (outcome.kind === 'unfit') unfit.add(culprit);
+    else if (outcome.kind !== 'broken') {
+      isLasting = false;
+      const message = `${culprit} is not imported before the first cell, as ${outcome.reason}.`;
+      onProgress({ type: 'notice', message });
+    }
+  }
+}
+
+/** The cached file has a byte for each module, 1 if each kernel imports it, and then the image. */
+function decode(file: Buffer, modules: readonly string[]): StartingPoint {
+  return {
+    image: file.subarray(modules.length),
+    imports: { paths: [], preload: modules.filter((_, index) => file[index] === 1) },
+  };
+}
+
+async function keyOf({ imageKey }: WasmSources, { folder }: Installed, { limits }: Settings) {
+  // A folder is never changed, but may be deleted and filled anew. Its names have the versions.
+  // A container's layers keep times only to the second.
+  const [names, { mtimeMs }] = await Promise.all([readdir(folder), stat(folder)]);
+  const packages = [folder, Math.floor(mtimeMs / 1000), names.sort()];
+  // An import that fails under one limit may work under another.
+  const inputs = JSON.stringify([imageKey, packages, limits.memoryMb, limits.diskMb]);
+  return createHash('sha256').update(inputs).digest('hex').slice(0, 32);
+}
