@@ -10,6 +10,8 @@ const OURS = `import { createSandbox } from 'codewright';
 const kernel = await (await createSandbox({ backend: 'wasm' })).open();
 console.log((await kernel.run('1 + 1')).value);`;
 
+const SUM = 'import numpy\nint(numpy.ones(2).sum())';
+
 // The size that Pyodide's memory starts at.
 const HEAP_BYTES = 30 * 2 ** 20;
 const MODEL_MS = 1500;
@@ -41,12 +43,23 @@ export async function benchWasm() {
       return performance.now() - started - MODEL_MS;
     },
   });
+
+  const withNumpy = await createSandbox({ backend: 'wasm', packages: ['numpy'], onProgress() {} });
+  await timeToOpen(withNumpy, SUM);
+  const opening = await race(15, {
+    bare: () => timeToOpen(sandbox, '1 + 1'),
+    numpy: () => timeToOpen(withNumpy, SUM),
+  });
+  await withNumpy.close();
   await sandbox.close();
 
   /** @type {[string, number]} */
   const stock = ['stock `loadPyodide()`', first.stock];
   return [
     compare('First result in a new process', first.ours, stock, { atLeast: 4 }),
+    compare('Open a kernel with numpy, and sum', opening.numpy, ['a bare kernel', opening.bare], {
+      atMost: 1.5,
+    }),
     compare('`reset` and a cell', warm.reset, stock, { atLeast: 100 }),
     compare('A trivial cell', warm.cell, ['copying a 30 MB heap', warm.copy], { atMost: 3 }),
     compare(
@@ -64,6 +77,20 @@ export async function benchWasm() {
       met: residentMb < 250,
     },
   ];
+}
+
+/**
+ * Until a first cell has given 2, so that work which is only put off counts too.
+ * @param {import('codewright').Sandbox} sandbox
+ * @param {string} code
+ */
+async function timeToOpen(sandbox, code) {
+  const started = performance.now();
+  const kernel = await sandbox.open();
+  await runChecked(kernel, code);
+  const tookMs = performance.now() - started;
+  await kernel.close();
+  return tookMs;
 }
 
 function largestChildMb() {

@@ -15,7 +15,7 @@ const hostCall = (size) => {
 const names = ['read', 'write', 'wait', 'readMounted', 'fillRandom', 'now', 'shield'];
 const realm = await loadRealm(sources);
 const image = realm.readBytes(0, imageBytes);
-const machine = await realm.start(Object.fromEntries(names.map((name) => [name, hostCall])), false);
+const machine = await realm.start(Object.fromEntries(names.map((name) => [name, hostCall])), image);
 const interpreter = realm.entry.resume(machine, image, 2 ** 20);
 const problem = interpreter.load();
 if (problem) throw new Error(problem);

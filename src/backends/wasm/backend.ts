@@ -3,7 +3,7 @@ import { abortable } from '../../core/timing.js';
 import { type Backend, type Capability, checkRequired } from '../../kernel/backend.js';
 import type { SandboxSettings } from '../options.js';
 import { loadBareImage } from './image.js';
-import { loadPackageImage, mountOf, type StartingPoint } from './package-image.js';
+import { loadPackageImage, type StartingPoint } from './package-image.js';
 import { findSources } from './sources.js';
 import { listMounts, spawnWorker } from './worker-process.js';
 
@@ -30,7 +30,6 @@ export async function createWasmBackend(settings: SandboxSettings): Promise<Back
 
   const sources = findSources(settings.timeZone);
   const installed = await installPackages(settings, sources.pyodideFolder);
-  const mounts = [...settings.mounts, ...(installed ? [mountOf(installed)] : [])];
   const closing = new AbortController();
   let loading: Promise<StartingPoint> | undefined;
   let imports: StartingPoint['imports'];
@@ -38,7 +37,7 @@ export async function createWasmBackend(settings: SandboxSettings): Promise<Back
   const load = async (): Promise<StartingPoint> =>
     installed
       ? loadPackageImage(sources, installed, settings, closing.signal)
-      : { image: await loadBareImage(sources, closing.signal) };
+      : { image: await loadBareImage(sources, closing.signal), mounts: [] };
 
   return {
     name: 'wasm',
@@ -60,7 +59,8 @@ export async function createWasmBackend(settings: SandboxSettings): Promise<Back
       });
       const start = await abortable(loading, signal);
       imports = start.imports;
-      const job = { image: start.image, diskMb: limits.diskMb, mounts: await listMounts(mounts) };
+      const mounts = [...(await listMounts(settings.mounts)), ...start.mounts];
+      const job = { image: start.image, diskMb: limits.diskMb, mounts };
       const worker = spawnWorker(sources, limits.memoryMb, job);
       worker.imagePipe.resume();
       return worker;

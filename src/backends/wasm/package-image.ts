@@ -6,17 +6,18 @@ import { join } from 'node:path';
 import { readCached, writeCached } from '../../core/cached-file.js';
 import { cacheFolder } from '../../core/paths.js';
 import type { Imports } from '../../kernel/protocol.js';
-import type { Mount } from '../mounts.js';
 import type { SandboxSettings } from '../options.js';
 import type { Installed } from '../packages/installed.js';
 import { loadBareImage, receiveImage } from './image.js';
 import { PACKAGES_FOLDER } from './realm/disk.js';
 import type { WasmSources } from './sources.js';
+import { findMounted, type ListedMount } from './worker/mounted.js';
 import { listMounts, spawnWorker } from './worker-process.js';
 
-/** An image, and what each kernel that starts from it has still to import. */
+/** An image, the packages that it needs, and what a kernel that starts from it has yet to import. */
 export interface StartingPoint {
   image: Buffer;
+  mounts: ListedMount[];
   imports?: Imports;
 }
 
@@ -24,9 +25,10 @@ type Settings = Pick<SandboxSettings, 'env' | 'limits' | 'mounts' | 'onProgress'
 
 const IMPORT_MS = 60_000;
 
-/** Where kernels find the packages. */
-export function mountOf({ folder }: Installed): Mount {
-  return { source: realpathSync(folder), target: PACKAGES_FOLDER };
+/** Where kernels find the packages. Their folder never changes, so it is listed once. */
+function mountOf({ folder }: Installed): ListedMount {
+  const mount = { source: realpathSync(folder), target: PACKAGES_FOLDER };
+  return { ...mount, found: findMounted([mount]) };
 }
 
 /**
@@ -42,16 +44,24 @@ export async function loadPackageImage(
 ): Promise<StartingPoint> {
   const { env = {}, limits, onProgress } = settings;
   const all = [...new Set(installed.packages.flatMap(({ modules }) => modules))];
+  const mount = mountOf(installed);
+
+  /** The cached file has a byte for each module, 1 if each kernel imports it, and then the image. */
+  const decode = (file: Buffer): StartingPoint => ({
+    image: file.subarray(all.length),
+    mounts: [mount],
+    imports: { paths: [], preload: all.filter((_, index) => file[index] === 1) },
+  });
 
   // Variables may be secrets, or lead a package to a mount. Neither belongs in the cache.
   const isPrivate = Object.keys(env).length > 0;
   const name = `${await keyOf(sources, installed, settings)}.image`;
   const path = join(cacheFolder(), 'wasm-packages', name);
   const cached = isPrivate ? undefined : await readCached(path);
-  if (cached) return decode(cached, all);
+  if (cached) return decode(cached);
 
   const bare = await loadBareImage(sources, signal);
-  const mounts = await listMounts([...(isPrivate ? settings.mounts : []), mountOf(installed)]);
+  const mounts = [...(await listMounts(isPrivate ? settings.mounts : [])), mount];
   const modules = [...all];
   const unfit = new Set<string>();
   let isLasting = !isPrivate;
@@ -72,14 +82,14 @@ export async function loadPackageImage(
         outcome,
       ]);
       if (isLasting) await writeCached(path, file);
-      return decode(file, all);
+      return decode(file);
     }
 
     // The first step is the set-up, and the last the saving. If either fails, no module is to blame.
     const culprit = modules[outcome.stepsDone - 1];
     if (culprit === undefined) {
       const preload = all.filter((each) => unfit.has(each) || modules.includes(each));
-      return { image: bare, imports: { paths: [PACKAGES_FOLDER], preload } };
+      return { image: bare, mounts: [mount], imports: { paths: [PACKAGES_FOLDER], preload } };
     }
 
     // Its half-done work is in that process, so the others are imported again in a new one.
@@ -91,14 +101,6 @@ export async function loadPackageImage(
       onProgress({ type: 'notice', message });
     }
   }
-}
-
-/** The cached file has a byte for each module, 1 if each kernel imports it, and then the image. */
-function decode(file: Buffer, modules: readonly string[]): StartingPoint {
-  return {
-    image: file.subarray(modules.length),
-    imports: { paths: [], preload: modules.filter((_, index) => file[index] === 1) },
-  };
 }
 
 async function keyOf({ imageKey }: WasmSources, { folder }: Installed, { limits }: Settings) {

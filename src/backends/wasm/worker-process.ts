@@ -7,7 +7,7 @@ import type { Link } from '../../kernel/backend.js';
 import type { Mount } from '../mounts.js';
 import { linkTo } from '../process-link.js';
 import type { WasmSources } from './sources.js';
-import type { ListedMount } from './worker/load-realm.js';
+import type { ListedMount } from './worker/mounted.js';
 import {
   IMAGE_DESCRIPTOR,
   type ImportPlan,

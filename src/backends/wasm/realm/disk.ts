@@ -1,7 +1,6 @@
 import {
   childrenOf,
   Errno,
-  type FileSystem,
   type FsNode,
   type Runtime,
   type StreamOps,
@@ -158,28 +157,60 @@ export interface MountedEntry {
   file?: { size: number; modifiedMs: number };
 }
 
-const READ_ONLY_FILE = 0o444;
+const READ_ONLY_FILE = 0o100444;
 
-/** Adds the entries of `listing`, which is JSON. A file's bytes are fetched as they are read. */
-export function addMounts(fs: FileSystem, host: HostCalls, listing: string): void {
-  const entries: MountedEntry[] = JSON.parse(listing);
+/** Fills `bytes` from a mounted file, as far as that goes. Gives their count, or -1. */
+export function readMounted(
+  host: HostCalls,
+  index: number,
+  position: number,
+  bytes: Uint8Array,
+): number {
+  let done = 0;
+  while (done < bytes.length) {
+    const wanted = Math.min(bytes.length - done, transfer.length);
+    const count = host.readMounted(index, position + done, wanted);
+    if (count < 0) return -1;
+    if (count === 0) break;
+    bytes.set(transfer.subarray(0, count), done);
+    done += count;
+  }
+  return done;
+}
+
+/** Adds the entries. A file's bytes are fetched as they are read. */
+export function addMounts(
+  { FS: fs, MEMFS }: Runtime,
+  host: HostCalls,
+  entries: MountedEntry[],
+): void {
+  // Packages have thousands of files, and looking up a whole path for each is slow.
+  const folders = new Map<string, FsNode>();
+  const folderAt = (path: string) => {
+    let node = folders.get(path);
+    if (!node) {
+      fs.mkdirTree(path);
+      node = fs.lookupPath(path).node;
+      folders.set(path, node);
+    }
+    return node;
+  };
+
   for (const [index, { path, file }] of entries.entries()) {
-    fs.mkdirTree(file ? path.slice(0, path.lastIndexOf('/')) : path);
-    if (!file) continue;
+    if (!file) {
+      folderAt(path);
+      continue;
+    }
 
     const read: StreamOps['read'] = (_stream, heap, offset, length, position) => {
-      let done = 0;
-      while (done < length) {
-        const wanted = Math.min(length - done, transfer.length);
-        const count = host.readMounted(index, position + done, wanted);
-        if (count < 0) throw new fs.ErrnoError(Errno.EIO);
-        if (count === 0) break;
-        heap.set(transfer.subarray(0, count), offset + done);
-        done += count;
-      }
-      return done;
+      const into = new Uint8Array(heap.buffer, heap.byteOffset + offset, length);
+      const count = readMounted(host, index, position, into);
+      if (count < 0) throw new fs.ErrnoError(Errno.EIO);
+      return count;
     };
-    const node = fs.create(path, READ_ONLY_FILE);
+    const slash = path.lastIndexOf('/');
+    const folder = folderAt(path.slice(0, slash) || '/');
+    const node = MEMFS.createNode(folder, path.slice(slash + 1), READ_ONLY_FILE, 0);
     Object.assign(node, {
       usedBytes: file.size,
       mtime: file.modifiedMs,

@@ -46,10 +46,10 @@ export interface FileSystem {
   makedev(major: number, minor: number): number;
   registerDevice(device: number, ops: Partial<StreamOps>): void;
   mkdev(path: string, device: number): void;
-  create(path: string, mode: number): FsNode;
   mkdirTree(path: string): void;
   symlink(target: string, path: string): void;
   analyzePath(path: string): { exists: boolean };
+  readFile(path: string): Uint8Array | WebAssembly.Module;
   writeFile(path: string, data: Uint8Array, options: { canOwn: boolean }): void;
   open(path: string, flags: string): FsStream;
   lookupPath(path: string): { node: FsNode };
@@ -92,6 +92,7 @@ export interface Runtime {
   stringToNewUTF8(text: string): number;
   UTF8ToString(pointer: number): string;
   _malloc(size: number): number;
+  _free(pointer: number): void;
   _sbrk(increment: number): number;
   _emscripten_stack_get_base(): number;
   _emscripten_stack_get_end(): number;

@@ -1,8 +1,8 @@
 /** What the worker can call inside the realm. */
-import { addMounts, PACKAGES_FOLDER, WORKING_FOLDER } from './disk.js';
+import { addMounts, type MountedEntry, PACKAGES_FOLDER, WORKING_FOLDER } from './disk.js';
 import type { Imports, Runtime } from './emscripten.js';
 import { type HostCalls, seal, transfer } from './host.js';
-import type { Machine, Readings } from './image.js';
+import { compileLibraries, type Machine, type Readings } from './image.js';
 import { Linker } from './linker.js';
 import { openDevices, refuseBrokenPaths, replaceSystemCalls } from './system-calls.js';
 
@@ -45,21 +45,23 @@ export function compile(wasm: Uint8Array<ArrayBuffer>): Promise<WebAssembly.Modu
  * Starts Pyodide's build of CPython without Pyodide's own loader. So there is no `js` module, no
  * event loop that depends on the host's, and no proxy whose state a restore would miss.
  *
- * `createRuntime` is the default export of pyodide.asm.mjs. With an image to load, `runMain` is false,
- * and CPython's own start-up is skipped. `mounts` lists, as JSON, the files that stay on the host.
+ * `createRuntime` is the default export of pyodide.asm.mjs. With an `image` to load later, CPython's
+ * own start-up is skipped. `listing` has, as JSON, the files that stay on the host.
  * Only `calls` is the host's, and it is not kept.
  */
 export async function start(
   calls: HostCalls,
   createRuntime: (settings: object) => Promise<Runtime>,
   compiling: Promise<WebAssembly.Module>,
-  runMain: boolean,
-  mounts: string,
+  image: Uint8Array | undefined,
+  listing: string,
 ): Promise<Machine> {
   const host = seal(calls);
   const readings = { clockStartMs: 0, entropyCount: 0 };
   prepareGlobals(host, readings);
+  const mounts: MountedEntry[] = JSON.parse(listing);
   const wasm = await compiling;
+  const libraries = image && compileLibraries(image, mounts, host);
   const errorMarker = Symbol('error');
   let linker: Linker | undefined;
 
@@ -67,7 +69,7 @@ export async function start(
     API: { config: {}, runtimeEnv: { IN_SHELL: true } },
     thisProgram: 'python',
     arguments: [],
-    noInitialRun: !runMain,
+    noInitialRun: image !== undefined,
     noFSInit: true,
 
     instantiateWasm(
@@ -93,7 +95,7 @@ export async function start(
           FS.mkdirTree(path.slice(0, path.lastIndexOf('/')));
           FS.writeFile(path, bytes, { canOwn: true });
         }
-        addMounts(FS, host, mounts);
+        addMounts(runtime, host, mounts);
         FS.mkdirTree(WORKING_FOLDER);
         FS.chdir(WORKING_FOLDER);
         // As on `native`, unless a mount is there.
@@ -104,7 +106,7 @@ export async function start(
     ],
   });
   if (!linker) throw new Error('Pyodide started without its module');
-  return { runtime, host, linker, readings };
+  return { runtime, host, linker, readings, libraries: (await libraries) ?? new Map() };
 }
 
 /** Defines what Pyodide expects of a browser, and removes what would call into Node. */

@@ -1,4 +1,5 @@
 /** An image is the length of a header, the header as JSON in UTF-16, and the heap without its stack. */
+import { type MountedEntry, readMounted } from './disk.js';
 import { findInGuest, type Runtime } from './emscripten.js';
 import { aroundStack, heapInUse, type Piece, restoreHeap } from './heap.js';
 import { type HostCalls, send, Target } from './host.js';
@@ -10,6 +11,8 @@ export interface Machine {
   host: HostCalls;
   linker: Linker;
   readings: Readings;
+  /** The shared libraries of the image that it is for, by their paths. */
+  libraries: ReadonlyMap<string, WebAssembly.Module>;
 }
 
 /** What the realm has taken from the host's clock and entropy. */
@@ -86,18 +89,43 @@ function saveImage({ runtime, host }: Machine, steps: Header['steps']): void {
   for (const { bytes } of heapInUse(runtime)) send(host, Target.image, bytes);
 }
 
-/** Makes the interpreter what it was when the image was saved. Gives the heap that is in `image`. */
-export function loadImage({ runtime, linker, readings }: Machine, image: Uint8Array): Piece[] {
+function readImage(image: Uint8Array): { header: Header; bytes: Uint8Array } {
   const [length = 0] = new Uint32Array(image.buffer, 0, 1);
   const text = new Uint16Array(image.buffer, LENGTH_BYTES, length);
-  const header: Header = JSON.parse(Array.from(text, (unit) => String.fromCharCode(unit)).join(''));
-  const bytes = image.subarray(LENGTH_BYTES + text.byteLength);
+  const header = JSON.parse(Array.from(text, (unit) => String.fromCharCode(unit)).join(''));
+  return { header, bytes: image.subarray(LENGTH_BYTES + text.byteLength) };
+}
+
+/** Compiles an image's shared libraries in the background, while Pyodide starts. */
+export async function compileLibraries(
+  image: Uint8Array,
+  mounts: readonly MountedEntry[],
+  host: HostCalls,
+): Promise<Machine['libraries']> {
+  const paths = new Set(
+    readImage(image).header.steps.flatMap((step) =>
+      step.kind === 'library' ? step.loaded.map(({ path }) => path) : [],
+    ),
+  );
+  const compiling = mounts.flatMap(({ path, file }, index) => {
+    if (!file || !paths.has(path)) return [];
+    const bytes = new Uint8Array(file.size);
+    readMounted(host, index, 0, bytes);
+    return WebAssembly.compile(bytes).then((module) => [path, module] as const);
+  });
+  return new Map(await Promise.all(compiling));
+}
+
+/** Makes the interpreter what it was when the image was saved. Gives the heap that is in `image`. */
+export function loadImage(machine: Machine, image: Uint8Array): Piece[] {
+  const { runtime, linker, readings, libraries } = machine;
+  const { header, bytes } = readImage(image);
   const heap = aroundStack(runtime, bytes, runtime._emscripten_stack_get_end());
 
   readings.clockStartMs = header.clockMs;
   restoreHeap(runtime, heap);
   if (header.steps.length > 0) {
-    linker.repeat(header.steps);
+    linker.repeat(header.steps, libraries);
     restoreHeap(runtime, heap);
   }
   return heap;

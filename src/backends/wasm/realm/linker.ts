@@ -3,20 +3,27 @@ import type { Imports, Runtime } from './emscripten.js';
 
 /** A change to the table of functions or the list of libraries. Neither is in the heap. */
 type Change =
-  /** `addresses` are those of the data of each library that this one call loaded. */
-  | { kind: 'library'; handle: number; addresses: number[] }
+  /** `loaded` has the library, after those that it needs, unless they were there already. */
+  | { kind: 'library'; handle: number; loaded: Placed[] }
   | { kind: 'symbol'; handle: number; name: string }
   /** The slot of a `ctypes` callback. */
   | { kind: 'slot' }
   | { kind: 'callback'; parameters: number[] };
+
+/** A shared library, and the address of its data. */
+interface Placed {
+  path: string;
+  address: number;
+}
 
 /** A change, and the size that it left the table at. */
 export type LinkStep = Change & { tableSize: number };
 
 type LibraryImports = WebAssembly.Imports & { env: WebAssembly.ModuleImports };
 
-// In the C library's record of a shared library: where it has read the file to, for a moment.
+// In the C library's record of a shared library: where it has read the file to.
 const FILE_DATA_OFFSET = 28;
+const FILE_SIZE_OFFSET = 32;
 const UNRESOLVED = -1;
 // What these did is in the heap already.
 const INITIALISERS = ['__wasm_apply_data_relocs', '__wasm_call_ctors'];
@@ -28,13 +35,14 @@ const INITIALISERS = ['__wasm_apply_data_relocs', '__wasm_call_ctors'];
 export class Linker {
   readonly #runtime: Runtime;
   readonly #real: Imports;
+  readonly #resolved: Partial<Runtime['GOT']> = Object.create(null);
   /** Absent unless it is recording, and all that it has seen can be repeated. */
   #steps: LinkStep[] | undefined;
   #tableSize = 0;
-  /** The addresses of the libraries that the `dlopen` under way has loaded. */
-  #loaded: number[] | undefined;
-  /** While a `dlopen` is repeated: the addresses that its libraries had. */
-  #places: number[] | undefined;
+  /** What the `dlopen` under way has loaded. */
+  #loaded: Placed[] | undefined;
+  /** While a `dlopen` is repeated: its libraries that are still to come. */
+  #awaited: Placed[] = [];
 
   /** Takes over those of the main module's `imports` that change the table. */
   constructor(runtime: Runtime, imports: Imports) {
@@ -84,10 +92,12 @@ export class Linker {
   /** What has been done since `record`, or `undefined` if that could not be repeated. */
   get steps(): readonly LinkStep[] | undefined {
     // Only the packages are sure to be the same files in every kernel.
-    const isForeign = ([name, { exports }]: [string, { exports: unknown }]) =>
-      exports !== 'loading' && name !== '__main__' && !name.startsWith(`${PACKAGES_FOLDER}/`);
-    const hasForeign = Object.entries(this.#runtime.LDSO.loadedLibsByName).some(isForeign);
-    return hasForeign || this.#size() !== this.#tableSize ? undefined : this.#steps;
+    const isForeign = (step: LinkStep) =>
+      step.kind === 'library' &&
+      step.loaded.some(({ path }) => !path.startsWith(`${PACKAGES_FOLDER}/`));
+    return this.#steps?.some(isForeign) || this.#size() !== this.#tableSize
+      ? undefined
+      : this.#steps;
   }
 
   record(): void {
@@ -96,15 +106,18 @@ export class Linker {
   }
 
   /** Needs the heap that the steps led to, and spoils it: it has to be loaded again afterwards. */
-  repeat(steps: readonly LinkStep[]): void {
+  repeat(steps: readonly LinkStep[], compiled: ReadonlyMap<string, WebAssembly.Module>): void {
     const runtime = this.#runtime;
+    // Emscripten takes a compiled module wherever it takes a library's bytes.
+    const { readFile } = runtime.FS;
+    runtime.FS.readFile = (path) => compiled.get(path) ?? readFile(path);
+
     for (const step of steps) {
       if (step.kind === 'library') {
-        new DataView(runtime.memory.buffer).setUint32(step.handle + FILE_DATA_OFFSET, 0);
-        this.#places = [...step.addresses];
-        const isOpen = this.#open(step.handle);
-        this.#places = undefined;
-        if (!isOpen) throw new Error('a shared library of its packages could not be loaded');
+        this.#awaited = [...step.loaded];
+        if (!this.#open(step.handle) || this.#awaited.length > 0) {
+          throw new Error('a shared library of its packages could not be loaded');
+        }
       } else if (step.kind === 'symbol') {
         const name = runtime.stringToNewUTF8(step.name);
         this.#call('_dlsym_js', step.handle, name, runtime._malloc(4));
@@ -113,12 +126,14 @@ export class Linker {
 
       if (this.#size() !== step.tableSize) throw new Error('its packages do not fit their image');
     }
+    runtime.FS.readFile = readFile;
   }
 
   #open(handle: number): unknown {
     const [size, outer] = [this.#size(), this.#loaded];
-    const addresses: number[] = [];
-    this.#loaded = addresses;
+    const loaded: Placed[] = [];
+    this.#hideResolved();
+    this.#loaded = loaded;
     let isOpen: unknown;
     try {
       isOpen = this.#call('_dlopen_js', handle);
@@ -127,9 +142,32 @@ export class Linker {
       if (!isOpen && !outer) this.#forgetFailure();
     }
 
-    if (isOpen) this.#note({ kind: 'library', handle, addresses }, size);
-    else if (addresses.length > 0) this.#steps = undefined;
+    if (isOpen) {
+      this.#freeFile(handle);
+      this.#note({ kind: 'library', handle, loaded }, size);
+    } else if (loaded.length > 0) this.#steps = undefined;
     return isOpen;
+  }
+
+  /** The C library would keep the whole file in the heap, for threads that do not exist here. */
+  #freeFile(handle: number): void {
+    const record = new DataView(this.#runtime.memory.buffer, handle >>> 0);
+    if (record.getUint32(FILE_SIZE_OFFSET) === 0) return;
+    this.#runtime._free(record.getUint32(FILE_DATA_OFFSET, true));
+    for (const offset of [FILE_DATA_OFFSET, FILE_SIZE_OFFSET]) record.setUint32(offset, 0);
+  }
+
+  /**
+   * For each library, Emscripten looks through all its 9,000 symbols for any that are unresolved.
+   * Between libraries none is. On the prototype they are still found by name, but no longer looked through.
+   */
+  #hideResolved(): void {
+    const { GOT } = this.#runtime;
+    Object.setPrototypeOf(GOT, this.#resolved);
+    for (const name of Object.keys(GOT)) {
+      this.#resolved[name] = GOT[name];
+      delete GOT[name];
+    }
   }
 
   /** Else the library would seem to be loaded, and a symbol that it lacks would fail all later ones. */
@@ -146,8 +184,10 @@ export class Linker {
     imports: LibraryImports,
   ): WebAssembly.Instance {
     const offered = Number(imports.env.__memory_base);
-    const place = this.#places?.shift();
-    this.#loaded?.push(offered);
+    const libraries = Object.entries(this.#runtime.LDSO.loadedLibsByName);
+    const [path = ''] = libraries.findLast(([, { exports }]) => exports === 'loading') ?? [];
+    this.#loaded?.push({ path, address: offered });
+    const place = this.#awaited.shift()?.address;
     if (place === undefined) return create(imports);
 
     // Emscripten has set new memory aside, and will add that address to those that are exported.

@@ -1,15 +1,6 @@
-import {
-  closeSync,
-  fstatSync,
-  lstatSync,
-  openSync,
-  readdirSync,
-  readFileSync,
-  readSync,
-} from 'node:fs';
+import { closeSync, fstatSync, openSync, readFileSync, readSync } from 'node:fs';
 import { join } from 'node:path';
 import vm from 'node:vm';
-import type { Mount } from '../../mounts.js';
 import type { MountedEntry } from '../realm/disk.js';
 import type * as Entry from '../realm/entry.js';
 import type { HostCalls } from '../realm/host.js';
@@ -52,8 +43,8 @@ export async function loadRealm({ codeFolder, pyodideFolder, files }: RealmSourc
     /** The host's own view of the realm's transfer buffer. No guest can change its methods. */
     transfer: Buffer.from(entry.transfer.buffer),
     readBytes,
-    start: (calls: HostCalls, runMain: boolean, mounts: MountedEntry[] = []) =>
-      entry.start(calls, pyodide.default, wasm, runMain, JSON.stringify(mounts)),
+    start: (calls: HostCalls, image?: Uint8Array, mounts: MountedEntry[] = []) =>
+      entry.start(calls, pyodide.default, wasm, image, JSON.stringify(mounts)),
   };
 }
 
@@ -77,49 +68,4 @@ async function evaluate<Exports>(context: vm.Context, path: string): Promise<Exp
   await module.evaluate();
   // As with `import()` of a computed name, only the caller knows what the module exports.
   return module.namespace as Exports;
-}
-
-const MAX_ENTRIES = 100_000;
-
-/** A mount, with the names in it if it is a folder that the host has listed. */
-export interface ListedMount extends Mount {
-  names?: string[];
-}
-
-/** What is behind the mounts now. Links are left out, as they could lead anywhere. */
-export function findMounted(mounts: readonly ListedMount[]) {
-  const entries: MountedEntry[] = [];
-  const sources: string[] = [];
-
-  const queue = [...mounts];
-  for (const { source, target, names: listed } of queue) {
-    const status = listed ? undefined : lstatSync(source, { throwIfNoEntry: false });
-    const names = status?.isDirectory() ? readdirSync(source) : listed;
-    const file = status?.isFile() ? { size: status.size, modifiedMs: status.mtimeMs } : undefined;
-    if (!names && !file) continue;
-    sources.push(source);
-    entries.push({ path: target, file });
-
-    for (const name of names ?? []) {
-      queue.push({ source: join(source, name), target: `${target}/${name}` });
-    }
-    if (queue.length > MAX_ENTRIES) {
-      throw new Error(`its mounts and packages hold over ${MAX_ENTRIES} files; mount fewer`);
-    }
-  }
-
-  /** A guest names a file by its number, never by a path. Gives the count of bytes, or else -1. */
-  function read(index: number, position: number, buffer: Buffer): number {
-    try {
-      const descriptor = openSync(sources[index] ?? '', 'r');
-      try {
-        return readSync(descriptor, buffer, 0, buffer.length, position);
-      } finally {
-        closeSync(descriptor);
-      }
-    } catch {
-      return -1;
-    }
-  }
-  return { entries, read };
 }

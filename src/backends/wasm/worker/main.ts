@@ -7,7 +7,8 @@ import type { HostCalls } from '../realm/host.js';
 import type { PackageLoader } from '../realm/image.js';
 import type { Interpreter } from '../realm/interpreter.js';
 import { HostPipe } from './host-pipe.js';
-import { findMounted, loadRealm, readAll } from './load-realm.js';
+import { loadRealm, readAll } from './load-realm.js';
+import { findMounted, readMounted } from './mounted.js';
 import { IMAGE_DESCRIPTOR, type ImportPlan, type WorkerSettings } from './settings.js';
 import { StopGate } from './stop-gate.js';
 import type { WatchdogData } from './watchdog.js';
@@ -45,17 +46,21 @@ async function main(settingsBytes: number): Promise<void> {
   const calls: HostCalls = {
     ...pipe.callsFor(transfer, !kernel || kernel.imports !== undefined),
     readMounted: (index, position, size) =>
-      mounted.read(index, position, transfer.subarray(0, size)),
+      readMounted(mounted[index], position, transfer.subarray(0, size)),
   };
 
   if (!kernel) {
-    entry.saveBareImage(await realm.start(calls, true));
+    entry.saveBareImage(await realm.start(calls));
     pipe.send({ type: 'done' });
     return;
   }
 
   const image = realm.readBytes(IMAGE_DESCRIPTOR, kernel.imageBytes);
-  const machine = await realm.start(calls, false, mounted.entries);
+  const machine = await realm.start(
+    calls,
+    image,
+    mounted.map(({ entry }) => entry),
+  );
   // An image with packages is as little trusted as a cell, so all is at hand before it is loaded.
   const { load, ...interpreter } = entry.resume(machine, image, kernel.diskBytes);
   const loader = { ...entry.packageLoader(machine) };

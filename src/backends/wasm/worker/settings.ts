@@ -1,4 +1,5 @@
-import type { ListedMount, RealmSources } from './load-realm.js';
+import type { RealmSources } from './load-realm.js';
+import type { ListedMount } from './mounted.js';
 
 /**
  * What a worker is told, as JSON. It is not on the command line, which other users can read and
