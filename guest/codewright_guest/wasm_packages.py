@@ -24,7 +24,7 @@ _WRITABLE_FOLDERS = ("/work", "/tmp")
 # What the imports wrote, as paths with their bytes. A folder has none.
 _written: list[tuple[Path, bytes | None]] = []
 _added_paths: list[str] = []
-_is_asleep = False
+_is_asleep = True
 
 
 def begin(settings: str) -> bool:
@@ -57,7 +57,6 @@ def load(name: str) -> bool:
 
 
 def finish(_: str) -> bool:
-    global _is_asleep
     _written.extend((path, None if path.is_dir() else path.read_bytes()) for path in _list_files())
     # The runner adds these again, and a cell may yet choose another temporary folder.
     for path in _added_paths:
@@ -65,19 +64,20 @@ def finish(_: str) -> bool:
             sys.path.remove(path)
     tempfile.tempdir = None
 
-    _is_asleep = True
     gc.collect()
     gc.freeze()
     return True
 
 
 def wake() -> None:
-    """Finishes loading an image. The runner itself seeds `random` and `numpy.random`."""
+    """Finishes loading an image, before any package that is not in it is imported."""
     global _is_asleep
     if not _is_asleep:
         return
     _is_asleep = False
-    sys.modules["multiprocessing.process"].current_process().authkey = os.urandom(32)
+    libraries.reseed(None)
+    if processes := sys.modules.get("multiprocessing.process"):
+        processes.current_process().authkey = os.urandom(32)
 
     # After an undo the files are still there, and a cell may have put anything in their way.
     for path, content in _written:
