@@ -12,7 +12,16 @@ const hostCall = (size) => {
   if (isThrowing) throw new Error('a host error');
   return size;
 };
-const names = ['read', 'write', 'wait', 'readMounted', 'fillRandom', 'now', 'shield'];
+const names = [
+  'read',
+  'write',
+  'wait',
+  'readMounted',
+  'fillRandom',
+  'now',
+  'isStopWanted',
+  'shield',
+];
 const realm = await loadRealm(sources);
 const image = realm.readBytes(0, imageBytes);
 const machine = await realm.start(Object.fromEntries(names.map((name) => [name, hostCall])), image);

@@ -5,24 +5,23 @@ import type { SandboxSettings } from '../options.js';
 import { loadBareImage } from './image.js';
 import { loadPackageImage, type StartingPoint } from './package-image.js';
 import { findSources } from './sources.js';
-import { listMounts, spawnWorker } from './worker-process.js';
+import { hasSignals, listMounts, spawnWorker } from './worker-process.js';
 
 // WebAssembly addresses 4 GB, and Emscripten keeps the last page.
 const MAX_MEMORY_MB = 4095;
 
-const OFFERED: Capability[] = [
-  'confinement',
-  // Windows has no signal that interrupts a process and leaves it running.
-  ...(process.platform === 'win32' ? [] : (['restore'] as const)),
-  'time-limit',
-  'memory-limit',
-  'disk-limit',
-];
-
 /** Pyodide in a bare JS realm, one child process for each kernel. */
 export async function createWasmBackend(settings: SandboxSettings): Promise<Backend> {
   const { limits } = settings;
-  checkRequired('wasm', OFFERED, settings.require);
+  const offered: Capability[] = [
+    'confinement',
+    // With no signal, a long call into C cannot be undone.
+    ...(hasSignals() ? (['restore'] as const) : []),
+    'time-limit',
+    'memory-limit',
+    'disk-limit',
+  ];
+  checkRequired('wasm', offered, settings.require);
   if (limits.memoryMb > MAX_MEMORY_MB) {
     const message = `The wasm backend can give a kernel ${MAX_MEMORY_MB} MB. Lower limits.memoryMb.`;
     throw new CodewrightError('backend-unsupported', message);
@@ -41,7 +40,7 @@ export async function createWasmBackend(settings: SandboxSettings): Promise<Back
 
   return {
     name: 'wasm',
-    capabilities: OFFERED,
+    capabilities: offered,
     pythonVersion: sources.pythonVersion,
     packages: installed?.packages.map(({ name }) => name) ?? [],
     // It is asked for after a launch, by when the image has been made.

@@ -31,6 +31,11 @@ const PAGES_PER_MB = 16;
 // Node, and V8's compiled code.
 const OVERHEAD_MB = 512;
 
+/** Windows has no signal that interrupts a process and leaves it running. */
+export function hasSignals(): boolean {
+  return process.platform !== 'win32';
+}
+
 /** Starts a worker with no environment, which can read its own code and write nothing. */
 export function spawnWorker(sources: WasmSources, memoryMb: number, job?: WorkerJob): WorkerLink {
   const kernel = job && {
@@ -42,6 +47,7 @@ export function spawnWorker(sources: WasmSources, memoryMb: number, job?: Worker
   const settings: WorkerSettings = {
     ...sources,
     kernel,
+    hasSignals: hasSignals(),
     // The heap has its checkpoint, and a growing file has its old storage until that is collected.
     maxResidentBytes:
       (2 * memoryMb + 3 * (job?.diskMb ?? 0) + OVERHEAD_MB) * MB + (kernel?.imageBytes ?? 0),

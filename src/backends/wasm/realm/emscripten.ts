@@ -102,6 +102,8 @@ export interface Runtime {
   _PyObject_CallOneArg(callable: number, argument: number): number;
   _PyObject_IsTrue(object: number): number;
   _PyUnicode_FromString(text: number): number;
+  /** The address of a flag. */
+  _Py_EMSCRIPTEN_SIGNAL_HANDLING: number;
   _PyErr_Print(): void;
 }
 

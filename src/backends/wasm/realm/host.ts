@@ -17,6 +17,7 @@ export interface HostCalls {
   readMounted(index: number, position: number, size: number): number;
   fillRandom(size: number): number;
   now(): number;
+  isStopWanted(): number;
   /** While this is 1, a stop waits. */
   shield(on: number): number;
 }
@@ -53,6 +54,7 @@ export function seal(calls: HostCalls): HostCalls {
     readMounted: sealed(calls.readMounted),
     fillRandom: sealed(calls.fillRandom),
     now: sealed(calls.now),
+    isStopWanted: sealed(calls.isStopWanted),
     shield: sealed(calls.shield),
   };
 }

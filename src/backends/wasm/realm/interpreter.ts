@@ -17,8 +17,16 @@ export interface Interpreter {
   reset(): boolean;
 }
 
-/** An interpreter that will start from an image. No code of the image's has run when this returns. */
-export function resume(machine: Machine, bytes: Uint8Array, diskBytes: number): Interpreter {
+/**
+ * An interpreter that will start from an image. No code of the image's has run when this returns.
+ * With `looksForStops`, Python keeps asking the host whether it is to stop.
+ */
+export function resume(
+  machine: Machine,
+  bytes: Uint8Array,
+  diskBytes: number,
+  looksForStops = false,
+): Interpreter {
   const { runtime } = machine;
   const disk = new Disk(runtime, diskBytes);
   const blocks: Uint8Array[] = [];
@@ -41,6 +49,7 @@ export function resume(machine: Machine, bytes: Uint8Array, diskBytes: number): 
 
     serve() {
       try {
+        runtime.HEAPU8[runtime._Py_EMSCRIPTEN_SIGNAL_HANDLING] = Number(looksForStops);
         // A raw export, since Pyodide's `runPython` refuses all work after one crash.
         return runtime._PyObject_CallNoArgs(serveOne) ? '' : 'the cell broke its runner';
       } catch (error) {

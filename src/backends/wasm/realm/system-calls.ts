@@ -20,6 +20,8 @@ export function replaceSystemCalls(imports: Imports, runtime: Runtime, host: Hos
   const exit = (code = 0) => {
     throw new Crash(`it exited with code ${code}`);
   };
+  /** How many calls that change JS state are under way. */
+  let depth = 0;
   const pollOnce = imports.__syscall_poll;
   Object.assign(imports, {
     exit,
@@ -28,6 +30,11 @@ export function replaceSystemCalls(imports: Imports, runtime: Runtime, host: Hos
       throw new Crash('it aborted');
     },
     __syscall_socket: () => -Errno.ENETUNREACH,
+    // Once asked to, Python calls this in its loops, and wherever it would look for a Ctrl-C.
+    _Py_CheckEmscriptenSignals_Helper() {
+      if (depth === 0 && host.isStopWanted()) throw new Crash('it was stopped');
+      return 0;
+    },
 
     // Emscripten's own `poll` never blocks.
     __syscall_poll(entries: number, count: number, timeoutMs: number) {
@@ -40,7 +47,6 @@ export function replaceSystemCalls(imports: Imports, runtime: Runtime, host: Hos
 
   // A restore puts back the heap alone. So that a stop never leaves a file or a view of memory
   // half changed, it waits for these calls to return.
-  let depth = 0;
   for (const [name, call] of Object.entries(imports)) {
     if (!CHANGES_JS_STATE.test(name)) continue;
     const shielded = (...numbers: number[]) => {

@@ -73,6 +73,7 @@ export class HostPipe {
       wait: (timeoutMs, forInput) => this.#wait(timeoutMs, forInput === 1),
       fillRandom: (size) => randomFillSync(transfer.subarray(0, size)).length,
       now: () => performance.now(),
+      isStopWanted: () => Number(this.#gate.isStopWanted),
       shield: (on) => {
         this.#gate.shield(on === 1);
         return on;

@@ -15,7 +15,12 @@ import type { WatchdogData } from './watchdog.js';
 
 function startWatchdog(gate: StopGate, maxResidentBytes: number): HostPipe {
   const { port1, port2 } = new MessageChannel();
-  const workerData: WatchdogData = { gate: gate.memory, port: port2, maxResidentBytes };
+  const workerData: WatchdogData = {
+    gate: gate.memory,
+    hasSignals: gate.hasSignals,
+    port: port2,
+    maxResidentBytes,
+  };
   // Given streams of its own, the thread does not make Node turn stdout non-blocking.
   const options = { workerData, transferList: [port2], stdout: true, stderr: true };
   new Worker(new URL('./watchdog.js', import.meta.url), options).on('error', fail);
@@ -37,7 +42,7 @@ async function main(settingsBytes: number): Promise<void> {
   const settings: WorkerSettings = JSON.parse(
     String(readAll(IMAGE_DESCRIPTOR, Buffer.alloc(settingsBytes))),
   );
-  const gate = new StopGate();
+  const gate = new StopGate(settings.hasSignals);
   const pipe = startWatchdog(gate, settings.maxResidentBytes);
   const realm = await loadRealm(settings);
   const { entry, transfer } = realm;
@@ -62,7 +67,7 @@ async function main(settingsBytes: number): Promise<void> {
     mounted.map(({ entry }) => entry),
   );
   // An image with packages is as little trusted as a cell, so all is at hand before it is loaded.
-  const { load, ...interpreter } = entry.resume(machine, image, kernel.diskBytes);
+  const { load, ...interpreter } = entry.resume(machine, image, kernel.diskBytes, !gate.hasSignals);
   const loader = { ...entry.packageLoader(machine) };
 
   const problem = contained(load);

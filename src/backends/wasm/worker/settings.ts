@@ -15,6 +15,8 @@ export interface WorkerSettings extends RealmSources {
     imports?: ImportPlan;
   };
   maxResidentBytes: number;
+  /** Whether a signal can interrupt the process and leave it running. */
+  hasSignals: boolean;
 }
 
 /** The modules to import, in order, and what they are to find. */

@@ -12,15 +12,19 @@ const State = { shielded: 0, stopping: -1 } as const;
  *
  * Both threads count cells from 1. A cell has sent its result a moment before it returns, so
  * without its number a stop meant for the next cell could land on it.
+ *
+ * On Windows every signal kills. There none is raised, and Python asks whether a stop is wanted.
  */
 export class StopGate {
+  readonly hasSignals: boolean;
   readonly memory: SharedArrayBuffer;
   readonly #slots: Int32Array;
   #scope: { script: vm.Script; context: vm.Context } | undefined;
   #cellCount = 0;
   #isInScope = false;
 
-  constructor(memory = new SharedArrayBuffer(12)) {
+  constructor(hasSignals: boolean, memory = new SharedArrayBuffer(12)) {
+    this.hasSignals = hasSignals;
     this.memory = memory;
     this.#slots = new Int32Array(memory);
   }
@@ -64,7 +68,7 @@ export class StopGate {
       this.shield(false);
       const result = cell();
       this.shield(true);
-      return result;
+      return this.hasSignals || !this.isStopWanted ? result : undefined;
     };
 
     this.countCell();
@@ -94,6 +98,7 @@ export class StopGate {
   }
 
   #interruptIfOpen(): void {
+    if (!this.hasSignals) return;
     const open = this.#cellCount;
     const before = Atomics.compareExchange(this.#slots, Slot.state, open, State.stopping);
     if (before === open) process.kill(process.pid, 'SIGINT');

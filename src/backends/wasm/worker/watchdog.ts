@@ -9,6 +9,7 @@ import { StopGate } from './stop-gate.js';
 /** What the main thread starts this one with. */
 export interface WatchdogData {
   gate: SharedArrayBuffer;
+  hasSignals: boolean;
   /** Carries the host's frames to the main thread. */
   port: MessagePort;
   maxResidentBytes: number;
@@ -17,7 +18,7 @@ export interface WatchdogData {
 const MEMORY_CHECK_MS = 100;
 
 const data: WatchdogData = workerData;
-const gate = new StopGate(data.gate);
+const gate = new StopGate(data.hasSignals, data.gate);
 const frames = new FrameSplitter();
 
 // `process.exit` would end only this thread.
