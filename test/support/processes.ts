@@ -80,8 +80,16 @@ export function startScript(source: string, options?: StartOptions): Started {
   return start(['--input-type=module', '--eval', module], options);
 }
 
+/** Windows has no `ps`. This prints the same columns, less itself and the consoles' own processes. */
+const WINDOWS_PS = `Get-CimInstance Win32_Process |
+  Where-Object { $_.ProcessId -ne $PID -and $_.Name -ne 'conhost.exe' } |
+  ForEach-Object { $_.ProcessId, $_.ParentProcessId, 'R', $_.Name -join ' ' }`;
+
 function liveProcesses(): { pid: number; parent: number; command: string }[] {
-  const table = execFileSync('ps', ['-A', '-o', 'pid=,ppid=,stat=,comm='], { encoding: 'utf8' });
+  const table =
+    process.platform === 'win32'
+      ? execFileSync('powershell', ['-NoProfile', '-Command', WINDOWS_PS], { encoding: 'utf8' })
+      : execFileSync('ps', ['-A', '-o', 'pid=,ppid=,stat=,comm='], { encoding: 'utf8' });
   return table
     .trim()
     .split('\n')

@@ -3,9 +3,10 @@ import { createHash } from 'node:crypto';
 import { existsSync } from 'node:fs';
 import * as fs from 'node:fs/promises';
 import { dirname, join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
 import * as z from 'zod';
 import { writeToCache } from '../../core/cache-lock.js';
-import { CodewrightError, messageOf } from '../../core/errors.js';
+import { CodewrightError, messageOf, systemCodeOf } from '../../core/errors.js';
 import { cacheFolder } from '../../core/paths.js';
 import type { Job, ProgressListener } from '../../core/progress.js';
 import { type Installed, type InstallTask, readInstalled } from './installed.js';
@@ -155,13 +156,26 @@ async function makeEntry(recipe: Recipe, entry: string, job: Job): Promise<Insta
     job.signal.throwIfAborted();
     // Whatever has this name now was found to be damaged.
     await fs.rm(entry, { recursive: true, force: true });
-    await fs.rename(draft, entry);
+    await renameWhenFree(draft, entry);
 
     const summary = packages.map(({ name, version }) => `${name} ${version}`).join(', ');
     if (summary) job.onProgress({ type: 'notice', message: `Installed ${summary}.` });
     return { folder: join(entry, SITE), packages };
   } finally {
     await discard(work);
+  }
+}
+
+/** Windows refuses to rename a folder while a virus scanner has one of its new files open. */
+async function renameWhenFree(from: string, to: string): Promise<void> {
+  for (let triesLeft = process.platform === 'win32' ? 40 : 0; ; triesLeft -= 1) {
+    try {
+      return await fs.rename(from, to);
+    } catch (error) {
+      const isInUse = ['EPERM', 'EACCES', 'EBUSY'].includes(systemCodeOf(error) ?? '');
+      if (!isInUse || triesLeft === 0) throw error;
+      await sleep(250);
+    }
   }
 }
 

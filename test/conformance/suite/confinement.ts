@@ -1,7 +1,7 @@
 import { once } from 'node:events';
 import { existsSync, writeFileSync } from 'node:fs';
 import { createServer } from 'node:net';
-import { join } from 'node:path';
+import { join, sep } from 'node:path';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { answerOf, type Bench } from '../../support/backends.js';
 import { scratchFolder } from '../../support/scratch.js';
@@ -13,7 +13,9 @@ export function confinement({ fresh, open, confines }: Bench): void {
     const kernel = await fresh();
     // A private /tmp alone would hide the first of these.
     for (const folder of [scratchFolder(), scratchFolder(process.cwd())]) {
-      const [secret, planted] = [join(folder, 'secret'), join(folder, 'planted')];
+      // To a kernel, a path with Windows's backslashes would be one name in its own folder.
+      const pathOf = (name: string) => join(folder, name).replaceAll(sep, '/');
+      const [secret, planted] = [pathOf('secret'), pathOf('planted')];
       writeFileSync(secret, 'canary');
       expect((await kernel.run(`open(${JSON.stringify(secret)})`)).error?.name).toBe(
         'FileNotFoundError',
