@@ -244,6 +244,20 @@ first = callback()`;
   expect(await read(kernel, 'app', 'callback()')).toBe(12);
 });
 
+test('an image that does not load is not used, and the packages still work', async () => {
+  // With its search path gone, the library's own library cannot be found a second time.
+  const code = `import ctypes, os
+library = ctypes.CDLL(f"{__path__[0]}/caller.so")
+del os.environ["LD_LIBRARY_PATH"]`;
+  const files = {
+    'app/caller.so': callerLibrary('libcount.so'),
+    '.libs/libcount.so': counterLibrary(),
+  };
+  const { images } = await offer(stamped('app', code, files));
+  expect(await readAnew(['app'], 'library.call()')).toBe(11);
+  expect(images()).toEqual([]);
+});
+
 test('a library that cannot be linked fails each time, and does not spoil the next', async () => {
   await offer(stamped('app', '', { 'bad.so': unlinkableLibrary(), 'good.so': counterLibrary() }));
   const { kernel } = await openWith(['app']);

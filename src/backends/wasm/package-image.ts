@@ -5,6 +5,8 @@ import { readdir, stat } from 'node:fs/promises';
 import { join } from 'node:path';
 import { readCached, writeCached } from '../../core/cached-file.js';
 import { cacheFolder } from '../../core/paths.js';
+import { whenAborted } from '../../core/timing.js';
+import { Connection, KernelGoneError } from '../../kernel/connection.js';
 import type { Imports } from '../../kernel/protocol.js';
 import type { SandboxSettings } from '../options.js';
 import type { Installed } from '../packages/installed.js';
@@ -12,7 +14,7 @@ import { loadBareImage, receiveImage } from './image.js';
 import { PACKAGES_FOLDER } from './realm/disk.js';
 import type { WasmSources } from './sources.js';
 import { findMounted, type ListedMount } from './worker/mounted.js';
-import { listMounts, spawnWorker } from './worker-process.js';
+import { listMounts, spawnWorker, type WorkerLink } from './worker-process.js';
 
 /** An image, the packages that it needs, and what a kernel that starts from it has yet to import. */
 export interface StartingPoint {
@@ -66,6 +68,11 @@ export async function loadPackageImage(
   const unfit = new Set<string>();
   let isLasting = !isPrivate;
 
+  const importInEachKernel = (): StartingPoint => {
+    const preload = all.filter((each) => unfit.has(each) || modules.includes(each));
+    return { image: bare, mounts: [mount], imports: { paths: [PACKAGES_FOLDER], preload } };
+  };
+
   for (;;) {
     signal.throwIfAborted();
     const imports = { modules, env, timeZone: sources.timeZone };
@@ -77,6 +84,10 @@ export async function loadPackageImage(
     );
 
     if (Buffer.isBuffer(outcome)) {
+      const trial = { image: outcome, diskMb: limits.diskMb, mounts };
+      const isSound = await starts(spawnWorker(sources, limits.memoryMb, trial), signal);
+      if (!isSound) return importInEachKernel();
+
       const file = Buffer.concat([
         Buffer.from(all.map((each) => Number(unfit.has(each)))),
         outcome,
@@ -87,10 +98,7 @@ export async function loadPackageImage(
 
     // The first step is the set-up, and the last the saving. If either fails, no module is to blame.
     const culprit = modules[outcome.stepsDone - 1];
-    if (culprit === undefined) {
-      const preload = all.filter((each) => unfit.has(each) || modules.includes(each));
-      return { image: bare, mounts: [mount], imports: { paths: [PACKAGES_FOLDER], preload } };
-    }
+    if (culprit === undefined) return importInEachKernel();
 
     // Its half-done work is in that process, so the others are imported again in a new one.
     modules.splice(modules.indexOf(culprit), 1);
@@ -100,6 +108,25 @@ export async function loadPackageImage(
       const message = `${culprit} is not imported before the first cell, as ${outcome.reason}.`;
       onProgress({ type: 'notice', message });
     }
+  }
+}
+
+/** Whether a worker gets as far as answering. A bad image in the cache would fail every kernel. */
+async function starts(worker: WorkerLink, signal: AbortSignal): Promise<boolean> {
+  const connection = new Connection(worker);
+  const listener = whenAborted(signal, () => connection.kill('it was closed'));
+  worker.imagePipe.resume();
+  try {
+    await connection.request({ type: 'reset' });
+    return true;
+  } catch (error) {
+    signal.throwIfAborted();
+    if (error instanceof KernelGoneError) return false;
+    throw error;
+  } finally {
+    listener.cancel();
+    connection.kill('it was only a trial');
+    await connection.closed;
   }
 }
 

@@ -111,6 +111,7 @@ export class Linker {
     // Emscripten takes a compiled module wherever it takes a library's bytes.
     const { readFile } = runtime.FS;
     runtime.FS.readFile = (path) => compiled.get(path) ?? readFile(path);
+    const release = reserve(runtime.wasmTable, steps.at(-1)?.tableSize ?? this.#size());
 
     for (const step of steps) {
       if (step.kind === 'library') {
@@ -127,6 +128,7 @@ export class Linker {
       if (this.#size() !== step.tableSize) throw new Error('its packages do not fit their image');
     }
     runtime.FS.readFile = readFile;
+    release();
   }
 
   #open(handle: number): unknown {
@@ -163,11 +165,11 @@ export class Linker {
    */
   #hideResolved(): void {
     const { GOT } = this.#runtime;
-    Object.setPrototypeOf(GOT, this.#resolved);
     for (const name of Object.keys(GOT)) {
       this.#resolved[name] = GOT[name];
       delete GOT[name];
     }
+    Object.setPrototypeOf(GOT, this.#resolved);
   }
 
   /** Else the library would seem to be loaded, and a symbol that it lacks would fail all later ones. */
@@ -217,4 +219,23 @@ export class Linker {
   #size(): number {
     return this.#runtime.wasmTable.length;
   }
+}
+
+/**
+ * V8 copies a table for each library that shares it whenever it outgrows its room. So this grows it
+ * once, to `size`, and until it is released lets Emscripten think that it grows step by step.
+ */
+function reserve(table: WebAssembly.Table, size: number): () => void {
+  let length = table.grow(size - table.length);
+  const grow = (count: number) => {
+    length += count;
+    return length - count;
+  };
+  Object.defineProperties(table, {
+    length: { configurable: true, get: () => length },
+    grow: { configurable: true, value: grow },
+  });
+  return () => {
+    for (const name of ['length', 'grow']) Reflect.deleteProperty(table, name);
+  };
 }
