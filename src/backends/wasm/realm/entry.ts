@@ -1,11 +1,14 @@
 /** What the worker can call inside the realm. */
-import { addMounts, PACKAGES_FOLDER, WORKING_FOLDER } from './disk.js';
+import { addMounts, type MountedEntry, PACKAGES_FOLDER, WORKING_FOLDER } from './disk.js';
 import type { Imports, Runtime } from './emscripten.js';
 import { type HostCalls, seal, transfer } from './host.js';
+import { compileLibraries, type Machine, type Readings } from './image.js';
+import { Linker } from './linker.js';
 import { openDevices, refuseBrokenPaths, replaceSystemCalls } from './system-calls.js';
 
 export { transfer } from './host.js';
-export { makeImage, resume } from './interpreter.js';
+export { packageLoader, saveBareImage } from './image.js';
+export { resume } from './interpreter.js';
 
 const ENVIRONMENT = {
   HOME: '/tmp',
@@ -13,7 +16,8 @@ const ENVIRONMENT = {
   USER: 'user',
   LOGNAME: 'user',
   PYTHONPATH: '/lib/codewright:/lib/codewright/data/tzdata.zip',
-  LD_LIBRARY_PATH: `${PACKAGES_FOLDER}/.libs`,
+  // Pyodide's loader searches its shared libraries, and then site-packages.
+  LD_LIBRARY_PATH: `${PACKAGES_FOLDER}/.libs:${PACKAGES_FOLDER}`,
   MPLBACKEND: 'Agg',
   PYTHONHASHSEED: '0',
   PYTHONUTF8: '1',
@@ -41,27 +45,31 @@ export function compile(wasm: Uint8Array<ArrayBuffer>): Promise<WebAssembly.Modu
  * Starts Pyodide's build of CPython without Pyodide's own loader. So there is no `js` module, no
  * event loop that depends on the host's, and no proxy whose state a restore would miss.
  *
- * `createRuntime` is the default export of pyodide.asm.mjs. With an image to load, `runMain` is false,
- * and CPython's own start-up is skipped. `mounts` lists, as JSON, the files that stay on the host.
+ * `createRuntime` is the default export of pyodide.asm.mjs. With an `image` to load later, CPython's
+ * own start-up is skipped. `listing` has, as JSON, the files that stay on the host.
  * Only `calls` is the host's, and it is not kept.
  */
 export async function start(
   calls: HostCalls,
   createRuntime: (settings: object) => Promise<Runtime>,
   compiling: Promise<WebAssembly.Module>,
-  runMain: boolean,
-  mounts: string,
-): Promise<Runtime> {
+  image: Uint8Array | undefined,
+  listing: string,
+): Promise<Machine> {
   const host = seal(calls);
-  prepareGlobals(host);
+  const readings = { clockStartMs: 0, entropyCount: 0 };
+  prepareGlobals(host, readings);
+  const mounts: MountedEntry[] = JSON.parse(listing);
   const wasm = await compiling;
+  const libraries = image && compileLibraries(image, mounts, host);
   const errorMarker = Symbol('error');
+  let linker: Linker | undefined;
 
-  return createRuntime({
+  const runtime = await createRuntime({
     API: { config: {}, runtimeEnv: { IN_SHELL: true } },
     thisProgram: 'python',
     arguments: [],
-    noInitialRun: !runMain,
+    noInitialRun: image !== undefined,
     noFSInit: true,
 
     instantiateWasm(
@@ -73,6 +81,7 @@ export async function start(
         Jsv_GetError_import: () => errorMarker,
         JsvError_Check: (value: unknown) => value === errorMarker,
       });
+      linker = new Linker(this, imports.env);
       replaceSystemCalls(imports.env, this, host);
       receive(new WebAssembly.Instance(wasm, imports), wasm);
     },
@@ -86,7 +95,7 @@ export async function start(
           FS.mkdirTree(path.slice(0, path.lastIndexOf('/')));
           FS.writeFile(path, bytes, { canOwn: true });
         }
-        addMounts(FS, host, mounts);
+        addMounts(runtime, host, mounts);
         FS.mkdirTree(WORKING_FOLDER);
         FS.chdir(WORKING_FOLDER);
         // As on `native`, unless a mount is there.
@@ -96,21 +105,24 @@ export async function start(
       },
     ],
   });
+  if (!linker) throw new Error('Pyodide started without its module');
+  return { runtime, host, linker, readings, libraries: (await libraries) ?? new Map() };
 }
 
 /** Defines what Pyodide expects of a browser, and removes what would call into Node. */
-function prepareGlobals(host: HostCalls): void {
+function prepareGlobals(host: HostCalls, readings: Readings): void {
   const ignore = () => {};
   Object.assign(globalThis, {
     // In a worker, Emscripten takes its randomness from `crypto`. In a shell it runs a command.
     WorkerGlobalScope: true,
     console: { log: ignore, warn: ignore, error: ignore },
-    performance: { now: host.now },
+    performance: { now: () => readings.clockStartMs + host.now() },
     // The realm's event loop never turns, so no timer could fire.
     setTimeout: ignore,
     clearTimeout: ignore,
     crypto: {
       getRandomValues(view: Uint8Array): void {
+        readings.entropyCount += 1;
         for (let offset = 0; offset < view.length; offset += transfer.length) {
           const size = host.fillRandom(Math.min(transfer.length, view.length - offset));
           view.set(transfer.subarray(0, size), offset);
