@@ -186,19 +186,17 @@ export function addMounts(
 ): void {
   // Packages have thousands of files, and looking up a whole path for each is slow.
   const folders = new Map<string, FsNode>();
-  const folderAt = (path: string) => {
-    let node = folders.get(path);
-    if (!node) {
-      fs.mkdirTree(path);
-      node = fs.lookupPath(path).node;
-      folders.set(path, node);
-    }
-    return node;
+  const create = (path: string, mode: number) => {
+    const slash = path.lastIndexOf('/');
+    const above = path.slice(0, slash) || '/';
+    if (!folders.has(above)) fs.mkdirTree(above);
+    const parent = folders.get(above) ?? fs.lookupPath(above).node;
+    return MEMFS.createNode(parent, path.slice(slash + 1), mode, 0);
   };
 
   for (const [index, { path, file }] of entries.entries()) {
     if (!file) {
-      folderAt(path);
+      folders.set(path, create(path, FOLDER_MODE));
       continue;
     }
 
@@ -208,9 +206,7 @@ export function addMounts(
       if (count < 0) throw new fs.ErrnoError(Errno.EIO);
       return count;
     };
-    const slash = path.lastIndexOf('/');
-    const folder = folderAt(path.slice(0, slash) || '/');
-    const node = MEMFS.createNode(folder, path.slice(slash + 1), READ_ONLY_FILE, 0);
+    const node = create(path, READ_ONLY_FILE);
     Object.assign(node, {
       usedBytes: file.size,
       mtime: file.modifiedMs,

@@ -107,9 +107,13 @@ export async function compileLibraries(
       step.kind === 'library' ? step.loaded.map(({ path }) => path) : [],
     ),
   );
-  const compiling = mounts.flatMap(({ path, file }, index) => {
-    if (!file || !paths.has(path)) return [];
-    const bytes = new Uint8Array(file.size);
+  const files = mounts.flatMap(({ path, file }, index) =>
+    file && paths.has(path) ? { path, size: file.size, index } : [],
+  );
+  // The compiler takes a copy at once, so one buffer serves all.
+  const buffer = new Uint8Array(Math.max(0, ...files.map(({ size }) => size)));
+  const compiling = files.map(({ path, size, index }) => {
+    const bytes = buffer.subarray(0, size);
     readMounted(host, index, 0, bytes);
     return WebAssembly.compile(bytes).then((module) => [path, module] as const);
   });

@@ -4,7 +4,7 @@ import type { Imports, Runtime } from './emscripten.js';
 /** A change to the table of functions or the list of libraries. Neither is in the heap. */
 type Change =
   /** `loaded` has the library, after those that it needs, unless they were there already. */
-  | { kind: 'library'; handle: number; loaded: Placed[] }
+  | { kind: 'library'; handle: number; loaded: Placed[]; exportedSlots: number[] }
   | { kind: 'symbol'; handle: number; name: string }
   /** The slot of a `ctypes` callback. */
   | { kind: 'slot' }
@@ -111,7 +111,7 @@ export class Linker {
     // Emscripten takes a compiled module wherever it takes a library's bytes.
     const { readFile } = runtime.FS;
     runtime.FS.readFile = (path) => compiled.get(path) ?? readFile(path);
-    const release = reserve(runtime.wasmTable, steps.at(-1)?.tableSize ?? this.#size());
+    const release = prepareTable(runtime.wasmTable, steps);
 
     for (const step of steps) {
       if (step.kind === 'library') {
@@ -146,9 +146,19 @@ export class Linker {
 
     if (isOpen) {
       this.#freeFile(handle);
-      this.#note({ kind: 'library', handle, loaded }, size);
+      const exportedSlots = this.#steps ? this.#exportedSlotsFrom(size) : [];
+      this.#note({ kind: 'library', handle, loaded, exportedSlots }, size);
     } else if (loaded.length > 0) this.#steps = undefined;
     return isOpen;
+  }
+
+  /** The slots, from `first` on, whose functions some library exports. */
+  #exportedSlotsFrom(first: number): number[] {
+    const { LDSO, wasmTable } = this.#runtime;
+    const libraries = Object.values(LDSO.loadedLibsByName);
+    const exported = new Set(libraries.flatMap(({ exports }) => Object.values(Object(exports))));
+    const slots = Array.from({ length: this.#size() - first }, (_, index) => first + index);
+    return slots.filter((slot) => exported.has(wasmTable.get(slot)));
   }
 
   /** The C library would keep the whole file in the heap, for threads that do not exist here. */
@@ -161,7 +171,7 @@ export class Linker {
 
   /**
    * For each library, Emscripten looks through all its 9,000 symbols for any that are unresolved.
-   * Between libraries none is. On the prototype they are still found by name, but no longer looked through.
+   * Between libraries none is, so they move to the prototype, where they are found only by name.
    */
   #hideResolved(): void {
     const { GOT } = this.#runtime;
@@ -222,20 +232,31 @@ export class Linker {
 }
 
 /**
- * V8 copies a table for each library that shares it whenever it outgrows its room. So this grows it
- * once, to `size`, and until it is released lets Emscripten think that it grows step by step.
+ * Spares V8 work until it is released. V8 copies a table for each library whenever it outgrows its
+ * room, so it is grown once, and Emscripten thinks that it grows step by step. Emscripten also
+ * reads each new slot, which makes an object, though it can only ever look up those that are exported.
  */
-function reserve(table: WebAssembly.Table, size: number): () => void {
-  let length = table.grow(size - table.length);
+function prepareTable(table: WebAssembly.Table, steps: readonly LinkStep[]): () => void {
+  const first = table.length;
+  table.grow((steps.at(-1)?.tableSize ?? first) - first);
+  const exported = new Set(
+    steps.flatMap((step) => (step.kind === 'library' ? step.exportedSlots : [])),
+  );
+  const read = table.get.bind(table);
+
+  let length = first;
+  const get = (slot: number) => (slot < first || exported.has(slot) ? read(slot) : null);
   const grow = (count: number) => {
     length += count;
     return length - count;
   };
-  Object.defineProperties(table, {
+  const shadows = {
     length: { configurable: true, get: () => length },
+    get: { configurable: true, value: get },
     grow: { configurable: true, value: grow },
-  });
+  };
+  Object.defineProperties(table, shadows);
   return () => {
-    for (const name of ['length', 'grow']) Reflect.deleteProperty(table, name);
+    for (const name of Object.keys(shadows)) Reflect.deleteProperty(table, name);
   };
 }
