@@ -26,6 +26,7 @@ export type { CellResult, Display } from './kernel/cell-result.js';
 export type { Output as CellOutput } from './kernel/cell-run.js';
 export type { InputFile, OutputFile } from './kernel/files.js';
 export type { CellOptions, Kernel, Snapshot } from './kernel/kernel.js';
+export type { Changes } from './kernel/workspace/changes.js';
 export type { Usage } from './models/model.js';
 export type { ModelOption } from './models/open-model.js';
 export type {

@@ -23,6 +23,7 @@ from .open_files import Flusher
 from .policy import builtins_under
 from .readings import Readings
 from .tools import Toolbox
+from .workspace import WORKSPACE_REQUESTS, WorkspaceFolder
 
 if TYPE_CHECKING:
     from .state.snapshot import Snapshots
@@ -44,6 +45,8 @@ class Origins(NamedTuple):
     paths: list[str]
     modules: frozenset[str]
     private_bytes: int
+    # The host then saves `work`.
+    has_workspace: bool
 
     def grown_bytes(self) -> int:
         return max(0, _private_bytes() - self.private_bytes)
@@ -90,6 +93,8 @@ class Runner:
         if kind == "run":
             self._run(request)
         elif kind == "configure":
+            if request.get("hasWorkspace"):
+                self._folder = WorkspaceFolder(self._folder.path, payload)
             self._configure(request)
         elif kind == "list-changes":
             self._send_changes(self._folder.changes())
@@ -99,6 +104,8 @@ class Runner:
             self._channel.send(self._snapshots.save(request))
         elif kind == "load":
             self._load(request)
+        elif kind in WORKSPACE_REQUESTS and isinstance(self._folder, WorkspaceFolder):
+            self._channel.send(*self._folder.serve(request, payload))
         else:
             self._transfer(request, payload)
 
@@ -134,6 +141,7 @@ class Runner:
             list(sys.path),
             frozenset(sys.modules),
             _private_bytes(),
+            isinstance(self._folder, WorkspaceFolder),
         )
         self._send_changes(self._folder.changes())
 

@@ -12,6 +12,8 @@ import {
 import type { RunKernel, Saved } from '../kernel/kernel.js';
 import type { ChunkStore } from '../kernel/state/chunks.js';
 import { type KernelState, readState } from '../kernel/state/kernel-state.js';
+import type { Changes } from '../kernel/workspace/changes.js';
+import { SET_ASIDE } from '../kernel/workspace/version.js';
 import type { Run } from '../runs/run.js';
 import type { FileSlot, StateMark } from '../runs/storage.js';
 import type { AnyTool } from '../tools/tool.js';
@@ -95,7 +97,7 @@ export class AgentKernel {
    * Puts a new kernel at that point in the place of any other. A new run's model need not wait for a
    * large state, and then what turns out not to load is in the first cell's `dropped`.
    */
-  async restore(point: RestorePoint, signal: AbortSignal): Promise<Restored> {
+  async restore(point: RestorePoint, signal: AbortSignal, handedOver?: Changes): Promise<Restored> {
     const { run, chunks, sandbox } = this.user;
     const { state } = point;
     const fail = (cause: unknown): never => {
@@ -117,27 +119,33 @@ export class AgentKernel {
       const restored = await this.wake(signal);
       // A folder of the user's has its own files, which may be newer than the store's.
       const files = sandbox.workDir && !state ? [] : point.files();
-      await this.put(files);
-      if (files.length > 0) this.#note(await kernel.save());
+      // Nothing says what a workspace's files were when these were made from them.
+      const folder = sandbox.workspace && !state ? SET_ASIDE : '';
+      const placed = files.map(({ name, data }) => ({ name: folder + name, data }));
+      const changes = state && state.kind !== 'start' ? undefined : handedOver;
+      await this.put(placed, changes);
+      if (files.length > 0 || changes) this.#note(await kernel.save());
       return state ? restored : { dropped: [], lostBut: kernel.fileNames };
     } catch (cause) {
       return fail(cause);
     }
   }
 
-  /** Sends a task's files in the background, and then records the state as that before cell 1. */
-  upload(files: readonly LoadedFile[]): void {
+  /** Sends a task's files and changes in the background, and then records the state as that before cell 1. */
+  upload(files: readonly LoadedFile[], changes?: Changes): void {
     const { run, chunks } = this.user;
-    const kind = files.length > 0 ? 'start' : 'cell';
+    const kind = files.length > 0 || changes ? 'start' : 'cell';
     const { state } = this;
     if (chunks) run.write((writer) => writer.addState(run.id, { kind, cell: 0 }, state));
-    if (files.length === 0) return;
+    if (kind === 'cell') return;
 
     const isStored = Boolean(chunks && run.journal.writer?.filesAreChunks);
     this.#saved = undefined;
     this.noteFiles(files);
     const uploading = this.ready().then(async (kernel) => {
-      for (const { name, data } of files) await kernel.putFile(name, data, { isStored });
+      for (const { name, data } of await adopting(kernel, files, changes)) {
+        await kernel.putFile(name, data, { isStored });
+      }
       if (chunks) this.record({ kind: 'cell', cell: 0 }, await kernel.save());
       return kernel;
     });
@@ -192,13 +200,13 @@ export class AgentKernel {
   }
 
   /** One that does not fit is left out. Says whether all did. */
-  async put(files: readonly LoadedFile[]): Promise<boolean> {
-    if (files.length === 0) return true;
+  async put(files: readonly LoadedFile[], changes?: Changes): Promise<boolean> {
+    if (files.length === 0 && !changes) return true;
     const kernel = await this.ready();
     this.touch();
     this.noteFiles(files);
     let allFit = true;
-    for (const { name, data } of files) {
+    for (const { name, data } of await adopting(kernel, files, changes)) {
       await kernel.putFile(name, data, { isStored: false }).catch((error: unknown) => {
         if (!isAboutFile(error)) throw error;
         allFit = false;
@@ -212,6 +220,11 @@ export class AgentKernel {
     return files.length === 0
       ? []
       : collectFiles(await this.ready(), files, this.user.sandbox.limits);
+  }
+
+  /** Undefined if its sandbox has no workspace. */
+  async changes(): Promise<Changes | undefined> {
+    return this.user.sandbox.workspace ? (await this.ready()).changes() : undefined;
   }
 
   /** All of the kernel's own, or those in a folder of the user's that were given or made. */
@@ -286,4 +299,11 @@ export class AgentKernel {
     this.#saved = { state };
     this.memoryMb = memoryMb;
   }
+}
+
+/** Has a kernel take over another's changes, if it can, and gives the files that it then lacks. */
+async function adopting(kernel: RunKernel, files: readonly LoadedFile[], changes?: Changes) {
+  if (!changes || !(await kernel.adopt(changes))) return files;
+  const adopted = new Set(changes.files.map(({ name }) => name));
+  return files.filter(({ name }) => !adopted.has(name));
 }

@@ -91,6 +91,7 @@ export async function performJob(
       ending.status === 'paused'
         ? storedFilesOf(agentRun)
         : await kernel.collect([...agentRun.files.values()]);
+    const changes = ending.status === 'paused' ? undefined : await kernel.changes();
     const usage = { ...run.usage };
     const leftOut = [...(run.state?.leftOut ?? [])]
       .filter(([name]) => !rescued?.has(name) && !agentRun.files.has(name))
@@ -102,6 +103,7 @@ export async function performJob(
       usage,
       files,
       ...(leftOut.length > 0 && { leftOut }),
+      ...(changes && { changes }),
     };
   } finally {
     deadline?.cancel();
@@ -170,7 +172,7 @@ async function prepare(request: JobRequest) {
     const news = [steps.progress.untold, restored && describeAwakening(restored)];
     steps.progress.untold = news.filter(Boolean).join(' ');
   } else {
-    const note = job.handedOver?.note ?? (restored && describeEarlierWork(restored));
+    const note = job.handedOver?.note ?? (restored && describeEarlierWork(restored, sandbox));
     const attached = given.map((file) => ({
       ...file,
       size: file.data.length,
@@ -188,7 +190,7 @@ async function prepare(request: JobRequest) {
       run.record('beginning', beginning);
       if (last) run.write((writer) => writer.setFollows({ runId: last.runId, step: last.step }));
       run.write((writer) => writer.addFiles(run.id, 'input', given));
-      kernel.upload(given);
+      kernel.upload(given, job.handedOver?.changes);
     } else if (point?.state?.kind === 'start' && kernel.state) {
       run.write((writer) => writer.addState(run.id, { kind: 'cell', cell: 0 }, kernel.state));
     }
@@ -243,10 +245,12 @@ async function openKernel(
   if (!point || kernel.cell) return { kernel };
 
   try {
-    if (kept) return { kernel, restored: await kernel.wake(run.signal) };
+    // Its saved state is loaded again, over the workspace as that is now.
+    const isBehind = kept && (await (await kernel.ready(run.signal)).isBehind());
+    if (kept && !isBehind) return { kernel, restored: await kernel.wake(run.signal) };
     // It may hold the paths that the new one is to have.
     await idleKernels.close(run.id);
-    return { kernel, restored: await kernel.restore(point, run.signal) };
+    return { kernel, restored: await kernel.restore(point, run.signal, job.handedOver?.changes) };
   } catch (error) {
     await kernel.close();
     throw error;

@@ -235,15 +235,20 @@ async function handOff(agent: AgentRun, { id, target, message }: Handoff) {
     signals: [run.signal],
     output: agent.job.output,
     files: await kernel.everyFile(),
-    handedOver: { history: history.entries, message, note: note.filter(Boolean).join(' ') },
+    handedOver: {
+      history: history.entries,
+      message,
+      note: note.filter(Boolean).join(' '),
+      changes: await kernel.changes(),
+    },
   });
-  const { runId: _, usage: __, steps, files, ...ending } = result;
+  const { runId: _, usage: __, steps, files, changes, ...ending } = result;
 
   progress.steps += steps;
-  await kernel.put(files);
+  await kernel.put(files, changes);
   for (const file of files) agent.files.set(file.name, file);
   const mark = { kind: 'cell', cell: progress.cells } as const;
-  if (files.length > 0) kernel.saveMeanwhile(mark, { slot: 'handoff', changed: files });
+  if (files.length > 0 || changes) kernel.saveMeanwhile(mark, { slot: 'handoff', changed: files });
 
   const shown = clip(setup.dialect.toLiteral(ending.answer), setup.sizes.maxObservationChars);
   const outcome = ending.status === 'answered' ? `answered: ${shown}` : 'has given no answer.';

@@ -34,6 +34,8 @@ const MAX_NAMED = 40;
 const MAX_ITEM_CHARS = 160;
 const MAX_RESULT_CHARS = 500;
 
+const PROJECT_IS_NEW =
+  'The user may have edited the project since, so read a file again before you change it.';
 const MODULES_ARE_NEW =
   'Modules were imported afresh, so redo any set-up inside them, such as tables in duckdb.';
 
@@ -120,11 +122,15 @@ function describeLeftOut(files: Dropped[], { toLiteral }: Dialect): string {
 }
 
 /** For a turn of a conversation that has had others. */
-export function describeEarlierWork(awakening: Restored): string {
+export function describeEarlierWork(
+  awakening: Restored,
+  { workspace }: { workspace?: string | undefined } = {},
+): string {
   const news = describeAwakening(awakening);
   if (awakening.lostBut) return news;
   const modules = awakening.isNew && MODULES_ARE_NEW;
-  return ['Your variables and files from before are still there.', modules, news]
+  const edits = workspace && awakening.isNew && PROJECT_IS_NEW;
+  return ['Your variables and files from before are still there.', edits, modules, news]
     .filter(Boolean)
     .join(' ');
 }

@@ -2,6 +2,7 @@
 import type { Sandbox } from '../backends/sandbox.js';
 import { formatBytes } from '../core/text.js';
 import type { LoadedFile } from '../kernel/files.js';
+import { OWN_FOLDER } from '../kernel/workspace/version.js';
 import type { Calling, Message } from '../models/model.js';
 import type { Schema } from '../tools/schema.js';
 import { noteOn } from '../tools/schema-shape.js';
@@ -37,6 +38,10 @@ type ToolSetting = Pick<Setting, 'dialect' | 'sandbox' | 'toolbox' | 'pythonTool
 const MAX_PREVIEWS = 8;
 const CHECK_FILES =
   'A table may have a header row, rows of units or totals, or marks for gaps. None of those is data.';
+
+const WORKSPACE = `The working folder is a private copy of the user's project, without what git \
+ignores and without .env files. Edit its files in place: the user will review your changes as a diff. \
+Commits are not passed on. Keep what does not belong in the project under ${OWN_FOLDER}/.`;
 
 // A weak model heeds this beside the task, and not in the system prompt. Unless it reads that
 // final_answer is built in, it writes a function of that name.
@@ -149,7 +154,9 @@ export function describeKernel(
     `A block may use ${seconds}${limits.memoryMb} MB.`,
     ...dialect.describeFiles({ ...sandbox, mounts }),
     `The time zone is ${sandbox.timeZone}.`,
-    'Files that you save in the working folder go to the user. No others do.',
+    sandbox.workspace
+      ? WORKSPACE
+      : 'Files that you save in the working folder go to the user. No others do.',
   ]
     .filter(Boolean)
     .join(' ');

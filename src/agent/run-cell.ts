@@ -6,6 +6,7 @@ import { decodeValue } from '../core/values.js';
 import { CallControl, type ToolCall } from '../kernel/call-handler.js';
 import { type CellResult, notRun } from '../kernel/cell-result.js';
 import type { OutputFile } from '../kernel/files.js';
+import { OWN_FOLDER } from '../kernel/workspace/version.js';
 import { CallGate, type CallSite, type GateCall } from '../runs/call-gate.js';
 import { canonical } from '../runs/call-ids.js';
 import type { CallState, CellState } from '../runs/run-state.js';
@@ -217,11 +218,13 @@ function printedIn(traces: Trace[]): string {
 /**
  * Puts what nested runs made into the kernel, a folder for each, since their names may be alike.
  */
-async function takeNestedFiles({ run, kernel }: AgentRun, calls: CallRecord[]) {
+async function takeNestedFiles({ run, kernel, setup }: AgentRun, calls: CallRecord[]) {
+  // They are no changes to a workspace.
+  const place = setup.sandbox.workspace ? `${OWN_FOLDER}/` : '';
   const files = calls.flatMap(({ name: folder, call }) =>
     (run.journal.resultOf(call.id)?.files ?? []).map((file) => ({
       ...file,
-      name: `${folder}-${call.id.slice(0, 6)}/${file.name}`,
+      name: `${place}${folder}-${call.id.slice(0, 6)}/${file.name}`,
     })),
   );
   await kernel.put(files);

@@ -3,6 +3,7 @@ import type { StandardSchemaV1 } from '@standard-schema/spec';
 import { isRecord } from '../core/values.js';
 import type { ApprovalHandler } from '../kernel/call-handler.js';
 import type { InputFile } from '../kernel/files.js';
+import type { Changes } from '../kernel/workspace/changes.js';
 import type { ModelOption } from '../models/open-model.js';
 import type { RunResult } from '../runs/events.js';
 import type { TurnEntry } from '../runs/memory.js';
@@ -39,7 +40,7 @@ export interface Job {
   /** For one who has no handler, in place of that of the run above. */
   onApproval?: ApprovalHandler;
   /** What came before, what its model is told about that, and what the other agent said. */
-  handedOver?: { history: TurnEntry[]; note: string; message: string };
+  handedOver?: { history: TurnEntry[]; note: string; message: string; changes?: Changes };
 }
 
 /** The options of an agent's that name others. */

@@ -3,6 +3,7 @@ import { posix } from 'node:path';
 import type { Sandbox } from '../backends/sandbox.js';
 import type { FileInfo } from '../kernel/cell-result.js';
 import { mediaTypeOf, plainFileName, skipUnusableFile } from '../kernel/files.js';
+import { OWN_FOLDER } from '../kernel/workspace/version.js';
 import { canonical } from '../runs/call-ids.js';
 import type { PartState } from '../runs/run-state.js';
 import type { AgentKernel } from './agent-kernel.js';
@@ -28,10 +29,12 @@ export async function rescueTemporaryFiles(
     const data = await ready.readPath(path).catch(skipUnusableFile);
     if (!data) continue;
 
-    const base = posix.basename(path);
+    // It is for the user, but is no change to a workspace.
+    const base = (sandbox.workspace ? `${OWN_FOLDER}/` : '') + posix.basename(path);
     const rival = await ready.readFile(base).catch(skipUnusableFile);
     const isCopied = rival && Buffer.compare(rival, data) === 0;
-    const name = rival && !isCopied ? path.slice(path.lastIndexOf('/tmp/') + 1) : base;
+    const name =
+      rival && !isCopied ? posix.join(base, '..', path.slice(path.lastIndexOf('/tmp/') + 1)) : base;
     if (!isCopied && !(await kernel.put([{ name, data }]))) break;
     rescued.set(path, { name, size: data.length, mediaType: mediaTypeOf(name) });
   }
@@ -48,7 +51,8 @@ function pathsMeant(part: PartState | undefined, sandbox: Sandbox, said: string)
   const isOwn = sandbox.capabilities.includes('confinement');
   const last = part?.lastCell?.result;
   // A folder of the user's is no place for a guess.
-  const unwarned = last?.answer && !sandbox.workDir ? (last.leftOut ?? []) : [];
+  const unwarned =
+    last?.answer && !sandbox.workDir && !sandbox.workspace ? (last.leftOut ?? []) : [];
   const paths = [
     ...((isOwn && said.match(TEMPORARY_PATH)) || []),
     ...written.filter((path) => posix.extname(path) && said.includes(posix.basename(path))),

@@ -6,6 +6,7 @@ import { findTimeZone } from '../core/time-zone.js';
 import { isRecord } from '../core/values.js';
 import { type Backend, CAPABILITIES, JAIL_NAMES } from '../kernel/backend.js';
 import { DEFAULT_DISK_MB, type Limits, limitsSchema, policySchema } from '../kernel/limits.js';
+import { workspaceOption } from '../kernel/workspace/options.js';
 import { type Mount, resolveMounts } from './mounts.js';
 
 /** The names that `backend` may be. */
@@ -94,6 +95,11 @@ export const sandboxOptions = optionsObject({
   packages: listOf(z.string()).default([]),
   /** An interpreter or an environment's folder, with its packages. For `docker`, one inside. */
   python: z.string().min(1).optional(),
+  /**
+   * A folder of which each kernel works on a private copy. What git ignores, and `.env` files, stay
+   * out. Nothing is written to it until changes are applied.
+   */
+  workspace: workspaceOption.optional(),
   /** Host files or folders that code can read in place. A bare path appears as `/mnt/<its name>`. */
   mounts: listOf(mountOption).default([]),
   /**
@@ -130,6 +136,8 @@ export interface SandboxOptions extends z.input<typeof sandboxOptions> {}
 export interface SandboxSettings extends z.output<typeof sandboxOptions> {
   limits: Limits;
   mounts: Mount[];
+  /** Where the copies of a `workspace` are, and how much of `limits.diskMb` was added for one. */
+  baselines?: { folder: string; roomMb: number } | undefined;
   onProgress: ProgressListener;
 }
 
@@ -160,6 +168,9 @@ function conflictIn(options: z.infer<typeof sandboxOptions>): string | undefined
   const badName = names.find((name) => !/^[^=\0]+$/.test(name));
   if (badName !== undefined) return `env: ${JSON.stringify(badName)} is no name for a variable`;
   if (names.includes('TZ')) return 'give the zone as `timeZone`, and not as TZ in `env`';
+  if (workDir && options.workspace) {
+    return 'code works in a `workDir` itself, and in a copy of a `workspace`; give one of them';
+  }
   if (workDir && backend !== 'local' && backend !== 'docker') {
     return 'workDir is for the local and docker backends; others take `mounts` and writeFile';
   }

@@ -10,6 +10,8 @@ import type { Limits, Policy } from '../kernel/limits.js';
 import { QueuedKernel, type QueuedKernelOptions } from '../kernel/queued-kernel.js';
 import { type ChunkStore, hashOf, MemoryChunks } from '../kernel/state/chunks.js';
 import { type KernelState, unpackSnapshot } from '../kernel/state/kernel-state.js';
+import { workspaceSettingsOf } from '../kernel/workspace/options.js';
+import type { Workspace } from '../kernel/workspace/workspace.js';
 import { type AnyTool, isPythonTool } from '../tools/tool.js';
 import { openToolbox } from '../tools/toolbox.js';
 import { checkBackend } from './custom.js';
@@ -58,6 +60,8 @@ export interface Sandbox {
   readonly mounts: readonly Readonly<Mount>[];
   /** The folder of the user's that its kernels work in, if there is one. */
   readonly workDir: string | undefined;
+  /** The real path of the folder that its kernels get a copy of, if there is one. */
+  readonly workspace: string | undefined;
   /** The zone of its kernels' clocks. */
   readonly timeZone: string;
   readonly limits: Readonly<Limits>;
@@ -72,8 +76,12 @@ export interface Sandbox {
 /** Chooses a backend, and installs any packages that are not yet cached. */
 export async function createSandbox(options: SandboxOptions = {}): Promise<Sandbox> {
   const settings = settingsOf(options);
+  const workspace = await openWorkspace(settings);
   const [backend, { quickJs }] = await Promise.all([
-    chooseBackend(settings),
+    chooseBackend(withRoomFor(workspace, settings)).catch(async (error: unknown) => {
+      await workspace?.close();
+      throw error;
+    }),
     import('./quickjs/backend.js'),
   ]);
   const timeZone = settings.timeZone ?? backend.timeZone ?? 'UTC';
@@ -83,14 +91,16 @@ export async function createSandbox(options: SandboxOptions = {}): Promise<Sandb
 
   async function open(
     given: Omit<KernelOptions, 'from'>,
-    origin: Pick<QueuedKernelOptions, 'chunks' | 'from' | 'isDurable' | 'folderId'>,
+    origin: Pick<QueuedKernelOptions, 'chunks' | 'from' | 'isDurable' | 'folderId' | 'workspace'>,
   ): Promise<QueuedKernel> {
     const toolbox = await openToolbox(given.tools ?? []);
     if (closed) throw new CodewrightError('closed', 'This sandbox is closed. Create another.');
 
     const { tools, onApproval } = given;
+    const copy = origin.workspace ?? workspace?.copy(settings.limits.diskMb);
     const kernel: QueuedKernel = new QueuedKernel({
       ...origin,
+      workspace: copy,
       backend,
       scriptBackend: quickJs,
       settings: { ...settings, timeZone, mounts },
@@ -98,7 +108,8 @@ export async function createSandbox(options: SandboxOptions = {}): Promise<Sandb
       pythonTools: tools?.filter(isPythonTool) ?? [],
       onApproval,
       seed: given.seed,
-      openTwin: (chunks, from) => open({ tools, onApproval }, { chunks, from, isDurable: false }),
+      openTwin: (chunks, from) =>
+        open({ tools, onApproval }, { chunks, from, isDurable: false, workspace: copy?.twin() }),
       onClosed: () => kernels.delete(kernel),
     });
     kernels.add(kernel);
@@ -119,6 +130,7 @@ export async function createSandbox(options: SandboxOptions = {}): Promise<Sandb
     packages: backend.packages ?? [],
     mounts,
     workDir: settings.workDir,
+    workspace: workspace?.path,
     timeZone,
     limits: settings.limits,
     policy: settings.policy,
@@ -138,11 +150,31 @@ export async function createSandbox(options: SandboxOptions = {}): Promise<Sandb
       }),
 
     close() {
-      closed ??= Promise.all([...kernels].map((kernel) => kernel.close())).then(() =>
-        backend.close?.(),
-      );
+      closed ??= Promise.all([...kernels].map((kernel) => kernel.close()))
+        .then(() => backend.close?.())
+        .finally(() => workspace?.close());
       return closed;
     },
+  };
+}
+
+async function openWorkspace({ workspace, onProgress }: SandboxSettings) {
+  if (workspace === undefined) return undefined;
+  const { Workspace } = await import('../kernel/workspace/workspace.js');
+  return Workspace.open(workspaceSettingsOf(workspace), onProgress);
+}
+
+/** `limits.diskMb` is for what code writes, so a backend is to have room for a copy beside that. */
+function withRoomFor(workspace: Workspace | undefined, settings: SandboxSettings): SandboxSettings {
+  if (!workspace) return settings;
+  const { limits, backend, container } = settings;
+  const roomMb = workspace.sizeMb;
+  // A container's files count as its memory.
+  const memoryMb = limits.memoryMb + (backend === 'docker' && !container ? roomMb : 0);
+  return {
+    ...settings,
+    limits: { ...limits, memoryMb, diskMb: limits.diskMb + roomMb },
+    baselines: { folder: workspace.baselines, roomMb },
   };
 }
 

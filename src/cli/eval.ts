@@ -14,6 +14,7 @@ import { openResultsLog, type Setup } from '../eval/results-log.js';
 import { agentSolver, directSolver } from '../eval/solvers.js';
 import { summarise } from '../eval/summary.js';
 import { readTaskSet, type Task } from '../eval/task-set.js';
+import { workspaceSettingsOf } from '../kernel/workspace/options.js';
 import { openModel } from '../models/open-model.js';
 import { Exit, interruptible, UsageError } from './exit.js';
 import { type AgentFlags, agentOptionsOf } from './flags.js';
@@ -103,10 +104,11 @@ function choose(all: Task[], flags: EvalFlags): Task[] {
 /** Those of the files that lie in a mount or in the working folder, or all if nothing is confined. */
 function visibleIn(options: SandboxOptions, files: string[]): string[] {
   if (options.backend === 'local') return files;
-  const { mounts, workDir, container } = settingsOf(options);
+  const { mounts, workDir, container, workspace } = settingsOf(options);
   const shared = [
     ...mounts.map(({ source }) => source),
     ...(workDir && !container ? [workDir] : []),
+    ...(workspace ? [workspaceSettingsOf(workspace).path] : []),
   ];
   return files.filter((file) =>
     shared.some((folder) => {

@@ -9,7 +9,8 @@ import type { CellResult } from '../kernel/cell-result.js';
 import type { Output } from '../kernel/cell-run.js';
 import type { CellOptions } from '../kernel/kernel.js';
 import { toLiteral } from '../tools/syntax.js';
-import { failedWith, interruptible, UsageError } from './exit.js';
+import { beside, reviewChanges } from './changes.js';
+import { Exit, failedWith, interruptible, UsageError } from './exit.js';
 import { readSourceText, saveFiles, statusOfSaving } from './files.js';
 import type { SandboxFlags } from './flags.js';
 import type { Session } from './session.js';
@@ -26,7 +27,7 @@ const MARKDOWN = /^(md|markdown|mdx|qmd|rmd)$/i;
 
 /** `codewright exec`. Like `python`, it exits with the code's own status. */
 export async function exec(
-  _: Session,
+  { screen }: Session,
   path: string | undefined,
   flags: ExecFlags,
 ): Promise<number> {
@@ -57,11 +58,16 @@ export async function exec(
     return ended;
   });
 
-  const files = await saveFiles(result.files, flags, randomUUID());
+  const files = await saveFiles(beside(result, flags), flags, randomUUID());
   const { results, category, attempts } = result;
   if (!flags.json) printFailure(result, blocks);
-  else printJson(isDocument ? { ...result, files } : { ...results[0], category, attempts, files });
+  const isFinished = result.exitCode === 0;
+  const { changes, isRefused } = await reviewChanges(result.changes, flags, { screen, isFinished });
+  const made = { files, ...(changes && { changes }) };
+  if (flags.json)
+    printJson({ ...(isDocument ? result : { ...results[0], category, attempts }), ...made });
 
+  if (isRefused) return Exit.failed;
   return result.exitCode === 0 ? statusOfSaving(files) : failedWith(result.exitCode);
 }
 

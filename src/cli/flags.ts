@@ -50,6 +50,10 @@ export interface SandboxFlags
   tools?: string[];
   out?: string;
   mount?: string[];
+  workspace?: string;
+  workspaceInclude?: string[];
+  workspaceExclude?: string[];
+  apply?: boolean;
   env?: string[];
   container?: string;
   allowLanguage?: string[];
@@ -168,10 +172,18 @@ export function sandboxOptionsOf(flags: SandboxFlags): SandboxOptions {
   return {
     ...optionsOf('sandbox', flags),
     mounts: mount?.map(splitMount),
+    workspace: workspaceOf(flags),
     env: env && Object.fromEntries(env.map(splitVariable)),
     container: project && service ? { project, service } : container,
     policy: { languages: denyLanguage ? { deny: denyLanguage } : allowLanguage },
   };
+}
+
+function workspaceOf(flags: SandboxFlags): SandboxOptions['workspace'] {
+  const { workspace: path, workspaceInclude: include, workspaceExclude: exclude } = flags;
+  if (!include && !exclude) return path;
+  if (path !== undefined) return { path, include, exclude };
+  throw new UsageError('--workspace-include and --workspace-exclude go with --workspace.');
 }
 
 function splitVariable(given: string): [name: string, value: string] {
@@ -212,6 +224,9 @@ export const CONFIG_FLAGS = under('Settings:', [
 /** Where code runs, and what it may use. */
 export const SANDBOX_FLAGS = under('Sandbox:', [
   ...flagsOf('sandbox'),
+  new Option('--workspace <folder>', 'work on a private copy of this folder'),
+  repeatable('--workspace-include <pattern>', 'let in these files, though git ignores them'),
+  repeatable('--workspace-exclude <pattern>', 'keep these files out too'),
   repeatable('--env <name=value>', 'an environment variable for the code'),
   repeatable('--tools <module>', 'a TS or JS module that exports tools'),
   repeatable('--allow-language <name>', 'run only code in this language'),

@@ -29,6 +29,7 @@ const SHOW_STEPS = new Option(
 const SHOW_STACK = new Option('--verbose', "show an error's stack");
 const FILE = repeatable('--file <path>', 'give the code a file');
 const OUT = new Option('--out <folder>', 'where to save the files that the code makes');
+const APPLY = new Option('--apply', 'apply the changes to the workspace without asking');
 const CONVERSATION = new Option(
   '--conversation <id>',
   'go on with the conversation of this name, or begin it',
@@ -111,7 +112,7 @@ export function createProgram(): Program {
 }
 
 function addTaskCommands(program: Program): void {
-  const task = [FILE, OUT, CONVERSATION, SHOW_STEPS, ...RECORDS_RUNS];
+  const task = [FILE, OUT, APPLY, CONVERSATION, SHOW_STEPS, ...RECORDS_RUNS];
 
   program
     .add('run', 'solve a task, showing each step, and print the answer', task, JSON_FLAG)
@@ -125,7 +126,7 @@ function addTaskCommands(program: Program): void {
 
   const exec = 'run a script, or the blocks of a Markdown file, in the sandbox with no model';
   program
-    .add('exec', exec, FILE, OUT, SHOW_STEPS, JSON_FLAG, RUNS_CODE)
+    .add('exec', exec, FILE, OUT, APPLY, SHOW_STEPS, JSON_FLAG, RUNS_CODE)
     .argument(
       '[file]',
       'Python, shell, JavaScript, TypeScript or Markdown; without it, or as -, stdin',
@@ -145,7 +146,7 @@ function addTaskCommands(program: Program): void {
 
   const resume = 'go on with a run that was paused, stopped or killed, with its own flags';
   program
-    .add('resume', resume, OUT, SHOW_STEPS, JSON_FLAG, DECISION_FLAGS, RECORDS_RUNS)
+    .add('resume', resume, OUT, APPLY, SHOW_STEPS, JSON_FLAG, DECISION_FLAGS, RECORDS_RUNS)
     .argument('<id>', "the run's id, or its first few characters")
     .runs(async () => (await import('./runs/resume.js')).resume);
 }
@@ -200,6 +201,14 @@ function addRunsCommands(runs: Program): void {
     .add('show <id>', "show a run's steps, and what it waits for", STORE_FLAG, SHOW_STEPS)
     .option('--json', 'print it and its events as one line of JSON')
     .runs(async () => (await load()).showRun);
+
+  runs
+    .add('diff <id>', "print a run's changes to its workspace, for git apply", STORE_FLAG)
+    .runs(async () => (await load()).printChanges);
+
+  runs
+    .add('apply <id>', "apply a run's changes to its workspace", STORE_FLAG)
+    .runs(async () => (await load()).applyChanges);
 
   runs
     .add('delete <id...>', 'delete runs, with their files and turns of conversations', STORE_FLAG)

@@ -2,15 +2,16 @@
 import { registryFolder } from '../config/files.js';
 import { openTeam } from '../config/team.js';
 import type { AgentEvent, RunResult } from '../runs/events.js';
+import { beside, reviewChanges } from './changes.js';
 import { Exit } from './exit.js';
 import { readSourceText, saveFiles, statusOfSaving } from './files.js';
 import { type AgentFlags, agentOptionsOf } from './flags.js';
 import { launchOf, openCommandStore } from './runs/command-store.js';
-import { follow, printPause, resumeCommand } from './runs/follow.js';
+import { commandLine, follow, printPause, resumeCommand } from './runs/follow.js';
 import type { Session } from './session.js';
 import { loadSettings } from './settings.js';
 import { printAnswer, printJson, say } from './terminal/print-result.js';
-import { approvalPrompt } from './terminal/screen.js';
+import { approvalPrompt, type Screen } from './terminal/screen.js';
 
 const WHY_NO_ANSWER = {
   'step-limit':
@@ -63,22 +64,32 @@ export function followAgent(
   return follow(screen, { verbose: flags.verbose, resume }, async (signal, show) => {
     for await (const event of start(signal)) {
       show(event);
-      if (event.type === 'run-end' && !event.parentId) return conclude(event.result, flags);
+      if (event.type === 'run-end' && !event.parentId)
+        return conclude(event.result, flags, { screen, signal });
     }
     return Exit.failed;
   });
 }
 
-async function conclude(result: RunResult, flags: AgentFlags): Promise<number> {
+async function conclude(
+  result: RunResult,
+  flags: AgentFlags,
+  terminal: { screen: Screen; signal: AbortSignal },
+): Promise<number> {
   // A paused run's files are in the store, and may yet change.
   const files =
-    result.status === 'paused' ? [] : await saveFiles(result.files, flags, result.runId);
-  if (flags.json) printJson({ ...result, files });
+    result.status === 'paused' ? [] : await saveFiles(beside(result, flags), flags, result.runId);
+  if (result.status === 'answered' && !flags.json) printAnswer(result.answer);
+  const { changes, isRefused } = await reviewChanges(result.changes, flags, {
+    ...terminal,
+    isFinished: result.status === 'answered',
+    later: commandLine(['runs', 'apply', result.runId], { store: flags.store }),
+  });
+  if (flags.json) printJson({ ...result, files, ...(changes && { changes }) });
 
   switch (result.status) {
     case 'answered':
-      if (!flags.json) printAnswer(result.answer);
-      return statusOfSaving(files);
+      return isRefused ? Exit.failed : statusOfSaving(files);
     case 'paused':
       printPause(result.approvals, resumeCommand(result.runId, flags));
       return Exit.paused;

@@ -7,6 +7,7 @@ import { findConfig, loadEnvFile, readEnvFile } from '../config/files.js';
 import { mergeSandbox, sandboxOf } from '../config/merge-sandbox.js';
 import { localTimeZone } from '../core/time-zone.js';
 import type { Tool } from '../tools/tool.js';
+import { UsageError } from './exit.js';
 import { checkOutFolder } from './files.js';
 import { type SandboxFlags, sandboxOptionsOf } from './flags.js';
 
@@ -14,6 +15,10 @@ import { type SandboxFlags, sandboxOptionsOf } from './flags.js';
 export async function loadSettings(flags: SandboxFlags) {
   const config = await loadConfig(flags);
   const settings = { config, sandbox: sandboxUnder(config, flags), tools: await loadTools(flags) };
+  const hasAgents = config.agents !== undefined;
+  if (flags.apply && !settings.sandbox.workspace && !hasAgents) {
+    throw new UsageError('--apply needs a workspace, such as --workspace .');
+  }
   await checkOutFolder(flags.out);
   return settings;
 }

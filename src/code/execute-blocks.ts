@@ -13,6 +13,7 @@ import {
   type OutputFile,
 } from '../kernel/files.js';
 import { type CellOptions, cellOptions, type Kernel } from '../kernel/kernel.js';
+import type { Changes } from '../kernel/workspace/changes.js';
 import type { CodeBlock } from './extract-code.js';
 import { type Block, runBlock } from './run-block.js';
 
@@ -40,6 +41,8 @@ export interface BlocksResult {
   category?: FailureCategory;
   /** The files that the blocks saved, made or changed, as they stood at the end. */
   files: OutputFile[];
+  /** With a `workspace`: what the blocks changed in it. */
+  changes?: Changes;
   /** 1, and 1 more for each retry. */
   attempts: number;
   durationMs: number;
@@ -124,7 +127,14 @@ export async function executeWith(
       kernel && sandbox
         ? await collectFiles(kernel, made, sandbox.limits).catch(unlessInfrastructure)
         : [];
-    return { ...summaryOf(results), files, attempts, durationMs: performance.now() - started };
+    const changes = sandbox?.workspace ? await kernel?.changes() : undefined;
+    return {
+      ...summaryOf(results),
+      files,
+      ...(changes && { changes }),
+      attempts,
+      durationMs: performance.now() - started,
+    };
   } finally {
     await (isSandbox(given) ? kernel : sandbox)?.close();
   }

@@ -1,4 +1,5 @@
 import type { SandboxOptions } from '../backends/options.js';
+import { workspaceSettingsOf } from '../kernel/workspace/options.js';
 import type { SharedConfig } from './config.js';
 
 /** Where code runs: a backend, or `container` for one that is running already. */
@@ -25,11 +26,15 @@ export function sandboxOf(...levels: SharedConfig[]): SandboxOptions {
     .reduce(mergeSandbox, {});
 }
 
-/** Limits, policy and variables merge field by field, and lists are replaced. */
+/** Limits, policy, variables and the workspace merge field by field, and lists are replaced. */
 export function mergeSandbox(base: SandboxOptions, over: SandboxOptions): SandboxOptions {
   return {
     ...overlay(overlay<SandboxOptions>({}, keptFrom(base, over)), over),
     ...(base.env && { env: overlay(base.env, over.env) }),
+    ...(typeof base.workspace === 'object' &&
+      over.workspace && {
+        workspace: overlay(base.workspace, workspaceSettingsOf(over.workspace)),
+      }),
     limits: overlay(base.limits ?? {}, over.limits),
     policy: overlay(base.policy ?? {}, over.policy),
   };

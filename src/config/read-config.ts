@@ -143,7 +143,9 @@ function resolvePaths(config: Config, folder: string): void {
     if (!sandbox) return;
 
     const place = placeOf(sandboxOf(config, level));
-    const { python, workDir } = sandbox;
+    const { python, workDir, workspace } = sandbox;
+    if (typeof workspace === 'string') sandbox.workspace = absolute(workspace);
+    else if (workspace) workspace.path = absolute(workspace.path);
     sandbox.mounts &&= sandbox.mounts.map((mount) =>
       typeof mount === 'string' ? absolute(mount) : { ...mount, source: absolute(mount.source) },
     );

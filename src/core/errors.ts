@@ -43,6 +43,8 @@ export const ERRORS = {
   'backend-unsupported': misuse(400),
   /** A path cannot be mounted or used as the working folder. */
   'mount-failed': misuse(400),
+  /** Changes were not applied, as one of their files has changed in the workspace meanwhile. */
+  'workspace-conflict': failure(409),
   /** A kernel could not be started, or broke the protocol. */
   'sandbox-failed': failure(),
   /** A Python package could not be installed. */

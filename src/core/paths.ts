@@ -17,6 +17,9 @@ export function inHome(...names: string[]): string {
   return join(process.env.CODEWRIGHT_HOME || '.codewright', ...names);
 }
 
+/** The files of the stores that this process has opened. No workspace takes those in. */
+export const storePaths = new Set<string>();
+
 /** Where snapshots and models are kept: `CODEWRIGHT_CACHE`, else the OS's cache folder. */
 export function cacheFolder(): string {
   const { CODEWRIGHT_CACHE, XDG_CACHE_HOME, LOCALAPPDATA } = process.env;

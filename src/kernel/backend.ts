@@ -32,6 +32,8 @@ export interface Backend {
   readonly resetsInPlace?: boolean;
   /** Whether a cell can take down what holds the files, so that the host should keep copies. */
   readonly filesAreFragile?: boolean;
+  /** Whether a new runner finds the request's `baseline` in its folder. Default: it is sent the files. */
+  readonly hasOverlay?: boolean;
   /** About how much memory a kernel takes before it holds anything. Default: 32. */
   readonly idleMb?: number;
 }
@@ -52,6 +54,8 @@ export interface LaunchRequest {
    * name is taken. A saved kernel's variables may hold its old paths.
    */
   folderId?: string | undefined;
+  /** For a backend that `hasOverlay`: twelve hex digits that name a copy of the workspace. */
+  baseline?: string | undefined;
 }
 
 /** The byte stream to a runner that was just started. */

@@ -10,6 +10,7 @@ import type { ToolUpdate } from './protocol.js';
 import type { News } from './python-session.js';
 import type { KernelState } from './state/kernel-state.js';
 import type { ToolUse } from './tool-calls.js';
+import type { Changes } from './workspace/changes.js';
 
 /** A session with its own variables and files. Its methods take effect in call order. */
 export interface Kernel {
@@ -18,6 +19,8 @@ export interface Kernel {
   /** Writes a file in the working folder. Text is written as UTF-8. */
   writeFile(name: string, data: Uint8Array | string): Promise<void>;
   readFile(name: string): Promise<Uint8Array>;
+  /** What it has changed in its copy of the sandbox's `workspace`, and the host has yet to get. */
+  changes(): Promise<Changes>;
   /** Saves its variables and files, for `sandbox.open({ from })`. */
   snapshot(): Promise<Snapshot>;
   /** Opens another kernel with the same variables, files and tools. They share nothing after that. */
@@ -76,6 +79,10 @@ export interface RunKernel extends Kernel {
   readPath(path: string): Promise<Uint8Array>;
   /** Like `writeFile`, for bytes that will not change. Those that are `isStored` are in `chunks`. */
   putFile(name: string, data: Uint8Array, options: { isStored: boolean }): Promise<void>;
+  /** Puts another kernel's changes in the place of its own. False if they are another folder's. */
+  adopt(changes: Changes): Promise<boolean>;
+  /** Whether the workspace has changed on the host since this kernel got its copy. */
+  isBehind(): Promise<boolean>;
   /** Its cells' variables, oldest first. Python's have their types, as in `df (DataFrame)`. */
   listVariables(): Promise<string[]>;
   /** Saves its state into its chunk store. */

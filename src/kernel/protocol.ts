@@ -37,6 +37,16 @@ export interface RunRequest {
   answerShape?: Shape;
 }
 
+/** What a name in a workspace is to hold. With a `mode` of 0, a file is removed. */
+export interface WrittenEdit {
+  name: string;
+  mode: number;
+  /** Of its part of the payload, which is a file's bytes or a link's target. */
+  size: number;
+  /** These bytes go after those that the file has. */
+  continues?: boolean;
+}
+
 /** Answered by the runner, which is the same on every backend. */
 export type RunnerRequest =
   /** Without a `seed`, Python draws its own. */
@@ -53,6 +63,8 @@ export type RunnerRequest =
       mounts?: string[];
       /** False for a folder of the user's, which is never saved. */
       ownsFolder?: boolean;
+      /** The payload is then what any earlier runner in this folder gave for `seal-workspace`. */
+      hasWorkspace?: boolean;
       recordsReadings?: boolean;
     }
   | RunRequest
@@ -75,6 +87,9 @@ export type RunnerRequest =
   /** Carries a request that changes nothing into a cell that waits. It is ignored if that has ended. */
   | { type: 'pause'; request?: RunnerRequest }
   | { type: 'list-changes' | 'list-variables' }
+  /** `seal-workspace` takes the folder for its baseline. The answers are in the payload of `done`. */
+  | { type: 'seal-workspace' | 'list-edits' }
+  | { type: 'write-edits'; edits: WrittenEdit[] }
   | { type: 'read-file'; name: string; offset: number; size: number }
   | { type: 'write-file'; name: string; first: boolean; last: boolean };
 

@@ -1,3 +1,4 @@
+import { CodewrightError } from '../core/errors.js';
 import { definitionOf, type PythonTool } from '../tools/tool.js';
 import type { Toolbox } from '../tools/toolbox.js';
 import type { Backend, ScriptBackend } from './backend.js';
@@ -10,7 +11,9 @@ import { changesIn, type FileChanges, NO_CHANGES, type RunnerRequest } from './p
 import { type ChunkStore, chunksOf, hashOf } from './state/chunks.js';
 import { beginSave, converse, doesNotFit, load, type SavedPython } from './state/exchange.js';
 import type { PythonState } from './state/kernel-state.js';
-import { filesIn, WorkingFolder } from './working-folder.js';
+import { filesIn, type Requester, WorkingFolder } from './working-folder.js';
+import type { Changes } from './workspace/changes.js';
+import type { WorkspaceCopy } from './workspace/copy.js';
 
 /** What a kernel's sessions are made from. */
 export interface SessionOptions {
@@ -31,6 +34,8 @@ export interface SessionOptions {
   /** Names its folder, until a saved state does. */
   folderId?: string | undefined;
   chunks: ChunkStore;
+  /** What its working folder begins as. Only its edits to that are saved. */
+  workspace?: WorkspaceCopy | undefined;
   /** Its owner saves it after every cell, and may run a cell again that was cut off. */
   isDurable: boolean;
   /** Aborts when the kernel is closed. */
@@ -65,6 +70,7 @@ export class PythonSession {
   saved: PythonState | undefined;
   readonly folder: WorkingFolder;
   readonly #options: SessionOptions;
+  readonly #keepsCopies: boolean;
   #connection: Connection | undefined;
   #cell: CellRun | undefined;
   /** Nothing has changed since `saved`. */
@@ -79,9 +85,9 @@ export class PythonSession {
   constructor(options: SessionOptions) {
     this.#options = options;
     const maxBytes = options.settings.limits.diskMb * 2 ** 20;
-    const keepsCopies = Boolean(options.backend.filesAreFragile) && !options.isDurable;
+    this.#keepsCopies = Boolean(options.backend.filesAreFragile) && !options.isDurable;
     this.folder = new WorkingFolder({
-      keepsCopies,
+      keepsCopies: this.#keepsCopies && !options.workspace,
       maxBytes,
       isUsers: Boolean(options.settings.workDir),
     });
@@ -138,6 +144,7 @@ export class PythonSession {
     const changed = report?.files ?? (await this.#recover(connection, result.state, before));
     const { files, leftOut } = await this.folder.noteChanges(changed, connection);
     leftOut.push(...(report?.temporaryFiles ?? []).map((name) => ({ name, reason: OUTSIDE })));
+    await this.#mirrorWorkspace(connection);
     if (!connection.isOpen) await this.#recoverWhole(result, before);
 
     // Before its first cell, a kernel was just what a new runner is.
@@ -165,11 +172,13 @@ export class PythonSession {
       const connection = await this.connect();
       const saving = this.#saving();
       const request = { ...saving.request, skip };
-      const outcome = await converse(connection, request, saving.listen).catch((error: unknown) => {
-        // A runner that is new has nothing in it that could have caused this.
-        if (!(error instanceof KernelGoneError) || !this.#hasState) throw error;
-        return undefined;
-      });
+      const outcome = await this.#saveWith(connection, request, saving.listen).catch(
+        (error: unknown) => {
+          // A runner that is new has nothing in it that could have caused this.
+          if (!(error instanceof KernelGoneError) || !this.#hasState) throw error;
+          return undefined;
+        },
+      );
       saving.throwIfFailed();
       if (!outcome) continue;
       if (!('type' in outcome)) return this.#remember(outcome);
@@ -190,15 +199,26 @@ export class PythonSession {
   async saveInCell(): Promise<SavedInCell | undefined> {
     const cell = this.#cell;
     const saving = this.#saving();
-    const python = await cell?.interject({ type: 'pause', request: saving.request }, saving.listen);
+    const variables = await cell?.interject(
+      { type: 'pause', request: saving.request },
+      saving.listen,
+    );
     saving.throwIfFailed();
-    if (!python) return undefined;
-    this.#known = python.chunks;
+    if (!variables) return undefined;
 
+    let isLate = false;
     const ask = async (request: RunnerRequest) => {
       const pause = { type: 'pause', request } as const;
-      return (await cell?.interject(pause, (reply, payload) => ({ reply, payload }))) ?? TOO_LATE;
+      const reply = await cell?.interject(pause, (reply, payload) => ({ reply, payload }));
+      isLate ||= !reply;
+      return reply ?? TOO_LATE;
     };
+    const python = await this.#withEdits(variables, { request: ask }).catch((error: unknown) => {
+      if (!isLate) throw error;
+    });
+    if (!python || isLate) return undefined;
+    this.#known = python.chunks;
+
     const { changed } = changesIn((await ask({ type: 'list-changes' })).reply);
     const readFile = (name: string) => this.folder.read({ request: ask }, name);
     return {
@@ -216,13 +236,31 @@ export class PythonSession {
 
   /** A file that `isStored` has its chunks in the store already. */
   async writeFile(name: string, data: Uint8Array, { isStored = false } = {}): Promise<void> {
-    await this.folder.write(await this.connect(), name, data);
+    const connection = await this.connect();
+    await this.folder.write(connection, name, data);
     this.#isSaved = false;
+    await this.#mirrorWorkspace(connection);
     if (isStored) this.#known = [...this.#known, ...chunksOf(data).map(hashOf)];
   }
 
   async readFile(name: string): Promise<Uint8Array> {
     return this.folder.read(await this.connect(), name);
+  }
+
+  async changes(): Promise<Changes> {
+    const { workspace } = this.#options;
+    if (!workspace) throw needsWorkspace('kernel.changes: this sandbox has no `workspace`');
+    await this.wake();
+    return workspace.changes(await this.connect());
+  }
+
+  async adopt(changes: Changes): Promise<boolean> {
+    const connection = await this.connect();
+    if (!(await this.#options.workspace?.adopt(connection, changes))) return false;
+    this.#isSaved = false;
+    await this.folder.noteChanges(await listChanges(connection), connection);
+    await this.#mirrorWorkspace(connection);
+    return true;
   }
 
   async listVariables(): Promise<string[]> {
@@ -240,7 +278,8 @@ export class PythonSession {
     if (state) this.#remember(state);
 
     const connection = this.#connection;
-    if (state || !this.#options.backend.resetsInPlace) connection?.kill('it was reset');
+    const { backend, workspace } = this.#options;
+    if (state || workspace || !backend.resetsInPlace) connection?.kill('it was reset');
     if (!connection?.isOpen) return connection?.closed;
 
     try {
@@ -269,23 +308,56 @@ export class PythonSession {
     return beginSave(this.#options.chunks, this.#known, this.#options.settings.limits);
   }
 
+  async #saveWith(...exchange: Parameters<typeof converse<SavedPython>>) {
+    const outcome = await converse(...exchange);
+    return 'type' in outcome ? outcome : this.#withEdits(outcome, exchange[0]);
+  }
+
+  /** The runner saves all but a workspace. */
+  async #withEdits(python: SavedPython, kernel: Requester): Promise<SavedPython> {
+    const { workspace, chunks } = this.#options;
+    if (!workspace) return python;
+    const known = new Set(this.#known);
+    const edits = await workspace.save(kernel, chunks, (hash) => known.has(hash));
+    return {
+      ...python,
+      workspace: edits.index,
+      chunks: [...new Set([...python.chunks, ...edits.chunks])],
+      dropped: [...python.dropped, ...edits.dropped],
+    };
+  }
+
+  async #mirrorWorkspace(connection: Connection): Promise<void> {
+    if (!this.#keepsCopies || !connection.isOpen) return;
+    await this.#options.workspace?.mirror(connection).catch((error: unknown) => {
+      if (!isKernelsOwn(error)) throw error;
+    });
+  }
+
   async #start(): Promise<Connection> {
-    const { backend, settings, closing, chunks } = this.#options;
+    const { backend, settings, closing, chunks, workspace } = this.#options;
     await this.#connection?.closed;
     closing.throwIfAborted();
 
     const { saved } = this;
     const folderId = FOLDER_ID.exec(saved?.folder ?? '')?.[1] ?? this.#options.folderId;
-    const request = { limits: settings.limits, signal: closing, folderId };
+    if (saved?.workspace && !workspace)
+      throw needsWorkspace('That state was saved in a `workspace`');
+    const baseline = (await workspace?.baseline())?.id;
+    const request = { limits: settings.limits, signal: closing, folderId, baseline };
     const connection = new Connection(await backend.launch(request));
     this.#connection = connection;
     if (closing.aborted) connection.kill('it was closed');
+    if (workspace) workspace.seal = new Uint8Array();
     const found = await this.#configure(connection);
+    const isCopyNewer = !saved || (!this.#isSaved && this.#keepsCopies);
+    if (workspace)
+      await this.#fillWorkspace(connection, workspace, isCopyNewer ? undefined : saved);
 
     // The host's copies of the files are newer than a state that has been left behind.
-    if (!saved || (!this.#isSaved && this.folder.keepsCopies)) {
+    if (isCopyNewer) {
       await this.folder.putBack(connection);
-      this.folder.noteFound(found);
+      this.folder.noteFound(workspace ? await listChanges(connection) : found);
       return connection;
     }
     try {
@@ -302,11 +374,25 @@ export class PythonSession {
     }
   }
 
+  async #fillWorkspace(connection: Connection, workspace: WorkspaceCopy, saved?: PythonState) {
+    const { backend, chunks } = this.#options;
+    try {
+      await workspace.fill(connection, { isThere: Boolean(backend.hasOverlay) });
+      if (!saved) await workspace.putBack(connection);
+      if (!saved?.workspace) return;
+      this.#news.dropped.push(...(await workspace.load(connection, chunks, saved.workspace)));
+    } catch (error) {
+      connection.kill('it could not be given its workspace');
+      throw error;
+    }
+  }
+
   /** Sets up a new runner, and gives all the files that it finds. */
   async #configure(connection: Connection): Promise<FileChanges> {
     const { toolbox, settings, backend, seed, pythonTools, isDurable } = this.#options;
     const tools = [...toolbox.values()].map(({ binding }) => binding);
-    const { reply } = await connection.request({
+    const { workspace } = this.#options;
+    const request: RunnerRequest = {
       type: 'configure',
       tools,
       policy: settings.policy,
@@ -317,8 +403,10 @@ export class PythonSession {
       pythonTools: pythonTools.map(definitionOf),
       mounts: settings.mounts?.map(({ target }) => target),
       ownsFolder: !settings.workDir,
+      hasWorkspace: workspace !== undefined,
       recordsReadings: isDurable,
-    });
+    };
+    const { reply } = await connection.request(request, ...(workspace ? [workspace.seal] : []));
     return changesIn(reply);
   }
 
@@ -367,13 +455,18 @@ export class PythonSession {
       });
     }
 
-    if (!error || settings.workDir || (!this.#isSaved && this.folder.wouldSurvive)) return;
+    const wouldSurvive = this.#options.workspace ? this.#keepsCopies : this.folder.wouldSurvive;
+    if (!error || settings.workDir || (!this.#isSaved && wouldSurvive)) return;
     const note = this.#isSaved
       ? 'The files in the working folder are as they were before this cell.'
       : 'The files in the working folder may be gone too.';
     error.message += `. ${note}`;
     error.traceback += `${note}\n`;
   }
+}
+
+function needsWorkspace(problem: string): CodewrightError {
+  return new CodewrightError('invalid-option', `${problem}. Create the sandbox with one.`);
 }
 
 async function listChanges(connection: Connection): Promise<FileChanges> {

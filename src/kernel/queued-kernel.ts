@@ -27,6 +27,7 @@ import {
   writeState,
 } from './state/kernel-state.js';
 import type { ToolUse } from './tool-calls.js';
+import type { Changes } from './workspace/changes.js';
 
 const MAX_CODE_CHARS = 4 * 1024 * 1024;
 const DEFAULT_IDLE_MB = 32;
@@ -121,6 +122,18 @@ export class QueuedKernel implements RunKernel {
     return this.#enqueue(() => this.#python.writeFile(name, data, options));
   }
 
+  changes(): Promise<Changes> {
+    return this.#enqueue(() => this.#python.changes());
+  }
+
+  adopt(changes: Changes): Promise<boolean> {
+    return this.#enqueue(() => this.#python.adopt(changes));
+  }
+
+  isBehind(): Promise<boolean> {
+    return this.#enqueue(async () => (await this.#options.workspace?.isBehind()) ?? false);
+  }
+
   snapshot(): Promise<Snapshot> {
     return this.#enqueue(async () => {
       const { state, dropped } = this.#combine(await this.#python.save());
@@ -167,7 +180,7 @@ export class QueuedKernel implements RunKernel {
   }
 
   reset(): Promise<void> {
-    return this.#enqueue(() => this.#begin());
+    return this.#enqueue(() => this.#begin().then(() => this.#options.workspace?.release()));
   }
 
   close(): Promise<void> {
@@ -179,6 +192,7 @@ export class QueuedKernel implements RunKernel {
     this.#closing.abort(new CodewrightError('closed', 'This kernel is closed. Open another.'));
     await Promise.all([this.#python.close(), this.#scripts.reset()]);
     await this.#last;
+    await this.#options.workspace?.release();
     this.#options.onClosed();
   }
 

@@ -6,7 +6,7 @@ import { mediaTypeOf, plainFileName, tooLarge } from './files.js';
 import { changesIn, type FileChanges, type RunnerRequest } from './protocol.js';
 
 /** What takes a request to a runner, and gives its one reply. */
-interface Requester {
+export interface Requester {
   request(message: RunnerRequest, ...payload: Uint8Array[]): Promise<Reply>;
 }
 
@@ -62,22 +62,8 @@ export class WorkingFolder {
     }
   }
 
-  /** Reads a file. A sparse or endless one is refused past `maxBytes`. */
-  async read(connection: Requester, name: string, maxBytes = this.#maxBytes): Promise<Uint8Array> {
-    const read = async (offset: number, size: number) =>
-      (await transfer(connection, { type: 'read-file', name, offset, size })).payload;
-    const chunks: Buffer[] = [];
-    let size = 0;
-    do {
-      // One byte from past the limit saves reading all that comes before it.
-      if (chunks.length === 1 && (await read(maxBytes, 1)).length > 0)
-        throw tooLarge(name, maxBytes);
-      const chunk = await read(size, CHUNK_BYTES);
-      chunks.push(chunk);
-      size += chunk.length;
-      if (size > maxBytes) throw tooLarge(name, maxBytes);
-    } while (chunks.at(-1)?.length === CHUNK_BYTES);
-    return new Uint8Array(Buffer.concat(chunks));
+  read(connection: Requester, name: string, maxBytes = this.#maxBytes): Promise<Uint8Array> {
+    return readFrom(connection, name, maxBytes);
   }
 
   /** Takes in what a cell did, and gives the files that it made or changed. */
@@ -146,6 +132,27 @@ export class WorkingFolder {
       this.#files.set(name, { size, stamp, copy });
     }
   }
+}
+
+/** Reads a file. A sparse or endless one is refused past `maxBytes`. */
+export async function readFrom(
+  connection: Requester,
+  name: string,
+  maxBytes: number,
+): Promise<Uint8Array> {
+  const read = async (offset: number, size: number) =>
+    (await transfer(connection, { type: 'read-file', name, offset, size })).payload;
+  const chunks: Buffer[] = [];
+  let size = 0;
+  do {
+    // One byte from past the limit saves reading all that comes before it.
+    if (chunks.length === 1 && (await read(maxBytes, 1)).length > 0) throw tooLarge(name, maxBytes);
+    const chunk = await read(size, CHUNK_BYTES);
+    chunks.push(chunk);
+    size += chunk.length;
+    if (size > maxBytes) throw tooLarge(name, maxBytes);
+  } while (chunks.at(-1)?.length === CHUNK_BYTES);
+  return new Uint8Array(Buffer.concat(chunks));
 }
 
 /** Those of a kernel's files whose names the host accepts. */

@@ -4,6 +4,7 @@ import type { Decision, ToolCall, ToolResult } from '../kernel/call-handler.js';
 import type { CellResult, Display, Dropped } from '../kernel/cell-result.js';
 import type { Output } from '../kernel/cell-run.js';
 import type { OutputFile } from '../kernel/files.js';
+import type { Changes } from '../kernel/workspace/changes.js';
 import type { Reply, Usage } from '../models/model.js';
 
 /** Why a run ended. A paused one waits in the store for decisions on its `approvals`. */
@@ -34,6 +35,8 @@ export type RunResult<Answer = unknown> = Ending<Answer> & {
   files: OutputFile[];
   /** Any that it wrote and that are not among those, such as files in `/tmp`, and why. */
   leftOut?: Dropped[];
+  /** With a `workspace`, and unless it is paused: what is yet to be applied, with earlier turns' work. */
+  changes?: Changes;
 };
 
 /** An event, before it is given its place in a run. */

@@ -1,6 +1,7 @@
 import type * as z from 'zod';
 import { CodewrightError } from '../core/errors.js';
 import type { Decision, ToolCall } from '../kernel/call-handler.js';
+import { type Changes, packChanges, unpackChanges } from '../kernel/workspace/changes.js';
 import type { AnyEventBody, Origin, RunEvent, RunResult, WorkflowResult } from './events.js';
 import { RunState } from './run-state.js';
 import { filesIn, type RunReader, type RunStorage, type RunWriter } from './storage.js';
@@ -31,6 +32,8 @@ export interface Keeping {
 // Nothing depends on these until the next event, so they are committed with that one.
 const CAN_WAIT = ['text-delta', 'output', 'display', 'cell-start'];
 const MAX_WAITING = 500;
+// No file of a kernel's can have this name.
+const CHANGES_FILE = '/changes';
 
 /** The events of one run and of all those nested in it: numbered, stored, and then passed on. */
 export class Journal {
@@ -87,6 +90,11 @@ export class Journal {
       this.#endedHere.add(runId);
       this.state.forgetCells(runId);
       writer?.addFiles(runId, 'result', result.files);
+      if (result.changes) {
+        writer?.addFiles(runId, 'changes', [
+          { name: CHANGES_FILE, data: packChanges(result.changes) },
+        ]);
+      }
       if (parentId !== undefined) writer?.dropStates(runId);
     }
     writer?.addEvent(withoutBytes(event));
@@ -107,7 +115,7 @@ export class Journal {
       const message = `The file ${JSON.stringify(file.name)}, which an agent made before this run was cut off, was not kept. Run it again.`;
       throw new CodewrightError('state-gone', message);
     });
-    return { ...result, files };
+    return { ...result, files, ...(result.changes && { changes: changesOf(this.reader, runId) }) };
   }
 
   /** Journals those of the decisions whose calls still wait for one. */
@@ -154,10 +162,18 @@ export function recordsIn<Shape>(
   });
 }
 
-/** A result's files are kept apart from its event. */
+/** The changes to a workspace that a part ended with, if it had one. */
+export function changesOf(reader: RunReader, part: string): Changes | undefined {
+  const file = reader.file(CHANGES_FILE, { part, slot: 'changes' });
+  return file && unpackChanges(file.data);
+}
+
+/** A result's files and changes are kept apart from its event. */
 function withoutBytes(event: Extract<RunEvent, { type: 'run-end' }>): RunEvent {
   if ('workflow' in event) return event;
   const files = event.result.files.map(({ data: _, ...file }) => file);
   // A stored event has this shape, and `resultOf` puts the bytes back.
-  return { ...event, result: { ...event.result, files: files as RunResult['files'] } };
+  const result = { ...event.result, files: files as RunResult['files'] };
+  if (result.changes) result.changes = { files: result.changes.files } as Changes;
+  return { ...event, result };
 }

@@ -165,8 +165,8 @@ export interface StoredFile {
   data: Uint8Array;
 }
 
-/** Which of a run's files: those that it was given, got after its last cell (as from a handoff), ended with, or made in a cell. */
-export type FileSlot = 'input' | 'handoff' | 'result' | number;
+/** Which of a run's files: those that it was given, got after its last cell (as from a handoff), ended with, or made in a cell. `changes` has its changes to a workspace, as one file. */
+export type FileSlot = 'input' | 'handoff' | 'result' | 'changes' | number;
 
 /** Every kind of {@link StateMark}. */
 export const STATE_KINDS = ['start', 'cell', 'pause', 'stop', 'lost'] as const;

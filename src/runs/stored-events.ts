@@ -3,6 +3,7 @@ import * as z from 'zod';
 import { usageSchema } from '../core/usage-schema.js';
 import { decodeValue, encodeValue, isRecord } from '../core/values.js';
 import type { OutputFile } from '../kernel/files.js';
+import type { Changes } from '../kernel/workspace/changes.js';
 import type { RunEvent } from './events.js';
 import { nativeCall } from './memory.js';
 
@@ -34,6 +35,11 @@ const cellResult = z.object({
   durationMs: z.number(),
 });
 
+/** Checks what a stored event has of a run's changes. */
+export const changedFiles = z.object({
+  files: z.array(z.object({ name: text, kind: z.enum(['added', 'changed', 'removed']) })),
+});
+
 const totals = {
   runId: text,
   steps: z.int(),
@@ -41,6 +47,8 @@ const totals = {
   // A store keeps the bytes apart, and `Journal.resultOf` puts them back.
   files: z.array(z.custom<OutputFile>((file) => fileInfo.safeParse(file).success)),
   leftOut: dropped.optional(),
+  // Likewise, an event has only their `files`.
+  changes: z.custom<Changes>((changes) => changedFiles.safeParse(changes).success).optional(),
 };
 
 const runResult = z.union([

@@ -14,7 +14,12 @@ import { openApiDocument, routerFor } from './openapi.js';
 import { type ApiOptions, apiOptions, limitsSchema } from './options.js';
 import { Refusal, refusalOf } from './refusal.js';
 import { addEventRoutes, createNodeOptions, type NodeOptions } from './routes/events.js';
-import { addConversationRoutes, addRunRoutes, addWorkflowRoutes } from './routes/runs.js';
+import {
+  addChangesRoutes,
+  addConversationRoutes,
+  addRunRoutes,
+  addWorkflowRoutes,
+} from './routes/runs.js';
 import { addToolRoutes } from './routes/tools.js';
 import { Runs } from './runs.js';
 
@@ -50,6 +55,7 @@ export function createApi(options: ApiOptions): Api {
   addConsole(app);
   const route = routerFor(app, limits);
   addRunRoutes(route, runs);
+  addChangesRoutes(route, runs);
   addEventRoutes(route, runs);
   addConversationRoutes(route, runs, memory);
   addToolRoutes(route, settings.registry);

@@ -4,6 +4,7 @@ import * as z from 'zod';
 import { usageSchema } from '../core/usage-schema.js';
 import { RunState } from '../runs/run-state.js';
 import { RUN_STATUSES, type RunReader, type RunSummary } from '../runs/storage.js';
+import { changedFiles } from '../runs/stored-events.js';
 import { loadSchema } from '../tools/schema.js';
 import { graphOf } from '../workflow/definition.js';
 import { type Graph, pathsOf } from '../workflow/graph.js';
@@ -56,12 +57,21 @@ export const runReport = z
     usage: usageSchema.optional(),
     files: z.array(z.object({ name: z.string(), size: z.int(), mediaType: z.string() })).optional(),
     leftOut: z.array(z.object({ name: z.string(), reason: z.string() })).optional(),
+    changes: changedFiles.optional(),
     approvals: z.array(approval).optional(),
     results: z.record(z.string(), z.unknown()).optional(),
     phases: z.record(z.string(), phaseStatus).optional(),
     graph: z.array(phaseNode).optional(),
   })
   .meta({ id: 'Run' });
+
+/** What a run has changed in its workspace. */
+export const changesReport = changedFiles
+  .extend({
+    diff: z.string().describe('Text that `git apply` takes.'),
+    leftOut: z.array(z.object({ name: z.string(), reason: z.string() })),
+  })
+  .meta({ id: 'Changes' });
 
 /** A workflow that is served. */
 export const workflowInfo = z

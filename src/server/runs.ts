@@ -4,6 +4,8 @@ import { CodewrightError, messageOf } from '../core/errors.js';
 import { suggest } from '../core/options.js';
 import { truncate } from '../core/text.js';
 import type { Decision } from '../kernel/call-handler.js';
+import type { Changes } from '../kernel/workspace/changes.js';
+import { changesOf } from '../runs/journal.js';
 import { leaveDecisions, takeOver } from '../runs/resume.js';
 import { isResumable } from '../runs/run-state.js';
 import type { RunFilter, RunStorage } from '../runs/storage.js';
@@ -150,6 +152,15 @@ export class Runs {
     if (file) return file.data;
     const message = `That run has no file ${JSON.stringify(name)}. Its result and its cell-end events list those that it has.`;
     throw new Refusal(404, 'file-not-found', message);
+  }
+
+  /** Those of the run itself, or of one that is nested in it. */
+  changes(runId: string, { run = runId }: { run?: string }): Changes {
+    const changes = changesOf(this.storage.read(this.heading(runId).runId), run);
+    if (changes) return changes;
+    const message =
+      'That run has no changes. Its agent needs a `workspace`, and the run must have ended.';
+    throw new Refusal(404, 'changes-not-found', message);
   }
 
   /** The workflow that can go on with a run, or nothing for the agent. Throws if neither can. */

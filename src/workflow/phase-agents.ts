@@ -71,7 +71,12 @@ export class PhaseAgents {
     const running = this.#ask(asked, task, options).finally(() => this.#running.delete(running));
     this.#running.add(running);
     // It has passed the schema that `Answer` is inferred from.
-    return running.then(({ answer, files, usage }) => ({ answer: answer as Answer, files, usage }));
+    return running.then(({ answer, files, usage, changes }) => ({
+      answer: answer as Answer,
+      files,
+      usage,
+      ...(changes && { changes }),
+    }));
   };
 
   readonly channel = (task: string): OpenChannel => {

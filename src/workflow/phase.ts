@@ -2,6 +2,7 @@
 import type { Agent } from '../agent/agent.js';
 import type { RunOptions } from '../agent/options.js';
 import type { OutputFile } from '../kernel/files.js';
+import type { Changes } from '../kernel/workspace/changes.js';
 import type { Usage } from '../models/model.js';
 
 /** What `when`, `over` and a nested workflow's `input` are given. */
@@ -31,7 +32,7 @@ export interface PhaseContext<Input = unknown, Results = unknown, Resources = un
     agent: Agent,
     task: string,
     options?: Pick<RunOptions<Answer>, 'files' | 'output'>,
-  ): Promise<{ answer: Answer; files: OutputFile[]; usage: Usage }>;
+  ): Promise<{ answer: Answer; files: OutputFile[]; usage: Usage; changes?: Changes }>;
   /** Has agents take turns on a channel until a check passes. */
   discuss(discussion: Discussion): Promise<Channel>;
   /** A channel to report on, for a loop of your own. */

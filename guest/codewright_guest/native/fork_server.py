@@ -37,7 +37,8 @@ def main(settings: Message) -> None:
     jail = _make_jail(settings)
     jail.self_test()
     unreadable = [path for path in settings["privatePaths"] if not os.access(path, os.R_OK)]
-    print(json.dumps({"limitsProcesses": jail.limits_processes, "unreadable": unreadable}))
+    found = {"limitsProcesses": jail.limits_processes, "hasOverlay": jail.has_overlay}
+    print(json.dumps({**found, "unreadable": unreadable}))
     sys.stdout.close()
 
     # The host can connect already, and goes on with its own work while the packages load.
@@ -127,13 +128,13 @@ def _be_kernel(listener: socket.socket, server: socket.socket, jail: Jail) -> No
         for descriptor in (0, 1, 2):
             os.dup2(null, descriptor)
         close_all_but({0, 1, 2, listener.fileno(), server.fileno()})
-        runner = jail.start_runner()
+        runner = None if jail.has_overlay else jail.start_runner()
 
         with listener, server:
             if server in select.select([listener, server], [], [])[0]:
                 jail.close_kernel()
             connection, _ = listener.accept()
             server.send(b"!")
-        jail.serve(connection, runner)
+        jail.serve(connection, runner or jail.start_runner_for(connection))
     finally:
         jail.close_kernel()

@@ -21,6 +21,8 @@ class Jail(ABC):
 
     # Known once `self_test` has returned.
     limits_processes = True
+    # Then a kernel cannot be made until the host has named its baseline.
+    has_overlay = False
 
     @abstractmethod
     def self_test(self) -> None:
@@ -41,6 +43,10 @@ class Jail(ABC):
     @abstractmethod
     def serve(self, connection: socket.socket, runner: RunnerProcess) -> None:
         """Returns when the host is gone."""
+
+    def start_runner_for(self, connection: socket.socket) -> RunnerProcess:
+        """In place of `start_runner`, for a jail that `has_overlay`."""
+        raise NotImplementedError
 
     def close_kernel(self) -> NoReturn:
         os._exit(0)

@@ -15,7 +15,7 @@ from ..supervisor.processes import NamespaceProcesses, all_pids
 from ..supervisor.runner_process import RunnerProcess, RunnerSetting
 from ..supervisor.supervisor import Supervisor
 from ..supervisor.watchdog import Watchdog
-from . import linux
+from . import linux, overlay
 from .jail import (
     MAX_TERMINALS,
     SPARES,
@@ -59,6 +59,9 @@ class NamespaceJail(Jail):
         if os.getuid() == 0:
             _leave_root(settings["privatePaths"])
         self._limits: Message = settings["limits"]
+        # This much of the disk limit is for a copy of the workspace, if there is one.
+        self._workspace_mb: int | None = settings.get("workspaceMb")
+        self._baseline: str | None = None
         self._filter = build_filter(_RULES)
         self._owner = (os.getuid(), os.getgid())
         covered = tuple(f"{folder}/" for folder in (*_OWN_FOLDERS, "/run"))
@@ -80,6 +83,18 @@ class NamespaceJail(Jail):
         if outcome not in (_LIMITS_PROCESSES, _NO_PROCESS_LIMIT):
             fail_self_test()
         self.limits_processes = outcome == _LIMITS_PROCESSES
+        self.has_overlay = self._workspace_mb is not None and self._overlay_works()
+
+    def _overlay_works(self) -> bool:
+        if (pid := self.fork()) == 0:
+            try:
+                self._baseline = "probe"
+                self._lock()
+                overlay.check_probe(_WORKING_FOLDER)
+                os._exit(0)
+            finally:
+                os._exit(_FAILED)
+        return os.waitpid(pid, 0)[1] == 0
 
     def confine_server(self) -> None:
         """Bubblewrap has done so."""
@@ -93,6 +108,12 @@ class NamespaceJail(Jail):
         self._lock()
         memory_mb = self._limits["memoryMb"]
         return RunnerProcess(RunnerSetting(_WORKING_FOLDER, memory_mb, NamespaceProcesses()))
+
+    def start_runner_for(self, connection: socket.socket) -> RunnerProcess:
+        self._baseline = connection.recv(overlay.NAME_BYTES, socket.MSG_WAITALL).decode()
+        if len(self._baseline) < overlay.NAME_BYTES:
+            self.close_kernel()
+        return self.start_runner()
 
     def serve(self, connection: socket.socket, runner: RunnerProcess) -> None:
         processes = runner.setting.processes
@@ -125,13 +146,16 @@ class NamespaceJail(Jail):
         covered = {path: os.open(path, os.O_PATH) for path in self._covered_mounts}
 
         # One file system behind all three, so that they share the limit.
-        disk_bytes = self._limits["diskMb"] << 20
+        unneeded_mb = (self._workspace_mb or 0) if self._baseline else 0
+        disk_bytes = (self._limits["diskMb"] - unneeded_mb) << 20
         size = f"size={disk_bytes},nr_inodes={disk_bytes // _ENTRY_BYTES}"
         linux.mount("tmpfs", "/run", "tmpfs", inert, size)
         for target in _OWN_FOLDERS:
             source = f"/run/{os.path.basename(target)}"
             os.mkdir(source)
             linux.mount(source, target, "", linux.MS_BIND)
+        if self._baseline:
+            overlay.mount_overlay(self._baseline, f"/run{_WORKING_FOLDER}", _WORKING_FOLDER)
         for path, descriptor in covered.items():
             _mount_again(descriptor, path)
         # Its own pseudo-terminals. A system that has none to give can still run code.

@@ -131,6 +131,20 @@ def hashes_in(entries: list[Message]) -> list[str]:
     return [each for _, hashes in extents for each in hashes]
 
 
+def beside(root: str, entries: list[Message]) -> list[Message]:
+    """Those whose names are free, for a state that had no workspace and is loaded into one."""
+
+    def is_free(name: str) -> bool:
+        path = os.path.join(root, name)
+        if os.path.lexists(path):
+            return False
+        parent = os.path.dirname(path)
+        is_open = os.path.isdir(parent) and not os.path.islink(parent.rstrip("/"))
+        return is_open or is_free(os.path.dirname(name))
+
+    return [*entries[:1], *(entry for entry in entries[1:] if is_free(entry["name"]))]
+
+
 def restore(root: str, entries: list[Message], source: Source) -> None:
     """Fills an empty folder."""
     if len(entries) > 1:

@@ -66,6 +66,8 @@ class Snapshots:
         lines = [head, *settings.save_library_settings(sink, self._namespace), *parts]
         self._files.begin(request["maxFileBytes"])
         for root, path in origins.folders.items():
+            if root == "work" and origins.has_workspace:
+                continue
             lines += ({"root": root, **entry} for entry in self._files.save(path, sink, dropped))
 
         index = _put_lines(lines, sink)
@@ -88,7 +90,10 @@ class Snapshots:
             if request["part"] == "variables":
                 return {"type": "loaded", "dropped": _listed(self._load_variables(lines, source))}
             for root, path in self._origins.folders.items():
-                files.restore(path, [each for each in lines if each.get("root") == root], source)
+                entries = [each for each in lines if each.get("root") == root]
+                if root == "work" and self._origins.has_workspace:
+                    entries = files.beside(path, entries)
+                files.restore(path, entries, source)
             return {"type": "loaded", "dropped": []}
         except MemoryError:
             return {"type": "failed", "reason": "its variables need more than limits.memoryMb"}

@@ -162,5 +162,5 @@ def _serve_one(channel: Channel, runner: Runner, spares: Spares) -> None:
     signal.alarm(0)
 
     # A runner that has done nothing needs no spare: a new one is just the same.
-    if not runner.is_pristine and request["type"] not in ("read-file", "save"):
+    if not runner.is_pristine and request["type"] not in ("read-file", "save", "list-edits"):
         spares.mark_stale()

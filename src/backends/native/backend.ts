@@ -23,8 +23,15 @@ export async function createNativeBackend(settings: SandboxSettings): Promise<Ba
   // A Python that was only found lends its standard library. One that was named brings its packages.
   const siteFolders = settings.python === undefined ? [] : python.siteFolders;
 
-  const { limits, env } = settings;
-  const first = await startFirstJail(settings, { python, siteFolders, limits, env, preload: [] });
+  const { limits, env, baselines } = settings;
+  const first = await startFirstJail(settings, {
+    python,
+    siteFolders,
+    limits,
+    env,
+    baselines,
+    preload: [],
+  });
   let { server } = first;
   const capabilities = SEALED_CAPABILITIES.filter(
     (each) => each !== 'process-limit' || server.limitsProcesses,
@@ -62,11 +69,12 @@ export async function createNativeBackend(settings: SandboxSettings): Promise<Ba
     pythonVersion: python.version,
     packages: names,
     idleMb: 24,
+    hasOverlay: server.hasOverlay,
 
-    async launch({ folderId }) {
+    async launch({ folderId, baseline }) {
       const used = server;
       try {
-        return await used.connect(folderId);
+        return await used.connect(folderId, baseline);
       } catch (cause) {
         const code = systemCodeOf(cause);
         if (code !== undefined && !SERVER_GONE.includes(code)) {
@@ -74,7 +82,7 @@ export async function createNativeBackend(settings: SandboxSettings): Promise<Ba
           throw new CodewrightError('sandbox-failed', message, { cause });
         }
         await replace(used);
-        return server.connect(folderId);
+        return server.connect(folderId, baseline);
       }
     },
 

@@ -20,6 +20,7 @@ const PACKAGES = '/opt/packages';
 const SERVER_FOLDER = '/run/server';
 const COMMANDS = '/opt/bin';
 const ENVIRONMENT = '/opt/env';
+const BASELINES = '/opt/workspace';
 // Each kernel mounts its own folders over these, so an interpreter that lives there is moved.
 const COVERED = ['/tmp', '/work', '/run', '/dev'];
 const MOVED = '/opt/host';
@@ -35,7 +36,7 @@ export const namespaces: Jail = {
 /** `socketFolder` is the one host folder that the server can write to. */
 async function describe(view: View, socketFolder: string): Promise<JailedCommand> {
   const program = findBubblewrap();
-  const { python, siteFolders, packagesFolder, mounts } = view;
+  const { python, siteFolders, packagesFolder, mounts, baselines } = view;
   const guest = join(packageRoot, 'guest');
   const paths = [...(packagesFolder ? [PACKAGES] : []), ...siteFolders.map(inside)];
   const timeZones = `${GUEST}/data/tzdata.zip`;
@@ -57,6 +58,7 @@ async function describe(view: View, socketFolder: string): Promise<JailedCommand
     ...(packagesFolder ? [{ source: packagesFolder, target: PACKAGES }] : []),
     ...(environment ? [{ source: environment, target: ENVIRONMENT }] : []),
   ];
+  const copies = baselines ? [{ source: baselines.folder, target: BASELINES }] : [];
   // These keep their paths if they can, as those are built into the interpreter.
   const interpreter = interpreterPaths(view).map((source) => ({ source, target: inside(source) }));
   const movedLibraries = python.libraryFolders.filter((path) => inside(path) !== path).map(inside);
@@ -70,7 +72,7 @@ async function describe(view: View, socketFolder: string): Promise<JailedCommand
     ...['--proc', '/proc', '--perms', '1777', '--tmpfs', '/tmp', ...deviceArgs()],
     ...SYSTEM.filter(existsSync).flatMap(systemArgs),
     ...layered(interpreter, hiddenFolders(view).map(inside)),
-    ...[...own, ...mounts].flatMap(bindArgs),
+    ...[...own, ...mounts, ...copies].flatMap(bindArgs),
     ...(isFamiliarFolderFree(mounts)
       ? [...folderArgs('/mnt'), '--symlink', '/work', FAMILIAR_FOLDER]
       : []),
@@ -98,13 +100,14 @@ async function describe(view: View, socketFolder: string): Promise<JailedCommand
     // For a Python that a cell starts, too.
     PYTHONPATH: [...paths, timeZones].join(':'),
   };
-  const privateMounts = [...[...interpreter, ...own].filter(isPrivate), ...mounts];
+  const privateMounts = [...[...interpreter, ...own].filter(isPrivate), ...mounts, ...copies];
   const settings = {
     jail: 'namespaces',
     socketFolder: SERVER_FOLDER,
     paths,
     privatePaths: privateMounts.map(({ target }) => target),
     mounts: mounts.map(({ target }) => target),
+    workspaceMb: baselines?.roomMb,
   };
   return { program, args, env, settings };
 }

@@ -12,6 +12,8 @@ export interface View {
   siteFolders: string[];
   packagesFolder?: string | undefined;
   mounts: readonly Mount[];
+  /** The copies of a workspace, and how much of the disk limit is there for one. */
+  baselines?: { folder: string; roomMb: number } | undefined;
 }
 
 /** A way to confine the fork server and its kernels. */

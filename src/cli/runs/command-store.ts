@@ -46,7 +46,14 @@ const launch = z.object({
 
 /** What to keep of the flags, with paths that hold from any folder. */
 export function launchOf(given: AgentFlags): z.infer<typeof launch> {
-  const { file: _file, json: _json, verbose: _verbose, store: _store, ...flags } = given;
+  const {
+    file: _file,
+    json: _json,
+    verbose: _verbose,
+    store: _store,
+    apply: _apply,
+    ...flags
+  } = given;
   const { tools, mount, python, workDir, out, baseUrl, container, image, registry } = flags;
   const config = configPathOf(flags);
   const lacksBaseUrl = /[?@]/.test(baseUrl ?? '');
@@ -67,6 +74,7 @@ export function launchOf(given: AgentFlags): z.infer<typeof launch> {
         ),
       python: isHostPath ? resolve(python) : python,
       workDir: workDir && (container ? workDir : resolve(workDir)),
+      workspace: flags.workspace && resolve(flags.workspace),
       out: out && resolve(out),
       registry: registry && resolve(registry),
     },

@@ -3,8 +3,10 @@
 import { writeFile } from 'node:fs/promises';
 import { messageOf, systemCodeOf } from '../../core/errors.js';
 import { formatBytes, printable, printableJson, truncate } from '../../core/text.js';
+import { changesOf } from '../../runs/journal.js';
 import { RunState } from '../../runs/run-state.js';
 import { toLiteral } from '../../tools/syntax.js';
+import { diffLines } from '../changes.js';
 import { UsageError } from '../exit.js';
 import type { AgentFlags } from '../flags.js';
 import type { Session } from '../session.js';
@@ -70,6 +72,37 @@ export async function showRun(session: Session, given: string, flags: RunsFlags)
   if (result?.status === 'answered') print(`Answer: ${toLiteral(result.answer)}`);
   if (summary?.error) print(hanging(`Error: ${summary.error}`));
   for (const call of approvals) print(`Waiting: ${call.tool} (${call.id})`, ...argumentLines(call));
+}
+
+/** A terminal gets the diff with its control characters escaped, and a pipe gets it exactly. */
+export async function printChanges(
+  session: Session,
+  given: string,
+  flags: RunsFlags,
+): Promise<void> {
+  const { diff } = await storedChanges(session, given, flags);
+  const screen = new Screen(process.stdout);
+  if (process.stdout.isTTY) for (const line of diffLines(diff, screen)) screen.line(line);
+  else process.stdout.write(diff);
+}
+
+/** It does not ask. */
+export async function applyChanges(
+  session: Session,
+  given: string,
+  flags: RunsFlags,
+): Promise<void> {
+  const changes = await storedChanges(session, given, flags);
+  await changes.apply();
+  print(...changes.files.map(({ name, kind }) => `${kind.padEnd(7)}  ${JSON.stringify(name)}`));
+}
+
+async function storedChanges(session: Session, given: string, flags: RunsFlags) {
+  const storage = await openStoredRuns(session, flags);
+  const runId = storage.complete(given);
+  const changes = changesOf(storage.read(runId), runId);
+  if (changes) return changes;
+  throw new UsageError('That run has no changes. It needs --workspace, and must have ended.');
 }
 
 /** Deletes none unless all the ids are known. */

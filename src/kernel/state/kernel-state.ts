@@ -20,6 +20,8 @@ const pythonState = z.object({
   index: z.array(chunkHash),
   dropped: droppedList,
   folder: z.string(),
+  /** The chunks of the list of its edits, if it had a workspace. */
+  workspace: z.array(chunkHash).optional(),
 });
 
 const scriptState = z.object({
@@ -37,7 +39,8 @@ const scriptState = z.object({
   }),
 });
 
-const FORMAT = 1;
+// Only a state with a workspace has format 2, which older code would open without its files.
+const FORMAT = 2;
 
 const manifest = z.object({
   seed: z.uint32().optional(),
@@ -65,7 +68,7 @@ export function writeState(
   parts: Omit<Manifest, 'python'> & { python: PythonState },
 ): KernelState {
   const { chunks, ...python } = parts.python;
-  const text = JSON.stringify({ format: FORMAT, ...parts, python });
+  const text = JSON.stringify({ format: python.workspace ? FORMAT : 1, ...parts, python });
   const head = putChunk(store, Buffer.from(text), true);
   return [...new Set([head, ...chunks, ...(parts.script?.memory ?? [])])];
 }

@@ -1,5 +1,7 @@
+import { resolve } from 'node:path';
 import * as z from 'zod';
 import { CodewrightError } from '../../core/errors.js';
+import { storePaths } from '../../core/paths.js';
 import type { Decision } from '../../kernel/call-handler.js';
 import { type Memory, type Turn, turnEntry } from '../memory.js';
 import { Secrets } from '../secrets.js';
@@ -65,6 +67,7 @@ export class SqliteStorage implements RunStorage {
 
   /** With no path, it lasts until it is closed. */
   constructor(path: string | undefined, rewindMb = DEFAULT_REWIND_MB) {
+    if (path !== undefined) storePaths.add(resolve(path));
     const database = new Database(path);
     try {
       prepareFormat(database);

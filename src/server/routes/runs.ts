@@ -8,7 +8,14 @@ import { type Memory, turnEntry } from '../../runs/memory.js';
 import { loadSchema } from '../../tools/schema.js';
 import { type AddRoute, wholeNumber } from '../openapi.js';
 import { Refusal } from '../refusal.js';
-import { approval, infoOf, runHeading, runReport, workflowInfo } from '../reports.js';
+import {
+  approval,
+  changesReport,
+  infoOf,
+  runHeading,
+  runReport,
+  workflowInfo,
+} from '../reports.js';
 import type { Runs } from '../runs.js';
 
 const MAX_FILES = 100;
@@ -129,6 +136,33 @@ export function addRunRoutes(route: AddRoute, runs: Runs): void {
       const { id, name } = req.param();
       const data = runs.file(id, name, req.valid('query'));
       return body(new Uint8Array(data), 200, downloadHeaders(name));
+    },
+  });
+}
+
+/** Reviewing and applying what a run did to its workspace. */
+export function addChangesRoutes(route: AddRoute, runs: Runs): void {
+  const query = optionsObject({
+    run: identifier.optional().describe('The nested run that made them.'),
+  });
+
+  route('GET', '/runs/:id/changes', {
+    operationId: 'getChanges',
+    summary: "A run's changes to its workspace",
+    query,
+    reply: changesReport,
+    handle: ({ req }) => runs.changes(req.param('id'), req.valid('query')),
+  });
+
+  route('POST', '/runs/:id/changes/apply', {
+    operationId: 'applyChanges',
+    summary: 'Write them to the workspace: all, or on a conflict none',
+    query,
+    reply: changesReport.pick({ files: true }),
+    async handle({ req }) {
+      const { files, apply } = runs.changes(req.param('id'), req.valid('query'));
+      await apply();
+      return { files };
     },
   });
 }

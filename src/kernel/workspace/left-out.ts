@@ -1,0 +1,35 @@
+import ignore from 'ignore';
+import type { Baseline } from './baseline.js';
+import type { Edit } from './edits.js';
+import { CACHES } from './rules.js';
+import { foldersOf, gitModeOf, isInGit, isWritableName, Mode, SET_ASIDE } from './version.js';
+
+const caches = ignore({ allowRelativePaths: true }).add(CACHES);
+
+/** Why an edit is no change to the host's folder: empty if that needs no saying. Undefined if it is one. */
+export function whyLeftOut(
+  { name, mode, target = '' }: Edit,
+  baseline: Baseline,
+): string | undefined {
+  const kind = gitModeOf(mode);
+  const isNew = !baseline.files.has(name);
+  if (isInGit(name) || (isNew && kind === Mode.folder)) return '';
+  if (!isWritableName(name)) return 'the host cannot have a file of that name';
+  if (name.startsWith(SET_ASIDE))
+    return 'it was set aside, as the file had changed on the host too';
+  if (isNew && baseline.rules.isKeptOut(name)) {
+    const isNotable = kind !== Mode.gone && !caches.test(name).ignored;
+    return isNotable ? 'its name is kept out of the workspace' : '';
+  }
+  if (kind === Mode.link && !leadsInside(name, target))
+    return 'it is a link that leads out of the workspace';
+  return undefined;
+}
+
+/** After a name, `..` could climb from wherever another link has led. So it may only come first. */
+function leadsInside(name: string, target: string): boolean {
+  const [, up = '', rest = ''] = /^((?:\.\.(?:\/|$))*)(.*)$/s.exec(target) ?? [];
+  const down = rest.split('/').filter((part, index) => part !== '.' && (part || index === 0));
+  const isPlain = rest === '' ? up !== '' : down.every(isWritableName);
+  return isPlain && Math.ceil(up.length / 3) <= foldersOf(name).length;
+}

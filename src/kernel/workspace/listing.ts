@@ -1,0 +1,114 @@
+/** What a folder holds that is not kept out. */
+import { lstatSync, readdirSync, type Stats } from 'node:fs';
+import { sep } from 'node:path';
+import { setImmediate } from 'node:timers/promises';
+import { CodewrightError, systemCodeOf } from '../../core/errors.js';
+import type { Rules } from './rules.js';
+import { foldersOf, gitModeOf } from './version.js';
+
+/** The most that a workspace may hold. */
+export const MOST = { entries: 100_000, mb: 2048 };
+
+// Some file systems keep times to two seconds, so a later write could leave a stamp as it is.
+const FRESH_MS = 2000;
+const TURN_MS = 10;
+
+/** A file or a link. */
+export interface Listed {
+  /** As git has it. */
+  mode: number;
+  size: number;
+  permissions: number;
+  /** Differs once it has changed. Undefined if it is too fresh for that to hold. */
+  stamp: string | undefined;
+}
+
+/** Each folder comes before those in it. */
+export interface Listing {
+  files: Map<string, Listed>;
+  folders: Set<string>;
+  /** The names that could not be read. */
+  unreadable: string[];
+}
+
+/** What {@link listFolder} goes by. */
+export interface ListingGuide {
+  rules?: Rules;
+  /** Whether a path on the host is to be passed over. */
+  skips?(path: string): boolean;
+  /** Hears of each folder just before it is read. */
+  onFolder?(path: string): void;
+}
+
+/** Follows no link, and leaves out pipes, sockets and devices. */
+export async function listFolder(root: string, guide: ListingGuide = {}): Promise<Listing> {
+  const { rules, skips, onFolder } = guide;
+  const listing: Listing = { files: new Map(), folders: new Set(), unreadable: [] };
+  const queue = [''];
+  let [bytes, turnEnds] = [0, performance.now() + TURN_MS];
+
+  for (const folder of queue) {
+    const path = root + sep + folder.replaceAll('/', sep);
+    onFolder?.(path);
+    const children = namesIn(path, folder, listing);
+    rules?.enter(folder, children);
+
+    for (const child of children) {
+      const name = folder + child;
+      const status = skips?.(path + child)
+        ? null
+        : lstatSync(path + child, { throwIfNoEntry: false });
+      // Node cannot give back a name that is not UTF-8.
+      if (status === undefined && child.includes('\ufffd')) listing.unreadable.push(name);
+      if (status?.isDirectory()) {
+        const isIn = !rules?.isKeptOut(`${name}/`);
+        if (isIn) addFolders(listing, `${name}/`);
+        if (isIn || rules?.leadsToIncluded(`${name}/`)) queue.push(`${name}/`);
+      } else if ((status?.isFile() || status?.isSymbolicLink()) && !rules?.isKeptOut(name)) {
+        if (folder && !listing.folders.has(folder.slice(0, -1))) addFolders(listing, name);
+        listing.files.set(name, listedOf(status));
+        bytes += status.size;
+      }
+    }
+
+    checkSize(root, listing, bytes);
+    if (performance.now() < turnEnds) continue;
+    await setImmediate();
+    turnEnds = performance.now() + TURN_MS;
+  }
+  return listing;
+}
+
+/** Differs once a file has been changed, made or removed. */
+export function stampOf(status: Stats | undefined): string {
+  return status ? `${status.size} ${status.mtimeMs} ${status.ctimeMs} ${status.ino}` : '';
+}
+
+function listedOf(status: Stats): Listed {
+  const { mode, size, ctimeMs } = status;
+  const stamp = Date.now() - ctimeMs > FRESH_MS ? stampOf(status) : undefined;
+  return { mode: gitModeOf(mode), size, permissions: mode & 0o7777, stamp };
+}
+
+function addFolders({ folders }: Listing, name: string): void {
+  for (const folder of foldersOf(name)) folders.add(folder);
+}
+
+function namesIn(path: string, folder: string, { unreadable }: Listing): string[] {
+  try {
+    return readdirSync(path).sort();
+  } catch (error) {
+    const code = systemCodeOf(error) ?? '';
+    if (!folder || !['EACCES', 'EPERM', 'ENOENT', 'ENOTDIR'].includes(code)) throw error;
+    if (code === 'EACCES' || code === 'EPERM') unreadable.push(folder);
+    return [];
+  }
+}
+
+function checkSize(root: string, { files, folders }: Listing, bytes: number): void {
+  if (files.size + folders.size <= MOST.entries && bytes <= MOST.mb * 2 ** 20) return;
+  const problem = `The workspace ${root} holds over ${MOST.entries} files and folders, or over ${MOST.mb} MB.`;
+  const advice =
+    'Name a folder inside it, or keep some out with .gitignore or `workspace.exclude`.';
+  throw new CodewrightError('limit-exceeded', `${problem} ${advice}`);
+}

@@ -1,0 +1,67 @@
+/** The private folder that holds a workspace's baselines, and that does not outlive its process. */
+import { spawn } from 'node:child_process';
+import { createHash } from 'node:crypto';
+import { existsSync, mkdtempSync, readdirSync, readlinkSync, realpathSync } from 'node:fs';
+import { rm } from 'node:fs/promises';
+import { Socket } from 'node:net';
+import { hostname, tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { systemCodeOf } from '../../core/errors.js';
+
+const SCRATCH_PREFIX = 'codewright-workspace-';
+const SCRATCH_PATH = /[\\/]codewright-workspace-[0-9a-f]{8}-\d+-\w+$/;
+const PROCESSES = '/proc/self/ns/pid';
+
+/** A folder that only this user can enter. */
+export interface Scratch {
+  path: string;
+  remove(): Promise<void>;
+}
+
+/** Makes one, and removes any whose process is gone. */
+export async function makeScratch(): Promise<Scratch> {
+  const parent = realpathSync(tmpdir());
+  // Containers may share the folder, and not their process ids.
+  const place = hostname() + (existsSync(PROCESSES) ? readlinkSync(PROCESSES) : '');
+  const prefix = `${SCRATCH_PREFIX}${createHash('sha256').update(place).digest('hex').slice(0, 8)}-`;
+  const path = mkdtempSync(join(parent, `${prefix}${process.pid}-`));
+  const janitor = startJanitor(path);
+
+  for (const name of readdirSync(parent).filter((each) => each.startsWith(prefix))) {
+    const isLeft = hasEnded(Number.parseInt(name.slice(prefix.length), 10));
+    if (isLeft) await removeFolder(join(parent, name)).catch(() => {});
+  }
+  return { path, remove: () => removeFolder(path).finally(() => janitor?.kill()) };
+}
+
+/** Whether a path is such a folder, of any process. */
+export function isScratch(path: string): boolean {
+  return SCRATCH_PATH.test(path);
+}
+
+/** Removes a folder and all that is in it, if it is there. */
+export function removeFolder(path: string): Promise<void> {
+  return rm(path, { recursive: true, force: true, maxRetries: 2 });
+}
+
+/** A shell whose input ends when this process does, however that happens. */
+function startJanitor(path: string) {
+  if (process.platform === 'win32') return undefined;
+  const janitor = spawn('/bin/sh', ['-c', 'read -r _; exec rm -rf -- "$0"', path], {
+    stdio: ['pipe', 'ignore', 'ignore'],
+    env: { PATH: '/usr/bin:/bin' },
+    cwd: '/',
+    detached: true,
+  });
+  janitor.on('error', () => {}).unref();
+  if (janitor.stdin instanceof Socket) janitor.stdin.unref();
+  return janitor;
+}
+
+function hasEnded(pid: number): boolean {
+  try {
+    return !process.kill(pid, 0);
+  } catch (error) {
+    return systemCodeOf(error) === 'ESRCH';
+  }
+}
