@@ -8,6 +8,7 @@ import { benchStore } from './store.js';
 import { benchToolsmith } from './toolsmith.js';
 import { benchWasm } from './wasm.js';
 import { benchWorkflow } from './workflow.js';
+import { benchWorkspace } from './workspace.js';
 
 const BENCHMARKS = {
   native: benchNative,
@@ -17,6 +18,7 @@ const BENCHMARKS = {
   state: benchState,
   toolsmith: benchToolsmith,
   workflow: benchWorkflow,
+  workspace: benchWorkspace,
 };
 
 const wanted = process.argv.slice(2);

@@ -123,10 +123,13 @@ export async function writeRepository(from: Repository, target: string, rules: R
   const standIn = made.addObject('blob', WITHHELD);
   const wanted = [...kept];
   for (const line of linesOf(await made.run('cat-file --batch-check', asInput(names.keys())))) {
-    const [id = '', type] = line.split(' ');
-    const isOut = type === 'missing' || (type === 'blob' && rules.isKeptOut(names.get(id) ?? ''));
-    if (isOut) refs.push([`refs/replace/${id}`, standIn]);
-    else wanted.push(id);
+    const [id = '', type, size] = line.split(' ');
+    const isSecret = type === 'blob' && size !== '0' && rules.isKeptOut(names.get(id) ?? '');
+    if (isSecret || type === 'missing') {
+      refs.push([`refs/replace/${id}`, standIn]);
+      // Git reads the replacement, but makes no commit unless something has this id.
+      made.addObject('blob', WITHHELD, id);
+    } else wanted.push(id);
   }
   // Deltas that are there are kept. No time goes on finding more, or on compressing again.
   const pack = 'pack-objects -q --window=0 --compression=0 --delta-base-offset';
@@ -239,9 +242,9 @@ class GitFolder {
     writeFileSync(path, data);
   }
 
-  addObject(type: 'blob' | 'commit', bytes: string): string {
+  addObject(type: 'blob' | 'commit', bytes: string, givenId?: string): string {
     const data = Buffer.from(`${type} ${bytes.length}\0${bytes}`, 'latin1');
-    const id = createHash(this.#hashName).update(data).digest('hex');
+    const id = givenId ?? createHash(this.#hashName).update(data).digest('hex');
     this.add(`objects/${id.slice(0, 2)}/${id.slice(2)}`, deflateSync(data));
     return id;
   }

@@ -1,0 +1,134 @@
+import { randomBytes } from 'node:crypto';
+import { readFileSync, rmSync } from 'node:fs';
+import { join } from 'node:path';
+import { describe, expect, test } from 'vitest';
+import { AVAILABLE, optionsFor } from '../support/backends.js';
+import {
+  commitAll,
+  evaluate,
+  folderWith,
+  git,
+  namesIn,
+  openOn,
+  run,
+  summaryOf,
+  type Tree,
+  treeOf,
+  write,
+} from './folders.js';
+
+const PROJECT: Tree = {
+  '.gitignore': 'build/\n',
+  'src/a.py': 'n = 1\n',
+  'src/deep/b.py': 'b\n',
+  'docs/one.md': '1\n',
+  'docs/two.md': '2\n',
+  'was-file': 'f\n',
+  'was-folder/x': 'x\n',
+  'run.sh': 'true\n',
+  'data.bin': Buffer.from([0, 255, 1]),
+  latest: { link: 'src/a.py' },
+};
+
+const EDITS = `Path("src/a.py").write_text("n = 2\\n")
+shutil.rmtree("src/deep")
+shutil.rmtree("docs"); os.mkdir("docs"); Path("docs/two.md").write_text("2\\n")
+os.remove("was-file"); os.mkdir("was-file"); Path("was-file/in side é.txt").write_text("in")
+shutil.rmtree("was-folder"); Path("was-folder").write_text("now\\r\\n")
+os.chmod("run.sh", 0o755)
+Path("data.bin").write_bytes(bytes([0, 254]))
+os.remove("latest"); os.symlink("docs/two.md", "latest")
+for folder in ("build", "src/__pycache__", ".pytest_cache"):
+    os.mkdir(folder); Path(folder, "made").write_text("made")`;
+
+const CHANGED = [
+  'changed data.bin',
+  'removed docs/one.md',
+  'changed latest',
+  'changed run.sh',
+  'changed src/a.py',
+  'removed src/deep/b.py',
+  'removed was-file',
+  'added was-file/in side é.txt',
+  'added was-folder',
+  'removed was-folder/x',
+];
+
+describe.for(AVAILABLE)('a workspace on %s', (backend) => {
+  const options = optionsFor(backend);
+
+  test('every kind of change is private, outlives a snapshot, and is applied as git would', async () => {
+    const [folder, other] = [commitAll(folderWith(PROJECT)), commitAll(folderWith(PROJECT))];
+    const before = treeOf(folder);
+    const { sandbox, kernel } = await openOn(folder, options);
+    expect(await summaryOf(kernel)).toEqual([]);
+    const cell = await run(kernel, EDITS);
+    expect(cell.files.map(({ name }) => name)).toContain('src/a.py');
+    expect(cell.files.map(({ name }) => name)).not.toContain('.gitignore');
+    expect(await summaryOf(kernel)).toEqual(CHANGED);
+
+    const woken = await sandbox.open({ from: (await kernel.snapshot()).data });
+    const changes = await woken.changes();
+    expect(changes.diff).toBe((await kernel.changes()).diff);
+    expect(changes.leftOut.map(({ name }) => name)).toEqual(['build/made']);
+    expect(
+      await evaluate(woken, '[Path("build/made").read_text(), os.path.exists("src/deep")]'),
+    ).toEqual(['made', false]);
+    expect(treeOf(folder)).toEqual(before);
+
+    await sandbox.close();
+    await changes.apply();
+    git(other, 'apply', changes.diff);
+    expect(treeOf(folder)).toEqual(treeOf(other));
+    expect(treeOf(folder)).toMatchObject({
+      'run.sh': { program: 'true\n' },
+      'was-folder': 'now\r\n',
+    });
+  });
+
+  test('it may be larger than diskMb, which still holds, and is in no snapshot', async () => {
+    const large = randomBytes(12 * 2 ** 20);
+    const folder = folderWith({ 'large.bin': large, 'a.txt': 'a' });
+    const { kernel } = await openOn(folder, { ...options, limits: { diskMb: 4 } });
+    await run(kernel, 'import zlib\nPath("a.txt").write_text("b")');
+    expect(await evaluate(kernel, 'Path("large.bin").read_bytes()[-9:].hex()')).toBe(
+      large.subarray(-9).toString('hex'),
+    );
+    expect((await kernel.snapshot()).data.length).toBeLessThan(100_000);
+    if (backend === 'local') return;
+    const cell = await kernel.run('Path("more").write_bytes(b"x" * (9 << 20))');
+    expect(cell.error?.message).toMatch(/No space/);
+  });
+
+  test("an open kernel and its fork keep their copy, while a new or reset one has the user's edits", async () => {
+    const folder = folderWith({ 'a.txt': 'one', 'gone.txt': '' });
+    const { sandbox, kernel } = await openOn(folder, options);
+    write(folder, { 'a.txt': 'two', 'new/b.txt': '', '.env': 'KEY=1' });
+    rmSync(join(folder, 'gone.txt'));
+
+    const later = await sandbox.open();
+    expect(await namesIn(later)).toEqual(['a.txt', 'new/b.txt']);
+    const read = 'Path("a.txt").read_text()';
+    const kernels = [kernel, await kernel.fork(), later];
+    expect(await Promise.all(kernels.map((each) => evaluate(each, read)))).toEqual([
+      'one',
+      'one',
+      'two',
+    ]);
+    expect(await summaryOf(kernel)).toEqual([]);
+    await run(kernel, 'Path("own").touch()');
+    await kernel.reset();
+    expect([await evaluate(kernel, read), await summaryOf(kernel)]).toEqual(['two', []]);
+  });
+
+  test('changes outlive a stopped cell, and a Python that has died', async () => {
+    const folder = folderWith({ 'a.txt': 'a', 'b.txt': 'b', 'c.txt': 'c' });
+    const { kernel } = await openOn(folder, options);
+    const endless = 'import os\nos.remove("a.txt")\nwhile True: pass';
+    expect((await kernel.run(endless, { timeoutMs: 500 })).status).toBe('timeout');
+    await kernel.writeFile('b.txt', 'B');
+    expect((await kernel.run('import os\nos.abort()')).status).toBe('crashed');
+    expect(await summaryOf(kernel)).toEqual(['removed a.txt', 'changed b.txt']);
+    expect(readFileSync(join(folder, 'a.txt'), 'utf8')).toBe('a');
+  });
+});
