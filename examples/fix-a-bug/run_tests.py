@@ -1,23 +1,25 @@
-"""Runs the tests of the working folder, inside the kernel, on the files as they are now."""
+"""Runs pytest on the working folder, inside a new kernel."""
 
-import importlib
 import io
-import sys
-import unittest
-from pathlib import Path
+from contextlib import redirect_stdout
+
+import pytest
+
+
+class Tally:
+    def __init__(self) -> None:
+        self.passed: list[str] = []
+        self.failed: list[str] = []
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        if report.failed:
+            self.failed.append(report.nodeid)
+        elif report.passed and report.when == "call":
+            self.passed.append(report.nodeid)
 
 
 def run_tests() -> dict[str, object]:
-    sys.dont_write_bytecode = True
-    importlib.invalidate_caches()
-    for path in Path().glob("*.py"):
-        sys.modules.pop(path.stem, None)
-
-    log = io.StringIO()
-    result = unittest.TextTestRunner(stream=log).run(unittest.TestLoader().discover("."))
-    return {
-        "ran": result.testsRun - len(result.skipped),
-        "failed": len(result.failures),
-        "broken": len(result.errors),
-        "log": log.getvalue(),
-    }
+    tally = Tally()
+    with redirect_stdout(io.StringIO()) as log:
+        pytest.main(["-q", "--tb=short", "--capture=sys", "-p", "no:faulthandler"], plugins=[tally])
+    return {"passed": tally.passed, "failed": tally.failed, "log": log.getvalue()}

@@ -37,6 +37,7 @@ const TOTAL = answer('sum(map(float, open("sales.csv").readlines()[1:]))');
 const SENTENCE = answer('"Tides turn turbines."');
 
 const POWER = answer('2 ** 10');
+const TAX = answer('"Done."', 'open("tax.py", "w").write("RATE = 0.25\\n")');
 const PRICES = answer('prices', 'prices = [3, 4, 5]');
 const MEDIAN = answer('statistics.median([3, 9, 4])', 'import statistics');
 const CHART = answer(
@@ -56,6 +57,8 @@ assert from_roman("IX") == 9`;
 
 /** By section. One that calls no model needs no entry. */
 export const SCRIPTS: Record<string, Script> = {
+  'docs/guides/work-on-a-project.md#from-the-command': { replies: [TAX], prints: /RATE = 0\.25/ },
+  'docs/guides/work-on-a-project.md#from-a-program': { replies: [TAX] },
   'README.md#install-and-run': {
     replies: [
       answer('(date(2027, 11, 9) - date(2025, 3, 14)).days', 'from datetime import date'),

@@ -1,11 +1,13 @@
-import unittest
-
 from prices import total_cents
 
 
-class PricesTest(unittest.TestCase):
-    def test_a_few_cost_the_full_price(self) -> None:
-        self.assertEqual(total_cents(100, 3), 300)
+def test_a_few_cost_the_full_price() -> None:
+    assert total_cents(100, 3) == 300
 
-    def test_many_are_cheaper(self) -> None:
-        self.assertEqual(total_cents(100, 20), 1600)
+
+def test_ten_are_cheaper() -> None:
+    assert total_cents(100, 10) == 800
+
+
+def test_many_are_cheaper() -> None:
+    assert total_cents(100, 20) == 1600
