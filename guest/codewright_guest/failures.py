@@ -1,6 +1,7 @@
 """An exception as the host and the model see it."""
 
 import sys
+from collections.abc import Callable
 from contextlib import suppress
 from os import listdir
 from os.path import dirname, join, split
@@ -16,8 +17,8 @@ MIN_LIKENESS = 0.75
 MAX_NAME_CHARS = 40
 MAX_CANDIDATES = 750
 
-# What an `OSError` of each number means in this jail, where its own words would mislead.
-meanings: dict[int, str] = {}
+# Each may say what an `OSError` means in this jail, where its own words would mislead.
+explainers: list[Callable[[OSError], str | None]] = []
 
 
 def describe(error: BaseException) -> Message:
@@ -29,8 +30,7 @@ def describe(error: BaseException) -> Message:
         stand_in = type(name, (Exception,), {"__module__": "builtins"})(message)
         traceback = _traceback_of(stand_in.with_traceback(error.__traceback__))
     if isinstance(error, OSError) and type(error).__module__ == "builtins":
-        meaning = meanings.get(error.errno) if isinstance(error.errno, int) else None
-        if meaning:
+        for meaning in filter(None, (explain(error) for explain in explainers)):
             message, traceback = f"{message}. {meaning}", f"{traceback.rstrip()}. {meaning}\n"
     return {
         "name": clip(name, 200),

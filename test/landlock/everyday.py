@@ -1,4 +1,5 @@
 # Run as a cell: what the jail has to answer for, and that ordinary programs count on.
+import ctypes
 import mimetypes
 import multiprocessing
 import os
@@ -83,6 +84,9 @@ with socket.socket(socket.AF_UNIX) as server:
 
 # The packages that the machine's Python has are not there, as against there but unreadable.
 assert "ModuleNotFoundError" in shell(f"{sys.executable} -c 'import pip' || true")
+assert ctypes.CDLL(None).tmpfile()
+# Git would not look for a stand-in on a machine that has no such file.
+assert "file:/etc/" not in shell("git config --show-origin user.name")
 assert pty.spawn(["test", "-t", "0"]) == 0
 assert mimetypes.guess_type("a.html")[0] == "text/html"
 assert pwd.getpwuid(os.getuid()).pw_name == "user"

@@ -114,7 +114,7 @@ final_answer({"work": os.getcwd(), "pid": os.getpid(), "terminal": os.ttyname(os
     const twin = await first.fork();
     expect((await twin.run('open("a").read()')).value).toBe("'1'");
     const refusal = (await twin.run('open(path, "w")')).error?.message;
-    expect(refusal).toContain(`only in the working folder, ${await answerOf(twin, WHERE)}`);
+    expect(refusal).toContain(`are the working folder, ${await answerOf(twin, WHERE)}`);
 
     await first.close();
     expect(fs.existsSync(String(folder))).toBe(false);
@@ -132,6 +132,17 @@ final_answer({"work": os.getcwd(), "pid": os.getpid(), "terminal": os.ttyname(os
     const again =
       'import os\nfor n in range(30): os.remove(str(n))\nopen("new", "wb").write(bytes(4 << 20))';
     expect((await woken.run(again)).value).toBe(String(4 << 20));
+  });
+
+  test('room that is freed can be used at once, by a file that is open already', async () => {
+    const kernel = await (await create({ limits: { diskMb: 32 } })).open();
+    const code = `import os, time
+out = open("out", "wb", buffering=0)
+with open("a", "wb") as file: file.write(bytes(28 << 20))
+open("b", "w").close()
+os.remove("a")
+out.write(bytes(10 << 20))`;
+    expect((await kernel.run(code)).value).toBe(String(10 << 20));
   });
 
   test('filling mapped files far past the limit stops the cell', async () => {

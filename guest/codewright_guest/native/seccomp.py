@@ -28,6 +28,8 @@ _RECENT_ALLOWED = (
 _NAMESPACE_FLAGS = 0x7E020000
 # Setting a terminal's line discipline loads drivers that exploits favour.
 _SET_DISCIPLINE = 0x5423
+# A lease or a delegation on a mounted file would hold up the host's own writes to it.
+_SET_LEASE, _SET_DELEGATION = 1024, 1040
 
 _AUDIT_ARCHITECTURES = {"x86_64": 0xC000003E, "aarch64": 0xC00000B7}
 _NUMBER, _ARCHITECTURE, _ARGUMENTS = 0, 4, 16
@@ -96,12 +98,15 @@ def build_filter(rules: Mapping[str, bytes], recent_allowed: Iterable[str] = ())
         "clone": Argument(0).has_any(_NAMESPACE_FLAGS, REFUSE),
         "ioctl": Argument(1).is_in([_SET_DISCIPLINE], REFUSE),
         # For one process only: a group's or a user's would include the supervisor.
-        "setpriority": Argument(0).is_not(0, REFUSE) + rules.get("setpriority", b""),
+        "setpriority": Argument(0).is_not(0, REFUSE),
+        "fcntl": Argument(1).is_in([_SET_LEASE, _SET_DELEGATION], REFUSE),
     }
     return (
         _instruction(_LOAD, _ARCHITECTURE)
         + _unless(_EQUALS, _AUDIT_ARCHITECTURES[MACHINE], absent)
         + _instruction(_LOAD, _NUMBER)
         + _when(_AT_LEAST, FIRST_RECENT, recent)
-        + compile_rules({**rules, **shared})
+        + compile_rules(
+            {name: shared.get(name, b"") + rules.get(name, b"") for name in {**shared, **rules}}
+        )
     )

@@ -103,7 +103,8 @@ async function startFirstJail(
   if (!(first instanceof JailUnavailable)) return first;
   const second = await start('landlock').catch(keepUnavailable);
   if (second instanceof JailUnavailable) {
-    throw new JailUnavailable(`${first.reason}, and ${second.reason}`, first.advice);
+    const advice = `${first.advice} In a container that will not help: there, ${second.advice}`;
+    throw new JailUnavailable(`${first.reason}, and ${second.reason}`, advice);
   }
 
   const moved = settings.mounts.find((mount) => !isInPlace(mount));

@@ -106,9 +106,9 @@ export function visibleOf(view: View): string[] {
 /** Where to keep a server's and its kernels' files. A read-only container may have only /dev/shm. */
 export function temporaryFolder(view: View): string {
   const visible = real(visibleOf(view));
-  // In a folder that kernels can read, they could read each other's files.
+  // In a folder that kernels can read, they could read each other's files. A colon would split PATH.
   const isFit = (folder: string) =>
-    isWritable(folder) && !visible.some((each) => isWithin(folder, each));
+    isWritable(folder) && !folder.includes(':') && !visible.some((each) => isWithin(folder, each));
   const found = real([tmpdir(), '/tmp', '/dev/shm']).find(isFit);
   if (found) return found;
   throw new JailUnavailable(

@@ -32,7 +32,7 @@ export const landlock: Jail = {
   explainFailure: (printed) =>
     new JailUnavailable(
       printed.split('\n').slice(-2).join('; '),
-      "It needs Linux 5.14 or newer with Landlock turned on, and a container's seccomp profile must allow that.",
+      'Landlock needs Linux 5.14 or newer, with it turned on and allowed by the seccomp profile.',
     ),
   greet: (folderId) => folderId ?? ' '.repeat(12),
   whyUnreadable: "Kernels run as this process's user, without root's privileges",
@@ -60,6 +60,7 @@ async function describe(view: View, socketFolder: string): Promise<JailedCommand
     PATH: commands.flatMap((each) => (typeof each === 'string' ? `${each}/bin` : [])).join(':'),
     USER: 'user',
     TZ: 'UTC',
+    GIT_CONFIG_SYSTEM: join(guest, 'data', 'etc', 'gitconfig'),
     PYTHONPATH: importable.join(':'),
   };
   const own = [guest, ...paths, ...(environment ? [environment] : [])];

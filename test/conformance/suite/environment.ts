@@ -98,6 +98,12 @@ with multiprocessing.get_context("${method}").Pool(2) as pool:
     });
   });
 
+  test.runIf(isNative)('a lease, which would hold up the host, cannot be taken', async () => {
+    const code =
+      'import fcntl\nopen("a", "w").close()\nfcntl.fcntl(open("a"), fcntl.F_SETLEASE, fcntl.F_RDLCK)';
+    expect((await (await fresh()).run(code)).error?.name).toBe('PermissionError');
+  });
+
   test.runIf(isNative)("a terminal's line discipline cannot be set", async () => {
     const code =
       'import fcntl, pty, termios\nfcntl.ioctl(pty.openpty()[1], termios.TIOCSETD, bytes(4))';

@@ -89,6 +89,10 @@ class FileCalls:
             self._quota.admit(shared, creates=bool(flags & os.O_CREAT))
             call.check_waiting()
             call.give(os.open(shared, flags & _SHARED_FLAGS, mode & 0o777), flags)
+        elif path == "/tmp" and flags & os.O_TMPFILE == os.O_TMPFILE:
+            # C's `tmpfile`, which does not look at TMPDIR.
+            self._quota.admit(None, creates=True)
+            call.give(os.open(self._folder.temporary, os.O_TMPFILE | os.O_RDWR, 0o600), flags)
         elif (terminal := open_terminal(path, self._processes)) is not None:
             call.give(terminal, flags)
         elif flags & _WRITING:
@@ -132,7 +136,9 @@ class FileCalls:
     def _unlink(self, call: Call, address: int, *_: int) -> None:
         shared = None
         with suppress(OSError):
-            shared = self._shared(call.text(address))
+            path = call.text(address)
+            shared = self._shared(path)
+            self._quota.expect_removal(shared or call.locate(AT_FDCWD, path))
         if not shared:
             return call.proceed()
         os.unlink(shared)

@@ -25,20 +25,15 @@ _TERMINAL_ABUSES = (0x5412, 0x541C, 0x541D)
 
 def server_filter() -> bytes:
     """For the fork server, and so for its kernels too. Nothing here needs the supervisor."""
-    # A datagram can be sent to any address, with no `connect` to look at.
-    connected = (socket.SOCK_STREAM, socket.SOCK_SEQPACKET)
-    sockets = (
-        Argument(0).is_not(socket.AF_UNIX, fail(errno.ENETUNREACH))
-        + Argument(1, mask=_SOCKET_KIND_BITS).is_in(connected, ALLOW)
-        + REFUSE
-    )
     attributes = (
         f"{prefix}{verb}xattr"
         for prefix in ("", "l", "f")
         for verb in ("get", "set", "list", "remove")
     )
     rules = {
-        **dict.fromkeys(("socket", "socketpair"), sockets),
+        # A datagram can be sent to any address, with no `connect` to look at.
+        "socket": _unix_only(socket.SOCK_STREAM),
+        "socketpair": _unix_only(socket.SOCK_STREAM, socket.SOCK_SEQPACKET),
         # With no namespace, these would reach the host's own queues, semaphores and memory.
         **dict.fromkeys(("mq_unlink", "msgctl", "msgrcv", "msgsnd", "shmat", "shmctl"), REFUSE),
         **dict.fromkeys(("semctl", "semop", "semtimedop"), REFUSE),
@@ -50,8 +45,8 @@ def server_filter() -> bytes:
         "ioprio_set": REFUSE,
         # It could take any amount of disk at once. The C library falls back to writing.
         "fallocate": _UNSUPPORTED,
-        # An owner gets a file's signals, and a lease holds up whoever else opens the file.
-        "fcntl": Argument(1).is_in((fcntl.F_SETOWN, _SET_OWNER_EX, fcntl.F_SETLEASE), REFUSE),
+        # An owner gets a file's signals.
+        "fcntl": Argument(1).is_in((fcntl.F_SETOWN, _SET_OWNER_EX), REFUSE),
     }
     landlock = ("landlock_create_ruleset", "landlock_add_rule", "landlock_restrict_self")
     return build_filter(rules, landlock)
@@ -94,6 +89,14 @@ def runner_filter(abi: int) -> bytes:
     if abi < TRUNCATE_SINCE:
         rules["truncate"] = ASK_SUPERVISOR
     return compile_rules(rules)
+
+
+def _unix_only(*kinds: int) -> bytes:
+    return (
+        Argument(0).is_not(socket.AF_UNIX, fail(errno.ENETUNREACH))
+        + Argument(1, mask=_SOCKET_KIND_BITS).is_in(kinds, ALLOW)
+        + REFUSE
+    )
 
 
 def _opening(index: int, abi: int) -> bytes:

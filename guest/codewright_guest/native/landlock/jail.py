@@ -180,5 +180,5 @@ def _furnish(home: str, executable: str, etc: str) -> dict[str, str]:
     for name, text in texts.items():
         with open(f"{home}/{name}", "w") as file:
             print(text, file=file)
-    places = {"passwd": home, "group": home, "hosts": etc, "gitconfig": etc}
+    places = {"passwd": home, "group": home, "hosts": etc}
     return {f"/etc/{name}": f"{folder}/{name}" for name, folder in places.items()}

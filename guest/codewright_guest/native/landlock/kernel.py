@@ -104,15 +104,24 @@ class Kernel:
         os.chdir(work)
         use_as_home(temporary)
         self._quota.limit_own_lengths()
-        failures.meanings[errno.EFBIG] = "No space left within limits.diskMb"
-        failures.meanings[errno.EACCES] = (
-            f"Code can write only in the working folder, {work}, and in place of /tmp, {temporary}"
-        )
+        failures.explainers.append(self._explain)
         own = [("/proc", READ_FOLDER), (work, OWN), (temporary, OWN)]
         asked_often = (children_file(pid, pid) for pid in (os.getpid(), os.getppid()))
         own += ((path, READ_FILE) for path in asked_often)
         restrict(self._plan.abi, [*self._plan.grants, *own])
         return listen(self._plan.filter)
+
+    def _explain(self, error: OSError) -> str | None:
+        if error.errno == errno.EFBIG:
+            return "No space left within limits.diskMb"
+        folder, path = self._folder, error.filename
+        is_outside = isinstance(path, str) and path[:1] == "/" and not path.startswith(folder.path)
+        if error.errno == errno.EACCES and is_outside:
+            return (
+                f"This kernel's own are the working folder, {folder.work}, "
+                f"and in place of /tmp, {folder.temporary}"
+            )
+        return None
 
 
 def use_as_home(folder: str) -> None:

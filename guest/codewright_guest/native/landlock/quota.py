@@ -62,6 +62,14 @@ class Quota:
             raise OSError(errno.ENOSPC, "")
         self._new_entries += creates
 
+    def expect_removal(self, path: str) -> None:
+        """So that the next write has the room. If the file stays, the next measurement finds it."""
+        status = os.lstat(path)
+        size = status.st_blocks * _BLOCK_BYTES
+        if status.st_nlink == 1 and size > _ENTRY_BYTES:
+            self._used_bytes, self._is_stale = max(0, self._used_bytes - size), True
+            self._limit_lengths()
+
     def look(self, was_busy: bool) -> bool:
         """Says whether the files are far over the limit, and still growing."""
         self._is_stale |= was_busy
