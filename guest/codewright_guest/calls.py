@@ -40,6 +40,7 @@ class Calls:
         self._pending: dict[int, Callable[[Message], None]] = {}
         self._waiters: set[object] = set()
         self._blocking: set[int] = set()
+        self._forgotten: list[str] = []
         channel.on_tool_result = self._deliver
 
     @property
@@ -54,6 +55,7 @@ class Calls:
         self.is_in_cell = True
 
     def end_cell(self) -> None:
+        self._tell_forgotten()
         self.is_in_cell = False
         for call_id in list(self._pending):
             self._deliver({"id": call_id, "error": "the cell ended before this call did"})
@@ -75,6 +77,24 @@ class Calls:
         self.channel.wait_until(replies.__len__)
         return True
 
+    def errand(self, name: str, given: object) -> Message:
+        """Like `call`, for work of the host's that is not recorded. Gives the whole reply."""
+        if not self.is_in_cell or self.is_in_forked_child:
+            raise ToolError("the host can be reached only by a cell, and not by a child process")
+        replies: list[Message] = []
+        errand_id = next(self._ids)
+        self._pending[errand_id] = replies.append
+        self._blocking.add(errand_id)
+        self.channel.send({"type": "errand", "id": errand_id, "name": name, "input": given})
+        self._wait_for(replies)
+        if "error" in replies[0]:
+            raise ToolError(replies[0]["error"])
+        return replies[0]
+
+    def forget(self, body: str) -> None:
+        """The host may close this reply. It is told later, as a finalizer can run within a send."""
+        self._forgotten.append(body)
+
     def outcome_of(self, result: Message) -> Any:
         if "error" in result:
             raise ToolError(result["error"])
@@ -91,12 +111,21 @@ class Calls:
     def call(self, name: str, arguments: dict[str, object]) -> Any:
         results: list[Message] = []
         self.start(name, arguments, results.append, waiting=True)
+        self._wait_for(results)
+        return self.outcome_of(results[0])
+
+    def _wait_for(self, results: list[Message]) -> None:
         waiter = self.begin_waiting(announce=False)
         try:
             self.channel.wait_until(results.__len__)
         finally:
             self.end_waiting(waiter)
-        return self.outcome_of(results[0])
+
+    def _tell_forgotten(self) -> None:
+        while self._forgotten:
+            self.tell(
+                {"type": "errand", "id": 0, "name": "close-body", "input": self._forgotten.pop()}
+            )
 
     def start(
         self, name: str, arguments: Message, deliver: Callable[[Message], None], *, waiting: bool
@@ -112,6 +141,7 @@ class Calls:
         except (TypeError, ValueError) as error:
             raise ToolError(f"{name}: {error}") from None
 
+        self._tell_forgotten()
         call_id = next(self._ids)
         self._pending[call_id] = deliver
         if waiting:

@@ -111,6 +111,7 @@ class Channel:
             self._changed.notify_all()
 
         if message["type"] == "tool-result":
+            message["payload"] = payload
             self.on_tool_result(message)
         else:
             self._requests.append((message, payload))

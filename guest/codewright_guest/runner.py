@@ -1,5 +1,6 @@
 """Answers the host's requests. The messages are listed in src/kernel/protocol.ts."""
 
+import builtins
 import os
 import sys
 from _thread import allocate_lock
@@ -68,6 +69,7 @@ class Runner:
         self.flusher = Flusher()
         self._builtins = builtins_under({})
         self._has_run = False
+        self._translate: Callable[[str], str] = str
 
         def final_answer(*positional: object, **keywords: object) -> NoReturn:
             """Gives the task's result and ends the cell. It takes one value."""
@@ -120,6 +122,7 @@ class Runner:
         sys.path.insert(0, self._folder.path)
         display.folder, display.announce = self._folder.path, self._calls.tell_in_order
 
+        self._open_doors(request.get("doors", {}))
         self._toolbox.configure(request)
         # After the tools, as a policy's builtins are a copy of the real ones.
         self._builtins = builtins_under(request["policy"])
@@ -136,6 +139,18 @@ class Runner:
             _private_bytes(),
         )
         self._send_changes(self._folder.changes())
+
+    def _open_doors(self, doors: Message) -> None:
+        with libraries.hiding(self._folder.path):
+            if "network" in doors:
+                from .network.clients import Clients
+
+                Clients(self._calls, doors["network"])
+            if "installs" in doors:
+                from .installs import Installer, translate_pip_lines
+
+                vars(builtins)["install_packages"] = Installer(self._calls)
+                self._translate = translate_pip_lines
 
     @cached_property
     def _snapshots(self) -> "Snapshots":
@@ -228,7 +243,8 @@ class Runner:
 
     def _run_python(self, request: Message) -> object:
         if not request.get("trusted"):
-            return run_cell(request["code"], f"<cell {request['number']}>", vars(self._main))
+            code = self._translate(request["code"])
+            return run_cell(code, f"<cell {request['number']}>", vars(self._main))
         # With no `__builtins__` of its own it gets the real ones, which know of no policy.
         names = {**self._toolbox.tools, "final_answer": self._final_answer, "__name__": "__main__"}
         return run_cell(request["code"], "<trusted>", names)

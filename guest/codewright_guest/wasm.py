@@ -14,6 +14,7 @@ from typing import Any
 
 from . import event_loop, libraries, wasm_packages  # noqa: F401
 from .channel import Channel
+from .network import clients  # noqa: F401
 from .open_files import OpenFiles
 from .runner import Runner
 from .state import salvage, snapshot  # noqa: F401
@@ -80,7 +81,7 @@ def _prepare_image() -> None:
     for name in ("pyodide", "_pyodide_core"):
         sys.modules[name] = None  # type: ignore[assignment]
 
-    # urllib3 would send its requests through that bridge. With sockets they fail as they should.
+    # urllib3 would send its requests through that bridge. With http.client they reach the host.
     fetch = sys.modules["urllib3.contrib.emscripten"] = ModuleType("urllib3.contrib.emscripten")
     vars(fetch)["inject_into_urllib3"] = lambda: None
     libraries.when_imported("threadpoolctl", _fit_threadpoolctl)
@@ -97,7 +98,9 @@ def _survey_files() -> bool:
     global _open_files
     _open_files = OpenFiles(range(_CHANNEL_DESCRIPTOR + 1), _runner.flusher)
     # A cell may load one of a package's shared libraries, which would outlive a restore.
-    return _open_files.could_spoil_undo or wasm_packages.FOLDER in sys.path
+    return _open_files.could_spoil_undo or any(
+        path.startswith(wasm_packages.FOLDER) for path in map(str, sys.path)
+    )
 
 
 _open_files: OpenFiles | None = None

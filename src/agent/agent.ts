@@ -7,6 +7,7 @@ import { identifier, parseOptions } from '../core/options.js';
 import { progressPrinter } from '../core/progress.js';
 import { abortable } from '../core/timing.js';
 import { decodeValue, encodeValue, type Json } from '../core/values.js';
+import { DOOR_TOOLS } from '../kernel/doors.js';
 import { apiKeyOf, type ModelOption, openModel } from '../models/open-model.js';
 import type { AgentEvent, RunEvent, RunResult } from '../runs/events.js';
 import { Journal, type RunListener, recordsIn } from '../runs/journal.js';
@@ -251,6 +252,8 @@ export class Agent implements Delegate {
     }
 
     const names = toolsOf(this.#parts, tools).tools.map(({ name }) => name);
+    // These are its sandbox's, which may not be open yet.
+    names.push(...Object.values(DOOR_TOOLS));
     const calls = own?.steps.get(own.replies)?.cells.flatMap(({ calls }) => [...calls.values()]);
     const missing = calls?.find(({ tool }) => !names.includes(tool))?.tool;
     if (missing === undefined) return;

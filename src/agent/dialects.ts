@@ -75,8 +75,8 @@ const python: Dialect = {
   describeEngine(sandbox) {
     const { capabilities, policy } = sandbox;
     const missing = [
-      !capabilities.includes('network') && 'network',
-      'pip',
+      !capabilities.includes('network') && sandbox.hosts.length === 0 && 'network',
+      !sandbox.installs && 'pip',
       !capabilities.includes('threads') && 'threads',
       !capabilities.includes('subprocess') && 'subprocesses',
       'input()',
@@ -85,6 +85,8 @@ const python: Dialect = {
       `This is Python ${sandbox.pythonVersion}.`,
       describeImports(sandbox),
       `There is no ${missing.join(', no ')}.`,
+      describeInstalls(sandbox),
+      ...describeHosts(sandbox),
       capabilities.includes('shell') &&
         isAllowed('bash', policy) &&
         policyAllows(policy, 'subprocess') &&
@@ -121,6 +123,28 @@ const python: Dialect = {
     city: ['ada = find_person("Ada")', 'final_answer(ada["city"])'],
   },
 };
+
+/** How code may add packages, in a sentence, if it may. */
+export function describeInstalls({ installs }: Sandbox): string | false {
+  const which =
+    installs === true ? 'any other package' : installs && `these: ${installs.join(', ')}`;
+  return which && `The built-in install_packages("name") can add ${which}.`;
+}
+
+function describeHosts({ hosts, jail, backend }: Sandbox): (string | false)[] {
+  if (hosts.length === 0) return [];
+  const guarded = hosts.filter(({ needsApproval }) => needsApproval).map(({ host }) => host);
+  const hasProxy = jail === 'namespaces' || backend === 'docker';
+  return [
+    `With urllib, requests or httpx you can reach these hosts, and no others: ${hosts.map(({ host }) => host).join(', ')}.`,
+    'Any credentials that they need are added to those requests for you.',
+    hasProxy
+      ? 'Programs such as curl and git reach them too, without credentials.'
+      : 'No other program can.',
+    guarded.length > 0 &&
+      `A person must approve any request but GET and HEAD to ${guarded.join(', ')}.`,
+  ];
+}
 
 /** What can be imported, in a sentence. */
 export function describeImports({ packages, policy }: Sandbox): string {

@@ -4,7 +4,7 @@ import type { Sandbox } from '../backends/sandbox.js';
 import { isScript } from '../kernel/backend.js';
 import type { CellResult } from '../kernel/cell-result.js';
 import { toScriptName } from '../tools/syntax.js';
-import { describeImports } from './dialects.js';
+import { describeImports, describeInstalls } from './dialects.js';
 import { LOOK_UP } from './look-up-tools.js';
 
 /** A cell that has run, and where. */
@@ -49,7 +49,9 @@ const ASSIGNMENT = /^([\w, ]+)(?::[^=]+)?=(?!=)/;
 const PYTHON_HINTS: Hint[] = [
   ({ code, sandbox }, failure) =>
     ((failure !== '' && PIP_INSTALL.test(code)) || RUNS_PIP.test(code)) &&
-    `Packages cannot be installed here, so leave pip out. ${describeImports(sandbox)}`,
+    !failure.startsWith('ToolError') &&
+    (describeInstalls(sandbox) ||
+      `Packages cannot be installed here, so leave pip out. ${describeImports(sandbox)}`),
 
   ({ code }, failure) =>
     failure.startsWith('SyntaxError') &&
@@ -68,7 +70,8 @@ const PYTHON_HINTS: Hint[] = [
 
   ({ sandbox }, failure) =>
     failure.startsWith('ModuleNotFoundError') &&
-    `That module is not here, and cannot be installed. ${describeImports(sandbox)} Do without it.`,
+    (describeInstalls(sandbox) ||
+      `That module is not here, and cannot be installed. ${describeImports(sandbox)} Do without it.`),
 
   ({ code, toolNames }, failure) => {
     const isAboutAwait = /^(Type|Value)Error: .*(await|coroutine|unhashable)/.test(failure);

@@ -1,5 +1,6 @@
 /** One block as a run's next cell: from the journal, on from a pause, again after a cut, or anew. */
 import type { CodeBlock } from '../code/extract-code.js';
+import { CodewrightError } from '../core/errors.js';
 import { clip } from '../core/text.js';
 import { whenAborted } from '../core/timing.js';
 import { decodeValue } from '../core/values.js';
@@ -164,7 +165,10 @@ async function takeUp(agent: AgentRun, cell: CellState): Promise<Outcome | undef
 async function rebuildCall(agent: AgentRun, known: CallState, traces: Trace[]) {
   const { id, input: shown } = known;
   const ready = [...agent.setup.callable.values()].find(({ tool }) => tool.name === known.tool);
-  if (!ready) throw new Error('an agent that lacks a tool does not resume a run that called it');
+  if (!ready) {
+    const message = `agent.resume: the run waits for a call to ${known.tool}, which this sandbox does not allow. Give it the same \`network\` and \`installs\`.`;
+    throw new CodewrightError('run-mismatch', message);
+  }
 
   const traced = traces.find(({ call }) => call?.id === id)?.call;
   const given = traced ? decodeValue(traced.given) : shown;

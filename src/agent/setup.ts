@@ -61,7 +61,8 @@ export async function setUp(
   await model.learnTraits?.(run.signal);
   const library = options.registry?.library;
   const { tools, handoffs } = toolsOf(parts, job.tools);
-  const callable = await openToolbox(tools);
+  const callable = await openToolbox([...tools, ...sandbox.doorTools]);
+  const undeclared: Tool[] = [fullOutput, ...sandbox.doorTools];
   const dialect = chooseDialect(options.language, sandbox.policy);
   const skills = await parts.skills();
 
@@ -94,7 +95,7 @@ export async function setUp(
     skills,
     tools,
     callable,
-    toolbox: new Map([...callable].filter(([, { tool }]) => tool !== fullOutput)),
+    toolbox: new Map([...callable].filter(([, { tool }]) => !undeclared.includes(tool))),
     pythonTools,
     handoffs,
     shown,

@@ -6,6 +6,7 @@ import { findTimeZone } from '../core/time-zone.js';
 import { isRecord } from '../core/values.js';
 import { type Backend, CAPABILITIES, JAIL_NAMES } from '../kernel/backend.js';
 import { DEFAULT_DISK_MB, type Limits, limitsSchema, policySchema } from '../kernel/limits.js';
+import { headersProblem, networkOptions } from '../kernel/network/options.js';
 import { type Mount, resolveMounts } from './mounts.js';
 
 /** The names that `backend` may be. */
@@ -61,6 +62,12 @@ const mountOption = z.union(
   'expected a path, or { source, target }',
 );
 
+/** Checks `network`, given what checks it where it is a list of hosts. */
+export function networkOr<List extends z.ZodType>(list: List) {
+  const expected = "expected { allow: [hosts] }, or for docker true or a network's name";
+  return z.union([list, z.boolean(), dockerName], expected).optional();
+}
+
 const timeZoneName = z
   .string()
   .refine(findTimeZone, 'expected the name of a time zone, such as "Europe/Oslo" or "UTC"')
@@ -103,8 +110,15 @@ export const sandboxOptions = optionsObject({
   workDir: z.string().min(1).optional(),
   /** Run each kernel in a new Docker container from this image. Default: `python:3.12-slim`. */
   image: imageName.optional(),
-  /** Give those containers a network, such as `bridge`. `true` is Docker's own. Default: none. */
-  network: z.union([z.boolean(), dockerName], "expected true, or a network's name").optional(),
+  /**
+   * The hosts that code may reach, as `{ allow }`. Or, for those containers, a whole network such as
+   * `bridge`, where `true` is Docker's own. Default: none.
+   */
+  network: networkOr(networkOptions),
+  /** Packages that code may install for itself, or `true` for any. Default: none. */
+  installs: z
+    .union([z.boolean(), listOf(z.string())], 'expected true, or a list of packages')
+    .default(false),
   /**
    * Run in this running container, or Compose service. Code has its network, environment and user.
    */
@@ -167,8 +181,21 @@ function conflictIn(options: z.infer<typeof sandboxOptions>): string | undefined
   if (python && backend === 'wasm') {
     return 'the wasm backend has a Python of its own; leave `python` out';
   }
-  if ((image || network || container) && backend !== 'docker') {
-    return '`image`, `network` and `container` are for the docker backend; name that one';
+  if ((image || container) && backend !== 'docker') {
+    return '`image` and `container` are for the docker backend; name that one';
+  }
+  if (typeof network === 'object') {
+    if (backend === 'local') return 'the local backend has your whole network; leave `network` out';
+    const problem = headersProblem(network);
+    if (problem) return problem;
+  } else if (network && backend !== 'docker') {
+    return 'a whole `network` is for the docker backend; name that one, or list hosts in `network.allow`';
+  }
+  if (
+    options.installs &&
+    (backend === 'docker' || (typeof backend !== 'string' && !backend.installer))
+  ) {
+    return 'this backend cannot install packages; put them in its image, and leave `installs` out';
   }
   if (container && (image || network !== undefined || mounts.length > 0)) {
     return 'a running container has its own image, network and mounts; leave those out';

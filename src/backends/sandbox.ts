@@ -5,13 +5,15 @@ import { callbackOf, listOf, optionsObject, parseOptions } from '../core/options
 import { abortable } from '../core/timing.js';
 import type { Backend, Capability, JailName } from '../kernel/backend.js';
 import type { ApprovalHandler } from '../kernel/call-handler.js';
+import { type Door, type Doors, joinDoors } from '../kernel/doors.js';
 import type { Kernel, RunKernel } from '../kernel/kernel.js';
 import type { Limits, Policy } from '../kernel/limits.js';
+import { entriesOf, type ListedHost } from '../kernel/network/options.js';
 import { QueuedKernel, type QueuedKernelOptions } from '../kernel/queued-kernel.js';
 import { type ChunkStore, hashOf, MemoryChunks } from '../kernel/state/chunks.js';
 import { type KernelState, unpackSnapshot } from '../kernel/state/kernel-state.js';
-import { type AnyTool, isPythonTool } from '../tools/tool.js';
-import { openToolbox } from '../tools/toolbox.js';
+import { type AnyTool, isPythonTool, type Tool } from '../tools/tool.js';
+import { nameTools, openToolbox } from '../tools/toolbox.js';
 import { checkBackend } from './custom.js';
 import type { Mount } from './mounts.js';
 import { type SandboxOptions, type SandboxSettings, settingsOf } from './options.js';
@@ -62,6 +64,12 @@ export interface Sandbox {
   readonly timeZone: string;
   readonly limits: Readonly<Limits>;
   readonly policy: Readonly<Policy>;
+  /** Those that code may reach through the host. */
+  readonly hosts: readonly ListedHost[];
+  /** The packages that code may install, or whether it may install any. */
+  readonly installs: boolean | readonly string[];
+  /** The tools that stand for its requests and installs. Every kernel has them, undeclared. */
+  readonly doorTools: readonly Tool[];
   open(options?: KernelOptions): Promise<Kernel>;
   /** Opens a kernel whose state the caller keeps, as an agent's run does. */
   openForRun(options: RunKernelOptions): Promise<RunKernel>;
@@ -78,6 +86,10 @@ export async function createSandbox(options: SandboxOptions = {}): Promise<Sandb
   ]);
   const timeZone = settings.timeZone ?? backend.timeZone ?? 'UTC';
   const mounts = backend.mounts ?? settings.mounts;
+  const doors = await openDoors(settings, backend).catch(async (error: unknown) => {
+    await backend.close?.();
+    throw error;
+  });
   const kernels = new Set<Kernel>();
   let closed: Promise<void> | undefined;
 
@@ -85,6 +97,7 @@ export async function createSandbox(options: SandboxOptions = {}): Promise<Sandb
     given: Omit<KernelOptions, 'from'>,
     origin: Pick<QueuedKernelOptions, 'chunks' | 'from' | 'isDurable' | 'folderId'>,
   ): Promise<QueuedKernel> {
+    if (doors) nameTools([...(given.tools ?? []), ...doors.tools]);
     const toolbox = await openToolbox(given.tools ?? []);
     if (closed) throw new CodewrightError('closed', 'This sandbox is closed. Create another.');
 
@@ -95,6 +108,7 @@ export async function createSandbox(options: SandboxOptions = {}): Promise<Sandb
       scriptBackend: quickJs,
       settings: { ...settings, timeZone, mounts },
       toolbox,
+      doors,
       pythonTools: tools?.filter(isPythonTool) ?? [],
       onApproval,
       seed: given.seed,
@@ -122,6 +136,9 @@ export async function createSandbox(options: SandboxOptions = {}): Promise<Sandb
     timeZone,
     limits: settings.limits,
     policy: settings.policy,
+    hosts: typeof settings.network === 'object' ? entriesOf(settings.network) : [],
+    installs: settings.installs,
+    doorTools: doors?.tools ?? [],
 
     async open(given = {}) {
       parseOptions(kernelOptions, given, 'sandbox.open');
@@ -138,12 +155,28 @@ export async function createSandbox(options: SandboxOptions = {}): Promise<Sandb
       }),
 
     close() {
-      closed ??= Promise.all([...kernels].map((kernel) => kernel.close())).then(() =>
-        backend.close?.(),
-      );
+      closed ??= Promise.all([...kernels].map((kernel) => kernel.close())).then(() => {
+        doors?.close();
+        return backend.close?.();
+      });
       return closed;
     },
   };
+}
+
+/** Undefined if all are shut. */
+async function openDoors(settings: SandboxSettings, backend: Backend): Promise<Doors | undefined> {
+  const { network, installs, onProgress } = settings;
+  const doors: Door[] = [];
+  if (typeof network === 'object') {
+    const { openNetworkDoor } = await import('../kernel/network/door.js');
+    doors.push(openNetworkDoor(network, Boolean(backend.hasOwnLoopback)));
+  }
+  if (installs && backend.installer) {
+    const { openInstallsDoor } = await import('./packages/installs-door.js');
+    doors.push(openInstallsDoor(installs, backend.installer, onProgress));
+  }
+  return doors.length > 0 ? joinDoors(doors) : undefined;
 }
 
 /** Tells a sandbox to share from the options for a new one. */

@@ -24,7 +24,7 @@ const FLAG_OF: { [Name in keyof typeof OPTIONS]?: [usage: string, note?: string]
   'sandbox.mounts': ['--mount <path[:target]>'],
   'sandbox.workDir': ['--work-dir <folder>'],
   'sandbox.image': ['--image <name>'],
-  'sandbox.network': ['--network <name>'],
+  'sandbox.network': ['--network <name>', 'this flag names a Docker network'],
   'sandbox.container': ['--container <name>', 'write a service as PROJECT/SERVICE'],
   'sandbox.timeZone': ['--time-zone <name>', 'by default yours'],
   'sandbox.limits.timeoutMs': ['--timeout <seconds>'],
@@ -51,6 +51,11 @@ export interface SandboxFlags
   out?: string;
   mount?: string[];
   env?: string[];
+  network?: string;
+  allowNet?: string[];
+  askNet?: string[];
+  netHeader?: string[];
+  allowInstall?: string[];
   container?: string;
   allowLanguage?: string[];
   denyLanguage?: string[];
@@ -169,9 +174,37 @@ export function sandboxOptionsOf(flags: SandboxFlags): SandboxOptions {
     ...optionsOf('sandbox', flags),
     mounts: mount?.map(splitMount),
     env: env && Object.fromEntries(env.map(splitVariable)),
+    network: networkOf(flags),
+    installs: flags.allowInstall?.includes('*') || flags.allowInstall,
     container: project && service ? { project, service } : container,
     policy: { languages: denyLanguage ? { deny: denyLanguage } : allowLanguage },
   };
+}
+
+function networkOf({
+  network,
+  allowNet,
+  askNet,
+  netHeader,
+}: SandboxFlags): SandboxOptions['network'] {
+  if (!allowNet && !askNet && !netHeader) return network;
+  if (network) throw new UsageError('Give either --network, or hosts with --allow-net.');
+
+  const headers: Record<string, Record<string, string>> = Object.create(null);
+  for (const given of netHeader ?? []) {
+    // A value on the command line would be seen by other users, and kept with the run.
+    const [, host = '', name = '', variable = ''] = /^([^=]+)=([^:]+):(\w+)$/.exec(given) ?? [];
+    const value = process.env[variable];
+    if (!value) {
+      const example = 'api.example.com=authorization:API_AUTH';
+      throw new UsageError(
+        `--net-header takes a host, a header and the name of a variable that is set, such as ${example}.`,
+      );
+    }
+    headers[host] = { ...headers[host], [name]: value };
+  }
+  const asking = askNet?.map((host) => ({ host, needsApproval: true }));
+  return { allow: [...(allowNet ?? []), ...(asking ?? [])], headers: { ...headers } };
 }
 
 function splitVariable(given: string): [name: string, value: string] {
@@ -213,6 +246,16 @@ export const CONFIG_FLAGS = under('Settings:', [
 export const SANDBOX_FLAGS = under('Sandbox:', [
   ...flagsOf('sandbox'),
   repeatable('--env <name=value>', 'an environment variable for the code'),
+  repeatable('--allow-net <host>', 'a host that the code may reach, such as api.example.com'),
+  repeatable(
+    '--ask-net <host>',
+    'the same, but any request other than GET and HEAD needs approval',
+  ),
+  repeatable(
+    '--net-header <host=name:variable>',
+    "a header for that host, with that variable's value",
+  ),
+  repeatable('--allow-install <name>', 'a package that the code may install, or "*" for any'),
   repeatable('--tools <module>', 'a TS or JS module that exports tools'),
   repeatable('--allow-language <name>', 'run only code in this language'),
   repeatable('--deny-language <name>', 'refuse this language').conflicts('allowLanguage'),

@@ -4,9 +4,10 @@
  */
 import * as z from 'zod';
 import { type AgentOptions, agentOptions } from '../agent/options.js';
-import { sandboxOptions } from '../backends/options.js';
+import { networkOr, sandboxOptions } from '../backends/options.js';
 import { listOf } from '../core/options.js';
 import { policySchema } from '../kernel/limits.js';
+import { networkOptions } from '../kernel/network/options.js';
 import { type McpServerOptions, mcpServerOptions } from '../mcp/options.js';
 import { type ServerModel, serverSchema } from '../models/server-model.js';
 import { type ToolMakingOptions, toolMakingOptions } from '../toolsmith/options.js';
@@ -35,7 +36,13 @@ const sharedKeys = z.strictObject({
   /** A name from `models`, a string such as `openai/gpt-6-luna`, or a server. */
   model: model.optional(),
   /** Where code runs. An agent's is merged over the top-level one. */
-  sandbox: sandboxOptions.omit({ onProgress: true, signal: true }).optional(),
+  sandbox: sandboxOptions
+    .omit({ onProgress: true, signal: true })
+    .extend({
+      /** The hosts that code may reach, as `{ allow }`. Or for `docker`, `true` or a network's name. */
+      network: networkOr(networkOptions.omit({ resolve: true })),
+    })
+    .optional(),
   /** Guard rails that keep a model on course, merged over `sandbox.policy`. */
   policy: policySchema.optional(),
 });

@@ -42,13 +42,27 @@ function keptFrom(base: SandboxOptions, over: SandboxOptions): SandboxOptions {
   const staysInDocker = isInDocker(from) && to === 'docker' && !over.image;
   if (from === to || staysInDocker || (to === 'auto' && !over.backend)) return base;
 
-  const { backend, jail, image, network, container, python, workDir, mounts, ...anywhere } = base;
+  const {
+    backend,
+    jail,
+    image,
+    network,
+    container,
+    python,
+    workDir,
+    mounts,
+    installs,
+    ...anywhere
+  } = base;
+  const isList = typeof network === 'object';
   const keepsWorkDir = from !== 'container' && (to === 'local' || to === 'docker');
   return {
     ...anywhere,
     python: to !== 'wasm' && isInDocker(from) === isInDocker(to) ? python : undefined,
     workDir: keepsWorkDir ? workDir : undefined,
-    network: to === 'docker' ? network : undefined,
+    network:
+      to === 'docker' || (isList && to !== 'local' && to !== 'container') ? network : undefined,
+    installs: isInDocker(to) ? undefined : installs,
     mounts: to === 'container' ? undefined : mounts,
   };
 }

@@ -1,6 +1,7 @@
 /** What a kernel needs of the place where its code runs. */
 import type { Readable, Writable } from 'node:stream';
 import { CodewrightError } from '../core/errors.js';
+import type { Job } from '../core/progress.js';
 import type { Limits } from './limits.js';
 import type { Imports } from './protocol.js';
 import type { ScriptState } from './state/kernel-state.js';
@@ -28,12 +29,30 @@ export interface Backend {
   readonly timeZone?: string | undefined;
   /** What each new runner has still to do about those packages. Default: nothing. */
   readonly imports?: Imports;
+  /** Whether each kernel has a loopback interface that nothing else has. Default: no. */
+  readonly hasOwnLoopback?: boolean;
+  /** For a sandbox with `installs`. Without it, that option is refused. */
+  readonly installer?: Installer | undefined;
   /** Whether `kernel.reset()` may keep the link. Default: it launches another runner. */
   readonly resetsInPlace?: boolean;
   /** Whether a cell can take down what holds the files, so that the host should keep copies. */
   readonly filesAreFragile?: boolean;
   /** About how much memory a kernel takes before it holds anything. Default: 32. */
   readonly idleMb?: number;
+}
+
+/** Installs packages where a backend's kernels can read them. */
+export interface Installer {
+  /**
+   * No package gets a version other than that in `constraints`. Those in `preferred` are used too,
+   * unless the same requirements and constraints are in the cache already.
+   */
+  install(
+    requirements: string[],
+    options: Job & Record<'constraints' | 'preferred', Record<string, string>>,
+  ): Promise<{ folder: string }>;
+  /** Where a kernel finds that folder. With `source`, it must first be told to mount it. */
+  placeOf(folder: string): { path: string; source?: string };
 }
 
 /** The ways in which `native` can confine code. */

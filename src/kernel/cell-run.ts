@@ -1,6 +1,6 @@
 import { AsyncResource } from 'node:async_hooks';
 import { after, Countdown, whenAborted } from '../core/timing.js';
-import { decodeValue } from '../core/values.js';
+import { decodeValue, type Json } from '../core/values.js';
 import { type CellResult, type Display, hostError } from './cell-result.js';
 import { type Connection, KernelGoneError, type Listener, untimely } from './connection.js';
 import { plainFileName } from './files.js';
@@ -62,7 +62,8 @@ export class CellRun {
     this.#clock = new Countdown(request.timeoutMs, () => this.#stop(this.#timeout()));
     this.#calls = new ToolCalls({
       ...request,
-      send: (message) => connection.send(message),
+      send: (message, ...payload) =>
+        payload.length > 0 ? connection.sendParts(message, payload) : connection.send(message),
       onChecked: () => this.#reportIdle(),
       onSettled: () => this.#setWaiting(this.#isWaiting),
     });
@@ -133,6 +134,11 @@ export class CellRun {
     });
   }
 
+  /** Calls a tool for a program that the cell has started. */
+  call(name: string, input: Json): Promise<unknown> {
+    return this.#calls.callForProgram(name, input);
+  }
+
   /** A frozen cell uses no time, and does not keep Node from exiting. */
   setFrozen(isFrozen: boolean): void {
     if (this.#stopped || this.#finished) return;
@@ -154,6 +160,11 @@ export class CellRun {
         this.#calls.start(message);
         this.#hasTimers = false;
         this.#setWaiting(message.waiting);
+        return undefined;
+      case 'errand':
+        this.#calls.runErrand(message);
+        // One with no id is not waited for.
+        if (message.id) this.#setWaiting(true);
         return undefined;
       case 'waiting':
         this.#hasTimers = message.hasTimers ?? false;

@@ -2,7 +2,12 @@ import { CodewrightError, messageOf } from '../core/errors.js';
 import { after } from '../core/timing.js';
 import type { Ending, Link } from './backend.js';
 import { decodeFrame, encodeFrame, FrameSplitter, frameHead } from './frames.js';
-import { type GuestMessage, guestMessage, type HostMessage } from './protocol.js';
+import {
+  type GuestMessage,
+  type GuestMessageOf,
+  guestMessage,
+  type HostMessage,
+} from './protocol.js';
 
 // Requests other than cells run no user code, unless a cell has tampered with the runner.
 const REQUEST_TIMEOUT_MS = 60_000;
@@ -41,6 +46,8 @@ export function untimely({ type }: GuestMessage): Error {
 export class Connection {
   /** Settles when nothing of the kernel is left. */
   readonly closed: Promise<void>;
+  /** Hears of the programs' connections, which belong to no exchange. */
+  onTunnel: ((message: GuestMessageOf<'tunnel'>, payload: Buffer) => void) | undefined;
   readonly #link: Link;
   readonly #frames = new FrameSplitter();
   #exchange: { handle: Listener<void>; fail(error: Error): void } | undefined;
@@ -72,11 +79,15 @@ export class Connection {
   }
 
   /** Like `send`, for a link to Python, with no copy made. Each part is in use until `onSent`. */
-  sendParts(message: HostMessage, payload: Uint8Array[], onSent: (part: Uint8Array) => void): void {
+  sendParts(
+    message: HostMessage,
+    payload: Uint8Array[],
+    onSent?: (part: Uint8Array) => void,
+  ): void {
     const { input } = this.#link;
     input.cork();
     input.write(frameHead(message, payload));
-    for (const part of payload) input.write(part, () => onSent(part));
+    for (const part of payload) input.write(part, () => onSent?.(part));
     input.uncork();
   }
 
@@ -147,7 +158,8 @@ export class Connection {
         const { header, payload } = decodeFrame(frame);
         const message = guestMessage.safeParse(header);
         if (!message.success) throw new Error('a malformed message');
-        this.#exchange.handle(message.data, payload);
+        if (message.data.type === 'tunnel' && this.onTunnel) this.onTunnel(message.data, payload);
+        else this.#exchange.handle(message.data, payload);
       }
     } catch (error) {
       this.kill(`it broke the protocol (${messageOf(error).slice(0, MAX_REASON_CHARS)})`);

@@ -24,6 +24,27 @@ export interface ToolUpdate {
   active: Record<string, number>;
 }
 
+/** What a runner is told of the doors that are open. */
+export interface DoorSettings {
+  /** `proxy` is for the programs that code starts. Requests to `ownHosts` stay in the kernel. */
+  network?: { proxy?: { port: number; ownHosts: string[]; certificates: string } };
+  installs?: true;
+}
+
+const versionsByName = z
+  .record(z.string().regex(/^[a-z\d][a-z\d-]{0,199}$/), z.string().regex(/^\d[\w.!+-]{0,99}$/))
+  .refine((versions) => Object.keys(versions).length <= 5000);
+
+/** Checks one call of `install_packages`: what it asked for, what was there, and what it got. */
+export const install = z.object({
+  packages: z.array(z.string().max(500)).max(100),
+  present: versionsByName,
+  pins: versionsByName,
+});
+
+/** One call of `install_packages`. */
+export type Install = z.infer<typeof install>;
+
 /** Asks for a cell to be run. */
 export interface RunRequest {
   type: 'run';
@@ -54,8 +75,10 @@ export type RunnerRequest =
       /** False for a folder of the user's, which is never saved. */
       ownsFolder?: boolean;
       recordsReadings?: boolean;
+      doors?: DoorSettings;
     }
   | RunRequest
+  /** That of an errand may have a payload. */
   | { type: 'tool-result'; id: number; value: Json }
   | { type: 'tool-result'; id: number; error: string }
   /**
@@ -69,7 +92,13 @@ export type RunnerRequest =
       maxFileBytes: number;
       skip?: string[];
     }
-  | { type: 'load'; index: string[]; part: 'files' | 'variables'; skip?: string[] }
+  | {
+      type: 'load';
+      index: string[];
+      part: 'files' | 'variables';
+      skip?: string[];
+      installed?: { install: Install; path: string }[];
+    }
   /** Answers `fetch`. The payload holds the chunks, one after another. */
   | { type: 'chunks'; sizes: number[] }
   /** Carries a request that changes nothing into a cell that waits. It is ignored if that has ended. */
@@ -84,6 +113,11 @@ type SupervisorRequest =
   | { type: 'undo' }
   /** Let no code run until the next message, which may be `thaw`. Neither is answered. */
   | { type: 'freeze' | 'thaw' }
+  /** Accept connections on this port of the kernel's own loopback, and relay them. Not answered. */
+  | { type: 'listen'; port: number }
+  | { type: 'tunnel'; id: number; event: 'data' | 'ack' | 'close' }
+  /** On wasm: let the kernel read one more folder of the host's. Not answered. */
+  | { type: 'mount'; source: string; target: string }
   /** Go back to before `configure`, with empty folders. */
   | { type: 'reset' };
 
@@ -128,6 +162,14 @@ export const guestMessage = z.discriminatedUnion('type', [
     /** What the cell has read of the clock and of entropy since its last call. */
     readings: z.string().max(1_000_000).optional(),
   }),
+  /** Asks for work that is not recorded. It is answered as a tool call is, and the cell waits. */
+  z.object({ type: z.literal('errand'), id: z.int(), name: z.string(), input: z.unknown() }),
+  /** News of a program's connection to the kernel's proxy. It may come in any exchange. */
+  z.object({
+    type: z.literal('tunnel'),
+    id: z.int(),
+    event: z.enum(['open', 'data', 'ack', 'close']),
+  }),
   /** Whether the cell has nothing to do but wait for its tool calls. */
   z.object({ type: z.literal('waiting'), waiting: z.boolean(), hasTimers: z.boolean().optional() }),
   /** Calls to a Python tool since its last report, and whether one is now under way. */
@@ -171,6 +213,7 @@ export const guestMessage = z.discriminatedUnion('type', [
     dropped: droppedList,
     folder: z.string().max(4096),
     memoryBytes: z.number().nonnegative(),
+    installs: z.array(install).max(200),
   }),
   z.object({ type: z.literal('fetch'), hashes: z.array(z.string()).max(64) }),
   z.object({ type: z.literal('loaded'), dropped: droppedList }),

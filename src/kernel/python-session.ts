@@ -4,12 +4,14 @@ import type { Backend, ScriptBackend } from './backend.js';
 import type { CellResult, Dropped } from './cell-result.js';
 import { type CellRequest, CellRun } from './cell-run.js';
 import { Connection, KernelGoneError, type Reply } from './connection.js';
+import type { Doors } from './doors.js';
 import { collectFiles, isAboutFile, type OutputFile } from './files.js';
 import type { Limits, Policy } from './limits.js';
 import { changesIn, type FileChanges, NO_CHANGES, type RunnerRequest } from './protocol.js';
 import { type ChunkStore, chunksOf, hashOf } from './state/chunks.js';
 import { beginSave, converse, doesNotFit, load, type SavedPython } from './state/exchange.js';
 import type { PythonState } from './state/kernel-state.js';
+import { installAgain, openProxy, passDoors } from './through-doors.js';
 import { filesIn, WorkingFolder } from './working-folder.js';
 
 /** What a kernel's sessions are made from. */
@@ -26,6 +28,7 @@ export interface SessionOptions {
     mounts?: readonly { target: string }[];
   };
   toolbox: Toolbox;
+  doors?: Doors | undefined;
   pythonTools: readonly PythonTool[];
   seed: number | undefined;
   /** Names its folder, until a saved state does. */
@@ -129,7 +132,7 @@ export class PythonSession {
     const couldMiss = this.#hasState;
     this.#isSaved = false;
 
-    this.#cell = new CellRun(connection, request);
+    this.#cell = new CellRun(connection, { ...request, ...passDoors(this.#options, connection) });
     const { result, report } = await this.#cell.run();
     this.#cell = undefined;
     this.#isUndoInDoubt = report?.isUndoInDoubt ?? this.#isUndoInDoubt;
@@ -279,6 +282,7 @@ export class PythonSession {
     const request = { limits: settings.limits, signal: closing, folderId };
     const connection = new Connection(await backend.launch(request));
     this.#connection = connection;
+    openProxy(this.#options.doors, connection, () => this.#cell);
     if (closing.aborted) connection.kill('it was closed');
     const found = await this.#configure(connection);
 
@@ -318,6 +322,7 @@ export class PythonSession {
       mounts: settings.mounts?.map(({ target }) => target),
       ownsFolder: !settings.workDir,
       recordsReadings: isDurable,
+      doors: this.#options.doors?.settings,
     });
     return changesIn(reply);
   }
@@ -326,12 +331,13 @@ export class PythonSession {
   async #loadVariables(connection: Connection, state: PythonState): Promise<void> {
     const { chunks } = this.#options;
     this.#isUndoInDoubt = true;
+    const { installed, missing } = await installAgain(this.#options, connection, state.installs);
     for (let skip: string[] | undefined; ; ) {
-      const outcome = await load(connection, chunks, state, { part: 'variables', skip });
+      const outcome = await load(connection, chunks, state, { part: 'variables', skip, installed });
       if (!('type' in outcome)) {
         this.#hasState = true;
         if (this.#news.state === 'kept') this.#news.state = 'restored';
-        this.#news.dropped.push(...state.dropped, ...outcome);
+        this.#news.dropped.push(...missing, ...state.dropped, ...outcome);
         return;
       }
       if (outcome.state === 'lost') await this.#configure(connection);

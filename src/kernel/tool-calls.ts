@@ -13,6 +13,7 @@ import {
   type ToolCall,
   type ToolResult,
 } from './call-handler.js';
+import type { Errand } from './doors.js';
 import { checkFileName } from './files.js';
 import type { Limits } from './limits.js';
 import type { GuestMessageOf, HostMessage } from './protocol.js';
@@ -29,25 +30,29 @@ export interface ToolCallContext {
   /** A call has passed its checks, and its tool starts now. */
   onToolCall(call: ToolCall): void;
   onToolResult(result: ToolResult): void;
-  send(message: HostMessage): void;
+  errands?: Record<string, Errand>;
+  send(message: HostMessage, ...payload: Uint8Array[]): void;
   /** Every call that has come so far has reached `handleCall`, or has been refused. */
   onChecked(): void;
   /** A call has been answered. */
   onSettled(): void;
 }
 
-type CallRequest = Pick<CheckedCall, 'name' | 'given' | 'isBlocking' | 'readings'>;
+type CallRequest = Pick<CheckedCall, 'name' | 'given' | 'isBlocking' | 'readings'> &
+  Pick<ToolCallContext, 'send'>;
 
 /** The error of a call that was still under way when its cell ended. The code never sees it. */
 export const OUTLIVED_CELL = 'the cell ended before this call did, so its outcome is unknown';
 
 // More than this wait their turn, so that one `gather` cannot flood a service.
 const MAX_AT_ONCE = 64;
+const MAX_ERRANDS = 256;
 
 /** The tool calls of one cell. */
 export class ToolCalls {
   readonly #context: ToolCallContext;
   readonly #active = new Map<CallControl, Promise<void>>();
+  readonly #errands = new Set<CallControl>();
   readonly #queued: (() => void)[] = [];
   #count = 0;
   #unchecked = 0;
@@ -58,7 +63,7 @@ export class ToolCalls {
   }
 
   get arePending(): boolean {
-    return this.#active.size > 0;
+    return this.#active.size + this.#errands.size > 0;
   }
 
   get areChecked(): boolean {
@@ -66,9 +71,12 @@ export class ToolCalls {
   }
 
   /** Starts a call, and sends the kernel its result in time. */
-  start({ id, name, input, waiting, readings }: GuestMessageOf<'tool-call'>): void {
-    const request = { name, given: decodeValue(input), isBlocking: waiting, readings };
-    const { limits, send, onSettled } = this.#context;
+  start(
+    { id, name, input, waiting, readings }: Omit<GuestMessageOf<'tool-call'>, 'type'>,
+    send = this.#context.send,
+  ): void {
+    const request = { name, given: decodeValue(input), isBlocking: waiting, readings, send };
+    const { limits, onSettled } = this.#context;
     this.#count += 1;
     if (this.#closed || this.#count > limits.toolCalls) {
       const error = this.#closed
@@ -91,17 +99,49 @@ export class ToolCalls {
     else this.#queued.push(begin);
   }
 
+  /** Makes a call for a program that the code has started, and gives its result to the host. */
+  callForProgram(name: string, input: Json): Promise<unknown> {
+    return new Promise((resolve, reject) => {
+      this.start({ id: 0, name, input, waiting: false }, (reply) => {
+        if ('value' in reply) resolve(reply.value);
+        else if ('error' in reply) reject(new Error(reply.error));
+      });
+    });
+  }
+
+  /** Does work that is neither counted nor recorded. The cell's clock stops for it as for a call. */
+  runErrand({ id, name, input }: GuestMessageOf<'errand'>): void {
+    const { errands = {}, send, onSettled } = this.#context;
+    const control = new CallControl();
+    const work = async () => {
+      const errand = Object.hasOwn(errands, name) ? errands[name] : undefined;
+      if (!errand || this.#closed) throw new Error('the cell has ended');
+      if (this.#errands.size > MAX_ERRANDS)
+        throw new Error('too many replies are being read at once');
+      const { value = null, payload } = await control.race(errand(input, control.signal));
+      send({ type: 'tool-result', id, value }, ...(payload ? [payload] : []));
+    };
+    this.#errands.add(control);
+    void work()
+      .catch((thrown: unknown) => send({ type: 'tool-result', id, error: errorTextOf(thrown) }))
+      .finally(() => {
+        this.#errands.delete(control);
+        onSettled();
+      });
+  }
+
   /** Aborts the calls under way, and refuses later ones. Settles once each has been reported. */
   async close(): Promise<void> {
     this.#closed = true;
     this.#queued.length = 0;
-    for (const control of this.#active.keys()) control.abort(new Error(OUTLIVED_CELL));
+    for (const control of [...this.#active.keys(), ...this.#errands])
+      control.abort(new Error(OUTLIVED_CELL));
     await Promise.all(this.#active.values());
   }
 
-  async #answer(id: number, request: CallRequest, control: CallControl) {
+  async #answer(id: number, { send, ...request }: CallRequest, control: CallControl) {
     const { name } = request;
-    const { limits, runId, handleCall, send, onToolCall, onToolResult } = this.#context;
+    const { limits, runId, handleCall, onToolCall, onToolResult } = this.#context;
     let started: { id: string; tool: string; at: number } | undefined;
     const report = (outcome: { output: unknown } | { error: string }) => {
       if (!started) return;

@@ -14,6 +14,7 @@ from types import ModuleType
 from typing import TYPE_CHECKING, Any
 from zlib import crc32
 
+from .. import installs
 from ..channel import Channel, Message, from_json, to_json
 from . import files, rebuild, settings
 from .chunks import Sink, Source
@@ -77,6 +78,7 @@ class Snapshots:
             "chunks": list(dict.fromkeys(named)),
             "dropped": _listed(dropped),
             "folder": origins.folders.get("work", origins.folders["tmp"]),
+            "installs": installs.done,
             "memoryBytes": held_bytes + self._files.saved_bytes,
         }
 
@@ -86,7 +88,8 @@ class Snapshots:
             text = source.read(request["index"]).decode()
             lines = [from_json(line) for line in text.splitlines()]
             if request["part"] == "variables":
-                return {"type": "loaded", "dropped": _listed(self._load_variables(lines, source))}
+                dropped = self._load_variables(lines, source, request.get("installed", []))
+                return {"type": "loaded", "dropped": _listed(dropped)}
             for root, path in self._origins.folders.items():
                 files.restore(path, [each for each in lines if each.get("root") == root], source)
             return {"type": "loaded", "dropped": []}
@@ -99,9 +102,13 @@ class Snapshots:
         finally:
             source.settle()
 
-    def _load_variables(self, lines: list[Message], source: Source) -> dict[str, str]:
+    def _load_variables(
+        self, lines: list[Message], source: Source, installed: list[Message]
+    ) -> dict[str, str]:
         head = lines[0]
         settings.load_changes(head["process"], lambda path: self._relocate(path, head["roots"]))
+        for each in installed:
+            installs.activate(each["install"], each["path"])
         self._toolbox.load(head["tools"])
         rebuild.find_tool = self._toolbox.find
         self._variables.large = {name: [] for line in lines for name in line.get("large", ())}

@@ -7,6 +7,7 @@ import signal
 from collections import deque
 from contextlib import suppress
 from time import monotonic
+from typing import TYPE_CHECKING
 
 from ..channel import PREFIX, Message, encode_frame
 from .processes import reap, send_signal
@@ -14,7 +15,11 @@ from .relay import READ_BYTES, Inlet, Outlet, tag_of
 from .runner_process import UNDOABLE, RunnerProcess
 from .watchdog import Excess, MemoryKills, Watchdog
 
+if TYPE_CHECKING:
+    from .tunnels import Tunnels
+
 _UNDO, _RESET, _SPARE, _FREEZE, _THAW = map(tag_of, ("undo", "reset", "spare", "freeze", "thaw"))
+_LISTEN, _TUNNEL = tag_of("listen"), tag_of("tunnel")
 _LOAD, _WRITING = tag_of("load"), (tag_of("run"), tag_of("write-file"))
 _UNDOABLE = tuple(map(tag_of, UNDOABLE))
 _LOST = {"type": "undone", "state": "lost"}
@@ -47,6 +52,7 @@ class Supervisor:
         self._wants_undo = False
         self._is_waking = False
         self._is_frozen = False
+        self._tunnels: Tunnels | None = None
 
     def serve(self) -> None:
         """Returns when the host is gone."""
@@ -54,9 +60,10 @@ class Supervisor:
         while True:
             runner, to_host = self._runner, self._to_host
             watchdog = None if self._is_frozen else self._watchdog
-            situation = (runner, runner.pid, not to_host.backlog, not runner.outlet.backlog)
-            if situation != polled_for:
-                poller, polled_for = self._poller(), situation
+            tunnels = self._tunnels.events() if self._tunnels and not to_host.backlog else {}
+            lags = (bool(to_host.backlog), bool(runner.outlet.backlog))
+            if (situation := (runner, runner.pid, lags, tunnels)) != polled_for:
+                poller, polled_for = self._poller(tunnels), situation
             wait_ms = max(0.0, watchdog.due_at - monotonic()) * 1000 if watchdog else _LIVENESS_MS
             ready = dict(poller.poll(None if self._is_frozen else wait_ms))
 
@@ -70,6 +77,8 @@ class Supervisor:
                 self._hear_runner()
             if self._from_host.descriptor in ready and not self._hear_host():
                 return
+            if self._tunnels:
+                self._tunnels.serve(ready)
             if to_host.backlog or runner.outlet.backlog:
                 to_host.flush()
                 runner.outlet.flush()
@@ -81,7 +90,7 @@ class Supervisor:
             if self._wants_undo and not self._awaits_spare:
                 self._undo()
 
-    def _poller(self) -> select.poll:
+    def _poller(self, tunnels: dict[int, int]) -> select.poll:
         """While the host lags nothing more is taken from the guest, which then has to wait."""
         runner = self._runner
         events = dict.fromkeys([self._from_host.descriptor, self._child_ended], select.POLLIN)
@@ -94,13 +103,16 @@ class Supervisor:
                 events[outlet.descriptor] = events.get(outlet.descriptor, 0) | select.POLLOUT
 
         poller = select.poll()
-        for descriptor, mask in events.items():
+        for descriptor, mask in (events | tunnels).items():
             poller.register(descriptor, mask)
         return poller
 
     def _hear_host(self) -> bool:
         frames = self._from_host.read()
         for frame in frames or ():
+            if frame.startswith((_LISTEN, _TUNNEL), PREFIX.size):
+                self._hear_of_tunnels(frame)
+                continue
             self._set_frozen(frame.startswith(_FREEZE, PREFIX.size))
             if frame.startswith(_UNDO, PREFIX.size):
                 self._wants_undo = True
@@ -115,6 +127,15 @@ class Supervisor:
         if self._watchdog:
             self._watchdog.expect_work()
         return frames is not None
+
+    def _hear_of_tunnels(self, frame: bytes) -> None:
+        if not frame.startswith(_LISTEN, PREFIX.size):
+            assert self._tunnels
+            self._tunnels.hear_host(frame)
+        elif not self._tunnels:
+            from .tunnels import Tunnels
+
+            self._tunnels = Tunnels(json.loads(frame[PREFIX.size :])["port"], self._to_host.write)
 
     def _set_frozen(self, is_frozen: bool) -> None:
         if is_frozen != self._is_frozen:

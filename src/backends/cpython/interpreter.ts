@@ -1,11 +1,12 @@
 /** This machine's CPython, and the packages that its kernels can import. */
 import { execFile } from 'node:child_process';
 import { existsSync } from 'node:fs';
-import { join } from 'node:path';
+import { join, relative } from 'node:path';
 import { promisify } from 'node:util';
 import * as z from 'zod';
 import { CodewrightError, messageOf, systemCodeOf } from '../../core/errors.js';
 import { packageRoot } from '../../core/paths.js';
+import type { Installer } from '../../kernel/backend.js';
 import type { SandboxSettings } from '../options.js';
 import { readInstalled } from '../packages/installed.js';
 
@@ -128,6 +129,17 @@ export async function prepareEnvironment(
   const [own, others] = [asked.map(({ name }) => name), present.map(({ name }) => name)];
   const names = [...new Set([...own, ...withoutInstallers(others)])];
   return { folder: installed?.folder, names, preload: asked.flatMap(({ modules }) => modules) };
+}
+
+/** Installs what code asks for into `within`, which kernels have at `inside`. */
+export function installerFor(python: Interpreter, within: string, inside = within): Installer {
+  return {
+    async install(requirements, options) {
+      const { installNative } = await import('../packages/install.js');
+      return installNative(requirements, python, { ...options, within });
+    },
+    placeOf: (folder) => ({ path: join(inside, relative(within, folder)) }),
+  };
 }
 
 /** They are in most environments, and a model that is told of them would try to use them. */

@@ -57,6 +57,7 @@ export async function createDockerBackend(settings: SandboxSettings): Promise<Ba
     packages: withoutInstallers(Object.keys(facts.packages).map(normaliseName)),
     timeZone: findTimeZone(facts.timeZone),
     resetsInPlace: true,
+    hasOwnLoopback: settings.container === undefined,
     launch: ({ folderId }) =>
       place.start('kernel', { python: facts.python, source, folderId }).catch(explain),
   };

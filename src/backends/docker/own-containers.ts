@@ -137,7 +137,7 @@ function hostConfigOf(
     Init: false,
     // Its stdout is the protocol, with the user's files in it.
     LogConfig: { Type: 'none', Config: {} },
-    NetworkMode: network === true ? 'bridge' : network || 'none',
+    NetworkMode: network === true ? 'bridge' : typeof network === 'string' ? network : 'none',
     ReadonlyRootfs: true,
     CapDrop: ['ALL'],
     SecurityOpt: ['no-new-privileges'],

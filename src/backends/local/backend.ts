@@ -6,9 +6,15 @@ import { packageRoot } from '../../core/paths.js';
 import { localTimeZone } from '../../core/time-zone.js';
 import { type Backend, type Capability, checkRequired } from '../../kernel/backend.js';
 import { makeWorkDir, newScratchId } from '../cpython/guest.js';
-import { findInterpreter, GUEST_VARIABLES, prepareEnvironment } from '../cpython/interpreter.js';
+import {
+  findInterpreter,
+  GUEST_VARIABLES,
+  installerFor,
+  prepareEnvironment,
+} from '../cpython/interpreter.js';
 import { virtualEnvironmentOf } from '../cpython/virtual-environment.js';
 import type { SandboxSettings } from '../options.js';
+import { installsFolder } from '../packages/installs-folder.js';
 import { linkToSupervisor } from '../process-link.js';
 
 const OFFERED: Capability[] = [
@@ -36,6 +42,7 @@ export async function createLocalBackend(settings: SandboxSettings): Promise<Bac
   checkRequired('local', OFFERED, settings.require);
 
   const workDir = settings.workDir && makeWorkDir(settings.workDir);
+  const installs = installsFolder(settings.installs);
   const python = await findInterpreter(settings.python);
   const { folder, names, preload } = await prepareEnvironment(settings, python, python.siteFolders);
   const paths = [...(folder ? [folder] : []), ...python.siteFolders];
@@ -73,6 +80,7 @@ export async function createLocalBackend(settings: SandboxSettings): Promise<Bac
     imports: { paths: [], preload },
     timeZone: localTimeZone(),
     resetsInPlace: true,
+    installer: installs ? installerFor(python, installs) : undefined,
 
     async launch({ folderId }) {
       const own = JSON.stringify({ ...common, id: newScratchId(), folderId });

@@ -1,9 +1,10 @@
 import { CodewrightError, messageOf, systemCodeOf } from '../../core/errors.js';
 import { type Backend, checkRequired, SEALED_CAPABILITIES } from '../../kernel/backend.js';
-import { findInterpreter, prepareEnvironment } from '../cpython/interpreter.js';
+import { findInterpreter, installerFor, prepareEnvironment } from '../cpython/interpreter.js';
 import { isInPlace } from '../mounts.js';
 import type { SandboxSettings } from '../options.js';
-import { namespaces } from './bubblewrap.js';
+import { installsFolder } from '../packages/installs-folder.js';
+import { INSTALLS, namespaces } from './bubblewrap.js';
 import { type ForkServer, type ServerPlan, startForkServer } from './fork-server.js';
 import { JailUnavailable } from './jail.js';
 import { landlock } from './landlock.js';
@@ -24,7 +25,10 @@ export async function createNativeBackend(settings: SandboxSettings): Promise<Ba
   const siteFolders = settings.python === undefined ? [] : python.siteFolders;
 
   const { limits, env } = settings;
-  const first = await startFirstJail(settings, { python, siteFolders, limits, env, preload: [] });
+  const installs = installsFolder(settings.installs);
+  const bare = { python, siteFolders, installsFolder: installs, limits, env, preload: [] };
+  const first = await startFirstJail(settings, bare);
+  const inNamespaces = first.name === 'namespaces';
   let { server } = first;
   const capabilities = SEALED_CAPABILITIES.filter(
     (each) => each !== 'process-limit' || server.limitsProcesses,
@@ -62,6 +66,10 @@ export async function createNativeBackend(settings: SandboxSettings): Promise<Ba
     pythonVersion: python.version,
     packages: names,
     idleMb: 24,
+    hasOwnLoopback: inNamespaces,
+    installer: installs
+      ? installerFor(python, installs, inNamespaces ? INSTALLS : installs)
+      : undefined,
 
     async launch({ folderId }) {
       const used = server;

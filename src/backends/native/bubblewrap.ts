@@ -18,6 +18,8 @@ import {
 const GUEST = '/opt/codewright';
 const PACKAGES = '/opt/packages';
 const SERVER_FOLDER = '/run/server';
+/** Where kernels have the folder of what they install. */
+export const INSTALLS = '/opt/installs';
 const COMMANDS = '/opt/bin';
 const ENVIRONMENT = '/opt/env';
 // Each kernel mounts its own folders over these, so an interpreter that lives there is moved.
@@ -55,6 +57,7 @@ async function describe(view: View, socketFolder: string): Promise<JailedCommand
       target: `/etc/${name}`,
     })),
     ...(packagesFolder ? [{ source: packagesFolder, target: PACKAGES }] : []),
+    ...(view.installsFolder ? [{ source: view.installsFolder, target: INSTALLS }] : []),
     ...(environment ? [{ source: environment, target: ENVIRONMENT }] : []),
   ];
   // These keep their paths if they can, as those are built into the interpreter.

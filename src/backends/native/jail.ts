@@ -11,6 +11,8 @@ export interface View {
   /** Folders of the interpreter's own packages that are to be importable. */
   siteFolders: string[];
   packagesFolder?: string | undefined;
+  /** Holds what code installs. */
+  installsFolder?: string | undefined;
   mounts: readonly Mount[];
 }
 

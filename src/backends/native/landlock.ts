@@ -63,7 +63,7 @@ async function describe(view: View, socketFolder: string): Promise<JailedCommand
     GIT_CONFIG_SYSTEM: join(guest, 'data', 'etc', 'gitconfig'),
     PYTHONPATH: importable.join(':'),
   };
-  const own = [guest, ...paths, ...(environment ? [environment] : [])];
+  const own = [guest, ...paths, environment, view.installsFolder].flatMap((each) => each || []);
   const sources = mounts.map(({ source }) => source);
   const debianSettings = `/etc/python${pythonVersion.split('.', 2).join('.')}`;
   const settings = {

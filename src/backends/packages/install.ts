@@ -9,7 +9,7 @@ import { writeToCache } from '../../core/cache-lock.js';
 import { CodewrightError, messageOf, systemCodeOf } from '../../core/errors.js';
 import { cacheFolder } from '../../core/paths.js';
 import type { Job, ProgressListener } from '../../core/progress.js';
-import { type Installed, type InstallTask, readInstalled } from './installed.js';
+import { type Installed, type InstallTask, pinsOf, readInstalled } from './installed.js';
 import {
   indexUrlsOf,
   readPipSettings,
@@ -35,6 +35,12 @@ interface Recipe {
 interface InstallOptions {
   onProgress: ProgressListener;
   signal?: AbortSignal;
+  /** Versions that no package may differ from, by name. */
+  constraints?: Record<string, string>;
+  /** More of those, for an install that is not in the cache. */
+  preferred?: Record<string, string>;
+  /** The folder within the cache's that is to hold it. Default: that one itself. */
+  within?: string;
 }
 
 const LAYOUT_VERSION = 1;
@@ -98,7 +104,8 @@ async function cachedInstall(options: InstallOptions, recipe: Recipe): Promise<I
 
   const wanted = [...new Set(recipe.requirements.map(formatRequirement))].sort();
   const root = join(cacheFolder(), 'packages');
-  const entry = join(root, keyOf(wanted, recipe.inputs));
+  const { constraints = {}, preferred, within = root } = options;
+  const entry = join(within, keyOf(wanted, [...recipe.inputs, ...pinsOf(constraints)]));
   const cached = await readEntry(entry);
   if (cached) return cached;
 
@@ -108,7 +115,14 @@ async function cachedInstall(options: InstallOptions, recipe: Recipe): Promise<I
       const leftovers = (await fs.readdir(root)).filter((name) => name.startsWith(UNFINISHED));
       for (const name of leftovers) await discard(join(root, name));
 
-      return (await readEntry(entry)) ?? (await makeEntry(recipe, entry, job));
+      return (
+        (await readEntry(entry)) ??
+        (await makeEntry(
+          recipe,
+          { root, entry },
+          { ...job, versions: { ...preferred, ...constraints } },
+        ))
+      );
     });
   } catch (cause) {
     signal.throwIfAborted();
@@ -136,10 +150,14 @@ async function readEntry(entry: string): Promise<Installed | undefined> {
   }
 }
 
-async function makeEntry(recipe: Recipe, entry: string, job: Job): Promise<Installed> {
+async function makeEntry(
+  recipe: Recipe,
+  { root, entry }: { root: string; entry: string },
+  job: Job & Pick<InstallTask, 'versions'>,
+): Promise<Installed> {
   const { requirements, fill } = recipe;
   // The name is unique because the installer of a host that was killed may still be writing.
-  const work = await fs.mkdtemp(join(dirname(entry), UNFINISHED));
+  const work = await fs.mkdtemp(join(root, UNFINISHED));
   try {
     const draft = join(work, 'entry');
     const task = { ...job, requirements, site: join(draft, SITE), scratch: join(work, 'scratch') };

@@ -7,8 +7,15 @@ import type { Requirement } from './requirements.js';
 /** What an installer is to do. Both folders are empty at first, and only `site` is kept. */
 export interface InstallTask extends Job {
   requirements: readonly Requirement[];
+  /** If one of these is installed, it must have this version. */
+  versions: Record<string, string>;
   site: string;
   scratch: string;
+}
+
+/** Versions by name, as requirements. */
+export function pinsOf(versions: Record<string, string>): string[] {
+  return Object.entries(versions).map(([name, version]) => `${name}==${version}`);
 }
 
 /** A site-packages folder, and the distributions in it that were asked for. */

@@ -1,14 +1,15 @@
 /** Running uv or pip for one of this machine's Pythons, and explaining a failure. */
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { accessSync, constants, existsSync, statSync } from 'node:fs';
+import { accessSync, constants, existsSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { pathToFileURL } from 'node:url';
 import { downloadFile } from '../../core/download.js';
 import { messageOf } from '../../core/errors.js';
 import { placesOnPath } from '../../core/paths.js';
 import { clip, printable } from '../../core/text.js';
 import { whenAborted } from '../../core/timing.js';
-import { type InstallTask, readInstalled } from './installed.js';
+import { type InstallTask, pinsOf, readInstalled } from './installed.js';
 import {
   listProject,
   NETWORK_ADVICE,
@@ -78,7 +79,14 @@ export async function runInstaller(task: NativeTask): Promise<void> {
     message: `Installing ${wanted.join(', ')} with ${installer}.`,
   });
 
-  const shared = ['--target', task.site, '--only-binary', ':all:', '--', ...wanted];
+  const pins = pinsOf(task.versions);
+  // As a URL, as uv would split a path at its spaces.
+  writeFileSync(join(task.scratch, 'constraints.txt'), pins.join('\n'));
+  const limits =
+    pins.length > 0
+      ? ['--constraint', pathToFileURL(join(task.scratch, 'constraints.txt')).href]
+      : [];
+  const shared = ['--target', task.site, '--only-binary', ':all:', ...limits, '--', ...wanted];
   const { succeeded, output } = await (uv ? runUv(uv, shared, task) : runPip(shared, task));
   if (!succeeded) {
     const cause = (await causeOf(output, task)) ?? `${installer} failed.`;

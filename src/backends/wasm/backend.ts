@@ -1,9 +1,17 @@
+import { basename, dirname } from 'node:path';
 import { CodewrightError } from '../../core/errors.js';
 import { abortable } from '../../core/timing.js';
-import { type Backend, type Capability, checkRequired } from '../../kernel/backend.js';
+import {
+  type Backend,
+  type Capability,
+  checkRequired,
+  type Installer,
+} from '../../kernel/backend.js';
 import type { SandboxSettings } from '../options.js';
+import { installsFolder } from '../packages/installs-folder.js';
 import { loadBareImage } from './image.js';
 import { loadPackageImage, type StartingPoint } from './package-image.js';
+import { PACKAGES_FOLDER } from './realm/disk.js';
 import { findSources } from './sources.js';
 import { hasSignals, listMounts, spawnWorker } from './worker-process.js';
 
@@ -29,6 +37,7 @@ export async function createWasmBackend(settings: SandboxSettings): Promise<Back
 
   const sources = findSources(settings.timeZone);
   const installed = await installPackages(settings, sources.pyodideFolder);
+  const within = installsFolder(settings.installs);
   const closing = new AbortController();
   let loading: Promise<StartingPoint> | undefined;
   let imports: StartingPoint['imports'];
@@ -50,6 +59,7 @@ export async function createWasmBackend(settings: SandboxSettings): Promise<Back
     filesAreFragile: true,
     resetsInPlace: true,
     idleMb: 160,
+    installer: within ? installerFor(sources.pyodideFolder, within) : undefined,
 
     async launch({ signal }) {
       loading ??= load().catch((error: unknown) => {
@@ -59,7 +69,7 @@ export async function createWasmBackend(settings: SandboxSettings): Promise<Back
       const start = await abortable(loading, signal);
       imports = start.imports;
       const mounts = [...(await listMounts(settings.mounts)), ...start.mounts];
-      const job = { image: start.image, diskMb: limits.diskMb, mounts };
+      const job = { image: start.image, diskMb: limits.diskMb, mounts, installsFolder: within };
       const worker = spawnWorker(sources, limits.memoryMb, job);
       worker.imagePipe.resume();
       return worker;
@@ -70,6 +80,16 @@ export async function createWasmBackend(settings: SandboxSettings): Promise<Back
       await loading?.catch(() => {});
       loading = undefined;
     },
+  };
+}
+
+function installerFor(pyodideFolder: string, within: string): Installer {
+  return {
+    async install(requirements, options) {
+      const { installWasm } = await import('../packages/install.js');
+      return installWasm(requirements, { ...options, pyodideFolder, within });
+    },
+    placeOf: (source) => ({ source, path: `${PACKAGES_FOLDER}-${basename(dirname(source))}` }),
   };
 }
 

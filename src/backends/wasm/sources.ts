@@ -26,7 +26,7 @@ export function findSources(timeZone = 'UTC'): WasmSources {
 
   const guest = join(packageRoot, 'guest');
   const runner = new Map(
-    ['', 'state/', 'toolsmith/'].flatMap((part) =>
+    ['', 'network/', 'state/', 'toolsmith/'].flatMap((part) =>
       sourcesIn(join(guest, 'codewright_guest'), part),
     ),
   );

@@ -20,6 +20,8 @@ export interface WorkerJob {
   image: Buffer;
   diskMb: number;
   mounts: ListedMount[];
+  /** Holds the folders that the kernel may be told to mount later. */
+  installsFolder?: string | undefined;
   imports?: ImportPlan;
 }
 
@@ -54,7 +56,7 @@ export function spawnWorker(sources: WasmSources, memoryMb: number, job?: Worker
   };
   const main = join(sources.codeFolder, 'worker.js');
   const json = Buffer.from(JSON.stringify(settings));
-  const args = [...nodeFlags(settings, memoryMb), main, String(json.length)];
+  const args = [...nodeFlags(settings, memoryMb, job?.installsFolder), main, String(json.length)];
   const child = spawn(process.execPath, args, {
     env: { TZ: sources.timeZone },
     cwd: packageRoot,
@@ -92,9 +94,11 @@ export function listMounts(mounts: readonly Mount[]): Promise<ListedMount[]> {
 function nodeFlags(
   { codeFolder, pyodideFolder, kernel }: WorkerSettings,
   memoryMb: number,
+  installsFolder: string | undefined,
 ): string[] {
   const isStable = process.allowedNodeEnvironmentFlags.has('--permission');
   const mounted = kernel?.mounts.map(({ source }) => source) ?? [];
+  if (installsFolder) mounted.push(installsFolder);
   const paths = [...new Set([codeFolder, join(packageRoot, 'guest'), pyodideFolder, ...mounted])];
   // Node 20 fails on a path that another one covers, and on `log` after `log1` and `log2`.
   const covers = (folder: string, path: string) =>

@@ -74,7 +74,7 @@ export async function load(
   connection: Connection,
   store: ChunkStore,
   { index, chunks }: PythonState,
-  options: { part: 'files' | 'variables'; skip?: string[] },
+  options: Omit<Extract<HostMessage, { type: 'load' }>, 'type' | 'index'>,
 ): Promise<Dropped[] | Stuck> {
   const own = new Set(chunks);
   let failure: { error: unknown } | undefined;

@@ -2,7 +2,7 @@
 import * as z from 'zod';
 import { CodewrightError } from '../../core/errors.js';
 import { tryJson } from '../../core/unknown-values.js';
-import { droppedList } from '../protocol.js';
+import { droppedList, install } from '../protocol.js';
 import {
   type ChunkStore,
   chunkHash,
@@ -20,6 +20,7 @@ const pythonState = z.object({
   index: z.array(chunkHash),
   dropped: droppedList,
   folder: z.string(),
+  installs: z.array(install).optional(),
 });
 
 const scriptState = z.object({

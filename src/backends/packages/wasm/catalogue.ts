@@ -47,7 +47,12 @@ export async function fillSite(task: WasmTask): Promise<void> {
   const fetchBuild = buildFetcher(pyodide, task);
   const offers = new Map<string, Offer>();
 
-  const resolution = await resolve(requirements, candidatesFor);
+  const resolution = await resolve(requirements, async function* (name, needs) {
+    const fixed = Object.hasOwn(task.versions, name) ? task.versions[name] : undefined;
+    for await (const each of candidatesFor(name, needs)) {
+      if (each.version === (fixed ?? each.version)) yield each;
+    }
+  });
   if ('unmet' in resolution) {
     const name = resolution.unmet[0]?.name ?? '';
     throw new Error(explainUnmet(name, resolution.unmet, offers.get(name), pyodide, indexUrls));

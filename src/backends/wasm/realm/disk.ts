@@ -25,6 +25,7 @@ export class Disk {
   readonly #readOnly: Set<FsNode>;
   /** Never below the truth. Nothing is subtracted: it is counted afresh when it passes the quota. */
   #chargedBytes = 0;
+  #isMounting = false;
 
   constructor(runtime: Runtime, quotaBytes: number) {
     const { FS } = runtime;
@@ -39,11 +40,23 @@ export class Disk {
 
   empty(): void {
     for (const root of this.#writableRoots) {
-      root.contents = Object.create(null);
+      // A mount that keeps its own path may lie here.
+      const kept = Object.entries(childrenOf(root)).filter(([, node]) => this.#readOnly.has(node));
+      root.contents = Object.assign(Object.create(null), Object.fromEntries(kept));
       root.mode = FOLDER_MODE;
     }
     this.#chargedBytes = 0;
     this.reindex();
+  }
+
+  /** Whatever `make` creates is read-only, and free. */
+  addReadOnly(make: () => void): void {
+    this.#isMounting = true;
+    try {
+      make();
+    } finally {
+      this.#isMounting = false;
+    }
   }
 
   /** Rebuilds the table of names from the folders. A stack overflow can leave it half changed. */
@@ -61,9 +74,12 @@ export class Disk {
     const { MEMFS } = this.#runtime;
     const { createNode } = MEMFS;
     MEMFS.createNode = (parent, name, mode, device) => {
-      if (parent) this.#checkEntry(parent, name);
-      this.#charge(ENTRY_BYTES);
+      if (!this.#isMounting) {
+        if (parent) this.#checkEntry(parent, name);
+        this.#charge(ENTRY_BYTES);
+      }
       const node = createNode(parent, name, mode, device);
+      if (this.#isMounting) this.#readOnly.add(node);
       // With a prototype, a file named "__proto__" would vanish.
       if (node.contents && !ArrayBuffer.isView(node.contents)) node.contents = Object.create(null);
       return node;
@@ -183,6 +199,7 @@ export function addMounts(
   { FS: fs, MEMFS }: Runtime,
   host: HostCalls,
   entries: MountedEntry[],
+  first = 0,
 ): void {
   // Packages have thousands of files, and looking up a whole path for each is slow.
   const folders = new Map<string, FsNode>();
@@ -202,7 +219,7 @@ export function addMounts(
 
     const read: StreamOps['read'] = (_stream, heap, offset, length, position) => {
       const into = new Uint8Array(heap.buffer, heap.byteOffset + offset, length);
-      const count = readMounted(host, index, position, into);
+      const count = readMounted(host, first + index, position, into);
       if (count < 0) throw new fs.ErrnoError(Errno.EIO);
       return count;
     };

@@ -1,4 +1,4 @@
-import { Disk } from './disk.js';
+import { addMounts, Disk } from './disk.js';
 import { findInGuest, type Runtime } from './emscripten.js';
 import { copyHeap, type Piece, restoreHeap } from './heap.js';
 import { loadImage, type Machine } from './image.js';
@@ -10,6 +10,8 @@ export interface Interpreter {
   load(): string;
   /** Has the runner answer one request. Gives the reason if Python crashed, else `''`. */
   serve(): string;
+  /** Adds read-only entries, given as JSON. `first` is the number of the first of them. */
+  mount(listing: string, first: number): void;
   checkpoint(): void;
   /** Goes back to the checkpoint, or failing that to the image. `unusable`: neither is safe. */
   undo(): 'restored' | 'lost' | 'unusable';
@@ -56,6 +58,10 @@ export function resume(
         if (error instanceof RangeError) return 'its stack overflowed';
         return error instanceof Crash ? error.message : `it hit a fault (${String(error)})`;
       }
+    },
+
+    mount(listing, first) {
+      disk.addReadOnly(() => addMounts(runtime, machine.host, JSON.parse(listing), first));
     },
 
     checkpoint() {

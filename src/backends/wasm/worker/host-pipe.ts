@@ -1,8 +1,9 @@
 import { randomFillSync } from 'node:crypto';
 import { writeSync } from 'node:fs';
 import { type MessagePort, receiveMessageOnPort } from 'node:worker_threads';
-import { encodeFrame, frameType } from '../../../kernel/frames.js';
+import { decodeFrame, encodeFrame, frameType } from '../../../kernel/frames.js';
 import type { GuestMessage } from '../../../kernel/protocol.js';
+import type { Mount } from '../../mounts.js';
 import { type HostCalls, Target } from '../realm/host.js';
 import { IMAGE_DESCRIPTOR } from './settings.js';
 import type { StopGate } from './stop-gate.js';
@@ -20,6 +21,8 @@ function writeAll(descriptor: number, bytes: Uint8Array): void {
 
 /** The main thread's traffic with the host. All of it blocks, as Python's system calls do. */
 export class HostPipe {
+  /** Hears of a folder to mount, whatever the runner is doing. */
+  onMount: ((mount: Mount) => void) | undefined;
   readonly #port: MessagePort;
   readonly #gate: StopGate;
   /** A frame that has come, and is not yet taken. */
@@ -85,7 +88,17 @@ export class HostPipe {
     if (this.#next) return this.#next;
     const bytes: Uint8Array | undefined = receiveMessageOnPort(this.#port)?.message;
     this.#next = bytes && Buffer.from(bytes.buffer);
-    return this.#next;
+    if (!this.#next || frameType(this.#next) !== 'mount') return this.#next;
+
+    const mount = Object(decodeFrame(this.#next).header);
+    this.#next = undefined;
+    this.#gate.shield(true);
+    try {
+      this.onMount?.(mount);
+    } finally {
+      this.#gate.shield(false);
+    }
+    return this.#peek();
   }
 
   /** From `freeze` until any other frame comes. */

@@ -67,8 +67,20 @@ async function main(settingsBytes: number): Promise<void> {
     mounted.map(({ entry }) => entry),
   );
   // An image with packages is as little trusted as a cell, so all is at hand before it is loaded.
-  const { load, ...interpreter } = entry.resume(machine, image, kernel.diskBytes, !gate.hasSignals);
+  const { load, mount, ...interpreter } = entry.resume(
+    machine,
+    image,
+    kernel.diskBytes,
+    !gate.hasSignals,
+  );
   const loader = { ...entry.packageLoader(machine) };
+
+  pipe.onMount = (added) => {
+    if (mounted.some(({ entry }) => entry.path === added.target)) return;
+    const [first, found] = [mounted.length, findMounted([added])];
+    for (const each of found) mounted.push(each);
+    contained(() => mount(JSON.stringify(found.map(({ entry }) => entry)), first));
+  };
 
   const problem = contained(load);
   if (problem !== '') fail(typeof problem === 'string' ? problem : 'its image could not be loaded');
@@ -102,7 +114,11 @@ function importPackages(loader: PackageLoader, { modules, ...setUp }: ImportPlan
  * Answers the host until the interpreter is unusable. It never yields to the event loop, so no
  * promise or callback that a guest left in the realm ever runs.
  */
-function supervise(interpreter: Omit<Interpreter, 'load'>, pipe: HostPipe, gate: StopGate): void {
+function supervise(
+  interpreter: Omit<Interpreter, 'load' | 'mount'>,
+  pipe: HostPipe,
+  gate: StopGate,
+): void {
   const { serve, checkpoint, undo, reset } = interpreter;
 
   // A save changes nothing, so the checkpoint before it serves the cell after it too.

@@ -1,0 +1,50 @@
+/** Streams that a tool call has opened, and that go on after it: a long reply, or a tunnel. */
+import { randomUUID } from 'node:crypto';
+import type { Readable } from 'node:stream';
+
+/** What one reply or tunnel may carry, and how long it may last. */
+export const MAX_TRANSFER_BYTES = 2 ** 30;
+const MAX_TRANSFER_MS = 600_000;
+/** How long a server may be silent. */
+export const MAX_SILENCE_MS = 120_000;
+const MAX_OPEN = 1024;
+
+/** A sandbox's streams, by ids that cannot be guessed. Another process knows none of them. */
+export class Transfers<Stream extends Readable> {
+  readonly #open = new Map<string, Stream>();
+
+  /** The stream is kept until it closes, or has lasted too long. */
+  add(stream: Stream): string {
+    if (this.#open.size >= MAX_OPEN) {
+      stream.destroy();
+      throw new Error(`${MAX_OPEN} replies are still unread. Read or close each one`);
+    }
+    const id = randomUUID();
+    const late = new Error(`it timed out after ${MAX_TRANSFER_MS / 1000} s in all`);
+    const timer = setTimeout(() => {
+      stream.destroy(late);
+      this.#open.delete(id);
+    }, MAX_TRANSFER_MS).unref();
+    stream.once('close', () => {
+      // Its reader has yet to hear why it failed.
+      if (stream.errored) return;
+      clearTimeout(timer);
+      this.#open.delete(id);
+    });
+    this.#open.set(id, stream);
+    return id;
+  }
+
+  get(id: string): Stream | undefined {
+    return this.#open.get(id);
+  }
+
+  remove(id: string): void {
+    this.#open.get(id)?.destroy(new Error('it was closed'));
+    this.#open.delete(id);
+  }
+
+  close(): void {
+    for (const id of this.#open.keys()) this.remove(id);
+  }
+}
