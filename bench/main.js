@@ -3,6 +3,7 @@ import { availableParallelism, cpus } from 'node:os';
 import { benchDocker } from './docker.js';
 import { printTable } from './measure.js';
 import { benchNative } from './native.js';
+import { benchNetwork } from './network.js';
 import { benchState } from './state.js';
 import { benchStore } from './store.js';
 import { benchToolsmith } from './toolsmith.js';
@@ -13,6 +14,7 @@ const BENCHMARKS = {
   native: benchNative,
   wasm: benchWasm,
   docker: benchDocker,
+  network: benchNetwork,
   store: benchStore,
   state: benchState,
   toolsmith: benchToolsmith,

@@ -12,6 +12,7 @@ from typing import Any
 Message = dict[str, Any]
 
 MAX_FRAME_BYTES = 32 * 1024 * 1024
+_PIPE_BYTES = 64 * 1024
 PREFIX = struct.Struct(">II")
 
 # Bound now, so that a cell which patches `json` does not break the protocol.
@@ -119,7 +120,8 @@ class Channel:
     def _read(self, size: int) -> bytes:
         parts = []
         while size:
-            part = read(self.inbound, size)
+            # A pipe holds no more, and asking for more would have that much allocated each time.
+            part = read(self.inbound, min(size, _PIPE_BYTES))
             if not part:
                 raise HostGoneError
             parts.append(part)

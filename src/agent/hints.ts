@@ -48,8 +48,7 @@ const ASSIGNMENT = /^([\w, ]+)(?::[^=]+)?=(?!=)/;
 
 const PYTHON_HINTS: Hint[] = [
   ({ code, sandbox }, failure) =>
-    ((failure !== '' && PIP_INSTALL.test(code)) || RUNS_PIP.test(code)) &&
-    !failure.startsWith('ToolError') &&
+    ((failure !== '' && !sandbox.installs && PIP_INSTALL.test(code)) || RUNS_PIP.test(code)) &&
     (describeInstalls(sandbox) ||
       `Packages cannot be installed here, so leave pip out. ${describeImports(sandbox)}`),
 

@@ -28,6 +28,8 @@ export const kernelOptions = optionsObject({
   seed: z.uint32().optional(),
   /** The `data` of a snapshot. The kernel begins with its variables and files. */
   from: z.custom<Uint8Array>(isUint8Array, 'expected the `data` of a snapshot').optional(),
+  /** Gives it neither the sandbox's listed hosts nor its `installs`. */
+  sealed: z.boolean().optional(),
   /** Gives up on opening. It has no effect on a kernel that is open. */
   signal: z.instanceof(AbortSignal).optional(),
 });
@@ -101,18 +103,19 @@ export async function createSandbox(options: SandboxOptions = {}): Promise<Sandb
     const toolbox = await openToolbox(given.tools ?? []);
     if (closed) throw new CodewrightError('closed', 'This sandbox is closed. Create another.');
 
-    const { tools, onApproval } = given;
+    const { tools, onApproval, sealed } = given;
     const kernel: QueuedKernel = new QueuedKernel({
       ...origin,
       backend,
       scriptBackend: quickJs,
       settings: { ...settings, timeZone, mounts },
       toolbox,
-      doors,
+      doors: given.sealed ? undefined : doors,
       pythonTools: tools?.filter(isPythonTool) ?? [],
       onApproval,
       seed: given.seed,
-      openTwin: (chunks, from) => open({ tools, onApproval }, { chunks, from, isDurable: false }),
+      openTwin: (chunks, from) =>
+        open({ tools, onApproval, sealed }, { chunks, from, isDurable: false }),
       onClosed: () => kernels.delete(kernel),
     });
     kernels.add(kernel);

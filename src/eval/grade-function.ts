@@ -47,7 +47,7 @@ async function failureOfCall(
     `final_answer("${proof}")`,
   ];
 
-  const kernel = await sandbox.open({ signal });
+  const kernel = await sandbox.open({ signal, sealed: true });
   try {
     const { answer, error, status } = await kernel.run(cell.join('\n'), { signal });
     signal.throwIfAborted();

@@ -16,7 +16,7 @@ export const DOOR_TOOLS = {
 export type Errand = (
   input: unknown,
   signal: AbortSignal,
-) => Promise<{ value?: Json; payload?: Uint8Array | undefined }>;
+) => Promise<{ value?: Json; payload?: Uint8Array[] }>;
 
 /** What a kernel's proxy needs of that kernel. */
 export interface ProxyOwner {

@@ -118,8 +118,8 @@ export class ToolCalls {
       if (!errand || this.#closed) throw new Error('the cell has ended');
       if (this.#errands.size > MAX_ERRANDS)
         throw new Error('too many replies are being read at once');
-      const { value = null, payload } = await control.race(errand(input, control.signal));
-      send({ type: 'tool-result', id, value }, ...(payload ? [payload] : []));
+      const { value = null, payload = [] } = await control.race(errand(input, control.signal));
+      send({ type: 'tool-result', id, value }, ...payload);
     };
     this.#errands.add(control);
     void work()

@@ -1,5 +1,8 @@
+import { existsSync } from 'node:fs';
+import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
+import { cacheFolder } from '../../src/core/paths.js';
 import { Agent, createSandbox, type SandboxOptions } from '../../src/index.js';
 import { scriptedModel } from '../../src/testing.js';
 import { python } from '../support/agents.js';
@@ -22,7 +25,7 @@ describe.for(AVAILABLE.filter((each) => each !== 'docker'))(
   { timeout: 240_000 },
   (backend) => {
     async function create(options: SandboxOptions) {
-      if (backend === 'wasm') shareBareImages();
+      if (backend === 'wasm' && !existsSync(join(cacheFolder(), 'wasm'))) shareBareImages();
       const sandbox = await createSandbox({ onProgress() {}, ...optionsFor(backend), ...options });
       onTestFinished(() => sandbox.close());
       return sandbox;
@@ -136,7 +139,12 @@ test.each<[SandboxOptions, RegExp]>([
   await expect(createSandbox(options)).rejects.toThrow(message);
 });
 
-test('with the door shut, there is no such function', async () => {
+test('with the door shut, or in a sealed kernel, there is no such function', async () => {
+  const open = await createSandbox({ installs: true });
+  onTestFinished(() => open.close());
+  const sealed = await (await open.open({ sealed: true })).fork();
+  expect((await sealed.run('install_packages("app")')).error?.name).toBe('NameError');
+
   const sandbox = await createSandbox();
   onTestFinished(() => sandbox.close());
   expect((await (await sandbox.open()).run('install_packages("app")')).error?.name).toBe(

@@ -61,9 +61,7 @@ describe.for(AVAILABLE.filter((each) => each !== 'local'))('listed hosts on %s',
     const refusal = expect.stringContaining(`may not be reached. These may: ${allow.join(', ')}`);
     expect(await give(`[*map(get, ${JSON.stringify(urls)})]`)).toEqual([
       ...[refusal, refusal, refusal],
-      expect.stringMatching(
-        /^ConnectionError: inner.test leads to 127.0.0.1:\d+, which is no public/,
-      ),
+      expect.stringMatching(/^URLError: .*inner.test leads to 127.0.0.1:\d+, which is no public/),
     ]);
     expect(other.seen).toEqual([]);
     expect(resolve.mock.calls.flat()).toEqual(['api.test', 'inner.test']);

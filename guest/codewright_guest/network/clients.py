@@ -32,6 +32,7 @@ class Clients:
 
         libraries.when_imported("http.client", self._fit_connections)
         libraries.when_imported("urllib3.connection", self._fit_connections)
+        libraries.when_imported("urllib.request", _fit_urllib)
         libraries.when_imported("httpx", self._fit_httpx)
 
     def _goes_itself(self, host: str) -> bool:
@@ -117,6 +118,20 @@ class Clients:
                 raise in_its_terms(as_socket_error(error)) from None
 
         plain.handle_request, eventual.handle_async_request = handle_request, handle_async_request
+
+
+def _fit_urllib(module: Any) -> None:
+    """Code expects a `URLError` of a host that cannot be reached. Here that is known only later."""
+    do_open = module.AbstractHTTPHandler.do_open
+
+    @wraps(do_open)
+    def open_or_explain(*given: Any, **named: Any) -> Any:
+        try:
+            return do_open(*given, **named)
+        except ConnectionError as error:
+            raise module.URLError(error) from None
+
+    module.AbstractHTTPHandler.do_open = open_or_explain
 
 
 class _Wire:

@@ -54,6 +54,37 @@ class Inlet:
                 pass
 
 
+class HostInlet(Inlet):
+    """Gives the start of a long frame at once, and the rest by `read_rest`, so none is copied.
+
+    The host is trusted to finish each frame, unlike a runner, which may be killed within one.
+    """
+
+    unread = 0
+
+    def read(self) -> list[bytes] | None:
+        frames, buffer = super().read(), self._buffer
+        if frames is not None and len(buffer) >= PREFIX.size:
+            header_size, payload_size = PREFIX.unpack_from(buffer)
+            has_header = len(buffer) >= PREFIX.size + header_size
+            if has_header and payload_size >= READ_BYTES and not buffer.startswith(TUNNEL, PREFIX.size):
+                self.unread = PREFIX.size + header_size + payload_size - len(buffer)
+                frames.append(bytes(buffer))
+                buffer.clear()
+        return frames
+
+    def read_rest(self) -> bytes | None:
+        """More of that frame, or None at the end of the stream."""
+        try:
+            chunk = os.read(self.descriptor, min(self.unread, READ_BYTES))
+        except BlockingIOError:
+            return b""
+        except OSError:
+            return None
+        self.unread -= len(chunk)
+        return chunk or None
+
+
 class Outlet:
     """Keeps what its reader is not yet ready for."""
 
@@ -85,6 +116,9 @@ class Outlet:
 def tag_of(kind: str) -> bytes:
     """How the header of a frame of this type begins."""
     return b'{"type":"%s"' % kind.encode()
+
+
+TUNNEL = tag_of("tunnel")
 
 
 def take_standard_streams() -> tuple[int, int]:

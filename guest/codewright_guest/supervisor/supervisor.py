@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 from ..channel import PREFIX, Message, encode_frame
 from .processes import reap, send_signal
-from .relay import READ_BYTES, Inlet, Outlet, tag_of
+from .relay import READ_BYTES, TUNNEL, HostInlet, Outlet, tag_of
 from .runner_process import UNDOABLE, RunnerProcess
 from .watchdog import Excess, MemoryKills, Watchdog
 
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from .tunnels import Tunnels
 
 _UNDO, _RESET, _SPARE, _FREEZE, _THAW = map(tag_of, ("undo", "reset", "spare", "freeze", "thaw"))
-_LISTEN, _TUNNEL = tag_of("listen"), tag_of("tunnel")
+_LISTEN = tag_of("listen")
 _LOAD, _WRITING = tag_of("load"), (tag_of("run"), tag_of("write-file"))
 _UNDOABLE = tuple(map(tag_of, UNDOABLE))
 _LOST = {"type": "undone", "state": "lost"}
@@ -41,8 +41,8 @@ class Supervisor:
         self._watchdog = watchdog
         self._memory_kills = memory_kills
         self._child_ended = _notice_children()
-        self._runner = runner
-        self._from_host, self._to_host = Inlet(host[0]), Outlet(host[1])
+        self._runner = self._addressee = runner
+        self._from_host, self._to_host = HostInlet(host[0]), Outlet(host[1])
 
         self._spare: int | None = None
         # The one before it takes a moment to die, and until then holds the memory of an old state.
@@ -108,9 +108,12 @@ class Supervisor:
         return poller
 
     def _hear_host(self) -> bool:
+        if self._from_host.unread:
+            return self._pass_rest()
         frames = self._from_host.read()
+        self._addressee = self._runner
         for frame in frames or ():
-            if frame.startswith((_LISTEN, _TUNNEL), PREFIX.size):
+            if frame.startswith((_LISTEN, TUNNEL), PREFIX.size):
                 self._hear_of_tunnels(frame)
                 continue
             self._set_frozen(frame.startswith(_FREEZE, PREFIX.size))
@@ -127,6 +130,18 @@ class Supervisor:
         if self._watchdog:
             self._watchdog.expect_work()
         return frames is not None
+
+    def _pass_rest(self) -> bool:
+        """Of a long frame. A runner that has come since its start has no use for it."""
+        outlet = self._runner.outlet
+        while self._from_host.unread and (chunk := self._from_host.read_rest()) != b"":
+            if chunk is None:
+                return False
+            if self._addressee is self._runner:
+                outlet.write(chunk)
+            if outlet.backlog:
+                break
+        return True
 
     def _hear_of_tunnels(self, frame: bytes) -> None:
         if not frame.startswith(_LISTEN, PREFIX.size):

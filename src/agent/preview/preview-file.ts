@@ -81,7 +81,7 @@ async function listParts(
   sandbox: Sandbox,
   signal: AbortSignal,
 ): Promise<string[]> {
-  const kernel = await sandbox.open({ signal });
+  const kernel = await sandbox.open({ signal, sealed: true });
   try {
     await kernel.writeFile(name, data);
     const code = `from codewright_guest.previews import *\nfinal_answer(${listing}(${toLiteral(name)}))`;

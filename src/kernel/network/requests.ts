@@ -1,9 +1,8 @@
 /** HTTP requests, which the host makes for code as calls to a tool that no prompt declares. */
 import { isUtf8 } from 'node:buffer';
-import { once } from 'node:events';
 import * as http from 'node:http';
 import * as https from 'node:https';
-import { PassThrough, pipeline, type Transform } from 'node:stream';
+import { pipeline, type Transform } from 'node:stream';
 import * as zlib from 'node:zlib';
 import { HttpProxyAgent } from 'http-proxy-agent';
 import { HttpsProxyAgent } from 'https-proxy-agent';
@@ -11,10 +10,11 @@ import * as z from 'zod';
 import { messageOf } from '../../core/errors.js';
 import type { Tool } from '../../tools/tool.js';
 import { DOOR_TOOLS, type Errand } from '../doors.js';
+import { Body, tooSilent } from './body.js';
 import { Masks } from './masks.js';
 import { destinationOf, matches, type NetworkOptions } from './options.js';
 import { asksApproval, type Route, routeTo } from './routes.js';
-import { MAX_SILENCE_MS, MAX_TRANSFER_BYTES, Transfers } from './transfers.js';
+import { MAX_SILENCE_MS, Transfers } from './transfers.js';
 
 const requestInput = z.object({
   method: z.string().regex(/^[A-Z-]{1,20}$/),
@@ -32,7 +32,6 @@ type Request = z.infer<typeof requestInput>;
 const RECORDED_BYTES = 256 * 1024;
 // A reply that trickles, such as a stream of events, is handed over after this long.
 const RECORDING_MS = 1000;
-const PART_BYTES = 1024 * 1024;
 
 // These are about one connection, and the host has its own. `host` could name an unlisted site.
 const NOT_PASSED_ON = new Set([
@@ -46,36 +45,6 @@ const DECODERS: Record<string, (() => Transform) | undefined> = {
   deflate: zlib.createUnzip,
   br: zlib.createBrotliDecompress,
 };
-
-/** A reply's body, which counts what has been taken from it. */
-class Body extends PassThrough {
-  taken = 0;
-  /** While nobody waits for the body, its socket does not keep Node from exiting. */
-  readonly #socket: { ref(): void; unref(): void };
-
-  constructor({ socket }: http.IncomingMessage) {
-    // It is kept until its reader has heard that it has ended.
-    super({ highWaterMark: PART_BYTES, autoDestroy: false });
-    this.#socket = socket;
-  }
-
-  /** What has come, once anything has. Undefined at the end. */
-  async next(signal: AbortSignal): Promise<Buffer | undefined> {
-    for (;;) {
-      if (this.errored) throw this.errored;
-      const part: Buffer | null = this.read();
-      this.taken += part?.length ?? 0;
-      if (this.taken > MAX_TRANSFER_BYTES) {
-        throw this.destroy(new Error(`it is over ${MAX_TRANSFER_BYTES / 2 ** 20} MB`)).errored;
-      }
-      if (part) return part;
-      if (this.writableFinished) return undefined;
-
-      this.#socket.ref();
-      await once(this, 'readable', { signal }).finally(() => this.#socket.unref());
-    }
-  }
-}
 
 /** The requests of one sandbox's kernels. */
 export function openRequests(network: NetworkOptions) {
@@ -100,7 +69,7 @@ export function openRequests(network: NetworkOptions) {
       }
       const route = await routeTo(network, destinationOf(url), scheme);
       try {
-        return await record(await send(url, request, route, signal), request.method, signal);
+        return await record(await send(url, request, route, signal), request, signal);
       } catch (error) {
         throw new Error(`The request to ${url.host} failed: ${masks.inText(reasonOf(error))}`);
       }
@@ -112,22 +81,28 @@ export function openRequests(network: NetworkOptions) {
     const { proxy, lookup, host, port } = route;
     const direct = isSecure ? secureAgent : false;
     const agent = proxy ? new (isSecure ? HttpsProxyAgent : HttpProxyAgent)(proxy) : direct;
-    const silenceMs = Math.min(request.timeoutMs ?? MAX_SILENCE_MS, MAX_SILENCE_MS);
 
     return new Promise<http.IncomingMessage>((resolve, reject) => {
       const { method, body } = request;
       const headers = headersOf(request, isSecure || route.isLoopback ? secretsFor(route) : {});
       const path = url.pathname + url.search;
-      const options = { host, port, path, method, headers, agent, lookup, timeout: silenceMs };
-      const sending = (isSecure ? https : http).request(options, resolve);
-      let reply: http.IncomingMessage | undefined;
-      sending.on('error', reject).on('response', (given) => {
-        reply = given;
-      });
-      sending.on('timeout', () => {
-        // A full buffer means that it is the code which is slow.
-        if (reply?.isPaused()) return void sending.socket?.setTimeout(silenceMs);
-        (reply ?? sending).destroy(new Error(`it timed out after ${silenceMs} ms of silence`));
+      const options = {
+        host,
+        port,
+        path,
+        method,
+        headers,
+        agent,
+        lookup,
+        timeout: silenceOf(request),
+      };
+      const sending = (isSecure ? https : http).request(options);
+      const giveUp = () => sending.destroy(tooSilent(options.timeout));
+      sending.on('error', reject).on('timeout', giveUp);
+      // From here on, it may be the code that is slow.
+      sending.on('response', (reply) => {
+        sending.off('timeout', giveUp);
+        resolve(reply);
       });
       signal.addEventListener('abort', () => sending.destroy(signal.reason));
       sending.end(body);
@@ -154,8 +129,9 @@ export function openRequests(network: NetworkOptions) {
   }
 
   /** The reply's head and the start of its body. `rest` names what is still to be read. */
-  async function record(reply: http.IncomingMessage, method: string, signal: AbortSignal) {
-    const hasBody = method !== 'HEAD' && reply.statusCode !== 204 && reply.statusCode !== 304;
+  async function record(reply: http.IncomingMessage, request: Request, signal: AbortSignal) {
+    const hasBody =
+      request.method !== 'HEAD' && reply.statusCode !== 204 && reply.statusCode !== 304;
     const encoding = reply.headers['content-encoding']?.toLowerCase() ?? 'identity';
     const decodes = masks.areNeeded && hasBody && encoding !== 'identity';
     const decoder = decodes && Object.hasOwn(DECODERS, encoding) ? DECODERS[encoding] : undefined;
@@ -164,12 +140,14 @@ export function openRequests(network: NetworkOptions) {
       throw new Error(`its reply is encoded as ${encoding}, which cannot be checked for secrets`);
     }
 
-    const body = new Body(reply);
+    const body = new Body(silenceOf(request));
     const steps = [...(decoder ? [decoder()] : []), ...(masks.areNeeded ? [masks.inStream()] : [])];
     // A failure is found by whoever next reads the body.
     pipeline([reply, ...steps, body], () => {});
-    body.on('error', () => {});
     const { start, isWhole } = await takeStart(body, signal);
+
+    // A reply that nobody is reading must not keep Node from exiting.
+    if (!isWhole) reply.socket?.unref();
 
     const stale = decodes ? ['content-encoding', 'content-length'] : [];
     const headers = Object.entries(reply.headersDistinct)
@@ -193,12 +171,12 @@ export function openRequests(network: NetworkOptions) {
     if (body?.taken !== offset) {
       throw new Error('the rest of this reply is no longer there. Make the request again');
     }
-    const part = await body.next(signal).catch((error: unknown) => {
+    const parts = await body.next(signal).catch((error: unknown) => {
       bodies.remove(id);
       throw new Error(`The reply broke off: ${masks.inText(reasonOf(error))}`);
     });
-    if (!part) bodies.remove(id);
-    return { payload: part };
+    if (parts.length === 0) bodies.remove(id);
+    return { payload: parts };
   };
 
   const closeBody: Errand = async (input) => {
@@ -222,14 +200,18 @@ async function takeStart(body: Body, signal: AbortSignal) {
   const either = AbortSignal.any([signal, enough]);
   try {
     while (body.taken < RECORDED_BYTES) {
-      const part = await body.next(either);
-      if (!part) return { start: Buffer.concat(parts), isWhole: true };
-      parts.push(part);
+      const more = await body.next(either);
+      if (more.length === 0) return { start: Buffer.concat(parts), isWhole: true };
+      parts.push(...more);
     }
   } catch (error) {
     if (!enough.aborted || signal.aborted || body.errored) throw error;
   }
   return { start: Buffer.concat(parts), isWhole: false };
+}
+
+function silenceOf({ timeoutMs = MAX_SILENCE_MS }: Request): number {
+  return Math.min(timeoutMs, MAX_SILENCE_MS);
 }
 
 function parseUrl(text: string): URL {

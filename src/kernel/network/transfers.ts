@@ -1,24 +1,22 @@
 /** Streams that a tool call has opened, and that go on after it: a long reply, or a tunnel. */
 import { randomUUID } from 'node:crypto';
-import type { Readable } from 'node:stream';
+import type { Writable } from 'node:stream';
 
 /** What one reply or tunnel may carry, and how long it may last. */
 export const MAX_TRANSFER_BYTES = 2 ** 30;
 const MAX_TRANSFER_MS = 600_000;
 /** How long a server may be silent. */
 export const MAX_SILENCE_MS = 120_000;
-const MAX_OPEN = 1024;
+const MAX_OPEN = 256;
 
 /** A sandbox's streams, by ids that cannot be guessed. Another process knows none of them. */
-export class Transfers<Stream extends Readable> {
+export class Transfers<Stream extends Writable> {
   readonly #open = new Map<string, Stream>();
 
-  /** The stream is kept until it closes, or has lasted too long. */
+  /** The stream is kept until it closes, has lasted too long, or has to make room. */
   add(stream: Stream): string {
-    if (this.#open.size >= MAX_OPEN) {
-      stream.destroy();
-      throw new Error(`${MAX_OPEN} replies are still unread. Read or close each one`);
-    }
+    const [longestUnused] = this.#open.keys();
+    if (longestUnused && this.#open.size >= MAX_OPEN) this.remove(longestUnused);
     const id = randomUUID();
     const late = new Error(`it timed out after ${MAX_TRANSFER_MS / 1000} s in all`);
     const timer = setTimeout(() => {
@@ -27,7 +25,7 @@ export class Transfers<Stream extends Readable> {
     }, MAX_TRANSFER_MS).unref();
     stream.once('close', () => {
       // Its reader has yet to hear why it failed.
-      if (stream.errored) return;
+      if (stream.errored && this.#open.has(id)) return;
       clearTimeout(timer);
       this.#open.delete(id);
     });
@@ -36,7 +34,9 @@ export class Transfers<Stream extends Readable> {
   }
 
   get(id: string): Stream | undefined {
-    return this.#open.get(id);
+    const stream = this.#open.get(id);
+    if (stream && this.#open.delete(id)) this.#open.set(id, stream);
+    return stream;
   }
 
   remove(id: string): void {

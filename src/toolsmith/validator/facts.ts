@@ -80,7 +80,7 @@ export async function readAsserts(sandbox: Sandbox, code: string, name: string |
 }
 
 async function read(sandbox: Sandbox, path: string, input: object) {
-  const opening = readers.get(sandbox) ?? sandbox.open();
+  const opening = readers.get(sandbox) ?? sandbox.open({ sealed: true });
   readers.set(sandbox, opening);
   const kernel = await opening.catch((error: unknown) => {
     readers.delete(sandbox);
