@@ -14,6 +14,7 @@ from types import ModuleType
 from typing import TYPE_CHECKING, Any
 from zlib import crc32
 
+from .. import installs
 from ..channel import Channel, Message, from_json, to_json
 from . import files, rebuild, settings
 from .chunks import Sink, Source
@@ -79,6 +80,7 @@ class Snapshots:
             "chunks": list(dict.fromkeys(named)),
             "dropped": _listed(dropped),
             "folder": origins.folders.get("work", origins.folders["tmp"]),
+            "installs": installs.done,
             "memoryBytes": held_bytes + self._files.saved_bytes,
         }
 
@@ -88,7 +90,8 @@ class Snapshots:
             text = source.read(request["index"]).decode()
             lines = [from_json(line) for line in text.splitlines()]
             if request["part"] == "variables":
-                return {"type": "loaded", "dropped": _listed(self._load_variables(lines, source))}
+                dropped = self._load_variables(lines, source, request.get("installed", []))
+                return {"type": "loaded", "dropped": _listed(dropped)}
             for root, path in self._origins.folders.items():
                 entries = [each for each in lines if each.get("root") == root]
                 if root == "work" and self._origins.has_workspace:
@@ -104,9 +107,13 @@ class Snapshots:
         finally:
             source.settle()
 
-    def _load_variables(self, lines: list[Message], source: Source) -> dict[str, str]:
+    def _load_variables(
+        self, lines: list[Message], source: Source, installed: list[Message]
+    ) -> dict[str, str]:
         head = lines[0]
         settings.load_changes(head["process"], lambda path: self._relocate(path, head["roots"]))
+        for each in installed:
+            installs.activate(each["install"], each["path"])
         self._toolbox.load(head["tools"])
         rebuild.find_tool = self._toolbox.find
         self._variables.large = {name: [] for line in lines for name in line.get("large", ())}

@@ -1,9 +1,10 @@
 import { CodewrightError, messageOf, systemCodeOf } from '../../core/errors.js';
 import { type Backend, checkRequired, SEALED_CAPABILITIES } from '../../kernel/backend.js';
-import { findInterpreter, prepareEnvironment } from '../cpython/interpreter.js';
+import { findInterpreter, installerFor, prepareEnvironment } from '../cpython/interpreter.js';
 import { isInPlace } from '../mounts.js';
 import type { SandboxSettings } from '../options.js';
-import { namespaces } from './bubblewrap.js';
+import { installsFolder } from '../packages/installs-folder.js';
+import { INSTALLS, namespaces } from './bubblewrap.js';
 import { type ForkServer, type ServerPlan, startForkServer } from './fork-server.js';
 import { JailUnavailable } from './jail.js';
 import { landlock } from './landlock.js';
@@ -24,14 +25,18 @@ export async function createNativeBackend(settings: SandboxSettings): Promise<Ba
   const siteFolders = settings.python === undefined ? [] : python.siteFolders;
 
   const { limits, env, baselines } = settings;
-  const first = await startFirstJail(settings, {
+  const installs = installsFolder(settings.installs);
+  const bare = {
     python,
     siteFolders,
+    installsFolder: installs,
     limits,
     env,
     baselines,
     preload: [],
-  });
+  };
+  const first = await startFirstJail(settings, bare);
+  const inNamespaces = first.name === 'namespaces';
   let { server } = first;
   const capabilities = SEALED_CAPABILITIES.filter(
     (each) => each !== 'process-limit' || server.limitsProcesses,
@@ -70,6 +75,10 @@ export async function createNativeBackend(settings: SandboxSettings): Promise<Ba
     packages: names,
     idleMb: 24,
     hasOverlay: server.hasOverlay,
+    hasOwnLoopback: inNamespaces,
+    installer: installs
+      ? installerFor(python, installs, inNamespaces ? INSTALLS : installs)
+      : undefined,
 
     async launch({ folderId, baseline }) {
       const used = server;
@@ -111,7 +120,8 @@ async function startFirstJail(
   if (!(first instanceof JailUnavailable)) return first;
   const second = await start('landlock').catch(keepUnavailable);
   if (second instanceof JailUnavailable) {
-    throw new JailUnavailable(`${first.reason}, and ${second.reason}`, first.advice);
+    const advice = `${first.advice} In a container that will not help: there, ${second.advice}`;
+    throw new JailUnavailable(`${first.reason}, and ${second.reason}`, advice);
   }
 
   const moved = settings.mounts.find((mount) => !isInPlace(mount));

@@ -18,6 +18,8 @@ import {
 const GUEST = '/opt/codewright';
 const PACKAGES = '/opt/packages';
 const SERVER_FOLDER = '/run/server';
+/** Where kernels have the folder of what they install. */
+export const INSTALLS = '/opt/installs';
 const COMMANDS = '/opt/bin';
 const ENVIRONMENT = '/opt/env';
 const BASELINES = '/opt/workspace';
@@ -56,6 +58,7 @@ async function describe(view: View, socketFolder: string): Promise<JailedCommand
       target: `/etc/${name}`,
     })),
     ...(packagesFolder ? [{ source: packagesFolder, target: PACKAGES }] : []),
+    ...(view.installsFolder ? [{ source: view.installsFolder, target: INSTALLS }] : []),
     ...(environment ? [{ source: environment, target: ENVIRONMENT }] : []),
   ];
   const copies = baselines ? [{ source: baselines.folder, target: BASELINES }] : [];
