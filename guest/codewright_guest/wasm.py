@@ -12,7 +12,7 @@ import warnings
 from types import ModuleType
 from typing import Any
 
-from . import event_loop, libraries, wasm_packages  # noqa: F401
+from . import event_loop, libraries, wasm_packages, workspace  # noqa: F401
 from .channel import Channel
 from .network import clients  # noqa: F401
 from .open_files import OpenFiles
@@ -71,6 +71,7 @@ def _fit_threadpoolctl(module: Any) -> None:
 
 
 def _prepare_image() -> None:
+    workspace.marks = workspace.Marks.TREE
     vars(time)["sleep"] = _sleep
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", DeprecationWarning)

@@ -5,8 +5,9 @@ import os
 import stat
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from enum import Enum, auto
 from os.path import dirname, join
-from time import sleep, time_ns
+from time import monotonic, sleep, time_ns
 from typing import NamedTuple
 
 from .channel import MAX_FRAME_BYTES, Message, to_json
@@ -22,6 +23,10 @@ _open = open
 # A name that may differ from the baseline's. With no status, it is gone with all that it held.
 _Edit = tuple[str, os.stat_result | None]
 _Stamp = tuple[int, ...]
+# A folder's mark, the prefixes of the folders in it, and its entries.
+_Sealed = tuple[_Stamp, list[str], dict[str, _Stamp]]
+
+_NEW_FOLDER: _Sealed = ((), [], {})
 
 
 class Layers(NamedTuple):
@@ -31,8 +36,18 @@ class Layers(NamedTuple):
     upper: str
 
 
-# Set by a jail that has made the working folder an overlay.
+class Marks(Enum):
+    """Whose change time a backend moves on when a file is written, or opened to be."""
+
+    # That of the file's own folder.
+    FOLDER = auto()
+    # Those of all the folders that it lies in.
+    TREE = auto()
+
+
+# A backend sets one of these if it can. With neither, finding the edits takes a look at every file.
 layers: Layers | None = None
+marks: Marks | None = None
 
 
 class WorkspaceFolder(Folder):
@@ -40,8 +55,8 @@ class WorkspaceFolder(Folder):
 
     def __init__(self, path: str, seal: bytes) -> None:
         super().__init__(path)
-        # Each folder's entries as the baseline has them, where there is no overlay to say so.
-        self._sealed: dict[str, dict[str, _Stamp]] = marshal.loads(seal) if seal else {}
+        # Each folder as the baseline has them, where there is no overlay to say so.
+        self._sealed: dict[str, _Sealed] = marshal.loads(seal) if seal else {}
         self._gone: set[str] = set()
         self._gone_before: set[str] = set()
 
@@ -50,7 +65,10 @@ class WorkspaceFolder(Folder):
             if request["type"] == "write-edits":
                 self._write_edits(request["edits"], memoryview(payload))
                 return {"type": "done"}, b""
-            reply = self._seal() if request["type"] == "seal-workspace" else self._list_edits()
+            if request["type"] == "seal-workspace":
+                reply = self._seal(request["entries"])
+            else:
+                reply = self._list_edits(request["isThorough"])
             if len(reply) > MAX_FRAME_BYTES - 1024:
                 raise OSError("there are too many files")
             return {"type": "done"}, reply
@@ -69,13 +87,19 @@ class WorkspaceFolder(Folder):
         self._gone = {name for name, status in edits if not status}
         return ((name, status) for name, status in edits if status and stat.S_ISREG(status.st_mode))
 
-    def _edits(self) -> Iterable[_Edit]:
-        return _edits_in(layers) if layers else self._edits_since_seal()
+    def _edits(self, *, is_thorough: bool = False) -> Iterable[_Edit]:
+        if layers:
+            return _edits_in(layers)
+        return self._edits_since_seal(None if is_thorough else marks) if self._sealed else ()
 
-    def _edits_since_seal(self) -> Iterator[_Edit]:
-        prefixes = [""]
+    def _edits_since_seal(self, trusted: Marks | None) -> Iterator[_Edit]:
+        prefixes, root = [""], join(self.path, "")
         for prefix in prefixes:
-            sealed, found = self._sealed.get(prefix, {}), _entries_of(join(self.path, prefix))
+            mark, inner, sealed = self._sealed.get(prefix, _NEW_FOLDER)
+            if trusted and mark and mark == _mark_of(root + prefix):
+                prefixes += inner if trusted is Marks.FOLDER else ()
+                continue
+            found = _entries_of(root + prefix)
             if found is None:
                 continue
             yield from ((prefix + name, None) for name in sealed.keys() - found.keys())
@@ -85,20 +109,27 @@ class WorkspaceFolder(Folder):
                 if stat.S_ISDIR(status.st_mode) and (name not in _CACHES or name in sealed):
                     prefixes.append(f"{prefix}{name}/")
 
-    def _seal(self) -> bytes:
+    def _seal(self, expected_entries: int) -> bytes:
+        if layers:
+            return b""
+        # File times are coarse. Once this has passed, any write leaves a later one.
+        settled_at = monotonic() + FRESH_NS / 1e9
         prefixes = [""]
         for prefix in prefixes:
-            found = _entries_of(join(self.path, prefix)) or {}
-            self._sealed[prefix] = {name: _stamp_of(status) for name, status in found.items()}
-            prefixes += (f"{prefix}{name}/" for name in found if stat.S_ISDIR(found[name].st_mode))
-        # File times are coarse. After this, any write leaves a later one.
-        sleep(FRESH_NS / 1e9)
+            found = _entries_of(path := join(self.path, prefix)) or {}
+            stamps = {name: _stamp_of(status) for name, status in found.items()}
+            inner = [f"{prefix}{name}/" for name, stamp in stamps.items() if not stamp]
+            self._sealed[prefix] = (_mark_of(path), inner, stamps)
+            prefixes += inner
+        if sum(len(stamps) for _, _, stamps in self._sealed.values()) < expected_entries:
+            raise OSError("No space is left for all of its files")
+        sleep(max(0, settled_at - monotonic()))
         return marshal.dumps(self._sealed)
 
-    def _list_edits(self) -> bytes:
+    def _list_edits(self, is_thorough: bool) -> bytes:
         settled_ns = time_ns() - FRESH_NS
         listed: list[Message] = []
-        for name, status in self._edits():
+        for name, status in self._edits(is_thorough=is_thorough):
             edit: Message = {"name": name, "mode": 0, "size": 0, "stamp": ""}
             if status:
                 edit.update(mode=status.st_mode, size=status.st_size)
@@ -181,6 +212,14 @@ def _entries_of(folder: str) -> dict[str, os.stat_result] | None:
     except OSError:
         return None
     return found
+
+
+def _mark_of(folder: str) -> _Stamp:
+    try:
+        status = os.stat(folder)
+    except OSError:
+        return ()
+    return status.st_ctime_ns, status.st_ino
 
 
 def _stamp_of(status: os.stat_result) -> _Stamp:

@@ -30,7 +30,7 @@ export const kernelOptions = optionsObject({
   seed: z.uint32().optional(),
   /** The `data` of a snapshot. The kernel begins with its variables and files. */
   from: z.custom<Uint8Array>(isUint8Array, 'expected the `data` of a snapshot').optional(),
-  /** Gives it neither the sandbox's listed hosts nor its `installs`. */
+  /** Gives it neither the sandbox's listed hosts, nor its `installs`, nor its `workspace`. */
   sealed: z.boolean().optional(),
   /** Gives up on opening. It has no effect on a kernel that is open. */
   signal: z.instanceof(AbortSignal).optional(),

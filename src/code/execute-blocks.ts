@@ -127,7 +127,7 @@ export async function executeWith(
       kernel && sandbox
         ? await collectFiles(kernel, made, sandbox.limits).catch(unlessInfrastructure)
         : [];
-    const changes = sandbox?.workspace ? await kernel?.changes() : undefined;
+    const changes = sandbox?.workspace && hasInputs ? await kernel?.changes() : undefined;
     return {
       ...summaryOf(results),
       files,

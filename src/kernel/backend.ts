@@ -38,7 +38,7 @@ export interface Backend {
   /** Whether a cell can take down what holds the files, so that the host should keep copies. */
   readonly filesAreFragile?: boolean;
   /** Whether a new runner finds the request's `baseline` in its folder. Default: it is sent the files. */
-  readonly hasOverlay?: boolean;
+  readonly laysWorkspace?: boolean;
   /** About how much memory a kernel takes before it holds anything. Default: 32. */
   readonly idleMb?: number;
 }
@@ -73,7 +73,7 @@ export interface LaunchRequest {
    * name is taken. A saved kernel's variables may hold its old paths.
    */
   folderId?: string | undefined;
-  /** For a backend that `hasOverlay`: twelve hex digits that name a copy of the workspace. */
+  /** For a backend that `laysWorkspace`: twelve hex digits that name a copy of the workspace. */
   baseline?: string | undefined;
 }
 

@@ -117,7 +117,8 @@ export type RunnerRequest =
   | { type: 'pause'; request?: RunnerRequest }
   | { type: 'list-changes' | 'list-variables' }
   /** `seal-workspace` takes the folder for its baseline. The answers are in the payload of `done`. */
-  | { type: 'seal-workspace' | 'list-edits' }
+  | { type: 'seal-workspace'; entries: number }
+  | { type: 'list-edits'; isThorough: boolean }
   | { type: 'write-edits'; edits: WrittenEdit[] }
   | { type: 'read-file'; name: string; offset: number; size: number }
   | { type: 'write-file'; name: string; first: boolean; last: boolean };

@@ -361,7 +361,7 @@ export class PythonSession {
     // The host's copies of the files are newer than a state that has been left behind.
     if (isCopyNewer) {
       await this.folder.putBack(connection);
-      this.folder.noteFound(workspace ? await listChanges(connection) : found);
+      this.folder.noteFound(workspace?.isMirrored ? await listChanges(connection) : found);
       return connection;
     }
     try {
@@ -381,7 +381,7 @@ export class PythonSession {
   async #fillWorkspace(connection: Connection, workspace: WorkspaceCopy, saved?: PythonState) {
     const { backend, chunks } = this.#options;
     try {
-      await workspace.fill(connection, { isThere: Boolean(backend.hasOverlay) });
+      await workspace.fill(connection, { isThere: Boolean(backend.laysWorkspace) });
       if (!saved) await workspace.putBack(connection);
       if (!saved?.workspace) return;
       this.#news.dropped.push(...(await workspace.load(connection, chunks, saved.workspace)));

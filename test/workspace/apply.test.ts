@@ -172,7 +172,7 @@ test('a list that the code has forged reaches nothing outside', async () => {
     `import json, sys
 link = {"mode": 0o120777, "size": 0, "stamp": "", "target": "a"}
 forged = [{**link, "name": name} for name in ("../x", "/x", "b/../../x", ".git/x", "l", "l/x")]
-sys.modules["codewright_guest.workspace"].WorkspaceFolder._list_edits = lambda _: json.dumps(forged).encode()`,
+sys.modules["codewright_guest.workspace"].WorkspaceFolder._list_edits = lambda *_: json.dumps(forged).encode()`,
   );
   await (await kernel.changes()).apply();
   expect(treeOf(folder)).toEqual({ 'inner/a': 'a', 'inner/l': { link: 'a' } });

@@ -121,6 +121,33 @@ describe.for(AVAILABLE)('a workspace on %s', (backend) => {
     expect([await evaluate(kernel, read), await summaryOf(kernel)]).toEqual(['two', []]);
   });
 
+  test('a file deep in the project is seen to change, however that is done', async () => {
+    const ways = {
+      appended: 'open(path, "a").write("+")',
+      rewritten: 'open(path, "r+").write("X")',
+      truncated: 'os.truncate(path, 1)',
+      mode: 'os.chmod(path, 0o755)',
+      replaced: 'Path("new").write_text("new"); os.rename("new", path)',
+      'by-link': 'os.symlink(path, "link"); open("link", "a").write("+"); os.remove("link")',
+      'by-folder':
+        'os.chdir(os.path.dirname(path)); open("file", "a").write("+"); os.chdir("../../..")',
+    };
+    const folder = folderWith(
+      Object.fromEntries(Object.keys(ways).map((way) => [`${way}/a/b/file`, 'old'])),
+    );
+    const { kernel } = await openOn(folder, options);
+    for (const [way, code] of Object.entries(ways)) {
+      const { files, removed } = await run(kernel, `path = "${way}/a/b/file"\n${code}`);
+      expect([files.map(({ name }) => name), removed]).toEqual([[`${way}/a/b/file`], undefined]);
+    }
+    expect(await evaluate(kernel, 'Path("truncated/a/b/file").read_text()')).toBe('o');
+  });
+
+  test('a sealed kernel has none of it', async () => {
+    const { sandbox } = await openOn(folderWith({ a: '' }), options);
+    expect(await namesIn(await sandbox.open({ sealed: true }))).toEqual([]);
+  });
+
   test('changes outlive a stopped cell, and a Python that has died', async () => {
     const folder = folderWith({ 'a.txt': 'a', 'b.txt': 'b', 'c.txt': 'c' });
     const { kernel } = await openOn(folder, options);

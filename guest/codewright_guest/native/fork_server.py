@@ -37,8 +37,7 @@ def main(settings: Message) -> None:
     jail = _make_jail(settings)
     jail.self_test()
     unreadable = [path for path in settings["privatePaths"] if not os.access(path, os.R_OK)]
-    found = {"limitsProcesses": jail.limits_processes, "hasOverlay": jail.has_overlay}
-    print(json.dumps({**found, "unreadable": unreadable}))
+    print(json.dumps({"limitsProcesses": jail.limits_processes, "unreadable": unreadable}))
     sys.stdout.close()
 
     # The host can connect already, and goes on with its own work while the packages load.

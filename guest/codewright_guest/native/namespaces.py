@@ -15,7 +15,7 @@ from ..supervisor.processes import NamespaceProcesses, all_pids
 from ..supervisor.runner_process import RunnerProcess, RunnerSetting
 from ..supervisor.supervisor import Supervisor
 from ..supervisor.watchdog import Watchdog
-from . import linux, overlay
+from . import baseline, linux
 from .jail import (
     MAX_TERMINALS,
     SPARES,
@@ -59,9 +59,9 @@ class NamespaceJail(Jail):
         if os.getuid() == 0:
             _leave_root(settings["privatePaths"])
         self._limits: Message = settings["limits"]
-        # This much of the disk limit is for a copy of the workspace, if there is one.
-        self._workspace_mb: int | None = settings.get("workspaceMb")
-        self._baseline: str | None = None
+        self._baselines: Message = settings.get("baselines", {})
+        # The name of the one that this kernel has as an overlay.
+        self._overlay = ""
         self._filter = build_filter(_RULES)
         self._owner = (os.getuid(), os.getgid())
         covered = tuple(f"{folder}/" for folder in (*_OWN_FOLDERS, "/run"))
@@ -83,14 +83,14 @@ class NamespaceJail(Jail):
         if outcome not in (_LIMITS_PROCESSES, _NO_PROCESS_LIMIT):
             fail_self_test()
         self.limits_processes = outcome == _LIMITS_PROCESSES
-        self.has_overlay = self._workspace_mb is not None and self._overlay_works()
+        self.has_overlay = bool(self._baselines) and self._overlay_works()
 
     def _overlay_works(self) -> bool:
         if (pid := self.fork()) == 0:
             try:
-                self._baseline = "probe"
+                self._overlay = "probe"
                 self._lock()
-                overlay.check_probe(_WORKING_FOLDER)
+                baseline.check_probe(_WORKING_FOLDER)
                 os._exit(0)
             finally:
                 os._exit(_FAILED)
@@ -110,14 +110,18 @@ class NamespaceJail(Jail):
         return RunnerProcess(RunnerSetting(_WORKING_FOLDER, memory_mb, NamespaceProcesses()))
 
     def start_runner_for(self, connection: socket.socket) -> RunnerProcess:
-        self._baseline = connection.recv(overlay.NAME_BYTES, socket.MSG_WAITALL).decode()
-        if len(self._baseline) < overlay.NAME_BYTES:
-            self.close_kernel()
+        self._overlay = baseline.read_name(connection)
         return self.start_runner()
 
     def serve(self, connection: socket.socket, runner: RunnerProcess) -> None:
         processes = runner.setting.processes
         with connection:
+            if (
+                self._baselines
+                and not self.has_overlay
+                and (name := baseline.read_name(connection))
+            ):
+                baseline.copy_baseline(f"{self._baselines['folder']}/{name}", _WORKING_FOLDER)
             watchdog = Watchdog(processes, self._limits)
             Supervisor((connection.fileno(),) * 2, runner, watchdog).serve()
             processes.signal_all(signal.SIGKILL)
@@ -146,7 +150,7 @@ class NamespaceJail(Jail):
         covered = {path: os.open(path, os.O_PATH) for path in self._covered_mounts}
 
         # One file system behind all three, so that they share the limit.
-        unneeded_mb = (self._workspace_mb or 0) if self._baseline else 0
+        unneeded_mb = self._baselines["roomMb"] if self._overlay else 0
         disk_bytes = (self._limits["diskMb"] - unneeded_mb) << 20
         size = f"size={disk_bytes},nr_inodes={disk_bytes // _ENTRY_BYTES}"
         linux.mount("tmpfs", "/run", "tmpfs", inert, size)
@@ -154,8 +158,9 @@ class NamespaceJail(Jail):
             source = f"/run/{os.path.basename(target)}"
             os.mkdir(source)
             linux.mount(source, target, "", linux.MS_BIND)
-        if self._baseline:
-            overlay.mount_overlay(self._baseline, f"/run{_WORKING_FOLDER}", _WORKING_FOLDER)
+        if self._overlay:
+            lower = f"{self._baselines['folder']}/{self._overlay}"
+            baseline.mount_overlay(lower, f"/run{_WORKING_FOLDER}", _WORKING_FOLDER)
         for path, descriptor in covered.items():
             _mount_again(descriptor, path)
         # Its own pseudo-terminals. A system that has none to give can still run code.

@@ -110,7 +110,7 @@ async function describe(view: View, socketFolder: string): Promise<JailedCommand
     paths,
     privatePaths: privateMounts.map(({ target }) => target),
     mounts: mounts.map(({ target }) => target),
-    workspaceMb: baselines?.roomMb,
+    baselines: baselines && { ...baselines, folder: BASELINES },
   };
   return { program, args, env, settings };
 }

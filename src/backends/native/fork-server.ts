@@ -23,19 +23,13 @@ export interface ServerPlan extends View {
 /** A fork server whose self-test has passed. */
 export interface ForkServer {
   readonly limitsProcesses: boolean;
-  /** Whether its kernels get a workspace's baseline as an overlay. */
-  readonly hasOverlay: boolean;
   /** Forks a kernel. Rejects if the server is gone. */
   connect(folderId?: string, baseline?: string): Promise<Link>;
   /** Kernels that it has forked live on, until their own links end. */
   close(): Promise<void>;
 }
 
-const greeting = z.object({
-  limitsProcesses: z.boolean(),
-  hasOverlay: z.boolean(),
-  unreadable: z.array(z.string()),
-});
+const greeting = z.object({ limitsProcesses: z.boolean(), unreadable: z.array(z.string()) });
 
 const O_PATH = 0o10000000;
 const START_TIMEOUT_MS = 60_000;
@@ -76,7 +70,7 @@ async function startIn(folder: string, plan: ServerPlan): Promise<ForkServer> {
     throw jail.explainFailure((await server.ended).reason);
   }
 
-  const { limitsProcesses, hasOverlay, unreadable } = greeting.parse(JSON.parse(line));
+  const { limitsProcesses, unreadable } = greeting.parse(JSON.parse(line));
   const socket = openSync(join(folder, 'socket'), O_PATH);
   const kernels = new Set<Link>();
   let closed: Promise<void> | undefined;
@@ -105,15 +99,14 @@ async function startIn(folder: string, plan: ServerPlan): Promise<ForkServer> {
   server.hold(false);
   return {
     limitsProcesses,
-    hasOverlay,
     close,
-    async connect(folderId, baseline) {
+    async connect(folderId, baseline = ' '.repeat(12)) {
       if (closed) throw new Error('it was closed');
       const stream = connect(`/proc/self/fd/${socket}`);
       await once(stream, 'connect');
       const link = linkToStreams({ stdin: stream, stdout: stream });
       if (jail.greet) stream.write(jail.greet(folderId));
-      if (hasOverlay && baseline) stream.write(baseline);
+      if (plan.baselines) stream.write(baseline);
       kernels.add(link);
       void link.ended.then(() => kernels.delete(link));
       return link;

@@ -77,6 +77,7 @@ async function describe(view: View, socketFolder: string): Promise<JailedCommand
       (path) => !sources.some((each) => isWithin(path, each)),
     ),
     temporary: temporaryFolder(view),
+    baselines: view.baselines,
     executable,
     etc: join(guest, 'data', 'etc'),
     // Tests ask for less, to do as an older Linux would.

@@ -1,4 +1,4 @@
-import { basename, dirname } from 'node:path';
+import { basename, dirname, join } from 'node:path';
 import { CodewrightError } from '../../core/errors.js';
 import { abortable } from '../../core/timing.js';
 import {
@@ -59,9 +59,10 @@ export async function createWasmBackend(settings: SandboxSettings): Promise<Back
     filesAreFragile: true,
     resetsInPlace: true,
     idleMb: 160,
+    laysWorkspace: true,
     installer: within ? installerFor(sources.pyodideFolder, within) : undefined,
 
-    async launch({ signal }) {
+    async launch({ signal, baseline: id }) {
       loading ??= load().catch((error: unknown) => {
         loading = undefined;
         throw error;
@@ -69,7 +70,14 @@ export async function createWasmBackend(settings: SandboxSettings): Promise<Back
       const start = await abortable(loading, signal);
       imports = start.imports;
       const mounts = [...(await listMounts(settings.mounts)), ...start.mounts];
-      const job = { image: start.image, diskMb: limits.diskMb, mounts, installsFolder: within };
+      const baseline = id && settings.baselines && join(settings.baselines.folder, id);
+      const job = {
+        image: start.image,
+        diskMb: limits.diskMb,
+        mounts,
+        installsFolder: within,
+        baseline,
+      };
       const worker = spawnWorker(sources, limits.memoryMb, job);
       worker.imagePipe.resume();
       return worker;

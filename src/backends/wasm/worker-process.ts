@@ -22,6 +22,8 @@ export interface WorkerJob {
   mounts: ListedMount[];
   /** Holds the folders that the kernel may be told to mount later. */
   installsFolder?: string | undefined;
+  /** The folder that the working folder begins as. */
+  baseline?: string | undefined;
   imports?: ImportPlan;
 }
 
@@ -44,6 +46,7 @@ export function spawnWorker(sources: WasmSources, memoryMb: number, job?: Worker
     imageBytes: job.image.length,
     diskBytes: job.diskMb * MB,
     mounts: job.mounts,
+    baseline: job.baseline,
     imports: job.imports,
   };
   const settings: WorkerSettings = {
@@ -99,6 +102,7 @@ function nodeFlags(
   const isStable = process.allowedNodeEnvironmentFlags.has('--permission');
   const mounted = kernel?.mounts.map(({ source }) => source) ?? [];
   if (installsFolder) mounted.push(installsFolder);
+  if (kernel?.baseline) mounted.push(kernel.baseline);
   const paths = [...new Set([codeFolder, join(packageRoot, 'guest'), pyodideFolder, ...mounted])];
   // Node 20 fails on a path that another one covers, and on `log` after `log1` and `log2`.
   const covers = (folder: string, path: string) =>

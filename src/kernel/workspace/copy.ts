@@ -9,7 +9,15 @@ import type { Change } from './apply.js';
 import type { Baseline } from './baseline.js';
 import { type Changes, changesFrom, patchOf } from './changes.js';
 import { diffOf } from './diff.js';
-import { contentsOf, type Edit, listEdits, type Named, removalOf, writeEdits } from './edits.js';
+import {
+  contentsOf,
+  type Edit,
+  listEdits,
+  type Named,
+  removalOf,
+  sealBaseline,
+  writeEdits,
+} from './edits.js';
 import { whyLeftOut } from './left-out.js';
 import {
   foldersOf,
@@ -108,9 +116,9 @@ export class WorkspaceCopy {
   /** Gives a new kernel the baseline, unless its backend has. */
   async fill(kernel: Requester, { isThere }: { isThere: boolean }): Promise<void> {
     this.#read.clear();
-    if (isThere) return;
-    await writeEdits(kernel, contentsOf(await this.baseline()));
-    this.seal = new Uint8Array((await kernel.request({ type: 'seal-workspace' })).payload);
+    const baseline = await this.baseline();
+    if (!isThere) await writeEdits(kernel, contentsOf(baseline));
+    this.seal = await sealBaseline(kernel, baseline);
   }
 
   /** Only files that have been written since the last time are read. */
@@ -174,6 +182,10 @@ export class WorkspaceCopy {
     this.#mirror = { store, index };
   }
 
+  get isMirrored(): boolean {
+    return this.#mirror !== undefined;
+  }
+
   /** The reverse of {@link mirror}. */
   async putBack(kernel: Requester): Promise<void> {
     if (this.#mirror) await this.load(kernel, this.#mirror.store, this.#mirror.index);
@@ -189,7 +201,7 @@ export class WorkspaceCopy {
     const [leftOut, unread]: [Dropped[], Dropped[]] = [[], []];
     let diff = '';
 
-    for (const edit of await this.#list(kernel)) {
+    for (const edit of await this.#list(kernel, { isThorough: true })) {
       const { name } = edit;
       const reason = whyLeftOut(edit, baseline);
       if (reason) leftOut.push({ name, reason });
@@ -240,9 +252,9 @@ export class WorkspaceCopy {
   }
 
   /** With each name that was applied and has since gone back to what the baseline has. */
-  async #list(kernel: Requester): Promise<Edit[]> {
+  async #list(kernel: Requester, { isThorough = false } = {}): Promise<Edit[]> {
     const baseline = await this.baseline();
-    const edits = await listEdits(kernel, baseline);
+    const edits = await listEdits(kernel, baseline, isThorough);
     const listed = new Set(edits.map(({ name }) => name));
     for (const name of [...this.#applied.keys()].filter((each) => !listed.has(each))) {
       const { mode, data } = baseline.versionOf(name);

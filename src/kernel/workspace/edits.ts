@@ -33,8 +33,12 @@ export type Edit = z.infer<typeof reported>[number];
 export type Named = Version & { name: string };
 
 /** Asks a kernel, and makes of what it says one sound tree, with a removal for each file. */
-export async function listEdits(kernel: Requester, baseline: Baseline): Promise<Edit[]> {
-  const { reply, payload } = await kernel.request({ type: 'list-edits' });
+export async function listEdits(
+  kernel: Requester,
+  baseline: Baseline,
+  isThorough: boolean,
+): Promise<Edit[]> {
+  const { reply, payload } = await kernel.request({ type: 'list-edits', isThorough });
   const { data } = reported.safeParse(tryJson(payload.toString()));
   if (!data)
     throw failure(
@@ -60,6 +64,14 @@ export async function listEdits(kernel: Requester, baseline: Baseline): Promise<
 /** The edit that leaves a name with nothing. */
 export function removalOf(name: string): Edit {
   return { name, mode: Mode.gone, size: 0, stamp: 'gone' };
+}
+
+/** Tells a kernel that its folder now holds the baseline, and gives its record of that. */
+export async function sealBaseline(kernel: Requester, { files, folders }: Baseline) {
+  const entries = files.size + folders.size;
+  const { reply, payload } = await kernel.request({ type: 'seal-workspace', entries });
+  if (reply.type === 'failed') throw failure('copy', reply.reason);
+  return new Uint8Array(payload);
 }
 
 /** Gives a kernel these versions, in order. */

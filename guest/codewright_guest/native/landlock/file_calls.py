@@ -97,6 +97,7 @@ class FileCalls:
             call.give(terminal, flags)
         elif flags & _WRITING:
             self._quota.admit(call.locate(folder, path), creates=bool(flags & os.O_CREAT))
+            self._folder.mark(call.locate(folder, path))
             call.proceed()
         elif path in self._stand_ins or _ABOUT_MACHINE.fullmatch(path):
             call.give(os.open(self._stand_ins.get(path, path), os.O_RDONLY), flags)
@@ -125,10 +126,11 @@ class FileCalls:
         self._quota.admit(None, creates=True)
         call.proceed()
 
-    def _link(self, call: Call, _from: int, old: int, _to: int, new: int, *_: int) -> None:
+    def _link(self, call: Call, folder: int, old: int, _to: int, new: int, *_: int) -> None:
         self._quota.admit(None, creates=True)
         source, target = self._shared(call.text(old)), self._shared(call.text(new))
         if not (source and target):
+            self._folder.mark(call.locate(folder, call.text(old)))
             return call.proceed()
         os.link(source, target)
         return call.succeed()
@@ -180,6 +182,7 @@ class FileCalls:
         follows = not (path and flags & AT_SYMLINK_NOFOLLOW)
         with self._folder.pin(call.locate(folder, path), follows=follows) as file:
             call.check_waiting()
+            self._folder.mark(file)
             yield file
         call.succeed()
 

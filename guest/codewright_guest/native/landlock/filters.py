@@ -52,7 +52,7 @@ def server_filter() -> bytes:
     return build_filter(rules, landlock)
 
 
-def runner_filter(abi: int) -> bytes:
+def runner_filter(abi: int, *, sees_all_writes: bool = False) -> bytes:
     """Laid over the server's, for the model's code. `Broker` has a method for each call it asks."""
     unless_own = Argument(0).is_not(0, ASK_SUPERVISOR)
     sets_limit = Argument(2).is_not(0, REFUSE) + Argument(2, high_half=True).is_not(0, REFUSE)
@@ -86,7 +86,7 @@ def runner_filter(abi: int) -> bytes:
     if abi < SCOPES_SINCE:
         signalling = ("kill", "tkill", "tgkill", "rt_sigqueueinfo", "rt_tgsigqueueinfo", "setpgid")
         rules |= {**dict.fromkeys(signalling, ASK_SUPERVISOR), "pidfd_send_signal": _ABSENT}
-    if abi < TRUNCATE_SINCE:
+    if abi < TRUNCATE_SINCE or sees_all_writes:
         rules["truncate"] = ASK_SUPERVISOR
     return compile_rules(rules)
 

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from fcntl import LOCK_EX, LOCK_NB, flock
 
+from ... import workspace
 from ...supervisor.scratch import empty_folder
 
 _FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
@@ -72,6 +73,17 @@ class KernelFolder(LockedFolder):
             yield pinned
         finally:
             os.close(descriptor)
+
+    def mark(self, path: str) -> None:
+        """Moves on the change time of a file's folder, so that the runner looks in it for edits."""
+        if not workspace.marks:
+            return
+        with (
+            suppress(OSError),
+            self.pin(path) as file,
+            self.pin(os.path.dirname(os.readlink(file))) as folder,
+        ):
+            os.chmod(folder, os.stat(folder).st_mode)
 
     def _name_parts(self) -> None:
         self.work, self.temporary, self.shared = (

@@ -15,6 +15,7 @@ import sys
 from contextlib import suppress
 from typing import NoReturn
 
+from ... import workspace
 from ...channel import Message
 from ...supervisor.processes import children_of, send_signal, threads_of
 from ...supervisor.runner_process import RunnerProcess
@@ -47,12 +48,15 @@ class LandlockJail(Jail):
         os.environ["PATH"] = os.environ["PATH"].replace("{home}", home)
         self._visible: list[str] = [*settings["visible"], *_FIGURES]
         self._hidden: list[str] = settings["hidden"]
+        baselines: str = settings.get("baselines", {}).get("folder", "")
+        workspace.marks = workspace.Marks.FOLDER if baselines else None
         self._plan = Plan(
             abi=abi,
             base=self._base,
             limits=settings["limits"],
             grants=[*_outlines([*self._visible, home], self._base), *_DEVICES],
-            filter=filters.runner_filter(abi),
+            filter=filters.runner_filter(abi, sees_all_writes=bool(baselines)),
+            baselines=baselines,
             stand_ins=_furnish(home, settings["executable"], settings["etc"]),
         )
         self._kernel: Kernel | None = None
@@ -84,6 +88,7 @@ class LandlockJail(Jail):
         terminals = [("/dev/ptmx", USE_DEVICE), ("/dev/pts", USE_DEVICE)]
         # A supervisor reads and writes its guests' memory there.
         own = [("/proc", READ | WRITE_FILE), (self._base, OWN), *terminals]
+        own += [(self._plan.baselines, READ)] if self._plan.baselines else []
         ruleset.restrict(self._plan.abi, [*visible, *_DEVICES, *own])
         linux.filter_system_calls(filters.server_filter())
 

@@ -16,6 +16,7 @@ from ...supervisor.processes import TreeProcesses, children_file, reap
 from ...supervisor.runner_process import RunnerProcess, RunnerSetting
 from ...supervisor.supervisor import Supervisor
 from ...supervisor.watchdog import Watchdog
+from ..baseline import copy_baseline, read_name
 from ..jail import SPARES
 from .broker import Broker
 from .file_calls import FileCalls
@@ -40,6 +41,8 @@ class Plan(NamedTuple):
     filter: bytes
     # Files to open in place of the host's, by those files' paths.
     stand_ins: dict[str, str]
+    # The folder that holds a workspace's, if there is one.
+    baselines: str
 
 
 class Kernel:
@@ -79,13 +82,16 @@ class Kernel:
         return pid, Broker(listener, files, processes)
 
     def serve(self, connection: socket.socket, runner: RunnerProcess) -> None:
+        name = connection.recv(_NAME_BYTES).decode()
+        baseline = read_name(connection) if self._plan.baselines else ""
         # Left open until the folder is gone, as its end is what the host waits for.
         host = connection.detach()
-        name = os.read(host, _NAME_BYTES).decode()
         if re.fullmatch("[0-9a-f]{12}", name) and self._folder.take_name(name):
             self._processes.kill_all()
             runner.close()
             runner = self.start_runner()
+        if baseline:
+            copy_baseline(f"{self._plan.baselines}/{baseline}", self._folder.work)
 
         watchdog = Watchdog(self._processes, self._plan.limits, self._quota)
         Supervisor((host, host), runner, watchdog).serve()

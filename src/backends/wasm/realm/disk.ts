@@ -26,6 +26,7 @@ export class Disk {
   /** Never below the truth. Nothing is subtracted: it is counted afresh when it passes the quota. */
   #chargedBytes = 0;
   #isMounting = false;
+  #marksChanges = false;
 
   constructor(runtime: Runtime, quotaBytes: number) {
     const { FS } = runtime;
@@ -57,6 +58,13 @@ export class Disk {
     } finally {
       this.#isMounting = false;
     }
+  }
+
+  /** Has `make` fill the working folder. Any later change moves on the change times of all the folders above it. */
+  addBaseline(make: () => void): void {
+    make();
+    this.#chargedBytes = this.#usedBytes();
+    this.#marksChanges = true;
   }
 
   /** Rebuilds the table of names from the folders. A stack overflow can leave it half changed. */
@@ -139,8 +147,12 @@ export class Disk {
     this.#charge(Math.max(0, size - (node.usedBytes ?? 0)));
   }
 
+  /** It comes before every change. */
   #checkWritable(node: FsNode): void {
     if (this.#readOnly.has(node)) throw new this.#runtime.FS.ErrnoError(Errno.EROFS);
+    if (!this.#marksChanges) return;
+    const now = Date.now();
+    for (let each = node; each !== each.parent; each = each.parent) each.ctime = now;
   }
 
   #charge(bytes: number): void {

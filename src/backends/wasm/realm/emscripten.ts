@@ -8,6 +8,7 @@ export interface FsNode {
   /** A folder's children, or a file's bytes. */
   contents?: Record<string, FsNode> | ArrayBufferView;
   usedBytes?: number;
+  ctime: number;
   stream_ops: { llseek?: unknown };
 }
 

@@ -1,3 +1,4 @@
+import { addBaseline } from './baseline.js';
 import { addMounts, Disk } from './disk.js';
 import { findInGuest, type Runtime } from './emscripten.js';
 import { copyHeap, type Piece, restoreHeap } from './heap.js';
@@ -12,6 +13,8 @@ export interface Interpreter {
   serve(): string;
   /** Adds read-only entries, given as JSON. `first` is the number of the first of them. */
   mount(listing: string, first: number): void;
+  /** Likewise fills the working folder, with entries that can be changed. */
+  lay(listing: string, first: number): void;
   checkpoint(): void;
   /** Goes back to the checkpoint, or failing that to the image. `unusable`: neither is safe. */
   undo(): 'restored' | 'lost' | 'unusable';
@@ -58,6 +61,10 @@ export function resume(
         if (error instanceof RangeError) return 'its stack overflowed';
         return error instanceof Crash ? error.message : `it hit a fault (${String(error)})`;
       }
+    },
+
+    lay(listing, first) {
+      disk.addBaseline(() => addBaseline(runtime, machine.host, JSON.parse(listing), first));
     },
 
     mount(listing, first) {

@@ -6,6 +6,7 @@ import { frameType, isUndoable } from '../../../kernel/frames.js';
 import type { HostCalls } from '../realm/host.js';
 import type { PackageLoader } from '../realm/image.js';
 import type { Interpreter } from '../realm/interpreter.js';
+import { findBaseline } from './baseline.js';
 import { HostPipe } from './host-pipe.js';
 import { loadRealm, readAll } from './load-realm.js';
 import { findMounted, readMounted } from './mounted.js';
@@ -67,7 +68,7 @@ async function main(settingsBytes: number): Promise<void> {
     mounted.map(({ entry }) => entry),
   );
   // An image with packages is as little trusted as a cell, so all is at hand before it is loaded.
-  const { load, mount, ...interpreter } = entry.resume(
+  const { load, mount, lay, ...interpreter } = entry.resume(
     machine,
     image,
     kernel.diskBytes,
@@ -81,6 +82,12 @@ async function main(settingsBytes: number): Promise<void> {
     for (const each of found) mounted.push(each);
     contained(() => mount(JSON.stringify(found.map(({ entry }) => entry)), first));
   };
+
+  if (kernel.baseline) {
+    const [first, found] = [mounted.length, findBaseline(kernel.baseline)];
+    for (const { source } of found) mounted.push({ source, entry: { path: '' } });
+    contained(() => lay(JSON.stringify(found.map(({ entry }) => entry)), first));
+  }
 
   const problem = contained(load);
   if (problem !== '') fail(typeof problem === 'string' ? problem : 'its image could not be loaded');
@@ -115,7 +122,7 @@ function importPackages(loader: PackageLoader, { modules, ...setUp }: ImportPlan
  * promise or callback that a guest left in the realm ever runs.
  */
 function supervise(
-  interpreter: Omit<Interpreter, 'load' | 'mount'>,
+  interpreter: Omit<Interpreter, 'load' | 'mount' | 'lay'>,
   pipe: HostPipe,
   gate: StopGate,
 ): void {

@@ -11,6 +11,8 @@ export interface WorkerSettings extends RealmSources {
     imageBytes: number;
     diskBytes: number;
     mounts: ListedMount[];
+    /** The folder that the working folder begins as. */
+    baseline?: string | undefined;
     /** With this it answers no requests, but makes an image with these imported. */
     imports?: ImportPlan;
   };
