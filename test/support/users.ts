@@ -24,7 +24,9 @@ export function startScriptAs(
   // A copy that anyone can read, since the checkout may be in root's home.
   const cwd = scratchFolder();
   chmodSync(cwd, 0o755);
-  const needed = ['mime', 'fastest-levenshtein'].map((name) => `node_modules/${name}`);
+  const needed = ['mime', 'fastest-levenshtein', 'ignore', 'diff'].map(
+    (name) => `node_modules/${name}`,
+  );
   for (const path of ['dist', 'guest', 'package.json', ...needed]) {
     cpSync(join(packageRoot, path), join(cwd, path), { recursive: true });
   }

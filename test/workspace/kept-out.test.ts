@@ -6,6 +6,7 @@ import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { createSandbox, type Kernel, openStore } from '../../src/index.js';
 import { JAILS } from '../support/backends.js';
 import { scratchFolder } from '../support/scratch.js';
+import { startScriptAs } from '../support/users.js';
 import {
   commitAll,
   evaluate,
@@ -227,3 +228,25 @@ describe.runIf(JAILS.length > 0)('git inside', () => {
     expect(notices).toEqual([expect.stringContaining('no .git')]);
   });
 });
+
+test.for(JAILS)(
+  'an ordinary user with a strict umask can work in the %s jail',
+  async (jail, context) => {
+    const program = `import * as fs from 'node:fs';
+process.umask(0o077);
+const workspace = fs.mkdtempSync('/tmp/codewright-test-');
+for (const name of ['a', 'closed']) fs.writeFileSync(workspace + '/' + name, '0');
+fs.chmodSync(workspace + '/closed', 0);
+const sandbox = await api.createSandbox({ workspace, jail: '${jail}' });
+const kernel = await sandbox.open();
+await kernel.run('open("a", "a").write("1")');
+await (await kernel.changes()).apply();
+await sandbox.close();
+console.log(fs.readFileSync(workspace + '/a', 'utf8'));
+fs.rmSync(workspace, { recursive: true });`;
+    expect(await startScriptAs('an ordinary user', program, context).finished).toMatchObject({
+      stdout: '01\n',
+      stderr: expect.stringContaining('cannot be read: "closed"'),
+    });
+  },
+);
