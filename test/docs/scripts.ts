@@ -68,6 +68,9 @@ export const SCRIPTS: Record<string, Script> = {
     prints:
       /answered +Send reminders.*\n.*answered +Which of those.*\n.*answered +Which invoices.*\n$/,
   },
+  'docs/guides/install-python-packages.md#let-the-code-install-what-it-needs': {
+    needs: 'packages',
+  },
   'docs/guides/add-a-backend.md': { needs: 'native' },
   'docs/guides/analyse-data.md': {
     needs: 'packages',

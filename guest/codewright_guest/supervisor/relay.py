@@ -67,7 +67,11 @@ class HostInlet(Inlet):
         if frames is not None and len(buffer) >= PREFIX.size:
             header_size, payload_size = PREFIX.unpack_from(buffer)
             has_header = len(buffer) >= PREFIX.size + header_size
-            if has_header and payload_size >= READ_BYTES and not buffer.startswith(TUNNEL, PREFIX.size):
+            if (
+                has_header
+                and payload_size >= READ_BYTES
+                and not buffer.startswith(TUNNEL, PREFIX.size)
+            ):
                 self.unread = PREFIX.size + header_size + payload_size - len(buffer)
                 frames.append(bytes(buffer))
                 buffer.clear()
