@@ -12,6 +12,43 @@ components:
         - tool
         - input
       type: object
+    Changes:
+      properties:
+        diff:
+          type: string
+        files:
+          items:
+            properties:
+              kind:
+                enum:
+                  - added
+                  - changed
+                  - removed
+                type: string
+              name:
+                type: string
+            required:
+              - name
+              - kind
+            type: object
+          type: array
+        leftOut:
+          items:
+            properties:
+              name:
+                type: string
+              reason:
+                type: string
+            required:
+              - name
+              - reason
+            type: object
+          type: array
+      required:
+        - files
+        - diff
+        - leftOut
+      type: object
     Error:
       properties:
         error:
@@ -58,6 +95,27 @@ components:
           items:
             $ref: "#/components/schemas/Approval"
           type: array
+        changes:
+          properties:
+            files:
+              items:
+                properties:
+                  kind:
+                    enum:
+                      - added
+                      - changed
+                      - removed
+                    type: string
+                  name:
+                    type: string
+                required:
+                  - name
+                  - kind
+                type: object
+              type: array
+          required:
+            - files
+          type: object
         conversation:
           type: string
         error:
@@ -845,6 +903,75 @@ paths:
             application/json:
               schema:
                 $ref: "#/components/schemas/RunHeading"
+        default:
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Error"
+  /v1/runs/{id}/changes:
+    get:
+      operationId: getChanges
+      parameters:
+        - in: query
+          name: run
+          schema:
+            pattern: ^[^\p{Cc}\p{Cs}]{1,200}$
+            type: string
+        - in: path
+          name: id
+          required: true
+          schema:
+            type: string
+      responses:
+        "200":
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Changes"
+        default:
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Error"
+  /v1/runs/{id}/changes/apply:
+    post:
+      operationId: applyChanges
+      parameters:
+        - in: query
+          name: run
+          schema:
+            pattern: ^[^\p{Cc}\p{Cs}]{1,200}$
+            type: string
+        - in: path
+          name: id
+          required: true
+          schema:
+            type: string
+      responses:
+        "200":
+          content:
+            application/json:
+              schema:
+                properties:
+                  files:
+                    items:
+                      properties:
+                        kind:
+                          enum:
+                            - added
+                            - changed
+                            - removed
+                          type: string
+                        name:
+                          type: string
+                      required:
+                        - name
+                        - kind
+                      type: object
+                    type: array
+                required:
+                  - files
+                type: object
         default:
           content:
             application/json:

@@ -24,6 +24,7 @@ export const OPTIONS = {
   'sandbox.require': {"help":"capabilities without which creating the sandbox fails","type":"array"},
   'sandbox.packages': {"help":"Python packages to install and make importable, such as pandas or numpy<3","type":"array"},
   'sandbox.python': {"help":"an interpreter or an environment's folder, with its packages","type":"string"},
+  'sandbox.workspace': {"help":"a folder of which each kernel works on a private copy","type":"string"},
   'sandbox.mounts': {"help":"host files or folders that code can read in place","type":"array"},
   'sandbox.workDir': {"help":"the working folder of every kernel, for local and docker","type":"string"},
   'sandbox.image': {"help":"run each kernel in a new Docker container from this image","type":"string"},
