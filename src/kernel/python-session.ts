@@ -88,7 +88,9 @@ export class PythonSession {
   constructor(options: SessionOptions) {
     this.#options = options;
     const maxBytes = options.settings.limits.diskMb * 2 ** 20;
-    this.#keepsCopies = Boolean(options.backend.filesAreFragile) && !options.isDurable;
+    // Edits to a workspace are the whole of the work, so no backend is trusted to keep those.
+    this.#keepsCopies =
+      Boolean(options.backend.filesAreFragile || options.workspace) && !options.isDurable;
     this.folder = new WorkingFolder({
       keepsCopies: this.#keepsCopies && !options.workspace,
       maxBytes,

@@ -1,8 +1,10 @@
+import { spawnSync } from 'node:child_process';
 import { randomBytes } from 'node:crypto';
 import { readFileSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { AVAILABLE, optionsFor } from '../support/backends.js';
+import { descendantsOf, stillAlive, watchDescendants } from '../support/processes.js';
 import {
   commitAll,
   evaluate,
@@ -146,6 +148,19 @@ describe.for(AVAILABLE)('a workspace on %s', (backend) => {
   test('a sealed kernel has none of it', async () => {
     const { sandbox } = await openOn(folderWith({ a: '' }), options);
     expect(await namesIn(await sandbox.open({ sealed: true }))).toEqual([]);
+  });
+
+  test.skipIf(backend === 'docker')('changes outlive a kernel that is killed whole', async () => {
+    const started = watchDescendants();
+    const { kernel } = await openOn(folderWith({ a: 'a', b: 'b' }), options);
+    await run(kernel, 'os.remove("a"); os.chmod("b", 0o755)');
+    // Not the shell that waits to remove the workspace.
+    const shells = descendantsOf(process.pid, 'sh');
+    const pids = started().filter((pid) => !shells.includes(pid));
+    spawnSync('kill', ['-KILL', ...pids.map(String)]);
+    await expect.poll(() => stillAlive(pids)).toEqual([]);
+    expect(await summaryOf(kernel)).toEqual(['removed a', 'changed b']);
+    expect((await run(kernel, '')).state).toBe('lost');
   });
 
   test('changes outlive a stopped cell, and a Python that has died', async () => {

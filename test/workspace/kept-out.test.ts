@@ -64,6 +64,16 @@ test('with no repository, .gitignore holds, and secrets, caches and stores stay 
   ]);
 });
 
+test('nothing is applied to a store or a home that lies inside', async () => {
+  const folder = folderWith({ 'home/runs.db': '' });
+  vi.stubEnv('CODEWRIGHT_HOME', join(folder, 'home'));
+  await (await openStore(join(folder, 'my.db'))).close();
+  const { kernel } = await openOn(folder);
+  expect(await namesIn(kernel)).toEqual([]);
+  await run(kernel, 'os.mkdir("home"); Path("home/tool.py").touch(); Path("my.db-wal").touch()');
+  expect(await kernel.changes()).toMatchObject({ files: [], leftOut: { length: 2 } });
+});
+
 test('`include` lets in what it names, and `exclude` wins', async () => {
   const path = commitAll(folderWith(empty('keys/a.pem', 'a.py')));
   write(path, {

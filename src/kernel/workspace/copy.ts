@@ -174,7 +174,7 @@ export class WorkspaceCopy {
     return keepsGit || !hadMore ? dropped : [...dropped, { name: '.git', reason: NEW_GIT }];
   }
 
-  /** Keeps the edits on the host, for a kernel that may take its files down with it. */
+  /** Keeps the edits on the host, for a kernel that nobody saves after each cell. */
   async mirror(kernel: Requester): Promise<void> {
     const store = this.#mirror?.store ?? new MemoryChunks();
     const { index, chunks } = await this.save(kernel, store, (hash) => store.has(hash));

@@ -34,15 +34,13 @@ export interface Listing {
 /** What {@link listFolder} goes by. */
 export interface ListingGuide {
   rules?: Rules;
-  /** Whether a path on the host is to be passed over. */
-  skips?(path: string): boolean;
   /** Hears of each folder just before it is read. */
   onFolder?(path: string): void;
 }
 
 /** Follows no link, and leaves out pipes, sockets and devices. */
 export async function listFolder(root: string, guide: ListingGuide = {}): Promise<Listing> {
-  const { rules, skips, onFolder } = guide;
+  const { rules, onFolder } = guide;
   const listing: Listing = { files: new Map(), folders: new Set(), unreadable: [] };
   const queue = [''];
   let [bytes, turnEnds] = [0, performance.now() + TURN_MS];
@@ -55,9 +53,7 @@ export async function listFolder(root: string, guide: ListingGuide = {}): Promis
 
     for (const child of children) {
       const name = folder + child;
-      const status = skips?.(path + child)
-        ? null
-        : lstatSync(path + child, { throwIfNoEntry: false });
+      const status = lstatSync(path + child, { throwIfNoEntry: false });
       // Node cannot give back a name that is not UTF-8.
       if (status === undefined && child.includes('\ufffd')) listing.unreadable.push(name);
       if (status?.isDirectory()) {

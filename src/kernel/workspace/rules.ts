@@ -1,8 +1,10 @@
 /** Which of a folder's names stay out of a kernel's copy, and out of its changes. */
-import { lstatSync, readFileSync, statSync } from 'node:fs';
+import { existsSync, lstatSync, readFileSync, realpathSync, statSync } from 'node:fs';
 import { dirname, join, relative, resolve, sep } from 'node:path';
 import ignore, { type Ignore } from 'ignore';
+import { cacheFolder, inHome, storePaths } from '../../core/paths.js';
 import type { WorkspaceSettings } from './options.js';
+import { SCRATCH_PATTERN } from './scratch.js';
 import { foldersOf, isInGit, OWN_FOLDER } from './version.js';
 
 /** What Python's tools leave beside the code. The guest's workspace.py has the same. */
@@ -12,7 +14,6 @@ const SECRETS = [
   ...['.env', '.env.*', '*.env', '.envrc'],
   ...['example', 'sample', 'template'].map((kind) => `!.env.${kind}`),
 ];
-const NEVER = [OWN_FOLDER, `${OWN_FOLDER}-*`];
 
 const matcher = (ignorecase: boolean) => ignore({ ignorecase, allowRelativePaths: true });
 const gitMatcher = () => matcher(process.platform !== 'linux');
@@ -38,7 +39,7 @@ export class Rules {
     this.#root = path;
     this.#include = include.map(anchored);
     this.#included = gitMatcher().add(this.#include);
-    this.#excluded = matcher(true).add([...exclude.map(anchored), ...NEVER]);
+    this.#excluded = matcher(true).add([...exclude.map(anchored), ...ownPatternsIn(path)]);
 
     const general = gitMatcher().add(CACHES).add(this.#read(globalRules));
     const top = topOf(path);
@@ -118,7 +119,7 @@ export class Rules {
       ...(gitFolder ? [join(gitFolder, 'info', 'exclude')] : []),
       join(path, '.gitignore'),
     ];
-    const start = `/${way.replace(/[\\*?[\]]/g, '\\$&')}`;
+    const start = patternOf(way);
     const patterns = files
       .flatMap((file) => this.#read(file))
       .map((line) => {
@@ -137,6 +138,23 @@ export class Rules {
       .split(/\r?\n/);
     return lines.filter((line) => !/^(#|[!/]*\s*$)/.test(line));
   }
+}
+
+/** Matches just this path from the top. */
+function patternOf(name: string): string {
+  return `/${name.replace(/[\\*?[\]]/g, '\\$&')}`;
+}
+
+/** The runs, tools, caches and copies of Codewright itself, which may lie inside the folder. */
+function ownPatternsIn(root: string): string[] {
+  const inside = (path: string) => {
+    const name = relative(root, existsSync(path) ? realpathSync(path) : path).replaceAll(sep, '/');
+    return name === '' || name.split('/')[0] === '..' ? [] : [patternOf(name)];
+  };
+  // SQLite and the runs' locks keep files beside a store.
+  const stores = [...storePaths].flatMap(inside).flatMap((store) => [store, `${store}-*`]);
+  const folders = [inHome(), cacheFolder()].flatMap(inside);
+  return [OWN_FOLDER, `${OWN_FOLDER}-*`, SCRATCH_PATTERN, ...folders, ...stores];
 }
 
 /** A file that is there and cannot be read throws, as its rules may be what hides a secret. */

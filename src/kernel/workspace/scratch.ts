@@ -9,7 +9,10 @@ import { join } from 'node:path';
 import { systemCodeOf } from '../../core/errors.js';
 
 const SCRATCH_PREFIX = 'codewright-workspace-';
-const SCRATCH_PATH = /[\\/]codewright-workspace-[0-9a-f]{8}-\d+-\w+$/;
+
+/** Matches any process's, as a pattern of `.gitignore`. */
+export const SCRATCH_PATTERN = `${SCRATCH_PREFIX}${'[0-9a-f]'.repeat(8)}-[0-9]*/`;
+
 const PROCESSES = '/proc/self/ns/pid';
 
 /** A folder that only this user can enter. */
@@ -32,11 +35,6 @@ export async function makeScratch(): Promise<Scratch> {
     if (isLeft) await removeFolder(join(parent, name)).catch(() => {});
   }
   return { path, remove: () => removeFolder(path).finally(() => janitor?.kill()) };
-}
-
-/** Whether a path is such a folder, of any process. */
-export function isScratch(path: string): boolean {
-  return SCRATCH_PATH.test(path);
 }
 
 /** Removes a folder and all that is in it, if it is there. */

@@ -1,7 +1,6 @@
 import { realpathSync, statSync, writeFileSync } from 'node:fs';
-import { join, resolve } from 'node:path';
+import { join } from 'node:path';
 import { CodewrightError, messageOf, systemCodeOf } from '../../core/errors.js';
-import { cacheFolder, inHome, storePaths } from '../../core/paths.js';
 import type { ProgressListener } from '../../core/progress.js';
 import { Baseline, makeFolder, type Survey } from './baseline.js';
 import { WorkspaceCopy } from './copy.js';
@@ -10,7 +9,7 @@ import { listFolder } from './listing.js';
 import type { WorkspaceSettings } from './options.js';
 import { readRepository } from './repository.js';
 import { Rules } from './rules.js';
-import { isScratch, makeScratch, type Scratch } from './scratch.js';
+import { makeScratch, type Scratch } from './scratch.js';
 import { Watch } from './watch.js';
 
 /** A folder of the user's, and the baselines that a sandbox's kernels get of it. */
@@ -122,7 +121,7 @@ export class Workspace {
     watch.addFiles([root, ...(repository?.sources ?? [])]);
 
     const onFolder = (path: string) => watch.addFolder(path);
-    const listing = await listFolder(root, { rules, skips: ownPathTest(), onFolder });
+    const listing = await listFolder(root, { rules, onFolder });
     watch.addFiles(rules.sources);
     return { ...listing, root, rules, repository };
   }
@@ -135,24 +134,6 @@ export class Workspace {
     if (!this.#noticesGiven.has(message)) this.#onProgress({ type: 'notice', message });
     this.#noticesGiven.add(message);
   }
-}
-
-/** Tells the runs, caches and copies of Codewright itself, which may lie inside the folder. */
-function ownPathTest(): (path: string) => boolean {
-  const real = (path: string) => {
-    try {
-      return realpathSync(path);
-    } catch {
-      return resolve(path);
-    }
-  };
-  const folders = [inHome(), cacheFolder()].map(real);
-  const stores = [...storePaths].map(real);
-  return (path) =>
-    folders.includes(path) ||
-    // SQLite and the runs' locks keep files beside a store.
-    stores.some((store) => path === store || path.startsWith(`${store}-`)) ||
-    isScratch(path);
 }
 
 function realFolder(path: string): string {
