@@ -65,12 +65,17 @@ async function benchPlace(name, { large, small, copy }) {
   const little = await createSandbox({ ...options, workspace: small }).catch(() => undefined);
   if (!little) return [];
   await (await little.open()).close();
-  const started = performance.now();
   const sandbox = await createSandbox({ ...options, workspace: large });
-  const createdMs = performance.now() - started;
 
   const times = await race(ROUNDS, {
     copy,
+    async create() {
+      const before = performance.now();
+      const another = await createSandbox({ ...options, workspace: large });
+      const tookMs = performance.now() - before;
+      await another.close();
+      return tookMs;
+    },
     async open() {
       const before = performance.now();
       const kernel = await sandbox.open();
@@ -88,7 +93,7 @@ async function benchPlace(name, { large, small, copy }) {
 
   const goal = { atLeast: name === 'namespaces' ? 10 : 1 };
   return [
-    compare(`${name}: create the sandbox, once`, createdMs, ['`cp -r`', times.copy]),
+    compare(`${name}: create the sandbox`, times.create, ['`cp -r`', times.copy]),
     compare(`${name}: open a kernel and read a file`, times.open, ['`cp -r`', times.copy], goal),
     compare(`${name}: a step that changes one file`, steps.large, ['200 files', steps.small], {
       atMost: 2,

@@ -1,16 +1,28 @@
 /** A folder at one moment, copied so that nothing changes it. Kernels start from it. */
 import { randomBytes } from 'node:crypto';
-import { accessSync, chmodSync, constants, linkSync, mkdirSync } from 'node:fs';
-import { chmod, copyFile, readlink, symlink } from 'node:fs/promises';
+import {
+  accessSync,
+  chmodSync,
+  constants,
+  copyFileSync,
+  linkSync,
+  mkdirSync,
+  readFileSync,
+  readlinkSync,
+  symlinkSync,
+  writeFileSync,
+} from 'node:fs';
+import { chmod, copyFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { messageOf, systemCodeOf } from '../../core/errors.js';
-import { type Listed, type Listing, listFolder } from './listing.js';
+import { type Listed, type Listing, listFolder, Turns } from './listing.js';
 import { fingerprintOf, type Repository, writeRepository } from './repository.js';
 import type { Rules } from './rules.js';
 import { removeFolder } from './scratch.js';
 import { GONE, idOf, isInGit, Mode, readVersion, type Version } from './version.js';
 
-const COPIERS = 8;
+// Node's own copying truncates the new file, which has ext4 write it to the disk at once.
+const SMALL_BYTES = 1024 * 1024;
 
 /** What was found in the user's folder. */
 export interface Survey extends Listing {
@@ -87,14 +99,7 @@ export class Baseline {
   /** Makes its folder. What the `last` baseline has already is shared with that. */
   async write(survey: Survey, last: Baseline | undefined): Promise<void> {
     for (const folder of ['', ...this.folders]) makeFolder(join(this.path, folder));
-    const names = survey.files.keys();
-    const copier = async () => {
-      for (const name of names) {
-        const isShared = last ? last.#has(name, survey) && this.#share(name, last) : false;
-        if (!isShared) await this.#copy(name, survey);
-      }
-    };
-    const jobs = [this.#writeGit(survey, last), ...Array.from({ length: COPIERS }, copier)];
+    const jobs = [this.#writeGit(survey, last), this.#writeFiles(survey, last)];
     // None may still be writing when a failure has the folder removed.
     await Promise.allSettled(jobs);
     await Promise.all(jobs);
@@ -107,6 +112,15 @@ export class Baseline {
 
   async release(): Promise<void> {
     if (--this.#holders === 0) await removeFolder(this.path).catch(() => {});
+  }
+
+  async #writeFiles(survey: Survey, last: Baseline | undefined): Promise<void> {
+    const turns = new Turns();
+    for (const name of survey.files.keys()) {
+      const isShared = last ? last.#has(name, survey) && this.#share(name, last) : false;
+      if (!isShared) this.#copy(name, survey);
+      if (turns.isOver) await turns.next();
+    }
   }
 
   #has(name: string, { root, files }: Survey): boolean {
@@ -132,13 +146,15 @@ export class Baseline {
     }
   }
 
-  async #copy(name: string, { root, files, unreadable }: Survey): Promise<void> {
+  #copy(name: string, { root, files, unreadable }: Survey): void {
     const [source, target] = [join(root, name), join(this.path, name)];
-    const { mode = Mode.file, permissions } = files.get(name) ?? {};
+    const { mode = Mode.file, size = 0 } = files.get(name) ?? {};
     try {
-      if (mode === Mode.link) return await symlink(await readlink(source, 'buffer'), target);
-      await copyFile(source, target, constants.COPYFILE_FICLONE);
-      if (permissions !== (mode & 0o777)) await chmod(target, mode & 0o777);
+      if (mode === Mode.link) symlinkSync(readlinkSync(source, 'buffer'), target);
+      else if (size > SMALL_BYTES) copyFileSync(source, target, constants.COPYFILE_FICLONE);
+      else writeFileSync(target, readFileSync(source), { flag: 'wx', mode: mode & 0o777 });
+      // Whatever the umask, or the original's permissions.
+      if (mode !== Mode.link) chmodSync(target, mode & 0o777);
     } catch (error) {
       const code = systemCodeOf(error) ?? '';
       if (!['EACCES', 'EPERM', 'EBUSY', 'ENOENT'].includes(code)) throw error;

@@ -11,14 +11,14 @@ export const MOST = { entries: 100_000, mb: 2048 };
 
 // Some file systems keep times to two seconds, so a later write could leave a stamp as it is.
 const FRESH_MS = 2000;
-const TURN_MS = 10;
+// Short, as git runs meanwhile, and its pipes are served only between turns.
+const TURN_MS = 1;
 
 /** A file or a link. */
 export interface Listed {
   /** As git has it. */
   mode: number;
   size: number;
-  permissions: number;
   /** Differs once it has changed. Undefined if it is too fresh for that to hold. */
   stamp: string | undefined;
 }
@@ -38,12 +38,27 @@ export interface ListingGuide {
   onFolder?(path: string): void;
 }
 
+/** Lets the event loop have its turn during long synchronous work. */
+export class Turns {
+  #endsAt = performance.now() + TURN_MS;
+
+  get isOver(): boolean {
+    return performance.now() > this.#endsAt;
+  }
+
+  async next(): Promise<void> {
+    await setImmediate();
+    this.#endsAt = performance.now() + TURN_MS;
+  }
+}
+
 /** Follows no link, and leaves out pipes, sockets and devices. */
 export async function listFolder(root: string, guide: ListingGuide = {}): Promise<Listing> {
   const { rules, onFolder } = guide;
   const listing: Listing = { files: new Map(), folders: new Set(), unreadable: [] };
   const queue = [''];
-  let [bytes, turnEnds] = [0, performance.now() + TURN_MS];
+  const turns = new Turns();
+  let bytes = 0;
 
   for (const folder of queue) {
     const path = root + sep + folder.replaceAll('/', sep);
@@ -68,9 +83,7 @@ export async function listFolder(root: string, guide: ListingGuide = {}): Promis
     }
 
     checkSize(root, listing, bytes);
-    if (performance.now() < turnEnds) continue;
-    await setImmediate();
-    turnEnds = performance.now() + TURN_MS;
+    if (turns.isOver) await turns.next();
   }
   return listing;
 }
@@ -83,7 +96,7 @@ export function stampOf(status: Stats | undefined): string {
 function listedOf(status: Stats): Listed {
   const { mode, size, ctimeMs } = status;
   const stamp = Date.now() - ctimeMs > FRESH_MS ? stampOf(status) : undefined;
-  return { mode: gitModeOf(mode), size, permissions: mode & 0o7777, stamp };
+  return { mode: gitModeOf(mode), size, stamp };
 }
 
 function addFolders({ folders }: Listing, name: string): void {

@@ -28,13 +28,13 @@ export async function makeScratch(): Promise<Scratch> {
   const place = hostname() + (existsSync(PROCESSES) ? readlinkSync(PROCESSES) : '');
   const prefix = `${SCRATCH_PREFIX}${createHash('sha256').update(place).digest('hex').slice(0, 8)}-`;
   const path = mkdtempSync(join(parent, `${prefix}${process.pid}-`));
-  const janitor = startJanitor(path);
+  const dismissJanitor = startJanitor(path);
 
   for (const name of readdirSync(parent).filter((each) => each.startsWith(prefix))) {
     const isLeft = hasEnded(Number.parseInt(name.slice(prefix.length), 10));
     if (isLeft) await removeFolder(join(parent, name)).catch(() => {});
   }
-  return { path, remove: () => removeFolder(path).finally(() => janitor?.kill()) };
+  return { path, remove: () => dismissJanitor().then(() => removeFolder(path)) };
 }
 
 /** Removes a folder and all that is in it, if it is there. */
@@ -42,18 +42,26 @@ export function removeFolder(path: string): Promise<void> {
   return rm(path, { recursive: true, force: true, maxRetries: 2 });
 }
 
-/** A shell whose input ends when this process does, however that happens. */
-function startJanitor(path: string) {
-  if (process.platform === 'win32') return undefined;
+/**
+ * A shell that removes the folder when its input ends: as this process does, however that happens,
+ * or by the function that is returned.
+ */
+function startJanitor(path: string): () => Promise<unknown> {
+  if (process.platform === 'win32') return async () => {};
   const janitor = spawn('/bin/sh', ['-c', 'read -r _; exec rm -rf -- "$0"', path], {
     stdio: ['pipe', 'ignore', 'ignore'],
     env: { PATH: '/usr/bin:/bin' },
     cwd: '/',
     detached: true,
   });
-  janitor.on('error', () => {}).unref();
+  const ended = new Promise((resolve) => janitor.on('exit', resolve).on('error', resolve));
+  janitor.unref();
   if (janitor.stdin instanceof Socket) janitor.stdin.unref();
-  return janitor;
+  return () => {
+    janitor.ref();
+    janitor.stdin?.destroy();
+    return ended;
+  };
 }
 
 function hasEnded(pid: number): boolean {
