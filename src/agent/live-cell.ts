@@ -3,7 +3,6 @@ import { encodeValue } from '../core/values.js';
 import type { CheckedCall } from '../kernel/call-handler.js';
 import type { CellResult, Display } from '../kernel/cell-result.js';
 import type { Output } from '../kernel/cell-run.js';
-import { DOOR_TOOLS } from '../kernel/doors.js';
 import type { OutputFile } from '../kernel/files.js';
 import type { RunCellOptions, RunKernel } from '../kernel/kernel.js';
 import { hashOf } from '../kernel/state/chunks.js';
@@ -161,8 +160,7 @@ export class LiveCell {
 
   async #handleCall(id: string, call: CheckedCall): Promise<unknown> {
     if (call.readings) this.#readings.push(call.readings);
-    // What passed through a tunnel was not recorded, so it can be neither given back nor sent again.
-    const old = call.tool.name === DOOR_TOOLS.tunnel ? undefined : this.#retrace.answer(id, call);
+    const old = this.#retrace.answer(id, call);
     if (old) return old;
     if (this.#retrace.hasMadeOldCalls) return this.gate.enter(id, call);
 

@@ -1,4 +1,5 @@
 import { AsyncResource } from 'node:async_hooks';
+import { messageOf } from '../core/errors.js';
 import { after, Countdown, whenAborted } from '../core/timing.js';
 import { decodeValue, type Json } from '../core/values.js';
 import { type CellResult, type Display, hostError } from './cell-result.js';
@@ -136,7 +137,11 @@ export class CellRun {
 
   /** Calls a tool for a program that the cell has started. */
   call(name: string, input: Json): Promise<unknown> {
-    return this.#calls.callForProgram(name, input);
+    return this.#calls.callForProgram(name, input).catch((error: unknown) => {
+      // Most programs would show only that a proxy had refused.
+      this.#output.stderr.add(Buffer.from(`${messageOf(error)}\n`));
+      throw error;
+    });
   }
 
   /** A frozen cell uses no time, and does not keep Node from exiting. */

@@ -3,6 +3,7 @@ import type { Json } from '../core/values.js';
 import type { Tool } from '../tools/tool.js';
 import { openToolbox, type Toolbox } from '../tools/toolbox.js';
 import type { Installer } from './backend.js';
+import type { ToolResult } from './call-handler.js';
 import type { DoorSettings, GuestMessageOf, HostMessage, Install } from './protocol.js';
 
 /** The names under which the doors appear in events, spans and approvals. */
@@ -11,6 +12,14 @@ export const DOOR_TOOLS = {
   tunnel: 'http_tunnel',
   install: 'install_packages',
 };
+
+/** Whether more came of a call than its result holds: it opened a tunnel, or got a long reply. */
+export function wentOnUnrecorded(tool: string, result: ToolResult | undefined): boolean {
+  if (!result || !('output' in result)) return tool === DOOR_TOOLS.tunnel;
+  return (
+    tool === DOOR_TOOLS.tunnel || (tool === DOOR_TOOLS.request && 'rest' in Object(result.output))
+  );
+}
 
 /** Work for code that has no effect of its own, such as reading a reply, and so is not recorded. */
 export type Errand = (

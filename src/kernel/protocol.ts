@@ -115,7 +115,7 @@ type SupervisorRequest =
   | { type: 'freeze' | 'thaw' }
   /** Accept connections on this port of the kernel's own loopback, and relay them. Not answered. */
   | { type: 'listen'; port: number }
-  | { type: 'tunnel'; id: number; event: 'data' | 'ack' | 'close' }
+  | { type: 'tunnel'; id: number; event: 'data' | 'ack' | 'close' | 'reset' }
   /** On wasm: let the kernel read one more folder of the host's. Not answered. */
   | { type: 'mount'; source: string; target: string }
   /** Go back to before `configure`, with empty folders. */

@@ -1,5 +1,6 @@
 import { after } from '../core/timing.js';
 import type { CheckedCall } from '../kernel/call-handler.js';
+import { wentOnUnrecorded } from '../kernel/doors.js';
 import { giveOutcome } from './call-gate.js';
 import type { CallState } from './run-state.js';
 
@@ -45,10 +46,10 @@ export class Retrace {
     return this.hasMadeOldCalls && !this.#pause;
   }
 
-  /** Undefined for a call that the first run did not make. */
+  /** Undefined for a call that the first run did not make, or whose outcome was not all recorded. */
   answer(id: string, { name, isBlocking }: CheckedCall): Promise<unknown> | undefined {
     const known = this.#missing.get(id);
-    if (!known) return undefined;
+    if (!known || wentOnUnrecorded(known.tool, known.result)) return undefined;
     this.#missing.delete(id);
 
     return new Promise((resolve, reject) => {

@@ -12,7 +12,16 @@ import { scratchFolder } from '../support/scratch.js';
 import { deciding, scratchStore, shopTools } from '../support/stores.js';
 import { shareBareImages } from '../support/wasm-packages.js';
 
-const THING = { 'app/__init__.py': 'from lib import version\nclass Thing: pass' };
+const THING = {
+  // The machine's Python has pip, which a kernel must find missing, and not unreadable.
+  'app/__init__.py': `from lib import version
+class Thing: pass
+def main():
+    try: import pip
+    except ImportError: pass
+    print(version)`,
+  'app-1.0.dist-info/entry_points.txt': '[console_scripts]\napp-version = app:main\n',
+};
 const WHEELS = [
   wheel('app', '1.0', { requires: ['lib'], files: THING }),
   wheel('picky', '1.0', { requires: ['lib>=2'] }),
@@ -54,7 +63,7 @@ describe.for(AVAILABLE.filter((each) => each !== 'docker'))(
         'That is installed already.\n',
       );
       if (backend !== 'wasm') {
-        const command = 'python3 -c "import app; print(app.version)"';
+        const command = 'app-version';
         expect((await kernel.run(command, { language: 'bash' })).stdout).toBe('2.0\n');
       }
 

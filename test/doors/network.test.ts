@@ -1,6 +1,7 @@
 import { execFileSync } from 'node:child_process';
 import { createHash, randomBytes } from 'node:crypto';
 import { createReadStream, existsSync } from 'node:fs';
+import type { ServerResponse } from 'node:http';
 import { connect } from 'node:net';
 import { join } from 'node:path';
 import { gzipSync } from 'node:zlib';
@@ -191,6 +192,57 @@ final_answer(seen)`);
     ]);
   });
 
+  test('listing its address is no way round the approval that a name needs', async () => {
+    const site = await startSite();
+    const allow = [{ host: `api.test:${site.port}`, needsApproval: true }, site.host];
+    const { give } = await open({ network: { allow, resolve: async () => ['127.0.0.1'] } });
+    expect(String(await give(`get("${site.url}", b"pay")`))).toContain('was denied');
+    expect(site.seen).toEqual([]);
+  });
+
+  test('odd replies are read or refused at once, and none hides a secret', async () => {
+    const site = await startSite((response, { url }) => {
+      if (url === '/label') response.setHeader('content-encoding', 'UTF-8').end('plain');
+      if (url === '/empty') response.setHeader('content-encoding', 'gzip').end();
+      if (url === '/large') response.setHeader('x-large', 'x'.repeat(40_000)).end('large');
+      if (url === '/framed')
+        response.setHeader('transfer-encoding', 'gzip, chunked').end(gzipSync(TOKEN));
+      if (url === '/upgrade')
+        response.writeHead(101, { connection: 'upgrade', upgrade: 'other' }).end();
+    });
+    const headers = { [site.host]: { key: TOKEN } };
+    const { give } = await open({ network: { allow: [site.host], headers } });
+    const paths = JSON.stringify(['label', 'empty', 'large', 'framed', 'upgrade']);
+    expect(await give(`[get("${site.url}/" + path) for path in ${paths}]`)).toEqual([
+      ...['plain', '', 'large'],
+      expect.stringContaining('transfer encoding'),
+      expect.stringContaining('closed with no reply'),
+    ]);
+  });
+
+  test('requests reads a stream as it comes, and saving does not spoil it', {
+    timeout: 600_000,
+  }, async (context) => {
+    context.skip(backend === 'docker', 'the test image has no requests');
+    await skipWithoutPypi(context);
+    let stream: ServerResponse | undefined;
+    const site = await startSite((response, { url }) => {
+      if (url === '/more') return response.end(() => stream?.end('two\n'));
+      stream = response;
+      return response.write('one\n');
+    });
+    const { kernel, give } = await open({
+      packages: ['requests'],
+      network: { allow: [site.host] },
+    });
+    await kernel.run(
+      `import requests\nreply = requests.get("${site.url}", stream=True)\nlines = reply.iter_lines()`,
+    );
+    expect((await kernel.snapshot()).dropped.map(({ name }) => name)).toContain('reply');
+    const read = `[next(lines).decode(), get("${site.url}/more"), *map(bytes.decode, lines)]`;
+    expect(await give(read)).toEqual(['one', '', 'two']);
+  });
+
   const withProxy = test.runIf(backend === 'native' || backend === 'docker');
 
   withProxy(
@@ -214,7 +266,8 @@ final_answer(seen)`);
         onToolCall,
       });
       expect([stderr, ...stdout.trim().split('\n')]).toEqual([
-        ...['', String(data.length)],
+        expect.stringMatching(/needs approval.*These may/s),
+        String(data.length),
         expect.stringMatching(/403: .*needs approval/),
         expect.stringMatching(/403: .*These may/),
       ]);
@@ -225,6 +278,26 @@ final_answer(seen)`);
       });
     },
   );
+
+  withProxy('a tunnel gives every byte before it closes, and an error if it breaks', async () => {
+    const site = await startSite((response, { url }) => {
+      const { socket } = response;
+      if (url === '/cut') socket?.resetAndDestroy();
+      else socket?.end(Buffer.alloc(8 << 20));
+    });
+    const { kernel } = await open({ network: { allow: [site.host] } });
+    const code = `import socket, time
+def read(path):
+    with socket.create_connection(("127.0.0.1", 61080)) as tunnel, tunnel.makefile("rb") as file:
+        tunnel.sendall(b"CONNECT ${site.host} HTTP/1.1\\r\\n\\r\\n")
+        file.readline(), file.readline()
+        tunnel.sendall(b"GET %s HTTP/1.1\\r\\nhost: a\\r\\n\\r\\n" % path)
+        time.sleep(0.2)
+        try: return len(file.read())
+        except ConnectionResetError: return "reset"
+final_answer([read(b"/"), read(b"/"), read(b"/cut")])`;
+    expect(await answerOf(kernel, code)).toEqual([8 << 20, 8 << 20, 'reset']);
+  });
 
   withProxy('a server that the code starts is its own', async () => {
     const { kernel, give } = await open({ network: { allow: ['api.test'] } });

@@ -85,7 +85,7 @@ test('a retraced cell gets its old replies, and sends nothing twice', async () =
 
 test('a reply too long to record is not fetched again: the cell is cut, with its variables', async () => {
   const { answer, told } = await retrace(
-    (url) => `got = len(urlopen("${url}/long").read())`,
+    (url) => `try: got = len(urlopen("${url}/long").read())\nexcept OSError: got = 0`,
     ['final_answer(got)'],
   );
   expect([answer, told]).toEqual([3e6, expect.stringContaining('was cut')]);

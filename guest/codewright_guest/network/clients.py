@@ -169,9 +169,12 @@ class _Wire:
             reply = reply_of(self._calls, self._calls.call(TOOL, arguments))
         except ToolError as error:
             raise as_socket_error(error) from None
-        fields = "".join(f"{name}: {value}\r\n" for name, value in reply.headers)
-        head = f"HTTP/1.1 {reply.status} {reply.reason}\r\n{fields}connection: close\r\n\r\n"
-        reply.body.put_first(head.encode("latin-1", "replace"))
+        # Clients hand on a stream as it comes only if it is in chunks.
+        in_chunks = not reply.body.is_whole and "content-length" not in dict(reply.headers)
+        framing = [("transfer-encoding", "chunked")] * in_chunks + [("connection", "close")]
+        fields = "".join(f"{name}: {value}\r\n" for name, value in reply.headers + framing)
+        head = f"HTTP/1.1 {reply.status} {reply.reason}\r\n{fields}\r\n"
+        reply.body.put_on_wire(head.encode("latin-1", "replace"), in_chunks=in_chunks)
         return io.BufferedReader(reply.body)
 
 

@@ -67,10 +67,18 @@ class Body(io.RawIOBase):
         self._calls = calls
         self._rest = rest
         self._offset = len(start)
+        self._in_chunks = False
         self._part = memoryview(start)
 
-    def put_first(self, data: bytes) -> None:
-        self._part = memoryview(data + self._part)
+    @property
+    def is_whole(self) -> bool:
+        return not self._rest
+
+    def put_on_wire(self, head: bytes, *, in_chunks: bool) -> None:
+        """From here on it reads as a whole reply would from a socket."""
+        self._in_chunks = in_chunks
+        start = self._part
+        self._part = memoryview(head + (_as_chunk(start) if in_chunks and start else start))
 
     def readable(self) -> bool:
         return True
@@ -84,6 +92,8 @@ class Body(io.RawIOBase):
                 raise as_socket_error(error) from None
             self._offset += len(self._part)
             self._rest = self._rest if self._part else None
+            if self._in_chunks:
+                self._part = memoryview(_as_chunk(self._part))
 
         count = min(len(buffer), len(self._part))
         buffer[:count], self._part = self._part[:count], self._part[count:]
@@ -94,3 +104,8 @@ class Body(io.RawIOBase):
             self._calls.forget(self._rest)
             self._rest = None
         super().close()
+
+
+def _as_chunk(data: memoryview) -> bytes:
+    """An empty one ends the body."""
+    return b"".join((b"%x\r\n" % len(data), data, b"\r\n"))

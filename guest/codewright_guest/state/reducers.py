@@ -77,6 +77,8 @@ class VariablePickler(Pickler):
             return _reduce_module
         if is_instance(sample, "numpy", "memmap"):
             return _refuse_mapped_array
+        if is_instance(sample, "requests", "Response"):
+            return _refuse_unread_reply
         if reducer := self._arrays.reducer_for(sample):
             return reducer
         if is_instance(sample, "enum", "Enum"):
@@ -215,6 +217,13 @@ def _reduce_type_variable(variable: Any) -> Any:
     kind: Any = type(variable)
     maker = functools.partial(kind, **options)
     return maker, (variable.__name__, *getattr(variable, "__constraints__", ()))
+
+
+def _refuse_unread_reply(reply: Any) -> Any:
+    """Pickling it would read its body, and the cell's own copy would then have none."""
+    if reply.raw is not None and not reply._content_consumed:
+        raise PicklingError("it is, or holds, a reply that is still being read")
+    return NotImplemented
 
 
 def _refuse_mapped_array(_array: object) -> Any:

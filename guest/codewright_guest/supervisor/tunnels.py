@@ -7,6 +7,7 @@ more data on a connection until the other has acknowledged the last.
 import json
 import select
 import socket
+import struct
 from collections.abc import Callable, Container
 from contextlib import suppress
 from itertools import count
@@ -48,7 +49,9 @@ class Tunnels:
             tunnel.owes_ack = True
             tunnel.outlet.write(frame[end:])
         tunnel.awaits_ack &= message["event"] != "ack"
-        tunnel.is_closing |= message["event"] == "close"
+        tunnel.is_closing |= message["event"] in ("close", "reset")
+        if message["event"] == "reset":
+            tunnel.socket.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
 
     def serve(self, ready: Container[int]) -> None:
         if self._listener.fileno() in ready:

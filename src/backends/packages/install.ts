@@ -70,6 +70,7 @@ export async function installNative(
     async fill(task) {
       const { runInstaller } = await import('./pip-and-uv.js');
       await runInstaller({ ...task, executable, settings });
+      await useKernelsPython(join(task.site, 'bin'));
     },
   });
 }
@@ -95,6 +96,17 @@ export async function installWasm(
       await fillSite({ ...task, manifest, lock, indexUrls });
     },
   });
+}
+
+/** Has the packages' commands start the `python3` on PATH, which knows what a kernel may import. */
+async function useKernelsPython(folder: string): Promise<void> {
+  for (const entry of await fs.readdir(folder, { withFileTypes: true }).catch(() => [])) {
+    if (!entry.isFile()) continue;
+    const path = join(folder, entry.name);
+    const text = await fs.readFile(path, 'latin1');
+    const changed = text.replace(/^#!.*python[\d.]*\n/, '#!/usr/bin/env python3\n');
+    if (changed !== text) await fs.writeFile(path, changed, 'latin1');
+  }
 }
 
 /** Finds a recipe's folder in the cache, or makes it. It takes its name only once it is whole. */

@@ -97,6 +97,12 @@ export function matches(pattern: string, { host, port }: Destination): boolean {
   return parsed.isWild ? !isIP(host) && host.endsWith(`.${parsed.host}`) : host === parsed.host;
 }
 
+/** The name in an entry, with any star, if the entry covers this port. */
+export function nameOn(pattern: string, port: number): string | undefined {
+  const parsed = parsePattern(pattern);
+  return parsed?.ports.includes(port) ? (parsed.isWild ? '*.' : '') + parsed.host : undefined;
+}
+
 /** Where a URL leads. Its parser has put the host in one form, however that was written. */
 export function destinationOf({ hostname, port, protocol }: URL): Destination {
   const host = hostname.replace(/^\[|\]$|\.$/g, '');

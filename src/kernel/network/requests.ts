@@ -8,6 +8,7 @@ import { HttpProxyAgent } from 'http-proxy-agent';
 import { HttpsProxyAgent } from 'https-proxy-agent';
 import * as z from 'zod';
 import { messageOf } from '../../core/errors.js';
+import { after } from '../../core/timing.js';
 import type { Tool } from '../../tools/tool.js';
 import { DOOR_TOOLS, type Errand } from '../doors.js';
 import { Body, tooSilent } from './body.js';
@@ -33,6 +34,8 @@ const RECORDED_BYTES = 256 * 1024;
 // A reply that trickles, such as a stream of events, is handed over after this long.
 const RECORDING_MS = 1000;
 
+const MAX_HEAD_BYTES = 128 * 1024;
+
 // These are about one connection, and the host has its own. `host` could name an unlisted site.
 const NOT_PASSED_ON = new Set([
   ...['connection', 'keep-alive', 'proxy-authorization', 'proxy-connection', 'te', 'trailer'],
@@ -40,8 +43,11 @@ const NOT_PASSED_ON = new Set([
 ]);
 const OTHER_METHOD = /^x-(http-)?method(-override)?$/i;
 
+// Servers put other things in `content-encoding` too, such as a character set, and clients ignore those.
+const COMPRESSED = /gzip|deflate|\bbr\b|zstd|compress/;
 const DECODERS: Record<string, (() => Transform) | undefined> = {
   gzip: zlib.createUnzip,
+  'x-gzip': zlib.createUnzip,
   deflate: zlib.createUnzip,
   br: zlib.createBrotliDecompress,
 };
@@ -95,10 +101,18 @@ export function openRequests(network: NetworkOptions) {
         agent,
         lookup,
         timeout: silenceOf(request),
+        maxHeaderSize: MAX_HEAD_BYTES,
       };
       const sending = (isSecure ? https : http).request(options);
-      const giveUp = () => sending.destroy(tooSilent(options.timeout));
+      const giveUp = () => {
+        reject(tooSilent(options.timeout));
+        sending.destroy();
+      };
+      // A proxy may be silent before there is a socket to time.
+      const waiting = after(options.timeout, giveUp);
+      sending.on('socket', waiting.cancel).on('error', waiting.cancel);
       sending.on('error', reject).on('timeout', giveUp);
+      sending.on('close', () => reject(new Error('the connection closed with no reply')));
       // From here on, it may be the code that is slow.
       sending.on('response', (reply) => {
         sending.off('timeout', giveUp);
@@ -131,9 +145,17 @@ export function openRequests(network: NetworkOptions) {
   /** The reply's head and the start of its body. `rest` names what is still to be read. */
   async function record(reply: http.IncomingMessage, request: Request, signal: AbortSignal) {
     const hasBody =
-      request.method !== 'HEAD' && reply.statusCode !== 204 && reply.statusCode !== 304;
+      request.method !== 'HEAD' &&
+      reply.statusCode !== 204 &&
+      reply.statusCode !== 304 &&
+      reply.headers['content-length'] !== '0';
     const encoding = reply.headers['content-encoding']?.toLowerCase() ?? 'identity';
-    const decodes = masks.areNeeded && hasBody && encoding !== 'identity';
+    const decodes = masks.areNeeded && hasBody && COMPRESSED.test(encoding);
+    const framing = reply.headers['transfer-encoding'] ?? 'chunked';
+    if (!/^(chunked|identity)$/i.test(framing)) {
+      reply.destroy();
+      throw new Error(`its reply has the transfer encoding ${framing}, which was not asked for`);
+    }
     const decoder = decodes && Object.hasOwn(DECODERS, encoding) ? DECODERS[encoding] : undefined;
     if (decodes && !decoder) {
       reply.destroy();

@@ -10,6 +10,7 @@ import {
   formatDestination,
   matches,
   type NetworkOptions,
+  nameOn,
 } from './options.js';
 
 /** A way to a destination that has passed the checks. */
@@ -21,9 +22,24 @@ export interface Route extends Destination {
   proxy: URL | undefined;
 }
 
-/** Whether an entry that covers the destination asks for approval. */
-export function asksApproval(network: NetworkOptions, destination: Destination): boolean {
-  return entriesOf(network).some((each) => each.needsApproval && matches(each.host, destination));
+/** Whether an entry asks for approval of the destination, under this name or by its address. */
+export async function asksApproval(
+  network: NetworkOptions,
+  { host, port }: Destination,
+): Promise<boolean> {
+  const { resolve = resolveBySystem } = network;
+  const guarded = entriesOf(network).flatMap((each) => (each.needsApproval ? each.host : []));
+  if (guarded.some((each) => matches(each, { host, port }))) return true;
+  if (!isIP(host)) return false;
+
+  // A private name's address has to be listed too, and must be no way round the name.
+  for (const pattern of guarded) {
+    const name = nameOn(pattern, port);
+    if (!name || isIP(name)) continue;
+    const addresses = name.startsWith('*') ? [host] : await resolve(name).catch(() => [host]);
+    if (addresses.some((each) => ipaddr.process(each).toString() === host)) return true;
+  }
+  return false;
 }
 
 /** Throws what code is told if the destination is not to be reached. */

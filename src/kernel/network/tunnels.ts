@@ -37,7 +37,7 @@ export function openTunnels(network: NetworkOptions) {
 
     async execute({ scheme, ...destination }, { signal }) {
       const route = await routeTo(network, destination, scheme);
-      if (asksApproval(network, destination)) {
+      if (await asksApproval(network, destination)) {
         throw new Error(
           `${route.host} needs approval for each request, which a program's own connection cannot ask for. Use urllib or requests in Python`,
         );
@@ -126,7 +126,10 @@ function serveKernel({ send }: ProxyOwner, open: Open): KernelProxy {
       const socket = await open(destinationOf(new URL(`https://${url}`)), 'https');
       guest.write('HTTP/1.1 200 Connected\r\n\r\n');
       socket.write(early);
-      pipeline(guest, socket, guest, () => {});
+      // Not as a pipeline, which would drop what is queued for the guest once the server has closed.
+      guest.pipe(socket).pipe(guest);
+      guest.once('close', () => socket.destroy());
+      socket.once('close', () => socket.readableEnded || guest.destroy());
     } catch (error) {
       guest.end(`HTTP/1.1 403 ${statusLineOf(error)}\r\nconnection: close\r\n\r\n`);
     }
@@ -159,13 +162,14 @@ function statusLineOf(error: unknown): string {
     .slice(0, 1000);
 }
 
-type Event = 'data' | 'ack' | 'close';
+type Event = 'data' | 'ack' | 'close' | 'reset';
 
 /** A program's connection. Each side sends no more data until the other has acknowledged the last. */
 class GuestEnd extends Duplex {
   readonly #send: (event: Event, ...data: Uint8Array[]) => void;
   #onAck: (() => void) | undefined;
   #owesAck = false;
+  #isWhole = false;
   #bytes = 0;
 
   constructor(send: (event: Event, ...data: Uint8Array[]) => void) {
@@ -198,12 +202,14 @@ class GuestEnd extends Duplex {
 
   /** A proxy has no use for half a connection. */
   override _final(done: () => void): void {
+    this.#isWhole = true;
     done();
     this.destroy();
   }
 
   override _destroy(error: Error | null, done: (error: Error | null) => void): void {
-    this.#send('close');
+    // Or a reply that has no length would seem whole when it had been cut short.
+    this.#send(this.#isWhole ? 'close' : 'reset');
     done(error);
   }
 
