@@ -44,6 +44,7 @@ async function timeOfStep(sandbox) {
   const edit = '```python\nopen("p0/m0/f0.py", "a").write("#")\n```';
   const model = scriptedModel([...Array(STEPS).fill(edit), '```python\nfinal_answer(1)\n```']);
   const agent = new Agent({ model, sandbox, maxSteps: STEPS + 1 });
+  /** @type {number[]} */
   const times = [];
   for await (const event of agent.stream('Edit.', { conversation: 'saved' })) {
     if (event.type === 'cell-end') times.push(performance.now());

@@ -1,4 +1,4 @@
-import { chmodSync, readdirSync, rmSync, statSync } from 'node:fs';
+import { chmodSync, readdirSync, readFileSync, rmSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import fc from 'fast-check';
 import { expect, onTestFinished, test } from 'vitest';
@@ -238,4 +238,10 @@ test('a snapshot with no workspace opens in one, but not the other way round', a
   await expect(plain.open({ from: (await moved.snapshot()).data })).rejects.toThrow(
     /saved in a `workspace`/,
   );
+});
+
+test('a snapshot of format 2 opens with its changes', async () => {
+  const { sandbox } = await openOn(folderWith({ a: '0', b: '0' }));
+  const from = readFileSync('test/fixtures/workspace-format-2.snapshot');
+  expect(await summaryOf(await sandbox.open({ from }))).toEqual(['changed a', 'removed b']);
 });
