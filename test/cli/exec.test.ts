@@ -64,7 +64,7 @@ test('doctor runs a cell, and names a broken model setting', async () => {
   const healthy = await command(['doctor']);
   expect(healthy).toMatchObject({
     code: 0,
-    stdout: expect.stringMatching(/sandbox +\w+, Python 3.*enforces: time-limit/s),
+    stdout: expect.stringMatching(/sandbox +\w+( \(\w+\))?, Python 3.*enforces: time-limit/s),
   });
 
   const broken = await command(['doctor', '--json'], {
