@@ -27,11 +27,17 @@ with multiprocessing.Pool(2) as pool: final_answer(pool.map(abs, [-1, -2]))`);
 assert.deepEqual(work.answer?.value, [1, 2], work.error?.traceback);
 assert.equal((await kernel.run('while True: pass', { timeoutMs: 200 })).state, 'restored');
 
-const ofHost = ['environ', 'cmdline'].map((name) => `/proc/${process.pid}/${name}`);
-for (const path of [canary, '/app/canary', ...ofHost]) {
+const refusals = {
+  [canary]: 'FileNotFoundError',
+  '/app/canary': 'PermissionError',
+  [`/proc/${process.pid}/environ`]: 'PermissionError',
+  // To a guest, a process outside its kernel seems to have ended.
+  [`/proc/${process.pid}/cmdline`]: 'ProcessLookupError',
+};
+for (const [path, refusal] of Object.entries(refusals)) {
   assert.ok(readFileSync(path, 'utf8').includes(secret), `the host can read ${path}`);
   const cell = await kernel.run(`open("${path}").read()`);
-  assert.match(cell.error?.name ?? '', /^(Permission|FileNotFound)Error$/, path);
+  assert.equal(cell.error?.name, refusal, path);
 }
 assert.ok(!(await kernel.run('import os\nprint(os.environ)')).stdout.includes(secret));
 
