@@ -52,9 +52,7 @@ export async function reviewChanges(
 
   screen.settle();
   if (!flags.json) for (const line of diffLines(changes.diff, screen)) screen.line(line);
-  for (const { name, reason } of changes.leftOut.slice(0, MAX_LEFT_OUT)) {
-    say(`Not among the changes: ${JSON.stringify(name)}, as ${reason}.`);
-  }
+  sayLeftOut(changes);
   if (changes.files.length === 0) {
     say('The workspace has no changes.');
     return review(false);
@@ -82,6 +80,13 @@ export async function reviewChanges(
   }
   say(`Applied the changes to ${count}.`);
   return review(true);
+}
+
+/** On stderr, so that a piped diff stays whole. */
+export function sayLeftOut({ leftOut }: Changes): void {
+  for (const { name, reason } of leftOut.slice(0, MAX_LEFT_OUT)) {
+    say(`Not among the changes: ${JSON.stringify(name)}, as ${reason}.`);
+  }
 }
 
 /** Safe for a terminal, with a binary file's bytes left out. */

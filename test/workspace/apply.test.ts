@@ -8,6 +8,7 @@ import { diffOf } from '../../src/kernel/workspace/diff.js';
 import { idOf, Mode, readVersion } from '../../src/kernel/workspace/version.js';
 import { fuzzRuns } from '../support/fuzz.js';
 import {
+  commitAll,
   type Entry,
   evaluate,
   folderWith,
@@ -244,4 +245,27 @@ test('a snapshot of format 2 opens with its changes', async () => {
   const { sandbox } = await openOn(folderWith({ a: '0', b: '0' }));
   const from = readFileSync('test/fixtures/workspace-format-2.snapshot');
   expect(await summaryOf(await sandbox.open({ from }))).toEqual(['changed a', 'removed b']);
+});
+
+test('a private file that is moved stays private', async () => {
+  const folder = folderWith({ key: 'private' });
+  chmodSync(join(folder, 'key'), 0o600);
+  const { kernel } = await openOn(folder);
+  await run(kernel, 'os.rename("key", "moved")');
+  await (await kernel.changes()).apply();
+  expect(statSync(join(folder, 'moved')).mode & 0o777).toBe(0o600);
+});
+
+test('an edit to source that is not UTF-8 can be read in the diff, which git still takes', async () => {
+  const source = Buffer.from('# caf\xe9\nprint(1)\n', 'latin1');
+  const folder = commitAll(folderWith({ 'a.py': source, 'b.py': '' }));
+  const { kernel } = await openOn(folder);
+  await run(
+    kernel,
+    'for name in "a.py", "b.py": Path(name).write_bytes(b"# caf\\xe9\\nprint(2)\\n")',
+  );
+  const { diff } = await kernel.changes();
+  expect(diff).toContain('#  # café\n# -print(1)\n# +print(2)\n');
+  git(folder, 'apply', diff);
+  expect(treeOf(folder)).toEqual({ 'a.py': '# café\nprint(2)\n', 'b.py': '# café\nprint(2)\n' });
 });

@@ -260,3 +260,59 @@ fs.rmSync(workspace, { recursive: true });`;
     });
   },
 );
+
+test('a git folder stays out under any name, and is no workspace', async () => {
+  const folder = folderWith({ 'a.py': '', ...empty('.env~', '.env-prod', '.env_example') });
+  git(folder, `clone --bare ${commitAll(folderWith({ '.env': SECRET }))} .bare`);
+  git(folder, 'clone --bare .bare deep/mirror.git');
+  write(folder, { '.git': 'gitdir: ./.bare\n' });
+  const { kernel } = await openOn(folder);
+  expect(await namesIn(kernel)).toEqual(['.env_example', 'a.py']);
+  await run(
+    kernel,
+    'os.makedirs(".bare/hooks"); Path(".bare/hooks/post-checkout").touch(); Path(".bare/config").touch()',
+  );
+  expect(await kernel.changes()).toMatchObject({ files: [], leftOut: { length: 2 } });
+  await expect(openOn(join(folder, '.bare'))).rejects.toThrow("holds git's own files");
+});
+
+test('a secret that was renamed is not in the history, and its stand-in is never applied', async () => {
+  const folder = commitAll(folderWith({ '.env': SECRET }));
+  git(folder, 'mv .env .env.example');
+  commitAll(folder, 'Second');
+  commitAll(write(folder, { '.env.example': 'KEY=' }), 'Third');
+  const { kernel } = await openOn(folder);
+  expect(await shell(kernel, 'git log -p')).not.toContain(SECRET);
+  await shell(kernel, 'git checkout -q HEAD~1 -- .env.example');
+  expect(await kernel.changes()).toMatchObject({
+    files: [],
+    leftOut: [{ name: '.env.example', reason: expect.stringContaining('stand-in') }],
+  });
+});
+
+test.each(JAILS)('a file that is moved to an ignored name is not lost (%s)', async (jail) => {
+  const tree = { '.gitignore': '*.csv\nout/\n', 'data/t.csv': 'a,b', 'notes.txt': 'mine' };
+  const folder = commitAll(folderWith({ ...tree, 'old.txt': 'junk' }));
+  const { kernel } = await openOn(folder, { jail });
+  await run(
+    kernel,
+    'shutil.move("data", "new"); os.mkdir("out"); shutil.move("notes.txt", "out/n"); os.remove("old.txt")',
+  );
+  const changes = await kernel.changes();
+  await changes.apply();
+  expect(treeOf(folder)).toEqual(tree);
+  expect(changes.leftOut).toContainEqual({
+    name: 'notes.txt',
+    reason: 'it was moved to "out/n", which is left out',
+  });
+});
+
+test("a new link may not lead out by way of one of the user's", async () => {
+  const links = { out: { link: scratchFolder() }, g: { link: '.git' }, near: { link: 'src' } };
+  const { kernel } = await openOn(commitAll(folderWith({ ...links, 'src/a': '' })));
+  await run(
+    kernel,
+    'os.symlink("out/o", "l1"); os.symlink("g/config", "l2"); os.symlink("near/a", "l3")',
+  );
+  expect(await summaryOf(kernel)).toEqual(['added l3']);
+});

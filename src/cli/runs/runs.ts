@@ -6,7 +6,7 @@ import { formatBytes, printable, printableJson, truncate } from '../../core/text
 import { changesOf } from '../../runs/journal.js';
 import { RunState } from '../../runs/run-state.js';
 import { toLiteral } from '../../tools/syntax.js';
-import { diffLines } from '../changes.js';
+import { diffLines, sayLeftOut } from '../changes.js';
 import { UsageError } from '../exit.js';
 import type { AgentFlags } from '../flags.js';
 import type { Session } from '../session.js';
@@ -101,8 +101,10 @@ async function storedChanges(session: Session, given: string, flags: RunsFlags) 
   const storage = await openStoredRuns(session, flags);
   const runId = storage.complete(given);
   const changes = changesOf(storage.read(runId), runId);
-  if (changes) return changes;
-  throw new UsageError('That run has no changes. It needs --workspace, and must have ended.');
+  if (!changes)
+    throw new UsageError('That run has no changes. It needs --workspace, and must have ended.');
+  sayLeftOut(changes);
+  return changes;
 }
 
 /** Deletes none unless all the ids are known. */

@@ -88,8 +88,11 @@ function swap(root: string, staging: string, due: Change[], undoing: (() => void
   };
 
   const coming = due.filter(({ to }) => to.mode !== Mode.gone);
+  const going = due.filter(({ to }) => to.mode === Mode.gone);
+  const movedFrom = new Map(going.map(({ name, from }) => [from, name]));
   for (const [number, { name, to }] of coming.entries()) {
-    stage(join(staging, String(number)), to, statusIn(root, name));
+    const old = statusIn(root, name) ?? statusIn(root, movedFrom.get(idOf(to)) ?? name);
+    stage(join(staging, String(number)), to, old);
   }
 
   for (const { name, from } of due.filter((change) => change.from !== '')) {
@@ -113,7 +116,7 @@ function swap(root: string, staging: string, due: Change[], undoing: (() => void
   }
 
   // As git does, but never the folder that this process is in.
-  for (const { name } of due.filter(({ to }) => to.mode === Mode.gone)) {
+  for (const { name } of going) {
     for (const path of foldersOf(name).reverse()) {
       const isSpare = statusIn(root, path)?.isDirectory() && join(root, path) !== process.cwd();
       if (isSpare) removeIfEmpty(join(root, path));
@@ -121,7 +124,7 @@ function swap(root: string, staging: string, due: Change[], undoing: (() => void
   }
 }
 
-/** A file that replaces another has its owner and permissions, but for the right to run it. */
+/** A file that was moved, or replaces another, has the old owner and permissions, but for the right to run it. */
 function stage(path: string, { mode, data }: Version, old: fs.Stats | undefined): void {
   const isProgram = mode === Mode.program;
   if (mode === Mode.link) fs.symlinkSync(data, path);

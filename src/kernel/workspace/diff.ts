@@ -38,12 +38,22 @@ export function diffOf(name: string, before: Version, after: Version, hashName: 
       `+++ ${isRemoved ? '/dev/null' : newName}`,
     );
     lines.push(hunksOf(before.data.toString(), after.data.toString()));
-  } else lines.push('GIT binary patch', literalOf(after.data), literalOf(before.data));
+  } else {
+    lines.push('GIT binary patch', literalOf(after.data), literalOf(before.data));
+    if (!before.data.includes(0) && !after.data.includes(0))
+      lines.push(...remarksOn(before, after));
+  }
   return `${lines.join('\n')}\n`;
 }
 
 function isText({ data }: Version): boolean {
   return !data.includes(0) && isUtf8(data);
+}
+
+/** Text in another encoding can be source code, which a reviewer must see. Git skips these lines. */
+function remarksOn(before: Version, after: Version): string[] {
+  const hunks = hunksOf(before.data.toString('latin1'), after.data.toString('latin1'));
+  return ['It is not UTF-8. Read as Latin-1:', ...hunks.split('\n')].map((line) => `# ${line}`);
 }
 
 function blobIdOf({ mode, data }: Version, hashName: string): string {

@@ -1,3 +1,5 @@
+import { existsSync, realpathSync } from 'node:fs';
+import { join, posix, relative, sep } from 'node:path';
 import ignore from 'ignore';
 import type { Baseline } from './baseline.js';
 import type { Edit } from './edits.js';
@@ -10,6 +12,7 @@ const caches = ignore({ allowRelativePaths: true }).add(CACHES);
 export function whyLeftOut(
   { name, mode, target = '' }: Edit,
   baseline: Baseline,
+  root: string,
 ): string | undefined {
   const kind = gitModeOf(mode);
   const isNew = !baseline.files.has(name);
@@ -21,8 +24,8 @@ export function whyLeftOut(
     const isNotable = kind !== Mode.gone && !caches.test(name).ignored;
     return isNotable ? 'its name is kept out of the workspace' : '';
   }
-  if (kind === Mode.link && !leadsInside(name, target))
-    return 'it is a link that leads out of the workspace';
+  if (kind === Mode.link && !(leadsInside(name, target) && staysIn(root, name, target)))
+    return 'it is a link that is absolute, or leads out of the workspace';
   return undefined;
 }
 
@@ -32,4 +35,14 @@ function leadsInside(name: string, target: string): boolean {
   const down = rest.split('/').filter((part, index) => part !== '.' && (part || index === 0));
   const isPlain = rest === '' ? up !== '' : down.every(isWritableName);
   return isPlain && Math.ceil(up.length / 3) <= foldersOf(name).length;
+}
+
+/** The host's folder may have links of its own on the way. */
+function staysIn(root: string, name: string, target: string): boolean {
+  const way = posix.join(posix.dirname(name), Buffer.from(target, 'latin1').toString(), '/');
+  const reached = foldersOf(way)
+    .map((each) => join(root, each))
+    .findLast(existsSync);
+  const real = relative(root, realpathSync(reached ?? root)).replaceAll(sep, '/');
+  return real === '' || isWritableName(real);
 }

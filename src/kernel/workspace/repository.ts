@@ -14,7 +14,8 @@ const MAX_COMMITS = 100;
 const NO_COMMIT = 'ref: refs/heads/main';
 const BORROWED = 'objects/info/alternates';
 const SUBMODULE = '160000';
-const WITHHELD = 'This file is kept out of the workspace.\n';
+/** What the history has in the place of a file that is kept out. */
+export const WITHHELD = 'This file is kept out of the workspace.\n';
 // Without these, a file that is as it was checked out could seem changed.
 const SETTINGS = '^core\\.(autocrlf|eol|filemode|symlinks)$';
 const STATE_FILES = ['HEAD', 'index', 'config', 'packed-refs', 'logs/HEAD', 'reftable/tables.list'];
@@ -111,20 +112,17 @@ export async function writeRepository(from: Repository, target: string, rules: R
 
   const trees = commits.map(({ tree }) => tree);
   const listed = await made.run('rev-list --objects --missing=allow-any --stdin', asInput(trees));
-  const names = new Map<string, string>();
-  for (const line of linesOf(listed)) {
-    const [id = ''] = line.split(' ', 1);
-    names.set(id, decodeName(line.slice(id.length + 1)));
-  }
-  for (const { mode, id, name } of from.index) {
-    if (mode !== SUBMODULE && !(names.has(id) && rules.isKeptOut(name))) names.set(id, name);
-  }
+  const ids = new Set(linesOf(listed).map((line) => line.replace(/ .*/s, '')));
+  for (const { mode, id } of from.index) if (mode !== SUBMODULE) ids.add(id);
+  // A partial clone may lack some.
+  const present = trees.filter((tree) => ids.has(tree));
+  const secrets = await secretsIn(present, from, made, rules);
 
   const standIn = made.addObject('blob', WITHHELD);
   const wanted = [...kept];
-  for (const line of linesOf(await made.run('cat-file --batch-check', asInput(names.keys())))) {
+  for (const line of linesOf(await made.run('cat-file --batch-check', asInput(ids)))) {
     const [id = '', type, size] = line.split(' ');
-    const isSecret = type === 'blob' && size !== '0' && rules.isKeptOut(names.get(id) ?? '');
+    const isSecret = type === 'blob' && size !== '0' && secrets.has(id);
     if (isSecret || type === 'missing') {
       refs.push([`refs/replace/${id}`, standIn]);
       // Git reads the replacement, but makes no commit unless something has this id.
@@ -154,6 +152,21 @@ export async function writeRepository(from: Repository, target: string, rules: R
     .map(({ line }) => nameIn(line));
   await made.run('update-index -z --skip-worktree --stdin', asInput(absent, '\0'));
   made.detach();
+}
+
+/** The ids of contents that have had a name which is kept out, and are not staged under one that is not. */
+async function secretsIn(trees: string[], { index }: Repository, made: GitFolder, rules: Rules) {
+  // `rev-list` gives one name for each id. The differences from tree to tree give them all.
+  const pairs = trees.map((tree, at) => `${trees[at - 1] ?? made.addObject('tree', '')} ${tree}`);
+  const differences = await made.run('diff-tree -r -z --no-renames --stdin', asInput(pairs));
+  const versions = [...differences.matchAll(/:\d+ \d+ \w+ (\w+) \w\0([^\0]*)\0/g)].map(
+    ([, id = '', name = '']) => ({ id, name: decodeName(name) }),
+  );
+  const keptOut = [...versions, ...index].filter(({ name }) => rules.isKeptOut(name));
+  const secrets = new Set(keptOut.map(({ id }) => id));
+  for (const { id, name } of index)
+    if (secrets.has(id) && !rules.isKeptOut(name)) secrets.delete(id);
+  return secrets;
 }
 
 /** The latest commits, and the branches and tags that are at any of them. */
@@ -242,7 +255,7 @@ class GitFolder {
     writeFileSync(path, data);
   }
 
-  addObject(type: 'blob' | 'commit', bytes: string, givenId?: string): string {
+  addObject(type: 'blob' | 'tree' | 'commit', bytes: string, givenId?: string): string {
     const data = Buffer.from(`${type} ${bytes.length}\0${bytes}`, 'latin1');
     const id = givenId ?? createHash(this.#hashName).update(data).digest('hex');
     this.add(`objects/${id.slice(0, 2)}/${id.slice(2)}`, deflateSync(data));

@@ -2,6 +2,7 @@
 import { existsSync, lstatSync, readFileSync, realpathSync, statSync } from 'node:fs';
 import { dirname, join, relative, resolve, sep } from 'node:path';
 import ignore, { type Ignore } from 'ignore';
+import { CodewrightError } from '../../core/errors.js';
 import { cacheFolder, inHome, storePaths } from '../../core/paths.js';
 import type { WorkspaceSettings } from './options.js';
 import { SCRATCH_PATTERN } from './scratch.js';
@@ -11,9 +12,11 @@ import { foldersOf, isInGit, OWN_FOLDER } from './version.js';
 export const CACHES = ['__pycache__/', '.pytest_cache/', '.mypy_cache/', '.ruff_cache/'];
 
 const SECRETS = [
-  ...['.env', '.env.*', '*.env', '.envrc'],
-  ...['example', 'sample', 'template'].map((kind) => `!.env.${kind}`),
+  ...['.env', '.env[._~-]*', '*.env', '.envrc'],
+  ...['example', 'sample', 'template'].map((kind) => `!.env[._-]${kind}`),
 ];
+
+const IS_BARE = "holds git's own files. Name a folder where the project is checked out.";
 
 const matcher = (ignorecase: boolean) => ignore({ ignorecase, allowRelativePaths: true });
 const gitMatcher = () => matcher(process.platform !== 'linux');
@@ -64,6 +67,12 @@ export class Rules {
 
   /** Takes in the rules of a folder, after those of its parent. `names` are what it holds. */
   enter(folder: string, names: readonly string[]): void {
+    // A bare repository has credentials and hooks as a `.git` does, under any name.
+    if (['HEAD', 'objects', 'refs'].every((name) => names.includes(name))) {
+      if (!folder)
+        throw new CodewrightError('mount-failed', `The workspace ${this.#root} ${IS_BARE}`);
+      this.#excluded.add(patternOf(folder));
+    }
     const outer = this.#rulesFor(folder);
     const hasRules = names.includes('.gitignore') || names.includes('.git');
     const way = (this.prefix ?? '') + folder;
