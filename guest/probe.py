@@ -49,6 +49,8 @@ def main() -> None:
     standard = os.path.dirname(os.__file__)
     libraries = [os.path.dirname(standard), os.path.join(sys.base_prefix, "lib")]
     libraries += [os.path.dirname(path) for path in loaded_libraries()]
+    # conda's Python has time zones of its own. `zoneinfo` fails on any that it cannot read.
+    libraries += (sysconfig.get_config_var("TZPATH") or "").split(os.pathsep)
     facts = {
         "version": [sys.version.split()[0]],
         "implementation": [sys.implementation.name],

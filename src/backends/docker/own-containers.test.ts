@@ -230,7 +230,7 @@ test.each<[SandboxOptions, RegExp]>([
   [{ container: 'a/../b' }, /container: expected/],
   [{ container: 'web', mounts: ['.'] }, /has its own image, network and mounts/],
   [{ backend: 'wasm', image: 'a' }, /are for the docker backend/],
-  [{ network: true }, /are for the docker backend/],
+  [{ network: true }, /is for the docker backend; name that one, or list hosts in `network.allow`/],
   [{ image: 'a', limits: { memoryMb: 128, diskMb: 100 } }, /half of limits.memoryMb/],
 ])('%j is refused before any engine is asked', async (options, message) => {
   vi.stubEnv('DOCKER_HOST', `unix://${join(scratchFolder(), 'none.sock')}`);

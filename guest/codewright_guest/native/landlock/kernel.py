@@ -5,6 +5,7 @@ import os
 import re
 import signal
 import socket
+import struct
 import sys
 from collections.abc import Callable
 from contextlib import suppress
@@ -72,7 +73,9 @@ class Kernel:
                 if (pid := os.fork()) == 0:
                     prepare()
                     listener = self._confine()
-                    socket.send_fds(theirs, [b"!"], [listener])
+                    # To open a file now would wait for ever, and `send_fds` may import a module.
+                    rights = (socket.SOL_SOCKET, socket.SCM_RIGHTS, struct.pack("i", listener))
+                    theirs.sendmsg([b"!"], [rights])
                     os.close(listener)
                     return 0, None
             _, (listener,), _, _ = socket.recv_fds(ours, 1, 1)
