@@ -395,9 +395,8 @@ export class PythonSession {
 
   /** Sets up a new runner, and gives all the files that it finds. */
   async #configure(connection: Connection): Promise<FileChanges> {
-    const { toolbox, settings, backend, seed, pythonTools, isDurable } = this.#options;
+    const { toolbox, settings, backend, seed, pythonTools, isDurable, workspace } = this.#options;
     const tools = [...toolbox.values()].map(({ binding }) => binding);
-    const { workspace } = this.#options;
     const request: RunnerRequest = {
       type: 'configure',
       tools,

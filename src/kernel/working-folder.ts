@@ -16,7 +16,7 @@ const TOO_MANY = 'the working folder has too many files to list them all';
 
 /** What the host knows of a working folder, with copies of its files if the backend needs them. */
 export class WorkingFolder {
-  readonly keepsCopies: boolean;
+  readonly #keepsCopies: boolean;
   readonly #files = new Map<string, { size: number; stamp: string; copy?: Uint8Array }>();
   readonly #maxBytes: number;
   /** A folder of the user's may hold any amount. */
@@ -24,7 +24,7 @@ export class WorkingFolder {
 
   constructor(options: { keepsCopies: boolean; maxBytes: number; isUsers: boolean }) {
     this.#isUsers = options.isUsers;
-    this.keepsCopies = options.keepsCopies;
+    this.#keepsCopies = options.keepsCopies;
     this.#maxBytes = options.maxBytes;
   }
 
@@ -58,7 +58,8 @@ export class WorkingFolder {
         data.subarray(offset, offset + CHUNK_BYTES),
       );
       const [written] = changesIn(reply).changed;
-      if (written) this.#files.set(name, { ...written, copy: this.keepsCopies ? data : undefined });
+      if (written)
+        this.#files.set(name, { ...written, copy: this.#keepsCopies ? data : undefined });
     }
   }
 
@@ -79,7 +80,7 @@ export class WorkingFolder {
     if (changes.isPartial) leftOut.push({ name: '.', reason: TOO_MANY });
 
     const kept = changed.filter(({ name }) => this.#files.has(name));
-    if (this.keepsCopies && kept.length > 0) await this.#copy(kept, connection);
+    if (this.#keepsCopies && kept.length > 0) await this.#copy(kept, connection);
     return { files: filesIn(kept), leftOut };
   }
 

@@ -18,8 +18,7 @@ import {
   sealBaseline,
   writeEdits,
 } from './edits.js';
-import { whyLeftOut } from './left-out.js';
-import { WITHHELD } from './repository.js';
+import { lossFinder, whyLeftOut } from './left-out.js';
 import {
   foldersOf,
   GONE,
@@ -35,7 +34,6 @@ import {
 const MB = 2 ** 20;
 const MAX_CHANGES_MB = 100;
 const MAX_LEFT_OUT = 100;
-const STAND_IN = Buffer.from(WITHHELD);
 const NEW_GIT = "the user's repository has moved on, and has replaced your commits and branches";
 
 const savedEdit = z.object({
@@ -205,9 +203,9 @@ export class WorkspaceCopy {
 
     const edits = await this.#list(kernel, { isThorough: true });
     const reasons = new Map(edits.map((edit) => [edit, whyLeftOut(edit, baseline, folder)]));
-    const findMove = moveFinder(
-      kernel,
+    const whyLost = lossFinder(
       edits.filter((edit) => reasons.get(edit)),
+      (edit) => new EditReader(kernel, MAX_CHANGES_MB).read(edit, []),
     );
 
     for (const [edit, reason] of reasons) {
@@ -221,16 +219,10 @@ export class WorkspaceCopy {
       const before = applied.get(name) ?? baseline.versionOf(name);
       const [from, id] = [idOf(before), idOf(to)];
       if (from === id) continue;
-      const movedTo = to.mode === Mode.gone && (await findMove(before));
+      const loss = await whyLost(before, to);
       // The user has applied it in some other way.
       if (idOnHost(folder, name) === id) applied.set(name, to);
-      else if (movedTo)
-        leftOut.unshift({
-          name,
-          reason: `it was moved to ${JSON.stringify(movedTo)}, which is left out`,
-        });
-      else if (to.data.equals(STAND_IN))
-        leftOut.unshift({ name, reason: 'it holds the stand-in for a file that is kept out' });
+      else if (loss) leftOut.unshift({ name, reason: loss });
       else {
         changes.push({ name, from, to });
         diff += diffOf(prefix + name, before, to, hashName);
@@ -319,24 +311,6 @@ function* inOrder(edits: Pending[]): Iterable<Named> {
   for (const { name, mode, read } of edits.toSorted((a, b) => rank(a) - rank(b))) {
     yield { name, mode, data: read() };
   }
-}
-
-/** Gives, for a file that was removed, the name among `staying` that has its contents now. */
-function moveFinder(kernel: Requester, staying: Edit[]) {
-  const keyOf = (data: Buffer) => idOf({ mode: Mode.file, data });
-  const sizes = new Set<number>();
-  /** By contents, or by size where those cannot be read. */
-  const names = new Map<string | number, string>();
-  return async ({ data }: Version): Promise<string | undefined> => {
-    if (data.length > 0 && !sizes.has(data.length)) {
-      sizes.add(data.length);
-      for (const edit of staying.filter(({ size }) => size === data.length)) {
-        const read = await new EditReader(kernel, MAX_CHANGES_MB).read(edit, []);
-        names.set(read ? keyOf(read.data) : edit.size, edit.name);
-      }
-    }
-    return names.get(keyOf(data)) ?? names.get(data.length);
-  };
 }
 
 function idOnHost(folder: string, name: string): string | undefined {

@@ -1,12 +1,24 @@
+/** Which of a kernel's edits are never applied to the host's folder, and why. */
 import { existsSync, realpathSync } from 'node:fs';
 import { join, posix, relative, sep } from 'node:path';
 import ignore from 'ignore';
 import type { Baseline } from './baseline.js';
 import type { Edit } from './edits.js';
+import { WITHHELD } from './repository.js';
 import { CACHES } from './rules.js';
-import { foldersOf, gitModeOf, isInGit, isWritableName, Mode, SET_ASIDE } from './version.js';
+import {
+  foldersOf,
+  gitModeOf,
+  idOf,
+  isInGit,
+  isWritableName,
+  Mode,
+  SET_ASIDE,
+  type Version,
+} from './version.js';
 
 const caches = ignore({ allowRelativePaths: true }).add(CACHES);
+const STAND_IN = Buffer.from(WITHHELD);
 
 /** Why an edit is no change to the host's folder: empty if that needs no saying. Undefined if it is one. */
 export function whyLeftOut(
@@ -27,6 +39,28 @@ export function whyLeftOut(
   if (kind === Mode.link && !(leadsInside(name, target) && staysIn(root, name, target)))
     return 'it is a link that is absolute, or leads out of the workspace';
   return undefined;
+}
+
+/** Tells why a change would lose what the code meant to keep. `staying` are the edits that are left out. */
+export function lossFinder(staying: Edit[], read: (edit: Edit) => Promise<Version | undefined>) {
+  const keyOf = (data: Buffer) => idOf({ mode: Mode.file, data });
+  const sizes = new Set<number>();
+  /** By contents, or by size where those cannot be read. */
+  const names = new Map<string | number, string>();
+
+  return async ({ data }: Version, to: Version): Promise<string | undefined> => {
+    if (to.data.equals(STAND_IN)) return 'it holds the stand-in for a file that is kept out';
+    if (to.mode !== Mode.gone) return undefined;
+    if (data.length > 0 && !sizes.has(data.length)) {
+      sizes.add(data.length);
+      for (const edit of staying.filter(({ size }) => size === data.length)) {
+        const version = await read(edit);
+        names.set(version ? keyOf(version.data) : edit.size, edit.name);
+      }
+    }
+    const movedTo = names.get(keyOf(data)) ?? names.get(data.length);
+    return movedTo && `it was moved to ${JSON.stringify(movedTo)}, which is left out`;
+  };
 }
 
 /** After a name, `..` could climb from wherever another link has led. So it may only come first. */
