@@ -78,7 +78,7 @@ class Watchdog:
         self._credit_seconds -= process_time() - self._own_seconds
         stats = self._stats()
         if sum(int(stat[_THREADS_FIELD]) for stat in stats.values()) > self._crowd:
-            self._calm_crowd(stats, runner)
+            self._calm_crowd((pid for pid in stats if pid not in spares), runner)
         used_seconds = _cpu_seconds(stats)
         was_busy = used_seconds > self._used_seconds
         self._share_cpu(used_seconds)
@@ -92,7 +92,8 @@ class Watchdog:
     def _calm_crowd(self, pids: Iterable[int], runner: int | None) -> None:
         """Linux shares a core by thread. A crowd of busy ones is made to weigh as `cpus` do.
 
-        Niceness cannot be taken back, so the runner is spared: later cells run in it.
+        Niceness cannot be taken back, so it is kept from the runner and its spares, in which later
+        cells run. A sleeping spare looks busy too, each time the kernel is resumed.
         """
         threads = ((pid, each) for pid in pids for each in threads_of(pid) if each != runner)
         stats = {each: read_stat(f"{pid}/task/{each}") for pid, each in threads}
