@@ -3,6 +3,7 @@
 import struct
 from collections import deque
 from collections.abc import Callable
+from io import BufferedReader, FileIO
 from json import JSONDecoder, JSONEncoder
 from os import read, write
 from select import select
@@ -118,12 +119,10 @@ class Channel:
             self._requests.append((message, payload))
 
     def _read(self, size: int) -> bytes:
-        parts = []
-        while size:
-            # A pipe holds no more, and asking for more would have that much allocated each time.
-            part = read(self.inbound, min(size, _PIPE_BYTES))
-            if not part:
-                raise HostGoneError
-            parts.append(part)
-            size -= len(part)
-        return b"".join(parts)
+        data = read(self.inbound, size) if size <= _PIPE_BYTES else b""
+        if len(data) < size:
+            # This fills one object in place. With a buffer of one byte, it reads nothing ahead.
+            data += BufferedReader(FileIO(self.inbound, closefd=False), 1).read(size - len(data))
+        if len(data) < size:
+            raise HostGoneError
+        return data

@@ -17,7 +17,7 @@ export interface Output {
 }
 
 /** One cell, and all that it needs. */
-export interface CellRequest extends Omit<ToolCallContext, 'send' | 'onChecked' | 'onSettled'> {
+export interface CellRequest extends Omit<ToolCallContext, 'send' | 'sendParts' | 'onChecked' | 'onSettled'> {
   message: RunRequest;
   timeoutMs: number;
   signal: AbortSignal;
@@ -63,8 +63,8 @@ export class CellRun {
     this.#clock = new Countdown(request.timeoutMs, () => this.#stop(this.#timeout()));
     this.#calls = new ToolCalls({
       ...request,
-      send: (message, ...payload) =>
-        payload.length > 0 ? connection.sendParts(message, payload) : connection.send(message),
+      send: (message) => connection.send(message),
+      sendParts: (...given) => connection.sendParts(...given),
       onChecked: () => this.#reportIdle(),
       onSettled: () => this.#setWaiting(this.#isWaiting),
     });

@@ -25,7 +25,7 @@ export function wentOnUnrecorded(tool: string, result: ToolResult | undefined): 
 export type Errand = (
   input: unknown,
   signal: AbortSignal,
-) => Promise<{ value?: Json; payload?: Uint8Array[] }>;
+) => Promise<{ value?: Json; payload?: Uint8Array[]; onSent?(part: Uint8Array): void }>;
 
 /** What a kernel's proxy needs of that kernel. */
 export interface ProxyOwner {

@@ -13,6 +13,7 @@ import {
   type ToolCall,
   type ToolResult,
 } from './call-handler.js';
+import type { Connection } from './connection.js';
 import type { Errand } from './doors.js';
 import { checkFileName } from './files.js';
 import type { Limits } from './limits.js';
@@ -31,7 +32,8 @@ export interface ToolCallContext {
   onToolCall(call: ToolCall): void;
   onToolResult(result: ToolResult): void;
   errands?: Record<string, Errand>;
-  send(message: HostMessage, ...payload: Uint8Array[]): void;
+  send(message: HostMessage): void;
+  sendParts: Connection['sendParts'];
   /** Every call that has come so far has reached `handleCall`, or has been refused. */
   onChecked(): void;
   /** A call has been answered. */
@@ -111,15 +113,17 @@ export class ToolCalls {
 
   /** Does work that is neither counted nor recorded. The cell's clock stops for it as for a call. */
   runErrand({ id, name, input }: GuestMessageOf<'errand'>): void {
-    const { errands = {}, send, onSettled } = this.#context;
+    const { errands = {}, send, sendParts, onSettled } = this.#context;
     const control = new CallControl();
     const work = async () => {
       const errand = Object.hasOwn(errands, name) ? errands[name] : undefined;
       if (!errand || this.#closed) throw new Error('the cell has ended');
       if (this.#errands.size > MAX_ERRANDS)
         throw new Error('too many replies are being read at once');
-      const { value = null, payload = [] } = await control.race(errand(input, control.signal));
-      send({ type: 'tool-result', id, value }, ...payload);
+      const { value = null, payload, onSent } = await control.race(errand(input, control.signal));
+      const result = { type: 'tool-result', id, value } as const;
+      if (payload) sendParts(result, payload, onSent);
+      else send(result);
     };
     this.#errands.add(control);
     void work()

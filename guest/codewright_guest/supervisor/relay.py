@@ -1,12 +1,19 @@
 """The two ends of a stream of frames, for a supervisor that must never block."""
 
+import fcntl
 import os
+import select
+import sys
 from collections import deque
 from contextlib import suppress
 
 from ..channel import MAX_FRAME_BYTES, PREFIX
 
 READ_BYTES = 64 * 1024
+# Each page of this holds one of a socket's buffers, of up to eight pages.
+_WIDE_PIPE_BYTES = 256 * 1024
+# A runner that does not read must not keep the supervisor from the host's next frame.
+_PATIENCE_MS = 2
 
 
 class Inlet:
@@ -76,6 +83,22 @@ class HostInlet(Inlet):
                 frames.append(bytes(buffer))
                 buffer.clear()
         return frames
+
+    def move_rest(self, outlet: "Outlet") -> None:
+        """Has Linux pass that frame on, with no copy made, for as long as both ends keep up."""
+        if sys.platform != "linux" or outlet.backlog:
+            return
+        # Only now, since a user's pipes have a limit on their sizes together.
+        with suppress(OSError):
+            fcntl.fcntl(outlet.descriptor, fcntl.F_SETPIPE_SZ, _WIDE_PIPE_BYTES)
+        source, target = select.poll(), select.poll()
+        source.register(self.descriptor, select.POLLIN)
+        target.register(outlet.descriptor, select.POLLOUT)
+        with suppress(OSError):
+            while self.unread and source.poll(_PATIENCE_MS) and target.poll(_PATIENCE_MS):
+                if not (moved := os.splice(self.descriptor, outlet.descriptor, self.unread)):
+                    return
+                self.unread -= moved
 
     def read_rest(self) -> bytes | None:
         """More of that frame, or None at the end of the stream."""

@@ -134,6 +134,8 @@ class Supervisor:
     def _pass_rest(self) -> bool:
         """Of a long frame. A runner that has come since its start has no use for it."""
         outlet = self._runner.outlet
+        if self._addressee is self._runner:
+            self._from_host.move_rest(outlet)
         while self._from_host.unread and (chunk := self._from_host.read_rest()) != b"":
             if chunk is None:
                 return False

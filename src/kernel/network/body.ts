@@ -4,8 +4,12 @@ import { Writable } from 'node:stream';
 import { after } from '../../core/timing.js';
 import { MAX_TRANSFER_BYTES } from './transfers.js';
 
-// The server is made to wait once this much is unread.
-const HELD_BYTES = 1024 * 1024;
+// The server is made to wait once this much is unread. Each part costs a round trip to the code.
+const HELD_BYTES = 4 * 2 ** 20;
+// While this much is unread in all, a reply is read no further ahead than one chunk.
+const ALL_HELD_BYTES = 32 * 2 ** 20;
+
+let allHeldBytes = 0;
 
 /** The error for a server that has sent nothing for so long. */
 export function tooSilent(ms: number): Error {
@@ -30,27 +34,50 @@ export class Body extends Writable {
   }
 
   /** What has come, once anything has. Empty at the end. */
-  async next(signal: AbortSignal): Promise<Buffer[]> {
+  async next(signal: AbortSignal, maxBytes = Number.POSITIVE_INFINITY): Promise<Buffer[]> {
     while (this.#heldBytes === 0 && !this.errored && !this.writableFinished) {
       const silence = after(this.#silenceMs, () => this.destroy(tooSilent(this.#silenceMs)));
       await once(this.#news, 'news', { signal }).finally(silence.cancel);
     }
     if (this.errored) throw this.errored;
 
-    const [parts, goOn] = [this.#parts, this.#goOn];
-    this.taken += this.#heldBytes;
-    [this.#parts, this.#heldBytes, this.#goOn] = [[], 0, undefined];
+    const size = Math.min(this.#heldBytes, maxBytes);
+    let parts = this.#parts.splice(0);
+    if (size < this.#heldBytes) {
+      const all = Buffer.concat(parts);
+      parts = [all.subarray(0, size)];
+      this.#parts.push(all.subarray(size));
+    }
+    this.taken += size;
+    this.#count(-size);
+    const goOn = this.#goOn;
+    this.#goOn = undefined;
     goOn?.();
     return parts;
   }
 
   override _write(chunk: Buffer, _encoding: string, done: (error?: Error) => void): void {
     if (chunk.length > 0) this.#parts.push(chunk);
-    this.#heldBytes += chunk.length;
+    this.#count(chunk.length);
     this.#news.emit('news');
     if (this.taken + this.#heldBytes > MAX_TRANSFER_BYTES) {
       done(new Error(`it is over ${MAX_TRANSFER_BYTES / 2 ** 20} MB`));
-    } else if (this.#heldBytes < HELD_BYTES) done();
-    else this.#goOn = done;
+    } else if (
+      this.#heldBytes >= HELD_BYTES ||
+      (chunk.length > 0 && allHeldBytes >= ALL_HELD_BYTES)
+    ) {
+      this.#goOn = done;
+    } else done();
+  }
+
+  override _destroy(error: Error | null, done: (error: Error | null) => void): void {
+    this.#parts = [];
+    this.#count(-this.#heldBytes);
+    done(error);
+  }
+
+  #count(bytes: number): void {
+    this.#heldBytes += bytes;
+    allHeldBytes += bytes;
   }
 }

@@ -2,11 +2,13 @@
 import { isUtf8 } from 'node:buffer';
 import * as http from 'node:http';
 import * as https from 'node:https';
+import type { OnReadOpts, Socket } from 'node:net';
 import { pipeline, type Transform } from 'node:stream';
 import * as zlib from 'node:zlib';
 import { HttpProxyAgent } from 'http-proxy-agent';
 import { HttpsProxyAgent } from 'https-proxy-agent';
 import * as z from 'zod';
+import { free } from '../../core/buffers.js';
 import { messageOf } from '../../core/errors.js';
 import { after } from '../../core/timing.js';
 import type { Tool } from '../../tools/tool.js';
@@ -35,6 +37,7 @@ const RECORDED_BYTES = 256 * 1024;
 const RECORDING_MS = 1000;
 
 const MAX_HEAD_BYTES = 128 * 1024;
+const READ_BYTES = 1024 * 1024;
 
 // These are about one connection, and the host has its own. `host` could name an unlisted site.
 const NOT_PASSED_ON = new Set([
@@ -56,8 +59,10 @@ const DECODERS: Record<string, (() => Transform) | undefined> = {
 export function openRequests(network: NetworkOptions) {
   const masks = new Masks(network);
   const bodies = new Transfers<Body>();
+  const reading = { onread: sharedReading() };
   // A plain connection is never used twice, as whether it is on loopback is decided for each.
-  const secureAgent = new https.Agent({ keepAlive: true, timeout: 2000 });
+  const plainAgent = new http.Agent({ ...reading, keepAlive: false });
+  const secureAgent = new https.Agent({ ...reading, keepAlive: true, timeout: 2000 });
 
   const tool: Tool<Request> = {
     name: DOOR_TOOLS.request,
@@ -85,7 +90,7 @@ export function openRequests(network: NetworkOptions) {
   function send(url: URL, request: Request, route: Route, signal: AbortSignal) {
     const isSecure = url.protocol === 'https:';
     const { proxy, lookup, host, port } = route;
-    const direct = isSecure ? secureAgent : false;
+    const direct = isSecure ? secureAgent : plainAgent;
     const agent = proxy ? new (isSecure ? HttpsProxyAgent : HttpProxyAgent)(proxy) : direct;
 
     return new Promise<http.IncomingMessage>((resolve, reject) => {
@@ -198,7 +203,7 @@ export function openRequests(network: NetworkOptions) {
       throw new Error(`The reply broke off: ${masks.inText(reasonOf(error))}`);
     });
     if (parts.length === 0) bodies.remove(id);
-    return { payload: parts };
+    return { payload: parts, onSent: free };
   };
 
   const closeBody: Errand = async (input) => {
@@ -216,13 +221,30 @@ export function openRequests(network: NetworkOptions) {
   };
 }
 
+/**
+ * For sockets that an HTTP parser reads. It copies what it keeps, so they can share one buffer.
+ * With a new one for each read, Node would collect the host's whole heap for every 20 MB.
+ */
+function sharedReading(): OnReadOpts {
+  const buffer = Buffer.allocUnsafeSlow(READ_BYTES);
+  return {
+    buffer,
+    callback(this: Socket, length: number) {
+      const chunk = buffer.subarray(0, length);
+      if (this.readableFlowing && this.readableLength === 0) this.emit('data', chunk);
+      else this.push(Buffer.from(chunk));
+      return true;
+    },
+  };
+}
+
 async function takeStart(body: Body, signal: AbortSignal) {
   const parts: Buffer[] = [];
   const enough = AbortSignal.timeout(RECORDING_MS);
   const either = AbortSignal.any([signal, enough]);
   try {
     while (body.taken < RECORDED_BYTES) {
-      const more = await body.next(either);
+      const more = await body.next(either, RECORDED_BYTES - body.taken);
       if (more.length === 0) return { start: Buffer.concat(parts), isWhole: true };
       parts.push(...more);
     }

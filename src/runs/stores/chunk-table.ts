@@ -4,6 +4,7 @@
  */
 import { crc32 } from 'node:zlib';
 import * as z from 'zod';
+import { free } from '../../core/buffers.js';
 import { CodewrightError } from '../../core/errors.js';
 import { chunksOf, hashOf } from '../../kernel/state/chunks.js';
 import type { Secrets } from '../secrets.js';
@@ -27,17 +28,6 @@ const chunkRow = z.object({
   masks: jsonOf(z.array(z.tuple([z.int(), z.string()])).nullable()),
   data: z.instanceof(Uint8Array),
 });
-
-const { port1: nowhere } = new MessageChannel();
-nowhere.close();
-
-/**
- * Frees a chunk that was read, by transferring it to a closed port. Left to the garbage collector,
- * the chunks of a large state would take over twice as long to read.
- */
-export function release({ buffer }: Uint8Array): void {
-  if (buffer instanceof ArrayBuffer) nowhere.postMessage(null, [buffer]);
-}
 
 /** The `chunks` and `links` of one database. Call what writes inside a transaction. */
 export class ChunkTable {
@@ -112,7 +102,7 @@ export class ChunkTable {
       const chunk = this.get(hash);
       data.set(chunk, offset);
       offset += chunk.length;
-      release(chunk);
+      free(chunk);
     }
     return data;
   }

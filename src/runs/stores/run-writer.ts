@@ -1,3 +1,4 @@
+import { free } from '../../core/buffers.js';
 import type { ChunkStore } from '../../kernel/state/chunks.js';
 import type { KernelState } from '../../kernel/state/kernel-state.js';
 import type { RunEvent } from '../events.js';
@@ -12,7 +13,6 @@ import type {
   StoredFile,
 } from '../storage.js';
 import { encodeEvent } from '../stored-events.js';
-import { release } from './chunk-table.js';
 import { type RunKey, SqliteReader, type Tables } from './run-reader.js';
 
 const SET_SHOWN_SEQ = 'UPDATE runs SET shown_seq = ? WHERE key = ?';
@@ -80,7 +80,7 @@ export class SqliteWriter implements RunWriter {
         const held = this.#chunks.get(part)?.get(hash);
         return held ? new Uint8Array(held.data) : this.#tables.chunks.get(hash);
       },
-      release,
+      release: free,
       put: (hash, data, isText) => {
         const held: Chunks = this.#chunks.get(part) ?? new Map();
         this.#chunks.set(part, held.set(hash, { data, isText }));
