@@ -13,6 +13,7 @@ import { Agent, CodewrightError, createMemory, encodeEvent, openStore, tool } fr
  * @property {({ part: string } & ReturnType<RunReader['states']>[number])[]} states
  * @property {ReturnType<RunReader['leftDecisions']>} decisions
  * @property {ReturnType<RunReader['follows']>} [follows]
+ * @property {AbortController} [stop]
  */
 
 /** @returns {RunStorage} */
@@ -21,6 +22,10 @@ function mapStorage() {
   const runs = new Map();
   // Runs share these. To free those that no state names any longer is left out here.
   const chunks = new Map();
+  /** @type {Set<Run>} Those that are under way, in order. */
+  const line = new Set();
+  const isUnderWay = (/** @type {Run} */ { summary }) =>
+    ['queued', 'running'].includes(summary.status);
 
   /** @param {string} id */
   function get(id) {
@@ -31,15 +36,15 @@ function mapStorage() {
 
   /** @param {Run} run @returns {RunReader} */
   const readerOf = (run) => ({
-    events: (after = 0) => run.events.filter(({ seq }) => seq > after),
-    lastEvent: () => run.events.at(-1),
+    events: async (after = 0) => run.events.filter(({ seq }) => seq > after),
+    lastEvent: async () => run.events.at(-1),
     shownSeq: () => 0,
     follows: () => run.follows,
     records: (part, name) =>
       run.records.filter((row) => row.part === part && row.name === name).map(({ value }) => value),
     leftDecisions: () => run.decisions,
     fileNames: (part) => run.files.filter((file) => file.part === part),
-    file: (name, { part, slot }) =>
+    file: async (name, { part, slot }) =>
       run.files.findLast(
         (file) =>
           file.name === name &&
@@ -52,12 +57,17 @@ function mapStorage() {
   /** @param {Run} run @returns {RunWriter} */
   function writerOf(run) {
     /** @type {RunWriter['release']} */
-    const release = (status, error) => {
+    const release = async (status, error) => {
       run.summary = { ...run.summary, status, error, updatedAt: new Date() };
+      if (isUnderWay(run)) return void line.add(run);
+      line.delete(run);
+      run.stop = undefined;
     };
-    release('running');
+    run.stop ??= new AbortController();
+    void release('running');
     return {
       reader: readerOf(run),
+      signal: run.stop.signal,
       hideKeys() {},
       addEvent: (event) => run.events.push(event),
       addRecord: (part, name, value) =>
@@ -70,7 +80,7 @@ function mapStorage() {
         get: (hash) => chunks.get(hash),
       }),
       addState: (part, mark, state) =>
-        run.states.push({ part, ...mark, bytes: 0, open: () => state, discard() {} }),
+        run.states.push({ part, ...mark, bytes: 0, open: async () => state, async discard() {} }),
       dropStates() {},
       // A database would hold all of the above back until here, and write it in one transaction.
       commit() {},
@@ -82,18 +92,19 @@ function mapStorage() {
   const turns = createMemory();
 
   /** @type {RunStorage['list']} */
-  function list({ limit, before, conversation, isPaused }) {
+  async function list({ limit, before, conversation, user, isPaused }) {
     const all = [...runs.values()].map(({ summary }) => summary).reverse();
     return all
       .slice(before === undefined ? 0 : all.indexOf(get(before).summary) + 1)
       .filter((run) => conversation === undefined || run.conversation === conversation)
+      .filter((run) => user === undefined || run.user === user)
       .filter((run) => !isPaused || run.status === 'paused')
       .slice(0, limit);
   }
 
   /** @type {RunStorage['delete']} */
-  function erase(ids) {
-    const busy = ids.find((id) => get(id).summary.status === 'running');
+  async function erase(ids) {
+    const busy = ids.find((id) => isUnderWay(get(id)));
     if (busy) throw new CodewrightError('run-busy', `${busy} is running.`);
     for (const id of ids) runs.delete(id);
   }
@@ -108,20 +119,40 @@ function mapStorage() {
         for (const turn of kept) await turns.save(id, turn);
       },
       async clear(conversation) {
-        erase(list({ limit: runs.size, conversation }).map(({ runId }) => runId));
+        await erase((await list({ limit: runs.size, conversation })).map(({ runId }) => runId));
         await turns.clear(conversation);
       },
     },
     // Nothing here outlives the process, so no API key needs hiding.
     hideKeys() {},
     list,
-    find: (id) => runs.get(id)?.summary,
-    read: (id) => readerOf(get(id)),
-    eventsAfter: (id, after) =>
-      readerOf(get(id))
-        .events(after)
+    find: async (id) => runs.get(id)?.summary,
+    read: async (id) => readerOf(get(id)),
+    eventsAfter: async (id, after) => ({
+      events: get(id)
+        .events.filter(({ seq }) => seq > after)
         .map((event) => ({ seq: event.seq, body: encodeEvent(event) })),
-    begin(runId, heading) {
+      isUnderWay: isUnderWay(get(id)),
+    }),
+    line: async (wanted) =>
+      [...line]
+        .map((run) => run.summary)
+        .filter((run) => wanted === undefined || run.conversation === wanted)
+        .map(({ runId, conversation = null, user = null }) => ({
+          runId,
+          conversation,
+          user,
+          isStopping: Boolean(get(runId).stop?.signal.aborted),
+        })),
+    tokensUsed: async (user, since) =>
+      [...runs.values()]
+        .flatMap((run) => (run.summary.user === user ? run.events : []))
+        .filter(({ time }) => time >= since.getTime())
+        .reduce((sum, event) => sum + ('usage' in event ? event.usage.totalTokens : 0), 0),
+    // Whoever waits also looks twice a second.
+    watch: () => ({ cancel() {} }),
+    askToStop: async (id) => get(id).stop?.abort(),
+    async begin(runId, heading) {
       if (runs.has(runId)) throw new CodewrightError('run-exists', `There is a run ${runId}.`);
       const now = new Date();
       /** @type {RunSummary} */
@@ -129,17 +160,17 @@ function mapStorage() {
       runs.set(runId, { summary, events: [], records: [], files: [], states: [], decisions: {} });
       return writerOf(get(runId));
     },
-    takeOver(id) {
+    async takeOver(id) {
       const before = get(id).summary;
       if (before.status === 'running') throw new CodewrightError('run-busy', `${id} is running.`);
       return { writer: writerOf(get(id)), before };
     },
-    leaveDecisions(id, decisions) {
+    async leaveDecisions(id, decisions) {
       get(id).decisions = { ...decisions, ...get(id).decisions };
     },
     delete: erase,
-    prune: () => ({ runs: 0, freedBytes: 0 }),
-    close() {},
+    prune: async () => ({ runs: 0, freedBytes: 0 }),
+    async close() {},
   };
 }
 

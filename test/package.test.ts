@@ -76,7 +76,11 @@ test.for(readdirSync('examples').filter((name) => name.endsWith('.js')))(
 const BACKENDS = ['wasm', 'native', 'docker', 'local', 'quickjs', 'cpython', 'packages'];
 const HEAVY = [
   ...BACKENDS.map((name) => `src/backends/${name}`),
-  ...['src/models/embedded/runtime', 'src/models/embedded/obtain', 'src/runs/stores/database'],
+  ...[
+    'src/models/embedded/runtime',
+    'src/models/embedded/obtain',
+    'src/runs/stores/sqlite/database',
+  ],
   ...['@ai-sdk', 'node-llama-cpp', 'jiti', 'node_modules/yaml', 'dotenv', '@photostructure'],
   ...['pyodide', 'quickjs-wasi', 'dockerode', 'markdown-it', 'minisearch'],
   ...['@temporalio', '@modelcontextprotocol'],

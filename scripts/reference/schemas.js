@@ -11,6 +11,8 @@ const { agentOptions } = await jiti.import('../../src/agent/options.js');
 const { sandboxOptions } = await jiti.import('../../src/backends/options.js');
 /** @type {typeof import('../../src/server/options.js')} */
 const { serveOptions } = await jiti.import('../../src/server/options.js');
+/** @type {typeof import('../../src/server/jwt.js')} */
+const { jwtOptions } = await jiti.import('../../src/server/jwt.js');
 /** @type {typeof import('../../src/config/config.js')} */
 const { configSchema } = await jiti.import('../../src/config/config.js');
 /** @type {typeof import('../../src/config/check-config.js')} */
@@ -101,6 +103,7 @@ export function flagFacts(types) {
   addOptions('agent', 'AgentOptions', agentOptions);
   addOptions('sandbox', 'SandboxOptions', sandboxOptions);
   addOptions('serve', 'ServeOptions', serveOptions);
+  addOptions('jwt', 'JwtOptions', jwtOptions);
   return `// Written by \`npm run reference\`. To change it, change the option's schema.
 
 /** What a flag needs to know of each option that could have one. */

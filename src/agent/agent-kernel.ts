@@ -35,6 +35,18 @@ export interface KernelUser {
   chunks: ChunkStore | undefined;
 }
 
+/** The first chunk of a state, which stands for all of it. An empty kernel has none. */
+type Head = { hash: string | undefined };
+
+/** Undefined if no kernel can be at that point. */
+export async function headOf({ state }: RestorePoint): Promise<Head | undefined> {
+  if (!state || state.kind === 'start') return undefined;
+  return state.open().then(
+    (chunks) => ({ hash: chunks?.[0] }),
+    () => undefined,
+  );
+}
+
 /** The kernel of one run, or of a conversation's turns, and the saving of its state. */
 export class AgentKernel {
   /** The cell that waits in it for a paused run. */
@@ -65,14 +77,9 @@ export class AgentKernel {
     return this.#saved !== undefined;
   }
 
-  /** Whether its kernel is just what that point is. */
-  isAt({ state }: RestorePoint): boolean {
-    if (!state || !this.#saved || state.kind === 'start') return false;
-    try {
-      return state.open()?.[0] === this.#saved.state?.[0];
-    } catch {
-      return false;
-    }
+  /** Whether its kernel is just what the point with this {@link headOf} is. */
+  isAt(head: Head | undefined): boolean {
+    return Boolean(head && this.#saved && head.hash === this.#saved.state?.[0]);
   }
 
   /** Starts an empty kernel in the background, as the model need not wait for that. */
@@ -100,17 +107,17 @@ export class AgentKernel {
   async restore(point: RestorePoint, signal: AbortSignal, handedOver?: Changes): Promise<Restored> {
     const { run, chunks, sandbox } = this.user;
     const { state } = point;
-    const fail = (cause: unknown): never => {
-      throw this.#failed(point, cause);
+    const fail = async (cause: unknown): Promise<never> => {
+      throw await this.#failed(point, cause);
     };
     await this.close();
     this.#closing = new AbortController();
 
     try {
-      const from = state?.open();
+      const from = await state?.open();
       const isLarge = state && state.kind !== 'start' && state.bytes >= LARGE_STATE_BYTES;
       if (isLarge && from && chunks && point.runId !== run.id) {
-        const { dropped } = readState(chunks, from).python;
+        const { dropped } = (await readState(chunks, from)).python;
         this.#readyWhen(this.#open(from, state.bytes).catch(fail));
         return { dropped, isNew: true };
       }
@@ -118,7 +125,7 @@ export class AgentKernel {
       const kernel = await abortable(this.#open(from, state?.bytes), signal);
       const restored = await this.wake(signal);
       // A folder of the user's has its own files, which may be newer than the store's.
-      const files = sandbox.workDir && !state ? [] : point.files();
+      const files = sandbox.workDir && !state ? [] : await point.files();
       // Nothing says what a workspace's files were when these were made from them.
       const folder = sandbox.workspace && !state ? SET_ASIDE : '';
       const placed = files.map(({ name, data }) => ({ name: folder + name, data }));
@@ -287,10 +294,10 @@ export class AgentKernel {
   }
 
   /** What to throw when a kernel could not be put at that point. */
-  #failed({ runId, state }: RestorePoint, cause: unknown): unknown {
+  async #failed({ runId, state }: RestorePoint, cause: unknown): Promise<unknown> {
     this.#saved = undefined;
     if (!(cause instanceof CodewrightError) || cause.code !== 'state-damaged') return cause;
-    state?.discard();
+    await state?.discard();
     const message = `The saved state of the run ${JSON.stringify(runId)} is damaged, and has been set aside. Try again to go on with the history and the files, but no variables.`;
     return new CodewrightError('state-damaged', message, { cause });
   }

@@ -7,7 +7,7 @@ import { loadFiles, mediaTypeOf, type OutputFile, withTypeableNames } from '../k
 import type { Ending, RunResult } from '../runs/events.js';
 import type { Run } from '../runs/run.js';
 import type { StoredState } from '../runs/storage.js';
-import { AgentKernel, type KernelUser } from './agent-kernel.js';
+import { AgentKernel, headOf, type KernelUser } from './agent-kernel.js';
 import { historyOf, STOPPED } from './conversations.js';
 import { describeAwakening, describeEarlierWork } from './observation.js';
 import { likelyPictures, realPictures } from './pictures.js';
@@ -89,7 +89,7 @@ export async function performJob(
     await run.written;
     const files =
       ending.status === 'paused'
-        ? storedFilesOf(agentRun)
+        ? await storedFilesOf(agentRun)
         : await kernel.collect([...agentRun.files.values()]);
     const changes = ending.status === 'paused' ? undefined : await kernel.changes();
     const usage = { ...run.usage };
@@ -146,12 +146,12 @@ async function prepare(request: JobRequest) {
   const earlier = turn?.earlier ?? [];
   const restorePoint: AgentRun['restorePoint'] = (isWanted) => {
     if (!reader) throw new Error('only a stored run has a state to go back to');
-    const before = () => (storage ? partsOf(storage, earlier) : []);
+    const before = async () => (storage ? partsOf(storage, earlier) : []);
     return restorePointOf({ reader, runId: run.id }, before, isWanted);
   };
   const point = saved
     ? restorePoint(({ kind }) => kind !== 'pause' && kind !== 'stop')
-    : storage && pointAfter(storage, earlier);
+    : storage && (await pointAfter(storage, earlier));
 
   const keepsStates = run.journal.canPause || job.conversation !== undefined || job.from;
   const chunks = keepsStates ? run.journal.writer?.chunksFor(run.id) : undefined;
@@ -227,17 +227,20 @@ async function openKernel(
   point: RestorePoint | undefined,
   ownPoint: AgentRun['restorePoint'],
 ): Promise<{ kernel: AgentKernel; restored?: Restored }> {
+  const head = point && (await headOf(point));
+  const isOwn = point?.runId === run.id;
+  const pause = isOwn ? await headOf(ownPoint(({ kind }) => kind === 'pause')) : undefined;
   const kept =
     point &&
     idleKernels.take(point.runId, job.conversation, (idle) => {
       // A kernel keeps the tools that it was opened with, which may be bound to another user.
       const [had, has] = [idle.user.runTools, user.runTools];
       if (had.length !== has.length || had.some((each) => !has.includes(each))) return false;
-      if (!idle.cell) return idle.isAt(point);
+      if (!idle.cell) return idle.isAt(head);
       // Another process may have resumed the run since, or the kernel may have died.
-      const isSame = point.runId === run.id && idle.cell.waitsFor(run);
+      const isSame = isOwn && idle.cell.waitsFor(run);
       const hasDied = idle.cell.ended && idle.cell.ended.state !== 'kept';
-      return isSame && !hasDied && idle.isAt(ownPoint(({ kind }) => kind === 'pause'));
+      return isSame && !hasDied && idle.isAt(pause);
     });
   const kernel = kept ?? new AgentKernel(user);
   kernel.user = user;
@@ -258,7 +261,7 @@ async function openKernel(
 }
 
 /** A paused run's kernel is in mid-cell, or gone. The store has its files as they are there. */
-function storedFilesOf({ run, files }: AgentRun): OutputFile[] {
+async function storedFilesOf({ run, files }: AgentRun): Promise<OutputFile[]> {
   const { reader } = run.journal;
   run.commit();
   const made = reader?.fileNames(run.id).filter(({ slot }) => slot !== 'input') ?? [];
@@ -266,8 +269,9 @@ function storedFilesOf({ run, files }: AgentRun): OutputFile[] {
   const open = cells.filter(({ result }) => !result).map(({ number }) => String(number));
   const names = made.filter(({ name, slot }) => files.has(name) || open.includes(slot));
 
-  return [...new Set(names.map(({ name }) => name))].flatMap((name) => {
-    const data = reader?.file(name, { part: run.id })?.data;
+  const read = [...new Set(names.map(({ name }) => name))].map(async (name) => {
+    const data = (await reader?.file(name, { part: run.id }))?.data;
     return data ? [{ name, size: data.length, mediaType: mediaTypeOf(name), data }] : [];
   });
+  return (await Promise.all(read)).flat();
 }

@@ -2,17 +2,17 @@ import { AsyncResource } from 'node:async_hooks';
 import { randomUUID } from 'node:crypto';
 import { EventEmitter, on, setMaxListeners } from 'node:events';
 import * as z from 'zod';
-import { CodewrightError, messageOf } from '../core/errors.js';
+import { CodewrightError } from '../core/errors.js';
 import { identifier, parseOptions } from '../core/options.js';
 import { progressPrinter } from '../core/progress.js';
 import { abortable } from '../core/timing.js';
-import { decodeValue, encodeValue, type Json } from '../core/values.js';
 import { DOOR_TOOLS } from '../kernel/doors.js';
 import { apiKeyOf, type ModelOption, openModel } from '../models/open-model.js';
 import type { AgentEvent, RunEvent, RunResult } from '../runs/events.js';
+import { awaitTurn } from '../runs/follow.js';
 import { Journal, type RunListener, recordsIn } from '../runs/journal.js';
 import { createMemory, type Memory } from '../runs/memory.js';
-import { queueRun, takeOver } from '../runs/resume.js';
+import { contextOf, encodeContext, type Queuing, queueRun, takeOver } from '../runs/resume.js';
 import { drive, type Run, type RunSettings } from '../runs/run.js';
 import { filesIn, type RunStorage, type RunSummary, type StoredFile } from '../runs/storage.js';
 import { openSqlite, type Store } from '../runs/store.js';
@@ -46,7 +46,6 @@ type StreamedWork = (onEvent: (event: RunEvent) => void, left: AbortSignal) => P
 // How much an agent with no store keeps of earlier steps' states.
 const SCRATCH_REWIND_MB = 256;
 
-const encodedValue = z.unknown().transform((json) => decodeValue(json));
 const queued = z.object({
   output: z.record(z.string(), z.unknown()).optional(),
   from: runPoint.optional(),
@@ -141,7 +140,8 @@ export class Agent implements Delegate {
       parseOptions(identifier, runId, 'agent.resume');
       parseOptions(resumeOptions, options, 'agent.resume');
       const signals = [options.signal, left];
-      const about = { runId, signals, conversation: this.store?.storage.find(runId)?.conversation };
+      const conversation = (await this.store?.storage.find(runId))?.conversation;
+      const about = { runId, signals, conversation };
       await traceAgent(this, this.#parts.model, about, onEvent, (listener) =>
         this.#resume({ runId, signals }, options, listener),
       );
@@ -189,14 +189,14 @@ export class Agent implements Delegate {
     const storage = isScratch ? await this.#openScratch() : this.store?.storage;
     if (!storage) return new Journal(listener);
 
-    if (isScratch && from && !storage.find(from.runId)) {
+    if (isScratch && from && !(await storage.find(from.runId))) {
       const message = `from: there is no run ${JSON.stringify(from.runId)}. With no \`store\`, an agent keeps only the turns of its own conversations.`;
       throw new CodewrightError('run-not-found', message);
     }
     // With no store, nothing says that an id may be used only once.
-    if (isScratch && storage.find(runId)) storage.delete([runId]);
+    if (isScratch && (await storage.find(runId))) await storage.delete([runId]);
     const kept = isScratch || context === undefined ? undefined : encodeContext(context);
-    const writer = storage.begin(runId, { task, agent: this.name, conversation });
+    const writer = await storage.begin(runId, { task, agent: this.name, conversation });
     if (kept !== undefined) writer.addRecord(runId, 'context', kept);
     return new Journal(listener, { storage, writer, isScratch });
   }
@@ -213,13 +213,13 @@ export class Agent implements Delegate {
     const { storage } = this.store;
     storage.hideKeys(modelsOf(this).map(apiKeyOf));
     let given: Partial<Job> = {};
-    const { journal, before } = takeOver(storage, {
+    const { journal, before } = await takeOver(storage, {
       runId,
       approvals,
       listener,
-      check: (summary, journal) => {
+      check: async (summary, journal) => {
         this.#checkIsOwn(summary, journal, tools);
-        given = { ...storedJob(journal, runId), tools };
+        given = { ...(await storedJob(journal, runId)), tools };
       },
     });
 
@@ -229,8 +229,8 @@ export class Agent implements Delegate {
       const job = { ...given, runId, task, conversation, signals, output: output ?? given.output };
       return this.#drive(journal, job);
     }
-    journal.writer?.release(before.status);
-    const result = journal.resultOf(runId);
+    await journal.writer?.release(before.status);
+    const result = await journal.resultOf(runId);
     if (result)
       listener.onEvent({ type: 'run-end', result, runId, seq: last.seq, time: last.time });
   }
@@ -283,14 +283,16 @@ export class Agent implements Delegate {
     };
   }
 
-  #perform(run: Run, job: Job): Promise<RunResult> {
+  async #perform(run: Run, job: Job): Promise<RunResult> {
     const parts = this.#parts;
-    run.journal.writer?.hideKeys([apiKeyOf(parts.options.model)]);
-    return parts.conversations.inTurn(job.conversation, run.signal, async () => {
-      run.signal.throwIfAborted();
-      const sandbox = await abortable(parts.sandbox.get(), run.signal);
-      return performJob({ parts, run, job, sandbox }, loop);
-    });
+    const { writer, storage } = run.journal;
+    writer?.hideKeys([apiKeyOf(parts.options.model)]);
+    if (storage && job.conversation !== undefined) {
+      await awaitTurn(storage, run.id, job.conversation, run.signal);
+    }
+    run.signal.throwIfAborted();
+    const sandbox = await abortable(parts.sandbox.get(), run.signal);
+    return performJob({ parts, run, job, sandbox }, loop);
   }
 
   /** They are read once. After a failure they are read again, as the user may have mended it. */
@@ -323,13 +325,13 @@ export class Agent implements Delegate {
     this.#closing.abort(new CodewrightError('closed', 'This agent is closed. Make another.'));
     await Promise.allSettled(this.#running);
     await idleKernels.close();
-    (await this.#scratch?.catch(() => undefined))?.close();
+    await (await this.#scratch?.catch(() => undefined))?.close();
     await Promise.all([sandbox.close(), model.close()]);
   }
 }
 
 /** All of a task, as data. */
-export interface QueuedTask extends z.infer<typeof queued> {
+export interface QueuedTask extends z.infer<typeof queued>, Queuing {
   task: string;
   agent?: string;
   conversation?: string;
@@ -337,30 +339,26 @@ export interface QueuedTask extends z.infer<typeof queued> {
 }
 
 /** Records a run that has not begun. `agent.resume` starts it. */
-export function queueTask(storage: RunStorage, runId: string, given: QueuedTask): void {
+export async function queueTask(
+  storage: RunStorage,
+  runId: string,
+  given: QueuedTask,
+): Promise<void> {
   const { files, output, from, ...heading } = given;
-  if (from) checkFrom(storage, from);
-  queueRun(storage, runId, heading, (writer) => {
+  if (from) await checkFrom(storage, from);
+  await queueRun(storage, runId, heading, (writer) => {
     writer.addFiles(runId, 'input', files);
     writer.addRecord(runId, 'queued', { output, from });
   });
 }
 
 /** What a stored run was given, beside its heading. One that has begun needs only its context. */
-function storedJob({ reader }: Journal, runId: string): Partial<Job> {
-  const [context] = recordsIn(reader, runId, 'context', encodedValue);
+async function storedJob(journal: Journal, runId: string): Promise<Partial<Job>> {
+  const { reader } = journal;
+  const context = contextOf(journal, runId);
   if (!reader || reader.records(runId, 'beginning').length > 0) return { context };
   const [given] = recordsIn(reader, runId, 'queued', queued);
-  return { ...given, context, files: filesIn(reader, runId, 'input') };
-}
-
-function encodeContext(context: unknown): Json {
-  try {
-    return encodeValue(context);
-  } catch (cause) {
-    const message = `agent.run: \`context\` is stored with the run, so it must be data: ${messageOf(cause)}.`;
-    throw new CodewrightError('invalid-option', message, { cause });
-  }
+  return { ...given, context, files: await filesIn(reader, runId, 'input') };
 }
 
 /**

@@ -1,5 +1,4 @@
 import { CodewrightError } from '../core/errors.js';
-import { abortable } from '../core/timing.js';
 import type { Journal } from '../runs/journal.js';
 import type { Memory, Turn, TurnEntry } from '../runs/memory.js';
 import { RunState } from '../runs/run-state.js';
@@ -39,29 +38,12 @@ const OVERTAKEN: TurnEntry = {
   text: 'That task was resumed after later ones had begun, in an interpreter of its own. The variables and files that it made since are not in yours.',
 };
 
-/** An agent's conversations: whose turn it is, and what came before. */
+/** An agent's conversations: what came before each turn. */
 export class Conversations {
   readonly #memory: Memory;
-  readonly #lastTurns = new Map<string, Promise<unknown>>();
 
   constructor(memory: Memory) {
     this.#memory = memory;
-  }
-
-  /** A conversation's runs go one at a time. */
-  inTurn<Result>(
-    id: string | undefined,
-    signal: AbortSignal,
-    work: () => Promise<Result>,
-  ): Promise<Result> {
-    if (id === undefined) return work();
-    const before = this.#lastTurns.get(id) ?? Promise.resolve();
-    const turn = abortable(before, signal).then(work);
-    const last = Promise.allSettled([before, turn]).then(() => {
-      if (this.#lastTurns.get(id) === last) this.#lastTurns.delete(id);
-    });
-    this.#lastTurns.set(id, last);
-    return turn;
   }
 
   /** For an outermost run, new or resumed. Nothing changes until its first `save`. */
@@ -78,8 +60,8 @@ export class Conversations {
       // Unless it was killed as it began, a rewind has left it behind.
       joins = !journal.state.of(runId) || line.length === 0;
     } else if (storage && !hasBegun && from) {
-      checkFrom(storage, from);
-      checkMayJoin(storage, from, id, line);
+      await checkFrom(storage, from);
+      await checkMayJoin(storage, from, id, line);
       earlier = await this.#turnsUpTo(storage, from, dialect);
     } else if (storage && !hasBegun) {
       earlier = await this.#withKilledTurn(storage, id, earlier, dialect);
@@ -104,14 +86,14 @@ export class Conversations {
     dialect: Dialect,
   ) {
     const last = line.at(-1);
-    const status = last && storage.find(last.runId)?.status;
-    const [part] = last ? partsOf(storage, [last]) : [];
+    const status = last && (await storage.find(last.runId))?.status;
+    const [part] = last ? await partsOf(storage, [last]) : [];
     const isCutOff = status === 'interrupted' || status === 'failed';
     if (id === undefined || !part || !isCutOff || last?.step !== undefined) return line;
 
     const records = recordsUpTo(part);
     if (records.length === 0 || records.at(-1)?.isLast) return line;
-    const turn = turnOf(part, undefined, dialect);
+    const turn = await turnOf(part, undefined, dialect);
     await this.#memory.save(id, turn);
     return [...line.slice(0, -1), turn];
   }
@@ -122,19 +104,19 @@ export class Conversations {
     end: RunPoint | undefined,
     dialect: Dialect,
   ): Promise<Turn[]> {
-    const id = end && storage.find(end.runId)?.conversation;
+    const id = end && (await storage.find(end.runId))?.conversation;
     const line = id === undefined ? [] : await this.#memory.load(id);
     const turns: Turn[] = [];
 
     for (let at = end; at; ) {
       const { runId, step } = at;
       const place = line.findIndex((turn) => turn.runId === runId);
-      const [part] = partsOf(storage, [at]);
+      const [part] = await partsOf(storage, [at]);
       if (place >= 0 && (!part || line[place]?.step === step) && at !== end) {
         return [...line.slice(0, place + 1), ...turns];
       }
       if (!part) break;
-      turns.unshift(turnOf(part, step, dialect));
+      turns.unshift(await turnOf(part, step, dialect));
       if (place >= 0) return [...line.slice(0, place), ...turns];
       at = part.reader.follows();
     }
@@ -148,15 +130,20 @@ export class Conversations {
   }
 }
 
-function checkMayJoin(storage: RunStorage, from: RunPoint, id: string | undefined, line: Turn[]) {
-  const isOwn = storage.find(from.runId)?.conversation === id;
+async function checkMayJoin(
+  storage: RunStorage,
+  from: RunPoint,
+  id: string | undefined,
+  line: Turn[],
+) {
+  const isOwn = (await storage.find(from.runId))?.conversation === id;
   if (isOwn || line.length === 0 || line.some(({ runId }) => runId === from.runId)) return;
   const message = `from: that run is no turn of the conversation ${JSON.stringify(id)}. To branch from it, name a new conversation.`;
   throw new CodewrightError('run-mismatch', message);
 }
 
 /** A run's turn as its records have it, up to that step or whole. */
-function turnOf(part: Part, step: number | undefined, dialect: Dialect): Turn {
+async function turnOf(part: Part, step: number | undefined, dialect: Dialect): Promise<Turn> {
   const { runId, reader } = part;
   const records = recordsUpTo(part, step);
   const entries = records.flatMap(({ added }) => added);
@@ -164,7 +151,7 @@ function turnOf(part: Part, step: number | undefined, dialect: Dialect): Turn {
   if (isLast) return { runId, entries };
   if (step !== undefined) return { runId, entries, step };
 
-  const own = new RunState(reader.events()).of(runId);
+  const own = new RunState(await reader.events()).of(runId);
   const made = own?.steps.get(steps + 1)?.reply;
   const reply = made && readActions(made, dialect).written;
   const begun = [...(own?.cells.values() ?? [])].filter(({ number }) => number > cells);

@@ -17,9 +17,10 @@ export const fullOutput: Tool<{ id: string }, string> = {
   output: { type: 'string' },
   resumable: true,
 
-  execute({ id }, { run }: RunToolContext) {
+  async execute({ id }, { run }: RunToolContext) {
     const found =
-      run && (cutOutputs.get(run)?.get(id) ?? storedIn(run).find((text) => idOf(text) === id));
+      run &&
+      (cutOutputs.get(run)?.get(id) ?? (await storedIn(run)).find((text) => idOf(text) === id));
     if (found !== undefined) return found;
     throw new Error('no output of this task has that id. Those of earlier tasks are not kept');
   },
@@ -37,8 +38,8 @@ export function keepWhole(run: Run, { results }: StepReport, dialect: Dialect): 
   return `That output was cut. To search or slice it, get it as a string with ${calls.join(' and ')}.`;
 }
 
-function storedIn({ id, journal }: Run): string[] {
-  return (journal.reader?.events() ?? []).flatMap((event) =>
+async function storedIn({ id, journal }: Run): Promise<string[]> {
+  return ((await journal.reader?.events()) ?? []).flatMap((event) =>
     event.type === 'cell-end' && event.runId === id ? wholeOf(event.result) : [],
   );
 }

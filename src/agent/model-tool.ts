@@ -60,6 +60,7 @@ export function modelTool(options: ModelToolOptions = {}): Tool<Question> {
   async function ask(messages: Message[], { run, signal, callId }: RunToolContext) {
     signal.throwIfAborted();
     if (run?.isOverBudget) throw new Error("the run's budget of tokens is spent");
+    await run?.checkAllowance();
     const { text, finish, usage } = await model.reply({ messages, signal, wantsProse: true });
     run?.spend({ type: 'model-usage', callId, model: model.name, usage });
     if (finish === 'complete') return answerOf(text);

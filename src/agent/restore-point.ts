@@ -1,5 +1,5 @@
 /** Where a kernel is to begin: a saved state, or else the files that the store has. */
-import { CodewrightError } from '../core/errors.js';
+import { CodewrightError, unless } from '../core/errors.js';
 import type { Dropped } from '../kernel/cell-result.js';
 import { RunState } from '../runs/run-state.js';
 import {
@@ -18,7 +18,7 @@ export interface RestorePoint {
   /** Undefined if it is no longer kept, or never was. */
   state: StoredState | undefined;
   /** What goes on top of the state. With no state, all the files that can still be had. */
-  files(): StoredFile[];
+  files(): Promise<StoredFile[]>;
 }
 
 /** How a kernel has come back. */
@@ -39,31 +39,36 @@ export interface Part {
 /** The latest of a part's states that `isWanted`. `earlier` are those whose files it began with. */
 export function restorePointOf(
   part: Part,
-  earlier: () => Part[],
+  earlier: () => Promise<Part[]>,
   isWanted: (state: StoredState) => boolean = () => true,
 ): RestorePoint {
   const { reader, runId } = part;
   const state = reader.states(runId).findLast(isWanted);
   if (!state || state.kind === 'lost') {
-    return { runId, state: undefined, files: () => latestFiles([...earlier(), part]) };
+    return {
+      runId,
+      state: undefined,
+      files: async () => latestFiles([...(await earlier()), part]),
+    };
   }
   return {
     runId,
     state,
-    files: () => (state.kind === 'start' ? filesIn(reader, runId, 'input') : []),
+    files: async () => (state.kind === 'start' ? filesIn(reader, runId, 'input') : []),
   };
 }
 
 /** Where the turn after these begins. Undefined if there are none. */
-export function pointAfter(
+export async function pointAfter(
   storage: RunStorage,
   turns: readonly RunPoint[],
-): RestorePoint | undefined {
+): Promise<RestorePoint | undefined> {
   const last = turns.at(-1);
   if (!last) return undefined;
   const earlier = () => partsOf(storage, turns.slice(0, -1));
-  const [part] = partsOf(storage, [last]);
-  if (!part) return { runId: last.runId, state: undefined, files: () => latestFiles(earlier()) };
+  const [part] = await partsOf(storage, [last]);
+  if (!part)
+    return { runId: last.runId, state: undefined, files: async () => latestFiles(await earlier()) };
 
   const end = last.step === undefined ? undefined : recordsUpTo(part, last.step).at(-1);
   if (!end || end.isLast) return restorePointOf(part, earlier);
@@ -71,9 +76,9 @@ export function pointAfter(
 }
 
 /** Throws unless a run can begin from this place. */
-export function checkFrom(storage: RunStorage, from: RunPoint): void {
+export async function checkFrom(storage: RunStorage, from: RunPoint): Promise<void> {
   const { runId, step } = from;
-  const reader = storage.read(runId);
+  const reader = await storage.read(runId);
   const steps = stepsOf(reader, runId).at(-1)?.steps;
   const refuse = (problem: string) => new CodewrightError('step-not-found', `from: ${problem}.`);
   if (steps === undefined) throw refuse("that run is a workflow's, or has not begun");
@@ -81,7 +86,7 @@ export function checkFrom(storage: RunStorage, from: RunPoint): void {
     throw refuse(`that run has finished ${steps} step(s), so there is no step ${step}`);
   }
 
-  if (pointAfter(storage, [from])?.state) return;
+  if ((await pointAfter(storage, [from]))?.state) return;
   const place = step === undefined ? 'at the end' : `after step ${step}`;
   const message = `The state ${place} of the run ${JSON.stringify(runId)} is no longer kept, or never was. Begin from a later one. The store's rewindMb says how many are kept.`;
   throw new CodewrightError('state-gone', message);
@@ -95,15 +100,17 @@ export function recordsUpTo({ reader, runId }: Part, step?: number): StepRecord[
 }
 
 /** Those of these turns that the store has. */
-export function partsOf(storage: RunStorage, turns: readonly RunPoint[]): Part[] {
-  return turns
-    .filter(({ runId }) => storage.find(runId))
-    .map(({ runId }) => ({ runId, reader: storage.read(runId, { revealKeys: true }) }));
+export async function partsOf(storage: RunStorage, turns: readonly RunPoint[]): Promise<Part[]> {
+  const parts = turns.map(async ({ runId }) => {
+    const reader = await storage.read(runId, { revealKeys: true }).catch(unless('run-not-found'));
+    return reader ? [{ runId, reader }] : [];
+  });
+  return (await Promise.all(parts)).flat();
 }
 
 /** The last version of each file that these were given or made, unless a cell removed it. */
-function latestFiles(parts: Part[]): StoredFile[] {
-  const latest = new Map<string, () => StoredFile | undefined>();
+async function latestFiles(parts: Part[]): Promise<StoredFile[]> {
+  const latest = new Map<string, () => Promise<StoredFile | undefined>>();
   for (const { reader, runId } of parts) {
     const listed = reader.fileNames(runId);
     const take = (slot: 'input' | 'handoff' | number) => {
@@ -113,20 +120,14 @@ function latestFiles(parts: Part[]): StoredFile[] {
     };
 
     take('input');
-    for (const { number, result } of new RunState(reader.events()).of(runId)?.cells.values() ??
-      []) {
+    const own = new RunState(await reader.events()).of(runId);
+    for (const { number, result } of own?.cells.values() ?? []) {
       for (const name of result?.removed ?? []) latest.delete(name);
       take(number);
     }
     take('handoff');
   }
 
-  return [...latest.values()].flatMap((read) => {
-    try {
-      return read() ?? [];
-    } catch (error) {
-      if (error instanceof CodewrightError && error.code === 'state-damaged') return [];
-      throw error;
-    }
-  });
+  const files = [...latest.values()].map((read) => read().catch(unless('state-damaged')));
+  return (await Promise.all(files)).filter((file) => file !== undefined);
 }

@@ -225,8 +225,9 @@ function printedIn(traces: Trace[]): string {
 async function takeNestedFiles({ run, kernel, setup }: AgentRun, calls: CallRecord[]) {
   // They are no changes to a workspace.
   const place = setup.sandbox.workspace ? `${OWN_FOLDER}/` : '';
-  const files = calls.flatMap(({ name: folder, call }) =>
-    (run.journal.resultOf(call.id)?.files ?? []).map((file) => ({
+  const results = await Promise.all(calls.map(({ call }) => run.journal.resultOf(call.id)));
+  const files = calls.flatMap(({ name: folder, call }, index) =>
+    (results[index]?.files ?? []).map((file) => ({
       ...file,
       name: `${place}${folder}-${call.id.slice(0, 6)}/${file.name}`,
     })),

@@ -5,6 +5,7 @@ import { todayIn } from '../core/time-zone.js';
 import type { RunCellOptions } from '../kernel/kernel.js';
 import type { Calling, Model } from '../models/model.js';
 import type { Run } from '../runs/run.js';
+import { isTrusted } from '../runs/users.js';
 import { loadSchema, type Schema } from '../tools/schema.js';
 import { toPythonName } from '../tools/syntax.js';
 import { type AnyTool, definitionOf, isPythonTool, type Tool } from '../tools/tool.js';
@@ -60,7 +61,7 @@ export async function setUp(
   const { options, model, limits } = parts;
   await model.learnTraits?.(run.signal);
   const library = options.registry?.library;
-  const { tools, handoffs } = toolsOf(parts, job.tools);
+  const { tools, handoffs } = toolsOf(parts, job.tools, isTrusted(run));
   const callable = await openToolbox([...tools, ...sandbox.doorTools]);
   const undeclared: Tool[] = [fullOutput, ...sandbox.doorTools];
   const dialect = chooseDialect(options.language, sandbox.policy);
@@ -114,7 +115,7 @@ export function callingOf(
 }
 
 /** An agent's tools and a run's, with a function for each agent that it can hand off to. */
-export function toolsOf(parts: AgentParts, forRun: readonly AnyTool[] = []) {
+export function toolsOf(parts: AgentParts, forRun: readonly AnyTool[] = [], maySave = true) {
   const { options, model, sandbox } = parts;
   const handoffs = handoffsOf(options);
   if (!handoffs.every((target) => isDelegate(target) && target.name)) {
@@ -123,7 +124,8 @@ export function toolsOf(parts: AgentParts, forRun: readonly AnyTool[] = []) {
 
   const given = givenTools(options, forRun);
   const colleagues = handoffs.flatMap(({ library }) => library ?? []);
-  const finders = options.registry?.library.toolsFor(libraryUserOf(parts, forRun), colleagues);
+  const user = { ...libraryUserOf(parts, forRun), ...(!maySave && { createsTools: false }) };
+  const finders = options.registry?.library.toolsFor(user, colleagues);
   const lookUp = lookUpFor(given, {
     dialect: async () => chooseDialect(options.language, (await sandbox.get()).policy),
     maxObservationChars: sizesOf(options, model.traits).maxObservationChars,

@@ -11,7 +11,7 @@ import type { Limits, Policy } from '../kernel/limits.js';
 import { entriesOf, type ListedHost } from '../kernel/network/options.js';
 import { QueuedKernel, type QueuedKernelOptions } from '../kernel/queued-kernel.js';
 import { type ChunkStore, hashOf, MemoryChunks } from '../kernel/state/chunks.js';
-import { type KernelState, unpackSnapshot } from '../kernel/state/kernel-state.js';
+import { type KernelState, readState, unpackSnapshot } from '../kernel/state/kernel-state.js';
 import { workspaceSettingsOf } from '../kernel/workspace/options.js';
 import type { Workspace } from '../kernel/workspace/workspace.js';
 import { type AnyTool, isPythonTool, type Tool } from '../tools/tool.js';
@@ -109,12 +109,14 @@ export async function createSandbox(options: SandboxOptions = {}): Promise<Sandb
   ): Promise<QueuedKernel> {
     if (doors) nameTools([...(given.tools ?? []), ...doors.tools]);
     const toolbox = await openToolbox(given.tools ?? []);
+    const manifest = origin.from && (await readState(origin.chunks, origin.from));
     if (closed) throw new CodewrightError('closed', 'This sandbox is closed. Create another.');
 
     const { tools, onApproval, sealed } = given;
     const copy = sealed ? undefined : (origin.workspace ?? workspace?.copy(settings.limits.diskMb));
     const kernel: QueuedKernel = new QueuedKernel({
       ...origin,
+      manifest,
       workspace: copy,
       backend,
       scriptBackend: quickJs,
@@ -129,9 +131,12 @@ export async function createSandbox(options: SandboxOptions = {}): Promise<Sandb
           { tools, onApproval, sealed },
           { chunks, from, isDurable: false, workspace: copy?.twin() },
         ),
-      onClosed: () => kernels.delete(kernel),
+      onClosed: () => {
+        if (kernels.delete(kernel)) kernelCount -= 1;
+      },
     });
     kernels.add(kernel);
+    kernelCount += 1;
     try {
       await abortable(kernel.start(), given.signal);
       return kernel;
@@ -181,6 +186,13 @@ export async function createSandbox(options: SandboxOptions = {}): Promise<Sandb
       return closed;
     },
   };
+}
+
+let kernelCount = 0;
+
+/** How many kernels all of this process's sandboxes have. */
+export function openKernels(): number {
+  return kernelCount;
 }
 
 async function openWorkspace({ workspace, onProgress }: SandboxSettings) {

@@ -59,7 +59,7 @@ async function rewind(
   const kept = turns.slice(0, -count);
   const last = kept.at(-1);
   try {
-    if (last) checkFrom(store.storage, last);
+    if (last) await checkFrom(store.storage, last);
   } catch (error) {
     if (error instanceof CodewrightError) return refuse(error.message);
     throw error;

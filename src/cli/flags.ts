@@ -39,7 +39,14 @@ const FLAG_OF: { [Name in keyof typeof OPTIONS]?: [usage: string, note?: string]
   'serve.limits.concurrentRuns': ['--concurrency <count>'],
   'serve.limits.queuedRuns': ['--queue <count>'],
   'serve.limits.uploadMb': ['--upload <mb>'],
+  'serve.limits.perUser.concurrentRuns': ['--user-concurrency <count>'],
+  'serve.limits.perUser.tokensPerDay': ['--user-tokens <count>'],
   'serve.drainMs': ['--drain <seconds>'],
+
+  'jwt.jwks': ['--jwks <url>'],
+  'jwt.issuer': ['--issuer <text>'],
+  'jwt.audience': ['--audience <text>'],
+  'jwt.adminRole': ['--admin-role <name>'],
 };
 
 /** The flags of every command that runs code, as far as commands read them by name. */
@@ -147,7 +154,7 @@ const optionFlags = Object.entries(FLAG_OF).map(([name, [usage, note]]) => {
   return { owner, path, scale, flag };
 });
 
-type Owner = 'agent' | 'sandbox' | 'serve';
+type Owner = 'agent' | 'sandbox' | 'serve' | 'jwt';
 
 /** The flags that set the options of an agent, a sandbox or the server. */
 export function flagsOf(owner: Owner): Option[] {
@@ -294,8 +301,8 @@ export const AGENT_FLAGS = under('Agent:', [
 
 /** Where runs are kept. */
 export const STORE_FLAG = new Option(
-  '--store <path>',
-  'where runs are recorded; by default .codewright/runs.db',
+  '--store <place>',
+  'where runs are recorded: a file, or a postgres:// URL; by default CODEWRIGHT_STORE, or .codewright/runs.db',
 );
 
 /** Declares {@link DecisionFlags}. */

@@ -174,7 +174,7 @@ function addWorkflowCommands(program: Program): void {
 function addServerCommands(program: Program): void {
   const serve = 'serve an HTTP API and a web console, until stopped';
   program
-    .add('serve', serve, flagsOf('serve'), SHOW_STACK, RECORDS_RUNS)
+    .add('serve', serve, flagsOf('serve'), flagsOf('jwt'), SHOW_STACK, RECORDS_RUNS)
     .addOption(repeatable('--workflow <file>', 'also serve the workflow of this file'))
     .option('--json', 'print { url, token } as one line of JSON, once it listens')
     .runs(async () => (await import('./serve.js')).serve);
@@ -224,6 +224,15 @@ function addRunsCommands(runs: Program): void {
       wholeNumber,
     )
     .runs(async () => (await load()).pruneRuns);
+
+  runs
+    .add(
+      'copy <url>',
+      'copy a SQLite store into the PostgreSQL database at this URL',
+      STORE_FLAG,
+      JSON_FLAG,
+    )
+    .runs(async () => (await import('./runs/copy.js')).copyRuns);
 
   runs
     .add('export <id>', 'write a run as a Jupyter notebook', STORE_FLAG)

@@ -1,16 +1,19 @@
 import { once } from 'node:events';
 import { registryFolder } from '../config/files.js';
+import type { Authenticate } from '../server/callers.js';
+import { type JwtOptions, verifyJwts } from '../server/jwt.js';
+import { printEntry } from '../server/monitor.js';
 import { serve as listen } from '../server/serve.js';
 import { openRegistry } from '../toolsmith/registry/registry.js';
 import type { Workflow } from '../workflow/workflow.js';
-import { interruptible } from './exit.js';
+import { interruptible, UsageError } from './exit.js';
 import { type AgentFlags, flagsOf, optionsOf } from './flags.js';
 import { openAgent } from './run.js';
 import type { Session } from './session.js';
 import { print, printJson, say } from './terminal/print-result.js';
 import { loadWorkflow } from './workflow/workflow.js';
 
-interface ServeFlags extends Omit<AgentFlags, 'workflow' | 'out'> {
+interface ServeFlags extends Omit<AgentFlags, 'workflow' | 'out'>, Partial<JwtOptions> {
   token?: string;
   workflow?: string[];
 }
@@ -19,7 +22,9 @@ interface ServeFlags extends Omit<AgentFlags, 'workflow' | 'out'> {
 export async function serve(session: Session, given: ServeFlags): Promise<void> {
   // These flags are kept with each run, and the server's own, such as its token, must not be.
   const { workflow: files = [], ...flags } = given;
-  for (const flag of flagsOf('serve')) Reflect.deleteProperty(flags, flag.attributeName());
+  for (const flag of [...flagsOf('serve'), ...flagsOf('jwt')])
+    Reflect.deleteProperty(flags, flag.attributeName());
+  const authenticate = authenticatorOf(given);
 
   const workflows: Workflow[] = [];
   for (const path of files) workflows.push(await loadWorkflow(path, flags));
@@ -28,6 +33,8 @@ export async function serve(session: Session, given: ServeFlags): Promise<void> 
   const server = await listen({
     ...optionsOf('serve', given),
     agent,
+    authenticate,
+    log: printEntry,
     workflows,
     registry:
       flags.registry === false
@@ -46,4 +53,15 @@ API:     ${url}/v1, with "Authorization: Bearer ${token}"`;
     return once(signal, 'abort');
   });
   say('Letting runs end. Unfinished ones can be resumed. Ctrl-C stops now.');
+}
+
+function authenticatorOf({
+  jwks,
+  issuer,
+  audience,
+  adminRole,
+}: ServeFlags): Authenticate | undefined {
+  if (jwks && issuer && audience) return verifyJwts({ jwks, issuer, audience, adminRole });
+  if ([jwks, issuer, audience, adminRole].every((flag) => flag === undefined)) return undefined;
+  throw new UsageError('To verify JWTs, give all of --jwks, --issuer and --audience.');
 }

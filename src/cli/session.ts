@@ -1,10 +1,10 @@
+import type { BuiltInStorage } from '../runs/storage.js';
 import type { Store } from '../runs/store.js';
-import type { SqliteStorage } from '../runs/stores/sqlite-storage.js';
 import { Screen } from './terminal/screen.js';
 
-/** A store in SQLite, which can also complete an id and keep a run's flags. */
+/** A store of ours, which can also complete an id and keep a run's flags. */
 export interface CommandStore extends Store {
-  readonly storage: SqliteStorage;
+  readonly storage: BuiltInStorage;
 }
 
 /** What a command holds while it runs. The program closes it, however the command ends. */

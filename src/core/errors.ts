@@ -4,7 +4,7 @@
 interface Reporting {
   /** Whether the request was wrong, so that the command exits with 2 and not 1. */
   isMisuse: boolean;
-  httpStatus: 400 | 404 | 409 | 410 | 413 | 500 | 503;
+  httpStatus: 400 | 404 | 409 | 410 | 413 | 429 | 500 | 503;
 }
 
 const misuse = (httpStatus: Reporting['httpStatus']): Reporting => ({ isMisuse: true, httpStatus });
@@ -63,6 +63,10 @@ export const ERRORS = {
   'run-exists': misuse(409),
   /** Another process, or another call, is working on that run or conversation. */
   'run-busy': failure(409),
+  /** This process was out of touch with a shared store for longer than its lease, and has lost the run. */
+  'run-lost': failure(409),
+  /** A user of the server has used `limits.perUser.tokensPerDay`. */
+  'tokens-spent': failure(429),
   /** The run belongs to another agent, workflow or conversation. */
   'run-mismatch': misuse(400),
   /** The run has no such step to start from. */
@@ -143,4 +147,12 @@ export async function importOptional<Module>(
     const message = `${neededBy} needs a package that ${problem}. ${advice}`;
     throw new CodewrightError('missing-dependency', message, { cause });
   }
+}
+
+/** For `catch`: an error with this code becomes undefined, and any other is thrown again. */
+export function unless(code: ErrorCode): (error: unknown) => undefined {
+  return (error) => {
+    if (!(error instanceof CodewrightError && error.code === code)) throw error;
+    return undefined;
+  };
 }

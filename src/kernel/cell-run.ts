@@ -17,7 +17,8 @@ export interface Output {
 }
 
 /** One cell, and all that it needs. */
-export interface CellRequest extends Omit<ToolCallContext, 'send' | 'sendParts' | 'onChecked' | 'onSettled'> {
+export interface CellRequest
+  extends Omit<ToolCallContext, 'send' | 'sendParts' | 'onChecked' | 'onSettled'> {
   message: RunRequest;
   timeoutMs: number;
   signal: AbortSignal;

@@ -19,13 +19,7 @@ import { type News, PythonSession, type SessionOptions } from './python-session.
 import { ScriptSession } from './script-session.js';
 import { MemoryChunks } from './state/chunks.js';
 import type { SavedPython } from './state/exchange.js';
-import {
-  type KernelState,
-  type Manifest,
-  packSnapshot,
-  readState,
-  writeState,
-} from './state/kernel-state.js';
+import { type KernelState, type Manifest, packSnapshot, writeState } from './state/kernel-state.js';
 import type { ToolUse } from './tool-calls.js';
 import type { Changes } from './workspace/changes.js';
 
@@ -37,6 +31,8 @@ export interface QueuedKernelOptions extends Omit<SessionOptions, 'closing'> {
   onApproval: ApprovalHandler | undefined;
   /** The state to begin from, whose chunks are in `chunks`. */
   from: KernelState | undefined;
+  /** What that state is made of. */
+  manifest: Manifest | undefined;
   openTwin(chunks: MemoryChunks, from: KernelState): Promise<Kernel>;
   onClosed(): void;
 }
@@ -47,7 +43,6 @@ export class QueuedKernel implements RunKernel {
   readonly #python: PythonSession;
   readonly #scripts: ScriptSession;
   readonly #closing = new AbortController();
-  readonly #origin: Manifest | undefined;
   readonly #seed: number | undefined;
   #running: PythonSession | ScriptSession | undefined;
   #last: Promise<unknown> = Promise.resolve();
@@ -57,8 +52,7 @@ export class QueuedKernel implements RunKernel {
   constructor(options: QueuedKernelOptions) {
     this.#options = options;
     const closing = this.#closing.signal;
-    this.#origin = options.from && readState(options.chunks, options.from);
-    this.#seed = options.seed ?? this.#origin?.seed;
+    this.#seed = options.seed ?? options.manifest?.seed;
     const shared = { ...options, closing, seed: this.#seed };
     this.#python = new PythonSession(shared);
     this.#scripts = new ScriptSession(this.#python, shared);
@@ -137,7 +131,7 @@ export class QueuedKernel implements RunKernel {
   snapshot(): Promise<Snapshot> {
     return this.#enqueue(async () => {
       const { state, dropped } = this.#combine(await this.#python.save());
-      return { data: packSnapshot(this.#options.chunks, state), dropped };
+      return { data: await packSnapshot(this.#options.chunks, state), dropped };
     });
   }
 
@@ -145,7 +139,7 @@ export class QueuedKernel implements RunKernel {
     const { chunks, openTwin } = this.#options;
     const { copy, state } = await this.#enqueue(async () => {
       const { state } = this.#combine(await this.#python.save());
-      return { copy: MemoryChunks.copyOf(chunks, state), state };
+      return { copy: await MemoryChunks.copyOf(chunks, state), state };
     });
     return openTwin(copy, state);
   }
@@ -198,7 +192,7 @@ export class QueuedKernel implements RunKernel {
 
   async #begin(): Promise<void> {
     const { from: chunks = [] } = this.#options;
-    const { cells = 0, python, script } = this.#origin ?? {};
+    const { cells = 0, python, script } = this.#options.manifest ?? {};
     this.#cellCount = cells;
     await this.#scripts.reset(script);
     await this.#python.reset(python && { ...python, chunks });

@@ -7,7 +7,7 @@ import { type CellRequest, CellRun } from './cell-run.js';
 import { Connection } from './connection.js';
 import { checkFileName, collectFiles, mediaTypeOf } from './files.js';
 import type { PythonSession, SavedInCell, SessionOptions } from './python-session.js';
-import { chunksOf, putChunk } from './state/chunks.js';
+import { chunksOf, getChunks, putChunk } from './state/chunks.js';
 import { doesNotFit } from './state/exchange.js';
 import type { ScriptState } from './state/kernel-state.js';
 
@@ -148,7 +148,7 @@ export class ScriptSession {
     if (state.memory.length * IMAGE_CHUNK_BYTES > 1.5 * settings.limits.memoryMb * 2 ** 20) {
       throw doesNotFit('its JavaScript variables need more than limits.memoryMb');
     }
-    const memory = new Uint8Array(Buffer.concat(state.memory.map((hash) => chunks.get(hash))));
+    const memory = new Uint8Array(Buffer.concat(await getChunks(chunks, state.memory)));
     this.#kept = { ...state.pointers, names: state.names, memory };
   }
 

@@ -27,6 +27,10 @@ export interface Keeping {
   storage?: RunStorage;
   /** The storage ends with its agent, so a run in it can neither pause nor be resumed. */
   isScratch?: boolean;
+  /** Those that the run has already. */
+  events?: RunEvent[];
+  /** Whose run it is, on a server that has users. */
+  user?: string | undefined;
 }
 
 // Nothing depends on these until the next event, so they are committed with that one.
@@ -40,6 +44,7 @@ export class Journal {
   readonly state: RunState;
   readonly writer: RunWriter | undefined;
   readonly storage: RunStorage | undefined;
+  readonly user: string | undefined;
   /** Whether a call that nobody can decide now may wait in the store. */
   readonly canPause: boolean;
   /** Each is called when a call has been decided. */
@@ -54,8 +59,9 @@ export class Journal {
     this.#listener = listener;
     this.writer = keeping?.writer;
     this.storage = keeping?.storage;
+    this.user = keeping?.user;
     this.canPause = keeping !== undefined && !keeping.isScratch;
-    this.state = new RunState(this.reader?.events());
+    this.state = new RunState(keeping?.events);
     this.#seq = Math.max(this.state.last?.seq ?? 0, this.reader?.shownSeq() ?? 0);
     if (this.writer) this.writer.onDecision = () => this.takeLeftDecisions();
   }
@@ -78,7 +84,7 @@ export class Journal {
   }
 
   /** Emits `run-end`. After the outermost one, the run is free for another to drive. */
-  end(origin: Origin, result: RunResult | WorkflowResult): void {
+  async end(origin: Origin, result: RunResult | WorkflowResult): Promise<void> {
     const { runId, parentId } = origin;
     const { writer } = this;
     const head = { type: 'run-end', ...origin, seq: ++this.#seq, time: Date.now() } as const;
@@ -99,23 +105,29 @@ export class Journal {
     }
     writer?.addEvent(withoutBytes(event));
     if (parentId !== undefined) writer?.commit();
-    else writer?.release(result.status, 'error' in result ? result.error?.message : undefined);
+    else
+      await writer?.release(result.status, 'error' in result ? result.error?.message : undefined);
     this.#pass(event);
   }
 
   /** The result of an agent's or a toolsmith's run that has ended for good, here or before. */
-  resultOf(runId: string): RunResult | undefined {
+  async resultOf(runId: string): Promise<RunResult | undefined> {
     const result = this.state.of(runId)?.result;
     if (!result || !this.reader || this.#endedHere.has(runId)) return result;
 
-    const bytes = new Map(filesIn(this.reader, runId, 'result').map((file) => [file.name, file]));
+    const kept = await filesIn(this.reader, runId, 'result');
+    const bytes = new Map(kept.map((file) => [file.name, file]));
     const files = result.files.map((file) => {
       const stored = bytes.get(file.name);
       if (stored) return { ...file, data: stored.data };
       const message = `The file ${JSON.stringify(file.name)}, which an agent made before this run was cut off, was not kept. Run it again.`;
       throw new CodewrightError('state-gone', message);
     });
-    return { ...result, files, ...(result.changes && { changes: changesOf(this.reader, runId) }) };
+    return {
+      ...result,
+      files,
+      ...(result.changes && { changes: await changesOf(this.reader, runId) }),
+    };
   }
 
   /** Journals those of the decisions whose calls still wait for one. */
@@ -163,8 +175,8 @@ export function recordsIn<Shape>(
 }
 
 /** The changes to a workspace that a part ended with, if it had one. */
-export function changesOf(reader: RunReader, part: string): Changes | undefined {
-  const file = reader.file(CHANGES_FILE, { part, slot: 'changes' });
+export async function changesOf(reader: RunReader, part: string): Promise<Changes | undefined> {
+  const file = await reader.file(CHANGES_FILE, { part, slot: 'changes' });
   return file && unpackChanges(file.data);
 }
 

@@ -1,9 +1,17 @@
 /** Runs that wait in a store: putting one there, deciding its calls, and taking it up again. */
-import { CodewrightError } from '../core/errors.js';
+import * as z from 'zod';
+import { CodewrightError, messageOf } from '../core/errors.js';
+import { decodeValue, encodeValue, type Json } from '../core/values.js';
 import type { Decision } from '../kernel/call-handler.js';
-import { Journal, type RunListener } from './journal.js';
+import { Journal, type RunListener, recordsIn } from './journal.js';
 import { RunState } from './run-state.js';
-import type { Heading, RunStorage, RunSummary, RunWriter } from './storage.js';
+import {
+  type Heading,
+  isUnderWay,
+  type RunStorage,
+  type RunSummary,
+  type RunWriter,
+} from './storage.js';
 
 /** Which run to take up, and how. */
 export interface Resuming {
@@ -12,40 +20,76 @@ export interface Resuming {
   approvals: Record<string, Decision>;
   listener?: RunListener;
   /** Throws if whoever asks cannot go on with this run. */
-  check?(summary: RunSummary, journal: Journal): void;
+  check?(summary: RunSummary, journal: Journal): void | Promise<void>;
 }
 
-/** Records a run that is to be started later, by resuming it. `fill` adds what it is given. */
-export function queueRun(
+/** Whom a queued run is for, and what else any kind of run may be given. */
+export interface Queuing {
+  user?: string | undefined;
+  context?: unknown;
+  /** JSON values to record, by name. */
+  records?: Record<string, unknown>;
+}
+
+/** Records a run that this process is to start later, by resuming it. `fill` adds what it is given. */
+export async function queueRun(
   storage: RunStorage,
   runId: string,
-  heading: Heading,
+  { context, records = {}, ...heading }: Heading & Queuing,
   fill: (writer: RunWriter) => void,
-): void {
-  const writer = storage.begin(runId, heading);
-  fill(writer);
-  writer.commit();
-  writer.release('interrupted');
+): Promise<void> {
+  const kept = context === undefined ? undefined : encodeContext(context);
+  const writer = await storage.begin(runId, heading);
+  try {
+    if (kept !== undefined) writer.addRecord(runId, 'context', kept);
+    for (const [name, value] of Object.entries(records)) writer.addRecord(runId, name, value);
+    fill(writer);
+    writer.commit();
+    await writer.release('queued');
+  } catch (error) {
+    await writer.abandon('interrupted');
+    throw error;
+  }
+}
+
+/** A run's context, as it is recorded. */
+export function encodeContext(context: unknown): Json {
+  try {
+    return encodeValue(context);
+  } catch (cause) {
+    const message = `\`context\` is stored with the run, so it must be data: ${messageOf(cause)}.`;
+    throw new CodewrightError('invalid-option', message, { cause });
+  }
+}
+
+/** The context that a stored run was given. */
+export function contextOf({ reader }: Journal, runId: string): unknown {
+  return recordsIn(
+    reader,
+    runId,
+    'context',
+    z.unknown().transform((json) => decodeValue(json)),
+  )[0];
 }
 
 /**
  * Takes hold of a stored run, and journals the decisions. If that is refused, the run is left as it
  * was found. Otherwise letting go is up to the caller, as `drive` does.
  */
-export function takeOver(
+export async function takeOver(
   storage: RunStorage,
   { runId, approvals, listener, check }: Resuming,
-): { journal: Journal; before: RunSummary } {
-  if (Object.keys(approvals).length > 0 && storage.find(runId)?.status === 'running') {
-    leaveDecisions(storage, runId, approvals);
+): Promise<{ journal: Journal; before: RunSummary }> {
+  if (Object.keys(approvals).length > 0 && (await leaveDecisions(storage, runId, approvals))) {
     const message = `The run ${JSON.stringify(runId)} is under way, in this process or another. These decisions are kept, and it goes on with them there.`;
     throw new CodewrightError('run-busy', message);
   }
 
-  const { writer, before } = storage.takeOver(runId);
+  const { writer, before } = await storage.takeOver(runId);
   try {
-    const journal = new Journal(listener, { writer, storage });
-    check?.(before, journal);
+    const events = await writer.reader.events();
+    const journal = new Journal(listener, { writer, storage, events, user: before.user });
+    await check?.(before, journal);
     if (journal.state.of(runId)?.result) return { journal, before };
 
     const left = writer.reader.leftDecisions();
@@ -53,20 +97,33 @@ export function takeOver(
     journal.decide({ ...approvals, ...left });
     return { journal, before };
   } catch (error) {
-    writer.abandon(before.status, before.error);
+    await writer.abandon(before.status === 'queued' ? 'interrupted' : before.status, before.error);
     throw error;
   }
 }
 
-/** For a run that is under way. It takes them at once in this process, and else before it pauses. */
-export function leaveDecisions(
+/** Gives decisions to whoever drives a run. False if nobody does, and so it has to be resumed. */
+export async function leaveDecisions(
   storage: RunStorage,
   runId: string,
   decisions: Record<string, Decision>,
-): void {
-  const reader = storage.read(runId);
-  checkDecisions(new RunState(reader.events()), reader.leftDecisions(), decisions);
-  storage.leaveDecisions(runId, decisions);
+): Promise<boolean> {
+  const isDriven = async () => isUnderWay((await storage.find(runId)) ?? { status: '' });
+  if (!(await isDriven())) return false;
+  await checkStoredDecisions(storage, runId, decisions);
+  await storage.leaveDecisions(runId, decisions);
+  // It may have paused meanwhile.
+  return isDriven();
+}
+
+/** Throws unless each is on a call that waits, or has been given before. */
+export async function checkStoredDecisions(
+  storage: RunStorage,
+  runId: string,
+  decisions: Record<string, Decision>,
+): Promise<void> {
+  const reader = await storage.read(runId);
+  checkDecisions(new RunState(await reader.events()), reader.leftDecisions(), decisions);
 }
 
 /** The error for a decision on a call that does not wait for one. */

@@ -20,6 +20,7 @@ import { type Journal, recordsIn } from './journal.js';
 import { echoSchema } from './memory.js';
 import type { PartState } from './run-state.js';
 import type { RunWriter } from './storage.js';
+import { checkAllowance } from './users.js';
 
 /** How a run is to go. A nested one takes what is left out from the run above it. */
 export interface RunSettings {
@@ -55,12 +56,15 @@ export async function drive<Result extends RunResult | WorkflowResult>(
   settings: RunSettings,
   work: (run: Run) => Promise<Result>,
 ): Promise<Result> {
-  const run = new Run(journal, settings);
+  const run = new Run(journal, {
+    ...settings,
+    signals: [...settings.signals, journal.writer?.signal],
+  });
   try {
     return await run.perform(work);
   } catch (error) {
-    if (run.isInterrupted) journal.writer?.abandon('interrupted');
-    else journal.writer?.abandon('failed', messageOf(error));
+    if (run.isInterrupted) await journal.writer?.abandon('interrupted');
+    else await journal.writer?.abandon('failed', messageOf(error));
     throw error;
   }
 }
@@ -124,6 +128,11 @@ export class Run {
     );
   }
 
+  /** Throws if its user has no tokens left for another call to a model. */
+  checkAllowance(): Promise<void> {
+    return checkAllowance(this.journal, this.#lineage.at(-1)?.id ?? this.id);
+  }
+
   /** Throws the reason of whatever has interrupted it. */
   throwIfInterrupted(): void {
     for (const signal of this.#settings.signals) signal?.throwIfAborted();
@@ -139,7 +148,7 @@ export class Run {
     work: (run: Run) => Promise<Result>,
   ): Promise<Result> {
     const result = await work(this).finally(() => this.close());
-    this.journal.end(this.#origin, result);
+    await this.journal.end(this.#origin, result);
     return result;
   }
 
@@ -150,8 +159,8 @@ export class Run {
 
   /** Performs a run inside this one, unless the journal has its result. */
   async nest(settings: RunSettings, work: (run: Run) => Promise<RunResult>): Promise<RunResult> {
-    const known = this.journal.resultOf(settings.runId);
-    if (known) return known;
+    const known = this.journal.state.of(settings.runId)?.result;
+    if (known) return (await this.journal.resultOf(settings.runId)) ?? known;
 
     const running = new Run(this.journal, settings, this).perform(work);
     this.#nested.add(running);
@@ -169,6 +178,7 @@ export class Run {
     step: number,
     request: Pick<ModelRequest, 'messages' | 'tool'>,
   ): Promise<FullReply> {
+    await this.checkAllowance();
     const { echo, ...reply } = await model.reply({
       ...request,
       signal: this.signal,

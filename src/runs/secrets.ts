@@ -60,6 +60,15 @@ export class Secrets {
     });
   }
 
+  /** Whether a text ends with what could be the start of a key. */
+  mayGoOn(text: string): boolean {
+    return this.#hidden.some(([key]) =>
+      Array.from(key, (_, length) => key.slice(0, length)).some(
+        (start) => start && text.endsWith(start),
+      ),
+    );
+  }
+
   /** Overwrites each key with as many stars, so that a pickle stays sound. Undefined if there is none. */
   mask(bytes: Uint8Array): { data: Uint8Array; masks: Mask[] } | undefined {
     let data = Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length);

@@ -1,7 +1,8 @@
 /**
  * What the engine needs of a place that keeps runs. A run and those nested in it are kept together,
- * and each of them is a `part`, by its id. Every method is synchronous.
+ * and each of them is a `part`, by its id.
  */
+import { CodewrightError } from '../core/errors.js';
 import type { Decision } from '../kernel/call-handler.js';
 import type { ChunkStore } from '../kernel/state/chunks.js';
 import type { KernelState } from '../kernel/state/kernel-state.js';
@@ -14,32 +15,58 @@ export interface RunStorage {
   readonly memory: Memory;
   /** These API keys must be kept out of all that is stored from now on. */
   hideKeys(keys: readonly (string | undefined)[]): void;
+  /** JSON as it would be stored, with those keys hidden. The server's log goes through this. */
+  withoutKeys?(json: string): string;
 
   /** Newest first. */
-  list(filter: RunFilter): RunSummary[];
-  find(id: string): RunSummary | undefined;
+  list(filter: RunFilter): Promise<RunSummary[]>;
+  find(id: string): Promise<RunSummary | undefined>;
   /** `revealKeys` puts back the API keys that this process knows. */
-  read(id: string, options?: { revealKeys?: boolean }): RunReader;
-  /** A run's next few events as `encodeEvent` writes them, with any that wait to be committed. */
-  eventsAfter(id: string, after: number): EncodedEvent[];
+  read(id: string, options?: { revealKeys?: boolean }): Promise<RunReader>;
+  /** A run's next few events as `encodeEvent` writes them, and whether more may yet come. */
+  eventsAfter(id: string, after: number): Promise<{ events: EncodedEvent[]; isUnderWay: boolean }>;
+  /**
+   * The runs under way that have a conversation or a user or were queued, or those of one
+   * conversation. They are in the order in which they were begun or taken over, and one that is
+   * queued keeps its place.
+   */
+  line(conversation?: string): Promise<Place[]>;
+  /** Of the events that tell of tokens, in that user's runs. Deleting a run takes nothing off. */
+  tokensUsed(user: string, since: Date): Promise<number>;
+  /** Calls `listener` when that run has changed, or with no id the line. It may miss other processes' changes. */
+  watch(id: string | undefined, listener: () => void): { cancel(): void };
 
-  /** Drives a new run. Throws `run-exists` if there is one of that id. */
-  begin(id: string, heading: Heading): RunWriter;
-  /** Drives a run that is there. Throws `run-busy` if somebody else does. */
-  takeOver(id: string): { writer: RunWriter; before: RunSummary };
+  /** Drives a new run. Throws `run-exists` if there is one of that id, or else its first commit does. */
+  begin(id: string, heading: Heading): Promise<RunWriter>;
+  /** Drives a run that is there. Throws `run-busy` if somebody else does, or has queued it. */
+  takeOver(id: string): Promise<{ writer: RunWriter; before: RunSummary }>;
   /** Keeps decisions for whoever drives the run, now or next. The first on a call stands. */
-  leaveDecisions(id: string, decisions: Record<string, Decision>): void;
+  leaveDecisions(id: string, decisions: Record<string, Decision>): Promise<void>;
+  /** If the run is under way, its writer's `signal` is to abort: soon, or as it leaves the queue. */
+  askToStop(id: string): Promise<void>;
 
   /** Erases runs, with all that only they hold. If one is under way, none is. */
-  delete(ids: readonly string[]): void;
-  prune(options: PruneOptions): { runs: number; freedBytes: number };
-  close(): void;
+  delete(ids: readonly string[]): Promise<void>;
+  prune(options: PruneOptions): Promise<{ runs: number; freedBytes: number }>;
+  close(): Promise<void>;
 }
 
-/** What has been committed of one run. Lists are in the order that they were added. */
+/** A store of ours, which the command can use. */
+export interface BuiltInStorage extends RunStorage {
+  /** Kept with each new run. The command puts its flags here, to resume with the same. */
+  launch: unknown;
+  launchOf(id: string): Promise<unknown>;
+  /** The first two ids that begin so, in order. */
+  idsFrom(start: string): Promise<string[]>;
+}
+
+/**
+ * What had been committed of one run when it was read, and what its writer has committed since.
+ * Lists are in the order that they were added. Only what may be large has to be waited for.
+ */
 export interface RunReader {
-  events(after?: number): RunEvent[];
-  lastEvent(): RunEvent | undefined;
+  events(after?: number): Promise<RunEvent[]>;
+  lastEvent(): Promise<RunEvent | undefined>;
   /** The highest `seq` that has been shown, which a kill may have kept from being stored. */
   shownSeq(): number;
   /** The turn that came before it in its conversation. */
@@ -50,7 +77,7 @@ export interface RunReader {
 
   fileNames(part: string): { name: string; slot: string }[];
   /** The latest file of that name, in the part and the slot if they are given. */
-  file(name: string, within: { part?: string; slot?: FileSlot }): StoredFile | undefined;
+  file(name: string, within: { part?: string; slot?: FileSlot }): Promise<StoredFile | undefined>;
   /** Old ones may have been removed, but never one that is newer than these. */
   states(part: string): StoredState[];
 }
@@ -62,7 +89,9 @@ export interface RunReader {
 export interface RunWriter {
   /** Reads the same run, with API keys put back. */
   readonly reader: RunReader;
-  /** The driver sets this. Call it when a decision is left for the run in this process. */
+  /** Aborts when the run is asked to stop, or the hold on it is lost. */
+  readonly signal?: AbortSignal;
+  /** The driver sets this. Call it when a decision has been left for the run. */
   onDecision?: (() => void) | undefined;
   /** Set if a state may name the chunks of a file that was added, without putting them again. */
   readonly filesAreChunks?: boolean;
@@ -86,17 +115,24 @@ export interface RunWriter {
    * after this, and its result waits for it too.
    */
   flush?(): Promise<void>;
-  /** Commits, and lets another drive the run. One that never began leaves nothing. */
-  release(status: RunStatus, error?: string): void;
-  /** Like `release`, but it never throws: if the store fails, it tries again later. */
-  abandon(status: RunStatus, error?: string): void;
+  /**
+   * Commits, and lets another drive the run. One that never began leaves nothing. One that is
+   * `queued` stays this process's, to be taken over later.
+   */
+  release(status: RunStatus, error?: string): Promise<void>;
+  /** Like `release`, but it never rejects: if the store fails, it tries again later. */
+  abandon(status: RunStatus, error?: string): Promise<void>;
 }
 
 /** How much a store keeps of earlier steps' states, unless it is told. */
 export const DEFAULT_REWIND_MB = 1024;
 
+/** How far back {@link RunStorage.tokensUsed} is asked to look. */
+export const SPENDING_MS = 24 * 60 * 60 * 1000;
+
 /** Every {@link RunStatus}. */
 export const RUN_STATUSES = [
+  'queued',
   'running',
   'paused',
   'interrupted',
@@ -110,6 +146,11 @@ export const RUN_STATUSES = [
 /** `interrupted` is a run that was aborted or killed. It, `failed` and `paused` can be resumed. */
 export type RunStatus = (typeof RUN_STATUSES)[number];
 
+/** Whether some process drives a run, or has it in its queue. */
+export function isUnderWay({ status }: { status: string }): boolean {
+  return status === 'running' || status === 'queued';
+}
+
 /** What is known of a run from its start. */
 export interface Heading {
   task: string;
@@ -118,6 +159,17 @@ export interface Heading {
   /** The name of its workflow, if it is a workflow's. */
   workflow?: string;
   conversation?: string;
+  /** Whose it is, on a server that has users. */
+  user?: string;
+}
+
+/** A run in the line. */
+export interface Place {
+  runId: string;
+  conversation: string | null;
+  user: string | null;
+  /** It has been asked to stop. */
+  isStopping: boolean;
 }
 
 /** A run, as a list shows it. */
@@ -136,6 +188,7 @@ export interface RunFilter {
   /** Only those older than the run with this id. */
   before?: string | undefined;
   conversation?: string | undefined;
+  user?: string | undefined;
   isPaused?: boolean;
 }
 
@@ -192,15 +245,43 @@ export interface StoredState extends StateMark {
   /** Of all its chunks. */
   bytes: number;
   /** Undefined for a kernel that was empty. Throws `state-damaged`. */
-  open(): KernelState | undefined;
+  open(): Promise<KernelState | undefined>;
   /** Makes it and its copies `lost`, so that the next try does without them. */
-  discard(): void;
+  discard(): Promise<void>;
 }
 
 /** A part's files in one slot, with their bytes. */
-export function filesIn(reader: RunReader, part: string, slot: FileSlot): StoredFile[] {
-  return reader
-    .fileNames(part)
-    .filter((file) => file.slot === String(slot))
-    .flatMap(({ name }) => reader.file(name, { part, slot }) ?? []);
+export async function filesIn(
+  reader: RunReader,
+  part: string,
+  slot: FileSlot,
+): Promise<StoredFile[]> {
+  const listed = reader.fileNames(part).filter((file) => file.slot === String(slot));
+  const files = await Promise.all(listed.map(({ name }) => reader.file(name, { part, slot })));
+  return files.filter((file) => file !== undefined);
+}
+
+/** The error for an id that no run has. */
+export function runNotFound(id: string): CodewrightError {
+  const message = `There is no run ${JSON.stringify(id)} in the store. \`codewright runs\` and store.listRuns() list those that are.`;
+  return new CodewrightError('run-not-found', message);
+}
+
+/** The error for an id that is taken. */
+export function runExists(id: string): CodewrightError {
+  const message = `The store has a run ${JSON.stringify(id)} already. Resume it, or give another runId.`;
+  return new CodewrightError('run-exists', message);
+}
+
+/** The error for a run that somebody else has. */
+export function runBusy(id: string): CodewrightError {
+  const message = `The run ${JSON.stringify(id)} is under way, in this process or another. Wait for it, or stop it first.`;
+  return new CodewrightError('run-busy', message);
+}
+
+/** Why a run stops that was asked to. */
+export class RunCancelled extends DOMException {
+  constructor() {
+    super('the run was cancelled', 'AbortError');
+  }
 }

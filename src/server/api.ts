@@ -1,19 +1,22 @@
 import { randomBytes } from 'node:crypto';
 import { join } from 'node:path';
 import { serveStatic } from '@hono/node-server/serve-static';
-import { Hono } from 'hono';
+import { Hono, type MiddlewareHandler } from 'hono';
 import { cors } from 'hono/cors';
 import { html } from 'hono/html';
 import { basePath } from 'hono/route';
-import { CodewrightError, messageOf } from '../core/errors.js';
+import { CodewrightError } from '../core/errors.js';
 import { parseOptions } from '../core/options.js';
 import { packageRoot } from '../core/paths.js';
-import { printable } from '../core/text.js';
-import { addHeaders, CONSOLE_POLICY, checkPlace, checkToken } from './guard.js';
+import { callerOf, identify, userOf } from './callers.js';
+import { Feeds } from './feeds.js';
+import { addHeaders, CONSOLE_POLICY, checkPlace } from './guard.js';
+import { Monitor } from './monitor.js';
 import { openApiDocument, routerFor } from './openapi.js';
 import { type ApiOptions, apiOptions, limitsSchema } from './options.js';
 import { Refusal, refusalOf } from './refusal.js';
 import { addEventRoutes, createNodeOptions, type NodeOptions } from './routes/events.js';
+import { addHealthRoutes } from './routes/health.js';
 import {
   addChangesRoutes,
   addConversationRoutes,
@@ -21,7 +24,8 @@ import {
   addWorkflowRoutes,
 } from './routes/runs.js';
 import { addToolRoutes } from './routes/tools.js';
-import { Runs } from './runs.js';
+import { RunDriver } from './run-driver.js';
+import { Runs, type RunsOf } from './runs.js';
 
 /** The HTTP API and the console, to mount in an app of your own. */
 export interface Api {
@@ -38,28 +42,41 @@ export interface Api {
 export function createApi(options: ApiOptions): Api {
   const settings = parseOptions(apiOptions, options, 'createApi');
   const { agent, limits, allowedHosts, allowedOrigins } = settings;
-  const { token = randomBytes(24).toString('base64url'), onError = printError } = settings;
+  const { token = randomBytes(24).toString('base64url') } = settings;
   const { store, memory } = agent;
   if (!store) {
     const message = 'createApi: give the agent a `store`, where its runs are kept.';
     throw new CodewrightError('store-required', message);
   }
-  const runs = new Runs({ agent, store, limits, onError }, settings.workflows);
+  const monitor: Monitor = new Monitor({
+    log: settings.log,
+    onError: settings.onError,
+    hide: (json) => store.storage.withoutKeys?.(json) ?? json,
+    counts: () => driver.queue.counts,
+  });
+  const driver = new RunDriver({ agent, store, limits, monitor, workflows: settings.workflows });
+  const feeds = new Feeds(driver, limits);
+  const runsOf: RunsOf = (request) => new Runs(driver, memory, callerOf(request));
 
   // No guard is on `*`, which would take in the routes of an app that mounts this at its root.
   const app = new Hono();
-  app.on('ALL', ['/', '/console/*', '/v1/*'], addHeaders, checkPlace(allowedHosts, allowedOrigins));
+  const route = routerFor(app, limits);
+  const paths = ['/', '/console/*', '/v1/*'];
+  app.on('ALL', paths, addHeaders);
+  // A probe asks by whichever address the machine has.
+  addHealthRoutes(route, driver);
+  app.use('/v1/*', logRequests(monitor));
+  app.on('ALL', paths, checkPlace(allowedHosts, allowedOrigins));
   app.use('/v1/*', cors({ origin: [...allowedOrigins], exposeHeaders: ['Retry-After'] }));
-  app.use('/v1/*', checkToken(token));
+  app.use('/v1/*', identify(token, settings.authenticate));
 
   addConsole(app);
-  const route = routerFor(app, limits);
-  addRunRoutes(route, runs);
-  addChangesRoutes(route, runs);
-  addEventRoutes(route, runs);
-  addConversationRoutes(route, runs, memory);
+  addRunRoutes(route, runsOf, driver);
+  addChangesRoutes(route, runsOf);
+  addEventRoutes(route, runsOf, feeds);
+  addConversationRoutes(route, runsOf);
   addToolRoutes(route, settings.registry);
-  addWorkflowRoutes(route, runs);
+  addWorkflowRoutes(route, runsOf, driver);
   route('GET', '/limits', {
     operationId: 'getLimits',
     summary: "This server's limits",
@@ -73,16 +90,36 @@ export function createApi(options: ApiOptions): Api {
   });
 
   app.onError((error, context) => {
-    const { body, status, headers } = refusalOf(error);
-    if (status === 500) onError(error, {});
+    const { body, status, headers, code } = refusalOf(error);
+    const { method, path } = context.req;
+    if (status === 500) monitor.fault(error, { method, path, user: userOf(context.req) });
+    if (status === 429) monitor.refused(code);
     return context.json(body, status, headers);
   });
 
   async function close(): Promise<void> {
-    await runs.queue.drain(settings.drainMs);
-    runs.feeds.close();
+    await driver.queue.drain(settings.drainMs);
+    feeds.close();
+    monitor.close();
   }
   return { app, token, nodeOptions: createNodeOptions(), close };
+}
+
+/** A stream is logged as it opens. */
+function logRequests(monitor: Monitor): MiddlewareHandler {
+  return async (context, next) => {
+    const started = performance.now();
+    await next();
+    const { method, path } = context.req;
+    const durationMs = Math.round(performance.now() - started);
+    monitor.request({
+      method,
+      path,
+      status: context.res.status,
+      durationMs,
+      user: userOf(context.req),
+    });
+  };
 }
 
 /** The built console's page and files. They hold no secret, so they need no token. */
@@ -112,10 +149,4 @@ function addConsole(app: Hono): void {
   for (const name of ['app.js', 'app.css', 'icon.svg']) {
     app.get(`/console/${name}`, serveStatic({ path: join(packageRoot, 'dist', 'web', name) }));
   }
-}
-
-function printError(error: unknown, { runId }: { runId?: string }): void {
-  const fault = (error instanceof Error && error.stack) || messageOf(error);
-  const text = runId ? `The run ${runId} failed: ${messageOf(error)}` : fault;
-  process.stderr.write(`${printable(text)}\n`);
 }

@@ -1,27 +1,23 @@
-import { EventEmitter, setMaxListeners } from 'node:events';
-import { whenAborted } from '../core/timing.js';
-import type { EncodedEvent, RunStorage } from '../runs/storage.js';
+import { setMaxListeners } from 'node:events';
+import { LinkedStop, whenAborted } from '../core/timing.js';
+import { pagesOf } from '../runs/follow.js';
+import { type EncodedEvent, isUnderWay } from '../runs/storage.js';
+import type { Caller } from './callers.js';
+import type { Limits } from './options.js';
 import { Refusal } from './refusal.js';
+import type { RunDriver } from './run-driver.js';
 
-// A run that another process drives wakes nobody here.
-const POLL_MS = 500;
-
-/**
- * Runs' events, for clients. Each reads from the store at its own pace, a page at a time, so
- * nothing is kept for one that is slow, and no run waits for it.
- */
+/** Runs' events, for clients. Whose run it is must have been checked. */
 export class Feeds {
-  readonly #storage: RunStorage;
-  readonly #isUnderWay: (runId: string) => boolean;
-  readonly #maxStreams: number;
-  readonly #changes = new EventEmitter().setMaxListeners(0);
+  readonly #driver: RunDriver;
+  readonly #limits: Limits;
   readonly #closing = new AbortController();
+  readonly #byUser = new Map<string | undefined, number>();
   #streams = 0;
 
-  constructor(storage: RunStorage, isUnderWay: (runId: string) => boolean, maxStreams: number) {
-    this.#storage = storage;
-    this.#isUnderWay = isUnderWay;
-    this.#maxStreams = maxStreams;
+  constructor(driver: RunDriver, limits: Limits) {
+    this.#driver = driver;
+    this.#limits = limits;
     setMaxListeners(0, this.#closing.signal);
   }
 
@@ -31,58 +27,64 @@ export class Feeds {
   }
 
   /** Throws unless one more stream can be opened. */
-  checkRoom(): void {
-    if (this.#streams < this.#maxStreams) return;
-    const message = `The server has ${this.#maxStreams} streams open, which is its limit. Close some, or try again shortly.`;
-    throw new Refusal(429, 'too-many-streams', message);
+  checkRoom({ user }: Caller): void {
+    const { streams, perUser } = this.#limits;
+    const isOwnFull = user !== undefined && (this.#byUser.get(user) ?? 0) >= perUser.streams;
+    if (this.#streams < streams && !isOwnFull) return;
+    const problem = isOwnFull
+      ? `You have ${perUser.streams} streams open, which is the most that a user may`
+      : `The server has ${streams} streams open, which is its limit`;
+    throw new Refusal(429, 'too-many-streams', `${problem}. Close some, or try again shortly.`);
   }
 
   /** Counts a stream until `left` aborts. */
-  admit(left: AbortSignal): void {
-    this.#streams += 1;
-    whenAborted(left, () => {
-      this.#streams -= 1;
-    });
+  admit({ user }: Caller, left: AbortSignal): void {
+    const count = (change: number) => {
+      const own = (this.#byUser.get(user) ?? 0) + change;
+      if (own > 0) this.#byUser.set(user, own);
+      else this.#byUser.delete(user);
+      this.#streams += change;
+    };
+    count(1);
+    whenAborted(left, () => count(-1));
   }
 
   /** Whether a client that has seen `seq` has seen all there will be, short of a resume. */
-  isExhausted(runId: string, seq: number): boolean {
-    return !this.#isUnderWay(runId) && this.#storage.eventsAfter(runId, seq).length === 0;
+  async isExhausted(runId: string, seq: number): Promise<boolean> {
+    const { events, isUnderWay } = await this.#driver.storage.eventsAfter(runId, seq);
+    return !isUnderWay && events.length === 0;
   }
 
-  /** The events after `seq`, while the run is under way. An empty page follows each wait. */
+  /** The events after `seq`, while the run is under way. An empty page comes before each wait. */
   async *follow(runId: string, seq: number, left: AbortSignal): AsyncGenerator<EncodedEvent[]> {
+    const { storage } = this.#driver;
+    const stop = new LinkedStop(left, this.closing);
     let seen = seq;
-    while (!left.aborted) {
-      // Asked first, or the last events could be written between the two.
-      const isUnderWay = !this.closing.aborted && this.#isUnderWay(runId);
-      const page = this.#storage.eventsAfter(runId, seen);
-      if (page.length === 0 && !isUnderWay) return;
-      if (page.length === 0) await this.#sleep(runId, left);
-      seen = page.at(-1)?.seq ?? seen;
-      yield page;
-    }
-  }
+    try {
+      do {
+        for await (const page of pagesOf(storage, runId, seen, stop.signal)) {
+          seen = page.at(-1)?.seq ?? seen;
+          yield page;
+        }
+        // A run that paused just as its decision came goes on at once.
+      } while (
+        !stop.signal.aborted &&
+        isUnderWay((await this.#driver.find(runId)) ?? { status: '' })
+      );
 
-  wake(runId: string): void {
-    this.#changes.emit(`run ${runId}`);
+      // A server that closes still gives what has been stored.
+      while (!left.aborted && this.closing.aborted) {
+        const { events } = await storage.eventsAfter(runId, seen);
+        if (events.length === 0) return;
+        seen = events.at(-1)?.seq ?? seen;
+        yield events;
+      }
+    } finally {
+      stop.unlink();
+    }
   }
 
   close(): void {
     this.#closing.abort();
-  }
-
-  #sleep(runId: string, left: AbortSignal): Promise<void> {
-    return new Promise((resolve) => {
-      const wake = () => {
-        clearTimeout(timer);
-        this.#changes.off(`run ${runId}`, wake);
-        for (const signal of [left, this.closing]) signal.removeEventListener('abort', wake);
-        resolve();
-      };
-      const timer = setTimeout(wake, POLL_MS);
-      this.#changes.on(`run ${runId}`, wake);
-      for (const signal of [left, this.closing]) signal.addEventListener('abort', wake);
-    });
   }
 }

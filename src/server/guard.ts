@@ -1,12 +1,8 @@
-/** Who may talk to the server, and what a browser may do with its answers. */
-import { createHash, timingSafeEqual } from 'node:crypto';
-import type { Context, MiddlewareHandler } from 'hono';
+/** Which sites may talk to the server, and what a browser may do with its answers. */
+import type { MiddlewareHandler } from 'hono';
 import { Refusal } from './refusal.js';
 
 const LOOPBACK = ['localhost', '127.0.0.1', '[::1]'];
-
-/** A browser can give a WebSocket no header, so the token may come as this and its base64url. */
-const TOKEN_PROTOCOL = 'bearer.';
 
 const HEADERS = {
   'Cache-Control': 'no-store',
@@ -46,24 +42,4 @@ export function checkPlace(
     }
     return next();
   };
-}
-
-/** Refuses a request without the token. */
-export function checkToken(token: string): MiddlewareHandler {
-  const digest = (text: string) => createHash('sha256').update(text).digest();
-  const wanted = digest(token);
-  return (context, next) => {
-    if (timingSafeEqual(digest(tokenOf(context)), wanted)) return next();
-    const message = "Send the server's token, in the header `Authorization: Bearer TOKEN`.";
-    throw new Refusal(401, 'wrong-token', message);
-  };
-}
-
-function tokenOf({ req }: Context): string {
-  const [, bearer] = /^Bearer +(\S+)$/i.exec(req.header('authorization') ?? '') ?? [];
-  if (bearer) return bearer;
-
-  const offered = req.header('sec-websocket-protocol')?.split(',') ?? [];
-  const found = offered.map((each) => each.trim()).find((each) => each.startsWith(TOKEN_PROTOCOL));
-  return Buffer.from(found?.slice(TOKEN_PROTOCOL.length) ?? '', 'base64url').toString();
 }

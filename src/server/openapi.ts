@@ -8,6 +8,7 @@ import * as z from 'zod';
 import { parseOptions } from '../core/options.js';
 import { packageVersion } from '../core/paths.js';
 import { encodeEvent } from '../runs/stored-events.js';
+import { IDEMPOTENCY_KEY } from './idempotency.js';
 import type { Limits } from './options.js';
 import { errorBody } from './refusal.js';
 import { readBody } from './request-body.js';
@@ -18,14 +19,26 @@ export const wholeNumber = z
   .regex(/^\d{1,15}$/, 'expected a whole number')
   .transform(Number);
 
+const KEY_PARAMETER = {
+  in: 'header',
+  name: IDEMPOTENCY_KEY,
+  description:
+    'Sending the request again with the same key gives the same run, and starts nothing.',
+  schema: { type: 'string', minLength: 1, maxLength: 255 },
+} as const;
+
 type Checked<Query, Body> = { out: { query: Query; json: Body } };
 
 interface Route<Path extends string, Query, Body, Reply> {
   /** Its name in generated clients. */
   operationId: string;
   summary: string;
+  /** It needs no token, and has no caller. */
+  isOpen?: true;
   /** Throws to refuse a request before its body is read. */
-  admit?(): void;
+  admit?(context: Context): void;
+  /** It takes an `Idempotency-Key`. */
+  startsWork?: true;
   /** For `req.valid('query')`. */
   query?: z.ZodType<Query>;
   /** For `req.valid('json')`. */
@@ -59,7 +72,7 @@ export function routerFor(app: Hono, limits: Limits): AddRoute {
   ) => {
     const { query, body, form, reply, mediaType, status = reply || mediaType ? 200 : 204 } = route;
     const handler: Handler<Env, Path, Checked<Query, Body>> = async (context) => {
-      route.admit?.();
+      route.admit?.(context);
       if (body) {
         const given = await readBody(context.req.raw, limits, form !== undefined);
         context.req.addValidatedData('json', parseOptions(body, given, 'The body'));
@@ -76,6 +89,8 @@ export function routerFor(app: Hono, limits: Limits): AddRoute {
     const description = describeRoute({
       operationId: route.operationId,
       summary: route.summary,
+      ...(route.isOpen && { security: [] }),
+      ...(route.startsWork && { parameters: [KEY_PARAMETER] }),
       ...(body && { requestBody: { content: { ...jsonContent(body), ...asForm } } }),
       responses: {
         [status]: { description: 'Success', content: sent },

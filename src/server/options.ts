@@ -4,6 +4,8 @@ import { isDelegate } from '../agent/team.js';
 import { callbackOf, checkedAs, listOf, optionsObject } from '../core/options.js';
 import { type Registry, registryOption } from '../toolsmith/registry/registry.js';
 import { workflowOption } from '../workflow/workflow.js';
+import type { Authenticate } from './callers.js';
+import type { LogEntry } from './monitor.js';
 
 const hostName = z
   .string()
@@ -27,6 +29,17 @@ export const limitsSchema = optionsObject({
   bodyMb: z.number().positive().default(1),
   /** The size of a task with its files, as a form. */
   uploadMb: z.number().positive().default(25),
+  /** What each user may take, on a server that has users. */
+  perUser: optionsObject({
+    /** How many of a user's runs go on at once, on all replicas together. */
+    concurrentRuns: z.int().min(1).default(4),
+    /** How many more of them may wait. */
+    queuedRuns: z.int().min(0).default(20),
+    /** The tokens that a user's runs may use in any 24 hours. `null` is no limit. */
+    tokensPerDay: z.int().min(1).nullable().default(10_000_000),
+    /** How many streams a user may have open on one replica. */
+    streams: z.int().min(1).default(100),
+  }).prefault({}),
 });
 
 /** The limits that hold. */
@@ -45,6 +58,8 @@ export const apiOptions = optionsObject({
     .string()
     .regex(/^[!-~]{1,500}$/, 'expected ASCII with no spaces, or leave it out to have one made')
     .optional(),
+  /** Gives each request its user, who then sees only their own work. The token still sees all. */
+  authenticate: callbackOf<Authenticate>().optional(),
   /** Names that it answers to, beside those of loopback. */
   allowedHosts: listOf(hostName).default([]),
   /** Sites whose pages may call it, beside its own. */
@@ -53,8 +68,10 @@ export const apiOptions = optionsObject({
   limits: limitsSchema.prefault({}),
   /** How long runs may go on at shutdown before they are stopped. */
   drainMs: z.number().min(0).default(10_000),
-  /** Told of failed runs and of the server's own faults. Default: they are printed to stderr. */
+  /** Told of failed runs and of the server's own faults. */
   onError: callbackOf<(error: unknown, about: { runId?: string }) => void>().optional(),
+  /** Takes the log. Default: its errors go to stderr as lines of JSON, unless there is an `onError`. */
+  log: callbackOf<(entry: LogEntry) => void>().optional(),
 });
 
 /** The options of `createApi`. Whoever made the agent, its store and the registry closes them. */

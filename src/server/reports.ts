@@ -10,6 +10,7 @@ import { graphOf } from '../workflow/definition.js';
 import { type Graph, pathsOf } from '../workflow/graph.js';
 import { recordedGraph } from '../workflow/local-engine.js';
 import type { AnyWorkflow } from '../workflow/workflow.js';
+import type { Caller } from './callers.js';
 
 /** A call that waits for a decision. */
 export const approval = z
@@ -33,11 +34,12 @@ export type PhaseNode = z.infer<typeof phaseNode>;
 
 const headingFields = {
   runId: z.string(),
-  status: z.enum(['queued', ...RUN_STATUSES]),
+  status: z.enum(RUN_STATUSES),
   task: z.string(),
   agent: z.string().optional(),
   workflow: z.string().optional(),
   conversation: z.string().optional(),
+  user: z.string().optional(),
   error: z.object({ message: z.string(), phase: z.string().optional() }).optional(),
   startedAt: z.iso.datetime(),
   updatedAt: z.iso.datetime(),
@@ -92,26 +94,26 @@ export type RunHeading = z.infer<typeof runHeading>;
 /** What {@link runReport} describes. */
 export type RunReport = z.infer<typeof runReport>;
 
-/** `state` is the queue's, which knows better than the store. */
-export function headingOf(summary: RunSummary, state?: 'queued' | 'running'): RunHeading {
-  const { status, error, startedAt, updatedAt, ...rest } = summary;
+/** A run as its caller knows it. */
+export function headingOf(summary: RunSummary, caller: Caller): RunHeading {
+  const { conversation, error, startedAt, updatedAt, ...rest } = summary;
   return {
     ...rest,
-    status: state ?? status,
-    ...(!state && status === 'failed' && error !== undefined && { error: { message: error } }),
+    ...(conversation !== undefined && { conversation: caller.shown(conversation) }),
+    ...(summary.status === 'failed' && error !== undefined && { error: { message: error } }),
     startedAt: startedAt.toISOString(),
     updatedAt: updatedAt.toISOString(),
   };
 }
 
 /** Its result, or what its events come to until it has one. */
-export function reportOf(heading: RunHeading, reader: RunReader): RunReport {
+export async function reportOf(heading: RunHeading, reader: RunReader): Promise<RunReport> {
   const graph = recordedGraph(reader, heading.runId);
   const known = { ...heading, ...(graph && { graph: nodesOf(graph) }) };
-  const result = resultOf(heading, reader);
+  const result = await resultOf(heading, reader);
   if (result) return { ...known, ...result };
 
-  const state = new RunState(reader.events());
+  const state = new RunState(await reader.events());
   const own = state.of(heading.runId);
   const soFar = { ...known, usage: own?.usage, approvals: state.approvals };
   if (!graph) return { ...soFar, steps: own?.replies ?? 0 };
@@ -122,8 +124,8 @@ export function reportOf(heading: RunHeading, reader: RunReader): RunReport {
 }
 
 /** The result in a run's last event, unless it has none, or has been stopped or resumed since. */
-export function resultOf({ status }: RunHeading, reader: RunReader) {
-  const last = reader.lastEvent();
+export async function resultOf({ status }: RunHeading, reader: RunReader) {
+  const last = await reader.lastEvent();
   const hasEnded = last?.type === 'run-end' && last.parentId === undefined;
   return hasEnded && last.result.status === status ? last.result : undefined;
 }

@@ -8,6 +8,7 @@ import { type CellResult, notRun } from '../kernel/cell-result.js';
 import { callFromHost } from '../runs/call-gate.js';
 import type { Ending, RunResult } from '../runs/events.js';
 import { Paused, type Run } from '../runs/run.js';
+import { isTrusted } from '../runs/users.js';
 import type { Tool } from '../tools/tool.js';
 import { feedbackOn, promptFor, readDraft, type ToolRequest, type Written } from './drafting.js';
 import type { ToolMaking } from './options.js';
@@ -47,6 +48,13 @@ export async function writeTool(run: Run, making: ToolMaking, job: ToolJob): Pro
 }
 
 async function attempts(run: Run, making: ToolMaking, job: ToolJob): Promise<Ending<unknown>> {
+  if (!isTrusted(run)) {
+    const report = {
+      ...refusalOf('admin', 'Only an admin may save tools.'),
+      status: 'denied' as const,
+    };
+    return job.endingOf?.(report) ?? { status: 'answered', answer: report };
+  }
   const { request, name, tests, replaceTests } = job;
   const model = making.model();
   const origin = { kind: 'model', model: model.name, request } as const;

@@ -16,6 +16,7 @@ import { clip } from '../core/text.js';
 import type { Message, Model } from '../models/model.js';
 import { openModel } from '../models/open-model.js';
 import { createMemory, type Memory, type Turn, type TurnEntry } from '../runs/memory.js';
+import { conversationOf } from '../runs/users.js';
 import { toLiteral } from '../tools/syntax.js';
 import { analyse } from '../toolsmith/validator/facts.js';
 import type { With } from './inference.js';
@@ -99,7 +100,7 @@ export function codeToolWorkflow(options: CodeToolWorkflowOptions = {}): CodeToo
     .phase('solve', {
       uses: ['model', 'sandbox'],
       async run(context) {
-        const { conversation } = context.input;
+        const conversation = conversationIn(context);
         const turns = conversation === undefined ? [] : await memory.load(conversation);
         return solve(context, new History(latestOf(turns, maxHistoryTokens)), maxAttempts);
       },
@@ -168,8 +169,13 @@ async function answer(context: Answering, memory: Memory): Promise<string> {
     { kind: 'reply', text: `\`\`\`python\n${code}\n\`\`\`` },
     { kind: 'observation', text: `It gave ${value}. The answer was: ${text}` },
   ];
-  if (input.conversation !== undefined) await memory.save(input.conversation, { runId, entries });
+  const conversation = conversationIn(context);
+  if (conversation !== undefined) await memory.save(conversation, { runId, entries });
   return text;
+}
+
+function conversationIn({ input, user }: Solving | Answering): string | undefined {
+  return input.conversation && conversationOf(user, input.conversation);
 }
 
 function shown(value: unknown): string {

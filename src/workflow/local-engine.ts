@@ -8,7 +8,7 @@ import { abortable } from '../core/timing.js';
 import type { Json } from '../core/values.js';
 import type { WorkflowResult } from '../runs/events.js';
 import { Journal, recordsIn } from '../runs/journal.js';
-import { queueRun, takeOver } from '../runs/resume.js';
+import { contextOf, type Queuing, queueRun, takeOver } from '../runs/resume.js';
 import { drive, type Run } from '../runs/run.js';
 import { RunState } from '../runs/run-state.js';
 import type { Heading, RunReader, RunStorage } from '../runs/storage.js';
@@ -27,10 +27,10 @@ const beginning = z.object({ graph: graphSchema, input: json });
 
 /** The default engine. With a `store`, its runs can be paused and resumed. */
 export const localEngine: Engine = {
-  start(request, input) {
+  async start(request, input) {
     const { runId, graph, listener } = request;
     const storage = request.store?.storage;
-    const writer = storage?.begin(runId, headingOf(request, input));
+    const writer = await storage?.begin(runId, headingOf(request, input));
     writer?.addRecord(runId, 'workflow', { graph, input });
     return driveWorkflow(request, new Journal(listener, writer && { storage, writer }), input);
   },
@@ -38,7 +38,7 @@ export const localEngine: Engine = {
   async resume(request, approvals) {
     const { runId, graph, listener } = request;
     let input: Json = null;
-    const { journal } = takeOver(storageIn(request), {
+    const { journal } = await takeOver(storageIn(request), {
       runId,
       approvals,
       listener,
@@ -56,16 +56,23 @@ export const localEngine: Engine = {
   },
 
   async waiting(request) {
-    const events = storageIn(request).read(request.runId).events();
+    const events = await (await storageIn(request).read(request.runId)).events();
     return new RunState(events).undecided.map(({ id }) => id);
   },
 };
 
 /** Records a run that has not begun. `flow.resume` starts it. */
-export function queueWorkflow(request: EngineRequest, input: Json): void {
+export function queueWorkflow(
+  request: EngineRequest,
+  input: Json,
+  queuing: Queuing,
+): Promise<void> {
   const { runId, graph } = request;
-  queueRun(storageIn(request), runId, headingOf(request, input), (writer) =>
-    writer.addRecord(runId, 'workflow', { graph, input }),
+  return queueRun(
+    storageIn(request),
+    runId,
+    { ...headingOf(request, input), ...queuing },
+    (writer) => writer.addRecord(runId, 'workflow', { graph, input }),
   );
 }
 
@@ -90,7 +97,8 @@ function driveWorkflow(
   input: Json,
 ): Promise<WorkflowResult> {
   const { runId, graph, definition, signal } = request;
-  return drive(journal, { runId, signals: [signal] }, async (run) => {
+  const context = contextOf(journal, runId);
+  return drive(journal, { runId, signals: [signal], context }, async (run) => {
     const runner = new PhaseRunner(definition);
     run.emit(startOf(request, input, run.state !== undefined));
     const walked = await walk(graph, input, effectsFor(run, runner, request));
@@ -107,6 +115,7 @@ function effectsFor(run: Run, runner: PhaseRunner, request: EngineRequest): Effe
   const messages = run.recorded('#messages', z.array(z.string())).at(-1) ?? [];
   const surroundings = {
     runId: run.id,
+    user: run.journal.user,
     signal,
     run: async () => run,
     tell: run.emit.bind(run),

@@ -19,6 +19,7 @@ import type { Channel, Discussion, OpenChannel, PhaseContext } from './phase.js'
 /** What an engine gives a task to work with. */
 export interface Surroundings extends Pick<RunListener, 'around'> {
   runId: string;
+  user?: string | undefined;
   signal: AbortSignal;
   /** The run that agents are nested in. Most tasks never ask for it. */
   run(): Promise<Run>;

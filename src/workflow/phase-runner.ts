@@ -79,7 +79,7 @@ export class PhaseRunner {
   async #call(
     task: Task,
     upstream: Upstream,
-    { runId, signal, messages = [], around }: Surroundings,
+    { runId, user, signal, messages = [], around }: Surroundings,
     { ask, discuss, channel }: PhaseAgents,
   ): Promise<Json> {
     const { owner, phase } = this.#find(task.path);
@@ -99,7 +99,7 @@ export class PhaseRunner {
     const subject = task.item
       ? { input, item: decodeValue(task.item.value), index: task.item.index }
       : view;
-    const given = { ...subject, resources, signal, runId, attempt: task.attempt, messages };
+    const given = { ...subject, resources, signal, runId, user, attempt: task.attempt, messages };
     const run = () => phase.run?.({ ...given, ask, discuss, channel });
     const result = await (around ? around({ kind: 'phase', phase: path }, run) : run());
     try {

@@ -20,6 +20,8 @@ export interface PhaseContext<Input = unknown, Results = unknown, Resources = un
   /** Aborts when its time is up, or the run is aborted. */
   signal: AbortSignal;
   runId: string;
+  /** Whose run it is, on a server that has users. */
+  user: string | undefined;
   /** Counts from 1. */
   attempt: number;
   /** What a person has added between phases. Agents are shown it. */

@@ -5,23 +5,30 @@ import { resolve } from 'node:path';
 import * as z from 'zod';
 import { CodewrightError } from '../../core/errors.js';
 import { inHome } from '../../core/paths.js';
-import { openStore } from '../../runs/store.js';
-import { SqliteStorage } from '../../runs/stores/sqlite-storage.js';
+import { type BuiltInStorage, runNotFound } from '../../runs/storage.js';
+import { isPostgresUrl, openStorage, openStore } from '../../runs/store.js';
 import { UsageError } from '../exit.js';
 import { type AgentFlags, splitMount } from '../flags.js';
 import type { CommandStore, Session } from '../session.js';
 import { configPathOf, loadHome } from '../settings.js';
 
+/** The path or URL of the command's store. */
+export function placeOf({ store }: { store?: string }): string {
+  return store ?? (process.env.CODEWRIGHT_STORE || inHome('runs.db'));
+}
+
 /** The store that `--store` names, or the usual one. With `ifThere`, none is made: it is empty. */
 export async function openCommandStore(
   session: Session,
-  { store: path = inHome('runs.db') }: { store?: string },
+  flags: { store?: string },
   { ifThere = false } = {},
 ): Promise<CommandStore> {
   if (session.store) return session.store;
-  if (path === '') throw new UsageError('--store needs the path of a file.');
+  const path = placeOf(flags);
+  if (path === '') throw new UsageError('--store needs the path of a file, or a postgres:// URL.');
   try {
-    const storage = new SqliteStorage(ifThere && !existsSync(path) ? ':memory:' : path);
+    const isMissing = ifThere && !isPostgresUrl(path) && !existsSync(path);
+    const storage = await openStorage(isMissing ? ':memory:' : path);
     session.store = session.own({ ...(await openStore(storage)), storage });
     return session.store;
   } catch (cause) {
@@ -32,9 +39,18 @@ export async function openCommandStore(
 }
 
 /** The runs that earlier commands have recorded. It makes no store that is not there. */
-export async function openStoredRuns(session: Session, flags: AgentFlags): Promise<SqliteStorage> {
+export async function openStoredRuns(session: Session, flags: AgentFlags): Promise<BuiltInStorage> {
   await loadHome(flags);
   return (await openCommandStore(session, flags, { ifThere: true })).storage;
+}
+
+/** The id that is or begins with `start`. Throws unless there is just one. */
+export async function completeId(storage: BuiltInStorage, start: string): Promise<string> {
+  const [first, second] = start === '' ? [] : await storage.idsFrom(start);
+  if (first === undefined) throw runNotFound(start);
+  if (second === undefined || first === start) return first;
+  const message = `Several runs begin with ${JSON.stringify(start)}. Give more of the id.`;
+  throw new CodewrightError('run-not-found', message);
 }
 
 const launch = z.object({

@@ -2,6 +2,7 @@
 import { printable } from '../../core/text.js';
 import type { Decision, ToolCall } from '../../kernel/call-handler.js';
 import type { RunEvent } from '../../runs/events.js';
+import { isPostgresUrl } from '../../runs/store.js';
 import { interruptible, UsageError } from '../exit.js';
 import type { AgentFlags, DecisionFlags } from '../flags.js';
 import { say } from '../terminal/print-result.js';
@@ -38,11 +39,22 @@ export function commandLine(
 ): string {
   const given = Object.entries(flags).flatMap(([name, value]) => {
     if (value === undefined) return [];
-    return typeof value === 'string' ? [flagFor(name), value] : flagFor(name, value);
+    return typeof value === 'string'
+      ? [flagFor(name), withoutPassword(value)]
+      : flagFor(name, value);
   });
   const quoted = (word: string) =>
     /^[\w./:-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`;
   return printable(['codewright', ...words, ...given].map(quoted).join(' '));
+}
+
+/** A command that is printed often ends up in a log. */
+function withoutPassword(value: string): string {
+  const url = isPostgresUrl(value) ? URL.parse(value) : null;
+  if (!url) return value;
+  url.password = '';
+  url.searchParams.delete('password');
+  return url.href;
 }
 
 /** `codewright resume`, for a run in that store. */

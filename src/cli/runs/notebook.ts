@@ -24,25 +24,28 @@ const MAX_VALUE_CHARS = 300;
 type Entry = string | { runId: string; cell: CellState };
 
 /** A run and those nested in it as a Jupyter notebook, in nbformat 4.5. */
-export function toNotebook(reader: RunReader, runId: string): object {
-  const run = new RunState(reader.events()).of(runId);
+export async function toNotebook(reader: RunReader, runId: string): Promise<object> {
+  const run = new RunState(await reader.events()).of(runId);
   const entries = run ? entriesOf(run).filter((entry) => entry !== '') : [];
   const code = entries.filter((entry) => typeof entry === 'object');
   const isAllScript = code.length > 0 && code.every(({ cell }) => isScript(cell.language));
   const kernelspec = isAllScript ? KERNELS.typescript : KERNELS.python;
 
   let count = 0;
+  const pictures = await Promise.all(
+    code.map(({ runId, cell }) => picturesOf(reader, runId, cell.number)),
+  );
   const cells = entries.map((entry) => {
     if (typeof entry === 'string') return { cell_type: 'markdown', source: entry };
 
-    const { number, language, code, result } = entry.cell;
+    const { language, code: source, result } = entry.cell;
     const magic = isAllScript || language === 'python' ? '' : `%%${language}\n`;
     const outputs = result
-      ? [...outputsOf(result, ++count), ...picturesOf(reader, entry.runId, number)]
+      ? [...outputsOf(result, ++count), ...(pictures[code.indexOf(entry)] ?? [])]
       : [];
     return {
       cell_type: 'code',
-      source: magic + code,
+      source: magic + source,
       execution_count: result ? count : null,
       outputs,
     };
@@ -136,8 +139,8 @@ function outputsOf({ stdout, stderr, value, error }: CellResult, count: number):
 }
 
 /** Only kinds that cannot hold a script. */
-function picturesOf(reader: RunReader, runId: string, cell: number): object[] {
-  return filesIn(reader, runId, cell).flatMap(({ name, data }) => {
+async function picturesOf(reader: RunReader, runId: string, cell: number): Promise<object[]> {
+  return (await filesIn(reader, runId, cell)).flatMap(({ name, data }) => {
     const mediaType = mediaTypeOf(name);
     if (mediaType !== 'image/png' && mediaType !== 'image/jpeg') return [];
     const bundle = { [mediaType]: Buffer.from(data).toString('base64'), 'text/plain': name };

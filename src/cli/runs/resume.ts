@@ -3,7 +3,7 @@ import { UsageError } from '../exit.js';
 import type { AgentFlags, DecisionFlags } from '../flags.js';
 import { followAgent, openAgent } from '../run.js';
 import type { Session } from '../session.js';
-import { openStoredRuns, relaunch, workflowFileOf } from './command-store.js';
+import { completeId, openStoredRuns, relaunch, workflowFileOf } from './command-store.js';
 import { checkDecisionFlags, commandLine, decisionsOf, flagFor } from './follow.js';
 
 type ResumeFlags = AgentFlags & DecisionFlags;
@@ -14,13 +14,13 @@ const FOR_WORKFLOW_FILES = 'store config approve deny reason call verbose json'.
 export async function resume(session: Session, id: string, given: ResumeFlags): Promise<number> {
   checkDecisionFlags(given);
   const storage = await openStoredRuns(session, given);
-  const runId = storage.complete(id);
-  const launch = storage.launchOf(runId);
+  const runId = await completeId(storage, id);
+  const launch = await storage.launchOf(runId);
   const flags = relaunch(launch, given);
 
-  if (storage.find(runId)?.workflow === undefined) {
-    const approvals = await decisionsOf(given, () =>
-      new RunState(storage.read(runId).events()).undecided.map((call) => call.id),
+  if ((await storage.find(runId))?.workflow === undefined) {
+    const approvals = await decisionsOf(given, async () =>
+      new RunState(await (await storage.read(runId)).events()).undecided.map((call) => call.id),
     );
     const { agent } = await openAgent(session, flags);
     return followAgent(session, flags, (signal) =>

@@ -13,7 +13,7 @@ import type { Session } from '../session.js';
 import { hanging, print, printJson, resultLines, say } from '../terminal/print-result.js';
 import { RunView } from '../terminal/run-view.js';
 import { argumentLines, Screen } from '../terminal/screen.js';
-import { openStoredRuns } from './command-store.js';
+import { completeId, openStoredRuns } from './command-store.js';
 import { toNotebook } from './notebook.js';
 
 /** The flags of those subcommands. */
@@ -33,7 +33,8 @@ const UUID = /^[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}$/;
 export async function listRuns(session: Session, flags: RunsFlags): Promise<void> {
   const storage = await openStoredRuns(session, flags);
   const { limit = 20 } = flags;
-  const runs = storage.list({ limit, before: flags.before && storage.complete(flags.before) });
+  const before = flags.before && (await completeId(storage, flags.before));
+  const runs = await storage.list({ limit, before });
   if (flags.json) return printJson(runs);
   if (runs.length === 0) return say('There are no runs.');
 
@@ -46,16 +47,16 @@ export async function listRuns(session: Session, flags: RunsFlags): Promise<void
     const gist = truncate(printable(task.slice(0, 1000).trim().replace(/\s+/g, ' ')), room);
     print(`${ids[index]?.padEnd(width)}  ${localTime(startedAt)}  ${status.padEnd(11)}  ${gist}`);
   }
-  const hasOlder = storage.list({ limit: 1, before: runs.at(-1)?.runId }).length > 0;
+  const hasOlder = (await storage.list({ limit: 1, before: runs.at(-1)?.runId })).length > 0;
   if (hasOlder) say(`For older ones, add --before ${ids.at(-1)}`);
 }
 
 /** Draws a run again, as it looked when it ran. */
 export async function showRun(session: Session, given: string, flags: RunsFlags): Promise<void> {
   const storage = await openStoredRuns(session, flags);
-  const runId = storage.complete(given);
-  const summary = storage.find(runId);
-  const events = storage.read(runId).events();
+  const runId = await completeId(storage, given);
+  const summary = await storage.find(runId);
+  const events = await (await storage.read(runId)).events();
   const state = new RunState(events);
   const { approvals } = state;
   if (flags.json) return printJson({ ...summary, approvals, events });
@@ -99,8 +100,8 @@ export async function applyChanges(
 
 async function storedChanges(session: Session, given: string, flags: RunsFlags) {
   const storage = await openStoredRuns(session, flags);
-  const runId = storage.complete(given);
-  const changes = changesOf(storage.read(runId), runId);
+  const runId = await completeId(storage, given);
+  const changes = await changesOf(await storage.read(runId), runId);
   if (!changes)
     throw new UsageError('That run has no changes. It needs --workspace, and must have ended.');
   sayLeftOut(changes);
@@ -114,8 +115,8 @@ export async function deleteRuns(
   flags: RunsFlags,
 ): Promise<void> {
   const storage = await openStoredRuns(session, flags);
-  const ids = [...new Set(given.map((id) => storage.complete(id)))];
-  storage.delete(ids);
+  const ids = [...new Set(await Promise.all(given.map((id) => completeId(storage, id))))];
+  await storage.delete(ids);
   for (const runId of ids) say(`Deleted ${runId}`);
 }
 
@@ -125,7 +126,7 @@ export async function pruneRuns(session: Session, flags: RunsFlags): Promise<voi
   const { olderThan, rewindMb } = flags;
   const before =
     olderThan === undefined ? undefined : new Date(Math.max(0, Date.now() - olderThan * DAY_MS));
-  const pruned = storage.prune({ before, rewindMb });
+  const pruned = await storage.prune({ before, rewindMb });
   if (flags.json) return printJson(pruned);
   say(`Deleted ${pruned.runs} run(s), and freed ${formatBytes(pruned.freedBytes)}.`);
 }
@@ -133,8 +134,8 @@ export async function pruneRuns(session: Session, flags: RunsFlags): Promise<voi
 /** Writes a run as a Jupyter notebook. */
 export async function exportRun(session: Session, given: string, flags: RunsFlags): Promise<void> {
   const storage = await openStoredRuns(session, flags);
-  const runId = storage.complete(given);
-  const notebook = toNotebook(storage.read(runId), runId);
+  const runId = await completeId(storage, given);
+  const notebook = await toNotebook(await storage.read(runId), runId);
   const { out } = flags;
   if (out === undefined) return print(printableJson(notebook));
 

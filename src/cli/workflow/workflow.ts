@@ -15,7 +15,7 @@ import { Workflow, workflowOption } from '../../workflow/workflow.js';
 import { InputError } from '../../workflow/workflow-input.js';
 import { Exit, UsageError } from '../exit.js';
 import type { SandboxFlags } from '../flags.js';
-import { launchOf, openCommandStore } from '../runs/command-store.js';
+import { completeId, launchOf, openCommandStore } from '../runs/command-store.js';
 import { checkDecisionFlags, commandLine, flagFor } from '../runs/follow.js';
 import type { Session } from '../session.js';
 import { loadConfig } from '../settings.js';
@@ -141,6 +141,7 @@ export async function runWorkflowFile(
   const store = await openCommandStore(session, flags, { ifThere: 'runId' in beginning });
   const { storage } = store;
   storage.launch = { ...launchOf({ config }), workflowFile: resolve(path) };
-  const whole = 'runId' in beginning ? { runId: storage.complete(beginning.runId) } : beginning;
+  const whole =
+    'runId' in beginning ? { runId: await completeId(storage, beginning.runId) } : beginning;
   return followWorkflow(session.screen, { ...terminal, store }, whole);
 }

@@ -11,7 +11,7 @@ export interface ChunkStore {
   /** A store may mask API keys in what `isText`. It keeps all else as it is. */
   put(hash: string, data: Uint8Array, isText: boolean): void;
   /** Throws if the chunk is missing or damaged. */
-  get(hash: string): Uint8Array;
+  get(hash: string): Uint8Array | Promise<Uint8Array>;
   /** Says that what `get` gave will not be used again. */
   release?(data: Uint8Array): void;
 }
@@ -34,6 +34,11 @@ export function chunksOf(data: Uint8Array, chunkBytes = CHUNK_BYTES): Uint8Array
     start += size;
   }
   return chunks;
+}
+
+/** They are all asked for at once, so that a store may fetch them together. */
+export function getChunks(store: ChunkStore, hashes: readonly string[]): Promise<Uint8Array[]> {
+  return Promise.all(hashes.map(async (hash) => store.get(hash)));
 }
 
 /** Stores a chunk, and gives its name. */
@@ -67,13 +72,13 @@ export class MemoryChunks implements ChunkStore {
   }
 
   keepOnly(hashes: Iterable<string>): void {
-    this.#chunks = MemoryChunks.copyOf(this, hashes).#chunks;
+    this.#chunks = new Map([...hashes].map((hash) => [hash, this.get(hash)]));
   }
 
   /** A store with just these chunks. Their bytes are shared. */
-  static copyOf(store: ChunkStore, hashes: Iterable<string>): MemoryChunks {
+  static async copyOf(store: ChunkStore, hashes: readonly string[]): Promise<MemoryChunks> {
     const copy = new MemoryChunks();
-    for (const hash of hashes) copy.#chunks.set(hash, store.get(hash));
+    for (const hash of hashes) copy.#chunks.set(hash, await store.get(hash));
     return copy;
   }
 }

@@ -6,7 +6,7 @@ import type { Dropped } from '../cell-result.js';
 import { type Connection, type Listener, untimely } from '../connection.js';
 import type { Limits } from '../limits.js';
 import type { HostMessage } from '../protocol.js';
-import { type ChunkStore, putChunk } from './chunks.js';
+import { type ChunkStore, getChunks, putChunk } from './chunks.js';
 import type { PythonState } from './kernel-state.js';
 
 /** A state that was just saved, and about how much memory its kernel holds for it. */
@@ -85,14 +85,15 @@ export async function load(
     if (message.type !== 'fetch' || !message.hashes.every((hash) => own.has(hash))) {
       throw untimely(message);
     }
-    try {
-      const parts = message.hashes.map((hash) => store.get(hash));
-      const sizes = parts.map(({ length }) => length);
-      connection.sendParts({ type: 'chunks', sizes }, parts, (part) => store.release?.(part));
-    } catch (error) {
-      failure = { error };
-      connection.kill('its state could not be read');
-    }
+    getChunks(store, message.hashes)
+      .then((parts) => {
+        const sizes = parts.map(({ length }) => length);
+        connection.sendParts({ type: 'chunks', sizes }, parts, (part) => store.release?.(part));
+      })
+      .catch((error: unknown) => {
+        failure = { error };
+        connection.kill('its state could not be read');
+      });
     return undefined;
   }).catch((error: unknown) => {
     throw failure ? failure.error : error;

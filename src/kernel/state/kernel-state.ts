@@ -7,6 +7,7 @@ import {
   type ChunkStore,
   chunkHash,
   damagedSnapshot,
+  getChunks,
   hashOf,
   MemoryChunks,
   putChunk,
@@ -75,8 +76,8 @@ export function writeState(
 }
 
 /** The reverse of {@link writeState}. */
-export function readState(store: ChunkStore, [head = '']: KernelState): Manifest {
-  const found = tryJson(Buffer.from(store.get(head)).toString());
+export async function readState(store: ChunkStore, [head = '']: KernelState): Promise<Manifest> {
+  const found = tryJson(Buffer.from(await store.get(head)).toString());
   const format = z.object({ format: z.int() }).safeParse(found).data?.format ?? FORMAT;
   if (format > FORMAT) {
     const problem = `The snapshot has format ${format}, and this Codewright knows up to ${FORMAT}.`;
@@ -88,10 +89,10 @@ export function readState(store: ChunkStore, [head = '']: KernelState): Manifest
 }
 
 /** A line of text, a digest of the chunks' names, and each chunk behind its 32-bit length. */
-export function packSnapshot(store: ChunkStore, state: KernelState): Uint8Array {
+export async function packSnapshot(store: ChunkStore, state: KernelState): Promise<Uint8Array> {
   const parts: Uint8Array[] = [MAGIC, Buffer.from(digestOf(state))];
-  for (const hash of state) {
-    const [length, chunk] = [Buffer.alloc(LENGTH_BYTES), store.get(hash)];
+  for (const chunk of await getChunks(store, state)) {
+    const length = Buffer.alloc(LENGTH_BYTES);
     length.writeUInt32BE(chunk.length);
     parts.push(length, chunk);
   }

@@ -3,7 +3,14 @@ import * as z from 'zod';
 import { CodewrightError } from '../../core/errors.js';
 import type { Dropped } from '../cell-result.js';
 import { isAboutFile } from '../files.js';
-import { type ChunkStore, chunkHash, chunksOf, MemoryChunks, putChunk } from '../state/chunks.js';
+import {
+  type ChunkStore,
+  chunkHash,
+  chunksOf,
+  getChunks,
+  MemoryChunks,
+  putChunk,
+} from '../state/chunks.js';
 import { type Requester, readFrom } from '../working-folder.js';
 import type { Change } from './apply.js';
 import type { Baseline } from './baseline.js';
@@ -58,7 +65,7 @@ export interface SavedEdits {
 }
 
 /** An edit that is yet to be made. It is sound only where the name still holds `from`. */
-type Pending = Omit<z.infer<typeof savedEdit>, 'chunks'> & { read(): Buffer };
+type Pending = Omit<z.infer<typeof savedEdit>, 'chunks'> & { read(): Promise<Buffer> };
 
 /** A folder of the user's. */
 interface Workspace {
@@ -157,9 +164,8 @@ export class WorkspaceCopy {
 
   /** Makes saved edits again, in a kernel that has none. Gives those that could not be. */
   async load(kernel: Requester, store: ChunkStore, index: readonly string[]): Promise<Dropped[]> {
-    const join = (hashes: readonly string[]) =>
-      Buffer.concat(hashes.map((hash) => store.get(hash)));
-    const saved = savedEdits.parse(JSON.parse(join(index).toString()));
+    const join = async (hashes: readonly string[]) => Buffer.concat(await getChunks(store, hashes));
+    const saved = savedEdits.parse(JSON.parse((await join(index)).toString()));
     const edits = saved.edits.map((edit) => ({ ...edit, read: () => join(edit.chunks) }));
     const baseline = await this.baseline();
     if (saved.baseline === baseline.id) return writeEdits(kernel, inOrder(edits)).then(() => []);
@@ -244,7 +250,7 @@ export class WorkspaceCopy {
     if (folder !== this.#workspace.path) return false;
     const baseline = await this.baseline();
     const pending = (name: string, from: string, to: Version): Pending => {
-      return { name, from, mode: to.mode, id: idOf(to), read: () => to.data };
+      return { name, from, mode: to.mode, id: idOf(to), read: async () => to.data };
     };
 
     const own = patchOf(await this.changes(kernel)).changes;
@@ -306,10 +312,10 @@ export class WorkspaceCopy {
 }
 
 /** Removals first, as they may make room. Each file is read as its turn comes. */
-function* inOrder(edits: Pending[]): Iterable<Named> {
+async function* inOrder(edits: Pending[]): AsyncIterable<Named> {
   const rank = ({ mode }: Pending) => Number(mode !== Mode.gone);
   for (const { name, mode, read } of edits.toSorted((a, b) => rank(a) - rank(b))) {
-    yield { name, mode, data: read() };
+    yield { name, mode, data: await read() };
   }
 }
 

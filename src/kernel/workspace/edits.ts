@@ -77,7 +77,7 @@ export async function sealBaseline(kernel: Requester, { files, folders }: Baseli
 /** Gives a kernel these versions, in order. */
 export async function writeEdits(
   kernel: Requester,
-  versions: Iterable<Named & Partial<WrittenEdit>>,
+  versions: Iterable<Named & Partial<WrittenEdit>> | AsyncIterable<Named>,
 ) {
   let [edits, parts, bytes]: [WrittenEdit[], Buffer[], number] = [[], [], 0];
   let sent: Promise<void> = Promise.resolve();
@@ -91,7 +91,8 @@ export async function writeEdits(
     [edits, parts, bytes] = [[], [], 0];
   };
 
-  for (const { name, mode, data, continues } of versions) {
+  for await (const version of versions) {
+    const { name, mode, data, continues }: Named & Partial<WrittenEdit> = version;
     for (let start = 0; start === 0 || start < data.length; start += BATCH.bytes) {
       const part = data.subarray(start, start + BATCH.bytes);
       edits.push({

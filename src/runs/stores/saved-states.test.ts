@@ -13,9 +13,9 @@ import { python, scriptedAgents } from '../../../test/support/agents.js';
 import { scratchFolder } from '../../../test/support/scratch.js';
 import { deciding, scratchStore, shopTools } from '../../../test/support/stores.js';
 import { openStore, tool } from '../../index.js';
-import { ChunkTable } from './chunk-table.js';
-import { Database } from './database.js';
-import { prepareFormat } from './format.js';
+import { ChunkTable } from './sqlite/chunk-table.js';
+import { Database } from './sqlite/database.js';
+import { prepareFormat } from './sqlite/format.js';
 
 const scripted = await scriptedAgents({});
 const chat = { conversation: 'c' };

@@ -12,9 +12,9 @@ import { deciding, scratchStore, shopTools } from '../../../test/support/stores.
 import { anyValue } from '../../../test/support/values.js';
 import { createMemory, openStore, tool } from '../../index.js';
 import { decodeEvent, encodeEvent } from '../stored-events.js';
-import { Database } from './database.js';
-import { prepareFormat } from './format.js';
-import { MIGRATIONS } from './migrations.js';
+import { Database } from './sqlite/database.js';
+import { prepareFormat } from './sqlite/format.js';
+import { MIGRATIONS } from './sqlite/migrations.js';
 
 const scripted = await scriptedAgents({});
 

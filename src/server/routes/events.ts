@@ -8,10 +8,17 @@ import { jsonEscape } from '../../core/text.js';
 import { whenAborted } from '../../core/timing.js';
 import { tryJson } from '../../core/unknown-values.js';
 import { encodeEvent } from '../../runs/stored-events.js';
+import type { Feeds } from '../feeds.js';
 import { type AddRoute, wholeNumber } from '../openapi.js';
 import { Refusal, refusalOf } from '../refusal.js';
 import { resultOf } from '../reports.js';
-import type { Runs } from '../runs.js';
+import type { Runs, RunsOf } from '../runs.js';
+
+/** Where one caller's events come from. */
+interface Source {
+  runs: Runs;
+  feeds: Feeds;
+}
 
 // Proxies drop a connection that is silent for long.
 const KEEP_ALIVE_MS = 15_000;
@@ -29,24 +36,29 @@ const request = z.strictObject({
 });
 
 /** The two routes. */
-export function addEventRoutes(route: AddRoute, runs: Runs): void {
+export function addEventRoutes(route: AddRoute, runsOf: RunsOf, feeds: Feeds): void {
   route('GET', '/runs/:id/events', {
     operationId: 'streamEvents',
     summary: "A run's events, from the start or from Last-Event-ID, until it ends or pauses",
     query: optionsObject({ after: wholeNumber.optional().describe('The last seq seen.') }),
     mediaType: 'text/event-stream',
-    handle({ req, body }) {
-      const { runId } = runs.heading(req.param('id'));
+    async handle({ req, body }) {
+      const runs = runsOf(req);
+      const { runId } = await runs.heading(req.param('id'));
       const header = req.header('last-event-id') || undefined;
       const lastId = parseOptions(wholeNumber.optional(), header, 'Last-Event-ID');
       // This is how an EventSource is told to stop reconnecting.
-      if (lastId !== undefined && runs.feeds.isExhausted(runId, lastId)) return body(null, 204);
+      if (lastId !== undefined && (await feeds.isExhausted(runId, lastId))) return body(null, 204);
 
       const headers = { 'Content-Type': 'text/event-stream', 'X-Accel-Buffering': 'no' };
       // Nothing would read the body of a HEAD, or cancel it.
       if (req.method === 'HEAD') return body(null, 200, headers);
-      runs.feeds.checkRoom();
-      return body(streamOf(runs, runId, lastId ?? req.valid('query').after ?? 0), 200, headers);
+      feeds.checkRoom(runs.caller);
+      return body(
+        streamOf({ runs, feeds }, runId, lastId ?? req.valid('query').after ?? 0),
+        200,
+        headers,
+      );
     },
   });
 
@@ -58,19 +70,24 @@ export function addEventRoutes(route: AddRoute, runs: Runs): void {
       if (context.req.header('upgrade')?.toLowerCase() !== 'websocket') {
         throw new Refusal(426, 'upgrade-required', 'Connect to this with a WebSocket client.');
       }
-      runs.feeds.checkRoom();
+      const runs = runsOf(context.req);
+      feeds.checkRoom(runs.caller);
       return upgradeWebSocket(context, {
-        onOpen: (_, { raw }) => raw instanceof WebSocket && serveSocket(raw, runs),
+        onOpen: (_, { raw }) => raw instanceof WebSocket && serveSocket(raw, { runs, feeds }),
       });
     },
   });
 }
 
 /** It reads a page only when the client has taken the last, where `streamSSE` would read ahead. */
-function streamOf(runs: Runs, runId: string, after: number): ReadableStream<Uint8Array> {
+function streamOf(
+  { runs, feeds }: Source,
+  runId: string,
+  after: number,
+): ReadableStream<Uint8Array> {
   const left = new AbortController();
-  runs.feeds.admit(left.signal);
-  const messages = messagesOf(runs, runId, after, left.signal);
+  feeds.admit(runs.caller, left.signal);
+  const messages = messagesOf({ runs, feeds }, runId, after, left.signal);
 
   const pull = async (stream: ReadableStreamDefaultController<Uint8Array>) => {
     // It fails if the run has been deleted, or the store closed. A new request is told so.
@@ -83,17 +100,22 @@ function streamOf(runs: Runs, runId: string, after: number): ReadableStream<Uint
   return new ReadableStream({ pull, cancel: () => left.abort() }, { highWaterMark: 0 });
 }
 
-async function* messagesOf(runs: Runs, runId: string, after: number, left: AbortSignal) {
+async function* messagesOf(
+  { runs, feeds }: Source,
+  runId: string,
+  after: number,
+  left: AbortSignal,
+) {
   let sentAt = Date.now();
-  for await (const page of runs.feeds.follow(runId, after, left)) {
+  for await (const page of feeds.follow(runId, after, left)) {
     if (page.length === 0 && Date.now() - sentAt < KEEP_ALIVE_MS) continue;
     yield page.map(({ seq, body }) => `id: ${seq}\ndata: ${oneLine(body)}\n\n`).join('') || ':\n\n';
     sentAt = Date.now();
   }
 
   // A run that throws or is stopped has no `run-end`.
-  const heading = runs.heading(runId);
-  if (resultOf(heading, runs.storage.read(runId))) return;
+  const heading = await runs.heading(runId);
+  if (await resultOf(heading, await runs.reader(runId))) return;
   const { status, error } = heading;
   yield `event: stopped\ndata: ${oneLine(encodeEvent({ type: 'stopped', runId, status, error }))}\n\n`;
 }
@@ -103,15 +125,16 @@ function oneLine(json: string): string {
   return json.replace(/[\u0085\u2028\u2029]/g, jsonEscape);
 }
 
-function serveSocket(socket: WebSocket, runs: Runs): void {
+function serveSocket(socket: WebSocket, source: Source): void {
+  const { runs, feeds } = source;
   const subscriptions = new Map<string, AbortController>();
   /** Those that have yet to send their last message, whether or not they are still wanted. */
   const sending = new Set<Promise<void>>();
   const closed = new AbortController();
-  runs.feeds.admit(closed.signal);
+  feeds.admit(runs.caller, closed.signal);
 
   const pings = setInterval(() => socket.bufferedAmount === 0 && socket.ping(), PING_MS).unref();
-  const shutdown = whenAborted(runs.feeds.closing, async () => {
+  const shutdown = whenAborted(feeds.closing, async () => {
     await Promise.all(sending);
     socket.close(Close.goingAway, 'The server is shutting down.');
   });
@@ -136,7 +159,7 @@ function serveSocket(socket: WebSocket, runs: Runs): void {
 
     const left = new AbortController();
     subscriptions.set(runId, left);
-    const done: Promise<void> = relay(socket, runs, runId, after, left.signal).finally(() => {
+    const done: Promise<void> = relay(socket, source, runId, after, left.signal).finally(() => {
       sending.delete(done);
       left.abort();
       if (subscriptions.get(runId) === left) subscriptions.delete(runId);
@@ -145,18 +168,24 @@ function serveSocket(socket: WebSocket, runs: Runs): void {
   });
 }
 
-async function relay(socket: WebSocket, runs: Runs, runId: string, seq: number, left: AbortSignal) {
+async function relay(
+  socket: WebSocket,
+  { runs, feeds }: Source,
+  runId: string,
+  seq: number,
+  left: AbortSignal,
+) {
   /** Settles once the system has taken the text, or the socket has closed. */
   const send = (text: string) => new Promise((resolve) => socket.send(text, resolve));
   const head = `{"type":"event","runId":${JSON.stringify(runId)},"event":`;
   try {
-    runs.heading(runId);
-    runs.feeds.checkRoom();
-    runs.feeds.admit(left);
-    for await (const page of runs.feeds.follow(runId, seq, left)) {
+    await runs.heading(runId);
+    feeds.checkRoom(runs.caller);
+    feeds.admit(runs.caller, left);
+    for await (const page of feeds.follow(runId, seq, left)) {
       await Promise.all(page.map(({ body }) => send(`${head}${body}}`)));
     }
-    const { status, error } = runs.heading(runId);
+    const { status, error } = await runs.heading(runId);
     if (!left.aborted) await send(encodeEvent({ type: 'end', runId, status, error }));
   } catch (error) {
     await send(encodeEvent({ type: 'error', runId, ...refusalOf(error).body }));

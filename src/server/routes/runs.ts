@@ -1,11 +1,14 @@
 /** The routes of runs, and of the conversations and workflows that they belong to. */
+import type { Context, HonoRequest } from 'hono';
 import * as z from 'zod';
 import { decisions, runPoint, taskText } from '../../agent/options.js';
 import { messageOf } from '../../core/errors.js';
 import { identifier, optionsObject } from '../../core/options.js';
 import { loadFiles, mediaTypeOf } from '../../kernel/files.js';
-import { type Memory, turnEntry } from '../../runs/memory.js';
+import { turnEntry } from '../../runs/memory.js';
 import { loadSchema } from '../../tools/schema.js';
+import { callerOf } from '../callers.js';
+import { IDEMPOTENCY_KEY, type Repeatable, repeatableOf } from '../idempotency.js';
 import { type AddRoute, wholeNumber } from '../openapi.js';
 import { Refusal } from '../refusal.js';
 import {
@@ -16,7 +19,8 @@ import {
   runReport,
   workflowInfo,
 } from '../reports.js';
-import type { Runs } from '../runs.js';
+import type { RunDriver } from '../run-driver.js';
+import type { RunsOf } from '../runs.js';
 
 const MAX_FILES = 100;
 const MAX_TASK_CHARS = 1_000_000;
@@ -59,11 +63,12 @@ const page = optionsObject({
 });
 
 /** Starting, reading and steering runs. */
-export function addRunRoutes(route: AddRoute, runs: Runs): void {
+export function addRunRoutes(route: AddRoute, runsOf: RunsOf, driver: RunDriver): void {
   route('POST', '/runs', {
     operationId: 'startRun',
     summary: 'Start a run of the agent',
-    admit: () => runs.queue.checkRoom(),
+    startsWork: true,
+    admit: (context) => checkRoom(context, driver),
     body: taskBody,
     form: taskForm,
     reply: runHeading,
@@ -75,7 +80,8 @@ export function addRunRoutes(route: AddRoute, runs: Runs): void {
           throw new Refusal(400, 'invalid-option', `The body: output: ${messageOf(error)}.`);
         });
       }
-      return runs.start({ ...job, files: await loadFiles(job.files, Number.POSITIVE_INFINITY) });
+      const files = await loadFiles(job.files, Number.POSITIVE_INFINITY);
+      return runsOf(req).start({ ...job, files }, requestOf(req, job));
     },
   });
 
@@ -84,27 +90,27 @@ export function addRunRoutes(route: AddRoute, runs: Runs): void {
     summary: 'List runs, newest first',
     query: page.extend({ conversation: identifier.optional() }),
     reply: z.object({ runs: z.array(runHeading) }),
-    handle: ({ req }) => ({ runs: runs.list(req.valid('query')) }),
+    handle: async ({ req }) => ({ runs: await runsOf(req).list(req.valid('query')) }),
   });
 
   route('GET', '/runs/:id', {
     operationId: 'getRun',
     summary: "A run's result so far",
     reply: runReport,
-    handle: ({ req }) => runs.report(req.param('id')),
+    handle: ({ req }) => runsOf(req).report(req.param('id')),
   });
 
   route('DELETE', '/runs/:id', {
     operationId: 'deleteRun',
     summary: 'Delete a run and its files',
-    handle: ({ req }) => runs.delete(req.param('id')),
+    handle: ({ req }) => runsOf(req).delete(req.param('id')),
   });
 
   route('POST', '/runs/:id/cancel', {
     operationId: 'cancelRun',
     summary: 'Stop a run. It can be resumed',
     reply: runHeading,
-    handle: ({ req }) => runs.cancel(req.param('id')),
+    handle: ({ req }) => runsOf(req).cancel(req.param('id')),
   });
 
   route('POST', '/runs/:id/resume', {
@@ -113,7 +119,11 @@ export function addRunRoutes(route: AddRoute, runs: Runs): void {
     body: optionsObject({ approvals: decisions.default({}) }),
     reply: runHeading,
     status: 202,
-    handle: ({ req }) => runs.resume(req.param('id'), req.valid('json').approvals),
+    startsWork: true,
+    handle({ req }) {
+      const body = req.valid('json');
+      return runsOf(req).resume(req.param('id'), body.approvals, requestOf(req, body));
+    },
   });
 
   route('GET', '/approvals', {
@@ -121,7 +131,7 @@ export function addRunRoutes(route: AddRoute, runs: Runs): void {
     summary: 'The calls that paused runs wait on',
     query: page,
     reply: z.object({ approvals: z.array(approval.extend({ runId: z.string() })) }),
-    handle: ({ req }) => ({ approvals: runs.approvals(req.valid('query')) }),
+    handle: async ({ req }) => ({ approvals: await runsOf(req).approvals(req.valid('query')) }),
   });
 
   route('GET', '/runs/:id/files/:name{.+}', {
@@ -132,16 +142,16 @@ export function addRunRoutes(route: AddRoute, runs: Runs): void {
       cell: wholeNumber.optional().describe('As this cell left it. Default: the latest.'),
     }),
     mediaType: 'application/octet-stream',
-    handle({ req, body }) {
+    async handle({ req, body }) {
       const { id, name } = req.param();
-      const data = runs.file(id, name, req.valid('query'));
+      const data = await runsOf(req).file(id, name, req.valid('query'));
       return body(new Uint8Array(data), 200, downloadHeaders(name));
     },
   });
 }
 
 /** Reviewing and applying what a run did to its workspace. */
-export function addChangesRoutes(route: AddRoute, runs: Runs): void {
+export function addChangesRoutes(route: AddRoute, runsOf: RunsOf): void {
   const query = optionsObject({
     run: identifier.optional().describe('The nested run that made them.'),
   });
@@ -151,7 +161,7 @@ export function addChangesRoutes(route: AddRoute, runs: Runs): void {
     summary: "A run's changes to its workspace",
     query,
     reply: changesReport,
-    handle: ({ req }) => runs.changes(req.param('id'), req.valid('query')),
+    handle: ({ req }) => runsOf(req).changes(req.param('id'), req.valid('query')),
   });
 
   route('POST', '/runs/:id/changes/apply', {
@@ -160,7 +170,8 @@ export function addChangesRoutes(route: AddRoute, runs: Runs): void {
     query,
     reply: changesReport.pick({ files: true }),
     async handle({ req }) {
-      const { files, apply } = runs.changes(req.param('id'), req.valid('query'));
+      const { files, apply } = await runsOf(req).changes(req.param('id'), req.valid('query'));
+      runsOf(req).caller.checkIsAdmin('change the workspace');
       await apply();
       return { files };
     },
@@ -168,7 +179,7 @@ export function addChangesRoutes(route: AddRoute, runs: Runs): void {
 }
 
 /** The agent's memory. A run joins a conversation by naming it. */
-export function addConversationRoutes(route: AddRoute, runs: Runs, memory: Memory): void {
+export function addConversationRoutes(route: AddRoute, runsOf: RunsOf): void {
   const turn = z.object({
     runId: z.string(),
     entries: z.array(turnEntry),
@@ -179,39 +190,51 @@ export function addConversationRoutes(route: AddRoute, runs: Runs, memory: Memor
     operationId: 'getConversation',
     summary: "A conversation's turns, oldest first",
     reply: z.object({ turns: z.array(turn) }),
-    handle: async ({ req }) => ({ turns: await memory.load(req.param('id')) }),
+    handle: async ({ req }) => ({ turns: await runsOf(req).turns(req.param('id')) }),
   });
 
   route('DELETE', '/conversations/:id', {
     operationId: 'clearConversation',
     summary: 'Erase a conversation and all of its runs',
     async handle({ req }) {
-      await runs.deleteConversation(req.param('id'));
-      await memory.clear(req.param('id'));
+      await runsOf(req).deleteConversation(req.param('id'));
     },
   });
 }
 
 /** Listing and starting workflows. Their runs are read and steered like any other. */
-export function addWorkflowRoutes(route: AddRoute, runs: Runs): void {
+export function addWorkflowRoutes(route: AddRoute, runsOf: RunsOf, driver: RunDriver): void {
   route('GET', '/workflows', {
     operationId: 'listWorkflows',
     summary: 'The workflows, with their inputs and graphs',
     reply: z.object({ workflows: z.array(workflowInfo) }),
     handle: async () => ({
-      workflows: await Promise.all([...runs.workflows.values()].map(infoOf)),
+      workflows: await Promise.all([...driver.workflows.values()].map(infoOf)),
     }),
   });
 
   route('POST', '/workflows/:name/runs', {
     operationId: 'startWorkflow',
     summary: 'Start a run of a workflow',
-    admit: () => runs.queue.checkRoom(),
+    startsWork: true,
+    admit: (context) => checkRoom(context, driver),
     body: optionsObject({ input: z.unknown().default({}) }),
     reply: runHeading,
     status: 202,
-    handle: ({ req }) => runs.startWorkflow(req.param('name'), req.valid('json').input),
+    handle({ req }) {
+      const body = req.valid('json');
+      return runsOf(req).startWorkflow(req.param('name'), body.input, requestOf(req, body));
+    },
   });
+}
+
+/** A request that is sent again must find its run, however full the server is. */
+function checkRoom({ req }: Context, { queue }: RunDriver): void {
+  if (req.header(IDEMPOTENCY_KEY) === undefined) queue.checkRoom();
+}
+
+function requestOf(req: HonoRequest, body: object): Repeatable | undefined {
+  return repeatableOf(req.header(IDEMPOTENCY_KEY), callerOf(req), req.path, body);
 }
 
 function downloadHeaders(name: string): Record<string, string> {

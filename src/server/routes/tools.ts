@@ -1,8 +1,10 @@
 import { createTwoFilesPatch } from 'diff';
+import type { Context } from 'hono';
 import * as z from 'zod';
 import { optionsObject } from '../../core/options.js';
 import { toolSummary, toolVersion } from '../../toolsmith/registry/catalogue.js';
 import { type Registry, toolMetadata } from '../../toolsmith/registry/registry.js';
+import { callerOf } from '../callers.js';
 import { type AddRoute, wholeNumber } from '../openapi.js';
 import { Refusal } from '../refusal.js';
 
@@ -20,6 +22,8 @@ export function addToolRoutes(route: AddRoute, given: Registry | undefined): voi
     if (given) return given;
     throw new Refusal(404, 'tool-not-found', 'This server was started with no tool registry.');
   };
+
+  const admit = ({ req }: Context) => callerOf(req).checkIsAdmin('change the saved tools');
 
   route('GET', '/tools', {
     operationId: 'listTools',
@@ -66,6 +70,7 @@ export function addToolRoutes(route: AddRoute, given: Registry | undefined): voi
   route('POST', '/tools/:name/rollback', {
     operationId: 'rollBackTool',
     summary: 'Make a version the active one',
+    admit,
     body: optionsObject({ version: z.int().min(1) }),
     handle: ({ req }) => registry().rollback(req.param('name'), req.valid('json').version),
   });
@@ -73,6 +78,7 @@ export function addToolRoutes(route: AddRoute, given: Registry | undefined): voi
   route('PATCH', '/tools/:name', {
     operationId: 'updateTool',
     summary: 'Change how a tool is described and found',
+    admit,
     body: toolMetadata,
     handle: ({ req }) => registry().update(req.param('name'), req.valid('json')),
   });
@@ -80,6 +86,7 @@ export function addToolRoutes(route: AddRoute, given: Registry | undefined): voi
   route('DELETE', '/tools/:name', {
     operationId: 'deleteTool',
     summary: "Delete all of a tool's versions",
+    admit,
     handle: ({ req }) => registry().delete(req.param('name')),
   });
 }

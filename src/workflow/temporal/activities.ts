@@ -95,7 +95,7 @@ async function perform(served: Served, call: TaskCall, context: Sdk.Context): Pr
   async function open(): Promise<Run> {
     const { text, decisions } = await copy.read();
     writer = new TaskJournal(copy, text, runId);
-    const journal = new Journal(undefined, { writer });
+    const journal = new Journal(undefined, { writer, events: writer.earlier });
     journal.decide(decisions);
     return new Run(journal, { runId, signals: [] });
   }

@@ -4,7 +4,13 @@
  */
 import { deflateRawSync, gunzipSync, inflateRawSync } from 'node:zlib';
 import * as z from 'zod';
-import { type ChunkStore, chunksOf, hashOf, MemoryChunks } from '../../kernel/state/chunks.js';
+import {
+  type ChunkStore,
+  chunksOf,
+  getChunks,
+  hashOf,
+  MemoryChunks,
+} from '../../kernel/state/chunks.js';
 import type { KernelState } from '../../kernel/state/kernel-state.js';
 import type { RunEvent } from '../../runs/events.js';
 import { type Mask, Secrets } from '../../runs/secrets.js';
@@ -18,7 +24,7 @@ import {
   type StoredState,
 } from '../../runs/storage.js';
 import { decodeEvent, encodeEvent } from '../../runs/stored-events.js';
-import { readCheckpoint } from '../../runs/stores/migrations.js';
+import { readCheckpoint } from '../../runs/stores/sqlite/migrations.js';
 import { BULK_LINE, MAX_PAYLOAD_BYTES } from './messages.js';
 
 /** The workflow's copy, as a worker reaches it. */
@@ -147,7 +153,7 @@ export class TaskJournal implements RunWriter, RunReader {
     }
   }
 
-  chunksFor(part: string): ChunkStore {
+  chunksFor(part: string): Pick<ChunkStore, 'put'> & Pick<MemoryChunks, 'get'> {
     const own = this.#chunks.get(part) ?? new MemoryChunks();
     this.#chunks.set(part, own);
     return {
@@ -177,11 +183,11 @@ export class TaskJournal implements RunWriter, RunReader {
 
   setFollows(): void {}
   commit(): void {}
-  release(): void {}
-  abandon(): void {}
+  async release(): Promise<void> {}
+  async abandon(): Promise<void> {}
 
   /** Those that came from the copy. The journal's own state has all that were added since. */
-  events(): RunEvent[] {
+  get earlier(): RunEvent[] {
     return [...this.#events.values()].map((body) => decodeEvent(this.#secrets.reveal(body)));
   }
 
@@ -198,7 +204,10 @@ export class TaskJournal implements RunWriter, RunReader {
     return lacksInput ? own.filter(({ slot }) => slot !== 'input') : own;
   }
 
-  file(name: string, { part, slot }: { part?: string; slot?: FileSlot }): StoredFile | undefined {
+  async file(
+    name: string,
+    { part, slot }: { part?: string; slot?: FileSlot },
+  ): Promise<StoredFile | undefined> {
     const found = [...this.#files.values()].findLast(
       (file) =>
         file.name === name &&
@@ -206,8 +215,8 @@ export class TaskJournal implements RunWriter, RunReader {
         file.slot === String(slot ?? file.slot),
     );
     if (!found || !this.#has(found.part, found.chunks)) return undefined;
-    const { get } = this.chunksFor(found.part);
-    return { name, data: new Uint8Array(Buffer.concat(found.chunks.map(get))) };
+    const chunks = await getChunks(this.chunksFor(found.part), found.chunks);
+    return { name, data: new Uint8Array(Buffer.concat(chunks)) };
   }
 
   states(part: string): StoredState[] {
@@ -215,12 +224,13 @@ export class TaskJournal implements RunWriter, RunReader {
       kind: this.#has(part, state.chunks) ? state.kind : 'lost',
       cell: state.cell,
       bytes: 0,
-      open: () => state.chunks,
-      discard: () => void Object.assign(state, { kind: 'lost' }),
+      open: async () => state.chunks,
+      discard: async () => void Object.assign(state, { kind: 'lost' }),
     }));
   }
 
-  lastEvent = () => this.events().at(-1);
+  events = async () => this.earlier;
+  lastEvent = async () => this.earlier.at(-1);
   shownSeq = () => 0;
   follows = () => undefined;
   leftDecisions = () => ({});
@@ -333,7 +343,7 @@ export class TaskJournal implements RunWriter, RunReader {
       this.addFiles(part, slot, [{ name, data: Buffer.from(data, 'base64') }]);
     }
 
-    const ends = this.events().filter(({ type }) => type === 'cell-end');
+    const ends = this.earlier.filter(({ type }) => type === 'cell-end');
     for (const checkpoint of rows.checkpoints) {
       const { part, records, beganEmpty } = readCheckpoint(runId, checkpoint.part, checkpoint.body);
       for (const [record, body] of records) this.#add({ part, record, body });

@@ -1,7 +1,8 @@
 import * as z from 'zod';
-import type { Decision } from '../../kernel/call-handler.js';
-import type { RunEvent } from '../events.js';
-import type { Secrets } from '../secrets.js';
+import type { Decision } from '../../../kernel/call-handler.js';
+import type { RunEvent } from '../../events.js';
+import type { Watchers } from '../../follow.js';
+import type { Secrets } from '../../secrets.js';
 import type {
   EncodedEvent,
   FileSlot,
@@ -9,9 +10,10 @@ import type {
   RunReader,
   StoredFile,
   StoredState,
-} from '../storage.js';
-import { decodeEvent } from '../stored-events.js';
-import { type ChunkTable, jsonOf } from './chunk-table.js';
+} from '../../storage.js';
+import { decodeEvent } from '../../stored-events.js';
+import { decisionRow, eventRow, PAGE } from '../rows.js';
+import type { ChunkTable } from './chunk-table.js';
 import type { Database } from './database.js';
 import type { StateTable } from './state-table.js';
 
@@ -21,6 +23,7 @@ export interface Tables {
   secrets: Secrets;
   chunks: ChunkTable;
   states: StateTable;
+  watchers: Watchers;
 }
 
 /** A run's row. A new run is inserted by its first commit, so none is there without its beginning. */
@@ -29,15 +32,7 @@ export interface RunKey {
 }
 
 const text = z.string();
-const eventRow = z.object({ seq: z.int(), body: z.string() });
 const fileRow = z.object({ root: text });
-const decisionRow = z.object({
-  id: text,
-  body: jsonOf(z.object({ approved: z.boolean(), reason: text.optional() })),
-});
-
-const PAGE_EVENTS = 256;
-const PAGE_BYTES = 256 * 1024;
 
 /** A {@link RunReader} for SQLite. */
 export class SqliteReader implements RunReader {
@@ -51,19 +46,19 @@ export class SqliteReader implements RunReader {
     this.#reveal = revealKeys ? (json) => tables.secrets.reveal(json) : String;
   }
 
-  events(after = 0): RunEvent[] {
+  async events(after = 0): Promise<RunEvent[]> {
     const sql = 'SELECT body FROM events WHERE run = ? AND seq > ? ORDER BY seq';
     return this.#bodies(decodeEvent, sql, after);
   }
 
-  /** The next few events: a page ends with the one that fills it. */
+  /** The next few events. */
   page(after: number): EncodedEvent[] {
     const sql = `SELECT seq, body FROM events WHERE run = ?1 AND seq IN (
                    SELECT seq FROM (
                      SELECT seq, sum(size) OVER (ORDER BY seq) - size AS start FROM (
                        SELECT seq, octet_length(body) AS size FROM events
-                       WHERE run = ?1 AND seq > ?2 ORDER BY seq LIMIT ${PAGE_EVENTS}))
-                   WHERE start < ${PAGE_BYTES})
+                       WHERE run = ?1 AND seq > ?2 ORDER BY seq LIMIT ${PAGE.events}))
+                   WHERE start < ${PAGE.bytes})
                  ORDER BY seq`;
     return this.#tables.database.all(eventRow, sql, this.#key, after);
   }
@@ -73,7 +68,7 @@ export class SqliteReader implements RunReader {
     return this.#tables.database.get(z.object({ seq: z.int() }), sql, this.#key)?.seq ?? 0;
   }
 
-  lastEvent(): RunEvent | undefined {
+  async lastEvent(): Promise<RunEvent | undefined> {
     const sql = 'SELECT body FROM events WHERE run = ? ORDER BY seq DESC LIMIT 1';
     return this.#bodies(decodeEvent, sql)[0];
   }
@@ -102,7 +97,10 @@ export class SqliteReader implements RunReader {
     return this.#tables.database.all(z.object({ name: text, slot: text }), sql, this.#key, part);
   }
 
-  file(name: string, within: { part?: string; slot?: FileSlot }): StoredFile | undefined {
+  async file(
+    name: string,
+    within: { part?: string; slot?: FileSlot },
+  ): Promise<StoredFile | undefined> {
     const sql = `SELECT root FROM files WHERE run = ?1 AND name = ?2
                  AND ?3 IN ('', part) AND ?4 IN ('', slot) ORDER BY rowid DESC LIMIT 1`;
     const { part = '', slot = '' } = within;

@@ -8,7 +8,7 @@ import {
   type StatementSyncInstance,
 } from '@photostructure/sqlite';
 import * as z from 'zod';
-import { CodewrightError, messageOf, systemCodeOf } from '../../core/errors.js';
+import { CodewrightError, messageOf, systemCodeOf } from '../../../core/errors.js';
 
 /** What can be bound. The driver cuts text at a NUL, so free text goes in as JSON. */
 export type Parameter = string | number | Uint8Array | null;

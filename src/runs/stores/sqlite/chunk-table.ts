@@ -4,10 +4,11 @@
  */
 import { crc32 } from 'node:zlib';
 import * as z from 'zod';
-import { free } from '../../core/buffers.js';
-import { CodewrightError } from '../../core/errors.js';
-import { chunksOf, hashOf } from '../../kernel/state/chunks.js';
-import type { Secrets } from '../secrets.js';
+import { free } from '../../../core/buffers.js';
+import { CodewrightError } from '../../../core/errors.js';
+import { chunksOf, hashOf } from '../../../kernel/state/chunks.js';
+import type { Secrets } from '../../secrets.js';
+import { masksColumn, stateGone } from '../rows.js';
 import type { Database } from './database.js';
 
 // It begins the name of a list, which no leaf can then be made to pass for.
@@ -16,16 +17,11 @@ const LIST = 'L';
 const LAST_IN_LIST = /[08]0$|[19]1$|[2a]2$|[3b]3$/;
 const MAX_CHILDREN = 256;
 
-/** A column that holds JSON of this shape. */
-export function jsonOf<Shape>(shape: z.ZodType<Shape>): z.ZodType<Shape> {
-  return z.preprocess((text) => JSON.parse(String(text)), shape);
-}
-
 const sizeRow = z.object({ size: z.int() });
 const totalRow = z.object({ size: z.int(), count: z.int() });
 const chunkRow = z.object({
   checksum: z.int().nullable(),
-  masks: jsonOf(z.array(z.tuple([z.int(), z.string()])).nullable()),
+  masks: masksColumn,
   data: z.instanceof(Uint8Array),
 });
 
@@ -47,7 +43,7 @@ export class ChunkTable {
 
   /** Throws `state-damaged`. A damaged chunk then counts as missing, until a sound copy is put. */
   get(hash: string): Uint8Array {
-    const { data, masks } = this.#read(hash);
+    const { data, masks } = this.read(hash);
     this.#secrets?.unmask(data, masks ?? []);
     return data;
   }
@@ -107,7 +103,8 @@ export class ChunkTable {
     return data;
   }
 
-  #read(hash: string) {
+  /** A chunk as it is stored, with any keys masked. */
+  read(hash: string): z.infer<typeof chunkRow> {
     const sql = 'SELECT checksum, masks, data FROM chunks WHERE hash = ?';
     const row = this.#database.get(chunkRow, sql, hash);
     if (row && crc32(row.data) === row.checksum) return row;
@@ -123,11 +120,7 @@ export class ChunkTable {
     if (this.sizeOf(hash) !== undefined) return hash;
 
     const { size, count } = this.totalOf(children);
-    if (count < children.length) {
-      const message =
-        'The state that this run began from has been deleted meanwhile. Run it again.';
-      throw new CodewrightError('state-gone', message);
-    }
+    if (count < children.length) throw stateGone();
     this.#insert(hash, size, data);
     const sql = `INSERT OR IGNORE INTO links SELECT (SELECT key FROM chunks WHERE hash = ?), chunks.key
                  FROM json_each(?) JOIN chunks ON hash = value`;

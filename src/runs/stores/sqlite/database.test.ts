@@ -1,7 +1,7 @@
 import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
 import * as z from 'zod';
-import { scratchFolder } from '../../../test/support/scratch.js';
+import { scratchFolder } from '../../../../test/support/scratch.js';
 import { Database } from './database.js';
 
 function open(): Database {

@@ -1,6 +1,6 @@
 /** Checks that a database is a store, and brings it to the newest format. */
 import * as z from 'zod';
-import { CodewrightError } from '../../core/errors.js';
+import { CodewrightError } from '../../../core/errors.js';
 import { type Database, failedAs } from './database.js';
 import { MIGRATIONS } from './migrations.js';
 

@@ -1,14 +1,10 @@
 /** Which saved states a store has, and which of them it may let go. */
 import * as z from 'zod';
-import type { KernelState } from '../../kernel/state/kernel-state.js';
-import { STATE_KINDS, type StateMark, type StoredState } from '../storage.js';
+import type { KernelState } from '../../../kernel/state/kernel-state.js';
+import { STATE_KINDS, type StateMark, type StoredState } from '../../storage.js';
+import { STATE_OVERHEAD_BYTES, STATE_SLACK } from '../rows.js';
 import type { ChunkTable } from './chunk-table.js';
 import type { Database } from './database.js';
-
-// What a state costs in rows and indexes, beside its chunks.
-const OVERHEAD_BYTES = 1024;
-// The budget is looked at each time that this share of it has been added, and that much is left free.
-const SLACK = 1 / 8;
 
 const BETWEEN_CELLS = "kind NOT IN ('pause', 'stop')";
 
@@ -18,7 +14,7 @@ const IS_NEEDED = `
                  WHERE own.run = states.run AND own.part = states.part AND own.${BETWEEN_CELLS})
   AND EXISTS (
     SELECT 1 FROM runs WHERE runs.key = states.run AND (
-      status IN ('running', 'paused', 'interrupted', 'failed')
+      status IN ('queued', 'running', 'paused', 'interrupted', 'failed')
       OR runs.key = (SELECT max(key) FROM runs AS turn WHERE turn.conversation = runs.conversation)
       OR EXISTS (SELECT 1 FROM turns WHERE run_id = runs.id AND key =
                    (SELECT max(key) FROM turns AS last WHERE last.conversation = turns.conversation))))`;
@@ -52,8 +48,8 @@ export class StateTable {
                  WHERE run = ? AND part = ? ORDER BY states.key`;
     return this.#database.all(sizedRow, sql, run, part).map(({ root, ...mark }) => ({
       ...mark,
-      open: () => (root === null ? undefined : this.#chunks.leavesOf(root)),
-      discard: () =>
+      open: async () => (root === null ? undefined : this.#chunks.leavesOf(root)),
+      discard: async () =>
         void this.#database.run("UPDATE states SET kind = 'lost' WHERE root = ?", root),
     }));
   }
@@ -76,9 +72,9 @@ export class StateTable {
     const left = isFollowed
       ? this.#chunks.leavesOf(baseRoot).filter((hash) => !kept.has(hash))
       : [];
-    const baseWeight = OVERHEAD_BYTES + this.#chunks.totalOf(left).size;
+    const baseWeight = STATE_OVERHEAD_BYTES + this.#chunks.totalOf(left).size;
 
-    const weight = OVERHEAD_BYTES + ((root && this.#chunks.sizeOf(root)) || 0);
+    const weight = STATE_OVERHEAD_BYTES + ((root && this.#chunks.sizeOf(root)) || 0);
     const key = this.#database.run(
       'INSERT INTO states (run, part, kind, cell, root, weight) VALUES (?, ?, ?, ?, ?, ?)',
       ...[run, part, kind, cell, root, weight],
@@ -122,7 +118,7 @@ export class StateTable {
   #spend(bytes: number): void {
     this.#database.run('UPDATE tally SET bytes = bytes + ?', bytes);
     const tally = this.#database.get(bytesRow, 'SELECT bytes FROM tally');
-    if (tally && tally.bytes > this.#budgetBytes * SLACK)
-      this.prune(this.#budgetBytes * (1 - SLACK));
+    if (tally && tally.bytes > this.#budgetBytes * STATE_SLACK)
+      this.prune(this.#budgetBytes * (1 - STATE_SLACK));
   }
 }

@@ -1,8 +1,8 @@
 /** The store's tables, as the steps that make them. A released one is never changed: add another. */
 import * as z from 'zod';
-import { tryJson } from '../../core/unknown-values.js';
-import { hashOf } from '../../kernel/state/chunks.js';
-import { turnEntry } from '../memory.js';
+import { tryJson } from '../../../core/unknown-values.js';
+import { hashOf } from '../../../kernel/state/chunks.js';
+import { turnEntry } from '../../memory.js';
 import { ChunkTable } from './chunk-table.js';
 import type { Database } from './database.js';
 
@@ -57,6 +57,24 @@ export const MIGRATIONS: readonly (string | ((database: Database) => void))[] = 
    CREATE INDEX turns_by_run ON turns (run_id);`,
   addSavedStates,
   addRecords,
+  `ALTER TABLE runs ADD COLUMN owner TEXT;
+   ALTER TABLE runs ADD COLUMN is_stopping INTEGER NOT NULL DEFAULT 0;
+   CREATE INDEX runs_by_owner ON runs (owner) WHERE owner IS NOT NULL;
+   CREATE INDEX runs_by_driver ON runs (driver) WHERE driver IS NOT NULL;
+   -- A new run is here before it is in runs.
+   CREATE TABLE line (
+     ticket INTEGER PRIMARY KEY,
+     run_id TEXT NOT NULL UNIQUE,
+     driver TEXT NOT NULL,
+     conversation TEXT,
+     owner TEXT
+   );
+   CREATE TABLE spending (
+     owner TEXT NOT NULL,
+     minute INTEGER NOT NULL,
+     tokens INTEGER NOT NULL,
+     PRIMARY KEY (owner, minute)
+   ) WITHOUT ROWID;`,
 ];
 
 function addSavedStates(database: Database): void {

@@ -1,7 +1,7 @@
-import { free } from '../../core/buffers.js';
-import type { ChunkStore } from '../../kernel/state/chunks.js';
-import type { KernelState } from '../../kernel/state/kernel-state.js';
-import type { RunEvent } from '../events.js';
+import { free } from '../../../core/buffers.js';
+import type { ChunkStore } from '../../../kernel/state/chunks.js';
+import type { KernelState } from '../../../kernel/state/kernel-state.js';
+import type { RunEvent } from '../../events.js';
 import type {
   EncodedEvent,
   FileSlot,
@@ -11,23 +11,26 @@ import type {
   RunWriter,
   StateMark,
   StoredFile,
-} from '../storage.js';
-import { encodeEvent } from '../stored-events.js';
+} from '../../storage.js';
+import { hideKeysInPieces, minuteOf, toWaiting, type WaitingEvent } from '../rows.js';
 import { type RunKey, SqliteReader, type Tables } from './run-reader.js';
 
 const SET_SHOWN_SEQ = 'UPDATE runs SET shown_seq = ? WHERE key = ?';
+const SPEND = `INSERT INTO spending VALUES (?, ?, ?)
+               ON CONFLICT DO UPDATE SET tokens = tokens + excluded.tokens`;
+const ENTER_LINE = 'INSERT OR IGNORE INTO line (run_id, driver) VALUES (?, ?)';
 const SEQ_RESERVE = 1000;
 // A save that sends more than this has its chunks written as they come.
 const MAX_HELD_CHUNK_BYTES = 4 * 2 ** 20;
 const RETRY_MS = 1000;
 
-type Piece = Extract<RunEvent, { type: 'text-delta' | 'output' }>;
 type Chunks = Map<string, { data: Uint8Array; isText: boolean }>;
 
 /** Which run a writer has, and on whose behalf. */
 export interface Hold extends RunKey {
   runId: string;
   driver: string;
+  user: string | undefined;
   onReleased(): void;
 }
 
@@ -35,6 +38,8 @@ export interface Hold extends RunKey {
 export class SqliteWriter implements RunWriter {
   readonly reader: RunReader;
   readonly filesAreChunks = true;
+  readonly stop = new AbortController();
+  readonly signal = this.stop.signal;
   onDecision: (() => void) | undefined;
   /** Set once its driver has let go. A full disk may keep the store from recording that. */
   abandonedAs: { status: RunStatus; error: string | undefined } | undefined;
@@ -45,7 +50,7 @@ export class SqliteWriter implements RunWriter {
   #heldBytes = 0;
   #hasLooseChunks = false;
   #isReleased = false;
-  #events: (EncodedEvent & { piece: Piece | undefined })[] = [];
+  #events: WaitingEvent[] = [];
   #reservedSeq = 0;
   #writes: ((key: number) => void)[] = [];
 
@@ -91,9 +96,8 @@ export class SqliteWriter implements RunWriter {
   }
 
   addEvent(event: RunEvent): void {
-    const body = this.#tables.secrets.hide(encodeEvent(event));
-    const piece = event.type === 'text-delta' || event.type === 'output' ? event : undefined;
-    this.#events.push({ seq: event.seq, body, piece });
+    this.#events.push(toWaiting(event, this.#tables.secrets));
+    this.#tables.watchers.tell(this.#hold.runId);
   }
 
   setFollows({ runId, step }: RunPoint): void {
@@ -140,13 +144,15 @@ export class SqliteWriter implements RunWriter {
 
   commit(options?: { sync: boolean }): void {
     const { database } = this.#tables;
-    const given = this.#hold.key;
-    this.#hideKeysInPieces();
+    const { key: given, user } = this.#hold;
+    hideKeysInPieces(this.#events, this.#tables.secrets);
     this.#hold.key = database.transaction(() => {
       const key = typeof given === 'number' ? given : given();
       for (const write of this.#writes) write(key);
-      for (const { seq, body } of this.#events) {
+      for (const { seq, body, tokens } of this.#events) {
         database.run('INSERT INTO events VALUES (?, ?, ?)', key, seq, body);
+        if (tokens > 0 && user !== undefined)
+          database.run(SPEND, user, minuteOf(Date.now()), tokens);
       }
       return key;
     }, options);
@@ -154,15 +160,25 @@ export class SqliteWriter implements RunWriter {
     this.#writes = [];
   }
 
-  release(status: RunStatus, error?: string): void {
-    const { database, secrets, states } = this.#tables;
+  async release(status: RunStatus, error?: string): Promise<void> {
+    this.#release(status, error);
+  }
+
+  #release(status: RunStatus, error?: string): void {
+    const { database, secrets, states, watchers } = this.#tables;
+    const { runId, driver } = this.#hold;
+    const leaveLine = () =>
+      database.run('DELETE FROM line WHERE run_id = ? AND driver = ?', runId, driver);
     if (typeof this.#hold.key === 'number') {
       const why = secrets.hide(JSON.stringify(error ?? null));
-      const sql =
-        'UPDATE runs SET status = ?, error = ?, driver = NULL, updated_at = ? WHERE key = ?';
+      const isQueued = status === 'queued';
+      const sql = `UPDATE runs SET status = ?1, error = ?2, driver = ?3, updated_at = ?4,
+                   is_stopping = is_stopping AND ?3 NOT NULL WHERE key = ?5`;
       this.#writes.push((key) => {
-        database.run(sql, status, why, Date.now(), key);
+        database.run(sql, status, why, isQueued ? driver : null, Date.now(), key);
         if (this.#reservedSeq > 0) database.run(SET_SHOWN_SEQ, 0, key);
+        if (isQueued) database.run(ENTER_LINE, runId, driver);
+        else leaveLine();
         states.noteEnded(key);
       });
       try {
@@ -171,22 +187,24 @@ export class SqliteWriter implements RunWriter {
         this.#writes.pop();
         throw failure;
       }
-    }
+    } else leaveLine();
     this.#isReleased = true;
     this.#hold.onReleased();
     this.#dropLooseChunks();
+    for (const changed of [runId, undefined]) watchers.tell(changed);
   }
 
-  abandon(status: RunStatus, error?: string): void {
+  async abandon(status: RunStatus, error?: string): Promise<void> {
     this.abandonedAs = { status, error };
     this.onDecision = undefined;
     this.#keepTrying();
+    this.#tables.watchers.tell(this.#hold.runId);
   }
 
   /** For a run that has been abandoned. Says whether the store has now recorded that. */
   #tryToRelease(): boolean {
     try {
-      this.release(this.abandonedAs?.status ?? 'interrupted', this.abandonedAs?.error);
+      this.#release(this.abandonedAs?.status ?? 'interrupted', this.abandonedAs?.error);
       return true;
     } catch {
       return false;
@@ -229,14 +247,5 @@ export class SqliteWriter implements RunWriter {
     if (!this.#hasLooseChunks) return;
     const sql = "DELETE FROM loose WHERE run_id = ?1 AND ?2 IN ('', part)";
     this.#tables.database.run(sql, this.#hold.runId, part);
-  }
-
-  /** A key may be spread over several pieces of text. A later event holds that text whole. */
-  #hideKeysInPieces(): void {
-    const joined = JSON.stringify(this.#events.map(({ piece }) => piece?.text).join(''));
-    if (this.#tables.secrets.hide(joined) === joined) return;
-    for (const event of this.#events) {
-      if (event.piece) event.body = encodeEvent({ ...event.piece, text: '' });
-    }
   }
 }

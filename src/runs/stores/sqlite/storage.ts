@@ -1,23 +1,31 @@
 import { resolve } from 'node:path';
 import * as z from 'zod';
-import { CodewrightError } from '../../core/errors.js';
-import { storePaths } from '../../core/paths.js';
-import type { Decision } from '../../kernel/call-handler.js';
-import { type Memory, type Turn, turnEntry } from '../memory.js';
-import { Secrets } from '../secrets.js';
+import { CodewrightError } from '../../../core/errors.js';
+import { storePaths } from '../../../core/paths.js';
+import type { Decision } from '../../../kernel/call-handler.js';
+import { POLL_MS, Watchers } from '../../follow.js';
+import type { Memory, Turn } from '../../memory.js';
+import { Secrets } from '../../secrets.js';
 import {
+  type BuiltInStorage,
   DEFAULT_REWIND_MB,
-  type EncodedEvent,
   type Heading,
+  isUnderWay,
+  type Place,
   type PruneOptions,
-  RUN_STATUSES,
+  RunCancelled,
   type RunFilter,
   type RunReader,
   type RunStorage,
   type RunSummary,
   type RunWriter,
-} from '../storage.js';
-import { ChunkTable, jsonOf } from './chunk-table.js';
+  runBusy,
+  runExists,
+  runNotFound,
+  SPENDING_MS,
+} from '../../storage.js';
+import { minuteOf, placeRow, type RunRow, runRow, summaryOf, turnRow } from '../rows.js';
+import { ChunkTable } from './chunk-table.js';
 import { Database, type Parameter } from './database.js';
 import { Drivers } from './drivers.js';
 import { prepareFormat } from './format.js';
@@ -25,45 +33,24 @@ import { SqliteReader, type Tables } from './run-reader.js';
 import { SqliteWriter } from './run-writer.js';
 import { StateTable } from './state-table.js';
 
-const runRow = z.object({
-  key: z.int(),
-  id: z.string(),
-  status: z.enum(RUN_STATUSES),
-  heading: jsonOf(
-    z.object({
-      task: z.string(),
-      agent: z.string().optional(),
-      workflow: z.string().optional(),
-      conversation: z.string().optional(),
-    }),
-  ),
-  error: jsonOf(z.string().nullable()),
-  launch: jsonOf(z.unknown()),
-  driver: z.string().nullable(),
-  started_at: z.int(),
-  updated_at: z.int(),
-});
-type RunRow = z.infer<typeof runRow>;
-
-const turnRow = z
-  .object({ runId: z.string(), entries: jsonOf(z.array(turnEntry)), step: z.int().nullable() })
-  .transform(({ step, ...turn }): Turn => (step === null ? turn : { ...turn, step }));
-
-const keyRow = runRow.pick({ key: true });
 const driverRow = runRow.pick({ driver: true });
 const idRow = runRow.pick({ id: true });
+const holdRow = runRow.pick({ key: true, id: true, status: true, driver: true });
+const mailRow = idRow.extend({ is_stopping: z.int() });
+const heldPlaceRow = z.intersection(placeRow, driverRow);
 
 /** Runs in one SQLite database. */
-export class SqliteStorage implements RunStorage {
+export class SqliteStorage implements BuiltInStorage {
   readonly memory: Memory;
-  /** Kept with each new run. The command puts its flags here, to resume with the same. */
+  readonly tables: Tables;
+  readonly watch: RunStorage['watch'];
   launch: unknown = null;
   readonly #secrets = new Secrets();
   readonly #database: Database;
-  readonly #tables: Tables;
   readonly #drivers: Drivers;
   /** Those of the runs that are driven from here. */
   readonly #writers = new Map<string, SqliteWriter>();
+  #mailTimer: NodeJS.Timeout | undefined;
 
   /** With no path, it lasts until it is closed. */
   constructor(path: string | undefined, rewindMb = DEFAULT_REWIND_MB) {
@@ -78,7 +65,9 @@ export class SqliteStorage implements RunStorage {
     this.#database = database;
     const chunks = new ChunkTable(database, this.#secrets);
     const states = new StateTable(database, chunks, rewindMb);
-    this.#tables = { database, secrets: this.#secrets, chunks, states };
+    const watchers = new Watchers();
+    this.watch = watchers.watch;
+    this.tables = { database, secrets: this.#secrets, chunks, states, watchers };
     this.#drivers = new Drivers(database);
     this.memory = {
       ...sqliteTurns(database, this.#secrets),
@@ -90,83 +79,122 @@ export class SqliteStorage implements RunStorage {
     this.#secrets.learn(...keys);
   }
 
-  list({ limit, before, conversation = '', isPaused }: RunFilter): RunSummary[] {
-    const below = before === undefined ? Number.MAX_SAFE_INTEGER : this.#require(before).key;
-    const where = `key < ?1 AND ?2 IN ('', status) AND (?3 = '' OR ?3 = conversation)
-                   ORDER BY key DESC LIMIT ?4`;
-    const rows = this.#rows(where, below, isPaused ? 'paused' : '', conversation, limit);
-    return rows.map((row) => this.#summarise(row));
+  withoutKeys(json: string): string {
+    return this.#secrets.hide(json);
   }
 
-  find(id: string): RunSummary | undefined {
+  async list({ limit, before, conversation, user, isPaused }: RunFilter): Promise<RunSummary[]> {
+    const below = before === undefined ? Number.MAX_SAFE_INTEGER : this.#require(before).key;
+    const wanted = Object.entries({
+      conversation,
+      owner: user,
+      status: isPaused && 'paused',
+    }).filter((pair): pair is [string, string] => typeof pair[1] === 'string');
+    const where = `${wanted.map(([column]) => `${column} = ? AND `).join('')}key < ?`;
+    const values = [...wanted.map(([, value]) => value), below, limit];
+    return this.#rows(`${where} ORDER BY key DESC LIMIT ?`, ...values).map((row) =>
+      this.#summarise(row),
+    );
+  }
+
+  async find(id: string): Promise<RunSummary | undefined> {
     const row = this.#find(id);
     return row && this.#summarise(row);
   }
 
-  /** The id that is or begins with `start`. Throws unless there is just one. */
-  complete(start: string): string {
-    const rows = this.#rows('id >= ? ORDER BY id LIMIT 2', start);
-    const [first, second] = rows.filter(({ id }) => start !== '' && id.startsWith(start));
-    if (!second || first?.id === start) return (first ?? this.#require(start)).id;
-    const message = `Several runs begin with ${JSON.stringify(start)}. Give more of the id.`;
-    throw new CodewrightError('run-not-found', message);
+  async idsFrom(start: string): Promise<string[]> {
+    const rows = this.#database.all(
+      idRow,
+      'SELECT id FROM runs WHERE id >= ? ORDER BY id LIMIT 2',
+      start,
+    );
+    return rows.map(({ id }) => id).filter((id) => id.startsWith(start));
   }
 
-  launchOf(id: string): unknown {
+  async launchOf(id: string): Promise<unknown> {
     return this.#require(id).launch;
   }
 
-  read(id: string, options?: { revealKeys?: boolean }): RunReader {
-    return new SqliteReader(this.#tables, this.#require(id), options);
+  async read(id: string, options?: { revealKeys?: boolean }): Promise<RunReader> {
+    return new SqliteReader(this.tables, this.#require(id), options);
   }
 
-  eventsAfter(id: string, after: number): EncodedEvent[] {
+  /** It gives those that wait to be committed in this process too. */
+  async eventsAfter(id: string, after: number): ReturnType<RunStorage['eventsAfter']> {
     // This is asked at every token, and a run's whole row holds its task, which may be large.
-    const row = this.#database.get(keyRow, 'SELECT key FROM runs WHERE id = ?', id);
-    const page = new SqliteReader(this.#tables, row ?? this.#require(id)).page(after);
-    if (page.length > 0) return page;
-    return this.#writers.get(id)?.preview(after) ?? [];
+    const sql = 'SELECT key, id, status, driver FROM runs WHERE id = ?';
+    const row = this.#database.get(holdRow, sql, id) ?? this.#require(id);
+    // Asked first, or the last events could be written between the two.
+    const isUnderWay = this.#isDriven(row);
+    const page = new SqliteReader(this.tables, row).page(after);
+    const events = page.length > 0 ? page : (this.#writers.get(id)?.preview(after) ?? []);
+    return { events, isUnderWay };
   }
 
-  begin(id: string, heading: Heading): RunWriter {
+  async line(conversation = ''): Promise<Place[]> {
+    const sql = `SELECT line.*, is_stopping FROM line LEFT JOIN runs ON id = run_id
+                 WHERE ? IN ('', line.conversation) ORDER BY ticket`;
+    return this.#database
+      .all(heldPlaceRow, sql, conversation)
+      .filter(({ runId, driver }) => this.#isDriven({ id: runId, driver }))
+      .map(({ driver: _, ...place }) => place);
+  }
+
+  async tokensUsed(user: string, since: Date): Promise<number> {
+    const sql = 'SELECT total(tokens) AS tokens FROM spending WHERE owner = ? AND minute >= ?';
+    const row = z.object({ tokens: z.number() });
+    return this.#database.get(row, sql, user, minuteOf(since.getTime()))?.tokens ?? 0;
+  }
+
+  async begin(id: string, heading: Heading): Promise<RunWriter> {
     const checkIsNew = () => {
-      if (!this.#find(id)) return;
-      const message = `The store has a run ${JSON.stringify(id)} already. Resume it, or give another runId.`;
-      throw new CodewrightError('run-exists', message);
+      if (this.#find(id)) throw runExists(id);
     };
     checkIsNew();
+    if (this.#writers.has(id)) throw runExists(id);
     const driver = this.#drivers.self();
     const asJson = (value: unknown) => this.#secrets.hide(JSON.stringify(value));
+    this.#joinLine(id, heading);
 
-    return this.#writerFor(id, () => {
+    return this.#writerFor(id, heading, () => {
       checkIsNew();
       return this.#database.run(
-        `INSERT INTO runs (id, status, heading, launch, driver, started_at, updated_at, conversation)
-         VALUES (?1, 'running', ?2, ?3, ?4, ?5, ?5, ?6)`,
+        `INSERT INTO runs (id, status, heading, launch, driver, started_at, updated_at, conversation, owner)
+         VALUES (?1, 'running', ?2, ?3, ?4, ?5, ?5, ?6, ?7)`,
         id,
         asJson(heading),
         asJson(this.launch),
         driver,
         Date.now(),
         heading.conversation ?? null,
+        heading.user ?? null,
       );
     });
   }
 
-  takeOver(id: string): { writer: RunWriter; before: RunSummary } {
+  async takeOver(id: string): Promise<{ writer: RunWriter; before: RunSummary }> {
     const driver = this.#drivers.self();
     this.#releaseAbandoned(id);
     const { key, before } = this.#database.transaction(() => {
-      const row = this.#requireIdle(id);
+      const row = this.#require(id);
+      const before = this.#summarise(row);
+      if (row.status !== 'queued' || row.driver !== driver) {
+        if (isUnderWay(before)) throw runBusy(id);
+        this.#database.run('UPDATE runs SET is_stopping = 0 WHERE key = ?', row.key);
+        this.#database.run('DELETE FROM line WHERE run_id = ?', id);
+        this.#joinLine(id, row.heading);
+      }
       const sql = "UPDATE runs SET driver = ?, status = 'running' WHERE key = ?";
       this.#database.run(sql, driver, row.key);
       this.#database.run('DELETE FROM loose WHERE run_id = ?', id);
-      return { key: row.key, before: this.#summarise(row) };
+      return { key: row.key, before };
     });
-    return { writer: this.#writerFor(id, key), before };
+    const writer = this.#writerFor(id, before, key);
+    this.#deliverMail();
+    return { writer, before };
   }
 
-  leaveDecisions(id: string, decisions: Record<string, Decision>): void {
+  async leaveDecisions(id: string, decisions: Record<string, Decision>): Promise<void> {
     const { key } = this.#require(id);
     this.#database.transaction(() => {
       for (const [call, decision] of Object.entries(decisions)) {
@@ -177,27 +205,37 @@ export class SqliteStorage implements RunStorage {
     this.#writers.get(id)?.onDecision?.();
   }
 
-  delete(ids: readonly string[]): void {
+  async askToStop(id: string): Promise<void> {
+    const sql = 'UPDATE runs SET is_stopping = 1 WHERE key = ? AND driver NOT NULL';
+    this.#database.run(sql, this.#require(id).key);
+    this.#deliverMail();
+    this.tables.watchers.tell(undefined);
+  }
+
+  async delete(ids: readonly string[]): Promise<void> {
     for (const id of ids) this.#releaseAbandoned(id);
     this.#erase(() => {
       for (const id of ids) this.#deleteRun(id);
     });
   }
 
-  prune({ before, rewindMb }: PruneOptions): { runs: number; freedBytes: number } {
+  async prune({ before, rewindMb }: PruneOptions): ReturnType<RunStorage['prune']> {
     const sizeBefore = this.#size;
     const runs = this.#erase(() => {
       const ids = before ? this.#idsBefore(before) : [];
       for (const id of ids) this.#deleteRun(id);
-      this.#tables.states.prune(rewindMb === undefined ? undefined : rewindMb * 2 ** 20);
+      this.tables.states.prune(rewindMb === undefined ? undefined : rewindMb * 2 ** 20);
+      const oldest = minuteOf(Date.now() - SPENDING_MS);
+      this.#database.run('DELETE FROM spending WHERE minute < ?', oldest);
       return ids.length;
     });
     this.#database.exec('VACUUM; PRAGMA wal_checkpoint(TRUNCATE)');
     return { runs, freedBytes: Math.max(0, sizeBefore - this.#size) };
   }
 
-  close(): void {
+  async close(): Promise<void> {
     if (!this.#database.isOpen) return;
+    clearInterval(this.#mailTimer);
     for (const id of this.#writers.keys()) this.#releaseAbandoned(id);
     try {
       // So that the one file is whole, for whoever copies it. This waits for no other process.
@@ -209,6 +247,23 @@ export class SqliteStorage implements RunStorage {
     this.#drivers.close();
   }
 
+  #joinLine(id: string, { conversation, user }: Heading): void {
+    if (conversation === undefined && user === undefined) return;
+    const sql = 'INSERT OR REPLACE INTO line VALUES (NULL, ?, ?, ?, ?)';
+    this.#database.run(sql, id, this.#drivers.self(), conversation ?? null, user ?? null);
+  }
+
+  /** Tells the runs that are driven from here of the stops and decisions that were left for them. */
+  #deliverMail(): void {
+    const sql = `SELECT id, is_stopping FROM runs WHERE driver = ?
+                 AND (is_stopping OR EXISTS (SELECT 1 FROM decisions WHERE run = key))`;
+    for (const { id, is_stopping } of this.#database.all(mailRow, sql, this.#drivers.self())) {
+      const writer = this.#writers.get(id);
+      if (is_stopping) writer?.stop.abort(new RunCancelled());
+      else writer?.onDecision?.();
+    }
+  }
+
   get #size(): number {
     const sql = 'SELECT page_count * page_size AS size FROM pragma_page_count, pragma_page_size';
     return this.#database.get(z.object({ size: z.int() }), sql)?.size ?? 0;
@@ -216,7 +271,7 @@ export class SqliteStorage implements RunStorage {
 
   /** Those of the runs that are old and over, and that no conversation still in use has. */
   #idsBefore(time: Date): string[] {
-    const running = this.#rows("status = 'running'");
+    const running = this.#rows('driver NOT NULL');
     const driven = running.filter((row) => this.#isDriven(row)).map(({ key }) => key);
     const sql = `WITH live AS (
                    SELECT id, conversation FROM runs
@@ -238,7 +293,10 @@ export class SqliteStorage implements RunStorage {
   }
 
   #deleteRun(id: string): void {
-    const { key } = this.#requireIdle(id);
+    const row = this.#require(id);
+    if (this.#isDriven(row)) throw runBusy(id);
+    const { key } = row;
+    this.#database.run('DELETE FROM line WHERE run_id = ?', id);
     this.#database.run(
       `UPDATE runs SET (follows, follows_step) = (SELECT follows, follows_step FROM runs WHERE key = ?)
        WHERE follows = ?`,
@@ -271,15 +329,28 @@ export class SqliteStorage implements RunStorage {
     if (writer?.abandonedAs) writer.forceRelease();
   }
 
-  #writerFor(runId: string, key: number | (() => number)): RunWriter {
+  #writerFor(runId: string, { user }: Heading, key: number | (() => number)): RunWriter {
     const driver = this.#drivers.self();
-    const onReleased = () => this.#writers.get(runId) === writer && this.#writers.delete(runId);
-    const writer: SqliteWriter = new SqliteWriter(this.#tables, { key, runId, driver, onReleased });
+    const onReleased = () => {
+      if (this.#writers.get(runId) === writer) this.#writers.delete(runId);
+      if (this.#writers.size > 0) return;
+      clearInterval(this.#mailTimer);
+      this.#mailTimer = undefined;
+    };
+    const hold = { key, runId, driver, user, onReleased };
+    const writer: SqliteWriter = new SqliteWriter(this.tables, hold);
     this.#writers.set(runId, writer);
+    this.#mailTimer ??= setInterval(() => {
+      try {
+        this.#deliverMail();
+      } catch {
+        // The runs meet a failing store at their next commits.
+      }
+    }, POLL_MS).unref();
     return writer;
   }
 
-  #isDriven({ id, driver }: RunRow): boolean {
+  #isDriven({ id, driver }: Pick<RunRow, 'id' | 'driver'>): boolean {
     return this.#drivers.isAlive(driver) && !this.#writers.get(id)?.abandonedAs;
   }
 
@@ -294,31 +365,13 @@ export class SqliteStorage implements RunStorage {
   #require(id: string): RunRow {
     const row = this.#find(id);
     if (row) return row;
-    const message = `There is no run ${JSON.stringify(id)} in the store. \`codewright runs\` and store.listRuns() list those that are.`;
-    throw new CodewrightError('run-not-found', message);
-  }
-
-  #requireIdle(id: string): RunRow {
-    const row = this.#require(id);
-    if (!this.#isDriven(row)) return row;
-    const message = `The run ${JSON.stringify(id)} is under way, in this process or another. Wait for it, or stop it first.`;
-    throw new CodewrightError('run-busy', message);
+    throw runNotFound(id);
   }
 
   #summarise(row: RunRow): RunSummary {
-    const { id, heading, started_at, updated_at } = row;
-    const wasKilled = row.status === 'running' && !this.#isDriven(row);
-    const { status, error } =
-      this.#writers.get(id)?.abandonedAs ??
-      (wasKilled ? { ...row, status: 'interrupted' as const } : row);
-    return {
-      runId: id,
-      status,
-      ...heading,
-      ...(typeof error === 'string' && { error }),
-      startedAt: new Date(started_at),
-      updatedAt: new Date(updated_at),
-    };
+    const wasKilled = isUnderWay(row) && !this.#isDriven(row);
+    const stored = wasKilled ? { ...row, status: 'interrupted' as const } : row;
+    return summaryOf(row, this.#writers.get(row.id)?.abandonedAs ?? stored);
   }
 }
 
@@ -336,8 +389,7 @@ function sqliteTurns(database: Database, secrets: Secrets): Omit<Memory, 'clear'
 
   return {
     async load(conversation) {
-      const sql = `SELECT run_id AS runId, entries, step FROM turns WHERE conversation = ?
-                   ORDER BY key`;
+      const sql = `SELECT run_id, entries, step FROM turns WHERE conversation = ? ORDER BY key`;
       return database.all(turnRow, sql, conversation);
     },
     save: async (conversation, turn) => void save(conversation, turn),

@@ -2,7 +2,7 @@ import { randomUUID } from 'node:crypto';
 import { existsSync, mkdirSync, readdirSync, rmSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { DatabaseSync, type DatabaseSyncInstance } from '@photostructure/sqlite';
-import { CodewrightError, messageOf } from '../../core/errors.js';
+import { CodewrightError, messageOf } from '../../../core/errors.js';
 import { type Database, failedAs, IN_MEMORY } from './database.js';
 
 const LOCK = 'PRAGMA journal_mode = MEMORY; BEGIN EXCLUSIVE';
