@@ -35,6 +35,8 @@ export class Rules {
   /** Git's rules, by each folder that has been entered. */
   readonly #ignored = new Map<string, Ignore>();
   readonly #above: Ignore;
+  /** The way from where git's patterns start. */
+  readonly #way: string;
   readonly #tracked = new Set<string>();
 
   constructor({ path, include = [], exclude = [] }: WorkspaceSettings, globalRules: string) {
@@ -44,17 +46,23 @@ export class Rules {
     this.#included = gitMatcher().add(this.#include);
     this.#excluded = matcher(true).add([...exclude.map(anchored), ...ownPatternsIn(path)]);
 
-    const general = gitMatcher().add(CACHES).add(this.#read(globalRules));
     const top = topOf(path);
     const prefix = top === undefined || top === path ? '' : `${relative(top, path)}${sep}`;
     const way = prefix.replaceAll(sep, '/');
-    const above = (
-      way ? ['', ...foldersOf(way.slice(0, -1)).map((each) => `${each}/`)] : []
-    ).reduce((rules, folder) => this.#extend(rules, join(top ?? '', folder), folder), general);
+    const steps = foldersOf(way).map((each) => `${each}/`);
+    const patterns = [
+      ...CACHES,
+      ...this.#read(globalRules),
+      ...['', ...steps]
+        .slice(0, -1)
+        .flatMap((folder) => this.#patternsIn(join(top ?? '', folder), folder)),
+    ];
+    const above = gitMatcher().add(patterns);
     // A folder that its repository ignores is no part of that, and the user has named it.
-    const isInside = top !== undefined && !(way && above.ignores(way));
-    this.prefix = isInside ? way : undefined;
-    this.#above = isInside ? above : general;
+    const isIgnored = way !== '' && above.ignores(way);
+    this.prefix = top === undefined || isIgnored ? undefined : way;
+    this.#above = isIgnored ? lettingIn(steps, patterns) : above;
+    this.#way = way;
   }
 
   /** Git ignores no file that it tracks. */
@@ -75,11 +83,8 @@ export class Rules {
     }
     const outer = this.#rulesFor(folder);
     const hasRules = names.includes('.gitignore') || names.includes('.git');
-    const way = (this.prefix ?? '') + folder;
-    this.#ignored.set(
-      folder,
-      hasRules ? this.#extend(outer, join(this.#root, folder), way) : outer,
-    );
+    const own = hasRules && this.#patternsIn(join(this.#root, folder), this.#way + folder);
+    this.#ignored.set(folder, own ? gitMatcher().add(outer).add(own) : outer);
   }
 
   /** Whether a name stays out even if git tracks it. */
@@ -91,7 +96,7 @@ export class Rules {
   isKeptOut(name: string): boolean {
     if (isInGit(name) || this.isWithheld(name)) return true;
     if (this.#tracked.has(name) || this.#included.ignores(name)) return false;
-    return this.#rulesFor(name).ignores((this.prefix ?? '') + name);
+    return this.#rulesFor(name).ignores(this.#way + name);
   }
 
   /** Whether a folder that is kept out may hold something that `include` names by its path. */
@@ -122,14 +127,14 @@ export class Rules {
   }
 
   /** `way` leads to the folder from the top, which all the patterns are rewritten to start at. */
-  #extend(outer: Ignore, path: string, way: string): Ignore {
+  #patternsIn(path: string, way: string): string[] {
     const gitFolder = sharedGitFolderOf(path);
     const files = [
       ...(gitFolder ? [join(gitFolder, 'info', 'exclude')] : []),
       join(path, '.gitignore'),
     ];
     const start = patternOf(way);
-    const patterns = files
+    return files
       .flatMap((file) => this.#read(file))
       .map((line) => {
         if (!way) return line;
@@ -137,7 +142,6 @@ export class Rules {
         const isAnchored = pattern.trimEnd().slice(0, -1).includes('/');
         return not + start + (isAnchored ? pattern.replace(/^\//, '') : `**/${pattern}`);
       });
-    return gitMatcher().add(outer).add(patterns);
   }
 
   #read(file: string): string[] {
@@ -147,6 +151,17 @@ export class Rules {
       .split(/\r?\n/);
     return lines.filter((line) => !/^(#|[!/]*\s*$)/.test(line));
   }
+}
+
+/** The patterns, but that they hide neither the folders on a way nor all that is in the last. */
+function lettingIn(steps: string[], patterns: string[]): Ignore {
+  const opened = steps.map((folder) => `!${patternOf(folder)}`);
+  // Only a wildcard matches this name.
+  const anything = `${steps.at(-1)}\u0001`;
+  const hidesAll = (pattern: string) => gitMatcher().add(pattern).add(opened).ignores(anything);
+  return gitMatcher()
+    .add(patterns.filter((pattern) => !hidesAll(pattern)))
+    .add(opened);
 }
 
 /** Matches just this path from the top. */
