@@ -91,6 +91,16 @@ test('a folder that its repository ignores is a workspace of its own', async () 
   expect(await evaluate(kernel, 'os.listdir()')).toEqual(['a.py']);
 });
 
+test.each(['tmp', '/tmp/', 'tmp/**', 'tmp/*'])(
+  "a folder that `%s` ignores keeps the repository's other rules",
+  async (pattern) => {
+    const top = commitAll(folderWith({ '.gitignore': `*.pem\n${pattern}\n/tmp/job/data\n` }));
+    write(top, empty('tmp/job/src/a.py', 'tmp/job/src/key.pem', 'tmp/job/data/b'));
+    const { kernel } = await openOn(join(top, 'tmp/job'));
+    expect(await namesIn(kernel)).toEqual(['src/a.py']);
+  },
+);
+
 test('a link is copied as a link, and a name that is not UTF-8 is left out with a notice', async () => {
   const outside = folderWith({ secret: SECRET });
   const folder = folderWith({ out: { link: outside } });
@@ -305,6 +315,27 @@ test.each(JAILS)('a file that is moved to an ignored name is not lost (%s)', asy
     name: 'notes.txt',
     reason: 'it was moved to "out/n", which is left out',
   });
+});
+
+test('nor is one that was edited too, while a file that is only like it in name is removed', async () => {
+  const lines = (word: string) => [1, 2, 3, 4].map((each) => `${word} ${each}\n`).join('');
+  const tree = { '.gitignore': 'out/\n', 'a.txt': lines('alpha'), 'notes.md': 'mine' };
+  const folder = commitAll(folderWith({ ...tree, 'old.txt': lines('older') }));
+  const { kernel } = await openOn(folder);
+  await run(
+    kernel,
+    `os.mkdir("out")
+Path("a.txt").write_text(Path("a.txt").read_text().replace("3", "three")); os.rename("a.txt", "out/b")
+Path("notes.md").write_text("mine\\n" + "more\\n" * 99); os.rename("notes.md", "out/notes.bak")
+os.remove("old.txt"); Path("out/old.txt").write_text("something else altogether")`,
+  );
+  const changes = await kernel.changes();
+  await changes.apply();
+  expect(treeOf(folder)).toEqual(tree);
+  expect(changes.leftOut.slice(0, 2)).toEqual([
+    { name: 'notes.md', reason: 'it was moved to "out/notes.bak", which is left out' },
+    { name: 'a.txt', reason: 'it was moved to "out/b", which is left out' },
+  ]);
 });
 
 test("a new link may not lead out by way of one of the user's", async () => {

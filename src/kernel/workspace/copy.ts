@@ -219,7 +219,7 @@ export class WorkspaceCopy {
       const before = applied.get(name) ?? baseline.versionOf(name);
       const [from, id] = [idOf(before), idOf(to)];
       if (from === id) continue;
-      const loss = await whyLost(before, to);
+      const loss = await whyLost(name, before, to);
       // The user has applied it in some other way.
       if (idOnHost(folder, name) === id) applied.set(name, to);
       else if (loss) leftOut.unshift({ name, reason: loss });

@@ -4,12 +4,12 @@ import { join, posix, relative, sep } from 'node:path';
 import ignore from 'ignore';
 import type { Baseline } from './baseline.js';
 import type { Edit } from './edits.js';
+import { MoveFinder } from './moves.js';
 import { WITHHELD } from './repository.js';
 import { CACHES } from './rules.js';
 import {
   foldersOf,
   gitModeOf,
-  idOf,
   isInGit,
   isWritableName,
   Mode,
@@ -43,22 +43,11 @@ export function whyLeftOut(
 
 /** Tells why a change would lose what the code meant to keep. `staying` are the edits that are left out. */
 export function lossFinder(staying: Edit[], read: (edit: Edit) => Promise<Version | undefined>) {
-  const keyOf = (data: Buffer) => idOf({ mode: Mode.file, data });
-  const sizes = new Set<number>();
-  /** By contents, or by size where those cannot be read. */
-  const names = new Map<string | number, string>();
+  const moves = new MoveFinder(staying, read);
 
-  return async ({ data }: Version, to: Version): Promise<string | undefined> => {
+  return async (name: string, { data }: Version, to: Version): Promise<string | undefined> => {
     if (to.data.equals(STAND_IN)) return 'it holds the stand-in for a file that is kept out';
-    if (to.mode !== Mode.gone) return undefined;
-    if (data.length > 0 && !sizes.has(data.length)) {
-      sizes.add(data.length);
-      for (const edit of staying.filter(({ size }) => size === data.length)) {
-        const version = await read(edit);
-        names.set(version ? keyOf(version.data) : edit.size, edit.name);
-      }
-    }
-    const movedTo = names.get(keyOf(data)) ?? names.get(data.length);
+    const movedTo = to.mode === Mode.gone ? await moves.find(name, data) : undefined;
     return movedTo && `it was moved to ${JSON.stringify(movedTo)}, which is left out`;
   };
 }
