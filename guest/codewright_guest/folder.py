@@ -1,5 +1,6 @@
 """The kernel's working folder: what changed in it, and files to and from the host."""
 
+import os
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import count, islice
@@ -41,6 +42,21 @@ def _is_empty(folder: str) -> bool:
         return not listdir(folder)
     except OSError:
         return False
+
+
+def statuses_in(folder: str) -> dict[str, stat_result]:
+    """By name, following no link. From a descriptor, so that the path is looked up only once."""
+    found = {}
+    descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+    try:
+        for name in listdir(descriptor):
+            try:  # noqa: SIM105 (this is run for every file, and `suppress` is slow)
+                found[name] = stat(name, dir_fd=descriptor, follow_symlinks=False)
+            except FileNotFoundError:
+                pass
+    finally:
+        os.close(descriptor)
+    return found
 
 
 class _Seen(NamedTuple):

@@ -116,13 +116,15 @@ class NamespaceJail(Jail):
     def serve(self, connection: socket.socket, runner: RunnerProcess) -> None:
         processes = runner.setting.processes
         with connection:
+            watchdog = Watchdog(processes, self._limits)
             if (
                 self._baselines
                 and not self.has_overlay
                 and (name := baseline.read_name(connection))
             ):
                 baseline.copy_baseline(f"{self._baselines['folder']}/{name}", _WORKING_FOLDER)
-            watchdog = Watchdog(processes, self._limits)
+                # The copiers' time is not the guest's, which would be paused to make up for it.
+                watchdog.forgive()
             Supervisor((connection.fileno(),) * 2, runner, watchdog).serve()
             processes.signal_all(signal.SIGKILL)
 

@@ -93,10 +93,13 @@ class Kernel:
             self._processes.kill_all()
             runner.close()
             runner = self.start_runner()
-        if baseline:
-            copy_baseline(f"{self._plan.baselines}/{baseline}", self._folder.work)
 
         watchdog = Watchdog(self._processes, self._plan.limits, self._quota)
+        if baseline:
+            copy_baseline(f"{self._plan.baselines}/{baseline}", self._folder.work)
+            self._quota.note_workspace()
+            # The copiers' time is not the guest's, which would be paused to make up for it.
+            watchdog.forgive()
         Supervisor((host, host), runner, watchdog).serve()
 
     def close(self) -> None:

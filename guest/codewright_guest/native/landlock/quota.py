@@ -8,10 +8,12 @@ import errno
 import os
 import resource
 import stat
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import ExitStack, suppress
-from time import monotonic
+from time import monotonic, time_ns
+from typing import NamedTuple
 
+from ...folder import statuses_in
 from ...supervisor.processes import Processes
 from .folders import KernelFolder
 
@@ -27,6 +29,16 @@ _SAVED = 1.5
 _HOPELESS = 2
 
 
+class _Usage(NamedTuple):
+    """Of what is directly in a folder."""
+
+    # A folder's own blocks are counted in its entries.
+    own_bytes: int
+    # Those of each file that has several names, by its inode, so that they count once.
+    shared_bytes: dict[int, int]
+    folders: list[str]
+
+
 class Quota:
     def __init__(self, folder: KernelFolder, processes: Processes, max_bytes: int) -> None:
         self._folder = folder
@@ -38,6 +50,14 @@ class Quota:
         self._measured_at, self._took_seconds = monotonic(), 0.001
         self._is_stale = False
         self._used_at_last_look = 0
+        self._glanced_at, self._glance_seconds = self._measured_at, self._took_seconds
+        self._laid_ns = 0
+        # The workspace's folders that nothing has written in, each with its change time and inode.
+        self._untouched: dict[str, tuple[tuple[int, int], _Usage]] = {}
+
+    def note_workspace(self) -> None:
+        """Once it has been copied. Any later write in one of its folders marks that folder."""
+        self._laid_ns = time_ns()
 
     def set_loading(self, is_loading: bool) -> None:
         max_bytes = int(self._usual_bytes * (_SAVED if is_loading else 1))
@@ -49,8 +69,10 @@ class Quota:
         """Before a file is opened to be written, or an entry is made."""
         # Others write to this disk too, so this only says when to measure.
         drift = abs(self._free_bytes - self._free_on_disk()) + self._new_entries * _ENTRY_BYTES
-        if drift >= min(self._room, self._max_bytes * _STEP) or self._is_due(_BUSY_PATIENCE):
+        if drift >= min(self._room, self._max_bytes * _STEP):
             self._measure()
+        elif monotonic() - self._glanced_at > _BUSY_PATIENCE * self._glance_seconds:
+            self._glance()
 
         if path:
             with suppress(OSError):
@@ -73,7 +95,7 @@ class Quota:
     def look(self, was_busy: bool) -> bool:
         """Says whether the files are far over the limit, and still growing."""
         self._is_stale |= was_busy
-        if self._is_stale and self._is_due(_PATIENCE):
+        if self._is_stale and monotonic() - self._measured_at > _PATIENCE * self._took_seconds:
             self._measure()
         before, self._used_at_last_look = self._used_at_last_look, self._used_bytes
         return self._used_bytes > max(before, self._usual_bytes * _HOPELESS)
@@ -86,30 +108,34 @@ class Quota:
     def _room(self) -> int:
         return self._max_bytes - self._used_bytes
 
-    def _is_due(self, patience: int) -> bool:
-        return monotonic() - self._measured_at > patience * self._took_seconds
-
     def _free_on_disk(self) -> int:
         disk = os.statvfs(self._folder.path)
         return disk.f_bfree * disk.f_frsize
 
     def _measure(self) -> None:
+        """Looks at every file, as a guest that races the supervisor can write and leave no mark."""
         started = monotonic()
         self._free_bytes, self._new_entries, self._is_stale = self._free_on_disk(), 0, False
+        self._untouched.clear()
+        self._glance()
+        self._measured_at = monotonic()
+        self._took_seconds = self._measured_at - started
+
+    def _glance(self) -> None:
+        """Takes the workspace's untouched folders to be as they were last measured."""
+        started = monotonic()
         opened = list(self._open_files())
         self._longest_open = max((each.st_size for each, writes in opened if writes), default=0)
         try:
-            files = [*self._entries(), *(each for each, _ in opened if not each.st_nlink)]
-            # A folder's own blocks are counted in its entries.
-            blocks = {each.st_ino: each.st_blocks for each in files if stat.S_ISREG(each.st_mode)}
-            sizes = (max(0, count * _BLOCK_BYTES - _ENTRY_BYTES) for count in blocks.values())
-            self._used_bytes = sum(sizes) + len(files) * _ENTRY_BYTES
+            usages = [*self._usages(), _usage_of([each for each, _ in opened if not each.st_nlink])]
+            shared = {inode: size for each in usages for inode, size in each.shared_bytes.items()}
+            self._used_bytes = sum(each.own_bytes for each in usages) + sum(shared.values())
         except OSError:
             # Such as folders too deep to name. What cannot be measured may hold anything.
             self._used_bytes = max(self._used_bytes, self._max_bytes)
         self._limit_lengths()
-        self._measured_at = monotonic()
-        self._took_seconds = self._measured_at - started
+        self._glanced_at = monotonic()
+        self._glance_seconds = self._glanced_at - started
 
     def _limit_lengths(self) -> None:
         """A file that is being written may grow by all the room there is."""
@@ -133,22 +159,45 @@ class Quota:
                             mode = link.stat(follow_symlinks=False).st_mode
                             yield status, bool(mode & stat.S_IWUSR)
 
-    def _entries(self) -> Iterator[os.stat_result]:
+    def _usages(self) -> Iterator[_Usage]:
         folders = [self._folder.work, self._folder.temporary, self._folder.shared]
         with ExitStack() as modes:
             for folder in folders:
-                with suppress(FileNotFoundError, NotADirectoryError):
-                    if not os.access(folder, os.R_OK | os.X_OK):
-                        self._open_up(folder, modes)
-                    with os.scandir(folder) as entries:
-                        for entry in entries:
-                            with suppress(FileNotFoundError):
-                                yield entry.stat(follow_symlinks=False)
-                                if entry.is_dir(follow_symlinks=False):
-                                    folders.append(entry.path)
+                try:
+                    usage = self._usage_in(folder, modes)
+                except (FileNotFoundError, NotADirectoryError):
+                    continue
+                folders += usage.folders
+                yield usage
+
+    def _usage_in(self, folder: str, modes: ExitStack) -> _Usage:
+        status = os.stat(folder)
+        mark = (status.st_ctime_ns, status.st_ino)
+        if (known := self._untouched.get(folder)) and known[0] == mark:
+            return known[1]
+        if not os.access(folder, os.R_OK | os.X_OK):
+            self._open_up(folder, modes)
+        found = statuses_in(folder)
+        inner = [f"{folder}/{name}" for name, each in found.items() if stat.S_ISDIR(each.st_mode)]
+        usage = _usage_of(found.values())._replace(folders=inner)
+        if status.st_ctime_ns < self._laid_ns:
+            self._untouched[folder] = mark, usage
+        return usage
 
     def _open_up(self, folder: str, modes: ExitStack) -> None:
         pinned = modes.enter_context(self._folder.pin(folder))
         mode = os.stat(pinned).st_mode
         os.chmod(pinned, mode | 0o500)
         modes.callback(os.chmod, pinned, mode)
+
+
+def _usage_of(entries: Collection[os.stat_result]) -> _Usage:
+    own_bytes, shared_bytes = len(entries) * _ENTRY_BYTES, {}
+    for each in entries:
+        size = each.st_blocks * _BLOCK_BYTES - _ENTRY_BYTES
+        if size > 0 and stat.S_ISREG(each.st_mode):
+            if each.st_nlink == 1:
+                own_bytes += size
+            else:
+                shared_bytes[each.st_ino] = size
+    return _Usage(own_bytes, shared_bytes, [])
