@@ -14,6 +14,9 @@ from weakref import WeakSet
 _DESCRIPTORS = "/dev/fd" if sys.platform == "darwin" else "/proc/self/fd"
 _BUFFERED = (TextIOWrapper, BufferedWriter, BufferedRandom)
 
+# Descriptors that the runner has opened for itself since it began. An undo does them no harm.
+runners_own: set[int] = set()
+
 
 def open_descriptors() -> list[int]:
     """The last may be the one that the listing itself used."""
@@ -120,6 +123,7 @@ class OpenFiles:
 
     def __init__(self, own_descriptors: Collection[int], flusher: Flusher) -> None:
         self._states: dict[int, _FileState] = {}
+        own_descriptors = {*own_descriptors, *runners_own}
         if _has_only(own_descriptors):
             return
         loop = sys.modules.get("codewright_guest.event_loop")

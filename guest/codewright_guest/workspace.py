@@ -3,15 +3,15 @@
 import marshal
 import os
 import stat
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from enum import Enum, auto
 from os.path import dirname, join
 from time import monotonic, sleep, time_ns
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from .channel import MAX_FRAME_BYTES, Message, to_json
-from .folder import FRESH_NS, PARTIAL_UPLOAD, Folder
+from .folder import FRESH_NS, PARTIAL_UPLOAD, Folder, statuses_in
 
 WORKSPACE_REQUESTS = ("write-edits", "seal-workspace", "list-edits")
 
@@ -23,10 +23,12 @@ _open = open
 # A name that may differ from the baseline's. With no status, it is gone with all that it held.
 _Edit = tuple[str, os.stat_result | None]
 _Stamp = tuple[int, ...]
-# A folder's mark, the prefixes of the folders in it, and its entries.
-_Sealed = tuple[_Stamp, list[str], dict[str, _Stamp]]
+_Mark = tuple[int, int] | None
+# A folder's mark, the prefixes of the folders in it, and its entries' stamps. Those stay
+# marshalled, as an object for each file would slow every fork.
+_Sealed = tuple[_Mark, tuple[str, ...], bytes]
 
-_NEW_FOLDER: _Sealed = ((), [], {})
+_NEW_FOLDER: _Sealed = (None, (), marshal.dumps({}))
 
 
 class Layers(NamedTuple):
@@ -41,13 +43,21 @@ class Marks(Enum):
 
     # That of the file's own folder.
     FOLDER = auto()
-    # Those of all the folders that it lies in.
+    # Its own, and those of all the folders that it lies in. All of these begin alike.
     TREE = auto()
 
 
-# A backend sets one of these if it can. With neither, finding the edits takes a look at every file.
+class Watch(Protocol):
+    """Hears of changes to a folder and all that is in it."""
+
+    def heard(self) -> set[str] | None:
+        """The prefixes of the folders where any was since the last call. None if it cannot say."""
+
+
+# A backend sets one of these if it can. With none, finding the edits takes a look at every file.
 layers: Layers | None = None
 marks: Marks | None = None
+watch_of: Callable[[str], Watch] | None = None
 
 
 class WorkspaceFolder(Folder):
@@ -57,6 +67,9 @@ class WorkspaceFolder(Folder):
         super().__init__(path)
         # Each folder as the baseline has them, where there is no overlay to say so.
         self._sealed: dict[str, _Sealed] = marshal.loads(seal) if seal else {}
+        self._watch = watch_of(path) if watch_of else None
+        # The folders in which the last look found edits. None until one has been completed.
+        self._edited: set[str] | None = None
         self._gone: set[str] = set()
         self._gone_before: set[str] = set()
 
@@ -90,39 +103,74 @@ class WorkspaceFolder(Folder):
     def _edits(self, *, is_thorough: bool = False) -> Iterable[_Edit]:
         if layers:
             return _edits_in(layers)
-        return self._edits_since_seal(None if is_thorough else marks) if self._sealed else ()
+        if not self._sealed:
+            return ()
+        edited, self._edited = self._edited, None
+        suspects = self._suspects(edited)
+        edits, self._edited = self._look_in(None if is_thorough else suspects)
+        return edits
 
-    def _edits_since_seal(self, trusted: Marks | None) -> Iterator[_Edit]:
-        prefixes, root = [""], join(self.path, "")
+    def _suspects(self, edited: set[str] | None) -> set[str] | None:
+        """The baseline's folders that may hold edits. None if any may."""
+        if self._watch:
+            heard = self._watch.heard()
+            return None if heard is None or edited is None else heard | edited
+        if not marks:
+            return None
+        root = join(self.path, "")
+        if marks is Marks.FOLDER:
+            return _with_other_marks(root, self._sealed, self._sealed)
+        suspects, level = set(), {""}
+        while level := _with_other_marks(root, level, self._sealed):
+            suspects |= level
+            level = {inner for prefix in level for inner in self._sealed[prefix][1]}
+        return suspects
+
+    def _look_in(self, suspects: set[str] | None) -> tuple[list[_Edit], set[str]]:
+        """Gives the edits, and the folders that have any or cannot be read."""
+        ways = {each[: end + 1] for each in suspects or () for end in _slashes_in(each)}
+        edits: list[_Edit] = []
+        edited: set[str] = set()
+        prefixes = [""]
         for prefix in prefixes:
-            mark, inner, sealed = self._sealed.get(prefix, _NEW_FOLDER)
-            if trusted and mark and mark == _mark_of(root + prefix):
-                prefixes += inner if trusted is Marks.FOLDER else ()
+            mark, inner, stamps = self._sealed.get(prefix, _NEW_FOLDER)
+            if mark and suspects is not None and prefix not in suspects:
+                prefixes += (each for each in inner if each in ways)
                 continue
-            found = _entries_of(root + prefix)
+            found = _entries_of(join(self.path, prefix))
             if found is None:
+                edited.add(prefix)
                 continue
-            yield from ((prefix + name, None) for name in sealed.keys() - found.keys())
+            sealed: dict[str, _Stamp] = marshal.loads(stamps)
+            count = len(edits)
+            edits += ((prefix + name, None) for name in sealed.keys() - found.keys())
             for name, status in found.items():
-                if sealed.get(name) != _stamp_of(status):
-                    yield prefix + name, status
+                stamp = _stamp_of(status)
+                if sealed.get(name) not in (stamp, stamp[-2:]):
+                    edits.append((prefix + name, status))
                 if stat.S_ISDIR(status.st_mode) and (name not in _CACHES or name in sealed):
                     prefixes.append(f"{prefix}{name}/")
+            if len(edits) > count:
+                edited.add(prefix)
+        return edits, edited
 
     def _seal(self, expected_entries: int) -> bytes:
         if layers:
             return b""
         # File times are coarse. Once this has passed, any write leaves a later one.
         settled_at = monotonic() + FRESH_NS / 1e9
-        prefixes = [""]
+        if self._watch:
+            self._watch.heard()
+        prefixes, entries = [""], 0
         for prefix in prefixes:
-            found = _entries_of(path := join(self.path, prefix)) or {}
-            stamps = {name: _stamp_of(status) for name, status in found.items()}
-            inner = [f"{prefix}{name}/" for name, stamp in stamps.items() if not stamp]
-            self._sealed[prefix] = (_mark_of(path), inner, stamps)
+            stamps = _first_stamps_in(path := join(self.path, prefix))
+            inner = tuple(f"{prefix}{name}/" for name, stamp in stamps.items() if not stamp)
+            self._sealed[prefix] = (_mark_of(path), inner, marshal.dumps(stamps))
             prefixes += inner
-        if sum(len(stamps) for _, _, stamps in self._sealed.values()) < expected_entries:
+            entries += len(stamps)
+        if entries < expected_entries:
             raise OSError("No space is left for all of its files")
+        self._edited = set()
         sleep(max(0, settled_at - monotonic()))
         return marshal.dumps(self._sealed)
 
@@ -200,26 +248,46 @@ def _make_room(root: str, name: str, mode: int) -> None:
 
 def _entries_of(folder: str) -> dict[str, os.stat_result] | None:
     """None for a folder that cannot be read, whose files must not seem to be gone."""
-    found = {}
     try:
-        with os.scandir(folder) as entries:
-            for entry in entries:
-                if not entry.name.startswith(PARTIAL_UPLOAD):
-                    try:  # noqa: SIM105 (this is run for every file, and `suppress` is slow)
-                        found[entry.name] = entry.stat(follow_symlinks=False)
-                    except FileNotFoundError:
-                        pass
+        found = statuses_in(folder)
     except OSError:
         return None
-    return found
+    return {name: each for name, each in found.items() if not name.startswith(PARTIAL_UPLOAD)}
 
 
-def _mark_of(folder: str) -> _Stamp:
+def _first_stamps_in(folder: str) -> dict[str, _Stamp]:
+    if marks is not Marks.TREE:
+        return {name: _stamp_of(status) for name, status in (_entries_of(folder) or {}).items()}
+    # The end of a stamp says enough here, and needs no look at each file.
+    changed_ns = os.stat(folder).st_ctime_ns
+    with os.scandir(folder) as entries:
+        return {
+            each.name: () if each.is_dir(follow_symlinks=False) else (changed_ns, each.inode())
+            for each in entries
+        }
+
+
+def _with_other_marks(root: str, prefixes: Iterable[str], sealed: dict[str, _Sealed]) -> set[str]:
     try:
-        status = os.stat(folder)
+        top = os.open(root, os.O_RDONLY | os.O_DIRECTORY)
     except OSError:
-        return ()
+        return set(prefixes)
+    try:
+        return {each for each in prefixes if _mark_of(each or ".", top) != sealed[each][0]}
+    finally:
+        os.close(top)
+
+
+def _mark_of(folder: str, start: int | None = None) -> _Mark:
+    try:
+        status = os.stat(folder, dir_fd=start)
+    except OSError:
+        return None
     return status.st_ctime_ns, status.st_ino
+
+
+def _slashes_in(prefix: str) -> Iterator[int]:
+    return (index for index, character in enumerate(prefix) if character == "/")
 
 
 def _stamp_of(status: os.stat_result) -> _Stamp:

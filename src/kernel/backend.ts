@@ -73,8 +73,19 @@ export interface LaunchRequest {
    * name is taken. A saved kernel's variables may hold its old paths.
    */
   folderId?: string | undefined;
-  /** For a backend that `laysWorkspace`: twelve hex digits that name a copy of the workspace. */
-  baseline?: string | undefined;
+  /** For a backend that `laysWorkspace`. */
+  baseline?: LaidBaseline | undefined;
+}
+
+/** A copy of the workspace that nothing changes. */
+export interface LaidBaseline {
+  /** Twelve hex digits, which name its folder. */
+  readonly id: string;
+  readonly path: string;
+  /** Each comes before those in it. */
+  readonly folders: ReadonlySet<string>;
+  /** With the links. The modes are git's. */
+  readonly files: ReadonlyMap<string, { mode: number; size: number }>;
 }
 
 /** The byte stream to a runner that was just started. */

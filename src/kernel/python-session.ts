@@ -348,7 +348,7 @@ export class PythonSession {
     const folderId = FOLDER_ID.exec(saved?.folder ?? '')?.[1] ?? this.#options.folderId;
     if (saved?.workspace && !workspace)
       throw needsWorkspace('That state was saved in a `workspace`');
-    const baseline = (await workspace?.baseline())?.id;
+    const baseline = await workspace?.baseline();
     const request = { limits: settings.limits, signal: closing, folderId, baseline };
     const connection = new Connection(await backend.launch(request));
     this.#connection = connection;

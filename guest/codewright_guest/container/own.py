@@ -3,6 +3,7 @@
 import os
 import resource
 
+from .. import workspace
 from ..channel import Message
 from ..native import linux
 from ..supervisor.processes import NamespaceProcesses
@@ -11,6 +12,7 @@ from ..supervisor.runner_process import RunnerProcess, RunnerSetting, prepare_in
 from ..supervisor.scratch import empty_folder, install_time_zones
 from ..supervisor.supervisor import Supervisor
 from ..supervisor.watchdog import MemoryKills
+from .watch import FolderWatch
 
 # The container's limit covers the supervisor and the spare too. Leaving them room means that most
 # cells get a MemoryError, with its traceback, before Linux has to kill one.
@@ -39,6 +41,7 @@ def main(settings: Message) -> None:
             file.write(f"{settings['gitSettings']}[include]\npath = /etc/gitconfig\n")
 
     clear()
+    workspace.watch_of = FolderWatch
     memory_mb = settings["limits"]["memoryMb"] - _RESERVED_MB
     setting = RunnerSetting(settings["folder"], memory_mb, NamespaceProcesses(), on_reset=clear)
     Supervisor(host, RunnerProcess(setting), memory_kills=MemoryKills()).serve()

@@ -58,6 +58,14 @@ def remount_with_owners(path: str, user_namespace: int) -> None:
         os.close(tree)
 
 
+def new_inotify() -> int:
+    return _call("inotify_init1", os.O_NONBLOCK | os.O_CLOEXEC)
+
+
+def add_watch(inotify: int, path: str, events: int) -> int:
+    return _call("inotify_add_watch", inotify, os.fsencode(path), events)
+
+
 def set_dumpable(dumpable: bool) -> None:
     """A process that is not dumpable cannot be traced, or read through /proc, by its own user."""
     _call("prctl", _SET_DUMPABLE, int(dumpable), 0, 0, 0)

@@ -83,7 +83,7 @@ export async function createNativeBackend(settings: SandboxSettings): Promise<Ba
     async launch({ folderId, baseline }) {
       const used = server;
       try {
-        return await used.connect(folderId, baseline);
+        return await used.connect(folderId, baseline?.id);
       } catch (cause) {
         const code = systemCodeOf(cause);
         if (code !== undefined && !SERVER_GONE.includes(code)) {
@@ -91,7 +91,7 @@ export async function createNativeBackend(settings: SandboxSettings): Promise<Ba
           throw new CodewrightError('sandbox-failed', message, { cause });
         }
         await replace(used);
-        return server.connect(folderId, baseline);
+        return server.connect(folderId, baseline?.id);
       }
     },
 

@@ -1,4 +1,4 @@
-import { basename, dirname, join } from 'node:path';
+import { basename, dirname } from 'node:path';
 import { CodewrightError } from '../../core/errors.js';
 import { abortable } from '../../core/timing.js';
 import {
@@ -6,6 +6,7 @@ import {
   type Capability,
   checkRequired,
   type Installer,
+  type LaidBaseline,
 } from '../../kernel/backend.js';
 import type { SandboxSettings } from '../options.js';
 import { installsFolder } from '../packages/installs-folder.js';
@@ -13,6 +14,7 @@ import { loadBareImage } from './image.js';
 import { loadPackageImage, type StartingPoint } from './package-image.js';
 import { PACKAGES_FOLDER } from './realm/disk.js';
 import { findSources } from './sources.js';
+import type { ListedBaseline } from './worker/baseline.js';
 import { hasSignals, listMounts, spawnWorker } from './worker-process.js';
 
 // WebAssembly addresses 4 GB, and Emscripten keeps the last page.
@@ -62,7 +64,7 @@ export async function createWasmBackend(settings: SandboxSettings): Promise<Back
     laysWorkspace: true,
     installer: within ? installerFor(sources.pyodideFolder, within) : undefined,
 
-    async launch({ signal, baseline: id }) {
+    async launch({ signal, baseline }) {
       loading ??= load().catch((error: unknown) => {
         loading = undefined;
         throw error;
@@ -70,13 +72,12 @@ export async function createWasmBackend(settings: SandboxSettings): Promise<Back
       const start = await abortable(loading, signal);
       imports = start.imports;
       const mounts = [...(await listMounts(settings.mounts)), ...start.mounts];
-      const baseline = id && settings.baselines && join(settings.baselines.folder, id);
       const job = {
         image: start.image,
         diskMb: limits.diskMb,
         mounts,
         installsFolder: within,
-        baseline,
+        baseline: baseline && listingOf(baseline),
       };
       const worker = spawnWorker(sources, limits.memoryMb, job);
       worker.imagePipe.resume();
@@ -88,6 +89,14 @@ export async function createWasmBackend(settings: SandboxSettings): Promise<Back
       await loading?.catch(() => {});
       loading = undefined;
     },
+  };
+}
+
+function listingOf({ path, folders, files }: LaidBaseline): ListedBaseline {
+  return {
+    path,
+    folders: [...folders],
+    files: Array.from(files, ([name, { mode, size }]) => [name, mode, size]),
   };
 }
 

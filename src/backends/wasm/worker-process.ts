@@ -7,6 +7,7 @@ import type { Link } from '../../kernel/backend.js';
 import type { Mount } from '../mounts.js';
 import { linkTo } from '../process-link.js';
 import type { WasmSources } from './sources.js';
+import type { ListedBaseline } from './worker/baseline.js';
 import type { ListedMount } from './worker/mounted.js';
 import {
   IMAGE_DESCRIPTOR,
@@ -23,7 +24,7 @@ export interface WorkerJob {
   /** Holds the folders that the kernel may be told to mount later. */
   installsFolder?: string | undefined;
   /** The folder that the working folder begins as. */
-  baseline?: string | undefined;
+  baseline?: ListedBaseline | undefined;
   imports?: ImportPlan;
 }
 
@@ -102,7 +103,7 @@ function nodeFlags(
   const isStable = process.allowedNodeEnvironmentFlags.has('--permission');
   const mounted = kernel?.mounts.map(({ source }) => source) ?? [];
   if (installsFolder) mounted.push(installsFolder);
-  if (kernel?.baseline) mounted.push(kernel.baseline);
+  if (kernel?.baseline) mounted.push(kernel.baseline.path);
   const paths = [...new Set([codeFolder, join(packageRoot, 'guest'), pyodideFolder, ...mounted])];
   // Node 20 fails on a path that another one covers, and on `log` after `log1` and `log2`.
   const covers = (folder: string, path: string) =>

@@ -4,13 +4,11 @@ import {
   accessSync,
   chmodSync,
   constants,
-  copyFileSync,
   linkSync,
   mkdirSync,
-  readFileSync,
   readlinkSync,
+  statSync,
   symlinkSync,
-  writeFileSync,
 } from 'node:fs';
 import { chmod, copyFile } from 'node:fs/promises';
 import { join } from 'node:path';
@@ -21,8 +19,10 @@ import type { Rules } from './rules.js';
 import { removeFolder } from './scratch.js';
 import { GONE, idOf, isInGit, Mode, readVersion, type Version } from './version.js';
 
-// Node's own copying truncates the new file, which has ext4 write it to the disk at once.
-const SMALL_BYTES = 1024 * 1024;
+// Enough to keep Node's four threads busy.
+const COPIES_AT_ONCE = 16;
+// Unless it is to be new, Node truncates the file, which has ext4 write it to the disk at once.
+const NEW_CLONE = constants.COPYFILE_EXCL | constants.COPYFILE_FICLONE;
 
 /** What was found in the user's folder. */
 export interface Survey extends Listing {
@@ -99,7 +99,7 @@ export class Baseline {
   /** Makes its folder. What the `last` baseline has already is shared with that. */
   async write(survey: Survey, last: Baseline | undefined): Promise<void> {
     for (const folder of ['', ...this.folders]) makeFolder(join(this.path, folder));
-    const jobs = [this.#writeGit(survey, last), this.#writeFiles(survey, last)];
+    const jobs = [this.#writeGit(survey, last), ...this.#writeFiles(survey, last)];
     // None may still be writing when a failure has the folder removed.
     await Promise.allSettled(jobs);
     await Promise.all(jobs);
@@ -114,13 +114,16 @@ export class Baseline {
     if (--this.#holders === 0) await removeFolder(this.path).catch(() => {});
   }
 
-  async #writeFiles(survey: Survey, last: Baseline | undefined): Promise<void> {
+  #writeFiles(survey: Survey, last: Baseline | undefined): Promise<void>[] {
+    const names = survey.files.keys();
     const turns = new Turns();
-    for (const name of survey.files.keys()) {
-      const isShared = last ? last.#has(name, survey) && this.#share(name, last) : false;
-      if (!isShared) this.#copy(name, survey);
-      if (turns.isOver) await turns.next();
-    }
+    return Array.from({ length: COPIES_AT_ONCE }, async () => {
+      for (const name of names) {
+        const isShared = last ? last.#has(name, survey) && this.#share(name, last) : false;
+        if (!isShared) await this.#copy(name, survey);
+        else if (turns.isOver) await turns.next();
+      }
+    });
   }
 
   #has(name: string, { root, files }: Survey): boolean {
@@ -146,15 +149,14 @@ export class Baseline {
     }
   }
 
-  #copy(name: string, { root, files, unreadable }: Survey): void {
+  async #copy(name: string, { root, files, unreadable }: Survey): Promise<void> {
     const [source, target] = [join(root, name), join(this.path, name)];
-    const { mode = Mode.file, size = 0 } = files.get(name) ?? {};
+    const listed = files.get(name);
+    if (!listed) return;
     try {
-      if (mode === Mode.link) symlinkSync(readlinkSync(source, 'buffer'), target);
-      else if (size > SMALL_BYTES) copyFileSync(source, target, constants.COPYFILE_FICLONE);
-      else writeFileSync(target, readFileSync(source), { flag: 'wx', mode: mode & 0o777 });
-      // Whatever the umask, or the original's permissions.
-      if (mode !== Mode.link) chmodSync(target, mode & 0o777);
+      // The file may have changed since it was listed.
+      const size = await copyEntry(source, target, listed);
+      if (size !== listed.size) this.files.set(name, { ...listed, size, stamp: undefined });
     } catch (error) {
       const code = systemCodeOf(error) ?? '';
       if (!['EACCES', 'EPERM', 'EBUSY', 'ENOENT'].includes(code)) throw error;
@@ -187,6 +189,19 @@ export class Baseline {
         await copyFile(join(alike.path, name), join(this.path, name));
     }
   }
+}
+
+/** Gives the size of the copy. */
+async function copyEntry(source: string, target: string, { mode, size }: Listed): Promise<number> {
+  if (mode === Mode.link) {
+    symlinkSync(readlinkSync(source, 'buffer'), target);
+    return size;
+  }
+  await copyFile(source, target, NEW_CLONE);
+  const copy = statSync(target);
+  // Whatever the original's permissions.
+  if (copy.mode !== mode) chmodSync(target, mode & 0o777);
+  return copy.size;
 }
 
 /** Kernels may run as another user, whatever the umask. The scratch folder keeps all others out. */

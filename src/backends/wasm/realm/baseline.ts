@@ -58,4 +58,7 @@ export function addBaseline(
     if (size) unread.set(Object.assign(node, lazy, { usedBytes: size }), first + nodes.length);
     nodes.push(node);
   }
+  // The guest's workspace.py takes a file with any other change time for an edit.
+  const now = Date.now();
+  for (const node of [root, ...nodes]) node.ctime = now;
 }

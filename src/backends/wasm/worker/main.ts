@@ -6,7 +6,7 @@ import { frameType, isUndoable } from '../../../kernel/frames.js';
 import type { HostCalls } from '../realm/host.js';
 import type { PackageLoader } from '../realm/image.js';
 import type { Interpreter } from '../realm/interpreter.js';
-import { findBaseline } from './baseline.js';
+import { entriesOf } from './baseline.js';
 import { HostPipe } from './host-pipe.js';
 import { loadRealm, readAll } from './load-realm.js';
 import { findMounted, readMounted } from './mounted.js';
@@ -84,7 +84,7 @@ async function main(settingsBytes: number): Promise<void> {
   };
 
   if (kernel.baseline) {
-    const [first, found] = [mounted.length, findBaseline(kernel.baseline)];
+    const [first, found] = [mounted.length, entriesOf(kernel.baseline)];
     for (const { source } of found) mounted.push({ source, entry: { path: '' } });
     contained(() => lay(JSON.stringify(found.map(({ entry }) => entry)), first));
   }

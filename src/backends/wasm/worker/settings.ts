@@ -1,3 +1,4 @@
+import type { ListedBaseline } from './baseline.js';
 import type { RealmSources } from './load-realm.js';
 import type { ListedMount } from './mounted.js';
 
@@ -12,7 +13,7 @@ export interface WorkerSettings extends RealmSources {
     diskBytes: number;
     mounts: ListedMount[];
     /** The folder that the working folder begins as. */
-    baseline?: string | undefined;
+    baseline?: ListedBaseline | undefined;
     /** With this it answers no requests, but makes an image with these imported. */
     imports?: ImportPlan;
   };
