@@ -50,7 +50,7 @@ class Quota:
         self._measured_at, self._took_seconds = monotonic(), 0.001
         self._is_stale = False
         self._used_at_last_look = 0
-        self._glanced_at, self._glance_seconds = self._measured_at, self._took_seconds
+        self._glanced_at = self._measured_at
         self._laid_ns = 0
         # The workspace's folders that nothing has written in, each with its change time and inode.
         self._untouched: dict[str, tuple[tuple[int, int], _Usage]] = {}
@@ -69,9 +69,10 @@ class Quota:
         """Before a file is opened to be written, or an entry is made."""
         # Others write to this disk too, so this only says when to measure.
         drift = abs(self._free_bytes - self._free_on_disk()) + self._new_entries * _ENTRY_BYTES
-        if drift >= min(self._room, self._max_bytes * _STEP):
+        is_due = monotonic() - self._glanced_at > _BUSY_PATIENCE * self._took_seconds
+        if drift >= min(self._room, self._max_bytes * _STEP) or (is_due and not self._untouched):
             self._measure()
-        elif monotonic() - self._glanced_at > _BUSY_PATIENCE * self._glance_seconds:
+        elif is_due:
             self._glance()
 
         if path:
@@ -135,7 +136,7 @@ class Quota:
             self._used_bytes = max(self._used_bytes, self._max_bytes)
         self._limit_lengths()
         self._glanced_at = monotonic()
-        self._glance_seconds = self._glanced_at - started
+        self._took_seconds = max(self._took_seconds, self._glanced_at - started)
 
     def _limit_lengths(self) -> None:
         """A file that is being written may grow by all the room there is."""
@@ -171,8 +172,8 @@ class Quota:
                 yield usage
 
     def _usage_in(self, folder: str, modes: ExitStack) -> _Usage:
-        status = os.stat(folder)
-        mark = (status.st_ctime_ns, status.st_ino)
+        status = os.stat(folder) if self._laid_ns else None
+        mark = status and (status.st_ctime_ns, status.st_ino)
         if (known := self._untouched.get(folder)) and known[0] == mark:
             return known[1]
         if not os.access(folder, os.R_OK | os.X_OK):
@@ -180,7 +181,7 @@ class Quota:
         found = statuses_in(folder)
         inner = [f"{folder}/{name}" for name, each in found.items() if stat.S_ISDIR(each.st_mode)]
         usage = _usage_of(found.values())._replace(folders=inner)
-        if status.st_ctime_ns < self._laid_ns:
+        if mark and mark[0] < self._laid_ns:
             self._untouched[folder] = mark, usage
         return usage
 
