@@ -157,20 +157,21 @@ class WorkspaceFolder(Folder):
     def _seal(self, expected_entries: int) -> bytes:
         if layers:
             return b""
-        # File times are coarse. Once this has passed, any write leaves a later one.
-        settled_at = monotonic() + FRESH_NS / 1e9
         if self._watch:
             self._watch.heard()
+        # File times are coarse. Once this has passed, any write leaves a later one.
+        settled_at = monotonic() + FRESH_NS / 1e9
+        sealed: dict[str, _Sealed] = {}
         prefixes, entries = [""], 0
         for prefix in prefixes:
             stamps = _first_stamps_in(path := join(self.path, prefix))
             inner = tuple(f"{prefix}{name}/" for name, stamp in stamps.items() if not stamp)
-            self._sealed[prefix] = (_mark_of(path), inner, marshal.dumps(stamps))
+            sealed[prefix] = (_mark_of(path), inner, marshal.dumps(stamps))
             prefixes += inner
             entries += len(stamps)
         if entries < expected_entries:
             raise OSError("No space is left for all of its files")
-        self._edited = set()
+        self._sealed, self._edited = sealed, set()
         sleep(max(0, settled_at - monotonic()))
         return marshal.dumps(self._sealed)
 

@@ -37,8 +37,6 @@ export interface Backend {
   readonly resetsInPlace?: boolean;
   /** Whether a cell can take down what holds the files, so that the host should keep copies. */
   readonly filesAreFragile?: boolean;
-  /** Whether a new runner finds the request's `baseline` in its folder. Default: it is sent the files. */
-  readonly laysWorkspace?: boolean;
   /** About how much memory a kernel takes before it holds anything. Default: 32. */
   readonly idleMb?: number;
 }
@@ -73,7 +71,7 @@ export interface LaunchRequest {
    * name is taken. A saved kernel's variables may hold its old paths.
    */
   folderId?: string | undefined;
-  /** For a backend that `laysWorkspace`. */
+  /** What a backend may put in the kernel's folder. If it does not, the runner is sent the files. */
   baseline?: LaidBaseline | undefined;
 }
 

@@ -381,9 +381,9 @@ export class PythonSession {
   }
 
   async #fillWorkspace(connection: Connection, workspace: WorkspaceCopy, saved?: PythonState) {
-    const { backend, chunks } = this.#options;
+    const { chunks } = this.#options;
     try {
-      await workspace.fill(connection, { isThere: Boolean(backend.laysWorkspace) });
+      await workspace.fill(connection);
       if (!saved) await workspace.putBack(connection);
       if (!saved?.workspace) return;
       this.#news.dropped.push(...(await workspace.load(connection, chunks, saved.workspace)));

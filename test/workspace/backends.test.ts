@@ -102,6 +102,30 @@ describe.for(AVAILABLE)('a workspace on %s', (backend) => {
     expect(cell.error?.message).toMatch(/No space/);
   });
 
+  test.skipIf(backend === 'local')(
+    "diskMb holds for the project's files as they grow",
+    async () => {
+      const files = Object.fromEntries([...'abcdefgh'].map((name) => [`deep/${name}/file`, '']));
+      const { kernel } = await openOn(folderWith(files), { ...options, limits: { diskMb: 4 } });
+      await run(kernel, 'Path("first").touch()');
+      const cell = await kernel.run(
+        'for name in "abcdefgh": Path("deep", name, "file").write_bytes(b"x" * (1 << 20))',
+      );
+      expect(cell.error?.message).toMatch(/No space/);
+    },
+  );
+
+  test.runIf(backend === 'docker').for([
+    ['from a mount that is read-only', 1, 'Read-only file system'],
+    ['by being sent it, with little CPU', 0.9, 'No such file'],
+  ] as const)('a container gets its copy %s', async ([, cpus, refusal]) => {
+    const { kernel } = await openOn(folderWith(PROJECT), { ...options, limits: { cpus } });
+    await run(kernel, EDITS);
+    expect(await summaryOf(kernel)).toEqual(CHANGED);
+    const cell = await kernel.run('open("/.codewright-baseline/new", "w")');
+    expect(cell.error?.message).toContain(refusal);
+  });
+
   test("an open kernel and its fork keep their copy, while a new or reset one has the user's edits", async () => {
     const folder = folderWith({ 'a.txt': 'one', 'gone.txt': '' });
     const { sandbox, kernel } = await openOn(folder, options);

@@ -6,6 +6,7 @@ import resource
 from .. import workspace
 from ..channel import Message
 from ..native import linux
+from ..native.baseline import copy_baseline
 from ..supervisor.processes import NamespaceProcesses
 from ..supervisor.relay import take_standard_streams
 from ..supervisor.runner_process import RunnerProcess, RunnerSetting, prepare_interpreter
@@ -41,6 +42,9 @@ def main(settings: Message) -> None:
             file.write(f"{settings['gitSettings']}[include]\npath = /etc/gitconfig\n")
 
     clear()
+    if baseline := settings.get("baseline"):
+        # More copiers than the container has CPU for would only get in each other's way.
+        copy_baseline(baseline, settings["folder"], int(settings["limits"]["cpus"]))
     workspace.watch_of = FolderWatch
     memory_mb = settings["limits"]["memoryMb"] - _RESERVED_MB
     setting = RunnerSetting(settings["folder"], memory_mb, NamespaceProcesses(), on_reset=clear)

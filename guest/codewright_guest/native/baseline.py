@@ -46,7 +46,7 @@ def check_probe(target: str) -> None:
     os.getxattr(f"{workspace.layers.upper}/folder", "user.overlay.opaque")
 
 
-def copy_baseline(baseline: str, target: str) -> None:
+def copy_baseline(baseline: str, target: str, cpus: int = _MAX_COPIERS) -> None:
     """A file that cannot be copied is left out, and the runner finds it missing as it counts."""
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     files: list[str] = []
@@ -64,7 +64,8 @@ def copy_baseline(baseline: str, target: str) -> None:
                     else:
                         files.append(name)
 
-    count = min(_MAX_COPIERS, len(os.sched_getaffinity(0)), len(files) // _FILES_TO_A_COPIER + 1)
+    cores = min(cpus, len(os.sched_getaffinity(0)))
+    count = min(_MAX_COPIERS, cores, len(files) // _FILES_TO_A_COPIER + 1)
     children = []
     for left in range(count, 1, -1):
         share = len(files) // left

@@ -58,8 +58,10 @@ export async function createDockerBackend(settings: SandboxSettings): Promise<Ba
     timeZone: findTimeZone(facts.timeZone),
     resetsInPlace: true,
     hasOwnLoopback: settings.container === undefined,
-    launch: ({ folderId }) =>
-      place.start('kernel', { python: facts.python, source, folderId }).catch(explain),
+    launch: ({ folderId, baseline }) =>
+      place
+        .start('kernel', { python: facts.python, source, folderId, baseline: baseline?.path })
+        .catch(explain),
   };
 }
 

@@ -2,6 +2,7 @@ import { randomUUID } from 'node:crypto';
 import { chmodSync, chownSync, statSync } from 'node:fs';
 import { Duplex } from 'node:stream';
 import type Docker from 'dockerode';
+import type { Link } from '../../kernel/backend.js';
 import { gitSettings, guestCommand, makeWorkDir, variablesBeside } from '../cpython/guest.js';
 import type { SandboxSettings } from '../options.js';
 import { type Engine, inTime, obtainImage, statusOf } from './engine.js';
@@ -12,6 +13,8 @@ const DEFAULT_IMAGE = 'python:3.12-slim';
 /** On every container of ours. Its value is the same for all those of one sandbox. */
 const LABEL = 'codewright.sandbox';
 const WORKING_FOLDER = '/work';
+/** Where a container finds the copy of a workspace that its own is made from. */
+const BASELINE = '/.codewright-baseline';
 const ABANDONED_MS = 60_000;
 
 /** A new container for each kernel, which the engine removes when its input ends. */
@@ -47,6 +50,14 @@ export async function inOwnContainers(engine: Engine, settings: SandboxSettings)
       { limits, folder: WORKING_FOLDER, scratch, mounts: targets, gitSettings: gitSettings() },
     ],
   } as const;
+  // Copying from a mount is far quicker than being sent the files, but not through a virtual
+  // machine, and on little CPU it could outlast a request. A guest that owned the files could take
+  // leases on them, which would hold up the host.
+  let mountsBaseline =
+    process.platform === 'linux' &&
+    limits.cpus >= 1 &&
+    user.startsWith(`${STRANGER}:`) &&
+    process.getuid?.() !== STRANGER;
 
   return {
     title: `the image ${name}`,
@@ -60,14 +71,27 @@ export async function inOwnContainers(engine: Engine, settings: SandboxSettings)
     ],
     workDir,
 
-    async start(what, { python, source }) {
+    async start(what, { python, source, baseline }) {
       const [module, task] = tasks[what];
-      const link = await run(engine.docker, {
-        ...options,
-        name: `codewright-${randomUUID()}`,
-        Entrypoint: guestCommand(python, module, task),
-        Cmd: [],
-      });
+      const runWith = (more: Docker.MountSettings[]) =>
+        run(engine.docker, {
+          ...options,
+          HostConfig: { ...hostConfig, Mounts: [...(hostConfig.Mounts ?? []), ...more] },
+          name: `codewright-${randomUUID()}`,
+          Entrypoint: guestCommand(python, module, { ...task, baseline: more[0]?.Target }),
+          Cmd: [],
+        });
+
+      let link: Link | undefined;
+      if (baseline && mountsBaseline) {
+        link = await runWith([bind(baseline, BASELINE, { ReadOnly: true })]).catch((error) => {
+          if (statusOf(error) === undefined) throw error;
+          // The engine may not see this machine's files.
+          mountsBaseline = false;
+          return undefined;
+        });
+      }
+      link ??= await runWith([]);
       link.input.write(source);
       return link;
     },

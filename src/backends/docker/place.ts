@@ -19,7 +19,7 @@ export interface Place {
   start(what: 'probe' | 'kernel', guest: Guest): Promise<Link>;
 }
 
-type Guest = { python: string; source: Buffer; folderId?: string };
+type Guest = { python: string; source: Buffer; folderId?: string; baseline?: string };
 
 const facts = z.object({
   version: z.string(),

@@ -74,7 +74,6 @@ export async function createNativeBackend(settings: SandboxSettings): Promise<Ba
     pythonVersion: python.version,
     packages: names,
     idleMb: 24,
-    laysWorkspace: true,
     hasOwnLoopback: inNamespaces,
     installer: installs
       ? installerFor(python, installs, inNamespaces ? INSTALLS : installs)

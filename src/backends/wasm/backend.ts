@@ -61,7 +61,6 @@ export async function createWasmBackend(settings: SandboxSettings): Promise<Back
     filesAreFragile: true,
     resetsInPlace: true,
     idleMb: 160,
-    laysWorkspace: true,
     installer: within ? installerFor(sources.pyodideFolder, within) : undefined,
 
     async launch({ signal, baseline }) {

@@ -9,15 +9,7 @@ import type { Change } from './apply.js';
 import type { Baseline } from './baseline.js';
 import { type Changes, changesFrom, patchOf } from './changes.js';
 import { diffOf } from './diff.js';
-import {
-  contentsOf,
-  type Edit,
-  listEdits,
-  type Named,
-  removalOf,
-  sealBaseline,
-  writeEdits,
-} from './edits.js';
+import { type Edit, layBaseline, listEdits, type Named, removalOf, writeEdits } from './edits.js';
 import { lossFinder, whyLeftOut } from './left-out.js';
 import {
   foldersOf,
@@ -114,11 +106,10 @@ export class WorkspaceCopy {
   }
 
   /** Gives a new kernel the baseline, unless its backend has. */
-  async fill(kernel: Requester, { isThere }: { isThere: boolean }): Promise<void> {
+  async fill(kernel: Requester): Promise<void> {
     this.#read.clear();
     const baseline = await this.baseline();
-    if (!isThere) await writeEdits(kernel, contentsOf(baseline));
-    this.seal = await sealBaseline(kernel, baseline);
+    this.seal = await layBaseline(kernel, baseline);
   }
 
   /** Only files that have been written since the last time are read. */

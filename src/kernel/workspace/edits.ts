@@ -66,10 +66,15 @@ export function removalOf(name: string): Edit {
   return { name, mode: Mode.gone, size: 0, stamp: 'gone' };
 }
 
-/** Tells a kernel that its folder now holds the baseline, and gives its record of that. */
-export async function sealBaseline(kernel: Requester, { files, folders }: Baseline) {
-  const entries = files.size + folders.size;
-  const { reply, payload } = await kernel.request({ type: 'seal-workspace', entries });
+/** Sends the baseline's files, unless the kernel finds them all there. Gives its record of them. */
+export async function layBaseline(kernel: Requester, baseline: Baseline) {
+  const entries = baseline.files.size + baseline.folders.size;
+  const seal = () => kernel.request({ type: 'seal-workspace', entries });
+  const found = await seal();
+  if (found.reply.type !== 'failed') return new Uint8Array(found.payload);
+
+  await writeEdits(kernel, contentsOf(baseline));
+  const { reply, payload } = await seal();
   if (reply.type === 'failed') throw failure('copy', reply.reason);
   return new Uint8Array(payload);
 }
@@ -110,7 +115,7 @@ export async function writeEdits(
 }
 
 /** All of a baseline, for {@link writeEdits}. No large file is held whole. */
-export function* contentsOf({ path, files, folders }: Baseline) {
+function* contentsOf({ path, files, folders }: Baseline) {
   for (const name of folders) yield { name, mode: Mode.folder | 0o755, data: Buffer.alloc(0) };
   for (const [name, { mode, size }] of files) {
     if (mode === Mode.link) {
