@@ -74,7 +74,6 @@ export async function createNativeBackend(settings: SandboxSettings): Promise<Ba
     pythonVersion: python.version,
     packages: names,
     idleMb: 24,
-    laysWorkspace: true,
     hasOwnLoopback: inNamespaces,
     installer: installs
       ? installerFor(python, installs, inNamespaces ? INSTALLS : installs)
@@ -83,7 +82,7 @@ export async function createNativeBackend(settings: SandboxSettings): Promise<Ba
     async launch({ folderId, baseline }) {
       const used = server;
       try {
-        return await used.connect(folderId, baseline);
+        return await used.connect(folderId, baseline?.id);
       } catch (cause) {
         const code = systemCodeOf(cause);
         if (code !== undefined && !SERVER_GONE.includes(code)) {
@@ -91,7 +90,7 @@ export async function createNativeBackend(settings: SandboxSettings): Promise<Ba
           throw new CodewrightError('sandbox-failed', message, { cause });
         }
         await replace(used);
-        return server.connect(folderId, baseline);
+        return server.connect(folderId, baseline?.id);
       }
     },
 
