@@ -1,8 +1,16 @@
 import { availableParallelism } from 'node:os';
 import { defineConfig } from 'vitest/config';
 import { LongestFirst } from './test/support/longest-first.js';
+import { hasPostgres } from './test/support/postgres-setting.js';
 
 const ALONE = 'test/alone/**/*.test.ts';
+
+/** These hold any store to one standard. They run on SQLite, and again on PostgreSQL. */
+const STORE_CONFORMANCE = [
+  'test/stores/conformance.test.ts',
+  'src/agent/{conversations,resume,team}.test.ts',
+  'test/server/{events,replicas,runs,users}.test.ts',
+];
 
 const common = {
   setupFiles: ['test/support/undo-stubs.ts'],
@@ -34,6 +42,14 @@ export default defineConfig({
           name: 'together',
           include: ['src/**/*.test.ts', 'test/**/*.test.ts'],
           exclude: [ALONE],
+        },
+      },
+      {
+        test: {
+          ...common,
+          name: 'postgres',
+          include: hasPostgres ? STORE_CONFORMANCE : [],
+          env: { CODEWRIGHT_TEST_STORE: 'postgres' },
         },
       },
       {

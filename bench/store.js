@@ -23,13 +23,13 @@ async function filled(path, count) {
   const text = 'x'.repeat(200);
   const event = /** @type {const} */ ({ type: 'text-delta', runId: 'r', step: 1, time: 0, text });
   for (let number = 0; number < count; number += 1) {
-    const writer = archive.begin(crypto.randomUUID(), { task: `Task ${number}` });
+    const writer = await archive.begin(crypto.randomUUID(), { task: `Task ${number}` });
     for (let seq = 1; seq <= 10; seq += 1) writer.addEvent({ ...event, seq });
     writer.commit();
-    writer.release('answered');
+    await writer.release('answered');
   }
 
-  const writer = archive.begin('open', { task: 'Open' });
+  const writer = await archive.begin('open', { task: 'Open' });
   let seq = 0;
   const append = () => {
     for (let done = 0; done < APPENDS; done += 1) {

@@ -317,6 +317,7 @@ describe('resume', () => {
     const outcomes = await Promise.allSettled(
       agents.map(({ agent }) => agent.resume('r', deciding(paused))),
     );
+    outcomes.sort((one, other) => one.status.localeCompare(other.status));
     expect(outcomes).toMatchObject([{ value: { answer: 2 } }, { reason: { code: 'run-busy' } }]);
     expect(made).toEqual(['pay 1']);
   });

@@ -101,6 +101,7 @@ async function follow(agent: AgentRun, cell: LiveCell): Promise<Outcome | undefi
     while (!(await Promise.race([cell.result, gate.untilRest()]))) {
       run.journal.takeLeftDecisions();
       const saved = gate.isAtRest && (await ready.saveInCell());
+      await run.journal.writer?.fetchDecisions?.();
       run.journal.takeLeftDecisions();
 
       if (saved && !cell.ended && !run.signal.aborted) {

@@ -44,7 +44,7 @@ async function recordedRun() {
   const untilPause = [...live];
   const approvals = Object.fromEntries(paused.approvals.map(({ id }) => [id, { approved: true }]));
   const result = await flow.resume(paused.runId, { ...options, approvals });
-  return { reader: store.storage.read(result.runId), live, untilPause, paused, result };
+  return { reader: await store.storage.read(result.runId), live, untilPause, paused, result };
 }
 
 const statusesOf = (part: PartState | undefined) =>
@@ -61,11 +61,11 @@ test('the state of a real run agrees with its results, live and from the store',
   expect(atEnd.approvals).toEqual([]);
   expect(atEnd.of(result.runId)?.ending).toEqual(result);
   expect(statusesOf(atEnd.of(result.runId))).toEqual(result.phases);
-  expect(new RunState(reader.events()).parts).toEqual(atEnd.parts);
+  expect(new RunState(await reader.events()).parts).toEqual(atEnd.parts);
 });
 
 test('wherever a run is cut off, its state shows each thing once, and nothing ahead', async () => {
-  const events = (await recordedRun()).reader.events();
+  const events = await (await recordedRun()).reader.events();
 
   const property = fc.property(fc.integer({ min: 1, max: events.length }), (count) => {
     const seen = events.slice(0, count);
@@ -97,7 +97,7 @@ test('wherever a run is cut off, its state shows each thing once, and nothing ah
 
 test("a notebook has each phase and cell once, and keeps an agent's cells together", async () => {
   const { reader, result } = await recordedRun();
-  const { cells } = JSON.parse(JSON.stringify(toNotebook(reader, result.runId)));
+  const { cells } = JSON.parse(JSON.stringify(await toNotebook(reader, result.runId)));
   expect(
     cells.map(({ source }: { source: string }) => source.split('\n')[0]),
   ).toMatchInlineSnapshot(`

@@ -115,6 +115,8 @@ export interface RunWriter {
    * after this, and its result waits for it too.
    */
   flush?(): Promise<void>;
+  /** For such a store: has `reader` learn of the decisions that have been left by now. */
+  fetchDecisions?(): Promise<void>;
   /**
    * Commits, and lets another drive the run. One that never began leaves nothing. One that is
    * `queued` stays this process's, to be taken over later.

@@ -43,15 +43,15 @@ export function recordsOf(request: Repeatable | undefined): Record<string, strin
   return request ? { [`request ${request.id}`]: request.fingerprint } : {};
 }
 
-/** Calls `perform`, unless the run has the record of this request. */
+/** Calls `perform`, unless the run has the record of this request. It waits for a twin that has the run. */
 export async function once(
   storage: RunStorage,
   runId: string,
   request: Repeatable | undefined,
   perform: () => Promise<void>,
 ): Promise<void> {
-  if (!request) return perform();
   const wasDone = async () => {
+    if (!request) return false;
     const reader = await storage.read(runId).catch(unless('run-not-found'));
     const [seen] = reader?.records(runId, `request ${request.id}`) ?? [];
     if (seen === undefined || seen === request.fingerprint) return seen !== undefined;

@@ -59,11 +59,12 @@ export class RunDriver {
     this.queue = new RunQueue(this.storage, options.limits);
   }
 
-  /** Like the store's, but one that has just stopped here is first failed, or queued again, as is due. */
+  /** Like the store's, which lags a little behind a run that starts or stops here. */
   async find(runId: string): Promise<RunSummary | undefined> {
     const wasStarted = this.#started.get(runId);
     const summary = await this.storage.find(runId);
     const ending = wasStarted ?? this.#started.get(runId);
+    if (ending && summary?.status === 'queued') return { ...summary, status: 'running' };
     if (!summary || !ending || !isResumable(summary)) return summary;
     await ending;
     return this.storage.find(runId);

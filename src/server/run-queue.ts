@@ -82,7 +82,7 @@ export class RunQueue {
     arrival.stored = enter();
     this.#arriving.add(arrival);
     await arrival.stored.finally(() => this.#arriving.delete(arrival));
-    this.#watch();
+    await this.#watch();
   }
 
   /** Starts no more, and stops those that are still running after `ms`. */
@@ -106,22 +106,29 @@ export class RunQueue {
     throw new Refusal(429, 'too-many-runs', message);
   }
 
-  /** Looks at the line now, and whenever it changes for as long as any run waits. */
-  #watch(): void {
+  /** Settles once it has looked at the line. It looks again at each change, while any run waits. */
+  async #watch(): Promise<void> {
     this.#watching?.abort();
     if (this.#isClosed || this.#waiting.size === 0) return;
     this.#watching = new AbortController();
-    const { signal } = this.#watching;
+    const changes = wakings(this.#storage, undefined, this.#watching.signal);
+    await changes.next();
+    await this.#look();
+    if (this.#waiting.size === 0) return void changes.return(undefined);
 
     void (async () => {
-      for await (const _ of wakings(this.#storage, undefined, signal)) {
-        // A run that comes while the line is read is not in it.
-        const jobs = [...this.#waiting.values()];
-        const line = await this.#storage.line().catch(() => undefined);
-        if (line && !this.#isClosed) this.#startFrom(jobs, line);
+      for await (const _ of changes) {
+        await this.#look();
         if (this.#waiting.size === 0) return;
       }
     })();
+  }
+
+  async #look(): Promise<void> {
+    // A run that comes while the line is read is not in it.
+    const jobs = [...this.#waiting.values()];
+    const line = await this.#storage.line().catch(() => undefined);
+    if (line && !this.#isClosed) this.#startFrom(jobs, line);
   }
 
   #startFrom(known: Job[], line: Place[]): void {
@@ -153,7 +160,7 @@ export class RunQueue {
     const ended = job.perform(stop.signal).finally(() => {
       this.#running.delete(running);
       this.#forget(job.user);
-      this.#watch();
+      void this.#watch();
     });
     const running = { job, stop, ended };
     this.#running.add(running);

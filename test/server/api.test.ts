@@ -29,7 +29,7 @@ async function mounted(options = {}) {
   return { app, request };
 }
 
-test('the OpenAPI document is valid, and each of its routes needs the token', async () => {
+test('the OpenAPI document is valid, and each of its routes but the probes needs the token', async () => {
   const api = await serverWith([]);
   const document = await api.get('/openapi.json');
   const validator = new Validator();
@@ -42,7 +42,8 @@ test('the OpenAPI document is valid, and each of its routes needs the token', as
   expect(routes.length).toBeGreaterThan(20);
   for (const [method, path] of [...routes, ['GET', '/v1/openapi.json'], ['GET', '/%761/runs']]) {
     const response = await fetch(`${api.url}${path}?token=${api.token}`, { method });
-    expect(response.status, `${method} ${path}`).toBe(401);
+    const isOpen = ['/v1/health', '/v1/ready'].includes(path ?? '');
+    expect(response.status, `${method} ${path}`).toBe(isOpen ? 200 : 401);
   }
 });
 

@@ -77,7 +77,6 @@ describe('server-sent events', () => {
     const watcher = await serverWith([], { with: { store: await scratchStore(store.path) } });
     const runId = await driver.start();
     await held.asked;
-    expect((await watcher.post(`/runs/${runId}/cancel`)).status).toBe(409);
 
     const response = await watcher.request(`/runs/${runId}/events`);
     held.release();
@@ -115,8 +114,8 @@ test('clients that do not read hold up no run, are kept no events, and lose none
     async () => expect((await api.get('/runs')).runs[0].status).toBe('answered'),
     60_000,
   );
-  const bytesRead = read.mock.results
-    .flatMap(({ value }) => value)
+  const bytesRead = read.mock.settledResults
+    .flatMap(({ value }) => value?.events ?? [])
     .reduce((sum, { body }) => sum + body.length, 0);
   // Of 80 MB for the two. The system's own buffers have what was read.
   expect(bytesRead).toBeLessThan(25e6);

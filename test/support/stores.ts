@@ -1,12 +1,26 @@
 import { join } from 'node:path';
 import { expect, onTestFinished, vi } from 'vitest';
 import { z } from 'zod';
-import { type AgentEvent, openStore, type RunResult, tool } from '../../src/index.js';
+import {
+  type AgentEvent,
+  openStore,
+  type RunResult,
+  type StoreOptions,
+  tool,
+} from '../../src/index.js';
+import { scratchDatabase } from './postgres.js';
+import { ON_POSTGRES } from './postgres-setting.js';
 import { scratchFolder } from './scratch.js';
 
+/** Where a new store can be made, of the kind that is being tested. */
+export async function scratchPlace(): Promise<string> {
+  return ON_POSTGRES ? scratchDatabase() : join(scratchFolder(), 'runs.db');
+}
+
 /** A store that is closed when the test ends. */
-export async function scratchStore(path = join(scratchFolder(), 'runs.db')) {
-  const store = await openStore(path);
+export async function scratchStore(place?: string, options?: StoreOptions) {
+  const path = place ?? (await scratchPlace());
+  const store = await openStore(path, options);
   onTestFinished(() => store.close());
   return Object.assign(store, { path });
 }

@@ -139,3 +139,8 @@ export function stateGone(): CodewrightError {
   const message = 'The state that this run began from has been deleted meanwhile. Run it again.';
   return new CodewrightError('state-gone', message);
 }
+
+/** The error for a store that is used after `close`. */
+export function storeClosed(): CodewrightError {
+  return new CodewrightError('closed', 'This store is closed. Open it again.');
+}

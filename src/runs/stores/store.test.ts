@@ -119,9 +119,9 @@ test('processes share a new file, and only one drives a run until it dies', asyn
     startScript(`
       const archive = (await api.openStore(${JSON.stringify(path)})).storage;
       for (let n = 0; n < 100; n += 1) {
-        const writer = archive.begin('${name}' + n, { task: 'Go.' });
+        const writer = await archive.begin('${name}' + n, { task: 'Go.' });
         writer.commit({ sync: n % 2 === 0 });
-        if (n > 0) writer.release('answered');
+        if (n > 0) await writer.release('answered');
       }
       console.log('ready');
       setInterval(() => archive, 1000);`),
@@ -137,8 +137,8 @@ test('processes share a new file, and only one drives a run until it dies', asyn
   hosts[0]?.child.kill('SIGKILL');
   await hosts[0]?.finished;
   expect((await store.getRun('a0'))?.status).toBe('interrupted');
-  expect(store.storage.takeOver('a0').before.status).toBe('interrupted');
-  expect(() => store.storage.takeOver('b0')).toThrow(/under way/);
+  expect((await store.storage.takeOver('a0')).before.status).toBe('interrupted');
+  await expect(store.storage.takeOver('b0')).rejects.toThrow(/under way/);
 });
 
 test('runs are paged, and a deleted one leaves nothing in the file', async () => {

@@ -4,6 +4,7 @@ import pg from 'pg';
 import type * as z from 'zod';
 import { CodewrightError, messageOf } from '../../../core/errors.js';
 import { hashOf } from '../../../kernel/state/chunks.js';
+import { storeClosed } from '../rows.js';
 
 /** Runs statements, alone or in a transaction. */
 export interface Queries {
@@ -89,7 +90,7 @@ export class Database implements Queries {
   async #withClient<Result>(work: (client: pg.PoolClient) => Promise<Result>): Promise<Result> {
     const deadline = performance.now() + this.outageMs;
     for (let tries = 1, races = 0; ; tries += 1) {
-      if (!this.isOpen) throw new CodewrightError('closed', 'This store is closed. Open it again.');
+      if (!this.isOpen) throw storeClosed();
       let client: pg.PoolClient | undefined;
       try {
         client = await this.#pool.connect();

@@ -44,6 +44,7 @@ export interface Hold {
   user: string | undefined;
   /** For a new run: makes its row with this commit's id, unless there is one. It needs no claim. */
   insert?: ((queries: Queries, commit: string) => Promise<{ key: number }[]>) | undefined;
+  fetchMail(): Promise<void>;
   onCommitted(): void;
   /** `bytes` is about what it has added to the saved states. */
   onReleased(bytes: number): void;
@@ -186,6 +187,10 @@ export class PostgresWriter implements RunWriter {
   async flush(): Promise<void> {
     await this.#sent;
     if (this.#failure) throw this.#failure.error;
+  }
+
+  fetchDecisions(): Promise<void> {
+    return this.hold.fetchMail();
   }
 
   async release(status: RunStatus, error?: string): Promise<void> {

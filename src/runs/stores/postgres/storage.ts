@@ -29,6 +29,7 @@ import {
   type RunRow,
   runRow,
   STATE_SLACK,
+  storeClosed,
   summaryOf,
   turnRow,
 } from '../rows.js';
@@ -313,6 +314,7 @@ export class PostgresStorage implements BuiltInStorage {
         this.#pruning,
         ...[...this.#writers.keys()].map((id) => this.#catchUp(id)),
       ]);
+      for (const writer of this.#writers.values()) writer?.fail(storeClosed());
       this.#database.outageMs = 0;
       await Promise.all([this.#lease.end(), this.#notices.close()]);
       await this.#database.close();
@@ -339,7 +341,7 @@ export class PostgresStorage implements BuiltInStorage {
   }
 
   #writerFor(
-    hold: Omit<Hold, 'onCommitted' | 'onReleased'>,
+    hold: Pick<Hold, 'runId' | 'driver' | 'user' | 'insert'>,
     reader: PostgresReader,
   ): PostgresWriter {
     const { runId } = hold;
@@ -355,7 +357,7 @@ export class PostgresStorage implements BuiltInStorage {
     };
     const writer: PostgresWriter = new PostgresWriter(
       this.tables,
-      { ...hold, onCommitted, onReleased },
+      { ...hold, onCommitted, onReleased, fetchMail: () => this.#lease.fetchMail() },
       reader,
     );
     this.#writers.set(runId, writer);

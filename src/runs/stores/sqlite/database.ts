@@ -9,6 +9,7 @@ import {
 } from '@photostructure/sqlite';
 import * as z from 'zod';
 import { CodewrightError, messageOf, systemCodeOf } from '../../../core/errors.js';
+import { storeClosed } from '../rows.js';
 
 /** What can be bound. The driver cuts text at a NUL, so free text goes in as JSON. */
 export type Parameter = string | number | Uint8Array | null;
@@ -114,7 +115,7 @@ export class Database {
 
   get #open(): DatabaseSyncInstance {
     if (this.#connection) return this.#connection;
-    throw new CodewrightError('closed', 'This store is closed. Open it again.');
+    throw storeClosed();
   }
 
   #check<Row>(shape: z.ZodType<Row>, row: unknown): Row {
