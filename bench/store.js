@@ -1,7 +1,10 @@
-import { mkdtempSync, rmSync } from 'node:fs';
+import { execFileSync } from 'node:child_process';
+import { chmodSync, existsSync, mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { openStore } from 'codewright';
+import { fileURLToPath } from 'node:url';
+import { Agent, createSandbox, openStore, tool } from 'codewright';
+import { scriptedModel } from 'codewright/testing';
 import { compare, race } from './measure.js';
 
 const APPENDS = 100;
@@ -10,7 +13,7 @@ const APPENDS = 100;
 export async function benchStore() {
   const folder = mkdtempSync(join(tmpdir(), 'codewright-bench-'));
   try {
-    return await scaling(folder);
+    return [...(await scaling(folder)), ...(await onPostgres(folder))];
   } finally {
     rmSync(folder, { recursive: true, force: true });
   }
@@ -66,4 +69,47 @@ async function scaling(folder) {
       goal,
     ),
   ];
+}
+
+/** In a server of its own, with the settings that Debian's has. @param {string} folder */
+async function onPostgres(folder) {
+  if (!existsSync('/usr/lib/postgresql')) {
+    console.error("Left out: the rows on PostgreSQL, which need Debian's postgresql.");
+    return [];
+  }
+  chmodSync(folder, 0o711);
+  const script = fileURLToPath(new URL('../.ci/postgres', import.meta.url));
+  const server = (/** @type {string} */ action) =>
+    execFileSync(script, [action, join(folder, 'postgres')], { encoding: 'utf8' });
+  const url = /postgres:\S+/.exec(server('start'))?.[0] ?? '';
+
+  try {
+    const sandbox = await createSandbox();
+    const [sqlite, postgres] = [await openStore(join(folder, 'runs.db')), await openStore(url)];
+    const tools = [tool({ name: 'one', description: 'Gives 1.', execute: () => 1 })];
+    const tenSteps =
+      (/** @type {import('codewright').Store} */ store, step = '') =>
+      async () => {
+        const cells = ['n = 0', ...Array(8).fill(`n += ${step}\nprint(n)`), 'final_answer(n)'];
+        const model = scriptedModel(cells.map((code) => `\`\`\`python\n${code}\n\`\`\``));
+        const agent = new Agent({ model, sandbox, store, tools });
+        const { answer } = await agent.run('Count.').finally(() => agent.close());
+        if (answer !== 8) throw new Error(`The run gave ${answer}.`);
+      };
+
+    const rows = [];
+    for (const [title, step] of Object.entries({ '': '1', ', with eight tool calls': 'one()' })) {
+      const times = await race(
+        21,
+        { ours: tenSteps(postgres, step), sqlite: tenSteps(sqlite, step) },
+        5,
+      );
+      const work = `A ten-step run on PostgreSQL${title}`;
+      rows.push(compare(work, times.ours, ['on SQLite', times.sqlite], { atMost: 2 }));
+    }
+    await Promise.all([sandbox.close(), sqlite.close(), postgres.close()]);
+    return rows;
+  } finally {
+    server('stop');
+  }
 }

@@ -65,6 +65,11 @@ export async function performJob(
     recordBeginning();
     hasBegun = true;
     await turn?.save(steps.history.ownEntries);
+    if (!run.parent && run.journal.writer?.flush) {
+      // Whoever hears that it has started may ask another process for it.
+      run.commit();
+      await run.journal.writer.flush();
+    }
     run.emit({
       type: 'run-start',
       task: steps.beginning.task,

@@ -11,8 +11,8 @@ afterAll(() => store.close());
 const { signal } = new AbortController();
 
 /** Gives a function that takes up the same attempt anew at each call. */
-function attemptIn(runId: string): () => RecordedAsks {
-  const writer = store.storage.begin(runId, { task: '' });
+async function attemptIn(runId: string): Promise<() => RecordedAsks> {
+  const writer = await store.storage.begin(runId, { task: '' });
   writer.commit();
   const run = new Run(new Journal(undefined, { writer }), { runId, signals: [] });
   return () => new RecordedAsks(run, 'phase#1');
@@ -26,7 +26,7 @@ async function askInTurn(asks: RecordedAsks, tasks: string[]): Promise<void> {
 }
 
 test('answers may come back in another order, but the ask after them may not change', async () => {
-  const takeUp = attemptIn('order');
+  const takeUp = await attemptIn('order');
   await askInTurn(takeUp(), ['a', 'b', 'c']);
   await askInTurn(takeUp(), ['b', 'a', 'c', 'd']);
   await expect(askInTurn(takeUp(), ['b', 'a', 'c', 'changed'])).rejects.toThrow(ChangedAsk);
@@ -34,9 +34,8 @@ test('answers may come back in another order, but the ask after them may not cha
 
 test('an ask writes only its own record, however many came before', async () => {
   const tasks = Array.from({ length: 100 }, (_, index) => `task ${index}`);
-  await askInTurn(attemptIn('many')(), tasks);
-  const sizes = store.storage
-    .read('many')
+  await askInTurn((await attemptIn('many'))(), tasks);
+  const sizes = (await store.storage.read('many'))
     .records('many', 'ask phase#1')
     .map((record) => JSON.stringify(record).length);
   expect(sizes).toHaveLength(100);

@@ -6,11 +6,11 @@ import { scriptedAgents } from './agents.js';
 import { scratchStore } from './stores.js';
 
 /** Requests to a server, with its token. */
-export function clientOf({ url, token }: { url: string; token: string }) {
+export function clientOf({ url, token }: { url: string; token: string }, always: object = {}) {
   const request = (path: string, init: RequestInit = {}) =>
     fetch(`${url}/v1${path}`, {
       ...init,
-      headers: { authorization: `Bearer ${token}`, ...init.headers },
+      headers: { authorization: `Bearer ${token}`, ...always, ...init.headers },
     });
 
   async function call(method: string, path: string, given?: unknown) {
@@ -30,6 +30,12 @@ export function clientOf({ url, token }: { url: string; token: string }) {
     (await post('/runs', body)).body.runId;
   const ended = async (runId: string) => (await events(runId)) && get(`/runs/${runId}`);
   return { url, token, request, call, get, post, events, start, ended };
+}
+
+/** Takes a Bearer token for its user's name. `root` is an admin. */
+export function byName({ headers }: Request) {
+  const user = headers.get('authorization')?.replace('Bearer ', '');
+  return user ? { user, admin: user === 'root' } : null;
 }
 
 export const eventsIn = (stream: string) =>
@@ -66,6 +72,8 @@ export async function scriptedServers(sandbox: SandboxOptions = {}) {
     const { agent, model } = agentWith(replies, { ...own, store });
     const server = await serve({ agent, port: 0, drainMs: 0, onError() {}, ...rest });
     onTestFinished(() => server.close());
-    return { ...clientOf(server), server, agent, model, store };
+    const as = (name: string, headers?: object) =>
+      clientOf({ url: server.url, token: name }, headers);
+    return { ...clientOf(server), as, server, agent, model, store };
   };
 }

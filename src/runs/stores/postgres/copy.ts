@@ -120,10 +120,15 @@ async function copyContents(source: SqliteStorage, key: number, queries: Queries
   }
 
   /** One at a time, as a run may be larger than memory. */
-  function* rowsOf<Row>(table: string, shape: z.ZodType<Row>): Iterable<Row> {
-    const keys = `SELECT rowid AS key FROM ${table} WHERE run = ? ORDER BY rowid`;
+  function* rowsOf<Row>(table: string, shape: z.ZodType<Row>, order = 'rowid'): Iterable<Row> {
+    const keys = `SELECT ${order} AS key FROM ${table} WHERE run = ? ORDER BY ${order}`;
     for (const row of database.all(z.object({ key: z.int() }), keys, key)) {
-      yield* database.all(shape, `SELECT * FROM ${table} WHERE rowid = ?`, row.key);
+      yield* database.all(
+        shape,
+        `SELECT * FROM ${table} WHERE run = ? AND ${order} = ?`,
+        key,
+        row.key,
+      );
     }
   }
 
@@ -136,7 +141,7 @@ async function copyContents(source: SqliteStorage, key: number, queries: Queries
     return leaves;
   }
 
-  for (const event of rowsOf('events', eventRow))
+  for (const event of rowsOf('events', eventRow, 'seq'))
     await write({ type: 'event', event: { ...event, tokens: 0 } });
   for (const { part, name, body } of rowsOf('records', recordRow)) {
     await write({ type: 'record', name: recordName(part, name), body });

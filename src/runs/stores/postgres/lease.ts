@@ -49,6 +49,8 @@ export class Lease {
   #beating: Promise<void> | undefined;
   #seenAt: Date | undefined;
   #backSince: Date | undefined;
+  /** By this machine's clock. The other two are by the database's. */
+  #renewedAt = 0;
 
   constructor(database: Database, leaseMs: number, holder: Holder) {
     this.#database = database;
@@ -63,6 +65,12 @@ export class Lease {
       // The runs meet a failing store at their next commits.
       if (!this.#beating) beat().catch(() => {});
     }, this.#leaseMs / BEATS_PER_LEASE).unref();
+  }
+
+  /** The driver that this process is, once it has made sure of that after any silence. */
+  async current(): Promise<string> {
+    if (Date.now() - this.#renewedAt > this.#leaseMs / 2) await this.renew();
+    return this.id;
   }
 
   /** Shows that this process is alive, under a new id if it has been taken for dead. */
@@ -99,6 +107,7 @@ export class Lease {
       if (silentMs > this.#leaseMs / 2) this.#backSince = row.seen_at;
       this.#seenAt = row.seen_at;
     }
+    this.#renewedAt = Date.now();
     await this.#database.run(REAP, this.#backSince ?? null);
   }
 }

@@ -329,7 +329,7 @@ export class PostgresStorage implements BuiltInStorage {
   ): Promise<PostgresWriter> {
     this.#writers.set(id, undefined);
     try {
-      return await claim(this.#lease.id).catch(async (error: unknown) => {
+      return await claim(await this.#lease.current()).catch(async (error: unknown) => {
         if (sqlStateOf(Object(error).cause) !== FOREIGN_KEY_VIOLATION) throw error;
         await this.#lease.renew();
         return claim(this.#lease.id);

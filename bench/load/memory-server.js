@@ -1,4 +1,4 @@
-/** The server that load.js drives. It answers each message with its memory, after a collection. */
+/** The server that memory.js drives. It answers each message with its memory, after a collection. */
 import { mkdtempSync, readdirSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
