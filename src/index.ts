@@ -4,11 +4,13 @@
  */
 export { Agent } from './agent/agent.js';
 export {
+  type CodeConversationOptions,
   type CodeTool,
   type CodeToolOptions,
-  type CodeToolResult,
+  type ConversationCodeTool,
   createCodeTool,
-} from './agent/code-tool.js';
+} from './agent/code-tool/code-tool.js';
+export type { CodeToolResult } from './agent/code-tool/messages.js';
 export { type ModelToolOptions, modelTool } from './agent/model-tool.js';
 export type { AgentOptions, AgentToolOptions, ResumeOptions, RunOptions } from './agent/options.js';
 export { type RunnerStreams, startRunner } from './backends/custom.js';
@@ -39,8 +41,15 @@ export { createMemory, type Memory, type Turn } from './runs/memory.js';
 export type { PruneOptions, RunReader, RunStorage, RunSummary, RunWriter } from './runs/storage.js';
 export { openStore, type Store, type StoredEvent, type StoreOptions } from './runs/store.js';
 export { decodeEvent, encodeEvent } from './runs/stored-events.js';
+export {
+  type AiSdkTool,
+  type AiSdkToolSet,
+  type AiSdkToolsOptions,
+  aiSdkTools,
+} from './tools/ai-sdk-tools.js';
 export type { PythonTool } from './tools/tool.js';
 export { type Tool, type ToolContext, tool } from './tools/tool.js';
+export type { Tools } from './tools/tools-option.js';
 export type { ToolReport } from './toolsmith/pipeline.js';
 export type { ToolSummary, ToolVersion } from './toolsmith/registry/catalogue.js';
 export { openRegistry, type Registry } from './toolsmith/registry/registry.js';

@@ -18,6 +18,7 @@ import { filesIn, type RunStorage, type RunSummary, type StoredFile } from '../r
 import { openSqlite, type Store } from '../runs/store.js';
 import type { Tool } from '../tools/tool.js';
 import { nameTools } from '../tools/toolbox.js';
+import { listTools } from '../tools/tools-option.js';
 import { performJob } from './agent-run.js';
 import { Conversations } from './conversations.js';
 import { IdleKernels } from './idle-kernels.js';
@@ -101,7 +102,7 @@ export class Agent implements Delegate {
     }
     // A function may name agents that are yet to be made.
     const isLate = typeof options.handoffs === 'function';
-    nameTools(isLate ? (options.tools ?? []) : toolsOf(this.#parts).tools);
+    nameTools(isLate ? listTools(options.tools) : toolsOf(this.#parts).tools);
     store?.storage.hideKeys([apiKeyOf(options.model)]);
     setMaxListeners(0, this.#closing.signal);
   }
@@ -116,7 +117,7 @@ export class Agent implements Delegate {
     return this.#stream(async (onEvent, left) => {
       checkRun(task, options);
       const { runId = randomUUID(), signal, ...given } = options;
-      const job = { ...given, runId, task, signals: [signal, left] };
+      const job = { ...given, tools: listTools(given.tools), runId, task, signals: [signal, left] };
       await traceAgent(this, this.#parts.model, job, onEvent, async (listener) =>
         this.#drive(await this.#begin(job, listener), job),
       );
@@ -218,8 +219,8 @@ export class Agent implements Delegate {
       approvals,
       listener,
       check: async (summary, journal) => {
-        this.#checkIsOwn(summary, journal, tools);
-        given = { ...(await storedJob(journal, runId)), tools };
+        this.#checkIsOwn(summary, journal, listTools(tools));
+        given = { ...(await storedJob(journal, runId)), tools: listTools(tools) };
       },
     });
 

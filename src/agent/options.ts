@@ -20,7 +20,8 @@ import type { ModelOption } from '../models/open-model.js';
 import type { Memory } from '../runs/memory.js';
 import { storeOption } from '../runs/store.js';
 import { type JsonSchema, schemaOption } from '../tools/schema.js';
-import type { AnyTool, Tool } from '../tools/tool.js';
+import type { Tool } from '../tools/tool.js';
+import { toolsOption } from '../tools/tools-option.js';
 import type { ToolLibrary } from './library.js';
 import type { SandboxOption } from './sandbox-source.js';
 import type { Delegate } from './team.js';
@@ -51,8 +52,8 @@ export const agentOptions = optionsObject({
     .optional(),
   /** What the model writes. Default: `python`, unless the policy allows only `typescript`. */
   language: z.enum(AGENT_LANGUAGES).optional(),
-  /** The functions that its code may call. */
-  tools: listOf(z.custom<AnyTool>()).optional(),
+  /** The functions that its code may call: tools, AI SDK tool sets, or one such set. */
+  tools: toolsOption().optional(),
   /** Saved tools that it can find, call and add to: a `Registry`, or a `Toolsmith`. */
   registry: z
     .custom<ToolLibrary>(
@@ -167,7 +168,7 @@ const runOptions = optionsObject({
   /** Copied into the kernel's working folder. A path keeps only its last part as its name. */
   files: checkedAs<readonly InputFile[]>(inputFiles).optional(),
   /** More tools, for this run alone. One takes the place of the agent's own of that name. */
-  tools: listOf(z.custom<AnyTool>()).optional(),
+  tools: toolsOption().optional(),
   /** A schema that types the answer. One of the wrong shape is sent back to the model. */
   output: schemaOption.optional(),
   /** Stops the run, which then throws the signal's reason. */
@@ -201,7 +202,7 @@ export const resumeOptions = optionsObject({
   /** Decisions, by the ids of the calls that wait. One that is left out is asked for again. */
   approvals: decisions.optional(),
   /** The run's own `tools` again, if it had any. */
-  tools: listOf(z.custom<AnyTool>()).optional(),
+  tools: toolsOption().optional(),
   /** The run's schema again. Without it the answer is checked against its JSON Schema form. */
   output: schemaOption.optional(),
   /** Stops the run, which then throws the signal's reason. */

@@ -1,4 +1,5 @@
 /** What a run works with: its agent's model, tools and prompt, as they are for this job. */
+
 import type { Sandbox } from '../backends/sandbox.js';
 import { CodewrightError } from '../core/errors.js';
 import { todayIn } from '../core/time-zone.js';
@@ -10,6 +11,7 @@ import { loadSchema, type Schema } from '../tools/schema.js';
 import { toPythonName } from '../tools/syntax.js';
 import { type AnyTool, definitionOf, isPythonTool, type Tool } from '../tools/tool.js';
 import { openToolbox, type Toolbox } from '../tools/toolbox.js';
+import { listTools } from '../tools/tools-option.js';
 import type { Conversations } from './conversations.js';
 import { chooseDialect } from './dialects.js';
 import { fullOutput } from './full-output.js';
@@ -134,7 +136,8 @@ export function toolsOf(parts: AgentParts, forRun: readonly AnyTool[] = [], mayS
   return { tools: [...given, ...added], handoffs };
 }
 
-function givenTools({ tools = [] }: AgentOptions, forRun: readonly AnyTool[]): AnyTool[] {
+function givenTools(options: AgentOptions, forRun: readonly AnyTool[]): AnyTool[] {
+  const tools = listTools(options.tools);
   return [...tools.filter((own) => !forRun.some((each) => each?.name === own?.name)), ...forRun];
 }
 

@@ -1,4 +1,5 @@
 /** How agents reach each other: as tools, and by handing a task off. */
+
 import type { StandardSchemaV1 } from '@standard-schema/spec';
 import { isRecord } from '../core/values.js';
 import type { ApprovalHandler } from '../kernel/call-handler.js';
@@ -11,6 +12,7 @@ import { Paused, type Run, type RunToolContext } from '../runs/run.js';
 import type { RunPoint } from '../runs/storage.js';
 import type { JsonSchema } from '../tools/schema.js';
 import type { AnyTool, Tool } from '../tools/tool.js';
+import { listTools, type Tools } from '../tools/tools-option.js';
 import type { Library } from './library.js';
 
 /** One who can do a job inside another's run: an `Agent` or a `Toolsmith`. */
@@ -45,7 +47,7 @@ export interface Job {
 
 /** The options of an agent's that name others. */
 interface TeamOptions {
-  tools?: readonly object[];
+  tools?: Tools;
   registry?: object;
   handoffs?: readonly Delegate[] | (() => readonly Delegate[]);
 }
@@ -140,7 +142,7 @@ export function handoffsOf({ handoffs = [] }: TeamOptions): readonly Delegate[] 
 
 /** Those, with the agents that are its tools and a toolsmith that is its registry. */
 export function colleaguesOf(options: TeamOptions): Delegate[] {
-  const behindTools = (options.tools ?? []).map((tool) =>
+  const behindTools = listTools(options.tools).map((tool) =>
     'execute' in tool && tool.execute ? agentsBehind.get(tool.execute) : undefined,
   );
   let targets: readonly Delegate[] = [];

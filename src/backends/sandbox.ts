@@ -1,7 +1,7 @@
 import { isUint8Array } from 'node:util/types';
 import * as z from 'zod';
 import { CodewrightError } from '../core/errors.js';
-import { callbackOf, listOf, optionsObject, parseOptions } from '../core/options.js';
+import { callbackOf, optionsObject, parseOptions } from '../core/options.js';
 import { abortable } from '../core/timing.js';
 import type { Backend, Capability, JailName } from '../kernel/backend.js';
 import type { ApprovalHandler } from '../kernel/call-handler.js';
@@ -14,8 +14,9 @@ import { type ChunkStore, hashOf, MemoryChunks } from '../kernel/state/chunks.js
 import { type KernelState, readState, unpackSnapshot } from '../kernel/state/kernel-state.js';
 import { workspaceSettingsOf } from '../kernel/workspace/options.js';
 import type { Workspace } from '../kernel/workspace/workspace.js';
-import { type AnyTool, isPythonTool, type Tool } from '../tools/tool.js';
+import { isPythonTool, type Tool } from '../tools/tool.js';
 import { nameTools, openToolbox } from '../tools/toolbox.js';
+import { listTools, toolsOption } from '../tools/tools-option.js';
 import { checkBackend } from './custom.js';
 import type { Mount } from './mounts.js';
 import { type SandboxOptions, type SandboxSettings, settingsOf } from './options.js';
@@ -23,7 +24,7 @@ import { type SandboxOptions, type SandboxSettings, settingsOf } from './options
 /** Checks the options of {@link Sandbox.open}. */
 export const kernelOptions = optionsObject({
   /** Each becomes a Python function in the kernel. */
-  tools: listOf(z.custom<AnyTool>()).optional(),
+  tools: toolsOption().optional(),
   /** Decides calls to `needsApproval` tools. Without it they are denied. */
   onApproval: callbackOf<ApprovalHandler>().optional(),
   /** Seeds `random`, NumPy's global generator and `Math.random`. A whole number under 2 ** 32. */
@@ -107,12 +108,13 @@ export async function createSandbox(options: SandboxOptions = {}): Promise<Sandb
     given: Omit<KernelOptions, 'from'>,
     origin: Pick<QueuedKernelOptions, 'chunks' | 'from' | 'isDurable' | 'folderId' | 'workspace'>,
   ): Promise<QueuedKernel> {
-    if (doors) nameTools([...(given.tools ?? []), ...doors.tools]);
-    const toolbox = await openToolbox(given.tools ?? []);
+    const tools = listTools(given.tools);
+    if (doors) nameTools([...tools, ...doors.tools]);
+    const toolbox = await openToolbox(tools);
     const manifest = origin.from && (await readState(origin.chunks, origin.from));
     if (closed) throw new CodewrightError('closed', 'This sandbox is closed. Create another.');
 
-    const { tools, onApproval, sealed } = given;
+    const { onApproval, sealed } = given;
     const copy = sealed ? undefined : (origin.workspace ?? workspace?.copy(settings.limits.diskMb));
     const kernel: QueuedKernel = new QueuedKernel({
       ...origin,
@@ -123,7 +125,7 @@ export async function createSandbox(options: SandboxOptions = {}): Promise<Sandb
       settings: { ...settings, timeZone, mounts },
       toolbox,
       doors: given.sealed ? undefined : doors,
-      pythonTools: tools?.filter(isPythonTool) ?? [],
+      pythonTools: tools.filter(isPythonTool),
       onApproval,
       seed: given.seed,
       openTwin: (chunks, from) =>

@@ -14,6 +14,7 @@ import {
 } from '../kernel/files.js';
 import { type CellOptions, cellOptions, type Kernel } from '../kernel/kernel.js';
 import type { Changes } from '../kernel/workspace/changes.js';
+import { toolsOption } from '../tools/tools-option.js';
 import type { CodeBlock } from './extract-code.js';
 import { type Block, runBlock } from './run-block.js';
 
@@ -60,7 +61,7 @@ const forEachCell = cellOptions.omit({ language: true, fileName: true, trusted: 
 const blocksOptions = optionsObject({
   sandbox: z.object({}).optional(),
   files: inputFiles.optional(),
-  tools: z.array(z.unknown()).optional(),
+  tools: toolsOption().optional(),
   retries: z.int().min(0).default(3),
   ...forEachCell,
 });

@@ -1,4 +1,5 @@
 /** Makes the agents and the toolsmith that a config describes. */
+
 import { Agent } from '../agent/agent.js';
 import type { AgentOptions } from '../agent/options.js';
 import { loadSkills, withSkills } from '../agent/skills.js';
@@ -6,6 +7,7 @@ import { settingsOf } from '../backends/options.js';
 import { isSandbox } from '../backends/sandbox.js';
 import { normaliseLanguage } from '../core/language.js';
 import { isPythonTool, type Tool } from '../tools/tool.js';
+import { listTools } from '../tools/tools-option.js';
 import { openRegistry, type Registry } from '../toolsmith/registry/registry.js';
 import { Toolsmith, type ToolsmithOptions } from '../toolsmith/toolsmith.js';
 import { chooseModel, entryNameOf } from './choose-model.js';
@@ -105,7 +107,7 @@ async function buildTeam(config: Config, overrides: TeamOverrides): Promise<Team
       model: chosen.model,
       skills,
       sandbox: await sandboxFor(place, { ...own, skills }),
-      tools: [...new Set([...tools, ...(isEntry ? added : [])])],
+      tools: [...new Set([...tools, ...(isEntry ? listTools(added) : [])])],
       handoffs: () =>
         [...new Set(handoffs)].flatMap((target) => agents.get(target) ?? (smith || [])),
       store,
@@ -171,7 +173,7 @@ export async function buildToolsmith(
   const { registry: _, model: own, tools: modules, ...plain } = config.toolsmith ?? {};
   const { sandbox, onApproval, onProgress, needsApproval = plain.needsApproval } = overrides;
 
-  const found = overrides.tools?.filter((each): each is Tool => !isPythonTool(each)) ?? [];
+  const found = listTools(overrides.tools).filter((each): each is Tool => !isPythonTool(each));
   found.push(...(await loadToolModules(config, ['toolsmith'], modules)));
   const hostTools = [...new Set(found)];
   const owner = { place: ['toolsmith'], own, isCalled: usesModel };

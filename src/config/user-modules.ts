@@ -6,6 +6,9 @@ import { CodewrightError, messageOf } from '../core/errors.js';
 import { suggest } from '../core/options.js';
 import { packageRoot } from '../core/paths.js';
 import { isRecord } from '../core/values.js';
+import { isAiSdkSchema } from '../tools/ai-sdk-schema.js';
+import { type AiSdkTool, fromAiSdk, isAiSdkTool } from '../tools/ai-sdk-tools.js';
+import { isStandardSchema } from '../tools/schema.js';
 import type { Tool } from '../tools/tool.js';
 import type { Config, ToolModule } from './config.js';
 import { blaming, invalidConfig, type Path } from './mistakes.js';
@@ -24,30 +27,55 @@ export async function loadToolModules(
   return tools;
 }
 
-/** The tools that a module exports, singly or in arrays. It runs on the host, unconfined. */
+/** A tool that a module exports. An AI SDK tool is named by its export or its key, if it has one. */
+type Found = { name: string | undefined; tool: Tool | AiSdkTool };
+
+/** The tools that a module exports, singly, in arrays or in sets. It runs on the host, unconfined. */
 export async function loadToolModule(given: ToolModule): Promise<Tool[]> {
   const { module: path, only } = typeof given === 'string' ? { module: given } : given;
-  const tools = [...new Set(toolsIn(await importModule(path, 'tools'), 3))];
-  if (tools.length === 0) {
+  const found = toolsIn(await importModule(path, 'tools'), undefined, 3);
+  if (found.length === 0) {
     const message = `${path} exports no tools. Write: export const add = tool({ … }).`;
     throw new CodewrightError('invalid-file', message);
   }
-  if (!only) return tools;
 
-  const names = tools.map(({ name }) => name);
-  const missing = only.find((name) => !names.includes(name));
+  const named = found.flatMap(({ name, tool }) => (name === undefined ? [] : { name, tool }));
+  if (!only && found.some(({ tool }) => !named.some((each) => each.tool === tool))) {
+    const message = `${path} exports an AI SDK tool with no name. Write: export const add = tool({ … }), or export default { add }.`;
+    throw new CodewrightError('invalid-file', message);
+  }
+  const names = [...new Set(named.map(({ name }) => name))];
+  const missing = only?.find((name) => !names.includes(name));
   if (missing !== undefined) {
     throw invalidConfig(`${path} has no tool "${missing}". ${suggest(missing, names)}`);
   }
-  return tools.filter(({ name }) => only.includes(name));
+
+  const tools = named
+    .filter(({ name }) => only?.includes(name) ?? true)
+    .map(({ name, tool }) => (isAiSdkTool(tool) ? fromAiSdk(name, tool) : tool));
+  return [...new Set(tools)];
 }
 
-function toolsIn(exported: unknown, depth: number): Tool[] {
-  if (isTool(exported)) return [exported];
+function toolsIn(exported: unknown, key: string | undefined, depth: number): Found[] {
+  if (isTool(exported)) return [{ name: exported.name, tool: exported }];
+  if (isAiSdkTool(exported) && isMeantAsTool(exported)) return [{ name: key, tool: exported }];
   if (depth === 0 || typeof exported !== 'object' || exported === null) return [];
-  const isContainer =
-    Array.isArray(exported) || [null, Object.prototype].includes(Object.getPrototypeOf(exported));
-  return isContainer ? Object.values(exported).flatMap((each) => toolsIn(each, depth - 1)) : [];
+
+  if (Array.isArray(exported))
+    return exported.flatMap((each) => toolsIn(each, undefined, depth - 1));
+  if (![null, Object.prototype].includes(Object.getPrototypeOf(exported))) return [];
+  return Object.entries(exported).flatMap(([name, each]) =>
+    toolsIn(each, name === 'default' ? undefined : name, depth - 1),
+  );
+}
+
+/** One that lacks `execute` is to be refused. A listing, whose schema is plain JSON, is no tool. */
+function isMeantAsTool({ execute, inputSchema: schema }: AiSdkTool): boolean {
+  return (
+    [execute, schema].some((each) => typeof each === 'function') ||
+    isStandardSchema(schema) ||
+    isAiSdkSchema(schema)
+  );
 }
 
 /** The rest of its shape is checked when it is used. */

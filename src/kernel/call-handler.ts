@@ -56,8 +56,9 @@ export type CallHandler = (call: CheckedCall) => Promise<unknown>;
 export async function needsApproval(
   { tool: { needsApproval: rule }, input }: Pick<CheckedCall, 'tool' | 'input'>,
   context: unknown,
+  callId: string,
 ): Promise<boolean> {
-  return Boolean(typeof rule === 'function' ? await rule(input, { context }) : rule);
+  return Boolean(typeof rule === 'function' ? await rule(input, { context, callId }) : rule);
 }
 
 /** Asks the handler. Only `approved: true` approves: a throw, or no handler at all, is a denial. */
@@ -80,7 +81,7 @@ export function denialOf(name: string, reason: string | undefined): Error {
 export function askingFirst(onApproval?: ApprovalHandler): CallHandler {
   return async (call) => {
     const id = randomUUID();
-    if (await needsApproval(call, undefined)) {
+    if (await needsApproval(call, undefined, id)) {
       call.control.throwIfAborted();
       const request = { id, tool: call.tool.name, input: call.input };
       const { approved, reason } = await decisionOn(request, onApproval);

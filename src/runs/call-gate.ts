@@ -219,7 +219,7 @@ export class CallGate {
     try {
       open.needsApproval =
         known?.needsApproval ??
-        (await open.call.control.race(needsApproval(open.call, site.run.context)));
+        (await open.call.control.race(needsApproval(open.call, site.run.context, open.id)));
     } catch (error) {
       return this.#close(open, () => open.reject(error));
     }

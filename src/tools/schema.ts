@@ -1,10 +1,11 @@
-/** Loads a Standard Schema or a JSON Schema, to show it to a model and to check values. */
+/** Loads a Standard Schema, a JSON Schema or an AI SDK schema, to show it to a model and to check values. */
 
 import type { StandardSchemaV1 } from '@standard-schema/spec';
 import * as z from 'zod';
 import { $ZodType, toJSONSchema } from 'zod/v4/core';
 import { importOptional, messageOf } from '../core/errors.js';
 import { isRecord } from '../core/values.js';
+import { type AiSdkSchema, isAiSdkSchema, validateBy } from './ai-sdk-schema.js';
 import { otherFormsOf } from './other-forms.js';
 
 /** A plain JSON Schema object. */
@@ -41,17 +42,21 @@ const MAX_ISSUES_SHOWN = 8;
 
 /** Accepts either kind of schema in an options object. */
 export const schemaOption = z.custom(
-  (value) => isStandardSchema(value) || (isRecord(value) && !holdsStandardSchemas(value)),
+  (value) =>
+    isStandardSchema(value) ||
+    isAiSdkSchema(value) ||
+    (isRecord(value) && !holdsStandardSchemas(value)),
   'expected a Standard Schema, such as z.object({ … }), or a JSON Schema object',
 );
 
 /** Throws if the schema cannot be used. */
 export async function loadSchema<Value>(
-  source: StandardSchemaV1<unknown, Value> | JsonSchema,
+  source: StandardSchemaV1<unknown, Value> | AiSdkSchema<Value> | JsonSchema,
   side: Side,
 ): Promise<Schema<Value>> {
-  if (isStandardSchema(source)) {
-    const json = await jsonSchemaOf(source, side);
+  if (isAiSdkSchema(source) && !source.validate) return loadSchema(await source.jsonSchema, side);
+  if (isAiSdkSchema(source) || isStandardSchema(source)) {
+    const json = await (isAiSdkSchema(source) ? source.jsonSchema : jsonSchemaOf(source, side));
     return {
       json: isRecord(json) ? json : {},
       // A transform or a refinement may throw, and that too is the value's fault.
@@ -72,6 +77,13 @@ export async function loadSchema<Value>(
     return issues ? { issues } : { value: value as Value };
   };
   return { json, check: (value, timeZone) => checkInAnyForm(judge, value, timeZone) };
+}
+
+/** Checks values that no model sees or writes, so they need no JSON form, and are not copied. */
+export async function loadCheck(source: object): Promise<Schema['check']> {
+  if (isStandardSchema(source)) return judgeBy(source);
+  if (isAiSdkSchema(source) && source.validate) return judgeBy(source);
+  return (await loadSchema(source, 'input')).check;
 }
 
 /** A schema that refuses nothing, and need not be sound. It still picks the form of a time. */
@@ -100,7 +112,8 @@ export function describeIssues(issues: Issue[]): string {
   return distinct.slice(0, MAX_ISSUES_SHOWN).join('; ') + (more > 0 ? `; and ${more} more` : '');
 }
 
-function isStandardSchema(value: unknown): value is StandardSchemaV1 {
+/** Whether this is a schema of Zod, Valibot, ArkType or their like. */
+export function isStandardSchema(value: unknown): value is StandardSchemaV1 {
   return (isRecord(value) || typeof value === 'function') && '~standard' in value;
 }
 
@@ -111,9 +124,13 @@ function holdsStandardSchemas(value: Record<string, unknown>): boolean {
 }
 
 /** Asks the schema's own library, such as Zod, Valibot or ArkType. */
-function judgeBy<Value>(source: StandardSchemaV1<unknown, Value>): Judge<Value> {
+function judgeBy<Value>(
+  source: StandardSchemaV1<unknown, Value> | AiSdkSchema<Value>,
+): Judge<Value> {
   return async (value) => {
-    const result = await source['~standard'].validate(value);
+    const result = await (isAiSdkSchema(source)
+      ? validateBy(source, value)
+      : source['~standard'].validate(value));
     if (!result.issues) return { value: result.value };
     return {
       issues: result.issues.map((issue) => ({

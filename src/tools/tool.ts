@@ -57,7 +57,10 @@ export interface Tool<Input = unknown, Output = unknown> extends z.input<typeof 
   needsApproval?:
     | boolean
     | {
-        check(input: Input, run: Pick<ToolContext, 'context'>): boolean | Promise<boolean>;
+        check(
+          input: Input,
+          call: Partial<Pick<ToolContext, 'context' | 'callId'>>,
+        ): boolean | Promise<boolean>;
       }['check'];
   /**
    * Gets validated input. A throw reaches the code as a `ToolError` with the same message. A `File`
@@ -105,7 +108,7 @@ export interface PythonTool extends Definition {
   onUse?(usage: ToolUsage): void;
 }
 
-/** What a `tools` option may hold. */
+/** A tool of either kind. */
 export type AnyTool = Tool | PythonTool;
 
 /** Whether a tool runs in the kernel, and not on the host. */

@@ -4,7 +4,7 @@ import type { Library } from '../agent/library.js';
 import { agentOptions } from '../agent/options.js';
 import { SandboxSource } from '../agent/sandbox-source.js';
 import type { Delegate, Job } from '../agent/team.js';
-import { callbackOf, checkedAs, listOf, optionsObject, parseOptions } from '../core/options.js';
+import { callbackOf, checkedAs, optionsObject, parseOptions } from '../core/options.js';
 import { progressPrinter } from '../core/progress.js';
 import type { Model, Usage } from '../models/model.js';
 import { apiKeyOf, type ModelOption, openModel } from '../models/open-model.js';
@@ -14,6 +14,7 @@ import { drive, Run } from '../runs/run.js';
 import { loadSchema } from '../tools/schema.js';
 import type { Tool } from '../tools/tool.js';
 import { nameTools } from '../tools/toolbox.js';
+import { listTools, toolsOption } from '../tools/tools-option.js';
 import { lackedAmong, libraryOf } from './library.js';
 import { type ToolMaking, toolMakingOptions } from './options.js';
 import {
@@ -39,7 +40,7 @@ const toolsmithOptions = toolMakingOptions.extend({
   /** Where its tools are saved. */
   registry: checkedAs<Registry>(registryOption),
   /** The host tools that its tools may call. Tests get mocks of them, and none can be shadowed. */
-  tools: listOf(z.custom<Tool>()).optional(),
+  tools: toolsOption<Tool>().optional(),
   /** The model that writes tools, for `create` and handoffs. Default: as for an agent. */
   model,
   /** Where tools are checked and tested: a sandbox, a function that gives one, or options. */
@@ -101,7 +102,17 @@ export class Toolsmith implements Delegate {
 
   constructor(options: ToolsmithOptions) {
     const parsed = parseOptions(toolsmithOptions, options, 'new Toolsmith');
-    const { name, description, registry, tools, model, sandbox, onProgress, ...rest } = parsed;
+    const {
+      name,
+      description,
+      registry,
+      tools: given,
+      model,
+      sandbox,
+      onProgress,
+      ...rest
+    } = parsed;
+    const tools = given && listTools(given);
     const listener = onProgress ?? progressPrinter(process.stderr);
     const settings = { ...rest, folder: new RegistryFolder(registry.folder) };
     nameTools(tools ?? []);

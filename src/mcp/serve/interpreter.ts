@@ -4,7 +4,7 @@ import {
   type CodeTool,
   type CodeToolOptions,
   createCodeToolWithin,
-} from '../../agent/code-tool.js';
+} from '../../agent/code-tool/code-tool.js';
 import { chooseDialect } from '../../agent/dialects.js';
 import { LOOK_UP } from '../../agent/look-up-tools.js';
 import { likelyPictures, realPictures } from '../../agent/pictures.js';
@@ -75,6 +75,8 @@ export class Interpreter {
       tools: [...hostTools, ...saved],
       onApproval: (call) => interpreter.#onApproval(call),
       maxObservationChars: maxOutputChars,
+      shared: true,
+      images: false,
     });
     for (const { name, data } of options.files) await code.kernel.writeFile(name, data);
     const interpreter = new Interpreter(options, code, saved);
