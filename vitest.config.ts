@@ -1,5 +1,6 @@
 import { availableParallelism } from 'node:os';
 import { defineConfig } from 'vitest/config';
+import { aiSdkAliases } from './test/support/ai-sdk-version.js';
 import { LongestFirst } from './test/support/longest-first.js';
 import { hasPostgres } from './test/support/postgres-setting.js';
 
@@ -37,6 +38,7 @@ export default defineConfig({
     maxWorkers: Math.min(availableParallelism() + 2, 8),
     projects: [
       {
+        resolve: { alias: aiSdkAliases() },
         test: {
           ...common,
           name: 'together',
