@@ -138,6 +138,10 @@ labels = await asyncio.gather(*(ask_model.aio(line, schema) for line in open("re
     replies: ['February.'],
     prints: /^February.\n$/,
   },
+  'docs/guides/give-another-app-an-interpreter.md#serve-many-users': {
+    replies: ['A lot.'],
+    prints: /"text-delta".*\[DONE\]/s,
+  },
   'docs/guides/give-another-app-an-interpreter.md#in-an-mcp-host': { prints: /^run_code$/ },
   'docs/guides/hold-a-conversation.md': { replies: [PRICES, answer('sum(prices)')] },
   'docs/guides/hold-a-conversation.md#rewind-or-branch': {
@@ -197,4 +201,10 @@ labels = await asyncio.gather(*(ask_model.aio(line, schema) for line in open("re
     replies: [answer('price("17")'), answer('price("P-17")')],
   },
   'docs/guides/write-tools.md#tell-a-tool-who-is-calling': { replies: [answer('my_orders()')] },
+  'docs/guides/write-tools.md#use-ai-sdk-tools': {
+    replies: [answer('weather("Rome") - weather("Oslo")')],
+  },
+  'docs/guides/write-tools.md#use-the-approval-rules-of-ai-sdk-7': {
+    replies: [answer('refund(250)')],
+  },
 };
