@@ -10,7 +10,7 @@ export interface Script {
   logs?: RegExp;
   /** Leaves CODEWRIGHT_MODEL unset, for a page whose snippets then script their own replies. */
   bringsItsModel?: true;
-  needs?: 'native' | 'packages' | 'temporal' | 'curl';
+  needs?: 'native' | 'packages' | 'temporal' | 'postgres' | 'curl';
 }
 
 /** The starts of the shell lines that no test can run, each with the reason. */
@@ -24,6 +24,7 @@ export const NOT_RUN: Record<string, string> = {
   'codewright doctor --image ':
     "it pulls from Docker Hub; the backend's tests make their own image",
   "codewright run 'Which version of Python is this?' --image ": 'it pulls from Docker Hub too',
+  'codewright serve --jwks ': 'it needs an identity provider; the tests of the command start one',
   'docker build ': 'it pulls from Docker Hub; scripts/check-container.js makes its own image',
   'docker run --read-only ': 'it needs that image',
   'npx tsc ': "it compiles the reader's own file; scripts/check-install.js uses the same flags",
@@ -173,6 +174,16 @@ labels = await asyncio.gather(*(ask_model.aio(line, schema) for line in open("re
     replies: ["```ts\nfinal_answer(await stock({ part: 'bolts' }));\n```"],
   },
   'docs/guides/serve-an-agent.md': { needs: 'curl', replies: [TOTAL], prints: /"answer":41.5/ },
+  'docs/guides/serve-many-users.md': { replies: [POWER] },
+  'docs/guides/run-in-production.md': {
+    needs: 'postgres',
+    replies: [PRICES, answer('sum(prices)')],
+  },
+  'docs/guides/run-in-production.md#move-from-sqlite': {
+    needs: 'postgres',
+    replies: [POWER],
+    prints: /answered +What is 2/,
+  },
   'docs/guides/set-up-the-sandbox.md': { replies: [MEDIAN] },
   'docs/guides/temporal.md': { needs: 'temporal', prints: /385/ },
   'docs/guides/test-an-agent.md': { prints: /pass 1\n/ },

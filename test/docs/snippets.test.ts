@@ -4,6 +4,8 @@ import { expect, onTestFinished, type TestContext, test } from 'vitest';
 import { createSandbox } from '../../src/index.js';
 import { startModelServer } from '../support/model-server.js';
 import { skipWithout, skipWithoutPypi } from '../support/package-index.js';
+import { scratchDatabase } from '../support/postgres.js';
+import { POSTGRES } from '../support/postgres-setting.js';
 import { networkSettings } from '../support/processes.js';
 import { isTemporalNamed } from '../support/temporal.js';
 import { helpOf } from './help.js';
@@ -23,6 +25,7 @@ const CONTAINER_FILES = readdirSync('examples/container').map((name) =>
 
 async function skipUnlessThere(context: TestContext, needs: Script['needs']): Promise<void> {
   if (needs === 'temporal') skipWithout(context, 'CODEWRIGHT_TEST_TEMPORAL', isTemporalNamed);
+  if (needs === 'postgres') skipWithout(context, 'CODEWRIGHT_TEST_POSTGRES', Boolean(POSTGRES));
   if (needs === 'curl') skipWithout(context, 'curl', spawnSync('curl', ['--version']).status === 0);
   if (needs === 'native' || needs === 'packages') {
     const sandbox = await createSandbox();
@@ -40,6 +43,7 @@ for (const { name, page } of SECTIONS) {
     onTestFinished(server.close);
     // Given extra certificates, every Node process loads its whole store of them as it starts.
     const settings: Record<string, string> = needs === 'packages' ? networkSettings() : {};
+    if (needs === 'postgres') settings.DATABASE_URL = await scratchDatabase();
     if (bringsItsModel) settings.CODEWRIGHT_MODEL = '';
     const { follow, logged } = await newReader(page, server.model.baseUrl, settings);
 

@@ -10,7 +10,9 @@ import { workflow } from '../../src/index.js';
 import { mayGo } from '../../src/server/run-queue.js';
 import { type LogEntry, verifyJwts } from '../../src/server.js';
 import { python } from '../support/agents.js';
-import { byName, heldReply, scriptedServers } from '../support/servers.js';
+import { codewright, modelFlags } from '../support/command.js';
+import { scratchFolder } from '../support/scratch.js';
+import { byName, clientOf, heldReply, scriptedServers } from '../support/servers.js';
 
 const serverWith = await scriptedServers();
 const DONE = python('final_answer(1)');
@@ -165,12 +167,16 @@ describe('JWTs', async () => {
       .setProtectedHeader({ alg: 'ES256', kid: 'k' })
       .sign(privateKey);
 
-  async function served(status = 200) {
+  async function keySet(status = 200) {
     const keys = JSON.stringify({ keys: [{ ...(await exportJWK(own.publicKey)), kid: 'k' }] });
     const provider = createServer((_, response) => response.writeHead(status).end(keys));
     await once(provider.listen(0, '127.0.0.1'), 'listening');
     onTestFinished(() => void provider.close());
-    const jwks = `http://127.0.0.1:${(provider.address() as AddressInfo).port}`;
+    return `http://127.0.0.1:${(provider.address() as AddressInfo).port}`;
+  }
+
+  async function served(status = 200) {
+    const jwks = await keySet(status);
     const authenticate = verifyJwts({
       jwks,
       issuer: 'https://id.example',
@@ -187,6 +193,35 @@ describe('JWTs', async () => {
       async (claims) => (await api.as(await sign(claims)).call('DELETE', '/tools/none')).status,
     );
     expect(await Promise.all(statuses)).toEqual([403, 403, 404, 404]);
+  });
+
+  test('are verified by the command, which logs whose each request is', async () => {
+    const trust = [
+      '--jwks',
+      await keySet(),
+      '--issuer',
+      'https://id.example',
+      '--audience',
+      'agents',
+    ];
+    const flags = [
+      'serve',
+      '--port',
+      '0',
+      '--json',
+      '--store',
+      ':memory:',
+      ...(await modelFlags([])),
+    ];
+    expect((await codewright([...flags, ...trust.slice(0, 2)]).finished).code).toBe(2);
+
+    const server = codewright([...flags, ...trust], { cwd: scratchFolder() });
+    const [line] = await once(server.child.stdout, 'data');
+    const as = (token: string) => clientOf({ url: JSON.parse(line).url, token });
+    expect(await as(await sign({})).get('/runs')).toEqual({ runs: [] });
+    expect((await as(await sign({}, other)).request('/runs')).status).toBe(401);
+    server.child.kill('SIGTERM');
+    expect((await server.finished).stderr).toMatch(/"event":"request".*"status":200.*"user":"ann"/);
   });
 
   test('that are stale, for others, unsigned or signed by others are refused', async () => {
