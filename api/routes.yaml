@@ -224,6 +224,8 @@ components:
             - outputTokens
             - totalTokens
           type: object
+        user:
+          type: string
         workflow:
           type: string
       required:
@@ -271,6 +273,8 @@ components:
         updatedAt:
           format: date-time
           pattern: ^(?:(?:\d\d[2468][048]|\d\d[13579][26]|\d\d0[48]|[02468][048]00|[13579][26]00)-02-29|\d{4}-(?:(?:0[13578]|1[02])-(?:0[1-9]|[12]\d|3[01])|(?:0[469]|11)-(?:0[1-9]|[12]\d|30)|(?:02)-(?:0[1-9]|1\d|2[0-8])))T(?:(?:[01]\d|2[0-3]):[0-5]\d:[0-5]\d(?:\.\d+)?(?:Z))$
+          type: string
+        user:
           type: string
         workflow:
           type: string
@@ -633,6 +637,27 @@ paths:
             application/json:
               schema:
                 $ref: "#/components/schemas/Error"
+  /v1/health:
+    get:
+      operationId: getHealth
+      responses:
+        "200":
+          content:
+            application/json:
+              schema:
+                properties:
+                  status:
+                    const: ok
+                    type: string
+                required:
+                  - status
+                type: object
+        default:
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Error"
+      security: []
   /v1/limits:
     get:
       operationId: getLimits
@@ -652,6 +677,33 @@ paths:
                     maximum: 9007199254740991
                     minimum: 1
                     type: integer
+                  perUser:
+                    additionalProperties: false
+                    default: {}
+                    properties:
+                      concurrentRuns:
+                        default: 4
+                        maximum: 9007199254740991
+                        minimum: 1
+                        type: integer
+                      queuedRuns:
+                        default: 20
+                        maximum: 9007199254740991
+                        minimum: 0
+                        type: integer
+                      streams:
+                        default: 100
+                        maximum: 9007199254740991
+                        minimum: 1
+                        type: integer
+                      tokensPerDay:
+                        anyOf:
+                          - maximum: 9007199254740991
+                            minimum: 1
+                            type: integer
+                          - type: "null"
+                        default: 10000000
+                    type: object
                   queuedRuns:
                     default: 100
                     maximum: 9007199254740991
@@ -672,6 +724,27 @@ paths:
             application/json:
               schema:
                 $ref: "#/components/schemas/Error"
+  /v1/ready:
+    get:
+      operationId: getReadiness
+      responses:
+        "200":
+          content:
+            application/json:
+              schema:
+                properties:
+                  status:
+                    const: ok
+                    type: string
+                required:
+                  - status
+                type: object
+        default:
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Error"
+      security: []
   /v1/runs:
     get:
       operationId: listRuns
@@ -711,6 +784,13 @@ paths:
                 $ref: "#/components/schemas/Error"
     post:
       operationId: startRun
+      parameters:
+        - in: header
+          name: Idempotency-Key
+          schema:
+            maxLength: 255
+            minLength: 1
+            type: string
       requestBody:
         content:
           application/json:
@@ -1037,6 +1117,12 @@ paths:
     post:
       operationId: resumeRun
       parameters:
+        - in: header
+          name: Idempotency-Key
+          schema:
+            maxLength: 255
+            minLength: 1
+            type: string
         - in: path
           name: id
           required: true
@@ -1296,6 +1382,12 @@ paths:
     post:
       operationId: startWorkflow
       parameters:
+        - in: header
+          name: Idempotency-Key
+          schema:
+            maxLength: 255
+            minLength: 1
+            type: string
         - in: path
           name: name
           required: true

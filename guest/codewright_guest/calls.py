@@ -40,6 +40,7 @@ class Calls:
         self._pending: dict[int, Callable[[Message], None]] = {}
         self._waiters: set[object] = set()
         self._blocking: set[int] = set()
+        self._ahead: set[int] = set()
         self._forgotten: list[str] = []
         channel.on_tool_result = self._deliver
 
@@ -79,17 +80,39 @@ class Calls:
 
     def errand(self, name: str, given: object) -> Message:
         """Like `call`, for work of the host's that is not recorded. Gives the whole reply."""
-        if not self.is_in_cell or self.is_in_forked_child:
-            raise ToolError("the host can be reached only by a cell, and not by a child process")
+        replies = self._send_errand(name, given, self._blocking)
+        self._wait_for(replies)
+        return _unless_failed(replies[0])
+
+    def errand_ahead(self, name: str, given: object) -> Callable[[], Message]:
+        """For one that the host answers at once. The code goes on, and takes the reply later."""
+        replies = self._send_errand(name, given, self._ahead)
+
+        def take() -> Message:
+            if not replies:
+                self._check_may_ask()
+                self.channel.wait_until(replies.__len__)
+            return _unless_failed(replies[0])
+
+        return take
+
+    def finish_errands(self) -> None:
+        """Waits for the replies that were asked for ahead, which a later cell may want."""
+        self.channel.wait_until(lambda: not self._ahead)
+
+    def _send_errand(self, name: str, given: object, among: set[int]) -> list[Message]:
+        self._check_may_ask()
         replies: list[Message] = []
         errand_id = next(self._ids)
         self._pending[errand_id] = replies.append
-        self._blocking.add(errand_id)
-        self.channel.send({"type": "errand", "id": errand_id, "name": name, "input": given})
-        self._wait_for(replies)
-        if "error" in replies[0]:
-            raise ToolError(replies[0]["error"])
-        return replies[0]
+        among.add(errand_id)
+        errand = {"type": "errand", "id": errand_id, "name": name, "input": given}
+        self.channel.send({**errand, "waiting": among is self._blocking})
+        return replies
+
+    def _check_may_ask(self) -> None:
+        if not self.is_in_cell or self.is_in_forked_child:
+            raise ToolError("the host can be reached only by a cell, and not by a child process")
 
     def forget(self, body: str) -> None:
         """The host may close this reply. It is told later, as a finalizer can run within a send."""
@@ -176,8 +199,15 @@ class Calls:
         deliver = self._pending.pop(result["id"], None)
         if deliver:
             deliver(result)
+        self._ahead.discard(result["id"])
         if result["id"] in self._blocking:
             self._blocking.remove(result["id"])
         elif self._blocking:
             # That woke nothing, and the host must hear so in order to pause the cell.
             self.tell({"type": "waiting", "waiting": True})
+
+
+def _unless_failed(reply: Message) -> Message:
+    if "error" in reply:
+        raise ToolError(reply["error"])
+    return reply

@@ -214,6 +214,7 @@ class Runner:
             flush_streams()
             _exit(outcome.get("exitCode", int("error" in outcome)))
         self._toolbox.end_cell()
+        self._calls.finish_errands()
         with self._interjecting:
             self._calls.end_cell()
 

@@ -169,8 +169,7 @@ export class CellRun {
         return undefined;
       case 'errand':
         this.#calls.runErrand(message);
-        // One with no id is not waited for.
-        if (message.id) this.#setWaiting(true);
+        if (message.waiting) this.#setWaiting(true);
         return undefined;
       case 'waiting':
         this.#hasTimers = message.hasTimers ?? false;

@@ -178,8 +178,14 @@ export const guestMessage = z.discriminatedUnion('type', [
     /** What the cell has read of the clock and of entropy since its last call. */
     readings: z.string().max(1_000_000).optional(),
   }),
-  /** Asks for work that is not recorded. It is answered as a tool call is, and the cell waits. */
-  z.object({ type: z.literal('errand'), id: z.int(), name: z.string(), input: z.unknown() }),
+  /** Asks for work that is not recorded. It is answered as a tool call is. */
+  z.object({
+    type: z.literal('errand'),
+    id: z.int(),
+    name: z.string(),
+    input: z.unknown(),
+    waiting: z.boolean().optional(),
+  }),
   /** News of a program's connection to the kernel's proxy. It may come in any exchange. */
   z.object({
     type: z.literal('tunnel'),

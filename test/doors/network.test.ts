@@ -128,6 +128,21 @@ describe.for(AVAILABLE.filter((each) => each !== 'local'))('listed hosts on %s',
     );
   });
 
+  test('long replies that are read ahead stay apart and whole, from cell to cell', async () => {
+    const bodies = [randomBytes(24 << 20), randomBytes(24 << 20)];
+    const site = await startSite((response, { url = '' }) => response.end(bodies[Number(url[1])]));
+    const headers = { [site.host]: { authorization: 'Bearer stand-in-token' } };
+    const { kernel, give } = await open({ network: { allow: [site.host], headers } });
+
+    await kernel.run(`import hashlib
+pairs = [(hashlib.sha256(), urllib.request.urlopen(f"${site.url}/{n}")) for n in (0, 1)]
+def read(size): return [sum_.update(reply.read(size)) or sum_.hexdigest() for sum_, reply in pairs]`);
+    for (const size of [300_000, 5_000_000, 1, 6_000_000]) await give(`read(${size})`);
+    expect(await give('read(None)')).toEqual(
+      bodies.map((data) => createHash('sha256').update(data).digest('hex')),
+    );
+  });
+
   test('a host may need approval for all but plain reads', async () => {
     const site = await startSite((response) => response.end('done'));
     const onApproval = vi.fn(({ input }) => ({ approved: input.body === 'yes', reason: 'no' }));

@@ -2,7 +2,7 @@
 
 import errno
 import io
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -12,6 +12,9 @@ from ..channel import Message
 TOOL = "http_request"
 # With this, a request fits in a frame.
 MAX_REQUEST_BYTES = 20 << 20
+_READ = "read-body"
+# After a part of this size the code is what is slow, so the next one travels while it works.
+_FAST_BYTES = 256 << 10
 
 
 class Reply(NamedTuple):
@@ -68,6 +71,7 @@ class Body(io.RawIOBase):
         self._rest = rest
         self._offset = len(start)
         self._in_chunks = False
+        self._ahead: Callable[[], Message] | None = None
         self._part = memoryview(start)
 
     @property
@@ -86,8 +90,7 @@ class Body(io.RawIOBase):
     def readinto(self, buffer: Any) -> int:
         if not self._part and self._rest:
             try:
-                asked = {"id": self._rest, "offset": self._offset}
-                self._part = memoryview(self._calls.errand("read-body", asked)["payload"])
+                self._part = memoryview(self._fetch(self._rest))
             except ToolError as error:
                 raise as_socket_error(error) from None
             self._offset += len(self._part)
@@ -98,6 +101,16 @@ class Body(io.RawIOBase):
         count = min(len(buffer), len(self._part))
         buffer[:count], self._part = self._part[:count], self._part[count:]
         return count
+
+    def _fetch(self, rest: str) -> bytes:
+        ahead, self._ahead = self._ahead, None
+        asked = {"id": rest, "offset": self._offset}
+        part: bytes = (ahead and ahead()["payload"]) or self._calls.errand(_READ, asked)["payload"]
+        if len(part) >= _FAST_BYTES:
+            further = {"id": rest, "offset": self._offset + len(part), "atOnce": True}
+            with suppress(ToolError):
+                self._ahead = self._calls.errand_ahead(_READ, further)
+        return part
 
     def close(self) -> None:
         if self._rest:

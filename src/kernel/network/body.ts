@@ -33,6 +33,11 @@ export class Body extends Writable {
     for (const event of ['finish', 'error']) this.on(event, () => this.#news.emit('news'));
   }
 
+  /** Whether `next` would give some bytes at once. */
+  get hasMore(): boolean {
+    return this.#heldBytes > 0;
+  }
+
   /** What has come, once anything has. Empty at the end. */
   async next(signal: AbortSignal, maxBytes = Number.POSITIVE_INFINITY): Promise<Buffer[]> {
     while (this.#heldBytes === 0 && !this.errored && !this.writableFinished) {

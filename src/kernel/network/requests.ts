@@ -29,6 +29,9 @@ const requestInput = z.object({
   timeoutMs: z.number().positive().optional(),
 });
 
+/** With `atOnce`, the server is not waited for, and an empty part is not the end. */
+const readInput = z.object({ id: z.string(), offset: z.int(), atOnce: z.boolean().optional() });
+
 type Request = z.infer<typeof requestInput>;
 
 // This much of a reply is the call's result, and so is in the journal. The rest is streamed.
@@ -192,12 +195,13 @@ export function openRequests(network: NetworkOptions) {
   }
 
   const readBody: Errand = async (input, signal) => {
-    const { id, offset } = z.object({ id: z.string(), offset: z.int() }).parse(input);
+    const { id, offset, atOnce } = readInput.parse(input);
     const body = bodies.get(id);
     // Another offset is that of a fork, or of a cell that was undone.
     if (body?.taken !== offset) {
       throw new Error('the rest of this reply is no longer there. Make the request again');
     }
+    if (atOnce && !body.hasMore) return {};
     const parts = await body.next(signal).catch((error: unknown) => {
       bodies.remove(id);
       throw new Error(`The reply broke off: ${masks.inText(reasonOf(error))}`);
