@@ -82,7 +82,9 @@ class Calls:
         """Like `call`, for work of the host's that is not recorded. Gives the whole reply."""
         replies = self._send_errand(name, given, self._blocking)
         self._wait_for(replies)
-        return _unless_failed(replies[0])
+        if "error" in replies[0]:
+            raise ToolError(replies[0]["error"])
+        return replies[0]
 
     def errand_ahead(self, name: str, given: object) -> Callable[[], Message]:
         """For one that the host answers at once. The code goes on, and takes the reply later."""
@@ -92,7 +94,7 @@ class Calls:
             if not replies:
                 self._check_may_ask()
                 self.channel.wait_until(replies.__len__)
-            return _unless_failed(replies[0])
+            return replies[0]
 
         return take
 
@@ -127,6 +129,8 @@ class Calls:
         # Sent at once, so that it stands whatever the cell goes on to do.
         if self.is_in_cell and not self.answered and not self.is_in_forked_child:
             encoded = encode(value, self._answer_shape)
+            # The host drops all work for a cell that has answered.
+            self.finish_errands()
             self.channel.send(f'{{"type":"answer","value":{encoded}}}')
             self.answered = True
         raise FinalAnswer
@@ -205,9 +209,3 @@ class Calls:
         elif self._blocking:
             # That woke nothing, and the host must hear so in order to pause the cell.
             self.tell({"type": "waiting", "waiting": True})
-
-
-def _unless_failed(reply: Message) -> Message:
-    if "error" in reply:
-        raise ToolError(reply["error"])
-    return reply

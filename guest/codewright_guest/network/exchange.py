@@ -105,7 +105,8 @@ class Body(io.RawIOBase):
     def _fetch(self, rest: str) -> bytes:
         ahead, self._ahead = self._ahead, None
         asked = {"id": rest, "offset": self._offset}
-        part: bytes = (ahead and ahead()["payload"]) or self._calls.errand(_READ, asked)["payload"]
+        early = ahead().get("payload") if ahead else None
+        part: bytes = early or self._calls.errand(_READ, asked)["payload"]
         if len(part) >= _FAST_BYTES:
             further = {"id": rest, "offset": self._offset + len(part), "atOnce": True}
             with suppress(ToolError):

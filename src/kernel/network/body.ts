@@ -35,7 +35,7 @@ export class Body extends Writable {
 
   /** Whether `next` would give some bytes at once. */
   get hasMore(): boolean {
-    return this.#heldBytes > 0;
+    return this.#heldBytes > 0 && !this.errored;
   }
 
   /** What has come, once anything has. Empty at the end. */
