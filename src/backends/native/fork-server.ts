@@ -1,6 +1,6 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { closeSync, mkdtempSync, openSync, rmSync } from 'node:fs';
+import { closeSync, mkdtempSync, openSync, rmSync, statSync } from 'node:fs';
 import { connect } from 'node:net';
 import { join } from 'node:path';
 import { createInterface } from 'node:readline';
@@ -42,6 +42,9 @@ export async function startForkServer(plan: ServerPlan): Promise<ForkServer> {
   } finally {
     // The socket is held open by then. With no name, nobody else can reach it or be left with it.
     rmSync(folder, { recursive: true, force: true });
+    // That has looked at the socket last. Until Node has looked at something else, its `realpath`
+    // leaves links unresolved, and a package that pnpm has linked is imported empty.
+    statSync('/');
   }
 }
 

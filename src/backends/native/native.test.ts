@@ -1,5 +1,13 @@
 import { execFileSync } from 'node:child_process';
-import { existsSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
+import {
+  existsSync,
+  mkdirSync,
+  readdirSync,
+  readFileSync,
+  realpathSync,
+  symlinkSync,
+  writeFileSync,
+} from 'node:fs';
 import { homedir } from 'node:os';
 import { join } from 'node:path';
 import { describe, expect, onTestFinished, test } from 'vitest';
@@ -215,6 +223,20 @@ final_answer(platform.python_version())`;
     expect(existsSync(join(packagesFolder, '__pycache__'))).toBe(false);
   });
 });
+
+test.runIf(JAILS.length > 0)(
+  'an import that follows a new sandbox still follows links',
+  async () => {
+    const cwd = realpathSync(scratchFolder());
+    for (const name of ['first.mjs', 'real.mjs']) writeFileSync(join(cwd, name), '');
+    symlinkSync('real.mjs', join(cwd, 'link.mjs'));
+    const script = `await import('./first.mjs');
+    const sandbox = await api.createSandbox({ backend: 'native' });
+    console.log(import.meta.resolve('./link.mjs'));
+    await sandbox.close();`;
+    expect((await startScript(script, { cwd }).finished).stdout).toMatch(/real\.mjs\n$/);
+  },
+);
 
 test('a failed self-test names the setting that blocks it', () => {
   const restricted = (name: string) => (name.includes('apparmor') ? '1' : undefined);
