@@ -9,7 +9,7 @@ const LAYERS = [
   ['web'],
   ['server'],
   ['config'],
-  ['mcp'],
+  ['mcp', 'ui'],
   ['workflow', 'eval'],
   ['toolsmith'],
   ['agent'],

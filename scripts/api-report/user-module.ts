@@ -5,6 +5,7 @@ import { connectMcp } from 'codewright/mcp';
 import { createApi, serve } from 'codewright/server';
 import { startWorker, temporalEngine } from 'codewright/temporal';
 import { scriptedModel } from 'codewright/testing';
+import { createChatHandler } from 'codewright/ui';
 import * as z from 'zod';
 
 export const agent = new codewright.Agent();
@@ -55,5 +56,6 @@ export const model = scriptedModel([]);
 export const mcp = await connectMcp({});
 export const api = createApi({ agent });
 export const server = await serve({ agent });
+export const chat = createChatHandler({ agent, authenticate: () => null });
 export const engine = temporalEngine();
 export const worker = await startWorker(flow);

@@ -83,6 +83,7 @@ function fallbacksFor(file: string): Record<string, string> {
     'codewright/testing': join(packageRoot, 'dist', 'testing.js'),
     'codewright/temporal': join(packageRoot, 'dist', 'temporal.js'),
     'codewright/mcp': join(packageRoot, 'dist', 'mcp.js'),
+    'codewright/ui': join(packageRoot, 'dist', 'ui.js'),
     zod: dirname(createRequire(import.meta.url).resolve('zod/package.json')),
   };
   const isMissing = ([name]: [string, string]) => {

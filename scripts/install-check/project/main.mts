@@ -3,6 +3,7 @@ import 'codewright/mcp';
 import 'codewright/server';
 import 'codewright/temporal';
 import { scriptedModel } from 'codewright/testing';
+import 'codewright/ui';
 
 const double = tool({
   name: 'double',
