@@ -14,6 +14,8 @@ import { describeDeclarations } from './describe-declarations.js';
 import { pruneDeclarations } from './prune-declarations.js';
 import { isBuildStale } from './staleness.js';
 import { writeLicences } from './write-licences.js';
+import { writeStandIns } from './write-stand-ins.js';
+import { writeTracedFiles } from './write-traced-files.js';
 
 process.chdir(fileURLToPath(new URL('..', import.meta.url)));
 // npm runs `prepare` twice when it installs from git.
@@ -49,6 +51,7 @@ async function bundle(options) {
     metafile: true,
   });
   bundles.push(metafile);
+  return metafile;
 }
 
 // The worker may read this folder of dist/ and no other.
@@ -90,11 +93,12 @@ const { metafile: webBundle } = await build({
 });
 writeLicences('dist/web/LICENSES', [webBundle]);
 
-await bundle({
+const entryPoints = await bundle({
   entryPoints: [
     'src/index.ts',
     'src/server.ts',
     'src/mcp.ts',
+    'src/ui.ts',
     'src/testing.ts',
     'src/temporal.ts',
     'src/cli/main.ts',
@@ -104,5 +108,9 @@ await bundle({
   splitting: true,
   chunkNames: 'chunks/[name]-[hash]',
 });
+
+await bundle({ entryPoints: { 'stand-ins/installed-copy': 'src/core/installed-copy.ts' } });
+writeStandIns(entryPoints);
+writeTracedFiles();
 
 writeLicences('dist/LICENSES', bundles);

@@ -22,6 +22,11 @@ const MAX_MEMORY_MB = 4095;
 
 /** Pyodide in a bare JS realm, one child process for each kernel. */
 export async function createWasmBackend(settings: SandboxSettings): Promise<Backend> {
+  if (process.versions.bun) {
+    const message =
+      "The wasm backend cannot run on Bun, as it is confined by Node's permission model. Use Node, or another backend.";
+    throw new CodewrightError('backend-unavailable', message);
+  }
   const { limits } = settings;
   const offered: Capability[] = [
     'confinement',
