@@ -1,6 +1,6 @@
 /** Provokes each message that the manual quotes in a `text message` block. */
 import { once } from 'node:events';
-import { writeFileSync } from 'node:fs';
+import { cpSync, writeFileSync } from 'node:fs';
 import { get } from 'node:http';
 import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
@@ -11,8 +11,10 @@ import { Agent, type AgentOptions, createSandbox, openStore, tool } from '../../
 import { serve } from '../../src/server.js';
 import { scriptedModel } from '../../src/testing.js';
 import { python } from '../support/agents.js';
+import { serveChats } from '../support/chats.js';
+import { gate } from '../support/gate.js';
 import { type ErrorReply, startModelServer } from '../support/model-server.js';
-import { BUILT_COMMAND, start } from '../support/processes.js';
+import { BUILT_COMMAND, BUILT_ENTRY, start } from '../support/processes.js';
 import { scratchFolder } from '../support/scratch.js';
 import { PAGES } from './pages.js';
 
@@ -125,6 +127,27 @@ const PROVOKERS: Record<string, () => Promise<string[]>> = {
       await failureOf(serve({ agent, port: Number(url.port) })),
       await answerTo(url.host),
       await answerTo('agents.example'),
+    ];
+  },
+
+  async 'docs/troubleshooting.md#in-an-app'() {
+    const { open, opened } = gate();
+    const model = scriptedModel([() => opened.then(() => new Error('No.'))]);
+    const { post } = await serveChats(agentWith({ model, store: await newStore() }));
+    const say = (id: string) =>
+      post({ id: 'c1', messages: [{ id, role: 'user', parts: [{ type: 'text', text: 'Go.' }] }] });
+    const responses = [await say('first'), await say('second')];
+    open();
+
+    const cwd = scratchFolder();
+    cpSync('dist/stand-ins', cwd, { recursive: true });
+    writeFileSync(join(cwd, 'package.json'), '{ "type": "module" }');
+    const asBun = `process.versions.bun = '1';
+      await (await import(${JSON.stringify(BUILT_ENTRY)})).createSandbox({ backend: 'wasm' });`;
+    return [
+      ...(await Promise.all(responses.map((response) => response.text()))),
+      (await start(['index.js'], { cwd }).finished).stderr,
+      (await start(['--input-type=module', '--eval', asBun]).finished).stderr,
     ];
   },
 };

@@ -5,6 +5,7 @@ import { scratchFolder } from '../support/scratch.js';
 
 /** What a reader would install for the snippets. */
 const INSTALLED = [
+  '.bin/esbuild',
   '.bin/jiti',
   '.bin/mcp-server-filesystem',
   '@ai-sdk/openai-compatible',

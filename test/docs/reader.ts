@@ -51,7 +51,7 @@ export async function newReader(page: Page, modelUrl: string, settings: Record<s
       .filter((line) => !isNotRun(line))
       .join('\n')
       .replace(/^npm start --/gm, START_SCRIPT.replace('dist', JSON.stringify(resolve('dist'))))
-      .replace(/^npx (?=codewright|jiti)/gm, '')
+      .replace(/^npx (?=codewright|esbuild|jiti)/gm, '')
       .replace(/\b7411\b/g, String(port));
     // With `exec`, it is the server that is killed when the test ends, and not just its shell.
     return run(code, 'bash', ['-ec', KEEPS_RUNNING.test(code) ? `exec ${script}` : script]);

@@ -168,6 +168,10 @@ labels = await asyncio.gather(*(ask_model.aio(line, schema) for line in open("re
   'docs/guides/run-typescript.md': {
     replies: ["```ts\nfinal_answer(await stock({ part: 'bolts' }));\n```"],
   },
+  'docs/guides/add-a-chat-to-an-app.md#stream-a-run-yourself': {
+    replies: [POWER],
+    prints: /"delta":"1024"/,
+  },
   'docs/guides/serve-an-agent.md': { needs: 'curl', replies: [TOTAL], prints: /"answer":41.5/ },
   'docs/guides/set-up-the-sandbox.md': { replies: [MEDIAN] },
   'docs/guides/temporal.md': { needs: 'temporal', prints: /385/ },
