@@ -32,6 +32,8 @@ export function writeTracedFiles() {
   const lines = [
     "import { readFileSync } from 'node:fs';",
     "import './script/worker.js';",
+    // Nothing else imports it, and only an import has pnpm's link to it copied.
+    "import 'pyodide/package.json';",
     ...urls.map((url) => `readFileSync(new URL('${url}', import.meta.url));`),
   ];
   writeFileSync('dist/traced-files.js', `${lines.join('\n')}\n`);
