@@ -10,6 +10,7 @@ const STORE_CONFORMANCE = [
   'test/stores/conformance.test.ts',
   'src/agent/{conversations,resume,team}.test.ts',
   'test/server/{events,replicas,runs,users}.test.ts',
+  'test/ui/chat-handler.test.ts',
 ];
 
 const common = {

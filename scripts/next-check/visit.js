@@ -40,7 +40,7 @@ export async function visit(browser, { url, script, screenshot }) {
   }
   async function seeChart() {
     const chart = page.getByRole('img', { name: 'figure-1.png' });
-    await chart.evaluate((image) => image instanceof HTMLImageElement && image.decode());
+    await chart.evaluate((/** @type {HTMLImageElement} */ image) => image.decode());
   }
 
   const cues = new EventEmitter();
