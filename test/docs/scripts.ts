@@ -10,7 +10,7 @@ export interface Script {
   logs?: RegExp;
   /** Leaves CODEWRIGHT_MODEL unset, for a page whose snippets then script their own replies. */
   bringsItsModel?: true;
-  needs?: 'native' | 'packages' | 'temporal' | 'curl';
+  needs?: 'native' | 'packages' | 'temporal' | 'postgres' | 'curl';
 }
 
 /** The starts of the shell lines that no test can run, each with the reason. */
@@ -24,6 +24,7 @@ export const NOT_RUN: Record<string, string> = {
   'codewright doctor --image ':
     "it pulls from Docker Hub; the backend's tests make their own image",
   "codewright run 'Which version of Python is this?' --image ": 'it pulls from Docker Hub too',
+  'codewright serve --jwks ': 'it needs an identity provider; the tests of the command start one',
   'docker build ': 'it pulls from Docker Hub; scripts/check-container.js makes its own image',
   'docker run --read-only ': 'it needs that image',
   'npx tsc ': "it compiles the reader's own file; scripts/check-install.js uses the same flags",
@@ -138,6 +139,10 @@ labels = await asyncio.gather(*(ask_model.aio(line, schema) for line in open("re
     replies: ['February.'],
     prints: /^February.\n$/,
   },
+  'docs/guides/give-another-app-an-interpreter.md#serve-many-users': {
+    replies: ['A lot.'],
+    prints: /"text-delta".*\[DONE\]/s,
+  },
   'docs/guides/give-another-app-an-interpreter.md#in-an-mcp-host': { prints: /^run_code$/ },
   'docs/guides/hold-a-conversation.md': { replies: [PRICES, answer('sum(prices)')] },
   'docs/guides/hold-a-conversation.md#rewind-or-branch': {
@@ -173,6 +178,16 @@ labels = await asyncio.gather(*(ask_model.aio(line, schema) for line in open("re
     prints: /"delta":"1024"/,
   },
   'docs/guides/serve-an-agent.md': { needs: 'curl', replies: [TOTAL], prints: /"answer":41.5/ },
+  'docs/guides/serve-many-users.md': { replies: [POWER] },
+  'docs/guides/run-in-production.md': {
+    needs: 'postgres',
+    replies: [PRICES, answer('sum(prices)')],
+  },
+  'docs/guides/run-in-production.md#move-from-sqlite': {
+    needs: 'postgres',
+    replies: [POWER],
+    prints: /answered +What is 2/,
+  },
   'docs/guides/set-up-the-sandbox.md': { replies: [MEDIAN] },
   'docs/guides/temporal.md': { needs: 'temporal', prints: /385/ },
   'docs/guides/test-an-agent.md': { prints: /pass 1\n/ },
@@ -201,4 +216,10 @@ labels = await asyncio.gather(*(ask_model.aio(line, schema) for line in open("re
     replies: [answer('price("17")'), answer('price("P-17")')],
   },
   'docs/guides/write-tools.md#tell-a-tool-who-is-calling': { replies: [answer('my_orders()')] },
+  'docs/guides/write-tools.md#use-ai-sdk-tools': {
+    replies: [answer('weather("Rome") - weather("Oslo")')],
+  },
+  'docs/guides/write-tools.md#use-the-approval-rules-of-ai-sdk-7': {
+    replies: [answer('refund(250)')],
+  },
 };
