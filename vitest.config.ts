@@ -9,6 +9,7 @@ const ALONE = 'test/alone/**/*.test.ts';
 /** These hold any store to one standard. They run on SQLite, and again on PostgreSQL. */
 const STORE_CONFORMANCE = [
   'test/stores/conformance.test.ts',
+  'test/stores/values.test.ts',
   'src/agent/{conversations,resume,team}.test.ts',
   'test/server/{events,replicas,runs,users}.test.ts',
 ];

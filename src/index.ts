@@ -41,6 +41,7 @@ export { createMemory, type Memory, type Turn } from './runs/memory.js';
 export type { PruneOptions, RunReader, RunStorage, RunSummary, RunWriter } from './runs/storage.js';
 export { openStore, type Store, type StoredEvent, type StoreOptions } from './runs/store.js';
 export { decodeEvent, encodeEvent } from './runs/stored-events.js';
+export type { ValueStorage } from './runs/value-storage.js';
 export {
   type AiSdkTool,
   type AiSdkToolSet,

@@ -8,11 +8,14 @@ import type { ChunkStore } from '../kernel/state/chunks.js';
 import type { KernelState } from '../kernel/state/kernel-state.js';
 import type { RunEvent } from './events.js';
 import type { Memory } from './memory.js';
+import type { ValueStorage } from './value-storage.js';
 
 /** The runs in one store, and who drives each. A method throws `run-not-found` for an unknown id. */
 export interface RunStorage {
   /** Its conversations. `clear` must erase their runs too, and `delete` must take a run's turn out. */
   readonly memory: Memory;
+  /** Without this, it cannot be the store of a run on Temporal. `prune` must cover these too. */
+  readonly values?: ValueStorage;
   /** These API keys must be kept out of all that is stored from now on. */
   hideKeys(keys: readonly (string | undefined)[]): void;
   /** JSON as it would be stored, with those keys hidden. The server's log goes through this. */

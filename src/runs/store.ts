@@ -39,7 +39,10 @@ export interface Store {
   ): AsyncGenerator<RunEvent, void, undefined>;
   /** Stops a run, whichever process drives it, and waits for that. It can be resumed. */
   cancelRun(runId: string): Promise<RunSummary>;
-  /** Erases a run, with its files, its saved states and its turn. One that is under way is refused. */
+  /**
+   * Erases a run, with its files, its saved states and its turn. One that is under way is refused.
+   * Of a run on Temporal it erases the large values, even if that is under way.
+   */
   deleteRun(runId: string): Promise<void>;
   /** Removes old runs and states, and gives their room back to the disk. */
   prune(options?: PruneOptions): Promise<{ runs: number; freedBytes: number }>;
@@ -116,7 +119,10 @@ export async function openStore(
       }
     },
     cancelRun: async (runId) => cancelRun(storage, idOf(runId)),
-    deleteRun: async (runId) => storage.delete([idOf(runId)]),
+    async deleteRun(runId) {
+      const wasOnTemporal = await storage.values?.delete(idOf(runId));
+      if (!wasOnTemporal || (await storage.find(runId))) await storage.delete([idOf(runId)]);
+    },
     prune: async (options = {}) => storage.prune(parseOptions(pruneOptions, options, 'prune')),
     close: async () => storage.close(),
   };

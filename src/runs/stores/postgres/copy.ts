@@ -9,6 +9,7 @@ import { type Write, writeBatch } from './batch.js';
 import type { Queries } from './database.js';
 import { recordName } from './run-reader.js';
 import type { PostgresStorage } from './storage.js';
+import { copyValues } from './values.js';
 
 /** What came of a copy. */
 export interface Copied {
@@ -98,6 +99,7 @@ export async function copyStore(source: SqliteStorage, target: PostgresStorage):
     const sql = 'INSERT INTO codewright.spending VALUES ($1, $2, $3) ON CONFLICT DO NOTHING';
     await target.tables.database.run(sql, owner, minute, tokens);
   }
+  copied.runs += await copyValues(database, target.tables.database);
   return copied;
 }
 

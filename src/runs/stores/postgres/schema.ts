@@ -113,6 +113,16 @@ const MIGRATIONS = [
      minute integer NOT NULL,
      tokens bigint NOT NULL,
      PRIMARY KEY (owner, minute)
+   );
+   -- One for each run on Temporal. It has no ended_at while that is open.
+   CREATE TABLE codewright.value_sets (id text PRIMARY KEY, run_id text NOT NULL, ended_at bigint);
+   CREATE INDEX ON codewright.value_sets (run_id);
+   CREATE INDEX ON codewright.value_sets (ended_at);
+   CREATE TABLE codewright.large_values (
+     value_set text NOT NULL REFERENCES codewright.value_sets ON DELETE CASCADE,
+     name text COLLATE "C" NOT NULL,   -- SHA-256 of body
+     body text NOT NULL,
+     PRIMARY KEY (value_set, name)
    );`,
 ];
 

@@ -21,6 +21,7 @@ import {
   runNotFound,
   SPENDING_MS,
 } from '../../storage.js';
+import type { ValueStorage } from '../../value-storage.js';
 import {
   eventRow,
   minuteOf,
@@ -42,6 +43,7 @@ import { PostgresReader, type Tables } from './run-reader.js';
 import { type Hold, PostgresWriter, runLost } from './run-writer.js';
 import { prepareSchema } from './schema.js';
 import { pruneStates } from './states.js';
+import { postgresValues, pruneValues } from './values.js';
 
 interface Settings {
   rewindMb: number;
@@ -75,6 +77,7 @@ const JOIN_LINE = `
 /** Runs in a PostgreSQL database, which processes on many machines may share. */
 export class PostgresStorage implements BuiltInStorage {
   readonly memory: Memory;
+  readonly values: ValueStorage;
   readonly watch: RunStorage['watch'];
   readonly tables: Tables;
   launch: unknown = null;
@@ -111,6 +114,7 @@ export class PostgresStorage implements BuiltInStorage {
     this.#database = database;
     this.#budgetBytes = rewindMb * 2 ** 20;
     this.watch = this.#watchers.watch;
+    this.values = postgresValues(database, this.#secrets);
     this.tables = {
       database,
       secrets: this.#secrets,
@@ -293,7 +297,7 @@ export class PostgresStorage implements BuiltInStorage {
   /** The bytes are those of files and states. PostgreSQL uses their room again once it has vacuumed. */
   async prune({ before, rewindMb }: PruneOptions): ReturnType<RunStorage['prune']> {
     const database = this.#database;
-    const pruned = { runs: 0, freedBytes: 0 };
+    const pruned = before ? await pruneValues(database, before) : { runs: 0, freedBytes: 0 };
     for (let ids: string[] | undefined; before && ids?.length !== 0; ) {
       pruned.freedBytes += await database.transaction(async (queries) => {
         ids = await idsBefore(queries, before, RUNS_ERASED_AT_ONCE);

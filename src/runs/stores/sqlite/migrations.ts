@@ -74,7 +74,16 @@ export const MIGRATIONS: readonly (string | ((database: Database) => void))[] = 
      minute INTEGER NOT NULL,
      tokens INTEGER NOT NULL,
      PRIMARY KEY (owner, minute)
-   ) WITHOUT ROWID;`,
+   ) WITHOUT ROWID;
+   -- One for each run on Temporal. It has no ended_at while that is open.
+   CREATE TABLE value_sets (id TEXT PRIMARY KEY, run_id TEXT NOT NULL, ended_at INTEGER);
+   CREATE INDEX value_sets_by_run ON value_sets (run_id);
+   CREATE TABLE large_values (
+     value_set TEXT NOT NULL REFERENCES value_sets ON DELETE CASCADE,
+     name TEXT NOT NULL, -- SHA-256 of body
+     body TEXT NOT NULL, -- JSON
+     PRIMARY KEY (value_set, name)
+   );`,
 ];
 
 function addSavedStates(database: Database): void {

@@ -24,6 +24,7 @@ import {
   runNotFound,
   SPENDING_MS,
 } from '../../storage.js';
+import type { ValueStorage } from '../../value-storage.js';
 import { minuteOf, placeRow, type RunRow, runRow, summaryOf, turnRow } from '../rows.js';
 import { ChunkTable } from './chunk-table.js';
 import { Database, type Parameter } from './database.js';
@@ -32,6 +33,7 @@ import { prepareFormat } from './format.js';
 import { SqliteReader, type Tables } from './run-reader.js';
 import { SqliteWriter } from './run-writer.js';
 import { StateTable } from './state-table.js';
+import { pruneValues, sqliteValues } from './values.js';
 
 const driverRow = runRow.pick({ driver: true });
 const idRow = runRow.pick({ id: true });
@@ -42,6 +44,7 @@ const heldPlaceRow = z.intersection(placeRow, driverRow);
 /** Runs in one SQLite database. */
 export class SqliteStorage implements BuiltInStorage {
   readonly memory: Memory;
+  readonly values: ValueStorage;
   readonly tables: Tables;
   readonly watch: RunStorage['watch'];
   launch: unknown = null;
@@ -69,6 +72,7 @@ export class SqliteStorage implements BuiltInStorage {
     this.watch = watchers.watch;
     this.tables = { database, secrets: this.#secrets, chunks, states, watchers };
     this.#drivers = new Drivers(database);
+    this.values = sqliteValues(database, this.#secrets, (work) => this.#erase(work));
     this.memory = {
       ...sqliteTurns(database, this.#secrets),
       clear: async (conversation) => this.#deleteConversation(conversation),
@@ -227,7 +231,7 @@ export class SqliteStorage implements BuiltInStorage {
       this.tables.states.prune(rewindMb === undefined ? undefined : rewindMb * 2 ** 20);
       const oldest = minuteOf(Date.now() - SPENDING_MS);
       this.#database.run('DELETE FROM spending WHERE minute < ?', oldest);
-      return ids.length;
+      return ids.length + (before ? pruneValues(this.#database, before) : 0);
     });
     this.#database.exec('VACUUM; PRAGMA wal_checkpoint(TRUNCATE)');
     return { runs, freedBytes: Math.max(0, sizeBefore - this.#size) };
