@@ -19,7 +19,7 @@ import {
   wholeNumber,
 } from './flags.js';
 import type { Session } from './session.js';
-import { addWorkflowFlags, TEMPORAL_FLAGS } from './workflow/workflow-flags.js';
+import { addWorkflowFlags, TEMPORAL_FLAGS, WORKER_STORE_FLAG } from './workflow/workflow-flags.js';
 
 const JSON_FLAG = new Option('--json', 'print the result as one line of JSON');
 const SHOW_STEPS = new Option(
@@ -166,7 +166,7 @@ function addWorkflowCommands(program: Program): void {
   ).argParser(countingNumber);
   const worker = "take a workflow's tasks from Temporal, until stopped";
   program
-    .add('worker', worker, CONFIG_FLAGS, concurrency, TEMPORAL_FLAGS)
+    .add('worker', worker, CONFIG_FLAGS, concurrency, WORKER_STORE_FLAG, TEMPORAL_FLAGS)
     .argument('<file>', 'a TS or JS file whose default export is the workflow')
     .runs(async () => (await import('./workflow/worker.js')).worker);
 }

@@ -19,7 +19,9 @@ export const MAX_SENT_BYTES = 32 * 1024 * 1024;
 // In base64, this leaves room in a message.
 const MAX_SENT_FILE_BYTES = 20 * 1024 * 1024;
 
-const TAG = '$cw';
+/** The key that marks a value as more than plain JSON. */
+export const TAG = '$cw';
+
 const MAX_DEPTH = 100;
 const NUMBER = /^(?:NaN|-?Infinity|-?\d+(?:\.\d+)?(?:e[+-]?\d+)?)$/;
 const NOT_BASE64 = /[^A-Za-z0-9+/=]|=[^=]|===/;

@@ -75,9 +75,19 @@ describe.skipIf(!hasTemporal)('on Temporal', () => {
     expect(stderr).toContain('cannot be used: Namespace nowhere is not found. Start one');
   });
 
-  test('--interactive, --store and a concurrency of 0 are wrong usage', async () => {
+  test('with --store, a result may be over the payload limit', async () => {
+    const { worker, client } = served(`
+      export default workflow({ name: 'large' }).phase('big', { run: () => 'x'.repeat(2_500_000) });`);
+    worker('--store', 'values.db');
+
+    const { stdout } = await client('--store', 'values.db', '--json').finished;
+
+    expect(JSON.parse(stdout).results.big).toHaveLength(2_500_000);
+  });
+
+  test('--interactive, an empty --store and a concurrency of 0 are wrong usage', async () => {
     const { worker, client } = served(WAITING);
-    const all = [client('--interactive'), client('--store', 'a'), worker('--concurrency', '0')];
+    const all = [client('--interactive'), client('--store', ''), worker('--concurrency', '0')];
 
     for (const { finished } of all) expect((await finished).code).toBe(2);
   });

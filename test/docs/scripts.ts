@@ -186,6 +186,7 @@ labels = await asyncio.gather(*(ask_model.aio(line, schema) for line in open("re
   },
   'docs/guides/set-up-the-sandbox.md': { replies: [MEDIAN] },
   'docs/guides/temporal.md': { needs: 'temporal', prints: /385/ },
+  'docs/guides/temporal.md#keep-large-values-in-a-store': { needs: 'temporal' },
   'docs/guides/test-an-agent.md': { prints: /pass 1\n/ },
   'docs/guides/trace-runs.md': { replies: [answer('2 ** 100')], logs: /name: 'cell python'/ },
   'docs/guides/use-mcp-servers.md': {

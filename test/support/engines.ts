@@ -1,7 +1,8 @@
 import { randomUUID } from 'node:crypto';
+import { Client, Connection } from '@temporalio/client';
 import { DefaultLogger, Runtime } from '@temporalio/worker';
 import { describe, onTestFinished } from 'vitest';
-import { startWorker, temporalEngine } from '../../src/temporal.js';
+import { startWorker, type TemporalOptions, temporalEngine } from '../../src/temporal.js';
 import type { EngineOptions } from '../../src/workflow/engine.js';
 import { scratchStore } from './stores.js';
 import { hasTemporal, temporalAddress } from './temporal.js';
@@ -13,8 +14,18 @@ type Served = Parameters<typeof startWorker>[0];
 
 export const newQueue = () => ({ address: temporalAddress(), taskQueue: randomUUID() });
 
+/** Temporal's own client, until the test ends. */
+export async function connectToTemporal(): Promise<Client> {
+  const connection = await Connection.connect({ address: temporalAddress() });
+  onTestFinished(() => connection.close());
+  return new Client({ connection });
+}
+
 /** Serves a workflow from a worker in this process, until the test ends. */
-export async function onTemporal(flow: Served, queue = newQueue()): Promise<EngineOptions> {
+export async function onTemporal(
+  flow: Served,
+  queue: TemporalOptions = newQueue(),
+): Promise<EngineOptions> {
   const worker = await startWorker(flow, queue);
   onTestFinished(() => worker.close());
   return { engine: temporalEngine(queue) };

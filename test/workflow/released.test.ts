@@ -61,13 +61,18 @@ test('the journal of the task that paused in that history goes on', async () => 
   const { agent } = agentWith([], { tools });
 
   let copy = packed;
-  const write = async (at: number, text: string) => {
-    copy = copy.slice(0, at) + text;
+  const append = async (lines: string) => {
+    // The first lines take the place of the old format, which has none.
+    copy = copy.slice(0, copy.lastIndexOf('\n') + 1) + lines;
   };
-  const open = () =>
-    new Journal(undefined, {
-      writer: new TaskJournal({ write, withRoom: (send) => send(true) }, copy, 'r'),
-    });
+  const open = () => {
+    const writer = new TaskJournal(
+      { append, hideKeys() {}, withRoom: (send) => send(true) },
+      copy,
+      'r',
+    );
+    return new Journal(undefined, { writer, events: writer.earlier });
+  };
   const journal = open();
   journal.decide({ [approvals[0].id]: { approved: true } });
   const runId = journal.state.calls.get(approvals[0].id)?.origin.runId ?? '';

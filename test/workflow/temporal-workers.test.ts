@@ -3,17 +3,17 @@ import { randomBytes, randomUUID } from 'node:crypto';
 import { existsSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { Client, Connection, WorkflowClient } from '@temporalio/client';
+import { WorkflowClient } from '@temporalio/client';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { workflow } from '../../src/index.js';
 import { startWorker, temporalEngine } from '../../src/temporal.js';
 import { python, scriptedAgents } from '../support/agents.js';
-import { newQueue, onTemporal } from '../support/engines.js';
+import { connectToTemporal, newQueue, onTemporal } from '../support/engines.js';
 import { gate } from '../support/gate.js';
 import { BUILT_COMMAND, BUILT_ENTRY, start } from '../support/processes.js';
 import { scratchFolder } from '../support/scratch.js';
 import { deciding, shopTools } from '../support/stores.js';
-import { hasTemporal, temporalAddress } from '../support/temporal.js';
+import { hasTemporal } from '../support/temporal.js';
 
 /** A worker's file. Its `tool` sends the worker `signal` the first time that any worker calls it. */
 const shop = (code: string, signal: string) => `
@@ -70,12 +70,6 @@ async function runOnTwoWorkers(source: string) {
   return { ...(await running), read, first };
 }
 
-async function connect(): Promise<Client> {
-  const connection = await Connection.connect({ address: temporalAddress() });
-  onTestFinished(() => connection.close());
-  return new Client({ connection });
-}
-
 const agentWith = await scriptedAgents();
 
 describe.skipIf(!hasTemporal)('on Temporal', () => {
@@ -127,7 +121,7 @@ final_answer(made + [mail()])`;
     const first = flow.run({}, { ...options, runId, onEvent: started });
     await vi.waitUntil(() => started.mock.calls.length > 1, { timeout: 60_000 });
 
-    const handle = (await connect()).workflow.getHandle(runId);
+    const handle = (await connectToTemporal()).workflow.getHandle(runId);
     const args = [{ events: 1, pauses: 0, progress: 0 }];
     for (let count = 0; count < 15; count += 1) {
       await handle.startUpdate('news', { args, waitForStage: 'ACCEPTED' });
@@ -162,7 +156,7 @@ final_answer(made + [mail()])`;
       ...deciding(Object(paused)),
     });
 
-    const last = await (await connect()).workflow.getHandle(paused.runId).describe();
+    const last = await (await connectToTemporal()).workflow.getHandle(paused.runId).describe();
     expect(last.raw.workflowExecutionInfo?.firstRunId).not.toBe(last.runId);
     expect([results.buy, made, model.requests.length]).toEqual([3, ['quote 1', 'pay 2'], 1]);
     expect(results.each).toEqual(ran.toSorted((a, b) => a - b));
@@ -183,7 +177,7 @@ final_answer(made + [mail()])`;
     const [first, second] = (paused.status === 'paused' ? paused.approvals : []).map(({ id }) => ({
       [id]: { approved: true },
     }));
-    const handle = (await connect()).workflow.getHandle(paused.runId);
+    const handle = (await connectToTemporal()).workflow.getHandle(paused.runId);
     beforePausing = () => handle.signal('decide', second);
 
     const { status } = await flow.resume(paused.runId, { ...options, approvals: first });
@@ -217,7 +211,7 @@ final_answer(made + [mail()])`;
       .phase('b', wide(500))
       .phase('c', wide(10));
     const options = await onTemporal(flow);
-    const handle = (await connect()).workflow.getHandle(randomUUID());
+    const handle = (await connectToTemporal()).workflow.getHandle(randomUUID());
     const stop = new AbortController();
     const running = flow.run({}, { ...options, runId: handle.workflowId, signal: stop.signal });
     onTestFinished(async () => {

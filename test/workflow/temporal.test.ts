@@ -165,7 +165,7 @@ describe.skipIf(!hasTemporal)('Temporal', () => {
     await expect(startWorker(workflow({ name: 'empty' }), newQueue())).rejects.toThrow(/no phase/);
   });
 
-  test('a store is refused', async () => {
+  test("a store is refused unless it is the engine's", async () => {
     const flow = workflow({ name: 'stored' }).phase('a', { run: () => 1 });
     const options = { engine: temporalEngine(newQueue()), store: await scratchStore() };
     await expect(flow.run({}, options)).rejects.toThrow(/Leave out `store`/);

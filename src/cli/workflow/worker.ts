@@ -7,8 +7,8 @@ import { startWorker } from '../../workflow/temporal/worker.js';
 import { interruptible } from '../exit.js';
 import type { Session } from '../session.js';
 import { say } from '../terminal/print-result.js';
-import { loadWorkflow } from './workflow.js';
-import { type TemporalFlags, temporalOptionsOf } from './workflow-flags.js';
+import { loadWorkflow, temporalOptionsOf } from './workflow.js';
+import type { TemporalFlags } from './workflow-flags.js';
 
 const MAX_LOG_CHARS = 500;
 
@@ -16,11 +16,13 @@ const MAX_LOG_CHARS = 500;
 interface WorkerFlags extends TemporalFlags {
   config?: string | false;
   concurrency?: number;
+  store?: string;
 }
 
 /** `codewright worker`. Being told to stop is how it ends, so that is no failure. */
-export async function worker(_: Session, path: string, flags: WorkerFlags): Promise<void> {
+export async function worker(session: Session, path: string, flags: WorkerFlags): Promise<void> {
   const flow = await loadWorkflow(path, flags);
+  const options = await temporalOptionsOf(session, flags);
   const { Runtime, DefaultLogger } = await importSdk(() => import('@temporalio/worker'));
   Runtime.install({
     logger: new DefaultLogger('WARN', (entry) => say(lineOf(entry))),
@@ -33,7 +35,7 @@ export async function worker(_: Session, path: string, flags: WorkerFlags): Prom
   return interruptible(async (signal) => {
     const told = once(signal, 'abort');
     const { concurrency } = flags;
-    const started = await startWorker(flow, { ...temporalOptionsOf(flags), concurrency });
+    const started = await startWorker(flow, { ...options, concurrency });
     say(`The worker is ready: ${flow.name}, on the task queue ${started.taskQueue}.`);
 
     await Promise.race([told, started.stopped]);

@@ -1,5 +1,4 @@
 import { type Command, Option } from 'commander';
-import type { TemporalOptions } from '../../workflow/temporal/server.js';
 import {
   type AgentFlags,
   addFlags,
@@ -35,6 +34,12 @@ export const TEMPORAL_FLAGS = [
   new Option('--task-queue <name>', "by default codewright- and the workflow's name"),
 ];
 
+/** A worker's `--store`. Workers seldom share a folder, so it has no default file. */
+export const WORKER_STORE_FLAG = new Option(
+  '--store <place>',
+  "where runs' large values are kept: a postgres:// URL, or a file; by default CODEWRIGHT_STORE, or none",
+);
+
 /** Declares {@link WorkflowFlags}. `--help` is an ordinary flag, as its text depends on the file. */
 export function addWorkflowFlags(command: Command): Command {
   command
@@ -48,12 +53,6 @@ export function addWorkflowFlags(command: Command): Command {
     .option('--json', 'print the result as one line of JSON')
     .helpOption(false)
     .option('-h, --help', "show this, and after a file the flags of that workflow's input");
-}
-
-/** The server and the queue that the flags ask for. */
-export function temporalOptionsOf(flags: TemporalFlags): TemporalOptions {
-  const { temporalAddress: address, temporalNamespace: namespace, taskQueue } = flags;
-  return { address, namespace, taskQueue };
 }
 
 /** Those flags alone, for a command that the user is told to run. */

@@ -11,6 +11,7 @@ import { printable } from '../../core/text.js';
 import { loadSchema } from '../../tools/schema.js';
 import { graphOf } from '../../workflow/definition.js';
 import { toMermaid } from '../../workflow/graph.js';
+import type { TemporalOptions } from '../../workflow/temporal/server.js';
 import { Workflow, workflowOption } from '../../workflow/workflow.js';
 import { InputError } from '../../workflow/workflow-input.js';
 import { Exit, UsageError } from '../exit.js';
@@ -24,8 +25,8 @@ import { type Beginning, followWorkflow } from './follow-workflow.js';
 import { addInputFlags } from './input-flags.js';
 import {
   addWorkflowFlags,
+  type TemporalFlags,
   temporalFlagsOf,
-  temporalOptionsOf,
   type WorkflowFlags,
 } from './workflow-flags.js';
 
@@ -75,7 +76,7 @@ export async function workflow(session: Session, early: WorkflowFlags, first: Co
 }
 
 function checkFlags(flags: WorkflowFlags, input: object): void {
-  const { resume, approve, deny, engine, interactive, store } = flags;
+  const { resume, approve, deny, engine, interactive } = flags;
   const [temporalFlag] = Object.entries(temporalFlagsOf(flags)).find(([, value]) => value) ?? [];
   checkDecisionFlags(flags);
 
@@ -90,9 +91,6 @@ function checkFlags(flags: WorkflowFlags, input: object): void {
   }
   if (engine === 'temporal' && interactive) {
     throw new UsageError('A run on Temporal has no breaks. Leave out --interactive, or --engine.');
-  }
-  if (engine === 'temporal' && store !== undefined) {
-    throw new UsageError('A run on Temporal is kept by its server. Leave out --store.');
   }
 }
 
@@ -114,6 +112,17 @@ export async function loadWorkflow(path: string, { config }: SandboxFlags): Prom
   );
 }
 
+/** The server, the queue and the store that the flags ask for. There is a store only if one is named. */
+export async function temporalOptionsOf(
+  session: Session,
+  flags: TemporalFlags & { store?: string },
+): Promise<TemporalOptions> {
+  const { temporalAddress: address, temporalNamespace: namespace, taskQueue } = flags;
+  const isNamed = flags.store !== undefined || process.env.CODEWRIGHT_STORE;
+  const store = isNamed ? await openCommandStore(session, flags) : undefined;
+  return { address, namespace, taskQueue, store };
+}
+
 /** Runs a loaded workflow on the engine that the flags ask for. Gives the exit status. */
 export async function runWorkflowFile(
   session: Session,
@@ -121,7 +130,7 @@ export async function runWorkflowFile(
   beginning: Beginning,
 ): Promise<number> {
   const { config, interactive } = flags;
-  const temporal = flags.engine === 'temporal' && temporalFlagsOf(flags);
+  const temporal = flags.engine === 'temporal' && { ...temporalFlagsOf(flags), store: flags.store };
   const place = temporal ? { engine: flags.engine, ...temporal } : { store: flags.store };
   const terminal = {
     flow,
@@ -133,7 +142,7 @@ export async function runWorkflowFile(
 
   if (temporal) {
     const { temporalEngine } = await import('../../workflow/temporal/temporal-engine.js');
-    const engine = temporalEngine(temporalOptionsOf(flags));
+    const engine = temporalEngine(await temporalOptionsOf(session, flags));
     const workerCommand = commandLine(['worker', path], temporal);
     return followWorkflow(session.screen, { ...terminal, engine, workerCommand }, beginning);
   }

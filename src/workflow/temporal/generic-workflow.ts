@@ -37,6 +37,7 @@ import {
   type Progress,
   percentsOf,
   type Seen,
+  SIZE_ADVICE,
   type Start,
   sizeOf,
 } from './messages.js';
@@ -62,8 +63,7 @@ const MAX_TASKS_AT_ONCE = 1000;
 // Ten updates may be in flight, and that of a client which has gone away stays so until there is news.
 const MAX_FOLLOWERS = 8;
 const MAX_ERROR_CHARS = 500;
-const OUT_OF_ROOM =
-  "The run has filled one execution's history on Temporal, and its results so far are over the 1.9 MB that the next could start with. Keep large data in storage that the workers share, or put several items in each task.";
+const OUT_OF_ROOM = `The run has filled one execution's history on Temporal, and its results so far are over the 1.9 MB that the next could start with. ${SIZE_ADVICE}`;
 
 /** Runs until the walk completes or fails, waiting for a signal at each pause. */
 export async function codewrightWorkflow(start: Start): Promise<Finish | Pieces> {
@@ -123,6 +123,7 @@ class Execution implements Effects {
         if (!isCancellation(error)) throw error;
         return undefined;
       });
+    await this.#endValues(walked);
     this.#isOver = true;
     await CancellationScope.nonCancellable(() => condition(allHandlersFinished));
 
@@ -134,6 +135,16 @@ class Execution implements Effects {
     const error = { message: OUT_OF_ROOM };
     const failed: Walked = { status: 'failed', results: {}, phases: {}, approvals: [], error };
     return this.#continuation() ?? { ...told, walked: failed };
+  }
+
+  /** Unless another execution follows. If no worker can do it, the store keeps the values. */
+  async #endValues(walked: Walked | undefined): Promise<void> {
+    const { valueSet } = this.#start;
+    if (valueSet === undefined) return;
+    const hasEnded = walked?.status === 'completed' || walked?.status === 'failed';
+    const goesOn = !hasEnded && !CancellationScope.current().consideredCancelled;
+    if (goesOn && this.#continuation()) return;
+    await CancellationScope.nonCancellable(() => activities.end({ valueSet })).catch(() => {});
   }
 
   /** What the next execution would start with, if that fits. */
@@ -214,7 +225,8 @@ class Execution implements Effects {
     const results = Object.fromEntries(
       upstream.names().map((name) => [name, upstream.get(name) ?? null]),
     );
-    const call = { fingerprint: this.#start.fingerprint, task, results, isNew: !before };
+    const { fingerprint, valueSet } = this.#start;
+    const call = { fingerprint, task, results, isNew: !before, valueSet };
     const bytes = sizeOf(call);
     const refusal = overLimit('Its input and the results before it', bytes);
     if (refusal) return { error: refusal, isFinal: true };
@@ -324,12 +336,12 @@ class Execution implements Effects {
 
   /** What a later execution needs, if it fits in one payload with what goes `beside` it. */
   #restart(beside: object): Start | undefined {
-    const { graph, fingerprint, input } = this.#start;
+    const { graph, fingerprint, input, valueSet } = this.#start;
     // A finished fan-out's items are all in its result.
     const needed = [...this.#memory].filter(
       ([key]) => !key.includes('#') || !this.#memory.has(key.split('#')[0] ?? ''),
     );
-    const start = { graph, fingerprint, input, memory: Object.fromEntries(needed) };
+    const start = { graph, fingerprint, input, valueSet, memory: Object.fromEntries(needed) };
 
     // Agents can go on without their files and variables, but never without their calls.
     const whole = [...this.#held];

@@ -21,11 +21,13 @@ export const NAMES = {
   piece: 'piece',
 } as const;
 
-/** The workflow's argument. All but the first three are from an earlier execution of the same run. */
+/** The workflow's argument. All but the first four are from an earlier execution of the same run. */
 export interface Start {
   graph: Graph;
   fingerprint: string;
   input: Json;
+  /** Where in the store its large values are, if it was begun with one. */
+  valueSet?: string | undefined;
   memory: Record<string, Json>;
   /** By the task's key. */
   held?: Record<string, HeldTask>;
@@ -106,8 +108,11 @@ export interface Activities {
     results: Record<string, Json>;
     /** No earlier activity has worked on it. */
     isNew?: boolean;
+    valueSet?: string | undefined;
   }): Promise<Outcome & Partial<Pick<HeldTask, 'journal'>>>;
   release(call: { scope: string[]; names?: string[] }): Promise<{ error?: string }>;
+  /** Lets the store prune a run's values from now on. */
+  end(call: { valueSet: string }): Promise<void>;
 }
 
 /** Temporal refuses a payload of 2 MB, and its own fields take some of that. */
@@ -115,6 +120,10 @@ export const MAX_PAYLOAD_BYTES = 1_900_000;
 
 /** How much text goes in one payload. As JSON a character takes three bytes at most, if it is JSON already. */
 export const PIECE_CHARS = 500_000;
+
+/** What to do about payloads that are too large. */
+export const SIZE_ADVICE =
+  'Give the client and the workers a `store` (--store), which keeps large values. If they have one, put several items in each task.';
 
 /** The size of a value as a payload. */
 export function sizeOf(value: unknown): number {
@@ -124,8 +133,7 @@ export function sizeOf(value: unknown): number {
 /** What to say of a payload that is too large, if it is. */
 export function overLimit(what: string, bytes: number): string | undefined {
   if (bytes <= MAX_PAYLOAD_BYTES) return undefined;
-  const advice = 'Keep large data in storage that the workers share, and pass on its name.';
-  return `${what} came to ${(bytes / 1e6).toFixed(1)} MB, and Temporal's payload limit leaves room for 1.9. ${advice}`;
+  return `${what} came to ${(bytes / 1e6).toFixed(1)} MB, and Temporal's payload limit leaves room for 1.9. ${SIZE_ADVICE}`;
 }
 
 /** Changes when a fan-out gains a whole per cent. News of each item would use up Temporal's updates. */

@@ -2,6 +2,7 @@ import * as z from 'zod';
 import { CodewrightError, importOptional, messageOf } from '../../core/errors.js';
 import { optionsObject } from '../../core/options.js';
 import { fieldOf } from '../../core/unknown-values.js';
+import { storeOption } from '../../runs/store.js';
 
 const text = z.string().min(1).optional();
 
@@ -15,18 +16,23 @@ export const temporalOptions = optionsObject({
   taskQueue: text,
   /** A key for the server, which turns TLS on. Default: `TEMPORAL_API_KEY`. */
   apiKey: text,
+  /** Keeps large values out of Temporal's history. A run's clients and workers need the same one. */
+  store: storeOption
+    .refine((store) => store.storage.values, "this store's RunStorage has no `values`")
+    .optional(),
 });
 
-/** Where Temporal is. */
+/** Where Temporal is, and where large values go. */
 export interface TemporalOptions extends z.input<typeof temporalOptions> {}
 
-/** Fills in the defaults, for one workflow. */
+/** Fills in the defaults, for one workflow. Any store is told to hide the server's key. */
 export function serverFor(options: TemporalOptions, workflow: string) {
   const { TEMPORAL_ADDRESS, TEMPORAL_NAMESPACE, TEMPORAL_API_KEY } = process.env;
   const { address = TEMPORAL_ADDRESS || '127.0.0.1:7233', apiKey = TEMPORAL_API_KEY || undefined } =
     options;
   const { namespace = TEMPORAL_NAMESPACE || 'default', taskQueue = `codewright-${workflow}` } =
     options;
+  options.store?.storage.hideKeys([apiKey]);
   return { namespace, taskQueue, connection: { address, ...(apiKey && { apiKey, tls: true }) } };
 }
 

@@ -29,8 +29,10 @@ import { BULK_LINE, MAX_PAYLOAD_BYTES } from './messages.js';
 
 /** The workflow's copy, as a worker reaches it. */
 export interface JournalCopy {
-  /** Replaces all that follows `at`. Rejects unless this worker still has the task. */
-  write(at: number, text: string): Promise<void>;
+  /** Adds whole lines. Rejects unless this worker still has the task. */
+  append(lines: string): Promise<void>;
+  /** Has the run's store, if it has one, keep these out of the task's result too. */
+  hideKeys: RunWriter['hideKeys'];
   /** Calls `send` with whether the workflow's history can take a payload more. */
   withRoom(send: (hasRoom: boolean) => Promise<void>): Promise<void>;
 }
@@ -83,8 +85,8 @@ export class TaskJournal implements RunWriter, RunReader {
   /** By part, the chunks that its kernel has saved here. */
   readonly #chunks = new Map<string, MemoryChunks>();
   readonly #textChunks = new Set<string>();
-  /** What the copy has: its length, its bulk, and each part's states as JSON. */
-  readonly #sent = { length: 0, bulkChars: 0, hashes: new Set(), states: new Map() };
+  /** What the copy has: any line at all, its bulk, and each part's states as JSON. */
+  readonly #sent = { hasLines: false, bulkChars: 0, hashes: new Set(), states: new Map() };
   #unsent: Entry[] = [];
   /** Events that the copy has only in short, until a stop. */
   readonly #shortened: { seq: number; event: string }[] = [];
@@ -97,7 +99,7 @@ export class TaskJournal implements RunWriter, RunReader {
       this.#migrate(earlier, runId);
       return;
     }
-    this.#sent.length = earlier.lastIndexOf('\n') + 1;
+    this.#sent.hasLines = earlier.includes('\n');
     for (const line of earlier.split('\n').slice(0, -1)) {
       if (line.startsWith(BULK_LINE)) this.#takeBulk(bulk.parse(JSON.parse(line.slice(1))));
       else for (const each of z.array(entry).parse(JSON.parse(line))) this.#take(each);
@@ -121,6 +123,7 @@ export class TaskJournal implements RunWriter, RunReader {
 
   hideKeys(keys: readonly (string | undefined)[]): void {
     this.#secrets.learn(...keys);
+    this.#copy.hideKeys(keys);
   }
 
   addEvent(event: RunEvent): void {
@@ -135,7 +138,7 @@ export class TaskJournal implements RunWriter, RunReader {
     this.#unsent.push(short ? entryOf(short) : whole);
     if (short) this.#shortened.push(whole);
     // An agent that has made calls must not be asked again for want of its answer.
-    if (event.type === 'run-end' && this.#sent.length > 0) queueMicrotask(() => this.flushAll());
+    if (event.type === 'run-end' && this.#sent.hasLines) queueMicrotask(() => this.flushAll());
   }
 
   addRecord(part: string, record: string, value: unknown): void {
@@ -283,9 +286,8 @@ export class TaskJournal implements RunWriter, RunReader {
     if (entries.length > 0) lines.push(JSON.stringify(entries));
     if (lines.length === 0) return;
 
-    const more = `${lines.join('\n')}\n`;
-    await this.#copy.write(this.#sent.length, more);
-    this.#sent.length += more.length;
+    await this.#copy.append(`${lines.join('\n')}\n`);
+    this.#sent.hasLines = true;
   }
 
   /** The files, and then the states, that the copy lacks and that fit. Each goes whole or not at all. */

@@ -2,13 +2,16 @@
 import { setMaxListeners } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Client, WorkflowHandle } from '@temporalio/client';
+import * as z from 'zod';
 import { CodewrightError } from '../../core/errors.js';
 import { parseOptions } from '../../core/options.js';
 import { abortable, LinkedStop } from '../../core/timing.js';
 import { fieldOf } from '../../core/unknown-values.js';
+import type { Json } from '../../core/values.js';
 import { type Decision, decisionOn } from '../../kernel/call-handler.js';
 import type { WorkflowEventBody, WorkflowResult } from '../../runs/events.js';
 import { notWaiting } from '../../runs/resume.js';
+import type { Store } from '../../runs/store.js';
 import { type Engine, type EngineRequest, resultOf, startOf } from '../engine.js';
 import { checkSameGraph, fingerprintOf, graphSchema } from '../graph-changes.js';
 import type { Walked } from '../walk.js';
@@ -32,6 +35,7 @@ import {
   temporalOptions,
   unreachable,
 } from './server.js';
+import { StoredValues } from './stored-values.js';
 
 // How long an abort waits for the workers to stop their tasks and close their resources.
 const CANCEL_MS = 15_000;
@@ -43,7 +47,12 @@ interface Session {
   client: Client;
   taskQueue: string;
   request: EngineRequest;
+  store: Store | undefined;
+  /** Set once the run is known to keep its large values in that store. */
+  values?: StoredValues | undefined;
 }
+
+const memoSchema = z.object({ graph: graphSchema, valueSet: z.string().optional() });
 
 /**
  * Runs workflows on Temporal, where `startWorker` or `codewright worker` must be serving the same
@@ -52,12 +61,7 @@ interface Session {
 export function temporalEngine(options: TemporalOptions = {}): Engine {
   parseOptions(temporalOptions, options, 'temporalEngine');
   return {
-    start: (request, input) =>
-      connected(options, request, (session) => {
-        const { graph } = request;
-        const start = { graph, fingerprint: fingerprintOf(graph), input, memory: {} };
-        return execute(session, start, { isNew: true });
-      }),
+    start: (request, input) => connected(options, request, (session) => begin(session, input)),
 
     resume: (request, approvals) =>
       connected(options, request, async (session) => {
@@ -68,9 +72,17 @@ export function temporalEngine(options: TemporalOptions = {}): Engine {
         checkWaiting(approvals, waitingIn(now));
         decideIn(Object.values(restart?.held ?? {}), approvals);
         if (restart) {
-          return execute(session, { ...restart, graph: request.graph }, { isNew: false });
+          const input = (await session.values?.get(restart.input)) ?? restart.input;
+          request.signal?.throwIfAborted();
+          await session.values?.mark('open');
+          const next = await execute(
+            session,
+            { ...restart, graph: request.graph },
+            { isNew: false },
+          );
+          return new Follower(session, next).follow(startOf(request, input, true));
         }
-        if (walked?.status === 'completed') return resultOf(request, walked);
+        if (walked?.status === 'completed') return wholeResult(session, walked);
         const message = `The run ${request.runId} cannot be resumed: its results so far are over the 1.9 MB that an execution can start with.`;
         throw new CodewrightError('limit-exceeded', message);
       }),
@@ -87,17 +99,19 @@ async function connected<Result>(
 ) {
   if (request.store || request.onBreak) {
     const message =
-      'On Temporal, a run is kept by the server and has no breaks. Leave out `store` and `onBreak` (--interactive).';
+      'On Temporal, a run is kept by the server and has no breaks. Leave out `store` and `onBreak` (--interactive). A store for large values goes to temporalEngine({ store }).';
     throw new CodewrightError('invalid-option', message);
   }
   const sdk = await importSdk(() => import('@temporalio/client'));
   const { namespace, taskQueue, connection: settings } = serverFor(options, request.graph.name);
   const connection = sdk.Connection.lazy({ ...settings, connectTimeout: '5 seconds' });
+  const client = new sdk.Client({ connection, namespace });
+  const session: Session = { client, taskQueue, request, store: options.store };
   try {
     await connection.ensureConnected().catch((cause: unknown) => {
       throw unreachable(settings.address, cause);
     });
-    return await work({ client: new sdk.Client({ connection, namespace }), taskQueue, request });
+    return await work(session);
   } catch (cause) {
     const run = `run ${JSON.stringify(request.runId)}`;
     if (cause instanceof sdk.WorkflowNotFoundError) {
@@ -109,6 +123,8 @@ async function connected<Result>(
       throw new CodewrightError('run-exists', message, { cause });
     }
     if (cause instanceof sdk.WorkflowFailedError) {
+      // It was terminated, say, and so could not tell the store itself.
+      await session.values?.mark('ended');
       const message = `Temporal ended the ${run}: ${cause.message}. Its web page has the history.`;
       throw new CodewrightError('engine-failed', message, { cause });
     }
@@ -120,24 +136,54 @@ async function connected<Result>(
   }
 }
 
+async function begin(session: Session, input: Json): Promise<WorkflowResult> {
+  const { request, store } = session;
+  const { graph, runId, signal } = request;
+  const values = await StoredValues.create(store, runId);
+  session.values = values;
+
+  let handle: WorkflowHandle;
+  try {
+    const start: Start = {
+      graph,
+      fingerprint: fingerprintOf(graph),
+      input: values ? await values.putParts(input) : input,
+      valueSet: values?.set,
+      memory: {},
+    };
+    signal?.throwIfAborted();
+    handle = await execute(session, start, { isNew: true });
+  } catch (error) {
+    await values?.mark('ended');
+    throw error;
+  }
+  return new Follower(session, handle).follow(startOf(request, input, false));
+}
+
 async function execute(
-  session: Session,
+  { client, taskQueue, request }: Session,
   start: Start,
   { isNew }: { isNew: boolean },
-): Promise<WorkflowResult> {
-  const { client, taskQueue, request } = session;
+): Promise<WorkflowHandle> {
   const tooLarge = overLimit("The workflow's input", sizeOf(start));
   if (tooLarge) throw new CodewrightError('limit-exceeded', tooLarge);
-  request.signal?.throwIfAborted();
 
-  const handle = await client.workflow.start(NAMES.workflow, {
+  const { graph, valueSet } = start;
+  return client.workflow.start(NAMES.workflow, {
     args: [start],
     taskQueue,
     workflowId: request.runId,
     workflowIdReusePolicy: isNew ? 'REJECT_DUPLICATE' : 'ALLOW_DUPLICATE',
-    memo: { graph: start.graph },
+    memo: { graph, ...(valueSet && { valueSet }) },
   });
-  return new Follower(session, handle).follow(startOf(request, start.input, !isNew));
+}
+
+/** A walk as a user is given it, with its large values fetched. */
+async function wholeResult({ request, values }: Session, walked: Walked): Promise<WorkflowResult> {
+  if (!values) return resultOf(request, walked);
+  const results = await values.getResults(walked.results);
+  const approvals = await values.getCalls(walked.approvals);
+  return resultOf(request, { ...walked, results, approvals });
 }
 
 /** How a run stands now, or how it ended. For one under way this waits for a worker. */
@@ -145,12 +191,13 @@ async function find(session: Session): Promise<{ handle: WorkflowHandle; now: Ne
   const { client, request } = session;
   const handle = client.workflow.getHandle(request.runId);
   const { memo, status } = await handle.describe();
-  const graph = graphSchema.safeParse(memo?.graph).data;
+  const { graph, valueSet } = memoSchema.safeParse(memo).data ?? {};
   if (!graph) {
     const message = `The Temporal workflow ${request.runId} is none of Codewright's.`;
     throw new CodewrightError('run-not-found', message);
   }
   checkSameGraph(graph, request.graph);
+  session.values = await StoredValues.find(session.store, valueSet, 'client');
   if (status.name !== 'RUNNING') return { handle, now: await finishOf(handle) };
 
   try {
@@ -209,7 +256,7 @@ class Follower {
         const message = `The run ${runId} was cancelled. It can be resumed.`;
         throw new CodewrightError('engine-failed', message);
       }
-      const result = resultOf(request, walked);
+      const result = await wholeResult(this.#session, walked);
       this.#tell({ type: 'run-end', result, workflow: graph.name });
       return result;
     } catch (error) {
@@ -235,8 +282,9 @@ class Follower {
       this.#pass(news);
       if (!news.paused || news.pauses <= this.#seen.pauses) continue;
 
-      const result = resultOf(request, news.paused);
-      if (!request.onApproval || result.status !== 'paused') return news.paused;
+      if (!request.onApproval) return news.paused;
+      const result = await wholeResult(this.#session, { ...news.paused, results: {} });
+      if (result.status !== 'paused') return news.paused;
       const decisions: Record<string, Decision> = {};
       for (const call of result.approvals) {
         decisions[call.id] = await decisionOn(call, request.onApproval);

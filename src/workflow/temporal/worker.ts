@@ -35,14 +35,14 @@ export async function startWorker(
   flow: AnyWorkflow,
   options: WorkflowWorkerOptions = {},
 ): Promise<WorkflowWorker> {
-  const { concurrency } = parseOptions(workerOptions, options, 'startWorker');
+  const { concurrency, store } = parseOptions(workerOptions, options, 'startWorker');
   // This refuses a workflow with no phase, which would fail every task that it took.
   const { definition } = requestOf(flow, '', {});
   const { namespace, taskQueue, connection: settings } = serverFor(options, definition.name);
   const { NativeConnection, Worker } = await importSdk(() => import('@temporalio/worker'));
   const activitySdk = await importSdk(() => import('@temporalio/activity'));
   const { createActivities } = await import('./activities.js');
-  const { activities, closeResources } = createActivities(definition, activitySdk);
+  const { activities, closeResources } = createActivities(definition, store, activitySdk);
   const bundle = await workflowBundle();
 
   const connection = await NativeConnection.connect({
