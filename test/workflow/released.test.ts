@@ -81,5 +81,5 @@ test('the journal of the task that paused in that history goes on', async () => 
 
   expect([answer, made]).toEqual([3, ['pay 2']]);
   await journal.writer?.flush?.();
-  expect(open().resultOf(runId)?.answer).toBe(3);
+  expect((await open().resultOf(runId))?.answer).toBe(3);
 });
