@@ -60,8 +60,8 @@ export function modelTool(options: ModelToolOptions = {}): Tool<Question> {
   async function ask(messages: Message[], { run, signal, callId }: RunToolContext) {
     signal.throwIfAborted();
     if (run?.isOverBudget) throw new Error("the run's budget of tokens is spent");
-    await run?.checkAllowance();
-    const { text, finish, usage } = await model.reply({ messages, signal, wantsProse: true });
+    const request = { messages, signal, wantsProse: true };
+    const { text, finish, usage } = await (run?.callModel(model, request) ?? model.reply(request));
     run?.spend({ type: 'model-usage', callId, model: model.name, usage });
     if (finish === 'complete') return answerOf(text);
     throw new Error(finish === 'filtered' ? 'the model refused' : 'the reply was cut off');

@@ -23,7 +23,7 @@ test('flags set the options that they name, in their units', () => {
       policy: {},
     },
   });
-  expect(optionsOf('serve', flags)).toEqual({ drainMs: 0, limits: { queuedRuns: 0 } });
+  expect(optionsOf('serve', flags)).toEqual({ drainMs: 0, limits: { queuedRuns: 0, perUser: {} } });
 });
 
 test('--timeout takes Infinity for no limit', () => {

@@ -30,6 +30,7 @@ export async function serve(session: Session, given: ServeFlags): Promise<void> 
   for (const path of files) workflows.push(await loadWorkflow(path, flags));
 
   const { agent, config } = await openAgent(session, flags, { asks: false });
+  const chosen = given.token ?? (process.env.CODEWRIGHT_TOKEN || undefined);
   const server = await listen({
     ...optionsOf('serve', given),
     agent,
@@ -40,16 +41,19 @@ export async function serve(session: Session, given: ServeFlags): Promise<void> 
       flags.registry === false
         ? undefined
         : await openRegistry(registryFolder(config, flags.registry)),
-    token: given.token ?? (process.env.CODEWRIGHT_TOKEN || undefined),
+    token: chosen,
   });
   const { url, token } = session.own(server);
   // A browser sends no fragment, so the token reaches no log.
   const links = `Console: ${url}/#token=${encodeURIComponent(token)}
 API:     ${url}/v1, with "Authorization: Bearer ${token}"`;
 
+  // What is no terminal is often a container's log, where a lasting token must not be.
+  const isLogged = chosen !== undefined && !process.stdout.isTTY;
+
   await interruptible((signal) => {
     if (flags.json) printJson({ url, token });
-    else print(links);
+    else print(isLogged ? `Console: ${url}/\nAPI:     ${url}/v1, with your token` : links);
     return once(signal, 'abort');
   });
   say('Letting runs end. Unfinished ones can be resumed. Ctrl-C stops now.');

@@ -1,5 +1,6 @@
 /** Waiting on a store for what any process does there: a run's events, its turn, or its stop. */
 import { EventEmitter } from 'node:events';
+import { unless } from '../core/errors.js';
 import { whenAborted } from '../core/timing.js';
 import {
   type EncodedEvent,
@@ -98,7 +99,12 @@ export async function cancelRun(storage: RunStorage, id: string): Promise<RunSum
     if (!summary) break;
     if (isUnderWay(summary)) await storage.askToStop(id);
     else if (summary.status !== 'paused') return summary;
-    else await (await storage.takeOver(id)).writer.release('interrupted');
+    else {
+      const { writer, before } = (await storage.takeOver(id).catch(unless('run-busy'))) ?? {};
+      // Another process may have resumed it meanwhile.
+      const status = before?.status ?? 'paused';
+      await writer?.release(status === 'paused' ? 'interrupted' : status, before?.error);
+    }
   }
   throw runNotFound(id);
 }

@@ -74,6 +74,7 @@ export class Journal {
   emit(origin: Origin, body: AnyEventBody, time = Date.now()): void {
     const event = { ...body, ...origin, seq: ++this.#seq, time };
     this.writer?.addEvent(event);
+    if ('usage' in body) this.charge(body.usage.totalTokens);
     if (!CAN_WAIT.includes(event.type) || ++this.#waiting > MAX_WAITING) {
       // Not even a power cut may lose the fact that a tool was started.
       this.writer?.commit({ sync: event.type === 'tool-call' });
@@ -81,6 +82,11 @@ export class Journal {
     }
     if (event.type === 'reply') this.state.forgetCells(origin.runId);
     this.#pass(event);
+  }
+
+  /** Counts tokens against the run's user, if it has one. */
+  charge(tokens: number): void {
+    if (this.user !== undefined) this.writer?.addTokens?.(tokens);
   }
 
   /** Emits `run-end`. After the outermost one, the run is free for another to drive. */

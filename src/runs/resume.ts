@@ -3,6 +3,7 @@ import * as z from 'zod';
 import { CodewrightError, messageOf } from '../core/errors.js';
 import { decodeValue, encodeValue, type Json } from '../core/values.js';
 import type { Decision } from '../kernel/call-handler.js';
+import { wakings } from './follow.js';
 import { Journal, type RunListener, recordsIn } from './journal.js';
 import { RunState } from './run-state.js';
 import {
@@ -12,6 +13,8 @@ import {
   type RunSummary,
   type RunWriter,
 } from './storage.js';
+
+const COMMIT_LAG_MS = 2000;
 
 /** Which run to take up, and how. */
 export interface Resuming {
@@ -94,6 +97,7 @@ export async function takeOver(
 
     const left = writer.reader.leftDecisions();
     checkDecisions(journal.state, left, approvals);
+    if (Object.keys(approvals).length > 0) await enterDecisions(storage, runId, approvals);
     journal.decide({ ...approvals, ...left });
     return { journal, before };
   } catch (error) {
@@ -110,10 +114,28 @@ export async function leaveDecisions(
 ): Promise<boolean> {
   const isDriven = async () => isUnderWay((await storage.find(runId)) ?? { status: '' });
   if (!(await isDriven())) return false;
+  // A driver's listeners hear of a request a moment before a store on another machine has it.
+  for await (const _ of wakings(storage, runId, AbortSignal.timeout(COMMIT_LAG_MS))) {
+    const { calls } = new RunState(await (await storage.read(runId)).events());
+    if (Object.keys(decisions).every((id) => calls.has(id))) break;
+  }
   await checkStoredDecisions(storage, runId, decisions);
-  await storage.leaveDecisions(runId, decisions);
+  await enterDecisions(storage, runId, decisions);
   // It may have paused meanwhile.
   return isDriven();
+}
+
+/** Every decision passes through the store, where the first on a call stands. Throws if one has lost. */
+async function enterDecisions(
+  storage: RunStorage,
+  runId: string,
+  decisions: Record<string, Decision>,
+): Promise<void> {
+  await storage.leaveDecisions(runId, decisions);
+  const standing = (await storage.read(runId)).leftDecisions();
+  for (const [id, { approved }] of Object.entries(decisions)) {
+    if (standing[id]?.approved !== approved) throw notWaiting(id, [], standing[id]);
+  }
 }
 
 /** Throws unless each is on a call that waits, or has been given before. */

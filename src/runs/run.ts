@@ -8,6 +8,8 @@ import { LinkedStop } from '../core/timing.js';
 import type { ApprovalHandler, ToolCall } from '../kernel/call-handler.js';
 import {
   addUsage,
+  estimatePromptTokens,
+  estimateTokens,
   type FullReply,
   type Model,
   type ModelRequest,
@@ -20,7 +22,7 @@ import { type Journal, recordsIn } from './journal.js';
 import { echoSchema } from './memory.js';
 import type { PartState } from './run-state.js';
 import type { RunWriter } from './storage.js';
-import { checkAllowance } from './users.js';
+import { checkAllowance, onBehalfOf } from './users.js';
 
 /** How a run is to go. A nested one takes what is left out from the run above it. */
 export interface RunSettings {
@@ -61,7 +63,7 @@ export async function drive<Result extends RunResult | WorkflowResult>(
     signals: [...settings.signals, journal.writer?.signal],
   });
   try {
-    return await run.perform(work);
+    return await onBehalfOf(run, () => run.perform(work));
   } catch (error) {
     if (run.isInterrupted) await journal.writer?.abandon('interrupted');
     else await journal.writer?.abandon('failed', messageOf(error));
@@ -128,11 +130,6 @@ export class Run {
     );
   }
 
-  /** Throws if its user has no tokens left for another call to a model. */
-  checkAllowance(): Promise<void> {
-    return checkAllowance(this.journal, this.#lineage.at(-1)?.id ?? this.id);
-  }
-
   /** Throws the reason of whatever has interrupted it. */
   throwIfInterrupted(): void {
     for (const signal of this.#settings.signals) signal?.throwIfAborted();
@@ -172,14 +169,29 @@ export class Run {
     await Promise.allSettled([...this.#nested, this.#written]);
   }
 
+  /** Throws if its user has no tokens left. A call that is stopped is charged by an estimate. */
+  async callModel(model: Model, request: ModelRequest): Promise<FullReply> {
+    if (this.journal.user === undefined) return model.reply(request);
+    await checkAllowance(this.journal, this.#lineage.at(-1)?.id ?? this.id);
+    let written = '';
+    const onText = (text: string) => {
+      written += text;
+      request.onText?.(text);
+    };
+    return model.reply({ ...request, onText }).catch((error: unknown) => {
+      const tokens = estimatePromptTokens(request.messages) + estimateTokens(written);
+      if (request.signal?.aborted) this.journal.charge(tokens);
+      throw error;
+    });
+  }
+
   /** The model's reply for a step. Its text is passed on as it comes. */
   async askModel(
     model: Model,
     step: number,
     request: Pick<ModelRequest, 'messages' | 'tool'>,
   ): Promise<FullReply> {
-    await this.checkAllowance();
-    const { echo, ...reply } = await model.reply({
+    const { echo, ...reply } = await this.callModel(model, {
       ...request,
       signal: this.signal,
       onText: (text) => this.emit({ type: 'text-delta', step, text }),

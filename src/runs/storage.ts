@@ -34,7 +34,7 @@ export interface RunStorage {
    * queued keeps its place.
    */
   line(conversation?: string): Promise<Place[]>;
-  /** Of the events that tell of tokens, in that user's runs. Deleting a run takes nothing off. */
+  /** What the writers of that user's runs have been told of. Deleting a run takes nothing off. */
   tokensUsed(user: string, since: Date): Promise<number>;
   /** Calls `listener` when that run has changed, or with no id the line. It may miss other processes' changes. */
   watch(id: string | undefined, listener: () => void): { cancel(): void };
@@ -101,6 +101,8 @@ export interface RunWriter {
   hideKeys: RunStorage['hideKeys'];
 
   addEvent(event: RunEvent): void;
+  /** Counts towards `tokensUsed`. It is called only for a run that has a user. */
+  addTokens?(count: number): void;
   addRecord(part: string, name: string, value: unknown): void;
   setFollows(point: RunPoint): void;
   addFiles(part: string, slot: FileSlot, files: readonly StoredFile[]): void;

@@ -142,9 +142,9 @@ export async function openStorage(
   if (isPostgresUrl(place)) {
     return (await import('./stores/postgres/storage.js')).PostgresStorage.open(place, settings);
   }
-  const [scheme] = /^[a-z][a-z\d+]+:\/\//i.exec(place) ?? [];
+  const [scheme] = /^[\s"']*[a-z][a-z\d+]+:\/\//i.exec(place) ?? [];
   if (!scheme) return openSqlite(place, settings.rewindMb);
-  const message = `A store cannot be at ${scheme}. Give the path of a file, or a postgres:// URL.`;
+  const message = `A store cannot be at ${scheme}. Give the path of a file, or a postgres:// URL with no quotes.`;
   throw new CodewrightError('invalid-option', message);
 }
 

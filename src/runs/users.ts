@@ -1,4 +1,5 @@
 /** What holds for the runs of a server's users. A run that has no user is its operator's. */
+import { AsyncLocalStorage } from 'node:async_hooks';
 import * as z from 'zod';
 import { CodewrightError } from '../core/errors.js';
 import { fieldOf } from '../core/unknown-values.js';
@@ -10,9 +11,20 @@ export function conversationOf(user: string | undefined, name: string): string {
   return user === undefined ? name : `user:${encodeURIComponent(user)}:${name}`;
 }
 
+type Acting = { journal: Journal; context: unknown };
+
+// Set within the run of a user who is no admin, and so within any run that its tools or phases begin.
+const forGuest = new AsyncLocalStorage<true>();
+
 /** Whether a run may change what all users share. */
-export function isTrusted({ journal, context }: { journal: Journal; context: unknown }): boolean {
-  return journal.user === undefined || fieldOf(context, 'admin') === true;
+export function isTrusted({ journal, context }: Acting): boolean {
+  if (journal.user === undefined) return !forGuest.getStore();
+  return fieldOf(context, 'admin') === true;
+}
+
+/** Does a run's work so that no run which this begins is trusted more than it is. */
+export function onBehalfOf<Result>(run: Acting, work: () => Result): Result {
+  return isTrusted(run) ? work() : forGuest.run(true, work);
 }
 
 /** Throws once a user has used their tokens. */

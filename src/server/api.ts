@@ -8,7 +8,7 @@ import { basePath } from 'hono/route';
 import { CodewrightError } from '../core/errors.js';
 import { parseOptions } from '../core/options.js';
 import { packageRoot } from '../core/paths.js';
-import { callerOf, identify, userOf } from './callers.js';
+import { callerOf, identify, isOperator, userOf } from './callers.js';
 import { Feeds } from './feeds.js';
 import { addHeaders, CONSOLE_POLICY, checkPlace } from './guard.js';
 import { Monitor } from './monitor.js';
@@ -90,7 +90,9 @@ export function createApi(options: ApiOptions): Api {
   });
 
   app.onError((error, context) => {
-    const { body, status, headers, code } = refusalOf(error);
+    const { body, status, headers, code } = refusalOf(error, {
+      isPublic: !isOperator(context.req),
+    });
     const { method, path } = context.req;
     if (status === 500) monitor.fault(error, { method, path, user: userOf(context.req) });
     if (status === 429) monitor.refused(code);

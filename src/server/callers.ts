@@ -67,6 +67,11 @@ export function callerOf({ raw }: { raw: Request }): Caller {
   throw new Error('a route that has no guard has asked for its caller');
 }
 
+/** Whether a request has been let in by the server's token. */
+export function isOperator({ raw }: { raw: Request }): boolean {
+  return callers.has(raw) && userOf({ raw }) === undefined;
+}
+
 /** Undefined for a request that has no user, or was not let in. */
 export function userOf({ raw }: { raw: Request }): string | undefined {
   return callers.get(raw)?.user;

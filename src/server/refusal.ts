@@ -29,10 +29,13 @@ export class Refusal extends Error {
   }
 }
 
-/** What a client is told of anything thrown. Only our own messages are passed on. */
-export function refusalOf(thrown: unknown): Refusal {
+/**
+ * What a client is told of anything thrown. Only our own messages are passed on, and to the
+ * public none of a failure, which may name the server's hosts and paths.
+ */
+export function refusalOf(thrown: unknown, { isPublic }: { isPublic: boolean }): Refusal {
   if (thrown instanceof Refusal) return thrown;
-  if (thrown instanceof CodewrightError) {
+  if (thrown instanceof CodewrightError && !(isPublic && ERRORS[thrown.code].httpStatus === 500)) {
     return new Refusal(ERRORS[thrown.code].httpStatus, thrown.code, thrown.message);
   }
   return new Refusal(500, 'server-failed', 'The server failed. Its log has the cause.');

@@ -39,6 +39,8 @@ interface DriverOptions {
 /** What a client gives of a task. */
 export type Task = Omit<QueuedTask, 'agent' | keyof Queuing>;
 
+const RETRY_MS = 1000;
+
 /** Does the server's work. Each run is put in the store as it is accepted, and driven by resuming it. */
 export class RunDriver {
   readonly storage: RunStorage;
@@ -157,16 +159,23 @@ export class RunDriver {
     if (user !== undefined && allowance !== null) await checkTokens(this.storage, user, allowance);
     const records = { ...recordsOf(request), ...(user !== undefined && { allowance }) };
     const queuedAt = performance.now();
-    const report = (error: unknown) => monitor.fault(error, { runId, user });
 
+    // A run that is left in the store as queued here would hold up its conversation for good.
+    const drop = (): Promise<void> =>
+      this.#giveUp(runId, ['queued'], 'interrupted').catch(() => {
+        if (this.queue.isClosed) return;
+        setTimeout(() => this.queue.has(runId) || drop(), RETRY_MS).unref();
+      });
     const perform = (signal: AbortSignal) => {
       const ending = this.#drive(runId, flow, signal, performance.now() - queuedAt)
-        .catch(report)
+        .catch((error: unknown) => {
+          monitor.fault(error, { runId, user });
+          return drop();
+        })
         .finally(() => this.#started.get(runId) === ending && this.#started.delete(runId));
       this.#started.set(runId, ending);
       return ending;
     };
-    const drop = () => this.#giveUp(runId, 'queued', 'interrupted').catch(report);
     await this.queue.add({ runId, user, perform, drop }, () => store(records));
   }
 
@@ -181,7 +190,9 @@ export class RunDriver {
     if (summary?.status !== 'queued') return;
     const watcher = monitor.runStarted(summary, queuedMs);
     let result: Extract<RunEvent, { type: 'run-end' }>['result'] | undefined;
+    let hasBegun = false;
     const onEvent = (event: RunEvent) => {
+      hasBegun = true;
       watcher.onEvent(event);
       if (event.type === 'run-end' && event.parentId === undefined) result = event.result;
     };
@@ -194,7 +205,8 @@ export class RunDriver {
       const isLost = error instanceof CodewrightError && error.code === 'run-lost';
       watcher.end(isLost ? 'interrupted' : 'failed', { error });
       // A resume that is refused leaves the run interrupted, and its client would never learn why.
-      if (!isLost) await this.#giveUp(runId, 'interrupted', 'failed', messageOf(error));
+      const from = hasBegun ? [] : ['queued'];
+      if (!isLost) await this.#giveUp(runId, ['interrupted', ...from], 'failed', messageOf(error));
       return;
     }
 
@@ -209,9 +221,9 @@ export class RunDriver {
     await this.#requeue(summary, {}).catch(unless('run-busy'));
   }
 
-  /** Gives a run another status, if it still has this one and nobody else has it. */
-  async #giveUp(runId: string, from: RunStatus, to: RunStatus, error?: string): Promise<void> {
-    if ((await this.storage.find(runId))?.status !== from) return;
+  /** Gives a run another status, if it still has one of these and nobody else has it. */
+  async #giveUp(runId: string, from: string[], to: RunStatus, error?: string): Promise<void> {
+    if (!from.includes((await this.storage.find(runId))?.status ?? '')) return;
     const taken = await this.storage.takeOver(runId).catch(unless('run-busy'));
     await taken?.writer.abandon(to, error);
   }

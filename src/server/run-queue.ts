@@ -53,6 +53,10 @@ export class RunQueue {
     return this.#isClosed;
   }
 
+  has(runId: string): boolean {
+    return this.#waiting.has(runId) || [...this.#running].some(({ job }) => job.runId === runId);
+  }
+
   /** Throws if the server can take no run now. */
   checkRoom(): void {
     if (this.#isClosed) throw new CodewrightError('closed', 'The server is shutting down.');

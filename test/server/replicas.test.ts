@@ -1,4 +1,5 @@
-import { describe, expect, test } from 'vitest';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { describe, expect, test, vi } from 'vitest';
 import { workflow } from '../../src/index.js';
 import type { ScriptedReply } from '../../src/testing.js';
 import { python } from '../support/agents.js';
@@ -64,6 +65,46 @@ test("a user's limit holds across replicas", async () => {
   ]);
   held.release();
   expect((await a.ended(second.body.runId)).answer).toBe(1);
+});
+
+describe('of requests that race on a paused run', () => {
+  const PAY = python('try:\n    pay(1)\nexcept ToolError:\n    pass\nfinal_answer(1)');
+
+  test.for([0, 4, 8, 16])(
+    'only one of two opposite decisions is taken, %i ms apart',
+    async (ms) => {
+      const { tools, made } = shopTools();
+      const [a, b] = await replicas([[PAY], []], { with: { tools } });
+      const { runId, approvals } = await a.ended(await a.start());
+      const decide = (on: typeof a, approved: boolean) =>
+        on.post(`/runs/${runId}/resume`, { approvals: { [approvals[0].id]: { approved } } });
+      const [yes, no] = await Promise.all([
+        decide(a, true),
+        sleep(ms).then(() => decide(b, false)),
+      ]);
+      expect([yes.status, no.status].filter((status) => status === 202)).toHaveLength(1);
+      await expect.poll(async () => (await a.get(`/runs/${runId}`)).status).toBe('answered');
+      expect(made).toEqual(yes.status === 202 ? ['pay 1'] : []);
+    },
+  );
+
+  test('every cancel succeeds', async () => {
+    const [a, b] = await replicas([[PAY], []], { with: { tools: shopTools().tools } });
+    const { runId } = await a.ended(await a.start());
+    const sent = await Promise.all([a, b, a, b].map((each) => each.post(`/runs/${runId}/cancel`)));
+    expect(sent.map(({ status }) => status)).toEqual([200, 200, 200, 200]);
+    expect((await a.get(`/runs/${runId}`)).status).toBe('interrupted');
+  });
+});
+
+test('a run that the store fails to start does not hold up its conversation', async () => {
+  const api = await serverWith([DONE]);
+  vi.spyOn(api.store.storage, 'takeOver')
+    .mockRejectedValueOnce(new Error('no room'))
+    .mockRejectedValueOnce(new Error('no room'));
+  const first = await api.start(turn);
+  expect((await api.ended(await api.start(turn))).answer).toBe(1);
+  expect((await api.get(`/runs/${first}`)).status).toBe('interrupted');
 });
 
 describe('an Idempotency-Key', () => {

@@ -175,7 +175,35 @@ describe('saved tools', () => {
   );
 });
 
+test("an agent that a user's workflow runs by itself cannot save tools either", async () => {
+  const registry = await openRegistry(scratchFolder());
+  const looking = python('final_answer("create_tool" in [*dir(), *dir(__import__("builtins"))])');
+  const { agent } = await serverWith([looking, looking], { with: { registry, createTools: true } });
+  const flow = workflow({ name: 'w' }).phase('p', {
+    run: async () => (await agent.run('Go.')).answer,
+  });
+  const api = await serverWith([], { ...users, workflows: [flow] });
+  for (const [name, p] of Object.entries({ ann: false, root: true })) {
+    expect(
+      (await api.ended((await api.as(name).post('/workflows/w/runs')).body.runId)).results,
+    ).toEqual({ p });
+  }
+});
+
 describe('limits', () => {
+  test('a call to the model that is cancelled counts too', async () => {
+    const held = heldReply('');
+    const api = await serverWith([held.reply], {
+      ...users,
+      limits: { perUser: { tokensPerDay: 10 } },
+    });
+    const ann = api.as('ann');
+    const runId = await ann.start();
+    await held.asked;
+    await ann.post(`/runs/${runId}/cancel`);
+    expect((await ann.post('/runs', { task: 'Go.' })).status).toBe(429);
+  });
+
   test('a user has so many runs at once and so many waiting, even in a burst', async () => {
     const limits = { perUser: { concurrentRuns: 1, queuedRuns: 2 } };
     const api = await serverWith([heldReply('').reply, DONE], { ...users, limits });

@@ -1,7 +1,8 @@
 /** What every store must do. `place` is SQLite's in one project, and PostgreSQL's in another. */
+import { setTimeout as sleep } from 'node:timers/promises';
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { type RunWriter, tool, type WorkflowEvent } from '../../src/index.js';
+import { tool, type WorkflowEvent } from '../../src/index.js';
 import { putChunk } from '../../src/kernel/state/chunks.js';
 import { python, scriptedAgents } from '../support/agents.js';
 import { gate } from '../support/gate.js';
@@ -17,12 +18,6 @@ const answering = (value: string, code = '') => python(`${code}\nfinal_answer(${
 async function twoProcesses(options = {}) {
   const one = await scratchStore(undefined, options);
   return [one, await scratchStore(one.path, options)] as const;
-}
-
-function spend(writer: RunWriter, seq: number, totalTokens: number): void {
-  const usage = { inputTokens: totalTokens, outputTokens: 0, totalTokens };
-  const place = { runId: 'r', seq, time: Date.now() };
-  writer.addEvent({ type: 'model-usage', callId: 'c', model: 'm', usage, ...place });
 }
 
 test('any value, record, name and file comes back the same, in another process', async () => {
@@ -108,7 +103,7 @@ test('a queued run stays with its process and keeps its place, until that proces
 test("a user's tokens are counted by time, and stay counted when their run is deleted", async () => {
   const [{ storage }, other] = await twoProcesses();
   const writer = await storage.begin('r', { task: '', user: 'ann' });
-  for (const seq of [1, 2]) spend(writer, seq, 50);
+  for (const count of [60, 40]) writer.addTokens?.(count);
   writer.commit();
   await writer.release('answered');
   await other.deleteRun('r');
@@ -179,6 +174,23 @@ describe('two processes', () => {
       ['quote 1', 'pay 2'],
     ]);
   });
+});
+
+test('a state comes back whole from a store that answers out of order', async () => {
+  const [one, other] = await twoProcesses();
+  const fill = 'import os, zlib\ndata = os.urandom(6 << 20)\nsum_ = zlib.crc32(data)';
+  await scripted([answering('1', fill)], { store: one }).agent.run('Go.', chat);
+
+  const begin = other.storage.begin.bind(other.storage);
+  let delayMs = 60;
+  other.storage.begin = async (...given) => {
+    const writer = await begin(...given);
+    const chunks = writer.chunksFor(given[0]);
+    const get = async (hash: string) => sleep(Math.max(0, delayMs--), await chunks.get(hash));
+    return Object.assign(writer, { chunksFor: () => ({ ...chunks, get }) });
+  };
+  const { agent } = scripted([answering('zlib.crc32(data) == sum_')], { store: other });
+  expect((await agent.run('Check.', chat)).answer).toBe(true);
 });
 
 describe('erasing', () => {

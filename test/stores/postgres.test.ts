@@ -2,6 +2,7 @@
 import { copyFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
+import { resumeCommand } from '../../src/cli/runs/follow.js';
 import { openStore, tool } from '../../src/index.js';
 import { python, scriptedAgents } from '../support/agents.js';
 import { gate } from '../support/gate.js';
@@ -108,6 +109,52 @@ describe.runIf(hasPostgres)('PostgreSQL', () => {
     expect((await first.run('Again.')).answer).toBe(7);
   });
 
+  test('nor does one that hears of its commit only after it has lost its claim', async () => {
+    const url = await scratchDatabase();
+    const wire = await wireTo(url);
+    const [slow, other] = [
+      await scratchStore(wire.url, { leaseMs: 2000 }),
+      await scratchStore(url, { leaseMs: 2000 }),
+    ];
+    const { tools, made } = shopTools();
+    wire.stallsAfter = /tool-call/;
+    const failure = scripted([python('quote(1)')], { store: slow, tools })
+      .agent.run('Go.', { runId: 'r' })
+      .catch((error) => error);
+
+    await expect.poll(async () => (await other.getRun('r'))?.status).toBe('interrupted');
+    const held = wire.held ?? [];
+    wire.held = undefined;
+    for (const write of held) write();
+    expect([(await failure).code, made]).toEqual(['run-lost', []]);
+  });
+
+  test('a process that has given up on an outage holds nothing afterwards', async () => {
+    const url = await scratchDatabase();
+    const wire = await wireTo(url);
+    const { storage } = await scratchStore(wire.url, { outageMs: 0 });
+    const writer = await storage.begin('r', { task: '', conversation: 'chat' });
+    writer.addRecord('r', 'n', 1);
+    writer.commit();
+    await writer.release('queued');
+    wire.cut();
+    await expect(storage.takeOver('r')).rejects.toMatchObject({ code: 'store-failed' });
+    wire.isCut = false;
+    await expect.poll(() => storage.line()).toEqual([]);
+    expect((await storage.takeOver('r')).before.status).toBe('interrupted');
+  });
+
+  test('the command keeps a password out of its hints, and takes no quoted URL for a file', async () => {
+    const store = 'postgres://ann:se:c@ret@/runs?password=secret&host=/run';
+    expect(resumeCommand('r', { store })).toBe(
+      "codewright resume r --store 'postgres://ann@/runs?host=/run'",
+    );
+    expect(await command(['runs', '--store', `"${store}"`])).toMatchObject({
+      code: 2,
+      stderr: expect.stringContaining('no quotes'),
+    });
+  });
+
   test('a store that is left open lets its process end', async () => {
     const script = `await (await api.openStore(${JSON.stringify(await scratchDatabase())})).listRuns();`;
     expect(await startScript(script).finished).toMatchObject({ code: 0, stderr: '' });
@@ -158,8 +205,20 @@ describe.runIf(hasPostgres)('PostgreSQL', () => {
 
     const copy = async () =>
       JSON.parse((await command(['runs', 'copy', url, '--store', path, '--json'])).stdout);
-    expect(await copy()).toEqual({ runs: 5, conversations: 2, skipped: 0, damaged: [] });
-    expect(await copy()).toEqual({ runs: 0, conversations: 0, skipped: 5, damaged: [] });
+    expect(await copy()).toEqual({
+      runs: 5,
+      conversations: 2,
+      skipped: 0,
+      damaged: [],
+      clashes: [],
+    });
+    expect(await copy()).toEqual({
+      runs: 0,
+      conversations: 0,
+      skipped: 5,
+      damaged: [],
+      clashes: [],
+    });
 
     const store = await scratchStore(url);
     const runs = await source.listRuns();

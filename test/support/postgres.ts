@@ -30,6 +30,9 @@ export async function wireTo(url: string) {
     isCut: false,
     /** Set to lose the reply to the next commit that follows such a statement. */
     losesReplyAfter: undefined as RegExp | undefined,
+    /** Set to hold back the reply to such a commit, and all else, until `held` has been let go. */
+    stallsAfter: undefined as RegExp | undefined,
+    held: undefined as (() => void)[] | undefined,
     cut() {
       wire.isCut = true;
       for (const socket of sockets) socket.destroy();
@@ -40,13 +43,18 @@ export async function wireTo(url: string) {
     if (wire.isCut) return void client.destroy();
     const upstream = connect(Number(port), hostname);
     let [isMarked, isDeaf] = [false, false];
+    let mustStall = false;
+    const pass = (write: () => void) => (wire.held ? wire.held.push(write) : write());
     client.on('data', (data) => {
       isMarked ||= wire.losesReplyAfter?.test(data.toString()) ?? false;
       isDeaf = isMarked && data.includes('COMMIT\0');
       if (isDeaf) wire.losesReplyAfter = undefined;
-      upstream.write(data);
+      pass(() => upstream.write(data));
+      mustStall ||= wire.stallsAfter?.test(data.toString()) ?? false;
+      if (!mustStall || !data.includes('COMMIT\0')) return;
+      [wire.held, wire.stallsAfter, mustStall] = [[], undefined, false];
     });
-    upstream.on('data', (data) => (isDeaf ? client.destroy() : client.write(data)));
+    upstream.on('data', (data) => (isDeaf ? client.destroy() : pass(() => client.write(data))));
     for (const socket of [client, upstream]) {
       sockets.add(socket.setNoDelay());
       socket.on('error', () => {}).on('close', () => [client.destroy(), upstream.destroy()]);

@@ -6,7 +6,7 @@ import * as z from 'zod';
 import { CodewrightError } from '../../core/errors.js';
 import { inHome } from '../../core/paths.js';
 import { type BuiltInStorage, runNotFound } from '../../runs/storage.js';
-import { isPostgresUrl, openStorage, openStore } from '../../runs/store.js';
+import { openStorage, openStore } from '../../runs/store.js';
 import { UsageError } from '../exit.js';
 import { type AgentFlags, splitMount } from '../flags.js';
 import type { CommandStore, Session } from '../session.js';
@@ -27,7 +27,7 @@ export async function openCommandStore(
   const path = placeOf(flags);
   if (path === '') throw new UsageError('--store needs the path of a file, or a postgres:// URL.');
   try {
-    const isMissing = ifThere && !isPostgresUrl(path) && !existsSync(path);
+    const isMissing = ifThere && !path.includes('://') && !existsSync(path);
     const storage = await openStorage(isMissing ? ':memory:' : path);
     session.store = session.own({ ...(await openStore(storage)), storage });
     return session.store;

@@ -26,5 +26,10 @@ export async function copyRuns(session: Session, url: string, flags: AgentFlags)
   if (flags.json) return printJson(copied);
   say(`Copied ${copied.runs} run(s) and ${copied.conversations} conversation(s).`);
   if (copied.skipped > 0) say(`${copied.skipped} run(s) were there already, and are unchanged.`);
+  for (const name of copied.clashes) {
+    say(
+      `The database has another conversation ${JSON.stringify(name)}. Only the runs of this one were copied.`,
+    );
+  }
   for (const id of copied.damaged) say(`A damaged file or state of ${id} was left out.`);
 }

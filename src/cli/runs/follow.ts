@@ -50,11 +50,9 @@ export function commandLine(
 
 /** A command that is printed often ends up in a log. */
 function withoutPassword(value: string): string {
-  const url = isPostgresUrl(value) ? URL.parse(value) : null;
-  if (!url) return value;
-  url.password = '';
-  url.searchParams.delete('password');
-  return url.href;
+  if (!isPostgresUrl(value)) return value;
+  // Not by `URL`, which refuses the form that names a socket.
+  return value.replace(/^(\w+:\/\/[^:/@]*):.*@/, '$1@').replace(/(?<=[?&])password=[^&]*&?/, '');
 }
 
 /** `codewright resume`, for a run in that store. */

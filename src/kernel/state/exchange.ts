@@ -5,7 +5,7 @@ import { after } from '../../core/timing.js';
 import type { Dropped } from '../cell-result.js';
 import { type Connection, type Listener, untimely } from '../connection.js';
 import type { Limits } from '../limits.js';
-import type { HostMessage } from '../protocol.js';
+import type { GuestMessageOf, HostMessage } from '../protocol.js';
 import { type ChunkStore, getChunks, putChunk } from './chunks.js';
 import type { PythonState } from './kernel-state.js';
 
@@ -79,25 +79,46 @@ export async function load(
   const own = new Set(chunks);
   let failure: { error: unknown } | undefined;
 
-  const request = { type: 'load', index, ...options } as const;
-  const outcome = await converse(connection, request, (message) => {
+  // The guest asks for several batches at once, and knows them only by their order.
+  let sent = Promise.resolve();
+  let [owed, isOver] = [0, false];
+
+  async function send(hashes: readonly string[]): Promise<void> {
+    const parts = isOver || failure ? undefined : await getChunks(store, hashes);
+    if (!parts || isOver) return;
+    const sizes = parts.map(({ length }) => length);
+    connection.sendParts({ type: 'chunks', sizes }, parts, (part) => store.release?.(part));
+  }
+
+  const listen: Listener<GuestMessageOf<'loaded' | 'failed'>> = (message) => {
     if (message.type === 'loaded' || message.type === 'failed') return message;
     if (message.type !== 'fetch' || !message.hashes.every((hash) => own.has(hash))) {
       throw untimely(message);
     }
-    getChunks(store, message.hashes)
-      .then((parts) => {
-        const sizes = parts.map(({ length }) => length);
-        connection.sendParts({ type: 'chunks', sizes }, parts, (part) => store.release?.(part));
-      })
+    owed += 1;
+    sent = sent
+      .then(() => send(message.hashes))
       .catch((error: unknown) => {
         failure = { error };
         connection.kill('its state could not be read');
+      })
+      .finally(() => {
+        owed -= 1;
       });
     return undefined;
-  }).catch((error: unknown) => {
-    throw failure ? failure.error : error;
-  });
+  };
+  const outcome = await converse(connection, { type: 'load', index, ...options }, listen, {
+    isExcused: () => owed > 0,
+    onStop() {
+      isOver = true;
+    },
+  })
+    .catch((error: unknown) => {
+      throw failure ? failure.error : error;
+    })
+    .finally(() => {
+      isOver = true;
+    });
 
   if (outcome.type === 'failed') throw doesNotFit(outcome.reason);
   return outcome.type === 'stuck' ? outcome : outcome.dropped;
@@ -115,14 +136,19 @@ export async function converse<Result>(
   connection: Connection,
   request: Extract<HostMessage, { type: 'save' | 'load' }>,
   listen: Listener<Result>,
+  /** A guest that waits for the host is excused its silence. */
+  { isExcused, onStop }: { isExcused?(): boolean; onStop?(): void } = {},
 ): Promise<Result | Stuck> {
   let variable: string | undefined;
   let isStopping = false;
   const stop = () => {
     if (!isStopping) connection.undo();
     isStopping = true;
+    onStop?.();
   };
-  const silence = watchSilence(SILENCE_MS[request.type], stop);
+  const silence = watchSilence(SILENCE_MS[request.type], () =>
+    isExcused?.() ? silence.hear() : stop(),
+  );
   const longest = after(LONGEST_MS, stop);
 
   connection.send(request);

@@ -107,7 +107,6 @@ export function minuteOf(time: number): number {
 /** An event that waits to be committed. */
 export interface WaitingEvent extends EncodedEvent {
   piece: Extract<RunEvent, { type: 'text-delta' | 'output' }> | undefined;
-  tokens: number;
 }
 
 /** An event as a writer holds it. */
@@ -116,7 +115,6 @@ export function toWaiting(event: RunEvent, secrets: Secrets): WaitingEvent {
     seq: event.seq,
     body: secrets.hide(encodeEvent(event)),
     piece: event.type === 'text-delta' || event.type === 'output' ? event : undefined,
-    tokens: 'usage' in event ? event.usage.totalTokens : 0,
   };
 }
 

@@ -188,7 +188,13 @@ async function relay(
     const { status, error } = await runs.heading(runId);
     if (!left.aborted) await send(encodeEvent({ type: 'end', runId, status, error }));
   } catch (error) {
-    await send(encodeEvent({ type: 'error', runId, ...refusalOf(error).body }));
+    await send(
+      encodeEvent({
+        type: 'error',
+        runId,
+        ...refusalOf(error, { isPublic: runs.caller.user !== undefined }).body,
+      }),
+    );
   }
 }
 

@@ -1,13 +1,14 @@
 /** What a run has committed and the database has yet to get, and the writing of it. */
-import type { RunPoint, RunStatus } from '../../storage.js';
-import { minuteOf, type WaitingEvent } from '../rows.js';
+import type { EncodedEvent, RunPoint, RunStatus } from '../../storage.js';
+import { minuteOf } from '../rows.js';
 import { type Chunk, putChunks, useChunks } from './chunks.js';
 import type { Queries } from './database.js';
 import { addState, type NewState } from './states.js';
 
 /** One change to a run. */
 export type Write =
-  | { type: 'event'; event: Pick<WaitingEvent, 'seq' | 'body' | 'tokens'> }
+  | { type: 'event'; event: EncodedEvent }
+  | { type: 'tokens'; count: number }
   | { type: 'record'; name: string; body: string }
   | { type: 'follows'; point: RunPoint }
   | { type: 'chunk'; hash: string; chunk: Chunk }
@@ -39,12 +40,11 @@ const RELEASE = `WITH place AS (
                      driver = CASE WHEN $2 = 'queued' THEN driver END
                  WHERE key = $1`;
 
-/** Writes them to a run, in a transaction that holds it. Tokens are counted if it has a user. */
+/** Writes them to a run, in a transaction that holds it. */
 export async function writeBatch(
   queries: Queries,
   run: number,
   writes: readonly Write[],
-  hasUser: boolean,
 ): Promise<void> {
   const events = writes.filter((write) => write.type === 'event').map(({ event }) => event);
   const records = writes.filter((write) => write.type === 'record');
@@ -65,8 +65,11 @@ export async function writeBatch(
     const lists = files.map((file) => file.chunks.join(' '));
     await queries.run(FILES, run, ...columnsOf(files, 'part', 'slot', 'name'), lists);
   }
-  const tokens = events.reduce((sum, event) => sum + event.tokens, 0);
-  if (hasUser && tokens > 0) await queries.run(SPEND, run, minuteOf(Date.now()), tokens);
+  const tokens = writes.reduce(
+    (sum, write) => sum + (write.type === 'tokens' ? write.count : 0),
+    0,
+  );
+  if (tokens > 0) await queries.run(SPEND, run, minuteOf(Date.now()), tokens);
 
   for (const write of writes) {
     if (write.type === 'state') await addState(queries, run, write.state);

@@ -19,6 +19,8 @@ export interface Copied {
   skipped: number;
   /** The runs of which a file or a saved state was damaged, and so was left out. */
   damaged: string[];
+  /** The conversations whose turns were left out, as the target has another of that name. */
+  clashes: string[];
 }
 
 const text = z.string();
@@ -36,6 +38,7 @@ const RUN_COLUMNS =
   'id status heading error launch started_at updated_at conversation owner follows follows_step shown_seq'.split(
     ' ',
   );
+const TURN_COLUMNS = ['conversation', 'run_id', 'entries', 'step'];
 const ROWS_AT_ONCE = 200;
 
 /** Each run and each conversation goes whole or not at all, so a copy that is cut off can be run again. */
@@ -48,13 +51,13 @@ export async function copyStore(source: SqliteStorage, target: PostgresStorage):
     throw new CodewrightError('run-busy', message);
   }
 
-  const copied: Copied = { runs: 0, conversations: 0, skipped: 0, damaged: [] };
+  const copied: Copied = { runs: 0, conversations: 0, skipped: 0, damaged: [], clashes: [] };
   for (const { key } of database.all(
     z.object({ key: z.int() }),
     'SELECT key FROM runs ORDER BY key',
   )) {
     const [run = {}] = rows('SELECT * FROM runs WHERE key = ?', key);
-    const outcome = await target.tables.database.transaction(async (queries) => {
+    const outcome = await target.tables.database.longTransaction(async (queries) => {
       const given = { ...run, error: run.error ?? 'null', launch: run.launch ?? 'null' };
       const [own] = await insert(queries, 'runs', RUN_COLUMNS, given);
       if (!own) return 'skipped';
@@ -74,25 +77,16 @@ export async function copyStore(source: SqliteStorage, target: PostgresStorage):
 
   for (const { conversation = null } of rows('SELECT DISTINCT conversation FROM turns')) {
     const turns = rows('SELECT * FROM turns WHERE conversation = ? ORDER BY key', conversation);
-    copied.conversations += await target.tables.database.transaction(async (queries) => {
-      const sql = 'SELECT FROM codewright.turns WHERE conversation = $1 AND run_id <> ALL($2)';
-      // It has gone on there, or is another of the same name. Its runs have been copied all the same.
-      if (
-        await queries.run(
-          sql,
-          conversation,
-          turns.map((turn) => turn.run_id),
-        )
-      )
-        return 0;
-      let added = 0;
-      for (const turn of turns) {
-        added += (
-          await insert(queries, 'turns', ['conversation', 'run_id', 'entries', 'step'], turn)
-        ).length;
-      }
-      return Math.min(added, 1);
+    const ids = turns.map((turn) => turn.run_id);
+    const added = await target.tables.database.longTransaction(async (queries) => {
+      const sql = 'SELECT run_id = ANY($2) AS is_own FROM codewright.turns WHERE conversation = $1';
+      const there = await queries.all(z.object({ is_own: z.boolean() }), sql, conversation, ids);
+      if (there.length > 0) return there.some(({ is_own }) => is_own) ? 0 : undefined;
+      for (const turn of turns) await insert(queries, 'turns', TURN_COLUMNS, turn);
+      return 1;
     });
+    if (added === undefined) copied.clashes.push(String(conversation));
+    else copied.conversations += added;
   }
 
   for (const { owner, minute, tokens } of rows('SELECT * FROM spending')) {
@@ -117,8 +111,7 @@ async function copyContents(source: SqliteStorage, key: number, queries: Queries
   let isWhole = true;
 
   async function write(next: Write) {
-    if (waiting.push(next) >= ROWS_AT_ONCE)
-      await writeBatch(queries, run, waiting.splice(0), false);
+    if (waiting.push(next) >= ROWS_AT_ONCE) await writeBatch(queries, run, waiting.splice(0));
   }
 
   /** One at a time, as a run may be larger than memory. */
@@ -143,8 +136,7 @@ async function copyContents(source: SqliteStorage, key: number, queries: Queries
     return leaves;
   }
 
-  for (const event of rowsOf('events', eventRow, 'seq'))
-    await write({ type: 'event', event: { ...event, tokens: 0 } });
+  for (const event of rowsOf('events', eventRow, 'seq')) await write({ type: 'event', event });
   for (const { part, name, body } of rowsOf('records', recordRow)) {
     await write({ type: 'record', name: recordName(part, name), body });
   }
@@ -168,6 +160,6 @@ async function copyContents(source: SqliteStorage, key: number, queries: Queries
       fresh: [],
     });
   }
-  await writeBatch(queries, run, waiting, false);
+  await writeBatch(queries, run, waiting);
   return isWhole;
 }

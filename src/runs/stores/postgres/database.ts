@@ -14,8 +14,10 @@ export interface Queries {
 }
 
 const CONNECT_MS = 10_000;
-// A server that vanishes closes no connection, and a process that stalls keeps its locks.
-const STATEMENT_MS = 60_000;
+// A server that vanishes closes no connection. Each new try of a statement has twice as long.
+const STATEMENT_MS = 5000;
+const LONG_STATEMENT_MS = 600_000;
+// A process that stalls would keep its locks.
 const IDLE_TRANSACTION_MS = 10_000;
 const MAX_PAUSE_MS = 500;
 
@@ -34,6 +36,10 @@ export class Database implements Queries {
   readonly #statements = new Map<string, string>();
   /** How long to go on trying. */
   outageMs = 0;
+  /** Called when work has been given up, of which nobody can now tell whether it was done. */
+  onGivenUp: (() => void) | undefined;
+  /** Since when nothing has succeeded. All work shares the one wait. */
+  #awaySince: number | undefined;
 
   constructor(url: string) {
     const { protocol = 'postgres:', host = '', pathname = '' } = URL.parse(url) ?? {};
@@ -58,24 +64,33 @@ export class Database implements Queries {
   }
 
   run(sql: string, ...parameters: unknown[]): Promise<number> {
-    return this.#withClient((client) => this.#queriesOn(client).run(sql, ...parameters));
+    return this.#withClient((queries) => queries.run(sql, ...parameters));
   }
 
   all<Row>(shape: z.ZodType<Row>, sql: string, ...parameters: unknown[]): Promise<Row[]> {
-    return this.#withClient((client) => this.#queriesOn(client).all(shape, sql, ...parameters));
+    return this.#withClient((queries) => queries.all(shape, sql, ...parameters));
   }
 
   /** All of `work` or none of it. */
-  transaction<Result>(work: (queries: Queries) => Promise<Result>): Promise<Result> {
-    return this.#withClient(async (client) => {
-      await client.query(
+  transaction<Result>(
+    work: (queries: Queries) => Promise<Result>,
+    timeoutMs = STATEMENT_MS,
+  ): Promise<Result> {
+    const whole = async (queries: Queries) => {
+      await queries.run(
         `BEGIN ISOLATION LEVEL READ COMMITTED;
          SET LOCAL idle_in_transaction_session_timeout = ${IDLE_TRANSACTION_MS}`,
       );
-      const result = await work(this.#queriesOn(client));
-      await client.query('COMMIT');
+      const result = await work(queries);
+      await queries.run('COMMIT');
       return result;
-    });
+    };
+    return this.#withClient(whole, timeoutMs);
+  }
+
+  /** A {@link transaction} whose statements may take minutes. */
+  longTransaction<Result>(work: (queries: Queries) => Promise<Result>): Promise<Result> {
+    return this.transaction(work, LONG_STATEMENT_MS);
   }
 
   /** A connection outside the pool, for the caller to open and to end. */
@@ -87,15 +102,19 @@ export class Database implements Queries {
     return this.#pool.end();
   }
 
-  async #withClient<Result>(work: (client: pg.PoolClient) => Promise<Result>): Promise<Result> {
-    const deadline = performance.now() + this.outageMs;
+  async #withClient<Result>(
+    work: (queries: Queries) => Promise<Result>,
+    firstMs = STATEMENT_MS,
+  ): Promise<Result> {
+    let failedAt: number | undefined;
     for (let tries = 1, races = 0; ; tries += 1) {
       if (!this.isOpen) throw storeClosed();
       let client: pg.PoolClient | undefined;
       try {
         client = await this.#pool.connect();
-        const result = await work(client);
+        const result = await work(this.#queriesOn(client, firstMs * 2 ** Math.min(tries - 1, 3)));
         client.release();
+        this.#awaySince = undefined;
         return result;
       } catch (cause) {
         const isRefusal = cause instanceof CodewrightError;
@@ -105,16 +124,25 @@ export class Database implements Queries {
         if (isRefusal) throw cause;
         const code = sqlStateOf(cause);
         if (code === FOREIGN_KEY_VIOLATION && ++races < MAX_RACES) continue;
-        const isPassing = code === undefined || PASSING.test(code);
-        if (!isPassing || performance.now() >= deadline) throw this.#failure(cause);
+        if (code !== undefined && !PASSING.test(code)) throw this.#failure(cause);
+
+        failedAt ??= performance.now();
+        this.#awaySince ??= failedAt;
+        const waitedMs = performance.now() - Math.min(failedAt, this.#awaySince);
+        // The first try may have had a connection that broke while it was idle.
+        if (tries > 1 && waitedMs >= this.outageMs) {
+          this.onGivenUp?.();
+          throw this.#failure(cause);
+        }
         await sleep(Math.min(5 * 2 ** tries, MAX_PAUSE_MS));
       }
     }
   }
 
-  #queriesOn(client: pg.PoolClient): Queries {
+  #queriesOn(client: pg.PoolClient, timeoutMs: number): Queries {
     const send = (text: string, parameters: unknown[]) => {
-      if (parameters.length === 0) return client.query(text);
+      const statement = { text, query_timeout: timeoutMs };
+      if (parameters.length === 0) return client.query(statement);
       // With a name, a statement is planned once for each connection.
       const name =
         this.#statements.get(text) ?? `codewright_${hashOf(Buffer.from(text)).slice(0, 16)}`;
@@ -123,7 +151,7 @@ export class Database implements Queries {
       const values = parameters.map((each) =>
         typeof each === 'string' ? each.replaceAll('\0', '\uFFFD') : each,
       );
-      return client.query({ name, text, values });
+      return client.query({ ...statement, name, values });
     };
     return {
       run: async (sql, ...parameters) => (await send(sql, parameters)).rowCount ?? 0,
@@ -146,7 +174,10 @@ export class Database implements Queries {
     const reason = messageOf(cause instanceof AggregateError ? cause.errors[0] : cause);
     const advice =
       'The server must be up, with room on its disk, and the URL must name a database in which its user may make a schema.';
-    const message = `The store ${this.name} cannot be used: ${reason}. ${advice}`;
+    const hint = /password/.test(reason)
+      ? 'Put the right one in the URL, or in PGPASSWORD.'
+      : advice;
+    const message = `The store ${this.name} cannot be used: ${reason}. ${hint}`;
     return new CodewrightError('store-failed', message, { cause });
   }
 }

@@ -28,6 +28,7 @@ const REAP = `DELETE FROM codewright.drivers WHERE id IN (
                 SELECT id FROM codewright.drivers
                 WHERE greatest(seen_at, pg_postmaster_start_time(), $1::timestamptz) + lease < now()
                 FOR UPDATE SKIP LOCKED)`;
+const LEAVE = 'DELETE FROM codewright.drivers WHERE id = $1';
 const BEAT = 'UPDATE codewright.drivers SET seen_at = now() WHERE id = $1 RETURNING seen_at';
 const MAIL = `SELECT * FROM (
                 SELECT id, is_stopping,
@@ -51,6 +52,7 @@ export class Lease {
   #backSince: Date | undefined;
   /** By this machine's clock. The other two are by the database's. */
   #renewedAt = 0;
+  #isForfeit = false;
 
   constructor(database: Database, leaseMs: number, holder: Holder) {
     this.#database = database;
@@ -69,8 +71,15 @@ export class Lease {
 
   /** The driver that this process is, once it has made sure of that after any silence. */
   async current(): Promise<string> {
-    if (Date.now() - this.#renewedAt > this.#leaseMs / 2) await this.renew();
+    while (this.#isForfeit || Math.abs(Date.now() - this.#renewedAt) > this.#leaseMs / 2) {
+      await this.renew();
+    }
     return this.id;
+  }
+
+  /** For a process that has lost track of what it holds: it gives up all of it, as soon as it can. */
+  forfeit(): void {
+    this.#isForfeit = true;
   }
 
   /** Shows that this process is alive, under a new id if it has been taken for dead. */
@@ -89,25 +98,26 @@ export class Lease {
   async end(): Promise<void> {
     clearInterval(this.#timer);
     await this.#beating?.catch(() => {});
-    await this.#database
-      .run('DELETE FROM codewright.drivers WHERE id = $1', this.id)
-      .catch(() => {});
+    await this.#database.run(LEAVE, this.id).catch(() => {});
   }
 
   async #beat(): Promise<void> {
+    if (this.#isForfeit) await this.#database.run(LEAVE, this.id);
+    // The reply may be long on its way, and tells only of this moment.
+    const sentAt = Date.now();
     const [row] = await this.#database.all(z.object({ seen_at: z.date() }), BEAT, this.id);
     if (!row) {
       const id = randomUUID();
       this.#holder.onLost(this.id);
       const sql = 'INSERT INTO codewright.drivers VALUES ($1, now(), $2) ON CONFLICT DO NOTHING';
       await this.#database.run(sql, id, `${this.#leaseMs} ms`);
-      this.id = id;
+      [this.id, this.#isForfeit] = [id, false];
     } else {
       const silentMs = Number(row.seen_at) - Number(this.#seenAt ?? row.seen_at);
       if (silentMs > this.#leaseMs / 2) this.#backSince = row.seen_at;
       this.#seenAt = row.seen_at;
     }
-    this.#renewedAt = Date.now();
+    this.#renewedAt = sentAt;
     await this.#database.run(REAP, this.#backSince ?? null);
   }
 }

@@ -25,6 +25,7 @@ import {
 import { type Write, writeBatch } from './batch.js';
 import { sweepChunks } from './chunks.js';
 import { FOREIGN_KEY_VIOLATION, type Queries, sqlStateOf } from './database.js';
+import type { Lease } from './lease.js';
 import { type PostgresReader, recordName, type Tables } from './run-reader.js';
 
 // Streamed text goes to the store this soon, since that is where other replicas read it.
@@ -44,7 +45,7 @@ export interface Hold {
   user: string | undefined;
   /** For a new run: makes its row with this commit's id, unless there is one. It needs no claim. */
   insert?: ((queries: Queries, commit: string) => Promise<{ key: number }[]>) | undefined;
-  fetchMail(): Promise<void>;
+  lease: Pick<Lease, 'current' | 'fetchMail'>;
   onCommitted(): void;
   /** `bytes` is about what it has added to the saved states. */
   onReleased(bytes: number): void;
@@ -83,7 +84,7 @@ export class PostgresWriter implements RunWriter {
     this.hold = hold;
     this.#hasBegun = !hold.insert;
     this.reader = reader;
-    reader.flush = () => this.flush();
+    reader.flush = () => this.settle();
   }
 
   hideKeys(keys: readonly (string | undefined)[]): void {
@@ -96,7 +97,7 @@ export class PostgresWriter implements RunWriter {
         const held = this.#chunks.get(part)?.get(hash);
         if (held) return new Uint8Array(held.data);
         if (this.#writes.some(({ type }) => type === 'chunk')) this.commit();
-        await this.flush();
+        await this.settle();
         return this.#tables.chunks.get(hash);
       },
       put: (hash, data, isText) => {
@@ -108,6 +109,10 @@ export class PostgresWriter implements RunWriter {
         this.send(this.#takeChunks(part, held.keys()));
       },
     };
+  }
+
+  addTokens(count: number): void {
+    this.#writes.push({ type: 'tokens', count });
   }
 
   addEvent(event: RunEvent): void {
@@ -184,20 +189,28 @@ export class PostgresWriter implements RunWriter {
     this.#sent.catch((error: unknown) => this.fail(error));
   }
 
+  /** A commit's reply may come so late that the run is another's by then, so the lease is checked too. */
   async flush(): Promise<void> {
+    await this.settle();
+    const { lease, driver, runId } = this.hold;
+    if ((await lease.current()) !== driver) throw runLost(runId);
+  }
+
+  /** Settles once all its commits are in the database. */
+  async settle(): Promise<void> {
     await this.#sent;
     if (this.#failure) throw this.#failure.error;
   }
 
   fetchDecisions(): Promise<void> {
-    return this.hold.fetchMail();
+    return this.hold.lease.fetchMail();
   }
 
   async release(status: RunStatus, error?: string): Promise<void> {
     if (this.#hasBegun) {
       this.#writes.push(...this.#releaseWrites(status, error));
       this.commit();
-      await this.flush();
+      await this.settle();
     } else await this.#leaveLine();
     this.hold.onReleased(this.#stateBytes);
   }
@@ -231,13 +244,13 @@ export class PostgresWriter implements RunWriter {
   }
 
   async #write(writes: Write[], { mayBeLost = false } = {}): Promise<void> {
-    const { runId, driver, user, insert } = this.hold;
+    const { runId, driver, insert } = this.hold;
     const commit = randomUUID();
     await this.#tables.database
       .transaction(async (queries) => {
         const [row] = await (insert?.(queries, commit) ??
           queries.all(claimRow, CLAIM, runId, driver, commit));
-        if (row) return writeBatch(queries, row.key, writes, user !== undefined);
+        if (row) return writeBatch(queries, row.key, writes);
 
         const sql = 'SELECT FROM codewright.runs WHERE id = $1 AND last_commit = $2';
         if (mayBeLost || (await queries.run(sql, runId, commit))) return;

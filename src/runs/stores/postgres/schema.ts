@@ -129,7 +129,7 @@ const MIGRATIONS = [
 /** Brings a database to the newest format. One that has it needs no right but to use its tables. */
 export async function prepareSchema(database: Database): Promise<void> {
   if ((await versionOf(database, database.name)) === MIGRATIONS.length) return;
-  await database.transaction(async (queries) => {
+  await database.longTransaction(async (queries) => {
     // Replicas often start together.
     await queries.run("SELECT pg_advisory_xact_lock(hashtext('codewright.format'))");
     const version = await versionOf(queries, database.name);

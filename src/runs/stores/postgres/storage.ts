@@ -107,6 +107,8 @@ export class PostgresStorage implements BuiltInStorage {
       throw error;
     }
     database.outageMs = settings.outageMs;
+    const lease = storage.#lease;
+    database.onGivenUp = () => lease.forfeit();
     return storage;
   }
 
@@ -141,7 +143,7 @@ export class PostgresStorage implements BuiltInStorage {
       save: (conversation, turn) => this.#saveTurns(conversation, [turn], false),
       replace: (conversation, kept) => this.#saveTurns(conversation, kept, true),
       clear: (conversation) =>
-        database.transaction((queries) => eraseConversation(queries, conversation)),
+        database.longTransaction((queries) => eraseConversation(queries, conversation)),
     };
   }
 
@@ -291,7 +293,7 @@ export class PostgresStorage implements BuiltInStorage {
   }
 
   async delete(ids: readonly string[]): Promise<void> {
-    await this.#database.transaction((queries) => eraseRuns(queries, ids));
+    await this.#database.longTransaction((queries) => eraseRuns(queries, ids));
   }
 
   /** The bytes are those of files and states. PostgreSQL uses their room again once it has vacuumed. */
@@ -299,14 +301,16 @@ export class PostgresStorage implements BuiltInStorage {
     const database = this.#database;
     const pruned = before ? await pruneValues(database, before) : { runs: 0, freedBytes: 0 };
     for (let ids: string[] | undefined; before && ids?.length !== 0; ) {
-      pruned.freedBytes += await database.transaction(async (queries) => {
+      pruned.freedBytes += await database.longTransaction(async (queries) => {
         ids = await idsBefore(queries, before, RUNS_ERASED_AT_ONCE);
         return eraseRuns(queries, ids);
       });
       pruned.runs += ids?.length ?? 0;
     }
     const budgetBytes = rewindMb === undefined ? this.#budgetBytes : rewindMb * 2 ** 20;
-    pruned.freedBytes += await database.transaction((queries) => pruneStates(queries, budgetBytes));
+    pruned.freedBytes += await database.longTransaction((queries) =>
+      pruneStates(queries, budgetBytes),
+    );
     const oldest = minuteOf(Date.now() - SPENDING_MS);
     await database.run('DELETE FROM codewright.spending WHERE minute < $1', oldest);
     return pruned;
@@ -357,11 +361,13 @@ export class PostgresStorage implements BuiltInStorage {
       if (Math.random() * this.#budgetBytes * STATE_SLACK >= bytes) return;
       const prune = (queries: Queries) =>
         pruneStates(queries, this.#budgetBytes * (1 - STATE_SLACK));
-      this.#pruning = this.#pruning.then(() => this.#database.transaction(prune)).catch(() => {});
+      this.#pruning = this.#pruning
+        .then(() => this.#database.longTransaction(prune))
+        .catch(() => {});
     };
     const writer: PostgresWriter = new PostgresWriter(
       this.tables,
-      { ...hold, onCommitted, onReleased, fetchMail: () => this.#lease.fetchMail() },
+      { ...hold, onCommitted, onReleased, lease: this.#lease },
       reader,
     );
     this.#writers.set(runId, writer);
@@ -385,7 +391,7 @@ export class PostgresStorage implements BuiltInStorage {
     const writer = this.#writers.get(turns.at(-1)?.runId ?? '');
     if (!writer) return this.#database.transaction(perform);
     writer.send([{ type: 'other', perform }]);
-    return writer.flush();
+    return writer.settle();
   }
 
   async #post(id: string): Promise<void> {
@@ -404,7 +410,7 @@ export class PostgresStorage implements BuiltInStorage {
   async #catchUp(id: string): Promise<void> {
     await this.#writers
       .get(id)
-      ?.flush()
+      ?.settle()
       .catch(() => {});
   }
 

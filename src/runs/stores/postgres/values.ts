@@ -63,7 +63,7 @@ export async function copyValues(source: SqliteDatabase, target: Database): Prom
   const whole = 'SELECT name, body FROM large_values WHERE value_set = ? AND name = ?';
   let copied = 0;
   for (const { id, run_id, ended_at } of source.all(setRow, 'SELECT * FROM value_sets')) {
-    copied += await target.transaction(async (queries) => {
+    copied += await target.longTransaction(async (queries) => {
       const added = await queries.run(ADD_SET, id, run_id, ended_at);
       for (const { name } of source.all(valueRow.pick({ name: true }), names, id)) {
         await queries.run(ADD_VALUE, id, name, source.get(valueRow, whole, id, name)?.body);

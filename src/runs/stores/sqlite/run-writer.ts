@@ -16,7 +16,7 @@ import { hideKeysInPieces, minuteOf, toWaiting, type WaitingEvent } from '../row
 import { type RunKey, SqliteReader, type Tables } from './run-reader.js';
 
 const SET_SHOWN_SEQ = 'UPDATE runs SET shown_seq = ? WHERE key = ?';
-const SPEND = `INSERT INTO spending VALUES (?, ?, ?)
+const SPEND = `INSERT INTO spending SELECT owner, ?2, ?3 FROM runs WHERE key = ?1
                ON CONFLICT DO UPDATE SET tokens = tokens + excluded.tokens`;
 const ENTER_LINE = 'INSERT OR IGNORE INTO line (run_id, driver) VALUES (?, ?)';
 const SEQ_RESERVE = 1000;
@@ -30,7 +30,6 @@ type Chunks = Map<string, { data: Uint8Array; isText: boolean }>;
 export interface Hold extends RunKey {
   runId: string;
   driver: string;
-  user: string | undefined;
   onReleased(): void;
 }
 
@@ -100,6 +99,10 @@ export class SqliteWriter implements RunWriter {
     this.#tables.watchers.tell(this.#hold.runId);
   }
 
+  addTokens(count: number): void {
+    this.#writes.push((key) => this.#tables.database.run(SPEND, key, minuteOf(Date.now()), count));
+  }
+
   setFollows({ runId, step }: RunPoint): void {
     const sql = 'UPDATE runs SET follows = ?, follows_step = ? WHERE key = ?';
     this.#writes.push((key) => this.#tables.database.run(sql, runId, step ?? null, key));
@@ -144,15 +147,13 @@ export class SqliteWriter implements RunWriter {
 
   commit(options?: { sync: boolean }): void {
     const { database } = this.#tables;
-    const { key: given, user } = this.#hold;
+    const given = this.#hold.key;
     hideKeysInPieces(this.#events, this.#tables.secrets);
     this.#hold.key = database.transaction(() => {
       const key = typeof given === 'number' ? given : given();
       for (const write of this.#writes) write(key);
-      for (const { seq, body, tokens } of this.#events) {
+      for (const { seq, body } of this.#events) {
         database.run('INSERT INTO events VALUES (?, ?, ?)', key, seq, body);
-        if (tokens > 0 && user !== undefined)
-          database.run(SPEND, user, minuteOf(Date.now()), tokens);
       }
       return key;
     }, options);

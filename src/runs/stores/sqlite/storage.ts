@@ -160,7 +160,7 @@ export class SqliteStorage implements BuiltInStorage {
     const asJson = (value: unknown) => this.#secrets.hide(JSON.stringify(value));
     this.#joinLine(id, heading);
 
-    return this.#writerFor(id, heading, () => {
+    return this.#writerFor(id, () => {
       checkIsNew();
       return this.#database.run(
         `INSERT INTO runs (id, status, heading, launch, driver, started_at, updated_at, conversation, owner)
@@ -193,7 +193,7 @@ export class SqliteStorage implements BuiltInStorage {
       this.#database.run('DELETE FROM loose WHERE run_id = ?', id);
       return { key: row.key, before };
     });
-    const writer = this.#writerFor(id, before, key);
+    const writer = this.#writerFor(id, key);
     this.#deliverMail();
     return { writer, before };
   }
@@ -333,7 +333,7 @@ export class SqliteStorage implements BuiltInStorage {
     if (writer?.abandonedAs) writer.forceRelease();
   }
 
-  #writerFor(runId: string, { user }: Heading, key: number | (() => number)): RunWriter {
+  #writerFor(runId: string, key: number | (() => number)): RunWriter {
     const driver = this.#drivers.self();
     const onReleased = () => {
       if (this.#writers.get(runId) === writer) this.#writers.delete(runId);
@@ -341,7 +341,7 @@ export class SqliteStorage implements BuiltInStorage {
       clearInterval(this.#mailTimer);
       this.#mailTimer = undefined;
     };
-    const hold = { key, runId, driver, user, onReleased };
+    const hold = { key, runId, driver, onReleased };
     const writer: SqliteWriter = new SqliteWriter(this.tables, hold);
     this.#writers.set(runId, writer);
     this.#mailTimer ??= setInterval(() => {
