@@ -149,6 +149,37 @@ test('a named conversation goes by its id alone, and has its own files', async (
   expect(await ann('x')).toEqual(LOST);
 });
 
+test('a named conversation that comes back from elsewhere gets no stale variables', async () => {
+  const [here, there] = [await codeTool({ maxKernels: 2 }), await codeTool()];
+  const named = here.runCode.forConversation('ann');
+  const chat = chatWith(named);
+  await chat('price = 1');
+  await chatWith(there.runCode.forConversation('ann'), chat.history)('price = 2');
+
+  await named.kernel.writeFile('new.txt', 'upload');
+  expect(await chat('price')).toEqual(LOST);
+  expect(await chat('open("new.txt").read()')).toBe("Output:\n'upload'");
+
+  await chatWith(there.runCode.forConversation('ann'), chat.history)('price = 3');
+  expect(await chat(['a = 1', 'b = 2'], 'a + b')).toBe('Output:\n3');
+  expect(here.count.most).toBe(2);
+});
+
+test('a named conversation keeps its kernel if its history is cut, or has another code tool', async () => {
+  const [{ runCode }, other] = [await codeTool(), await codeTool()];
+  const chat = chatWith(runCode.forConversation('ann'));
+  await chat('x = 1');
+  const earlier = structuredClone(chat.history);
+  await chat('x = 2');
+
+  const result = await other.runCode.forConversation('ann').execute({ code: '0' });
+  const output = other.runCode.toModelOutput({ output: result });
+  const content = [{ type: 'tool-result', toolCallId: 'c', toolName: 'other', output }];
+  const messages = [...earlier, { role: 'tool', content }];
+  const again = await runCode.forConversation('ann').execute({ code: 'x' }, { messages });
+  expect(again.observation).toBe('Output:\n2');
+});
+
 test('tools and approvals learn whose conversation it is', async () => {
   const whoami = tool({
     name: 'whoami',

@@ -27,6 +27,7 @@ import type { Notes } from './kernel-pool.js';
 import {
   type CodeToolResult,
   type FilePart,
+  type History,
   type ImageDataPart,
   type ModelOutput,
   modelOutputOf,
@@ -91,7 +92,7 @@ export interface ConversationCodeTool {
 
 /** A code tool that keeps a kernel for each conversation. */
 export interface CodeTool extends ConversationCodeTool {
-  /** The tool for the conversation with this id, whatever its messages hold. */
+  /** The tool for the conversation with this id, even if its messages are edited or cut. */
   forConversation(id: string, options?: CodeConversationOptions): ConversationCodeTool;
   /** That of the latest conversation with no name. Every later one gets the files that you write. */
   kernel: Kernel;
@@ -199,7 +200,7 @@ function toolOver(kernels: ConversationKernels, interpreter: Interpreter, own: K
 
   function toolFor(
     kernel: Kernel,
-    choose: (messages: readonly unknown[], tokens: string[]) => UseKernel,
+    choose: (history: History) => UseKernel,
     { context, onApproval }: CodeConversationOptions = {},
   ): ConversationCodeTool {
     return {
@@ -214,7 +215,7 @@ function toolOver(kernels: ConversationKernels, interpreter: Interpreter, own: K
         const { abortSignal: signal, onOutput, messages = [] } = call;
         if (messages.length > 0) version = 'context' in call ? 7 : 6;
         const history = readHistory(messages);
-        const use = choose(messages, history.tokens);
+        const use = choose(history);
 
         return use(async (chosen, notes, kernelToken) => {
           notes.context = context ?? call.context ?? call.experimental_context;
@@ -233,13 +234,13 @@ function toolOver(kernels: ConversationKernels, interpreter: Interpreter, own: K
   }
 
   return {
-    ...toolFor(own, (messages, tokens) =>
-      messages.length > 0 ? kernels.following(messages, tokens) : kernels.own,
+    ...toolFor(own, (history) =>
+      history.messages.length > 0 ? kernels.following(history) : kernels.own,
     ),
     forConversation(id, options = {}) {
-      const { use, kernel } = kernels.named(parseOptions(identifier, id, 'forConversation'));
+      const { following, kernel } = kernels.named(parseOptions(identifier, id, 'forConversation'));
       const settings = parseOptions(conversationOptions, options, 'forConversation');
-      return toolFor(kernel, () => use, settings);
+      return toolFor(kernel, following, settings);
     },
   };
 }

@@ -3,6 +3,7 @@ import { randomUUID } from 'node:crypto';
 import { notRun } from '../../kernel/cell-result.js';
 import type { Kernel } from '../../kernel/kernel.js';
 import { KernelPool, type Notes } from './kernel-pool.js';
+import type { History } from './messages.js';
 
 /** Does work with a conversation's kernel, in its turn. `token` is for a result to carry. */
 export type UseKernel = <Result>(
@@ -38,6 +39,8 @@ export class ConversationKernels {
   readonly #isShared: boolean;
   /** By its messages, since the AI SDK gives one array to all the calls of a step. */
   readonly #steps = new WeakMap<object, Step>();
+  /** For a named conversation's step, by its messages: how many they were, and the kernel's mark. */
+  readonly #namedSteps = new WeakMap<object, { length: number; mark: string }>();
   #ownKey: string = randomUUID();
   #isOwnTaken = false;
 
@@ -53,7 +56,8 @@ export class ConversationKernels {
       open: async (notes, signal) => {
         const kernel = await open(notes, { from: await this.#savePrepared(), signal });
         try {
-          for (const [name, data] of this.#files) await kernel.writeFile(name, data);
+          const files = [...this.#files, ...(notes.uploads ?? [])];
+          for (const [name, data] of files) await kernel.writeFile(name, data);
           return kernel;
         } catch (error) {
           await kernel.close();
@@ -97,15 +101,32 @@ export class ConversationKernels {
   };
 
   /** For the conversation of this name. */
-  named(id: string): { use: UseKernel; kernel: Kernel } {
+  named(id: string): { following(history: History): UseKernel; kernel: Kernel } {
     const key = `named ${id}`;
     const use: UseKernel = (work, signal) => this.#pool.use(key, work, signal);
-    return { use, kernel: handleOn(use, () => this.#pool.end(key)) };
+    const kernel: Kernel = {
+      ...handleOn(use, () => this.#pool.end(key)),
+      writeFile(name, given) {
+        const data = copyOf(given);
+        return use(async (kernel, notes) => {
+          await kernel.writeFile(name, data);
+          // The request that brings an upload may yet turn out to need a new kernel.
+          if (notes.hasRun) notes.uploads = (notes.uploads ?? new Map()).set(name, data);
+        });
+      },
+      reset: () =>
+        use((kernel, notes) => {
+          notes.uploads = undefined;
+          return kernel.reset();
+        }),
+    };
+    return { kernel, following: (history) => this.#followingNamed(key, history) };
   }
 
-  /** For the conversation with these messages, whose results have these tokens. */
-  following(messages: object, tokens: readonly string[]): UseKernel {
+  /** For the conversation with no name that has this history. */
+  following({ messages, results }: History): UseKernel {
     if (this.#isShared) return this.own;
+    const tokens = results.map(({ token }) => token);
 
     return async (work, signal) => {
       const step = this.#steps.get(messages) ?? this.#beginStep(tokens);
@@ -131,6 +152,32 @@ export class ConversationKernels {
 
   close(): Promise<void> {
     return this.#pool.close();
+  }
+
+  /** A kernel is stale if the conversation has since run code in another, as in another process. */
+  #followingNamed(key: string, { messages, results }: History): UseKernel {
+    const isStale = ({ mark }: Notes) => {
+      const step = this.#namedSteps.get(messages);
+      if (!mark || (step?.mark === mark && step.length === messages.length)) return false;
+      // A loop may have other code tools, whose results say nothing of this one's kernel.
+      const own = results.findLast(({ token }) => token === mark);
+      const last = results.findLast(({ toolName }) => !own || toolName === own.toolName);
+      return last !== own;
+    };
+
+    return (work, signal) =>
+      this.#pool.use(
+        key,
+        async (kernel, notes) => {
+          const mark = notes.mark ?? randomUUID();
+          const result = await work(kernel, notes, mark);
+          Object.assign(notes, { mark, uploads: undefined });
+          this.#namedSteps.set(messages, { length: messages.length, mark });
+          return result;
+        },
+        signal,
+        isStale,
+      );
   }
 
   #beginStep(tokens: readonly string[]): Step {

@@ -12,12 +12,16 @@ export interface Notes {
   context?: unknown;
   /** Whether a model has run code in it. */
   hasRun?: boolean;
+  /** What a named conversation's results carry. Unlike `token`, it opens no kernel to its holder. */
+  mark?: string | undefined;
+  /** What the program has written to a named conversation since its model's last cell. */
+  uploads?: Map<string, Uint8Array | string> | undefined;
 }
 
 interface Place {
   key: string;
   notes: Notes;
-  kernel?: Kernel;
+  kernel?: Kernel | undefined;
   /** The uses that are under way or waiting. */
   uses: number;
   last: Promise<unknown>;
@@ -63,11 +67,15 @@ export class KernelPool {
     if (before?.uses === 0) this.#rest(before);
   }
 
-  /** Does work with a key's kernel, after all earlier work with it. `signal` ends only the wait. */
+  /**
+   * Does work with a key's kernel, after all earlier work with it. `signal` ends only the wait. If
+   * `isStale` says so by then, another kernel takes its place, with the same notes.
+   */
   async use<Result>(
     key: string,
     work: (kernel: Kernel, notes: Notes) => Promise<Result>,
     signal?: AbortSignal,
+    isStale?: (notes: Notes) => boolean,
   ): Promise<Result> {
     this.#closing.signal.throwIfAborted();
     const place = this.#placeOf(key);
@@ -75,6 +83,7 @@ export class KernelPool {
     clearTimeout(place.timer);
 
     const turn = abortable(place.last, signal).then(async () => {
+      if (isStale?.(place.notes)) await this.#discardKernel(place);
       place.kernel ??= await this.#open(place, signal);
       return work(place.kernel, place.notes);
     });
@@ -143,6 +152,16 @@ export class KernelPool {
       this.#free();
       throw error;
     }
+  }
+
+  async #discardKernel(place: Place): Promise<void> {
+    // Otherwise `end` has closed it.
+    this.#checkIsWanted(place);
+    const { kernel } = place;
+    place.kernel = undefined;
+    place.notes.hasRun = false;
+    place.notes.mark = undefined;
+    await kernel?.close().finally(() => this.#free());
   }
 
   #checkIsWanted(place: Place): void {

@@ -8,7 +8,7 @@ export type CodeToolResult = CellResult & {
   observation: string;
   /** The last few pictures that the cell made, with their `data` in base64. */
   images?: { name: string; mediaType: string; data: string }[];
-  /** The secret by which a conversation with no name finds its kernel again. */
+  /** Says which kernel ran it. It is the secret by which a conversation with no name finds that again. */
   kernelToken?: string;
 };
 
@@ -90,12 +90,23 @@ export function modelOutputOf(
   };
 }
 
-/** Whether a code tool has results in these messages, and their tokens, oldest first. */
-export function readHistory(messages: readonly unknown[]): { hasRun: boolean; tokens: string[] } {
-  const found = messages
-    .flatMap(resultsIn)
-    .flatMap(({ output }) => tokenOfOutput.safeParse(output).data ?? []);
-  return { hasRun: found.length > 0, tokens: found.flatMap((each) => each.kernelToken ?? []) };
+/** What a conversation's messages tell of code tools. */
+export interface History {
+  messages: readonly unknown[];
+  /** Whether a code tool has results in them. */
+  hasRun: boolean;
+  /** The results that have a token, oldest first. */
+  results: { token: string; toolName: unknown }[];
+}
+
+/** Finds the results of code tools in these messages. */
+export function readHistory(messages: readonly unknown[]): History {
+  const found = messages.flatMap(resultsIn).flatMap(({ output, toolName }) => {
+    const label = tokenOfOutput.safeParse(output).data;
+    return label ? { token: label.kernelToken, toolName } : [];
+  });
+  const results = found.flatMap(({ token, toolName }) => (token ? { token, toolName } : []));
+  return { messages, hasRun: found.length > 0, results };
 }
 
 /** Moves the pictures in a code tool's results to a user's message after them, as any API takes. */
