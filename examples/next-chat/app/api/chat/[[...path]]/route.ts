@@ -35,7 +35,11 @@ async function authenticate() {
 let chats: ReturnType<typeof openChats> | undefined;
 
 async function handle(request: Request) {
-  chats ??= openChats();
+  chats ??= openChats().catch((error) => {
+    // The database may be up by the next request.
+    chats = undefined;
+    throw error;
+  });
   return (await chats)(request);
 }
 
