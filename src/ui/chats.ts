@@ -6,7 +6,13 @@ import type { Decision } from '../kernel/call-handler.js';
 import { mediaTypeOf } from '../kernel/files.js';
 import { digestOf } from '../runs/call-ids.js';
 import { type AgentEvent, isAgentEvent } from '../runs/events.js';
-import { type FileSlot, isUnderWay, type RunSummary, type StoredFile } from '../runs/storage.js';
+import {
+  type FileSlot,
+  filesIn,
+  isUnderWay,
+  type RunSummary,
+  type StoredFile,
+} from '../runs/storage.js';
 import type { Store } from '../runs/store.js';
 import { Narrator, type Update } from './narrator.js';
 import type { NewMessage, ShownTurn } from './protocol.js';
@@ -49,7 +55,7 @@ export class Chats {
   }
 
   /** Starts a turn. A message that is sent again gets its turn again, resumed if that was cut off. */
-  send(chat: Chat, { id, text, files }: NewMessage): Promise<AsyncIterable<Update>> {
+  send(chat: Chat, { id, text, files: attached }: NewMessage): Promise<AsyncIterable<Update>> {
     const { conversation, caller } = chat;
     return this.#inOrder(chat, async () => {
       const runId = id.endsWith(MESSAGE_SUFFIX)
@@ -72,6 +78,7 @@ export class Chats {
       }
       // The user has moved on, so its calls are never to be made.
       if (last?.status === 'paused') await this.#store.cancelRun(last.runId);
+      const files = [...(await this.#strandedFiles(last, attached)), ...attached];
 
       // Stored first, so that any process can show it while its sandbox starts. Having a `user`, it
       // cannot change what all users share.
@@ -141,6 +148,18 @@ export class Chats {
   async #stop({ conversation }: Chat): Promise<void> {
     const [last] = await this.#store.storage.list({ conversation, limit: 1 });
     if (last && isUnderWay(last)) await this.#store.cancelRun(last.runId);
+  }
+
+  /**
+   * The attachments of a turn that was stopped before they reached a kernel, less any that are `newer`.
+   * Those of one that failed stay behind, as they may be why it did.
+   */
+  async #strandedFiles(last: RunSummary | undefined, newer: StoredFile[]): Promise<StoredFile[]> {
+    if (last?.status !== 'interrupted') return [];
+    const reader = await this.#store.storage.read(last.runId);
+    if (reader.records(last.runId, 'beginning').length > 0) return [];
+    const files = await filesIn(reader, last.runId, 'input');
+    return files.filter((file) => !newer.some(({ name }) => name === file.name));
   }
 
   /** Drives a queued run until it ends or pauses. */

@@ -40,7 +40,29 @@ const asDataUrl: Linker = ({ mediaType, data }) =>
   data && `data:${mediaType};base64,${Buffer.from(data).toString('base64')}`;
 
 /** The updates of a run that the reader drives. One that fails at once has no `start`. */
-export async function* liveUpdates(
+export function liveUpdates(
+  events: AsyncIterable<AgentEvent>,
+  onError: (error: unknown) => void,
+): AsyncGenerator<Update> {
+  return withKeysWhole(narrate(events, onError));
+}
+
+/** Holds back text that may end in part of an API key, since only a whole one can be masked. */
+async function* withKeysWhole(updates: AsyncIterable<Update>): AsyncGenerator<Update> {
+  const secrets = new Secrets();
+  let held = '';
+  for await (const update of updates) {
+    if (update.type === 'text') held += update.text;
+    const isDue = update.type === 'text' ? !secrets.mayGoOn(held) : update.type === 'text-end';
+    if (isDue && held !== '' && 'id' in update) {
+      yield { type: 'text', id: update.id, text: held };
+      held = '';
+    }
+    if (update.type !== 'text') yield update;
+  }
+}
+
+async function* narrate(
   events: AsyncIterable<AgentEvent>,
   onError: (error: unknown) => void,
 ): AsyncGenerator<Update> {

@@ -180,8 +180,11 @@ export class Narrator {
     const { result, runId } = event;
     this.#result = result;
     if (result.status === 'answered') {
-      const answer = this.#step?.prose ?? textOf(result.answer);
-      const rest = this.#step?.text.restOf(answer.trim());
+      const prose = this.#step?.prose;
+      const answer = prose ?? textOf(result.answer);
+      // The words before some code may end with its answer by chance, as "2024" does with 4.
+      const isInReply = prose !== undefined || this.#step?.text.is(answer.trim());
+      const rest = isInReply ? this.#step?.text.restOf(answer.trim()) : undefined;
       if (rest === undefined) yield* this.#endText();
       yield* this.#say(rest ?? answer, event);
     }

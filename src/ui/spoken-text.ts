@@ -26,6 +26,11 @@ export class SpokenText {
     return this.#show((unshown) => unshown);
   }
 
+  /** Whether the reply has this text and no other. */
+  is(text: string): boolean {
+    return this.#written.trim() === text;
+  }
+
   /** The run has given this answer. Undefined if the reply does not end with it. */
   restOf(answer: string): string | undefined {
     const written = this.#written.trimEnd();

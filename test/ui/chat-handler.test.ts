@@ -1,7 +1,7 @@
 /** `createChatHandler`, with the real clients over HTTP. */
 import type { Message } from '@ag-ui/client';
-import { describe, expect, test } from 'vitest';
-import { type AgentOptions, tool } from '../../src/index.js';
+import { describe, expect, onTestFinished, test } from 'vitest';
+import { type AgentOptions, createSandbox, tool } from '../../src/index.js';
 import type { ScriptedReply } from '../../src/testing.js';
 import { createChatHandler } from '../../src/ui.js';
 import { scriptedAgents } from '../support/agents.js';
@@ -183,6 +183,24 @@ describe('with useChat', () => {
     ]);
     await chat.sendMessage({ text: 'Go on.' });
     expect([chat.shown, errors]).toEqual([['Next.'], []]);
+  });
+
+  test('an attachment outlasts a turn that is stopped as its sandbox starts', async () => {
+    const { open, opened } = gate();
+    const real = await createSandbox();
+    onTestFinished(() => real.close());
+    const { load, request, store } = await served([code('open("a.csv").read()'), 'Read.'], {
+      sandbox: () => opened.then(() => real),
+    });
+    const chat = await load();
+    const sent = chat.sendMessage({ text: 'Go.', files: [CSV] });
+    await expect.poll(() => store.listRuns()).toHaveLength(1);
+    await request('c1/stream', { method: 'DELETE' });
+    await sent;
+
+    open();
+    await chat.sendMessage({ text: 'Just read it.' });
+    expect(chat.shown).toEqual(["code ok '1,2'", 'Read.']);
   });
 
   test('a failed turn keeps its cause to itself, and `regenerate` goes on with it', async () => {

@@ -1,6 +1,6 @@
 /** `toUIMessageResponse` and `toAgUiResponse`, as the real clients read them. */
 import { HttpAgent } from '@ag-ui/client';
-import { expect, test, vi } from 'vitest';
+import { expect, onTestFinished, test, vi } from 'vitest';
 import { z } from 'zod';
 import { type AgentEvent, tool } from '../../src/index.js';
 import { toAgUiResponse, toUIMessageResponse } from '../../src/ui.js';
@@ -41,6 +41,30 @@ test('code in a reply is shown as a call and not as text, and reasoning is not s
   ]);
   const chat = await chatWith(() => agent.stream('Go.'));
   expect(chat.shown).toEqual(['First this.\n', 'code ok', 'code ok', 'Done.']);
+});
+
+test('an answer is shown unless it is all that the model has just said', async () => {
+  const { agent } = scripted([
+    { text: 'I will count the orders of 2024', calls: ['final_answer(4)'] },
+    { text: 'Done.', calls: ['final_answer("Done.")'] },
+  ]);
+  const shown = async () => (await chatWith(() => agent.stream('Go.'))).shown;
+  expect(await shown()).toEqual(['I will count the orders of 2024', 'code ok', '4']);
+  expect(await shown()).toEqual(['Done.', 'code ok']);
+});
+
+test('an API key is masked though it comes in pieces', async () => {
+  vi.stubEnv('SHOP_API_KEY', 'sk-4f9a1c7e2b8d6035');
+  onTestFinished(() => void vi.unstubAllEnvs());
+  const { agent } = scripted(['It is sk-4f9a1c7e2b8d6035, not sk-4']);
+  async function* letterByLetter(): AsyncGenerator<AgentEvent> {
+    for await (const event of agent.stream('Go.')) {
+      if (event.type !== 'text-delta') yield event;
+      else for (const text of event.text) yield { ...event, text };
+    }
+  }
+  const chat = await chatWith(letterByLetter);
+  expect(chat.shown).toEqual([expect.stringMatching(/^It is \[API key \w+\], not sk-4$/)]);
 });
 
 test('output is shown while its cell runs', async () => {
