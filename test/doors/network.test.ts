@@ -22,6 +22,19 @@ def get(url, data=None, timeout=20, **more):
     except OSError as error: return f"{type(error).__name__}: {error}"
 `;
 
+/** Its replies have no length. `/late` is reset once `/reset` is asked for, and `/soon` at once. */
+function startSiteWithNoLengths() {
+  let late: ServerResponse['socket'];
+  return startSite((response, { url }) => {
+    const { socket } = response;
+    if (url === '/reset') late?.resetAndDestroy();
+    socket?.write(`HTTP/1.0 200 OK\r\n\r\n${url === '/late' ? 'x'.repeat(300_000) : 'all'}`);
+    if (url === '/late') late = socket;
+    else if (url === '/soon') socket?.resetAndDestroy();
+    else socket?.end();
+  });
+}
+
 describe.for(AVAILABLE.filter((each) => each !== 'local'))('listed hosts on %s', (backend) => {
   async function open(options: SandboxOptions, kernelOptions?: KernelOptions) {
     const sandbox = await createSandbox({ ...optionsFor(backend), ...options, onProgress() {} });
@@ -126,6 +139,18 @@ describe.for(AVAILABLE.filter((each) => each !== 'local'))('listed hosts on %s',
     expect((await kernel.run('reply.read()')).error?.message).toMatch(
       /no longer there|not defined/,
     );
+  });
+
+  test('a reply with no length is whole if it is closed, and an error if it is reset', async () => {
+    const site = await startSiteWithNoLengths();
+    const { kernel, give } = await open({ network: { allow: [site.host] } });
+
+    await kernel.run(`reply = urllib.request.urlopen("${site.url}/late")\nreply.read(300_000)`);
+    expect(await give(`[get("${site.url}/reset"), get("${site.url}/soon")]`)).toEqual([
+      'all',
+      expect.stringMatching(/Error: .*reset/i),
+    ]);
+    expect((await kernel.run('reply.read()')).error?.message).toMatch(/The reply broke off/);
   });
 
   test('long replies that are read ahead stay apart and whole, from cell to cell', async () => {
@@ -312,6 +337,23 @@ def read(path):
         except ConnectionResetError: return "reset"
 final_answer([read(b"/"), read(b"/"), read(b"/cut")])`;
     expect(await answerOf(kernel, code)).toEqual([8 << 20, 8 << 20, 'reset']);
+  });
+
+  withProxy('the proxy passes on the reset of a reply that has no length', async () => {
+    const site = await startSiteWithNoLengths();
+    const { kernel } = await open({ network: { allow: [site.host] } });
+    const code = `import socket
+def ask(path):
+    proxy = socket.create_connection(("127.0.0.1", 61080))
+    proxy.sendall(b"GET ${site.url}%s HTTP/1.0\\r\\n\\r\\n" % path)
+    return proxy.makefile("rb")
+def end_of(reply):
+    try: return reply.read()[-3:].decode()
+    except ConnectionResetError: return "reset"
+late = ask(b"/late")
+late.read(300_000)
+final_answer([end_of(ask(b"/reset")), end_of(late), end_of(ask(b"/soon"))])`;
+    expect(await answerOf(kernel, code)).toEqual(['all', 'reset', 'reset']);
   });
 
   withProxy('a server that the code starts is its own', async () => {

@@ -124,6 +124,7 @@ export function openRequests(network: NetworkOptions) {
       // From here on, it may be the code that is slow.
       sending.on('response', (reply) => {
         sending.off('timeout', giveUp);
+        failIfCut(sending, reply);
         resolve(reply);
       });
       signal.addEventListener('abort', () => sending.destroy(signal.reason));
@@ -240,6 +241,17 @@ function sharedReading(): OnReadOpts {
       return true;
     },
   };
+}
+
+/** Node takes a reply that has no length as whole, however its connection ended. */
+export function failIfCut(request: http.ClientRequest, reply: http.IncomingMessage): void {
+  const { socket } = reply;
+  const fail = (error: Error) => reply.complete || reply.destroy(error);
+  // A reset that comes with the last data is reported as a plain end, but leaves no peer.
+  const onEnd = () => socket.remoteAddress ?? fail(new Error('the connection was reset'));
+  request.on('error', fail);
+  socket.prependListener('end', onEnd);
+  request.once('close', () => socket.off('end', onEnd));
 }
 
 async function takeStart(body: Body, signal: AbortSignal) {

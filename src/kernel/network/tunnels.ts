@@ -14,7 +14,7 @@ import {
   formatDestination,
   type NetworkOptions,
 } from './options.js';
-import { reasonOf } from './requests.js';
+import { failIfCut, reasonOf } from './requests.js';
 import { asksApproval, type Route, routeTo } from './routes.js';
 import { MAX_SILENCE_MS, MAX_TRANSFER_BYTES, Transfers } from './transfers.js';
 
@@ -109,6 +109,7 @@ function serveKernel({ send }: ProxyOwner, open: Open): KernelProxy {
       const headers = { ...given, host: url.host, connection: 'close' };
       const options = { method: request.method, headers, createConnection: () => socket };
       const onward = http.request(url, options);
+      onward.once('response', (reply) => failIfCut(onward, reply));
       response.once('close', () => socket.destroy());
       pipeline(request, onward, () => {});
       const [reply] = await once(onward, 'response');
