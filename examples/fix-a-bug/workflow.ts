@@ -17,6 +17,13 @@ async function runTests(kernel: Kernel) {
   return report.safeParse(answer?.value).data ?? ended;
 }
 
+/** A hash of each Python file, by its name. */
+async function hashSources(kernel: Kernel) {
+  const source = await readFile(new URL('hash_sources.py', import.meta.url), 'utf8');
+  const { answer } = await kernel.run(`${source}\nfinal_answer(hash_sources())`);
+  return z.record(z.string(), z.string()).parse(answer?.value);
+}
+
 export default workflow({
   name: 'fix-a-bug',
   description: 'Runs pytest, has an agent mend what fails, and ends with a verified diff.',
@@ -36,20 +43,27 @@ export default workflow({
   .phase('reproduce', {
     uses: ['sandbox'],
     async run({ resources: { sandbox } }) {
-      const before = await runTests(await sandbox.open());
+      const kernel = await sandbox.open();
+      const hashes = await hashSources(kernel);
+      const before = await runTests(kernel);
       if (before.failed.length === 0) throw new Error(`No test fails:\n${before.log}`);
-      return before;
+      return { ...before, hashes };
     },
   })
   .phase('patch', {
     uses: ['engineer'],
     async run({ results: { reproduce }, resources: { engineer }, ask }) {
-      const task = `pytest says:\n\n${reproduce.log}\nMend the code, and not the tests. Then run pytest again.`;
-      const { files } = await ask(engineer, task);
-      const sources = files.filter(({ name }) => name.endsWith('.py') && !TEST_FILE.test(name));
-      return Object.fromEntries(
-        sources.map(({ name, data }) => [name, Buffer.from(data).toString()]),
-      );
+      const task = `pytest says:\n\n${reproduce.log}\nMend the code, and not the tests. Then run pytest again, in a new process if you can start one.`;
+      const { files, changes } = await ask(engineer, task);
+      const isSource = ({ name }: { name: string }) =>
+        name.endsWith('.py') && !TEST_FILE.test(name);
+      const changed = changes?.files.filter(isSource) ?? [];
+      return {
+        removed: changed.filter(({ kind }) => kind === 'removed').map(({ name }) => name),
+        written: files
+          .filter((file) => changed.some(({ name }) => name === file.name))
+          .map(({ name, data }) => ({ name, base64: Buffer.from(data).toString('base64') })),
+      };
     },
   })
   .phase('verify', {
@@ -57,7 +71,16 @@ export default workflow({
     // No model has a say here: the copy is new, and its tests are those from before the patch.
     async run({ input, results: { reproduce, patch }, resources: { sandbox } }) {
       const kernel = await sandbox.open();
-      for (const [name, text] of Object.entries(patch)) await kernel.writeFile(name, text);
+      // This copy has the user's latest edits, which the agent's whole files would overwrite.
+      const hashes = await hashSources(kernel);
+      const touched = [...patch.removed, ...patch.written.map(({ name }) => name)];
+      const edited = touched.filter((name) => hashes[name] !== reproduce.hashes[name]);
+      if (edited.length > 0) throw new Error(`Edited meanwhile: ${edited.join(', ')}. Run again.`);
+
+      await kernel.run(`import os\nfor name in ${JSON.stringify(patch.removed)}: os.remove(name)`);
+      for (const { name, base64 } of patch.written) {
+        await kernel.writeFile(name, Buffer.from(base64, 'base64'));
+      }
       const changes = await kernel.changes();
 
       const { passed, failed, log } = await runTests(kernel);
