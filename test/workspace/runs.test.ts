@@ -9,7 +9,7 @@ import { command } from '../support/in-process.js';
 import { scratchFolder } from '../support/scratch.js';
 import { clientOf } from '../support/servers.js';
 import { scratchStore } from '../support/stores.js';
-import { folderWith, git, treeOf, write } from './folders.js';
+import { folderWith, git, openOn, treeOf, write } from './folders.js';
 
 const answering = (code: string, answer = '"done"') =>
   python(`import os\nfrom pathlib import Path\n${code}\nfinal_answer(${answer})`);
@@ -47,6 +47,23 @@ test('each turn begins from the folder as it is, with the work that is not yet a
   const last = await turn();
   expect([last.answer, summaryOf(last)]).toEqual([['mine', '03'], ['changed b']]);
   expect(model.requests[3]?.at(-1)?.content).toContain('a: the user has changed it too');
+});
+
+test('a change that is applied and then undone is offered again', async () => {
+  const folder = folderWith({ a: '0' });
+  const { agent } = agentOn(folder, [answering(append('a', '1')), answering('')]);
+  const turn = () => agent.run('Go on.', { conversation: 'c' });
+  await (await turn()).changes?.apply();
+  write(folder, { a: '0' });
+  await (await turn()).changes?.apply();
+  expect(treeOf(folder)).toEqual({ a: '01' });
+
+  const { kernel } = await openOn(folder);
+  await kernel.writeFile('a', '2');
+  await (await kernel.changes()).apply();
+  write(folder, { a: '01' });
+  await (await kernel.changes()).apply();
+  expect(treeOf(folder)).toEqual({ a: '2' });
 });
 
 test('a rewind has the changes as of that step', async () => {

@@ -93,7 +93,9 @@ export class WorkspaceCopy {
   async isBehind(): Promise<boolean> {
     const current = await this.#workspace.current();
     void current.release();
-    return current !== this.#baseline;
+    if (current !== this.#baseline) return true;
+    this.#forgetUndone(current);
+    return false;
   }
 
   /** For a fork. */
@@ -198,6 +200,7 @@ export class WorkspaceCopy {
     const [leftOut, unread]: [Dropped[], Dropped[]] = [[], []];
     let diff = '';
 
+    this.#forgetUndone(baseline);
     const edits = await this.#list(kernel, { isThorough: true });
     const reasons = new Map(edits.map((edit) => [edit, whyLeftOut(edit, baseline, folder)]));
     const whyLost = lossFinder(
@@ -254,6 +257,13 @@ export class WorkspaceCopy {
       changes.map(({ name, from, to }) => pending(name, from, to)),
     );
     return true;
+  }
+
+  /** What was applied, and has been undone by the user, is a change again. */
+  #forgetUndone(baseline: Baseline): void {
+    for (const name of this.#applied.keys()) {
+      if (idOnHost(this.#workspace.path, name) === baseline.idAt(name)) this.#applied.delete(name);
+    }
   }
 
   /** With each name that was applied and has since gone back to what the baseline has. */
