@@ -88,6 +88,20 @@ describe.for(AVAILABLE)('a workspace on %s', (backend) => {
     });
   });
 
+  test('a folder that was emptied outlives a snapshot, and is still the current one', async () => {
+    const folder = folderWith({ 'out/old': '', 'top/inner/old': '', other: '' });
+    const { sandbox, kernel } = await openOn(folder, options);
+    await run(kernel, 'os.remove("out/old"); shutil.rmtree("top/inner"); os.chdir("out")');
+    const { data } = await kernel.snapshot();
+
+    for (const other of ['', 'edited']) {
+      write(folder, { other });
+      const woken = await sandbox.open({ from: data });
+      expect(await evaluate(woken, '[Path.cwd().name, os.listdir("../top")]')).toEqual(['out', []]);
+      expect(await summaryOf(woken)).toEqual(['removed out/old', 'removed top/inner/old']);
+    }
+  });
+
   test('it may be larger than diskMb, which still holds, and is in no snapshot', async () => {
     const large = randomBytes(12 * 2 ** 20);
     const folder = folderWith({ 'large.bin': large, 'a.txt': 'a' });

@@ -57,6 +57,10 @@ export async function listEdits(
       continue;
     for (const old of baseline.filesAt(name)) edits.set(old, removalOf(old));
     if (kind !== Mode.gone && KINDS.includes(kind)) edits.set(name, edit);
+    // A removal is made again with the folders that it empties, but this one is still there.
+    const parent = kind === Mode.gone ? foldersOf(name).at(-1) : undefined;
+    if (parent && baseline.folders.has(parent))
+      edits.set(parent, { name: parent, mode: Mode.folder | 0o755, size: 0, stamp: '' });
   }
   return [...edits.values()];
 }
