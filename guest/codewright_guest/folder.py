@@ -59,6 +59,13 @@ def statuses_in(folder: str) -> dict[str, stat_result]:
     return found
 
 
+def _copy_permissions(old: str, new: str) -> None:
+    """There may be no old file, and not every file system has permissions."""
+    with suppress(OSError):
+        if S_ISREG(mode := stat(old, follow_symlinks=False).st_mode):
+            os.chmod(new, mode & 0o777)
+
+
 class _Seen(NamedTuple):
     stamp: tuple[int, int, int]
     checksum: int | None
@@ -136,6 +143,7 @@ class Folder:
             with _open(partial, "wb" if first else "ab") as file:
                 file.write(chunk)
             if last:
+                _copy_permissions(path, partial)
                 replace(partial, path)
                 self._seen[name] = self._look(name, stat(path))
         except OSError:

@@ -102,6 +102,12 @@ describe.for(AVAILABLE)('a workspace on %s', (backend) => {
     }
   });
 
+  test('writeFile leaves a program one that can be run', async () => {
+    const { kernel } = await openOn(folderWith({ 'run.sh': { program: 'true\n' } }), options);
+    await kernel.writeFile('run.sh', 'false\n');
+    expect((await kernel.changes()).diff).toMatch(/^index \S+ 100755$/m);
+  });
+
   test('it may be larger than diskMb, which still holds, and is in no snapshot', async () => {
     const large = randomBytes(12 * 2 ** 20);
     const folder = folderWith({ 'large.bin': large, 'a.txt': 'a' });
