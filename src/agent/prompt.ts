@@ -43,6 +43,8 @@ const WORKSPACE = `The working folder is a private copy of the user's project, w
 ignores and without .env files. Edit its files in place: the user will review your changes as a diff. \
 Commits are not passed on. Keep what does not belong in the project under ${OWN_FOLDER}/.`;
 
+const OLD_IMPORTS = 'A module that has been imported keeps its old code after you edit its file';
+
 // A weak model heeds this beside the task, and not in the system prompt. Unless it reads that
 // final_answer is built in, it writes a function of that name.
 const ANSWER_REMINDER =
@@ -157,9 +159,17 @@ export function describeKernel(
     sandbox.workspace
       ? WORKSPACE
       : 'Files that you save in the working folder go to the user. No others do.',
+    sandbox.workspace && dialect.language === 'python' && describeOldImports(sandbox),
   ]
     .filter(Boolean)
     .join(' ');
+}
+
+/** Tests that are run in the kernel itself could otherwise pass on code that is no longer there. */
+function describeOldImports({ capabilities, policy }: Setting['sandbox']): string {
+  return capabilities.includes('subprocess') && (policy.imports?.includes('subprocess') ?? true)
+    ? `${OLD_IMPORTS}, so run tests in a new process.`
+    : `${OLD_IMPORTS}, so remove the project's modules from sys.modules before you run tests again.`;
 }
 
 /** The tools' definitions, and how to call them. Empty if there are none. */

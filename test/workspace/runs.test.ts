@@ -66,6 +66,12 @@ test('a change that is applied and then undone is offered again', async () => {
   expect(treeOf(folder)).toEqual({ a: '2' });
 });
 
+test('the model is told how to test code that it has edited', async () => {
+  const { agent, model } = agentOn(folderWith({ a: '0' }), [answering('')]);
+  await agent.run('Go.');
+  expect(model.requests[0]?.[0]?.content).toMatch(/keeps its old code .*, so .*run tests/);
+});
+
 test('a rewind has the changes as of that step', async () => {
   const replies = [python(append('a', '1')), answering('os.remove("b")'), answering('')];
   const { agent } = agentOn(folderWith({ a: '0', b: '0' }), replies, {
