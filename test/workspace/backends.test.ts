@@ -108,6 +108,17 @@ describe.for(AVAILABLE)('a workspace on %s', (backend) => {
     expect((await kernel.changes()).diff).toMatch(/^index \S+ 100755$/m);
   });
 
+  test.runIf(backend === 'landlock')(
+    'files that pass diskMb together cost no variables',
+    async () => {
+      const { kernel } = await openOn(folderWith({ a: '' }), { ...options, limits: { diskMb: 4 } });
+      await run(kernel, 'n = 5');
+      await kernel.run(`files = [open(str(each), "wb", 0) for each in range(20)]
+for file in files: file.write(bytes(3 << 20))`);
+      expect(await evaluate(kernel, 'n')).toBe(5);
+    },
+  );
+
   test('it may be larger than diskMb, which still holds, and is in no snapshot', async () => {
     const large = randomBytes(12 * 2 ** 20);
     const folder = folderWith({ 'large.bin': large, 'a.txt': 'a' });

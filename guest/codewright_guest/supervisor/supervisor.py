@@ -19,8 +19,8 @@ if TYPE_CHECKING:
     from .tunnels import Tunnels
 
 _UNDO, _RESET, _SPARE, _FREEZE, _THAW = map(tag_of, ("undo", "reset", "spare", "freeze", "thaw"))
-_LISTEN = tag_of("listen")
-_LOAD, _WRITING = tag_of("load"), (tag_of("run"), tag_of("write-file"))
+_LISTEN, _RUN, _RESULT = map(tag_of, ("listen", "run", "result"))
+_LOAD, _WRITING = tag_of("load"), (_RUN, tag_of("write-file"))
 _UNDOABLE = tuple(map(tag_of, UNDOABLE))
 _LOST = {"type": "undone", "state": "lost"}
 # With no watchdog there may be no subreaper either, and then no signal when a woken spare dies.
@@ -52,6 +52,7 @@ class Supervisor:
         self._wants_undo = False
         self._is_waking = False
         self._is_frozen = False
+        self._is_in_cell = self._was_over_disk = False
         self._tunnels: Tunnels | None = None
 
     def serve(self) -> None:
@@ -124,6 +125,8 @@ class Supervisor:
             elif not frame.startswith((_FREEZE, _THAW), PREFIX.size):
                 if frame.startswith(_UNDOABLE, PREFIX.size):
                     self._spare, self._awaits_spare = None, bool(self._runner.pid)
+                if frame.startswith(_RUN, PREFIX.size):
+                    self._is_in_cell, self._was_over_disk = True, False
                 if self._watchdog and frame.startswith((_LOAD, *_WRITING), PREFIX.size):
                     self._watchdog.set_loading(frame.startswith(_LOAD, PREFIX.size))
                 self._runner.outlet.write(frame)
@@ -172,6 +175,7 @@ class Supervisor:
             self._pass_all_output()
         for frame in frames:
             self._is_waking = False
+            self._is_in_cell &= not frame.startswith(_RESULT, PREFIX.size)
             if self._awaits_spare and frame.startswith(_SPARE, PREFIX.size):
                 self._spare, self._awaits_spare = json.loads(frame[PREFIX.size :])["pid"], False
                 self._last_spares.append(self._spare)
@@ -206,6 +210,14 @@ class Supervisor:
 
     def _enforce_limits(self, watchdog: Watchdog) -> None:
         excess = watchdog.look(self._runner.pid, {*self._last_spares} - {self._runner.pid})
+        if excess is Excess.DISK and self._runner.pid and not self._was_over_disk:
+            self._was_over_disk = True
+            self._pass_all_output()
+            self._pass_frames(self._runner.inlet.read() or [])
+            # The cell that did it has ended, and so can get no error. Its writes fail from now on,
+            # and only if the files still grow is that worth the variables.
+            if not self._is_in_cell:
+                return
         if excess and self._runner.pid:
             if excess is Excess.MEMORY:
                 self._send({"type": "out-of-memory"})
@@ -225,6 +237,8 @@ class Supervisor:
 
     def _undo(self) -> None:
         spare, self._spare, self._wants_undo = self._spare, None, False
+        # What a stopped cell wrote last may be measured only after this.
+        self._is_in_cell = self._was_over_disk = False
         self._setting.processes.kill_all(but=spare)
         self._pass_all_output()
         reap()

@@ -96,7 +96,8 @@ class Quota:
     def look(self, was_busy: bool) -> bool:
         """Says whether the files are far over the limit, and still growing."""
         self._is_stale |= was_busy
-        if self._is_stale and monotonic() - self._measured_at > _PATIENCE * self._took_seconds:
+        is_due = monotonic() - self._measured_at > _PATIENCE * self._took_seconds
+        if self._is_stale and (is_due or self._may_be_overrun()):
             self._measure()
         before, self._used_at_last_look = self._used_at_last_look, self._used_bytes
         return self._used_bytes > max(before, self._usual_bytes * _HOPELESS)
@@ -108,6 +109,10 @@ class Quota:
     @property
     def _room(self) -> int:
         return self._max_bytes - self._used_bytes
+
+    def _may_be_overrun(self) -> bool:
+        """Each open file may take all the room, and a large folder is seldom due to be measured."""
+        return 0 < self._room < self._free_bytes - self._free_on_disk() - self._max_bytes * _STEP
 
     def _free_on_disk(self) -> int:
         disk = os.statvfs(self._folder.path)
