@@ -88,6 +88,37 @@ describe.for(AVAILABLE)('a workspace on %s', (backend) => {
     });
   });
 
+  test('a folder that was emptied outlives a snapshot, and is still the current one', async () => {
+    const folder = folderWith({ 'out/old': '', 'top/inner/old': '', other: '' });
+    const { sandbox, kernel } = await openOn(folder, options);
+    await run(kernel, 'os.remove("out/old"); shutil.rmtree("top/inner"); os.chdir("out")');
+    const { data } = await kernel.snapshot();
+
+    for (const other of ['', 'edited']) {
+      write(folder, { other });
+      const woken = await sandbox.open({ from: data });
+      expect(await evaluate(woken, '[Path.cwd().name, os.listdir("../top")]')).toEqual(['out', []]);
+      expect(await summaryOf(woken)).toEqual(['removed out/old', 'removed top/inner/old']);
+    }
+  });
+
+  test('writeFile leaves a program one that can be run', async () => {
+    const { kernel } = await openOn(folderWith({ 'run.sh': { program: 'true\n' } }), options);
+    await kernel.writeFile('run.sh', 'false\n');
+    expect((await kernel.changes()).diff).toMatch(/^index \S+ 100755$/m);
+  });
+
+  test.runIf(backend === 'landlock')(
+    'files that pass diskMb together cost no variables',
+    async () => {
+      const { kernel } = await openOn(folderWith({ a: '' }), { ...options, limits: { diskMb: 4 } });
+      await run(kernel, 'n = 5');
+      await kernel.run(`files = [open(str(each), "wb", 0) for each in range(20)]
+for file in files: file.write(bytes(3 << 20))`);
+      expect(await evaluate(kernel, 'n')).toBe(5);
+    },
+  );
+
   test('it may be larger than diskMb, which still holds, and is in no snapshot', async () => {
     const large = randomBytes(12 * 2 ** 20);
     const folder = folderWith({ 'large.bin': large, 'a.txt': 'a' });
