@@ -15,7 +15,7 @@ import { NOT_RUN } from './scripts.js';
 
 /** Snippets that run until they are stopped, and what they show once they are ready. */
 const KEEPS_RUNNING = /^codewright (serve|worker)|\.nodeOptions/;
-const READY = /#token=|codewright-squares/;
+const READY = /^Console: |#token=|codewright-squares/m;
 
 const START_SCRIPT: string = JSON.parse(readFileSync('package.json', 'utf8')).scripts.start;
 

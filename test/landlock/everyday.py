@@ -43,7 +43,10 @@ with sqlite3.connect("a.db") as database:
 database.close()
 
 child = subprocess.Popen(["sleep", "600"], start_new_session=True)
-assert b"sleep" in pathlib.Path(f"/proc/{child.pid}/cmdline").read_bytes()
+# Linux lets the parent go on a moment before it has set this.
+while not (command := pathlib.Path(f"/proc/{child.pid}/cmdline").read_bytes()):
+    pass
+assert b"sleep" in command
 os.setpriority(os.PRIO_PROCESS, child.pid, 19)
 os.killpg(child.pid, signal.SIGTERM)
 assert child.wait() == -signal.SIGTERM

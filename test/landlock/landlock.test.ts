@@ -162,7 +162,8 @@ while True: pass`;
       'import os\nfor _ in range(1500): os.mkdir("deep"), os.chdir("deep")\nos.chmod("..", 0)',
     );
     await kernel.close();
-    expect(fs.existsSync(dirname(folder))).toBe(false);
+    // `close` waits only so long for the supervisor, which then finishes alone.
+    await expect.poll(() => fs.existsSync(dirname(folder))).toBe(false);
   });
 
   test('when a supervisor is killed, its processes and folder go too', async () => {

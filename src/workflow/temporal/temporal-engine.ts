@@ -154,7 +154,8 @@ async function begin(session: Session, input: Json): Promise<WorkflowResult> {
     signal?.throwIfAborted();
     handle = await execute(session, start, { isNew: true });
   } catch (error) {
-    await values?.mark('ended');
+    // A start whose reply was lost may have begun the run all the same.
+    if (fieldOf(error, 'name') !== 'ServiceError') await values?.mark('ended');
     throw error;
   }
   return new Follower(session, handle).follow(startOf(request, input, false));
