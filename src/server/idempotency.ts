@@ -18,8 +18,8 @@ export interface Repeatable {
 /** The header's name. */
 export const IDEMPOTENCY_KEY = 'Idempotency-Key';
 
-// How often a request looks whether its twin, which is at work on the same run, has finished.
-const MAX_LOOKS = 20;
+// How long a request waits for its twin. One whose replica has died holds the run for a lease.
+const TWIN_MS = 30_000;
 
 /** Undefined for a request with no key. `body` is as it was parsed, so a form's boundary does not count. */
 export function repeatableOf(
@@ -59,8 +59,7 @@ export async function once(
     throw new Refusal(422, 'key-reused', message);
   };
 
-  let looks = 0;
-  for await (const _ of wakings(storage, runId, undefined)) {
+  for await (const _ of wakings(storage, runId, AbortSignal.timeout(TWIN_MS))) {
     if (await wasDone()) return;
     try {
       return await perform();
@@ -68,7 +67,10 @@ export async function once(
       if (await wasDone()) return;
       const isTaken =
         error instanceof CodewrightError && ['run-exists', 'run-busy'].includes(error.code);
-      if (!isTaken || ++looks === MAX_LOOKS) throw error;
+      if (!isTaken) throw error;
     }
   }
+  const message =
+    'An earlier request for that run is still being handled. Send this one again shortly.';
+  throw new Refusal(409, 'run-busy', message);
 }

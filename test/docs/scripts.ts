@@ -24,7 +24,6 @@ export const NOT_RUN: Record<string, string> = {
   'codewright doctor --image ':
     "it pulls from Docker Hub; the backend's tests make their own image",
   "codewright run 'Which version of Python is this?' --image ": 'it pulls from Docker Hub too',
-  'codewright serve --jwks ': 'it needs an identity provider; the tests of the command start one',
   'docker build ': 'it pulls from Docker Hub; scripts/check-container.js makes its own image',
   'docker run --read-only ': 'it needs that image',
   'npx tsc ': "it compiles the reader's own file; scripts/check-install.js uses the same flags",

@@ -144,6 +144,21 @@ describe('an Idempotency-Key', () => {
     ).toBe(400);
   });
 
+  test('waits for a twin that has begun its run, and goes on if that dies', async () => {
+    const api = await serverWith([DONE, DONE], { authenticate: byName });
+    const ann = api.as('ann', key);
+    const runId = await ann.start(turn);
+    await api.ended(runId);
+    await api.store.deleteRun(runId);
+
+    const twin = await api.store.storage.begin(runId, { task: 'Go.', user: 'ann' });
+    const tries = vi.spyOn(api.store.storage, 'begin');
+    const sent = ann.start(turn);
+    await expect.poll(() => tries.mock.calls.length).toBeGreaterThan(1);
+    await twin.release('interrupted');
+    expect([await sent, (await api.ended(runId)).answer]).toEqual([runId, 1]);
+  });
+
   test('finds its run though the server is full', async () => {
     const api = await serverWith([heldReply('').reply], {
       authenticate: byName,

@@ -315,11 +315,12 @@ describe('with an AG-UI client', () => {
     const client = agUi();
     client.addMessage({ id: 'm1', role: 'user', content: 'Wait.' });
     const outcomes: string[] = [];
+    const stops: Promise<Response>[] = [];
     await client.runAgent(undefined, {
-      onToolCallEndEvent: () => void request('c1/stream', { method: 'DELETE' }),
+      onToolCallEndEvent: () => void stops.push(request('c1/stream', { method: 'DELETE' })),
       onRunFinishedEvent: ({ outcome }) => void outcomes.push(outcome),
     });
-    expect(outcomes).toEqual(['cancelled']);
+    expect([outcomes, (await stops[0])?.status]).toEqual([['cancelled'], 204]);
   });
 });
 
