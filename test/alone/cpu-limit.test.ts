@@ -2,6 +2,7 @@
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { createSandbox } from '../../src/index.js';
 import { AVAILABLE, answerOf, JAILS, optionsFor } from '../support/backends.js';
+import { scratchFolder } from '../support/scratch.js';
 import { startScriptAs, USERS } from '../support/users.js';
 
 const limits = { memoryMb: 128, cpus: 0.4, processes: 20 };
@@ -27,6 +28,20 @@ describe('the CPU limit holds', () => {
     expect(stderr).toBe('');
     expect(Number.parseFloat(stdout)).toBeLessThan(MOST_CPUS);
   });
+
+  test.runIf(AVAILABLE.includes('docker'))(
+    'on docker, once a workspace has been copied',
+    async () => {
+      const workspace = scratchFolder();
+      const sandbox = await createSandbox({
+        ...optionsFor('docker'),
+        workspace,
+        limits: { cpus: 1 },
+      });
+      onTestFinished(() => sandbox.close());
+      expect(await answerOf(await sandbox.open(), spinning(1.5))).toBeLessThan(1.3);
+    },
+  );
 
   test.runIf(AVAILABLE.includes('docker'))('on docker', async () => {
     const sandbox = await createSandbox({ ...optionsFor('docker'), limits });

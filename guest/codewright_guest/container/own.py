@@ -43,8 +43,7 @@ def main(settings: Message) -> None:
 
     clear()
     if baseline := settings.get("baseline"):
-        # More copiers than the container has CPU for would only get in each other's way.
-        copy_baseline(baseline, settings["folder"], int(settings["limits"]["cpus"]))
+        copy_baseline(baseline, settings["folder"], settings["copiers"])
     workspace.watch_of = FolderWatch
     memory_mb = settings["limits"]["memoryMb"] - _RESERVED_MB
     setting = RunnerSetting(settings["folder"], memory_mb, NamespaceProcesses(), on_reset=clear)

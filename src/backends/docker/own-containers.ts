@@ -1,6 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import { chmodSync, chownSync, statSync } from 'node:fs';
-import { Duplex } from 'node:stream';
+import { Duplex, Transform } from 'node:stream';
 import type Docker from 'dockerode';
 import type { Link } from '../../kernel/backend.js';
 import { gitSettings, guestCommand, makeWorkDir, variablesBeside } from '../cpython/guest.js';
@@ -15,6 +15,7 @@ const LABEL = 'codewright.sandbox';
 const WORKING_FOLDER = '/work';
 /** Where a container finds the copy of a workspace that its own is made from. */
 const BASELINE = '/.codewright-baseline';
+const MAX_COPIERS = 4;
 const ABANDONED_MS = 60_000;
 
 /** A new container for each kernel, which the engine removes when its input ends. */
@@ -73,32 +74,46 @@ export async function inOwnContainers(engine: Engine, settings: SandboxSettings)
 
     async start(what, { python, source, baseline }) {
       const [module, task] = tasks[what];
-      const runWith = (more: Docker.MountSettings[]) =>
-        run(engine.docker, {
-          ...options,
-          HostConfig: { ...hostConfig, Mounts: [...(hostConfig.Mounts ?? []), ...more] },
-          name: `codewright-${randomUUID()}`,
-          Entrypoint: guestCommand(python, module, { ...task, baseline: more[0]?.Target }),
-          Cmd: [],
-        });
+      const runWith = (HostConfig: Docker.HostConfig, more?: object) =>
+        run(
+          engine.docker,
+          {
+            ...options,
+            HostConfig,
+            name: `codewright-${randomUUID()}`,
+            Entrypoint: guestCommand(python, module, { ...task, ...more }),
+            Cmd: [],
+          },
+          hostConfig.NanoCpus,
+        );
 
       let link: Link | undefined;
       if (baseline && mountsBaseline) {
-        link = await runWith([bind(baseline, BASELINE, { ReadOnly: true })]).catch((error) => {
+        const Mounts = [...(hostConfig.Mounts ?? []), bind(baseline, BASELINE, { ReadOnly: true })];
+        // The copy is our own work, so it may have more CPU than the code will.
+        const copiers = Math.min(engine.cores, MAX_COPIERS);
+        const NanoCpus = hostConfig.NanoCpus && Math.max(hostConfig.NanoCpus, copiers * 1e9);
+        const copying = { baseline: BASELINE, copiers };
+        link = await runWith({ ...hostConfig, Mounts, NanoCpus }, copying).catch((error) => {
           if (statusOf(error) === undefined) throw error;
           // The engine may not see this machine's files.
           mountsBaseline = false;
           return undefined;
         });
       }
-      link ??= await runWith([]);
+      link ??= await runWith(hostConfig);
       link.input.write(source);
       return link;
     },
   };
 }
 
-async function run(docker: Docker, options: Docker.ContainerCreateOptions & { name: string }) {
+/** `NanoCpus` is what it is to have from its first reply on, and so before it is sent any code. */
+async function run(
+  docker: Docker,
+  options: Docker.ContainerCreateOptions & { name: string },
+  NanoCpus: number | undefined,
+): Promise<Link> {
   // By name, so that it can be removed even if the answer to `create` never comes.
   const container = docker.getContainer(options.name);
   let stream: unknown;
@@ -112,10 +127,20 @@ async function run(docker: Docker, options: Docker.ContainerCreateOptions & { na
 
     let removal: Promise<void> | undefined;
     const removeOnce = () => (removal ??= remove(container));
-    return linkOver(stream, {
+    const link = linkOver(stream, {
       stop: removeOnce,
       cleanUp: () => removeOnce().then(() => 'its container ended'),
     });
+    if (options.HostConfig?.NanoCpus === NanoCpus) return link;
+
+    let limited: Promise<unknown> | undefined;
+    const held = new Transform({
+      transform(chunk, _encoding, done) {
+        limited ??= inTime(container.update({ NanoCpus }));
+        limited.then(() => done(null, chunk), link.kill);
+      },
+    });
+    return { ...link, output: link.output.pipe(held) };
   } catch (error) {
     if (stream instanceof Duplex) stream.destroy();
     await remove(container);
