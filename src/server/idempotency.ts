@@ -59,7 +59,9 @@ export async function once(
     throw new Refusal(422, 'key-reused', message);
   };
 
-  for await (const _ of wakings(storage, runId, AbortSignal.timeout(TWIN_MS))) {
+  const deadline = performance.now() + TWIN_MS;
+  for await (const _ of wakings(storage, runId, undefined)) {
+    if (performance.now() > deadline) break;
     if (await wasDone()) return;
     try {
       return await perform();
