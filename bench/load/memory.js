@@ -7,7 +7,8 @@ import { execFileSync, fork } from 'node:child_process';
 import { once } from 'node:events';
 import { median, ms } from '../measure.js';
 
-const [total = 1000, atOnce = 100] = process.argv.slice(3).map(Number);
+// Over fewer runs, the code that V8 is still compiling outweighs the growth that is looked for.
+const [total = 3000, atOnce = 100] = process.argv.slice(3).map(Number);
 assert(total % (5 * atOnce) === 0, 'TOTAL must be a multiple of five times AT_ONCE');
 const MAX_GROWTH_KB_PER_RUN = 2;
 
