@@ -43,3 +43,13 @@ export function formatBytes(bytes: number): string {
   const power = Math.min(units.length - 1, Math.floor(Math.log10(Math.max(bytes, 1)) / 3));
   return `${(bytes / 1000 ** power).toFixed(power === 0 ? 0 : 1)} ${units[power]}`;
 }
+
+/** The `Content-Disposition` that has a file saved under the last part of its path. */
+export function asAttachment(path: string): string {
+  // RFC 8187 escapes four more characters than `encodeURIComponent` does.
+  const name = encodeURIComponent(path.split('/').at(-1) ?? '').replace(
+    /['()*]/g,
+    (mark) => `%${mark.charCodeAt(0).toString(16)}`,
+  );
+  return `attachment; filename*=UTF-8''${name}`;
+}

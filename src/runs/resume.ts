@@ -112,7 +112,7 @@ export async function leaveDecisions(
   runId: string,
   decisions: Record<string, Decision>,
 ): Promise<boolean> {
-  const isDriven = async () => isUnderWay((await storage.find(runId)) ?? { status: '' });
+  const isDriven = async () => isUnderWay(await storage.find(runId));
   if (!(await isDriven())) return false;
   // A driver's listeners hear of a request a moment before a store on another machine has it.
   for await (const _ of wakings(storage, runId, AbortSignal.timeout(COMMIT_LAG_MS))) {

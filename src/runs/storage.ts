@@ -154,8 +154,8 @@ export const RUN_STATUSES = [
 export type RunStatus = (typeof RUN_STATUSES)[number];
 
 /** Whether some process drives a run, or has it in its queue. */
-export function isUnderWay({ status }: { status: string }): boolean {
-  return status === 'running' || status === 'queued';
+export function isUnderWay(run: { status: string } | undefined): boolean {
+  return run?.status === 'running' || run?.status === 'queued';
 }
 
 /** What is known of a run from its start. */

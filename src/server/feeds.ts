@@ -67,10 +67,7 @@ export class Feeds {
           yield page;
         }
         // A run that paused just as its decision came goes on at once.
-      } while (
-        !stop.signal.aborted &&
-        isUnderWay((await this.#driver.find(runId)) ?? { status: '' })
-      );
+      } while (!stop.signal.aborted && isUnderWay(await this.#driver.find(runId)));
 
       // A server that closes still gives what has been stored.
       while (!left.aborted && this.closing.aborted) {

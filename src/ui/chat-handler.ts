@@ -4,6 +4,7 @@ import * as z from 'zod';
 import type { Agent } from '../agent/agent.js';
 import { CodewrightError, ERRORS, type ErrorCode } from '../core/errors.js';
 import { callbackOf, identifier, parseOptions } from '../core/options.js';
+import { asAttachment } from '../core/text.js';
 import { fieldOf, tryJson } from '../core/unknown-values.js';
 import { mediaTypeOf } from '../kernel/files.js';
 import type { StoredFile } from '../runs/storage.js';
@@ -161,15 +162,10 @@ async function readJson({ headers, body }: Request, maxMb: number): Promise<unkn
 /** Code wrote it, so it must never run as a page of the app's. An `<img>` shows it all the same. */
 function download({ name, data }: StoredFile): Response {
   const type = mediaTypeOf(name);
-  // RFC 8187 escapes four more characters than `encodeURIComponent` does.
-  const fileName = encodeURIComponent(name.split('/').at(-1) ?? '').replace(
-    /['()*]/g,
-    (mark) => `%${mark.charCodeAt(0).toString(16)}`,
-  );
   return new Response(new Uint8Array(data), {
     headers: {
       'content-type': type.startsWith('image/') ? type : 'application/octet-stream',
-      'content-disposition': `attachment; filename*=UTF-8''${fileName}`,
+      'content-disposition': asAttachment(name),
       'content-security-policy': "sandbox; default-src 'none'; style-src 'unsafe-inline'",
       'x-content-type-options': 'nosniff',
       'cache-control': 'no-store',

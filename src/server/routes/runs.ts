@@ -4,6 +4,7 @@ import * as z from 'zod';
 import { decisions, runPoint, taskText } from '../../agent/options.js';
 import { messageOf } from '../../core/errors.js';
 import { identifier, optionsObject } from '../../core/options.js';
+import { asAttachment } from '../../core/text.js';
 import { loadFiles, mediaTypeOf } from '../../kernel/files.js';
 import { turnEntry } from '../../runs/memory.js';
 import { loadSchema } from '../../tools/schema.js';
@@ -239,13 +240,8 @@ function requestOf(req: HonoRequest, body: object): Repeatable | undefined {
 
 function downloadHeaders(name: string): Record<string, string> {
   const type = mediaTypeOf(name);
-  // RFC 8187 escapes four more characters than `encodeURIComponent` does.
-  const fileName = encodeURIComponent(name.split('/').at(-1) ?? '').replace(
-    /['()*]/g,
-    (mark) => `%${mark.charCodeAt(0).toString(16)}`,
-  );
   return {
     'Content-Type': INERT_TYPES.includes(type) ? type : 'application/octet-stream',
-    'Content-Disposition': `attachment; filename*=UTF-8''${fileName}`,
+    'Content-Disposition': asAttachment(name),
   };
 }
