@@ -126,6 +126,32 @@ function mapStorage() {
     // Nothing here outlives the process, so no API key needs hiding.
     hideKeys() {},
     list,
+    async threads({ limit, user, search = '', statuses, kind }) {
+      /** @type {Map<unknown, RunSummary[]>} */
+      const threads = new Map();
+      for (const run of await list({ limit: runs.size, user })) {
+        const key = run.conversation ?? run;
+        threads.set(key, [...(threads.get(key) ?? []), run]);
+      }
+      const words = search.toLowerCase().split(/\s+/);
+      return [...threads.values()]
+        .flatMap(([last, ...earlier]) => {
+          const text = [last, ...earlier].map((run) => `${run?.title ?? ''} ${run?.task}`).join();
+          const isFound = last && words.every((word) => text.toLowerCase().includes(word));
+          return isFound ? [{ first: earlier.at(-1) ?? last, last }] : [];
+        })
+        .filter(({ last }) => !statuses || statuses.includes(last.status))
+        .filter(({ last }) => !kind || kind === (last.workflow ? 'workflow' : 'agent'))
+        .slice(0, limit);
+    },
+    async setTitle(id, title) {
+      const { conversation } = get(id).summary;
+      for (const { summary } of runs.values()) {
+        const isNamed =
+          summary.runId === id || (conversation && summary.conversation === conversation);
+        if (isNamed) summary.title = title;
+      }
+    },
     find: async (id) => runs.get(id)?.summary,
     read: async (id) => readerOf(get(id)),
     eventsAfter: async (id, after) => ({

@@ -19,6 +19,7 @@ import type { FileSlot, StateMark } from '../runs/storage.js';
 import type { AnyTool } from '../tools/tool.js';
 import type { LiveCell } from './live-cell.js';
 import type { Restored, RestorePoint } from './restore-point.js';
+import { recordVariables } from './variables.js';
 
 // A smaller one loads in a tenth of a second or so.
 const LARGE_STATE_BYTES = 16 * 2 ** 20;
@@ -33,6 +34,8 @@ export interface KernelUser {
   seed: number;
   /** Where its states go. Undefined if it keeps none. */
   chunks: ChunkStore | undefined;
+  /** Whether the names of its variables are recorded with each state. */
+  listsVariables: boolean;
 }
 
 /** The first chunk of a state, which stands for all of it. An empty kernel has none. */
@@ -174,7 +177,7 @@ export class AgentKernel {
    * for that, and is then written with it.
    */
   saveMeanwhile(mark: StateMark, files: { slot: FileSlot; changed: readonly FileInfo[] }): void {
-    const { run, chunks, sandbox } = this.user;
+    const { run, chunks, sandbox, listsVariables } = this.user;
     if (!chunks) return;
     let done: { saved: Saved; changed: OutputFile[] } | undefined;
     run.holdUntil(
@@ -183,6 +186,7 @@ export class AgentKernel {
           saved: await kernel.save(),
           changed: await collectFiles(kernel, files.changed, sandbox.limits),
         };
+        if (listsVariables) await recordVariables(run, kernel, mark.cell);
       }),
     );
     run.write((writer) => {

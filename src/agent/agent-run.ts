@@ -167,6 +167,7 @@ async function prepare(request: JobRequest) {
     runTools: job.tools ?? [],
     seed: beginning.seed,
     chunks,
+    listsVariables: run.journal.canPause && job.conversation !== undefined,
   };
   const { kernel, restored } = await openKernel(request, user, point, restorePoint);
 

@@ -7,6 +7,7 @@ import { identifier, parseOptions } from '../core/options.js';
 import { progressPrinter } from '../core/progress.js';
 import { abortable } from '../core/timing.js';
 import { DOOR_TOOLS } from '../kernel/doors.js';
+import { withTypeableNames } from '../kernel/files.js';
 import { apiKeyOf, type ModelOption, openModel } from '../models/open-model.js';
 import type { AgentEvent, RunEvent, RunResult } from '../runs/events.js';
 import { awaitTurn } from '../runs/follow.js';
@@ -14,7 +15,13 @@ import { Journal, type RunListener, recordsIn } from '../runs/journal.js';
 import { createMemory, type Memory } from '../runs/memory.js';
 import { contextOf, encodeContext, type Queuing, queueRun, takeOver } from '../runs/resume.js';
 import { drive, type Run, type RunSettings } from '../runs/run.js';
-import { filesIn, type RunStorage, type RunSummary, type StoredFile } from '../runs/storage.js';
+import {
+  filesIn,
+  type RunReader,
+  type RunStorage,
+  type RunSummary,
+  type StoredFile,
+} from '../runs/storage.js';
 import { openSqlite, type Store } from '../runs/store.js';
 import type { Tool } from '../tools/tool.js';
 import { nameTools } from '../tools/toolbox.js';
@@ -348,9 +355,14 @@ export async function queueTask(
   const { files, output, from, ...heading } = given;
   if (from) await checkFrom(storage, from);
   await queueRun(storage, runId, heading, (writer) => {
-    writer.addFiles(runId, 'input', files);
+    writer.addFiles(runId, 'input', withTypeableNames(files));
     writer.addRecord(runId, 'queued', { output, from });
   });
+}
+
+/** The `from` that a run was queued with, if any. */
+export function startOfQueued(reader: RunReader, runId: string): QueuedTask['from'] {
+  return recordsIn(reader, runId, 'queued', queued)[0]?.from;
 }
 
 /** What a stored run was given, beside its heading. One that has begun needs only its context. */

@@ -62,7 +62,10 @@ export class Conversations {
     } else if (storage && !hasBegun && from) {
       await checkFrom(storage, from);
       await checkMayJoin(storage, from, id, line);
-      earlier = await this.#turnsUpTo(storage, from, dialect);
+      const replaced = from.before ? line.findIndex((turn) => turn.runId === from.runId) : -1;
+      const end = from.before ? (await storage.read(from.runId)).follows() : from;
+      earlier =
+        replaced < 0 ? await this.#turnsUpTo(storage, end, dialect) : line.slice(0, replaced);
     } else if (storage && !hasBegun) {
       earlier = await this.#withKilledTurn(storage, id, earlier, dialect);
     }

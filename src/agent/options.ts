@@ -162,7 +162,9 @@ export const runPoint = optionsObject({
   runId: identifier,
   /** The last step to keep, counting from 1. Default: the run's last. */
   step: z.int().min(1).optional(),
-});
+  /** Begins where that run began, and so takes its place, as an edited message does. */
+  before: z.boolean().optional(),
+}).refine(({ step, before }) => !(step && before), 'give `step` or `before`, not both');
 
 const runOptions = optionsObject({
   /** Copied into the kernel's working folder. A path keeps only its last part as its name. */

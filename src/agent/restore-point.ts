@@ -21,6 +21,9 @@ export interface RestorePoint {
   files(): Promise<StoredFile[]>;
 }
 
+/** A `from` option. */
+export type StartingPoint = RunPoint & { before?: boolean | undefined };
+
 /** How a kernel has come back. */
 export interface Restored {
   /** Its variables are gone, and it has just these files. */
@@ -76,12 +79,16 @@ export async function pointAfter(
 }
 
 /** Throws unless a run can begin from this place. */
-export async function checkFrom(storage: RunStorage, from: RunPoint): Promise<void> {
+export async function checkFrom(storage: RunStorage, from: StartingPoint): Promise<void> {
   const { runId, step } = from;
   const reader = await storage.read(runId);
   const steps = stepsOf(reader, runId).at(-1)?.steps;
   const refuse = (problem: string) => new CodewrightError('step-not-found', `from: ${problem}.`);
   if (steps === undefined) throw refuse("that run is a workflow's, or has not begun");
+  if (from.before) {
+    const earlier = reader.follows();
+    return earlier && checkFrom(storage, earlier);
+  }
   if (step !== undefined && step > steps) {
     throw refuse(`that run has finished ${steps} step(s), so there is no step ${step}`);
   }

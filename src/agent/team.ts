@@ -9,11 +9,11 @@ import type { ModelOption } from '../models/open-model.js';
 import type { RunResult } from '../runs/events.js';
 import type { TurnEntry } from '../runs/memory.js';
 import { Paused, type Run, type RunToolContext } from '../runs/run.js';
-import type { RunPoint } from '../runs/storage.js';
 import type { JsonSchema } from '../tools/schema.js';
 import type { AnyTool, Tool } from '../tools/tool.js';
 import { listTools, type Tools } from '../tools/tools-option.js';
 import type { Library } from './library.js';
+import type { StartingPoint } from './restore-point.js';
 
 /** One who can do a job inside another's run: an `Agent` or a `Toolsmith`. */
 export interface Delegate {
@@ -37,7 +37,7 @@ export interface Job {
   tools?: readonly AnyTool[];
   output?: StandardSchemaV1 | JsonSchema;
   conversation?: string;
-  from?: RunPoint;
+  from?: StartingPoint;
   context?: unknown;
   /** For one who has no handler, in place of that of the run above. */
   onApproval?: ApprovalHandler;

@@ -4,7 +4,7 @@
  */
 
 import type { Decision, ToolCall, ToolResult } from '../kernel/call-handler.js';
-import type { CellResult, FileInfo } from '../kernel/cell-result.js';
+import type { CellResult, Display, FileInfo } from '../kernel/cell-result.js';
 import { addUsage, noUsage, type Reply, type Usage } from '../models/model.js';
 import type {
   AgentEvent,
@@ -36,6 +36,10 @@ export interface CellState {
   code: string;
   /** The tail of its output, until it has a result. */
   printed: string;
+  /** What it has shown, until it has a result. */
+  displays: Display[];
+  /** Those that it had shown when it last paused, and whose files were then stored. */
+  shownAtPause?: Display[];
   calls: Map<string, CallState>;
   result?: CellResult;
 }
@@ -55,6 +59,9 @@ export interface PhaseState {
   status: PhaseStatus;
   /** When it last began, as `Date.now()` gives it. */
   startedAt?: number;
+  endedAt?: number;
+  /** Why it failed. */
+  error?: string | undefined;
   /** How many items of a fan-out have finished. */
   progress?: { done: number; total: number };
 }
@@ -139,7 +146,7 @@ export class RunState {
     else if (event.type === 'run-start') begin(part, event);
     else if (event.type === 'run-end') end(part, event);
     else if (event.type === 'summary') part.items.push({ kind: 'note', ...event });
-    else if (event.type !== 'model-usage' && event.type !== 'display') addToStep(part, event);
+    else if (event.type !== 'model-usage') addToStep(part, event);
 
     if (event.type === 'handoff') part.items.push({ kind: 'note', ...event });
     if (!('usage' in event)) return;
@@ -224,13 +231,15 @@ function begin(part: PartState, event: EventOf<'run-start'>): void {
 }
 
 function end(part: PartState, event: EventOf<'run-end'>): void {
+  const { lastCell: cell } = part;
+  if (cell && event.result.status === 'paused') cell.shownAtPause = [...cell.displays];
   part.ending = event.result;
   if (!('workflow' in event) && event.result.status !== 'paused') part.result = event.result;
 }
 
 function addToStep(
   part: PartState,
-  event: EventOf<'text-delta' | 'reply' | 'cell-start' | 'output' | 'cell-end'>,
+  event: EventOf<'text-delta' | 'reply' | 'cell-start' | 'output' | 'display' | 'cell-end'>,
 ): void {
   const cell = part.lastCell;
   switch (event.type) {
@@ -247,13 +256,16 @@ function addToStep(
     }
     case 'cell-start':
       part.lastCell = cellOf(part, event);
-      part.lastCell.printed = '';
+      Object.assign(part.lastCell, { printed: '', displays: [] });
       return;
     case 'output':
       if (cell) cell.printed = (cell.printed + event.text).slice(-MAX_PRINTED_CHARS);
       return;
+    case 'display':
+      cell?.displays.push(event);
+      return;
     case 'cell-end':
-      if (cell) Object.assign(cell, { result: event.result, printed: '' });
+      if (cell) Object.assign(cell, { result: event.result, printed: '', displays: [] });
       for (const file of event.result.files) part.files.set(file.name, file);
       for (const { name, reason } of event.result.leftOut ?? []) part.leftOut.set(name, reason);
   }
@@ -274,7 +286,15 @@ function cellOf(part: PartState, event: EventOf<'cell-start'>): CellState {
   const known = part.cells.get(number);
   if (known) return known;
 
-  const cell: CellState = { number, step, language, code, printed: '', calls: new Map() };
+  const cell: CellState = {
+    number,
+    step,
+    language,
+    code,
+    printed: '',
+    displays: [],
+    calls: new Map(),
+  };
   part.cells.set(number, cell);
   stepOf(part, step).cells.push(cell);
   return cell;
@@ -291,7 +311,9 @@ function addToPhase({ phases, items }: PartState, event: Extract<RunEvent, { pha
     phase.status = 'working';
     phase.progress = { done: event.done, total: event.total };
   } else {
-    if (event.type === 'phase-end') phase.status = event.status;
+    if (event.type === 'phase-end') {
+      Object.assign(phase, { status: event.status, error: event.error, endedAt: event.time });
+    }
     if (event.type !== 'channel' || event.message) items.push({ kind: 'note', ...event });
   }
 }

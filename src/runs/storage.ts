@@ -23,6 +23,10 @@ export interface RunStorage {
 
   /** Newest first. */
   list(filter: RunFilter): Promise<RunSummary[]>;
+  /** Each conversation's first and last run, and each run that is in none as both. The latest is first. */
+  threads(filter: ThreadFilter): Promise<{ first: RunSummary; last: RunSummary }[]>;
+  /** Gives a title to a run, and to the others in its conversation. */
+  setTitle(id: string, title: string): Promise<void>;
   find(id: string): Promise<RunSummary | undefined>;
   /** `revealKeys` puts back the API keys that this process knows. */
   read(id: string, options?: { revealKeys?: boolean }): Promise<RunReader>;
@@ -183,6 +187,8 @@ export interface Place {
 export interface RunSummary extends Heading {
   runId: string;
   status: RunStatus;
+  /** What a person has called it, or its conversation. */
+  title?: string;
   /** Why it failed. */
   error?: string;
   startedAt: Date;
@@ -197,6 +203,18 @@ export interface RunFilter {
   conversation?: string | undefined;
   user?: string | undefined;
   isPaused?: boolean;
+}
+
+/** Which threads to list. */
+export interface ThreadFilter {
+  limit: number;
+  /** Only this user's runs count. */
+  user?: string | undefined;
+  /** Each word must be in the title or the task of one of its runs, in any case. */
+  search?: string | undefined;
+  /** Its last run has one of these. */
+  statuses?: readonly RunStatus[] | undefined;
+  kind?: 'agent' | 'workflow' | undefined;
 }
 
 /** What to remove. A run that is under way or paused is never touched. */

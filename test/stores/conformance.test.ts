@@ -75,6 +75,60 @@ test('runs are listed by page, conversation and user, and an id is used once', a
   await expect(other.storage.read('z')).rejects.toMatchObject({ code: 'run-not-found' });
 });
 
+test('threads are listed, searched, filtered and given titles', async () => {
+  const [one, { storage }] = await twoProcesses();
+  const runs = {
+    a: { task: 'Straße \0 "Été" 100%', conversation: 'one', user: 'ann' },
+    b: { task: 'digest {"workflow":1}', workflow: 'digest' },
+    c: { task: 'More \\u0000', conversation: 'one', user: 'ann' },
+    d: { task: '"workflow": lone', user: 'bob' },
+    e: { task: 'Help', conversation: 'one' },
+  };
+  for (const [id, heading] of Object.entries(runs)) {
+    const writer = await one.storage.begin(id, heading);
+    writer.addRecord(id, 'n', 1);
+    writer.commit();
+    await writer.release(id === 'd' ? 'queued' : 'answered');
+  }
+  const found = async (filter: object) =>
+    (await storage.threads({ limit: 9, ...filter }))
+      .map(({ first, last }) => first.runId + last.runId)
+      .join();
+
+  expect([await found({}), await found({ limit: 1 }), await found({ user: 'ann' })]).toEqual([
+    'ae,dd,bb',
+    'ae',
+    'ac',
+  ]);
+  expect([await found({ kind: 'workflow' }), await found({ kind: 'agent' })]).toEqual([
+    'bb',
+    'ae,dd',
+  ]);
+  const searches = {
+    ' straße  MORE ': 'ae',
+    '"Été"': 'ae',
+    '%': 'ae',
+    _: '',
+    task: '',
+    'lone more': '',
+    '\0': 'ae',
+  };
+  for (const [search, ids] of Object.entries(searches))
+    expect(await found({ search }), search).toBe(ids);
+
+  await storage.setTitle('c', 'Budget');
+  expect([await found({ search: 'budg' }), (await one.getRun('a'))?.title]).toEqual([
+    'ae',
+    'Budget',
+  ]);
+  expect(await found({ statuses: ['queued', 'paused'] })).toBe('dd');
+  await one.close();
+  expect([
+    await found({ statuses: ['queued'] }),
+    await found({ statuses: ['interrupted'] }),
+  ]).toEqual(['', 'dd']);
+});
+
 test('a queued run stays with its process and keeps its place, until that process goes', async () => {
   const [one, other] = await twoProcesses();
   for (const id of ['a', 'b']) {

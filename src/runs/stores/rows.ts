@@ -36,6 +36,7 @@ export const runRow = z.object({
       user: optionalText,
     }),
   ),
+  title: jsonOf(z.string().nullable()),
   error: jsonOf(z.string().nullable()),
   launch: jsonOf(z.unknown()),
   driver: z.string().nullable(),
@@ -48,13 +49,14 @@ export type RunRow = z.infer<typeof runRow>;
 
 /** `status` and `error` may be known better than the row has them. */
 export function summaryOf(
-  { id, heading, started_at, updated_at }: RunRow,
+  { id, heading, title, started_at, updated_at }: RunRow,
   { status, error }: { status: RunSummary['status']; error?: string | null | undefined },
 ): RunSummary {
   return {
     runId: id,
     status,
     ...heading,
+    ...(title !== null && { title }),
     ...(typeof error === 'string' && { error }),
     startedAt: new Date(started_at),
     updatedAt: new Date(updated_at),

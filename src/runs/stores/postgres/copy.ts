@@ -35,7 +35,7 @@ const stateRow = z.object({
 });
 
 const RUN_COLUMNS =
-  'id status heading error launch started_at updated_at conversation owner follows follows_step shown_seq'.split(
+  'id status heading title error launch started_at updated_at conversation owner follows follows_step shown_seq'.split(
     ' ',
   );
 const TURN_COLUMNS = ['conversation', 'run_id', 'entries', 'step'];

@@ -124,6 +124,7 @@ const MIGRATIONS = [
      body text NOT NULL,
      PRIMARY KEY (value_set, name)
    );`,
+  'ALTER TABLE codewright.runs ADD COLUMN title text',
 ];
 
 /** Brings a database to the newest format. One that has it needs no right but to use its tables. */

@@ -20,6 +20,7 @@ import {
   runExists,
   runNotFound,
   SPENDING_MS,
+  type ThreadFilter,
 } from '../../storage.js';
 import type { ValueStorage } from '../../value-storage.js';
 import {
@@ -34,6 +35,7 @@ import {
   summaryOf,
   turnRow,
 } from '../rows.js';
+import { threadRow, threadsOf, threadsQuery } from '../threads.js';
 import { ChunkReader } from './chunks.js';
 import { Database, FOREIGN_KEY_VIOLATION, type Queries, sqlStateOf } from './database.js';
 import { eraseConversation, eraseRuns, idsBefore } from './erase.js';
@@ -64,6 +66,8 @@ const PAGE_AFTER = `
       FROM codewright.events WHERE run = runs.key AND seq > $2 ORDER BY seq LIMIT ${PAGE.events}) AS next
     WHERE start < ${PAGE.bytes}) AS events
   FROM codewright.runs WHERE id = $1`;
+// PostgreSQL's own reading of JSON refuses a NUL.
+const TASK_OF_TURN = String.raw`substring(turn.heading FROM '"task":"((?:[^"\\]|\\.)*)"')`;
 const INSERT_RUN = `
   INSERT INTO codewright.runs
     (id, status, heading, launch, driver, last_commit, started_at, updated_at, conversation, owner)
@@ -170,6 +174,26 @@ export class PostgresStorage implements BuiltInStorage {
       ...wanted.map(([, value]) => value),
     ];
     return (await this.#database.all(runRow, sql, ...values)).map(summarise);
+  }
+
+  async threads(filter: ThreadFilter): ReturnType<RunStorage['threads']> {
+    const { sql, values } = threadsQuery(filter, {
+      table: 'codewright.runs',
+      mark: '$',
+      status: `CASE WHEN driver IS NULL AND status IN ('queued', 'running')
+               THEN 'interrupted' ELSE status END`,
+      mentions: (word) => `strpos(lower(concat(turn.title, ${TASK_OF_TURN})), lower(${word})) > 0`,
+    });
+    const found = await this.#database.all(threadRow, sql, ...values);
+    const byKey = 'SELECT * FROM codewright.runs WHERE key = ANY($1)';
+    const rows = await this.#database.all(runRow, byKey, found.flatMap(Object.values));
+    return threadsOf(found, new Map(rows.map((row) => [row.key, summarise(row)])));
+  }
+
+  async setTitle(id: string, title: string): Promise<void> {
+    const { key, heading } = await this.#require(id);
+    const sql = 'UPDATE codewright.runs SET title = $1 WHERE key = $2 OR conversation = $3';
+    await this.#database.run(sql, this.#asJson(title), key, heading.conversation ?? null);
   }
 
   async find(id: string): Promise<RunSummary | undefined> {

@@ -38,6 +38,8 @@ export class Database {
     this.path = path ?? join(tmpdir(), `codewright-${randomUUID()}.db`);
     if (path !== IN_MEMORY) this.path = this.#guard(() => createPrivately(this.path));
     this.#connection = this.#guard(() => new DatabaseSync(this.path, { timeout: BUSY_TIMEOUT_MS }));
+    // SQLite's own knows only ASCII.
+    this.#connection.function('to_lower', (text: string) => text.toLowerCase());
     if (!this.isScratch) return;
 
     this.exec(

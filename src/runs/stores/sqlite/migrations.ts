@@ -84,6 +84,7 @@ export const MIGRATIONS: readonly (string | ((database: Database) => void))[] = 
      body TEXT NOT NULL, -- JSON
      PRIMARY KEY (value_set, name)
    );`,
+  'ALTER TABLE runs ADD COLUMN title TEXT /* JSON */',
 ];
 
 function addSavedStates(database: Database): void {

@@ -23,9 +23,11 @@ import {
   runExists,
   runNotFound,
   SPENDING_MS,
+  type ThreadFilter,
 } from '../../storage.js';
 import type { ValueStorage } from '../../value-storage.js';
 import { minuteOf, placeRow, type RunRow, runRow, summaryOf, turnRow } from '../rows.js';
+import { threadRow, threadsOf, threadsQuery } from '../threads.js';
 import { ChunkTable } from './chunk-table.js';
 import { Database, type Parameter } from './database.js';
 import { Drivers } from './drivers.js';
@@ -99,6 +101,33 @@ export class SqliteStorage implements BuiltInStorage {
     return this.#rows(`${where} ORDER BY key DESC LIMIT ?`, ...values).map((row) =>
       this.#summarise(row),
     );
+  }
+
+  async threads(filter: ThreadFilter): ReturnType<RunStorage['threads']> {
+    const held = filter.statuses ? this.#rows("status IN ('queued', 'running')") : [];
+    const lapsed = held.filter((row) => !this.#isDriven(row)).map(({ key }) => key);
+    const { sql, values } = threadsQuery(
+      filter,
+      {
+        table: 'runs',
+        mark: '?',
+        status: `iif(key IN (SELECT value FROM json_each(?1)), 'interrupted', status)`,
+        mentions: (word) =>
+          `instr(to_lower(concat(turn.title, turn.heading -> 'task')), to_lower(${word}))`,
+      },
+      [JSON.stringify(lapsed)],
+    );
+    const found = this.#database.all(threadRow, sql, ...values);
+    const keys = JSON.stringify(found.flatMap(Object.values));
+    const rows = this.#rows('key IN (SELECT value FROM json_each(?))', keys);
+    return threadsOf(found, new Map(rows.map((row) => [row.key, this.#summarise(row)])));
+  }
+
+  async setTitle(id: string, title: string): Promise<void> {
+    const { key, heading } = this.#require(id);
+    const sql = 'UPDATE runs SET title = ? WHERE key = ? OR conversation = ?';
+    const stored = this.#secrets.hide(JSON.stringify(title));
+    this.#database.run(sql, stored, key, heading.conversation ?? null);
   }
 
   async find(id: string): Promise<RunSummary | undefined> {
