@@ -81,6 +81,11 @@ export function recordedGraph(reader: RunReader, runId: string): Graph | undefin
   return recordsIn(reader, runId, 'workflow', beginning)[0]?.graph;
 }
 
+/** The encoded result of a stored run's phase, if that has completed. */
+export function recordedResult(reader: RunReader, runId: string, phase: string): Json | undefined {
+  return phase.includes('#') ? undefined : recordsIn(reader, runId, `phase ${phase}`, json).at(-1);
+}
+
 function headingOf(request: EngineRequest, input: Json): Heading {
   const { task, workflow } = startOf(request, input, false);
   return { task: truncate(task, MAX_TASK_CHARS), workflow };

@@ -1,4 +1,5 @@
 /** The order of a workflow's phases. Both engines run this, so it must be deterministic. */
+import { truncate } from '../core/text.js';
 import type { Json } from '../core/values.js';
 import type { PhaseStatus } from '../runs/events.js';
 import type { Approval, Effects, Graph, GraphNode, Outcome, Task, Upstream } from './graph.js';
@@ -230,6 +231,7 @@ const NOTHING_UPSTREAM: Upstream = { names: () => [], get: () => undefined };
 
 const FIRST_DELAY_MS = 200;
 const LONGEST_DELAY_MS = 30_000;
+const MAX_ITEM_CHARS = 80;
 
 /** Performs a task until it succeeds, pauses or has used its retries. */
 async function attempt(
@@ -258,10 +260,17 @@ async function attempt(
       type: 'phase-retry',
       phase: task.path.join('/'),
       attempt: number + 1,
-      error: outcome.error,
+      error: naming(task, outcome.error),
     });
     await effects.sleep(Math.min(FIRST_DELAY_MS * 2 ** retry, LONGEST_DELAY_MS));
   }
+}
+
+/** A task's error, with the item that it was for, if any. */
+function naming({ item }: Pick<Task, 'item'>, error: string): string {
+  if (!item) return error;
+  const value = truncate(JSON.stringify(item.value), MAX_ITEM_CHARS);
+  return `the item ${value}, at index ${item.index}: ${error}`;
 }
 
 /** Performs a task for each item, and gives their results in order. A failure starts no more. */
@@ -283,7 +292,7 @@ async function fanOut(
       const own = { ...task, key: `${task.key}#${index}`, item: { value, index } };
       const isKnown = effects.recall(own.key) !== undefined;
       const outcome = await attempt(own, node, NOTHING_UPSTREAM, effects, { remembers: true });
-      if ('error' in outcome) failure ??= { error: `item ${index}: ${outcome.error}` };
+      if ('error' in outcome) failure ??= { error: naming(own, outcome.error) };
       if ('approvals' in outcome) approvals.push(...outcome.approvals);
       if ('value' in outcome) {
         values[index] = outcome.value;

@@ -20,7 +20,7 @@ forEachEngine('resuming', (serve) => {
     const first = await flow.run({ n: 7 }, options);
     const second = await flow.resume(first.runId, options);
 
-    expect(first.error).toEqual({ phase: 'each', message: 'item 1: down' });
+    expect(first.error).toEqual({ phase: 'each', message: 'the item 1, at index 1: down' });
     expect(second).toMatchObject({ status: 'completed', results: { a: 7, each: [7, 7, 7] } });
     expect(await flow.resume(first.runId, options)).toEqual(second);
     expect(log).toEqual(['a', 0, 1, 1, 2]);
