@@ -11,7 +11,7 @@ const STORE_CONFORMANCE = [
   'test/stores/conformance.test.ts',
   'test/stores/values.test.ts',
   'src/agent/{conversations,resume,team}.test.ts',
-  'test/server/{events,replicas,runs,users}.test.ts',
+  'test/server/{events,replicas,runs,threads,users}.test.ts',
   'test/ui/chat-handler.test.ts',
 ];
 

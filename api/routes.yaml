@@ -55,6 +55,20 @@ components:
           properties:
             code:
               type: string
+            issues:
+              items:
+                properties:
+                  message:
+                    type: string
+                  path:
+                    items:
+                      type: string
+                    type: array
+                required:
+                  - path
+                  - message
+                type: object
+              type: array
             message:
               type: string
           required:
@@ -201,6 +215,8 @@ components:
           type: integer
         task:
           type: string
+        title:
+          type: string
         updatedAt:
           format: date-time
           pattern: ^(?:(?:\d\d[2468][048]|\d\d[13579][26]|\d\d0[48]|[02468][048]00|[13579][26]00)-02-29|\d{4}-(?:(?:0[13578]|1[02])-(?:0[1-9]|[12]\d|3[01])|(?:0[469]|11)-(?:0[1-9]|[12]\d|30)|(?:02)-(?:0[1-9]|1\d|2[0-8])))T(?:(?:[01]\d|2[0-3]):[0-5]\d:[0-5]\d(?:\.\d+)?(?:Z))$
@@ -226,6 +242,21 @@ components:
           type: object
         user:
           type: string
+        waiting:
+          properties:
+            doneBytes:
+              maximum: 9007199254740991
+              minimum: -9007199254740991
+              type: integer
+            message:
+              type: string
+            totalBytes:
+              maximum: 9007199254740991
+              minimum: -9007199254740991
+              type: integer
+          required:
+            - message
+          type: object
         workflow:
           type: string
       required:
@@ -270,12 +301,29 @@ components:
           type: string
         task:
           type: string
+        title:
+          type: string
         updatedAt:
           format: date-time
           pattern: ^(?:(?:\d\d[2468][048]|\d\d[13579][26]|\d\d0[48]|[02468][048]00|[13579][26]00)-02-29|\d{4}-(?:(?:0[13578]|1[02])-(?:0[1-9]|[12]\d|3[01])|(?:0[469]|11)-(?:0[1-9]|[12]\d|30)|(?:02)-(?:0[1-9]|1\d|2[0-8])))T(?:(?:[01]\d|2[0-3]):[0-5]\d:[0-5]\d(?:\.\d+)?(?:Z))$
           type: string
         user:
           type: string
+        waiting:
+          properties:
+            doneBytes:
+              maximum: 9007199254740991
+              minimum: -9007199254740991
+              type: integer
+            message:
+              type: string
+            totalBytes:
+              maximum: 9007199254740991
+              minimum: -9007199254740991
+              type: integer
+          required:
+            - message
+          type: object
         workflow:
           type: string
       required:
@@ -284,6 +332,157 @@ components:
         - task
         - startedAt
         - updatedAt
+      type: object
+    Thread:
+      properties:
+        conversation:
+          type: string
+        id:
+          type: string
+        title:
+          type: string
+        turns:
+          items:
+            properties:
+              agent:
+                type: string
+              conversation:
+                type: string
+              error:
+                properties:
+                  message:
+                    type: string
+                  phase:
+                    type: string
+                required:
+                  - message
+                type: object
+              runId:
+                type: string
+              startedAt:
+                format: date-time
+                pattern: ^(?:(?:\d\d[2468][048]|\d\d[13579][26]|\d\d0[48]|[02468][048]00|[13579][26]00)-02-29|\d{4}-(?:(?:0[13578]|1[02])-(?:0[1-9]|[12]\d|3[01])|(?:0[469]|11)-(?:0[1-9]|[12]\d|30)|(?:02)-(?:0[1-9]|1\d|2[0-8])))T(?:(?:[01]\d|2[0-3]):[0-5]\d:[0-5]\d(?:\.\d+)?(?:Z))$
+                type: string
+              status:
+                enum:
+                  - queued
+                  - running
+                  - paused
+                  - interrupted
+                  - failed
+                  - completed
+                  - answered
+                  - step-limit
+                  - budget
+                type: string
+              step:
+                maximum: 9007199254740991
+                minimum: -9007199254740991
+                type: integer
+              task:
+                type: string
+              title:
+                type: string
+              updatedAt:
+                format: date-time
+                pattern: ^(?:(?:\d\d[2468][048]|\d\d[13579][26]|\d\d0[48]|[02468][048]00|[13579][26]00)-02-29|\d{4}-(?:(?:0[13578]|1[02])-(?:0[1-9]|[12]\d|3[01])|(?:0[469]|11)-(?:0[1-9]|[12]\d|30)|(?:02)-(?:0[1-9]|1\d|2[0-8])))T(?:(?:[01]\d|2[0-3]):[0-5]\d:[0-5]\d(?:\.\d+)?(?:Z))$
+                type: string
+              user:
+                type: string
+              waiting:
+                properties:
+                  doneBytes:
+                    maximum: 9007199254740991
+                    minimum: -9007199254740991
+                    type: integer
+                  message:
+                    type: string
+                  totalBytes:
+                    maximum: 9007199254740991
+                    minimum: -9007199254740991
+                    type: integer
+                required:
+                  - message
+                type: object
+              workflow:
+                type: string
+            required:
+              - runId
+              - status
+              - task
+              - startedAt
+              - updatedAt
+            type: object
+          type: array
+      required:
+        - id
+        - title
+        - turns
+      type: object
+    ThreadContents:
+      properties:
+        changedBy:
+          type: string
+        files:
+          items:
+            properties:
+              cell:
+                maximum: 9007199254740991
+                minimum: -9007199254740991
+                type: integer
+              name:
+                type: string
+              runId:
+                type: string
+              size:
+                maximum: 9007199254740991
+                minimum: -9007199254740991
+                type: integer
+            required:
+              - name
+              - runId
+            type: object
+          type: array
+        usage:
+          properties:
+            cacheWriteTokens:
+              type: number
+            cachedInputTokens:
+              type: number
+            inputTokens:
+              type: number
+            outputTokens:
+              type: number
+            reasoningTokens:
+              type: number
+            totalTokens:
+              type: number
+          required:
+            - inputTokens
+            - outputTokens
+            - totalTokens
+          type: object
+        variables:
+          items:
+            type: string
+          type: array
+      required:
+        - files
+        - variables
+        - usage
+      type: object
+    ThreadHeading:
+      properties:
+        id:
+          type: string
+        last:
+          $ref: "#/components/schemas/RunHeading"
+        title:
+          type: string
+      required:
+        - id
+        - title
+        - last
       type: object
     Tool:
       properties:
@@ -724,6 +923,27 @@ paths:
             application/json:
               schema:
                 $ref: "#/components/schemas/Error"
+  /v1/me:
+    get:
+      operationId: getCaller
+      responses:
+        "200":
+          content:
+            application/json:
+              schema:
+                properties:
+                  admin:
+                    type: boolean
+                  user:
+                    type: string
+                required:
+                  - admin
+                type: object
+        default:
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Error"
   /v1/ready:
     get:
       operationId: getReadiness
@@ -820,6 +1040,8 @@ paths:
                 from:
                   additionalProperties: false
                   properties:
+                    before:
+                      type: boolean
                     runId:
                       pattern: ^[^\p{Cc}\p{Cs}]{1,200}$
                       type: string
@@ -879,6 +1101,8 @@ paths:
                 from:
                   additionalProperties: false
                   properties:
+                    before:
+                      type: boolean
                     runId:
                       pattern: ^[^\p{Cc}\p{Cs}]{1,200}$
                       type: string
@@ -963,6 +1187,33 @@ paths:
             application/json:
               schema:
                 $ref: "#/components/schemas/Run"
+        default:
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Error"
+  /v1/runs/{id}/attachments:
+    get:
+      operationId: listAttachments
+      parameters:
+        - in: path
+          name: id
+          required: true
+          schema:
+            type: string
+      responses:
+        "200":
+          content:
+            application/json:
+              schema:
+                properties:
+                  names:
+                    items:
+                      type: string
+                    type: array
+                required:
+                  - names
+                type: object
         default:
           content:
             application/json:
@@ -1066,6 +1317,10 @@ paths:
           schema:
             pattern: ^\d{1,15}$
             type: string
+        - in: query
+          name: wait
+          schema:
+            type: string
         - in: path
           name: id
           required: true
@@ -1108,6 +1363,35 @@ paths:
         "200":
           content:
             application/octet-stream: {}
+        default:
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Error"
+  /v1/runs/{id}/phases/{path}:
+    get:
+      operationId: getPhaseResult
+      parameters:
+        - in: path
+          name: id
+          required: true
+          schema:
+            type: string
+        - in: path
+          name: path
+          required: true
+          schema:
+            type: string
+      responses:
+        "200":
+          content:
+            application/json:
+              schema:
+                properties:
+                  result: {}
+                required:
+                  - result
+                type: object
         default:
           content:
             application/json:
@@ -1156,6 +1440,117 @@ paths:
             application/json:
               schema:
                 $ref: "#/components/schemas/RunHeading"
+        default:
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Error"
+  /v1/threads:
+    get:
+      operationId: listThreads
+      parameters:
+        - in: query
+          name: limit
+          schema:
+            pattern: ^\d{1,15}$
+            type: string
+        - in: query
+          name: search
+          schema:
+            maxLength: 500
+            type: string
+        - in: query
+          name: status
+          schema:
+            type: string
+        - in: query
+          name: kind
+          schema:
+            enum:
+              - agent
+              - workflow
+            type: string
+      responses:
+        "200":
+          content:
+            application/json:
+              schema:
+                properties:
+                  threads:
+                    items:
+                      $ref: "#/components/schemas/ThreadHeading"
+                    type: array
+                required:
+                  - threads
+                type: object
+        default:
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Error"
+  /v1/threads/{id}:
+    get:
+      operationId: getThread
+      parameters:
+        - in: path
+          name: id
+          required: true
+          schema:
+            type: string
+      responses:
+        "200":
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Thread"
+        default:
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Error"
+    patch:
+      operationId: renameThread
+      parameters:
+        - in: path
+          name: id
+          required: true
+          schema:
+            type: string
+      requestBody:
+        content:
+          application/json:
+            schema:
+              additionalProperties: false
+              properties:
+                title:
+                  maxLength: 200
+                  minLength: 1
+                  type: string
+              required:
+                - title
+              type: object
+      responses:
+        "204": {}
+        default:
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Error"
+  /v1/threads/{id}/contents:
+    get:
+      operationId: getThreadContents
+      parameters:
+        - in: path
+          name: id
+          required: true
+          schema:
+            type: string
+      responses:
+        "200":
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/ThreadContents"
         default:
           content:
             application/json:

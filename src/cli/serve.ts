@@ -35,7 +35,9 @@ export async function serve(session: Session, given: ServeFlags): Promise<void> 
     ...optionsOf('serve', given),
     agent,
     authenticate,
-    log: printEntry,
+    // On a terminal, an open console's requests would bury all else.
+    log: (entry) =>
+      (process.stderr.isTTY && entry.method === 'GET' && entry.status === 200) || printEntry(entry),
     workflows,
     registry:
       flags.registry === false

@@ -1,4 +1,5 @@
 /** News of slow work, and how it is printed by default. */
+import { AsyncLocalStorage } from 'node:async_hooks';
 import { formatBytes, printable } from './text.js';
 
 /** News of slow set-up work, such as a download, or of a retry. */
@@ -17,7 +18,35 @@ export interface Job {
   onProgress: ProgressListener;
 }
 
+/** What one piece of work is waiting for. It names no host and no path, so any user may see it. */
+export interface Waiting {
+  message: string;
+  doneBytes?: number | undefined;
+  totalBytes?: number | undefined;
+}
+
 const REPORT_INTERVAL_MS = 100;
+
+const watchers = new AsyncLocalStorage<(waiting: Waiting | undefined) => void>();
+
+/** Does some work, and tells `watcher` of the installs and downloads that it causes, however deep. */
+export function watchWaiting<Result>(
+  watcher: (waiting: Waiting | undefined) => void,
+  work: () => Result,
+): Result {
+  return watchers.run(watcher, work);
+}
+
+/** Tells whoever watches the work under way. Undefined says that the wait is over. */
+export function tellWaiting(waiting: Waiting | undefined): void {
+  watchers.getStore()?.(waiting);
+}
+
+/** Says that some slow work begins, to its own listener and to whoever waits for it. */
+export function announce(onProgress: ProgressListener, message: string): void {
+  onProgress({ type: 'notice', message });
+  tellWaiting({ message });
+}
 
 /** Returns a function to call with the bytes done so far, as often as is convenient. */
 export function trackBytes(
@@ -32,6 +61,7 @@ export function trackBytes(
     if (doneBytes < totalBytes && now - reportedAt < REPORT_INTERVAL_MS) return;
     reportedAt = now;
     onProgress({ type: 'bytes', message, doneBytes, totalBytes });
+    tellWaiting({ message, doneBytes, totalBytes });
   };
 }
 

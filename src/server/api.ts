@@ -1,20 +1,17 @@
 import { randomBytes } from 'node:crypto';
-import { join } from 'node:path';
-import { serveStatic } from '@hono/node-server/serve-static';
 import { Hono, type MiddlewareHandler } from 'hono';
 import { cors } from 'hono/cors';
-import { html } from 'hono/html';
-import { basePath } from 'hono/route';
+import * as z from 'zod';
 import { CodewrightError } from '../core/errors.js';
 import { parseOptions } from '../core/options.js';
-import { packageRoot } from '../core/paths.js';
 import { callerOf, identify, isOperator, userOf } from './callers.js';
 import { Feeds } from './feeds.js';
-import { addHeaders, CONSOLE_POLICY, checkPlace } from './guard.js';
+import { addHeaders, checkPlace } from './guard.js';
 import { Monitor } from './monitor.js';
 import { openApiDocument, routerFor } from './openapi.js';
 import { type ApiOptions, apiOptions, limitsSchema } from './options.js';
 import { Refusal, refusalOf } from './refusal.js';
+import { addConsole } from './routes/console.js';
 import { addEventRoutes, createNodeOptions, type NodeOptions } from './routes/events.js';
 import { addHealthRoutes } from './routes/health.js';
 import {
@@ -23,9 +20,11 @@ import {
   addRunRoutes,
   addWorkflowRoutes,
 } from './routes/runs.js';
+import { addThreadRoutes } from './routes/threads.js';
 import { addToolRoutes } from './routes/tools.js';
 import { RunDriver } from './run-driver.js';
 import { Runs, type RunsOf } from './runs.js';
+import { ThreadReader } from './threads.js';
 
 /** The HTTP API and the console, to mount in an app of your own. */
 export interface Api {
@@ -56,7 +55,8 @@ export function createApi(options: ApiOptions): Api {
   });
   const driver = new RunDriver({ agent, store, limits, monitor, workflows: settings.workflows });
   const feeds = new Feeds(driver, limits);
-  const runsOf: RunsOf = (request) => new Runs(driver, memory, callerOf(request));
+  const threads = new ThreadReader(store.storage, memory);
+  const runsOf: RunsOf = (request) => new Runs(driver, memory, threads, callerOf(request));
 
   // No guard is on `*`, which would take in the routes of an app that mounts this at its root.
   const app = new Hono();
@@ -75,6 +75,7 @@ export function createApi(options: ApiOptions): Api {
   addChangesRoutes(route, runsOf);
   addEventRoutes(route, runsOf, feeds);
   addConversationRoutes(route, runsOf);
+  addThreadRoutes(route, runsOf);
   addToolRoutes(route, settings.registry);
   addWorkflowRoutes(route, runsOf, driver);
   route('GET', '/limits', {
@@ -82,6 +83,12 @@ export function createApi(options: ApiOptions): Api {
     summary: "This server's limits",
     reply: limitsSchema,
     handle: () => limits,
+  });
+  route('GET', '/me', {
+    operationId: 'getCaller',
+    summary: "Who sends this request. The server's token has no user",
+    reply: z.object({ user: z.string().optional(), admin: z.boolean() }),
+    handle: ({ req }) => ({ user: userOf(req), admin: callerOf(req).isAdmin }),
   });
   app.get('/v1/openapi.json', openApiDocument(app));
   app.all('/v1/*', ({ req }) => {
@@ -122,33 +129,4 @@ function logRequests(monitor: Monitor): MiddlewareHandler {
       user: userOf(context.req),
     });
   };
-}
-
-/** The built console's page and files. They hold no secret, so they need no token. */
-function addConsole(app: Hono): void {
-  app.get('/', (context) => {
-    // The links are relative, so that the page works wherever it is mounted.
-    const last = new URL(context.req.url).pathname.split('/').at(-1);
-    const folder = last ? `./${last}/console` : './console';
-    context.header('Content-Security-Policy', CONSOLE_POLICY);
-    return context.html(html`<!doctype html>
-<html lang="en">
-<meta charset="utf-8">
-<meta name="viewport" content="width=device-width, initial-scale=1">
-<title>Codewright</title>
-<link rel="icon" href="${folder}/icon.svg">
-<link rel="stylesheet" href="${folder}/app.css">
-<script type="module" src="${folder}/app.js"></script>
-<body><noscript>The console needs JavaScript.</noscript></body>
-</html>`);
-  });
-
-  app.get('/*', (context, next) => {
-    const prefix = basePath(context);
-    return context.req.path === `${prefix}/` ? context.redirect(prefix) : next();
-  });
-
-  for (const name of ['app.js', 'app.css', 'icon.svg']) {
-    app.get(`/console/${name}`, serveStatic({ path: join(packageRoot, 'dist', 'web', name) }));
-  }
 }

@@ -36,6 +36,10 @@ export class Caller {
     return this.identity?.user;
   }
 
+  get isAdmin(): boolean {
+    return !this.identity || this.identity.admin === true;
+  }
+
   owns({ user }: { user?: string }): boolean {
     return this.user === undefined || user === this.user;
   }
@@ -52,7 +56,7 @@ export class Caller {
 
   /** Throws unless it may do this, which all users would feel. */
   checkIsAdmin(action: string): void {
-    if (!this.identity || this.identity.admin) return;
+    if (this.isAdmin) return;
     throw new Refusal(403, 'admin-required', `Only an admin may ${action}.`);
   }
 }

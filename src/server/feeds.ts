@@ -70,14 +70,19 @@ export class Feeds {
       } while (!stop.signal.aborted && isUnderWay(await this.#driver.find(runId)));
 
       // A server that closes still gives what has been stored.
-      while (!left.aborted && this.closing.aborted) {
-        const { events } = await storage.eventsAfter(runId, seen);
-        if (events.length === 0) return;
-        seen = events.at(-1)?.seq ?? seen;
-        yield events;
-      }
+      if (!left.aborted && this.closing.aborted) yield* this.soFar(runId, seen);
     } finally {
       stop.unlink();
+    }
+  }
+
+  /** The events after `seq` that there are now. */
+  async *soFar(runId: string, seq: number): AsyncGenerator<EncodedEvent[]> {
+    for (let seen = seq; ; ) {
+      const { events } = await this.#driver.storage.eventsAfter(runId, seen);
+      if (events.length === 0) return;
+      seen = events.at(-1)?.seq ?? seen;
+      yield events;
     }
   }
 

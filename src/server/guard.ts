@@ -11,10 +11,6 @@ const HEADERS = {
   'X-Content-Type-Options': 'nosniff',
 };
 
-/** The content policy of the console's page, the one answer that may run a script. */
-export const CONSOLE_POLICY =
-  "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' blob:; connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'";
-
 /** Keeps a browser from caching an answer, or running anything in it. */
 export const addHeaders: MiddlewareHandler = (context, next) => {
   for (const [name, value] of Object.entries(HEADERS)) context.header(name, value);

@@ -40,6 +40,11 @@ const headingFields = {
   workflow: z.string().optional(),
   conversation: z.string().optional(),
   user: z.string().optional(),
+  title: z.string().optional(),
+  waiting: z
+    .object({ message: z.string(), doneBytes: z.int().optional(), totalBytes: z.int().optional() })
+    .optional()
+    .describe('An install or a download that it waits for. Only the replica that runs it knows.'),
   error: z.object({ message: z.string(), phase: z.string().optional() }).optional(),
   startedAt: z.iso.datetime(),
   updatedAt: z.iso.datetime(),

@@ -2,6 +2,7 @@ import { randomUUID } from 'node:crypto';
 import { type Agent, type QueuedTask, queueTask } from '../agent/agent.js';
 import { CodewrightError, messageOf, unless } from '../core/errors.js';
 import { suggest } from '../core/options.js';
+import { type Waiting, watchWaiting } from '../core/progress.js';
 import type { Decision } from '../kernel/call-handler.js';
 import type { RunEvent } from '../runs/events.js';
 import { checkStoredDecisions, leaveDecisions, type Queuing, takeOver } from '../runs/resume.js';
@@ -46,6 +47,8 @@ export class RunDriver {
   readonly storage: RunStorage;
   readonly queue: RunQueue;
   readonly workflows = new Map<string, AnyWorkflow>();
+  /** The installs and downloads that runs here are waiting for, by run. */
+  readonly waiting = new Map<string, Waiting>();
   readonly #options: DriverOptions;
   /** The runs that have started here. Each settles once its last status is in the store. */
   readonly #started = new Map<string, Promise<void>>();
@@ -166,13 +169,22 @@ export class RunDriver {
         if (this.queue.isClosed) return;
         setTimeout(() => this.queue.has(runId) || drop(), RETRY_MS).unref();
       });
+    const noteWaiting = (waiting: Waiting | undefined) => {
+      if (waiting && this.#started.has(runId)) this.waiting.set(runId, waiting);
+      else this.waiting.delete(runId);
+    };
     const perform = (signal: AbortSignal) => {
-      const ending = this.#drive(runId, flow, signal, performance.now() - queuedAt)
+      const ending = watchWaiting(noteWaiting, () =>
+        this.#drive(runId, flow, signal, performance.now() - queuedAt),
+      )
         .catch((error: unknown) => {
           monitor.fault(error, { runId, user });
           return drop();
         })
-        .finally(() => this.#started.get(runId) === ending && this.#started.delete(runId));
+        .finally(() => {
+          this.waiting.delete(runId);
+          if (this.#started.get(runId) === ending) this.#started.delete(runId);
+        });
       this.#started.set(runId, ending);
       return ending;
     };
@@ -193,6 +205,7 @@ export class RunDriver {
     let hasBegun = false;
     const onEvent = (event: RunEvent) => {
       hasBegun = true;
+      if (event.type !== 'output') this.waiting.delete(runId);
       watcher.onEvent(event);
       if (event.type === 'run-end' && event.parentId === undefined) result = event.result;
     };

@@ -1,8 +1,10 @@
 /** Reaching a Docker engine, and getting images onto it. */
+
 import { createInterface } from 'node:readline';
 import type Docker from 'dockerode';
 import * as z from 'zod';
 import { CodewrightError, importOptional, messageOf, systemCodeOf } from '../../core/errors.js';
+import { tellWaiting } from '../../core/progress.js';
 import { abortable } from '../../core/timing.js';
 import { isRecord } from '../../core/values.js';
 import type { SandboxSettings } from '../options.js';
@@ -120,8 +122,11 @@ async function pull(docker: Docker, name: string, { onProgress, signal }: Watche
   const layers = new Map<string, { current: number; total: number }>();
   const sum = (field: 'current' | 'total') =>
     [...layers.values()].reduce((bytes, layer) => bytes + layer[field], 0);
-  const report = (doneBytes: number) =>
-    onProgress({ type: 'bytes', message, doneBytes, totalBytes: sum('total') });
+  const report = (doneBytes: number) => {
+    const totalBytes = sum('total');
+    onProgress({ type: 'bytes', message, doneBytes, totalBytes });
+    tellWaiting({ message: "Downloading the sandbox's image", doneBytes, totalBytes });
+  };
 
   // A failure part of the way through comes as an event, after a status of 200.
   for await (const line of createInterface({ input })) {

@@ -1,4 +1,5 @@
 /** Running uv or pip for one of this machine's Pythons, and explaining a failure. */
+
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { accessSync, constants, existsSync, statSync, writeFileSync } from 'node:fs';
@@ -7,6 +8,7 @@ import { pathToFileURL } from 'node:url';
 import { downloadFile } from '../../core/download.js';
 import { messageOf } from '../../core/errors.js';
 import { placesOnPath } from '../../core/paths.js';
+import { announce } from '../../core/progress.js';
 import { clip, printable } from '../../core/text.js';
 import { whenAborted } from '../../core/timing.js';
 import { type InstallTask, pinsOf, readInstalled } from './installed.js';
@@ -74,10 +76,7 @@ export async function runInstaller(task: NativeTask): Promise<void> {
   const uv = placesOnPath(process.platform === 'win32' ? 'uv.exe' : 'uv').find(isProgram);
   const installer = uv ? 'uv' : 'pip';
   const wanted = task.requirements.map(formatRequirement);
-  task.onProgress({
-    type: 'notice',
-    message: `Installing ${wanted.join(', ')} with ${installer}.`,
-  });
+  announce(task.onProgress, `Installing ${wanted.join(', ')} with ${installer}.`);
 
   const pins = pinsOf(task.versions);
   // As a URL, as uv would split a path at its spaces.

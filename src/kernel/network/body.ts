@@ -20,16 +20,19 @@ export function tooSilent(ms: number): Error {
 export class Body extends Writable {
   /** How many bytes it has given. */
   taken = 0;
+  /** What the server said that it would send, if that is known. */
+  readonly totalBytes: number | undefined;
   readonly #silenceMs: number;
   readonly #news = new EventEmitter();
   #parts: Buffer[] = [];
   #heldBytes = 0;
   #goOn: (() => void) | undefined;
 
-  constructor(silenceMs: number) {
+  constructor(silenceMs: number, totalBytes?: number) {
     // It is kept until its reader has heard that it has ended.
     super({ autoDestroy: false });
     this.#silenceMs = silenceMs;
+    this.totalBytes = totalBytes;
     for (const event of ['finish', 'error']) this.on(event, () => this.#news.emit('news'));
   }
 

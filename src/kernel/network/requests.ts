@@ -1,4 +1,5 @@
 /** HTTP requests, which the host makes for code as calls to a tool that no prompt declares. */
+
 import { isUtf8 } from 'node:buffer';
 import * as http from 'node:http';
 import * as https from 'node:https';
@@ -10,6 +11,7 @@ import { HttpsProxyAgent } from 'https-proxy-agent';
 import * as z from 'zod';
 import { free } from '../../core/buffers.js';
 import { messageOf } from '../../core/errors.js';
+import { tellWaiting } from '../../core/progress.js';
 import { after } from '../../core/timing.js';
 import type { Tool } from '../../tools/tool.js';
 import { DOOR_TOOLS, type Errand } from '../doors.js';
@@ -171,7 +173,10 @@ export function openRequests(network: NetworkOptions) {
       throw new Error(`its reply is encoded as ${encoding}, which cannot be checked for secrets`);
     }
 
-    const body = new Body(silenceOf(request));
+    const body = new Body(
+      silenceOf(request),
+      (!decodes && Number(reply.headers['content-length'])) || undefined,
+    );
     const steps = [...(decoder ? [decoder()] : []), ...(masks.areNeeded ? [masks.inStream()] : [])];
     // A failure is found by whoever next reads the body.
     pipeline([reply, ...steps, body], () => {});
@@ -208,6 +213,9 @@ export function openRequests(network: NetworkOptions) {
       throw new Error(`The reply broke off: ${masks.inText(reasonOf(error))}`);
     });
     if (parts.length === 0) bodies.remove(id);
+    const { taken: doneBytes, totalBytes } = body;
+    const isOver = parts.length === 0 || doneBytes === totalBytes;
+    tellWaiting(isOver ? undefined : { message: 'Downloading', doneBytes, totalBytes });
     return { payload: parts, onSent: free };
   };
 

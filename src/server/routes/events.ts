@@ -7,6 +7,7 @@ import { identifier, optionsObject, parseOptions } from '../../core/options.js';
 import { jsonEscape } from '../../core/text.js';
 import { whenAborted } from '../../core/timing.js';
 import { tryJson } from '../../core/unknown-values.js';
+import type { EncodedEvent } from '../../runs/storage.js';
 import { encodeEvent } from '../../runs/stored-events.js';
 import type { Feeds } from '../feeds.js';
 import { type AddRoute, wholeNumber } from '../openapi.js';
@@ -40,7 +41,13 @@ export function addEventRoutes(route: AddRoute, runsOf: RunsOf, feeds: Feeds): v
   route('GET', '/runs/:id/events', {
     operationId: 'streamEvents',
     summary: "A run's events, from the start or from Last-Event-ID, until it ends or pauses",
-    query: optionsObject({ after: wholeNumber.optional().describe('The last seq seen.') }),
+    query: optionsObject({
+      after: wholeNumber.optional().describe('The last seq seen.'),
+      wait: z
+        .stringbool()
+        .default(true)
+        .describe('With false, it ends with those that there are now.'),
+    }),
     mediaType: 'text/event-stream',
     async handle({ req, body }) {
       const runs = runsOf(req);
@@ -53,12 +60,9 @@ export function addEventRoutes(route: AddRoute, runsOf: RunsOf, feeds: Feeds): v
       const headers = { 'Content-Type': 'text/event-stream', 'X-Accel-Buffering': 'no' };
       // Nothing would read the body of a HEAD, or cancel it.
       if (req.method === 'HEAD') return body(null, 200, headers);
-      feeds.checkRoom(runs.caller);
-      return body(
-        streamOf({ runs, feeds }, runId, lastId ?? req.valid('query').after ?? 0),
-        200,
-        headers,
-      );
+      const { after = 0, wait } = req.valid('query');
+      if (wait) feeds.checkRoom(runs.caller);
+      return body(streamOf({ runs, feeds }, runId, lastId ?? after, wait), 200, headers);
     },
   });
 
@@ -84,10 +88,13 @@ function streamOf(
   { runs, feeds }: Source,
   runId: string,
   after: number,
+  waits: boolean,
 ): ReadableStream<Uint8Array> {
   const left = new AbortController();
-  feeds.admit(runs.caller, left.signal);
-  const messages = messagesOf({ runs, feeds }, runId, after, left.signal);
+  if (waits) feeds.admit(runs.caller, left.signal);
+  const messages = waits
+    ? messagesOf({ runs, feeds }, runId, after, left.signal)
+    : messagesSoFar(feeds, runId, after);
 
   const pull = async (stream: ReadableStreamDefaultController<Uint8Array>) => {
     // It fails if the run has been deleted, or the store closed. A new request is told so.
@@ -109,7 +116,7 @@ async function* messagesOf(
   let sentAt = Date.now();
   for await (const page of feeds.follow(runId, after, left)) {
     if (page.length === 0 && Date.now() - sentAt < KEEP_ALIVE_MS) continue;
-    yield page.map(({ seq, body }) => `id: ${seq}\ndata: ${oneLine(body)}\n\n`).join('') || ':\n\n';
+    yield textOf(page) || ':\n\n';
     sentAt = Date.now();
   }
 
@@ -118,6 +125,14 @@ async function* messagesOf(
   if (await resultOf(heading, await runs.reader(runId))) return;
   const { status, error } = heading;
   yield `event: stopped\ndata: ${oneLine(encodeEvent({ type: 'stopped', runId, status, error }))}\n\n`;
+}
+
+async function* messagesSoFar(feeds: Feeds, runId: string, after: number) {
+  for await (const page of feeds.soFar(runId, after)) yield textOf(page);
+}
+
+function textOf(page: EncodedEvent[]): string {
+  return page.map(({ seq, body }) => `id: ${seq}\ndata: ${oneLine(body)}\n\n`).join('');
 }
 
 /** JSON leaves these as they are, and many clients' line readers split at them. */

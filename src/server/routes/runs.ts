@@ -37,7 +37,7 @@ const taskFields = {
   from: runPoint
     .optional()
     .describe(
-      "Begin after this step, or at this run's end: a rewind in its own conversation, else a branch.",
+      "Begin after this step, at this run's end or before it: a rewind in its own conversation, else a branch.",
     ),
   output: z
     .looseObject({
@@ -135,12 +135,21 @@ export function addRunRoutes(route: AddRoute, runsOf: RunsOf, driver: RunDriver)
     handle: async ({ req }) => ({ approvals: await runsOf(req).approvals(req.valid('query')) }),
   });
 
+  route('GET', '/runs/:id/attachments', {
+    operationId: 'listAttachments',
+    summary: 'The names of the files that a run was given',
+    reply: z.object({ names: z.array(z.string()) }),
+    handle: async ({ req }) => ({ names: await runsOf(req).attachments(req.param('id')) }),
+  });
+
   route('GET', '/runs/:id/files/:name{.+}', {
     operationId: 'getFile',
     summary: 'Download a file that a run was given or made',
     query: optionsObject({
       run: identifier.optional().describe('The nested run that had it.'),
-      cell: wholeNumber.optional().describe('As this cell left it. Default: the latest.'),
+      cell: wholeNumber
+        .optional()
+        .describe('As this cell left it, or with 0 as it was given. Default: the latest.'),
     }),
     mediaType: 'application/octet-stream',
     async handle({ req, body }) {
@@ -212,6 +221,16 @@ export function addWorkflowRoutes(route: AddRoute, runsOf: RunsOf, driver: RunDr
     handle: async () => ({
       workflows: await Promise.all([...driver.workflows.values()].map(infoOf)),
     }),
+  });
+
+  route('GET', '/runs/:id/phases/:path{.+}', {
+    operationId: 'getPhaseResult',
+    summary: "A phase's result, as soon as that phase has completed",
+    reply: z.object({ result: z.unknown() }),
+    async handle({ req }) {
+      const { id, path } = req.param();
+      return { result: await runsOf(req).phaseResult(id, path) };
+    },
   });
 
   route('POST', '/workflows/:name/runs', {

@@ -1,7 +1,9 @@
 /** Installing for the wasm backend: what Pyodide and the indexes offer, and why nothing fits. */
+
 import { join } from 'node:path';
 import { downloadFile } from '../../../core/download.js';
 import { messageOf } from '../../../core/errors.js';
+import { announce } from '../../../core/progress.js';
 import type { InstallTask, Metadata } from '../installed.js';
 import {
   type IndexFile,
@@ -41,7 +43,7 @@ const MAX_VERSIONS_SHOWN = 5;
 export async function fillSite(task: WasmTask): Promise<void> {
   const { requirements, indexUrls, site, scratch, signal, onProgress } = task;
   const wanted = requirements.map(formatRequirement).join(', ');
-  onProgress({ type: 'notice', message: `Installing ${wanted} for the wasm backend.` });
+  announce(onProgress, `Installing ${wanted} for the wasm backend.`);
 
   const pyodide = describePyodide(task);
   const fetchBuild = buildFetcher(pyodide, task);
