@@ -1,5 +1,6 @@
 /** `npm run bench [-- NAME…]` prints Markdown tables. Each ratio comes from this one run. */
 import { availableParallelism, cpus } from 'node:os';
+import { benchConsole } from './console.js';
 import { benchDocker } from './docker.js';
 import { printTable } from './measure.js';
 import { benchNative } from './native.js';
@@ -21,6 +22,7 @@ const BENCHMARKS = {
   toolsmith: benchToolsmith,
   workflow: benchWorkflow,
   workspace: benchWorkspace,
+  console: benchConsole,
 };
 
 const wanted = process.argv.slice(2);

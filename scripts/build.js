@@ -82,9 +82,14 @@ await bundle({
 // The console runs in browsers, so it takes in all its packages, and has their licences beside it.
 const web = 'src/web';
 const { metafile: webBundle } = await build({
-  entryPoints: [`${web}/app.tsx`, `${web}/icon.svg`, { in: `${web}/styles/all.css`, out: 'app' }],
+  entryPoints: [
+    `${web}/app.tsx`,
+    `${web}/icon.svg`,
+    { in: `${web}/results/frame.html`, out: 'frame' },
+    { in: `${web}/styles/all.css`, out: 'app' },
+  ],
   tsconfig: `${web}/tsconfig.json`,
-  loader: { '.svg': 'copy' },
+  loader: { '.svg': 'copy', '.html': 'copy' },
   bundle: true,
   minify: true,
   metafile: true,

@@ -1,110 +1,151 @@
 /** The page's calls to the API, and the token that they carry. */
+import { keepPreviousData, QueryClient, useQuery } from '@tanstack/preact-query';
 import type { TargetedSubmitEvent } from 'preact';
-import { useEffect, useState } from 'preact/hooks';
+import { useRef, useState } from 'preact/hooks';
 import { messageOf } from '../core/errors.js';
 
-const API = new URL('../v1/', import.meta.url);
+/** Where the API is, wherever the server has been mounted. */
+export const API = new URL('../v1/', import.meta.url);
+
+/** How often what others may change is looked at, while the tab is seen. */
+export const POLL_MS = 2000;
+
 const TOKEN_KEY = `codewright token ${API.pathname}`;
 
-/** Fires `refused` when the server wants another token, and `changed` when runs have changed. */
-export const news = new EventTarget();
+/** The API's own words for these name its routes and options. */
+const IN_PLAIN_WORDS: Record<string, string> = {
+  'run-not-found': 'This is not here. It may have been deleted, or be somebody else’s.',
+  'run-busy': 'It is still at work. Stop it first, or wait for it.',
+  'approval-not-found': 'This call no longer waits. It may have been decided in another tab.',
+  'step-not-found': 'That step did not finish, so nothing can go on from it.',
+  'state-gone': 'The variables and files of that moment are no longer kept. Choose a later one.',
+  'file-not-found': 'This file was not kept.',
+};
 
-/** A request failed. With a status of 0, the server was not reached. */
+/** What has been fetched, which all of the page shares. */
+export const queries = new QueryClient({
+  // The browser may think that it is offline, and yet reach a server on this machine.
+  defaultOptions: { queries: { retry: false, networkMode: 'always' } },
+});
+
+/** One part of a workflow's input, and what is wrong with it. */
+export interface Issue {
+  path: string[];
+  message: string;
+}
+
+/** A request failed. With a status of 0, no reply came. */
 export class RequestError extends Error {
   readonly status: number;
+  readonly issues: Issue[];
 
-  constructor(status: number, message: string) {
+  constructor(status: number, message: string, issues: Issue[] = []) {
     super(message);
     this.status = status;
+    this.issues = issues;
   }
 }
 
-/** Whether this tab has been given a token that was not refused. */
-export const hasToken = (): boolean => sessionStorage.getItem(TOKEN_KEY) !== null;
+/** A server whose users have cookies needs none. */
+export const getToken = (): string | null => sessionStorage.getItem(TOKEN_KEY);
 
-/** It is kept until the tab is closed. */
-export const setToken = (token: string): void => sessionStorage.setItem(TOKEN_KEY, token);
+/** It is kept until the tab is closed. All that was fetched without it is dropped. */
+export function setToken(token: string | null): void {
+  if (token === null) sessionStorage.removeItem(TOKEN_KEY);
+  else sessionStorage.setItem(TOKEN_KEY, token);
+  void queries.resetQueries();
+}
 
 /** A tag that keeps each value to one segment of a path, or one value of a query. */
 export function path(parts: TemplateStringsArray, ...values: (string | number)[]): string {
   return String.raw(parts, ...values.map(encodeURIComponent));
 }
 
-/** Throws unless it succeeds. */
-export async function request(to: string, init: RequestInit = {}): Promise<Response> {
-  const headers = { Authorization: `Bearer ${sessionStorage.getItem(TOKEN_KEY)}` };
-  const response = await fetch(new URL(to, API), { ...init, headers }).catch(() => {
+/** Gives a reply's body, once all of it has come. Throws a {@link RequestError} for a refusal. */
+export async function request(
+  to: string,
+  init: RequestInit & { headers?: Record<string, string> } = {},
+): Promise<Blob> {
+  const token = getToken();
+  const headers = { ...init.headers, ...(token && { Authorization: `Bearer ${token}` }) };
+  const lose = (): never => {
     throw new RequestError(0, 'The server cannot be reached. Check that it is still running.');
-  });
-  if (response.ok) return response;
+  };
+  const response = await fetch(new URL(to, API), { ...init, headers }).catch(lose);
+  if (response.ok) return response.blob().catch(lose);
 
-  if (response.status === 401) {
-    sessionStorage.removeItem(TOKEN_KEY);
-    news.dispatchEvent(new Event('refused'));
-  }
-  const body = await response.json().catch(() => undefined);
-  const message = body?.error?.message ?? `The server said ${response.status}.`;
-  throw new RequestError(response.status, message);
+  if (response.status === 401 && to !== 'me') void refresh('me');
+  const { code, message, issues } = (await response.json().catch(() => undefined))?.error ?? {};
+  const words = IN_PLAIN_WORDS[code] ?? message ?? `The server said ${response.status}.`;
+  throw new RequestError(response.status, words, issues);
 }
 
 /** Values stay in the value encoding. */
 export async function get<Reply>(from: string): Promise<Reply> {
-  return (await request(from)).json();
+  return JSON.parse(await (await request(from)).text());
 }
 
-/** A request that changes something. */
-export async function send<Reply>(to: string, given: object = {}, method = 'POST'): Promise<Reply> {
+/** A request that changes something. When it settles, the page shows what came of that. */
+export async function send<Reply>(
+  to: string,
+  given: object = {},
+  { method = 'POST', headers = {} } = {},
+): Promise<Reply> {
   const body = given instanceof FormData ? given : JSON.stringify(given);
-  const text = await (await request(to, { method, body })).text();
-  news.dispatchEvent(new Event('changed'));
-  return text && JSON.parse(text);
+  const reply = await request(to, { method, headers, body }).finally(() => void refresh());
+  return JSON.parse((await reply.text()) || 'null');
 }
 
-/** Starts a run, and goes to its page. */
-export async function startRun(at: string, given: object): Promise<void> {
-  const { runId } = await send<{ runId: string }>(at, given);
-  location.hash = path`/runs/${runId}`;
+/** Fetches again all that is shown and may have changed, or as much of it as has a path that begins so. */
+export function refresh(start = ''): Promise<void> {
+  return queries.invalidateQueries({
+    queryKey: ['live'],
+    predicate: ({ queryKey: [, from] }) => String(from).startsWith(start),
+  });
 }
 
 /** What a request has given so far. */
 export interface Loaded<Data> {
-  data?: Data;
-  error?: string;
+  data?: Data | undefined;
+  error?: RequestError | undefined;
   reload(): void;
 }
 
-/** Fetches JSON, and again when this page changes something, or each `everyMs` while it is seen. */
-export function useGet<Data>(from: string, everyMs?: number): Loaded<Data> {
-  const [state, setState] = useState<{ from: string; data?: Data; error?: string }>({ from });
-  const [round, setRound] = useState(0);
-  const reload = () => setRound((count) => count + 1);
+interface GetOptions {
+  /** It is also fetched this often, while the tab is seen. */
+  everyMs?: number | false;
+  /** It is fetched once for each value of this, and at no other time. */
+  asOf?: string;
+  /** What was last given stays until there is something new. */
+  keepsLast?: boolean;
+}
 
-  useEffect(() => {
-    let isWanted = true;
-    get<Data>(from).then(
-      (data) => isWanted && setState({ from, data }),
-      (error) =>
-        isWanted &&
-        setState((old) => ({ ...(old.from === from && old), from, error: messageOf(error) })),
-    );
-    const timer = everyMs && setInterval(() => document.hidden || reload(), everyMs);
-    news.addEventListener('changed', reload);
-    return () => {
-      isWanted = false;
-      clearInterval(timer);
-      news.removeEventListener('changed', reload);
-    };
-  }, [from, round]);
-  return { ...(state.from === from && state), reload };
+/** Fetches JSON, and by default again whenever this page changes something. */
+export function useGet<Data>(from: string, options: GetOptions = {}): Loaded<Data> {
+  const { everyMs = false, asOf, keepsLast } = options;
+  const { data, error, refetch } = useQuery<Data, RequestError>({
+    queryKey: asOf === undefined ? ['live', from] : ['fixed', from, asOf],
+    queryFn: () => get<Data>(from),
+    refetchInterval: everyMs,
+    staleTime: asOf === undefined ? 0 : Number.POSITIVE_INFINITY,
+    placeholderData: keepsLast ? keepPreviousData : undefined,
+  });
+  const isGone = error?.status === 404 || error?.status === 401;
+  return { data: isGone ? undefined : data, error: error ?? undefined, reload: () => refetch() };
 }
 
 /** Something that a user sets off, which may take a while and fail. */
 export function useAction() {
   const [state, setState] = useState<{ isBusy: boolean; error?: string }>({ isBusy: false });
+  // A second click may come before the page has been drawn again.
+  const isBusy = useRef(false);
+
   async function act(work: () => Promise<unknown>): Promise<void> {
-    if (state.isBusy) return;
+    if (isBusy.current) return;
+    isBusy.current = true;
     setState({ isBusy: true });
     const error = await work().then(() => undefined, messageOf);
+    isBusy.current = false;
     setState({ isBusy: false, error });
   }
 

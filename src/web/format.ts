@@ -1,7 +1,7 @@
 /** Values, sizes and times as people read them. */
 
 import { asTerminalLeaves } from '../core/terminal-output.js';
-import { clip, formatBytes, printable } from '../core/text.js';
+import { clip, formatBytes, printable, truncate } from '../core/text.js';
 import { fieldOf } from '../core/unknown-values.js';
 
 const MAX_OUTPUT_CHARS = 20_000;
@@ -31,13 +31,19 @@ export function formatValue(value: unknown, indent = ''): string {
   return `${open}\n${items.map((item) => deeper + item).join(',\n')}\n${indent}${close}`;
 }
 
+/** The same on one line, and no longer than this. */
+export function formatBriefly(value: unknown, maxChars: number): string {
+  return truncate(formatValue(value).replace(/\n */g, ' '), maxChars);
+}
+
 /** Output as a terminal would leave it: no colour codes, and a progress bar's last frame only. */
 export function formatOutput(text: string): string {
   return printable(clip(asTerminalLeaves(text).trimEnd(), MAX_OUTPUT_CHARS));
 }
 
-/** Such as `40 ms` or `1.5 s`. */
+/** Such as `40 ms`, `1.5 s` or `12 min`. */
 export function formatDuration(ms: number): string {
+  if (ms >= 120_000) return `${Math.round(ms / 60_000)} min`;
   return ms < 1000 ? `${Math.max(1, Math.round(ms))} ms` : `${(ms / 1000).toFixed(1)} s`;
 }
 

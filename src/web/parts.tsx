@@ -1,13 +1,8 @@
 /** The pieces that several pages are made of. */
-import type { ElementContent, RootContent } from 'hast';
-import bash from 'highlight.js/lib/languages/bash';
-import diff from 'highlight.js/lib/languages/diff';
-import python from 'highlight.js/lib/languages/python';
-import typescript from 'highlight.js/lib/languages/typescript';
-import { createLowlight } from 'lowlight';
-import type { ComponentChild, ComponentChildren, ComponentProps } from 'preact';
-import { useEffect, useMemo, useRef } from 'preact/hooks';
-import { printable, truncate } from '../core/text.js';
+import type { LucideIcon } from 'lucide-preact';
+import type { ComponentChildren, ComponentProps } from 'preact';
+import { useEffect, useRef, useState } from 'preact/hooks';
+import { truncate } from '../core/text.js';
 import { type Loaded, useAction } from './client.js';
 
 /** A page's title. It takes the focus, unless the page has, so that a keyboard starts from here. */
@@ -25,10 +20,19 @@ export function Heading({ children: title }: { children: string }) {
 }
 
 const TONES: Record<string, string[]> = {
-  good: ['answered', 'completed', 'ok', 'approved', 'passed', 'active'],
-  busy: ['running', 'working'],
+  good: ['answered', 'completed', 'ok', 'approved', 'passed', 'active', 'added'],
+  busy: ['running', 'working', 'queued', 'changed'],
   wait: ['paused', 'waiting', 'edited', 'step-limit', 'budget'],
-  bad: ['failed', 'error', 'timeout', 'out-of-memory', 'crashed', 'denied'],
+  bad: ['failed', 'error', 'timeout', 'out-of-memory', 'crashed', 'denied', 'removed'],
+};
+
+const WORDS: Record<string, string> = {
+  running: 'working',
+  paused: 'needs approval',
+  interrupted: 'stopped',
+  'step-limit': 'out of steps',
+  budget: 'out of budget',
+  timeout: 'timed out',
 };
 
 /** The class that colours a status. */
@@ -36,9 +40,14 @@ export function toneOf(status: string): string {
   return Object.keys(TONES).find((tone) => TONES[tone]?.includes(status)) ?? 'plain';
 }
 
-/** A status, in a word and a colour. */
+/** A status as a person would say it. */
+export function wordsFor(status: string): string {
+  return WORDS[status] ?? status.replaceAll('-', ' ');
+}
+
+/** A status, in words and a colour. */
 export function Badge({ status }: { status: string }) {
-  return <span class={`badge ${toneOf(status)}`}>{status.replaceAll('-', ' ')}</span>;
+  return <span class={`badge ${toneOf(status)}`}>{wordsFor(status)}</span>;
 }
 
 /** Nothing, without an `error`. */
@@ -55,6 +64,19 @@ export function Problem({ error, onRetry }: { error?: string | false; onRetry?: 
 /** A button that submits no form, unless its `type` says so. */
 export function Button(props: ComponentProps<'button'>) {
   return <button type="button" {...props} />;
+}
+
+/** A button that shows only an icon. */
+export function IconButton({
+  label,
+  icon: Icon,
+  ...props
+}: ComponentProps<'button'> & { label: string; icon: LucideIcon }) {
+  return (
+    <Button class="icon" aria-label={label} title={label} {...props}>
+      <Icon />
+    </Button>
+  );
 }
 
 /** A button that sets off some work, and says why if that fails. */
@@ -86,16 +108,31 @@ export function Await<Data>(props: { on: Loaded<Data>; children(data: Data): Com
   const { on, children } = props;
   return (
     <>
-      <Problem error={on.error} onRetry={on.reload} />
+      <Problem error={on.error?.message} onRetry={on.reload} />
       {on.data ? children(on.data) : !on.error && <p class="quiet">Loading…</p>}
     </>
   );
 }
 
-const MAX_HIGHLIGHTED_CHARS = 20_000;
-
-const lowlight = createLowlight({ bash, diff, python, typescript });
-lowlight.registerAlias({ typescript: 'javascript' });
+/** Content that is folded away, and is not made until it is opened. */
+export function Fold(props: {
+  summary: ComponentChildren;
+  kind?: string;
+  isOpen?: boolean;
+  children(): ComponentChildren;
+}) {
+  const [isOpen, setOpen] = useState(props.isOpen ?? false);
+  return (
+    <details
+      class={props.kind}
+      open={isOpen}
+      onToggle={(event) => setOpen(event.currentTarget.open)}
+    >
+      <summary>{props.summary}</summary>
+      {isOpen && props.children()}
+    </details>
+  );
+}
 
 /** Text as it was written. It scrolls, so the keyboard can reach it. */
 export function Block({ kind = '', children }: { kind?: string; children: ComponentChildren }) {
@@ -105,20 +142,4 @@ export function Block({ kind = '', children }: { kind?: string; children: Compon
       {children}
     </pre>
   );
-}
-
-/** Highlighted code. It is made of nodes, and never of HTML. */
-export function Code({ code, language = 'python' }: { code: string; language?: string }) {
-  const nodes = useMemo(() => {
-    const text = printable(code.trimEnd());
-    const isPlain = text.length > MAX_HIGHLIGHTED_CHARS || !lowlight.registered(language);
-    return isPlain ? text : lowlight.highlight(language, text).children.map(nodeOf);
-  }, [code, language]);
-  return <Block kind="code">{nodes}</Block>;
-}
-
-function nodeOf(node: RootContent | ElementContent): ComponentChild {
-  if (node.type !== 'element') return node.type === 'text' && node.value;
-  const kinds = [node.properties.className].flat().join(' ');
-  return <span class={kinds}>{node.children.map(nodeOf)}</span>;
 }

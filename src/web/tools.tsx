@@ -1,17 +1,21 @@
 /** The pages of saved tools. */
-import { useState } from 'preact/hooks';
+import { Wrench } from 'lucide-preact';
 import type { ToolSummary, ToolVersion } from '../toolsmith/registry/catalogue.js';
+import { type Address, setQuery } from './address.js';
 import { path, send, useGet } from './client.js';
 import { formatCount, formatDuration, formatTime, formatValue } from './format.js';
-import { Action, Await, Badge, Block, Button, Code, Empty, Heading, Problem } from './parts.js';
+import { Action, Await, Badge, Block, Empty, Heading, Problem } from './parts.js';
+import { Code } from './results/code.js';
+import { useCaller } from './session.js';
 
 const EDITED =
   'Its files were changed by hand. It cannot be used until `codewright tools test` passes.';
+const MAX_LISTED = 200;
 
 /** The registry's tools. */
-export function ToolList() {
-  const [search, setSearch] = useState('');
-  const listed = useGet<{ tools: ToolSummary[] }>(path`tools?search=${search}`);
+export function ToolList({ address: { query } }: { address: Address }) {
+  const search = query.get('search') ?? '';
+  const listed = useGet<{ tools: ToolSummary[] }>('tools');
   const nothing = search ? (
     <Empty title="No tool matches">Try other words.</Empty>
   ) : (
@@ -21,27 +25,61 @@ export function ToolList() {
   );
   return (
     <>
-      <input
-        type="search"
-        aria-label="Search tools"
-        placeholder="Search"
-        onInput={({ currentTarget }) => setSearch(currentTarget.value.trim())}
-      />
+      <Heading>Tools</Heading>
+      <search class="row filters">
+        <input
+          type="search"
+          class="grow"
+          aria-label="Search tools"
+          placeholder="Search names, descriptions and tags"
+          value={search}
+          onInput={({ currentTarget }) => setQuery('search', currentTarget.value)}
+        />
+      </search>
       <Await on={listed}>
-        {({ tools }) => (tools.length > 0 ? <ul class="list">{tools.map(rowOf)}</ul> : nothing)}
+        {({ tools }) => {
+          const found = matching(tools, search);
+          if (found.length === 0) return nothing;
+          return (
+            <>
+              <ul class="list">{found.slice(0, MAX_LISTED).map(rowOf)}</ul>
+              {found.length > MAX_LISTED && (
+                <p class="quiet">
+                  Search to find the {formatCount(found.length - MAX_LISTED, 'other')}.
+                </p>
+              )}
+            </>
+          );
+        }}
       </Await>
     </>
   );
+}
+
+/** Those in which each word that was typed begins a word. A match by name comes first. */
+function matching(tools: ToolSummary[], search: string): ToolSummary[] {
+  const wordsOf = (text: string) => text.toLowerCase().match(/[\p{L}\p{N}]+/gu) ?? [];
+  const typed = wordsOf(search);
+  const isIn = (...texts: string[]) => {
+    const words = texts.flatMap(wordsOf);
+    return typed.every((start) => words.some((word) => word.startsWith(start)));
+  };
+  const byName = tools.filter(({ name }) => isIn(name));
+  const byAny = tools.filter(({ name, description, tags }) => isIn(name, description, ...tags));
+  return [...new Set([...byName, ...byAny])];
 }
 
 function rowOf({ name, description, version, edited }: ToolSummary) {
   return (
     <li key={name}>
       <a href={path`#/tools/${name}`}>
-        <code>
-          <b>{name}</b>
-        </code>
-        <span class="line grow quiet">{description}</span>
+        <Wrench />
+        <span class="grow lines">
+          <code class="line">
+            <b>{name}</b>
+          </code>
+          <span class="line quiet">{description}</span>
+        </span>
         {edited && <Badge status="edited" />}
         <Badge status={`v${version}`} />
       </a>
@@ -50,7 +88,7 @@ function rowOf({ name, description, version, edited }: ToolSummary) {
 }
 
 /** A tool's versions, with the code, changes and tests of each. */
-export function ToolPage({ name }: { name: string }) {
+export function ToolPage({ name, address }: { name: string; address: Address }) {
   const listed = useGet<{ versions: ToolVersion[] }>(path`tools/${name}`);
   return (
     <>
@@ -58,16 +96,25 @@ export function ToolPage({ name }: { name: string }) {
         ← Tools
       </a>
       <Heading>{name}</Heading>
-      <Await on={listed}>{({ versions }) => <Versions name={name} versions={versions} />}</Await>
+      <Await on={listed}>
+        {({ versions }) => <Versions name={name} versions={versions} query={address.query} />}
+      </Await>
     </>
   );
 }
 
-function Versions({ name, versions }: { name: string; versions: ToolVersion[] }) {
-  const [chosen, choose] = useState<number>();
-  const index = versions.findIndex(({ version, active }) => (chosen ? version === chosen : active));
-  const [previous, shown] = [versions[index - 1], versions.at(index)];
+function Versions(props: { name: string; versions: ToolVersion[]; query: URLSearchParams }) {
+  const { name, versions, query } = props;
+  const { admin } = useCaller();
+  const chosen = (key: string) =>
+    versions.find(({ version }) => String(version) === query.get(key));
+  const shown = chosen('version') ?? versions.find(({ active }) => active) ?? versions.at(-1);
   if (!shown) return null;
+  const others = versions.filter((each) => each !== shown);
+  const base =
+    others.find((each) => each === chosen('base')) ??
+    others.findLast(({ version }) => version < shown.version) ??
+    others[0];
 
   const { version, active, edited, createdAt, origin, usage, tests, results } = shown;
   const tool = path`tools/${name}`;
@@ -80,20 +127,10 @@ function Versions({ name, versions }: { name: string; versions: ToolVersion[] })
   return (
     <>
       <p class="prose">{shown.description}</p>
-      <fieldset class="row" aria-label="Versions">
-        {versions.map((each) => (
-          <Button
-            key={each.version}
-            aria-pressed={each === shown}
-            onClick={() => choose(each.version)}
-          >
-            v{each.version} {each.active && <Badge status="active" />}
-          </Button>
-        ))}
-      </fieldset>
       <div class="row facts">
+        <VersionChoice label="Version" name="version" among={versions} chosen={shown} />
         <span class="quiet grow">{facts.join(' · ')}</span>
-        {!active && (
+        {!active && admin && (
           <Action key={version} class="primary" work={() => send(`${tool}/rollback`, { version })}>
             Roll back to v{version}
           </Action>
@@ -103,8 +140,15 @@ function Versions({ name, versions }: { name: string; versions: ToolVersion[] })
 
       <h2>Code</h2>
       <Source from={`${tool}/source?version=${version}`} />
-      {previous && <h2>Changes from v{previous.version}</h2>}
-      {previous && <Source from={`${tool}/diff?from=${previous.version}&to=${version}`} />}
+      {base && (
+        <>
+          <div class="row facts">
+            <h2>Changes from</h2>
+            <VersionChoice label="Compare with" name="base" among={others} chosen={base} />
+          </div>
+          <Source from={`${tool}/diff?from=${base.version}&to=${version}`} />
+        </>
+      )}
 
       <h2>Tests</h2>
       <div class="card">
@@ -117,6 +161,30 @@ function Versions({ name, versions }: { name: string; versions: ToolVersion[] })
         ))}
       </div>
     </>
+  );
+}
+
+/** Keeps its choice in the address, under `name`. */
+function VersionChoice(props: {
+  label: string;
+  name: string;
+  among: ToolVersion[];
+  chosen: ToolVersion;
+}) {
+  const { label, name, among, chosen } = props;
+  return (
+    <select
+      aria-label={label}
+      value={chosen.version}
+      onChange={({ currentTarget }) => setQuery(name, currentTarget.value)}
+    >
+      {among.map(({ version, active }) => (
+        <option key={version} value={version}>
+          v{version}
+          {active && ' (active)'}
+        </option>
+      ))}
+    </select>
   );
 }
 
