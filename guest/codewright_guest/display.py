@@ -6,11 +6,13 @@ import re
 import sys
 from binascii import a2b_base64
 from collections.abc import Callable
+from contextlib import suppress
 from itertools import count
 from typing import Any
 
 from .channel import Message
-from .plain_forms import is_instance
+from .plain_forms import is_instance, plain_form
+from .values import encode
 
 Bundle = dict[str, Any]
 
@@ -43,6 +45,7 @@ _METHODS = {
     "text/latex": "_repr_latex_",
     "application/json": "_repr_json_",
 }
+_ROWS = "application/vnd.codewright.rows+json"
 _NOT_JUST_TEXT = r"(?i)<(script|iframe|canvas|img|svg|video|audio)\b"
 _BARE_REPR = r"<[\w.<>]+ (object( at \w+)?|at \w+)>"
 _PLAIN_TYPES = frozenset((int, float, bool, str, bytes, list, tuple, dict, set))
@@ -66,7 +69,7 @@ def display(*objects: Any, raw: bool = False, **options: object) -> _Handle | No
         elif is_instance(each, "matplotlib.figure", "Figure"):
             sys.modules[f"{__package__}.plots"].show_figure(each, again=True)
         elif (bundle := _bundle_of(each)) or not hasattr(type(each), "_ipython_display_"):
-            publish({"text/plain": repr(each), **bundle})
+            publish({"text/plain": repr(each), **bundle, **_exact_rows(each)})
         else:
             each._ipython_display_()
     return _Handle() if options.get("display_id") else None
@@ -121,6 +124,18 @@ def publish(bundle: Bundle, *, prints: bool = True) -> str:
         if not (is_rich and announce({"type": "display", "data": forms, "text": line})):
             print(line, end="")
     return text
+
+
+def _exact_rows(value: Any) -> Bundle:
+    """A DataFrame's heading and rows as data, since its HTML rounds numbers and leaves rows out."""
+    is_frame = any(is_instance(value, each, "DataFrame") for each in ("pandas", "polars"))
+    if is_frame and 0 < len(value) * len(value.columns) <= _MAX_INLINE_CHARS // 4:
+        with suppress(TypeError, ValueError):
+            form: Any = plain_form(value)
+            records = list(form.items)
+            rows = encode([list(records[0]), *(list(each.values()) for each in records)])
+            return {_ROWS: rows} if len(rows) <= _MAX_INLINE_CHARS else {}
+    return {}
 
 
 def _text_of_html(page: str) -> str:

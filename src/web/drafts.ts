@@ -8,12 +8,20 @@ const RETRY_MS = 500;
 
 const store = createStore('codewright', 'drafts');
 const drafts = new Map<string, unknown>();
+/** The names of those that were changed in this tab. */
+const changed = new Set<string>();
 let owner = '';
+
+// Another tab may have written over them meanwhile.
+addEventListener('focus', () => {
+  for (const name of changed) if (drafts.has(name)) void keep(name, drafts.get(name));
+});
 
 /** Loads a user's drafts. Where the browser keeps none, they last as long as the page. */
 export async function openDrafts(user: string | undefined): Promise<void> {
   owner = `${JSON.stringify([API.pathname, user])} `;
   drafts.clear();
+  changed.clear();
   for (const [key, value] of await entries<string>(store).catch(() => [])) {
     if (key.startsWith(owner)) drafts.set(key.slice(owner.length), value);
   }
@@ -28,6 +36,7 @@ export async function eraseDrafts(start = ''): Promise<void> {
 function keep(name: string, value: unknown): Promise<void> {
   if (value === undefined) drafts.delete(name);
   else drafts.set(name, value);
+  changed.add(name);
   const key = owner + name;
   return (value === undefined ? del(key, store) : set(key, value, store)).catch(() => {});
 }

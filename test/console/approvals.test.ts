@@ -1,4 +1,5 @@
 import { describe, expect, test } from 'vitest';
+import { z } from 'zod';
 import { tool } from '../../src/index.js';
 import { python } from '../support/agents.js';
 import { ask, browserPages, button, linkTo, look, sees } from '../support/chromium.js';
@@ -41,14 +42,17 @@ describe.runIf(CHROMIUM || process.env.CI)('approvals in the console', () => {
     await sees(cards.nth(2), 'The call was made, and failed: the bank is shut');
 
     expect(await layout()).toEqual(before);
-    expect(await cards.locator('pre').allTextContents()).toEqual(
-      [1, 2, 3, 4].map((n) => `{"n": ${n}}`),
-    );
+    expect(await cards.locator('pre').allTextContents()).toEqual([1, 2, 3, 4].map((n) => `${n}`));
     expect(made).toEqual(['pay 2']);
     await look(page, 'approvals');
     await button(page, 'Stop').click();
-    await sees(page, 'This was stopped');
-    expect(made).toEqual(['pay 2']);
+    await sees(cards.nth(3), 'Nothing waits for it now');
+    expect([made, await button(cards, 'Approve').count()]).toEqual([['pay 2'], 0]);
+    await page.locator('textarea:focus').waitFor();
+    await button(page, 'Resume').click();
+    await button(cards.nth(3), 'Approve').click();
+    await sees(page, 'Done.');
+    expect(made).toEqual(['pay 2', 'pay 4']);
   });
 
   test('a second click or a held key does not decide the next call, wherever that appears', async () => {
@@ -76,6 +80,28 @@ describe.runIf(CHROMIUM || process.env.CI)('approvals in the console', () => {
     await button(cards.nth(1), 'Deny').click();
     await sees(page, 'Done.');
     expect(made).toEqual(['pay 1']);
+  });
+
+  test('nor does one that has just been moved, as by a picture that loads late', async () => {
+    const { page, cards, made } = await asked('pay(1)');
+    await button(cards, 'Approve').click({ trial: true });
+    await page.evaluate(`document.querySelector('.message').style.height = '200px';
+      document.querySelector('.approval .primary').click()`);
+    await button(cards, 'Deny').click();
+    await sees(page, 'Done.');
+    expect(made).toEqual([]);
+  });
+
+  test('a long argument hides no other', async () => {
+    const input = z.object({ body: z.string(), to: z.string() });
+    const mail = tool({ name: 'mail', description: '', input, needsApproval: true, execute() {} });
+    const { page } = await asked('mail("A line.\\n" * 149, to="ceo@example.com")', [mail]);
+    await sees(page, 'body (150 lines)');
+    const [body, to] = await Promise.all(
+      (await page.locator('.arguments dd').all()).map((each) => each.boundingBox()),
+    );
+    expect(Number(to?.y) - Number(body?.y)).toBeLessThan(200);
+    await look(page, 'long-approval');
   });
 
   test('a decision is kept while the run still works', async () => {

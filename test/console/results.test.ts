@@ -50,7 +50,9 @@ sales.plot.bar(figsize=(7, 1.7), rot=0, xlabel="", color=["#2457c5"] * 4 + ["#9d
 best = pd.DataFrame({"units": sales, "growth %": growth}).nlargest(2, "growth %")
 display(best)`),
       'March grew the most.',
-      python('display(pd.DataFrame({"n": range(1000)}))'),
+      python(
+        'display(pd.DataFrame({"v": ["1.10", None], "x": [12345678.9, -1]}))\ndisplay(pd.DataFrame({"n": range(100_000)}))',
+      ),
       'Those are all.',
     ];
     const sandbox = {
@@ -89,8 +91,11 @@ display(best)`),
 
     // Some of its rows are left out, so it is not offered as the data.
     await ask(page, 'Show a long one.');
-    await sees(page.frameLocator('iframe').frameLocator('iframe').locator('body'), '1000 rows');
-    expect(await button(page, 'CSV').count()).toBe(1);
+    await sees(page.frameLocator('iframe').frameLocator('iframe').locator('body'), '100000 rows');
+    expect(await button(page, 'CSV').count()).toBe(2);
+    expect((await download(button(page, 'CSV').last())).text).toContain(
+      '"1.10",12345678.9\r\n,-1\r\n',
+    );
     await look(page, 'cut-table');
   });
 
@@ -207,6 +212,22 @@ Promise.allSettled([call(), ...tries.map(async (each) => each())]).then((all) =>
     await expect
       .poll(() => order('.work'))
       .toEqual(['before', 'img', 'between', 'iframe', 'last', 'after']);
+  });
+
+  test("an answer shows once, and may show an earlier turn's picture", async () => {
+    const svg = '<svg xmlns="http://www.w3.org/2000/svg" width="90" height="20"/>';
+    const again = 'Here it is again: ![chart](c.svg)';
+    const replies = [
+      python(`open("c.svg", "w").write(${quoted(svg)})\nfinal_answer(["**One**\\nline", "Two"])`),
+      again,
+      again,
+    ];
+    const page = await open(linkTo(await serverWith(replies)));
+    await ask(page, 'Draw.');
+    await sees(page.locator('.answer li strong'), 'One');
+    await ask(page, 'Again.');
+    await page.locator('.answer').getByRole('img', { name: 'c.svg' }).waitFor();
+    expect(await page.getByText('Here it is again').count()).toBe(1);
   });
 
   test('records are a table that sorts, turns its pages and downloads whole', async () => {

@@ -77,6 +77,9 @@ describe.runIf(CHROMIUM || process.env.CI)('threads in the console', () => {
     await button(page, 'Edit this message').last().click();
     await page.getByLabel('Edited message').fill('Times two.');
     await look(page, 'editing');
+    await link(page, 'History').click();
+    await page.goBack();
+    await page.getByLabel('Edited message').focus();
     await page.keyboard.press('Enter');
     await expect.poll(() => answersOn(page)).toEqual(['5', '10']);
     expect(await messagesOn(page)).toEqual(['Add one.', 'Times two.']);

@@ -106,7 +106,8 @@ test('threads are listed, searched, filtered and given titles', async () => {
   ]);
   const searches = {
     ' straße  MORE ': 'ae',
-    '"Été"': 'ae',
+    '"éTÉ"': 'ae',
+    '.*': '',
     '%': 'ae',
     _: '',
     task: '',

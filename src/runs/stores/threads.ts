@@ -10,7 +10,7 @@ interface Dialect {
   /** A run's status, in which one whose process has died is `interrupted`. */
   status: string;
   /** Whether `turn`'s task or title has this JSON text in it, in any case. */
-  mentions(parameter: string): string;
+  mentions(text: string, bind: (value: string) => string): string;
 }
 
 const MAX_WORDS = 10;
@@ -45,7 +45,7 @@ export function threadsQuery(
     // With EXISTS, SQLite misses a thread whose words are in different turns.
     ...words.map(
       (word) => `0 < (SELECT count(*) FROM ${table} AS turn WHERE (turn.key = run.key OR ${isTurn})
-                 AND ${mentions(bind(JSON.stringify(word).slice(1, -1)))})`,
+                 AND ${mentions(JSON.stringify(word).slice(1, -1), bind)})`,
     ),
   ];
   const sql = `SELECT key AS last,

@@ -74,7 +74,7 @@ export function Files({ files }: { files: RunFile[] }) {
   return (
     <div class="row files">
       {files.slice(0, count).map((file) => (
-        <FileButton key={file.name} file={file} />
+        <FileButton key={`${file.part} ${file.name}`} file={file} />
       ))}
       {files.length > count && (
         <button type="button" class="chip" onClick={() => setCount(count * 10)}>

@@ -5,7 +5,6 @@ import { useContext, useMemo } from 'preact/hooks';
 import { Action, Block } from '../parts.js';
 import { Code } from './code.js';
 import { fetchFile, isPicture, type RunFile, ShownFile, save } from './files.js';
-import { rowsOfTexts } from './rows.js';
 import { Table } from './table.js';
 
 /** A token, and those between its opening and its closing. */
@@ -116,10 +115,7 @@ function tableOf({ children: sections }: Node): ComponentChild {
   const [head = [], ...body] = sections.flatMap(({ children: rows }) =>
     rows.map((row) => row.children),
   );
-  const table = rowsOfTexts(
-    head.map(textIn),
-    body.map((row) => row.map(textIn)),
-  );
+  const table = { columns: head.map(textIn), rows: body.map((row) => row.map(textIn)) };
   return <Table table={table} shown={body.map((row) => row.map(draw))} />;
 }
 

@@ -2,7 +2,7 @@ import fc from 'fast-check';
 import Papa from 'papaparse';
 import { expect, test } from 'vitest';
 import { encodeValue } from '../../core/values.js';
-import { type Cell, orderBy, rowsOfRecords, rowsOfTexts, toCsv } from './rows.js';
+import { type Cell, orderBy, rowsOfLists, rowsOfRecords, toCsv } from './rows.js';
 
 const sorted = (cells: Cell[], isDescending = false) =>
   orderBy({ columns: ['a'], rows: cells.map((cell) => [cell]) }, 0, isDescending).map(
@@ -23,7 +23,9 @@ test('any text comes back from CSV as it was, and none as a formula', () => {
       expect(
         read.map((cell, place) => (cell === `'${given[place]}` ? given[place] : cell)),
       ).toEqual(given);
-      expect(read.filter((cell) => /^\s*[=+@-]/.test(cell))).toEqual([]);
+      expect(read.filter((cell) => /^\s*[=+@-]/.test(cell) && !/^-\d[\d,.]*$/.test(cell))).toEqual(
+        [],
+      );
     },
   );
   fc.assert(property, { seed: 1, numRuns: 300 });
@@ -56,16 +58,14 @@ test('a record may have any key, and lack any', () => {
   );
 });
 
-test('a column of text is taken for numbers only if that loses nothing', () => {
-  const { rows } = rowsOfTexts(
-    ['n', 'zip', 'id'],
-    [
-      ['-1.5', '01234', '12345678901234567890'],
-      ['NaN', '5', '1'],
-    ],
-  );
-  expect(rows).toEqual([
-    [-1.5, '01234', '12345678901234567890'],
-    [null, '5', '1'],
+test('text that looks like a number is saved as it is', () => {
+  const table = rowsOfLists([
+    ['2024', 'a'],
+    ['1.10', '-1,200.5'],
+    ['-1+1', 12345678.9],
   ]);
+  expect(table && toCsv(table)).toBe(
+    `\ufeff"2024","a"\r\n"1.10","-1,200.5"\r\n"'-1+1",12345678.9\r\n`,
+  );
+  expect(rowsOfRecords([{ zip: 'x', 2024: 1 }])?.columns).toEqual(['zip', '2024']);
 });

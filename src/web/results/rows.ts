@@ -15,12 +15,10 @@ export interface Rows {
 
 // Records with few keys in common would make a table that is nearly all gaps.
 const MAX_COLUMNS = 200;
-/** A number that loses nothing as a float, and has no leading zero, as a postcode may. */
-const PLAIN_NUMBER = /^-?(?=[\d.]{1,16}$)(0|[1-9]\d*)(\.\d+)?$/;
 /** Such as `-$1,200.50` or `12%`. */
 const WRITTEN_NUMBER = /^[-+−]?[$€£]?(\d{1,3}(,\d{3})+|\d+)(\.\d+)?(e[-+]?\d+)? ?%?$/i;
-/** What a spreadsheet would run. */
-const FORMULA = /^(\s*[=+\-@]|[\t\r])/;
+/** What a spreadsheet would run. A negative number is not among those. */
+const FORMULA = /^(?!-\d[\d,.]*$)(\s*[=+\-@]|[\t\r])/;
 
 const collator = new Intl.Collator(undefined, { numeric: true });
 
@@ -45,7 +43,8 @@ export function rowsOfRecords(value: unknown): Rows | undefined {
   }
   if (names.size === 0) return undefined;
 
-  const columns = [...names];
+  // JavaScript has moved keys such as years to the front, where a table's labels belong.
+  const columns = [...names].sort((a, b) => Number(/^\d+$/.test(a)) - Number(/^\d+$/.test(b)));
   const rows = records.map((fields) =>
     columns.map((name) => (Object.hasOwn(fields, name) ? cellOf(fields[name]) : null)),
   );
@@ -62,16 +61,13 @@ export function cellOf(value: unknown): Cell {
   return tag === 'bigint' ? BigInt(text) : tag === 'number' ? Number(text) : text;
 }
 
-/** The table that these texts make. A column of plain numbers holds numbers. */
-export function rowsOfTexts(columns: string[], texts: string[][]): Rows {
-  const isGap = (text = '') => text === '' || text === 'NaN';
-  const isNumeric = columns.map((_, column) =>
-    texts.every(({ [column]: text = '' }) => isGap(text) || PLAIN_NUMBER.test(text)),
-  );
-  const rows = texts.map((row) =>
-    row.map((text, column) => (!isNumeric[column] ? text : isGap(text) ? null : Number(text))),
-  );
-  return { columns, rows };
+/** The table that encoded lists make, the first of which names the columns. */
+export function rowsOfLists(value: unknown): Rows | undefined {
+  if (!Array.isArray(value) || !value.every(Array.isArray)) return undefined;
+  const [heading, ...rows] = value;
+  const columns = heading?.slice(0, MAX_COLUMNS + 1).map(String) ?? [];
+  if (columns.length === 0 || columns.length > MAX_COLUMNS) return undefined;
+  return { columns, rows: rows.map((row) => columns.map((_, at) => cellOf(row[at] ?? null))) };
 }
 
 /** Whether a column is of numbers, perhaps written with units. */
@@ -99,8 +95,9 @@ export function orderBy(table: Rows, column: number, isDescending: boolean): num
 
 /** Text is quoted, and any that a spreadsheet would run gets a `'` first. The mark says that it is UTF-8. */
 export function toCsv({ columns, rows }: Rows): string {
+  const filled = rows.map((row) => row.map((cell) => (Number.isNaN(cell) ? null : cell)));
   const quotes = (cell: unknown) => typeof cell === 'string';
-  return `${Papa.BYTE_ORDER_MARK}${Papa.unparse([columns, ...rows], { quotes, escapeFormulae: FORMULA })}\r\n`;
+  return `${Papa.BYTE_ORDER_MARK}${Papa.unparse([columns, ...filled], { quotes, escapeFormulae: FORMULA })}\r\n`;
 }
 
 function isEmpty(cell: Cell): boolean {

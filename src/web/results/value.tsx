@@ -17,15 +17,22 @@ const MAX_DEPTH = 3;
 export function Value({ value, depth = 0 }: { value: unknown; depth?: number }) {
   return useMemo(() => {
     if (typeof value === 'string' && value.trim()) {
-      // A field's one line is data, such as `__init__.py`.
-      const isProse = depth === 0 || value.trim().includes('\n');
-      return isProse ? <Markdown text={value} /> : <p>{printable(value)}</p>;
+      return depth === 0 || isProse(value) ? <Markdown text={value} /> : <p>{printable(value)}</p>;
     }
 
     const table = rowsOfRecords(value);
     if (table) return <Table table={table} />;
     if (Array.isArray(value) && value.length > MAX_LISTED) {
       return <Table table={{ columns: ['value'], rows: value.map((item) => [cellOf(item)]) }} />;
+    }
+
+    if (Array.isArray(value) && value.some(isProse) && depth < MAX_DEPTH) {
+      const items = value.map((item, key) => (
+        <li key={key}>
+          <Value value={item} depth={depth + 1} />
+        </li>
+      ));
+      return <ol class="items">{items}</ol>;
     }
 
     const fields = Object.entries(fieldsIn(value) ?? {});
@@ -47,6 +54,11 @@ export function Value({ value, depth = 0 }: { value: unknown; depth?: number }) 
       </dl>
     );
   }, [value]);
+}
+
+/** A few words on one line are data, such as `__init__.py`. */
+function isProse(value: unknown): boolean {
+  return typeof value === 'string' && /\n|(\S+ ){6}/.test(value.trim().slice(0, 500));
 }
 
 function Literal({ value }: { value: unknown }) {

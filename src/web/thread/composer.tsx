@@ -17,11 +17,10 @@ interface ComposerProps {
   /** Without one, it begins a conversation, and goes to that. */
   conversation?: string | undefined;
   from?: { runId: string; step?: number; before?: true } | undefined;
-  /** A message to edit. */
-  original?: { text: string; files: File[] };
   /** Nothing new can be sent now. */
   isBlocked?: boolean;
   onSent?(): void;
+  /** Set for a message that is being edited. */
   onClose?(): void;
   /** More buttons. */
   children?: ComponentChildren;
@@ -29,17 +28,26 @@ interface ComposerProps {
 
 /** Where a message is written, and its files are attached. */
 export function Composer(props: ComposerProps) {
-  const { draft, label, conversation, from, original, onClose } = props;
-  const [text = original?.text ?? '', setText] = useDraft<string>(`${draft} text`);
-  const [files = original?.files ?? [], setFiles] = useDraft<File[]>(`${draft} files`);
+  const { draft, label, conversation, from, onClose } = props;
+  const [text = '', setText] = useDraft<string>(`${draft} text`);
+  const [files = [], setFiles] = useDraft<File[]>(`${draft} files`);
   const { start, wasSent } = useStarter(draft);
   const [sending, attaching] = [useAction(), useAction()];
   const [field, picker] = [useRef<HTMLTextAreaElement>(null), useRef<HTMLInputElement>(null)];
   // On a phone, the keyboard would cover the page.
   const hasKeyboard = matchMedia('(pointer: fine)').matches || !navigator.maxTouchPoints;
+  const focus = () => field.current?.focus({ preventScroll: true });
+  useEffect(() => void ((hasKeyboard || onClose) && focus()), []);
+  // The button that had the focus, such as Stop or Resume, has gone.
   useEffect(
-    () => void ((hasKeyboard || original) && field.current?.focus({ preventScroll: true })),
-    [],
+    () =>
+      void (
+        hasKeyboard &&
+        document.activeElement === document.body &&
+        !getSelection()?.toString() &&
+        focus()
+      ),
+    [props.isBlocked],
   );
 
   const content = [
@@ -112,7 +120,7 @@ export function Composer(props: ComposerProps) {
         placeholder={props.placeholder}
         value={text}
         readOnly={sending.isBusy}
-        onInput={({ currentTarget }) => setText(currentTarget.value || (original && ''))}
+        onInput={({ currentTarget }) => setText(currentTarget.value || (onClose && ''))}
         onPaste={(event) => {
           // A spreadsheet puts a picture of its cells there too.
           const { files, types = [] } = event.clipboardData ?? {};
@@ -120,7 +128,6 @@ export function Composer(props: ComposerProps) {
         }}
         onKeyDown={(event) => {
           const { key, shiftKey, ctrlKey, metaKey, isComposing, currentTarget } = event;
-          if (key === 'Escape' && onClose && !isComposing) discard();
           const sends = ctrlKey || metaKey || (hasKeyboard && !shiftKey);
           if (key !== 'Enter' || isComposing || !sends) return;
           event.preventDefault();

@@ -8,16 +8,18 @@ import { type Address, hasPlace, setQuery } from '../address.js';
 import { POLL_MS, path, refresh, send, useAction, useGet } from '../client.js';
 import { eraseDrafts } from '../drafts.js';
 import { Action, Badge, Button, Heading, IconButton, Problem } from '../parts.js';
+import type { RunFile } from '../results/files.js';
 import { WorkflowRun } from '../workflow/run.js';
 import { Composer } from './composer.js';
 import { isUnderWay } from './live-run.js';
-import { Panel } from './panel.js';
+import { Panel, useContents } from './panel.js';
 import { Turn } from './turn.js';
 
 const EXAMPLE = 'Plot the monthly totals in sales.csv, and name the best month.';
 const TURNS_AT_ONCE = 20;
-const NEAR_END_PX = 80;
+const NEAR_END_PX = 8;
 const LIVE_POLL_MS = 1000;
+const NO_FILES: RunFile[] = [];
 const PANEL_KEY = 'codewright panel';
 
 const isOpen = (run: RunHeading) => isUnderWay(run) || run.status === 'paused';
@@ -129,7 +131,7 @@ export function ThreadPage({ id, address }: { id: string; address: Address }) {
 function Title({ thread, last }: { thread: ThreadReport; last: RunHeading }) {
   const { id, title, conversation } = thread;
   const [isRenaming, setRenaming] = useState(false);
-  const { act, submit, error } = useAction();
+  const { act, submit, isBusy, error } = useAction();
   const field = useRef<HTMLInputElement>(null);
   useLayoutEffect(() => {
     field.current?.focus();
@@ -181,7 +183,7 @@ function Title({ thread, last }: { thread: ThreadReport; last: RunHeading }) {
         <Badge status={last.status} />
       </span>
       <IconButton label="Rename" icon={Pencil} onClick={() => setRenaming(true)} />
-      <IconButton label="Delete" icon={Trash2} onClick={() => act(remove)} />
+      <IconButton label="Delete" icon={Trash2} aria-disabled={isBusy} onClick={() => act(remove)} />
       <Problem error={error} />
     </>
   );
@@ -199,6 +201,7 @@ function StopButton({ thread }: { thread: ThreadReport }) {
 function Conversation({ thread, address }: { thread: ThreadReport; address: Address }) {
   const { id, turns, conversation } = thread;
   const goToEnd = useFollowing(address);
+  const { data: contents } = useContents(thread);
   const earlier = Number(address.query.get('earlier')) || 0;
   // New turns push none out, but an edit may leave fewer than there were.
   const [countAtFirst] = useState(turns.length);
@@ -220,6 +223,7 @@ function Conversation({ thread, address }: { thread: ThreadReport; address: Addr
             conversation={conversation}
             isLast={run === turns.at(-1)}
             isAtRest={isAtRest}
+            known={contents?.files ?? NO_FILES}
           />
         ))}
       </div>
@@ -229,7 +233,7 @@ function Conversation({ thread, address }: { thread: ThreadReport; address: Addr
         placeholder={
           turns.at(-1)?.status === 'paused'
             ? 'Decide on the calls above, or stop, to go on'
-            : 'Ask a follow-up…'
+            : `Ask a follow-up${conversation === undefined ? ', in a new conversation' : ''}…`
         }
         conversation={conversation}
         // A run that is in no conversation becomes the start of one.

@@ -11,15 +11,23 @@ import { isUnderWay } from './live-run.js';
 
 const MAX_LISTED = 200;
 
-/** It follows the conversation as that goes on. */
-export function Panel({ thread: { id, turns } }: { thread: ThreadReport }) {
-  const isLive = turns.some(isUnderWay);
-  const asOf = `${turns.length} ${turns.at(-1)?.status} ${turns
-    .map(({ updatedAt }) => updatedAt)
+/** A conversation's files, variables and tokens, as that goes on. */
+export function useContents({ id, turns }: ThreadReport) {
+  const [updatedAt] = turns
+    .map((turn) => turn.updatedAt)
     .sort()
-    .at(-1)}`;
-  const options = { asOf, everyMs: isLive && POLL_MS, keepsLast: true };
-  const contents = useGet<ThreadContents>(path`threads/${id}/contents`, options);
+    .reverse();
+  return useGet<ThreadContents>(path`threads/${id}/contents`, {
+    asOf: `${turns.length} ${turns.at(-1)?.status} ${updatedAt}`,
+    everyMs: turns.some(isUnderWay) && POLL_MS,
+    keepsLast: true,
+  });
+}
+
+/** The side panel. */
+export function Panel({ thread }: { thread: ThreadReport }) {
+  const isLive = thread.turns.some(isUnderWay);
+  const contents = useContents(thread);
   return (
     // biome-ignore lint/a11y/noNoninteractiveTabindex: what scrolls must take the focus
     <section class="panel" aria-label="Files and variables" tabIndex={0}>

@@ -1,6 +1,6 @@
 /** Where a run stands if it has no result: what it is waiting for, or why it has none. */
 import { formatBytes, printable, truncate } from '../../core/text.js';
-import { fieldOf } from '../../core/unknown-values.js';
+import { fieldOf, tryJson } from '../../core/unknown-values.js';
 import { isResumable, type RunState } from '../../runs/run-state.js';
 import type { RunHeading } from '../../server/reports.js';
 import { path, send } from '../client.js';
@@ -55,7 +55,15 @@ export function Standing({
 
 /** An error's message, as a sentence begins. */
 export function formatCause(message: string): string {
-  return formatOutput(message).replace(/^the /, 'The ');
+  // Zod's message is a list of its issues, as JSON.
+  const worded = message.replace(/\[\n {2}\{\n.*\n\]$/s, (list) => {
+    const issues = [tryJson(list)].flat().map(Object);
+    const lines = issues.map(({ path = [], message }) =>
+      [[path].flat().join('.'), message].filter(Boolean).join(': '),
+    );
+    return issues.every((issue) => issue.message) ? lines.join('; ') : list;
+  });
+  return formatOutput(worded).replace(/^the /, 'The ');
 }
 
 function Activity({ run, state }: { run: RunHeading; state: RunState }) {

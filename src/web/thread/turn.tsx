@@ -1,10 +1,11 @@
 /** One turn of a conversation: a message, and what the agent made of it. */
 import { Check, Copy, GitBranch, Pencil } from 'lucide-preact';
 import { type ComponentChild, Fragment } from 'preact';
-import { useEffect, useRef, useState } from 'preact/hooks';
+import { useEffect, useMemo, useRef, useState } from 'preact/hooks';
 import type { CallState, CellState, RunState } from '../../runs/run-state.js';
 import type { ThreadReport } from '../../server/threads.js';
 import { path, useAction, useGet } from '../client.js';
+import { useDraft } from '../drafts.js';
 import { formatCount, formatTime, formatValue } from '../format.js';
 import { Fold, IconButton, Problem } from '../parts.js';
 import { isRich, Shown } from '../results/display.js';
@@ -25,16 +26,19 @@ interface TurnProps {
   isLast: boolean;
   /** No turn of the thread is at work or waits for a decision. */
   isAtRest: boolean;
+  /** The conversation's files, which an answer may name as well as its own. */
+  known: RunFile[];
 }
 
 /** The answer comes with what was shown on the way to it. The code is folded below. */
-export function Turn({ run, conversation, isLast, isAtRest }: TurnProps) {
+export function Turn({ run, conversation, isLast, isAtRest, known }: TurnProps) {
   const { state, error, isLoaded } = useLiveRun(run);
   const { runId, step: lastStep } = run;
   const part = state.of(runId);
   const scope = part && { run, part, lastStep };
   const result = lastStep ? undefined : part?.result;
   const files = (result?.files ?? []).map(({ name, size }) => ({ name, size, runId }));
+  const named = useMemo(() => [...files, ...known], [result, known]);
   const isAnswered = result?.status === 'answered';
 
   return (
@@ -45,7 +49,7 @@ export function Turn({ run, conversation, isLast, isAtRest }: TurnProps) {
         mayEdit={isAtRest && isLoaded}
         hasBegun={Boolean(part)}
       />
-      <KnownFiles value={files}>
+      <KnownFiles value={named}>
         {scope &&
           flowOf(
             scope,
@@ -77,7 +81,9 @@ function Message(
   const { runId, task } = run;
   const { data } = useGet<{ names: string[] }>(path`runs/${runId}/attachments`, { asOf: '' });
   const attached: RunFile[] = data?.names.map((name) => ({ name, runId, cell: 0 })) ?? [];
-  const [editing, setEditing] = useState<File[]>();
+  const draft = `${conversation ?? runId} edit ${runId}`;
+  const [edited, setText] = useDraft<string>(`${draft} text`);
+  const [, setFiles] = useDraft<File[]>(`${draft} files`);
   const { act, error } = useAction();
   const tools = useRef<HTMLDivElement>(null);
 
@@ -85,22 +91,22 @@ function Message(
     const files = attached.map(
       async (file) => new File([await fetchFile(file)], file.name, { lastModified: 0 }),
     );
-    setEditing(await Promise.all(files));
+    setFiles(await Promise.all(files));
+    setText(task);
   }
   function close(): void {
-    setEditing(undefined);
+    setText(undefined);
     requestAnimationFrame(() => tools.current?.querySelector('button')?.focus());
   }
 
-  if (editing && mayEdit) {
+  if (edited !== undefined && mayEdit) {
     return (
       <div class="editing">
         <Composer
-          draft={`${conversation ?? runId} edit ${runId}`}
+          draft={draft}
           label="Edited message"
           conversation={conversation}
           from={hasBegun ? { runId, before: true } : undefined}
-          original={{ text: task, files: editing }}
           onClose={close}
         />
         <p class="quiet">
@@ -149,9 +155,9 @@ function flowOf(scope: Scope, state: RunState, answer: string): ComponentChild[]
       );
     }
     if (item.kind !== 'step') return null;
-    const isAnswer =
-      !lastStep && part.result?.status === 'answered' && item.number === part.replies;
-    if (isAnswer && item.cells.length === 0) return null;
+    // Words alone are the answer, or else the model was asked to try again.
+    const isOver = part.result?.status === 'answered' || part.replies > item.number;
+    if (item.reply && item.cells.length === 0 && isOver && item.number !== lastStep) return null;
 
     return (
       <Fragment key={key}>

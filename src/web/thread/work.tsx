@@ -98,6 +98,7 @@ function Step({ step, scope }: { step: StepState; scope: Scope }) {
   if (!step.reply) return null;
   const { run, part } = scope;
   const isNested = part.origin.parentId !== undefined;
+  const isSentBack = step.cells.length === 0 && part.replies > step.number;
   const isFinished = part.result !== undefined || part.replies > step.number;
   return (
     <div class="step">
@@ -109,8 +110,11 @@ function Step({ step, scope }: { step: StepState; scope: Scope }) {
           </a>
         )}
       </header>
-      {isNested && <Markdown text={proseOf(step)} />}
-      {!isNested && step.cells.length === 0 && <p class="quiet">A reply with no code.</p>}
+      {isNested || isSentBack ? (
+        <Markdown text={proseOf(step)} />
+      ) : (
+        step.cells.length === 0 && <p class="quiet">A reply with no code.</p>
+      )}
       {step.cells.map((cell) => (
         <Cell key={cell.number} cell={cell} scope={scope} />
       ))}

@@ -87,7 +87,9 @@ export function Field(props: FieldProps) {
       )}
       <p id={`${id}-fault`} class="bad cause" role={faults.length > 0 ? 'alert' : undefined}>
         {faults
-          .map(({ path, message }) => `${[path.join('.'), message].filter(Boolean).join(': ')}.`)
+          .map(({ path, message }) =>
+            [path.join('.'), message.replace(/[^.!?]$/, '$&.')].filter(Boolean).join(': '),
+          )
           .join(' ')}
       </p>
     </Holder>

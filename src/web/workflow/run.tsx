@@ -4,7 +4,7 @@ import type { PhaseNode, RunHeading, RunReport } from '../../server/reports.js';
 import { path, useGet } from '../client.js';
 import { formatCount, formatDuration, formatTime } from '../format.js';
 import { Await, Badge, Block, Fold, Problem } from '../parts.js';
-import { Files } from '../results/files.js';
+import { Files, isPicture, ShownFile } from '../results/files.js';
 import { Value } from '../results/value.js';
 import { Approvals } from '../thread/approval.js';
 import { isUnderWay, useLiveRun } from '../thread/live-run.js';
@@ -14,6 +14,7 @@ import { GraphView } from './graph.js';
 
 // In a larger workflow, a result is fetched when it is opened.
 const MAX_OPEN_RESULTS = 30;
+const MAX_PICTURES = 12;
 
 /** Live or past. */
 export function WorkflowRun({ run }: { run: RunHeading }) {
@@ -73,6 +74,12 @@ export function WorkflowRun({ run }: { run: RunHeading }) {
           );
         }}
       </Await>
+      {files
+        .filter(({ name }) => isPicture(name))
+        .slice(0, MAX_PICTURES)
+        .map((file) => (
+          <ShownFile key={file.part + file.name} file={file} />
+        ))}
       <Files files={files} />
       {own && hasWork && (
         <Fold summary="What its agents did, and any retries">

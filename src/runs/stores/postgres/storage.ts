@@ -182,7 +182,7 @@ export class PostgresStorage implements BuiltInStorage {
       mark: '$',
       status: `CASE WHEN driver IS NULL AND status IN ('queued', 'running')
                THEN 'interrupted' ELSE status END`,
-      mentions: (word) => `strpos(lower(concat(turn.title, ${TASK_OF_TURN})), lower(${word})) > 0`,
+      mentions: (text, bind) => `concat(turn.title, ${TASK_OF_TURN}) ~ ${bind(inAnyCase(text))}`,
     });
     const found = await this.#database.all(threadRow, sql, ...values);
     const byKey = 'SELECT * FROM codewright.runs WHERE key = ANY($1)';
@@ -464,6 +464,14 @@ async function joinLine(
   const { conversation = null, user = null } = heading;
   if (conversation === null && user === null) return true;
   return (await queries.run(JOIN_LINE, id, driver, conversation, user)) > 0;
+}
+
+/** A pattern for a text. PostgreSQL's own folding knows only ASCII in a database with no locale. */
+function inAnyCase(text: string): string {
+  return text.replace(/./gsu, (letter) => {
+    if (/[!-/:-@[-`{-~]/.test(letter)) return `\\${letter}`;
+    return `(?:${letter}|${letter.toLowerCase()}|${letter.toUpperCase()})`;
+  });
 }
 
 function summarise(row: RunRow): RunSummary {

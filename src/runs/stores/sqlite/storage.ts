@@ -112,8 +112,8 @@ export class SqliteStorage implements BuiltInStorage {
         table: 'runs',
         mark: '?',
         status: `iif(key IN (SELECT value FROM json_each(?1)), 'interrupted', status)`,
-        mentions: (word) =>
-          `instr(to_lower(concat(turn.title, turn.heading -> 'task')), to_lower(${word}))`,
+        mentions: (text, bind) =>
+          `instr(to_lower(concat(turn.title, turn.heading -> 'task')), ${bind(text.toLowerCase())})`,
       },
       [JSON.stringify(lapsed)],
     );
