@@ -8,6 +8,7 @@ import { pythonWith, startRival } from './rivals.js';
 /** @typedef {import('./measure.js').Row} Row */
 /** @typedef {import('codewright').Sandbox} Sandbox */
 
+const LOOP = 'total = 0\nfor n in range(4_000_000):\n    total += n * n % 7';
 const KERNELS = 200;
 const BATCH = 40;
 const CALLS = 200;
@@ -195,8 +196,20 @@ async function computing(sandbox, { bare, smolagents, monty }) {
     smolagents: smolagents.job('smolagents fib'),
     monty: monty.job('monty fib'),
   });
+  const profiled = [];
+  for (const [work, code] of Object.entries({
+    'a recursion': FIB.replace('fib(22)', 'fib(32)'),
+    'a tight loop': LOOP,
+  })) {
+    const plain = () => kernel.run(code);
+    const times = await race(11, { plain, ours: () => kernel.run(code, { profile: true }) });
+    profiled.push(
+      compare(`Profiling ${work}`, times.ours, ['with no profile', times.plain], { atMost: 1.3 }),
+    );
+  }
   await kernel.close();
   return [
+    ...profiled,
     compare('CPU-bound code, `fib(33)`', long.ours, ['the same CPython', long.python], {
       atMost: 1.05,
     }),

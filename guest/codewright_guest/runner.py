@@ -5,7 +5,6 @@ import os
 import sys
 from _thread import allocate_lock
 from collections.abc import Callable
-from contextlib import suppress
 from errno import EFBIG, ENOSPC
 from functools import cached_property
 from importlib.machinery import FileFinder
@@ -20,6 +19,7 @@ from .channel import Channel, Message, encode_frame
 from .environment import set_environment
 from .failures import clip, describe
 from .folder import Folder, TemporaryFolder, mounts
+from .memory import private_bytes
 from .open_files import Flusher
 from .policy import builtins_under
 from .readings import Readings
@@ -31,7 +31,6 @@ if TYPE_CHECKING:
 
 MAX_VALUE_CHARS = 1024 * 1024
 
-_open = open
 _ANSWER_NAMES = {"answer", "result", "value"}
 _OUT_OF_MEMORY = encode_frame({"type": "out-of-memory"})
 
@@ -50,7 +49,7 @@ class Origins(NamedTuple):
     has_workspace: bool
 
     def grown_bytes(self) -> int:
-        return max(0, _private_bytes() - self.private_bytes)
+        return max(0, private_bytes() - self.private_bytes)
 
 
 class Runner:
@@ -143,7 +142,7 @@ class Runner:
             dict(os.environ),
             list(sys.path),
             frozenset(sys.modules),
-            _private_bytes(),
+            private_bytes(),
             isinstance(self._folder, WorkspaceFolder),
         )
         self._send_changes(self._folder.changes())
@@ -208,7 +207,7 @@ class Runner:
         self._has_run = True
         self._calls.begin_cell(request.get("answerShape"))
         self._readings.begin_cell(request.get("readings"))
-        outcome = self._outcome_of(request)
+        outcome = self._profiled(request) if request.get("profile") else self._outcome_of(request)
         self._readings.end_cell()
         if self._calls.is_in_forked_child:
             flush_streams()
@@ -224,6 +223,14 @@ class Runner:
         if temporary_files := self._temporary.written():
             outcome["temporaryFiles"] = temporary_files
         self._channel.send({"type": "result", **outcome})
+
+    def _profiled(self, request: Message) -> Message:
+        with libraries.hiding(self._folder.path):
+            from .profiler import Profiler
+
+        with Profiler(_filename_of(request)) as profiler:
+            outcome = self._outcome_of(request)
+        return {**outcome, "profile": profiler.report()}
 
     def _outcome_of(self, request: Message) -> Message:
         try:
@@ -253,10 +260,10 @@ class Runner:
     def _run_python(self, request: Message) -> object:
         if not request.get("trusted"):
             code = self._translate(request["code"])
-            return run_cell(code, f"<cell {request['number']}>", vars(self._main))
+            return run_cell(code, _filename_of(request), vars(self._main))
         # With no `__builtins__` of its own it gets the real ones, which know of no policy.
         names = {**self._toolbox.tools, "final_answer": self._final_answer, "__name__": "__main__"}
-        return run_cell(request["code"], "<trusted>", names)
+        return run_cell(request["code"], _filename_of(request), names)
 
     def _transfer(self, request: Message, payload: bytes) -> None:
         name, data = request["name"], b""
@@ -278,12 +285,8 @@ class Runner:
             self._channel.send({"type": "done"}, data)
 
 
-def _private_bytes() -> int:
-    """The process's memory that no file backs, or 0 where the system does not say."""
-    with suppress(OSError), _open("/proc/self/statm", "rb", buffering=0) as file:
-        _, resident, shared, *_ = map(int, file.read(256).split())
-        return (resident - shared) * os.sysconf("SC_PAGE_SIZE")
-    return 0
+def _filename_of(request: Message) -> str:
+    return "<trusted>" if request.get("trusted") else f"<cell {request['number']}>"
 
 
 def _exit_code_of(error: SystemExit) -> int:

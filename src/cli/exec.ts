@@ -4,7 +4,7 @@ import { type BlocksResult, executeWith } from '../code/execute-blocks.js';
 import { type Block, runBlock } from '../code/run-block.js';
 import { CodewrightError } from '../core/errors.js';
 import { normaliseLanguage } from '../core/language.js';
-import { printable } from '../core/text.js';
+import { printable, truncate } from '../core/text.js';
 import type { CellResult } from '../kernel/cell-result.js';
 import type { Output } from '../kernel/cell-run.js';
 import type { CellOptions } from '../kernel/kernel.js';
@@ -21,8 +21,11 @@ import { describeLeftOut, printAnswer, printJson, say } from './terminal/print-r
 interface ExecFlags extends SandboxFlags {
   language?: string;
   retries?: number;
+  profile?: boolean;
 }
 
+const MAX_PROFILED_LINES = 10;
+const MAX_SOURCE_CHARS = 70;
 const MARKDOWN = /^(md|markdown|mdx|qmd|rmd)$/i;
 
 /** `codewright exec`. Like `python`, it exits with the code's own status. */
@@ -47,12 +50,13 @@ export async function exec(
       : place.kernel.run(block.code, { ...options, language: block.language }));
     output.end();
     if (!flags.json) printOutcome(cell);
+    if (!flags.json) printProfile(cell, block.code);
     return cell;
   };
 
   const result = await interruptible(async (signal) => {
-    const { file: files, retries } = flags;
-    const options = { sandbox, files, tools, retries, signal };
+    const { file: files, retries, profile } = flags;
+    const options = { sandbox, files, tools, retries, profile, signal };
     const ended = await executeWith(run, blocks, { ...options, ...listenersFor(flags, output) });
     signal.throwIfAborted();
     return ended;
@@ -104,6 +108,21 @@ function printOutcome({ answer, value, truncated, leftOut }: CellResult): void {
   if (value !== undefined && process.stderr.isTTY) say(`=> ${value}`);
   for (const note of describeLeftOut(leftOut)) say(note);
   if (truncated) say('Output past 1 MiB was cut. Write it to a file instead.');
+}
+
+/** The dearest lines. `--json` has all of them. */
+function printProfile({ profile }: CellResult, code: string): void {
+  if (!profile) return;
+  const lines = code.split(/\r\n?|\n/);
+  const totalMs = profile.lines.reduce((sum, { timeMs }) => sum + timeMs, 0);
+  const rows = profile.lines.slice(0, MAX_PROFILED_LINES).map(({ line, timeMs }) => {
+    const figures = [line, timeMs.toFixed(1), `${Math.round((100 * timeMs) / (totalMs || 1))}%`];
+    const source = truncate(lines[line - 1]?.trim() ?? '', MAX_SOURCE_CHARS);
+    return `${figures.map((figure) => String(figure).padStart(9)).join('')}  ${source}`;
+  });
+  say(
+    ['     line       ms    share', ...rows, `Peak memory: ${profile.peakMemoryMb} MB`].join('\n'),
+  );
 }
 
 function printFailure(

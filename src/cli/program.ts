@@ -132,6 +132,7 @@ function addTaskCommands(program: Program): void {
       'Python, shell, JavaScript, TypeScript or Markdown; without it, or as -, stdin',
     )
     .option('--language <name>', "the file's language; by default its extension's, or python")
+    .option('--profile', 'show the time that each line of Python took, and the peak memory')
     .option(
       '--retries <count>',
       'how often to retry a sandbox that fails to start; by default 3',

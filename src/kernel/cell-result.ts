@@ -55,6 +55,13 @@ export interface CellResult {
   exitCode: number;
   /** With its waits for tools. */
   durationMs: number;
+  /** With the option `profile`, for Python that was not stopped. */
+  profile?: {
+    /** The dearest first. A line's time has that of all that it calls outside the cell. */
+    lines: { line: number; timeMs: number }[];
+    /** The most that the kernel's Python held during the cell, with earlier cells' variables. */
+    peakMemoryMb: number;
+  };
 }
 
 /** An error that the host reports for a cell, shaped like Python's own. */

@@ -8,6 +8,7 @@ import { plainFileName } from './files.js';
 import { OutputCapture } from './output-capture.js';
 import type { GuestMessage, GuestMessageOf, HostMessage, RunRequest } from './protocol.js';
 import { SILENCE_MS, watchSilence } from './state/exchange.js';
+import { tracebackOf } from './stopped-at.js';
 import { type ToolCallContext, ToolCalls, type ToolUse, ToolUses } from './tool-calls.js';
 
 /** A piece of what a cell printed. */
@@ -54,6 +55,7 @@ export class CellRun {
   #isFrozen = false;
   #interjection: { listen: Listener<void>; end(): void } | undefined;
   #ranOutOfMemory = false;
+  #stack = '';
   #answer: CellResult['answer'];
   #finished: GuestMessageOf<'result'> | undefined;
   #stopped: Stop | undefined;
@@ -106,6 +108,7 @@ export class CellRun {
       ...(this.#displays.length > 0 && { displays: this.#displays }),
       files: [],
       durationMs: performance.now() - started,
+      ...(this.#finished?.profile && { profile: this.#finished.profile }),
     };
     return { result, report: this.#stopped ? undefined : this.#finished };
   }
@@ -184,6 +187,9 @@ export class CellRun {
         return undefined;
       case 'out-of-memory':
         this.#ranOutOfMemory = true;
+        return undefined;
+      case 'stack':
+        this.#stack = message.text;
         return undefined;
       case 'crashed':
         this.#stop(this.#ranOutOfMemory ? this.#outOfMemory() : this.#crash(message.reason));
@@ -275,7 +281,14 @@ export class CellRun {
     const stopped = this.#stopped;
     const { error, exitCode, value } = this.#finished ?? {};
     if (this.#answer) return { status: 'ok', answer: this.#answer, exitCode: 0 };
-    if (stopped) return { ...stopped, exitCode: stopped.status === 'timeout' ? 124 : 1 };
+    if (stopped) {
+      const { status, error: cause } = stopped;
+      // Whoever aborts a cell has no fault to look for.
+      const place =
+        status === 'aborted' || error ? '' : tracebackOf(this.#stack, this.#request.message);
+      const traceback = place + cause.traceback;
+      return { status, error: { ...cause, traceback }, exitCode: status === 'timeout' ? 124 : 1 };
+    }
     if (error) return { status: 'error', error, exitCode: exitCode || 1 };
     return { status: 'ok', ...(value !== undefined && { value }), exitCode: 0 };
   }

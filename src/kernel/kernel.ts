@@ -48,6 +48,8 @@ export const cellOptions = optionsObject({
    * but not the cells' variables, and the sandbox's `policy` does not apply. It is confined as they are.
    */
   trusted: z.boolean().optional(),
+  /** Gives the result a `profile`: the time that each line of Python took, and the peak memory. */
+  profile: z.boolean().optional(),
   /** Decides this cell's calls to `needsApproval` tools, in place of the kernel's `onApproval`. */
   onApproval: callbackOf<ApprovalHandler>().optional(),
   /** Receives output as it is printed. */

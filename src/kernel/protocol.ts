@@ -53,6 +53,7 @@ export interface RunRequest {
   number: number;
   fileName?: string;
   trusted?: boolean;
+  profile?: boolean;
   define?: ToolUpdate;
   readings?: string[];
   answerShape?: Shape;
@@ -165,6 +166,12 @@ export const NO_CHANGES: FileChanges = { changed: [], removed: [] };
 /** Checks a list of variables that were left behind. */
 export const droppedList = z.array(z.object({ name: z.string(), reason: z.string().max(1000) }));
 
+/** Checks a cell's profile. */
+export const profile = z.object({
+  lines: z.array(z.object({ line: z.int(), timeMs: z.number() })).max(1000),
+  peakMemoryMb: z.number(),
+});
+
 /** What a kernel sends. Guest code can forge any of it, so none of it is taken on trust. */
 export const guestMessage = z.discriminatedUnion('type', [
   /** The payload holds the bytes. */
@@ -214,11 +221,14 @@ export const guestMessage = z.discriminatedUnion('type', [
   }),
   z.object({ type: z.literal('answer'), value: z.unknown() }),
   z.object({ type: z.literal('out-of-memory') }),
+  /** Where the cell was as it was stopped, as Python's `faulthandler` writes that. */
+  z.object({ type: z.literal('stack'), text: z.string().max(100_000) }),
   z.object({
     type: z.literal('result'),
     value: z.string().optional(),
     error: z.object({ name: z.string(), message: z.string(), traceback: z.string() }).optional(),
     exitCode: z.int().optional(),
+    profile: profile.optional(),
     files: fileChanges,
     /** The paths of those that it wrote in its temporary folder. */
     temporaryFiles: z.array(z.string()).max(1000).optional(),

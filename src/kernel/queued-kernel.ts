@@ -286,6 +286,7 @@ export class QueuedKernel implements RunKernel {
           number,
           fileName,
           trusted,
+          profile: (language === 'python' && options.profile) || undefined,
           define,
           readings,
           answerShape,

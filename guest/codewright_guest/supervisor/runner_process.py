@@ -1,7 +1,9 @@
 """A runner in a process of its own: the supervisor's handle on it, and its main loop."""
 
 import _thread
+import faulthandler
 import os
+import re
 import resource
 import select
 import signal
@@ -9,6 +11,7 @@ import site
 import sys
 from collections.abc import Callable
 from contextlib import suppress
+from time import monotonic
 from typing import NamedTuple, NoReturn, Protocol
 
 from .. import libraries
@@ -16,7 +19,7 @@ from ..channel import Channel
 from ..native.linux import become_guest
 from ..open_files import OpenFiles, close_all_but
 from ..runner import Runner
-from .processes import Processes
+from .processes import Processes, reap, send_signal
 from .relay import READ_BYTES, Inlet, Outlet
 from .spares import Spares, Woken
 
@@ -24,7 +27,11 @@ from .spares import Spares, Woken
 UNDOABLE = ("run", "save", "load")
 
 # Out of the way of the low numbers that a cell's own code might assume.
-_INBOUND, _OUTBOUND, _WAKE = 60, 61, 62
+_INBOUND, _OUTBOUND, _WAKE, _STACK = 60, 61, 62, 63
+# Has the runner write its stack and die, even in the middle of a call into C.
+_LAST_WORDS = signal.SIGVTALRM
+# Only a cell that has taken that signal for itself is waited for so long.
+_LAST_WORDS_SECONDS = 0.25
 # A thread's whole stack counts towards the memory limit, used or not.
 _THREAD_STACK_BYTES = 2 << 20
 # Waited before the first spare is forked, as a kernel is often closed after one cell.
@@ -72,16 +79,16 @@ class RunnerProcess:
 
     def __init__(self, setting: RunnerSetting) -> None:
         self.setting = setting
-        self._pipes = [os.pipe() for _ in range(5)]
-        stdout, stderr, frames_out, frames_in, wake = self._pipes
-        self._unread, self._wake = frames_in[0], wake[1]
+        self._pipes = [os.pipe() for _ in range(6)]
+        stdout, stderr, frames_out, frames_in, wake, stack = self._pipes
+        self._unread, self._wake, self._stack = frames_in[0], wake[1], stack[0]
 
         self.pid: int | None
         supervisor = os.getpid()
         try:
             self.pid, self.broker = setting.fork(lambda: _become_runner(setting.memory_mb))
             if self.pid == 0:
-                written = {1: stdout[1], 2: stderr[1], _OUTBOUND: frames_out[1]}
+                written = {1: stdout[1], 2: stderr[1], _OUTBOUND: frames_out[1], _STACK: stack[1]}
                 _serve(setting, {**written, _INBOUND: frames_in[0], _WAKE: wake[0]})
         finally:
             if os.getpid() != supervisor:
@@ -92,12 +99,28 @@ class RunnerProcess:
         for descriptor in self.outputs:
             os.set_blocking(descriptor, False)
 
+    def ask_for_stack(self) -> str:
+        """Its Python stack, the latest call first. It does not live on after this."""
+        pid, stack, deadline = self.pid, b"", monotonic() + _LAST_WORDS_SECONDS
+        if not pid:
+            return ""
+        self.setting.processes.signal_all(signal.SIGSTOP)
+        send_signal(pid, _LAST_WORDS)
+        send_signal(pid, signal.SIGCONT)
+        while monotonic() < deadline and len(stack) < READ_BYTES:
+            is_gone = pid in reap() or not send_signal(pid, 0)
+            if select.select([self._stack], [], [], 0.001)[0]:
+                stack += os.read(self._stack, READ_BYTES)
+            elif is_gone or re.search(rb'"<cell \d+>", line \d+ in <module>', stack):
+                break
+        return stack[:READ_BYTES].decode(errors="replace")
+
     def wake(self, spare: int) -> None:
         """Makes a spare the runner. Whatever was on its way to or from the old one is dropped."""
         self.inlet.discard()
         self.outlet.backlog.clear()
-        while select.select([self._unread], [], [], 0)[0]:
-            os.read(self._unread, READ_BYTES)
+        while unread := select.select([self._unread, self._stack], [], [], 0)[0]:
+            os.read(unread[0], READ_BYTES)
         self.pid = spare
         os.write(self._wake, b"!")
 
@@ -135,8 +158,10 @@ def _serve(setting: RunnerSetting, descriptors: dict[int, int]) -> NoReturn:
         os.dup2(source, number, inheritable=number < _INBOUND)
     close_all_but({0, *descriptors})
 
+    faulthandler.register(_LAST_WORDS, _STACK, all_threads=False, chain=True)
+
     channel = Channel(_INBOUND, _OUTBOUND)
-    own = {0, 1, 2, _INBOUND, _OUTBOUND, _WAKE}
+    own = {0, *descriptors}
     spares = Spares(setting.processes, wake=_WAKE, survey=lambda: OpenFiles(own, runner.flusher))
     runner: Runner = Runner(channel, setting.folder, setting.temporary, spares.is_undo_in_doubt)
     while True:

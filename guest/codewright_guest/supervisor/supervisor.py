@@ -221,6 +221,7 @@ class Supervisor:
         if excess and self._runner.pid:
             if excess is Excess.MEMORY:
                 self._send({"type": "out-of-memory"})
+                self._tell_stack()
             self._report_crash(excess.value)
 
     def _report_crash(self, reason: str) -> None:
@@ -235,7 +236,12 @@ class Supervisor:
         else:
             self._send({"type": "crashed", "reason": reason})
 
+    def _tell_stack(self) -> None:
+        if self._is_in_cell and (text := self._runner.ask_for_stack()):
+            self._send({"type": "stack", "text": text})
+
     def _undo(self) -> None:
+        self._tell_stack()
         spare, self._spare, self._wants_undo = self._spare, None, False
         # What a stopped cell wrote last may be measured only after this.
         self._is_in_cell = self._was_over_disk = False

@@ -7,6 +7,7 @@ import { environment } from './environment.js';
 import { files } from './files.js';
 import { lifetime } from './lifetime.js';
 import { policy } from './policy.js';
+import { profiles } from './profiles.js';
 import { recovery } from './recovery.js';
 import { scriptCells } from './script-cells.js';
 import { snapshots } from './snapshots.js';
@@ -22,6 +23,7 @@ const PARTS = {
   environment,
   policy,
   recovery,
+  profiles,
   snapshots,
   confinement,
   scriptCells,

@@ -62,6 +62,22 @@ export function recovery({ fresh, open, confines }: Bench): void {
     expect(await answerOf(kernel, CHECK)).toEqual([[1, 2], 1, true]);
   });
 
+  test('a cell that times out is told where it was, even within a call into C', async () => {
+    const kernel = await fresh();
+    await kernel.run('def total():\n    print("in", flush=True); return sum(range(10 ** 12))');
+    const attempt = (timeoutMs: number) => kernel.run('n = 1\nn = total()', { timeoutMs });
+    const cell = await stoppedOncePrinting(attempt);
+    expect([cell.stdout, cell.stderr, cell.state]).toEqual(['in\n', '', 'restored']);
+    expect(
+      cell.error?.traceback.replace(/cell \d+|\d+ ms/g, '_'),
+    ).toBe(`Traceback (most recent call last):
+  File "<_>", line 2, in <module>
+    n = total()
+  File "<_>", line 2, in total
+Timeout: the cell ran past its time limit of _
+`);
+  });
+
   test.runIf(confines)('a MemoryError that the cell catches is its own affair', async () => {
     const cell = await (await fresh()).run(
       'try:\n    b"x" * 1_000_000_000\nexcept MemoryError:\n    print("caught")',

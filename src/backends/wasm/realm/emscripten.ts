@@ -94,6 +94,7 @@ export interface Runtime {
   UTF8ToString(pointer: number): string;
   _malloc(size: number): number;
   _free(pointer: number): void;
+  _dump_traceback(): void;
   _sbrk(increment: number): number;
   _emscripten_stack_get_base(): number;
   _emscripten_stack_get_end(): number;

@@ -16,6 +16,8 @@ export interface Interpreter {
   /** Likewise fills the working folder, with entries that can be changed. */
   lay(listing: string, first: number): void;
   checkpoint(): void;
+  /** Writes to stdout the stack of a cell that has been stopped. It runs no Python. */
+  writeStack(): void;
   /** Goes back to the checkpoint, or failing that to the image. `unusable`: neither is safe. */
   undo(): 'restored' | 'lost' | 'unusable';
   /** Goes back to the image, with empty folders. Says whether that was safe. */
@@ -74,6 +76,8 @@ export function resume(
     checkpoint() {
       latest = checkpointOf(runtime, copyHeap(runtime, blocks));
     },
+
+    writeStack: () => runtime._dump_traceback(),
 
     undo() {
       disk.reindex();

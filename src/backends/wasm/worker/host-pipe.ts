@@ -10,6 +10,7 @@ import type { StopGate } from './stop-gate.js';
 
 const NEWLINE = 10;
 const MAX_HELD_BYTES = 8192;
+const MAX_CAUGHT_CHARS = 64 * 1024;
 const NOTHING = Buffer.alloc(0);
 // What the runner reads in the middle of a request. One that comes after it is dropped.
 const IN_REQUEST: (string | undefined)[] = ['tool-result', 'chunks', 'pause'];
@@ -30,6 +31,8 @@ export class HostPipe {
   /** What the runner has yet to read of its current frame. */
   #unread: Buffer = NOTHING;
   #wasFrozen = false;
+  /** Set while what the realm writes is kept, and not sent. */
+  #caught: string | undefined;
   /** An unfinished line. `print` writes in pieces, and a frame for each would be slow. */
   #held = { target: 0, bytes: Buffer.alloc(MAX_HELD_BYTES), size: 0 };
 
@@ -59,6 +62,15 @@ export class HostPipe {
     writeAll(1, encodeFrame(message));
   }
 
+  /** Gives what the realm writes during this work. */
+  catchOutput(work: () => void): string {
+    this.#caught = '';
+    work();
+    const caught = this.#caught;
+    this.#caught = undefined;
+    return caught;
+  }
+
   /** The realm's way out, with `transfer` as the buffer that it shares. */
   callsFor(transfer: Buffer, makesImage: boolean): Omit<HostCalls, 'readMounted'> {
     return {
@@ -69,7 +81,9 @@ export class HostPipe {
       },
       write: (target, size) => {
         const bytes = transfer.subarray(0, size);
-        if (makesImage && target === Target.image) writeAll(IMAGE_DESCRIPTOR, bytes);
+        if (this.#caught !== undefined)
+          this.#caught = (this.#caught + bytes).slice(0, MAX_CAUGHT_CHARS);
+        else if (makesImage && target === Target.image) writeAll(IMAGE_DESCRIPTOR, bytes);
         else this.#write(target, bytes);
         return size;
       },

@@ -126,7 +126,7 @@ function supervise(
   pipe: HostPipe,
   gate: StopGate,
 ): void {
-  const { serve, checkpoint, undo, reset } = interpreter;
+  const { serve, checkpoint, writeStack, undo, reset } = interpreter;
 
   // A save changes nothing, so the checkpoint before it serves the cell after it too.
   let isCheckpointFresh = false;
@@ -148,6 +148,9 @@ function supervise(
       if (needsCheckpoint && contained(checkpoint) === null) return;
       pipe.feed(frame);
       const crash = isUndoable(type) ? gate.runCell(() => contained(serve)) : contained(serve);
+      if (crash === undefined && type === 'run' && gate.hasSignals) {
+        pipe.send({ type: 'stack', text: pipe.catchOutput(() => contained(writeStack)) });
+      }
       if (crash === '' || crash === undefined) continue;
       const reason = typeof crash === 'string' ? crash.slice(0, 200) : 'it hit a fault';
       pipe.send({ type: 'crashed', reason });
