@@ -51,12 +51,17 @@ export {
 export type { PythonTool } from './tools/tool.js';
 export { type Tool, type ToolContext, tool } from './tools/tool.js';
 export type { Tools } from './tools/tools-option.js';
-export type { ToolReport } from './toolsmith/pipeline.js';
 export type { ToolSummary, ToolVersion } from './toolsmith/registry/catalogue.js';
-export { openRegistry, type Registry } from './toolsmith/registry/registry.js';
+export {
+  openRegistry,
+  type Registry,
+  type RegistryOptions,
+} from './toolsmith/registry/registry.js';
+export type { ToolReport } from './toolsmith/report.js';
 export type { TestCase } from './toolsmith/tester/test-case.js';
 export {
   type CreateToolOptions,
+  type ImproveToolOptions,
   type ToolSubmission,
   Toolsmith,
   type ToolsmithOptions,

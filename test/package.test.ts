@@ -17,6 +17,15 @@ interface Example {
   needsPypi?: boolean;
 }
 
+const parser = (amount: string) => `import csv
+def read_statement(path: str) -> list[dict]:
+    """Reads a German bank statement (Kontoauszug) as rows of day, text and amount."""
+    with open(path, encoding="cp1252", newline="") as file:
+        entries = [row for row in csv.reader(file, delimiter=";") if len(row) == 3][1:]
+    return [{"day": day, "text": text, "amount": ${amount}} for day, text, amount in entries]
+rows = read_statement("march.csv")
+print(rows)`;
+
 const EXAMPLES: Record<string, Example> = {
   'chart.js': {
     needsNative: true,
@@ -33,6 +42,20 @@ final_answer(df["Umsatz"].sum())`),
   'custom-store.js': {
     replies: [python('word = "was"'), python('final_answer(word + " " + refund())')],
     prints: /^paused\nwas refunded\n$/,
+  },
+  'keep-a-parser.js': {
+    replies: [
+      'print(open("march.csv").read())',
+      'print(open("march.csv", "rb").read())',
+      parser('float(amount.replace(".", "").replace(",", "."))'),
+      parser(
+        'float(amount.rstrip("-").replace(".", "").replace(",", ".")) * (-1 if amount.endswith("-") else 1)',
+      ),
+      'create_tool(read_statement)\nfinal_answer(sum(row["amount"] for row in rows))',
+      'final_answer(sum(row["amount"] for row in read_statement("april.csv")))',
+    ].map(python),
+    prints:
+      /^Approving register_tool for read_statement\nmarch.csv: 1595.5 \(steps: 5, .*\napril.csv: 1349.75 \(steps: 1, /,
   },
   'sandbox.js': { replies: [], prints: /^\[1, 4, 9\]\ntimeout restored\n14\n$/ },
   'tools.js': {

@@ -10,6 +10,8 @@ from .plain_forms import Shape
 from .readings import Readings
 from .values import decode, encode
 
+_MAX_OVERHEARD = 100
+
 
 class ToolError(Exception):
     """A tool was given bad arguments, failed, or was not allowed to run."""
@@ -21,6 +23,22 @@ class FinalAnswer(SystemExit):
     """Ends the cell. As a SystemExit it passes `except Exception` and stops an event loop."""
 
 
+class Overheard:
+    """The tool calls that are made within a `with`: each one's name, arguments and reply."""
+
+    def __init__(self, calls: "Calls") -> None:
+        self.calls: list[tuple[str, Message, Message]] = []
+        self.is_partial = False
+        self._listeners = calls.listeners
+
+    def __enter__(self) -> "Overheard":
+        self._listeners.append(self)
+        return self
+
+    def __exit__(self, *_failure: object) -> None:
+        self._listeners.remove(self)
+
+
 class Calls:
     """The host stops the cell's clock while it is told that the cell only waits for a tool."""
 
@@ -30,6 +48,7 @@ class Calls:
         self.channel = channel
         # What each tool's arguments have room for, by its name.
         self.shapes: dict[str, Shape] = {}
+        self.listeners: list[Overheard] = []
         self._answer_shape: Shape = None
         self._save_file = save_file
         self._readings = readings
@@ -170,7 +189,9 @@ class Calls:
 
         self._tell_forgotten()
         call_id = next(self._ids)
-        self._pending[call_id] = deliver
+        self._pending[call_id] = (
+            self._overheard(name, arguments, deliver) if self.listeners else deliver
+        )
         if waiting:
             self._blocking.add(call_id)
         # Written by hand, as `encoded` is JSON already. `to_json` is quick only for text.
@@ -186,6 +207,21 @@ class Calls:
             del self._pending[call_id]
             self._blocking.discard(call_id)
             raise ToolError(f"{name}: {error}") from None
+
+    def _overheard(
+        self, name: str, arguments: Message, deliver: Callable[[Message], None]
+    ) -> Callable[[Message], None]:
+        reply: Message = {}
+        for listener in self.listeners:
+            listener.is_partial = len(listener.calls) == _MAX_OVERHEARD
+            if not listener.is_partial:
+                listener.calls.append((name, arguments, reply))
+
+        def note_and_deliver(result: Message) -> None:
+            reply.update(result)
+            deliver(result)
+
+        return note_and_deliver
 
     def begin_waiting(self, *, announce: bool, has_timers: bool = False) -> object:
         waiter = object()

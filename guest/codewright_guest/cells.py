@@ -3,15 +3,21 @@
 import ast
 import linecache
 import sys
+from collections.abc import Callable
 from contextlib import suppress
 from io import FileIO, StringIO, TextIOWrapper
 from types import CodeType
 from typing import Any
 
+# Changes a cell's tree before that is compiled.
+Adjust = Callable[[ast.Module], None]
+
 _CO_COROUTINE = 0x80
 
 
-def run_cell(source: str, filename: str, namespace: dict[str, Any]) -> object:
+def run_cell(
+    source: str, filename: str, namespace: dict[str, Any], adjust: Adjust | None = None
+) -> object:
     """Returns the value of the last statement if that is an expression, else None."""
     # An entry with no modification time is never dropped, so tracebacks can always show it.
     lines = StringIO(source if source.endswith("\n") else f"{source}\n", newline=None).readlines()
@@ -20,7 +26,7 @@ def run_cell(source: str, filename: str, namespace: dict[str, Any]) -> object:
         lines = [line.removeprefix(margin) for line in lines]
     linecache.cache[filename] = (len(source), None, lines, filename)
 
-    parts = _compile_parts("".join(lines) if margin else source, filename)
+    parts = _compile_parts("".join(lines) if margin else source, filename, adjust)
     if any(part.co_flags & _CO_COROUTINE for part in parts):
         from .event_loop import run_top_level
 
@@ -40,10 +46,12 @@ def _margin_of(lines: list[str]) -> str:
     return margin if margin and all(line.startswith(margin) for line in code) else ""
 
 
-def _compile_parts(source: str, filename: str) -> list[CodeType]:
+def _compile_parts(source: str, filename: str, adjust: Adjust | None) -> list[CodeType]:
     """The statements, then any last expression. Nothing runs unless both compile."""
     flags = ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
     tree = compile(source, filename, "exec", flags | ast.PyCF_ONLY_AST, dont_inherit=True)
+    if adjust:
+        adjust(tree)
 
     last = tree.body[-1] if tree.body else None
     if not isinstance(last, ast.Expr):

@@ -260,7 +260,7 @@ class Runner:
     def _run_python(self, request: Message) -> object:
         if not request.get("trusted"):
             code = self._translate(request["code"])
-            return run_cell(code, _filename_of(request), vars(self._main))
+            return run_cell(code, _filename_of(request), vars(self._main), self._toolbox.watch)
         # With no `__builtins__` of its own it gets the real ones, which know of no policy.
         names = {**self._toolbox.tools, "final_answer": self._final_answer, "__name__": "__main__"}
         return run_cell(request["code"], _filename_of(request), names)

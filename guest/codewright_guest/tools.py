@@ -1,24 +1,20 @@
 """A kernel's tools as Python callables: the host's, and those that are written in Python."""
 
+import ast
 import builtins
-import linecache
 import sys
 from collections.abc import Callable, Coroutine
-from time import perf_counter
-from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
+from . import display, libraries
 from .calls import Calls, ToolError
 from .channel import Message
-from .display import display
-from .policy import builtins_under
+from .saved_tools import PythonTool
 
 if TYPE_CHECKING:
     from inspect import Signature
 
-# Each of a cell's first calls is reported as it begins and ends, so that one which is stopped
-# counts too. Later ones are reported together, since a loop may make millions.
-_CALLS_REPORTED_SINGLY = 100
+    from .toolsmith.keeping import Keeper
 
 
 class Tool:
@@ -104,78 +100,16 @@ class Tool:
         return ToolError(f"{self.__name__} {problem}. It takes: {', '.join(accepted) or 'nothing'}")
 
 
-class PythonTool:
-    """Its code has a module of its own, and the restricted builtins that it was tested with."""
+class CreateTool(Tool):
+    """Given a function in place of a request, it sends that function's code and calls."""
 
-    def __init__(self, calls: Calls, definition: Message, policy: Message) -> None:
-        self.__name__: str = definition["name"]
-        self.__qualname__ = self.__name__
-        self.__doc__ = definition["description"]
-        self.signature: str = definition["signature"]
-        self.version: int = definition["version"]
-        # It is no longer the registry's active version. A cell may still hold it by another name.
-        self.is_withdrawn = False
-        # Its module's names, once that has been run.
-        self.namespace: dict[str, Any] = {}
-        self._calls = calls
-        self.definition = definition
-        self._policy = {**policy, "builtins": "restricted"}
-        self._function: Callable[..., Any] | None = None
-        self._calls_in_cell = 0
-        self._unreported = {"calls": 0, "failures": 0, "ms": 0.0}
+    keep: Callable[[Any, list[str]], Message]
 
-    def __call__(self, /, *positional: object, **keywords: object) -> Any:
-        if self.is_withdrawn:
-            raise ToolError(f"version {self.version} of {self.__name__} was deleted or replaced")
-        self._calls_in_cell += 1
-        is_single = self._calls_in_cell <= _CALLS_REPORTED_SINGLY
-        self._unreported["calls"] += 1
-        if is_single:
-            self._report(is_inside=True)
-
-        started = perf_counter()
-        try:
-            return self.__wrapped__(*positional, **keywords)
-        except Exception:
-            self._unreported["failures"] += 1
-            raise
-        finally:
-            self._unreported["ms"] += (perf_counter() - started) * 1000
-            if is_single:
-                self._report(is_inside=False)
-
-    async def aio(self, /, *positional: object, **keywords: object) -> Any:
-        """For code that treats all tools alike. It runs to its end before anything else does."""
-        return self(*positional, **keywords)
-
-    def __repr__(self) -> str:
-        return f"<tool {self.signature}>"
-
-    @property
-    def __wrapped__(self) -> Callable[..., Any]:
-        """The function itself. Its module is run when it is first needed."""
-        self._function = self._function or self._load()
-        return self._function
-
-    def end_cell(self) -> None:
-        if self._unreported["calls"]:
-            self._report(is_inside=False)
-        self._calls_in_cell = 0
-
-    def _load(self) -> Callable[..., Any]:
-        source, filename = self.definition["source"], f"<tool {self.__name__}>"
-        linecache.cache[filename] = (len(source), None, source.splitlines(True), filename)
-        module = sys.modules[filename] = ModuleType(filename)
-        vars(module)["__builtins__"] = builtins_under(self._policy)
-        exec(compile(source, filename, "exec", dont_inherit=True), vars(module))
-        self.namespace = vars(module)
-        function: Callable[..., Any] = self.namespace[self.__name__]
-        return function
-
-    def _report(self, *, is_inside: bool) -> None:
-        counts, self._unreported = self._unreported, {"calls": 0, "failures": 0, "ms": 0.0}
-        which = {"name": self.__name__, "version": self.version}
-        self._calls.tell({"type": "tool-use", **which, **counts, "isInside": is_inside})
+    def _bind(self, positional: tuple[object, ...], keywords: Message) -> Message:
+        arguments = super()._bind(positional, keywords)
+        if callable(function := arguments.get("request")):
+            arguments["request"] = self.keep(function, arguments.pop("packages", []))
+        return arguments
 
 
 class Toolbox:
@@ -190,13 +124,27 @@ class Toolbox:
         # How many of the Python tools the kernel was opened with. The later ones are a registry's.
         self._own_count = 0
         self._defined_key = None
+        self._is_restored = False
+        self._keeper: Keeper | None = None
+        self._creator: CreateTool | None = None
 
     def configure(self, request: Message) -> None:
         bindings, self._policy = request["tools"], request["policy"]
         self.tools = {each["name"]: Tool(self._calls, each, self._define) for each in bindings}
+        for binding in bindings:
+            if binding["name"] == "create_tool" and binding.get("definesTools"):
+                self._creator = self.tools["create_tool"] = CreateTool(
+                    self._calls, binding, self._define
+                )
+                self._creator.keep = lambda *given: self._open_keeper().keep(*given)
         self._calls.shapes = {each["name"]: each.get("shape") for each in bindings}
         # As builtins too, so that `del` brings back a tool whose name a cell has reused.
-        for name, value in {"ToolError": ToolError, "display": display, **self.tools}.items():
+        for name, value in {
+            "ToolError": ToolError,
+            "display": display.display,
+            "__watched__": self._watched,
+            **self.tools,
+        }.items():
             vars(builtins).setdefault(name, value)
         for binding in bindings:
             # Signatures name the shapes of dicts, and a model may call such a name to make one.
@@ -214,6 +162,12 @@ class Toolbox:
         for name, tool in self.tools.items():
             self._namespace.setdefault(name, tool)
 
+    def watch(self, tree: ast.Module) -> None:
+        """Where functions may be kept, a cell's calls to them are noted. Most cells have none."""
+        defines = self._creator and any(isinstance(node, ast.FunctionDef) for node in tree.body)
+        if defines or (self._creator and (self._keeper or self._is_restored)):
+            self._open_keeper().watch(tree)
+
     def end_cell(self) -> None:
         for tool in self._python_tools:
             tool.end_cell()
@@ -225,6 +179,7 @@ class Toolbox:
         ]
 
     def load(self, definitions: list[Message]) -> None:
+        self._is_restored = True
         self._define([each for each in definitions if each["name"] not in self.tools])
 
     def find(self, name: str, version: int | None) -> object:
@@ -232,6 +187,17 @@ class Toolbox:
         if tool is None or getattr(tool, "version", None) != version:
             raise LookupError(f"this kernel has no tool {name}, or another version of it")
         return tool
+
+    def _open_keeper(self) -> "Keeper":
+        if not self._keeper:
+            with libraries.hiding(display.folder):
+                from .toolsmith.keeping import Keeper
+
+            self._keeper = Keeper(self._calls, self._namespace, self.tools)
+        return self._keeper
+
+    def _watched(self, function: object) -> object:
+        return self._keeper.watched(function) if self._keeper else function
 
     def _is_live(self, tool: PythonTool) -> bool:
         return self.tools.get(tool.__name__) is tool
@@ -244,14 +210,15 @@ class Toolbox:
             self._python_tools.append(tool)
             self._unbind(name)
             self.tools[name] = tool
-            if self._namespace.setdefault(name, tool) is not tool:
+            if self._namespace.setdefault(name, tool) is not tool and not definition.get("isKept"):
                 advice = f"To call the tool, `del {name}`, and it is there from the next cell on."
                 print(f"Your own `{name}` hides the saved tool. {advice}", file=sys.stderr)
 
     def _withdraw_all_but(self, active: dict[str, int]) -> None:
         for tool in self._python_tools[self._own_count :]:
             name = tool.__name__
-            tool.is_withdrawn = active.get(name) != tool.version
+            parts = [tool.definition, *tool.definition.get("needs", ())]
+            tool.is_withdrawn = any(active.get(each["name"]) != each["version"] for each in parts)
             if tool.is_withdrawn and self._is_live(tool):
                 self._unbind(name)
 

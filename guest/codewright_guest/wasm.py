@@ -18,7 +18,7 @@ from .network import clients  # noqa: F401
 from .open_files import OpenFiles
 from .runner import Runner
 from .state import salvage, snapshot  # noqa: F401
-from .toolsmith import facts, trials  # noqa: F401
+from .toolsmith import facts, keeping, trials  # noqa: F401
 
 # These are set up by src/backends/wasm/realm.
 _CHANNEL_DESCRIPTOR = 3

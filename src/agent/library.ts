@@ -1,7 +1,7 @@
 /** What an agent needs of a registry. The toolsmith, a layer above, provides it. */
 
 import type { Sandbox } from '../backends/sandbox.js';
-import type { ToolUse } from '../kernel/tool-calls.js';
+import type { ToolUse } from '../kernel/tool-uses.js';
 import type { Model } from '../models/model.js';
 import type { PythonTool, Tool } from '../tools/tool.js';
 
@@ -34,7 +34,7 @@ export interface Library {
   /** `colleagues` are those of the toolsmiths that the agent can hand off to. */
   toolsFor(agent: LibraryUser, colleagues?: readonly Library[]): Tool[];
   /** Those that are in the prompt for this task, and defined from its start. */
-  shownTo(agent: LibraryUser, task: string): Pin[];
+  shownTo(agent: LibraryUser, task: string): Promise<Pin[]>;
   load(pins: readonly Pin[]): PythonTool[];
   /** The active version of each that is saved now, by name. */
   active(): Record<string, number>;

@@ -70,7 +70,7 @@ export async function setUp(
   const skills = await parts.skills();
 
   const topic = job.handedOver?.message || job.task;
-  const shown = pinned ?? library?.shownTo(libraryUserOf(parts, job.tools), topic) ?? [];
+  const shown = pinned ?? (await library?.shownTo(libraryUserOf(parts, job.tools), topic)) ?? [];
   const saved = library?.load(shown) ?? [];
   const pythonTools = [...tools.filter(isPythonTool), ...saved];
   if (dialect.language !== 'python' && (library || pythonTools.length + skills.length > 0)) {

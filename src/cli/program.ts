@@ -267,6 +267,15 @@ function addToolsCommands(tools: Program): void {
     )
     .runs(async () => (await make()).createTool);
   tools
+    .add(
+      'improve <name>',
+      'have the model mend or speed up a tool, from its record',
+      running,
+      MODEL_FLAGS,
+    )
+    .option('--keep-cases', 'save the calls that it mends as cases, with their data')
+    .runs(async () => (await make()).improveTool);
+  tools
     .add('add <file>', 'validate, test and register a file of Python', making)
     .option('--predefined', 'protect it from being deleted or replaced')
     .runs(async () => (await make()).addTool);
@@ -278,8 +287,25 @@ function addToolsCommands(tools: Program): void {
     )
     .runs(async () => (await make()).testTool);
   tools
-    .add('run <name[@version]> [input]', `call a tool, with arguments such as '{"n": 4}'`, running)
+    .add(
+      'run <name[@version]> [input]',
+      `call a tool, with arguments such as '{"n": 4}'`,
+      FILE,
+      OUT,
+      running,
+    )
     .runs(async () => (await make()).runTool);
+  tools
+    .add(
+      'export [names...]',
+      'write tools, with those that they call, as one file; by default all',
+      browsing,
+    )
+    .option('--out <file>', 'where to write it; by default to stdout')
+    .runs(async () => (await browse()).exportTools);
+  tools
+    .add('import <file>', 'validate, test and register the tools in such a file', running)
+    .runs(async () => (await make()).importTools);
 
   const kinds = ['all', 'generated', 'predefined'];
   tools

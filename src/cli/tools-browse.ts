@@ -1,11 +1,13 @@
 /** The subcommands of `codewright tools` that need only the registry. */
 
+import { writeFile } from 'node:fs/promises';
 import { createTwoFilesPatch } from 'diff';
 import { registryFolder } from '../config/files.js';
+import { CodewrightError, messageOf } from '../core/errors.js';
 import { truncate } from '../core/text.js';
-import { toLiteral } from '../tools/syntax.js';
 import type { ToolSummary, ToolVersion } from '../toolsmith/registry/catalogue.js';
 import { openRegistry, type Registry } from '../toolsmith/registry/registry.js';
+import { showCase } from '../toolsmith/tester/test-case.js';
 import { UsageError } from './exit.js';
 import type { AgentFlags } from './flags.js';
 import type { Session } from './session.js';
@@ -53,7 +55,7 @@ export async function showTool(_: Session, given: string, flags: AgentFlags) {
   const shown = versions.find((each) => (version ? each.version === version : each.active));
   if (flags.json) return printJson({ name, version: shown?.version, source, versions });
 
-  const cases = shown?.tests.map((each) => `  ${toLiteral(each)}`) ?? [];
+  const cases = shown?.tests.map((each) => `  ${showCase(each)}`) ?? [];
   print(`${source}\nCases of version ${shown?.version}:`, ...cases);
   print('', 'Versions:', ...versions.map(describeVersion));
 }
@@ -80,6 +82,19 @@ export async function diffTool(
   print(patch.slice(patch.indexOf('--- ')).trimEnd());
 }
 
+/** Writes these tools, or all, as one file. No file that is there is replaced. */
+export async function exportTools(_: Session, names: string[], flags: AgentFlags) {
+  const text = await (await registryOf(flags)).export(names.length > 0 ? names : undefined);
+  if (flags.out === undefined) return print(text.trimEnd());
+  await writeFile(flags.out, text, { flag: 'wx' }).catch((cause: unknown) => {
+    const message = `Could not write ${flags.out}: ${messageOf(cause)}. Name a new file.`;
+    throw new CodewrightError('file-error', message, { cause });
+  });
+  say(
+    `Wrote ${flags.out}. It has the tools' cases, so check what data is in them before you share it.`,
+  );
+}
+
 /** Makes a version the active one. */
 export async function rollBackTool(_: Session, name: string, version: number, flags: AgentFlags) {
   await (await registryOf(flags)).rollback(name, version);
@@ -102,6 +117,7 @@ function describeTool(tool: ToolSummary): string {
     `v${tool.version}`,
     tool.kind === 'predefined' && tool.kind,
     tool.edited && 'edited',
+    ...[...tool.needs, ...tool.packages].map((each) => `needs ${each}`),
   ];
   const gist = truncate(tool.description.split(/\r?\n/)[0] ?? '', 100);
   return `${tool.signature}  [${notes.filter(Boolean).join(', ')}]\n    ${gist}`;
@@ -111,7 +127,9 @@ function describeVersion(described: ToolVersion): string {
   const { version, active, edited, createdAt, origin, usage } = described;
   const notes = [
     createdAt.slice(0, 10),
-    origin.model ? `by ${origin.model}` : origin.kind,
+    origin.model
+      ? `${origin.kind === 'improved' ? 'improved ' : ''}by ${origin.model}`
+      : origin.kind,
     `${usage.calls} calls, ${usage.failures} failed, ${Math.round(usage.totalMs)} ms`,
     edited && 'EDITED BY HAND',
   ];

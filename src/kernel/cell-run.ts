@@ -9,7 +9,8 @@ import { OutputCapture } from './output-capture.js';
 import type { GuestMessage, GuestMessageOf, HostMessage, RunRequest } from './protocol.js';
 import { SILENCE_MS, watchSilence } from './state/exchange.js';
 import { tracebackOf } from './stopped-at.js';
-import { type ToolCallContext, ToolCalls, type ToolUse, ToolUses } from './tool-calls.js';
+import { type ToolCallContext, ToolCalls } from './tool-calls.js';
+import { type ToolUse, ToolUses } from './tool-uses.js';
 
 /** A piece of what a cell printed. */
 export interface Output {
@@ -181,6 +182,9 @@ export class CellRun {
         return undefined;
       case 'tool-use':
         this.#uses.add(message);
+        return undefined;
+      case 'tool-sample':
+        this.#uses.addSample(message);
         return undefined;
       case 'answer':
         this.#takeAnswer(message.value);

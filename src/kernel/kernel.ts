@@ -9,7 +9,7 @@ import type { OutputFile } from './files.js';
 import type { ToolUpdate } from './protocol.js';
 import type { News } from './python-session.js';
 import type { KernelState } from './state/kernel-state.js';
-import type { ToolUse } from './tool-calls.js';
+import type { ToolUse } from './tool-uses.js';
 import type { Changes } from './workspace/changes.js';
 
 /** A session with its own variables and files. Its methods take effect in call order. */

@@ -211,6 +211,13 @@ export const guestMessage = z.discriminatedUnion('type', [
     ms: z.number().min(0).max(MAX_REPORTED_MS),
     isInside: z.boolean(),
   }),
+  /** A call to a Python tool that failed or was slow. `call` is the JSON of a case, encoded. */
+  z.object({
+    type: z.literal('tool-sample'),
+    name: z.string().max(200),
+    version: z.uint32(),
+    call: z.string(),
+  }),
   /** The host prints `text`, and answers as it does a tool call, so that later output comes later. */
   z.object({
     type: z.literal('display'),

@@ -2,6 +2,7 @@ import { CodewrightError } from '../core/errors.js';
 import { LANGUAGES, normaliseLanguage } from '../core/language.js';
 import { parseOptions } from '../core/options.js';
 import { LinkedStop, whenAborted } from '../core/timing.js';
+import type { Definition } from '../tools/tool.js';
 import { isScript } from './backend.js';
 import { type ApprovalHandler, askingFirst } from './call-handler.js';
 import { type CellResult, notRun } from './cell-result.js';
@@ -20,7 +21,7 @@ import { ScriptSession } from './script-session.js';
 import { MemoryChunks } from './state/chunks.js';
 import type { SavedPython } from './state/exchange.js';
 import { type KernelState, type Manifest, packSnapshot, writeState } from './state/kernel-state.js';
-import type { ToolUse } from './tool-calls.js';
+import type { ToolUse } from './tool-uses.js';
 import type { Changes } from './workspace/changes.js';
 
 const MAX_CODE_CHARS = 4 * 1024 * 1024;
@@ -254,10 +255,11 @@ export class QueuedKernel implements RunKernel {
   async #runCell(language: string, code: string, options: RunCellOptions): Promise<CellResult> {
     const { toolbox, pythonTools, settings, onApproval } = this.#options;
     const { trusted, define, readings, answerShape } = options;
-    const tellTool = (use: ToolUse) =>
-      pythonTools
-        .find(({ name, version }) => name === use.name && version === use.version)
-        ?.onUse?.(use);
+    const tellTool = (use: ToolUse) => {
+      const isUsed = ({ name, version }: Definition) =>
+        name === use.name && version === use.version;
+      pythonTools.find((tool) => isUsed(tool) || tool.needs?.some(isUsed))?.onUse?.(use);
+    };
     const stop = new LinkedStop(options.signal, this.#closing.signal);
 
     // A listener that throws stops the cell, and its error is thrown once the kernel is sound.

@@ -3,7 +3,7 @@ import { messageOf } from '../core/errors.js';
 import { after } from '../core/timing.js';
 import { decodeValue, encodeToSend, type Json, readWhole } from '../core/values.js';
 import { describeIssues } from '../tools/schema.js';
-import type { ToolContext, ToolUsage } from '../tools/tool.js';
+import type { ToolContext } from '../tools/tool.js';
 import type { ReadyTool, Toolbox } from '../tools/toolbox.js';
 import {
   CallControl,
@@ -264,36 +264,4 @@ async function checkInput(
     message,
   }));
   throw new Error(`bad arguments for ${binding.name}: ${describeIssues(issues)}`);
-}
-
-/** What one cell did with one Python tool, by the kernel's own account. */
-export interface ToolUse extends ToolUsage {
-  name: string;
-  version: number;
-}
-
-const MAX_PYTHON_TOOLS = 1000;
-
-/** Adds up a cell's reports of its calls to Python tools. */
-export class ToolUses {
-  readonly #uses = new Map<string, { use: ToolUse; enteredAt: number | undefined }>();
-
-  add({ name, version, calls, failures, ms, isInside }: GuestMessageOf<'tool-use'>): void {
-    const key = `${name} ${version}`;
-    const use = this.#uses.get(key)?.use ?? { name, version, calls: 0, failures: 0, totalMs: 0 };
-    use.calls += calls;
-    use.failures += failures;
-    use.totalMs += ms;
-    if (this.#uses.size >= MAX_PYTHON_TOOLS && !this.#uses.has(key)) return;
-    this.#uses.set(key, { use, enteredAt: isInside ? performance.now() : undefined });
-  }
-
-  /** A call that never came back was stopped, and counts as a failure. */
-  finish(): ToolUse[] {
-    return [...this.#uses.values()].map(({ use, enteredAt }) => {
-      if (enteredAt === undefined) return use;
-      const totalMs = use.totalMs + performance.now() - enteredAt;
-      return { ...use, failures: use.failures + 1, totalMs };
-    });
-  }
 }

@@ -18,8 +18,13 @@ const forGuest = new AsyncLocalStorage<true>();
 
 /** Whether a run may change what all users share. */
 export function isTrusted({ journal, context }: Acting): boolean {
-  if (journal.user === undefined) return !forGuest.getStore();
+  if (journal.user === undefined) return !isForGuest();
   return fieldOf(context, 'admin') === true;
+}
+
+/** Whether this is the work of a run that is not trusted. */
+export function isForGuest(): boolean {
+  return forGuest.getStore() === true;
 }
 
 /** Does a run's work so that no run which this begins is trusted more than it is. */

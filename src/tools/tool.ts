@@ -86,6 +86,10 @@ export interface Definition {
   /** Such as `scale(a: int) -> int`. */
   signature: string;
   source: string;
+  /** The saved tools that it calls, itself or through others. Only it can see them. */
+  needs?: Definition[];
+  /** What it needs installed, such as `pandas`. */
+  packages?: string[];
 }
 
 /** Totals over the calls to one version of a Python tool. */
@@ -93,6 +97,8 @@ export interface ToolUsage {
   calls: number;
   failures: number;
   totalMs: number;
+  /** A few of a cell's calls that failed or were slow, each as the JSON of a test case. */
+  samples?: string[];
 }
 
 /** A tested Python function from a registry. It runs in the kernel that calls it, and nowhere else. */
@@ -104,7 +110,7 @@ export interface PythonTool extends Definition {
   uses: string[];
   /** As a {@link Tool}'s `group`. */
   group?: string;
-  /** Hears of its calls in a cell, once that has ended. */
+  /** Hears of the calls in a cell to it, and to each that it `needs`, once the cell has ended. */
   onUse?(usage: ToolUsage): void;
 }
 
@@ -118,11 +124,18 @@ export function isPythonTool(given: AnyTool): given is PythonTool {
 
 /** The part of a Python tool that is sent to a kernel. */
 export function definitionOf(given: Definition): Definition {
-  const { name, version, description, signature, source } = given;
-  return { name, version, description, signature, source };
+  const { name, version, description, signature, source, needs, packages } = given;
+  return {
+    ...{ name, version, description, signature, source },
+    ...(needs?.length && { needs }),
+    ...(packages?.length && { packages }),
+  };
 }
 
 /** The `def` that a model is shown. */
-export function declarationOf({ signature, description }: Omit<Definition, 'source'>): string {
+export function declarationOf({
+  signature,
+  description,
+}: Pick<Definition, 'signature' | 'description'>): string {
   return `def ${signature}:\n${toDocstring(description)}`;
 }

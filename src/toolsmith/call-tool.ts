@@ -14,26 +14,48 @@ const outcome = z.union([
     message: z.string(),
     traceback: z.string(),
   }),
-  z.object({ returned: z.unknown() }),
+  z.object({ returned: z.unknown(), ms: z.number() }),
 ]);
 
+const aside = z.object({
+  /** What is in each expected file that is there. */
+  files: z.record(z.string(), z.instanceof(Uint8Array)).default({}),
+  /** Its time by line, if it was profiled. */
+  lines: z.array(z.object({ line: z.int(), timeMs: z.number() })).default([]),
+});
+
 /** What a Python tool returned or raised. It has no `outcome` if it did neither. */
-export interface Called {
+export interface Called extends z.infer<typeof aside> {
   cell: CellResult;
   outcome: z.infer<typeof outcome> | undefined;
 }
 
-/** Calls one of a kernel's Python tools from the host. The cells' variables play no part. */
+/**
+ * Calls one of a kernel's Python tools from the host. The cells' variables play no part. A call
+ * that `isTrial` is made in a folder of its own, which has only the case's files.
+ */
 export async function callTool(
   kernel: Kernel,
-  { name, input = {}, literals = {}, script }: TestCase & { name: string },
-  options: CellOptions,
+  {
+    name,
+    input = {},
+    literals = {},
+    script,
+    files = {},
+    expectedFiles = {},
+  }: TestCase & { name: string },
+  { isTrial, profile = false, ...options }: CellOptions & { isTrial?: boolean },
 ): Promise<Called> {
-  const call = script
-    ? codeToCall('trials.run_script', { script }, name)
-    : codeToCall('trials.call_tool', { given: input, literals }, name);
-  const cell = await kernel.run(call, { ...options, trusted: true });
-  return { cell, outcome: outcome.safeParse(cell.answer?.value).data };
+  const call = script ? { script } : { given: input, literals, profile };
+  const folder = isTrial ? { files, wanted: Object.keys(expectedFiles) } : null;
+  const code = codeToCall('trials.try_tool', { folder, ...call }, name);
+  const cell = await kernel.run(code, { ...options, trusted: true });
+  const answer = cell.answer?.value;
+  return {
+    cell,
+    outcome: outcome.safeParse(answer).data,
+    ...(aside.safeParse(answer).data ?? aside.parse({})),
+  };
 }
 
 /**

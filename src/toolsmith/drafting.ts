@@ -4,12 +4,13 @@ import { splitReply } from '../code/split-reply.js';
 import { messageOf } from '../core/errors.js';
 import { parseOptions } from '../core/options.js';
 import type { Message, Reply } from '../models/model.js';
-import { toLiteral, toPythonName } from '../tools/syntax.js';
-import type { Tool } from '../tools/tool.js';
+import { toPythonName } from '../tools/syntax.js';
+import { declarationOf, type Tool } from '../tools/tool.js';
 import { openToolbox } from '../tools/toolbox.js';
 import type { ToolMaking } from './options.js';
-import type { Problem } from './pipeline.js';
-import { type TestCase, testCases } from './tester/test-case.js';
+import { dependantsOf } from './registry/dependencies.js';
+import type { Problem } from './report.js';
+import { showCase, type TestCase, testCases } from './tester/test-case.js';
 import { readAsserts, readCases } from './validator/facts.js';
 
 /** A request for a tool. */
@@ -19,16 +20,27 @@ export interface ToolRequest {
   /** The user's own cases, which always run. */
   tests: readonly TestCase[];
   replaceTests?: boolean | undefined;
+  /** More for the model to read. Unlike the request, it is not saved with the tool. */
+  evidence?: string;
 }
 
 const MAX_PROBLEMS_SHOWN = 8;
 const MAX_CASES_SHOWN = 20;
 const MAX_FOUND_SHOWN = 10;
 const MAX_PACKAGES_NAMED = 40;
+const MAX_SAVED_SHOWN = 5;
 
 const COUNT_WORDS = `def count_words(text: str) -> int:
     """Counts the words in a text."""
     return len(text.split())`;
+
+const ON_REAL_DATA =
+  'It may read and write files in the working folder. A case can add "files": {"name": text} for it to find there, and "expectedFiles": {"name": text} for those it must write. Give a DataFrame, as an argument or a result, as a list of records.';
+
+const ON_PACKAGES = `Declare any package that it needs and that may not be installed, on its first lines:
+# /// script
+# dependencies = ["openpyxl"]
+# ///`;
 
 const WITH_JSON = {
   format:
@@ -59,14 +71,25 @@ const styleOf = (making: ToolMaking) => (making.model().small ? WITH_ASSERTS : W
 
 /** The messages up to the model's first reply. */
 export async function promptFor(making: ToolMaking, job: ToolRequest): Promise<Message[]> {
-  const { request, name, tests } = job;
+  const { request, name, tests, evidence } = job;
   const { validator, folder, hostTools } = making;
-  const { packages, policy } = await making.sandbox();
+  const { packages, policy, installs } = await making.sandbox();
   const { allowedImports = policy.imports, blockedImports, forbiddenCalls } = validator;
   const installed =
     packages.length > 0 ? ` and ${packages.slice(0, MAX_PACKAGES_NAMED).join(', ')}` : '';
   const current = name !== undefined && folder.find(name) && folder.read(name).source;
   const sources = await declareHostTools(hostTools, `${request}\n${current || ''}`);
+
+  // A small model does worse for all that it is told.
+  const isLarge = !making.model().small;
+  const own = name === undefined ? [] : [name, ...dependantsOf(name, folder.catalogue.tools)];
+  const saved = isLarge
+    ? folder.search(
+        `${request} ${current || ''}`,
+        MAX_SAVED_SHOWN,
+        (each) => !each.edited && !own.includes(each.name),
+      )
+    : [];
 
   const { format, cases, example } = styleOf(making);
   const system = [
@@ -76,6 +99,10 @@ export async function promptFor(making: ToolMaking, job: ToolRequest): Promise<M
       ? `It may import only: ${allowedImports.join(', ') || 'nothing'}.`
       : `It may import the standard library${installed}, but not: ${blockedImports.join(', ') || 'nothing'}.`,
     forbiddenCalls.length > 0 && `It may not use: ${forbiddenCalls.join(', ')}.`,
+    isLarge && ON_REAL_DATA,
+    isLarge && installs && ON_PACKAGES,
+    saved.length > 0 &&
+      `It may call these saved functions, with no import:\n\n${saved.map(declarationOf).join('\n\n')}`,
     sources.length > 0 &&
       `It may call these, which are already defined:\n\n${sources.join('\n\n')}\n\nIn tests they are mocks that return None. A case can add "mocks": {"name": {"returns": value}}, and "calls": [{"tool": "name", "input": {…}}] to check every call in order.`,
   ];
@@ -84,7 +111,8 @@ export async function promptFor(making: ToolMaking, job: ToolRequest): Promise<M
     name && `Name it ${name}.`,
     current && `It replaces this:\n\`\`\`python\n${current}\`\`\``,
     tests.length > 0 &&
-      `It must pass these cases:\n${tests.slice(0, MAX_CASES_SHOWN).map(toLiteral).join('\n')}`,
+      `It must pass these cases:\n${tests.slice(0, MAX_CASES_SHOWN).map(showCase).join('\n')}`,
+    evidence,
   ];
   return [
     { role: 'system', content: system.filter(Boolean).join('\n\n') },

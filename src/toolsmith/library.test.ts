@@ -187,7 +187,7 @@ test('create_tool does not hand over a tool that calls what the agent lacks', as
     { registry: smith },
   );
   expect((await agent.run('Go.')).answer).toEqual([
-    expect.stringContaining('scale was saved, but it calls pay, which you lack'),
+    expect.stringContaining('scale was saved, but it calls pay, which is not among the `tools`'),
     false,
   ]);
 });

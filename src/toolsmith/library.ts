@@ -1,19 +1,34 @@
 /** A registry as an agent sees it: the tools in its prompt, and functions to find and make more. */
 import { existsSync, realpathSync } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
+import * as z from 'zod';
 import type { Library, LibraryUser } from '../agent/library.js';
+import { parseOptions } from '../core/options.js';
 import { Paused, type RunToolContext } from '../runs/run.js';
-import { toPythonName } from '../tools/syntax.js';
 import { declarationOf, definitionOf, type Tool } from '../tools/tool.js';
 import { type ToolMaking, toolMakingOptions } from './options.js';
-import { isReport, summarise } from './pipeline.js';
 import type { ToolSummary } from './registry/catalogue.js';
 import { type RegistryFolder, unlessDamaged } from './registry/folder.js';
-import { writeTool } from './write-tool.js';
+import { isReport, summarise } from './report.js';
+import { whyUnusable } from './requirements.js';
+import { testCases } from './tester/test-case.js';
+import { keepTool, writeTool } from './write-tool.js';
 
 // Up to this many are all put in the prompt. Of more, only those that fit the task are.
 const MAX_SHOWN = 10;
 const MAX_FOUND = 5;
+
+const request = z.object({
+  request: z.union(
+    [
+      z.string().trim().min(1),
+      // What the kernel makes of a function: see guest/codewright_guest/toolsmith/keeping.py.
+      z.object({ name: z.string(), code: z.string(), cases: z.unknown() }),
+    ],
+    'say what it must do, or pass a function that your code has defined',
+  ),
+  name: z.string().trim().min(1).optional(),
+});
 
 const text = (description: string) => ({ type: 'string', pattern: '\\S', description });
 
@@ -40,8 +55,8 @@ export function libraryOf(folder: RegistryFolder, own?: Partial<ToolMaking>): Li
       ];
     },
 
-    shownTo(agent, task) {
-      const isUsable = usableBy(agent);
+    async shownTo(agent, task) {
+      const isUsable = await usableBy(agent, folder);
       const shown =
         folder.catalogue.tools.length > MAX_SHOWN
           ? folder.search(task, MAX_FOUND, isUsable)
@@ -61,14 +76,13 @@ function realPathOf(path: string): string {
   return dirname(path) === path ? path : join(realPathOf(dirname(path)), basename(path));
 }
 
-function usableBy(agent: LibraryUser): (tool: ToolSummary) => boolean {
-  return ({ name, uses, edited }) =>
-    !edited && !agent.takenNames.includes(name) && lackedAmong(agent.hostTools, uses).length === 0;
-}
-
-/** The host tools that a tool `uses`, and that are not among these. */
-export function lackedAmong(hostTools: readonly Tool[], uses: string[]): string[] {
-  return uses.filter((used) => !hostTools.some(({ name }) => toPythonName(name) === used));
+async function usableBy(agent: LibraryUser, folder: RegistryFolder) {
+  const sandbox = await agent.sandbox();
+  return ({ name, version }: ToolSummary): boolean => {
+    const tool =
+      !agent.takenNames.includes(name) && unlessDamaged(() => folder.load(name, version));
+    return Boolean(tool && !whyUnusable(tool, sandbox, agent.hostTools));
+  };
 }
 
 function searchTool(folder: RegistryFolder, agent: LibraryUser): Tool<{ query: string }> {
@@ -83,27 +97,36 @@ function searchTool(folder: RegistryFolder, agent: LibraryUser): Tool<{ query: s
     },
     output: { type: 'array', items: { type: 'string' } },
     definesTools: true,
-    execute({ query }) {
-      const found = folder.search(query, MAX_FOUND, usableBy(agent));
+    async execute({ query }) {
+      const found = folder.search(query, MAX_FOUND, await usableBy(agent, folder));
       const define = found.map(({ name, version }) => definitionOf(folder.load(name, version)));
       return { value: define.map(declarationOf), define };
     },
   };
 }
 
-function createTool(
-  making: ToolMaking,
-  agent: LibraryUser,
-): Tool<{ request: string; name?: string }> {
+function createTool(making: ToolMaking, agent: LibraryUser): Tool {
   return {
     name: 'create_tool',
-    description:
-      'Has a function written, tested and saved for later tasks, and returns its signature. It is then defined: call it by name. Use it when you are asked for a tool, and search first.',
+    description: [
+      'Saves a tested function for later tasks, and returns its signature. It is then defined: call it by name. Use it when you are asked for a tool, and search first.',
+      'Pass a function of your own, with type hints and a docstring, once you have called it and checked what it gives: those calls become its tests. Or say what is wanted, to have one written.',
+    ].join('\n'),
     input: {
       type: 'object',
       properties: {
-        request: text('What it must do, with its parameters and result.'),
-        name: text('In lower case. The name of a saved function makes a new version of that.'),
+        request: {
+          description:
+            'The function itself. Or as text, what it must do, with its parameters and result.',
+        },
+        name: text(
+          'With text: in lower case. The name of a saved function makes a new version of that.',
+        ),
+        packages: {
+          type: 'array',
+          items: { type: 'string' },
+          description: 'With a function: any that it needs but does not import, such as openpyxl.',
+        },
       },
       required: ['request'],
     },
@@ -112,11 +135,25 @@ function createTool(
     definesTools: true,
     resumable: true,
 
-    async execute({ request, name }, { run, callId, signal }: RunToolContext) {
+    async execute(given, { run, callId, signal }: RunToolContext) {
       if (!run) throw new Error('only an agent can call this');
+      const { request: wanted, name } = parseOptions(request, given, 'create_tool');
+      const isKept = typeof wanted !== 'string';
+      if (isKept && name !== undefined && name !== wanted.name) {
+        throw new Error(
+          `a function is saved under its own name. Define it as ${name}, and call it again`,
+        );
+      }
+
       const settings = { runId: callId, signals: [signal], onApproval: making.onApproval };
-      const job = { agent: 'toolsmith', request, name, tests: [] };
-      const result = await run.nest(settings, (own) => writeTool(own, making, job));
+      const result = await run.nest(settings, (own) =>
+        isKept
+          ? keepTool(own, making, {
+              ...wanted,
+              tests: parseOptions(testCases, wanted.cases, 'Its calls'),
+            })
+          : writeTool(own, making, { agent: 'toolsmith', request: wanted, name, tests: [] }),
+      );
 
       if (result.status === 'paused') throw new Paused(result.approvals);
       const report = result.answer;
@@ -127,9 +164,13 @@ function createTool(
       if (agent.takenNames.includes(tool.name)) {
         throw new Error(`${tool.name} was saved, but you have a tool of that name`);
       }
-      const lacked = lackedAmong(agent.hostTools, tool.uses).join(' and ');
-      if (lacked) throw new Error(`${tool.name} was saved, but it calls ${lacked}, which you lack`);
-      return { value: declarationOf(tool), define: [definitionOf(tool)] };
+      const why = whyUnusable(tool, await agent.sandbox(), agent.hostTools);
+      if (why) throw new Error(`${tool.name} was saved, but it ${why}`);
+      // With `isKept` the kernel does not warn that the code's own function hides the saved one.
+      return {
+        value: declarationOf(tool),
+        define: [{ ...definitionOf(tool), ...(isKept && { isKept }) }],
+      };
     },
   };
 }

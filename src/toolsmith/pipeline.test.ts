@@ -41,7 +41,7 @@ describe('the tester', () => {
     ['import math; return math.sin(math.pi)', { expected: 0 }, undefined],
     ['return 1e-10', { expected: 0 }, 'It should give 0'],
     ['return 4', { raises: 'TypeError', literals: { b: '1' } }, 'has no parameter b'],
-    ['return 4', { raises: 'ValueError', literals: { a: 'int()' } }, 'a is no Python literal'],
+    ['return 4', { raises: 'ValueError', literals: { a: 'int("x")' } }, 'a is no Python value'],
     ['return 4\nint("x")', { raises: 'ValueError' }, 'never ran, as loading its code raised'],
     [
       'return 4',

@@ -1,38 +1,23 @@
 /** From code and cases to a registered version: validate, test, register. */
-import { isRecord } from '../core/values.js';
+import { CodewrightError } from '../core/errors.js';
 import { toPythonName } from '../tools/syntax.js';
 import type { PythonTool } from '../tools/tool.js';
 import type { ToolMaking } from './options.js';
-import { explaining } from './registry/folder.js';
+import { dependantsOf, type LoneTool, withNeeds } from './registry/dependencies.js';
+import { explaining, unlessDamaged } from './registry/folder.js';
 import {
   hashOf,
   normaliseSource,
   problemWithName,
   type VersionRecord,
 } from './registry/version.js';
+import type { Improvement, Problem, ToolReport } from './report.js';
+import { packagesOf, whyUnusable } from './requirements.js';
 import { runTests, type TestResult } from './tester/run-tests.js';
-import { keyOf, MAX_CASES, type TestCase } from './tester/test-case.js';
+import { keyOf, MAX_CASES, MAX_CASES_BYTES, type TestCase } from './tester/test-case.js';
 import type { Facts, FunctionFacts } from './validator/facts.js';
 import type { ValidatorFinding } from './validator/options.js';
 import { validate, validateScript } from './validator/validate.js';
-
-/** A reason for a refusal: a finding of the validator's, or a case that failed. */
-export interface Problem {
-  rule: string;
-  message: string;
-  line?: number;
-}
-
-/** What came of trying to register a tool. `passed` is only for a test of what is registered. */
-export interface ToolReport {
-  status: 'registered' | 'passed' | 'validation-failed' | 'testing-failed' | 'denied';
-  name?: string;
-  version?: number;
-  errors: Problem[];
-  warnings: ValidatorFinding[];
-  /** Each case that was run, with how it went. */
-  tests: (TestCase & TestResult)[];
-}
 
 /** A tool that is not yet checked. */
 export interface Draft {
@@ -44,17 +29,25 @@ export interface Draft {
   description?: string | undefined;
   replaceTests?: boolean | undefined;
   origin: VersionRecord['origin'];
+  /** A last check, once all cases have passed. It may add to the candidate's draft. */
+  prove?(candidate: Candidate, signal: AbortSignal | undefined): Promise<Problem[]>;
 }
 
 /** A draft that has passed every check so far. */
 export interface Candidate {
   draft: Draft;
+  /** What is recorded of it. */
+  lone: LoneTool;
+  /** What is run, with the saved tools that it calls. */
   tool: PythonTool;
   warnings: ValidatorFinding[];
   /** Those that it must pass, by their keys. */
   cases: Map<string, TestCase>;
   /** By each case's key. */
   results: Map<string, TestResult>;
+  /** The versions of its dependants whose cases it has passed, as `name@1`. */
+  served: Set<string>;
+  improvement?: Improvement;
 }
 
 /** Validates a draft, and runs its cases and those of the active version. It changes nothing. */
@@ -68,17 +61,20 @@ export async function examine(
   const name = draft.name ?? entry?.name;
   const warnings = findings.filter(({ severity }) => severity === 'warning');
   const hostNames = making.hostTools.map((each) => toPythonName(each.name));
+  const foreign = facts?.unknownNames.filter((each) => !hostNames.includes(each.name)) ?? [];
+  const isSaved = (each: { name: string }) =>
+    !problemWithName(each.name) && making.folder.find(each.name) !== undefined;
   const errors: Problem[] = [
     ...(name === undefined ? [] : problemsWithName(making, name, draft)),
     ...findings.filter(({ severity }) => severity === 'error'),
-    ...undefinedNames(facts, hostNames),
+    ...undefinedNames(foreign.filter((each) => !isSaved(each))),
     ...(await problemsWithScripts(making, draft)),
   ];
   if (errors.length > 0 || !entry || !facts) {
     return { status: 'validation-failed', name, errors, warnings, tests: [] };
   }
 
-  const tool: PythonTool = {
+  const lone: LoneTool = {
     kind: 'python',
     name: entry.name,
     version: 0,
@@ -86,9 +82,15 @@ export async function examine(
     signature: entry.signature,
     input: inputOf(entry),
     uses: hostNames.filter((each) => facts.references.some((used) => used.name === each)),
+    calls: [...new Set(foreign.map((each) => each.name))],
     source,
   };
-  const candidate: Candidate = { draft, tool, warnings, cases: new Map(), results: new Map() };
+  const tool = await equip(making, lone, facts);
+  if (Array.isArray(tool))
+    return { status: 'validation-failed', name, errors: tool, warnings, tests: [] };
+
+  const untried = { cases: new Map(), results: new Map(), served: new Set<string>() };
+  const candidate: Candidate = { draft, lone, tool, warnings, ...untried };
   const failures = await runCases(making, candidate, signal);
   if (failures.length === 0) {
     const helped = await runTests(making, tool, draft.helperTests ?? [], {
@@ -99,6 +101,20 @@ export async function examine(
       if (message) failures.push({ rule: 'test', message });
   }
   return failures.length > 0 ? reportOf(candidate, 'testing-failed', failures) : candidate;
+}
+
+/** Like {@link examine}, for what is to be a new version. That must serve those that call it too. */
+export async function examineNew(
+  making: ToolMaking,
+  draft: Draft,
+  signal?: AbortSignal,
+): Promise<Candidate | ToolReport> {
+  const candidate = await examine(making, draft, signal);
+  if ('status' in candidate) return candidate;
+  const broken = await runDependants(making, candidate, signal);
+  if (broken.length > 0) return reportOf(candidate, 'testing-failed', broken);
+  const doubts = (await draft.prove?.(candidate, signal)) ?? [];
+  return doubts.length > 0 ? reportOf(candidate, 'not-better', doubts) : candidate;
 }
 
 /** Makes it the next version. If another got in first, it must pass that one's cases too. */
@@ -113,7 +129,10 @@ export async function register(
     const version = explaining(folder.path, () => folder.numbering(tool.name).highest + 1);
     const errors = problemsWithName(making, tool.name, draft);
     if (errors.length > 0) return reportOf(candidate, 'validation-failed', errors);
-    const failures = await runCases(making, candidate, signal);
+    const failures = [
+      ...(await runCases(making, candidate, signal)),
+      ...(await runDependants(making, candidate, signal)),
+    ];
     if (failures.length > 0) return reportOf(candidate, 'testing-failed', failures);
 
     const record = recordOf(candidate);
@@ -125,7 +144,7 @@ export async function register(
 
 /** A report on a candidate, with the cases that it has been through. */
 export function reportOf(
-  { tool, warnings, cases, results }: Candidate,
+  { tool, warnings, cases, results, improvement }: Candidate,
   status: ToolReport['status'],
   errors: Problem[] = [],
 ): ToolReport {
@@ -133,25 +152,7 @@ export function reportOf(
     const result = results.get(key);
     return result ? [{ ...each, ...result }] : [];
   });
-  return { status, name: tool.name, errors, warnings, tests };
-}
-
-/** A report on a draft that is refused unread. */
-export function refusalOf(rule: string, message: string): ToolReport {
-  return { status: 'validation-failed', errors: [{ rule, message }], warnings: [], tests: [] };
-}
-
-/** A report in a sentence or two. */
-export function summarise({ status, name, version, errors, tests }: ToolReport): string {
-  if (status !== 'registered') {
-    return `No tool was registered: ${errors.map(({ message }) => message).join(' ')}`;
-  }
-  return `Registered ${name} as version ${version}. It passed ${tests.length} test case${tests.length === 1 ? '' : 's'}.`;
-}
-
-/** Whether a value from a journal is a report. */
-export function isReport(value: unknown): value is ToolReport {
-  return isRecord(value) && 'status' in value && Array.isArray(value.errors);
+  return { status, name: tool.name, errors, warnings, tests, ...(improvement && { improvement }) };
 }
 
 /** Runs the cases that the candidate has not yet been through. Gives what failed. */
@@ -174,6 +175,11 @@ async function runCases(making: ToolMaking, candidate: Candidate, signal?: Abort
     return [{ rule: 'test', message }];
   }
 
+  if ([...cases.keys()].reduce((sum, key) => sum + Buffer.byteLength(key), 0) > MAX_CASES_BYTES) {
+    const message = `A tool's cases may be ${MAX_CASES_BYTES / 2 ** 20} MB in all, with their files and those it inherits. Use smaller samples.`;
+    return [{ rule: 'size', message }];
+  }
+
   const untried = [...cases].flatMap(([key, each]) => (results.has(key) ? [] : each));
   for (const [each, result] of await runTests(making, tool, untried, { signal })) {
     results.set(keyOf(each), result);
@@ -187,13 +193,64 @@ async function runCases(making: ToolMaking, candidate: Candidate, signal?: Abort
   });
 }
 
-function recordOf({ tool, draft, cases, results }: Candidate): VersionRecord {
-  const { description, signature, input, uses, source } = tool;
+/** Runs the cases of the tools that call it, as they would be with it. Gives what failed. */
+async function runDependants(
+  making: ToolMaking,
+  { lone, served }: Candidate,
+  signal?: AbortSignal,
+) {
+  const { folder, hostTools } = making;
+  const find = (name: string) => (name === lone.name ? lone : folder.loadAlone(name));
+  const problems: Problem[] = [];
+  const report = (message: string) => problems.push({ rule: 'dependant', message });
+
+  for (const name of dependantsOf(lone.name, folder.catalogue.tools)) {
+    // One that is edited or damaged cannot be run now either.
+    const caller = unlessDamaged(() => withNeeds(find(name), find));
+    if (!caller || served.has(`${name}@${caller.version}`)) continue;
+    const why = whyUnusable(caller, await making.sandbox(), hostTools);
+    if (why) {
+      report(`${name} calls it, so its cases must pass too. But ${name} ${why}.`);
+      continue;
+    }
+    const { tests } = folder.read(name, caller.version);
+    for (const { message } of (await runTests(making, caller, tests, { signal })).values()) {
+      if (message) report(`It would break ${name}, which calls it: ${message}`);
+    }
+    served.add(`${name}@${caller.version}`);
+  }
+  return problems;
+}
+
+/** Gives it its packages and the saved tools that it calls, or says why they cannot be had. */
+async function equip(
+  making: ToolMaking,
+  lone: LoneTool,
+  facts: Facts,
+): Promise<PythonTool | Problem[]> {
+  try {
+    lone.packages = packagesOf(facts);
+    const tool = withNeeds(lone, (name) => making.folder.loadAlone(name));
+    const why = whyUnusable(tool, await making.sandbox(), making.hostTools);
+    return why ? [{ rule: 'needs', message: `It ${why}. Add it there.` }] : tool;
+  } catch (error) {
+    if (error instanceof CodewrightError) return [{ rule: 'needs', message: error.message }];
+    throw error;
+  }
+}
+
+function recordOf({ lone, tool, draft, cases, results }: Candidate): VersionRecord {
+  const { description, signature, input, uses, calls, packages, source } = lone;
+  const needs = tool.needs?.filter(({ name }) => calls.includes(name)) ?? [];
   return {
     description,
     signature,
     input,
     uses,
+    ...(needs.length > 0 && {
+      needs: Object.fromEntries(needs.map(({ name, version }) => [name, version])),
+    }),
+    ...(packages?.length && { packages }),
     tests: [...cases.values()],
     results: [...cases.keys()].flatMap((key) => results.get(key) ?? []),
     ...(draft.description !== undefined && { hasOwnDescription: true }),
@@ -204,8 +261,7 @@ function recordOf({ tool, draft, cases, results }: Candidate): VersionRecord {
 }
 
 /** No case need reach such a name, and it would fail in use. */
-function undefinedNames(facts: Facts | undefined, hostNames: string[]): Problem[] {
-  const unknown = facts?.unknownNames.filter(({ name }) => !hostNames.includes(name)) ?? [];
+function undefinedNames(unknown: Facts['unknownNames']): Problem[] {
   return unknown
     .filter((each) => each === unknown.find(({ name }) => name === each.name))
     .map(({ name, line }) => ({
@@ -217,8 +273,10 @@ function undefinedNames(facts: Facts | undefined, hostNames: string[]): Problem[
 
 async function problemsWithScripts(making: ToolMaking, draft: Draft): Promise<Problem[]> {
   const problems: Problem[] = [];
-  for (const { script } of [...draft.tests, ...(draft.helperTests ?? [])]) {
-    for (const { rule, message } of script ? await validateScript(making, script) : []) {
+  for (const { script, literals = {} } of [...draft.tests, ...(draft.helperTests ?? [])]) {
+    const codes = [script ?? [], Object.values(literals).map((each) => each.trim())].flat();
+    const findings = await Promise.all(codes.map((code) => validateScript(making, code)));
+    for (const { rule, message } of findings.flat()) {
       problems.push({ rule, message: `In a case: ${message}` });
     }
   }

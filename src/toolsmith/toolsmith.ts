@@ -6,7 +6,7 @@ import { SandboxSource } from '../agent/sandbox-source.js';
 import type { Delegate, Job } from '../agent/team.js';
 import { callbackOf, checkedAs, optionsObject, parseOptions } from '../core/options.js';
 import { progressPrinter } from '../core/progress.js';
-import type { Model, Usage } from '../models/model.js';
+import { type Model, noUsage, type Usage } from '../models/model.js';
 import { apiKeyOf, type ModelOption, openModel } from '../models/open-model.js';
 import { type AgentEvent, isAgentEvent, type RunEvent, type RunResult } from '../runs/events.js';
 import { Journal } from '../runs/journal.js';
@@ -15,21 +15,17 @@ import { loadSchema } from '../tools/schema.js';
 import type { Tool } from '../tools/tool.js';
 import { nameTools } from '../tools/toolbox.js';
 import { listTools, toolsOption } from '../tools/tools-option.js';
-import { lackedAmong, libraryOf } from './library.js';
+import { planImprovement } from './improve.js';
+import { libraryOf } from './library.js';
 import { type ToolMaking, toolMakingOptions } from './options.js';
-import {
-  type Draft,
-  examine,
-  isReport,
-  refusalOf,
-  reportOf,
-  summarise,
-  type ToolReport,
-} from './pipeline.js';
-import { RegistryFolder } from './registry/folder.js';
+import { type Draft, examine, reportOf } from './pipeline.js';
+import { readBundle, type SharedTool } from './registry/bundle.js';
+import { RegistryFolder, unlessDamaged } from './registry/folder.js';
 import { type Registry, registryOption } from './registry/registry.js';
 import { checkName, normaliseSource } from './registry/version.js';
-import { type TestCase, testCases } from './tester/test-case.js';
+import { isReport, refusalOf, summarise, type ToolReport } from './report.js';
+import { lackedAmong, whyUnusable } from './requirements.js';
+import { keyOf, type TestCase, testCases } from './tester/test-case.js';
 import type { ValidatorFinding } from './validator/options.js';
 import { validate } from './validator/validate.js';
 import { checkAndRegister, type ToolJob, writeTool } from './write-tool.js';
@@ -77,6 +73,22 @@ const createOptions = optionsObject({
 /** The options of `toolsmith.create`. */
 export interface CreateToolOptions extends z.input<typeof createOptions> {}
 
+const improveOptions = createOptions.pick({ signal: true, onEvent: true }).extend({
+  /**
+   * Saves the calls that it mends, and the model's own cases, with the new version. They hold data
+   * from runs. Default: only if the toolsmith `needsApproval`, as a person then sees them first.
+   */
+  keepCases: z.boolean().optional(),
+});
+
+/** The options of `toolsmith.improve`. */
+export interface ImproveToolOptions extends z.input<typeof improveOptions> {}
+
+const importOptions = createOptions.pick({ signal: true }).extend({
+  /** What errors call the text, such as its file's name. */
+  fileName: z.string().default('The text'),
+});
+
 const submission = createOptions.omit({ onEvent: true }).extend({
   /** The Python source of its function, and of any that this uses. */
   code: z.string(),
@@ -114,7 +126,7 @@ export class Toolsmith implements Delegate {
     } = parsed;
     const tools = given && listTools(given);
     const listener = onProgress ?? progressPrinter(process.stderr);
-    const settings = { ...rest, folder: new RegistryFolder(registry.folder) };
+    const settings = { ...rest, folder: new RegistryFolder(registry.folder, registry) };
     nameTools(tools ?? []);
     this.name = name;
     this.description = description;
@@ -157,15 +169,50 @@ export class Toolsmith implements Delegate {
     const { signal, ...wanted } = parseOptions(createOptions, options, 'toolsmith.create');
     if (wanted.name !== undefined) checkName(wanted.name);
 
-    const onEvent = (event: RunEvent) => isAgentEvent(event) && options.onEvent?.(event);
-    const job = { ...wanted, agent: this.name, request };
-    const { answer, steps, usage } = await drive(
-      new Journal({ onEvent }),
-      this.#settings(randomUUID(), [signal]),
-      (run) => writeTool(run, this.#making, job),
+    return this.#write({ ...wanted, request }, { signal, onEvent: options.onEvent });
+  }
+
+  /**
+   * Shows the model a tool's recorded failures and its profile. What it writes is registered if it
+   * passes every old case, and either mends one of those failures or is faster side by side.
+   */
+  async improve(
+    name: string,
+    options: ImproveToolOptions = {},
+  ): Promise<ToolReport & { attempts: number; usage: Usage }> {
+    const { folder, hostTools, needsApproval, sandbox } = this.#making;
+    const { keepCases = needsApproval, signal } = parseOptions(
+      improveOptions,
+      options,
+      'toolsmith.improve',
     );
-    if (!isReport(answer)) throw new Error('a run with no store and no budget ends with a report');
-    return { ...answer, attempts: steps, usage };
+    const tool = folder.load(name);
+    const why = folder.isPredefined(name)
+      ? 'is predefined, so no model may replace it'
+      : whyUnusable(tool, await sandbox(), hostTools);
+    const plan = why
+      ? { ...refusalOf('needs', `${name} ${why}.`), name }
+      : await planImprovement(this.#making, tool, { keepCases, signal });
+    return isReport(plan) ? { ...plan, attempts: 0, usage: noUsage() } : this.#write(plan, options);
+  }
+
+  /**
+   * Submits each tool in the text of `registry.export`, and gives a report on each. One that is here
+   * already must pass the cases that it has here too.
+   */
+  async import(text: string, options: z.input<typeof importOptions> = {}): Promise<ToolReport[]> {
+    const { signal, fileName } = parseOptions(importOptions, options, 'toolsmith.import');
+    const reports: ToolReport[] = [];
+    const refused = new Set<string>();
+    for (const tool of readBundle(parseOptions(z.string(), text, 'toolsmith.import'), fileName)) {
+      const lacked = tool.needs.filter((name) => refused.has(name)).join(' and ');
+      const report = lacked
+        ? refusalOf('needs', `It calls ${lacked}, which was not imported.`)
+        : await this.#importOne(tool, signal);
+      if (!['registered', 'passed'].includes(report.status)) refused.add(tool.name);
+      reports.push({ ...report, name: tool.name });
+    }
+    return reports;
   }
 
   /** Checks a version again. An edit of the active one that passes becomes a new version. */
@@ -223,6 +270,34 @@ export class Toolsmith implements Delegate {
   /** Frees its model, and a sandbox that it made. */
   async close(): Promise<void> {
     await Promise.all([this.#sandbox.close(), this.#model?.close()]);
+  }
+
+  async #write(job: Omit<ToolJob, 'agent'>, { signal, onEvent }: ImproveToolOptions) {
+    const { answer, steps, usage } = await drive(
+      new Journal({ onEvent: (event: RunEvent) => isAgentEvent(event) && onEvent?.(event) }),
+      this.#settings(randomUUID(), [signal]),
+      (run) => writeTool(run, this.#making, { ...job, agent: this.name }),
+    );
+    if (!isReport(answer)) throw new Error('a run with no store and no budget ends with a report');
+    return { ...answer, attempts: steps, usage };
+  }
+
+  /** What is here already, with all the same cases, is only tested. */
+  async #importOne(shared: SharedTool, signal: AbortSignal | undefined): Promise<ToolReport> {
+    const { name, code, tests, description, tags = [] } = shared;
+    const { folder } = this.#making;
+    const here = unlessDamaged(() => folder.read(name));
+    const known = new Set(here?.tests.map(keyOf));
+    const isSame =
+      here?.source === normaliseSource(code) && tests.every((each) => known.has(keyOf(each)));
+    if (isSame && !here.edited) return this.test(name, { signal });
+
+    const report = await this.#submit(
+      { name, code, tests, description, origin: { kind: 'imported' } },
+      signal,
+    );
+    if (report.status === 'registered' && !here && tags.length > 0) folder.describe(name, { tags });
+    return report;
   }
 
   #submit(draft: Draft, signal: AbortSignal | undefined): Promise<ToolReport> {

@@ -12,17 +12,8 @@ import { isTrusted } from '../runs/users.js';
 import type { Tool } from '../tools/tool.js';
 import { feedbackOn, promptFor, readDraft, type ToolRequest, type Written } from './drafting.js';
 import type { ToolMaking } from './options.js';
-import {
-  type Candidate,
-  type Draft,
-  examine,
-  isReport,
-  refusalOf,
-  register,
-  reportOf,
-  summarise,
-  type ToolReport,
-} from './pipeline.js';
+import { type Candidate, type Draft, examineNew, register, reportOf } from './pipeline.js';
+import { isReport, refusalOf, summarise, type ToolReport } from './report.js';
 
 /** What is wanted of a toolsmith's run. */
 export interface ToolJob extends ToolRequest {
@@ -30,31 +21,62 @@ export interface ToolJob extends ToolRequest {
   agent: string;
   /** How the run ends, given its last report. Default: with that as its answer. */
   endingOf?(report: ToolReport): Promise<Ending<unknown>>;
+  /** What to change in each draft before it is checked. */
+  amend?(draft: Draft): Partial<Draft>;
 }
 
 const REGISTER_TOOL = 'register_tool';
+const ONLY_ADMINS: ToolReport = {
+  ...refusalOf('admin', 'Only an admin may save tools.'),
+  status: 'denied',
+};
 
 /** Has the model write a tool, and shows it each failure, until one is registered. */
-export async function writeTool(run: Run, making: ToolMaking, job: ToolJob): Promise<RunResult> {
+export function writeTool(run: Run, making: ToolMaking, job: ToolJob): Promise<RunResult> {
+  return asRun(run, making, job, () => attempts(run, making, job));
+}
+
+/** Registers a function from a kernel. Its cases are a run's data, so a person must approve. */
+export function keepTool(
+  run: Run,
+  making: ToolMaking,
+  { name, code, tests }: Pick<Draft, 'name' | 'code' | 'tests'>,
+): Promise<RunResult> {
+  const draft: Draft = { name, code, tests, origin: { kind: 'kept' } };
+  return asRun(run, making, { agent: 'toolsmith', request: `Keep ${name} as a tool.` }, () =>
+    checkAndRegister(run, { ...making, needsApproval: true }, 1, draft),
+  );
+}
+
+/** `work` gives no report if the budget is spent. */
+async function asRun(
+  run: Run,
+  making: ToolMaking,
+  { agent, request, endingOf }: Pick<ToolJob, 'agent' | 'request' | 'endingOf'>,
+  work: () => Promise<ToolReport | undefined>,
+): Promise<RunResult> {
   const { backend } = await abortable(making.sandbox(), run.signal);
-  const about = { task: job.request, model: making.model().name, backend, agent: job.agent };
+  const about = { task: request, model: making.model().name, backend, agent };
   run.emit({ type: 'run-start', ...about, ...(run.state && { resumed: true }) });
 
-  const ending = await attempts(run, making, job).catch((error: unknown): Ending<unknown> => {
-    if (error instanceof Paused) return { status: 'paused', approvals: error.approvals };
-    throw error;
-  });
+  let ending: Ending<unknown>;
+  try {
+    const report = isTrusted(run) ? await work() : ONLY_ADMINS;
+    ending = report
+      ? ((await endingOf?.(report)) ?? { status: 'answered', answer: report })
+      : { status: 'budget' };
+  } catch (error) {
+    if (!(error instanceof Paused)) throw error;
+    ending = { status: 'paused', approvals: error.approvals };
+  }
   return { runId: run.id, ...ending, steps: run.state?.replies ?? 0, usage: run.usage, files: [] };
 }
 
-async function attempts(run: Run, making: ToolMaking, job: ToolJob): Promise<Ending<unknown>> {
-  if (!isTrusted(run)) {
-    const report = {
-      ...refusalOf('admin', 'Only an admin may save tools.'),
-      status: 'denied' as const,
-    };
-    return job.endingOf?.(report) ?? { status: 'answered', answer: report };
-  }
+async function attempts(
+  run: Run,
+  making: ToolMaking,
+  job: ToolJob,
+): Promise<ToolReport | undefined> {
   const { request, name, tests, replaceTests } = job;
   const model = making.model();
   const origin = { kind: 'model', model: model.name, request } as const;
@@ -62,19 +84,18 @@ async function attempts(run: Run, making: ToolMaking, job: ToolJob): Promise<End
   let written: Written = { code: '', tests: [] };
 
   for (let step = 1; ; step += 1) {
-    if (!run.replyAt(step) && run.isOverBudget) return { status: 'budget' };
+    if (!run.replyAt(step) && run.isOverBudget) return undefined;
     const reply =
       run.replyAt(step) ?? (await run.askModel(model, step, { messages: [...messages] }));
     written = await readDraft(making, reply, { name, before: written });
 
-    const draft = { ...written, name: name ?? written.name, tests: [...tests, ...written.tests] };
-    const report = await checkAndRegister(run, making, step, { ...draft, replaceTests, origin });
+    const cases = [...tests, ...written.tests];
+    const draft = { ...written, name: name ?? written.name, tests: cases, replaceTests, origin };
+    const report = await checkAndRegister(run, making, step, { ...draft, ...job.amend?.(draft) });
     const isOver =
       ['registered', 'denied'].includes(report.status) ||
       report.errors.some(({ rule }) => rule === 'edited');
-    if (isOver || step >= making.maxAttempts) {
-      return job.endingOf?.(report) ?? { status: 'answered', answer: report };
-    }
+    if (isOver || step >= making.maxAttempts) return report;
     messages.push({ role: 'assistant', content: reply.text || '(empty)' });
     messages.push({ role: 'user', content: feedbackOn(making, report.errors) });
   }
@@ -91,7 +112,9 @@ export async function checkAndRegister(
   if (isReport(journalled)) return journalled;
 
   run.emit({ type: 'cell-start', step, cell: step, language: 'python', code: draft.code });
-  const examined = problem ? refusalOf('reply', problem) : await examine(making, draft, run.signal);
+  const examined = problem
+    ? refusalOf('reply', problem)
+    : await examineNew(making, draft, run.signal);
   const report = 'status' in examined ? examined : await registerOnce(run, making, examined);
 
   const result = cellResultOf(report);

@@ -1,5 +1,6 @@
 /** The pages of saved tools. */
 import { Wrench } from 'lucide-preact';
+import { clip } from '../core/text.js';
 import type { ToolSummary, ToolVersion } from '../toolsmith/registry/catalogue.js';
 import { type Address, setQuery } from './address.js';
 import { path, send, useGet } from './client.js';
@@ -8,6 +9,7 @@ import { Action, Await, Badge, Block, Empty, Heading, Problem } from './parts.js
 import { Code } from './results/code.js';
 import { useCaller } from './session.js';
 
+const MAX_CASE_CHARS = 10_000;
 const EDITED =
   'Its files were changed by hand. It cannot be used until `codewright tools test` passes.';
 const MAX_LISTED = 200;
@@ -154,7 +156,7 @@ function Versions(props: { name: string; versions: ToolVersion[]; query: URLSear
       <div class="card">
         {tests.map((test, index) => (
           <div key={index} class="row test">
-            <Block kind="grow">{formatValue(test)}</Block>
+            <Block kind="grow">{clip(formatValue(test), MAX_CASE_CHARS)}</Block>
             <span class="quiet">{formatDuration(results[index]?.durationMs ?? 0)}</span>
             <Badge status={edited ? 'edited' : results[index]?.passed ? 'passed' : 'failed'} />
           </div>

@@ -1,4 +1,4 @@
-import { cpSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { cpSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join, resolve } from 'node:path';
 import { expect, test } from 'vitest';
 import { python } from '../support/agents.js';
@@ -145,4 +145,39 @@ test("the robot team's toolsmith teaches a gesture on a mock, and its controller
   ]);
   expect(readdirSync(join(cwd, '.codewright/tools/wave'))).toEqual(['1']);
   expect(readFileSync(join(cwd, 'out/frame.png')).toString('latin1', 1, 4)).toBe('PNG');
+});
+
+test('a tool with files is added, shared, run on a real file, and improved from its failure', async () => {
+  const [mine, theirs] = [scratchFolder(), scratchFolder()];
+  const tools = (cwd: string, ...args: string[]) => command(['tools', ...args], { cwd });
+  const total = (read: string) =>
+    `def total(path: str) -> float:\n    """Adds up."""\n    found = sum(map(${read}, open(path)))\n    open("sum.txt", "w").write(f"{found:g}")\n    return found\n`;
+  mkdirSync(join(mine, 'cases'));
+  writeFileSync(join(mine, 'total.py'), total('int'));
+  writeFileSync(join(mine, 'cases/sample.txt'), '1\r\n2\r\n');
+  writeFileSync(
+    join(mine, 'cases/all.yaml'),
+    '- { input: { path: a.txt }, files: { a.txt: { from: sample.txt } }, expectedFiles: { sum.txt: "3" } }',
+  );
+  expect((await tools(mine, 'add', 'total.py', '--tests', 'cases/all.yaml')).code).toBe(0);
+
+  const file = join(theirs, 'tools.json');
+  expect((await tools(mine, 'export', '--out', file)).code).toBe(0);
+  expect((await tools(mine, 'export', 'total')).stdout).toBe(readFileSync(file, 'utf8'));
+  expect((await tools(mine, 'export', '--out', file)).stderr).toContain('Name a new file');
+  expect((await tools(theirs, 'import', file)).stdout).toContain('Registered total as version 1');
+  expect((await tools(theirs, 'import', join(mine, 'total.py'))).stderr).toContain(
+    'total.py is not what',
+  );
+
+  writeFileSync(join(theirs, 'b.txt'), '1.5\n2\n');
+  const run = () =>
+    tools(theirs, 'run', 'total', '{path: b.txt}', '--file', 'b.txt', '--out', 'out');
+  expect((await run()).code).toBe(1);
+  const model = await modelFlags([toolReply(total('float'), [])]);
+  expect((await tools(theirs, 'improve', 'total', ...model)).stdout).toContain(
+    'mends 1 of 1 recorded failure.',
+  );
+  expect((await run()).stdout).toBe('3.5\n');
+  expect(readFileSync(join(theirs, 'out/sum.txt'), 'utf8')).toBe('3.5');
 });

@@ -16,7 +16,8 @@ from pickle import PickleBuffer, Pickler, PicklingError
 from typing import Any
 
 from ..plain_forms import is_instance
-from ..tools import PythonTool, Tool
+from ..saved_tools import PythonTool
+from ..tools import CreateTool, Tool
 from . import rebuild
 from .arrays import ArrayReducers
 
@@ -255,6 +256,7 @@ _BY_TYPE: dict[type, _Reducer] = {
     functools.cached_property: lambda each: (type(each), (each.func,), {"attrname": each.attrname}),
     type(functools.cache(len)): _reduce_cached,
     Tool: lambda tool: (rebuild.tool, (tool.__name__, None)),
+    CreateTool: lambda tool: (rebuild.tool, (tool.__name__, None)),
     PythonTool: lambda tool: (rebuild.tool, (tool.__name__, tool.version)),
     **dict.fromkeys(_FILES, _reduce_file),
     type({}.keys()): lambda view: (dict.keys, (gc.get_referents(view)[0],)),

@@ -8,6 +8,7 @@ from io import StringIO
 from ..channel import Message
 from .names import SCOPES, Names
 from .outline import Function, describe_function, helpers_among, tool_of
+from .packages import declared_in, distributions_of
 
 _ENDLESS = ("itertools.count", "itertools.cycle")
 _TEXT_TOKENS = ("COMMENT", "STRING", "FSTRING_MIDDLE", "TSTRING_MIDDLE")
@@ -43,6 +44,10 @@ def _read(tree: ast.Module, code: str) -> Message:
         "attributes": names.attributes,
         "functions": [describe_function(node) for node in defined],
         "endlessLoops": [node.lineno for node in loops],
+        "declaredPackages": declared_in(code),
+        "importedPackages": distributions_of(
+            each["name"].partition(".")[0] for each in names.imports
+        ),
         "bareCode": _without_text(code),
     }
 

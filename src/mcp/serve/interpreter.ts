@@ -20,8 +20,8 @@ import { describeIssues, loadSchema } from '../../tools/schema.js';
 import { toPythonName } from '../../tools/syntax.js';
 import type { PythonTool, Tool } from '../../tools/tool.js';
 import { callTool } from '../../toolsmith/call-tool.js';
-import { lackedAmong } from '../../toolsmith/library.js';
 import type { Registry } from '../../toolsmith/registry/registry.js';
+import { whyUnusable } from '../../toolsmith/requirements.js';
 
 /** What an {@link Interpreter} is made of. It closes none of it: closing the sandbox ends it. */
 export interface InterpreterOptions {
@@ -191,15 +191,18 @@ export function failure(text: string): CallToolResult {
 }
 
 /** The active version of each saved tool that can run beside these host tools. */
-async function loadSavedTools(registry: Registry, { hostTools, onLeftOut }: InterpreterOptions) {
+async function loadSavedTools(
+  registry: Registry,
+  { sandbox, hostTools, onLeftOut }: InterpreterOptions,
+) {
   const taken = [RUN_CODE, LOOK_UP, ...hostTools.map(({ name }) => toPythonName(name))];
   const tools: PythonTool[] = [];
-  for (const { name, uses } of await registry.list()) {
+  for (const { name } of await registry.list()) {
     try {
       if (taken.includes(name)) throw new Error('Its name is taken.');
       const tool = await registry.load(name);
-      const missing = lackedAmong(hostTools, uses).join(' and ');
-      if (missing) throw new Error(`It calls ${missing}. Give that with --tools.`);
+      const why = whyUnusable(tool, sandbox, hostTools);
+      if (why) throw new Error(`It ${why}.`);
       tools.push({ ...tool, group: 'saved' });
     } catch (error) {
       onLeftOut(`The saved tool ${name} is left out. ${messageOf(error)}`);

@@ -3,6 +3,7 @@ import { statSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import type MiniSearch from 'minisearch';
 import * as z from 'zod';
+import { optionsObject } from '../../core/options.js';
 import { type VersionRecord, versionRecord } from './version.js';
 
 /** Describes a {@link ToolSummary}. */
@@ -15,6 +16,10 @@ export const toolSummary = z.object({
   tags: z.array(z.string()),
   /** The host tools that it calls. */
   uses: z.array(z.string()),
+  /** The saved tools that it calls. */
+  needs: z.array(z.string()),
+  /** What it needs installed. */
+  packages: z.array(z.string()),
   /** Its files were changed by hand, so it cannot be loaded. */
   edited: z.boolean(),
   /** Why its files cannot be read, if so. Only `list` gives such a tool. */
@@ -23,6 +28,17 @@ export const toolSummary = z.object({
 
 /** A tool, as its active version has it. */
 export interface ToolSummary extends z.infer<typeof toolSummary> {}
+
+const tag = z
+  .string()
+  .trim()
+  .regex(/^.{1,100}$/, 'expected a word or a few');
+
+/** Checks what `update` takes. */
+export const toolMetadata = optionsObject({
+  description: z.string().trim().min(1).max(4000).optional(),
+  tags: z.array(tag).max(50).optional(),
+});
 
 const standing = z.object({
   version: z.int(),

@@ -14,9 +14,11 @@ import * as fs from 'node:fs';
 import { join } from 'node:path';
 import * as z from 'zod';
 import { CodewrightError, messageOf, systemCodeOf } from '../../core/errors.js';
-import type { ToolUse } from '../../kernel/tool-calls.js';
+import type { ToolUse } from '../../kernel/tool-uses.js';
 import type { PythonTool, ToolUsage } from '../../tools/tool.js';
-import { Catalogue, type ToolSummary } from './catalogue.js';
+import { CallRecord } from './call-record.js';
+import { Catalogue, type ToolSummary, type toolMetadata } from './catalogue.js';
+import { type LoneTool, withNeeds } from './dependencies.js';
 import {
   checkName,
   formatRecord,
@@ -27,8 +29,8 @@ import {
   type VersionRecord,
 } from './version.js';
 
-/** The format that this release writes. */
-export const FORMAT = 1;
+/** The format that this release writes. It reads format 1 as it is, until it adds a version. */
+export const FORMAT = 2;
 
 const SCRATCH = '.tmp-';
 const ABANDONED_MS = 3_600_000;
@@ -38,12 +40,13 @@ const activeFile = z.object({ active: z.int(), highest: z.int() });
 /** Reads and writes one registry. Its methods are synchronous, and throw the system's errors. */
 export class RegistryFolder {
   readonly path: string;
+  readonly calls: CallRecord;
   #catalogue: Catalogue | undefined;
 
-  constructor(path: string) {
+  constructor(path: string, { recordCalls = true } = {}) {
     this.path = path;
-    if (!fs.existsSync(join(path, 'registry.json'))) return;
-    const { format } = this.#parse('registry.json', (text) => formatFile.parse(JSON.parse(text)));
+    this.calls = new CallRecord(path, recordCalls);
+    const format = this.#format();
     if (format <= FORMAT) return;
     const problem = `The registry ${path} has format ${format}, and this Codewright knows up to ${FORMAT}.`;
     throw new CodewrightError('registry-failed', `${problem} Upgrade Codewright.`);
@@ -80,7 +83,8 @@ export class RegistryFolder {
     if (versions.length === 0) return undefined;
     try {
       const version = this.activeAmong(name, versions);
-      const { signature, description, uses, origin, edited } = this.readVersion(name, version);
+      const stored = this.readVersion(name, version);
+      const { signature, description, uses, needs = {}, packages = [], origin, edited } = stored;
       const isPredefined =
         version === highest ? origin.kind === 'predefined' : this.isPredefined(name);
       return {
@@ -91,12 +95,21 @@ export class RegistryFolder {
         description: this.#readNote(name, 'description.txt').trim() || description,
         tags: this.#readNote(name, 'tags.txt').split(/\r?\n/).filter(Boolean),
         uses,
+        needs: Object.keys(needs),
+        packages,
         edited,
       };
     } catch (error) {
       if (!(error instanceof CodewrightError)) throw error;
       const kind = this.isPredefined(name) ? 'predefined' : 'generated';
-      const unknown = { signature: name, description: '', tags: [], uses: [] };
+      const unknown = {
+        signature: name,
+        description: '',
+        tags: [],
+        uses: [],
+        needs: [],
+        packages: [],
+      };
       return { name, version: highest, kind, ...unknown, edited: true, problem: error.message };
     }
   }
@@ -112,10 +125,13 @@ export class RegistryFolder {
 
   /** A version that is as it was when it passed its tests. The active one, by default. */
   load(name: string, wanted?: number): PythonTool {
-    const { version, edited, description, signature, input, uses, source } = this.read(
-      name,
-      wanted,
-    );
+    return withNeeds(this.loadAlone(name, wanted), (needed) => this.loadAlone(needed));
+  }
+
+  /** Without the saved tools that it calls. */
+  loadAlone(name: string, wanted?: number): LoneTool {
+    const stored = this.read(name, wanted);
+    const { version, edited, description, signature, input, uses, packages, source } = stored;
     if (edited) {
       const problem = `Version ${version} of ${name} was edited after it passed its tests.`;
       const advice = `Undo the edit, or run \`codewright tools test ${name}\`, which registers an edit of the active version if it passes.`;
@@ -128,6 +144,8 @@ export class RegistryFolder {
       signature,
       input,
       uses,
+      calls: Object.keys(stored.needs ?? {}),
+      packages,
       source,
       description: this.#readNote(name, 'description.txt').trim() || description,
       onUse: (usage) => this.logUse({ name, version, ...usage }),
@@ -191,6 +209,7 @@ export class RegistryFolder {
     const target = join(this.#folderOf(name), String(version));
     const draft = this.#scratch();
     try {
+      if (this.#format() < FORMAT) this.#writeFormat(draft);
       fs.mkdirSync(draft);
       fs.writeFileSync(join(draft, 'tool.py'), source, { flush: true });
       fs.writeFileSync(join(draft, 'version.json'), formatRecord(record), { flush: true });
@@ -208,6 +227,11 @@ export class RegistryFolder {
     return false;
   }
 
+  describe(name: string, { description, tags }: z.output<typeof toolMetadata>): void {
+    if (description) this.writeNote(name, 'description.txt', `${description}\n`);
+    if (tags) this.writeNote(name, 'tags.txt', tags.map((tag) => `${tag}\n`).join(''));
+  }
+
   writeNote(name: string, file: string, text: string): void {
     const target = join(this.#folderOf(name), file);
     const draft = this.#scratch();
@@ -217,6 +241,7 @@ export class RegistryFolder {
 
   remove(name: string, highest: number): void {
     const folder = this.#folderOf(name);
+    this.calls.forget(name);
     this.writeNote(name, `deleted-${highest}`, 'These version numbers are not used again.\n');
     for (const { name: entry } of listIfThere(folder)) {
       const [, mark, number] = /^(deleted-)?(\d+)$/.exec(entry) ?? [];
@@ -227,9 +252,10 @@ export class RegistryFolder {
   }
 
   /** The counts come from a kernel, so they may name a tool that does not exist. */
-  logUse({ name, version, calls, failures, totalMs }: ToolUse): void {
+  logUse({ name, version, calls, failures, totalMs, samples = [] }: ToolUse): void {
     try {
       if (!this.numbering(name).versions.includes(version)) return;
+      for (const sample of samples) this.calls.add(name, sample);
       fs.mkdirSync(join(this.path, '.usage'), { recursive: true });
       const line = `${calls} ${failures} ${totalMs.toFixed(3)}\n`;
       fs.appendFileSync(join(this.path, '.usage', `${name}-${version}`), line);
@@ -249,6 +275,17 @@ export class RegistryFolder {
     return usage;
   }
 
+  /** 0 if the registry is not yet made. */
+  #format(): number {
+    if (!fs.existsSync(join(this.path, 'registry.json'))) return 0;
+    return this.#parse('registry.json', (text) => formatFile.parse(JSON.parse(text))).format;
+  }
+
+  #writeFormat(draft: string): void {
+    fs.writeFileSync(draft, `{ "format": ${FORMAT} }\n`, { flush: true });
+    fs.renameSync(draft, join(this.path, 'registry.json'));
+  }
+
   #readNote(name: string, file: string): string {
     return readIfThere(join(this.#folderOf(name), file));
   }
@@ -266,9 +303,7 @@ export class RegistryFolder {
     if (!fs.existsSync(join(this.path, 'registry.json'))) {
       fs.mkdirSync(this.path, { recursive: true });
       fs.appendFileSync(join(this.path, '.gitignore'), `${SCRATCH}*\n.usage/\n`);
-      const draft = next();
-      fs.writeFileSync(draft, `{ "format": ${FORMAT} }\n`, { flush: true });
-      fs.renameSync(draft, join(this.path, 'registry.json'));
+      this.#writeFormat(next());
     }
 
     for (const name of fs.readdirSync(this.path).filter((each) => each.startsWith(SCRATCH))) {

@@ -16,7 +16,7 @@ import { FORMAT } from './folder.js';
 const { workshop, sandbox } = await toolsmiths();
 
 /** A workshop on a copy of a kept registry. */
-function kept(format = FORMAT) {
+function kept(format = 1) {
   const folder = scratchFolder();
   cpSync(`test/fixtures/registry-${format}`, folder, { recursive: true });
   return workshop({ tools: shopTools().tools }, folder);
@@ -36,7 +36,16 @@ test.each(Array.from({ length: FORMAT }, (_, index) => index + 1))(
   'a registry of format %i opens whole',
   async (format) => {
     const { registry, smith } = await kept(format);
-    expect(await registry.list()).toMatchObject([
+    const all = await registry.list();
+    expect(all.slice(2).map(({ name, needs }) => [name, needs])).toEqual(
+      format < 2
+        ? []
+        : [
+            ['upper', []],
+            ['upper_all', ['upper']],
+          ],
+    );
+    expect(all.slice(0, 2)).toMatchObject([
       { name: 'settle', kind: 'predefined', uses: ['pay'], edited: false },
       {
         name: 'twice',
@@ -51,10 +60,11 @@ test.each(Array.from({ length: FORMAT }, (_, index) => index + 1))(
       active: false,
       tests: [{}, { expected: 2n ** 71n }],
     });
-    for (const name of ['settle', 'twice']) expect((await smith.test(name)).status).toBe('passed');
+    for (const { name } of all) expect((await smith.test(name)).status).toBe('passed');
     expect((await smith.submit({ code: scale('return 4', 'gone'), tests: DOUBLES })).version).toBe(
       2,
     );
+    expect(readFileSync(join(registry.folder, 'registry.json'), 'utf8')).toContain(`${FORMAT}`);
   },
 );
 

@@ -7,13 +7,17 @@ import { optionsObject, parseOptions } from '../../core/options.js';
 import { isRecord } from '../../core/values.js';
 import type { PythonTool } from '../../tools/tool.js';
 import { libraryOf } from '../library.js';
-import type { ToolSummary, ToolVersion } from './catalogue.js';
+import { writeBundle } from './bundle.js';
+import { type ToolSummary, type ToolVersion, toolMetadata } from './catalogue.js';
+import { dependantsOf } from './dependencies.js';
 import { explaining, RegistryFolder } from './folder.js';
 
 /** Tested Python tools in plain files, which processes may share. A `Toolsmith` adds them. */
 export interface Registry extends ToolLibrary {
   /** The absolute path of its folder. */
   readonly folder: string;
+  /** Whether it keeps the calls that failed or were slow. */
+  readonly recordCalls: boolean;
   /** By name. */
   list(options?: { kind?: 'all' | 'generated' | 'predefined' }): Promise<ToolSummary[]>;
   /** By the words of names, descriptions and tags. The best 5 by default. */
@@ -28,8 +32,10 @@ export interface Registry extends ToolLibrary {
   update(name: string, metadata: { description?: string; tags?: readonly string[] }): Promise<void>;
   /** Makes a version the active one, until a newer is registered. */
   rollback(name: string, version: number): Promise<void>;
-  /** Deletes all the versions of a tool that is not predefined. */
+  /** Deletes all the versions of a tool that is not predefined, and that no other calls. */
   delete(name: string): Promise<void>;
+  /** The text of a file for `toolsmith.import`: these tools with those that they call. Default: all. */
+  export(names?: readonly string[]): Promise<string>;
 }
 
 const version = z.int().min(1);
@@ -37,16 +43,14 @@ const versionOptions = optionsObject({ version: version.optional() });
 const kind = z.enum(['all', 'generated', 'predefined']);
 const listOptions = optionsObject({ kind: kind.default('all') });
 const searchOptions = optionsObject({ limit: z.int().min(1).default(5) });
-const tag = z
-  .string()
-  .trim()
-  .regex(/^.{1,100}$/, 'expected a word or a few');
 
-/** Checks what `update` takes. */
-export const toolMetadata = optionsObject({
-  description: z.string().trim().min(1).max(4000).optional(),
-  tags: z.array(tag).max(50).optional(),
+const registryOptions = optionsObject({
+  /** Keeps the latest calls that failed or were slow, in the cache folder, for `toolsmith.improve`. */
+  recordCalls: z.boolean().default(true),
 });
+
+/** The options of `openRegistry`. */
+export interface RegistryOptions extends z.input<typeof registryOptions> {}
 
 /** Checks a `registry` option. */
 export const registryOption = z.custom(
@@ -55,18 +59,23 @@ export const registryOption = z.custom(
 );
 
 /** Opens the registry in a folder, which is made when the first tool is registered. */
-export async function openRegistry(folder: string): Promise<Registry> {
+export async function openRegistry(
+  folder: string,
+  options: RegistryOptions = {},
+): Promise<Registry> {
   parseOptions(z.string('give the path of a folder').min(1), folder, 'openRegistry');
+  const settings = parseOptions(registryOptions, options, 'openRegistry');
   /** Makes a method of `work`, which throws the system's errors. */
   const method =
     <Given extends unknown[], Result>(work: (...given: Given) => Result) =>
     async (...given: Given) =>
       explaining(folder, () => work(...given));
-  const files = explaining(folder, () => new RegistryFolder(resolve(folder)));
+  const files = explaining(folder, () => new RegistryFolder(resolve(folder), settings));
   const versionIn = (options: unknown) => parseOptions(versionOptions, options, 'registry').version;
 
   return {
     folder: files.path,
+    ...settings,
     library: libraryOf(files),
     source: method((name, options = {}) => files.read(name, versionIn(options)).source),
     load: method((name, options = {}) => files.load(name, versionIn(options))),
@@ -90,10 +99,9 @@ export async function openRegistry(folder: string): Promise<Registry> {
     }),
 
     update: method((name, given) => {
-      const { description, tags } = parseOptions(toolMetadata, given, 'registry.update');
+      const metadata = parseOptions(toolMetadata, given, 'registry.update');
       files.existing(name);
-      if (description) files.writeNote(name, 'description.txt', `${description}\n`);
-      if (tags) files.writeNote(name, 'tags.txt', tags.map((tag) => `${tag}\n`).join(''));
+      files.describe(name, metadata);
     }),
 
     rollback: method((name, to) => {
@@ -101,6 +109,12 @@ export async function openRegistry(folder: string): Promise<Registry> {
       const { highest } = files.existing(name);
       // Throws if that version is missing or edited.
       files.load(name, active);
+      for (const caller of files.list().filter(({ needs }) => needs.includes(name))) {
+        const tested = files.read(caller.name).needs?.[name] ?? 0;
+        if (tested <= active) continue;
+        const message = `${caller.name} calls ${name}, and has only been tested with it from version ${tested} on. Roll back or delete ${caller.name} first.`;
+        throw new CodewrightError('tool-protected', message);
+      }
       files.writeNote(name, 'active.json', `${JSON.stringify({ active, highest })}\n`);
     }),
 
@@ -108,7 +122,17 @@ export async function openRegistry(folder: string): Promise<Registry> {
       const { highest } = files.existing(name);
       const refusal = `${name} is predefined, so it cannot be deleted.`;
       if (files.isPredefined(name)) throw new CodewrightError('tool-protected', refusal);
+      const callers = dependantsOf(name, files.list()).join(' and ');
+      if (callers) {
+        const message = `${callers} would not work without ${name}. Delete or change that first.`;
+        throw new CodewrightError('tool-protected', message);
+      }
       files.remove(name, highest);
+    }),
+
+    export: method((given) => {
+      const names = parseOptions(z.array(z.string()).optional(), given, 'registry.export');
+      return writeBundle(files, names ?? files.list().map(({ name }) => name));
     }),
   };
 }

@@ -17,11 +17,15 @@ export const versionRecord = z.object({
   input: z.record(z.string(), z.unknown()),
   /** The host tools that it calls. */
   uses: z.array(z.string()),
+  /** The saved tools that it calls, each with the version that it was tested with. */
+  needs: z.record(z.string(), z.int()).optional(),
+  /** What it needs installed: those that it imports, and any that it declares. */
+  packages: z.array(z.string()).optional(),
   tests: testCases,
   results: z.array(z.object({ passed: z.boolean(), output: z.string(), durationMs: z.number() })),
   /** Where it came from. All but `predefined` count as generated. */
   origin: z.object({
-    kind: z.enum(['model', 'submitted', 'edited', 'predefined']),
+    kind: z.enum(['model', 'kept', 'improved', 'imported', 'submitted', 'edited', 'predefined']),
     model: z.string().optional(),
     /** What the model was asked for. */
     request: z.string().optional(),

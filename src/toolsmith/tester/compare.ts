@@ -4,26 +4,48 @@ const DEFAULT_TOLERANCE = 1e-9;
 // No share of 0 is anything, yet sin(pi) should pass for it.
 const TOLERANCE_AT_ZERO = 1e-12;
 
-/** Whether a value from Python is the expected one. `True` is not 1, and a tuple is a list. */
-export function matches(actual: unknown, expected: unknown, tolerance?: number): boolean {
-  // As it would be had it come from Python too: a Date as text, say.
-  return isSame(actual, decodeValue(encodeValue(expected)), tolerance);
+/** Where two values part, with a path such as `[3]["total"]`. What one lacks is undefined. */
+interface Difference {
+  path: string;
+  actual: unknown;
+  expected: unknown;
 }
 
-function isSame(actual: unknown, expected: unknown, tolerance: number | undefined): boolean {
-  if (isNumeric(actual) && isNumeric(expected)) return isClose(actual, expected, tolerance);
+/** Whether a value from Python is the expected one. `True` is not 1, and a tuple is a list. */
+export function matches(actual: unknown, expected: unknown, tolerance?: number): boolean {
+  return !firstDifference(actual, expected, tolerance);
+}
+
+/** Undefined if it {@link matches}. */
+export function firstDifference(actual: unknown, expected: unknown, tolerance?: number) {
+  // As it would be had it come from Python too: a Date as text, say.
+  return differenceIn(
+    { path: '', actual, expected: decodeValue(encodeValue(expected)) },
+    tolerance,
+  );
+}
+
+function differenceIn(pair: Difference, tolerance?: number): Difference | undefined {
+  const { path, actual, expected } = pair;
+  const unless = (isSame: boolean) => (isSame ? undefined : pair);
+  if (isNumeric(actual) && isNumeric(expected)) return unless(isClose(actual, expected, tolerance));
   if (actual instanceof Uint8Array || expected instanceof Uint8Array) {
     const [found, wanted] = [actual, expected].filter((each) => each instanceof Uint8Array);
-    return found !== undefined && wanted !== undefined && Buffer.compare(found, wanted) === 0;
+    return unless(
+      found !== undefined && wanted !== undefined && Buffer.compare(found, wanted) === 0,
+    );
   }
   const areLists = Array.isArray(actual) && Array.isArray(expected);
-  if (!areLists && !(isRecord(actual) && isRecord(expected))) return actual === expected;
+  if (!areLists && !(isRecord(actual) && isRecord(expected))) return unless(actual === expected);
 
-  const [found, wanted] = [Object.entries(actual), new Map(Object.entries(expected))];
-  return (
-    found.length === wanted.size &&
-    found.every(([key, item]) => wanted.has(key) && isSame(item, wanted.get(key), tolerance))
-  );
+  const [found, wanted] = [new Map(Object.entries(actual)), new Map(Object.entries(expected))];
+  for (const key of new Set([...wanted.keys(), ...found.keys()])) {
+    const inner = `${path}[${areLists ? key : JSON.stringify(key)}]`;
+    const items = { path: inner, actual: found.get(key), expected: wanted.get(key) };
+    const difference = differenceIn(items, tolerance);
+    if (difference) return difference;
+  }
+  return undefined;
 }
 
 function isNumeric(value: unknown): value is number | bigint {

@@ -1,11 +1,11 @@
-import type { Sandbox } from '../../backends/sandbox.js';
 import { clip, truncate } from '../../core/text.js';
 import { isRecord } from '../../core/values.js';
 import { fieldsOf } from '../../tools/schema-shape.js';
 import { toLiteral, toPythonName } from '../../tools/syntax.js';
 import type { PythonTool, Tool } from '../../tools/tool.js';
-import { type Called, callTool } from '../call-tool.js';
-import { matches } from './compare.js';
+import type { Called } from '../call-tool.js';
+import { type BenchSettings, type Call, openBench } from './bench.js';
+import { firstDifference, matches } from './compare.js';
 import type { TestCase } from './test-case.js';
 
 /** How one case went. */
@@ -20,16 +20,6 @@ export interface TestResult {
   durationMs: number;
 }
 
-/** Where cases are run. The host tools lend their names and schemas, and are never called. */
-interface Bench {
-  sandbox(): Promise<Sandbox>;
-  hostTools: readonly Tool[];
-  timeoutMs: number;
-}
-
-type Call = { tool: string; input: unknown };
-type Trial = { mocks?: TestCase['mocks']; calls: Call[] };
-
 const MAX_OUTPUT_CHARS = 2000;
 const MAX_VALUE_CHARS = 300;
 
@@ -37,7 +27,7 @@ const short = (value: unknown) => truncate(toLiteral(value), MAX_VALUE_CHARS);
 
 /** Runs each case on a clean kernel. Only those `ofHelpers` may pass without calling the tool. */
 export async function runTests(
-  { sandbox, hostTools, timeoutMs }: Bench,
+  settings: BenchSettings,
   tool: PythonTool,
   cases: readonly TestCase[],
   { signal, ofHelpers = false }: { signal: AbortSignal | undefined; ofHelpers?: boolean },
@@ -45,28 +35,17 @@ export async function runTests(
   const results = new Map<TestCase, TestResult>();
   if (cases.length === 0) return results;
 
-  let current: Trial = { calls: [] };
-  const mocks = hostTools.map(({ name, description, input }): Tool => {
-    const execute = (given: unknown) => answer({ tool: toPythonName(name), input: given }, current);
-    return { name, description, input, execute };
-  });
-  const kernel = await (await sandbox()).open({ tools: [...mocks, tool], seed: 0, signal });
+  const bench = await openBench(settings, tool, signal);
 
   async function tryCase(each: TestCase): Promise<TestResult> {
-    const misfit = misfitOf(each, tool, hostTools);
+    const misfit = misfitOf(each, tool, settings.hostTools);
     if (misfit)
       return { passed: false, message: `cannot be tried: ${misfit}.`, output: '', durationMs: 0 };
 
-    if (results.size > 0) await kernel.reset();
-    current = { mocks: each.mocks, calls: [] };
-    const { cell, outcome } = await callTool(
-      kernel,
-      { ...each, name: tool.name },
-      { timeoutMs, signal },
-    );
-    signal?.throwIfAborted();
-
-    const failure = judge(each, { cell, outcome }, ofHelpers) ?? judgeCalls(each, current.calls);
+    const tried = await bench.try(each);
+    const { cell } = tried;
+    const failure =
+      judge(each, tried, ofHelpers) ?? judgeCalls(each, tried.calls) ?? judgeFiles(each, tried);
     const output = clip(cell.stdout + cell.stderr, MAX_OUTPUT_CHARS);
     return {
       passed: !failure,
@@ -84,18 +63,8 @@ export async function runTests(
     }
     return results;
   } finally {
-    await kernel.close();
+    await bench.close();
   }
-}
-
-function answer(call: Call, { mocks = {}, calls }: Trial): unknown {
-  const turn = calls.filter(({ tool }) => tool === call.tool).length;
-  calls.push(call);
-  const mock = Object.hasOwn(mocks, call.tool) ? mocks[call.tool] : undefined;
-  if (!mock || 'returns' in mock) return mock?.returns;
-  if ('raises' in mock) throw new Error(mock.raises);
-  if (turn < mock.returnsInTurn.length) return mock.returnsInTurn[turn];
-  throw new Error(`the mock of ${call.tool} has only ${turn} values`);
 }
 
 function judge(each: TestCase, { cell, outcome: found }: Called, ofHelpers: boolean) {
@@ -115,7 +84,34 @@ function judge(each: TestCase, { cell, outcome: found }: Called, ofHelpers: bool
   if (script) return found.returned || ofHelpers ? undefined : { message: 'never ran the tool.' };
   const isRight =
     !raises && (expected === undefined || matches(found.returned, expected, tolerance));
-  return isRight ? undefined : { message: `gave ${short(found.returned)}. It should ${wanted}.` };
+  if (isRight) return undefined;
+
+  // The start of a table is all that is shown, and the fault may be further on.
+  const isCut = !raises && toLiteral(expected).length > MAX_VALUE_CHARS;
+  const at = isCut ? firstDifference(found.returned, expected, tolerance) : undefined;
+  if (!at?.path) return { message: `gave ${short(found.returned)}. It should ${wanted}.` };
+  const show = (value: unknown) => (value === undefined ? 'nothing' : short(value));
+  return { message: `gave ${show(at.actual)} at ${at.path}. It should give ${show(at.expected)}.` };
+}
+
+function judgeFiles({ expectedFiles = {} }: TestCase, { files }: Called) {
+  for (const [name, wanted] of Object.entries(expectedFiles)) {
+    const found = Object.hasOwn(files, name) && files[name];
+    if (!found) return { message: `left no file ${name}.` };
+    if (wanted instanceof Uint8Array && !matches(found, wanted)) {
+      return { message: `wrote other bytes in ${name} than it should.` };
+    }
+    if (typeof wanted !== 'string') continue;
+
+    const [got = [], want = []] = [Buffer.from(found).toString(), wanted].map((text) =>
+      text.split(/(?<=\n)/).map((line) => line.replace('\r\n', '\n')),
+    );
+    const at = [...got, ''].findIndex((line, index) => line !== (want[index] ?? ''));
+    if (at < 0) continue;
+    const [had, right] = [got, want].map((lines) => (lines[at] ? short(lines[at]) : 'nothing'));
+    return { message: `wrote ${had} as line ${at + 1} of ${name}. It should write ${right}.` };
+  }
+  return undefined;
 }
 
 function judgeCalls({ calls: wanted, tolerance }: TestCase, made: Call[]) {

@@ -1,9 +1,29 @@
 import * as z from 'zod';
 import { optionsObject } from '../../core/options.js';
+import { truncate } from '../../core/text.js';
 import { encodeValue } from '../../core/values.js';
+import { plainFileName } from '../../kernel/files.js';
+import { toLiteral } from '../../tools/syntax.js';
 
 /** The most cases that a version may have. */
 export const MAX_CASES = 200;
+
+/** The most that those may be, as JSON, with their files. */
+export const MAX_CASES_BYTES = 8 * 2 ** 20;
+
+const MAX_PART_CHARS = 2000;
+
+const filesOf = <Content extends z.ZodType>(content: Content) =>
+  z
+    .record(z.string(), content)
+    .refine(
+      (files) => Object.keys(files).every((name) => plainFileName(name) === name),
+      'expected a path inside the working folder for each, such as "data/sales.csv"',
+    );
+const content = z.union(
+  [z.string(), z.instanceof(Uint8Array<ArrayBufferLike>)],
+  'expected text or bytes',
+);
 
 const fields = z.record(
   z.string(),
@@ -21,18 +41,22 @@ const mock = z.union(
   'expected { returns }, { returnsInTurn } or { raises }',
 );
 
-const testCase = optionsObject({
+const caseFields = optionsObject({
   /**
    * Its arguments, by name. They take the types that its hints name: `float`, `tuple`, `set`,
-   * `dict[int, …]`.
+   * `dict[int, …]`, `Path`, and a `DataFrame` or `Series` from records or columns.
    */
   input: fields.default({}),
-  /** More arguments, each as a Python literal, such as `'{1: 2.0}'`. */
+  /** More arguments, each as a Python expression, such as `'{1: 2.0}'` or `'datetime.date(2020, 1, 31)'`. */
   literals: z.record(z.string(), z.string()).optional(),
   /** In place of `input` and `expected`: Python that calls the tool, and asserts. */
   script: z.string().min(1).optional(),
   /** What it must return. */
   expected: z.unknown().optional(),
+  /** What is in its working folder to begin with: text or bytes, by name. */
+  files: filesOf(content).optional(),
+  /** What it must leave there. `true` is any content. Line ends in text do not count. */
+  expectedFiles: filesOf(z.union([content, z.literal(true)])).optional(),
   /** How far a number may be from the expected one. Default: a billionth, and none if whole. */
   tolerance: z.number().min(0).optional(),
   /** The name of an exception, or of one of its bases. */
@@ -41,10 +65,18 @@ const testCase = optionsObject({
   mocks: z.record(z.string(), mock).optional(),
   /** All its calls to host tools, in order. Only the arguments that are given here are compared. */
   calls: z.array(optionsObject({ tool: z.string(), input: fields.optional() })).optional(),
-})
+});
+
+/** Checks a call that was recorded, which is a case that expects nothing. */
+export const recordedCall = caseFields
+  .pick({ input: true, literals: true, files: true, mocks: true })
+  .strip();
+
+const testCase = caseFields
   .refine(
-    ({ expected, raises, calls, script }) => expected !== undefined || raises || calls || script,
-    'it checks nothing; give `expected`, `raises` or `calls`',
+    ({ expected, raises, calls, script, expectedFiles = {} }) =>
+      expected !== undefined || raises || calls || script || Object.keys(expectedFiles).length > 0,
+    'it checks nothing; give `expected`, `raises`, `calls` or `expectedFiles`',
   )
   .refine(
     ({ expected, raises }) => expected === undefined || !raises,
@@ -58,7 +90,7 @@ const testCase = optionsObject({
   )
   .refine(isData, 'it holds something that is no data');
 
-/** One call of a tool, with at least one of `expected`, `raises` and `calls`. Or a `script`. */
+/** One call of a tool, with at least one of `expected`, `raises`, `calls` and `expectedFiles`. Or a `script`. */
 export interface TestCase extends z.input<typeof testCase> {}
 
 /** Checks a list of them. */
@@ -67,6 +99,14 @@ export const testCases = z.array(testCase, 'expected a list of cases').max(MAX_C
 /** The same for two cases that are the same. */
 export function keyOf(given: TestCase): string {
   return JSON.stringify(encodeValue(given));
+}
+
+/** As Python, for a person or a model to read. Long texts and lists are cut short. */
+export function showCase(each: TestCase): string {
+  const parts = Object.entries(each).map(
+    ([key, value]) => `${toLiteral(key)}: ${truncate(toLiteral(value), MAX_PART_CHARS)}`,
+  );
+  return `{${parts.join(', ')}}`;
 }
 
 function isData(value: unknown): boolean {

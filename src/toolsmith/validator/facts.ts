@@ -31,6 +31,8 @@ const facts = z.object({
   attributes: z.array(named),
   functions: z.array(functionFacts),
   endlessLoops: z.array(z.int()),
+  declaredPackages: z.array(z.string()),
+  importedPackages: z.array(z.string()),
   bareCode: z.string(),
 });
 

@@ -71,7 +71,6 @@ export const validatorOptions = optionsObject({
     'eval',
     'compile',
     '__import__',
-    'open',
     'input',
     'getattr',
     'setattr',

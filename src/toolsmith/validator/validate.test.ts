@@ -56,10 +56,8 @@ test.each([
   ['import random; random._os.getcwd()', 'import'],
   ['import importlib; importlib.import_module("os")', 'forbidden-call'],
   ['from importlib import import_module as load; load("os")', 'forbidden-call'],
-  ['import io; io.open(a)', 'forbidden-call'],
-  ['from codecs import open; open(a)', 'forbidden-call'],
   ['return list(map(eval, a))', 'forbidden-call'],
-  ['import builtins as b; b.open(a)', 'forbidden-call'],
+  ['import builtins as b; b.eval(a)', 'forbidden-call'],
   ['from builtins import exec as run; run(a)', 'forbidden-call'],
   ['__import__("os")', 'forbidden-call'],
   ['[input for input in a]; input()', 'forbidden-call'],
@@ -94,7 +92,7 @@ test.each([
   ['re', 'compile(a)', []],
   ['re', 'eval(a)', ['4 forbidden-call']],
   ['math', 'compile(a)', ['4 forbidden-call']],
-  ['io', 'open(a)', ['4 forbidden-call']],
+  ['io', 'open(a)', []],
   ['importlib', 'import_module(a)', ['4 forbidden-call']],
 ])('after from %s import *, %s gives %j', async (module, call, findings) => {
   expect(await found(`from ${module} import *\n${scale(`return ${call}`)}`)).toEqual(findings);
@@ -177,3 +175,11 @@ test('a rule may keep settings of its own on `this`', async () => {
   };
   expect(String(await found('danger = 1', { rules: [rule] }))).toContain('word');
 });
+
+test.each(['open(a)', 'import io; io.open(a)', 'from codecs import open; open(a)'])(
+  '%s is allowed, unless `open` is forbidden',
+  async (body) => {
+    expect(await found(scale(body))).toEqual([]);
+    expect(await found(scale(body), { forbiddenCalls: ['open'] })).toEqual(['3 forbidden-call']);
+  },
+);
