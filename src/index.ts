@@ -18,6 +18,12 @@ export type { SandboxOptions } from './backends/options.js';
 export { createSandbox, type KernelOptions, type Sandbox } from './backends/sandbox.js';
 export { type BlocksOptions, type BlocksResult, executeBlocks } from './code/execute-blocks.js';
 export { type CodeBlock, extractCode } from './code/extract-code.js';
+export type { Notebook } from './code/notebook/format.js';
+export {
+  type NotebookOptions,
+  type NotebookResult,
+  runNotebook,
+} from './code/notebook/run-notebook.js';
 export type { Config } from './config/config.js';
 export { openTeam, type Team, type TeamOverrides } from './config/team.js';
 export { CodewrightError, type ErrorCode } from './core/errors.js';

@@ -57,6 +57,11 @@ class Channel:
         self._changed = Condition(self._lock)
         self._reading = False
 
+    @property
+    def is_in_use(self) -> bool:
+        """A finalizer or a signal's handler that used it now could wait for its own thread."""
+        return self._reading or self._sending.locked() or self._lock.locked()
+
     def send(self, message: Message | str, payload: bytes | memoryview = b"") -> None:
         frame = encode_frame(message, payload)
         with self._sending:

@@ -7,16 +7,21 @@ import sys
 from binascii import a2b_base64
 from collections.abc import Callable
 from itertools import count
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from .channel import Message
 from .plain_forms import is_instance
+
+if TYPE_CHECKING:
+    from .notebook.outputs import Outputs
 
 Bundle = dict[str, Any]
 
 # The runner sets these. `announce` says whether the host has heard, as it does only from a cell.
 folder = "."
 announce: Callable[[Message], bool] = lambda _message: False  # noqa: E731
+# In a notebook, this takes all that is shown.
+notebook: "Outputs | None" = None
 
 _MAX_INLINE_CHARS = 100_000
 _PICTURES = {
@@ -33,7 +38,7 @@ _TEXTS = {
     "text/latex": "tex",
     "application/json": "json",
 }
-_METHODS = {
+METHODS = {
     "image/png": "_repr_png_",
     "image/jpeg": "_repr_jpeg_",
     "image/svg+xml": "_repr_svg_",
@@ -58,8 +63,10 @@ class _Handle:
     update = display
 
 
-def display(*objects: Any, raw: bool = False, **options: object) -> _Handle | None:
+def display(*objects: Any, raw: bool = False, **options: object) -> object:
     """Shows each object in its richest form: a picture, a page, a table or text."""
+    if notebook:
+        return notebook.display(objects, raw, options)
     for each in objects:
         if raw and isinstance(each, dict):
             publish(each)
@@ -160,7 +167,7 @@ def _bundle_of(value: Any) -> Bundle:
         return {"text/html": value.to_html(include_plotlyjs=True)}
 
     bundle = dict(_ask(value, "_repr_mimebundle_", include=None, exclude=None) or {})
-    for kind, method in _METHODS.items():
+    for kind, method in METHODS.items():
         if any(bundle.get(picture) for picture in _PICTURES):
             break
         if kind not in bundle and (form := _ask(value, method)) is not None:
@@ -169,11 +176,18 @@ def _bundle_of(value: Any) -> Bundle:
 
 
 def _ask(value: object, method: str, **keywords: object) -> Any:
+    form = ask(value, method, **keywords)
+    # The second of a pair is metadata.
+    return form[0] if isinstance(form, tuple) else form
+
+
+def ask(value: object, method: str, **keywords: object) -> Any:
+    """What one of the protocol's methods gives, or None if it is missing or fails."""
     # On the class, as some objects answer to any name.
     if not callable(getattr(type(value), method, None)):
         return None
     try:
-        form = getattr(value, method)(**keywords)
+        return getattr(value, method)(**keywords)
     except NotImplementedError:
         return None
     except MemoryError:
@@ -181,14 +195,23 @@ def _ask(value: object, method: str, **keywords: object) -> Any:
     except Exception as error:
         print(f"{type(value).__name__}.{method} failed: {error!r}", file=sys.stderr)
         return None
-    # The second of a pair is metadata.
-    return form[0] if isinstance(form, tuple) else form
 
 
 def fit_ipython(module: Any) -> None:
     """With no shell of its own, IPython's `display` would only print."""
+    clear_terminal = module.clear_output
+
+    def publish_display_data(
+        data: Bundle, metadata: object = None, *_: object, **more: Any
+    ) -> None:
+        display(data, raw=True, metadata=metadata, **more)
+
+    def clear_output(wait: bool = False) -> None:
+        (notebook.clear if notebook else clear_terminal)(wait)
+
     module.display = display
-    module.publish_display_data = lambda data, *_more, **_options: publish(data)
+    module.publish_display_data = publish_display_data
+    module.clear_output = clear_output
 
 
 def fit_pillow(module: Any) -> None:

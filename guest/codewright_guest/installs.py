@@ -3,14 +3,16 @@
 import importlib
 import os
 import re
+import shlex
 import site
 import sys
 
 from .calls import Calls, ToolError
 from .channel import Message
+from .notebook.lines import rewrite_magics
 
-_PIP_LINE = re.compile(r"^([ \t]*)[%!](?:python3? -m |uv )?pip3? +install\b(.*)$", re.MULTILINE)
-_HARMLESS_OPTION = re.compile(r"-[qU]+|--(quiet|upgrade|user|no-cache-dir|no-input)")
+_PIP_LINE = re.compile(r"(?:python3? -m |uv )?pip3? +install\b(.*)")
+HARMLESS_OPTION = re.compile(r"-[qU]+|--(quiet|upgrade|user|no-cache-dir|no-input)")
 _VERSION = re.compile(r"([0-9]+!)?[0-9][0-9a-z.]*(\+[0-9a-z.]+)?")
 
 # What this runner has installed, in order. It is saved with its variables.
@@ -27,11 +29,11 @@ class Installer:
 
     def __call__(self, *given: str | list[str]) -> None:
         words = [word for each in given for word in ([each] if isinstance(each, str) else each)]
-        packages = [word for word in words if not _HARMLESS_OPTION.fullmatch(word)]
+        packages = [word for word in words if not HARMLESS_OPTION.fullmatch(word)]
         if not packages or any(word.startswith("-") for word in packages):
             raise ToolError('install_packages takes only requirements, such as "tabulate>=0.9"')
 
-        present = _present()
+        present = present_versions()
         asked: Message = {"packages": packages, "present": present}
         pins: dict[str, str] = self._calls.call(self.__name__, asked)
         if pins:
@@ -59,26 +61,27 @@ def activate(install: Message, path: str) -> None:
 
 
 def translate_pip_lines(source: str) -> str:
-    """As in a notebook. Code that is sound as it stands has such a line only within a string."""
-    if not _PIP_LINE.search(source):
+    """As in a notebook. Other magics are left to be syntax errors."""
+    if "pip" not in source:
         return source
-    import shlex
 
-    try:
-        compile(source, "", "exec", dont_inherit=True, flags=0x400)  # Only as far as its tree.
-    except SyntaxError:
-        return _PIP_LINE.sub(
-            lambda line: f"{line[1]}install_packages({shlex.split(line[2], comments=True)})", source
-        )
-    return source
+    def call_for(_mark: str, rest: str, is_assigned: bool) -> str | None:
+        line = None if is_assigned else _PIP_LINE.fullmatch(rest)
+        return line and f"install_packages({shlex.split(line[1], comments=True)})"
+
+    return rewrite_magics(source, call_for)
 
 
-def _present() -> dict[str, str]:
+def normal_name(name: str) -> str:
+    return re.sub(r"[-_.]+", "-", name).lower()
+
+
+def present_versions() -> dict[str, str]:
     from importlib.metadata import distributions
 
     found: dict[str, str] = {}
     for each in distributions():
         name, version = each.metadata.get("Name"), each.metadata.get("Version", "")  # type: ignore[attr-defined]
         if name and _VERSION.fullmatch(version):
-            found.setdefault(re.sub(r"[-_.]+", "-", name).lower(), version)
+            found.setdefault(normal_name(name), version)
     return dict(sorted(found.items()))

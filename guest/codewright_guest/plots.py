@@ -51,6 +51,9 @@ def capture(pyplot: Any) -> None:
 
 def show_open_figures() -> None:
     global _last_shown
+    if display.notebook:
+        display.notebook.show_figures()
+        return
     pyplot = sys.modules.get("matplotlib.pyplot")
     if not pyplot:
         return
@@ -66,7 +69,7 @@ def show_open_figures() -> None:
 
 def show_figure(figure: Any, *, again: bool = False, if_drawn_on: bool = False) -> None:
     """Unless asked for `again`, a figure that is as it was last shown is left."""
-    if if_drawn_on and not _has_content(figure):
+    if display.notebook or (if_drawn_on and not _has_content(figure)):
         return
     try:
         is_gone = figure in _unshown and not os.path.exists(_unshown[figure])

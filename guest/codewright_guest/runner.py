@@ -27,6 +27,7 @@ from .tools import Toolbox
 from .workspace import WORKSPACE_REQUESTS, WorkspaceFolder
 
 if TYPE_CHECKING:
+    from .notebook.session import Session
     from .state.snapshot import Snapshots
 
 MAX_VALUE_CHARS = 1024 * 1024
@@ -73,6 +74,7 @@ class Runner:
         self._builtins = builtins_under({})
         self._has_run = False
         self._translate: Callable[[str], str] = str
+        self._notebook: Session | None = None
 
         def final_answer(*positional: object, **keywords: object) -> NoReturn:
             """Gives the task's result and ends the cell. It takes one value."""
@@ -232,6 +234,8 @@ class Runner:
                     from .shell import run_shell
 
                 return run_shell(request["code"], self._folder.path, request.get("fileName"))
+            if "notebook" in request:
+                return self._run_in_notebook(request)
 
             try:
                 value = self._run_python(request)
@@ -249,6 +253,15 @@ class Runner:
             return {"error": describe(error), "exitCode": exit_code} if exit_code else {}
         except BaseException as error:
             return {} if self._calls.answered else {"error": describe(error)}
+
+    def _run_in_notebook(self, request: Message) -> Message:
+        if not self._notebook:
+            with libraries.hiding(self._folder.path):
+                from .notebook.session import Session
+
+            self._notebook = Session(self._calls, vars(self._main), request["notebook"])
+        text = self._notebook.run(request["code"], f"<cell {request['number']}>")
+        return {} if text is None else {"value": clip(text, MAX_VALUE_CHARS)}
 
     def _run_python(self, request: Message) -> object:
         if not request.get("trusted"):

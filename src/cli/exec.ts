@@ -6,21 +6,20 @@ import { CodewrightError } from '../core/errors.js';
 import { normaliseLanguage } from '../core/language.js';
 import { printable } from '../core/text.js';
 import type { CellResult } from '../kernel/cell-result.js';
-import type { Output } from '../kernel/cell-run.js';
-import type { CellOptions } from '../kernel/kernel.js';
-import { toLiteral } from '../tools/syntax.js';
 import { beside, reviewChanges } from './changes.js';
 import { Exit, failedWith, interruptible, UsageError } from './exit.js';
 import { readSourceText, saveFiles, statusOfSaving } from './files.js';
 import type { SandboxFlags } from './flags.js';
 import type { Session } from './session.js';
 import { loadSettings } from './settings.js';
+import { listenersFor, OutputWriter } from './terminal/cell-output.js';
 import { describeLeftOut, printAnswer, printJson, say } from './terminal/print-result.js';
 
 /** The flags of `codewright exec`. */
 interface ExecFlags extends SandboxFlags {
   language?: string;
   retries?: number;
+  param?: string[];
 }
 
 const MARKDOWN = /^(md|markdown|mdx|qmd|rmd)$/i;
@@ -36,6 +35,10 @@ export async function exec(
       'Name a script or a Markdown file, or pipe code in: echo "print(1)" | codewright exec',
     );
   }
+  if (/^ipynb$/i.test(flags.language ?? extname(path ?? '').slice(1))) {
+    return (await import('./exec-notebook.js')).execNotebook(screen, path ?? '-', flags);
+  }
+  if (flags.param) throw new UsageError('--param is for a notebook. Give a script --env.');
   const { isDocument, blocks } = await readBlocks(path ?? '-', flags.language);
   const { sandbox, tools } = await loadSettings(flags);
 
@@ -88,16 +91,6 @@ async function readBlocks(path: string, named: string | undefined) {
   throw new CodewrightError('invalid-file', message);
 }
 
-function listenersFor({ json, verbose }: SandboxFlags, output: OutputWriter): CellOptions {
-  const note = (text: string) => verbose && say(text);
-  return {
-    onOutput: json ? undefined : output.write,
-    onToolCall: ({ tool, input }) => note(`→ ${tool} ${toLiteral(input)}`),
-    onToolResult: (result) =>
-      note(`← ${result.tool} ${'error' in result ? result.error : toLiteral(result.output)}`),
-  };
-}
-
 function printOutcome({ answer, value, truncated, leftOut }: CellResult): void {
   if (answer) printAnswer(answer.value);
   // As with `python`, stdout holds only what the code printed.
@@ -118,23 +111,4 @@ function printFailure(
   const why = attempts > 1 ? `${category}, after ${attempts} attempts` : category;
   if (line === undefined) return;
   say(`Block ${results.length} of ${blocks.length}, at line ${line}, failed (${why}).`);
-}
-
-/** Passes a cell's output on to the command's own streams, made safe for a terminal. */
-class OutputWriter {
-  /** A carriage return is harmless before a newline, which may be in the next piece. */
-  readonly #held = { stdout: '', stderr: '' };
-
-  readonly write = ({ stream, text }: Output): void => {
-    const whole = this.#held[stream] + text;
-    this.#held[stream] = whole.endsWith('\r') ? '\r' : '';
-    process[stream].write(printable(whole.replace(/\r$/, '')));
-  };
-
-  end(): void {
-    for (const stream of ['stdout', 'stderr'] as const) {
-      process[stream].write(printable(this.#held[stream]));
-      this.#held[stream] = '';
-    }
-  }
 }

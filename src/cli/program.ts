@@ -124,14 +124,16 @@ function addTaskCommands(program: Program): void {
     )
     .runs(async () => (await import('./run.js')).run);
 
-  const exec = 'run a script, or the blocks of a Markdown file, in the sandbox with no model';
+  const exec =
+    'run a script, a notebook or the blocks of a Markdown file in the sandbox with no model';
   program
     .add('exec', exec, FILE, OUT, APPLY, SHOW_STEPS, JSON_FLAG, RUNS_CODE)
     .argument(
       '[file]',
-      'Python, shell, JavaScript, TypeScript or Markdown; without it, or as -, stdin',
+      'Python, shell, JavaScript, TypeScript, Markdown or .ipynb; without it, or as -, stdin',
     )
     .option('--language <name>', "the file's language; by default its extension's, or python")
+    .addOption(repeatable('--param <name=value>', "a value for a notebook's parameter"))
     .option(
       '--retries <count>',
       'how often to retry a sandbox that fails to start; by default 3',
@@ -235,7 +237,7 @@ function addRunsCommands(runs: Program): void {
     .runs(async () => (await import('./runs/copy.js')).copyRuns);
 
   runs
-    .add('export <id>', 'write a run as a Jupyter notebook', STORE_FLAG)
+    .add('export <id>', 'write a run, and the turns before it, as a Jupyter notebook', STORE_FLAG)
     .option('--out <file>', 'a new file to write; by default stdout')
     .runs(async () => (await load()).exportRun);
 }

@@ -74,15 +74,16 @@ export function executeBlocks(
   return executeWith(runBlock, blocks, options);
 }
 
-/** Like {@link executeBlocks}, with another way to run each. */
+/** Like {@link executeBlocks}, with another way to run each, and to know where to stop. */
 export async function executeWith(
   run: typeof runBlock,
   blocks: readonly Block[],
   options: BlocksOptions,
+  { caller = 'executeBlocks', isLast = (result: CellResult) => result.status !== 'ok' } = {},
 ): Promise<BlocksResult> {
   const started = performance.now();
-  parseOptions(blockList, blocks, 'executeBlocks');
-  const { retries } = parseOptions(blocksOptions, options, 'executeBlocks');
+  parseOptions(blockList, blocks, caller);
+  const { retries } = parseOptions(blocksOptions, options, caller);
   const { sandbox: given, files: inputs = [], tools, onApproval, retries: _, ...forCell } = options;
   const { signal } = options;
 
@@ -120,8 +121,9 @@ export async function executeWith(
   const results: CellResult[] = [];
   try {
     for (const block of blocks) {
-      results.push(await runWithRetries(block));
-      if (results.at(-1)?.status !== 'ok') break;
+      const result = await runWithRetries(block);
+      results.push(result);
+      if (isLast(result)) break;
     }
     const made = results.flatMap(({ files }) => files);
     const files =

@@ -5,6 +5,7 @@ import { decodeValue, type Json } from '../core/values.js';
 import { type CellResult, type Display, hostError } from './cell-result.js';
 import { type Connection, KernelGoneError, type Listener, untimely } from './connection.js';
 import { plainFileName } from './files.js';
+import type { NotebookOutput } from './notebook-output.js';
 import { OutputCapture } from './output-capture.js';
 import type { GuestMessage, GuestMessageOf, HostMessage, RunRequest } from './protocol.js';
 import { SILENCE_MS, watchSilence } from './state/exchange.js';
@@ -24,6 +25,7 @@ export interface CellRequest
   signal: AbortSignal;
   onOutput(output: Output): void;
   onDisplay(display: Display): void;
+  onNotebookOutput?(output: NotebookOutput): void;
   onUse(use: ToolUse): void;
   onIdle?(waiting: { hasTimers: boolean }): void;
   /** What errors call the engine of a script. It has no supervisor, so its end is a mere crash. */
@@ -161,6 +163,11 @@ export class CellRun {
         return undefined;
       case 'display':
         this.#display(message);
+        return undefined;
+      case 'notebook-output':
+        this.#request.onNotebookOutput?.(message.output);
+        if (this.#stopped) return undefined;
+        this.#connection.send({ type: 'tool-result', id: message.id, value: null });
         return undefined;
       case 'tool-call':
         this.#calls.start(message);

@@ -6,6 +6,7 @@ import type { ApprovalHandler, CallHandler, ToolCall, ToolResult } from './call-
 import type { CellResult, Display, Dropped } from './cell-result.js';
 import type { Output } from './cell-run.js';
 import type { OutputFile } from './files.js';
+import type { NotebookOutput } from './notebook-output.js';
 import type { ToolUpdate } from './protocol.js';
 import type { News } from './python-session.js';
 import type { KernelState } from './state/kernel-state.js';
@@ -104,6 +105,8 @@ export const runCellOptions = cellOptions.extend({
   handleCall: callbackOf<CallHandler>().optional(),
   /** Hears that the code only waits, and that `handleCall` has had every call which it has made. */
   onIdle: callbackOf<(waiting: { hasTimers: boolean }) => void>().optional(),
+  /** Makes it a Jupyter notebook's cell, and hears all that it shows. */
+  onNotebookOutput: callbackOf<(output: NotebookOutput) => void>().optional(),
   /** Has the clock and entropy recorded. These are what the cell read the first time, if it has run. */
   readings: z.array(z.string()).optional(),
   /** What the answer's schema has room for. */

@@ -8,6 +8,7 @@ import type { Shape } from '../tools/schema-shape.js';
 import type { Binding } from '../tools/signature.js';
 import type { Definition } from '../tools/tool.js';
 import type { Policy } from './limits.js';
+import { notebookOutput } from './notebook-output.js';
 
 /** Folders of packages to add to `sys.path`, and modules to import before the first cell. */
 export interface Imports {
@@ -49,6 +50,8 @@ export type Install = z.infer<typeof install>;
 export interface RunRequest {
   type: 'run';
   language: string;
+  /** Set for a cell of a Jupyter notebook. */
+  notebook?: { whyNoShell?: string };
   code: string;
   number: number;
   fileName?: string;
@@ -212,6 +215,8 @@ export const guestMessage = z.discriminatedUnion('type', [
     data: z.record(z.string().max(100), z.string()),
     file: z.string().optional(),
   }),
+  /** Answered as a `display` is. */
+  z.object({ type: z.literal('notebook-output'), id: z.int(), output: notebookOutput }),
   z.object({ type: z.literal('answer'), value: z.unknown() }),
   z.object({ type: z.literal('out-of-memory') }),
   z.object({

@@ -134,7 +134,8 @@ export class PythonSession {
   }
 
   async run(request: CellRequest): Promise<CellResult> {
-    if (this.#isUndoInDoubt && !this.#isSaved) await this.save();
+    // A notebook ends at a cell that is stopped, so its variables never have to come back.
+    if (this.#isUndoInDoubt && !this.#isSaved && !request.message.notebook) await this.save();
     const connection = await this.connect();
     const before = this.#isSaved ? this.saved : undefined;
     const couldMiss = this.#hasState;

@@ -230,6 +230,12 @@ export class QueuedKernel implements RunKernel {
     return notRun('error', 'LanguageError', message);
   }
 
+  #whyNoShell(): string | undefined {
+    const refusal = this.#refuse('bash')?.error;
+    if (refusal?.name !== 'LanguageError') return refusal?.message;
+    return 'this backend has no shell. Write it in Python, or use the native or docker backend';
+  }
+
   #sessionFor(language: string): PythonSession | ScriptSession {
     return isScript(language) ? this.#scripts : this.#python;
   }
@@ -282,6 +288,7 @@ export class QueuedKernel implements RunKernel {
         message: {
           type: 'run',
           language,
+          notebook: options.onNotebookOutput && { whyNoShell: this.#whyNoShell() },
           code,
           number,
           fileName,

@@ -26,7 +26,7 @@ export function findSources(timeZone = 'UTC'): WasmSources {
 
   const guest = join(packageRoot, 'guest');
   const runner = new Map(
-    ['', 'network/', 'state/', 'toolsmith/'].flatMap((part) =>
+    ['', 'network/', 'notebook/', 'state/', 'toolsmith/'].flatMap((part) =>
       sourcesIn(join(guest, 'codewright_guest'), part),
     ),
   );

@@ -1,0 +1,1 @@
+"""What a cell of a Jupyter notebook has that other cells lack. It is loaded only on demand."""
