@@ -201,8 +201,9 @@ class Runner:
         finder = sys.path_importer_cache.get(self._folder.path)
         if isinstance(finder, FileFinder):
             finder.invalidate_caches()
-        # For each cell, as an earlier one may have cleared its globals.
-        self._bind_own_names()
+        # For each cell, as an earlier one may have cleared its globals. A notebook keeps its own.
+        if not self._notebook:
+            self._bind_own_names()
         self._toolbox.begin_cell(request.get("define"))
         if "fileName" in request:
             vars(self._main)["__file__"] = f"{self._folder.path}/{request['fileName']}"

@@ -5,7 +5,8 @@ import os
 import re
 import sys
 from binascii import b2a_base64
-from io import BytesIO, FileIO, TextIOWrapper
+from contextlib import redirect_stdout
+from io import BytesIO, FileIO, StringIO, TextIOWrapper
 from typing import Any, NamedTuple
 
 from .. import display
@@ -117,8 +118,17 @@ def _forms_of(value: Any) -> tuple[display.Bundle, Message]:
     if is_instance(value, "matplotlib.figure", "Figure") and (value.axes or value.lines):
         data["image/png"] = _picture_of(value)
     if "text/plain" not in data:
-        data["text/plain"] = pretty(value)
+        data["text/plain"] = _text_of(value)
     return data, metadata
+
+
+def _text_of(value: object) -> str:
+    """A library that finds no IPython sets its printer as Python's hook, as SymPy does."""
+    if sys.displayhook is sys.__displayhook__ or value is None:
+        return pretty(value)
+    with redirect_stdout(StringIO()) as printed:
+        sys.displayhook(value)
+    return printed.getvalue().removesuffix("\n")
 
 
 def _split(form: Any) -> tuple[Any, Any]:

@@ -164,3 +164,6 @@ def _serve_one(channel: Channel, runner: Runner, spares: Spares) -> None:
     # A runner that has done nothing needs no spare: a new one is just the same.
     if not runner.is_pristine and request["type"] not in ("read-file", "save", "list-edits"):
         spares.mark_stale()
+    # Nor does a notebook, which ends at a cell that is stopped.
+    if "notebook" in request:
+        spares.is_stale = False
