@@ -5,6 +5,7 @@ import { benchDocker } from './docker.js';
 import { printTable } from './measure.js';
 import { benchNative } from './native.js';
 import { benchNetwork } from './network.js';
+import { benchNotebook } from './notebook.js';
 import { benchState } from './state.js';
 import { benchStore } from './store.js';
 import { benchToolsmith } from './toolsmith.js';
@@ -17,6 +18,7 @@ const BENCHMARKS = {
   wasm: benchWasm,
   docker: benchDocker,
   network: benchNetwork,
+  notebook: benchNotebook,
   store: benchStore,
   state: benchState,
   toolsmith: benchToolsmith,

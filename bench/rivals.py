@@ -13,6 +13,9 @@ from typing import Any
 FIB = "def fib(n):\n    return n if n < 2 else fib(n - 1) + fib(n - 2)\nfib(22)"
 ALL_NAMESPACES = 0x78020000
 
+# The request that is being served.
+given: dict[str, Any] = {}
+
 
 def start_python() -> None:
     os.waitpid(os.posix_spawn(sys.executable, [sys.executable, "-I", "-S", "-c", "pass"], {}), 0)
@@ -34,6 +37,13 @@ def ipykernel_client() -> Any:
 
 def ipykernel_cell() -> None:
     ipykernel_client()[1].execute_interactive("1 + 1", output_hook=lambda _message: None)
+
+
+def nbclient_notebook() -> None:
+    notebook = importlib.import_module("nbformat").reads(given["notebook"], as_version=4)
+    importlib.import_module("nbclient").NotebookClient(notebook).execute()
+    if notebook.cells[-1].outputs[0].text != given["expected"]:
+        raise ValueError("the notebook printed something else")
 
 
 def smolagents_executor() -> Any:
@@ -65,6 +75,7 @@ JOBS: dict[str, Callable[[], object]] = {
     "floor open": floor_open,
     "cpython long fib": lambda: exec(FIB.replace("fib(22)", "fib(33)"), {}),
     "ipykernel cell": ipykernel_cell,
+    "nbclient notebook": nbclient_notebook,
     "smolagents open": lambda: smolagents_executor()("1 + 1"),
     "smolagents cell": lambda: kept_executor()("1 + 1"),
     "smolagents fib": lambda: smolagents_executor()(FIB),
@@ -77,6 +88,7 @@ JOBS: dict[str, Callable[[], object]] = {
 def main() -> None:
     for line in sys.stdin:
         request = json.loads(line)
+        given.update(request)
         if request["job"] == "echo":
             print(json.dumps(request), flush=True)
             continue
