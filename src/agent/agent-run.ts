@@ -7,6 +7,7 @@ import { loadFiles, mediaTypeOf, type OutputFile, withTypeableNames } from '../k
 import type { Ending, RunResult } from '../runs/events.js';
 import type { Run } from '../runs/run.js';
 import type { StoredState } from '../runs/storage.js';
+import { definitionOf } from '../tools/tool.js';
 import { AgentKernel, headOf, type KernelUser } from './agent-kernel.js';
 import { historyOf, STOPPED } from './conversations.js';
 import { describeAwakening, describeEarlierWork } from './observation.js';
@@ -194,6 +195,9 @@ async function prepare(request: JobRequest) {
     const last = earlier.at(-1);
     if (!isResumed) {
       run.record('beginning', beginning);
+      // For an export, which must run when the registry has moved on.
+      if (setup.pythonTools.length > 0)
+        run.record('python-tools', setup.pythonTools.map(definitionOf));
       if (last) run.write((writer) => writer.setFollows({ runId: last.runId, step: last.step }));
       run.write((writer) => writer.addFiles(run.id, 'input', given));
       kernel.upload(given, job.handedOver?.changes);

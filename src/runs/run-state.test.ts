@@ -97,16 +97,18 @@ test('wherever a run is cut off, its state shows each thing once, and nothing ah
 
 test("a notebook has each phase and cell once, and keeps an agent's cells together", async () => {
   const { reader, result } = await recordedRun();
-  const { cells } = JSON.parse(JSON.stringify(await toNotebook(reader, result.runId)));
+  const { cells } = JSON.parse(JSON.stringify(await toNotebook([{ reader, runId: result.runId }])));
   expect(
     cells.map(({ source }: { source: string }) => source.split('\n')[0]),
   ).toMatchInlineSnapshot(`
     [
+      "# Stand-ins for what the agent's sandbox gave it. No tool is called: each gives what it gave then.",
       "# Workflow",
       "# Phase flaky",
       "# Phase each",
       "# Phase buy",
       "# Task for lead",
+      "Recorded.add_call("helper", "{\\"input\\":{\\"task\\":\\"Pay.\\"},\\"output\\":3}")",
       "First, help.",
       "print(helper(task="Pay."))",
       "Tool calls:",

@@ -246,6 +246,7 @@ notebook = json.load(open("run.ipynb"))
 nbformat.validate(notebook)
 final_answer([[each["output_type"] for each in cell["outputs"]] if "outputs" in cell else cell["source"] for cell in notebook["cells"]])`);
   expect(cell.error ?? cell.answer?.value).toEqual([
+    [],
     '# Task\n\nGo.',
     '&lt;img src="x"> first',
     ['stream', 'execute_result', 'display_data'],

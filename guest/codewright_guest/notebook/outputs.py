@@ -46,8 +46,10 @@ class Outputs:
     def send(self, output: Message) -> None:
         if self.captured is not None:
             self.captured.append(output)
-        else:
-            self._calls.tell_in_order({"type": "notebook-output", "output": output})
+        elif not self._calls.tell_in_order({"type": "notebook-output", "output": output}):
+            # A child process cannot reach the host, and can still print.
+            text = output.get("data", {}).get("text/plain")
+            print(f"{text}\n" if text else "", end="")
 
     def order_streams(self) -> None:
         """Each stream has its own pipe, so a change from one to the other waits for the host."""
@@ -153,8 +155,8 @@ def _bundle(data: display.Bundle, metadata: Message) -> Message:
     for kind, form in data.items():
         if _JSON_TYPE.fullmatch(kind):
             forms[kind] = _as_json(form)
-        elif isinstance(form, str):
-            forms[kind] = form
+        elif isinstance(form, str | list):
+            forms[kind] = form if isinstance(form, str) else "".join(map(str, form))
         elif isinstance(form, bytes):
             is_text = kind.startswith("text/") or kind == "image/svg+xml"
             forms[kind] = (form if is_text else b2a_base64(form, newline=False)).decode(

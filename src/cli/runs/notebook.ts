@@ -1,8 +1,16 @@
+import {
+  type CellOutput,
+  type CodeCell,
+  type Notebook,
+  withIds,
+} from '../../code/notebook/format.js';
+import { errorOutput } from '../../code/notebook/outputs.js';
 import { splitReply } from '../../code/split-reply.js';
 import { truncate } from '../../core/text.js';
 import { isScript } from '../../kernel/backend.js';
 import type { CellResult } from '../../kernel/cell-result.js';
 import { mediaTypeOf } from '../../kernel/files.js';
+import type { RunEvent } from '../../runs/events.js';
 import {
   type CallState,
   type CellState,
@@ -10,8 +18,9 @@ import {
   type PartState,
   RunState,
 } from '../../runs/run-state.js';
-import { filesIn, type RunReader } from '../../runs/storage.js';
+import { filesIn, type RunPoint, type RunReader, type RunStorage } from '../../runs/storage.js';
 import { toLiteral } from '../../tools/syntax.js';
+import { canRunAgain, preparationsOf, runnableFormOf, standInsSource } from './stand-ins.js';
 
 const KERNELS = {
   python: { name: 'python3', display_name: 'Python 3', language: 'python' },
@@ -20,61 +29,106 @@ const KERNELS = {
 const MAX_CALLS_SHOWN = 50;
 const MAX_VALUE_CHARS = 300;
 
-/** What a notebook holds, in order: Markdown, or a cell that a run had. */
-type Entry = string | { runId: string; cell: CellState };
-
-/** A run and those nested in it as a Jupyter notebook, in nbformat 4.5. */
-export async function toNotebook(reader: RunReader, runId: string): Promise<object> {
-  const run = new RunState(await reader.events()).of(runId);
-  const entries = run ? entriesOf(run).filter((entry) => entry !== '') : [];
-  const code = entries.filter((entry) => typeof entry === 'object');
-  const isAllScript = code.length > 0 && code.every(({ cell }) => isScript(cell.language));
-  const kernelspec = isAllScript ? KERNELS.typescript : KERNELS.python;
-
-  let count = 0;
-  const pictures = await Promise.all(
-    code.map(({ runId, cell }) => picturesOf(reader, runId, cell.number)),
-  );
-  const cells = entries.map((entry) => {
-    if (typeof entry === 'string') return { cell_type: 'markdown', source: entry };
-
-    const { language, code: source, result } = entry.cell;
-    const magic = isAllScript || language === 'python' ? '' : `%%${language}\n`;
-    const outputs = result
-      ? [...outputsOf(result, ++count), ...(pictures[code.indexOf(entry)] ?? [])]
-      : [];
-    return {
-      cell_type: 'code',
-      source: magic + source,
-      execution_count: result ? count : null,
-      outputs,
-    };
-  });
-
-  return {
-    nbformat: 4,
-    nbformat_minor: 5,
-    metadata: { kernelspec, language_info: { name: kernelspec.language } },
-    cells: cells.map((cell, index) => ({ id: `cell-${index + 1}`, metadata: {}, ...cell })),
-  };
+/** A part of a run. The cells of one that `isCalled` do not run again, as its answer is recorded. */
+interface Place {
+  reader: RunReader;
+  part: PartState;
+  isCalled: boolean;
 }
 
-function entriesOf(part: PartState): Entry[] {
-  const { runId } = part.origin;
+/** What a notebook holds, in order: Markdown, a cell that a run had, or what such cells need first. */
+type Entry = string | (Place & { cell: CellState }) | (Place & { needs: CellState[] });
+
+/** A run as far as a conversation has kept it. */
+export interface ExportedTurn extends RunPoint {
+  reader: RunReader;
+}
+
+/** A run, after the turns that led up to it and are still stored. */
+export async function turnsUpTo(storage: RunStorage, runId: string): Promise<ExportedTurn[]> {
+  const turns: ExportedTurn[] = [];
+  for (let at: RunPoint | undefined = { runId }; at && (await storage.find(at.runId)); ) {
+    const reader = await storage.read(at.runId);
+    turns.unshift({ ...at, reader });
+    at = reader.follows();
+  }
+  return turns;
+}
+
+/** Runs and those nested in them as a Jupyter notebook, which runs with no agent. */
+export async function toNotebook(turns: ExportedTurn[]): Promise<Notebook> {
+  const entries: Entry[] = [];
+  for (const { reader, runId, step } of turns) {
+    const part = new RunState(eventsUpTo(await reader.events(), runId, step)).of(runId);
+    if (part) entries.push(...entriesOf({ reader, part, isCalled: false }));
+  }
+  const code = entries.flatMap((entry) =>
+    typeof entry === 'object' && 'cell' in entry ? entry.cell : [],
+  );
+  const isAllScript = code.length > 0 && code.every(({ language }) => isScript(language));
+  const kernelspec = isAllScript ? KERNELS.typescript : KERNELS.python;
+
+  const cells: Notebook['cells'] = isAllScript ? [] : [setupCell(standInsSource())];
+  let count = 0;
+  for (const entry of entries) {
+    if (typeof entry === 'string') {
+      if (entry) cells.push({ cell_type: 'markdown', metadata: {}, source: entry });
+    } else if ('cell' in entry) {
+      const { cell, isCalled } = entry;
+      const { source, tags } = isAllScript ? { source: cell.code, tags: [] } : runnableFormOf(cell);
+      const isSkipped = !isAllScript && (isCalled || !canRunAgain(cell));
+      cells.push({
+        cell_type: 'code',
+        metadata: { tags: isSkipped ? ['skip-execution'] : tags },
+        source,
+        execution_count: cell.result ? ++count : null,
+        outputs: cell.result ? outputsOf(cell.result, count, await picturesOf(entry)) : [],
+      });
+    } else if (!isAllScript) {
+      const sources = await preparationsOf(entry.reader, entry.part.origin.runId, entry.needs);
+      cells.push(...sources.map(setupCell));
+    }
+  }
+
+  const metadata = { kernelspec, language_info: { name: kernelspec.language } };
+  return withIds({ nbformat: 4, nbformat_minor: 5, metadata, cells });
+}
+
+/** A later turn may have begun from the middle of this one. */
+function eventsUpTo(events: RunEvent[], runId: string, step = Infinity): RunEvent[] {
+  const end = events.findIndex(
+    (event) => event.runId === runId && 'step' in event && event.step > step,
+  );
+  return end < 0 ? events : events.slice(0, end);
+}
+
+function setupCell(source: string): CodeCell {
+  const metadata = { jupyter: { source_hidden: true } };
+  return { cell_type: 'code', metadata, source, execution_count: null, outputs: [] };
+}
+
+function entriesOf(place: Place): Entry[] {
+  const { part, isCalled } = place;
   // An agent's own cells stay together, and the runs that it began follow its answer.
   const isWorkflow = part.phases.size > 0;
   const later = isWorkflow ? [] : part.items.filter((item) => item.kind === 'part');
+  const hasHandedOff = part.items.some((item) => item.kind === 'note' && item.type === 'handoff');
 
   const own = part.items.flatMap((item) => {
-    if (item.kind === 'part') return isWorkflow ? entriesOf(item) : [];
+    if (item.kind === 'part') return isWorkflow ? entriesOf({ ...place, part: item }) : [];
     if (item.kind === 'note') return describeNote(item);
     const cells = item.cells.flatMap((cell) => [
-      { runId, cell },
+      { ...place, cell },
       describeCalls([...cell.calls.values()]),
     ]);
     return [proseOf(item.reply ? item.text : ''), ...cells];
   });
-  return [describeStart(part), ...own, describeEnding(part), ...later.flatMap(entriesOf)];
+  const nested = later.flatMap((each) => {
+    const tookOver = hasHandedOff && each === later.at(-1);
+    return entriesOf({ ...place, part: each, isCalled: isCalled || !tookOver });
+  });
+  const needs = isCalled ? [] : [{ ...place, needs: [...part.cells.values()].filter(canRunAgain) }];
+  return [describeStart(part), ...needs, ...own, describeEnding(part), ...nested];
 }
 
 function describeStart({ start }: PartState): string {
@@ -119,33 +173,43 @@ function proseOf(reply: string): string {
   return asText(texts.join('').trim());
 }
 
-function outputsOf({ stdout, stderr, value, error }: CellResult, count: number): object[] {
-  const streams = Object.entries({ stdout, stderr }).filter(([, text]) => text);
-  return [
-    ...streams.map(([name, text]) => ({ output_type: 'stream', name, text })),
-    value !== undefined && {
-      output_type: 'execute_result',
-      execution_count: count,
-      metadata: {},
-      data: { 'text/plain': value },
-    },
-    error && {
-      output_type: 'error',
-      ename: error.name,
-      evalue: error.message,
-      traceback: error.traceback.trimEnd().split('\n'),
-    },
-  ].filter((output) => typeof output === 'object');
+/** Of a display, only its text or its picture, since a page may hold a script. */
+function outputsOf(result: CellResult, count: number, pictures: Map<string, CellOutput>) {
+  const { stdout, stderr, displays = [], value, error } = result;
+  const outputs: CellOutput[] = [];
+  const print = (name: 'stdout' | 'stderr', text: string) =>
+    text && outputs.push({ output_type: 'stream', name, text });
+
+  let printed = 0;
+  for (const { file, start, end } of displays) {
+    print('stdout', stdout.slice(printed, start));
+    printed = end;
+    const picture = pictures.get(file ?? '');
+    const data = { 'text/plain': stdout.slice(start, end).trimEnd() || file };
+    if (picture) outputs.push(picture);
+    else if (data['text/plain']) outputs.push({ output_type: 'display_data', metadata: {}, data });
+  }
+  print('stdout', stdout.slice(printed));
+  print('stderr', stderr);
+
+  if (value !== undefined) {
+    const data = { 'text/plain': value };
+    outputs.push({ output_type: 'execute_result', execution_count: count, metadata: {}, data });
+  }
+  if (error) outputs.push(errorOutput(error));
+  return [...outputs, ...[...pictures.values()].filter((picture) => !outputs.includes(picture))];
 }
 
-/** Only kinds that cannot hold a script. */
-async function picturesOf(reader: RunReader, runId: string, cell: number): Promise<object[]> {
-  return (await filesIn(reader, runId, cell)).flatMap(({ name, data }) => {
+/** Those that a cell wrote, by name. Only kinds that cannot hold a script. */
+async function picturesOf({ reader, part, cell }: Place & { cell: CellState }) {
+  const pictures = new Map<string, CellOutput>();
+  for (const { name, data } of await filesIn(reader, part.origin.runId, cell.number)) {
     const mediaType = mediaTypeOf(name);
-    if (mediaType !== 'image/png' && mediaType !== 'image/jpeg') return [];
+    if (mediaType !== 'image/png' && mediaType !== 'image/jpeg') continue;
     const bundle = { [mediaType]: Buffer.from(data).toString('base64'), 'text/plain': name };
-    return [{ output_type: 'display_data', metadata: {}, data: bundle }];
-  });
+    pictures.set(name, { output_type: 'display_data', metadata: {}, data: bundle });
+  }
+  return pictures;
 }
 
 function describeCalls(calls: CallState[]): string {

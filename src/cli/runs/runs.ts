@@ -14,7 +14,7 @@ import { hanging, print, printJson, resultLines, say } from '../terminal/print-r
 import { RunView } from '../terminal/run-view.js';
 import { argumentLines, Screen } from '../terminal/screen.js';
 import { completeId, openStoredRuns } from './command-store.js';
-import { toNotebook } from './notebook.js';
+import { toNotebook, turnsUpTo } from './notebook.js';
 
 /** The flags of those subcommands. */
 interface RunsFlags extends Pick<AgentFlags, 'store' | 'json' | 'verbose' | 'out'> {
@@ -131,11 +131,11 @@ export async function pruneRuns(session: Session, flags: RunsFlags): Promise<voi
   say(`Deleted ${pruned.runs} run(s), and freed ${formatBytes(pruned.freedBytes)}.`);
 }
 
-/** Writes a run as a Jupyter notebook. */
+/** Writes a run, and the turns before it, as a Jupyter notebook. */
 export async function exportRun(session: Session, given: string, flags: RunsFlags): Promise<void> {
   const storage = await openStoredRuns(session, flags);
   const runId = await completeId(storage, given);
-  const notebook = await toNotebook(await storage.read(runId), runId);
+  const notebook = await toNotebook(await turnsUpTo(storage, runId));
   const { out } = flags;
   if (out === undefined) return print(printableJson(notebook));
 

@@ -64,7 +64,7 @@ export function literalOfTyped(text: string, defaultCode = ''): string {
 /** Word by word, so that `2.0` stays a float and a long integer keeps its digits. */
 export function literalOfJson(json: string): string {
   return json.replace(
-    /"(?:\\.|[^"\\])*"|true|false|null/g,
+    /"[^"\\]*(?:\\.[^"\\]*)*"|true|false|null/g,
     (word) => PYTHON_WORDS.get(word) ?? JSON.stringify(JSON.parse(word)),
   );
 }
