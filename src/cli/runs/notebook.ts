@@ -1,6 +1,6 @@
 import {
-  type CellOutput,
   type CodeCell,
+  type JupyterOutput,
   type Notebook,
   withIds,
 } from '../../code/notebook/format.js';
@@ -174,9 +174,9 @@ function proseOf(reply: string): string {
 }
 
 /** Of a display, only its text or its picture, since a page may hold a script. */
-function outputsOf(result: CellResult, count: number, pictures: Map<string, CellOutput>) {
+function outputsOf(result: CellResult, count: number, pictures: Map<string, JupyterOutput>) {
   const { stdout, stderr, displays = [], value, error } = result;
-  const outputs: CellOutput[] = [];
+  const outputs: JupyterOutput[] = [];
   const print = (name: 'stdout' | 'stderr', text: string) =>
     text && outputs.push({ output_type: 'stream', name, text });
 
@@ -202,7 +202,7 @@ function outputsOf(result: CellResult, count: number, pictures: Map<string, Cell
 
 /** Those that a cell wrote, by name. Only kinds that cannot hold a script. */
 async function picturesOf({ reader, part, cell }: Place & { cell: CellState }) {
-  const pictures = new Map<string, CellOutput>();
+  const pictures = new Map<string, JupyterOutput>();
   for (const { name, data } of await filesIn(reader, part.origin.runId, cell.number)) {
     const mediaType = mediaTypeOf(name);
     if (mediaType !== 'image/png' && mediaType !== 'image/jpeg') continue;

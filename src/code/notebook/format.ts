@@ -14,7 +14,7 @@ interface Bundle {
 }
 
 /** One output of a code cell. */
-export type CellOutput =
+export type JupyterOutput =
   | { output_type: 'stream'; name: 'stdout' | 'stderr'; text: string }
   | ({ output_type: 'display_data' } & Bundle)
   | ({ output_type: 'execute_result'; execution_count: number } & Bundle)
@@ -30,7 +30,7 @@ interface AnyCell {
 export interface CodeCell extends AnyCell {
   cell_type: 'code';
   execution_count: number | null;
-  outputs: CellOutput[];
+  outputs: JupyterOutput[];
 }
 
 /** A notebook in nbformat 4. Its JSON is an `.ipynb` file. */
@@ -201,7 +201,7 @@ export function formatNotebook(notebook: Notebook): string {
     type,
     type.startsWith('text/') && typeof form === 'string' ? inLines(form) : form,
   ];
-  const outputOf = (output: CellOutput) => ({
+  const outputOf = (output: JupyterOutput) => ({
     ...output,
     ...('text' in output && { text: inLines(output.text) }),
     ...('data' in output && { data: Object.fromEntries(Object.entries(output.data).map(formOf)) }),

@@ -2,9 +2,9 @@
 import type { CellResult } from '../../kernel/cell-result.js';
 import type { Output } from '../../kernel/cell-run.js';
 import type { NotebookOutput } from '../../kernel/notebook-output.js';
-import { type CellOutput, type CodeCell, MAX_NOTEBOOK_BYTES } from './format.js';
+import { type CodeCell, type JupyterOutput, MAX_NOTEBOOK_BYTES } from './format.js';
 
-type Shown = Extract<CellOutput, { data: unknown }>;
+type Shown = Extract<JupyterOutput, { data: unknown }>;
 
 // With a character at up to three bytes, what is written can still be read.
 const MAX_CHARS = MAX_NOTEBOOK_BYTES / 4;
@@ -13,9 +13,9 @@ const LEFT_OUT = '[Outputs are left out from here: the notebook is full. Write t
 /** The outputs of one run of a notebook. A later cell may update an earlier one's display. */
 export class Outputs {
   readonly #byId = new Map<string, Set<Shown>>();
-  readonly #kept = new Map<CellOutput, { chars: number; id?: string }>();
+  readonly #kept = new Map<JupyterOutput, { chars: number; id?: string }>();
   #chars = 0;
-  #outputs: CellOutput[] = [];
+  #outputs: JupyterOutput[] = [];
   #count = 0;
   #clearsOnNext = false;
   #hasLeftOut = false;
@@ -64,14 +64,14 @@ export class Outputs {
     this.#outputs.push(errorOutput(error));
   }
 
-  #add(output: CellOutput, chars: number, id?: string): boolean {
+  #add(output: JupyterOutput, chars: number, id?: string): boolean {
     const fits = this.#resize(output, chars, id);
     if (fits) this.#outputs.push(output);
     return fits;
   }
 
   /** False if the notebook has no room for that, which the cell is then made to say. */
-  #resize(output: CellOutput, chars: number, id = this.#kept.get(output)?.id): boolean {
+  #resize(output: JupyterOutput, chars: number, id = this.#kept.get(output)?.id): boolean {
     const total = this.#chars + chars - (this.#kept.get(output)?.chars ?? 0);
     if (total <= MAX_CHARS) {
       this.#chars = total;
@@ -97,7 +97,7 @@ export class Outputs {
 }
 
 /** A cell's error, as a notebook holds it. */
-export function errorOutput(error: NonNullable<CellResult['error']>): CellOutput {
+export function errorOutput(error: NonNullable<CellResult['error']>): JupyterOutput {
   const traceback = error.traceback.trimEnd().split('\n');
   return { output_type: 'error', ename: error.name, evalue: error.message, traceback };
 }
