@@ -497,6 +497,14 @@ components:
           type: string
         name:
           type: string
+        needs:
+          items:
+            type: string
+          type: array
+        packages:
+          items:
+            type: string
+          type: array
         problem:
           type: string
         signature:
@@ -521,6 +529,8 @@ components:
         - description
         - tags
         - uses
+        - needs
+        - packages
         - edited
       type: object
     ToolVersion:
@@ -542,11 +552,22 @@ components:
           propertyNames:
             type: string
           type: object
+        needs:
+          additionalProperties:
+            maximum: 9007199254740991
+            minimum: -9007199254740991
+            type: integer
+          propertyNames:
+            type: string
+          type: object
         origin:
           properties:
             kind:
               enum:
                 - model
+                - kept
+                - improved
+                - imported
                 - submitted
                 - edited
                 - predefined
@@ -558,6 +579,10 @@ components:
           required:
             - kind
           type: object
+        packages:
+          items:
+            type: string
+          type: array
         results:
           items:
             properties:

@@ -27,6 +27,7 @@ from .tools import Toolbox
 from .workspace import WORKSPACE_REQUESTS, WorkspaceFolder
 
 if TYPE_CHECKING:
+    from .notebook.session import Session
     from .state.snapshot import Snapshots
 
 MAX_VALUE_CHARS = 1024 * 1024
@@ -72,6 +73,7 @@ class Runner:
         self._builtins = builtins_under({})
         self._has_run = False
         self._translate: Callable[[str], str] = str
+        self._notebook: Session | None = None
 
         def final_answer(*positional: object, **keywords: object) -> NoReturn:
             """Gives the task's result and ends the cell. It takes one value."""
@@ -198,8 +200,9 @@ class Runner:
         finder = sys.path_importer_cache.get(self._folder.path)
         if isinstance(finder, FileFinder):
             finder.invalidate_caches()
-        # For each cell, as an earlier one may have cleared its globals.
-        self._bind_own_names()
+        # For each cell, as an earlier one may have cleared its globals. A notebook keeps its own.
+        if not self._notebook:
+            self._bind_own_names()
         self._toolbox.begin_cell(request.get("define"))
         if "fileName" in request:
             vars(self._main)["__file__"] = f"{self._folder.path}/{request['fileName']}"
@@ -239,6 +242,8 @@ class Runner:
                     from .shell import run_shell
 
                 return run_shell(request["code"], self._folder.path, request.get("fileName"))
+            if "notebook" in request:
+                return self._run_in_notebook(request)
 
             try:
                 value = self._run_python(request)
@@ -256,6 +261,15 @@ class Runner:
             return {"error": describe(error), "exitCode": exit_code} if exit_code else {}
         except BaseException as error:
             return {} if self._calls.answered else {"error": describe(error)}
+
+    def _run_in_notebook(self, request: Message) -> Message:
+        if not self._notebook:
+            with libraries.hiding(self._folder.path):
+                from .notebook.session import Session
+
+            self._notebook = Session(self._calls, vars(self._main), request["notebook"])
+        text = self._notebook.run(request["code"], f"<cell {request['number']}>")
+        return {} if text is None else {"value": clip(text, MAX_VALUE_CHARS)}
 
     def _run_python(self, request: Message) -> object:
         if not request.get("trusted"):

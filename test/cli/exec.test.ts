@@ -186,3 +186,22 @@ test("the code has the user's time zone, unless a flag names another, and --env"
     stderr: expect.stringContaining('STAGE=test'),
   });
 });
+
+test.each(['python', 'ipynb'])('--profile shows the dearest line of %s first', async (language) => {
+  const source = 'import time\ntime.sleep(0.3)\nprint(1)';
+  const cells = [{ cell_type: 'code', source, metadata: {}, outputs: [], execution_count: null }];
+  const notebook = JSON.stringify({ nbformat: 4, nbformat_minor: 4, metadata: {}, cells });
+  const input = language === 'python' ? source : notebook;
+  const { stdout, stderr } = await exec(
+    input,
+    '--profile',
+    '--language',
+    language,
+    '--out',
+    scratchFolder(),
+  );
+  expect(stdout).toBe('1\n');
+  expect(stderr).toMatch(
+    /share\n +2 +[\d.]+ +\d+% {2}time\.sleep\(0\.3\)\n.*Peak memory: [\d.]+ MB/s,
+  );
+});
