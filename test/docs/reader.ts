@@ -76,6 +76,7 @@ export async function newReader(page: Page, modelUrl: string, settings: Record<s
       case 'python':
         return run(code, process.execPath, [BUILT_COMMAND, 'exec', save('py')]);
       case 'yaml':
+        if (fileName === 'cases.yaml') return '';
         expect(await readConfig(save('yaml'))).not.toEqual({});
         return '';
       case 'json':

@@ -47,6 +47,19 @@ pd.read_csv("sales.csv", sep=";", skiprows=1, decimal=",").plot.bar(x="month")
 plt.show()`,
 );
 
+const READ_SUM = `def read_sum(text: str) -> float:
+    """Reads a sum as Germans write it."""
+    return float(text.replace(".", "").replace(",", "."))
+
+print(read_sum("1.250,75"))
+create_tool(read_sum)`;
+
+const SKIPS_BLANKS = `def total(path: str) -> float:
+    """Adds up a file of numbers, and writes the sum to total.txt."""
+    found = sum(map(float, open(path).read().split()))
+    open("total.txt", "w").write(f"{found}\\n")
+    return found`;
+
 const FROM_ROMAN = `def from_roman(text: str) -> int:
     """Converts a Roman numeral to a whole number."""
     worth = dict(I=1, V=5, X=10, L=50, C=100, D=500, M=1000)
@@ -157,6 +170,15 @@ labels = await asyncio.gather(*(ask_model.aio(line, schema) for line in open("re
     replies: [python(FROM_ROMAN), answer('from_roman("MCMXC") + from_roman("XII")')],
   },
   'docs/guides/let-agents-write-tools.md#add-a-function-of-your-own': { prints: /GBH\n$/ },
+  'docs/guides/let-agents-write-tools.md#keep-a-function-that-worked': {
+    replies: [python(READ_SUM), answer('"Kept."')],
+    prints: /^read_sum\(text: str\) -> float\n$/,
+  },
+  'docs/guides/let-agents-write-tools.md#test-a-tool-on-files-and-tables': { prints: /\n42\n$/ },
+  'docs/guides/let-agents-write-tools.md#improve-a-tool-from-its-record': {
+    replies: [python(SKIPS_BLANKS)],
+  },
+  'docs/guides/let-agents-write-tools.md#share-tools': { prints: /^(Registered total .*\n){2}$/ },
   'docs/guides/manage-the-store.md': { replies: [POWER] },
   'docs/guides/run-a-task.md': { replies: [TOTAL] },
   'docs/guides/run-a-task.md#get-a-typed-answer': {
