@@ -5,6 +5,7 @@ import os
 import sys
 from _thread import allocate_lock
 from collections.abc import Callable
+from contextlib import suppress
 from errno import EFBIG, ENOSPC
 from functools import cached_property
 from importlib.machinery import FileFinder
@@ -15,7 +16,7 @@ from typing import TYPE_CHECKING, NamedTuple, NoReturn
 from . import display, libraries, plots
 from .calls import Calls
 from .cells import flush_streams, open_streams, run_cell
-from .channel import Channel, Message, encode_frame
+from .channel import Channel, Message, encode_frame, from_json
 from .environment import set_environment
 from .failures import clip, describe
 from .folder import Folder, TemporaryFolder, mounts
@@ -111,6 +112,20 @@ class Runner:
             self._channel.send(*self._folder.serve(request, payload))
         else:
             self._transfer(request, payload)
+
+    def rehearse(self) -> None:
+        """Does what a cell would, to no effect, so that the next one is quick.
+
+        After a fork, the first write to each page copies it, and Python writes to every object
+        that it touches. That would be most of a short cell's time.
+        """
+        with suppress(Exception):
+            code = from_json('{"code": "total = 1\\ntotal + 1"}')["code"]
+            value = run_cell(code, "<rehearsal>", {})
+            text = clip(display.show_last_value(value), MAX_VALUE_CHARS)
+            self.flusher.flush()
+            files = self._folder.changes(remember=False) if self._folder.is_empty else {}
+            encode_frame({"value": text, "files": files, "doubt": self._is_undo_in_doubt()})
 
     def _configure(self, request: Message) -> None:
         sys.modules["__main__"] = self._main

@@ -35,6 +35,8 @@ export interface Backend {
   readonly installer?: Installer | undefined;
   /** Whether `kernel.reset()` may keep the link. Default: it launches another runner. */
   readonly resetsInPlace?: boolean;
+  /** Whether its runners have our supervisor, and so a spare process to let go of. Default: no. */
+  readonly hasSpares?: boolean;
   /** Whether a cell can take down what holds the files, so that the host should keep copies. */
   readonly filesAreFragile?: boolean;
   /** About how much memory a kernel takes before it holds anything. Default: 32. */

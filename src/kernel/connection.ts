@@ -14,6 +14,9 @@ const REQUEST_TIMEOUT_MS = 60_000;
 // Time for a backend to stop a cell, before its process is killed.
 const UNDO_MS = 5000;
 const MAX_REASON_CHARS = 200;
+// Longer than the gap between the requests of one job, and than most waits for a model.
+const LULL_MS = 5;
+const REST_MS = 30_000;
 
 /** The kernel's process died, or was killed for breaking the protocol. */
 export class KernelGoneError extends CodewrightError {
@@ -53,6 +56,7 @@ export class Connection {
   #exchange: { handle: Listener<void>; fail(error: Error): void } | undefined;
   /** Kills a kernel that does not end the exchange in time. */
   #deadline: { cancel(): void } | undefined;
+  #idleTimer: NodeJS.Timeout | undefined;
   #killedFor: string | undefined;
   #ending: Ending | undefined;
 
@@ -75,7 +79,19 @@ export class Connection {
   }
 
   send(message: HostMessage, ...payload: Uint8Array[]): void {
+    clearTimeout(this.#idleTimer);
     this.#link.input.write(encodeFrame(message, ...payload));
+  }
+
+  /** Tells the runner of a lull, and later of a rest, unless something else is sent first. */
+  noteIdle(type: 'lull' | 'rest' = 'lull'): void {
+    const tell = () => {
+      if (!this.isOpen) return;
+      this.send({ type });
+      if (type === 'lull') this.noteIdle('rest');
+    };
+    clearTimeout(this.#idleTimer);
+    this.#idleTimer = setTimeout(tell, type === 'lull' ? LULL_MS : REST_MS).unref();
   }
 
   /** Like `send`, for a link to Python, with no copy made. Each part is in use until `onSent`. */
@@ -85,6 +101,7 @@ export class Connection {
     onSent?: (part: Uint8Array) => void,
   ): void {
     const { input } = this.#link;
+    clearTimeout(this.#idleTimer);
     input.cork();
     input.write(frameHead(message, payload));
     for (const part of payload) input.write(part, () => onSent?.(part));
@@ -140,6 +157,7 @@ export class Connection {
   kill(reason: string): void {
     if (!this.isOpen) return;
     this.#killedFor = reason;
+    clearTimeout(this.#idleTimer);
     this.#link.hold(true);
     this.#link.output.resume();
     this.#link.kill();

@@ -133,6 +133,11 @@ type SupervisorRequest =
   | { type: 'undo' }
   /** Let no code run until the next message, which may be `thaw`. Neither is answered. */
   | { type: 'freeze' | 'thaw' }
+  /**
+   * Only for a backend that `hasSpares`, and never answered. `lull`: the last request will not be
+   * undone, and there is time to get ready for the next. `rest`: none has come for long.
+   */
+  | { type: 'lull' | 'rest' }
   /** Accept connections on this port of the kernel's own loopback, and relay them. Not answered. */
   | { type: 'listen'; port: number }
   | { type: 'tunnel'; id: number; event: 'data' | 'ack' | 'close' | 'reset' }

@@ -240,6 +240,11 @@ export class PythonSession {
       this.#connection.send({ type: isFrozen ? 'freeze' : 'thaw' });
   }
 
+  /** Hears that no job is under way. */
+  noteIdle(): void {
+    if (this.#options.backend.hasSpares) this.#connection?.noteIdle();
+  }
+
   /** A file that `isStored` has its chunks in the store already. */
   async writeFile(name: string, data: Uint8Array, { isStored = false } = {}): Promise<void> {
     const connection = await this.connect();

@@ -252,7 +252,10 @@ export class QueuedKernel implements RunKernel {
         throw signal.aborted ? signal.reason : error;
       });
     this.#last = result.then(
-      () => this.#forgetOldStates(),
+      () => {
+        this.#forgetOldStates();
+        this.#python.noteIdle();
+      },
       () => {},
     );
     return result;

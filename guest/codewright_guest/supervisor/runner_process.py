@@ -172,11 +172,15 @@ def _serve(setting: RunnerSetting, descriptors: dict[int, int]) -> NoReturn:
 
 
 def _serve_one(channel: Channel, runner: Runner, spares: Spares) -> None:
-    if spares.is_stale and channel.is_quiet(0 if spares.has_forked else _LULL_SECONDS):
+    if spares.is_wanted and channel.is_quiet(0 if spares.has_forked else _LULL_SECONDS):
         spares.renew()
     request, payload = channel.next_request()
     # Until now the host might still have asked to undo the last cell.
     spares.drop_superseded()
+    if request["type"] == "lull":
+        return runner.rehearse() if spares.pid or runner.is_pristine else None
+    if request["type"] == "rest":
+        return spares.release()
 
     if request["type"] in UNDOABLE:
         if spares.is_stale:

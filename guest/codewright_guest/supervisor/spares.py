@@ -37,12 +37,25 @@ class Spares:
         self._superseded: list[int] = []
         self._dying: list[int] = []
         self._parent = 0
+        self._is_resting = False
         vars(os).update(waitpid=self._waitpid, wait=lambda: self._waitpid(-1, 0))
+
+    @property
+    def is_wanted(self) -> bool:
+        """Whether to fork one now, ahead of the next cell."""
+        return self.is_stale and not self._is_resting
 
     def mark_stale(self) -> None:
         if self.pid:
             self._superseded.append(self.pid)
-        self.pid, self.is_stale = None, True
+        self.pid, self.is_stale, self._is_resting = None, True, False
+
+    def release(self) -> None:
+        """Gives back its memory. The next cell then has to wait for a fork."""
+        if self.pid:
+            self.mark_stale()
+            self.drop_superseded()
+            self._is_resting = True
 
     def drop_superseded(self) -> None:
         for pid in self._superseded:

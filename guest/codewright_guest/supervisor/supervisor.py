@@ -22,6 +22,7 @@ _UNDO, _RESET, _SPARE, _FREEZE, _THAW = map(tag_of, ("undo", "reset", "spare", "
 _LISTEN, _RUN, _RESULT = map(tag_of, ("listen", "run", "result"))
 _LOAD, _WRITING = tag_of("load"), (_RUN, tag_of("write-file"))
 _UNDOABLE = tuple(map(tag_of, UNDOABLE))
+_IDLE = (tag_of("lull"), tag_of("rest"))
 _LOST = {"type": "undone", "state": "lost"}
 # With no watchdog there may be no subreaper either, and then no signal when a woken spare dies.
 _LIVENESS_MS = 500
@@ -116,6 +117,8 @@ class Supervisor:
         for frame in frames or ():
             if frame.startswith((_LISTEN, TUNNEL), PREFIX.size):
                 self._hear_of_tunnels(frame)
+                continue
+            if self._is_frozen and frame.startswith(_IDLE, PREFIX.size):
                 continue
             self._set_frozen(frame.startswith(_FREEZE, PREFIX.size))
             if frame.startswith(_UNDO, PREFIX.size):

@@ -74,6 +74,7 @@ export async function createNativeBackend(settings: SandboxSettings): Promise<Ba
     pythonVersion: python.version,
     packages: names,
     idleMb: 24,
+    hasSpares: true,
     hasOwnLoopback: inNamespaces,
     installer: installs
       ? installerFor(python, installs, inNamespaces ? INSTALLS : installs)
