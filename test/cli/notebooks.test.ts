@@ -1,7 +1,7 @@
 import { existsSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
-import { Agent, type AgentOptions, openStore } from '../../src/index.js';
+import { Agent, type AgentOptions, openRegistry, openStore } from '../../src/index.js';
 import { scriptedModel } from '../../src/testing.js';
 import { python } from '../support/agents.js';
 import { codewright, modelFlags } from '../support/command.js';
@@ -148,4 +148,35 @@ test('an export has Python tools, goes on after a handoff, and leaves out what w
   await cli('runs', 'export', second.runId, '--store', 'runs.db', '--out', 'talk.ipynb');
   expect(await cli('exec', 'talk.ipynb', '--out', 'done')).toMatchObject({ code: 0 });
   expect(shown('done/talk.ipynb').flat()).toEqual(['10\n', 'Answered: None', "'closed'"]);
+});
+
+test('an export keeps a function as the run did, and leaves it its name', async () => {
+  const { cwd, shown, cli } = project();
+  const store = await openStore(join(cwd, 'runs.db'));
+  onTestFinished(() => store.close());
+  const cells = [
+    `from dataclasses import dataclass
+@dataclass
+class Row:
+    size: int
+def read_row(text: str) -> Row:
+    """Reads."""
+    return Row(len(text))
+read_row("a")
+_ = create_tool(read_row)`,
+    'final_answer(read_row("ab") == Row(2))',
+  ];
+  const agent = new Agent({
+    model: scriptedModel(cells.map(python)),
+    registry: await openRegistry(join(cwd, 'tools')),
+    onApproval: () => ({ approved: true }),
+    store,
+  });
+  onTestFinished(() => agent.close());
+  const { runId, answer } = await agent.run('Go.');
+  expect(answer).toBe(true);
+
+  await cli('runs', 'export', runId, '--store', 'runs.db', '--out', 'talk.ipynb');
+  expect(await cli('exec', 'talk.ipynb', '--out', 'done')).toMatchObject({ code: 0 });
+  expect(shown('done/talk.ipynb').flat()).toEqual(['True']);
 });

@@ -41,10 +41,14 @@ class Recorded:
         self.calls: list[dict[str, Any]] = []
 
     def __call__(self, /, *positional: object, **keywords: object) -> Any:
+        def plain(value: object) -> str | None:
+            """The record has a kept function as its code and cases, so that fits any call."""
+            return None if callable(value) else str(value)
+
         def fits(call: dict[str, Any]) -> bool:
             had = self.decode(call["input"]) or {}
-            given = json.loads(json.dumps([positional, keywords], default=str))
-            named = all(had.get(name, value) == value for name, value in given[1].items())
+            given = json.loads(json.dumps([positional, keywords], default=plain))
+            named = all(value in (None, had.get(name, value)) for name, value in given[1].items())
             return named and all(value is None or value in had.values() for value in given[0])
 
         unused = [call for call in self.calls if "used" not in call]
@@ -88,7 +92,10 @@ class Recorded:
             return tool(*positional, **keywords)
 
         vars(tool)["aio"] = aio
-        cls.tools[name] = globals()[name] = tool
+        # As in the run, a cell's own variable or function keeps its name.
+        if globals().get(name) is cls.tools.get(name):
+            globals()[name] = tool
+        cls.tools[name] = tool
 
     @classmethod
     def attach(cls, name: str, data: str | None = None) -> str:
