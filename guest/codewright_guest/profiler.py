@@ -108,6 +108,8 @@ class Profiler:
 
     def _sample(self, thread: int) -> None:
         try:
+            # Or the signal that asks a stopped cell for its line may get this thread's.
+            signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
             while not self._is_over:
                 sleep(_SAMPLE_SECONDS)
                 self._memory.look()

@@ -180,3 +180,9 @@ _ = create_tool(read_row)`,
   expect(await cli('exec', 'talk.ipynb', '--out', 'done')).toMatchObject({ code: 0 });
   expect(shown('done/talk.ipynb').flat()).toEqual(['True']);
 });
+
+test('a profiled cell that times out still names its line', async () => {
+  const { cli } = project('x = 0\nwhile True: x += 1');
+  const { stderr } = await cli('exec', 'a.ipynb', '--profile', '--timeout', '0.5', '--out', 'done');
+  expect(stderr).toContain('line 2, in <module>');
+});
