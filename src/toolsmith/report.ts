@@ -55,7 +55,7 @@ export function summarise({
   improvement,
 }: ToolReport): string {
   if (status !== 'registered') {
-    return `No tool was registered: ${errors.map(({ message }) => message).join(' ')}`;
+    return `No tool was registered: ${[...new Set(errors.map(({ message }) => message))].join(' ')}`;
   }
   const registered = `Registered ${name} as version ${version}. It passed ${tests.length} test case${tests.length === 1 ? '' : 's'}`;
   if (!improvement) return `${registered}.`;

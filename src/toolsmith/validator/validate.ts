@@ -113,7 +113,8 @@ function problemWithImport(name: string, { allowedImports, blockedImports }: Val
   if (name.startsWith('.')) return 'A tool is one file, so it has no relative imports.';
   if (!allowedImports) {
     const blocked = covering(blockedImports, name);
-    return blocked && `Importing ${blocked} is not allowed. Do without it.`;
+    const advice = blocked === 'os' ? 'For files and paths, use pathlib.' : 'Do without it.';
+    return blocked && `Importing ${blocked} is not allowed. ${advice}`;
   }
   if (covering(['__future__', ...allowedImports], name)) return undefined;
   return `Importing ${name} is not allowed. Allowed: ${allowedImports.join(', ') || 'none'}.`;
