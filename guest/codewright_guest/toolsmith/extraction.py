@@ -2,6 +2,7 @@
 
 import ast
 import linecache
+import re
 import sys
 from contextlib import suppress
 from copy import deepcopy
@@ -110,7 +111,8 @@ class Extraction:
             )
         # Data may have changed since it was assigned. A class, a lambda or a logger has not.
         is_fixed = callable(value) or type(value).__module__ in ("typing", "types", "logging")
-        if is_fixed and (binding := _last_binding_of(name)):
+        binding = _last_binding_of(name)
+        if binding and (is_fixed or _is_as_assigned(value, getattr(binding[0], "value", None))):
             return self._add(*binding)
         advice = "Define it again" if is_fixed else "Make it a parameter"
         raise ToolError(
@@ -146,6 +148,25 @@ def _last_binding_of(name: str) -> tuple[ast.stmt, list[str]] | None:
                 if is_plain and name in bound_by([node]):
                     return node, lines
     return None
+
+
+def _is_as_assigned(value: Any, node: ast.expr | None) -> bool:
+    """Whether what has no written form, such as `{"sum": float}`, still fits its source."""
+    match node:
+        case ast.Constant(constant):
+            return type(value) is type(constant) and value == constant
+        case ast.Dict(keys, values) if type(value) is dict and len(value) == len(keys):
+            return all(map(_is_as_assigned, [*value, *value.values()], [*keys, *values]))
+        case ast.List(items) | ast.Tuple(items) if type(value) in (list, tuple):
+            return len(value) == len(items) and all(map(_is_as_assigned, value, items))
+        case ast.Lambda() | ast.Name() | ast.Attribute():
+            return callable(value)
+        case ast.Call(ast.Name(name) | ast.Attribute(attr=name)):
+            # What is hashed by its value, as a `Font(bold=True)` is, is not meant to change.
+            kind = type(value)
+            is_frozen = getattr(kind, "__hash__", None) not in (None, object.__hash__)
+            return kind is re.Pattern or (is_frozen and name == kind.__name__)
+    return False
 
 
 def _origin_of(name: str, value: object) -> tuple[str, str] | None:

@@ -158,6 +158,8 @@ class Writer:
             )
         if name in ("Timedelta", "Period"):
             return self._call(f"pandas.{name}", str(value))
+        if name == "Interval":
+            return self._call("pandas.Interval", value.left, value.right, value.closed)
         if name == "RangeIndex":
             return self._call(
                 "pandas.RangeIndex", value.start, value.stop, value.step, name=value.name
