@@ -58,23 +58,23 @@ class PythonTool:
         if is_single:
             self._report(is_inside=True)
 
-        has_failed = False
+        raised = ""
         started = perf_counter()
         try:
             with Overheard(self._calls) as overheard:
                 return self.__wrapped__(*positional, **keywords)
-        except Exception:
+        except Exception as error:
             self._unreported["failures"] += 1
-            has_failed = True
+            raised = type(error).__name__
             raise
         finally:
             took_ms = (perf_counter() - started) * 1000
             self._unreported["ms"] += took_ms
             if is_single:
                 self._report(is_inside=False)
-            if has_failed or took_ms > self._slow_ms:
+            if raised or took_ms > self._slow_ms:
                 self._slow_ms = max(self._slow_ms, 2 * took_ms)
-                self._report_sample((positional, keywords), overheard)
+                self._report_sample((positional, keywords), overheard, raised)
 
     async def aio(self, /, *positional: object, **keywords: object) -> Any:
         """For code that treats all tools alike. It runs to its end before anything else does."""
@@ -127,7 +127,7 @@ class PythonTool:
         which = {"name": self.__name__, "version": self.version}
         self._calls.tell({"type": "tool-use", **which, **counts, "isInside": is_inside})
 
-    def _report_sample(self, call: Any, overheard: Overheard) -> None:
+    def _report_sample(self, call: Any, overheard: Overheard, raised: str) -> None:
         """One that cannot be written down is only counted. A draft has no version yet."""
         self._samples_in_cell += 1
         if self._samples_in_cell > _SAMPLES_IN_A_CELL or not self._function or not self.version:
@@ -135,6 +135,6 @@ class PythonTool:
         with suppress(Exception), libraries.hiding(display.folder):
             from .toolsmith.samples import sample_of
 
-            sample = sample_of(self._function, self.signature, call, overheard)
+            sample = sample_of(self._function, self.signature, call, overheard, raised)
             which = {"name": self.__name__, "version": self.version}
             self._calls.tell({"type": "tool-sample", **which, "call": sample})

@@ -16,6 +16,7 @@ const MAX_FAILURES_SHOWN = 8;
 const MAX_LINES_SHOWN = 8;
 const MAX_TRACEBACK_CHARS = 1500;
 const MAX_TIMED = 3;
+const NO_FILE = 'FileNotFoundError';
 
 /** How the active version does now, on its recorded calls and its cases. */
 interface Standing {
@@ -78,9 +79,12 @@ async function onBench<Result>(
 async function study({ folder }: ToolMaking, tool: PythonTool, bench: Bench): Promise<Standing> {
   const recorded = folder.calls.of(tool.name);
   const standing: Standing = { failures: [], settled: [], slowest: [], lines: [] };
-  for (const call of [...recorded, ...folder.read(tool.name, tool.version).tests]) {
+  for (const each of [...recorded, ...folder.read(tool.name, tool.version).tests]) {
+    const { raises, ...call } = each;
     const { cell, outcome } = await bench.try(call);
-    const isRecorded = recorded.includes(call);
+    const isRecorded = recorded.includes(each);
+    // The record lacks a file that the call had. To do without that file would mend nothing.
+    if (outcome && 'raised' in outcome && outcome.name === NO_FILE && raises !== NO_FILE) continue;
     if (outcome && 'returned' in outcome) {
       if (outcome.ms > MIN_SAVED_MS) standing.slowest.push({ call, ms: outcome.ms });
       const isSteady = isRecorded && matches(resultOf(await bench.try(call)), outcome.returned);

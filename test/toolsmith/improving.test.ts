@@ -173,3 +173,16 @@ test("the record is private and bounded, can be turned off, and has no user's ca
   expect(recorded()).toHaveLength(20);
   expect(statSync(records).mode & 0o077).toBe(0);
 });
+
+test('a call whose file was not recorded is no failure to mend, unless it lacked it then too', async () => {
+  const reader = (other: string) =>
+    scale(`try: return int(open(f"{a}-rate").read())\n    except FileNotFoundError: ${other}`);
+  const model = scriptedModel([toolReply(reader('return 0'), [])]);
+  const { smith, registry } = await workshop({ model });
+  const tests = [{ ...DOUBLES[0], files: { '2-rate': '4' } }];
+  await smith.submit({ code: reader('raise'), tests });
+
+  await use(registry, 'open("9-rate", "w").write("0.5")\nscale(9)');
+  await use(registry, 'scale(7)');
+  expect((await smith.improve('scale')).improvement).toEqual({ failures: 1, mended: 1 });
+});

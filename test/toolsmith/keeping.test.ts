@@ -93,6 +93,72 @@ tidy("in.csv", pd.DataFrame({"at": pd.to_datetime(["2020-02-29", None])}))`,
   });
 });
 
+test('files that its constants, helpers and defaults name are in its cases', async () => {
+  const { version } = await keep([
+    `from functools import cache
+from pathlib import Path
+RATES, FOLDER, read = "rates.csv", Path("data"), "other.txt"
+FOLDER.mkdir()
+for name in ("rates.csv", "data/fee", "tax.txt", "tip.txt", "cut.txt", "other.txt"): Path(name).write_text("2")
+@cache
+def rate(): return int(open(RATES).read()) + int(open("tax.txt").read())
+def cost(paths: dict, *, tip: str = "tip.txt") -> int:
+    """Costs."""
+    return rate() + sum(int(open(each).read()) for each in (FOLDER / "fee", tip, paths["cut"]))
+cost({"cut": "cut.txt"})`,
+    'create_tool(cost)',
+  ]);
+  expect(Object.keys(version?.tests[0]?.files ?? {}).sort()).toEqual([
+    'cut.txt',
+    'data/fee',
+    'rates.csv',
+    'tax.txt',
+    'tip.txt',
+  ]);
+});
+
+test('a table of functions is saved as it was written, unless it has changed since', async () => {
+  const table = `import re
+def half(text): return int(text) // 2
+RULES = {"sum": (re.compile("1"), float), "half": [half], "up": str.upper, "less": lambda a: a - 1}
+${scale('return RULES["less"](RULES["half"][0](a))')}`;
+  const kept = await keep([`${table}scale(8)`, 'create_tool(scale)']);
+  expect(kept.source).toMatch(/def half.*RULES = .*lambda a: a - 1/s);
+
+  const changed = await keep([`${table}RULES["more"] = int\nscale(8)`, 'create_tool(scale)']);
+  expect(changed.told).toContain('`RULES`, which cannot be saved');
+});
+
+test('it may use what pandas brings with it, and a constant of such a library', async () => {
+  const { version, source } = await keep([
+    `import numpy as np, pandas as pd
+from dateutil.relativedelta import relativedelta
+STEP = relativedelta(months=1)
+${scale('return int(np.abs(a)) + (pd.Timestamp("2020-01-31") + STEP).day')}scale(1)`,
+    'create_tool(scale)',
+  ]);
+  expect(source).toContain('STEP = relativedelta(months=1)');
+  expect(version).toMatchObject({ packages: ['pandas'], tests: [{ expected: 30 }] });
+});
+
+test('a folder that it wrote to is there in its case, if it was then', async () => {
+  const { version } = await keep([
+    `from pathlib import Path
+Path("old").mkdir()
+${scale('Path("new").mkdir()\n    return Path("old/a.txt").write_text("1") + Path("new/a.txt").write_text("2")')}scale(1)`,
+    'create_tool(scale)',
+  ]);
+  expect(version?.tests[0]?.files).toEqual({ 'old/.keep': '' });
+});
+
+test('a result may have the intervals that `cut` gives', async () => {
+  const { version } = await keep([
+    `import pandas as pd\n${scale('return pd.cut(pd.Series([1, 2, a]), 2).value_counts()')}scale(9)`,
+    'create_tool(scale)',
+  ]);
+  expect(version?.tests).toHaveLength(1);
+});
+
 test("a run's data is saved only once a person has seen it and approved", async () => {
   const cells = [`${scale('return a * 2')}scale(7331)`, 'create_tool(scale)'];
   const unasked = await keep(cells, { onApproval: undefined });
@@ -130,7 +196,13 @@ test.each([
   ['scale = lambda a: a\nscale(1)', 'plain `def`'],
   ['scale = len', 'a function that your code has defined'],
   ['def scale(a):\n    return a\nscale(1)', 'needs a type hint'],
-  [`import os\n${scale('return len(os.sep)')}scale(1)`, 'Importing os is not allowed'],
+  [
+    `import os\n${scale('return len(os.sep)')}scale(1)`,
+    'registered: Importing os is not allowed. For files and paths, use pathlib.',
+  ],
+  // To note a call takes time, which these would measure.
+  [`import time\n${scale('return a')}time.time(), scale(1)`, 'a cell that times nothing'],
+  [`from time import *\n${scale('return a')}scale(1), perf_counter()`, 'a cell that times nothing'],
   [`rows = iter([1, 2])\n${scale('return next(rows)')}scale(1)`, '`rows`, which cannot be saved'],
   [`${scale('return len(a)')}scale("x" * 2_000_000)`, 'The last call cannot be kept'],
   [`import time\n${scale('return time.perf_counter_ns()')}scale(1)`, 'It should give'],

@@ -6,6 +6,7 @@ are watched, and only the first few of those.
 
 import ast
 import dis
+import re
 from _thread import get_ident
 from collections import Counter
 from hashlib import sha256
@@ -20,6 +21,7 @@ from .extraction import Extraction, is_from_a_cell
 from .outline import signature_of
 from .packages import declaration_of, distributions_of
 from .samples import MAX_BYTES, Sample, as_case
+from .sources import Writer
 
 # The variable that the notes are in, so that they are saved with the rest.
 _NOTES = "__calls__"
@@ -27,6 +29,10 @@ _CALLS_IN_A_CELL, _CALLS_KEPT = 10, 20
 _BYTES_IN_A_CELL, _BYTES_KEPT = 2 * MAX_BYTES, 3 * MAX_BYTES
 # These call the function that they are given.
 _MAPPERS = ("map", "filter", "apply", "applymap", "pipe")
+# A cell that uses one of these would measure the noting too.
+_METERS = re.compile(
+    r"(perf_counter|process_time|monotonic)(_ns)?|default_timer|cProfile|tracemalloc"
+)
 
 
 class Keeper:
@@ -55,6 +61,8 @@ class Keeper:
                 node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef | ast.Lambda
             ):
                 pending += ast.iter_child_nodes(node)
+            if _measures(node):
+                self._room = 0
             if isinstance(node, ast.Call):
                 if getattr(node.func, "id", getattr(node.func, "attr", "")) in _MAPPERS:
                     pending += [each.body for each in node.args if isinstance(each, ast.Lambda)]
@@ -74,10 +82,12 @@ class Keeper:
             return function(*positional, **keywords)
         self._counts[function.__name__] += 1
         note: Message = {"name": function.__name__}
-        sample = None
+        sample, writer = None, Writer(MAX_BYTES)
         try:
-            sample = Sample(function, positional, keywords)
+            sample = Sample(function, positional, keywords, writer)
         except Exception as error:
+            # Or each of a cell's calls on a large value would be slowed in vain.
+            self._room -= (MAX_BYTES - writer.room) * 2 // 3
             self._note(note | {"problem": str(error)})
 
         with Overheard(self._calls) as overheard:
@@ -109,8 +119,8 @@ class Keeper:
             )
             raise ToolError(
                 f"the calls that you make to {name} become its tests, and it has had none since it "
-                f"last changed.{why} Call it outside any function, on inputs "
-                f"under {MAX_BYTES // 10**6} MB, and check what it gives"
+                f"last changed.{why} Call it outside any function, in a cell that times nothing, "
+                f"on inputs under {MAX_BYTES // 10**6} MB, and check what it gives"
             )
 
         signature = signature_of(extraction.definition)
@@ -189,6 +199,15 @@ class _Watched:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return getitem, ((self.__wrapped__,), 0)
+
+
+def _measures(node: ast.AST) -> bool:
+    match node:
+        case ast.Call(ast.Name("time") | ast.Attribute(ast.Name("time"), "time" | "time_ns"), []):
+            return True
+        case ast.Name(name) | ast.Attribute(attr=name):
+            return bool(_METERS.fullmatch(name))
+    return False
 
 
 def _was_meant(error: Exception) -> bool:

@@ -4,8 +4,10 @@ import os
 from ast import literal_eval
 from collections.abc import Iterator
 from contextlib import suppress
+from dis import get_instructions
+from os.path import isdir
 from pathlib import Path
-from types import CodeType
+from types import CodeType, FunctionType
 from typing import Any
 
 from ..calls import Overheard
@@ -16,7 +18,7 @@ from .sources import UnwritableError, Writer
 
 # The most that one may hold.
 MAX_BYTES = 1_000_000
-_MAX_FILES = 50
+_MAX_FILES, _MAX_DEPTH = 50, 2
 # These reach beyond a mock, or change what is saved.
 _UNMOCKED = ("http_request", "install_packages", "create_tool", "search_tools")
 
@@ -27,28 +29,33 @@ def unwrapped(function: Any) -> Any:
 
 
 class Sample:
-    """Its files are those that an argument names, or a text in the function's own code."""
+    """Its files are those that an argument names, or the function's code or constants."""
 
-    def __init__(self, function: Any, positional: tuple[object, ...], keywords: Message) -> None:
+    def __init__(
+        self, function: Any, positional: tuple[object, ...], keywords: Message, writer: Writer
+    ) -> None:
         code = unwrapped(function).__code__
         names = code.co_varnames[: code.co_argcount]
         given = {**dict(zip(names, positional, strict=False)), **keywords}
         given = {name: _made_relative(value) for name, value in given.items()}
 
-        self.writer = Writer(MAX_BYTES)
+        self.writer = writer
         self.arguments = {name: self.writer.write(value) for name, value in given.items()}
-        defaults = unwrapped(function).__defaults__ or ()
-        self._paths = {*_paths_in([*given.values(), *defaults]), *_paths_in(_constants_of(code))}
+        self._paths = {*_paths_in([*given.values(), *_values_used_by(unwrapped(function))])}
         self.files = self._read_files()
+        self._folders = {
+            each for path in self._paths for each in (path, path.parent) if isdir(each)
+        }
 
     def files_written(self) -> dict[str, str | bool]:
         """A file that is no text often has the time in it, so it need only be there."""
         now = self._read_files()
-        return {
-            name: isinstance(data, bytes) or data
-            for name, data in now.items()
-            if self.files.get(name) != data
-        }
+        written = {name: data for name, data in now.items() if self.files.get(name) != data}
+        # A case has no empty folders, and the function may count on the one that it wrote to.
+        for folder in {Path(name).parent for name in written} & self._folders - {Path()}:
+            if not any(folder in Path(name).parents for name in self.files):
+                self.files[f"{folder.as_posix()}/.keep"] = ""
+        return {name: isinstance(data, bytes) or data for name, data in written.items()}
 
     def mocks_for(self, overheard: Overheard) -> Message:
         """The case's `mocks` and `calls`."""
@@ -93,11 +100,12 @@ def as_case(arguments: dict[str, str], files: Message, signature: str) -> Messag
 
 
 def sample_of(
-    function: Any, signature: str, call: tuple[Any, Message], overheard: Overheard
+    function: Any, signature: str, call: tuple[Any, Message], overheard: Overheard, raised: str
 ) -> str:
-    """A saved tool's call that has ended, as an encoded case that expects nothing."""
-    sample = Sample(function, *call)
-    return encode(as_case(sample.arguments, sample.files, signature) | sample.mocks_for(overheard))
+    """A saved tool's call that has ended, as an encoded case. It expects only what it `raised`."""
+    sample = Sample(function, *call, Writer(MAX_BYTES))
+    case = as_case(sample.arguments, sample.files, signature) | sample.mocks_for(overheard)
+    return encode(case | ({"raises": raised} if raised else {}))
 
 
 def _plain_part(arguments: Message) -> Message:
@@ -113,18 +121,35 @@ def _made_relative(value: object) -> object:
     return value
 
 
-def _constants_of(code: CodeType) -> Iterator[object]:
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _constants_of(constant)
-        elif isinstance(constant, str) and "." in constant.strip("."):
-            yield constant
+def _values_used_by(function: FunctionType) -> Iterator[object]:
+    """Its defaults, its module's constants and its texts with a dot, and those of its helpers."""
+    module, seen = function.__globals__, {function.__name__}
+    pending: list[object] = [function]
+    for each in pending:
+        if isinstance(each, CodeType):
+            loads = [step for step in get_instructions(each) if step.opname == "LOAD_GLOBAL"]
+            names = {step.argval for step in loads} - seen
+            seen |= names
+            pending += [module.get(name) for name in names]
+            pending += [
+                constant
+                for constant in each.co_consts
+                if type(constant) is CodeType
+                or (type(constant) is str and "." in constant.strip("."))
+            ]
+        elif type(each) is FunctionType or type(each).__name__ == "_lru_cache_wrapper":
+            inner = unwrapped(each)
+            if getattr(inner, "__globals__", None) is module:
+                defaults = [*(inner.__defaults__ or ()), *(inner.__kwdefaults__ or {}).values()]
+                pending += [inner.__code__, *(value for value in defaults if not callable(value))]
+        else:
+            yield each
 
 
-def _paths_in(values: Any) -> Iterator[Path]:
+def _paths_in(values: Any, depth: int = 0) -> Iterator[Path]:
     for value in values:
-        if isinstance(value, list | tuple) and len(value) <= _MAX_FILES:
-            yield from _paths_in(value)
+        if type(value) in (list, tuple, dict) and len(value) <= _MAX_FILES and depth < _MAX_DEPTH:
+            yield from _paths_in(value.values() if type(value) is dict else value, depth + 1)
         elif isinstance(value, str | Path) and 0 < len(str(value)) < 500:
             path = Path(value)
             if path.parts and not path.is_absolute() and ".." not in path.parts:

@@ -67,9 +67,9 @@ const caseFields = optionsObject({
   calls: z.array(optionsObject({ tool: z.string(), input: fields.optional() })).optional(),
 });
 
-/** Checks a call that was recorded, which is a case that expects nothing. */
+/** Checks a call that was recorded, which is a case with no result, but for what it `raises`. */
 export const recordedCall = caseFields
-  .pick({ input: true, literals: true, files: true, mocks: true })
+  .pick({ input: true, literals: true, files: true, mocks: true, raises: true })
   .strip();
 
 const testCase = caseFields
