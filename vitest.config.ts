@@ -3,7 +3,9 @@ import { defineConfig } from 'vitest/config';
 import { aiSdkAliases } from './test/support/ai-sdk-version.js';
 import { LongestFirst } from './test/support/longest-first.js';
 import { hasPostgres } from './test/support/postgres-setting.js';
+import { RUNS_ALL, SLOW_SUITES } from './test/support/slow-suites.js';
 
+const left = RUNS_ALL ? [] : SLOW_SUITES;
 const ALONE = 'test/alone/**/*.test.ts';
 
 /** These hold any store to one standard. They run on SQLite, and again on PostgreSQL. */
@@ -45,7 +47,7 @@ export default defineConfig({
           ...common,
           name: 'together',
           include: ['src/**/*.test.ts', 'test/**/*.test.ts'],
-          exclude: [ALONE],
+          exclude: [ALONE, ...left],
         },
       },
       {
@@ -62,6 +64,7 @@ export default defineConfig({
           ...common,
           name: 'alone',
           include: [ALONE],
+          exclude: left,
           maxWorkers: 1,
           sequence: { groupOrder: 1 },
         },

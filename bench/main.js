@@ -2,6 +2,7 @@
 import { availableParallelism, cpus } from 'node:os';
 import { benchConsole } from './console.js';
 import { benchDocker } from './docker.js';
+import { benchLatency } from './latency.js';
 import { printTable } from './measure.js';
 import { benchNative } from './native.js';
 import { benchNetwork } from './network.js';
@@ -15,6 +16,7 @@ import { benchWorkspace } from './workspace.js';
 
 const BENCHMARKS = {
   native: benchNative,
+  latency: benchLatency,
   wasm: benchWasm,
   docker: benchDocker,
   network: benchNetwork,

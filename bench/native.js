@@ -1,7 +1,5 @@
 import { execFileSync } from 'node:child_process';
-import { readFileSync } from 'node:fs';
-import { createSandbox, tool } from 'codewright';
-import { z } from 'zod';
+import { createSandbox } from 'codewright';
 import { compare, race, runChecked } from './measure.js';
 import { pythonWith, startRival } from './rivals.js';
 
@@ -9,9 +7,7 @@ import { pythonWith, startRival } from './rivals.js';
 /** @typedef {import('codewright').Sandbox} Sandbox */
 
 const LOOP = 'total = 0\nfor n in range(4_000_000):\n    total += n * n % 7';
-const KERNELS = 200;
 const BATCH = 40;
-const CALLS = 200;
 const PANDAS = 'import pandas\nint(pandas.DataFrame({"a": [1, 1]})["a"].sum())';
 const CROWD = 'import os\nany(os.fork() == 0 for _ in range(127))\nwhile True: pass';
 const IN_BOTH_JAILS = {
@@ -42,9 +38,7 @@ export async function benchNative() {
     await openingWithPandas(),
     ...(await jails()),
     ...(await cells(sandbox, rivals)),
-    await toolCalls(sandbox, bare),
     ...(await computing(sandbox, rivals)),
-    await idleMemory(sandbox),
   ];
   await Promise.all([sandbox, ...Object.values(rivals)].map((each) => each.close()));
   return rows;
@@ -65,14 +59,12 @@ async function opening(sandbox, { bare, smolagents, monty }) {
   const jobs = {
     ours: () => openRunClose(sandbox),
     python: bare.job('cpython start'),
-    floor: bare.job('floor open'),
     smolagents: smolagents.job('smolagents open'),
     monty: monty.job('monty open'),
   };
   const times = await race(15, jobs, BATCH);
   return [
     compare(work, times.ours, ['`python3 -I -S -c pass`', times.python], { atLeast: 1 }),
-    compare(work, times.ours, ['the floor, `fork` and `unshare`', times.floor]),
     compare(work, times.ours, ['smolagents', times.smolagents]),
     compare(work, times.ours, ['pydantic-monty', times.monty]),
   ];
@@ -159,30 +151,6 @@ async function cells(sandbox, { jupyter, smolagents, monty }) {
   ];
 }
 
-/** @param {Sandbox} sandbox @param {Rivals['bare']} bare */
-async function toolCalls(sandbox, bare) {
-  const echo = tool({
-    name: 'echo',
-    description: 'Gives n back.',
-    input: z.object({ n: z.int() }),
-    execute: ({ n }) => n,
-  });
-  const kernel = await sandbox.open({ tools: [echo] });
-  const times = await race(50, {
-    ours: () => runChecked(kernel, `sum(echo(n) == n for n in range(${CALLS}))`, String(CALLS)),
-    async bare() {
-      for (let n = 0; n < CALLS; n += 1) await bare.ask({ job: 'echo', n });
-    },
-  });
-  await kernel.close();
-  return compare(
-    'A tool call',
-    times.ours / CALLS,
-    ['a JSON echo over a pipe', times.bare / CALLS],
-    { atMost: 4 },
-  );
-}
-
 /** @param {Sandbox} sandbox @param {Rivals} rivals */
 async function computing(sandbox, { bare, smolagents, monty }) {
   const kernel = await sandbox.open();
@@ -216,49 +184,4 @@ async function computing(sandbox, { bare, smolagents, monty }) {
     compare('CPU-bound code, `fib(22)`', short.ours, ['smolagents', short.smolagents]),
     compare('CPU-bound code, `fib(22)`', short.ours, ['pydantic-monty', short.monty]),
   ];
-}
-
-/** @param {Sandbox} sandbox @returns {Promise<Row>} */
-async function idleMemory(sandbox) {
-  const kernels = [];
-  for (let count = 0; count < KERNELS; count += 1) {
-    const kernel = await sandbox.open();
-    await runChecked(kernel);
-    kernels.push(kernel);
-  }
-  const sizes = descendantsOf(
-    Number(execFileSync('pgrep', ['-P', String(process.pid), 'bwrap'])),
-  ).map(proportionalMb);
-  await Promise.all(kernels.map((kernel) => kernel.close()));
-
-  const totalMb = Math.round(sizes.reduce((sum, size) => sum + size));
-  const work = `${KERNELS} idle kernels, each after a cell (PSS of ${sizes.length} processes)`;
-  return {
-    work,
-    ours: `${totalMb} MB`,
-    against: '',
-    ratio: '',
-    goal: 'under 2 GB',
-    met: totalMb < 2000,
-  };
-}
-
-/** @param {number} root */
-function descendantsOf(root) {
-  const table = execFileSync('ps', ['-A', '-o', 'pid=,ppid='], { encoding: 'utf8' });
-  const rows = table
-    .trim()
-    .split('\n')
-    .map((line) => line.trim().split(/\s+/).map(Number));
-  const found = [root];
-  for (const each of found)
-    found.push(...rows.flatMap(([pid = 0, parent]) => (parent === each ? [pid] : [])));
-  return found;
-}
-
-/** @param {number} pid */
-function proportionalMb(pid) {
-  return (
-    Number(/^Pss: +(\d+)/m.exec(readFileSync(`/proc/${pid}/smaps_rollup`, 'utf8'))?.[1]) / 1024
-  );
 }

@@ -28,10 +28,13 @@ export async function pythonWith(packages) {
  * Starts bench/rivals.py, installing `packages` for it if they can be had.
  * @param {string[]} packages
  */
-export async function startRival(packages) {
+export async function startRival(packages, { isRelayed = false } = {}) {
   const { executable, env } = await pythonWith(packages).catch(() => pythonWith([]));
   const script = fileURLToPath(new URL('rivals.py', import.meta.url));
-  const child = spawn(executable, [script], { env, stdio: ['pipe', 'pipe', 'ignore'] });
+  const child = spawn(executable, ['-B', script, ...(isRelayed ? ['--relayed'] : [])], {
+    env,
+    stdio: ['pipe', 'pipe', 'ignore'],
+  });
   const lines = createInterface(child.stdout);
 
   /** @param {object} request @returns {Promise<{ ms?: number }>} */
@@ -43,6 +46,7 @@ export async function startRival(packages) {
 
   return {
     ask,
+    pid: child.pid,
     /** A job for `race`. Its time is NaN if the rival is not installed. @param {string} job */
     job: (job) => async () => (await ask({ job })).ms ?? Number.NaN,
     close: () => once(child.stdin.end() && child, 'close'),

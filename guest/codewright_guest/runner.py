@@ -124,8 +124,9 @@ class Runner:
             value = run_cell(code, "<rehearsal>", {})
             text = clip(display.show_last_value(value), MAX_VALUE_CHARS)
             self.flusher.flush()
-            files = self._folder.changes(remember=False) if self._folder.is_empty else {}
-            encode_frame({"value": text, "files": files, "doubt": self._is_undo_in_doubt()})
+            if self.is_pristine:
+                self._origins_now({})
+            encode_frame({"value": text, "doubt": self._is_undo_in_doubt()})
 
     def _configure(self, request: Message) -> None:
         sys.modules["__main__"] = self._main
@@ -150,10 +151,14 @@ class Runner:
         # After the tools, as a policy's builtins are a copy of the real ones.
         self._builtins = builtins_under(request["policy"])
 
+        self._origins = self._origins_now(request)
+        self._send_changes(self._folder.changes())
+
+    def _origins_now(self, request: Message) -> Origins:
         folders = {"tmp": self._temporary.path}
         if request.get("ownsFolder"):
             folders["work"] = self._folder.path
-        self._origins = Origins(
+        return Origins(
             self._folder.path,
             folders,
             dict(os.environ),
@@ -162,7 +167,6 @@ class Runner:
             private_bytes(),
             isinstance(self._folder, WorkspaceFolder),
         )
-        self._send_changes(self._folder.changes())
 
     def _open_doors(self, doors: Message) -> None:
         with libraries.hiding(self._folder.path):

@@ -61,6 +61,8 @@ export interface Sandbox {
   readonly pythonVersion: string;
   /** Packages that can be imported, besides the standard library. */
   readonly packages: readonly string[];
+  /** Those that they have brought with them, as pandas does numpy. */
+  readonly dependencies: readonly string[];
   /** Each `target` is where code really finds it. */
   readonly mounts: readonly Readonly<Mount>[];
   /** The folder of the user's that its kernels work in, if there is one. */
@@ -154,6 +156,7 @@ export async function createSandbox(options: SandboxOptions = {}): Promise<Sandb
     capabilities: backend.capabilities,
     pythonVersion: backend.pythonVersion,
     packages: backend.packages ?? [],
+    dependencies: backend.dependencies?.filter((name) => !backend.packages?.includes(name)) ?? [],
     mounts,
     workDir: settings.workDir,
     workspace: workspace?.path,

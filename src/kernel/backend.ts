@@ -21,6 +21,8 @@ export interface Backend {
 
   /** Packages that can be imported, besides the standard library. Default: none. */
   readonly packages?: readonly string[];
+  /** Any more that those have brought with them, which no prompt names. */
+  readonly dependencies?: readonly string[] | undefined;
   /** How it confines code, if it is `native`. */
   readonly jail?: JailName;
   /** Where its kernels find the mounts. Default: where the user asked. */

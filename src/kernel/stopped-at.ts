@@ -10,7 +10,9 @@ const MAX_LINE_CHARS = 200;
 /** The start of a traceback, from a `stack` that has the latest call first. Empty if it has no frame of a cell's. */
 export function tracebackOf(stack: string, { code, number }: RunRequest): string {
   const lines = code.split(/\r\n?|\n/);
-  const frames = [...stack.matchAll(FRAME)].map(([, file, line, name]) => {
+  // Each thread has a paragraph, and the cell's own comes last.
+  const own = stack.split('\n\n').findLast((thread) => thread.search(FRAME) >= 0) ?? '';
+  const frames = [...own.matchAll(FRAME)].map(([, file, line, name]) => {
     const source = file === `<cell ${number}>` && lines[Number(line) - 1]?.trim();
     const place = `  File "${file}", line ${line}, in ${name}\n`;
     return source ? `${place}    ${truncate(source, MAX_LINE_CHARS)}\n` : place;

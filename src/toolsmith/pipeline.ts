@@ -229,7 +229,7 @@ async function equip(
   facts: Facts,
 ): Promise<PythonTool | Problem[]> {
   try {
-    lone.packages = packagesOf(facts);
+    lone.packages = await packagesOf(facts);
     const tool = withNeeds(lone, (name) => making.folder.loadAlone(name));
     const why = whyUnusable(tool, await making.sandbox(), making.hostTools);
     return why ? [{ rule: 'needs', message: `It ${why}. Add it there.` }] : tool;

@@ -1,16 +1,14 @@
 /** What a tool needs of the place where it runs: host tools and packages. */
-import {
-  formatRequirement,
-  normaliseName,
-  parseRequested,
-} from '../backends/packages/requirements.js';
 import type { Sandbox } from '../backends/sandbox.js';
 import { toPythonName } from '../tools/syntax.js';
 import type { PythonTool, Tool } from '../tools/tool.js';
 import type { Facts } from './validator/facts.js';
 
 /** Those that it declares, and those that it only imports. Throws if one is malformed. */
-export function packagesOf({ declaredPackages, importedPackages }: Facts): string[] {
+export async function packagesOf({ declaredPackages, importedPackages }: Facts): Promise<string[]> {
+  const { formatRequirement, parseRequested } = await import(
+    '../backends/packages/requirements.js'
+  );
   const all = parseRequested([...importedPackages, ...declaredPackages]);
   return [...new Map(all.map((each) => [each.name, formatRequirement(each)])).values()].sort();
 }
@@ -21,12 +19,19 @@ export function lackedAmong(hostTools: readonly Tool[], uses: string[]): string[
 }
 
 /** Those that a sandbox neither has nor may install, by their names alone. */
-function packagesLacked({ packages, installs }: Sandbox, wanted: string[] = []): string[] {
+function packagesLacked(
+  { packages, dependencies, installs }: Sandbox,
+  wanted: string[] = [],
+): string[] {
   if (installs === true) return [];
-  const namesOf = (requirements: readonly string[]) =>
-    parseRequested(requirements).map(({ name }) => name);
-  const within = [...packages.map(normaliseName), ...namesOf(installs || [])];
-  return namesOf(wanted).filter((name) => !within.includes(name));
+  const nameOf = (text: string) =>
+    text
+      .trim()
+      .toLowerCase()
+      .replace(/[^\w.-].*/, '')
+      .replace(/[-_.]+/g, '-');
+  const within = [...packages, ...dependencies, ...(installs || [])].map(nameOf);
+  return wanted.map(nameOf).filter((name) => !within.includes(name));
 }
 
 /** Why a tool could not run in this sandbox, beside these host tools, if so. */

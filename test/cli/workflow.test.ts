@@ -150,7 +150,8 @@ describe('a run', () => {
     });
     const { cells } = JSON.parse((await cli('runs', 'export', id)).stdout);
     const sources: string[] = cells.map(({ source }: { source: string }) => source);
-    expect(sources.flatMap((source) => source.match(/^# .*/) ?? [])).toEqual([
+    const texts = sources.filter((_, index) => cells[index].cell_type === 'markdown');
+    expect(texts.flatMap((text) => text.match(/^# .*/) ?? [])).toEqual([
       '# Workflow',
       '# Phase each',
       '# Phase buy',

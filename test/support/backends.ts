@@ -8,6 +8,7 @@ import {
   type SandboxOptions,
 } from '../../src/index.js';
 import { HAS_DOCKER, testImage } from './docker-setting.js';
+import { RUNS_ALL } from './slow-suites.js';
 
 /** Each also has a file in test/conformance. `native` is in namespaces, and `landlock` is its other jail. */
 const BACKENDS = ['wasm', 'native', 'landlock', 'docker', 'local'] as const;
@@ -55,7 +56,8 @@ export function forEachBackend(title: string, define: (bench: Bench) => void): v
 }
 
 export function onBackend(backend: BackendName, title: string, define: (bench: Bench) => void) {
-  describe.runIf(AVAILABLE.includes(backend))(`${title} on ${backend}`, () => {
+  const isWanted = RUNS_ALL || (backend !== 'landlock' && backend !== 'local');
+  describe.runIf(isWanted && AVAILABLE.includes(backend))(`${title} on ${backend}`, () => {
     let sandbox: Sandbox;
     beforeAll(async () => {
       sandbox = await createSandbox({

@@ -138,7 +138,10 @@ ${scale('return int(np.abs(a)) + (pd.Timestamp("2020-01-31") + STEP).day')}scale
     'create_tool(scale)',
   ]);
   expect(source).toContain('STEP = relativedelta(months=1)');
-  expect(version).toMatchObject({ packages: ['pandas'], tests: [{ expected: 30 }] });
+  expect(version).toMatchObject({
+    packages: ['numpy', 'pandas', 'python-dateutil'],
+    tests: [{ expected: 30 }],
+  });
 });
 
 test('a folder that it wrote to is there in its case, if it was then', async () => {

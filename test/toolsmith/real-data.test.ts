@@ -116,6 +116,7 @@ def doubled(sales: pd.DataFrame) -> pd.DataFrame:
 
   test.each([
     ['"pandas>=2"', undefined],
+    ['"numpy", "python-dateutil"', undefined],
     ['"left-pad"', "It needs left-pad, which is not among the sandbox's `packages`"],
     ['"git+https://example.com/x"', 'is not a package name'],
   ])('declaring %s gives %s', async (declared, message) => {

@@ -100,7 +100,7 @@ class RunnerProcess:
             os.set_blocking(descriptor, False)
 
     def ask_for_stack(self) -> str:
-        """Its Python stack, the latest call first. It does not live on after this."""
+        """Its threads' Python stacks, the latest call first. It does not live on after this."""
         pid, stack, deadline = self.pid, b"", monotonic() + _LAST_WORDS_SECONDS
         if not pid:
             return ""
@@ -158,12 +158,14 @@ def _serve(setting: RunnerSetting, descriptors: dict[int, int]) -> NoReturn:
         os.dup2(source, number, inheritable=number < _INBOUND)
     close_all_but({0, *descriptors})
 
-    faulthandler.register(_LAST_WORDS, _STACK, all_threads=False, chain=True)
+    faulthandler.register(_LAST_WORDS, _STACK, all_threads=True, chain=True)
 
     channel = Channel(_INBOUND, _OUTBOUND)
     own = {0, *descriptors}
     spares = Spares(setting.processes, wake=_WAKE, survey=lambda: OpenFiles(own, runner.flusher))
     runner: Runner = Runner(channel, setting.folder, setting.temporary, spares.is_undo_in_doubt)
+    if channel.is_quiet(0):
+        runner.rehearse()
     while True:
         try:
             _serve_one(channel, runner, spares)
@@ -178,9 +180,12 @@ def _serve_one(channel: Channel, runner: Runner, spares: Spares) -> None:
     # Until now the host might still have asked to undo the last cell.
     spares.drop_superseded()
     if request["type"] == "lull":
-        return runner.rehearse() if spares.pid or runner.is_pristine else None
+        if spares.pid:
+            runner.rehearse()
+        return
     if request["type"] == "rest":
-        return spares.release()
+        spares.release()
+        return
 
     if request["type"] in UNDOABLE:
         if spares.is_stale:

@@ -26,30 +26,20 @@ def declaration_of(packages: Iterable[str]) -> str:
 
 
 def distributions_of(modules: Iterable[str]) -> list[str]:
-    """Of top-level modules. One that no package has, or that several share, is left out.
-
-    So is one that another brings with it, as a sandbox does not list numpy beside pandas.
-    """
+    """Of top-level modules. One that no package has, or that several share, is left out."""
     foreign = {*modules} - sys.stdlib_module_names
     if not foreign:
         return []
-    from importlib.metadata import packages_distributions, requires
+    from importlib.metadata import packages_distributions
 
     owners = packages_distributions()
-    found = sorted({owners[each][0] for each in foreign if len({*owners.get(each, ())}) == 1})
-    for owner in found[:]:
-        needs = (requires(owner) or []) if owner in found else []
-        brought = {_name_of(each) for each in needs if "extra" not in each.partition(";")[2]}
-        found = [each for each in found if _name_of(each) not in brought]
-    return found
+    return sorted(owners[each][0] for each in foreign if len({*owners.get(each, ())}) == 1)
 
 
 def missing_among(requirements: Iterable[str]) -> list[str]:
     """By their names alone."""
     from importlib.metadata import distributions
 
-    return [each for each in requirements if not any(distributions(name=_name_of(each)))]
-
-
-def _name_of(requirement: str) -> str:
-    return re.sub(r"[-_.]+", "-", re.split(r"[^\w.-]", requirement)[0]).lower()
+    return [
+        each for each in requirements if not any(distributions(name=re.split(r"[^\w.-]", each)[0]))
+    ]

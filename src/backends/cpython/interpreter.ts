@@ -8,7 +8,7 @@ import { CodewrightError, messageOf, systemCodeOf } from '../../core/errors.js';
 import { packageRoot } from '../../core/paths.js';
 import type { Installer } from '../../kernel/backend.js';
 import type { SandboxSettings } from '../options.js';
-import { readInstalled } from '../packages/installed.js';
+import { namesIn, readInstalled } from '../packages/installed.js';
 
 const single = z.tuple([z.string()]).transform(([value]) => value);
 
@@ -92,6 +92,8 @@ interface Environment {
   /** Holds those that `packages` asked for, if any. */
   folder: string | undefined;
   names: string[];
+  /** All that are in `folder`, whether asked for or not. */
+  brought: string[];
   /** The modules to import before the first cell. */
   preload: string[];
 }
@@ -128,7 +130,9 @@ export async function prepareEnvironment(
   const asked = installed?.packages ?? [];
   const [own, others] = [asked.map(({ name }) => name), present.map(({ name }) => name)];
   const names = [...new Set([...own, ...withoutInstallers(others)])];
-  return { folder: installed?.folder, names, preload: asked.flatMap(({ modules }) => modules) };
+  const brought = installed ? await namesIn(installed.folder) : [];
+  const preload = asked.flatMap(({ modules }) => modules);
+  return { folder: installed?.folder, names, brought, preload };
 }
 
 /** Installs what code asks for into `within`, which kernels have at `inside`. */

@@ -44,7 +44,11 @@ export async function createLocalBackend(settings: SandboxSettings): Promise<Bac
   const workDir = settings.workDir && makeWorkDir(settings.workDir);
   const installs = installsFolder(settings.installs);
   const python = await findInterpreter(settings.python);
-  const { folder, names, preload } = await prepareEnvironment(settings, python, python.siteFolders);
+  const { folder, names, brought, preload } = await prepareEnvironment(
+    settings,
+    python,
+    python.siteFolders,
+  );
   const paths = [...(folder ? [folder] : []), ...python.siteFolders];
   process.emitWarning(WARNING, 'CodewrightWarning');
 
@@ -77,6 +81,7 @@ export async function createLocalBackend(settings: SandboxSettings): Promise<Bac
     capabilities: OFFERED,
     pythonVersion: python.version,
     packages: names,
+    dependencies: brought,
     imports: { paths: [], preload },
     timeZone: localTimeZone(),
     resetsInPlace: true,

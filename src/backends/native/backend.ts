@@ -43,7 +43,7 @@ export async function createNativeBackend(settings: SandboxSettings): Promise<Ba
   );
 
   // Nothing is installed until the self-test has shown that it could be used.
-  const { folder, names, preload } = await Promise.resolve()
+  const { folder, names, brought, preload } = await Promise.resolve()
     .then(() => checkRequired('native', capabilities, settings.require))
     .then(() => prepareEnvironment(settings, python, siteFolders))
     .catch(async (error: unknown) => {
@@ -73,6 +73,7 @@ export async function createNativeBackend(settings: SandboxSettings): Promise<Ba
     capabilities,
     pythonVersion: python.version,
     packages: names,
+    dependencies: brought,
     idleMb: 24,
     hasSpares: true,
     hasOwnLoopback: inNamespaces,

@@ -2,7 +2,7 @@
 import { readdir, readFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import type { Job } from '../../core/progress.js';
-import type { Requirement } from './requirements.js';
+import { normaliseName, type Requirement } from './requirements.js';
 
 /** What an installer is to do. Both folders are empty at first, and only `site` is kept. */
 export interface InstallTask extends Job {
@@ -51,6 +51,14 @@ export async function readInstalled(folder: string): Promise<Installed['packages
     packages.push({ name, version, modules });
   }
   return packages.sort((a, b) => a.name.localeCompare(b.name, 'en'));
+}
+
+/** The names of the distributions in a site-packages folder, by their folders alone. */
+export async function namesIn(folder: string): Promise<string[]> {
+  const entries = await readdir(folder).catch(() => []);
+  return entries
+    .flatMap((entry) => /^([^-]+)-.*\.dist-info$/.exec(entry)?.[1] ?? [])
+    .map(normaliseName);
 }
 
 const COMMAND = /^(?!python3?\s*=|pip[\d.]*\s*=)(\w[\w.-]*)\s*=\s*([\w.]+)\s*:\s*([\w.]+)/gm;

@@ -9,6 +9,7 @@ import {
   type LaidBaseline,
 } from '../../kernel/backend.js';
 import type { SandboxSettings } from '../options.js';
+import { namesIn } from '../packages/installed.js';
 import { installsFolder } from '../packages/installs-folder.js';
 import { loadBareImage } from './image.js';
 import { loadPackageImage, type StartingPoint } from './package-image.js';
@@ -59,6 +60,7 @@ export async function createWasmBackend(settings: SandboxSettings): Promise<Back
     capabilities: offered,
     pythonVersion: sources.pythonVersion,
     packages: installed?.packages.map(({ name }) => name) ?? [],
+    dependencies: installed && (await namesIn(installed.folder)),
     // It is asked for after a launch, by when the image has been made.
     get imports() {
       return imports;

@@ -1,4 +1,4 @@
-import { writeFileSync } from 'node:fs';
+import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { scriptedServers } from '../../../test/support/servers.js';
@@ -14,10 +14,14 @@ test('the OpenAPI document has every field of a tool and of a version', async ()
   const { Tool, ToolVersion } = (await get('/openapi.json')).components.schemas;
   const keysOf = (fields: object) => Object.keys(fields).sort();
 
+  // The fields that only some versions have.
+  const record = join(folder, 'scale', '1', 'version.json');
+  const more = { needs: {}, packages: ['numpy'] };
+  writeFileSync(record, JSON.stringify({ ...JSON.parse(readFileSync(record, 'utf8')), ...more }));
   const { versions } = await get('/tools/scale');
   expect(keysOf(versions[0])).toEqual(keysOf(ToolVersion.properties));
 
-  writeFileSync(join(folder, 'scale', '1', 'version.json'), 'spoilt');
+  writeFileSync(record, 'spoilt');
   const { tools } = await get('/tools');
   expect(keysOf(tools[0])).toEqual(keysOf(Tool.properties));
 });

@@ -16,7 +16,7 @@ print("before", end="")
 `;
 const CHECK = 'final_answer([data, next(squares), saved == (random.getstate(), os.getcwd())])';
 
-export function recovery({ fresh, open, confines }: Bench): void {
+export function recovery({ backend, fresh, open, confines }: Bench): void {
   test.for([
     ['an endless loop', 'timeout', 'while True: pass'],
     [
@@ -77,6 +77,22 @@ export function recovery({ fresh, open, confines }: Bench): void {
 Timeout: the cell ran past its time limit of _
 `);
   });
+
+  test.skipIf(backend === 'wasm')(
+    'so is one that has threads, whichever of them is running',
+    async () => {
+      const kernel = await fresh();
+      const code = `import threading
+def spin():
+    while True: pass
+for _ in range(4): threading.Thread(target=spin, daemon=True).start()
+print("in", flush=True); threading.Event().wait()`;
+      const cell = await stoppedOncePrinting((timeoutMs) => kernel.run(code, { timeoutMs }));
+      expect(cell.error?.traceback).toMatch(
+        /^Traceback.*\n {2}File "<cell \d+>", line 5, in <module>\n.*\nTimeout/,
+      );
+    },
+  );
 
   test.runIf(confines)('a MemoryError that the cell catches is its own affair', async () => {
     const cell = await (await fresh()).run(

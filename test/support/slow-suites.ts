@@ -1,0 +1,24 @@
+/** Whether to run every test, as CI does. Otherwise `npm test` leaves out what is below. */
+export const RUNS_ALL = Boolean(process.env.CI || process.env.CODEWRIGHT_TEST_ALL);
+
+/** Files that need a browser, a package index or a model hub, or that start hundreds of processes. */
+export const SLOW_SUITES = [
+  'test/console/**',
+  'test/docs/{snippets,types}.test.ts',
+  'test/{data-work,libraries,notebooks,saved-tables,large-tables}.test.ts',
+  'test/doors/installs.test.ts',
+  'src/backends/packages/{install-*,package-cache}.test.ts',
+  'src/backends/wasm/{package-image,real-wheels}.test.ts',
+  'src/models/embedded/embedded-model.test.ts',
+  'test/{kill-and-resume,package,reference}.test.ts',
+  'test/{alone,landlock}/**',
+  'test/conformance/{custom,landlock,local}.test.ts',
+  'test/mcp/{client,many-tools,server}.test.ts',
+  'test/workspace/{backends,kept-out,noticing}.test.ts',
+  'src/backends/native/limits.test.ts',
+  'src/toolsmith/registry/registry.test.ts',
+];
+
+/** What is said at the end of a run that has left them out. */
+export const NOT_ALL =
+  'the slow suites, and the tests for each backend on `landlock` and `local`, need CODEWRIGHT_TEST_ALL=1.';
