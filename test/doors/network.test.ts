@@ -81,6 +81,14 @@ describe.for(AVAILABLE.filter((each) => each !== 'local'))('listed hosts on %s',
     expect(resolve.mock.calls.flat()).toEqual(['api.test', 'inner.test']);
   });
 
+  test('a failed request that is caught prints nothing', async () => {
+    const site = await startSite((response) => response.destroy());
+    const { kernel } = await open({ network: { allow: [site.host] } });
+
+    const cell = await kernel.run(`import gc\nreply = get("${site.url}")\ngc.collect()\nreply`);
+    expect(cell).toMatchObject({ value: expect.stringContaining('URLError'), stderr: '' });
+  });
+
   test('a secret goes to its own host alone, and is masked wherever it comes back', async () => {
     const filler = 'x'.repeat(300_000);
     const site = await startSite((response, { url, headers: { authorization = '' } }) => {

@@ -168,7 +168,9 @@ class _Wire:
             arguments = describe(method, url, headers, body, self._timeout)
             reply = reply_of(self._calls, self._calls.call(TOOL, arguments))
         except ToolError as error:
-            raise as_socket_error(error) from None
+            return io.BufferedReader(_Failure(as_socket_error(error)))
+        except OSError as error:
+            return io.BufferedReader(_Failure(error))
         # Clients hand on a stream as it comes only if it is in chunks.
         in_chunks = not reply.body.is_whole and "content-length" not in dict(reply.headers)
         framing = [("transfer-encoding", "chunked")] * in_chunks + [("connection", "close")]
@@ -176,6 +178,19 @@ class _Wire:
         head = f"HTTP/1.1 {reply.status} {reply.reason}\r\n{fields}\r\n"
         reply.body.put_on_wire(head.encode("latin-1", "replace"), in_chunks=in_chunks)
         return io.BufferedReader(reply.body)
+
+
+class _Failure(io.RawIOBase):
+    """Fails when it is read, as a socket would. An earlier error leaves a response half made."""
+
+    def __init__(self, error: OSError) -> None:
+        self._error = error
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, _buffer: Any) -> int:
+        raise self._error
 
 
 def _join_chunks(sent: io.BytesIO) -> bytes:
