@@ -125,6 +125,8 @@ function serveKernel({ send }: ProxyOwner, open: Open): KernelProxy {
     guest.on('error', () => {});
     try {
       const socket = await open(destinationOf(new URL(`https://${url}`)), 'https');
+      // It may have hung up meanwhile, and will not say so again.
+      if (guest.destroyed) return void socket.destroy();
       guest.write('HTTP/1.1 200 Connected\r\n\r\n');
       socket.write(early);
       // Not as a pipeline, which would drop what is queued for the guest once the server has closed.
