@@ -10,7 +10,7 @@ const MAX_EMPTY_PARTS = 50_000;
 /** For how many times `stallTimeoutMs` a server may send nothing but signs of life. */
 const KEEP_ALIVE_FACTOR = 10;
 
-const count = z.number().positive().optional().catch(undefined);
+const count = z.int().positive().optional().catch(undefined);
 const id = z.string().catch('');
 const providerMetadata = z
   .record(z.string(), z.record(z.string(), z.unknown()))
