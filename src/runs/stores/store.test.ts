@@ -15,6 +15,7 @@ import { decodeEvent, encodeEvent } from '../stored-events.js';
 import { Database } from './sqlite/database.js';
 import { prepareFormat } from './sqlite/format.js';
 import { MIGRATIONS } from './sqlite/migrations.js';
+import { threadsQuery } from './threads.js';
 
 const scripted = await scriptedAgents({});
 
@@ -226,3 +227,15 @@ test.each(['in-memory', 'SQLite'])(
     ]);
   },
 );
+
+test("a user's threads find their turns by conversation, and not among all that user's runs", () => {
+  const database = new Database(fixture());
+  onTestFinished(() => database.close());
+  const dialect = { table: 'runs', mark: '?', status: 'status', mentions: () => '1' };
+  const { sql, values } = threadsQuery({ limit: 50, user: 'ada', search: 'word' }, dialect);
+
+  const plan = database.all(z.object({ detail: z.string() }), `EXPLAIN QUERY PLAN ${sql}`, ...values);
+  const ofTurns = plan.map(({ detail }) => detail).filter((detail) => / turn\b/.test(detail));
+  expect(ofTurns).toContainEqual(expect.stringContaining('runs_by_conversation'));
+  expect(ofTurns.filter((detail) => /runs_by_owner|^SCAN/.test(detail))).toEqual([]);
+});

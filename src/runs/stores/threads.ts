@@ -34,7 +34,9 @@ export function threadsQuery(
 ): { sql: string; values: (string | number)[] } {
   const bind = (value: string | number) => mark + values.push(value);
 
-  const isTurn = `turn.conversation = run.conversation ${user ? 'AND turn.owner = run.owner' : ''}`;
+  // The `||` keeps SQLite from seeking each thread's turns among all that user's runs.
+  const isOwn = user ? "AND turn.owner || '' = run.owner" : '';
+  const isTurn = `turn.conversation = run.conversation ${isOwn}`;
   const words = search.split(/\s+/).filter(Boolean).slice(0, MAX_WORDS);
   const conditions = [
     user && `owner = ${bind(user)}`,
