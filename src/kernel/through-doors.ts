@@ -1,11 +1,15 @@
 /** One kernel's use of its sandbox's doors. */
 import { messageOf } from '../core/errors.js';
+import { fieldOf } from '../core/unknown-values.js';
+import type { Tool } from '../tools/tool.js';
 import type { Toolbox } from '../tools/toolbox.js';
 import type { Dropped } from './cell-result.js';
 import type { CellRequest, CellRun } from './cell-run.js';
 import type { Connection } from './connection.js';
-import type { Doors, Errand } from './doors.js';
+import { DOOR_TOOLS, type Doors, type Errand } from './doors.js';
 import { type Install, install } from './protocol.js';
+
+const ownToolboxes = new WeakMap<Connection, Toolbox>();
 
 /** What a cell may call besides its tools. */
 export function passDoors(
@@ -16,10 +20,32 @@ export function passDoors(
   const find: Errand = async (input, signal) => ({
     value: await pathOf(install.parse(input), { doors, connection, signal }),
   });
+  const own = ownToolboxes.get(connection) ?? closingReplies(doors, connection);
+  ownToolboxes.set(connection, own);
   return {
-    toolbox: new Map([...toolbox, ...doors.toolbox]),
+    toolbox: new Map([...toolbox, ...own]),
     errands: { ...doors.errands, 'find-installed': find },
   };
+}
+
+/** The doors' tools for one kernel. The replies that it leaves unread are closed when it ends. */
+function closingReplies({ toolbox, errands }: Doors, connection: Connection): Toolbox {
+  const request = toolbox.get(DOOR_TOOLS.request);
+  if (!request) return toolbox;
+
+  const replies: unknown[] = [];
+  const execute: Tool['execute'] = async (input, context) => {
+    const result = await request.tool.execute(input, context);
+    const rest = fieldOf(result, 'rest');
+    if (rest) replies.push(rest);
+    return result;
+  };
+  void connection.closed.then(() => {
+    const { signal } = new AbortController();
+    for (const rest of replies) void errands['close-body']?.(rest, signal);
+  });
+  const own = { ...request, tool: { ...request.tool, execute } };
+  return new Map(toolbox).set(DOOR_TOOLS.request, own);
 }
 
 /** Has a new kernel's supervisor relay its programs' connections, if they are to have a proxy. */

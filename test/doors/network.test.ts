@@ -89,6 +89,19 @@ describe.for(AVAILABLE.filter((each) => each !== 'local'))('listed hosts on %s',
     expect(cell).toMatchObject({ value: expect.stringContaining('URLError'), stderr: '' });
   });
 
+  test('a reply that is left unread is closed with its kernel', async () => {
+    const onClose = vi.fn();
+    const site = await startSite((response) =>
+      response.on('close', onClose).write('x'.repeat(300_000)),
+    );
+    const { kernel } = await open({ network: { allow: [site.host] } });
+
+    await kernel.run(`reply = urllib.request.urlopen("${site.url}")`);
+    expect(onClose).not.toHaveBeenCalled();
+    await kernel.close();
+    await vi.waitFor(() => expect(onClose).toHaveBeenCalled(), 20_000);
+  });
+
   test('a secret goes to its own host alone, and is masked wherever it comes back', async () => {
     const filler = 'x'.repeat(300_000);
     const site = await startSite((response, { url, headers: { authorization = '' } }) => {

@@ -11,7 +11,7 @@ const MAX_OPEN = 256;
 
 /** A sandbox's streams, by ids that cannot be guessed. Another process knows none of them. */
 export class Transfers<Stream extends Writable> {
-  readonly #open = new Map<string, Stream>();
+  readonly #open = new Map<string, { stream: Stream; timer: NodeJS.Timeout }>();
 
   /** The stream is kept until it closes, has lasted too long, or has to make room. */
   add(stream: Stream): string {
@@ -29,18 +29,20 @@ export class Transfers<Stream extends Writable> {
       clearTimeout(timer);
       this.#open.delete(id);
     });
-    this.#open.set(id, stream);
+    this.#open.set(id, { stream, timer });
     return id;
   }
 
   get(id: string): Stream | undefined {
-    const stream = this.#open.get(id);
-    if (stream && this.#open.delete(id)) this.#open.set(id, stream);
-    return stream;
+    const open = this.#open.get(id);
+    if (open && this.#open.delete(id)) this.#open.set(id, open);
+    return open?.stream;
   }
 
   remove(id: string): void {
-    this.#open.get(id)?.destroy(new Error('it was closed'));
+    const open = this.#open.get(id);
+    clearTimeout(open?.timer);
+    open?.stream.destroy(new Error('it was closed'));
     this.#open.delete(id);
   }
 

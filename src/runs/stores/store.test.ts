@@ -234,7 +234,11 @@ test("a user's threads find their turns by conversation, and not among all that 
   const dialect = { table: 'runs', mark: '?', status: 'status', mentions: () => '1' };
   const { sql, values } = threadsQuery({ limit: 50, user: 'ada', search: 'word' }, dialect);
 
-  const plan = database.all(z.object({ detail: z.string() }), `EXPLAIN QUERY PLAN ${sql}`, ...values);
+  const plan = database.all(
+    z.object({ detail: z.string() }),
+    `EXPLAIN QUERY PLAN ${sql}`,
+    ...values,
+  );
   const ofTurns = plan.map(({ detail }) => detail).filter((detail) => / turn\b/.test(detail));
   expect(ofTurns).toContainEqual(expect.stringContaining('runs_by_conversation'));
   expect(ofTurns.filter((detail) => /runs_by_owner|^SCAN/.test(detail))).toEqual([]);
