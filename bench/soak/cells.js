@@ -1,6 +1,6 @@
 /** Writes cells, each with the result that it must have. */
 import { readFileSync } from 'node:fs';
-import { append, freshVariables, QUIET_STEPS, quote, STEPS } from './steps.js';
+import { append, freshVariables, NETWORK_STEPS, QUIET_STEPS, quote, STEPS } from './steps.js';
 
 /**
  * @typedef {import('./steps.js').Scene} Scene
@@ -61,32 +61,54 @@ const ENDINGS = [
 
 /** The model of one kernel, which each cell that is written moves on. */
 export class CellWriter {
-  /** @type {Map<string, string>} */
-  files = new Map();
+  files;
+  /** Its variables may have come from a snapshot, which keeps no generator or open file. */
+  wasSaved = false;
   /** @type {Scene['variables'] | undefined} */
   #variables;
   #dice;
+  #site;
+  #steps;
 
-  /** @param {import('./dice.js').Dice} dice */
-  constructor(dice) {
+  /** @param {import('./dice.js').Dice} dice @param {{ site?: string, files?: Map<string, string> }} place */
+  constructor(dice, { site, files }) {
     this.#dice = dice;
+    this.#site = site;
+    this.#steps = site ? [...STEPS, ...NETWORK_STEPS] : STEPS;
+    this.files = new Map(files);
+  }
+
+  /** The model of a kernel that is opened from this one's state. */
+  saved() {
+    const copy = new CellWriter(this.#dice, { site: this.#site, files: this.files });
+    copy.#variables = structuredClone(this.#variables);
+    copy.wasSaved = true;
+    return copy;
   }
 
   ordinary() {
-    const { scene, lines } = this.#begin(STEPS, 1 + this.#dice.below(4));
-    this.#variables = scene.variables;
+    const { scene, lines } = this.#begin(this.#steps, 1 + this.#dice.below(4));
+    this.#keep(scene);
     return cellOf(lines, this.#dice.pick(ENDINGS)(scene), scene);
+  }
+
+  /** Changes variables, and then runs code that leaves the model as it is. @param {string} code */
+  endingWith(code) {
+    const { scene, lines } = this.#begin(QUIET_STEPS, 2);
+    this.#keep(scene);
+    return cellOf(lines, { code }, scene);
   }
 
   /** Answers with every variable. */
   audit() {
     const { scene, lines } = this.#begin(STEPS, 0);
-    this.#variables = scene.variables;
+    this.#keep(scene);
     return cellOf(lines, auditEnding(scene), scene);
   }
 
-  /** Changes variables and is then stopped, so the model keeps those that it had. @param {Stop} status */
-  stopped(status) {
+  /** Changes variables and is then stopped, so the model keeps those that it had. A quiet one writes no file.
+   * @param {Stop} status */
+  stopped(status, { isQuiet = false } = {}) {
     const dice = this.#dice;
     const { errorName, causes } = STOPS[status];
     const ending = { status, errorName, exitCode: status === 'timeout' ? 124 : 1 };
@@ -94,15 +116,21 @@ export class CellWriter {
     // A limit this short lands anywhere: before the cell starts, or in the middle of a statement.
     if (status === 'timeout' && (!this.#variables || dice.below(2) === 0)) {
       const { scene, lines } = this.#begin(QUIET_STEPS, 4, { setsUp: false });
-      const body = this.#variables ? lines.join('\n') : 'total = 0';
+      const body = this.#variables && !this.wasSaved ? lines.join('\n') : 'total = 0';
       const code = `while True:\n${body.replace(/^/gm, '    ')}`;
       return cellOf([], { ...ending, code, timeoutMs: 1 + dice.below(30) }, scene);
     }
 
-    const { scene, lines } = this.#begin(STEPS, dice.below(4));
+    const { scene, lines } = this.#begin(isQuiet ? QUIET_STEPS : this.#steps, dice.below(4));
     const damage = QUIET_STEPS.map((step) => step(scene));
     const timeoutMs = status === 'timeout' ? TIMEOUT_MS : undefined;
     return cellOf([...lines, ...damage], { ...ending, code: dice.pick(causes), timeoutMs }, scene);
+  }
+
+  /** @param {Scene} scene */
+  #keep({ variables }) {
+    this.#variables = variables;
+    this.wasSaved = false;
   }
 
   /** @param {import('./steps.js').Step[]} steps @param {number} count */
@@ -111,13 +139,24 @@ export class CellWriter {
     const scene = {
       dice: this.#dice,
       files: this.files,
+      site: this.#site,
       variables: structuredClone(this.#variables) ?? freshVariables(),
       effects: { stdout: '', stderr: '', written: new Set(), calls: [] },
     };
     if (setsUp && !this.files.has('journal.txt')) append(scene, 'journal.txt', '');
+    const first = setsUp ? [SET_UP] : this.wasSaved ? [revival(scene)] : [];
     const lines = Array.from({ length: count }, () => this.#dice.pick(steps)(scene));
-    return { scene, lines: setsUp ? [SET_UP, ...lines] : lines };
+    return { scene, lines: [...first, ...lines] };
   }
+}
+
+/** Makes again what a snapshot has dropped. @param {Scene} scene */
+function revival({ variables }) {
+  return `if "squares" not in globals():
+    squares = (n * n for n in itertools.count(${variables.squaresTaken}))
+    journal = open("journal.txt", "a", encoding="utf-8")
+    await asyncio.sleep(0)
+    descriptors_at_first = count_descriptors()`;
 }
 
 /** @param {Scene} scene @returns {Ending} */

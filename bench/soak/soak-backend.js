@@ -1,11 +1,12 @@
 /** Works one sandbox's kernels in batches, and weighs what is left after each. */
 import assert from 'node:assert/strict';
-import { createSandbox } from 'codewright';
 import { median, ms } from '../measure.js';
 import { Dice } from './dice.js';
 import { inTime } from './in-time.js';
+import { openPlaces } from './places.js';
 import { printHead, printRow } from './table.js';
 import { weigh } from './weigh.js';
+import { workConversation } from './work-conversation.js';
 import { workKernel } from './work-kernel.js';
 
 const BATCHES = 5;
@@ -22,33 +23,38 @@ const mb = (bytes) => `${(bytes / 1e6).toFixed(1)} MB`;
 
 /**
  * @param {object} options
- * @param {'native' | 'wasm'} options.backend
+ * @param {'namespaces' | 'landlock' | 'wasm'} options.backend
  * @param {number} options.kernels
  * @param {number} options.cellsEach
+ * @param {number} options.conversations
+ * @param {number} options.turns
  * @param {number} options.atOnce
  * @param {string} options.seed
  */
-export async function soak({ backend, kernels, cellsEach, atOnce, seed }) {
+export async function soak({ backend, kernels, cellsEach, conversations, turns, atOnce, seed }) {
   console.log(
-    `\n### ${kernels * cellsEach} cells over ${kernels} ${backend} kernels, seed ${seed}`,
+    `\n### ${kernels * cellsEach} cells over ${kernels} ${backend} kernels, and ${conversations * turns} turns, seed ${seed}`,
   );
   const started = performance.now();
   const plan = planStops(kernels * cellsEach, new Dice(seed));
   /** @type {Record<string, number[]>} */
   const times = {};
-  const sandbox = await createSandbox({ backend, limits: { memoryMb: 128, timeoutMs: 30_000 } });
+  /** @param {string} kind @param {number} tookMs */
+  function onTime(kind, tookMs) {
+    times[kind] ??= [];
+    times[kind].push(tookMs);
+  }
+  const { placeOf, close } = await openPlaces(backend);
 
   /** @param {number} number */
   const work = (number) =>
-    workKernel(sandbox, {
+    workKernel(placeOf(number), {
       name: `${backend} kernel ${number}`,
       dice: new Dice(`${seed} ${number}`),
       plan: plan.slice(number * cellsEach, (number + 1) * cellsEach),
-      onCell(kind, tookMs) {
-        times[kind] ??= [];
-        times[kind].push(tookMs);
-      },
+      onTime,
     });
+  let talked = 0;
 
   printHead(
     ...['kernels', 'heap', 'resident', 'descriptors'],
@@ -62,12 +68,20 @@ export async function soak({ backend, kernels, cellsEach, atOnce, seed }) {
       for (const number of numbers) await work(number);
     });
     await Promise.all(workers);
+    // One at a time, as they kill the sandboxes' processes and fill the host's disk.
+    for (const end = talked + conversations / BATCHES; talked < end; talked += 1) {
+      const name = `${backend} conversation ${talked}`;
+      const dice = new Dice(`${seed} ${name}`);
+      await workConversation(placeOf(talked), { name, dice, turns, onTime });
+    }
+    // Each sandbox then has all its standing processes again, whichever were killed.
+    for (const number of [0, 1]) await (await placeOf(number).sandbox.open()).close();
     const weight = await weigh();
     printWeight(from + size, weight);
     weights.push(weight);
   }
 
-  await inTime('closing the sandbox', sandbox.close());
+  await inTime('closing the sandboxes', close());
   const closed = await weigh(weights.flatMap(({ pids }) => pids));
   printWeight('closed', closed);
   printTimes(times);
@@ -112,7 +126,7 @@ function printWeight(label, { heapBytes, residentBytes, descriptors, pids, ...th
 
 /** @param {Record<string, number[]>} times */
 function printTimes(times) {
-  printHead('cells', 'count', 'median', 'slowest');
+  printHead('work', 'count', 'median', 'slowest');
   for (const [kind, samples] of Object.entries(times).sort()) {
     const label = kind === 'timeout' ? 'timeout, past its limit' : kind;
     printRow(label, samples.length, ms(median(samples)), ms(Math.max(...samples)));

@@ -7,7 +7,7 @@
  * What a cell should be seen to do.
  * @typedef {{ stdout: string, stderr: string, written: Set<string>, calls: unknown[] }} Effects
  *
- * @typedef {Model & { dice: import('./dice.js').Dice, effects: Effects }} Scene
+ * @typedef {Model & { dice: import('./dice.js').Dice, effects: Effects, site?: string }} Scene
  * @typedef {(scene: Scene) => string} Step
  */
 
@@ -119,10 +119,28 @@ const FILE_STEPS = [
     return `print(${quote(text)}, end="", file=journal, flush=True)`;
   },
   ({ dice, files, effects }) => {
+    const name = `note-${dice.below(3)}.txt`;
+    effects.written.delete(name);
+    return files.delete(name) ? `os.remove("${name}")` : 'pass';
+  },
+  ({ dice, files, effects }) => {
     const name = dice.pick([...files.keys()]);
     effects.stdout += `${files.get(name)}\n`;
     return `with open("${name}", "rb") as file:\n    print(file.read().decode())`;
   },
+];
+
+/** For a kernel that may reach the soak's own server. @type {Step[]} */
+export const NETWORK_STEPS = [
+  ({ dice, site }) => {
+    // The longer replies are past what a call records, and so are streamed.
+    const [text, times] = [quote(dice.text()), dice.pick([1, 1000, 100_000])];
+    const fetch = dice.pick(['fetch', 'fetch_as_program']);
+    return `assert ${fetch}("${site}/whole/${times}", ${text}) == ${text} * ${times}`;
+  },
+  ({ dice, site }) =>
+    `assert fetch("${site}/cut/${dice.pick([1, 100_000])}", ${quote(dice.text())}) == "failed"`,
+  ({ site }) => `urlopen("${site}/whole/300000", b"never read").close()`,
 ];
 
 export const STEPS = [...QUIET_STEPS, ...OUTPUT_STEPS, ...TOOL_STEPS, ...FILE_STEPS];

@@ -2,6 +2,7 @@
 import assert from 'node:assert/strict';
 import { readdirSync, readFileSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { getHeapCodeStatistics } from 'node:v8';
 
 // A closed kernel's processes are reaped, and the next one is made ready, in the background.
 const SETTLE_MS = 1500;
@@ -41,6 +42,18 @@ async function letInitReap(pids) {
   while (isWaiting() && performance.now() < deadline) await sleep(100);
 }
 
+/** The processes that this one has started, and theirs. @param {string[]} known Others to count. */
+export function descendants(known = []) {
+  const own = String(process.pid);
+  const table = readdirSync('/proc')
+    .filter((name) => /^\d+$/.test(name))
+    .flatMap(describe);
+  const family = new Set(table.filter(({ pid, parent }) => parent === own || known.includes(pid)));
+  // The set grows while it is walked.
+  for (const { pid } of family) for (const each of table) if (each.parent === pid) family.add(each);
+  return [...family];
+}
+
 /** @param {string[]} known Processes that count while they live, even if they were orphaned. */
 export async function weigh(known = []) {
   await sleep(SETTLE_MS);
@@ -50,22 +63,18 @@ export async function weigh(known = []) {
   globalThis.gc();
   globalThis.gc();
   const { heapUsed, external, rss } = process.memoryUsage();
+  // V8 goes on compiling for thousands of cells, and that is no leak.
+  const code = getHeapCodeStatistics();
+  const codeBytes = code.code_and_metadata_size + code.bytecode_and_metadata_size;
 
-  const own = String(process.pid);
-  const table = readdirSync('/proc')
-    .filter((name) => /^\d+$/.test(name))
-    .flatMap(describe);
-  const family = new Set(table.filter(({ pid, parent }) => parent === own || known.includes(pid)));
-  // The set grows while it is walked.
-  for (const { pid } of family) for (const each of table) if (each.parent === pid) family.add(each);
-
-  const pids = [...family].map(({ pid }) => pid);
+  const family = descendants(known);
+  const pids = family.map(({ pid }) => pid);
   return {
-    heapBytes: heapUsed + external,
+    heapBytes: heapUsed + external - codeBytes,
     residentBytes: rss,
-    descriptors: countDescriptors(own),
+    descriptors: countDescriptors(String(process.pid)),
     pids,
-    theirBytes: [...family].reduce((sum, { bytes }) => sum + bytes, 0),
+    theirBytes: family.reduce((sum, { bytes }) => sum + bytes, 0),
     theirDescriptors: pids.reduce((sum, pid) => sum + countDescriptors(pid), 0),
   };
 }
