@@ -2,6 +2,7 @@
 import { availableParallelism, cpus } from 'node:os';
 import { benchConsole } from './console.js';
 import { benchDocker } from './docker.js';
+import { benchGrowth } from './growth.js';
 import { printTable } from './measure.js';
 import { benchNative } from './native.js';
 import { benchNetwork } from './network.js';
@@ -21,6 +22,7 @@ const BENCHMARKS = {
   notebook: benchNotebook,
   store: benchStore,
   state: benchState,
+  growth: benchGrowth,
   toolsmith: benchToolsmith,
   workflow: benchWorkflow,
   workspace: benchWorkspace,
