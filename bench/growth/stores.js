@@ -18,8 +18,9 @@ const entries = [{ kind: /** @type {const} */ ('task'), text }];
 /** A turn with an event, a record, a file and a state for each step. */
 async function addRun(
   /** @type {Subject} */ { store },
-  { id = String(randomUUID()), steps = 1, conversation = id, user = 'ada' } = {},
+  { id = String(randomUUID()), steps = 1 } = {},
 ) {
+  const [conversation, user] = [id, 'ada'];
   const writer = await store.storage.begin(id, { task: 'Count.', conversation, user });
   for (let step = 1; step <= steps; step += 1) {
     writer.addEvent({ type: 'text-delta', runId: id, step, seq: step, time: 0, text });
