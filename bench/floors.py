@@ -1,4 +1,4 @@
-"""The least that a design like ours could cost, with nothing of ours in it. `rivals.py` times these."""
+"""The least that a design like ours could cost, with nothing of ours in it."""
 
 import ctypes
 import os
@@ -44,7 +44,7 @@ def hold_kernels(count: int) -> None:
 
 
 def become_relay() -> None:
-    """Returns in a child, whose stdin and stdout pass through this process, as a supervisor's do."""
+    """Returns in a child, whose stdin and stdout then pass through this process."""
     (child_in, to_child), (from_child, child_out) = os.pipe(), os.pipe()
     if os.fork() == 0:
         os.dup2(child_in, 0)
