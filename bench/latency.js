@@ -33,9 +33,7 @@ export async function benchLatency() {
     monty: await startRival(['pydantic-monty']),
   };
   const rows = [];
-  for (const part of [opening, cells, toolCalls, memory].filter(
-    (p) => !process.env.PART || process.env.PART.includes(p.name),
-  ))
+  for (const part of [opening, cells, toolCalls, memory])
     rows.push(...(await part(sandbox, rivals)));
   await Promise.all([sandbox, ...Object.values(rivals)].map((each) => each.close()));
   return rows;

@@ -2,8 +2,8 @@
 import { availableParallelism, cpus } from 'node:os';
 import { benchConsole } from './console.js';
 import { benchDocker } from './docker.js';
-import { benchLatency } from './latency.js';
 import { benchGrowth } from './growth.js';
+import { benchLatency } from './latency.js';
 import { printTable } from './measure.js';
 import { benchNative } from './native.js';
 import { benchNetwork } from './network.js';

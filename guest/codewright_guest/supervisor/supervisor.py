@@ -59,6 +59,8 @@ class Supervisor:
     def serve(self) -> None:
         """Returns when the host is gone."""
         poller, polled_for = select.poll(), None
+        # It may have been killed while it waited, when nothing listened for that.
+        self._check_runner()
         while True:
             runner, to_host = self._runner, self._to_host
             watchdog = None if self._is_frozen else self._watchdog

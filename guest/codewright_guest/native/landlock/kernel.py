@@ -89,9 +89,7 @@ class Kernel:
         baseline = read_name(connection) if self._plan.baselines else ""
         # Left open until the folder is gone, as its end is what the host waits for.
         host = connection.detach()
-        has_moved = re.fullmatch("[0-9a-f]{12}", name) and self._folder.take_name(name)
-        # It may have been killed while it waited, when no supervisor was there to hear of that.
-        if has_moved or os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT):
+        if re.fullmatch("[0-9a-f]{12}", name) and self._folder.take_name(name):
             self._processes.kill_all()
             runner.close()
             runner = self.start_runner()
