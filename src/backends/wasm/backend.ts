@@ -14,6 +14,7 @@ import { loadBareImage } from './image.js';
 import { loadPackageImage, type StartingPoint } from './package-image.js';
 import { PACKAGES_FOLDER } from './realm/disk.js';
 import { findSources } from './sources.js';
+import { SpareWorker } from './spare-worker.js';
 import type { ListedBaseline } from './worker/baseline.js';
 import { hasSignals, listMounts, spawnWorker } from './worker-process.js';
 
@@ -48,6 +49,7 @@ export async function createWasmBackend(settings: SandboxSettings): Promise<Back
   const closing = new AbortController();
   let loading: Promise<StartingPoint> | undefined;
   let imports: StartingPoint['imports'];
+  let spare: SpareWorker | undefined;
 
   const load = async (): Promise<StartingPoint> =>
     installed
@@ -83,14 +85,21 @@ export async function createWasmBackend(settings: SandboxSettings): Promise<Back
         installsFolder: within,
         baseline: baseline && listingOf(baseline),
       };
-      const worker = spawnWorker(sources, limits.memoryMb, job);
-      worker.imagePipe.resume();
-      return worker;
+      const spawn = () => {
+        const worker = spawnWorker(sources, limits.memoryMb, job);
+        worker.imagePipe.resume();
+        return worker;
+      };
+      // A worker lists the user's folders as it starts, so a spare's view of them would be stale.
+      if (baseline || settings.mounts.length > 0) return spawn();
+      spare ??= new SpareWorker(spawn);
+      return spare.take(signal);
     },
 
     async close() {
       closing.abort();
       await loading?.catch(() => {});
+      await spare?.close();
       loading = undefined;
     },
   };
