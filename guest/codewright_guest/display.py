@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from .channel import Message
 from .plain_forms import is_instance, plain_form
-from .values import encode
+from .values import encode_plain
 
 if TYPE_CHECKING:
     from .notebook.outputs import Outputs
@@ -140,7 +140,7 @@ def _exact_rows(value: Any) -> Bundle:
         with suppress(TypeError, ValueError):
             form: Any = plain_form(value)
             records = list(form.items)
-            rows = encode([list(records[0]), *(list(each.values()) for each in records)])
+            rows = encode_plain([list(records[0]), *(list(each.values()) for each in records)])
             return {_ROWS: rows} if len(rows) <= _MAX_INLINE_CHARS else {}
     return {}
 

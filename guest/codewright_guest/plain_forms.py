@@ -26,6 +26,19 @@ class Items:
         self.least_bytes = count * item_bytes
 
 
+class Table(Items):
+    """A DataFrame's records, and the columns that they are made from."""
+
+    def __init__(self, names: list[str], columns: list[Any], count: int) -> None:
+        super().__init__(_records_of(names, columns), count, sum(len(name) + 5 for name in names))
+        self.names, self.columns, self.count = names, columns, count
+
+
+def _records_of(names: list[str], columns: list[Any]) -> Iterator[dict[str, Any]]:
+    for cells in zip(*columns, strict=True):
+        yield dict(zip(names, cells, strict=True))
+
+
 def is_instance(value: object, module: str, name: str) -> bool:
     """Imports nothing: a class can have instances only if its module is loaded."""
     kind = getattr(sys.modules.get(module), name, None)
@@ -186,9 +199,7 @@ def _from_frame(frame: Any, shape: Shape) -> object:
         if not row or "others" in row or name in row.get("fields", ()):
             columns.insert(0, name)
             values.insert(0, index.get_level_values(level))
-
-    records = (dict(zip(columns, cells, strict=True)) for cells in zip(*values, strict=True))
-    return Items(records, len(frame), sum(len(name) + 5 for name in columns))
+    return Table(columns, values, len(frame))
 
 
 def _distinct(columns: list[str]) -> list[str]:

@@ -7,8 +7,9 @@ from json.encoder import encode_basestring_ascii as quote
 from math import isfinite
 from typing import Any
 
+from . import tables
 from .channel import MAX_FRAME_BYTES, FrameTooLargeError, to_json
-from .plain_forms import JSON_CONSTANTS, SLICE_ITEMS, Items, Shape, key_name, plain_form
+from .plain_forms import JSON_CONSTANTS, SLICE_ITEMS, Items, Shape, Table, key_name, plain_form
 
 TAG = "$cw"
 MAX_DEPTH = 100
@@ -18,11 +19,23 @@ MAX_SAFE_INTEGER = 2**53 - 1
 _MIN_ITEM_BYTES = 2
 _MIN_BYTES_PER_LEN: dict[type, int] = {str: 1, list: 2, tuple: 2, dict: 5}
 _MIN_BULK_ITEMS = 8
+_MIN_TABLE_ROWS = 100
 _SLICE_CHARS = 1024 * 1024
 _FLOAT_NAMES = {"nan": '"NaN"', "inf": '"Infinity"', "-inf": '"-Infinity"'}
 
 
-def encode(value: object, shape: Shape = None) -> str:
+def encode(value: object, shape: Shape) -> str:
+    """For an answer or a tool's arguments. As `encode_plain`, but large tables go by columns."""
+    writer = _TableWriter()
+    try:
+        return writer.write(value, shape, 0)
+    except FrameTooLargeError:
+        if not writer.has_guessed:
+            raise
+    return encode_plain(value, shape)
+
+
+def encode_plain(value: object, shape: Shape = None) -> str:
     """Gives JSON, in about the memory that it takes. `shape` is what its receiver has room for."""
     return _Writer().write(value, shape, 0)
 
@@ -50,8 +63,8 @@ def decode(encoded: Any, save_file: Callable[[str, bytes], str] | None = None) -
 class _Writer:
     """Gives up as soon as the value is sure to be too large to send."""
 
-    def __init__(self) -> None:
-        self._room = MAX_FRAME_BYTES
+    def __init__(self, room: int = MAX_FRAME_BYTES) -> None:
+        self._room = room
 
     def write(self, value: Any, shape: Shape, depth: int) -> str:
         if depth > MAX_DEPTH:
@@ -71,12 +84,15 @@ class _Writer:
             return self._write_list(iter(value), shape, depth)
         if isinstance(value, Items):
             self._check_room(value.least_bytes)
-            return self._write_list(value.items, shape, depth)
+            return self._write_items(value, shape, depth)
         if isinstance(value, (bytes, bytearray, memoryview)):
             self._check_room(len(value) * 4 // 3)
             text = b2a_base64(bytes(value), newline=False).decode()
             return self._spend(_tagged("bytes", f'"{text}"'))
         return self.write(plain_form(value, shape), shape, depth)
+
+    def _write_items(self, value: Items, shape: Shape, depth: int) -> str:
+        return self._write_list(value.items, shape, depth)
 
     def _write_list(self, items: Iterator[Any], shape: Shape, depth: int) -> str:
         inner = shape.get("items") if shape else None
@@ -121,6 +137,49 @@ class _Writer:
     def _check_room(self, size: int) -> None:
         if size > self._room:
             raise FrameTooLargeError
+
+
+class _TableWriter(_Writer):
+    """Spends the most that a table's records could take, so it lets nothing larger through."""
+
+    has_guessed = False
+
+    def _write_items(self, value: Items, shape: Shape, depth: int) -> str:
+        if not isinstance(value, Table) or not _suits_columns(value) or depth + 2 > MAX_DEPTH:
+            return super()._write_items(value, shape, depth)
+        row = (shape.get("items") if shape else None) or {}
+        fields, others = row.get("fields", {}), row.get("others")
+        names = to_json(value.names)
+        self._room -= value.count * (len(names) + 2)
+        columns = [
+            self._write_column(column, fields.get(name, others), depth + 2)
+            for name, column in zip(value.names, value.columns, strict=True)
+        ]
+        return _tagged("table", f'{{"names":{names},"columns":[{",".join(columns)}]}}')
+
+    def _write_column(self, column: Any, shape: Shape, depth: int) -> str:
+        self.has_guessed = True
+        if packed := tables.pack_floats(column):
+            text, most_bytes = packed
+            self._room -= most_bytes
+            self._check_room(0)
+            return text
+
+        slices = []
+        for cells in tables.slices_of(column):
+            if plain := tables.write_plain(cells, shape):
+                slices.append(self._spend(plain))
+            else:
+                # The host looks for no table within a table.
+                writer = _Writer(self._room)
+                written = writer._write_list(iter(cells), {"items": shape}, depth - 1)
+                slices.append(self._spend(written[1:-1]))
+        return f"[{','.join(slices)}]"
+
+
+def _suits_columns(table: Table) -> bool:
+    has_plain_names = bool(table.names) and {TAG, "__proto__"}.isdisjoint(table.names)
+    return table.count >= _MIN_TABLE_ROWS and has_plain_names
 
 
 def _write_number(value: float) -> str:

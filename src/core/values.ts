@@ -22,7 +22,9 @@ const MAX_SENT_FILE_BYTES = 20 * 1024 * 1024;
 /** The key that marks a value as more than plain JSON. */
 export const TAG = '$cw';
 
-const MAX_DEPTH = 100;
+/** How deep a value may be nested. */
+export const MAX_DEPTH = 100;
+
 const NUMBER = /^(?:NaN|-?Infinity|-?\d+(?:\.\d+)?(?:e[+-]?\d+)?)$/;
 const NOT_BASE64 = /[^A-Za-z0-9+/=]|=[^=]|===/;
 // A digit and a comma.
@@ -182,11 +184,15 @@ function encodeFields(entries: [unknown, unknown][], depth: number, visitor: Vis
   return Object.hasOwn(fields, TAG) ? tagged('object', fields) : fields;
 }
 
-// `fromEntries` defines its keys, so "__proto__" stays an ordinary one.
+// A spread defines its keys, so "__proto__" stays an ordinary one.
 function decodeFields(fields: Record<string, unknown>, depth: number): unknown {
-  return Object.fromEntries(
-    Object.entries(fields).map(([key, item]) => [key, decodeValue(item, depth + 1)]),
-  );
+  const decoded = { ...fields };
+  for (const key of Object.keys(decoded)) {
+    const item = decoded[key];
+    if (typeof item === 'object') decoded[key] = decodeValue(item, depth + 1);
+    else checkDepth(depth + 1);
+  }
+  return decoded;
 }
 
 function tagged(kind: string, value: Json): Json {

@@ -9,6 +9,7 @@ import type { Binding } from '../tools/signature.js';
 import type { Definition } from '../tools/tool.js';
 import type { Policy } from './limits.js';
 import { notebookOutput } from './notebook-output.js';
+import { expandTables } from './tables.js';
 
 /** Folders of packages to add to `sys.path`, and modules to import before the first cell. */
 export interface Imports {
@@ -175,6 +176,8 @@ export const profile = z.object({
   peakMemoryMb: z.number(),
 });
 
+const sentValue = z.unknown().transform(expandTables);
+
 /** What a kernel sends. Guest code can forge any of it, so none of it is taken on trust. */
 export const guestMessage = z.discriminatedUnion('type', [
   /** The payload holds the bytes. */
@@ -183,7 +186,7 @@ export const guestMessage = z.discriminatedUnion('type', [
     type: z.literal('tool-call'),
     id: z.int(),
     name: z.string(),
-    input: z.unknown(),
+    input: sentValue,
     waiting: z.boolean(),
     /** What the cell has read of the clock and of entropy since its last call. */
     readings: z.string().max(1_000_000).optional(),
@@ -231,7 +234,7 @@ export const guestMessage = z.discriminatedUnion('type', [
   }),
   /** Answered as a `display` is. */
   z.object({ type: z.literal('notebook-output'), id: z.int(), output: notebookOutput }),
-  z.object({ type: z.literal('answer'), value: z.unknown() }),
+  z.object({ type: z.literal('answer'), value: sentValue }),
   z.object({ type: z.literal('out-of-memory') }),
   /** Where the cell was as it was stopped, as Python's `faulthandler` writes that. */
   z.object({ type: z.literal('stack'), text: z.string().max(100_000) }),

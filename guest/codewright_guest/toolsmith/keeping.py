@@ -15,7 +15,7 @@ from typing import Any
 
 from ..calls import Calls, Overheard, ToolError
 from ..channel import Message
-from ..values import decode, encode
+from ..values import decode, encode_plain
 from .extraction import Extraction, is_from_a_cell
 from .outline import signature_of
 from .packages import declaration_of, distributions_of
@@ -142,7 +142,7 @@ class Keeper:
             note |= {
                 "arguments": sample.arguments,
                 "files": sample.files,
-                "outcome": encode(outcome),
+                "outcome": encode_plain(outcome),
             }
             note["workings"] = self._workings_of(function)
         except Exception as error:

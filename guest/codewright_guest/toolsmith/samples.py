@@ -10,7 +10,7 @@ from typing import Any
 
 from ..calls import Overheard
 from ..channel import Message
-from ..values import decode, encode
+from ..values import decode, encode_plain
 from .cases import as_fields
 from .sources import UnwritableError, Writer
 
@@ -97,7 +97,9 @@ def sample_of(
 ) -> str:
     """A saved tool's call that has ended, as an encoded case that expects nothing."""
     sample = Sample(function, *call)
-    return encode(as_case(sample.arguments, sample.files, signature) | sample.mocks_for(overheard))
+    return encode_plain(
+        as_case(sample.arguments, sample.files, signature) | sample.mocks_for(overheard)
+    )
 
 
 def _plain_part(arguments: Message) -> Message:

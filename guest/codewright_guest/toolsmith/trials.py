@@ -12,7 +12,7 @@ from ..channel import Message
 from ..failures import clip, describe
 from ..profiler import Profiler
 from ..saved_tools import PythonTool
-from ..values import encode
+from ..values import encode_plain
 from .cases import as_hinted
 from .sources import value_from
 
@@ -134,7 +134,7 @@ def _outcome_of(tool: PythonTool, work: Callable[[], object]) -> Message:
 def _sendable(value: object) -> object:
     """A saved tool may return any object to a cell. A case can only compare its `repr`."""
     try:
-        encode(value)
+        encode_plain(value)
     except TypeError:
         return repr(value)
     except ValueError:
