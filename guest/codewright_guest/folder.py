@@ -140,13 +140,16 @@ class Folder:
                 if not f"{realpath(dirname(path))}/".startswith(join(self.path, "")):
                     raise OSError("a link leads it out of the working folder")
                 makedirs(dirname(path), exist_ok=True)
-            with _open(partial, "wb" if first else "ab") as file:
+            # Chunks that were sent behind one that failed find no file, and so fail too.
+            with _open(partial, "wb" if first else "r+b") as file:
+                file.seek(0, os.SEEK_END)
                 file.write(chunk)
             if last:
                 _copy_permissions(path, partial)
                 replace(partial, path)
                 self._seen[name] = self._look(name, stat(path))
         except OSError:
+            self._partial = ""
             with suppress(OSError):
                 remove(partial)
             raise

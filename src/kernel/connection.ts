@@ -118,9 +118,20 @@ export class Connection {
   /** Sends a request that has one reply. */
   async request(message: HostMessage, ...payload: Uint8Array[]): Promise<Reply> {
     this.send(message, ...payload);
-    this.#deadline = after(REQUEST_TIMEOUT_MS, () =>
-      this.kill(`it did not answer "${message.type}"`),
-    );
+    return this.#replyTo(message);
+  }
+
+  /**
+   * Sends it now, behind others that are not yet answered, and copies nothing. Every reply must be
+   * taken, in order, before any other exchange.
+   */
+  requestAhead(message: HostMessage, ...payload: Uint8Array[]): () => Promise<Reply> {
+    this.sendParts(message, payload);
+    return () => this.#replyTo(message);
+  }
+
+  #replyTo({ type }: HostMessage): Promise<Reply> {
+    this.#deadline = after(REQUEST_TIMEOUT_MS, () => this.kill(`it did not answer "${type}"`));
     return this.until((reply, payload) => {
       if (['done', 'failed', 'changes'].includes(reply.type)) return { reply, payload };
       if (reply.type === 'crashed') {

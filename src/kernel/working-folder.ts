@@ -8,10 +8,15 @@ import { changesIn, type FileChanges, type RunnerRequest } from './protocol.js';
 /** What takes a request to a runner, and gives its one reply. */
 export interface Requester {
   request(message: RunnerRequest, ...payload: Uint8Array[]): Promise<Reply>;
+  requestAhead?: Connection['requestAhead'];
 }
+
+type FileRequest = Extract<RunnerRequest, { name: string }>;
 
 // Small enough that a large file does not have to fit in Python's memory.
 const CHUNK_BYTES = 1024 * 1024;
+// With several on their way, the host, the supervisor and the runner all work at once.
+const CHUNKS_AHEAD = 4;
 const TOO_MANY = 'the working folder has too many files to list them all';
 
 /** What the host knows of a working folder, with copies of its files if the backend needs them. */
@@ -49,14 +54,7 @@ export class WorkingFolder {
   /** Writes a file, making its folders. It appears whole or not at all. */
   async write(connection: Connection, name: string, data: Uint8Array): Promise<void> {
     this.checkSize(name, data.length);
-    for (let offset = 0, last = false; !last; offset += CHUNK_BYTES) {
-      last = offset + CHUNK_BYTES >= data.length;
-      const message = { type: 'write-file', name, first: offset === 0, last } as const;
-      const { reply } = await transfer(
-        connection,
-        message,
-        data.subarray(offset, offset + CHUNK_BYTES),
-      );
+    for await (const { reply } of transferAll(connection, writesOf(name, data))) {
       const [written] = changesIn(reply).changed;
       if (written)
         this.#files.set(name, { ...written, copy: this.#keepsCopies ? data : undefined });
@@ -64,7 +62,7 @@ export class WorkingFolder {
   }
 
   read(connection: Requester, name: string, maxBytes = this.#maxBytes): Promise<Uint8Array> {
-    return readFrom(connection, name, maxBytes);
+    return readFrom(connection, name, maxBytes, this.#files.get(name)?.size);
   }
 
   /** Takes in what a cell did, and gives the files that it made or changed. */
@@ -140,20 +138,49 @@ export async function readFrom(
   connection: Requester,
   name: string,
   maxBytes: number,
+  likelyBytes = 0,
 ): Promise<Uint8Array> {
-  const read = async (offset: number, size: number) =>
-    (await transfer(connection, { type: 'read-file', name, offset, size })).payload;
-  const chunks: Buffer[] = [];
-  let size = 0;
-  do {
-    // One byte from past the limit saves reading all that comes before it.
-    if (chunks.length === 1 && (await read(maxBytes, 1)).length > 0) throw tooLarge(name, maxBytes);
-    const chunk = await read(size, CHUNK_BYTES);
-    chunks.push(chunk);
-    size += chunk.length;
-    if (size > maxBytes) throw tooLarge(name, maxBytes);
-  } while (chunks.at(-1)?.length === CHUNK_BYTES);
-  return new Uint8Array(Buffer.concat(chunks));
+  const read = async (offset: number, size: number) => {
+    const message = { type: 'read-file', name, offset, size } as const;
+    return checked(message, await connection.request(message)).payload;
+  };
+  const first = await read(0, CHUNK_BYTES);
+  if (first.length > maxBytes) throw tooLarge(name, maxBytes);
+  if (first.length !== CHUNK_BYTES) return new Uint8Array(first);
+  // One byte from past the limit saves reading all that comes before it.
+  if ((await read(maxBytes, 1)).length > 0) throw tooLarge(name, maxBytes);
+
+  let whole = resized(first, Math.max(first.length, Math.min(likelyBytes, maxBytes)));
+  let size = first.length;
+  for await (const { payload } of transferAll(connection, readsOf(name, size))) {
+    const end = size + payload.length;
+    if (end > maxBytes) throw tooLarge(name, maxBytes);
+    if (end > whole.length) whole = resized(whole, Math.min(2 * end, maxBytes));
+    whole.set(payload, size);
+    size = end;
+    if (payload.length !== CHUNK_BYTES) break;
+  }
+  return size === whole.length ? whole : whole.slice(0, size);
+}
+
+function resized(bytes: Uint8Array, size: number): Uint8Array {
+  const larger = new Uint8Array(size);
+  larger.set(bytes);
+  return larger;
+}
+
+function* readsOf(name: string, start: number): Iterable<[FileRequest]> {
+  for (let offset = start; ; offset += CHUNK_BYTES) {
+    yield [{ type: 'read-file', name, offset, size: CHUNK_BYTES }];
+  }
+}
+
+function* writesOf(name: string, data: Uint8Array): Iterable<[FileRequest, Uint8Array]> {
+  for (let offset = 0, last = false; !last; offset += CHUNK_BYTES) {
+    last = offset + CHUNK_BYTES >= data.length;
+    const chunk = data.subarray(offset, offset + CHUNK_BYTES);
+    yield [{ type: 'write-file', name, first: offset === 0, last }, chunk];
+  }
 }
 
 /** Those of a kernel's files whose names the host accepts. */
@@ -169,12 +196,29 @@ function skipFile(error: unknown): undefined {
   throw error;
 }
 
-async function transfer(
+/** The reply to each request in turn. However it ends, none is left on its way. */
+async function* transferAll(
   connection: Requester,
-  message: Extract<RunnerRequest, { name: string }>,
-  ...data: Uint8Array[]
-): Promise<Reply> {
-  const { reply, payload } = await connection.request(message, ...data);
+  requests: Iterable<[FileRequest, ...Uint8Array[]]>,
+): AsyncIterable<Reply> {
+  const waiting: { message: FileRequest; take: () => Promise<Reply> }[] = [];
+  try {
+    for (const [message, ...data] of requests) {
+      const take = connection.requestAhead?.(message, ...data);
+      if (take) waiting.push({ message, take });
+      else yield checked(message, await connection.request(message, ...data));
+      const oldest = waiting.length === CHUNKS_AHEAD && waiting.shift();
+      if (oldest) yield checked(oldest.message, await oldest.take());
+    }
+    for (let oldest = waiting.shift(); oldest; oldest = waiting.shift()) {
+      yield checked(oldest.message, await oldest.take());
+    }
+  } finally {
+    for (const { take } of waiting) await take();
+  }
+}
+
+function checked(message: FileRequest, { reply, payload }: Reply): Reply {
   if (reply.type !== 'failed') return { reply, payload };
 
   const action = `${message.type === 'read-file' ? 'read' : 'write'} ${JSON.stringify(message.name)}`;
