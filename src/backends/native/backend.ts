@@ -1,5 +1,6 @@
 import { CodewrightError, messageOf, systemCodeOf } from '../../core/errors.js';
 import { type Backend, checkRequired, SEALED_CAPABILITIES } from '../../kernel/backend.js';
+import { compiledGuest } from '../cpython/compiled-guest.js';
 import { findInterpreter, installerFor, prepareEnvironment } from '../cpython/interpreter.js';
 import { isInPlace } from '../mounts.js';
 import type { SandboxSettings } from '../options.js';
@@ -28,6 +29,7 @@ export async function createNativeBackend(settings: SandboxSettings): Promise<Ba
   const installs = installsFolder(settings.installs);
   const bare = {
     python,
+    guest: await compiledGuest(python),
     siteFolders,
     installsFolder: installs,
     limits,
@@ -55,7 +57,9 @@ export async function createNativeBackend(settings: SandboxSettings): Promise<Ba
   let restarting: Promise<void> | undefined;
   const replace = async (old: ForkServer) => {
     if (server !== old) return;
-    restarting ??= Promise.all([startForkServer(plan), old.close()])
+    // The cache may have been emptied since.
+    const start = async () => startForkServer({ ...plan, guest: await compiledGuest(python) });
+    restarting ??= Promise.all([start(), old.close()])
       .then(([started]) => {
         server = started;
       })

@@ -1,7 +1,7 @@
 /** The jail that bubblewrap makes for the fork server, and what to say when it cannot. */
 import { existsSync, lstatSync, readFileSync, readlinkSync, statSync } from 'node:fs';
 import { join } from 'node:path';
-import { packageRoot, placesOnPath } from '../../core/paths.js';
+import { placesOnPath } from '../../core/paths.js';
 import { GUEST_VARIABLES, installCommand } from '../cpython/interpreter.js';
 import { virtualEnvironmentOf } from '../cpython/virtual-environment.js';
 import { FAMILIAR_FOLDER, isFamiliarFolderFree, isWithin, type Mount } from '../mounts.js';
@@ -38,8 +38,7 @@ export const namespaces: Jail = {
 /** `socketFolder` is the one host folder that the server can write to. */
 async function describe(view: View, socketFolder: string): Promise<JailedCommand> {
   const program = findBubblewrap();
-  const { python, siteFolders, packagesFolder, mounts, baselines } = view;
-  const guest = join(packageRoot, 'guest');
+  const { python, guest, siteFolders, packagesFolder, mounts, baselines } = view;
   const paths = [...(packagesFolder ? [PACKAGES] : []), ...siteFolders.map(inside)];
   const timeZones = `${GUEST}/data/tzdata.zip`;
   const executable = inside(python.executable);

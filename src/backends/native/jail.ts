@@ -8,6 +8,8 @@ import { isWithin, type Mount } from '../mounts.js';
 /** What the fork server, and so each kernel, can see of the host. All of it is read-only. */
 export interface View {
   python: Interpreter;
+  /** The folder with our own Python. */
+  guest: string;
   /** Folders of the interpreter's own packages that are to be importable. */
   siteFolders: string[];
   packagesFolder?: string | undefined;

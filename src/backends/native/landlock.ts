@@ -1,6 +1,5 @@
 /** The jail that needs no privilege. guest/codewright_guest/native/landlock makes it. */
 import { join } from 'node:path';
-import { packageRoot } from '../../core/paths.js';
 import { GUEST_VARIABLES } from '../cpython/interpreter.js';
 import { virtualEnvironmentOf } from '../cpython/virtual-environment.js';
 import { isWithin } from '../mounts.js';
@@ -39,8 +38,7 @@ export const landlock: Jail = {
 };
 
 async function describe(view: View, socketFolder: string): Promise<JailedCommand> {
-  const { python, siteFolders, packagesFolder, mounts } = view;
-  const guest = join(packageRoot, 'guest');
+  const { python, guest, siteFolders, packagesFolder, mounts } = view;
   const paths = [...(packagesFolder ? [packagesFolder] : []), ...siteFolders];
   const importable = [...paths, join(guest, 'data', 'tzdata.zip')];
   const { version: pythonVersion, executable } = python;
