@@ -8,8 +8,8 @@ import { scratchFolder } from '../../test/support/scratch.js';
 import { Agent, type AgentEvent, tool } from '../index.js';
 
 const scripted = await scriptedAgents();
-// There a kernel is one process, and none is kept in reserve.
-const onWasm = await scriptedAgents({ backend: 'wasm' });
+// There a kernel is one process, and with a mount none is kept in reserve.
+const onWasm = await scriptedAgents({ backend: 'wasm', mounts: [import.meta.filename] });
 const FOREVER = python('print("busy")\nwhile True: pass');
 const weather = tool({
   name: 'get-weather',

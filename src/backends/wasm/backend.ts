@@ -16,6 +16,7 @@ import { PACKAGES_FOLDER } from './realm/disk.js';
 import { findSources } from './sources.js';
 import { SpareWorker } from './spare-worker.js';
 import type { ListedBaseline } from './worker/baseline.js';
+import type { ListedMount } from './worker/mounted.js';
 import { hasSignals, listMounts, spawnWorker } from './worker-process.js';
 
 // WebAssembly addresses 4 GB, and Emscripten keeps the last page.
@@ -48,13 +49,39 @@ export async function createWasmBackend(settings: SandboxSettings): Promise<Back
   const within = installsFolder(settings.installs);
   const closing = new AbortController();
   let loading: Promise<StartingPoint> | undefined;
-  let imports: StartingPoint['imports'];
-  let spare: SpareWorker | undefined;
+  let start: StartingPoint | undefined;
 
   const load = async (): Promise<StartingPoint> =>
     installed
       ? loadPackageImage(sources, installed, settings, closing.signal)
       : { image: await loadBareImage(sources, closing.signal), mounts: [] };
+
+  function loadOnce(): Promise<StartingPoint> {
+    loading ??= load().then(
+      (loaded) => {
+        start = loaded;
+        return loaded;
+      },
+      (error: unknown) => {
+        loading = undefined;
+        throw error;
+      },
+    );
+    return loading;
+  }
+
+  function spawn(mounts: ListedMount[] = [], baseline?: LaidBaseline) {
+    const worker = spawnWorker(sources, limits.memoryMb, {
+      image: start?.image ?? loadOnce().then(({ image }) => image),
+      diskMb: limits.diskMb,
+      mounts: [...mounts, ...(start?.mounts ?? [])],
+      installsFolder: within,
+      baseline: baseline && listingOf(baseline),
+    });
+    worker.imagePipe.resume();
+    return worker;
+  }
+  const spare = new SpareWorker(spawn);
 
   return {
     name: 'wasm',
@@ -63,7 +90,7 @@ export async function createWasmBackend(settings: SandboxSettings): Promise<Back
     packages: installed?.packages.map(({ name }) => name) ?? [],
     // It is asked for after a launch, by when the image has been made.
     get imports() {
-      return imports;
+      return start?.imports;
     },
     filesAreFragile: true,
     resetsInPlace: true,
@@ -71,35 +98,24 @@ export async function createWasmBackend(settings: SandboxSettings): Promise<Back
     installer: within ? installerFor(sources.pyodideFolder, within) : undefined,
 
     async launch({ signal, baseline }) {
-      loading ??= load().catch((error: unknown) => {
-        loading = undefined;
+      // A worker lists the user's folders as it starts, so a spare's view of them would be stale.
+      const canSpare = !baseline && settings.mounts.length === 0;
+      const mounts = await listMounts(settings.mounts);
+      // With no packages a worker needs nothing of its image at first, so both start together.
+      if (installed) await abortable(loadOnce(), signal);
+      const link = (canSpare && (await spare.take(signal))) || spawn(mounts, baseline);
+      await abortable(loadOnce(), signal).catch((error: unknown) => {
+        link.kill();
         throw error;
       });
-      const start = await abortable(loading, signal);
-      imports = start.imports;
-      const mounts = [...(await listMounts(settings.mounts)), ...start.mounts];
-      const job = {
-        image: start.image,
-        diskMb: limits.diskMb,
-        mounts,
-        installsFolder: within,
-        baseline: baseline && listingOf(baseline),
-      };
-      const spawn = () => {
-        const worker = spawnWorker(sources, limits.memoryMb, job);
-        worker.imagePipe.resume();
-        return worker;
-      };
-      // A worker lists the user's folders as it starts, so a spare's view of them would be stale.
-      if (baseline || settings.mounts.length > 0) return spawn();
-      spare ??= new SpareWorker(spawn);
-      return spare.take(signal);
+      if (canSpare) spare.follow(link);
+      return link;
     },
 
     async close() {
       closing.abort();
       await loading?.catch(() => {});
-      await spare?.close();
+      await spare.close();
       loading = undefined;
     },
   };

@@ -17,8 +17,8 @@ const REHEARSAL: HostMessage[] = [
 ];
 
 /**
- * Gives out workers that are all started alike, each to one kernel. It keeps a spare once a first
- * worker has ended or a second is asked for, so a program with one kernel pays for none.
+ * Keeps a spare once a first worker has ended or a second is asked for, so a program with one kernel
+ * pays for none.
  */
 export class SpareWorker {
   readonly #spawn: () => Link;
@@ -32,21 +32,23 @@ export class SpareWorker {
     this.#spawn = spawn;
   }
 
-  /** The spare, or else a new worker. */
-  async take(signal: AbortSignal): Promise<Link> {
+  /** The spare, if there is one. It is then the caller's alone. */
+  async take(signal: AbortSignal): Promise<Link | undefined> {
     const spare = this.#release();
-    if (this.#hasGiven) this.#startSoon();
-    this.#hasGiven = true;
-
-    spare?.link.hold(true);
-    const listener = whenAborted(signal, () => spare?.link.kill());
-    const isReady = await spare?.isReady;
+    if (!spare) return undefined;
+    spare.link.hold(true);
+    const listener = whenAborted(signal, spare.link.kill);
+    const isReady = await spare.isReady;
     listener.cancel();
     signal.throwIfAborted();
+    return isReady ? spare.link : undefined;
+  }
 
-    const link = spare && isReady ? spare.link : this.#spawn();
+  /** Hears of each worker that a kernel is given. */
+  follow(link: Link): void {
+    if (this.#hasGiven) this.#startSoon();
+    this.#hasGiven = true;
     void link.ended.then(() => this.#startSoon());
-    return link;
   }
 
   async close(): Promise<void> {

@@ -4,7 +4,12 @@ import { answerOf } from '../../../test/support/backends.js';
 import { stillAlive, watchDescendants } from '../../../test/support/processes.js';
 import { createSandbox } from '../../index.js';
 
-const sandbox = await createSandbox({ backend: 'wasm', limits: { memoryMb: 128, diskMb: 8 } });
+// With a mount it keeps no spare, so the one process that an `open` starts is that kernel's.
+const sandbox = await createSandbox({
+  backend: 'wasm',
+  limits: { memoryMb: 128, diskMb: 8 },
+  mounts: [import.meta.filename],
+});
 afterAll(() => sandbox.close());
 
 // The smallest side module: the WebAssembly header, and a `dylink.0` section that asks for nothing.

@@ -11,6 +11,7 @@ import type { ListedBaseline } from './worker/baseline.js';
 import type { ListedMount } from './worker/mounted.js';
 import {
   IMAGE_DESCRIPTOR,
+  IMAGE_SIZE_BYTES,
   type ImportPlan,
   OUT_OF_MEMORY_NOTE,
   type WorkerSettings,
@@ -18,7 +19,8 @@ import {
 
 /** What a worker runs, unless it is to start CPython from nothing. */
 export interface WorkerJob {
-  image: Buffer;
+  /** Only the bare one, which is small, may still be on its way. If it fails, the worker ends. */
+  image: Buffer | Promise<Buffer>;
   diskMb: number;
   mounts: ListedMount[];
   /** Holds the folders that the kernel may be told to mount later. */
@@ -44,19 +46,18 @@ export function hasSignals(): boolean {
 /** Starts a worker with no environment, which can read its own code and write nothing. */
 export function spawnWorker(sources: WasmSources, memoryMb: number, job?: WorkerJob): WorkerLink {
   const kernel = job && {
-    imageBytes: job.image.length,
     diskBytes: job.diskMb * MB,
     mounts: job.mounts,
     baseline: job.baseline,
     imports: job.imports,
   };
+  const imageBytes = job?.image instanceof Buffer ? job.image.length : 0;
   const settings: WorkerSettings = {
     ...sources,
     kernel,
     hasSignals: hasSignals(),
     // The heap has its checkpoint, and a growing file has its old storage until that is collected.
-    maxResidentBytes:
-      (2 * memoryMb + 3 * (job?.diskMb ?? 0) + OVERHEAD_MB) * MB + (kernel?.imageBytes ?? 0),
+    maxResidentBytes: (2 * memoryMb + 3 * (job?.diskMb ?? 0) + OVERHEAD_MB) * MB + imageBytes,
   };
   const main = join(sources.codeFolder, 'worker.js');
   const json = Buffer.from(JSON.stringify(settings));
@@ -74,7 +75,13 @@ export function spawnWorker(sources: WasmSources, memoryMb: number, job?: Worker
   const imagePipe = link.pipes[IMAGE_DESCRIPTOR];
   if (!imagePipe) throw new Error('a process that started has all its pipes');
   imagePipe.write(json);
-  if (job) imagePipe.write(job.image);
+  const send = (image: Buffer) => {
+    const size = Buffer.alloc(IMAGE_SIZE_BYTES);
+    size.writeUInt32BE(image.length);
+    imagePipe.write(size);
+    imagePipe.write(image);
+  };
+  if (job) Promise.resolve(job.image).then(send, link.kill);
 
   const ended = link.ended.then(({ reason }) => ({
     reason,

@@ -10,7 +10,12 @@ import { entriesOf } from './baseline.js';
 import { HostPipe } from './host-pipe.js';
 import { loadRealm, readAll } from './load-realm.js';
 import { findMounted, readMounted } from './mounted.js';
-import { IMAGE_DESCRIPTOR, type ImportPlan, type WorkerSettings } from './settings.js';
+import {
+  IMAGE_DESCRIPTOR,
+  IMAGE_SIZE_BYTES,
+  type ImportPlan,
+  type WorkerSettings,
+} from './settings.js';
 import { StopGate } from './stop-gate.js';
 import type { WatchdogData } from './watchdog.js';
 
@@ -61,7 +66,8 @@ async function main(settingsBytes: number): Promise<void> {
     return;
   }
 
-  const image = realm.readBytes(IMAGE_DESCRIPTOR, kernel.imageBytes);
+  const imageBytes = readAll(IMAGE_DESCRIPTOR, Buffer.alloc(IMAGE_SIZE_BYTES)).readUInt32BE();
+  const image = realm.readBytes(IMAGE_DESCRIPTOR, imageBytes);
   const machine = await realm.start(
     calls,
     image,

@@ -9,7 +9,6 @@ import type { ListedMount } from './mounted.js';
 export interface WorkerSettings extends RealmSources {
   /** Absent when the worker's job is to make the bare image. */
   kernel?: {
-    imageBytes: number;
     diskBytes: number;
     mounts: ListedMount[];
     /** The folder that the working folder begins as. */
@@ -31,6 +30,9 @@ export interface ImportPlan {
 
 /** The pipe that carries the settings and then an image in, and any new image out. */
 export const IMAGE_DESCRIPTOR = 3;
+
+/** An image on its way in has its size before it. */
+export const IMAGE_SIZE_BYTES = 4;
 
 /** Written to stderr by a worker that kills itself for using too much memory. */
 export const OUT_OF_MEMORY_NOTE = 'it ran out of memory';
