@@ -47,7 +47,7 @@ def recode(batch: list[Any]) -> list[Any]:
 
 def _recode_one(encoded: Any) -> list[Any]:
     try:
-        return [json.loads(values.encode(values.decode(encoded)))]
+        return [json.loads(values.encode_plain(values.decode(encoded)))]
     except (AttributeError, KeyError, TypeError, ValueError):
         # Only the host writes what the guest decodes, so any plain error will do.
         return []
