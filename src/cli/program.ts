@@ -1,6 +1,7 @@
 /** Every command and its flags. A command's code is loaded only when it runs. */
 
 import { Command, Option } from 'commander';
+import { probeAhead } from '../backends/cpython/probe.js';
 import { AGENT_LANGUAGES } from '../core/language.js';
 import { packageVersion } from '../core/paths.js';
 import { Exit } from './exit.js';
@@ -140,6 +141,10 @@ function addTaskCommands(program: Program): void {
       'how often to retry a sandbox that fails to start; by default 3',
       wholeNumber,
     )
+    .hook('preAction', (command) => {
+      const { backend = 'native', python } = command.opts();
+      if (backend === 'native' && python === undefined) probeAhead();
+    })
     .runs(async () => (await import('./exec.js')).exec);
 
   program

@@ -1,14 +1,12 @@
 /** This machine's CPython, and the packages that its kernels can import. */
-import { execFile } from 'node:child_process';
 import { existsSync } from 'node:fs';
 import { join, relative } from 'node:path';
-import { promisify } from 'node:util';
 import * as z from 'zod';
 import { CodewrightError, messageOf, systemCodeOf } from '../../core/errors.js';
-import { packageRoot } from '../../core/paths.js';
 import type { Installer } from '../../kernel/backend.js';
 import type { SandboxSettings } from '../options.js';
 import { readInstalled } from '../packages/installed.js';
+import { DEFAULT_COMMANDS, runProbe } from './probe.js';
 
 const single = z.tuple([z.string()]).transform(([value]) => value);
 
@@ -28,9 +26,7 @@ const facts = z.object({
 /** A CPython on this machine, as guest/probe.py describes it. */
 export type Interpreter = z.infer<typeof facts>;
 
-const DEFAULT_COMMANDS = ['python3', '/usr/bin/python3'];
 const OLDEST_MINOR = 10;
-const PROBE_TIMEOUT_MS = 30_000;
 
 /** The Python that was named, by its path, command or environment folder, or the first that fits. */
 export async function findInterpreter(named: string | undefined): Promise<Interpreter> {
@@ -69,13 +65,10 @@ function executableIn(path: string): string {
 }
 
 async function probe(command: string): Promise<Interpreter> {
-  const args = ['-I', '-S', '-B', join(packageRoot, 'guest', 'probe.py')];
-  const { stdout } = await promisify(execFile)(command, args, { timeout: PROBE_TIMEOUT_MS }).catch(
-    (error) => {
-      if (systemCodeOf(error) === 'ENOENT') throw new Error('was not found');
-      throw new Error(`failed (${messageOf(error).trim().split('\n').at(-1)})`);
-    },
-  );
+  const stdout = await runProbe(command).catch((error) => {
+    if (systemCodeOf(error) === 'ENOENT') throw new Error('was not found');
+    throw new Error(`failed (${messageOf(error).trim().split('\n').at(-1)})`);
+  });
 
   const rows = stdout.split('\n').map((line) => line.split('\0'));
   const printed = Object.fromEntries(rows.map(([name, ...values]) => [name, values]));
