@@ -7,6 +7,9 @@
  */
 import { readdirSync, readFileSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { compare, race } from './measure.js';
+
+/** @typedef {{ ms: number, cpuMs: number }} Cost */
 
 const TICK_MS = 10;
 
@@ -23,6 +26,34 @@ export async function cpuTime(count, job, idleMs = 200) {
   for (let done = 0; done < count; done += 1) await job();
   await sleep(idleMs);
   return (usedMs() - before) / count;
+}
+
+/**
+ * Like `race`, and then each job's CPU time over as many runs again, in a row.
+ * @template {string} Name
+ * @param {number} rounds
+ * @param {Record<Name, () => unknown>} jobs
+ * @returns {Promise<Record<Name, Cost>>}
+ */
+export async function raceWithCpu(rounds, jobs) {
+  const costs = Object({});
+  for (const [name, ms] of Object.entries(await race(rounds, jobs))) {
+    costs[name] = { ms, cpuMs: await cpuTime(rounds, Object(jobs)[name]) };
+  }
+  return costs;
+}
+
+/**
+ * Like `compare`, with a second row for the CPU time.
+ * @param {string} work
+ * @param {Cost} ours
+ * @param {[name: string, cost: Cost]} rival
+ * @param {Parameters<typeof compare>[3]} [goal]
+ */
+export function compareWithCpu(work, ours, [name, rival], goal) {
+  const row = compare(work, ours.ms, [name, rival.ms], goal);
+  if (Number.isNaN(ours.cpuMs)) return [row];
+  return [row, compare('Its CPU time', ours.cpuMs, [name, rival.cpuMs])];
 }
 
 function usedMs() {

@@ -9,6 +9,7 @@ import { benchNotebook } from './notebook.js';
 import { benchState } from './state.js';
 import { benchStore } from './store.js';
 import { benchToolsmith } from './toolsmith.js';
+import { benchTransfer } from './transfer.js';
 import { benchWasm } from './wasm.js';
 import { benchWorkflow } from './workflow.js';
 import { benchWorkspace } from './workspace.js';
@@ -16,6 +17,7 @@ import { benchWorkspace } from './workspace.js';
 const BENCHMARKS = {
   native: benchNative,
   wasm: benchWasm,
+  transfer: benchTransfer,
   docker: benchDocker,
   network: benchNetwork,
   notebook: benchNotebook,

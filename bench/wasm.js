@@ -1,11 +1,18 @@
 import { execFileSync } from 'node:child_process';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { fileURLToPath } from 'node:url';
 import { Agent, createSandbox } from 'codewright';
 import { scriptedModel } from 'codewright/testing';
+import { compareWithCpu, cpuTime, raceWithCpu } from './cpu-time.js';
 import { compare, race, runChecked, timeToFirstResult } from './measure.js';
 
+const STOCK_NAME = 'stock `loadPyodide()`';
 const STOCK = `import { loadPyodide } from 'pyodide';
 console.log((await loadPyodide()).runPython('1 + 1'));`;
+const STOCK_LOAD = `import { loadPyodide } from 'pyodide';
+const started = performance.now();
+await loadPyodide();
+process.stdout.write(String(performance.now() - started));`;
 const OURS = `import { createSandbox } from 'codewright';
 const kernel = await (await createSandbox({ backend: 'wasm' })).open();
 console.log((await kernel.run('1 + 1')).value);`;
@@ -15,12 +22,16 @@ const SUM = 'import numpy\nint(numpy.ones(2).sum())';
 // The size that Pyodide's memory starts at.
 const HEAP_BYTES = 30 * 2 ** 20;
 const MODEL_MS = 1500;
+// Time for a spare worker to get ready.
+const IDLE_MS = 700;
+// A sandbox with a mount keeps no spare, so each of its kernels starts from nothing.
+const NO_SPARE = { mounts: [fileURLToPath(import.meta.url)] };
 
 /** @returns {Promise<import('./measure.js').Row[]>} */
 export async function benchWasm() {
-  const sandbox = await createSandbox({ backend: 'wasm' });
+  const sandbox = await createSandbox({ backend: 'wasm', ...NO_SPARE });
   const kernel = await sandbox.open();
-  const first = await race(5, {
+  const first = await raceWithCpu(5, {
     stock: () => timeToFirstResult(STOCK),
     ours: () => timeToFirstResult(OURS),
   });
@@ -44,19 +55,28 @@ export async function benchWasm() {
     },
   });
 
-  const withNumpy = await createSandbox({ backend: 'wasm', packages: ['numpy'], onProgress() {} });
+  const withNumpy = await createSandbox({
+    backend: 'wasm',
+    packages: ['numpy'],
+    ...NO_SPARE,
+    onProgress() {},
+  });
   await timeToOpen(withNumpy, SUM);
   const opening = await race(15, {
     bare: () => timeToOpen(sandbox, '1 + 1'),
     numpy: () => timeToOpen(withNumpy, SUM),
   });
   await withNumpy.close();
+  const spareRows = await withSpare(sandbox, first.stock);
   await sandbox.close();
 
   /** @type {[string, number]} */
-  const stock = ['stock `loadPyodide()`', first.stock];
+  const stock = [STOCK_NAME, first.stock.ms];
   return [
-    compare('First result in a new process', first.ours, stock, { atLeast: 4 }),
+    ...compareWithCpu('First result in a new process', first.ours, [STOCK_NAME, first.stock], {
+      atLeast: 4,
+    }),
+    ...spareRows,
     compare('Open a kernel with numpy, and sum', opening.numpy, ['a bare kernel', opening.bare], {
       atMost: 1.5,
     }),
@@ -76,6 +96,56 @@ export async function benchWasm() {
       goal: 'under 250 MB',
       met: residentMb < 250,
     },
+  ];
+}
+
+/**
+ * Opening in a host that is running, after idle and back to back.
+ * @param {import('codewright').Sandbox} noSpare
+ * @param {import('./cpu-time.js').Cost} stock
+ */
+async function withSpare(noSpare, stock) {
+  const sandbox = await createSandbox({ backend: 'wasm' });
+  const use = () => timeToOpen(sandbox, '1 + 1');
+  await use();
+
+  const afterIdle = await race(7, {
+    async load() {
+      return Number(execFileSync(process.execPath, ['--input-type=module', '--eval', STOCK_LOAD]));
+    },
+    async open() {
+      await sleep(IDLE_MS);
+      const started = performance.now();
+      const kernel = await sandbox.open();
+      const tookMs = performance.now() - started;
+      await kernel.close();
+      await sleep(IDLE_MS);
+      return tookMs;
+    },
+    result: () => use().finally(() => sleep(IDLE_MS)),
+  });
+  const cpuMs = await cpuTime(5, () => sleep(IDLE_MS).then(use), IDLE_MS);
+
+  /** A mean, as a spare is ready for some and not for others. @param {() => unknown} job */
+  async function backToBack(job, count = 10) {
+    let totalMs = 0;
+    const timed = async () => {
+      totalMs += (await race(1, { job: async () => void (await job()) })).job;
+    };
+    const cpuMs = await cpuTime(count, timed, IDLE_MS);
+    return { ms: totalMs / count, cpuMs };
+  }
+  const inARow = await backToBack(use);
+  await sandbox.close();
+  const cold = await backToBack(() => timeToOpen(noSpare, '1 + 1'));
+
+  /** @type {[string, import('./cpu-time.js').Cost]} */
+  const load = [`${STOCK_NAME} alone`, { ms: afterIdle.load, cpuMs: stock.cpuMs }];
+  const goal = { atLeast: 100 };
+  return [
+    compare('Open a kernel, after idle', afterIdle.open, [load[0], afterIdle.load], goal),
+    ...compareWithCpu('The same, to its first result', { ms: afterIdle.result, cpuMs }, load, goal),
+    ...compareWithCpu('Open, run and close, back to back', inARow, ['with no spare', cold]),
   ];
 }
 
