@@ -192,6 +192,7 @@ final_answer(platform.python_version())`;
     const plan = {
       jail: { namespaces, landlock }[jail],
       python: await findInterpreter(undefined),
+      guest: join(packageRoot, 'guest'),
       siteFolders: [],
       mounts: [],
       packagesFolder,
