@@ -14,9 +14,12 @@ export interface Requester {
 type FileRequest = Extract<RunnerRequest, { name: string }>;
 
 // Small enough that a large file does not have to fit in Python's memory.
-const CHUNK_BYTES = 1024 * 1024;
+const WRITE_BYTES = 1024 * 1024;
+// A supervisor gathers each of these whole, which is quicker while it fits the processor's cache.
+const READ_BYTES = 256 * 1024;
 // With several on their way, the host, the supervisor and the runner all work at once.
-const CHUNKS_AHEAD = 4;
+const WRITES_AHEAD = 4;
+const READS_AHEAD = 8;
 const TOO_MANY = 'the working folder has too many files to list them all';
 
 /** What the host knows of a working folder, with copies of its files if the backend needs them. */
@@ -54,7 +57,7 @@ export class WorkingFolder {
   /** Writes a file, making its folders. It appears whole or not at all. */
   async write(connection: Connection, name: string, data: Uint8Array): Promise<void> {
     this.checkSize(name, data.length);
-    for await (const { reply } of transferAll(connection, writesOf(name, data))) {
+    for await (const { reply } of transferAll(connection, writesOf(name, data), WRITES_AHEAD)) {
       const [written] = changesIn(reply).changed;
       if (written)
         this.#files.set(name, { ...written, copy: this.#keepsCopies ? data : undefined });
@@ -144,21 +147,21 @@ export async function readFrom(
     const message = { type: 'read-file', name, offset, size } as const;
     return checked(message, await connection.request(message)).payload;
   };
-  const first = await read(0, CHUNK_BYTES);
+  const first = await read(0, READ_BYTES);
   if (first.length > maxBytes) throw tooLarge(name, maxBytes);
-  if (first.length !== CHUNK_BYTES) return new Uint8Array(first);
+  if (first.length !== READ_BYTES) return new Uint8Array(first);
   // One byte from past the limit saves reading all that comes before it.
   if ((await read(maxBytes, 1)).length > 0) throw tooLarge(name, maxBytes);
 
   let whole = resized(first, Math.max(first.length, Math.min(likelyBytes, maxBytes)));
   let size = first.length;
-  for await (const { payload } of transferAll(connection, readsOf(name, size))) {
+  for await (const { payload } of transferAll(connection, readsOf(name, size), READS_AHEAD)) {
     const end = size + payload.length;
     if (end > maxBytes) throw tooLarge(name, maxBytes);
     if (end > whole.length) whole = resized(whole, Math.min(2 * end, maxBytes));
     whole.set(payload, size);
     size = end;
-    if (payload.length !== CHUNK_BYTES) break;
+    if (payload.length !== READ_BYTES) break;
   }
   return size === whole.length ? whole : whole.slice(0, size);
 }
@@ -170,15 +173,15 @@ function resized(bytes: Uint8Array, size: number): Uint8Array {
 }
 
 function* readsOf(name: string, start: number): Iterable<[FileRequest]> {
-  for (let offset = start; ; offset += CHUNK_BYTES) {
-    yield [{ type: 'read-file', name, offset, size: CHUNK_BYTES }];
+  for (let offset = start; ; offset += READ_BYTES) {
+    yield [{ type: 'read-file', name, offset, size: READ_BYTES }];
   }
 }
 
 function* writesOf(name: string, data: Uint8Array): Iterable<[FileRequest, Uint8Array]> {
-  for (let offset = 0, last = false; !last; offset += CHUNK_BYTES) {
-    last = offset + CHUNK_BYTES >= data.length;
-    const chunk = data.subarray(offset, offset + CHUNK_BYTES);
+  for (let offset = 0, last = false; !last; offset += WRITE_BYTES) {
+    last = offset + WRITE_BYTES >= data.length;
+    const chunk = data.subarray(offset, offset + WRITE_BYTES);
     yield [{ type: 'write-file', name, first: offset === 0, last }, chunk];
   }
 }
@@ -200,6 +203,7 @@ function skipFile(error: unknown): undefined {
 async function* transferAll(
   connection: Requester,
   requests: Iterable<[FileRequest, ...Uint8Array[]]>,
+  ahead: number,
 ): AsyncIterable<Reply> {
   const waiting: { message: FileRequest; take: () => Promise<Reply> }[] = [];
   try {
@@ -207,7 +211,7 @@ async function* transferAll(
       const take = connection.requestAhead?.(message, ...data);
       if (take) waiting.push({ message, take });
       else yield checked(message, await connection.request(message, ...data));
-      const oldest = waiting.length === CHUNKS_AHEAD && waiting.shift();
+      const oldest = waiting.length === ahead && waiting.shift();
       if (oldest) yield checked(oldest.message, await oldest.take());
     }
     for (let oldest = waiting.shift(); oldest; oldest = waiting.shift()) {
