@@ -86,7 +86,10 @@ function statusOf(pid) {
   const line = /^\d+$/.test(pid) ? read(`/proc/${pid}/stat`) : '';
   if (!line) return [];
   const fields = line.slice(line.lastIndexOf(')') + 2).split(' ');
-  const ticks = fields.slice(11, 15).reduce((sum, field) => sum + Number(field), 0);
+  // The first process waits for orphans, such as the worker of a host that has exited.
+  const ticks = fields
+    .slice(11, pid === '1' ? 13 : 15)
+    .reduce((sum, field) => sum + Number(field), 0);
   return [[pid, { parent: fields[1], ms: ticks * TICK_MS }]];
 }
 

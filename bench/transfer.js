@@ -7,7 +7,7 @@ import { tmpdir } from 'node:os';
 import { dirname, join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { createSandbox } from 'codewright';
-import { compareWithCpu, raceWithCpu } from './cpu-time.js';
+import { compareWithCpu, cpuTime, raceWithCpu } from './cpu-time.js';
 import { runChecked } from './measure.js';
 import { pythonWith } from './rivals.js';
 
@@ -67,7 +67,7 @@ async function command(cwd, peer) {
   const env = { PATH: `${dirname(executable)}:${process.env.PATH}`, HOME: process.env.HOME };
   /** @param {string[]} args */
   async function runNode(args, expected = '') {
-    const child = spawn(process.execPath, args, { cwd, env, stdio: ['pipe', 'pipe', 'inherit'] });
+    const child = spawn(process.execPath, args, { cwd, env, stdio: ['pipe', 'pipe', 'ignore'] });
     child.stdin.on('error', () => {}).end('print(1 + 1)');
     const [printed] = await Promise.all([child.stdout.toArray(), once(child, 'close')]);
     if (printed.join('').trim() !== expected) throw new Error(`${args} printed ${printed}`);
@@ -75,9 +75,11 @@ async function command(cwd, peer) {
   const imports = 'import ast, ctypes, json, socket, threading, traceback, typing; print(2)';
   const jailed = ['--unshare-all', '--ro-bind', '/', '/', executable, '-I', '-S', '-c', imports];
   const least = `child_process.spawnSync('bwrap', ${JSON.stringify(jailed)}, { stdio: 'inherit' })`;
-  const { ours, node, floor } = await raceWithCpu(15, {
+  const { ours, node, floor, loading } = await raceWithCpu(15, {
     ours: () => runNode([COMMAND, 'exec', '--backend', 'native'], '2'),
     floor: () => runNode(['-e', least], '2'),
+    // It ends as it finds no such file, with its modules loaded and no sandbox begun.
+    loading: () => runNode([COMMAND, 'exec', '--backend', 'wasm', 'missing.py']),
     node: () => runNode(['-e', '0']),
   });
   /** @type {[string, import('./cpu-time.js').Cost]} */
@@ -85,6 +87,7 @@ async function command(cwd, peer) {
   return [
     ...compareWithCpu('`codewright exec` of one line', ours, bare, { atMost: 3 }),
     ...compareWithCpu('The floor: Node starts a jailed Python', floor, bare),
+    ...compareWithCpu("Loading the command's modules, with no sandbox", loading, bare),
   ];
 }
 
@@ -138,8 +141,12 @@ async function fork(sandbox, peer) {
   const paths = `[f"${sandbox.mounts[0]?.target}/{n}.parquet" for n in range(4)]`;
   await peer.run(`${FRAMES}for n, frame in enumerate(frames): frame.to_parquet(f"{n}.parquet")`);
   await peer.run('held = given', randomBytes(BYTES));
-  const kernel = await sandbox.open();
-  await runChecked(kernel, `${FRAMES}2`);
+  async function openParent() {
+    const parent = await sandbox.open();
+    await runChecked(parent, `${FRAMES}2`);
+    return parent;
+  }
+  const kernel = await openParent();
 
   /** Until a cell has used the frames. @param {() => Promise<import('codewright').Kernel>} open */
   async function timeToUse(open, load = '') {
@@ -155,12 +162,13 @@ async function fork(sandbox, peer) {
     again: () => timeToUse(() => kernel.fork()),
     parquet: () => timeToUse(() => sandbox.open(), read),
     async first() {
-      const parent = await sandbox.open();
-      await runChecked(parent, `${FRAMES}2`);
+      const parent = await openParent();
       return timeToUse(() => parent.fork()).finally(() => parent.close());
     },
     floor: async () => (await peer.run('copy_to_child(held)')).ms,
   });
+  // Making the frames is no part of a fork.
+  times.first.cpuMs -= await cpuTime(5, async () => (await openParent()).close());
   await kernel.close();
 
   /** @type {[string, import('./cpu-time.js').Cost]} */

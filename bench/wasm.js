@@ -16,6 +16,13 @@ process.stdout.write(String(performance.now() - started));`;
 const OURS = `import { createSandbox } from 'codewright';
 const kernel = await (await createSandbox({ backend: 'wasm' })).open();
 console.log((await kernel.run('1 + 1')).value);`;
+// What comes before any of a kernel's own start: the library, a second Node, and Pyodide's code.
+const COMPILE = `const path = require.resolve('pyodide/pyodide.asm.wasm');
+new WebAssembly.Module(fs.readFileSync(path));
+import('pyodide/pyodide.asm.mjs').then(() => console.log('2'));`;
+const FLOOR = `import 'codewright';
+import { spawnSync } from 'node:child_process';
+spawnSync(process.execPath, ['--eval', ${JSON.stringify(COMPILE)}], { stdio: 'inherit' });`;
 
 const SUM = 'import numpy\nint(numpy.ones(2).sum())';
 
@@ -31,10 +38,13 @@ const NO_SPARE = { mounts: [fileURLToPath(import.meta.url)] };
 export async function benchWasm() {
   const sandbox = await createSandbox({ backend: 'wasm', ...NO_SPARE });
   const kernel = await sandbox.open();
-  const first = await raceWithCpu(5, {
-    stock: () => timeToFirstResult(STOCK),
-    ours: () => timeToFirstResult(OURS),
-  });
+  const first = await withoutCertificates(() =>
+    raceWithCpu(7, {
+      stock: () => timeToFirstResult(STOCK),
+      ours: () => timeToFirstResult(OURS),
+      floor: () => timeToFirstResult(FLOOR),
+    }),
+  );
 
   const [heap, copy] = [new Uint8Array(HEAP_BYTES).fill(1), new Uint8Array(HEAP_BYTES)];
   const warm = await race(200, {
@@ -76,6 +86,7 @@ export async function benchWasm() {
     ...compareWithCpu('First result in a new process', first.ours, [STOCK_NAME, first.stock], {
       atLeast: 4,
     }),
+    compare("Its floor: the import, a second Node and Pyodide's code", first.floor.ms, stock),
     ...spareRows,
     compare('Open a kernel with numpy, and sum', opening.numpy, ['a bare kernel', opening.bare], {
       atMost: 1.5,
@@ -97,6 +108,19 @@ export async function benchWasm() {
       met: residentMb < 250,
     },
   ];
+}
+
+/**
+ * Where this variable is set, every Node reads those certificates as it starts.
+ * @template Result
+ * @param {() => Promise<Result>} work
+ */
+function withoutCertificates(work) {
+  const { NODE_EXTRA_CA_CERTS } = process.env;
+  delete process.env.NODE_EXTRA_CA_CERTS;
+  return work().finally(() => {
+    if (NODE_EXTRA_CA_CERTS) process.env.NODE_EXTRA_CA_CERTS = NODE_EXTRA_CA_CERTS;
+  });
 }
 
 /**
