@@ -11,6 +11,7 @@ import { benchNotebook } from './notebook.js';
 import { benchState } from './state.js';
 import { benchStore } from './store.js';
 import { benchToolsmith } from './toolsmith.js';
+import { benchTransfer } from './transfer.js';
 import { benchWasm } from './wasm.js';
 import { benchWorkflow } from './workflow.js';
 import { benchWorkspace } from './workspace.js';
@@ -19,6 +20,7 @@ const BENCHMARKS = {
   native: benchNative,
   latency: benchLatency,
   wasm: benchWasm,
+  transfer: benchTransfer,
   docker: benchDocker,
   network: benchNetwork,
   notebook: benchNotebook,

@@ -164,7 +164,8 @@ def _serve(setting: RunnerSetting, descriptors: dict[int, int]) -> NoReturn:
     own = {0, *descriptors}
     spares = Spares(setting.processes, wake=_WAKE, survey=lambda: OpenFiles(own, runner.flusher))
     runner: Runner = Runner(channel, setting.folder, setting.temporary, spares.is_undo_in_doubt)
-    if channel.is_quiet(0):
+    # A broker would hold its system calls until the kernel is opened.
+    if setting.fork is _plain_fork and channel.is_quiet(0):
         runner.rehearse()
     while True:
         try:

@@ -12,7 +12,7 @@ from typing import Any
 
 from ..calls import Overheard
 from ..channel import Message
-from ..values import decode, encode
+from ..values import decode, encode_plain
 from .cases import as_fields
 from .sources import UnwritableError, Writer
 
@@ -105,7 +105,7 @@ def sample_of(
     """A saved tool's call that has ended, as an encoded case. It expects only what it `raised`."""
     sample = Sample(function, *call, Writer(MAX_BYTES))
     case = as_case(sample.arguments, sample.files, signature) | sample.mocks_for(overheard)
-    return encode(case | ({"raises": raised} if raised else {}))
+    return encode_plain(case | ({"raises": raised} if raised else {}))
 
 
 def _plain_part(arguments: Message) -> Message:
