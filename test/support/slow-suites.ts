@@ -6,7 +6,7 @@ export const SLOW_SUITES = [
   'test/console/**',
   'test/docs/{snippets,types}.test.ts',
   'test/{data-work,libraries,notebooks,saved-tables,large-tables}.test.ts',
-  'test/doors/installs.test.ts',
+  'test/doors/{installs,network}.test.ts',
   'src/backends/packages/{install-*,package-cache}.test.ts',
   'src/backends/wasm/{package-image,real-wheels}.test.ts',
   'src/models/embedded/embedded-model.test.ts',

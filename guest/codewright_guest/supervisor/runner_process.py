@@ -165,7 +165,7 @@ def _serve(setting: RunnerSetting, descriptors: dict[int, int]) -> NoReturn:
     spares = Spares(setting.processes, wake=_WAKE, survey=lambda: OpenFiles(own, runner.flusher))
     runner: Runner = Runner(channel, setting.folder, setting.temporary, spares.is_undo_in_doubt)
     # A broker would hold its system calls until the kernel is opened.
-    if setting.fork is _plain_fork and channel.is_quiet(0):
+    if setting.fork is _plain_fork and channel.is_quiet(_LULL_SECONDS):
         runner.rehearse()
     while True:
         try:

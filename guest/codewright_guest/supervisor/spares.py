@@ -55,7 +55,7 @@ class Spares:
         if self.pid:
             self.mark_stale()
             self.drop_superseded()
-            self._is_resting = True
+        self._is_resting = True
 
     def drop_superseded(self) -> None:
         for pid in self._superseded:

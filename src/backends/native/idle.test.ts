@@ -1,12 +1,16 @@
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { JAILS } from '../../../test/support/backends.js';
-import { stillAlive, watchDescendants } from '../../../test/support/processes.js';
+import { descendantsOf } from '../../../test/support/processes.js';
 import { stoppedOncePrinting } from '../../../test/support/time-limits.js';
 import { createSandbox } from '../../index.js';
 
+// Another file's sandbox may start a spare wasm worker at any time.
+const isNode = (pid: number) => descendantsOf(process.pid, process.execPath).includes(pid);
+
 test.for(JAILS)('in %s, an idle kernel gives back its spares, and can still undo', async (jail) => {
-  const started = watchDescendants();
-  const count = () => stillAlive(started()).length;
+  const earlier = descendantsOf(process.pid);
+  const count = () =>
+    descendantsOf(process.pid).filter((pid) => !earlier.includes(pid) && !isNode(pid)).length;
   const sandbox = await createSandbox({ jail });
   onTestFinished(() => sandbox.close());
   const kernel = await sandbox.open();

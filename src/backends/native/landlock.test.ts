@@ -11,13 +11,15 @@ function childrenOf(pid: number): number[] {
 test.runIf(AVAILABLE.includes('landlock'))(
   'a kernel opens though the runner that waited for it was killed',
   async () => {
+    const earlier = childrenOf(process.pid);
     const sandbox = await createSandbox({ jail: 'landlock' });
     onTestFinished(() => sandbox.close());
     const statusOf = (pid: number) => readFileSync(`/proc/${pid}/status`, 'utf8');
 
     // Below the server's first process is a supervisor, and below that its runner.
     const runner = await vi.waitFor(() => {
-      const found = childrenOf(process.pid).flatMap(childrenOf).flatMap(childrenOf);
+      const own = childrenOf(process.pid).filter((pid) => !earlier.includes(pid));
+      const found = own.flatMap(childrenOf).flatMap(childrenOf);
       expect(found).toHaveLength(1);
       const pid = Number(found[0]);
       expect(readFileSync(`/proc/${pid}/wchan`, 'utf8')).toMatch(/pipe/);
