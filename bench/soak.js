@@ -9,7 +9,7 @@ import { timeRefusals } from './soak/refusals.js';
 import { soak } from './soak/soak-backend.js';
 
 const { values, positionals } = parseArgs({
-  options: { seed: { type: 'string', default: '1' }, times: { type: 'string', default: '1' } },
+  options: { seed: { type: 'string', default: '1' }, times: { type: 'string', default: '5' } },
   allowPositionals: true,
 });
 const { seed } = values;

@@ -61,6 +61,8 @@ export async function weigh(known = []) {
   assert(globalThis.gc, 'start Node with --expose-gc, as `npm run soak` does');
   // Buffers that one collection frees are counted until the next.
   globalThis.gc();
+  // SQLite's driver keeps a closed store's files until its statements have been finalised.
+  await sleep(10);
   globalThis.gc();
   const { heapUsed, external, rss } = process.memoryUsage();
   // V8 goes on compiling for thousands of cells, and that is no leak.
