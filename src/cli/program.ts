@@ -1,7 +1,6 @@
 /** Every command and its flags. A command's code is loaded only when it runs. */
 
 import { Command, Option } from 'commander';
-import { probeAhead } from '../backends/cpython/probe.js';
 import { AGENT_LANGUAGES } from '../core/language.js';
 import { packageVersion } from '../core/paths.js';
 import { Exit } from './exit.js';
@@ -141,9 +140,10 @@ function addTaskCommands(program: Program): void {
       'how often to retry a sandbox that fails to start; by default 3',
       wholeNumber,
     )
-    .hook('preAction', (command) => {
+    .hook('preAction', async (command) => {
       const { backend = 'native', python } = command.opts();
-      if (backend === 'native' && python === undefined) probeAhead();
+      if (backend !== 'native' || python !== undefined) return;
+      (await import('../backends/cpython/probe.js')).probeAhead();
     })
     .runs(async () => (await import('./exec.js')).exec);
 

@@ -16,6 +16,7 @@ export interface Script {
 /** The starts of the shell lines that no test can run, each with the reason. */
 export const NOT_RUN: Record<string, string> = {
   'npm test': 'it is what runs this test',
+  'CODEWRIGHT_TEST_ALL=1 npm test': 'it is what runs this test',
   'npm ci': 'it would replace the packages that the tests are using',
   'npm pack': 'scripts/check-install.js runs it',
   'npm install ': 'it needs a registry; scripts/check-install.js installs the tarball and from git',

@@ -257,6 +257,8 @@ export class PostgresWriter implements RunWriter {
         throw insert ? runExists(runId) : runLost(runId);
       })
       .catch((error: unknown) => {
+        // Such as the closing of the store, which gives up the lease under a commit.
+        if (this.#failure) throw this.#failure.error;
         const { cause } = Object(error);
         if (sqlStateOf(cause) !== FOREIGN_KEY_VIOLATION) throw error;
         throw cause.table === 'uses' ? stateGone() : runLost(runId);
