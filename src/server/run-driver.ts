@@ -108,15 +108,25 @@ export class RunDriver {
     const decides = Object.keys(decisions).length > 0;
     return once(storage, runId, request, async () => {
       // A client may answer an `approval-request` before the run has come to rest.
+      const wasUnderWay = decides && isUnderWay(await storage.find(runId));
       if (decides && (await leaveDecisions(storage, runId, decisions))) return;
       const summary = await this.find(runId);
       if (!summary) throw runNotFound(runId);
-      if (isResumable(summary)) return this.#requeue(summary, decisions, request);
+      if (isResumable(summary)) {
+        return this.#requeue(summary, decisions, request).catch(async (error: unknown) => {
+          // Its driver may have found these very decisions as it paused, and queued it again.
+          if (!wasUnderWay || Object(error).code !== 'run-busy') throw error;
+          if (!(await leaveDecisions(storage, runId, decisions))) {
+            await checkStoredDecisions(storage, runId, decisions);
+          }
+        });
+      }
 
       if (decides && isUnderWay(summary)) return this.resume(runId, decisions);
       if (summary.status === 'queued') return;
-      // Decisions that were left for a run at work have no record of their request.
-      if (decides && request) return checkStoredDecisions(storage, runId, decisions);
+      // Decisions that were left for a run at work may have ended it, and leave no record of their request.
+      if (wasUnderWay || (decides && request))
+        return checkStoredDecisions(storage, runId, decisions);
       const state = summary.status === 'running' ? 'is under way' : 'has ended';
       throw new Refusal(409, 'not-resumable', `That run ${state}, so there is nothing to resume.`);
     });
