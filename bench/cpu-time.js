@@ -29,16 +29,16 @@ export async function cpuTime(count, job, idleMs = 200) {
 }
 
 /**
- * Like `race`, and then each job's CPU time over as many runs again, in a row.
+ * Like `race`, and then each job's CPU time over `counted` runs in a row.
  * @template {string} Name
  * @param {number} rounds
  * @param {Record<Name, () => unknown>} jobs
  * @returns {Promise<Record<Name, Cost>>}
  */
-export async function raceWithCpu(rounds, jobs) {
+export async function raceWithCpu(rounds, jobs, { batch = 1, counted = rounds } = {}) {
   const costs = Object({});
-  for (const [name, ms] of Object.entries(await race(rounds, jobs))) {
-    costs[name] = { ms, cpuMs: await cpuTime(rounds, Object(jobs)[name]) };
+  for (const [name, ms] of Object.entries(await race(rounds, jobs, batch))) {
+    costs[name] = { ms, cpuMs: await cpuTime(counted, Object(jobs)[name]) };
   }
   return costs;
 }

@@ -4,7 +4,7 @@ import { readFileSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { createSandbox, tool } from 'codewright';
 import { z } from 'zod';
-import { compareWithCpu, cpuTime } from './cpu-time.js';
+import { compareWithCpu, raceWithCpu } from './cpu-time.js';
 import { compare, race, runChecked } from './measure.js';
 import { openRunClose } from './native.js';
 import { startRival } from './rivals.js';
@@ -39,21 +39,6 @@ export async function benchLatency() {
   return rows;
 }
 
-/**
- * The median time of each job in batches that take turns, and its mean CPU time.
- * @template {string} Name
- * @param {Record<Name, () => unknown>} jobs
- * @param {{ rounds: number, batch: number, counted: number }} sizes `counted` is for the CPU time.
- * @returns {Promise<Record<Name, import('./cpu-time.js').Cost>>}
- */
-async function costsOf(jobs, { rounds, batch, counted }) {
-  const costs = Object({});
-  for (const [name, ms] of Object.entries(await race(rounds, jobs, batch))) {
-    costs[name] = { ms, cpuMs: await cpuTime(counted, Object(jobs)[name]) };
-  }
-  return costs;
-}
-
 /** The same job, timed from the end of a pause. @param {() => unknown} job */
 const afterIdle = (job) => async () => {
   await sleep(IDLE_MS);
@@ -67,15 +52,17 @@ const echoes = (rival, count) => async () => {
 
 /** @param {Sandbox} sandbox @param {Rivals} rivals */
 async function opening(sandbox, { bare, relay }) {
-  const busy = await costsOf(
+  const busy = await raceWithCpu(
+    10,
     {
       ours: () => openRunClose(sandbox),
       floor: bare.job('floor open'),
       jail: bare.job('floor jail'),
     },
-    { rounds: 10, batch: BATCH, counted: 200 },
+    { batch: BATCH, counted: 200 },
   );
-  const idle = await costsOf(
+  const idle = await raceWithCpu(
+    31,
     {
       async ours() {
         await sleep(IDLE_MS);
@@ -88,7 +75,7 @@ async function opening(sandbox, { bare, relay }) {
       },
       python: afterIdle(bare.job('cpython start')),
     },
-    { rounds: 31, batch: 1, counted: 30 },
+    { counted: 30 },
   );
   const { trips } = await race(31, { trips: afterIdle(echoes(relay, 2)) });
 
@@ -110,14 +97,15 @@ async function opening(sandbox, { bare, relay }) {
 async function cells(sandbox, { relay, jupyter, monty }) {
   const [empty, full] = [await sandbox.open(), await sandbox.open()];
   await runChecked(full, 'held = b"x" * 2**30\n2');
-  const idle = await costsOf(
+  const idle = await raceWithCpu(
+    8,
     {
       empty: afterIdle(() => runChecked(empty)),
       full: afterIdle(() => runChecked(full)),
       monty: afterIdle(monty.job('monty cell')),
       jupyter: afterIdle(jupyter.job('ipykernel cell')),
     },
-    { rounds: 8, batch: 5, counted: 40 },
+    { batch: 5, counted: 40 },
   );
   const { trip } = await race(31, { trip: afterIdle(echoes(relay, 1)) });
   await Promise.all([empty.close(), full.close()]);
@@ -138,13 +126,14 @@ async function toolCalls(sandbox, { bare, relay }) {
   const input = z.object({ n: z.int() });
   const echo = tool({ name: 'echo', description: 'Gives n back.', input, execute: ({ n }) => n });
   const kernel = await sandbox.open({ tools: [echo] });
-  const costs = await costsOf(
+  const costs = await raceWithCpu(
+    50,
     {
       ours: () => runChecked(kernel, `sum(echo(n) == n for n in range(${CALLS}))`, String(CALLS)),
       bare: echoes(bare, CALLS),
       relay: echoes(relay, CALLS),
     },
-    { rounds: 50, batch: 1, counted: 30 },
+    { counted: 30 },
   );
   await kernel.close();
 
