@@ -36,7 +36,9 @@ export async function planImprovement(
   { keepCases, signal }: { keepCases: boolean; signal: AbortSignal | undefined },
 ): Promise<Omit<ToolJob, 'agent'> | ToolReport> {
   const { name, version } = tool;
-  const standing = await onBench(making, tool, signal, (bench) => study(making, tool, bench));
+  const { tests: cases, hasOwnDescription } = making.folder.read(name, version);
+  const recorded = making.folder.calls.of(name);
+  const standing = await onBench(making, tool, signal, (bench) => study(bench, recorded, cases));
   if (standing.failures.length + standing.slowest.length === 0) {
     const message = `There is nothing to improve: ${name} fails no recorded call, and no call or case takes over ${MIN_SAVED_MS} ms.`;
     return { ...refusalOf('record', message), status: 'not-better', name, version };
@@ -51,13 +53,11 @@ export async function planImprovement(
   return {
     name,
     request: `a better ${name}, with the same parameters.`,
-    evidence: describe(standing, tool, making.folder.read(name, version).tests),
+    evidence: describe(standing, tool, cases),
     tests: [],
     amend: ({ tests, helperTests = [], origin }) => ({
       origin: { kind: 'improved', model: origin.model },
-      description: making.folder.read(name, version).hasOwnDescription
-        ? tool.description
-        : undefined,
+      description: hasOwnDescription ? tool.description : undefined,
       prove,
       // The model has seen the recorded calls, so its cases may hold their data.
       ...(!keepCases && { tests: [], helperTests: [...helperTests, ...tests] }),
@@ -76,10 +76,9 @@ async function onBench<Result>(
 }
 
 /** A recorded call counts only for what it does now: it may be from an earlier version. */
-async function study({ folder }: ToolMaking, tool: PythonTool, bench: Bench): Promise<Standing> {
-  const recorded = folder.calls.of(tool.name);
+async function study(bench: Bench, recorded: TestCase[], cases: TestCase[]): Promise<Standing> {
   const standing: Standing = { failures: [], settled: [], slowest: [], lines: [] };
-  for (const each of [...recorded, ...folder.read(tool.name, tool.version).tests]) {
+  for (const each of [...recorded, ...cases]) {
     const { raises, ...call } = each;
     const { cell, outcome } = await bench.try(call);
     const isRecorded = recorded.includes(each);

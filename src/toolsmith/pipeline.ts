@@ -30,7 +30,7 @@ export interface Draft {
   replaceTests?: boolean | undefined;
   origin: VersionRecord['origin'];
   /** A last check, once all cases have passed. It may add to the candidate's draft. */
-  prove?(candidate: Candidate, signal: AbortSignal | undefined): Promise<Problem[]>;
+  prove?(candidate: Candidate): Promise<Problem[]>;
 }
 
 /** A draft that has passed every check so far. */
@@ -113,7 +113,7 @@ export async function examineNew(
   if ('status' in candidate) return candidate;
   const broken = await runDependants(making, candidate, signal);
   if (broken.length > 0) return reportOf(candidate, 'testing-failed', broken);
-  const doubts = (await draft.prove?.(candidate, signal)) ?? [];
+  const doubts = (await draft.prove?.(candidate)) ?? [];
   return doubts.length > 0 ? reportOf(candidate, 'not-better', doubts) : candidate;
 }
 

@@ -2,18 +2,19 @@
  * The latest calls to a registry's tools that failed or were slow. They are a run's data, so they
  * are kept in the cache folder, which is one person's, and not in the registry, which is shared.
  */
-import { createHash, randomUUID } from 'node:crypto';
+import { randomUUID } from 'node:crypto';
 import * as fs from 'node:fs';
 import { join } from 'node:path';
 import { cacheFolder } from '../../core/paths.js';
 import { decodeValue } from '../../core/values.js';
+import { hashOf } from '../../kernel/state/chunks.js';
 import { isForGuest } from '../../runs/users.js';
 import { recordedCall, type TestCase } from '../tester/test-case.js';
 
 const MAX_OF_A_TOOL = 20;
 const MAX_AGE_MS = 30 * 86_400_000;
 
-const digestOf = (text: string) => createHash('sha256').update(text).digest('hex').slice(0, 32);
+const digestOf = (text: string) => hashOf(Buffer.from(text)).slice(0, 32);
 const folder = () => join(cacheFolder(), 'tool-calls');
 
 /** Each call is a file, named after its tool and itself, so that one made twice is there once. */
