@@ -1,5 +1,6 @@
 /** What a tool needs of the place where it runs: host tools and packages. */
 import type { Sandbox } from '../backends/sandbox.js';
+import { normaliseName } from '../core/package-name.js';
 import { toPythonName } from '../tools/syntax.js';
 import type { PythonTool, Tool } from '../tools/tool.js';
 import type { Facts } from './validator/facts.js';
@@ -24,12 +25,7 @@ function packagesLacked(
   wanted: string[] = [],
 ): string[] {
   if (installs === true) return [];
-  const nameOf = (text: string) =>
-    text
-      .trim()
-      .toLowerCase()
-      .replace(/[^\w.-].*/, '')
-      .replace(/[-_.]+/g, '-');
+  const nameOf = (text: string) => normaliseName(text.trim().replace(/[^\w.-].*/, ''));
   const within = [...packages, ...dependencies, ...(installs || [])].map(nameOf);
   return wanted.map(nameOf).filter((name) => !within.includes(name));
 }

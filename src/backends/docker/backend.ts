@@ -1,4 +1,5 @@
 import { CodewrightError } from '../../core/errors.js';
+import { normaliseName } from '../../core/package-name.js';
 import { findTimeZone } from '../../core/time-zone.js';
 import {
   type Backend,
@@ -10,7 +11,7 @@ import { guestSource } from '../cpython/guest.js';
 import { withoutInstallers } from '../cpython/interpreter.js';
 import { unreadableMount } from '../mounts.js';
 import type { SandboxSettings } from '../options.js';
-import { missingPackages, normaliseName } from '../packages/requirements.js';
+import { missingPackages } from '../packages/requirements.js';
 import { inRunningContainer } from './attached-container.js';
 import { connectToEngine, reasonOf } from './engine.js';
 import { inOwnContainers } from './own-containers.js';

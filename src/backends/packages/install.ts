@@ -1,4 +1,5 @@
 /** Installing Python packages into the cache, once for each set of requirements and interpreter. */
+
 import { createHash } from 'node:crypto';
 import { existsSync } from 'node:fs';
 import * as fs from 'node:fs/promises';
@@ -7,6 +8,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import * as z from 'zod';
 import { writeToCache } from '../../core/cache-lock.js';
 import { CodewrightError, messageOf, systemCodeOf } from '../../core/errors.js';
+import { normaliseName } from '../../core/package-name.js';
 import { cacheFolder } from '../../core/paths.js';
 import type { Job, ProgressListener } from '../../core/progress.js';
 import { type Installed, type InstallTask, pinsOf, readInstalled } from './installed.js';
@@ -16,12 +18,7 @@ import {
   UV_INDEX_VARIABLES,
   withoutCredentials,
 } from './pip-settings.js';
-import {
-  formatRequirement,
-  normaliseName,
-  parseRequested,
-  type Requirement,
-} from './requirements.js';
+import { formatRequirement, parseRequested, type Requirement } from './requirements.js';
 
 /** A site-packages folder to find or make. */
 interface Recipe {

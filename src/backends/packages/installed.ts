@@ -1,8 +1,10 @@
 /** What goes into a site-packages folder, and reading what is installed there. */
+
 import { readdir, readFile } from 'node:fs/promises';
 import { join } from 'node:path';
+import { normaliseName } from '../../core/package-name.js';
 import type { Job } from '../../core/progress.js';
-import { normaliseName, type Requirement } from './requirements.js';
+import type { Requirement } from './requirements.js';
 
 /** What an installer is to do. Both folders are empty at first, and only `site` is kept. */
 export interface InstallTask extends Job {

@@ -1,19 +1,15 @@
 /** The door through which code adds packages to its own kernel. */
+
 import type * as z from 'zod';
 import { CodewrightError, messageOf } from '../../core/errors.js';
+import { normaliseName } from '../../core/package-name.js';
 import type { ProgressListener } from '../../core/progress.js';
 import type { Installer } from '../../kernel/backend.js';
 import { DOOR_TOOLS, type Door } from '../../kernel/doors.js';
 import { type Install, install } from '../../kernel/protocol.js';
 import type { Tool } from '../../tools/tool.js';
 import { readInstalled } from './installed.js';
-import {
-  formatRequirement,
-  normaliseName,
-  parseRequested,
-  type Requirement,
-  satisfies,
-} from './requirements.js';
+import { formatRequirement, parseRequested, type Requirement, satisfies } from './requirements.js';
 
 const INSTALL_MS = 600_000;
 

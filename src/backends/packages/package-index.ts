@@ -1,4 +1,5 @@
 /** Listing a project's files on a Python package index, and choosing among its wheels. */
+
 import { unescape as unescapeUrl } from 'node:querystring';
 import { compare, valid } from '@renovatebot/pep440';
 import { Parser } from 'htmlparser2';
@@ -11,8 +12,9 @@ import {
   readText,
 } from '../../core/download.js';
 import { messageOf } from '../../core/errors.js';
+import { normaliseName } from '../../core/package-name.js';
 import { withoutCredentials } from './pip-settings.js';
-import { admitsPython, normaliseName } from './requirements.js';
+import { admitsPython } from './requirements.js';
 
 /** The most that one downloaded archive may hold. */
 export const MAX_DOWNLOAD_BYTES = 500_000_000;

@@ -7,6 +7,7 @@ import { join } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { downloadFile } from '../../core/download.js';
 import { messageOf } from '../../core/errors.js';
+import { normaliseName } from '../../core/package-name.js';
 import { placesOnPath } from '../../core/paths.js';
 import { announce } from '../../core/progress.js';
 import { clip, printable } from '../../core/text.js';
@@ -26,7 +27,7 @@ import {
   UV_INDEX_VARIABLES,
   withoutCredentials,
 } from './pip-settings.js';
-import { formatRequirement, isPrerelease, normaliseName } from './requirements.js';
+import { formatRequirement, isPrerelease } from './requirements.js';
 
 /** An install for one Python. */
 type NativeTask = InstallTask & { executable: string; settings: PipSettings };

@@ -1,6 +1,8 @@
 /** Python's requirements and version specifiers (PEP 508 and PEP 440). A version is its text. */
+
 import { compare, explain, valid, validRange } from '@renovatebot/pep440';
 import { CodewrightError } from '../../core/errors.js';
+import { normaliseName } from '../../core/package-name.js';
 import { withoutCredentials } from './pip-settings.js';
 
 /** A package by name, as in `pandas[excel]>=2`. Its name and extras are normalised. */
@@ -77,11 +79,6 @@ export function formatRequirement({ name, extras, specifiers }: Requirement): st
     ({ operator, version, isPrefix }) => `${operator}${version}${isPrefix ? '.*' : ''}`,
   );
   return `${name}${extras.length > 0 ? `[${extras.join(',')}]` : ''}${clauses.join(',')}`;
-}
-
-/** The one spelling of a package's or an extra's name, by PEP 503. */
-export function normaliseName(name: string): string {
-  return name.toLowerCase().replace(/[-_.]+/g, '-');
 }
 
 /** Reads clauses parted by commas. Empty text has none, and so admits every version. */

@@ -1,9 +1,10 @@
 /** What a package requires under Pyodide, going by its metadata's environment markers. */
+
 import { valid } from '@renovatebot/pep440';
+import { normaliseName } from '../../../core/package-name.js';
 import type { Metadata } from '../installed.js';
 import {
   admitsPython,
-  normaliseName,
   parseRequirement,
   parseSpecifiers,
   type Requirement,

@@ -1,4 +1,5 @@
 /** What a release of Pyodide can run, and fetching the packages that were built for it. */
+
 import { existsSync } from 'node:fs';
 import { copyFile, mkdir } from 'node:fs/promises';
 import { dirname, join, resolve } from 'node:path';
@@ -12,9 +13,9 @@ import {
   sha256OfFile,
   TransientError,
 } from '../../../core/download.js';
+import { normaliseName } from '../../../core/package-name.js';
 import type { Job } from '../../../core/progress.js';
 import { authorised, MAX_DOWNLOAD_BYTES, supportedTags } from '../package-index.js';
-import { normaliseName } from '../requirements.js';
 
 /** A release of Pyodide: what it can run, and what was built for it. */
 export type Pyodide = ReturnType<typeof describePyodide>;
