@@ -66,6 +66,16 @@ const AMONG_RUNS = [
     FLAT,
     ({ store }) => store.storage.threads({ limit: 50, statuses: ['paused'] }),
   ],
+  [
+    'list ended threads',
+    FLAT,
+    ({ store }) => store.storage.threads({ limit: 50, statuses: ['answered', 'failed'] }),
+  ],
+  [
+    "list a user's paused threads",
+    FLAT,
+    ({ store }) => store.storage.threads({ limit: 50, user: 'ada', statuses: ['paused'] }),
+  ],
   ['search threads', LINEAR, ({ store }) => store.storage.threads({ limit: 50, search: 'none' })],
   ['`setTitle`', FLAT, ({ store }) => store.storage.setTitle('run-1', 'A title')],
   ['`line`', FLAT, ({ store }) => store.storage.line()],
@@ -91,7 +101,8 @@ const turnsOf = ({ size }) => Array.from({ length: size }, (_, n) => ({ runId: `
 
 /** @type {Operation[]} */
 const IN_A_RUN = [
-  ['write it', LINEAR, (each) => addRun(each, { steps: each.size })],
+  // SQLite folds in its log about every 40 steps, which the least time of a short run would miss.
+  ['write ten times that', LINEAR, (each) => addRun(each, { steps: 10 * each.size })],
   ['`getEvents`', LINEAR, ({ store }) => store.getEvents('long')],
   ['its last event', FLAT, ({ store, size }) => store.storage.eventsAfter('long', size - 1)],
   ['`follow`', LINEAR, (each) => follow(each, 'long')],

@@ -23,6 +23,21 @@ describe.runIf(hasPostgres)('PostgreSQL', () => {
     await expect(openStore(url)).rejects.toThrow(/has format 99.*Upgrade Codewright/);
   });
 
+  test('a database of format 2 is upgraded, with its runs', async () => {
+    const url = await scratchDatabase();
+    const { runId } = await scripted([python('final_answer(1)')], {
+      store: await scratchStore(url),
+    }).agent.run('Hi.');
+    await query(url, 'DROP INDEX codewright.runs_status_key_idx');
+    await query(url, 'UPDATE codewright.format SET version = 2');
+
+    expect(await (await scratchStore(url)).listRuns()).toMatchObject([
+      { runId, status: 'answered' },
+    ]);
+    const indexes = "SELECT FROM pg_indexes WHERE indexname = 'runs_status_key_idx'";
+    expect(await query(url, indexes)).toHaveLength(1);
+  });
+
   test('a database that cannot be used is refused at once, by cause and with no password', async () => {
     const url = Object.assign(new URL(await scratchDatabase()), { password: 'not-this-one' }).href;
     const error = await openStore(url).catch((thrown) => thrown);

@@ -243,3 +243,18 @@ test("a user's threads find their turns by conversation, and not among all that 
   expect(ofTurns).toContainEqual(expect.stringContaining('runs_by_conversation'));
   expect(ofTurns.filter((detail) => /runs_by_owner|^SCAN/.test(detail))).toEqual([]);
 });
+
+test('paused threads are found without a look at every run', () => {
+  const database = new Database(fixture(5));
+  onTestFinished(() => database.close());
+  prepareFormat(database);
+  const dialect = { table: 'runs', mark: '?', status: 'trim(status)', mentions: () => '1' };
+  const { sql, values } = threadsQuery({ limit: 50, statuses: ['paused'] }, dialect);
+
+  const plan = database.all(
+    z.object({ detail: z.string() }),
+    `EXPLAIN QUERY PLAN ${sql}`,
+    ...values,
+  );
+  expect(plan[0]?.detail).toContain('runs_by_status');
+});

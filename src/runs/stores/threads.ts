@@ -15,6 +15,9 @@ interface Dialect {
 
 const MAX_WORDS = 10;
 
+const storedAs = (status: string) =>
+  status === 'interrupted' ? [status, 'queued', 'running'] : [status];
+
 /** A row of {@link threadsQuery}. */
 export const threadRow = z.object({ first: z.int(), last: z.int() });
 
@@ -40,6 +43,9 @@ export function threadsQuery(
   const words = search.split(/\s+/).filter(Boolean).slice(0, MAX_WORDS);
   const conditions = [
     user && `owner = ${bind(user)}`,
+    // For the index, which would not help with the status that most runs have.
+    statuses?.includes('answered') === false &&
+      `status IN (${statuses.flatMap(storedAs).map(bind).join()})`,
     statuses && `${status} IN (${statuses.map(bind).join()})`,
     // Within a text, these quotes would be escaped.
     kind && `heading ${kind === 'workflow' ? '' : 'NOT'} LIKE '%"workflow":%'`,

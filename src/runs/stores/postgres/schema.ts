@@ -125,6 +125,7 @@ const MIGRATIONS = [
      PRIMARY KEY (value_set, name)
    );`,
   'ALTER TABLE codewright.runs ADD COLUMN title text',
+  'CREATE INDEX ON codewright.runs (status, key)',
 ];
 
 /** Brings a database to the newest format. One that has it needs no right but to use its tables. */

@@ -85,6 +85,7 @@ export const MIGRATIONS: readonly (string | ((database: Database) => void))[] = 
      PRIMARY KEY (value_set, name)
    );`,
   'ALTER TABLE runs ADD COLUMN title TEXT /* JSON */',
+  'CREATE INDEX runs_by_status ON runs (status)',
 ];
 
 function addSavedStates(database: Database): void {
