@@ -5,18 +5,24 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { createSandbox, tool } from 'codewright';
 import { z } from 'zod';
 import { compareWithCpu, raceWithCpu } from './cpu-time.js';
+import { startLeastKernels } from './least-kernel.js';
 import { compare, race, runChecked } from './measure.js';
-import { openRunClose } from './native.js';
 import { startRival } from './rivals.js';
 
 /** @typedef {import('./measure.js').Row} Row */
+/** @typedef {import('./cpu-time.js').Cost} Cost */
 /** @typedef {import('codewright').Sandbox} Sandbox */
-/** @typedef {Record<'bare' | 'relay' | 'jupyter' | 'monty', Awaited<ReturnType<typeof startRival>>>} Rivals */
+/** @typedef {Awaited<ReturnType<typeof startRival>>} Rival */
+/** @typedef {Awaited<ReturnType<typeof startLeastKernels>>} Least */
+/** @typedef {{ bare: Rival, jupyter: Rival, monty: Rival, floor: Least, lowest: Least }} Rivals */
+/** @typedef {Parameters<typeof runChecked>[0] & { close(): Promise<unknown> }} Kernel */
 
 const BATCH = 40;
 const CALLS = 200;
 const KERNELS = 200;
 const IDLE_MS = 50;
+// By then each supervisor has looked at what its kernel uses.
+const LOOK_MS = 3000;
 // Past the time at which a kernel gives back its spare.
 const REST_MS = 31_000;
 
@@ -25,12 +31,16 @@ export async function benchLatency() {
   const sandbox = await createSandbox({ backend: 'native', limits: { memoryMb: 1500 } }).catch(
     (error) => console.log(`\n${error.message}`),
   );
-  if (!sandbox) return [];
+  if (sandbox?.jail !== 'namespaces') {
+    await sandbox?.close();
+    return [];
+  }
   const rivals = {
     bare: await startRival([]),
-    relay: await startRival([], { isRelayed: true }),
     jupyter: await startRival(['ipykernel']),
     monty: await startRival(['pydantic-monty']),
+    floor: await startLeastKernels('duties', 'rehearse'),
+    lowest: await startLeastKernels('rehearse'),
   };
   const rows = [];
   for (const part of [opening, cells, toolCalls, memory])
@@ -45,130 +55,145 @@ const afterIdle = (job) => async () => {
   return (await race(1, { job })).job;
 };
 
-/** @param {Rivals['bare']} rival @param {number} count */
-const echoes = (rival, count) => async () => {
-  for (let n = 0; n < count; n += 1) await rival.ask({ job: 'echo', n });
-};
+/** Opens, runs and closes. Gives the time until the result. @param {() => Promise<Kernel>} open */
+async function firstResult(open) {
+  const started = performance.now();
+  const kernel = await open();
+  await runChecked(kernel);
+  const tookMs = performance.now() - started;
+  await kernel.close();
+  return tookMs;
+}
 
-/** @param {Sandbox} sandbox @param {Rivals} rivals */
-async function opening(sandbox, { bare, relay }) {
-  const busy = await raceWithCpu(
-    10,
-    {
-      ours: () => openRunClose(sandbox),
-      floor: bare.job('floor open'),
-      jail: bare.job('floor jail'),
-    },
-    { batch: BATCH, counted: 200 },
-  );
-  const idle = await raceWithCpu(
-    31,
-    {
-      async ours() {
-        await sleep(IDLE_MS);
-        const started = performance.now();
-        const kernel = await sandbox.open();
-        await runChecked(kernel);
-        const tookMs = performance.now() - started;
-        await kernel.close();
-        return tookMs;
-      },
-      python: afterIdle(bare.job('cpython start')),
-    },
-    { counted: 30 },
-  );
-  const { trips } = await race(31, { trips: afterIdle(echoes(relay, 2)) });
-
-  const floor = '`fork` and `unshare`';
-  const python = '`python3 -I -S -c pass`';
+/**
+ * A row with its CPU time and its two floors.
+ * @param {string} work
+ * @param {Record<'ours' | 'floor' | 'lowest', Cost>} costs
+ * @param {[name: string, cost: Cost]} rival
+ * @param {Parameters<typeof compare>[3]} goal
+ */
+function withFloors(work, { ours, floor, lowest }, [name, rival], goal) {
   return [
-    ...compareWithCpu('Open, run a cell, close, back to back', busy.ours, [floor, busy.floor], {
-      atMost: 1.5,
-    }),
-    compare("Floor: a jail's two forks and its mounts", busy.jail.ms, [floor, busy.floor.ms]),
-    ...compareWithCpu('Open to first result, after idle', idle.ours, [python, idle.python], {
-      atLeast: 10,
-    }),
-    compare('Floor: two echoes through a relay, after idle', trips, [python, idle.python.ms]),
+    ...compareWithCpu(work, ours, [name, rival], goal),
+    compare('Its floor', floor.ms, [name, rival.ms]),
+    compare('That floor with no duties', lowest.ms, [name, rival.ms]),
   ];
 }
 
 /** @param {Sandbox} sandbox @param {Rivals} rivals */
-async function cells(sandbox, { relay, jupyter, monty }) {
-  const [empty, full] = [await sandbox.open(), await sandbox.open()];
-  await runChecked(full, 'held = b"x" * 2**30\n2');
+async function opening(sandbox, { bare, floor, lowest }) {
+  const busy = await raceWithCpu(
+    10,
+    {
+      ours: async () => void (await firstResult(() => sandbox.open())),
+      floor: async () => void (await firstResult(() => floor.open())),
+      lowest: async () => void (await firstResult(() => lowest.open())),
+      fork: bare.job('fork and unshare'),
+    },
+    { batch: BATCH, counted: 200 },
+  );
   const idle = await raceWithCpu(
     8,
     {
-      empty: afterIdle(() => runChecked(empty)),
+      ours: afterIdle(() => firstResult(() => sandbox.open())),
+      floor: afterIdle(() => firstResult(() => floor.open({ isBusy: false }))),
+      lowest: afterIdle(() => firstResult(() => lowest.open({ isBusy: false }))),
+      python: afterIdle(bare.job('cpython start')),
+    },
+    { batch: 5, counted: 30 },
+  );
+
+  const [fork, python] = ['`fork` and `unshare`', '`python3 -I -S -c pass`'];
+  return [
+    ...withFloors('Open, run a cell, close, back to back', busy, [fork, busy.fork], {
+      atMost: 1.5,
+    }),
+    ...withFloors('Open to first result, after idle', idle, [python, idle.python], { atLeast: 10 }),
+  ];
+}
+
+/** @param {Sandbox} sandbox @param {Rivals} rivals */
+async function cells(sandbox, { jupyter, monty, ...least }) {
+  const [empty, full] = [await sandbox.open(), await sandbox.open()];
+  const [floor, lowest] = [await least.floor.open(), await least.lowest.open()];
+  await runChecked(full, 'held = b"x" * 2**30\n2');
+  const idle = await raceWithCpu(
+    12,
+    {
+      ours: afterIdle(() => runChecked(empty)),
       full: afterIdle(() => runChecked(full)),
+      floor: afterIdle(() => runChecked(floor)),
+      lowest: afterIdle(() => runChecked(lowest)),
       monty: afterIdle(monty.job('monty cell')),
       jupyter: afterIdle(jupyter.job('ipykernel cell')),
     },
     { batch: 5, counted: 40 },
   );
-  const { trip } = await race(31, { trip: afterIdle(echoes(relay, 1)) });
-  await Promise.all([empty.close(), full.close()]);
+  await Promise.all([empty, full, floor, lowest].map((kernel) => kernel.close()));
 
   const work = 'A trivial cell, after idle';
   return [
-    ...compareWithCpu(work, idle.empty, ['pydantic-monty', idle.monty], { atMost: 2 }),
-    ...compareWithCpu(work, idle.empty, ['ipykernel', idle.jupyter], { atLeast: 15 }),
-    compare('Floor: one echo through a relay, after idle', trip, ['ipykernel', idle.jupyter.ms]),
-    ...compareWithCpu('The same cell with 1 GB held', idle.full, ['an empty kernel', idle.empty], {
+    ...withFloors(work, idle, ['pydantic-monty', idle.monty], { atMost: 2 }),
+    ...withFloors(work, idle, ['ipykernel', idle.jupyter], { atLeast: 15 }),
+    ...compareWithCpu('The same cell with 1 GB held', idle.full, ['an empty kernel', idle.ours], {
       atMost: 1.25,
     }),
   ];
 }
 
 /** @param {Sandbox} sandbox @param {Rivals} rivals */
-async function toolCalls(sandbox, { bare, relay }) {
+async function toolCalls(sandbox, { bare, lowest }) {
   const input = z.object({ n: z.int() });
   const echo = tool({ name: 'echo', description: 'Gives n back.', input, execute: ({ n }) => n });
-  const kernel = await sandbox.open({ tools: [echo] });
+  const [kernel, floor] = [await sandbox.open({ tools: [echo] }), await lowest.open()];
+  const code = `sum(echo(n) == n for n in range(${CALLS}))`;
   const costs = await raceWithCpu(
     50,
     {
-      ours: () => runChecked(kernel, `sum(echo(n) == n for n in range(${CALLS}))`, String(CALLS)),
-      bare: echoes(bare, CALLS),
-      relay: echoes(relay, CALLS),
+      ours: () => runChecked(kernel, code, String(CALLS)),
+      floor: () => runChecked(floor, code, String(CALLS)),
+      async bare() {
+        for (let n = 0; n < CALLS; n += 1) await bare.ask({ job: 'echo', n });
+      },
     },
     { counted: 30 },
   );
-  await kernel.close();
+  await Promise.all([kernel.close(), floor.close()]);
 
-  /** @param {import('./cpu-time.js').Cost} cost */
+  /** @param {Cost} cost */
   const ofOne = ({ ms, cpuMs }) => ({ ms: ms / CALLS, cpuMs: cpuMs / CALLS });
   const pipe = 'a JSON echo over a pipe';
   return [
     ...compareWithCpu('A tool call', ofOne(costs.ours), [pipe, ofOne(costs.bare)], { atMost: 1.5 }),
-    compare('Floor: that echo through a relay', costs.relay.ms / CALLS, [
-      pipe,
-      costs.bare.ms / CALLS,
-    ]),
+    compare('Its floor, with no duties', costs.floor.ms / CALLS, [pipe, costs.bare.ms / CALLS]),
   ];
 }
 
 /** @param {Sandbox} sandbox @param {Rivals} rivals @returns {Promise<Row[]>} */
-async function memory(sandbox, { bare }) {
+async function memory(sandbox, { floor }) {
+  const lowest = await startLeastKernels();
   const jail = Number(execFileSync('pgrep', ['-P', String(process.pid), 'bwrap']));
   const kernels = [];
-  for (let count = 0; count < KERNELS; count += 1) {
-    const kernel = await sandbox.open();
-    await runChecked(kernel);
-    kernels.push(kernel);
+  for (const source of [floor, lowest, sandbox]) {
+    for (let count = 0; count < KERNELS; count += 1) {
+      const kernel = await source.open();
+      await runChecked(kernel);
+      kernels.push(kernel);
+    }
   }
-  await sleep(IDLE_MS);
+  await sleep(LOOK_MS);
   const ready = eachOf(jail, 'An idle kernel, ready for its next cell');
+  const floors = [
+    eachOf(floor.pid, 'Its floor'),
+    eachOf(lowest.pid, 'That floor with no duties and no rehearsal'),
+  ];
   await sleep(REST_MS);
-  const rested = eachOf(jail, 'An idle kernel, after 30 s');
+  const rested = eachOf(jail, 'The same kernel after 30 s');
   await Promise.all(kernels.map((kernel) => kernel.close()));
+  await lowest.close();
 
-  await bare.ask({ job: 'floor kernels', count: KERNELS });
-  await sleep(IDLE_MS);
-  const floor = eachOf(Number(bare.pid), 'Floor: two forks of CPython that have run one line');
-  const goal = { goal: 'at most 2.5 MB', met: Number.parseFloat(rested.ours) <= 2.5 };
-  return [ready, { ...rested, ...goal }, floor];
+  const goal = { goal: 'at most 2.5 MB', met: Number.parseFloat(ready.ours) <= 2.5 };
+  return [{ ...ready, ...goal }, rested, ...floors];
 }
 
 /** The proportional set size under a process, for each kernel. @param {number} root @param {string} work */

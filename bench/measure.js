@@ -52,7 +52,7 @@ export async function timeToFirstResult(source) {
 
 /**
  * Runs a cell, and fails unless it gives the value expected.
- * @param {import('codewright').Kernel} kernel
+ * @param {{ run(code: string): Promise<{ value?: string | undefined }> }} kernel
  */
 export async function runChecked(kernel, code = '1 + 1', expected = '2') {
   const cell = await kernel.run(code);

@@ -28,10 +28,10 @@ export async function pythonWith(packages) {
  * Starts bench/rivals.py, installing `packages` for it if they can be had.
  * @param {string[]} packages
  */
-export async function startRival(packages, { isRelayed = false } = {}) {
+export async function startRival(packages) {
   const { executable, env } = await pythonWith(packages).catch(() => pythonWith([]));
   const script = fileURLToPath(new URL('rivals.py', import.meta.url));
-  const child = spawn(executable, ['-B', script, ...(isRelayed ? ['--relayed'] : [])], {
+  const child = spawn(executable, ['-B', script], {
     env,
     stdio: ['pipe', 'pipe', 'ignore'],
   });
@@ -46,7 +46,6 @@ export async function startRival(packages, { isRelayed = false } = {}) {
 
   return {
     ask,
-    pid: child.pid,
     /** A job for `race`. Its time is NaN if the rival is not installed. @param {string} job */
     job: (job) => async () => (await ask({ job })).ms ?? Number.NaN,
     close: () => once(child.stdin.end() && child, 'close'),

@@ -1,5 +1,6 @@
 """Times the rivals that live in Python. Each line in names a job; each line out has its time."""
 
+import ctypes
 import importlib
 import json
 import os
@@ -9,16 +10,23 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any
 
-import floors
-
 FIB = "def fib(n):\n    return n if n < 2 else fib(n - 1) + fib(n - 2)\nfib(22)"
+ALL_NAMESPACES = 0x78020000
 
+libc = ctypes.CDLL(None)
 # The request that is being served.
 given: dict[str, Any] = {}
 
 
 def start_python() -> None:
     os.waitpid(os.posix_spawn(sys.executable, [sys.executable, "-I", "-S", "-c", "pass"], {}), 0)
+
+
+def fork_and_unshare() -> None:
+    if (pid := os.fork()) == 0:
+        os._exit(libc.unshare(ALL_NAMESPACES))
+    if os.waitpid(pid, 0)[1]:
+        raise OSError("this machine refuses namespaces")
 
 
 @cache
@@ -64,9 +72,7 @@ kept_executor = cache(smolagents_executor)
 
 JOBS: dict[str, Callable[[], object]] = {
     "cpython start": start_python,
-    "floor open": floors.open_namespaces,
-    "floor jail": floors.open_jail,
-    "floor kernels": lambda: floors.hold_kernels(given["count"]),
+    "fork and unshare": fork_and_unshare,
     "cpython long fib": lambda: exec(FIB.replace("fib(22)", "fib(33)"), {}),
     "ipykernel cell": ipykernel_cell,
     "nbclient notebook": nbclient_notebook,
@@ -80,8 +86,6 @@ JOBS: dict[str, Callable[[], object]] = {
 
 
 def main() -> None:
-    if "--relayed" in sys.argv:
-        floors.become_relay()
     for line in sys.stdin:
         request = json.loads(line)
         given.update(request)

@@ -3,6 +3,7 @@ import { spawn } from 'node:child_process';
 import { randomBytes } from 'node:crypto';
 import { once } from 'node:events';
 import { mkdtempSync, realpathSync, rmSync } from 'node:fs';
+import { createRequire } from 'node:module';
 import { tmpdir } from 'node:os';
 import { dirname, join } from 'node:path';
 import { fileURLToPath } from 'node:url';
@@ -75,9 +76,13 @@ async function command(cwd, peer) {
   const imports = 'import ast, ctypes, json, socket, threading, traceback, typing; print(2)';
   const jailed = ['--unshare-all', '--ro-bind', '/', '/', executable, '-I', '-S', '-c', imports];
   const least = `child_process.spawnSync('bwrap', ${JSON.stringify(jailed)}, { stdio: 'inherit' })`;
-  const { ours, node, floor, loading } = await raceWithCpu(15, {
+  const commander = JSON.stringify(createRequire(import.meta.url).resolve('commander'));
+  const first = `require(${commander}).program.parse([], { from: 'user' });
+    child_process.execFileSync('python3', ['-I', '-S', '-c', 'import sys; print(sys.prefix)']);`;
+  const { ours, node, floor, whole, loading } = await raceWithCpu(15, {
     ours: () => runNode([COMMAND, 'exec', '--backend', 'native'], '2'),
     floor: () => runNode(['-e', least], '2'),
+    whole: () => runNode(['-e', first + least], '2'),
     // It ends as it finds no such file, with its modules loaded and no sandbox begun.
     loading: () => runNode([COMMAND, 'exec', '--backend', 'wasm', 'missing.py']),
     node: () => runNode(['-e', '0']),
@@ -87,6 +92,7 @@ async function command(cwd, peer) {
   return [
     ...compareWithCpu('`codewright exec` of one line', ours, bare, { atMost: 3 }),
     ...compareWithCpu('The floor: Node starts a jailed Python', floor, bare),
+    ...compareWithCpu('The same, once it has read its flags and found Python', whole, bare),
     ...compareWithCpu("Loading the command's modules, with no sandbox", loading, bare),
   ];
 }
@@ -140,7 +146,7 @@ async function file(sandbox, peer) {
 async function fork(sandbox, peer) {
   const paths = `[f"${sandbox.mounts[0]?.target}/{n}.parquet" for n in range(4)]`;
   await peer.run(`${FRAMES}for n, frame in enumerate(frames): frame.to_parquet(f"{n}.parquet")`);
-  await peer.run('held = given', randomBytes(BYTES));
+  await peer.run('copy_to_child(frames)');
   async function openParent() {
     const parent = await sandbox.open();
     await runChecked(parent, `${FRAMES}2`);
@@ -165,7 +171,7 @@ async function fork(sandbox, peer) {
       const parent = await openParent();
       return timeToUse(() => parent.fork()).finally(() => parent.close());
     },
-    floor: async () => (await peer.run('copy_to_child(held)')).ms,
+    floor: async () => (await peer.run('copy_to_child(frames)')).ms,
   });
   // Making the frames is no part of a fork.
   times.first.cpuMs -= await cpuTime(5, async () => (await openParent()).close());
@@ -177,7 +183,7 @@ async function fork(sandbox, peer) {
   return [
     ...compareWithCpu('`fork` with 100 MB of DataFrames', times.first, parquet, goal),
     ...compareWithCpu('Each further `fork` of that kernel', times.again, parquet, goal),
-    ...compareWithCpu('The floor: 100 MB from one process to another', times.floor, parquet),
+    ...compareWithCpu('The floor: those frames from one process to another', times.floor, parquet),
   ];
 }
 

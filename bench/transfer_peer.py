@@ -7,28 +7,39 @@ the code in ms, and whatever the code left in `reply`.
 import json
 import mmap
 import os
+import pickle
 import socket
 import struct
 import sys
+from itertools import accumulate, pairwise
 from time import perf_counter
 from typing import Any
 
 HEAD = struct.Struct(">Id")
+SIZES_BYTES = 4096
 
 
-def copy_to_child(data: bytes) -> None:
-    """The least that gives another process a copy of its own: one socket, and huge pages."""
-    ours.sendall(struct.pack(">I", len(data)))
-    ours.sendall(data)
+def copy_to_child(value: object) -> None:
+    """The least that gives another process a copy of its own: a pickle, a socket and huge pages."""
+    buffers: list[pickle.PickleBuffer] = []
+    pickled = pickle.dumps(value, 5, buffer_callback=buffers.append)
+    parts = [memoryview(pickled), *(each.raw() for each in buffers)]
+    ours.sendall(json.dumps([len(part) for part in parts]).encode().ljust(SIZES_BYTES))
+    for part in parts:
+        ours.sendall(part)
     ours.recv(1)
 
 
 def take_copies(source: socket.socket) -> None:
-    while head := source.recv(4):
-        with mmap.mmap(-1, struct.unpack(">I", head)[0], mmap.MAP_PRIVATE) as memory:
-            memory.madvise(mmap.MADV_HUGEPAGE)
-            source.recv_into(memory, len(memory), socket.MSG_WAITALL)
-            source.send(b"!")
+    while head := source.recv(SIZES_BYTES, socket.MSG_WAITALL):
+        ends = list(accumulate(json.loads(head), initial=0))
+        memory = mmap.mmap(-1, ends[-1], mmap.MAP_PRIVATE)
+        memory.madvise(mmap.MADV_HUGEPAGE)
+        source.recv_into(memory, len(memory), socket.MSG_WAITALL)
+        parts = [memoryview(memory)[start:end] for start, end in pairwise(ends)]
+        copy = pickle.loads(parts[0], buffers=parts[1:])
+        source.send(b"!")
+        del copy, parts, memory
 
 
 ours, theirs = socket.socketpair()
