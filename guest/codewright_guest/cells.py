@@ -58,10 +58,8 @@ def _compile_parts(source: str, filename: str, adjust: Adjust | None) -> list[Co
         return [compile(tree, filename, "exec", flags, dont_inherit=True)]
 
     tree.body.pop()
-    return [
-        compile(tree, filename, "exec", flags, dont_inherit=True),
-        compile(ast.Expression(last.value), filename, "eval", flags, dont_inherit=True),
-    ]
+    parts = [compile(tree, filename, "exec", flags, dont_inherit=True)] if tree.body else []
+    return [*parts, compile(ast.Expression(last.value), filename, "eval", flags, dont_inherit=True)]
 
 
 async def _run_awaiting(parts: list[CodeType], namespace: dict[str, Any]) -> object:

@@ -45,7 +45,6 @@ class Origins(NamedTuple):
     folders: dict[str, str]
     environment: dict[str, str]
     paths: list[str]
-    modules: frozenset[str]
     private_bytes: int
     # The host then saves `work`.
     has_workspace: bool
@@ -163,7 +162,6 @@ class Runner:
             folders,
             dict(os.environ),
             list(sys.path),
-            frozenset(sys.modules),
             private_bytes(),
             isinstance(self._folder, WorkspaceFolder),
         )

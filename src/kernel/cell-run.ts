@@ -24,7 +24,7 @@ export interface CellRequest
   extends Omit<ToolCallContext, 'send' | 'sendParts' | 'onChecked' | 'onSettled'> {
   message: RunRequest;
   timeoutMs: number;
-  signal: AbortSignal;
+  signal?: AbortSignal | undefined;
   onOutput(output: Output): void;
   onDisplay(display: Display): void;
   onNotebookOutput?(output: NotebookOutput): void;
@@ -56,6 +56,7 @@ export class CellRun {
   #isWaiting = false;
   #hasTimers = false;
   #isFrozen = false;
+  #isOver = false;
   #interjection: { listen: Listener<void>; end(): void } | undefined;
   #ranOutOfMemory = false;
   #stack = '';
@@ -85,12 +86,14 @@ export class CellRun {
     const started = performance.now();
     this.#connection.send(message);
     this.#clock.resume();
-    const abort = () => this.#stop(stopOf('aborted', 'Aborted', 'the cell was aborted'));
-    this.#watchers.push(whenAborted(signal, abort));
+    this.#watchers.push(whenAborted(signal, () => this.abort()));
 
     // Or tools would run in the async context of whoever opened the kernel's stream.
-    const handle = AsyncResource.bind(this.#handle, 'CodewrightCell', this);
-    const state = await this.#connection.until(handle).catch((error: unknown) => this.#lose(error));
+    const scope = new AsyncResource('CodewrightCell');
+    const state = await this.#connection
+      .until((reply, payload) => scope.runInAsyncScope(this.#handle, this, reply, payload))
+      .catch((error: unknown) => this.#lose(error));
+    this.#isOver = true;
     this.#interjection?.end();
 
     this.#clock.finish();
@@ -114,6 +117,11 @@ export class CellRun {
       ...(this.#finished?.profile && { profile: this.#finished.profile }),
     };
     return { result, report: this.#stopped ? undefined : this.#finished };
+  }
+
+  /** Stops it as its signal would. Making a signal for each cell would cost a tenth of a short one. */
+  abort(): void {
+    if (!this.#isOver) this.#stop(stopOf('aborted', 'Aborted', 'the cell was aborted'));
   }
 
   /** Sends a request while the cell waits for a tool. Gives undefined if the cell ends first. */

@@ -20,7 +20,8 @@ export class FrameTooLargeError extends CodewrightError {
 
 /** One whole frame. Its payload may be given in parts. */
 export function encodeFrame(message: { type: string }, ...payload: Uint8Array[]): Buffer {
-  return Buffer.concat([frameHead(message, payload), ...payload]);
+  const head = frameHead(message, payload);
+  return payload.length > 0 ? Buffer.concat([head, ...payload]) : head;
 }
 
 /** What goes before the payload. */

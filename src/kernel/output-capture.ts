@@ -12,7 +12,7 @@ const OVERDRAWN = /\r[^\r\n]*(?=\r[^\n])/g;
  */
 export class OutputCapture {
   readonly #onText: (text: string) => void;
-  readonly #decoder = new StringDecoder('utf8');
+  #decoder: StringDecoder | undefined;
   #head = '';
   #headBytes = 0;
   #tail: Buffer[] = [];
@@ -30,11 +30,13 @@ export class OutputCapture {
   }
 
   add(chunk: Buffer): void {
+    this.#decoder ??= new StringDecoder('utf8');
     // Counted after decoding, since a stray byte grows to three as a replacement character.
     this.#addText(this.#decoder.write(chunk));
   }
 
   finish(): { text: string; truncated: boolean } {
+    if (!this.#decoder) return { text: '', truncated: false };
     this.#addText(this.#decoder.end());
     const isCut = this.#totalBytes > MAX_BYTES && this.#dropOverdrawn() > MAX_BYTES;
     let tail = Buffer.concat(this.#tail);

@@ -137,6 +137,7 @@ export class PythonSession {
     // A notebook ends at a cell that is stopped, so its variables never have to come back.
     if (this.#isUndoInDoubt && !this.#isSaved && !request.message.notebook) await this.save();
     const connection = await this.connect();
+    this.#options.closing.throwIfAborted();
     const before = this.#isSaved ? this.saved : undefined;
     const couldMiss = this.#hasState;
     this.#isSaved = false;
@@ -231,6 +232,10 @@ export class PythonSession {
       python,
       files: await collectFiles({ readFile }, filesIn(changed), this.#options.settings.limits),
     };
+  }
+
+  abortCell(): void {
+    this.#cell?.abort();
   }
 
   /** Stops all of the kernel's processes until the next request, or lets them go on. */

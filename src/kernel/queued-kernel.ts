@@ -1,7 +1,7 @@
 import { CodewrightError } from '../core/errors.js';
 import { LANGUAGES, normaliseLanguage } from '../core/language.js';
 import { parseOptions } from '../core/options.js';
-import { LinkedStop, whenAborted } from '../core/timing.js';
+import { whenAborted } from '../core/timing.js';
 import type { Definition } from '../tools/tool.js';
 import { isScript } from './backend.js';
 import { type ApprovalHandler, askingFirst } from './call-handler.js';
@@ -185,6 +185,7 @@ export class QueuedKernel implements RunKernel {
 
   async #close(): Promise<void> {
     this.#closing.abort(new CodewrightError('closed', 'This kernel is closed. Open another.'));
+    this.#running?.abortCell();
     await Promise.all([this.#python.close(), this.#scripts.reset()]);
     await this.#last;
     await this.#options.workspace?.release();
@@ -269,7 +270,6 @@ export class QueuedKernel implements RunKernel {
         name === use.name && version === use.version;
       pythonTools.find((tool) => isUsed(tool) || tool.needs?.some(isUsed))?.onUse?.(use);
     };
-    const stop = new LinkedStop(options.signal, this.#closing.signal);
 
     // A listener that throws stops the cell, and its error is thrown once the kernel is sound.
     const failures: unknown[] = [];
@@ -280,7 +280,7 @@ export class QueuedKernel implements RunKernel {
           if (failures.length === 0) listen?.(event);
         } catch (error) {
           failures.push(error);
-          stop.abort();
+          this.#running?.abortCell();
         }
       };
 
@@ -309,7 +309,6 @@ export class QueuedKernel implements RunKernel {
         limits: settings.limits,
         timeZone: settings.timeZone,
         timeoutMs: options.timeoutMs ?? settings.limits.timeoutMs,
-        signal: stop.signal,
         onOutput: guard(options.onOutput),
         onDisplay: guard(options.onDisplay),
         onToolCall: guard(options.onToolCall),
@@ -319,7 +318,6 @@ export class QueuedKernel implements RunKernel {
       return result;
     } finally {
       this.#running = undefined;
-      stop.unlink();
     }
   }
 }

@@ -70,6 +70,7 @@ export class ScriptSession {
 
   async run(request: CellRequest): Promise<CellResult> {
     const connection = await this.connect();
+    this.#options.closing.throwIfAborted();
     const own = {
       toolbox: this.#toolbox,
       scriptEngine: this.#backend.name,
@@ -108,6 +109,10 @@ export class ScriptSession {
       python: await this.#python.save(),
       files: await collectFiles(this.#python, written, this.#options.settings.limits),
     };
+  }
+
+  abortCell(): void {
+    this.#cell?.abort();
   }
 
   setFrozen(isFrozen: boolean): void {

@@ -60,7 +60,7 @@ class Snapshots:
         head = {
             "roots": origins.folders,
             "modules": modules,
-            "submodules": _submodules_of(modules, origins.modules),
+            "submodules": _submodules_of(modules),
             "tools": self._toolbox.save(),
             "process": settings.save_changes(origins.environment, origins.paths),
         }
@@ -165,9 +165,9 @@ def _is_module(value: object) -> bool:
     return is_one and sys.modules.get(getattr(value, "__name__", "")) is value
 
 
-def _submodules_of(modules: dict[str, str], preloaded: frozenset[str]) -> dict[str, list[str]]:
+def _submodules_of(modules: dict[str, str]) -> dict[str, list[str]]:
     """`import scipy.stats` binds only `scipy`."""
-    loaded = [name for name in list(sys.modules) if name not in preloaded and "._" not in name]
+    loaded = [name for name in list(sys.modules) if "._" not in name]
     return {
         module: [name for name in loaded if name.startswith(f"{module}.")]
         for module in modules.values()

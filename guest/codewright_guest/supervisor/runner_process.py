@@ -34,7 +34,8 @@ _LAST_WORDS = signal.SIGVTALRM
 _LAST_WORDS_SECONDS = 0.25
 # A thread's whole stack counts towards the memory limit, used or not.
 _THREAD_STACK_BYTES = 2 << 20
-# Waited before the first spare is forked, as a kernel is often closed after one cell.
+# Waited before a spare is forked, unless cells come in a row. The host then has the processor to
+# take in the result, and a kernel that is closed after one cell forks none.
 _LULL_SECONDS = 0.003
 
 
@@ -175,12 +176,13 @@ def _serve(setting: RunnerSetting, descriptors: dict[int, int]) -> NoReturn:
 
 
 def _serve_one(channel: Channel, runner: Runner, spares: Spares) -> None:
-    if spares.is_wanted and channel.is_quiet(0 if spares.has_forked else _LULL_SECONDS):
+    if spares.is_wanted and channel.is_quiet(0 if spares.is_hurried else _LULL_SECONDS):
         spares.renew()
     request, payload = channel.next_request()
     # Until now the host might still have asked to undo the last cell.
     spares.drop_superseded()
     if request["type"] == "lull":
+        spares.is_hurried = False
         if spares.pid:
             runner.rehearse()
         return
@@ -191,7 +193,8 @@ def _serve_one(channel: Channel, runner: Runner, spares: Spares) -> None:
     if request["type"] in UNDOABLE:
         if spares.is_stale:
             spares.renew()
-        channel.send({"type": "spare", "pid": spares.pid})
+        # By hand, as the cell is waiting, and `to_json` is slow when it has not run for a while.
+        channel.send(f'{{"type":"spare","pid":{spares.pid or "null"}}}')
     runner.serve(request, payload)
     # An alarm that a cell left set would go off in the runner's own code, and end it.
     signal.alarm(0)

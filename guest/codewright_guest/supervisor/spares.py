@@ -30,7 +30,8 @@ class Spares:
     def __init__(self, processes: Processes, *, wake: int, survey: Callable[[], OpenFiles]) -> None:
         self.pid: int | None = None
         self.is_stale = False
-        self.has_forked = False
+        # Whether requests are coming one on another's heels.
+        self.is_hurried = False
         self._processes = processes
         self._wake = wake
         self._survey = survey
@@ -58,6 +59,8 @@ class Spares:
         self._is_resting = True
 
     def drop_superseded(self) -> None:
+        if not self._superseded:
+            return
         for pid in self._superseded:
             send_signal(pid, signal.SIGKILL)
         self._dying = [pid for pid in self._dying if not _reaped(pid)] + self._superseded
@@ -88,7 +91,7 @@ class Spares:
             self._sleep(files)
             raise Woken
 
-        self.has_forked, self._parent = True, os.getpid()
+        self.is_hurried, self._parent = True, os.getpid()
         with suppress(OSError):
             setpgid(pid, pid)
         # Counted now, since a library that can be forked, such as OpenBLAS, has just ended its own.

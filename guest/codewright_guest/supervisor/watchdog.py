@@ -61,7 +61,8 @@ class Watchdog:
 
     def expect_work(self) -> None:
         self._interval = _BUSY_SECONDS
-        self.due_at = self._looked_at + _BUSY_SECONDS
+        # Not at once, which would hold up the answer to a short request.
+        self.due_at = min(self.due_at, monotonic() + _BUSY_SECONDS)
 
     def forgive(self) -> None:
         """Once a cell has been stopped, what it used is not held against the undoing."""
