@@ -102,24 +102,35 @@ function liveProcesses(): { pid: number; parent: number; command: string }[] {
     }));
 }
 
-export function descendantsOf(root: number | undefined, commandPrefix = ''): number[] {
-  const table = liveProcesses();
+function descendantsIn(
+  table: ReturnType<typeof liveProcesses>,
+  root: number | undefined,
+): number[] {
   const found = [root];
   for (const each of found)
     found.push(...table.filter(({ parent }) => parent === each).map(({ pid }) => pid));
+  return found.slice(1).map(Number);
+}
+
+export function descendantsOf(root: number | undefined, commandPrefix = ''): number[] {
+  const table = liveProcesses();
   const named = table
     .filter(({ command }) => command.startsWith(commandPrefix))
     .map(({ pid }) => pid);
-  return found
-    .slice(1)
-    .map(Number)
-    .filter((pid) => named.includes(pid));
+  return descendantsIn(table, root).filter((pid) => named.includes(pid));
 }
 
-/** Gives a lister of the live processes that this one has started from now on. */
+/**
+ * Gives a lister of the live processes that this one has started from now on, and of theirs. An
+ * older sandbox's fork server may fork a spare at any time, which is not listed.
+ */
 export function watchDescendants(): () => number[] {
   const before = descendantsOf(process.pid);
-  return () => descendantsOf(process.pid).filter((pid) => !before.includes(pid));
+  return () =>
+    descendantsIn(
+      liveProcesses().filter(({ pid }) => !before.includes(pid)),
+      process.pid,
+    );
 }
 
 export function stillAlive(pids: number[]): number[] {

@@ -95,45 +95,31 @@ def _threads_end() -> bool:
 
 
 def _serve(listener: socket.socket, jail: Jail) -> NoReturn:
-    """Keeps one kernel waiting for the next connection, and makes another when that is taken."""
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+    _fork_for_next(listener, jail)
+    # Only now, so that the first kernel does not wait for it. All later ones share it.
+    import_module("..state.snapshot", __package__)
     while True:
-        # Each end of this learns from its closing that the other has moved on, or died.
-        ours, theirs = socket.socketpair()
-        with ours:
-            with theirs, suppress(OSError):
-                if jail.fork() == 0:
-                    _be_kernel(listener, theirs, jail)
-            _wait_for(ours)
-            was_taken = ours.recv(1)
-        # Only now, so that the first kernel does not wait for it. All later ones share it.
-        import_module("..state.snapshot", __package__)
-        if not was_taken:
-            # No kernel could be made. The next caller is turned away, and then it is tried again.
-            _wait_for(listener)
-            listener.accept()[0].close()
+        _fork_for_next(listener, jail)
 
 
-def _wait_for(source: socket.socket) -> None:
+def _fork_for_next(listener: socket.socket, jail: Jail) -> None:
     # The host writes nothing to stdin, so that is readable only once the host is gone.
-    if _HOST in select.select([_HOST, source.fileno()], [], [])[0]:
+    if _HOST in select.select([_HOST, listener.fileno()], [], [])[0]:
         os._exit(0)
+    # If no kernel can be made, its connection is closed.
+    with suppress(OSError), listener.accept()[0] as connection:
+        if jail.fork() == 0:
+            _be_kernel(connection, jail)
 
 
-def _be_kernel(listener: socket.socket, server: socket.socket, jail: Jail) -> NoReturn:
+def _be_kernel(connection: socket.socket, jail: Jail) -> NoReturn:
     try:
         # Nothing that the server had open may reach a guest.
         null = os.open(os.devnull, os.O_RDWR)
         for descriptor in (0, 1, 2):
             os.dup2(null, descriptor)
-        close_all_but({0, 1, 2, listener.fileno(), server.fileno()})
-        runner = None if jail.has_overlay else jail.start_runner()
-
-        with listener, server:
-            if server in select.select([listener, server], [], [])[0]:
-                jail.close_kernel()
-            connection, _ = listener.accept()
-            server.send(b"!")
-        jail.serve(connection, runner or jail.start_runner_for(connection))
+        close_all_but({0, 1, 2, connection.fileno()})
+        jail.serve(connection)
     finally:
         jail.close_kernel()

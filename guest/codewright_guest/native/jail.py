@@ -8,8 +8,6 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from typing import NoReturn
 
-from ..supervisor.runner_process import RunnerProcess
-
 _MAX_OPEN_FILES = 1024
 MAX_TERMINALS = 16
 # A spare, and one that it is replacing.
@@ -21,8 +19,6 @@ class Jail(ABC):
 
     # Known once `self_test` has returned.
     limits_processes = True
-    # Then a kernel cannot be made until the host has named its baseline.
-    has_overlay = False
 
     @abstractmethod
     def self_test(self) -> None:
@@ -37,16 +33,8 @@ class Jail(ABC):
         """The child is a kernel's supervisor."""
 
     @abstractmethod
-    def start_runner(self) -> RunnerProcess:
-        """In that child, before a connection has come for it."""
-
-    @abstractmethod
-    def serve(self, connection: socket.socket, runner: RunnerProcess) -> None:
-        """Returns when the host is gone."""
-
-    def start_runner_for(self, connection: socket.socket) -> RunnerProcess:
-        """In place of `start_runner`, for a jail that `has_overlay`."""
-        raise NotImplementedError
+    def serve(self, connection: socket.socket) -> None:
+        """In that child. It may be long before the host speaks. Returns when the host is gone."""
 
     def close_kernel(self) -> NoReturn:
         os._exit(0)

@@ -60,6 +60,7 @@ class NamespaceJail(Jail):
             _leave_root(settings["privatePaths"])
         self._limits: Message = settings["limits"]
         self._baselines: Message = settings.get("baselines", {})
+        self._has_overlay = False
         # The name of the one that this kernel has as an overlay.
         self._overlay = ""
         self._filter = build_filter(_RULES)
@@ -83,7 +84,7 @@ class NamespaceJail(Jail):
         if outcome not in (_LIMITS_PROCESSES, _NO_PROCESS_LIMIT):
             fail_self_test()
         self.limits_processes = outcome == _LIMITS_PROCESSES
-        self.has_overlay = bool(self._baselines) and self._overlay_works()
+        self._has_overlay = bool(self._baselines) and self._overlay_works()
 
     def _overlay_works(self) -> bool:
         if (pid := self.fork()) == 0:
@@ -102,29 +103,21 @@ class NamespaceJail(Jail):
     def fork(self) -> int:
         return linux.clone(_NAMESPACES)
 
-    def start_runner(self) -> RunnerProcess:
+    def serve(self, connection: socket.socket) -> None:
+        if self._has_overlay:
+            self._overlay = baseline.read_name(connection)
         # Where Linux shares the CPU by session first, a kernel then gets one share in all.
         os.setsid()
         self._lock()
-        memory_mb = self._limits["memoryMb"]
-        return RunnerProcess(RunnerSetting(_WORKING_FOLDER, memory_mb, NamespaceProcesses()))
+        processes = NamespaceProcesses()
+        runner = RunnerProcess(RunnerSetting(_WORKING_FOLDER, self._limits["memoryMb"], processes))
 
-    def start_runner_for(self, connection: socket.socket) -> RunnerProcess:
-        self._overlay = baseline.read_name(connection)
-        return self.start_runner()
-
-    def serve(self, connection: socket.socket, runner: RunnerProcess) -> None:
-        processes = runner.setting.processes
+        watchdog = Watchdog(processes, self._limits)
+        if self._baselines and not self._has_overlay and (name := baseline.read_name(connection)):
+            baseline.copy_baseline(f"{self._baselines['folder']}/{name}", _WORKING_FOLDER)
+            # The copiers' time is not the guest's, which would be paused to make up for it.
+            watchdog.forgive()
         with connection:
-            watchdog = Watchdog(processes, self._limits)
-            if (
-                self._baselines
-                and not self.has_overlay
-                and (name := baseline.read_name(connection))
-            ):
-                baseline.copy_baseline(f"{self._baselines['folder']}/{name}", _WORKING_FOLDER)
-                # The copiers' time is not the guest's, which would be paused to make up for it.
-                watchdog.forgive()
             Supervisor((connection.fileno(),) * 2, runner, watchdog).serve()
             processes.signal_all(signal.SIGKILL)
 

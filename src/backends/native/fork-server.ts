@@ -1,7 +1,7 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { closeSync, mkdtempSync, openSync, rmSync, statSync } from 'node:fs';
-import { connect } from 'node:net';
+import { connect, type Socket } from 'node:net';
 import { join } from 'node:path';
 import { createInterface } from 'node:readline';
 import * as z from 'zod';
@@ -9,6 +9,7 @@ import type { Link } from '../../kernel/backend.js';
 import type { Limits } from '../../kernel/limits.js';
 import { unreadableMount } from '../mounts.js';
 import { dismiss, linkTo, linkToStreams } from '../process-link.js';
+import { Spare } from '../spare.js';
 import { type Jail, temporaryFolder, type View } from './jail.js';
 
 /** What a fork server is started from. */
@@ -76,9 +77,20 @@ async function startIn(folder: string, plan: ServerPlan): Promise<ForkServer> {
   const { limitsProcesses, unreadable } = greeting.parse(JSON.parse(line));
   const socket = openSync(join(folder, 'socket'), O_PATH);
   const kernels = new Set<Link>();
+  const dial = () => connect(`/proc/self/fd/${socket}`);
+  const linkOver = (stream: Socket) => linkToStreams({ stdin: stream, stdout: stream });
+  const spare = new Spare({ launch: () => linkOver(dial()), delayMs: 20, keepsPace: true });
+
+  async function forkNow(): Promise<Link> {
+    const stream = dial();
+    await once(stream, 'connect');
+    return linkOver(stream);
+  }
+
   let closed: Promise<void> | undefined;
   const close = () => {
     closed ??= (async () => {
+      await spare.close();
       if (kernels.size > 0) {
         // Its first process may stay to clear up after them.
         server.input.end();
@@ -105,11 +117,10 @@ async function startIn(folder: string, plan: ServerPlan): Promise<ForkServer> {
     close,
     async connect(folderId, baseline = ' '.repeat(12)) {
       if (closed) throw new Error('it was closed');
-      const stream = connect(`/proc/self/fd/${socket}`);
-      await once(stream, 'connect');
-      const link = linkToStreams({ stdin: stream, stdout: stream });
-      if (jail.greet) stream.write(jail.greet(folderId));
-      if (plan.baselines) stream.write(baseline);
+      const link = (await spare.take()) ?? (await forkNow());
+      if (jail.greet) link.input.write(jail.greet(folderId));
+      if (plan.baselines) link.input.write(baseline);
+      spare.follow(link);
       kernels.add(link);
       void link.ended.then(() => kernels.delete(link));
       return link;

@@ -1,32 +1,84 @@
-import { expect, onTestFinished, test, vi } from 'vitest';
+import { readFileSync } from 'node:fs';
+import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { JAILS } from '../../../test/support/backends.js';
-import { descendantsOf } from '../../../test/support/processes.js';
+import { descendantsOf, stillAlive, watchDescendants } from '../../../test/support/processes.js';
 import { stoppedOncePrinting } from '../../../test/support/time-limits.js';
 import { createSandbox } from '../../index.js';
+import { SPARE_IDLE_MS } from '../spare.js';
 
 // Another file's sandbox may start a spare wasm worker at any time.
 const isNode = (pid: number) => descendantsOf(process.pid, process.execPath).includes(pid);
 
-test.for(JAILS)('in %s, an idle kernel gives back its spares, and can still undo', async (jail) => {
-  const earlier = descendantsOf(process.pid);
-  const count = () =>
-    descendantsOf(process.pid).filter((pid) => !earlier.includes(pid) && !isNode(pid)).length;
-  const sandbox = await createSandbox({ jail });
-  onTestFinished(() => sandbox.close());
-  const kernel = await sandbox.open();
-  await kernel.run('total = 41');
-  await kernel.run('names = set(dir())');
+const stopTheClock = () => vi.useFakeTimers({ toFake: ['setTimeout', 'clearTimeout'] });
 
-  vi.useFakeTimers({ toFake: ['setTimeout', 'clearTimeout'] });
-  onTestFinished(() => void vi.useRealTimers());
-  await kernel.run('total += 1');
-  await vi.advanceTimersByTimeAsync(31_000);
-  vi.useRealTimers();
-  // The server's own, then two for this kernel and two for the one that waits.
-  await expect.poll(count).toBe({ namespaces: 4, landlock: 2 }[jail] + 4);
+describe.for(JAILS)('in %s', (jail) => {
+  const ofServer = { namespaces: 4, landlock: 2 }[jail];
 
-  const loop = 'total = 0\nprint(1, flush=True)\nwhile True: pass';
-  const stopped = await stoppedOncePrinting((timeoutMs) => kernel.run(loop, { timeoutMs }));
-  expect(stopped.state).toBe('restored');
-  expect((await kernel.run('total, set(dir()) - names')).value).toBe("(42, {'names'})");
+  async function begin() {
+    const started = watchDescendants();
+    const own = () => started().filter((pid) => !isNode(pid));
+    const sandbox = await createSandbox({ jail });
+    onTestFinished(async () => {
+      vi.useRealTimers();
+      await sandbox.close();
+    });
+    return { sandbox, own, kernel: await sandbox.open() };
+  }
+
+  /** Its first kernel has come and gone, and a supervisor and a runner wait for the next. */
+  async function withSpare() {
+    const { sandbox, own, kernel } = await begin();
+    await kernel.run('secret = 1\nopen("left.txt", "w").close()');
+    const first = own();
+    await kernel.close();
+    const spare = () => own().filter((pid) => !first.includes(pid));
+    await expect.poll(spare).toHaveLength(2);
+    return { sandbox, own, spare: spare() };
+  }
+
+  test('an idle kernel gives back its checkpoint, and can still undo', async () => {
+    const { kernel, own } = await begin();
+    await kernel.run('total = 41');
+    await kernel.run('names = set(dir())');
+
+    stopTheClock();
+    await kernel.run('total += 1');
+    await vi.advanceTimersByTimeAsync(31_000);
+    vi.useRealTimers();
+    await expect.poll(own).toHaveLength(ofServer + 2);
+
+    const loop = 'total = 0\nprint(1, flush=True)\nwhile True: pass';
+    const stopped = await stoppedOncePrinting((timeoutMs) => kernel.run(loop, { timeoutMs }));
+    expect(stopped.state).toBe('restored');
+    expect((await kernel.run('total, set(dir()) - names')).value).toBe("(42, {'names'})");
+  });
+
+  test('the next kernel is the spare, with nothing in it', async () => {
+    const { sandbox, spare } = await withSpare();
+    const kernel = await sandbox.open();
+    const { value } = await kernel.run('import os\n"secret" in dir(), os.listdir()');
+    expect(value).toBe('(False, [])');
+    await kernel.close();
+    await expect.poll(() => stillAlive(spare)).toEqual([]);
+  });
+
+  test('a spare that is not used is given back', async () => {
+    const { kernel, own } = await begin();
+    stopTheClock();
+    await kernel.close();
+    vi.advanceTimersByTime(1000);
+    await vi.waitUntil(() => own().length === ofServer + 2, 20_000);
+    vi.advanceTimersByTime(SPARE_IDLE_MS);
+    vi.useRealTimers();
+    await expect.poll(own).toHaveLength(ofServer);
+  });
+
+  test.for(['supervisor', 'runner'])('a spare whose %s was killed is passed over', async (part) => {
+    const { sandbox, spare } = await withSpare();
+    const [supervisor = Number.NaN, runner = Number.NaN] = spare;
+    await expect.poll(() => readFileSync(`/proc/${runner}/wchan`, 'utf8')).toMatch(/pipe/);
+    process.kill(part === 'runner' ? runner : supervisor, 'SIGKILL');
+    const kernel = await sandbox.open();
+    expect(await kernel.run('1 + 1')).toMatchObject({ status: 'ok', value: '2' });
+  });
 });

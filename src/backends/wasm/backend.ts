@@ -11,11 +11,12 @@ import {
 import type { SandboxSettings } from '../options.js';
 import { namesIn } from '../packages/installed.js';
 import { installsFolder } from '../packages/installs-folder.js';
+import { Spare } from '../spare.js';
 import { loadBareImage } from './image.js';
 import { loadPackageImage, type StartingPoint } from './package-image.js';
 import { PACKAGES_FOLDER } from './realm/disk.js';
+import { rehearse } from './rehearsal.js';
 import { findSources } from './sources.js';
-import { SpareWorker } from './spare-worker.js';
 import type { ListedBaseline } from './worker/baseline.js';
 import type { ListedMount } from './worker/mounted.js';
 import { hasSignals, listMounts, spawnWorker } from './worker-process.js';
@@ -82,7 +83,7 @@ export async function createWasmBackend(settings: SandboxSettings): Promise<Back
     worker.imagePipe.resume();
     return worker;
   }
-  const spare = new SpareWorker(spawn);
+  const spare = new Spare({ launch: spawn, delayMs: 100, prepare: rehearse });
 
   return {
     name: 'wasm',

@@ -18,7 +18,6 @@ from typing import NoReturn
 from ... import workspace
 from ...channel import Message
 from ...supervisor.processes import children_of, send_signal, threads_of
-from ...supervisor.runner_process import RunnerProcess
 from .. import linux
 from ..jail import Jail, fail_self_test, limit_files, status_of
 from . import filters, ruleset
@@ -95,13 +94,9 @@ class LandlockJail(Jail):
     def fork(self) -> int:
         return linux.clone(linux.SAME_PARENT)
 
-    def start_runner(self) -> RunnerProcess:
+    def serve(self, connection: socket.socket) -> None:
         self._kernel = Kernel(self._plan)
-        return self._kernel.start_runner()
-
-    def serve(self, connection: socket.socket, runner: RunnerProcess) -> None:
-        assert self._kernel
-        self._kernel.serve(connection, runner)
+        self._kernel.serve(connection)
 
     def close_kernel(self) -> NoReturn:
         try:

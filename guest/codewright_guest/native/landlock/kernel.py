@@ -59,7 +59,7 @@ class Kernel:
         own = [(self._folder.work, OWN), (self._folder.temporary, OWN)]
         restrict(plan.abi, own, MAKE_SOCKET | MOVE)
 
-    def start_runner(self) -> RunnerProcess:
+    def _start_runner(self) -> RunnerProcess:
         folder, memory_mb = self._folder, self._plan.limits["memoryMb"]
         return RunnerProcess(
             RunnerSetting(folder.work, memory_mb, self._processes, folder.temporary, fork=self.fork)
@@ -84,7 +84,8 @@ class Kernel:
         processes = ProcessCalls(self._processes, self._plan.limits["processes"] + SPARES)
         return pid, Broker(listener, files, processes)
 
-    def serve(self, connection: socket.socket, runner: RunnerProcess) -> None:
+    def serve(self, connection: socket.socket) -> None:
+        runner = self._start_runner()
         name = connection.recv(_NAME_BYTES).decode()
         baseline = read_name(connection) if self._plan.baselines else ""
         # Left open until the folder is gone, as its end is what the host waits for.
@@ -92,7 +93,7 @@ class Kernel:
         if re.fullmatch("[0-9a-f]{12}", name) and self._folder.take_name(name):
             self._processes.kill_all()
             runner.close()
-            runner = self.start_runner()
+            runner = self._start_runner()
 
         watchdog = Watchdog(self._processes, self._plan.limits, self._quota)
         if baseline:

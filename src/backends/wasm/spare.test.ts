@@ -2,7 +2,7 @@ import { afterEach, expect, onTestFinished, test, vi } from 'vitest';
 import { answerOf } from '../../../test/support/backends.js';
 import { stillAlive, watchDescendants } from '../../../test/support/processes.js';
 import { createSandbox } from '../../index.js';
-import { SPARE_IDLE_MS } from './spare-worker.js';
+import { SPARE_IDLE_MS } from '../spare.js';
 
 afterEach(() => vi.useRealTimers());
 
