@@ -3,7 +3,8 @@ import { expect, test } from 'vitest';
 import { python, scriptedAgents } from '../../test/support/agents.js';
 import { scratchStore, shopTools } from '../../test/support/stores.js';
 import { toNotebook } from '../cli/runs/notebook.js';
-import { type RunEvent, workflow } from '../index.js';
+import { workflow } from '../index.js';
+import type { RunEvent } from './events.js';
 import { type PartState, RunState } from './run-state.js';
 
 const scripted = await scriptedAgents();

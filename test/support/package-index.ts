@@ -6,7 +6,7 @@ import { devNull } from 'node:os';
 import { join } from 'node:path';
 import { strToU8, zipSync } from 'fflate';
 import { onTestFinished, type TestContext, vi } from 'vitest';
-import { normaliseName } from '../../src/backends/packages/requirements.js';
+import { normaliseName } from '../../src/core/package-name.js';
 import { scratchFolder } from './scratch.js';
 
 /** A wheel or another archive, and what an index says of it. */
