@@ -83,7 +83,11 @@ export function linkToStreams({ stdin, stdout, stderr }: RunnerStreams): Link {
     output: stdout,
     ended,
     hold: (held) => holdSockets(streams, held),
-    kill: () => dismiss({ input: stdin, ended }, destroy),
+    kill() {
+      // A stream does not end while it holds something unread.
+      stdout.resume();
+      dismiss({ input: stdin, ended }, destroy);
+    },
   };
 }
 

@@ -80,14 +80,26 @@ async function startIn(folder: string, plan: ServerPlan): Promise<ForkServer> {
   const dial = () => connect(`/proc/self/fd/${socket}`);
   const linkOver = (stream: Socket) => linkToStreams({ stdin: stream, stdout: stream });
   const spare = new Spare({ launch: () => linkOver(dial()), delayMs: 20, keepsPace: true });
+  let closed: Promise<void> | undefined;
+  /** A kernel has ended without a word, so the server and the spare may be dying too. */
+  let isInDoubt = false;
 
   async function forkNow(): Promise<Link> {
+    if (closed) throw new Error('it was closed');
     const stream = dial();
     await once(stream, 'connect');
     return linkOver(stream);
   }
 
-  let closed: Promise<void> | undefined;
+  /** A dying server still takes connections. After one of those has ended, it refuses the next. */
+  async function settleDoubt(): Promise<void> {
+    const probe = linkOver(dial());
+    probe.kill();
+    await probe.ended;
+    (await spare.take())?.kill();
+    isInDoubt = false;
+  }
+
   const close = () => {
     closed ??= (async () => {
       await spare.close();
@@ -116,13 +128,16 @@ async function startIn(folder: string, plan: ServerPlan): Promise<ForkServer> {
     limitsProcesses,
     close,
     async connect(folderId, baseline = ' '.repeat(12)) {
-      if (closed) throw new Error('it was closed');
+      if (isInDoubt && !closed) await settleDoubt();
       const link = (await spare.take()) ?? (await forkNow());
       if (jail.greet) link.input.write(jail.greet(folderId));
       if (plan.baselines) link.input.write(baseline);
       spare.follow(link);
       kernels.add(link);
-      void link.ended.then(() => kernels.delete(link));
+      void link.ended.then(() => {
+        kernels.delete(link);
+        isInDoubt ||= !link.output.readableDidRead;
+      });
       return link;
     },
   };

@@ -1,7 +1,13 @@
 import { readFileSync } from 'node:fs';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { JAILS } from '../../../test/support/backends.js';
-import { descendantsOf, stillAlive, watchDescendants } from '../../../test/support/processes.js';
+import {
+  descendantsOf,
+  startScript,
+  stillAlive,
+  watchDescendants,
+} from '../../../test/support/processes.js';
 import { stoppedOncePrinting } from '../../../test/support/time-limits.js';
 import { createSandbox } from '../../index.js';
 import { SPARE_IDLE_MS } from '../spare.js';
@@ -80,5 +86,40 @@ describe.for(JAILS)('in %s', (jail) => {
     process.kill(part === 'runner' ? runner : supervisor, 'SIGKILL');
     const kernel = await sandbox.open();
     expect(await kernel.run('1 + 1')).toMatchObject({ status: 'ok', value: '2' });
+  });
+
+  test('a program gets past `close` when the runner of its spare was killed', async () => {
+    const { child, shows, finished } = startScript(
+      `const sandbox = await api.createSandbox({ jail: '${jail}' });
+      await (await sandbox.open()).close();
+      console.log('waiting');
+      await process.stdin.toArray();
+      await sandbox.close();
+      console.log('closed');`,
+      { input: null },
+    );
+    await shows('waiting');
+    await expect.poll(() => descendantsOf(child.pid)).toHaveLength(ofServer + 2);
+    const runner = descendantsOf(child.pid).at(-1) ?? Number.NaN;
+    await expect.poll(() => readFileSync(`/proc/${runner}/wchan`, 'utf8')).toMatch(/pipe/);
+    process.kill(runner, 'SIGKILL');
+    // Its supervisor may report that, to a host that is not reading.
+    await sleep(200);
+    child.stdin?.end();
+    expect(await finished).toMatchObject({ code: 0, stdout: 'waiting\nclosed\n' });
+  });
+
+  test('kernels open while the fork server and its spare are dying', async () => {
+    const { sandbox, own, spare } = await withSpare();
+    const server = own().filter((pid) => !spare.includes(pid));
+    // Stopped, it still takes connections, as one that is dying does.
+    const forker = server.at(-1) ?? Number.NaN;
+    process.kill(forker, 'SIGSTOP');
+    process.kill(spare[0] ?? Number.NaN, 'SIGKILL');
+
+    const opening = Promise.all([sandbox.open(), sandbox.open(), sandbox.open()]);
+    const killing = sleep(200).then(() => process.kill(forker, 'SIGKILL'));
+    const [kernels] = await Promise.all([opening, killing]);
+    for (const kernel of kernels) expect((await kernel.run('1 + 1')).value).toBe('2');
   });
 });
