@@ -129,6 +129,11 @@ async function cells(sandbox, { jupyter, monty, ...least }) {
     },
     { batch: 5, counted: 40 },
   );
+  const busy = await raceWithCpu(
+    6,
+    { ours: () => runChecked(empty), full: () => runChecked(full) },
+    { batch: BATCH, counted: 40 },
+  );
   await Promise.all([empty, full, floor, lowest].map((kernel) => kernel.close()));
 
   const work = 'A trivial cell, after idle';
@@ -138,6 +143,7 @@ async function cells(sandbox, { jupyter, monty, ...least }) {
     ...compareWithCpu('The same cell with 1 GB held', idle.full, ['an empty kernel', idle.ours], {
       atMost: 1.25,
     }),
+    ...compareWithCpu('With 1 GB held, back to back', busy.full, ['an empty kernel', busy.ours]),
   ];
 }
 
@@ -171,10 +177,10 @@ async function toolCalls(sandbox, { bare, lowest }) {
 
 /** @param {Sandbox} sandbox @param {Rivals} rivals @returns {Promise<Row[]>} */
 async function memory(sandbox, { floor }) {
-  const lowest = await startLeastKernels();
+  const [unrehearsed, lowest] = [await startLeastKernels('duties'), await startLeastKernels()];
   const jail = Number(execFileSync('pgrep', ['-P', String(process.pid), 'bwrap']));
   const kernels = [];
-  for (const source of [floor, lowest, sandbox]) {
+  for (const source of [floor, unrehearsed, lowest, sandbox]) {
     for (let count = 0; count < KERNELS; count += 1) {
       const kernel = await source.open();
       await runChecked(kernel);
@@ -185,12 +191,13 @@ async function memory(sandbox, { floor }) {
   const ready = eachOf(jail, 'An idle kernel, ready for its next cell');
   const floors = [
     eachOf(floor.pid, 'Its floor'),
-    eachOf(lowest.pid, 'That floor with no duties and no rehearsal'),
+    eachOf(unrehearsed.pid, 'That floor with no rehearsal'),
+    eachOf(lowest.pid, 'That floor with no duties either'),
   ];
   await sleep(REST_MS);
   const rested = eachOf(jail, 'The same kernel after 30 s');
   await Promise.all(kernels.map((kernel) => kernel.close()));
-  await lowest.close();
+  await Promise.all([unrehearsed.close(), lowest.close()]);
 
   const goal = { goal: 'at most 2.5 MB', met: Number.parseFloat(ready.ours) <= 2.5 };
   return [{ ...ready, ...goal }, rested, ...floors];

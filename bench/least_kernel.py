@@ -1,4 +1,4 @@
-"""The least that a kernel could be and keep its confinement, limits and undo. None of it is ours.
+"""The least work that lies under a kernel's confinement, limits and undo. None of it is ours.
 
 It has a jail, a supervisor that passes bytes on and reads what the kernel uses, and a runner that
 answers short messages and forks a checkpoint between them. Its filter allows every call, and it
