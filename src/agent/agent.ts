@@ -1,27 +1,19 @@
 import { AsyncResource } from 'node:async_hooks';
 import { randomUUID } from 'node:crypto';
 import { EventEmitter, on, setMaxListeners } from 'node:events';
-import * as z from 'zod';
 import { CodewrightError } from '../core/errors.js';
 import { identifier, parseOptions } from '../core/options.js';
 import { progressPrinter } from '../core/progress.js';
 import { abortable } from '../core/timing.js';
 import { DOOR_TOOLS } from '../kernel/doors.js';
-import { withTypeableNames } from '../kernel/files.js';
 import { apiKeyOf, type ModelOption, openModel } from '../models/open-model.js';
 import type { AgentEvent, RunEvent, RunResult } from '../runs/events.js';
 import { awaitTurn } from '../runs/follow.js';
-import { Journal, type RunListener, recordsIn } from '../runs/journal.js';
+import { Journal, type RunListener } from '../runs/journal.js';
 import { createMemory, type Memory } from '../runs/memory.js';
-import { contextOf, encodeContext, type Queuing, queueRun, takeOver } from '../runs/resume.js';
+import { encodeContext, takeOver } from '../runs/resume.js';
 import { drive, type Run, type RunSettings } from '../runs/run.js';
-import {
-  filesIn,
-  type RunReader,
-  type RunStorage,
-  type RunSummary,
-  type StoredFile,
-} from '../runs/storage.js';
+import type { RunStorage, RunSummary } from '../runs/storage.js';
 import { openSqlite, type Store } from '../runs/store.js';
 import type { Tool } from '../tools/tool.js';
 import { nameTools } from '../tools/toolbox.js';
@@ -39,9 +31,8 @@ import {
   type ResumeOptions,
   type RunOptions,
   resumeOptions,
-  runPoint,
 } from './options.js';
-import { checkFrom } from './restore-point.js';
+import { storedJob } from './queued-task.js';
 import { SandboxSource } from './sandbox-source.js';
 import { type AgentParts, toolsOf } from './setup.js';
 import { loadSkills, type Skill, withSkills } from './skills.js';
@@ -53,11 +44,6 @@ type StreamedWork = (onEvent: (event: RunEvent) => void, left: AbortSignal) => P
 
 // How much an agent with no store keeps of earlier steps' states.
 const SCRATCH_REWIND_MB = 256;
-
-const queued = z.object({
-  output: z.record(z.string(), z.unknown()).optional(),
-  from: runPoint.optional(),
-});
 
 /** A model that solves tasks by writing code, which runs confined and can call your tools. */
 export class Agent implements Delegate {
@@ -336,42 +322,6 @@ export class Agent implements Delegate {
     await (await this.#scratch?.catch(() => undefined))?.close();
     await Promise.all([sandbox.close(), model.close()]);
   }
-}
-
-/** All of a task, as data. */
-export interface QueuedTask extends z.infer<typeof queued>, Queuing {
-  task: string;
-  agent?: string;
-  conversation?: string;
-  files: readonly StoredFile[];
-}
-
-/** Records a run that has not begun. `agent.resume` starts it. */
-export async function queueTask(
-  storage: RunStorage,
-  runId: string,
-  given: QueuedTask,
-): Promise<void> {
-  const { files, output, from, ...heading } = given;
-  if (from) await checkFrom(storage, from);
-  await queueRun(storage, runId, heading, (writer) => {
-    writer.addFiles(runId, 'input', withTypeableNames(files));
-    writer.addRecord(runId, 'queued', { output, from });
-  });
-}
-
-/** The `from` that a run was queued with, if any. */
-export function startOfQueued(reader: RunReader, runId: string): QueuedTask['from'] {
-  return recordsIn(reader, runId, 'queued', queued)[0]?.from;
-}
-
-/** What a stored run was given, beside its heading. One that has begun needs only its context. */
-async function storedJob(journal: Journal, runId: string): Promise<Partial<Job>> {
-  const { reader } = journal;
-  const context = contextOf(journal, runId);
-  if (!reader || reader.records(runId, 'beginning').length > 0) return { context };
-  const [given] = recordsIn(reader, runId, 'queued', queued);
-  return { ...given, context, files: await filesIn(reader, runId, 'input') };
 }
 
 /**

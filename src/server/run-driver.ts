@@ -1,5 +1,6 @@
 import { randomUUID } from 'node:crypto';
-import { type Agent, type QueuedTask, queueTask } from '../agent/agent.js';
+import type { Agent } from '../agent/agent.js';
+import { type QueuedTask, queueTask } from '../agent/queued-task.js';
 import { CodewrightError, messageOf, unless } from '../core/errors.js';
 import { suggest } from '../core/options.js';
 import { type Waiting, watchWaiting } from '../core/progress.js';

@@ -1,6 +1,6 @@
 /** Work as a person sees it. A thread is a conversation, or a run that is in none. */
 import * as z from 'zod';
-import { startOfQueued } from '../agent/agent.js';
+import { startOfQueued } from '../agent/queued-task.js';
 import { variablesAfter } from '../agent/variables.js';
 import { truncate } from '../core/text.js';
 import { usageSchema } from '../core/usage-schema.js';

@@ -1,5 +1,6 @@
 /** Chats in a store. Each turn is a run that no request owns, and every reader follows the store. */
-import { type Agent, queueTask } from '../agent/agent.js';
+import type { Agent } from '../agent/agent.js';
+import { queueTask } from '../agent/queued-task.js';
 import { CodewrightError, messageOf, unless } from '../core/errors.js';
 import { fieldOf } from '../core/unknown-values.js';
 import type { Decision } from '../kernel/call-handler.js';
