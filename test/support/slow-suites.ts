@@ -14,7 +14,7 @@ export const SLOW_SUITES = [
   'test/{alone,landlock}/**',
   'test/conformance/{custom,landlock,local}.test.ts',
   'test/cli/{chat,eval,notebooks,runs,serve,tools,tracing,workflow}.test.ts',
-  'test/workflow/{example,released,temporal}.test.ts',
+  'test/workflow/{example,released}.test.ts',
   'test/server/replicas.test.ts',
   'test/mcp/{client,many-tools,server}.test.ts',
   'test/workspace/{backends,kept-out,noticing}.test.ts',
