@@ -116,6 +116,8 @@ async function opening(sandbox, { bare, floor, lowest }) {
 async function cells(sandbox, { jupyter, monty, ...least }) {
   const [empty, full] = [await sandbox.open(), await sandbox.open()];
   const [floor, lowest] = [await least.floor.open(), await least.lowest.open()];
+  const unrehearsed = await startLeastKernels('duties');
+  const cold = await unrehearsed.open();
   await runChecked(full, 'held = b"x" * 2**30\n2');
   const idle = await raceWithCpu(
     12,
@@ -124,6 +126,7 @@ async function cells(sandbox, { jupyter, monty, ...least }) {
       full: afterIdle(() => runChecked(full)),
       floor: afterIdle(() => runChecked(floor)),
       lowest: afterIdle(() => runChecked(lowest)),
+      cold: afterIdle(() => runChecked(cold)),
       monty: afterIdle(monty.job('monty cell')),
       jupyter: afterIdle(jupyter.job('ipykernel cell')),
     },
@@ -134,11 +137,16 @@ async function cells(sandbox, { jupyter, monty, ...least }) {
     { ours: () => runChecked(empty), full: () => runChecked(full) },
     { batch: BATCH, counted: 40 },
   );
-  await Promise.all([empty, full, floor, lowest].map((kernel) => kernel.close()));
+  await Promise.all([empty, full, floor, lowest, cold].map((kernel) => kernel.close()));
+  await unrehearsed.close();
 
   const work = 'A trivial cell, after idle';
   return [
     ...withFloors(work, idle, ['pydantic-monty', idle.monty], { atMost: 2 }),
+    compare('The floor with duties and no rehearsal', idle.cold.ms, [
+      'pydantic-monty',
+      idle.monty.ms,
+    ]),
     ...withFloors(work, idle, ['ipykernel', idle.jupyter], { atLeast: 15 }),
     ...compareWithCpu('The same cell with 1 GB held', idle.full, ['an empty kernel', idle.ours], {
       atMost: 1.25,
