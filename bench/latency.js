@@ -1,6 +1,5 @@
 /** What a `native` kernel costs in time and memory: back to back, after idle, and against the floors. */
 import { execFileSync } from 'node:child_process';
-import { readFileSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { createSandbox, tool } from 'codewright';
 import { z } from 'zod';
@@ -8,13 +7,14 @@ import { compareWithCpu, raceWithCpu } from './cpu-time.js';
 import { startLeastKernels } from './least-kernel.js';
 import { compare, race, runChecked } from './measure.js';
 import { startRival } from './rivals.js';
+import { treeMemory } from './tree-memory.js';
 
 /** @typedef {import('./measure.js').Row} Row */
 /** @typedef {import('./cpu-time.js').Cost} Cost */
 /** @typedef {import('codewright').Sandbox} Sandbox */
 /** @typedef {Awaited<ReturnType<typeof startRival>>} Rival */
 /** @typedef {Awaited<ReturnType<typeof startLeastKernels>>} Least */
-/** @typedef {{ bare: Rival, jupyter: Rival, monty: Rival, floor: Least, lowest: Least }} Rivals */
+/** @typedef {Record<'bare' | 'jupyter' | 'monty', Rival> & Record<'floor' | 'lowest' | 'unrehearsed', Least>} Rivals */
 /** @typedef {Parameters<typeof runChecked>[0] & { close(): Promise<unknown> }} Kernel */
 
 const BATCH = 40;
@@ -41,6 +41,7 @@ export async function benchLatency() {
     monty: await startRival(['pydantic-monty']),
     floor: await startLeastKernels('duties', 'rehearse'),
     lowest: await startLeastKernels('rehearse'),
+    unrehearsed: await startLeastKernels('duties'),
   };
   const rows = [];
   for (const part of [opening, cells, toolCalls, memory])
@@ -116,8 +117,7 @@ async function opening(sandbox, { bare, floor, lowest }) {
 async function cells(sandbox, { jupyter, monty, ...least }) {
   const [empty, full] = [await sandbox.open(), await sandbox.open()];
   const [floor, lowest] = [await least.floor.open(), await least.lowest.open()];
-  const unrehearsed = await startLeastKernels('duties');
-  const cold = await unrehearsed.open();
+  const cold = await least.unrehearsed.open();
   await runChecked(full, 'held = b"x" * 2**30\n2');
   const idle = await raceWithCpu(
     12,
@@ -138,7 +138,6 @@ async function cells(sandbox, { jupyter, monty, ...least }) {
     { batch: BATCH, counted: 40 },
   );
   await Promise.all([empty, full, floor, lowest, cold].map((kernel) => kernel.close()));
-  await unrehearsed.close();
 
   const work = 'A trivial cell, after idle';
   return [
@@ -184,8 +183,8 @@ async function toolCalls(sandbox, { bare, lowest }) {
 }
 
 /** @param {Sandbox} sandbox @param {Rivals} rivals @returns {Promise<Row[]>} */
-async function memory(sandbox, { floor }) {
-  const [unrehearsed, lowest] = [await startLeastKernels('duties'), await startLeastKernels()];
+async function memory(sandbox, { floor, unrehearsed }) {
+  const lowest = await startLeastKernels();
   const jail = Number(execFileSync('pgrep', ['-P', String(process.pid), 'bwrap']));
   const kernels = [];
   for (const source of [floor, unrehearsed, lowest, sandbox]) {
@@ -205,7 +204,7 @@ async function memory(sandbox, { floor }) {
   await sleep(REST_MS);
   const rested = eachOf(jail, 'The same kernel after 30 s');
   await Promise.all(kernels.map((kernel) => kernel.close()));
-  await Promise.all([unrehearsed.close(), lowest.close()]);
+  await lowest.close();
 
   const goal = { goal: 'at most 2.5 MB', met: Number.parseFloat(ready.ours) <= 2.5 };
   return [{ ...ready, ...goal }, rested, ...floors];
@@ -213,18 +212,8 @@ async function memory(sandbox, { floor }) {
 
 /** The proportional set size under a process, for each kernel. @param {number} root @param {string} work */
 function eachOf(root, work) {
-  const rows = execFileSync('ps', ['-A', '-o', 'pid=,ppid=,stat='], { encoding: 'utf8' })
-    .split('\n')
-    .filter((line) => !line.includes('Z'))
-    .map((line) => line.trim().split(/\s+/).map(Number));
-  const found = [root];
-  for (const each of found)
-    found.push(...rows.flatMap(([pid = 0, parent]) => (parent === each ? [pid] : [])));
-
-  const sizes = found.map((pid) =>
-    Number(/^Pss: +(\d+)/m.exec(readFileSync(`/proc/${pid}/smaps_rollup`, 'utf8'))?.[1]),
-  );
-  const mb = sizes.reduce((sum, size) => sum + size) / 1024 / KERNELS;
-  const ours = `${mb.toFixed(1)} MB in ${Math.round(found.length / KERNELS)} processes`;
+  const { bytes, processes } = treeMemory(root);
+  const mb = bytes / 2 ** 20 / KERNELS;
+  const ours = `${mb.toFixed(1)} MB in ${Math.round(processes / KERNELS)} processes`;
   return { work, ours, against: '', ratio: '', goal: '' };
 }

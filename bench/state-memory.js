@@ -1,23 +1,12 @@
 /** `conversations [STORE]` or `upload STORE FILE`. Prints a number of bytes, for bench/state.js. */
-import { readdirSync, readFileSync } from 'node:fs';
 import { Agent, createSandbox, openStore } from 'codewright';
 import { scriptedModel } from 'codewright/testing';
+import { treeMemory } from './tree-memory.js';
 
 const [what, path, file = ''] = process.argv.slice(2);
 const store = path ? await openStore(path) : undefined;
 const sandbox = await createSandbox();
 const answering = (/** @type {string} */ code) => `\`\`\`python\n${code}\n\`\`\``;
-
-/** The memory of a process and all below it, with shared pages counted once. @returns {number} */
-function treeBytes(/** @type {string} */ pid) {
-  // One that has ended, and has not been collected yet, holds nothing.
-  if (/^State:\s+Z/m.test(readFileSync(`/proc/${pid}/status`, 'utf8'))) return 0;
-  const own = /^Pss: +(\d+)/m.exec(readFileSync(`/proc/${pid}/smaps_rollup`, 'utf8'))?.[1];
-  const children = readdirSync(`/proc/${pid}/task`).flatMap((task) =>
-    readFileSync(`/proc/${pid}/task/${task}/children`, 'utf8').split(' ').filter(Boolean),
-  );
-  return children.reduce((sum, child) => sum + treeBytes(child), Number(own ?? 0) * 1024);
-}
 
 async function conversations() {
   const make = answering(
@@ -33,7 +22,7 @@ async function conversations() {
 
   // Those that are being closed are gone by then.
   await new Promise((resolve) => setTimeout(resolve, 500));
-  const bytes = treeBytes(String(process.pid));
+  const bytes = treeMemory(process.pid).bytes;
   await agent.close();
   return bytes;
 }
