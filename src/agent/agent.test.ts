@@ -55,7 +55,9 @@ describe('a run', () => {
         usage: { totalTokens: spent },
       },
     });
-    expect(told(1)).toBe('Output:\n4');
+    expect(told(1)).toBe(
+      'Output:\n4\n\nThese calls were approved and made:\n- get_weather({"city": "Oslo"}): succeeded',
+    );
     model.assertDone();
   });
 

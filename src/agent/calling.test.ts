@@ -160,7 +160,11 @@ describe('with native calls', () => {
     const { agent, requests, results } = await served(['Paid.'], { tools, store });
     expect((await agent.resume('r', deciding(paused))).answer).toBe('Paid.');
     expect(made).toEqual(['quote 1', 'pay 2', 'quote 3']);
-    expect(results(0)).toEqual(['Output:\n2', 'Output:\n3', 'Output:\n4']);
+    expect(results(0)).toEqual([
+      'Output:\n2',
+      'Output:\n3\n\nThese calls were approved and made:\n- pay({"n": 2}): succeeded',
+      'Output:\n4',
+    ]);
     expect(requests[0].messages[2].reasoning_content).toBe('Secret.');
     expect(JSON.stringify(await store.getEvents('r'))).not.toContain('Secret.');
   });

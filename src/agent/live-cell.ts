@@ -51,7 +51,13 @@ export function tracesOf(run: Run, cell: number): Trace[] {
 export function callsOf(cell: CellState | undefined, dialect: Dialect): CallRecord[] {
   return [...(cell?.calls.values() ?? [])]
     .filter(({ hasStarted }) => hasStarted)
-    .map((call) => ({ name: dialect.toToolName(call.tool), call, result: call.result }));
+    .map((call) => ({
+      name: dialect.toToolName(call.tool),
+      call,
+      result: call.result,
+      // A handoff's run comes after the cell, which must read the same when it is resumed.
+      wasApproved: call.wasApproved && !call.isHandoff,
+    }));
 }
 
 /** Tells whether two sets of files are the same. Undefined for none. */

@@ -182,7 +182,7 @@ async function runBlocks(agent: AgentRun, blocks: CodeBlock[]): Promise<StepRepo
     const { result, calls, approvals } = await runCell(agent, block);
     for (const file of result.files) agent.files.set(file.name, file);
     report.results.push(result);
-    report.calls = calls;
+    report.calls.push(calls);
     if (approvals) return { ...report, approvals, hint: undefined };
     if (result.answer) return { ...report, hint: undefined };
     report.hint = hintFor({ ...block, result, sandbox, toolNames }) ?? report.hint;
@@ -208,7 +208,7 @@ interface Handoff {
 /** The handoff that ended a step's last cell, if one did. */
 function handoffIn({ results, calls }: StepReport, targets: readonly Delegate[]) {
   if (results.at(-1)?.answer?.value !== null) return undefined;
-  for (const { call, result } of calls) {
+  for (const { call, result } of calls.at(-1) ?? []) {
     const target = targets.find((each) => handoffName(each) === call.tool);
     const message = String((isRecord(call.input) && call.input.message) || '');
     if (target && result && !('error' in result)) return { id: call.id, target, message };

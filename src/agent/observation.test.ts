@@ -1,5 +1,7 @@
 import { describe, expect, test } from 'vitest';
 import { python, scriptedAgents } from '../../test/support/agents.js';
+import { lateApproval } from '../../test/support/late-approval.js';
+import { shopTools } from '../../test/support/stores.js';
 import { type AgentOptions, tool } from '../index.js';
 
 const scripted = await scriptedAgents();
@@ -62,6 +64,75 @@ test('after a stop, the model is told what was undone and what was not', async (
   expect(told).toMatch(/variables are as they were before it/);
   expect(told).toContain('not undone:\n- look_up({"key": "a"}): gave {"size": 1}');
   expect(told).toContain('Files written: "left.txt"');
+});
+
+describe('a call that was approved', () => {
+  const shop = () => ({ tools: shopTools().tools, onApproval: () => ({ approved: true }) });
+
+  test.each([
+    [
+      'cancelled it',
+      'python',
+      'import asyncio\ntry: await asyncio.wait_for(pay.aio(1), 0.01)\nexcept asyncio.TimeoutError: print("failed")\n_ = go_on()',
+    ],
+    [
+      'left it running',
+      'python',
+      'import asyncio\ndone, _ = await asyncio.wait([asyncio.create_task(pay.aio(1))], timeout=0.01)\nprint(done or "failed")\n_ = go_on()',
+    ],
+    [
+      'raced it',
+      'typescript',
+      'console.log(await Promise.race([pay({ n: 1 }), "failed"])); const _ = await go_on()',
+    ],
+  ] as const)('is named though the code %s', async (_, language, code) => {
+    const replies = [code, 'final_answer(0)'].map((each) => `\`\`\`${language}\n${each}\n\`\`\``);
+    const { agent, told } = scripted(replies, { language, ...lateApproval() });
+    await agent.run('Go.');
+    expect(told(1)).toMatch(
+      /^Output:\nfailed\n\nThese calls were approved and made:\n- pay\(.*: succeeded$/,
+    );
+  });
+
+  test('in a nested run has the call that began that run named', async () => {
+    const {
+      tools: [pay, goOn],
+      onApproval,
+    } = lateApproval();
+    const clerk = scripted([python('final_answer(pay(1))')], { name: 'clerk', tools: [pay] }).agent;
+    const cell =
+      'import asyncio\ntry: await asyncio.wait_for(clerk.aio("Pay."), 0.01)\nexcept asyncio.TimeoutError: print("failed")\n_ = go_on()';
+    const told = await toldAfter(python(cell), { tools: [clerk.asTool(), goOn], onApproval });
+    expect(told).toMatch(/^Output:\nfailed\n\n.* approved and made:\n- clerk\(.*"Pay\."/);
+  });
+
+  test('is named once, whichever block made it and however many calls came first', async () => {
+    const blocks = [
+      'pay(1)',
+      'import os\npay(2)\nfor n in range(9): quote(n)\npay(3)\nos._exit(1)',
+    ];
+    const told = await toldAfter(blocks.map(python).join('\n'), shop());
+    expect(told).toContain('not undone:\n- pay({"n": 2}): gave 3');
+    expect(told.split('approved and made:\n')[1]).toBe(
+      '- pay({"n": 1}): succeeded\n- pay({"n": 3}): succeeded',
+    );
+  });
+
+  test('is named with its error, if the tool failed', async () => {
+    const execute = () => Promise.reject(new Error('no funds'));
+    const tools = [tool({ name: 'pay', description: '', needsApproval: true, execute })];
+    const told = await toldAfter(python('try: pay()\nexcept ToolError: pass'), {
+      ...shop(),
+      tools,
+    });
+    expect(told).toContain('approved and made:\n- pay({}): no funds');
+  });
+
+  test('is not joined by those that were denied or needed no approval', async () => {
+    const cell = python('quote(1)\ntry: pay(1)\nexcept ToolError: print("no")');
+    const onApproval = () => ({ approved: false });
+    expect(await toldAfter(cell, { ...shop(), onApproval })).toBe('Output:\nno');
+  });
 });
 
 describe('hints', () => {

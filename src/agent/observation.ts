@@ -14,14 +14,15 @@ export interface CallRecord {
   name: string;
   call: ToolCall;
   result?: ToolResult | undefined;
+  wasApproved?: boolean | undefined;
 }
 
 /** What came of the code in one reply. */
 export interface StepReport {
   /** One for each block that ran. Only the last can have failed. */
   results: CellResult[];
-  /** The calls of the last block that ran. */
-  calls: CallRecord[];
+  /** The calls of each of those blocks. */
+  calls: CallRecord[][];
   blocksSkipped: number;
   hint: string | undefined;
   /** The last block waits for these. */
@@ -54,11 +55,15 @@ export function observe(
 
   const files = [...new Set(results.flatMap((result) => result.files.map(({ name }) => name)))];
   const isUnfinished = report.approvals || (last?.status === 'aborted' && last.error?.name === CUT);
+  const most = isUnfinished ? MAX_LISTED_AFTER_CUT : MAX_LISTED;
+  const notUndone = isUnfinished || last?.state !== 'kept' ? (calls.at(-1) ?? []) : [];
+  const named = new Set(notUndone.slice(0, most));
+  const approved = calls.flat().filter((call) => call.wasApproved && !named.has(call));
   const notes = [
     last && describeState(last),
     describeDropped(results.flatMap(({ dropped }) => dropped)),
-    (isUnfinished || last?.state !== 'kept') &&
-      describeCalls(calls, dialect, isUnfinished ? MAX_LISTED_AFTER_CUT : MAX_LISTED),
+    describeCalls(notUndone, dialect, most),
+    describeApproved(approved, dialect),
     report.approvals &&
       `It was waiting for approval to call ${[...new Set(report.approvals.map(({ tool }) => tool))].join(', ')}, and did not.`,
     files.length > 0 && `Files written: ${listed(files.map(dialect.toLiteral), ', ')}`,
@@ -152,13 +157,6 @@ export function describeUnfinished(calls: CallRecord[], dialect: Dialect): strin
   return [cutOff, describeCalls(calls, dialect, MAX_LISTED_AFTER_CUT)].filter(Boolean).join(' ');
 }
 
-/** For approved calls whose results the code never got. Empty if there are none. */
-export function describeLateCalls(calls: CallRecord[], dialect: Dialect): string {
-  if (calls.length === 0) return '';
-  const list = listCalls(calls, dialect, MAX_LISTED_AFTER_CUT);
-  return `The code did not wait for these approved calls, and they were made all the same:\n${list}\n`;
-}
-
 /** For a reply with prose and no code. */
 export function remindOfFormat(dialect: Dialect): string {
   return `Your reply had no code to run. ${describeFormat(dialect)} To finish, call final_answer(value) in it.`;
@@ -245,12 +243,25 @@ function describeCalls(calls: CallRecord[], dialect: Dialect, most: number): str
   return `It made these tool calls, which were not undone:\n${listCalls(calls, dialect, most)}`;
 }
 
-function listCalls(calls: CallRecord[], { toLiteral }: Dialect, most: number): string {
+/**
+ * Code may time out while a person decides, and report a failure though the call is then made. The
+ * host cannot see which results the code took, so it names every such call. It leaves the results
+ * out, as the code may have had reason not to print them.
+ */
+function describeApproved(calls: CallRecord[], dialect: Dialect): string {
+  if (calls.length === 0) return '';
+  return `These calls were approved and made:\n${listCalls(calls, dialect, MAX_LISTED, () => 'succeeded')}`;
+}
+
+function listCalls(
+  calls: CallRecord[],
+  { toLiteral }: Dialect,
+  most: number,
+  success = (output: unknown) => `gave ${toLiteral(output)}`,
+): string {
   const lines = calls.map(({ name, call, result }) => {
     const outcome =
-      result && 'output' in result
-        ? `gave ${toLiteral(result.output)}`
-        : (result?.error ?? 'outcome unknown');
+      result && 'output' in result ? success(result.output) : (result?.error ?? 'outcome unknown');
     const input = truncate(toLiteral(call.input), MAX_ITEM_CHARS);
     return `- ${name}(${input}): ${truncate(outcome, MAX_RESULT_CHARS)}`;
   });

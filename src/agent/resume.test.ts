@@ -169,21 +169,24 @@ describe('a kernel that lives', () => {
     ]);
   });
 
-  test('has its call made though the code gave up on it during the pause', async () => {
-    const cell =
-      'import asyncio\ntry: await asyncio.wait_for(slow_pay.aio(), 1)\nexcept asyncio.TimeoutError: pass';
-    const execute = vi.fn(() => sleep(300, 'paid'));
-    const tools = [tool({ name: 'slow_pay', description: '', needsApproval: true, execute })];
-    const { agent, told } = scripted([cell, 'final_answer(0)'].map(python), {
-      tools,
-      store: await scratchStore(),
-    });
-    const paused = await agent.run('Go.');
-    await sleep(1100);
-    await agent.resume(paused.runId, deciding(paused));
-    expect(told(1)).toMatch(/did not wait.*slow_pay\(\{\}\): gave "paid"/s);
-    expect(execute).toHaveBeenCalledOnce();
-  });
+  test.each([0, 300])(
+    'has a call of %i ms made though the code gave up on it during the pause',
+    async (ms) => {
+      const cell =
+        'import asyncio\ntry: await asyncio.wait_for(pay.aio(), 2)\nexcept asyncio.TimeoutError: pass';
+      const execute = vi.fn(() => sleep(ms, 'paid'));
+      const tools = [tool({ name: 'pay', description: '', needsApproval: true, execute })];
+      const { agent, told } = scripted([cell, 'final_answer(0)'].map(python), {
+        tools,
+        store: await scratchStore(),
+      });
+      const paused = await agent.run('Go.');
+      await sleep(2100);
+      await agent.resume(paused.runId, deciding(paused));
+      expect(told(1)).toContain('approved and made:\n- pay({}): succeeded');
+      expect(execute).toHaveBeenCalledOnce();
+    },
+  );
 
   test('gives way to the state at the pause if it is killed as the run is resumed', async () => {
     const cells = [

@@ -14,7 +14,7 @@ import type { CallState, CellState } from '../runs/run-state.js';
 import { shapeOf } from '../tools/schema-shape.js';
 import type { AgentRun } from './agent-run.js';
 import { callsOf, digestOf, LiveCell, type Trace, tracesOf } from './live-cell.js';
-import { type CallRecord, CUT, describeAwakening, describeLateCalls } from './observation.js';
+import { type CallRecord, CUT, describeAwakening } from './observation.js';
 
 /** What came of one block. With `approvals`, it waits for them. */
 export interface CellReport {
@@ -115,14 +115,10 @@ async function follow(agent: AgentRun, cell: LiveCell): Promise<Outcome | undefi
     }
 
     const result = await cell.result;
-    const late = await gate.finish();
+    await gate.finish();
     // The state at the pause is later than the one that a lost kernel goes back to.
     const isLost = wasPaused && result.status === 'crashed' && result.error?.name === 'KernelLost';
     if ((!cell.hasCaughtUp || isLost) && !run.signal.aborted) return undefined;
-    const { dialect } = agent.setup;
-    const calls = callsOf(run.state?.lastCell, dialect);
-    const missed = calls.filter(({ call }) => late.includes(call.id));
-    result.stderr += describeLateCalls(missed, dialect);
     return { result };
   } catch (error) {
     cell.stop();

@@ -125,14 +125,11 @@ export class CallGate {
     this.#advance();
   }
 
-  /** For code that has ended. Waits for the calls that run, and gives the approved ones that it missed. */
-  async finish(): Promise<string[]> {
+  /** For code that has ended. Waits for the calls that run, or are owed. */
+  async finish(): Promise<void> {
     this.#onRest = undefined;
-    const calls = this.#site?.run.journal.state.calls;
-    const late = [...this.#open.keys()].filter((id) => calls?.get(id)?.decision?.approved);
     this.goOn();
     await this.#drain().finally(() => this.detach());
-    return late;
   }
 
   /**

@@ -21,6 +21,8 @@ export interface CallState extends ToolCall {
   cell: CellState;
   needsApproval: boolean;
   decision?: Decision;
+  /** It was approved, or a call in a run that is nested in it was. */
+  wasApproved?: true;
   hasStarted: boolean;
   result?: ToolResult;
   /** The `seq` of its result or its denial. */
@@ -202,12 +204,19 @@ export class RunState {
     if (event.type === 'handoff') call.isHandoff = true;
     if (event.type === 'approval-result') {
       call.decision = { approved: event.approved, reason: event.reason };
-      if (!event.approved) call.settledAt = event.seq;
+      if (event.approved) this.#noteApproved(call);
+      else call.settledAt = event.seq;
     }
     if (event.type === 'tool-result') {
       call.result = event;
       call.settledAt = event.seq;
     }
+  }
+
+  #noteApproved(call: CallState): void {
+    call.wasApproved = true;
+    const outer = this.calls.get(call.origin.runId);
+    if (outer) this.#noteApproved(outer);
   }
 
   /** Whether anything still waits for this call. A nested run has the id of the call that began it. */

@@ -11,6 +11,7 @@ import {
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { z } from 'zod';
 import { type CodeToolOptions, createCodeTool, createSandbox, tool } from '../../src/index.js';
+import { lateApproval } from '../support/late-approval.js';
 import { modelRunning, shownTo } from './scripted-model.js';
 
 async function codeTool(options?: CodeToolOptions) {
@@ -218,3 +219,11 @@ test.each([true, false])(
     expect(copy).toContain(String(10n ** 30n));
   },
 );
+
+test('the model hears of a call that was approved after the code gave up on it', async () => {
+  const cell =
+    'import asyncio\ntry: await asyncio.wait_for(pay.aio(1), 0.01)\nexcept asyncio.TimeoutError: print("failed")\n_ = go_on()';
+  expect((await converse([cell], lateApproval())).shown).toEqual([
+    'Output:\nfailed\n\nThese calls were approved and made:\n- pay({"n": 1}): succeeded',
+  ]);
+});

@@ -155,7 +155,12 @@ test.for([
   const { text } = await run(`import asyncio
 calls = [pay.aio(to=to) for to in ["unticked", "yes", "declined", "other"]]
 [type(each).__name__ for each in await asyncio.gather(*calls, return_exceptions=True)], pay(to="yes"), paid()`);
-  expect(text).toBe("Output:\n(['ToolError', 'int', 'ToolError', 'ToolError'], 2, 2)");
+  expect(text).toBe(`Output:
+(['ToolError', 'int', 'ToolError', 'ToolError'], 2, 2)
+
+These calls were approved and made:
+- pay({"to": "yes"}): succeeded
+- pay({"to": "yes"}): succeeded`);
 });
 
 test('cancelling while the user is asked frees the kernel, and pays nothing', async () => {

@@ -8,7 +8,7 @@ import {
   optionsObject,
   parseOptions,
 } from '../../core/options.js';
-import type { ApprovalHandler } from '../../kernel/call-handler.js';
+import { type ApprovalHandler, decisionOn } from '../../kernel/call-handler.js';
 import { collectFiles } from '../../kernel/files.js';
 import type { CellOptions, Kernel } from '../../kernel/kernel.js';
 import { type AnyTool, isPythonTool } from '../../tools/tool.js';
@@ -137,7 +137,8 @@ export async function createCodeToolWithin(
         sandbox.open({ ...origin, onApproval, tools: tools.map((each) => inContext(each, notes)) }),
     });
     const close = () => kernels.close().finally(() => source.close());
-    return toolOver(kernels, { ...setting, ...offered, images }, await kernels.start(close));
+    const interpreter = { ...setting, ...offered, images, onApproval };
+    return toolOver(kernels, interpreter, await kernels.start(close));
   } catch (error) {
     await source.close();
     throw error;
@@ -154,6 +155,7 @@ interface Interpreter extends Setting {
   description: string;
   toolNames: string[];
   images: boolean;
+  onApproval: ApprovalHandler | undefined;
 }
 
 /** The tools that code can call, and the description that tells a model of them. */
@@ -201,7 +203,7 @@ function toolOver(kernels: ConversationKernels, interpreter: Interpreter, own: K
   function toolFor(
     kernel: Kernel,
     choose: (history: History) => UseKernel,
-    { context, onApproval }: CodeConversationOptions = {},
+    { context, onApproval = interpreter.onApproval }: CodeConversationOptions = {},
   ): ConversationCodeTool {
     return {
       description,
@@ -253,11 +255,17 @@ async function runCell(
 ): Promise<CodeToolResult> {
   const { language } = dialect;
   const calls = new Map<string, CallRecord>();
+  const asked = new Set<string>();
   const result = await kernel.run(code, {
     ...options,
     language,
+    onApproval(call) {
+      asked.add(call.id);
+      return decisionOn(call, options.onApproval);
+    },
     onToolCall(call) {
-      calls.set(call.id, { name: dialect.toToolName(call.tool), call });
+      const name = dialect.toToolName(call.tool);
+      calls.set(call.id, { name, call, wasApproved: asked.has(call.id) });
     },
     onToolResult(result) {
       const record = calls.get(result.id);
@@ -269,7 +277,7 @@ async function runCell(
   const { answer } = result;
   const report = {
     results: [{ ...result, value: answer ? dialect.toLiteral(answer.value) : result.value }],
-    calls: [...calls.values()],
+    calls: [[...calls.values()]],
     blocksSkipped: 0,
     hint: hintFor({ language, code, result, sandbox, toolNames }),
   };
