@@ -139,6 +139,8 @@ type SupervisorRequest =
    * undone, and there is time to get ready for the next. `rest`: none has come for long.
    */
   | { type: 'lull' | 'rest' }
+  /** Only for such a backend too. Fork a new spare, and end the old one. Answered by `done`. */
+  | { type: 'replace-spare' }
   /** Accept connections on this port of the kernel's own loopback, and relay them. Not answered. */
   | { type: 'listen'; port: number }
   | { type: 'tunnel'; id: number; event: 'data' | 'ack' | 'close' | 'reset' }

@@ -188,7 +188,11 @@ export class PythonSession {
       );
       saving.throwIfFailed();
       if (!outcome) continue;
-      if (!('type' in outcome)) return this.#remember(outcome);
+      if (!('type' in outcome)) {
+        this.#remember(outcome);
+        await this.#replaceSpare(connection);
+        return outcome;
+      }
 
       if (!this.#hasState) throw new KernelGoneError(CANNOT_SAVE);
       skip = outcome.skip;
@@ -327,6 +331,17 @@ export class PythonSession {
   async #saveWith(...exchange: Parameters<typeof converse<SavedPython>>) {
     const outcome = await converse(...exchange);
     return 'type' in outcome ? outcome : this.#withEdits(outcome, exchange[0]);
+  }
+
+  /**
+   * Python writes to each object that it reads, so after a save the spare has its own copy of them
+   * all. This is waited for, as the kernel may be frozen next.
+   */
+  async #replaceSpare(connection: Connection): Promise<void> {
+    if (!this.#options.backend.hasSpares) return;
+    await connection.request({ type: 'replace-spare' }).catch((error: unknown) => {
+      if (!(error instanceof KernelGoneError)) throw error;
+    });
   }
 
   /** The runner saves all but a workspace. */

@@ -189,6 +189,10 @@ def _serve_one(channel: Channel, runner: Runner, spares: Spares) -> None:
     if request["type"] == "rest":
         spares.release()
         return
+    if request["type"] == "replace-spare":
+        spares.replace()
+        channel.send({"type": "done"})
+        return
 
     if request["type"] in UNDOABLE:
         if spares.is_stale:

@@ -58,6 +58,17 @@ class Spares:
             self.drop_superseded()
         self._is_resting = True
 
+    def replace(self) -> None:
+        """Swaps it for one that shares all of the runner's pages, if such a one can be forked."""
+        if not (old := self.pid):
+            return
+        self.mark_stale()
+        self.renew()
+        if not self.pid:
+            self._superseded.remove(old)
+            self.pid, self.is_stale = old, False
+        self.drop_superseded()
+
     def drop_superseded(self) -> None:
         if not self._superseded:
             return

@@ -58,6 +58,7 @@ export async function createDockerBackend(settings: SandboxSettings): Promise<Ba
     packages: withoutInstallers(Object.keys(facts.packages).map(normaliseName)),
     timeZone: findTimeZone(facts.timeZone),
     resetsInPlace: true,
+    hasSpares: true,
     hasOwnLoopback: settings.container === undefined,
     launch: ({ folderId, baseline }) =>
       place

@@ -85,6 +85,7 @@ export async function createLocalBackend(settings: SandboxSettings): Promise<Bac
     imports: { paths: [], preload },
     timeZone: localTimeZone(),
     resetsInPlace: true,
+    hasSpares: true,
     installer: installs ? installerFor(python, installs) : undefined,
 
     async launch({ folderId }) {

@@ -9,13 +9,30 @@ import {
   watchDescendants,
 } from '../../../test/support/processes.js';
 import { stoppedOncePrinting } from '../../../test/support/time-limits.js';
-import { createSandbox } from '../../index.js';
+import { createSandbox, type Kernel } from '../../index.js';
 import { SPARE_IDLE_MS } from '../spare.js';
 
 // Another file's sandbox may start a spare wasm worker at any time.
 const isNode = (pid: number) => descendantsOf(process.pid, process.execPath).includes(pid);
 
 const stopTheClock = () => vi.useFakeTimers({ toFake: ['setTimeout', 'clearTimeout'] });
+
+/** Its part of the memory that it shares, and all of the rest. None once it has ended. */
+function shareInMb(pid: number): number {
+  try {
+    return (
+      Number(/^Pss: +(\d+)/m.exec(readFileSync(`/proc/${pid}/smaps_rollup`, 'utf8'))?.[1] ?? 0) /
+      1000
+    );
+  } catch {
+    return 0;
+  }
+}
+
+function stopIn(kernel: Kernel, code: string) {
+  const loop = `${code}\nprint(1, flush=True)\nwhile True: pass`;
+  return stoppedOncePrinting((timeoutMs) => kernel.run(loop, { timeoutMs }));
+}
 
 describe.for(JAILS)('in %s', (jail) => {
   const ofServer = { namespaces: 4, landlock: 2 }[jail];
@@ -53,10 +70,37 @@ describe.for(JAILS)('in %s', (jail) => {
     vi.useRealTimers();
     await expect.poll(own).toHaveLength(ofServer + 2);
 
-    const loop = 'total = 0\nprint(1, flush=True)\nwhile True: pass';
-    const stopped = await stoppedOncePrinting((timeoutMs) => kernel.run(loop, { timeoutMs }));
-    expect(stopped.state).toBe('restored');
+    expect((await stopIn(kernel, 'total = 0')).state).toBe('restored');
     expect((await kernel.run('total, set(dir()) - names')).value).toBe("(42, {'names'})");
+  });
+
+  test('a kernel that has been saved holds its objects once, and can still undo', async () => {
+    const { kernel, own } = await begin();
+    const megabytes = () => own().reduce((sum, pid) => sum + shareInMb(pid), 0);
+    await kernel.run('lazy = (n for n in range(9))');
+    const empty = megabytes();
+    await kernel.run('rows = [str(n) * 3 for n in range(1_000_000)]');
+    const held = megabytes() - empty;
+    expect(held).toBeGreaterThan(60);
+
+    await kernel.snapshot();
+    // Well short of the 30 s after which the checkpoint goes anyway.
+    await expect.poll(() => (megabytes() - empty) / held, { timeout: 10_000 }).toBeLessThan(1.5);
+    await stopIn(kernel, 'next(lazy)');
+    expect((await kernel.run('next(lazy), len(rows)')).value).toBe('(0, 1000000)');
+  });
+
+  test('keeps its checkpoint if a save starts a thread, and so no other can be forked', async () => {
+    const { kernel } = await begin();
+    await kernel.run(`import threading, time
+class Busy:
+    def __reduce__(self):
+        threading.Thread(target=time.sleep, args=[600], daemon=True).start()
+        return int, ()
+busy, lazy = Busy(), (n for n in range(9))`);
+    await kernel.snapshot();
+    await stopIn(kernel, 'next(lazy)');
+    expect((await kernel.run('next(lazy)')).value).toBe('0');
   });
 
   test('the next kernel is the spare, with nothing in it', async () => {
