@@ -56,7 +56,7 @@ describe('a run', () => {
       },
     });
     expect(told(1)).toBe(
-      'Output:\n4\n\nThese calls were approved and made:\n- get_weather({"city": "Oslo"}): succeeded',
+      'Output:\n4\n\nThese approved calls were run:\n- 1 × get_weather: returned',
     );
     model.assertDone();
   });

@@ -162,7 +162,7 @@ describe('with native calls', () => {
     expect(made).toEqual(['quote 1', 'pay 2', 'quote 3']);
     expect(results(0)).toEqual([
       'Output:\n2',
-      'Output:\n3\n\nThese calls were approved and made:\n- pay({"n": 2}): succeeded',
+      'Output:\n3\n\nThese approved calls were run:\n- 1 × pay: returned',
       'Output:\n4',
     ]);
     expect(requests[0].messages[2].reasoning_content).toBe('Secret.');

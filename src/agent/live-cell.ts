@@ -49,15 +49,21 @@ export function tracesOf(run: Run, cell: number): Trace[] {
 
 /** A cell's calls that were started. */
 export function callsOf(cell: CellState | undefined, dialect: Dialect): CallRecord[] {
-  return [...(cell?.calls.values() ?? [])]
+  return recordsOf([...(cell?.calls.values() ?? [])], dialect);
+}
+
+/** Those that were approved and started, among these calls and in the runs nested in them. */
+export function approvedIn(calls: CallState[], dialect: Dialect): CallRecord[] {
+  return recordsOf(
+    calls.flatMap(({ approved = [] }) => approved),
+    dialect,
+  );
+}
+
+function recordsOf(calls: CallState[], dialect: Dialect): CallRecord[] {
+  return calls
     .filter(({ hasStarted }) => hasStarted)
-    .map((call) => ({
-      name: dialect.toToolName(call.tool),
-      call,
-      result: call.result,
-      // A handoff's run comes after the cell, which must read the same when it is resumed.
-      wasApproved: call.wasApproved && !call.isHandoff,
-    }));
+    .map((call) => ({ name: dialect.toToolName(call.tool), call, result: call.result }));
 }
 
 /** Tells whether two sets of files are the same. Undefined for none. */

@@ -12,9 +12,11 @@ import { type Action, type Reading, readActions } from './actions.js';
 import type { AgentRun } from './agent-run.js';
 import { keepWhole } from './full-output.js';
 import { hintFor } from './hints.js';
+import { approvedIn } from './live-cell.js';
 import { nextReply } from './next-reply.js';
 import {
   CONFIRM_OFFER,
+  describeApproved,
   explainLeakedCall,
   explainMissingFence,
   explainUnusable,
@@ -174,15 +176,25 @@ async function endingOf(agent: AgentRun, reply: FullReply, report: StepReport): 
 
 /** Runs a reply's blocks in order, until one fails, answers or has to wait. */
 async function runBlocks(agent: AgentRun, blocks: CodeBlock[]): Promise<StepReport> {
-  const { sandbox, toolbox, pythonTools } = agent.setup;
+  const { sandbox, toolbox, pythonTools, dialect } = agent.setup;
   const toolNames = [...toolbox.keys(), ...pythonTools.map(({ name }) => name)];
-  const report: StepReport = { results: [], calls: [], blocksSkipped: 0, hint: undefined };
+  const report: StepReport = {
+    results: [],
+    calls: [],
+    approved: [],
+    blocksSkipped: 0,
+    hint: undefined,
+  };
 
   for (const block of blocks) {
     const { result, calls, approvals } = await runCell(agent, block);
     for (const file of result.files) agent.files.set(file.name, file);
     report.results.push(result);
-    report.calls.push(calls);
+    report.calls = calls;
+    const made = agent.run.state?.cells.get(agent.steps.progress.cells)?.calls.values() ?? [];
+    // A handoff's run comes after the cell, which must read the same when it is resumed.
+    const own = [...made].filter(({ isHandoff }) => !isHandoff);
+    report.approved = report.approved.concat(approvedIn(own, dialect));
     if (approvals) return { ...report, approvals, hint: undefined };
     if (result.answer) return { ...report, hint: undefined };
     report.hint = hintFor({ ...block, result, sandbox, toolNames }) ?? report.hint;
@@ -208,7 +220,7 @@ interface Handoff {
 /** The handoff that ended a step's last cell, if one did. */
 function handoffIn({ results, calls }: StepReport, targets: readonly Delegate[]) {
   if (results.at(-1)?.answer?.value !== null) return undefined;
-  for (const { call, result } of calls.at(-1) ?? []) {
+  for (const { call, result } of calls) {
     const target = targets.find((each) => handoffName(each) === call.tool);
     const message = String((isRecord(call.input) && call.input.message) || '');
     if (target && result && !('error' in result)) return { id: call.id, target, message };
@@ -252,6 +264,11 @@ async function handOff(agent: AgentRun, { id, target, message }: Handoff) {
 
   const shown = clip(setup.dialect.toLiteral(ending.answer), setup.sizes.maxObservationChars);
   const outcome = ending.status === 'answered' ? `answered: ${shown}` : 'has given no answer.';
-  history.add('observation', `${to} took over, and ${outcome}`);
+  const call = run.journal.state.calls.get(id);
+  const approved = call && describeApproved(approvedIn([call], setup.dialect));
+  history.add(
+    'observation',
+    [`${to} took over, and ${outcome}`, approved].filter(Boolean).join('\n\n'),
+  );
   return ending;
 }

@@ -1,7 +1,7 @@
 import { describe, expect, test } from 'vitest';
 import { python, scriptedAgents } from '../../test/support/agents.js';
 import { lateApproval } from '../../test/support/late-approval.js';
-import { shopTools } from '../../test/support/stores.js';
+import { deciding, scratchStore, shopTools } from '../../test/support/stores.js';
 import { type AgentOptions, tool } from '../index.js';
 
 const scripted = await scriptedAgents();
@@ -67,6 +67,7 @@ test('after a stop, the model is told what was undone and what was not', async (
 });
 
 describe('a call that was approved', () => {
+  const PAID_ONCE = 'These approved calls were run:\n- 1 × pay: returned';
   const shop = () => ({ tools: shopTools().tools, onApproval: () => ({ approved: true }) });
 
   test.each([
@@ -89,43 +90,49 @@ describe('a call that was approved', () => {
     const replies = [code, 'final_answer(0)'].map((each) => `\`\`\`${language}\n${each}\n\`\`\``);
     const { agent, told } = scripted(replies, { language, ...lateApproval() });
     await agent.run('Go.');
-    expect(told(1)).toMatch(
-      /^Output:\nfailed\n\nThese calls were approved and made:\n- pay\(.*: succeeded$/,
-    );
+    expect(told(1)).toBe(`Output:\nfailed\n\n${PAID_ONCE}`);
   });
 
-  test('in a nested run has the call that began that run named', async () => {
-    const {
-      tools: [pay, goOn],
-      onApproval,
-    } = lateApproval();
-    const clerk = scripted([python('final_answer(pay(1))')], { name: 'clerk', tools: [pay] }).agent;
-    const cell =
-      'import asyncio\ntry: await asyncio.wait_for(clerk.aio("Pay."), 0.01)\nexcept asyncio.TimeoutError: print("failed")\n_ = go_on()';
-    const told = await toldAfter(python(cell), { tools: [clerk.asTool(), goOn], onApproval });
-    expect(told).toMatch(/^Output:\nfailed\n\n.* approved and made:\n- clerk\(.*"Pay\."/);
-  });
-
-  test('is named once, whichever block made it and however many calls came first', async () => {
-    const blocks = [
-      'pay(1)',
-      'import os\npay(2)\nfor n in range(9): quote(n)\npay(3)\nos._exit(1)',
-    ];
-    const told = await toldAfter(blocks.map(python).join('\n'), shop());
-    expect(told).toContain('not undone:\n- pay({"n": 2}): gave 3');
-    expect(told.split('approved and made:\n')[1]).toBe(
-      '- pay({"n": 1}): succeeded\n- pay({"n": 3}): succeeded',
-    );
-  });
-
-  test('is named with its error, if the tool failed', async () => {
-    const execute = () => Promise.reject(new Error('no funds'));
-    const tools = [tool({ name: 'pay', description: '', needsApproval: true, execute })];
-    const told = await toldAfter(python('try: pay()\nexcept ToolError: pass'), {
-      ...shop(),
-      tools,
+  test('in a nested run is named with its own outcome, though that run then fails', async () => {
+    const { agent: clerk } = scripted([python('pay(1)'), new Error('down')], {
+      name: 'clerk',
+      tools: shopTools().tools,
     });
-    expect(told).toContain('approved and made:\n- pay({}): no funds');
+    const cell = python('try: clerk("Pay.")\nexcept ToolError: print("failed")');
+    const told = await toldAfter(cell, { ...shop(), tools: [clerk.asTool()] });
+    expect(told).toBe(`Output:\nfailed\n\n${PAID_ONCE}`);
+  });
+
+  test('after a handoff is named to the next turn, once', async () => {
+    const { agent: clerk } = scripted([python('pay(1)\nfinal_answer("failed")')], {
+      name: 'clerk',
+      tools: shopTools().tools,
+    });
+    const replies = ['hand_off_to_clerk()', 'final_answer(0)'].map(python);
+    const { agent, model } = scripted(replies, { handoffs: [clerk], store: await scratchStore() });
+    const paused = await agent.run('Pay.', { conversation: 'c' });
+    await agent.resume(paused.runId, deciding(paused));
+    await agent.run('Try again.', { conversation: 'c' });
+
+    const history = model.requests[1]?.map(({ content }) => content).join('\n');
+    expect(history).toContain(`answered: "failed"\n\n${PAID_ONCE}`);
+    expect(history?.split(PAID_ONCE)).toHaveLength(2);
+  });
+
+  test('is counted over all blocks, by its outcome, with no argument or result shown', async () => {
+    const { pay } = shopTools();
+    const execute = ({ n }: { n: number }) => (n < 0 ? Promise.reject(new Error('no funds')) : n);
+    const blocks = [
+      'for n in range(50): pay(n)',
+      'pay(50)\ntry: pay(-1)\nexcept ToolError: print("no")',
+    ];
+    const told = await toldAfter(blocks.map(python).join('\n'), {
+      ...shop(),
+      tools: [{ ...pay, execute }],
+    });
+    expect(told).toBe(
+      'Output:\nno\n\nThese approved calls were run:\n- 51 × pay: returned\n- 1 × pay: no funds',
+    );
   });
 
   test('is not joined by those that were denied or needed no approval', async () => {

@@ -14,15 +14,16 @@ export interface CallRecord {
   name: string;
   call: ToolCall;
   result?: ToolResult | undefined;
-  wasApproved?: boolean | undefined;
 }
 
 /** What came of the code in one reply. */
 export interface StepReport {
   /** One for each block that ran. Only the last can have failed. */
   results: CellResult[];
-  /** The calls of each of those blocks. */
-  calls: CallRecord[][];
+  /** The calls of the last block that ran. */
+  calls: CallRecord[];
+  /** The calls that were approved and started, in any of its blocks or their nested runs. */
+  approved: CallRecord[];
   blocksSkipped: number;
   hint: string | undefined;
   /** The last block waits for these. */
@@ -55,15 +56,12 @@ export function observe(
 
   const files = [...new Set(results.flatMap((result) => result.files.map(({ name }) => name)))];
   const isUnfinished = report.approvals || (last?.status === 'aborted' && last.error?.name === CUT);
-  const most = isUnfinished ? MAX_LISTED_AFTER_CUT : MAX_LISTED;
-  const notUndone = isUnfinished || last?.state !== 'kept' ? (calls.at(-1) ?? []) : [];
-  const named = new Set(notUndone.slice(0, most));
-  const approved = calls.flat().filter((call) => call.wasApproved && !named.has(call));
   const notes = [
     last && describeState(last),
     describeDropped(results.flatMap(({ dropped }) => dropped)),
-    describeCalls(notUndone, dialect, most),
-    describeApproved(approved, dialect),
+    (isUnfinished || last?.state !== 'kept') &&
+      describeCalls(calls, dialect, isUnfinished ? MAX_LISTED_AFTER_CUT : MAX_LISTED),
+    describeApproved(report.approved),
     report.approvals &&
       `It was waiting for approval to call ${[...new Set(report.approvals.map(({ tool }) => tool))].join(', ')}, and did not.`,
     files.length > 0 && `Files written: ${listed(files.map(dialect.toLiteral), ', ')}`,
@@ -157,6 +155,23 @@ export function describeUnfinished(calls: CallRecord[], dialect: Dialect): strin
   return [cutOff, describeCalls(calls, dialect, MAX_LISTED_AFTER_CUT)].filter(Boolean).join(' ');
 }
 
+/**
+ * Code may time out while a person decides, and report a failure though the call is then made. The
+ * host cannot see which results the code took, so it counts every such call. Arguments and results
+ * are left out, as the code may have had reason not to print them. Empty if there are none.
+ */
+export function describeApproved(calls: CallRecord[]): string {
+  if (calls.length === 0) return '';
+  const counts = new Map<string, number>();
+  for (const { name, result } of calls) {
+    const outcome = result && ('error' in result ? result.error : 'returned');
+    const line = `${name}: ${truncate(outcome ?? 'outcome unknown', MAX_ITEM_CHARS)}`;
+    counts.set(line, (counts.get(line) ?? 0) + 1);
+  }
+  const lines = [...counts].map(([line, count]) => `- ${count} × ${line}`);
+  return `These approved calls were run:\n${listed(lines, '\n', MAX_NAMED)}`;
+}
+
 /** For a reply with prose and no code. */
 export function remindOfFormat(dialect: Dialect): string {
   return `Your reply had no code to run. ${describeFormat(dialect)} To finish, call final_answer(value) in it.`;
@@ -243,25 +258,12 @@ function describeCalls(calls: CallRecord[], dialect: Dialect, most: number): str
   return `It made these tool calls, which were not undone:\n${listCalls(calls, dialect, most)}`;
 }
 
-/**
- * Code may time out while a person decides, and report a failure though the call is then made. The
- * host cannot see which results the code took, so it names every such call. It leaves the results
- * out, as the code may have had reason not to print them.
- */
-function describeApproved(calls: CallRecord[], dialect: Dialect): string {
-  if (calls.length === 0) return '';
-  return `These calls were approved and made:\n${listCalls(calls, dialect, MAX_LISTED, () => 'succeeded')}`;
-}
-
-function listCalls(
-  calls: CallRecord[],
-  { toLiteral }: Dialect,
-  most: number,
-  success = (output: unknown) => `gave ${toLiteral(output)}`,
-): string {
+function listCalls(calls: CallRecord[], { toLiteral }: Dialect, most: number): string {
   const lines = calls.map(({ name, call, result }) => {
     const outcome =
-      result && 'output' in result ? success(result.output) : (result?.error ?? 'outcome unknown');
+      result && 'output' in result
+        ? `gave ${toLiteral(result.output)}`
+        : (result?.error ?? 'outcome unknown');
     const input = truncate(toLiteral(call.input), MAX_ITEM_CHARS);
     return `- ${name}(${input}): ${truncate(outcome, MAX_RESULT_CHARS)}`;
   });

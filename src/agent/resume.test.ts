@@ -183,7 +183,7 @@ describe('a kernel that lives', () => {
       const paused = await agent.run('Go.');
       await sleep(2100);
       await agent.resume(paused.runId, deciding(paused));
-      expect(told(1)).toContain('approved and made:\n- pay({}): succeeded');
+      expect(told(1)).toContain('approved calls were run:\n- 1 × pay: returned');
       expect(execute).toHaveBeenCalledOnce();
     },
   );

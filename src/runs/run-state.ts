@@ -21,8 +21,8 @@ export interface CallState extends ToolCall {
   cell: CellState;
   needsApproval: boolean;
   decision?: Decision;
-  /** It was approved, or a call in a run that is nested in it was. */
-  wasApproved?: true;
+  /** Itself if it was approved, and the approved calls of the runs that are nested in it. */
+  approved?: CallState[];
   hasStarted: boolean;
   result?: ToolResult;
   /** The `seq` of its result or its denial. */
@@ -213,10 +213,11 @@ export class RunState {
     }
   }
 
-  #noteApproved(call: CallState): void {
-    call.wasApproved = true;
-    const outer = this.calls.get(call.origin.runId);
-    if (outer) this.#noteApproved(outer);
+  #noteApproved(call: CallState, within = call): void {
+    within.approved ??= [];
+    within.approved.push(call);
+    const outer = this.calls.get(within.origin.runId);
+    if (outer) this.#noteApproved(call, outer);
   }
 
   /** Whether anything still waits for this call. A nested run has the id of the call that began it. */

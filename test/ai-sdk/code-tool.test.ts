@@ -224,6 +224,6 @@ test('the model hears of a call that was approved after the code gave up on it',
   const cell =
     'import asyncio\ntry: await asyncio.wait_for(pay.aio(1), 0.01)\nexcept asyncio.TimeoutError: print("failed")\n_ = go_on()';
   expect((await converse([cell], lateApproval())).shown).toEqual([
-    'Output:\nfailed\n\nThese calls were approved and made:\n- pay({"n": 1}): succeeded',
+    'Output:\nfailed\n\nThese approved calls were run:\n- 1 × pay: returned',
   ]);
 });

@@ -194,7 +194,7 @@ test('tools and approvals learn whose conversation it is', async () => {
 
   expect(await Promise.all([ask('admin'), ask('ann', { onApproval }), ask('bob')])).toEqual([
     "Output:\n'admin'",
-    `Output:\n'ann'\n\nThese calls were approved and made:\n- whoami({}): succeeded`,
+    `Output:\n'ann'\n\nThese approved calls were run:\n- 1 × whoami: returned`,
     expect.stringContaining('denied'),
   ]);
   for (const call of [{ experimental_context: 'admin' }, { context: 'admin' }]) {

@@ -158,9 +158,8 @@ calls = [pay.aio(to=to) for to in ["unticked", "yes", "declined", "other"]]
   expect(text).toBe(`Output:
 (['ToolError', 'int', 'ToolError', 'ToolError'], 2, 2)
 
-These calls were approved and made:
-- pay({"to": "yes"}): succeeded
-- pay({"to": "yes"}): succeeded`);
+These approved calls were run:
+- 2 × pay: returned`);
 });
 
 test('cancelling while the user is asked frees the kernel, and pays nothing', async () => {

@@ -264,8 +264,7 @@ async function runCell(
       return decisionOn(call, options.onApproval);
     },
     onToolCall(call) {
-      const name = dialect.toToolName(call.tool);
-      calls.set(call.id, { name, call, wasApproved: asked.has(call.id) });
+      calls.set(call.id, { name: dialect.toToolName(call.tool), call });
     },
     onToolResult(result) {
       const record = calls.get(result.id);
@@ -277,7 +276,8 @@ async function runCell(
   const { answer } = result;
   const report = {
     results: [{ ...result, value: answer ? dialect.toLiteral(answer.value) : result.value }],
-    calls: [[...calls.values()]],
+    calls: [...calls.values()],
+    approved: [...asked].flatMap((id) => calls.get(id) ?? []),
     blocksSkipped: 0,
     hint: hintFor({ language, code, result, sandbox, toolNames }),
   };
