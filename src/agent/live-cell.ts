@@ -29,6 +29,9 @@ export type Trace = z.infer<typeof trace>;
 
 type Shown = ({ type: 'output' } & Output) | ({ type: 'display' } & Display);
 
+/** A call with all that the journal knows of it. */
+export type KnownCall = CallRecord & { call: CallState };
+
 /** A cell, and what it is run with. */
 export interface CellPlan {
   runId: string;
@@ -48,7 +51,7 @@ export function tracesOf(run: Run, cell: number): Trace[] {
 }
 
 /** A cell's calls that were started. */
-export function callsOf(cell: CellState | undefined, dialect: Dialect): CallRecord[] {
+export function callsOf(cell: CellState | undefined, dialect: Dialect): KnownCall[] {
   return recordsOf([...(cell?.calls.values() ?? [])], dialect);
 }
 
@@ -60,7 +63,7 @@ export function approvedIn(calls: CallState[], dialect: Dialect): CallRecord[] {
   );
 }
 
-function recordsOf(calls: CallState[], dialect: Dialect): CallRecord[] {
+function recordsOf(calls: CallState[], dialect: Dialect): KnownCall[] {
   return calls
     .filter(({ hasStarted }) => hasStarted)
     .map((call) => ({ name: dialect.toToolName(call.tool), call, result: call.result }));

@@ -191,9 +191,8 @@ async function runBlocks(agent: AgentRun, blocks: CodeBlock[]): Promise<StepRepo
     for (const file of result.files) agent.files.set(file.name, file);
     report.results.push(result);
     report.calls = calls;
-    const made = agent.run.state?.cells.get(agent.steps.progress.cells)?.calls.values() ?? [];
     // A handoff's run comes after the cell, which must read the same when it is resumed.
-    const own = [...made].filter(({ isHandoff }) => !isHandoff);
+    const own = calls.map(({ call }) => call).filter(({ isHandoff }) => !isHandoff);
     report.approved = report.approved.concat(approvedIn(own, dialect));
     if (approvals) return { ...report, approvals, hint: undefined };
     if (result.answer) return { ...report, hint: undefined };

@@ -13,13 +13,13 @@ import { canonical } from '../runs/call-ids.js';
 import type { CallState, CellState } from '../runs/run-state.js';
 import { shapeOf } from '../tools/schema-shape.js';
 import type { AgentRun } from './agent-run.js';
-import { callsOf, digestOf, LiveCell, type Trace, tracesOf } from './live-cell.js';
+import { callsOf, digestOf, type KnownCall, LiveCell, type Trace, tracesOf } from './live-cell.js';
 import { type CallRecord, CUT, describeAwakening } from './observation.js';
 
 /** What came of one block. With `approvals`, it waits for them. */
 export interface CellReport {
   result: CellResult;
-  calls: CallRecord[];
+  calls: KnownCall[];
   approvals?: ToolCall[];
 }
 
